@@ -1,0 +1,30 @@
+"""Turn a table into a validated, fast prediction API.
+
+The public names are imported on first use, so `fitserve.Client` loads no server library and
+`fitserve.load` no web framework.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from fitserve.errors import FitserveError, InvalidInput
+
+if TYPE_CHECKING:
+    from fitserve.client import AsyncClient, Client
+    from fitserve.serving.local import load
+    from fitserve.web.app import create_app
+
+__all__ = ["AsyncClient", "Client", "FitserveError", "InvalidInput", "create_app", "load"]
+
+_HOMES = {
+    "AsyncClient": "fitserve.client",
+    "Client": "fitserve.client",
+    "create_app": "fitserve.web.app",
+    "load": "fitserve.serving.local",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'fitserve' has no attribute {name!r}")
+    return getattr(import_module(_HOMES[name]), name)

@@ -1,0 +1,1 @@
+"""Fitted scikit-learn objects become a plan, with a proof that the two are equal."""

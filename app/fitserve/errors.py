@@ -1,0 +1,117 @@
+"""Every error that fitserve raises on purpose, and the phrases that their messages share.
+
+A message names the thing, the cause and the next step. The command line prints it without a
+traceback, and the server sends it with the error's `status`.
+"""
+
+import difflib
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from itertools import islice
+
+MAX_PROBLEMS = 20
+
+
+class FitserveError(Exception):
+    """The work failed, for a reason that the message gives."""
+
+    status = 400
+
+
+class WrongCall(FitserveError):
+    """The options of a command contradict each other or name something that is not there."""
+
+
+class BadTable(FitserveError):
+    """A file cannot be read as a table, or can be read in more than one way."""
+
+
+class CannotTrain(FitserveError):
+    """The recipe or its data cannot give a trustworthy model."""
+
+
+class CannotCompile(FitserveError):
+    """A fitted pipeline has no plan that is proven equal to it."""
+
+
+class BadRequest(FitserveError):
+    """A request is malformed, or asks for something that its model cannot give."""
+
+
+class NotFound(FitserveError):
+    """No model or version has that name."""
+
+    status = 404
+
+
+class TooLarge(FitserveError):
+    """A request is past a stated limit."""
+
+    status = 413
+
+
+class Unavailable(FitserveError):
+    """The server cannot take the request now, and the caller should try again."""
+
+    status = 503
+
+
+class DamagedModel(FitserveError):
+    """A saved version fails its checks."""
+
+    status = 409
+
+
+@dataclass(frozen=True, slots=True)
+class Problem:
+    """Why one value, row or body was refused. Rows count from 0."""
+
+    message: str
+    kind: str
+    row: int | None = None
+    field: str | None = None
+
+    def __str__(self) -> str:
+        row = [] if self.row is None else [f"row {self.row}"]
+        field = [] if self.field is None else [f"field {quoted(self.field)}"]
+        place = ", ".join(row + field)
+        return f"{place}: {self.message}" if place else self.message
+
+
+class InvalidInput(FitserveError, ValueError):
+    """Rows break the model's schema. `problems` holds the first few reasons."""
+
+    status = 422
+
+    def __init__(self, problems: Sequence[Problem]) -> None:
+        self.problems = tuple(problems[:MAX_PROBLEMS])
+        super().__init__(self.problems)
+
+    def __str__(self) -> str:
+        return " ".join(map(str, self.problems))
+
+
+def shortened(text: str, limit: int = 60) -> str:
+    """A user's text, cut to a length that is safe to echo and made valid Unicode."""
+    cut = text if len(text) <= limit else text[: limit - 1] + "…"
+    return cut.encode(errors="replace").decode()
+
+
+def quoted(text: str) -> str:
+    """A user's text in quotes, shortened, with control characters escaped."""
+    return repr(shortened(text))
+
+
+def listed(names: Iterable[str], limit: int = 12) -> str:
+    """The first few names, quoted and joined by commas."""
+    shown = [quoted(name) for name in islice(names, limit + 1)]
+    return ", ".join(shown[:limit]) + (" and more" if len(shown) > limit else "")
+
+
+def suggestion(name: str, known: Iterable[str]) -> str:
+    """A sentence that offers the nearest known name, or lists them when none is near."""
+    by_fold = {candidate.casefold(): candidate for candidate in known}
+    nearest = difflib.get_close_matches(name[:200].casefold(), by_fold, n=1)
+    if nearest:
+        return f"Did you mean {quoted(by_fold[nearest[0]])}?"
+    return f"Choose from {listed(by_fold.values())}."

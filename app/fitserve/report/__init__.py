@@ -1,0 +1,1 @@
+"""The evaluation report: one self-contained HTML page for each version."""

@@ -1,0 +1,1 @@
+"""The model folder: manifests, versions and the pointers to the live ones."""

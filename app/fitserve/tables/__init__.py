@@ -1,0 +1,1 @@
+"""Users' files, read as cells of text and written back."""

@@ -1,0 +1,1 @@
+"""From a table or a fitted pipeline to an evaluated, saved version."""

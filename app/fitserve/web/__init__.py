@@ -1,0 +1,1 @@
+"""The HTTP server: routes and protocols that translate to the prediction service."""
