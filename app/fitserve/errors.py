@@ -44,10 +44,28 @@ class NotFound(FitserveError):
     status = 404
 
 
+class Unauthorized(FitserveError):
+    """A request has no valid API key."""
+
+    status = 401
+
+
+class UploadStalled(FitserveError):
+    """A request took too long to arrive."""
+
+    status = 408
+
+
 class TooLarge(FitserveError):
     """A request is past a stated limit."""
 
     status = 413
+
+
+class UnsupportedMedia(FitserveError):
+    """A body's type or compression is not one that the route reads."""
+
+    status = 415
 
 
 class Unavailable(FitserveError):
@@ -57,9 +75,13 @@ class Unavailable(FitserveError):
 
 
 class DamagedModel(FitserveError):
-    """A saved version fails its checks."""
+    """A saved version fails its checks. `kind` is one word for the check, fit for a label."""
 
     status = 409
+
+    def __init__(self, message: str, kind: str = "malformed") -> None:
+        super().__init__(message)
+        self.kind = kind
 
 
 @dataclass(frozen=True, slots=True)

@@ -11,7 +11,16 @@ from numpy.typing import NDArray
 from pydantic_core import SchemaValidator, core_schema
 
 from fitserve.errors import MAX_PROBLEMS, InvalidInput, Problem, listed, shortened
-from fitserve.schema.columns import GAP, Column, NumberColumn, Remark, Schema, TextColumn, Value
+from fitserve.schema.columns import (
+    GAP,
+    CategoryColumn,
+    Column,
+    NumberColumn,
+    Remark,
+    Schema,
+    TextColumn,
+    Value,
+)
 
 MAX_TEXT = 100_000
 MAX_WARNINGS = 10
@@ -33,9 +42,19 @@ class Batch:
     warnings: dict[int, list[str]] = field(default_factory=dict)
     problems: list[Problem] = field(default_factory=list)
     out_of_range: Counter[str] = field(default_factory=Counter)
+    given: list[Cells] = field(default_factory=list)
 
     def __len__(self) -> int:
         return len(self.columns[0])
+
+    def shown(self, position: int, column: Column, rows: slice) -> list[Any]:
+        """A column's values as JSON carries them. An unseen category is as the user gave it."""
+        values = self.columns[position][rows].tolist()
+        unseen = column.unseen_code if isinstance(column, CategoryColumn) else None
+        return [
+            str(raw) if value == unseen else column.show(value)
+            for value, raw in zip(values, self.given[position][rows], strict=True)
+        ]
 
 
 class Validator:
@@ -124,6 +143,7 @@ class Validator:
             if remarks:
                 gaps[[row for row, remark in remarks.items() if remark is GAP]] += 1
                 _note(batch, column, values, remarks, fill)
+            batch.given.append(given)
             batch.columns.append(np.asarray(values, dtype=column.dtype))
             if len(batch.problems) >= MAX_PROBLEMS and not keep_going:
                 break

@@ -1,0 +1,85 @@
+"""Saves a new version into the folder, and makes it live if that is safe."""
+
+import shlex
+import shutil
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from filelock import FileLock
+
+from fitserve.errors import DamagedModel, FitserveError, NotFound
+from fitserve.scoring.plan import Plan
+from fitserve.store.durable import UNFINISHED, create_folder
+from fitserve.store.folder import ModelFolder, check_name
+from fitserve.store.manifest import Manifest
+from fitserve.store.promotion import objections
+from fitserve.store.version import version_files
+
+
+@dataclass(frozen=True)
+class Published:
+    version: int
+    live: bool
+    message: str
+
+
+def find_version(folder: ModelFolder, name: str, fingerprint: str) -> int | None:
+    """The newest sound version that was made from the very same inputs."""
+    for version in reversed(folder.versions(name)):
+        with suppress(DamagedModel):
+            if folder.manifest(name, version).fingerprint == fingerprint:
+                return folder.open(name, version).number
+    return None
+
+
+def publish(
+    folder: ModelFolder,
+    name: str,
+    manifest: Manifest,
+    plan: Plan,
+    extras: Mapping[str, bytes],
+    *,
+    promote: bool = True,
+) -> Published:
+    """Save the next version. Runs that do so at once take turns."""
+    check_name(name)
+    files = {**extras, **version_files(manifest, plan)}
+    home = folder.path / name
+    try:
+        home.mkdir(parents=True, exist_ok=True)
+        with FileLock(folder.path / ".lock"):
+            for abandoned in home.glob(f"{UNFINISHED}*/"):
+                shutil.rmtree(abandoned, ignore_errors=True)
+            reasons = _objections(folder, name, manifest) if promote else ["it was held back"]
+            version = max(folder.versions(name), default=0) + 1
+            folder.keep_default(name)
+            create_folder(home / str(version), files)
+            if not reasons:
+                folder.promote(name, version)
+    except OSError as error:
+        raise FitserveError(
+            f"Could not save into {home}: {error.strerror}. What was live is untouched. "
+            "Mend that and run again, or name another folder with --models."
+        ) from None
+    saved = f"Saved {name} version {version} in {home / str(version)}."
+    if not reasons:
+        return Published(version, True, f"{saved} It is live.")
+    advice = f"To make it live, run: {promote_command(folder, name, version)}"
+    return Published(version, False, f"{saved} It is not live: {'; '.join(reasons)}.\n{advice}")
+
+
+def promote_command(folder: ModelFolder, name: str, version: int) -> str:
+    """The command that makes a version live."""
+    elsewhere = [] if folder.path == Path("models") else ["--models", str(folder.path)]
+    return shlex.join(["fitserve", "promote", name, str(version), *elsewhere])
+
+
+def _objections(folder: ModelFolder, name: str, manifest: Manifest) -> list[str]:
+    try:
+        if folder.live(name) is None:
+            return []
+        return objections(folder.manifest(name), manifest)
+    except (DamagedModel, NotFound):
+        return ["the live version is damaged, so the two cannot be compared"]
