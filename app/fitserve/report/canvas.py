@@ -1,0 +1,131 @@
+"""The look that every plot shares, and its way from matplotlib into the page as inline SVG."""
+
+import io
+import re
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+import matplotlib.style
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+from fitserve.report.wording import amount
+
+INK, MUTED, RULE = "#1b2330", "#5b6675", "#d9dee5"
+WIDTH = 4.2
+"""Inches. At this width the text is as readable in half a page as on a phone."""
+
+
+@dataclass(frozen=True)
+class Look:
+    """How a class is drawn. Shape and dashes repeat what the colour says."""
+
+    colour: str
+    marker: str
+    glyph: str
+    dashes: str
+
+
+# Okabe and Ito's palette, which stays distinct under the common kinds of colour blindness.
+LOOKS = (
+    Look("#0072b2", "o", "●", "solid"),
+    Look("#d55e00", "^", "▲", "dashed"),
+    Look("#009e73", "s", "■", "dotted"),
+    Look("#cc79a7", "D", "◆", "dashdot"),
+    Look("#e69f00", "v", "▼", "solid"),
+    Look("#56b4e9", "P", "✚", "dashed"),
+)
+OTHER = Look("#8a929c", "X", "✖", "dotted")
+BLUE, ORANGE = LOOKS[0].colour, LOOKS[1].colour
+
+
+@dataclass(frozen=True)
+class Key:
+    """A legend entry: a glyph or, with `dashes`, a line. The page sets it, so that it wraps."""
+
+    label: str
+    colour: str
+    glyph: str = ""
+    dashes: str = ""
+
+
+@dataclass(frozen=True)
+class Plot:
+    title: str
+    caption: str
+    svg: str
+    keys: Sequence[Key] = ()
+
+
+_STYLE = {
+    "svg.fonttype": "none",  # The browser draws the text, in whatever script it is.
+    "svg.hashsalt": "fitserve",
+    "text.parse_math": False,
+    "font.family": "DejaVu Sans",
+    "font.size": 8.5,
+    "text.color": INK,
+    "axes.edgecolor": MUTED,
+    "axes.labelcolor": INK,
+    "axes.linewidth": 0.6,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.axisbelow": True,
+    "axes.grid": True,
+    "grid.color": "#eceff3",
+    "xtick.color": MUTED,
+    "ytick.color": MUTED,
+    "xtick.major.size": 0,
+    "ytick.major.size": 0,
+    "lines.linewidth": 1.7,
+    "lines.markeredgewidth": 0,
+}
+
+
+@contextmanager
+def house_style() -> Iterator[None]:
+    """Every plot is made inside this, whatever the user's matplotlibrc says."""
+    with matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings():
+        # matplotlib only measures the text, so a glyph that its own font lacks does no harm.
+        warnings.filterwarnings("ignore", "Glyph .* missing from font")
+        yield
+
+
+def new_axes(x_label: str, y_label: str, height: float = 3.1, left: float = 0.62) -> Axes:
+    """A figure with one plot. Its margins are fixed, which takes half the time of a layout."""
+    figure = Figure(figsize=(WIDTH, height))
+    axes = figure.add_axes((left / WIDTH, 0.45 / height, 0.96 - left / WIDTH, 1 - 0.53 / height))
+    axes.set_xlabel(x_label)
+    axes.set_ylabel(y_label)
+    plain_ticks(axes, 5)
+    return axes
+
+
+def plain_ticks(axes: Axes, count: int) -> None:
+    for axis in (axes.xaxis, axes.yaxis):
+        axis.set_major_locator(MaxNLocator(count, steps=[1, 2, 5, 10]))
+        axis.set_major_formatter(lambda value, _: amount(round(value, 12), 6))
+
+
+def guide(axes: Axes, x: Sequence[float], y: Sequence[float]) -> None:
+    """A thin line to compare the model with."""
+    axes.plot(x, y, color=MUTED, linewidth=0.8, linestyle=(0, (3, 3)))
+
+
+def as_svg(axes: Axes) -> str:
+    """The figure that holds the axes, as an element that takes its size and font from the page."""
+    figure = axes.get_figure(root=True)
+    assert figure is not None
+    out = io.StringIO()
+    figure.savefig(out, format="svg", transparent=True)
+    width, height = figure.get_size_inches() * 72
+    drawing = out.getvalue().partition("</metadata>")[2]
+    # Text is escaped by now, so only matplotlib's own tags can match.
+    drawing = re.sub(r'<g id="[^"]*"', "<g", drawing)
+    drawing = re.sub(r"<[^>]+>", lambda tag: _LONG_DECIMAL.sub(r"\1", tag[0]), drawing)
+    return f'<svg viewBox="0 0 {width:.0f} {height:.0f}">' + re.sub(r"\s+", " ", drawing)
+
+
+_LONG_DECIMAL = re.compile(r"(\.\d\d)\d+")

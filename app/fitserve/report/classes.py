@@ -1,0 +1,75 @@
+"""The classes as the report shows them: the largest by name, and the others as one."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fitserve.report.canvas import LOOKS, OTHER, Key, Look
+from fitserve.report.findings import Findings
+from fitserve.report.wording import named
+
+
+@dataclass(frozen=True)
+class Group:
+    """One class, or all the small ones together."""
+
+    label: str
+    members: tuple[int, ...]
+    look: Look
+
+    @property
+    def key(self) -> Key:
+        return Key(self.label, self.look.colour, self.look.glyph)
+
+    def holds(self, classes: NDArray[Any]) -> NDArray[np.bool_]:
+        return np.isin(classes, self.members)
+
+
+def class_names(findings: Findings) -> list[str]:
+    return [named(label) for label in findings.manifest.classes or ()]
+
+
+def class_sizes(findings: Findings) -> NDArray[np.intp]:
+    """Rows in each class; all 0 when the truth is not known."""
+    truth = np.zeros(0) if findings.truth is None else findings.truth
+    return np.bincount(truth.astype(np.intp), minlength=len(findings.manifest.classes or ()))
+
+
+def largest_classes(findings: Findings, limit: int) -> list[int]:
+    """The classes with the most rows, in the model's order."""
+    return sorted(np.argsort(-class_sizes(findings), kind="stable")[:limit].tolist())
+
+
+def positive_index(findings: Findings) -> int | None:
+    """Which class the threshold applies to. None unless there are two."""
+    classes, positive = findings.manifest.classes or (), findings.manifest.positive_class
+    if len(classes) != 2:
+        return None
+    return 1 if positive is None else classes.index(positive)
+
+
+def threshold(findings: Findings) -> float:
+    return 0.5 if findings.manifest.threshold is None else findings.manifest.threshold
+
+
+def class_groups(findings: Findings, limit: int = len(LOOKS)) -> list[Group]:
+    names, shown = class_names(findings), largest_classes(findings, limit)
+    # The positive class is orange throughout the report.
+    looks = LOOKS[1::-1] if positive_index(findings) == 0 else LOOKS * limit
+    groups = [
+        Group(names[index], (index,), look) for index, look in zip(shown, looks, strict=False)
+    ]
+    rest = tuple(index for index in range(len(names)) if index not in shown)
+    if rest:
+        label = names[rest[0]] if len(rest) == 1 else f"{len(rest):,} others"
+        groups.append(Group(label, rest, OTHER))
+    return groups
+
+
+def predicted_classes(findings: Findings, probabilities: NDArray[np.float64]) -> NDArray[np.intp]:
+    positive = positive_index(findings)
+    if positive is None:
+        return np.asarray(probabilities.argmax(axis=1))
+    return np.where(probabilities[:, positive] >= threshold(findings), positive, 1 - positive)

@@ -1,0 +1,122 @@
+"""Plots of a classifier's held-out probabilities: ROC, precision, recall and calibration."""
+
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from numpy.typing import NDArray
+from sklearn import metrics
+
+from fitserve.report.canvas import BLUE, INK, MUTED, ORANGE, Key, Plot, as_svg, guide, new_axes
+from fitserve.report.classes import Group, class_groups, class_names, positive_index, threshold
+from fitserve.report.findings import Findings, HeldOut
+from fitserve.report.wording import amount, percent, score
+
+Floats = NDArray[np.float64]
+Hits = NDArray[np.bool_]
+Contest = tuple[Group, Hits, Floats]
+"""One class against the rest: which rows are in it, and their probabilities of being so."""
+
+
+def curves(findings: Findings, truth: NDArray[Any], held_out: HeldOut) -> list[Plot]:
+    positive = positive_index(findings)
+    contests = [
+        (group, group.holds(truth), held_out.answers[:, group.members[0]])
+        for group in class_groups(findings)
+        if len(group.members) == 1 and positive in (None, group.members[0])
+    ]
+    contests = [contest for contest in contests if 0 < contest[1].sum() < len(truth)]
+    if not contests:
+        return []
+    plots = [_roc(contests), _precision_recall(contests)]
+    if positive is None:
+        right, sureness = held_out.predicted == truth, held_out.answers.max(axis=1)
+        return [*plots, _calibration(right, sureness, "the predicted class")]
+    _, hits, probabilities = contests[0]
+    name = f"“{class_names(findings)[positive]}”"
+    return [
+        *plots,
+        _calibration(hits, probabilities, name),
+        _by_threshold(hits, probabilities, name, threshold(findings)),
+    ]
+
+
+def _roc(contests: list[Contest]) -> Plot:
+    axes = _unit_axes("False positive rate", "True positive rate (recall)")
+    guide(axes, [0, 1], [0, 1])
+    keys = []
+    for group, hits, probabilities in contests:
+        false, true, _ = metrics.roc_curve(hits, probabilities)
+        keys.append(_trace(axes, group, false, true, f"area {score(metrics.auc(false, true))}"))
+    caption = "The nearer the top left corner, the better. The diagonal is guessing."
+    return Plot("ROC curve", caption, as_svg(axes), keys)
+
+
+def _precision_recall(contests: list[Contest]) -> Plot:
+    axes = _unit_axes("Recall", "Precision")
+    keys = []
+    for group, hits, probabilities in contests:
+        precision, recall, _ = metrics.precision_recall_curve(hits, probabilities)
+        average = score(metrics.average_precision_score(hits, probabilities))
+        keys.append(_trace(axes, group, recall, precision, f"average precision {average}"))
+    caption = "What finding more of a class costs in false alarms."
+    if len(contests) == 1:
+        guide(axes, [0, 1], [contests[0][1].mean()] * 2)
+        caption += " The level line is guessing."
+    return Plot("Precision–recall curve", caption, as_svg(axes), keys)
+
+
+def _calibration(hits: Hits, probabilities: Floats, subject: str) -> Plot:
+    axes = _unit_axes("Predicted probability", "Observed share")
+    guide(axes, [0, 1], [0, 1])
+    bins = np.minimum((probabilities * 10).astype(int), 9)
+    counts = np.bincount(bins)
+    filled = counts > 0
+    said, seen = (np.bincount(bins, x)[filled] / counts[filled] for x in (probabilities, hits))
+    axes.plot(said, seen, color=BLUE, linewidth=0.8, alpha=0.5)
+    sizes = 8 + 110 * np.sqrt(counts[filled] / len(hits))
+    axes.scatter(said, seen, s=sizes, color=BLUE, edgecolors="white", zorder=3, clip_on=False)
+    caption = (
+        f"Rows grouped by their probability of {subject}. On the diagonal, “80%” comes true 80% "
+        "of the time. Small dots stand for few rows, and stray by chance."
+    )
+    return Plot("Calibration", caption, as_svg(axes))
+
+
+def _by_threshold(hits: Hits, probabilities: Floats, name: str, chosen: float) -> Plot:
+    axes = _unit_axes("Threshold", "Precision and recall")
+    precision, recall, thresholds = metrics.precision_recall_curve(hits, probabilities)
+    axes.plot(*_thinned(thresholds, precision[:-1]), color=BLUE, drawstyle="steps-pre")
+    axes.plot(*_thinned(thresholds, recall[:-1]), color=ORANGE, drawstyle="steps-pre", ls="dashed")
+    axes.axvline(chosen, color=INK, linewidth=0.9, linestyle="dotted")
+    caption = f"At the chosen threshold it never answers {name}."
+    if (at := np.searchsorted(thresholds, chosen)) < len(thresholds):
+        axes.scatter([chosen] * 2, [precision[at], recall[at]], s=28, c=[BLUE, ORANGE], zorder=3)
+        caption = (
+            f"At the chosen threshold it finds {percent(recall[at])} of the {name} rows, and "
+            f"{percent(precision[at])} of its {name} answers are right."
+        )
+    keys = [
+        Key("precision", BLUE, dashes="solid"),
+        Key("recall", ORANGE, dashes="dashed"),
+        Key(f"chosen threshold, {amount(chosen)}", MUTED, dashes="dotted"),
+    ]
+    return Plot("Precision and recall against the threshold", caption, as_svg(axes), keys)
+
+
+def _unit_axes(x_label: str, y_label: str) -> Axes:
+    axes = new_axes(x_label, y_label)
+    axes.set(xlim=(-0.02, 1.02), ylim=(-0.02, 1.02))
+    return axes
+
+
+def _trace(axes: Axes, group: Group, x: Floats, y: Floats, figure: str) -> Key:
+    axes.plot(*_thinned(x, y), color=group.look.colour, linestyle=group.look.dashes)
+    return Key(f"{group.label}: {figure}", group.look.colour, dashes=group.look.dashes)
+
+
+def _thinned(x: Floats, y: Floats) -> tuple[Floats, Floats]:
+    """At most 400 points of a curve, evenly spaced along it, so that no bend is lost."""
+    way = np.hypot(np.diff(x, prepend=x[0]), np.diff(y, prepend=y[0])).cumsum()
+    kept = np.unique(np.searchsorted(way, np.linspace(0, way[-1], 400)))
+    return x[kept], y[kept]

@@ -1,0 +1,152 @@
+"""What each column does to the answer: its importance and, where they are true, odds ratios.
+
+Both are measured by asking the compiled model, so they hold for any kind of estimator.
+"""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import expit, softmax
+
+from fitserve.report.canvas import BLUE, MUTED, Plot, as_svg, new_axes
+from fitserve.report.classes import class_names, positive_index, predicted_classes
+from fitserve.report.findings import Findings
+from fitserve.report.rows import Columns, nameable_codes, sample, take
+from fitserve.report.wording import amount, named, percent
+from fitserve.schema.columns import BooleanColumn, CategoryColumn, NumberColumn, TextColumn
+
+_COLUMNS = 12
+_LEVELS = 5
+_CLASSES = 5
+_TRIAL_ROWS = 24
+
+
+@dataclass(frozen=True)
+class Effect:
+    """What one change to a column does, whatever else is in the row."""
+
+    column: str
+    change: str
+    sizes: tuple[float, ...]
+    """For each heading, the change in the log-odds or, in a regression, in the prediction."""
+
+
+@dataclass(frozen=True)
+class Effects:
+    headings: list[str]
+    against: str | None
+    """The class that the odds are against; None in a regression."""
+    rows: list[Effect]
+
+
+def importances(findings: Findings) -> NDArray[np.float64]:
+    """Each column's share of the contributions that `/explain` gives for a sample of rows."""
+    columns = take(findings, sample(findings, 300))
+    predicted = predicted_classes(findings, findings.scorer.many(columns))
+    sizes = np.abs(findings.scorer.explain(columns, predicted).contributions)
+    totals = np.where(np.isfinite(sizes), sizes, 0).sum(axis=0)
+    return np.asarray(totals / (totals.sum() or 1))
+
+
+def importance_plot(findings: Findings, shares: NDArray[np.float64]) -> Plot:
+    strongest = np.argsort(-shares, kind="stable")[:_COLUMNS]
+    axes = new_axes("Share of all influence", "", 0.6 + 0.33 * len(strongest), left=0.12)
+    axes.barh(range(len(strongest)), shares[strongest], height=0.32, color=BLUE)
+    reach = 1.16 * (shares.max() or 1)
+    for place, position in enumerate(strongest):
+        name = named(findings.manifest.inputs.names[position])
+        axes.text(reach / 100, place - 0.27, name)
+        share = shares[position]
+        axes.text(share + reach / 80, place + 0.14, percent(share), color=MUTED, size=7.5)
+    axes.set(xlim=(0, reach), ylim=(len(strongest) - 0.5, -0.8), yticks=[])
+    axes.xaxis.set_major_formatter(lambda share, _: percent(share))
+    caption = "How far each column moves the model's score, on average."
+    if len(shares) > len(strongest):
+        caption += f" These are the strongest {len(strongest)} of {len(shares):,}."
+    return Plot("Importance of each column", caption, as_svg(axes))
+
+
+def raw_scores(findings: Findings, columns: Columns, class_index: int) -> NDArray[np.float64]:
+    return findings.scorer.explain(columns, np.full(len(columns[0]), class_index)).score
+
+
+def log_odds(findings: Findings, columns: Columns) -> NDArray[np.float64] | None:
+    """The log-odds of each class against a reference, or None if the scores are no such thing."""
+    probabilities = findings.scorer.many(columns)
+    if (positive := positive_index(findings)) is not None:
+        scores = raw_scores(findings, columns, positive)
+        return scores[:, None] if np.allclose(expit(scores), probabilities[:, positive]) else None
+    every = range(probabilities.shape[1])
+    logits = np.column_stack([raw_scores(findings, columns, index) for index in every])
+    true = np.allclose(softmax(logits, axis=1), probabilities)
+    return logits[:, 1:] - logits[:, :1] if true else None
+
+
+def effects(findings: Findings, ranking: list[int]) -> Effects | None:
+    """The coefficients, if each change moves every trial row alike, as in a plain linear model."""
+    names, positive = class_names(findings), positive_index(findings)
+    changes = [change for position in ranking[:_COLUMNS] for change in _changes(findings, position)]
+    if not changes or len(names) > _CLASSES:
+        return None
+    trials = _trial_rows(findings, changes)
+    scores = log_odds(findings, trials) if names else findings.scorer.many(trials)
+    if scores is None:
+        return None
+    pairs = scores.reshape(len(changes), 2, -1, scores.shape[1])
+    moves = pairs[:, 1] - pairs[:, 0]
+    if not moves.any() or not np.allclose(moves, moves[:, :1], 1e-6, 1e-9 * np.abs(scores).max()):
+        return None
+    columns = findings.manifest.inputs.names
+    rows = [
+        Effect(named(columns[change.position]), change.words, tuple(move[0]))
+        for change, move in zip(changes, moves, strict=True)
+    ]
+    if not names:
+        return Effects([named(findings.manifest.target or "prediction")], None, rows)
+    if positive is None:
+        return Effects(names[1:], names[0], rows)
+    return Effects([names[positive]], names[1 - positive], rows)
+
+
+@dataclass(frozen=True)
+class _Change:
+    position: int
+    words: str
+    before: Any
+    after: Any
+
+
+def _changes(findings: Findings, position: int) -> Iterator[_Change]:
+    column, values = findings.manifest.inputs.columns[position], findings.columns[position]
+    if isinstance(column, BooleanColumn):
+        yield _Change(position, "true, not false", 0.0, 1.0)
+    elif isinstance(column, CategoryColumn):
+        codes = nameable_codes(column, values)[: _LEVELS + 1]
+        for code in codes[1:]:
+            this, usual = (named(column.categories[each], 28) for each in (code, codes[0]))
+            yield _Change(position, f"{this}, not {usual}", codes[0], code)
+    elif isinstance(column, NumberColumn):
+        known = values[~np.isnan(values)]
+        if len(known) and 0 < (spread := known.std()) < math.inf:
+            step = 10.0 ** round(math.log10(spread))
+            step = max(step, 1.0) if column.type == "integer" else step
+            # Starting points all over the range show up a curve or a step.
+            starts = np.quantile(known, np.linspace(0, 1, _TRIAL_ROWS))
+            yield _Change(position, f"{amount(step)} more", starts, starts + step)
+
+
+def _trial_rows(findings: Findings, changes: list[_Change]) -> Columns:
+    """For each change, the same sampled rows before it and after it."""
+    rows = np.resize(sample(findings, _TRIAL_ROWS), _TRIAL_ROWS)
+    trials = take(findings, np.tile(rows, 2 * len(changes)))
+    for column, values in zip(findings.manifest.inputs.columns, trials, strict=True):
+        if isinstance(column, TextColumn):
+            values[:] = [text[:40] for text in values]
+    for number, change in enumerate(changes):
+        pair = trials[change.position].reshape(len(changes), 2, -1)[number]
+        pair[0], pair[1] = change.before, change.after
+    return trials

@@ -1,0 +1,79 @@
+"""The plain sentences that open the report."""
+
+from collections import defaultdict
+
+from fitserve.report.classes import class_names, class_sizes, positive_index, threshold
+from fitserve.report.findings import Findings
+from fitserve.report.wording import amount, counted, joined, named, percent
+from fitserve.store.manifest import Manifest
+
+_SKEW = 4
+"""Classes count as skewed when the largest has this many times the rows of the smallest."""
+
+
+def opening(findings: Findings) -> list[str]:
+    manifest = findings.manifest
+    target = f"“{named(manifest.target)}”" if manifest.target else "its target"
+    inputs = counted(len(manifest.inputs.columns), "column")
+    rows = counted(manifest.rows, "row")
+    what = f"This model predicts {target} from {inputs}, using {manifest.estimator}."
+    if not manifest.scores.metrics:
+        return [f"{what} It was checked on {rows}, but how often it is right was not measured."]
+    return [
+        f"{what} {_verdict(manifest)}",
+        f"The data has {rows}. Scoring: {manifest.scores.method.rstrip('.')}. {_dropped(manifest)}",
+    ]
+
+
+def cautions(findings: Findings) -> list[str]:
+    """What a reader must know before trusting the figures."""
+    said = []
+    if findings.manifest.scores.beats_baseline is False:
+        said.append("This model does no better than the baseline, which ignores every column.")
+    sizes, names = class_sizes(findings), class_names(findings)
+    if findings.manifest.classes and sizes.any() and sizes.max() >= _SKEW * sizes.min():
+        large, small = (
+            f"“{names[index]}” has {percent(sizes[index] / sizes.sum())}"
+            for index in (sizes.argmax(), sizes.argmin())
+        )
+        said.append(
+            f"The classes are skewed: {large} of the rows and {small}. Accuracy flatters such "
+            "data, so judge the model by each class's precision and recall."
+        )
+    return said
+
+
+def decision_rule(findings: Findings) -> str:
+    positive = positive_index(findings)
+    if positive is None:
+        return "The model answers with its most probable class."
+    name, least = class_names(findings)[positive], amount(threshold(findings))
+    return f"The model answers “{name}” when that probability is at least {least}."
+
+
+def _verdict(manifest: Manifest) -> str:
+    metrics, baseline = manifest.scores.metrics, manifest.scores.baseline
+    if "accuracy" in metrics:
+        key, show, rival = "accuracy", percent, "always answering with the commonest class gets"
+        claim = f"It gets {percent(metrics[key])} of rows right"
+    elif "mae" in metrics:
+        key, show, rival = "mae", amount, "always answering with the mean is off by"
+        claim = f"Its predictions are off by {amount(metrics[key])} on average"
+    else:
+        return ""
+    verdict = f"{claim}, where {rival} {show(baseline[key])}." if key in baseline else f"{claim}."
+    if metrics.get("r2", 0) > 0:
+        verdict += f" It explains {percent(metrics['r2'])} of the variance."
+    return verdict
+
+
+def _dropped(manifest: Manifest) -> str:
+    if not manifest.dropped:
+        return "No column was dropped."
+    by_reason = defaultdict(list)
+    for column in manifest.dropped[:8]:
+        by_reason[named(column.reason, 200).rstrip(".")].append(f"“{named(column.name)}”")
+    parts = [f"{joined(names)} ({reason})" for reason, names in by_reason.items()]
+    if more := len(manifest.dropped[8:]):
+        parts.append(f"and {more:,} more")
+    return f"Dropped: {'; '.join(parts)}."

@@ -1,0 +1,52 @@
+"""The report's tables of held-out results: each class's scores and the confusion matrix."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.metrics import precision_recall_fscore_support
+
+from fitserve.report.classes import class_groups, class_names, largest_classes
+from fitserve.report.findings import Findings
+
+
+@dataclass(frozen=True)
+class ClassScores:
+    """A share with nothing to be a share of is NaN."""
+
+    label: str
+    precision: float
+    recall: float
+    f1: float
+    rows: int
+
+
+@dataclass(frozen=True)
+class ConfusionRow:
+    """The rows of one true class, counted by the class that was predicted."""
+
+    label: str
+    counts: list[int]
+
+
+def class_scores(
+    findings: Findings, truth: NDArray[Any], predicted: NDArray[Any]
+) -> list[ClassScores]:
+    names, shown = class_names(findings), largest_classes(findings, 40)
+    found = precision_recall_fscore_support(truth, predicted, labels=shown, zero_division=np.nan)
+    return [
+        ClassScores(names[index], precision, recall, f1, int(rows))
+        for index, precision, recall, f1, rows in zip(shown, *found, strict=True)
+    ]
+
+
+def confusion(
+    findings: Findings, truth: NDArray[Any], predicted: NDArray[Any]
+) -> list[ConfusionRow]:
+    groups = class_groups(findings, 12)
+    rows = []
+    for group in groups:
+        answers = predicted[group.holds(truth)]
+        rows.append(ConfusionRow(group.label, [int(g.holds(answers).sum()) for g in groups]))
+    return rows

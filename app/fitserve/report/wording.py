@@ -1,0 +1,72 @@
+"""How the report writes numbers, users' names and the names of metrics."""
+
+import json
+import math
+import unicodedata
+from collections.abc import Sequence
+
+from fitserve.errors import shortened
+from fitserve.store.manifest import Label
+
+METRICS = {
+    "accuracy": ("Accuracy", "The share of rows that it gets right."),
+    "balanced_accuracy": ("Balanced accuracy", "Recall, averaged over the classes."),
+    "precision": ("Precision", "The share of its positive answers that are right."),
+    "recall": ("Recall", "The share of the positive rows that it finds."),
+    "f1": ("F1", "Precision and recall in one figure; 1 is perfect."),
+    "mcc": ("MCC", "Correlation with the truth; 0 is guessing and 1 is perfect."),
+    "roc_auc": ("ROC AUC", "How well it ranks rows; 0.5 is guessing and 1 is perfect."),
+    "log_loss": ("Log loss", "How far off its probabilities are; lower is better."),
+    "r2": ("R²", "The share of the variance that it explains; 1 is perfect."),
+    "rmse": ("RMSE", "Root mean squared error, in the target's units; lower is better."),
+    "mae": ("MAE", "Mean absolute error, in the target's units; lower is better."),
+}
+
+
+def metric_name(key: str) -> str:
+    return METRICS[key][0] if key in METRICS else key.replace("_", " ")
+
+
+def named(name: Label, limit: int = 40) -> str:
+    """A column name, category or label: short, on one line and free of control characters."""
+    text = shortened(name if isinstance(name, str) else json.dumps(name), limit)
+    return "".join(" " if unicodedata.category(c) == "Cc" else c for c in text)
+
+
+def amount(value: float, digits: int = 3) -> str:
+    """A quantity of any size, to so many significant digits."""
+    if not math.isfinite(value):
+        return "–"
+    size = abs(value)
+    if 1e4 <= size < 1e15:
+        power = int(math.log10(size)) // 3
+        text = f"{value / 1000**power:.{max(digits, 3)}g}{' kMBT'[power]}"
+    elif 10 ** (digits - 1) <= size < 1e4:
+        text = f"{value:.0f}"
+    else:
+        text = f"{value + 0.0:.{digits}g}"
+    return text.replace("-", "−")
+
+
+def score(value: float) -> str:
+    """A metric: three decimals where that suits its size."""
+    if value == 0 or 0.001 <= abs(value) < 100:
+        return f"{value + 0.0:.3f}".replace("-", "−")
+    return f"{value:,.0f}".replace("-", "−") if 1000 <= abs(value) < 1e9 else amount(value, 4)
+
+
+def percent(share: float) -> str:
+    """A share, never rounded to none or all when it is neither."""
+    if 0 < share < 0.0005:
+        return "<0.1%"
+    if 0.9995 <= share < 1:
+        return ">99.9%"
+    return f"{share:.1%}".replace(".0%", "%")
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def joined(parts: Sequence[str]) -> str:
+    return " and ".join([", ".join(parts[:-1]), parts[-1]]) if len(parts) > 1 else "".join(parts)
