@@ -1,0 +1,126 @@
+"""What a call sends and when it waits, with no input or output of its own.
+
+A call is a generator. It yields a `Request` and is sent the response, or it yields the seconds to
+wait. The sync and the async client run the same calls, and so cannot drift apart.
+"""
+
+import time
+from collections.abc import Generator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field
+from email.utils import mktime_tz, parsedate_tz
+from typing import Any, Literal, TypedDict, TypeVar
+from urllib.parse import quote
+
+import httpx
+
+from fitserve.client.bodies import answer, array, encoded, parts
+from fitserve.errors import InvalidInput, Problem, TooLarge, Unavailable
+from fitserve.frames import frame_columns, is_frame, results_frame
+
+LONGEST_WAIT = 60
+"""Seconds. A server that asks for a longer pause is reported as unavailable instead."""
+
+_SMALL_BODY = 32_768
+"""Bytes. A list this small is tried without first asking the server for its limits."""
+
+
+class Options(TypedDict, total=False):
+    version: int | None
+    threshold: float | None
+    missing: Literal["fill"] | None
+
+
+@dataclass(frozen=True)
+class Request:
+    method: str
+    path: str
+    body: bytes | None = None
+    query: dict[str, Any] = field(default_factory=dict)
+
+
+T = TypeVar("T")
+Outcome = httpx.Response | httpx.TransportError
+Call = Generator[Request | float, Any, T]
+
+
+@dataclass(frozen=True)
+class Calls:
+    url: str
+    retries: int
+
+    def models(self) -> Call[list[dict[str, Any]]]:
+        return list(answer((yield from self._send(Request("GET", "models"))))["models"])
+
+    def score(self, action: str, name: str, rows: Any, options: Options) -> Call[Any]:
+        if unknown := sorted(options.keys() - Options.__optional_keys__):
+            raise TypeError(f"{action}() got an unexpected keyword argument {unknown[0]!r}")
+        query = {key: value for key, value in options.items() if value is not None}
+        version = query.pop("version", None)
+
+        def post(version: object, body: bytes, first_row: int = 0) -> Call[dict[str, Any]]:
+            request = Request("POST", f"{_path(name, version)}/{action}", body, query)
+            return answer((yield from self._send(request)), first_row)
+
+        if isinstance(rows, Mapping):
+            return (yield from post(version, encoded(rows)))
+        frame = rows if is_frame(rows) else None
+        if frame is None:
+            lines = _lines(rows)
+            if sum(map(len, lines)) <= _SMALL_BODY:
+                with suppress(TooLarge):
+                    return (yield from post(version, array(lines)))["results"]
+        model = answer((yield from self._send(Request("GET", _path(name, version)))))
+        if frame is not None:
+            lines = _frame_lines(frame, [feature["name"] for feature in model["features"]])
+        results: list[dict[str, Any]] = []
+        for part in parts(lines, model["limits"]["rows"], model["limits"]["body_bytes"]):
+            # Every part names the version, so a promotion midway cannot mix two models' answers.
+            results += (yield from post(model["version"], array(part), len(results)))["results"]
+        return results if frame is None else results_frame(results, frame.index)
+
+    def _send(self, request: Request) -> Call[httpx.Response]:
+        """No route changes anything, so any request is safe to send again."""
+        outcome: Outcome = yield request
+        for attempt in range(self.retries):
+            if (pause := _pause(outcome, attempt)) is None or pause > LONGEST_WAIT:
+                break
+            yield pause
+            outcome = yield request
+        if isinstance(outcome, httpx.TransportError):
+            cause = str(outcome) or type(outcome).__name__
+            advice = "Check the URL, and that `fitserve serve` is running."
+            raise Unavailable(f"No answer from {self.url} ({cause}). {advice}") from outcome
+        return outcome
+
+
+def _path(name: str, version: object) -> str:
+    model = f"models/{quote(name, safe='')}"
+    return model if version is None else f"{model}/versions/{version}"
+
+
+def _lines(rows: Any) -> list[bytes]:
+    if not isinstance(rows, list | tuple):
+        message = f"Expected a dict, a list of dicts or a data frame, not {type(rows).__name__}."
+        raise InvalidInput([Problem(message, "rows_type")])
+    return [encoded(row, number) for number, row in enumerate(rows)]
+
+
+def _frame_lines(frame: Any, names: list[str]) -> list[bytes]:
+    rows = zip(*frame_columns(frame, names).values(), strict=True)
+    return _lines([dict(zip(names, row, strict=True)) for row in rows])
+
+
+def _pause(outcome: Outcome, attempt: int) -> float | None:
+    """The seconds to wait before another try, or None when another would end alike."""
+    backoff = min(0.25 * 2.0**attempt, 8)
+    if not isinstance(outcome, httpx.Response):
+        dropped = isinstance(outcome, httpx.NetworkError | httpx.RemoteProtocolError)
+        return backoff if dropped else None
+    if outcome.status_code != 503:
+        return None
+    asked = outcome.headers.get("Retry-After", "")
+    if asked.isdecimal():
+        return float(asked)
+    moment = parsedate_tz(asked)
+    return max(mktime_tz(moment) - time.time(), 0) if moment else backoff

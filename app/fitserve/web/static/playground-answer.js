@@ -1,0 +1,114 @@
+// Shows an answer: the prediction, the probabilities, and what each column and word contributed.
+
+import { amount, byId, element, percent } from "./playground-dom.js";
+
+const MOST_BARS = 8;
+const signed = (value) => amount(value, 3, "exceptZero");
+const side = (value) => (value < 0 ? "down" : "up");
+
+export function showAnswer(model, row, answer) {
+  const classes = Object.entries(answer.probabilities ?? {});
+  const label = model.classes ? spelling(answer.prediction, classes) : amount(answer.prediction, 4);
+  const sureness = model.classes ? `${percent(answer.probability)} probable` : (model.target ?? "");
+  byId("prediction").textContent = label;
+  byId("sureness").textContent = sureness;
+  byId("glance").replaceChildren(element("strong", {}, label), ` ${sureness}`);
+  showProbabilities(classes, label);
+
+  byId("against").textContent = model.classes ? "against" : "lowers";
+  byId("towards").textContent = model.classes ? `for ${label}` : "raises";
+  const texts = answer.contributions.filter(({ words, feature }) => words && row[feature]);
+  byId("texts").replaceChildren(...texts.map((text) => marked(row[text.feature], text.words)));
+  showContributions(answer.contributions);
+  const total = answer.score - answer.baseline;
+  byId("sum").textContent =
+    `Baseline ${amount(answer.baseline)} ${total < 0 ? "−" : "+"} ${amount(Math.abs(total))} ` +
+    `from this row = ${model.classes ? "score " : ""}${amount(answer.score)}`;
+}
+
+/** A label as the server spells it in keys: JavaScript reads the label 1.0 as 1. */
+function spelling(label, classes) {
+  const same = (key) => (typeof label === "number" ? Number(key) === label : key === String(label));
+  return classes.map(([key]) => key).find(same) ?? String(label);
+}
+
+function showProbabilities(classes, predicted) {
+  const many = classes.length > MOST_BARS;
+  const shown = many ? classes.toSorted((a, b) => b[1] - a[1]).slice(0, MOST_BARS) : classes;
+  const bars = shown.map(([name, probability]) => ({
+    name,
+    figure: percent(probability),
+    length: probability,
+    kind: name === predicted ? "up" : "other",
+  }));
+  showBars(byId("probabilities"), bars);
+}
+
+function showContributions(contributions) {
+  // A lone text column would be one bar that says nothing, so its words take its place.
+  const words = contributions.length === 1 && contributions[0].words;
+  const parts = words || contributions;
+  const shown = parts.slice(0, MOST_BARS).map((part) => ({
+    name: part.word ?? part.feature,
+    detail: words || part.words ? "" : String(part.value ?? "missing"),
+    size: part.contribution,
+  }));
+  const sum = (list) => list.reduce((total, part) => total + part.contribution, 0);
+  const rest = sum(contributions) - sum(parts.slice(0, MOST_BARS));
+  if (parts.length > MOST_BARS || Math.abs(rest) > 0.005) {
+    shown.push({ name: "", detail: "all the rest", size: rest });
+  }
+  const reach = 2 * Math.max(...shown.map(({ size }) => Math.abs(size)), Number.MIN_VALUE);
+  const bars = shown.map(({ size, ...names }) => ({
+    ...names,
+    figure: signed(size),
+    length: Math.abs(size) / reach,
+    kind: side(size),
+  }));
+  showBars(byId("contributions"), bars);
+}
+
+/** The list's items are reused, so that a bar glides to its new length. */
+function showBars(list, bars) {
+  while (list.children.length > bars.length) list.lastChild.remove();
+  while (list.children.length < bars.length) {
+    const track = element("span", { className: "track" }, element("i"));
+    list.append(element("li", {}, element("span"), track, element("span")));
+  }
+  bars.forEach(({ name, detail = "", figure, length, kind }, position) => {
+    const [label, track, number] = list.children[position].children;
+    label.replaceChildren(name, " ", element("span", { className: "aside" }, detail));
+    label.title = `${name} ${detail}`.trim();
+    track.firstChild.className = kind;
+    track.firstChild.style.width = `${100 * length}%`;
+    number.textContent = figure;
+  });
+}
+
+/** The text, with each word that weighed tinted by how much and which way. */
+function marked(text, words) {
+  const paragraph = element("p", { className: "marked", dir: "auto" });
+  const weights = new Map(words.map(({ word, contribution }) => [word.toLowerCase(), contribution]));
+  const reach = Math.max(...[...weights.values()].map(Math.abs));
+  let done = 0;
+  for (const { 0: found, index } of reach > 0 ? text.matchAll(anyOf(words)) : []) {
+    const weight = weights.get(found.toLowerCase()) ?? 0;
+    const mark = element("mark", { className: side(weight), title: signed(weight) }, found);
+    mark.style.setProperty("--strength", `${8 + (42 * Math.abs(weight)) / reach}%`);
+    paragraph.append(text.slice(done, index), mark);
+    done = index + found.length;
+  }
+  paragraph.append(text.slice(done));
+  return paragraph;
+}
+
+/** Matches the words whole, the longest first. Scripts without spaces have no edges to keep. */
+function anyOf(words) {
+  const letter = String.raw`[[\p{L}\p{N}_]--[\p{sc=Han}\p{sc=Hiragana}\p{sc=Katakana}\p{sc=Thai}]]`;
+  const edge = `(?:(?<!${letter})|(?!${letter}))`;
+  const choices = words
+    .map(({ word }) => word)
+    .toSorted((a, b) => b.length - a.length)
+    .map((word) => word.replace(/[\\^$.*+?()[\]{}|/]/g, "\\$&"));
+  return new RegExp(`${edge}(?:${choices.join("|")})${edge}`, "giv");
+}

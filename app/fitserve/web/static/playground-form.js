@@ -1,0 +1,114 @@
+// The form: a control for each of a model's features, with the server's remarks beside it.
+
+import { amount, element } from "./playground-dom.js";
+
+const NUMBER = /^[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?$/i;
+
+export class RowForm {
+  constructor(container, model) {
+    const example = new Map(Object.entries(model.example));
+    this.fields = model.features.map((feature, position) =>
+      field(feature, `field-${position}`, example.get(feature.name) ?? null),
+    );
+    container.replaceChildren(...this.fields.map(({ box }) => box));
+  }
+
+  get row() {
+    return Object.fromEntries(this.fields.map(({ name, read }) => [name, read()]));
+  }
+
+  /** Put each remark beside its field, and return the problems that belong to none. */
+  remark(problems, warnings) {
+    for (const { name, input, note } of this.fields) {
+      const problem = problems.find(({ loc }) => loc[1] === name);
+      const warning = warnings.find((text) => text.startsWith(`${name}: `));
+      note.textContent = problem?.msg ?? warning?.slice(name.length + 2) ?? "";
+      note.className = problem ? "problem" : "warning";
+      input.ariaInvalid = Boolean(problem);
+    }
+    return problems.filter(({ loc }) => !this.fields.some(({ name }) => name === loc[1]));
+  }
+}
+
+function field(feature, id, value) {
+  const { input, read, extra = "", hint = "" } = CONTROLS[feature.type](feature, value, id);
+  input.id = id;
+  input.setAttribute("aria-describedby", `${id}-hint ${id}-note`);
+  const hints = [feature.description, hint, feature.nullable && "optional"].filter(Boolean);
+  const note = element("p", { id: `${id}-note`, ariaLive: "polite" });
+  const box = element(
+    "div",
+    { className: `field ${feature.type}` },
+    element("label", { htmlFor: id }, feature.name),
+    element("div", { className: "control" }, input, extra),
+    element("p", { id: `${id}-hint`, className: "aside" }, hints.join(" · ")),
+    note,
+  );
+  return { name: feature.name, box, input, note, read };
+}
+
+// A text box, because type="number" would turn a slip of the finger into an empty value.
+function number(feature, value) {
+  const [low, high] = feature.training_range;
+  const fine = 10 ** Math.floor(Math.log10((high - low || 1) / 20));
+  const step = feature.type === "integer" ? Math.max(fine, 1) : fine;
+  const tidy = (number) => Number(number.toPrecision(12));
+  const input = element("input", { value: value ?? "", inputMode: low < 0 ? "text" : "decimal" });
+  const read = () => {
+    const text = input.value.trim();
+    return NUMBER.test(text) && Number.isFinite(Number(text)) ? Number(text) : text || null;
+  };
+
+  // The slider is for pointers. The arrow keys do its work in the box, which saves a tab stop.
+  const slider = element("input", { type: "range", tabIndex: -1, ariaHidden: "true", step });
+  slider.min = tidy(Math.ceil(tidy(low / step)) * step);
+  slider.max = high;
+  const follow = () => (slider.value = typeof read() === "number" ? read() : low);
+  follow();
+  input.addEventListener("input", follow);
+  slider.addEventListener("input", () => (input.value = tidy(slider.valueAsNumber)));
+  input.addEventListener("keydown", (event) => {
+    const direction = { ArrowUp: 1, ArrowDown: -1 }[event.key];
+    if (!direction || typeof read() === "string") return;
+    event.preventDefault();
+    input.value = tidy(read() === null ? low : read() + direction * step);
+    input.dispatchEvent(new Event("input", { bubbles: true }));
+  });
+  return { input, read, extra: slider, hint: `${amount(low, 4)} to ${amount(high, 4)}` };
+}
+
+function choice(choices, feature, value) {
+  const values = feature.nullable || value === null ? [...choices, null] : choices;
+  const options = values.map((each) => element("option", {}, String(each ?? "(missing)")));
+  const input = element("select", {}, ...options);
+  input.selectedIndex = Math.max(values.indexOf(value), 0);
+  return { input, read: () => values[input.selectedIndex] };
+}
+
+function category(feature, value, id) {
+  if (feature.closed) return choice(feature.categories, feature, value);
+  const options = feature.categories.slice(0, 1000).map((value) => element("option", { value }));
+  const input = element("input", { value: value ?? "", spellcheck: false });
+  input.setAttribute("list", `${id}-list`);
+  return {
+    input,
+    read: () => input.value || null,
+    extra: element("datalist", { id: `${id}-list` }, ...options),
+    hint: `${amount(feature.categories.length)} known values`,
+  };
+}
+
+function date(feature, value) {
+  const input = element("input", { value: value ?? "", placeholder: "YYYY-MM-DD" });
+  const hint = feature.training_range.map((moment) => moment.slice(0, 10)).join(" to ");
+  return { input, read: () => input.value.trim() || null, hint };
+}
+
+function text(_feature, value) {
+  const input = element("textarea", { value: value ?? "", rows: 5, dir: "auto" });
+  return { input, read: () => input.value };
+}
+
+const boolean = (feature, value) => choice([true, false], feature, value);
+
+const CONTROLS = { number, integer: number, boolean, category, date, text };
