@@ -1,0 +1,117 @@
+"""Works out how a column spells its dates, and whether the day or the month comes first."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from datetime import datetime
+from functools import lru_cache
+
+from fitserve.errors import quoted
+from fitserve.schema.columns import days_since_1970
+
+_TIMES = (" %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %I:%M %p", " %I:%M:%S %p", " %H:%M:%S %z")
+_MONTH_NAMES = ("%d {} %Y", "%d-{}-%Y", "%d-{}-%y", "%d {} %y", "%d/{}/%Y", "{} %d, %Y", "{} %d %Y")
+_ONE_WAY = (
+    *("%Y/%m/%d", "%Y.%m.%d", "%Y-%m-%d", "%Y-%m", "%Y年%m月%d日", "%b %Y", "%B %Y"),
+    *(form.format(month) for form in _MONTH_NAMES for month in ("%b", "%B")),
+)
+_DAY_FIRST = tuple(f"%d{mark}%m{mark}{year}" for mark in "/-." for year in ("%Y", "%y"))
+_SHAPE = re.compile(
+    r"(?:(?:19|20)\d\d-\d\d|\d{4}-\d\d?-\d\d?|\d{4}[/.年]\d\d?[/.月]\d\d?日?"
+    r"|\d\d?[/-]\d\d?[/-]\d\d(?:\d\d)?|\d\d?\.\d\d?\.\d{4}|\d\d\.\d\d\.\d\d"
+    r"|\d\d?[ /-][a-z]{3,9}[ /-]\d\d(?:\d\d)?|[a-z]{3,9} (?:\d\d?,? )?\d{4})"
+    r"(?:[T ]+\d\d?:\d\d[\d:.,+ -]*(?:[ap]m|z|utc)?)?",
+    re.IGNORECASE,
+)
+
+
+def looks_like_date(text: str) -> bool:
+    """Whether a stripped text has the shape of a date. It may still be none, like 31/31/2024."""
+    return len(text) < 50 and _SHAPE.fullmatch(text) is not None
+
+
+def fits(form: str, text: str) -> bool:
+    """Whether the text is a date in this very format."""
+    try:
+        datetime.strptime(text, form)
+    except ValueError:
+        return False
+    return True
+
+
+def swapped(form: str) -> str:
+    """The format with day and month in each other's place, where people write both."""
+    if not form.startswith(("%d", "%m")) or "%d" not in form or "%m" not in form:
+        return form
+    return re.sub("%[dm]", lambda code: "%m" if code[0] == "%d" else "%d", form)
+
+
+@dataclass
+class Reading:
+    """The dates of a column under one order of day and month."""
+
+    days: tuple[str, ...]
+    formats: tuple[str, ...] = ()
+
+    def add(self, text: str) -> float | None:
+        """The date, in days since 1970. A new spelling joins `formats`."""
+        value = days_since_1970(text, self.formats)
+        if value is None:
+            for form in _candidates(self.days, re.sub(r"\d", "1", text)):
+                if (value := days_since_1970(text, (form,))) is not None:
+                    self.formats += (form,)
+                    break
+        return value
+
+
+@dataclass
+class DateSurvey:
+    """Reads a column's texts day first and month first, to learn which of them fits."""
+
+    day_first: Reading = field(default_factory=lambda: Reading(_DAY_FIRST))
+    month_first: Reading = field(default_factory=lambda: Reading(tuple(map(swapped, _DAY_FIRST))))
+    _either: str | None = None
+    _only_day_first: str | None = None
+    _only_month_first: str | None = None
+
+    def add(self, texts: Iterable[str]) -> None:
+        for text in filter(looks_like_date, texts):
+            one, other = self.day_first.add(text), self.month_first.add(text)
+            if one == other:
+                continue
+            if other is None:
+                self._only_day_first = self._only_day_first or text
+            elif one is None:
+                self._only_month_first = self._only_month_first or text
+            elif not re.match(r"\d+\.", text):  # Those who write points put the day first.
+                self._either = self._either or text
+
+    @property
+    def formats(self) -> tuple[str, ...]:
+        """The formats beside ISO 8601 that the texts need. They hold only if there is no doubt."""
+        return (self.month_first if self._only_month_first else self.day_first).formats
+
+    @property
+    def doubt(self) -> tuple[str, str] | None:
+        """A text that leaves the order open, and a sentence or two on it."""
+        one, other = self._only_day_first, self._only_month_first
+        if one and other:
+            return other, (
+                f"{quoted(other)} has the month first, but {quoted(one)} has the day first. "
+                "Spell them alike."
+            )
+        if self._either and not (one or other):
+            form = next(form for form in self.day_first.formats if fits(form, self._either))
+            return self._either, (
+                f"{quoted(self._either)} could have the day or the month first. "
+                f"Give --date-format '{form}' or --date-format '{swapped(form)}'."
+            )
+        return None
+
+
+@lru_cache(maxsize=1024)
+def _candidates(days: tuple[str, ...], shape: str) -> list[str]:
+    """The formats that can read a text of this shape, which has a 1 for every digit."""
+    times = (*_TIMES, " %H:%M:%S %Z") if ":" in shape else ("",)
+    forms = (day + time for day in (*days, *_ONE_WAY) for time in times)
+    return [form for form in forms if fits(form, shape)]

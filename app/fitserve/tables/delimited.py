@@ -1,0 +1,153 @@
+"""Reads CSV and its kin. The `csv` module splits the lines, once the dialect is known."""
+
+import csv
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable, Iterator
+from dataclasses import dataclass, replace
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+from fitserve.errors import BadTable
+from fitserve.tables.cells import name_key
+from fitserve.tables.header import is_value
+from fitserve.tables.layout import lay_out
+from fitserve.tables.options import ReadOptions
+from fitserve.tables.source import Row, Source
+from fitserve.tables.text import TextFile
+
+MAX_CELL = 10_000_000
+
+# On a tie the first wins: a comma is the likeliest to be part of the cells.
+_SEPARATORS = "\t;|, "
+_ONE_COLUMN = "\x1f"
+_SAMPLE_LINES = 500
+
+
+@dataclass(frozen=True)
+class _Dialect:
+    separator: str
+    quotes: bool = True
+    padded: bool = False
+
+    def reader(self, lines: Iterable[str], *, strict: bool = True) -> Any:
+        return csv.reader(
+            map(str.strip, lines) if self.separator == " " else lines,
+            delimiter=self.separator,
+            quoting=csv.QUOTE_MINIMAL if self.quotes else csv.QUOTE_NONE,
+            skipinitialspace=self.padded or self.separator == " ",
+            strict=strict,
+        )
+
+
+def open_delimited(file: TextFile, options: ReadOptions, expected: Collection[str]) -> Source:
+    """`expected` holds the `name_key` of each column that the caller looks for."""
+    csv.field_size_limit(MAX_CELL)
+    skipped = options.skip_rows or 0
+
+    def lines() -> Iterator[str]:
+        return islice(file.lines(), skipped, None)
+
+    sample = [line[:100_000] for line in islice(lines(), _SAMPLE_LINES)]
+    separator = options.separator or _separator(sample, expected)
+    width = _usual_width(_split(sample, separator))
+    first = next((line for line in sample if line.count(separator) >= max(1, width - 1)), "")
+    padded = 0 < first.count(separator) == first.count(separator + " ")
+    dialect = _Dialect(separator, padded=padded and separator != "\t")
+    notes = list(file.notes)
+    if _quotes_are_text(lines if separator == "\t" else lambda: iter(sample), dialect, width):
+        dialect = replace(dialect, quotes=False)
+        notes.append("Read quote marks as ordinary text, since they do not enclose whole cells.")
+
+    def rows() -> Iterator[Row]:
+        return _rows(file.path, dialect, lines(), skipped, notes)
+
+    return replace(lay_out(file.path, rows, options, expected, notes, "line"), separator=separator)
+
+
+def _rows(
+    path: Path, dialect: _Dialect, lines: Iterable[str], skipped: int, notes: list[str]
+) -> Iterator[Row]:
+    reader = dialect.reader(lines)
+    line, spanning, first = skipped + 1, 0, 0
+    try:
+        for cells in reader:
+            following = skipped + reader.line_num + 1
+            if following > line + 1:
+                if _swallows_rows(cells, dialect.separator):
+                    raise csv.Error
+                spanning, first = spanning + 1, first or line
+            yield line, cells
+            line = following
+    except csv.Error:
+        raise BadTable(
+            f"Line {line} of {path.name} has a quote mark that does not close at the end of its "
+            f"cell, or a cell of over {MAX_CELL:,} characters. Remove the mark, or put the cell in "
+            'quotes and double the marks inside it: "5"" nail".'
+        ) from None
+    if spanning:
+        notes.append(
+            f"Kept line breaks inside quotes as part of a cell, in {spanning:,} of the rows. "
+            f"The first starts on line {first}."
+        )
+
+
+def _swallows_rows(cells: list[str], separator: str) -> bool:
+    """Whether a cell with line breaks is really rows that lie between two stray quote marks."""
+    lines = [line.split(separator) for line in separator.join(cells).splitlines()]
+    shapes = {tuple(map(is_value, line)) for line in lines if len(line) > 1}
+    whole = all(len(line) == len(cells) for line in lines)
+    return whole and len(shapes) == 1 and any(shapes.pop())
+
+
+def _split(sample: list[str], separator: str) -> list[list[str]]:
+    """The sample's rows that hold anything, with quotes or without: whichever is more even."""
+    ways = (
+        [row for row in dialect.reader(sample, strict=False) if "".join(row).strip()]
+        for dialect in (_Dialect(separator, padded=True), _Dialect(separator, quotes=False))
+    )
+    return max(ways, key=lambda rows: _evenness(rows) if len(rows) > 1 else 0)
+
+
+def _usual_width(rows: list[list[str]]) -> int:
+    widths = Counter(map(len, rows))
+    return max(widths, key=lambda width: (widths[width] * min(width, 3), width), default=1)
+
+
+def _evenness(rows: list[list[str]]) -> float:
+    width = _usual_width(rows)
+    return sum(len(row) == width for row in rows) / max(1, len(rows))
+
+
+def _separator(sample: list[str], expected: Collection[str]) -> str:
+    """The separator that shows the most expected names and, after that, the most even rows."""
+
+    def merit(separator: str) -> tuple[int, float]:
+        rows = _split(sample, separator)
+        width, evenness = _usual_width(rows), _evenness(rows)
+        if separator == _ONE_COLUMN:
+            return sum(name_key(row[0]) in expected for row in rows[:1]), 0.4
+        if separator == " ":
+            cells = [cell for row in rows[:50] for cell in row]
+            if evenness < 0.9 or sum(map(is_value, cells)) <= len(cells) / 2:
+                return 0, 0
+            evenness = 0.45
+        headers = (row for row in rows[:30] if len(row) > 1)
+        named = max((sum(name_key(c) in expected for c in row) for row in headers), default=0)
+        return (named, evenness) if width > 1 else (0, 0)
+
+    return max(_SEPARATORS + _ONE_COLUMN, key=merit)
+
+
+def _quotes_are_text(lines: Callable[[], Iterator[str]], dialect: _Dialect, width: int) -> bool:
+    """Whether the lines are whole rows as they stand, and would break or merge if quotes counted."""
+    counts = {line.count(dialect.separator) for line in lines() if '"' in line}
+    if counts != {width - 1}:
+        return False
+    reader = dialect.reader(lines())
+    try:
+        rows = sum(1 for _ in reader)
+    except csv.Error as error:
+        cut_short = dialect.separator != "\t" and "end of data" in str(error)
+        return not (cut_short and reader.line_num == _SAMPLE_LINES)
+    return dialect.separator == "\t" and rows < reader.line_num

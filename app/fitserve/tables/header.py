@@ -1,0 +1,179 @@
+"""Decides from a table's first rows which of them names the columns, and where the data starts."""
+
+import re
+from collections import Counter
+from collections.abc import Collection
+from dataclasses import dataclass
+from pathlib import Path
+from statistics import median_high
+
+from fitserve.errors import BadTable, listed
+from fitserve.tables.cells import NO_VALUE, name_key
+from fitserve.tables.dates import looks_like_date
+from fitserve.tables.numbers import readings
+from fitserve.tables.options import ReadOptions
+from fitserve.tables.source import Row
+
+SAMPLE_ROWS = 200
+
+_TOP_ROWS = 30
+_LONGEST_NAME = 80
+
+
+@dataclass(frozen=True)
+class Head:
+    """The names, which are empty without a header; the header's line; and the data's first."""
+
+    headings: list[str]
+    line: int | None
+    first_line: int
+
+
+@dataclass(frozen=True)
+class _Signs:
+    """How many of a row's cells are out of place in their columns, and how many are at home."""
+
+    words_over_values: int = 0
+    values: int = 0
+    new_labels: int = 0
+    known_labels: int = 0
+
+
+def is_value(text: str) -> bool:
+    """Whether a text is a number or a date, which a column's name seldom is."""
+    return bool(readings(text.strip())) or looks_like_date(text.strip())
+
+
+def filled(cells: list[str]) -> int:
+    return len(cells) - cells.count("")
+
+
+def find_head(
+    path: Path, sample: list[Row], options: ReadOptions, expected: Collection[str]
+) -> Head:
+    """`sample` holds the first rows that are not empty, as stripped text."""
+    grid = [cells for _, cells in sample]
+    named = None if options.header is False else _named_row(grid, expected)
+    if options.skip_rows is not None:
+        start = 0
+    else:
+        start = _first_full_row(grid) if named is None else named
+    has_header = options.header
+    if has_header is None:
+        has_header = start == named or _is_header(grid[start], grid[start + 1 :])
+    if has_header is None:
+        raise BadTable(
+            f"The first row of {path.name} could be data or the names of the columns: "
+            f"{listed(grid[start], 4)}. Give --header or --no-header."
+        )
+    line, headings = sample[start]
+    below = grid[start + 1 :]
+    width = Counter(map(len, below or grid)).most_common(1)[0][0]
+    if not has_header:
+        return Head([""] * width, None, line)
+    if _has_row_names(headings, below):
+        headings = ["", *headings]
+    if len(below) > 1 and _is_units(below[0], below[1:]):
+        line_above_data = sample[start + 1][0]
+        return Head(headings, line, line_above_data + 1)
+    return Head(headings, line, line + 1)
+
+
+def _named_row(grid: list[list[str]], expected: Collection[str]) -> int | None:
+    """The row with the most expected names. A word that recurs below is a label, not a name."""
+
+    def names(position: int) -> int:
+        row = grid[position]
+        if filled(row) == 1 < _usual_fill(grid):
+            return 0
+        return sum(
+            all(other[column : column + 1] != [cell] or other == row for other in grid)
+            for column, cell in enumerate(row)
+            if name_key(cell) in expected and not is_value(cell)
+        )
+
+    def merit(position: int) -> tuple[int, int]:
+        return names(position), filled(grid[position])
+
+    best = max(range(min(len(grid), _TOP_ROWS)), key=merit)
+    if not names(best):
+        return None
+    is_data = best > _first_full_row(grid) and _is_header(grid[best], grid[best + 1 :]) is False
+    return None if is_data else best
+
+
+def _usual_fill(grid: list[list[str]]) -> int:
+    fills = list(map(filled, grid))
+    return max(median_high(fills), median_high(fills[len(fills) // 2 :]))
+
+
+def _first_full_row(grid: list[list[str]]) -> int:
+    """The first row of the table itself: those above it have fewer cells, as titles do."""
+    usual = _usual_fill(grid)
+    start = next(position for position, row in enumerate(grid) if filled(row) >= usual)
+    # A full row that is data may have rows with gaps above it, and a header with names left out.
+    while start and not _is_header(grid[start], grid[start + 1 :]):
+        above = grid[start - 1]
+        fits = len(above) >= len(grid[start]) - 1 and filled(above) > 1
+        if not (fits or (len(above) == len(grid[start]) and _signs(above, grid[start:]).values)):
+            break
+        start -= 1
+    return start if start < _TOP_ROWS else 0
+
+
+def _is_header(row: list[str], below: list[list[str]]) -> bool | None:
+    """Whether a row names the columns. None if the signs point both ways."""
+    signs = _signs(row, below)
+    if signs.words_over_values > signs.values + signs.known_labels or _counts_up(row, below):
+        return True
+    if signs.words_over_values:
+        return None
+    if signs.values:
+        return None if signs.new_labels > 1 and not signs.known_labels else False
+    if signs.known_labels > signs.new_labels:
+        return False
+    if not below:
+        return not any(map(is_value, row))
+    sentences = any(len(cell) > _LONGEST_NAME or len(cell.split()) > 4 for cell in row)
+    return None if sentences and not signs.new_labels else True
+
+
+def _signs(row: list[str], below: list[list[str]]) -> _Signs:
+    signs: Counter[str] = Counter()
+    below = [other for other in below if other != row]
+    for column, cell in enumerate(row[:100]):
+        cells = [other[column] for other in below if len(other) > column]
+        cells = [text for text in cells if text.casefold() not in NO_VALUE]
+        if not cells or cell.casefold() in NO_VALUE:
+            continue
+        if sum(map(is_value, cells[:20])) > 0.6 * len(cells[:20]):
+            signs["values" if is_value(cell) else "words_over_values"] += 1
+        elif cell in cells:
+            signs["known_labels"] += 1
+        elif len(set(cells)) <= len(cells) / 2:
+            signs["new_labels"] += 1
+    return _Signs(**signs)
+
+
+def _counts_up(row: list[str], below: list[list[str]]) -> bool:
+    """Whether the row is 0, 1, 2 and so on, as a data frame without names is saved."""
+    names = row[1:] if row[0] == "" else row
+    counts = len(names) > 2 and names == list(map(str, range(len(names))))
+    return counts and not all(cell.isdigit() for other in below for cell in other)
+
+
+def _has_row_names(headings: list[str], below: list[list[str]]) -> bool:
+    """Whether each row starts with its own number, which R leaves out of the header."""
+    longer = len(below) > 1 and all(len(row) == len(headings) + 1 and row[-1] for row in below)
+    return longer and all(row[0] == str(number) for number, row in enumerate(below, 1))
+
+
+def _is_units(row: list[str], below: list[list[str]]) -> bool:
+    """Whether the row under the header holds units: short words where the data has numbers."""
+    signs = _signs(row, below)
+    if signs.values or signs.known_labels or not signs.words_over_values:
+        return False
+    cells = list(filter(None, row))
+    if all(re.fullmatch(r"[(\[].*[)\]]", cell) for cell in cells):
+        return True
+    return signs.words_over_values > len(cells) / 2 and not re.search(r"\b\d", " ".join(cells))

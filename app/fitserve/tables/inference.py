@@ -1,0 +1,272 @@
+"""Gives a column of a table its type, range, categories and gaps. What a rule declares wins.
+
+All the work is done on a column's distinct texts, so it grows no faster than the rows.
+"""
+
+import math
+import re
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from fitserve.errors import BadTable, quoted
+from fitserve.schema.columns import (
+    GAP_SPELLINGS,
+    NUMBER,
+    BooleanColumn,
+    CategoryColumn,
+    Column,
+    ColumnType,
+    DateColumn,
+    NumberColumn,
+    TextColumn,
+    category_key,
+    days_since_1970,
+)
+from fitserve.schema.rules import ColumnRule
+from fitserve.tables.cells import NO_VALUE
+from fitserve.tables.dates import DateSurvey, fits, looks_like_date, swapped
+from fitserve.tables.numbers import mostly_numbers
+from fitserve.tables.options import checked_date_format
+from fitserve.tables.table import Table
+
+MOST_CLOSED = 10
+
+_NO_RULE = ColumnRule()
+_TRUTH_PAIRS = (
+    *(("true", "false"), ("yes", "no"), ("y", "n"), ("t", "f"), ("1", "0"), ("on", "off")),
+    *(("ja", "nein"), ("wahr", "falsch"), ("oui", "non"), ("vrai", "faux"), ("sí", "no")),
+    *(("verdadero", "falso"), ("是", "否")),
+)
+_TRUTH = {word: word == pair[0] for pair in _TRUTH_PAIRS for word in pair}
+# Letter case counts, and NA is not here: NA, Nan and Null are places and names.
+_NO_CATEGORY = frozenset({"?", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "<NA>", "\\N"})
+_UNSPACED = re.compile("[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff]")
+
+
+@dataclass(frozen=True)
+class _Cells:
+    """One column, as the count of each text in it."""
+
+    table: Table
+    name: str
+    rule: ColumnRule
+
+    @cached_property
+    def counts(self) -> Counter[str]:
+        return Counter(filter(None, self.table.columns[self.name]))
+
+    @cached_property
+    def values(self) -> dict[str, int]:
+        """The counts without the texts that stand for no number, date or boolean."""
+        return {text: n for text, n in self.counts.items() if text.casefold() not in NO_VALUE}
+
+    @cached_property
+    def numbers(self) -> dict[str, float]:
+        spelt = ((text, float(text)) for text in filter(NUMBER.fullmatch, self.values))
+        return {text: number for text, number in spelt if math.isfinite(number)}
+
+    @cached_property
+    def date_formats(self) -> tuple[str, ...]:
+        """The format that was given, or those that the column's dates need."""
+        if self.rule.date_format:
+            return (checked_date_format(self.rule.date_format),)
+        given = self.table.date_format
+        survey = DateSurvey()
+        survey.add(self.values)
+        if given and any(fits(given, text) for text in self.values):
+            return (given, *(form for form in survey.formats if form == swapped(form)))
+        if survey.doubt:
+            raise self.error(*survey.doubt)
+        return survey.formats
+
+    @cached_property
+    def dates(self) -> dict[str, float]:
+        read = ((text, days_since_1970(text, self.date_formats)) for text in self.values)
+        return {text: days for text, days in read if days is not None}
+
+    def shared(self, filled: int) -> dict[str, Any]:
+        """The fields of every type, for a column with a value in so many rows."""
+        nullable = filled < len(self.table) if self.rule.nullable is None else self.rule.nullable
+        return {"name": self.name, "description": self.rule.description, "nullable": nullable}
+
+    def measured(self) -> dict[str, Any]:
+        """The same and `gaps`, for numbers, dates and booleans."""
+        gaps = {text.casefold() for text in self.counts.keys() - self.values.keys()}
+        return self.shared(sum(self.values.values())) | {"gaps": sorted(gaps - GAP_SPELLINGS)}
+
+    def error(self, text: str, message: str) -> BadTable:
+        place = self.table.place(self.table.columns[self.name].index(text))
+        return BadTable(f"Column {quoted(self.name)}, {place}: {message}")
+
+    def stray(self, read: dict[str, float], kind: str) -> BadTable:
+        """The error for the texts that are not among those read."""
+        strays = [text for text in self.values if text not in read]
+        rows = sum(self.values[text] for text in strays)
+        others = f" Nor are {rows - 1:,} more of its cells." if rows > 1 else ""
+        remedy = " give --date-format," if kind == "date" else ""
+        return self.error(
+            strays[0],
+            f"{quoted(strays[0])} is not a {kind}, as the column should hold.{others} Correct or "
+            f"empty such cells,{remedy} --drop the column, or make it a category with --type.",
+        )
+
+
+def infer_column(table: Table, name: str, rule: ColumnRule = _NO_RULE) -> Column:
+    """The column that reads these cells. Raises `BadTable` if they are empty or ambiguous."""
+    cells = _Cells(table, name, rule)
+    if all(text in _NO_CATEGORY for text in cells.counts):
+        raise _empty(name)
+    match _declared_type(rule) or _inferred_type(cells):
+        case "number" | "integer":
+            return _number(cells)
+        case "boolean":
+            return _boolean(cells)
+        case "date":
+            return _date(cells)
+        case "category":
+            return _category(cells)
+        case "text":
+            return TextColumn(**cells.shared(cells.counts.total()))
+
+
+def _declared_type(rule: ColumnRule) -> ColumnType | None:
+    if rule.type:
+        return rule.type
+    if rule.categories is not None:
+        return "category"
+    if rule.date_format:
+        return "date"
+    bounds = (rule.minimum, rule.maximum, rule.above, rule.below)
+    return "number" if any(bound is not None for bound in bounds) else None
+
+
+def _inferred_type(cells: _Cells) -> ColumnType:
+    if _are_booleans(cells):
+        return "boolean"
+    if _are_dates(cells):
+        if len(cells.dates) < len(cells.values):
+            raise cells.stray(cells.dates, "date")
+        return "date"
+    if mostly_numbers(cells.values, cells.numbers) and not _are_codes(cells):
+        if len(cells.numbers) < len(cells.values):
+            raise cells.stray(cells.numbers, "number")
+        return "number"
+    return "text" if _is_prose(cells.counts) else "category"
+
+
+def _are_booleans(cells: _Cells) -> bool:
+    if len(cells.values) > 20:
+        return False
+    words = set(map(category_key, cells.values))
+    # Beside yes and no, these are answers of their own.
+    answers = {"none", "unknown"} & {text.casefold() for text in cells.counts}
+    if not words <= _TRUTH.keys() or (answers and not cells.numbers):
+        return False
+    whole_pair = any(words.issuperset(pair) for pair in _TRUTH_PAIRS)
+    mixes_letters = len(words) > 2 and not words.isdisjoint("tf") and "true" not in words
+    return (whole_pair and not mixes_letters) or words in ({"true"}, {"false"})
+
+
+def _are_dates(cells: _Cells) -> bool:
+    given = cells.table.date_format
+
+    def rows(texts: Iterable[str]) -> int:
+        return sum(cells.values[text] for text in texts)
+
+    def shaped(text: str) -> bool:
+        return looks_like_date(text) or bool(given and fits(given, text))
+
+    most = 0.75 * rows(cells.values)
+    return rows(filter(shaped, cells.values)) > most and rows(cells.dates) > most / 2
+
+
+def _are_codes(cells: _Cells) -> bool:
+    """Whether digits name things: they have leading zeros, are very long, or mix with letters."""
+    if not all(text.isdigit() for text in cells.numbers):
+        return False
+    if any(text[0] == "0" and text.strip("0") for text in cells.numbers):
+        return True
+    shortest, longest = min(map(len, cells.numbers)), max(map(len, cells.numbers))
+    others = [text for text in cells.values if text not in cells.numbers]
+    lettered = len(others) > 1 and all(re.fullmatch(r"[\w-]*\d[\w-]*", text) for text in others)
+    return shortest > 15 or (lettered and shortest == longest >= 4)
+
+
+def _is_prose(counts: Counter[str]) -> bool:
+    """Whether the texts are phrases that seldom repeat, rather than labels, names or codes."""
+    rows, distinct = counts.total(), len(counts)
+    sample = list(counts)[:: max(1, distinct // 1000)]
+    words = sum(map(_words, sample)) / len(sample)
+    if distinct <= rows / 2:
+        return (distinct > 100 and words >= 4) or (distinct > MOST_CLOSED and words >= 6)
+    names = sum(text.istitle() or any(map(str.isdigit, text)) for text in sample) / len(sample)
+    return words >= (6 if names > 0.7 else 1.8) or (words >= 4 and not _mostly_titles(sample))
+
+
+def _mostly_titles(texts: list[str]) -> bool:
+    return sum(map(str.istitle, texts)) > 0.7 * len(texts)
+
+
+def _words(text: str) -> float:
+    """About how many words a text has. In a script without spaces, two characters make one."""
+    spaced, characters = _UNSPACED.subn(" ", text[:500])
+    return characters / 2 + sum(any(map(str.isalpha, word)) for word in spaced.split())
+
+
+def _number(cells: _Cells) -> NumberColumn:
+    rule, numbers = cells.rule, cells.numbers.values()
+    if not numbers:
+        raise cells.stray({}, "number") if cells.values else _empty(cells.name)
+    whole = rule.type == "integer" or (not rule.type and all(map(float.is_integer, numbers)))
+    bounds = rule.model_dump(include={"minimum", "maximum", "above", "below"})
+    return NumberColumn(
+        type="integer" if whole else "number",
+        low=min(numbers),
+        high=max(numbers),
+        whole=rule.type == "integer",
+        **bounds,
+        **cells.measured(),
+    )
+
+
+def _boolean(cells: _Cells) -> BooleanColumn:
+    seen = set(map(category_key, cells.values)) - {"true", "false", "1", "0"}
+    words = sorted(seen & _TRUTH.keys())
+    return BooleanColumn(spellings={word: _TRUTH[word] for word in words}, **cells.measured())
+
+
+def _date(cells: _Cells) -> DateColumn:
+    days = cells.dates.values()
+    if not days:
+        raise cells.stray({}, "date") if cells.values else _empty(cells.name)
+    return DateColumn(low=min(days), high=max(days), formats=cells.date_formats, **cells.measured())
+
+
+def _category(cells: _Cells) -> CategoryColumn:
+    declared = tuple(dict.fromkeys(map(str, cells.rule.categories or ())))
+    gaps = {text.casefold() for text in _NO_CATEGORY.intersection(cells.counts)}
+    gaps -= {text.casefold() for text in cells.counts if text not in _NO_CATEGORY}
+    gaps -= set(map(str.casefold, declared))
+    names: dict[str, str] = {}
+    filled = 0
+    for text, count in sorted(cells.counts.items(), key=lambda item: (-item[1], item[0])):
+        if text.casefold() not in gaps:
+            key = category_key(text)
+            names.setdefault(key, key if key.lstrip("-").isdigit() else text)
+            filled += count
+    shared = cells.shared(filled)
+    if shared["nullable"]:
+        gaps |= {"", "?"}.difference(declared)
+    return CategoryColumn(
+        categories=declared or tuple(sorted(names.values())),
+        closed=bool(declared) or len(names) <= MOST_CLOSED,
+        gaps=tuple(sorted(gaps)),
+        **shared,
+    )
+
+
+def _empty(name: str) -> BadTable:
+    return BadTable(f"Column {quoted(name)} is empty. Fill it in, or --drop it.")

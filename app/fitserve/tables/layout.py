@@ -1,0 +1,168 @@
+"""Finds the table in the rows of a text file or a sheet: below titles, and above totals."""
+
+import re
+from collections.abc import Callable, Collection, Iterator
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+from fitserve.errors import BadTable, listed, quoted
+from fitserve.tables.cells import as_text
+from fitserve.tables.header import SAMPLE_ROWS, Head, filled, find_head, is_value
+from fitserve.tables.options import ReadOptions
+from fitserve.tables.source import CHUNK_CHARACTERS, CHUNK_ROWS, Chunk, Row, Source
+
+_FOOTER_ROWS = 10
+_TOTAL = re.compile(
+    r"((grand |sub-?)?totals?|totale|totaal|sum|summe|gesamt|итого|合计|总计|合計) ?:?",
+    re.IGNORECASE,
+)
+
+
+def lay_out(
+    path: Path,
+    rows: Callable[[], Iterator[Row]],
+    options: ReadOptions,
+    expected: Collection[str],
+    notes: list[str],
+    unit: str,
+) -> Source:
+    """The table in a grid. `rows` reads the grid from its start, and `unit` is what it counts."""
+    texts = ((line, _texts(cells)) for line, cells in rows())
+    sample = list(islice((row for row in texts if any(row[1])), SAMPLE_ROWS))
+    if not sample:
+        raise BadTable(f"{path.name} is empty. Check the export that made it.")
+    head = find_head(path, sample, options, expected)
+    for line, cells in sample:
+        if line < head.first_line and line != head.line:
+            notes.append(_skipped(unit, line, cells, "is above the data"))
+    if head.line is None and options.header is None:
+        notes.append(
+            "Found no header, so the columns are column_1, column_2 and so on. "
+            f"If the first {unit} holds their names, give --header."
+        )
+    body = _Body(rows, head, notes, unit)
+    return Source(path, head.headings, body.chunks, unit, notes, has_header=head.line is not None)
+
+
+@dataclass(frozen=True)
+class _Body:
+    """The rows below the header."""
+
+    rows: Callable[[], Iterator[Row]]
+    head: Head
+    notes: list[str]
+    unit: str
+
+    def chunks(self) -> Iterator[Chunk]:
+        headings, first_line = self.head.headings, self.head.first_line
+        second = headings[1] if len(headings) > 1 and self.head.line else None
+        join = "".join if self.unit == "line" else lambda cells: "".join(map(as_text, cells))
+        empty, repeats = _Tally("empty row"), _Tally("repeat of the header")
+        held: list[Row] = []
+        size = 0
+        for row in self.rows():
+            line, cells = row
+            text = join(cells)
+            if line < first_line:
+                continue
+            if not text or text.isspace():
+                empty.add(line)
+            elif second is not None and second in text and self._is_header(cells):
+                repeats.add(line)
+            else:
+                held.append(row)
+                size += len(text)
+                full = size > CHUNK_CHARACTERS or len(held) >= CHUNK_ROWS
+                # The last few rows wait, since only the end of the file shows them to be a footer.
+                if full and len(held) > _FOOTER_ROWS:
+                    yield self._chunk(held[:-_FOOTER_ROWS])
+                    held, size = held[-_FOOTER_ROWS:], 0
+        footer = self._footer(held)
+        if rest := held[: len(held) - len(footer)]:
+            yield self._chunk(rest)
+        self.notes.extend(tally.note(self.unit) for tally in (empty, repeats) if tally.count)
+        self.notes.extend(footer)
+
+    def _is_header(self, cells: list[Any]) -> bool:
+        # Files that were joined end to end each bring their byte-order mark.
+        texts = [text.strip('\ufeff"') for text in _texts(cells)]
+        return texts == self.head.headings and not any(map(is_value, texts))
+
+    def _footer(self, rows: list[Row]) -> list[str]:
+        """A note for each of the last rows that is a total or a remark."""
+        notes: list[str] = []
+        for position in range(len(rows) - 1, max(0, len(rows) - _FOOTER_ROWS - 1), -1):
+            line, cells = rows[position][0], _texts(rows[position][1])
+            label, *others = filter(None, cells)
+            column = cells.index(label)
+            if _TOTAL.fullmatch(label) and others and all(map(is_value, others)):
+                if any(
+                    _texts(above[column : column + 1]) == [label] for _, above in rows[:position]
+                ):
+                    break
+                notes.append(_skipped(self.unit, line, cells, "holds totals"))
+            elif not others and not is_value(label) and self._is_remark(rows, position):
+                notes.append(_skipped(self.unit, line, cells, "is below the data"))
+            else:
+                break
+        return notes[::-1]
+
+    def _is_remark(self, rows: list[Row], position: int) -> bool:
+        """Whether a last row, with words in one cell only, stands apart from the data."""
+        width, cells = len(self.head.headings), rows[position][1]
+        if width == 1 or not as_text(cells[0]).strip():
+            return False
+        if len(cells) == 1:
+            return True
+        while position and filled(_texts(rows[position - 1][1])) == 1:
+            position -= 1
+        if not position:
+            return False
+        line, above = rows[position - 1]
+        return rows[position][0] > line + 1 or is_value(as_text(above[0]).strip())
+
+    def _chunk(self, rows: list[Row]) -> Chunk:
+        lines, grid = zip(*rows, strict=True)
+        headings = self.head.headings
+        width, faults = len(headings), {}
+        if set(map(len, grid)) != {width}:
+            named = max((n for n, heading in enumerate(headings, 1) if heading), default=width)
+            for row, cells in enumerate(grid):
+                if len(cells) < named:
+                    faults[row] = (
+                        f"Has {len(cells)} of the table's {width} cells. "
+                        "Add the missing separators, or remove the line."
+                    )
+                elif len(cells) > width and any(extra := _texts(cells[width:])):
+                    faults[row] = (
+                        f"Has {len(cells)} cells for {width} columns, which leaves over "
+                        f"{listed(extra, 3)}. Put quotes around a cell that holds the separator."
+                    )
+            grid = tuple((cells + [""] * width)[:width] for cells in grid)
+        return Chunk(lines, list(zip(*grid, strict=True)), faults)
+
+
+@dataclass
+class _Tally:
+    """Counts skipped rows of one kind."""
+
+    kind: str
+    count: int = 0
+    first: int = 0
+
+    def add(self, line: int) -> None:
+        self.count, self.first = self.count + 1, self.first or line
+
+    def note(self, unit: str) -> str:
+        more = f", and {self.count - 1:,} more" if self.count > 1 else ""
+        return f"Skipped the {self.kind} at {unit} {self.first}{more}."
+
+
+def _texts(cells: list[Any]) -> list[str]:
+    return [as_text(cell).strip() for cell in cells]
+
+
+def _skipped(unit: str, line: int, cells: list[str], reason: str) -> str:
+    return f"Skipped {unit} {line}, which {reason}: {quoted(' '.join(filter(None, cells)))}."

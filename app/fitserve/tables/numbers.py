@@ -1,0 +1,122 @@
+"""Numbers as people write them, such as 1.234,5 or $1,200 or 12%, and their plain spelling.
+
+Most can be read in one way only. For the rest, such as 1,234, the decimal mark is that of the other
+numbers in the column or, failing those, in the file.
+"""
+
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from decimal import Decimal
+from typing import Any
+
+from fitserve.errors import BadTable, quoted
+from fitserve.schema.columns import NUMBER
+from fitserve.tables.cells import NO_VALUE
+
+_CURRENCY = "[$€£¥₹₩₽₺]"
+_DRESSED = re.compile(
+    rf"([+-]?)(?:{_CURRENCY} ?)?([+-]?)([0-9.,][0-9.,' ]*?)([eE][+-]?[0-9]+)? ?(%|{_CURRENCY})?"
+)
+_DIGITS = {
+    mark: re.compile(
+        rf"(?:[0-9]*|[1-9][0-9]{{0,2}}([{other}' ])(?:[0-9]{{3}}\1)*[0-9]{{3}}{lakhs})"
+        rf"(?:[{mark}][0-9]+)?"
+    )
+    for mark, other, lakhs in [(".", ",", "|[1-9][0-9]?(?:,[0-9]{2})+,[0-9]{3}"), (",", ".", "")]
+}
+_EITHER_WAY = re.compile(r"[+-]?[1-9][0-9]{0,2}\.[0-9]{3}")
+_TYPESET = str.maketrans("−’", "-'")
+
+
+def readings(text: str) -> dict[str, str]:
+    """The plain spelling of a stripped text under each decimal mark that makes it a number."""
+    if NUMBER.fullmatch(text) and not _EITHER_WAY.fullmatch(text):
+        return {".": text} if "." in text else {".": text, ",": text}
+    if len(text) > 40 or (not text.isascii() and re.search("[²³¹⁰-₉①-⓿]", text)):
+        return {}
+    match = _DRESSED.fullmatch(unicodedata.normalize("NFKC", text).translate(_TYPESET))
+    if not match or (match[1] and match[2]) or (match[4] and match[5]):
+        return {}
+    found = {}
+    for mark, pattern in _DIGITS.items():
+        if pattern.fullmatch(match[3]):
+            digits = re.sub(f"[^0-9{mark}]", "", match[3]).replace(",", ".")
+            plain = match[1] + match[2] + digits + (match[4] or "")
+            found[mark] = f"{Decimal(plain).scaleb(-2):f}" if match[5] == "%" else plain
+    return found
+
+
+def mostly_numbers(counts: Mapping[str, int], numbers: Collection[str]) -> bool:
+    """Whether a column, given as the count of each text, is meant to hold numbers.
+
+    It is when its other words are rare, or are a few notes beside many different numbers.
+    """
+    words = [text for text in counts if text not in numbers and text.casefold() not in NO_VALUE]
+    rows, strays = sum(counts[text] for text in numbers), sum(counts[text] for text in words)
+    if not words or not rows:
+        return rows > 0
+    rare = strays <= max(rows / 19, 1 if rows >= 4 else 0)
+    return rare or (len(words) <= 3 and len(numbers) > 20)
+
+
+class NumberReader:
+    """Respells the numbers of one file, and learns its decimal marks as it goes.
+
+    `whole_file` gives every column's name and cells, in as many pieces as it likes. It is called
+    at most once, when a column does not settle its own mark.
+    """
+
+    def __init__(
+        self,
+        decimal: str | None,
+        separator: str | None,
+        whole_file: Callable[[], Iterable[tuple[str, Sequence[Any]]]],
+    ) -> None:
+        self._decimal, self._separator, self._whole_file = decimal, separator, whole_file
+        self._marks: dict[str, set[str]] = {}
+        self._surveyed = False
+
+    def respell(self, name: str, texts: Iterable[str]) -> dict[str, str | BadTable]:
+        """The plain spelling of each text that is a number, or the reason why it has two."""
+        found = {text: ways for text in texts if (ways := readings(text.strip()))}
+        if self._decimal:
+            return {t: ways[self._decimal] for t, ways in found.items() if self._decimal in ways}
+        self._learn(name, found.values())
+        plain: dict[str, str | BadTable] = {}
+        marks: set[str] | None = None
+        for text, ways in found.items():
+            if len(ways) == 1 or ways["."] == ways[","]:
+                plain[text] = ways.get(".") or ways[","]
+                continue
+            marks = self._marks_for(name) if marks is None else marks
+            # A point is the usual mark, except where commas have made room for a decimal comma.
+            usual = not marks and "." in text and self._separator != ";"
+            if len(marks) == 1 or usual:
+                plain[text] = ways[next(iter(marks), ".")]
+            else:
+                plain[text] = BadTable(
+                    f"{quoted(text)} could be {ways['.']} or {ways[',']}. "
+                    "Give the decimal mark: --decimal . for the first, --decimal , for the second."
+                )
+        return plain
+
+    def _learn(self, name: str, found: Iterable[dict[str, str]]) -> None:
+        marks = self._marks.setdefault(name, set())
+        marks.update(mark for ways in found if len(ways) == 1 for mark in ways)
+
+    def _marks_for(self, name: str) -> set[str]:
+        if not self._marks[name] and not self._surveyed:
+            self._surveyed = True
+            for other, cells in self._whole_file():
+                counts = Counter(cell.strip() for cell in cells if isinstance(cell, str))
+                found = {text: ways for text in counts if (ways := readings(text))}
+                if other == name or mostly_numbers(counts, found):
+                    self._learn(other, found.values())
+        return self._marks[name] or set().union(*self._marks.values())
+
+
+def currencies(texts: Iterable[str]) -> set[str]:
+    """The currency signs in the texts."""
+    return set(re.findall(_CURRENCY, "".join(texts)))

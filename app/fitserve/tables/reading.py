@@ -1,0 +1,109 @@
+"""Opens a table of any format, to be read a chunk at a time or whole."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from fitserve.errors import BadTable, WrongCall, quoted
+from fitserve.tables.cells import as_text, name_key
+from fitserve.tables.delimited import open_delimited
+from fitserve.tables.numbers import NumberReader, currencies, mostly_numbers, readings
+from fitserve.tables.options import ReadOptions
+from fitserve.tables.records import open_json_lines, open_parquet
+from fitserve.tables.source import Source
+from fitserve.tables.table import Table
+from fitserve.tables.text import TextFile
+from fitserve.tables.workbooks import open_workbook
+
+_NO_OPTIONS = ReadOptions()
+_JSON_START = re.compile(r'\s*(\[\s*)?\{\s*("[^\n]*?"\s*:|\})')
+
+
+def open_table(
+    path: Path, options: ReadOptions = _NO_OPTIONS, expected: Sequence[str] = ()
+) -> Source:
+    """The file's content tells its format. `expected` names may settle where the header is."""
+    if not path.exists():
+        raise WrongCall(f"There is no file {path}. Check the path.")
+    if not path.is_file():
+        raise WrongCall(f"{path} is a folder or a pipe. Name a file, which can be read twice.")
+    keys = frozenset(map(name_key, expected))
+    with path.open("rb") as binary:
+        magic = binary.read(4)
+    if magic == b"PAR1" and path.suffix.lower() not in (".csv", ".tsv"):
+        return open_parquet(path)
+    if magic in (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"):
+        return open_workbook(path, options, keys)
+    file = TextFile.open(path, options.encoding)
+    start = "".join(line[:1000] for line, _ in zip(file.lines(), range(5), strict=False))
+    if start.strip() and (_JSON_START.match(start) or path.suffix.lower() in (".jsonl", ".ndjson")):
+        return open_json_lines(file)
+    return open_delimited(file, options, keys)
+
+
+def read_table(
+    path: Path | str, options: ReadOptions = _NO_OPTIONS, expected: Sequence[str] = ()
+) -> Table:
+    """The whole of a file. Raises `BadTable` for a row that does not fit, or for no rows."""
+    source = open_table(Path(path), options, expected)
+    lines: list[int] = []
+    written: dict[str, list[Any]] = {name: [] for name in source.names}
+    for chunk in source.chunks():
+        for row, fault in chunk.faults.items():
+            raise BadTable(f"{source.path.name}, {source.unit} {chunk.lines[row]}: {fault}")
+        lines.extend(chunk.lines)
+        for cells, more in zip(written.values(), chunk.columns, strict=True):
+            cells.extend(more)
+    if not lines or not written:
+        raise BadTable(f"{source.path.name} has no rows of data. Check the export that made it.")
+    numbers = NumberReader(options.decimal, source.separator, written.items)
+    columns: dict[str, list[str | None]] = {}
+    for heading, (name, cells) in zip(source.headings, written.items(), strict=True):
+        column = _plain(source, name, cells, lines, numbers)
+        if heading or not source.has_header or any(column):
+            columns[name] = column
+            if source.has_header and name != heading:
+                had = f"a second {quoted(heading)}" if heading else "no name"
+                source.notes.append(f"Called a column {quoted(name)}, since the header has {had}.")
+    notes = tuple(dict.fromkeys(source.notes))
+    return Table(columns, source.has_header, notes, lines, source.unit, options.date_format)
+
+
+def _plain(
+    source: Source, name: str, cells: list[Any], lines: list[int], numbers: NumberReader
+) -> list[str | None]:
+    """A column as a `Table` holds it."""
+    texts = cells if source.separator else list(map(as_text, cells))
+    counts = Counter(texts)
+    plain = {text: text.strip() or None for text in counts}
+    # A value that its format stores as a number is never respelt.
+    spelt = set(counts) if source.separator else {c for c in cells if isinstance(c, str)}
+    respelt = _respelt(counts, spelt, name, numbers)
+    for text, number in respelt.items():
+        if isinstance(number, BadTable):
+            place = f"{source.unit} {lines[cells.index(text)]}"
+            raise BadTable(f"Column {quoted(name)}, {place}: {number}")
+        plain[text] = number
+    if respelt:
+        text = next(iter(respelt))
+        source.notes.append(f"Column {quoted(name)}: read {quoted(text)} as {respelt[text]}.")
+    if source.separator or not respelt:
+        return list(map(plain.__getitem__, texts))
+    pairs = zip(cells, texts, strict=True)
+    return [plain[text] if isinstance(cell, str) else text or None for cell, text in pairs]
+
+
+def _respelt(
+    counts: Counter[str], spelt: set[str], name: str, numbers: NumberReader
+) -> dict[str, str | BadTable]:
+    """The texts whose plain spelling differs, if the column is one of numbers."""
+    stripped: Counter[str] = Counter()
+    for text, count in counts.items():
+        stripped[text.strip()] += count
+    found = [text for text in stripped if readings(text)]
+    if not mostly_numbers(stripped, set(found)) or len(currencies(found)) > 1:
+        return {}
+    plain = numbers.respell(name, (text for text in counts if text in spelt))
+    return {text: number for text, number in plain.items() if number != text.strip()}

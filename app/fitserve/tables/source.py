@@ -1,0 +1,60 @@
+"""An open table of any format: its column names, and its rows a chunk at a time."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+CHUNK_ROWS = 4096
+CHUNK_CHARACTERS = 2_000_000
+
+Row = tuple[int, list[Any]]
+"""A line number, and the cells on that line."""
+
+
+@dataclass(frozen=True)
+class Chunk:
+    """Some rows, by column. Cells are as written: text from a CSV file, values from the others.
+
+    `faults` say, by row, why its cells do not fit the columns. `arrow` is the chunk as a Parquet
+    file held it.
+    """
+
+    lines: Sequence[int]
+    columns: Sequence[Sequence[Any]]
+    faults: dict[int, str] = field(default_factory=dict)
+    arrow: Any = None
+
+
+@dataclass(frozen=True)
+class Source:
+    """A file whose layout is known. Each call of `chunks` reads it from the start.
+
+    `headings` are the names as written, so they may be empty or repeated. `separator` is None for
+    a format whose cells have types. `notes` say what was skipped or assumed, and are complete once
+    the last chunk has been read.
+    """
+
+    path: Path
+    headings: Sequence[str]
+    chunks: Callable[[], Iterator[Chunk]]
+    unit: str
+    notes: list[str] = field(default_factory=list)
+    has_header: bool = True
+    separator: str | None = None
+    arrow_schema: Any = None
+
+    @cached_property
+    def names(self) -> list[str]:
+        """A name of its own for each column: `column_3` for no heading, `age_2` for a repeat."""
+        written = set(self.headings)
+        names: dict[str, None] = {}
+        copies: dict[str, int] = {}
+        for position, heading in enumerate(self.headings, 1):
+            name = stem = heading or f"column_{position}"
+            while name in names or (name != heading and name in written):
+                copies[stem] = copies.get(stem, 1) + 1
+                name = f"{stem}_{copies[stem]}"
+            names[name] = None
+        return list(names)
