@@ -113,6 +113,10 @@ class InvalidInput(FitserveError, ValueError):
         return " ".join(map(str, self.problems))
 
 
+class InvalidOption(InvalidInput):
+    """An option of a request, such as its threshold, is not valid."""
+
+
 def shortened(text: str, limit: int = 60) -> str:
     """A user's text, cut to a length that is safe to echo and made valid Unicode."""
     cut = text if len(text) <= limit else text[: limit - 1] + "…"
@@ -130,10 +134,16 @@ def listed(names: Iterable[str], limit: int = 12) -> str:
     return ", ".join(shown[:limit]) + (" and more" if len(shown) > limit else "")
 
 
+def nearest(name: str, known: Iterable[str], likeness: float = 0.6) -> str | None:
+    """The known name that is most like this one, if any is enough like it."""
+    by_fold = {candidate.casefold(): candidate for candidate in known}
+    found = difflib.get_close_matches(name[:200].casefold(), by_fold, 1, likeness)
+    return by_fold[found[0]] if found else None
+
+
 def suggestion(name: str, known: Iterable[str]) -> str:
     """A sentence that offers the nearest known name, or lists them when none is near."""
-    by_fold = {candidate.casefold(): candidate for candidate in known}
-    nearest = difflib.get_close_matches(name[:200].casefold(), by_fold, n=1)
-    if nearest:
-        return f"Did you mean {quoted(by_fold[nearest[0]])}?"
-    return f"Choose from {listed(by_fold.values())}."
+    names = list(known)
+    if (meant := nearest(name, names)) is not None:
+        return f"Did you mean {quoted(meant)}?"
+    return f"Choose from {listed(names)}."

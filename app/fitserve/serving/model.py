@@ -8,8 +8,8 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from fitserve.errors import BadRequest, InvalidInput, Problem
-from fitserve.schema.columns import Remark, Value
+from fitserve.errors import BadRequest, InvalidInput, InvalidOption, Problem
+from fitserve.schema.columns import NUMBER, Remark
 from fitserve.schema.validator import MAX_TEXT, MAX_WARNINGS, Batch, Validator, warning
 from fitserve.store.manifest import Label
 from fitserve.store.version import Version
@@ -19,6 +19,28 @@ Result = dict[str, Any]
 
 _OVERFLOW = "The numbers are too large for the model to compute with."
 _EXPLAINED_AT_ONCE = 500
+
+
+@dataclass(frozen=True, slots=True)
+class Options:
+    """What a caller may choose for one request."""
+
+    threshold: float | None = None
+    fill: bool = False
+
+    @classmethod
+    def read(cls, threshold: Any = None, missing: Any = None) -> "Options":
+        """The options from `threshold` and `missing` as a caller wrote them."""
+        if isinstance(threshold, str) and NUMBER.fullmatch(threshold):
+            threshold = float(threshold)
+        number = isinstance(threshold, int | float) and not isinstance(threshold, bool)
+        if threshold is not None and not (number and 0 <= threshold <= 1):
+            raise InvalidOption(
+                [Problem("Must be a number from 0 to 1.", "option", None, "threshold")]
+            )
+        if missing not in (None, "fill"):
+            raise InvalidOption([Problem("The only choice is 'fill'.", "option", None, "missing")])
+        return cls(threshold, missing == "fill")
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,13 +78,11 @@ class Model:
             raise BadRequest(f"A threshold needs two classes, which model {self.name!r} lacks.")
 
     def answer_one(
-        self,
-        values: list[Value],
-        remarks: dict[str, Remark],
-        operation: Operation,
-        threshold: float | None,
-    ) -> tuple[Result, int]:
-        """`score` and `results` for one row, without arrays: the body, and the chosen column."""
+        self, record: Any, operation: Operation, options: Options
+    ) -> tuple[Result, int, dict[str, Remark]]:
+        """One record's answer, without arrays: the body, the chosen column and the remarks."""
+        values, remarks = self.validator.row(record, options.fill)
+        threshold = options.threshold
         answers = self._scorer.one(values)
         if not math.isfinite(sum(answers)):
             raise InvalidInput([Problem(_OVERFLOW, "overflow")])
@@ -75,14 +95,17 @@ class Model:
         body: Result = {"model": self.name, "version": self.version}
         if not self.classes:
             body["prediction"] = answers[0]
-        elif operation == "predict":
+        elif operation != "predict_proba":
             body["prediction"], body["probability"] = self.classes[chosen], answers[chosen]
         else:
             body["prediction"] = self.classes[chosen]
             body["probabilities"] = dict(zip(self.class_names, answers, strict=True))
         if remarks:
             body["warnings"] = [warning(*remark) for remark in remarks.items()][:MAX_WARNINGS]
-        return body, chosen
+        if operation == "explain":
+            scored = self.score(self.validator.records([record], options.fill), threshold)
+            body |= next(self.results(scored, operation))[0]
+        return body, chosen, remarks
 
     def score(self, batch: Batch, threshold: float | None = None) -> Scored:
         self.check("predict", threshold)

@@ -64,7 +64,7 @@ class ModelFolder:
         return self._version_in(name, "previous.txt")
 
     def default(self) -> str | None:
-        """The first model trained into the folder. In a folder put together by hand, its only one."""
+        """The first model trained into the folder. In one put together by hand, its only one."""
         if pointer := _pointer(self.path / "default.txt"):
             return pointer
         names = self.names()

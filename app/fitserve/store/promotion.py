@@ -66,7 +66,8 @@ def _new_demands(old: Column, new: Column) -> Iterator[str]:
     elif isinstance(old, BooleanColumn):
         spellings += old.spellings
     elif isinstance(old, DateColumn) and isinstance(new, DateColumn):
-        if lost := [form for form in old.formats if form not in new.formats]:
+        lost = [form for form in old.formats if form not in new.formats]
+        if lost:
             yield f"no longer takes dates as {listed(lost)}"
     if refused := [spelling for spelling in spellings if _refuses(new, spelling)]:
         yield f"no longer takes {listed(refused)}"

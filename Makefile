@@ -1,0 +1,56 @@
+# Each target sets up what it needs in $(VENV). It takes Python 3.11 or newer, and nothing else
+# unless its comment says so.
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
+
+.PHONY: serve test lint test-slow test-browser test-clients test-deploy test-image bench pins
+
+serve: $(VENV)/.runtime  ## Serve ./models. Options go in ARGS="--port 9000".
+	@exec $(BIN)/fitserve serve $(ARGS)
+
+test: $(VENV)/.dev
+	$(BIN)/pytest -n 2 $(ARGS)
+
+lint: $(VENV)/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+test-slow: $(VENV)/.dev  ## Real data files, fuzzing, processes and installs.
+	$(BIN)/pytest -n 2 -m slow $(ARGS)
+
+test-browser: $(VENV)/.dev  ## Needs Chromium.
+	$(BIN)/pytest -m browser $(ARGS)
+
+test-clients: $(VENV)/.dev
+	$(BIN)/pytest -m clients $(ARGS)
+
+test-deploy: $(VENV)/.dev  ## Needs nginx, promtool and micromamba.
+	$(BIN)/pytest -m deploy $(ARGS)
+
+test-image: $(VENV)/.dev  ## Needs root, buildah and debootstrap.
+	$(BIN)/pytest -m image $(ARGS)
+
+bench: $(VENV)/.dev  ## Needs wrk and two idle cores.
+	$(BIN)/python -m benchmarks.speed $(ARGS)
+
+COMPILE := uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate
+pins:  ## Needs uv. Pass ARGS=--upgrade to move to newer versions.
+	$(COMPILE) $(ARGS) pyproject.toml --group dev -o requirements/dev.txt
+	$(COMPILE) pyproject.toml -c requirements/dev.txt -o requirements/training.txt
+	$(COMPILE) requirements/serving.in -c requirements/dev.txt -o requirements/serving.txt
+
+$(BIN)/python:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "fitserve needs Python 3.11 or newer. Name one: make PYTHON=python3.12")'
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.runtime: pyproject.toml requirements/training.txt | $(BIN)/python
+	$(PIP) -r requirements/training.txt -e .
+	@touch $@
+
+$(VENV)/.dev: pyproject.toml requirements/dev.txt | $(BIN)/python
+	$(PIP) -r requirements/dev.txt -e .
+	@touch $@ $(VENV)/.runtime

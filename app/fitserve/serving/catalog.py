@@ -1,0 +1,186 @@
+"""The live models of a folder, kept up to date, and a few other versions loaded on demand.
+
+The folder is polled, because mounted volumes often send no file events.
+"""
+
+import logging
+import threading
+import time
+import weakref
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from fitserve.errors import DamagedModel, FitserveError, NotFound
+from fitserve.serving.model import Model
+from fitserve.store.folder import ModelFolder, no_such_model
+from fitserve.store.version import CHECKSUMS
+
+POLL_SECONDS = 0.4
+SPARE_VERSIONS = 4
+
+log = logging.getLogger("fitserve")
+
+Stamp = tuple[tuple[int, int, int], ...]
+
+
+@dataclass(frozen=True)
+class Failure:
+    """Why the version that a model's pointer names is not being served."""
+
+    kind: str
+    message: str
+    attempt: object
+
+
+class Catalog:
+    """Requests read `live` and `failures` without a lock, so these are replaced, never changed."""
+
+    def __init__(
+        self,
+        folder: ModelFolder,
+        load: Callable[[str, int], Model],
+        default: str | None,
+        on_failure: Callable[[str, str], None],
+    ) -> None:
+        self.folder = folder
+        self.live: dict[str, Model] = {}
+        self.failures: dict[str, Failure] = {}
+        self.default = self._chosen_default = default
+        self._load, self._on_failure = load, on_failure
+        self._stamps: dict[str, tuple[int, Stamp]] = {}
+        self._spare: dict[tuple[str, int], tuple[Model, Stamp]] = {}
+        self._spare_lock = threading.Lock()
+        self._watcher: threading.Thread | None = None
+        self.refresh()
+        if not self.live:
+            raise self._nothing_to_serve()
+        if default is not None and default not in self.live:
+            raise no_such_model(default, list(self.live))
+
+    def get(self, name: str | None = None, version: int | None = None) -> Model:
+        """A model's live version, or the one named. No name means the default model."""
+        if name is None and (name := self.default) is None:
+            raise NotFound(
+                "This folder names no default model. Use /models/NAME/…, or serve with "
+                "--default-model NAME."
+            )
+        model = self.live.get(name)
+        if model is not None and (version is None or version == model.version):
+            return model
+        if version is not None:
+            return self._spare_version(name, version)
+        if name in self.failures:
+            raise _public(name, self.failures[name].kind)
+        raise no_such_model(name, list(self.live))
+
+    def is_loaded(self, name: str, version: int) -> bool:
+        model = self.live.get(name)
+        return (model is not None and model.version == version) or (name, version) in self._spare
+
+    def watch(self) -> None:
+        """Follow the folder for as long as this catalog exists. Calling it again does nothing."""
+        if self._watcher is None or not self._watcher.is_alive():
+            self._watcher = threading.Thread(target=_poll, args=(weakref.ref(self),), daemon=True)
+            self._watcher.start()
+
+    def refresh(self) -> None:
+        """Load what has changed. A model that fails keeps the version that it was serving."""
+        names = self.folder.entries()
+        if not names:
+            return  # A volume that has gone away for a moment must not take the models with it.
+        for name in names:
+            self._refresh_model(name)
+        self.live = {name: self.live[name] for name in names if name in self.live}
+        self.failures = {name: self.failures[name] for name in names if name in self.failures}
+        self.default = self._chosen_default or self.folder.default() or self.default
+        for key, (model, stamp) in list(self._spare.items()):
+            if _stamp(model.path / CHECKSUMS) != stamp:
+                self._spare.pop(key, None)
+
+    def _refresh_model(self, name: str) -> None:
+        attempt: object = None
+        try:
+            if (version := self.folder.live(name)) is None:
+                return
+            path = self.folder.path / name / str(version)
+            # The stamp tells a version from another that was trained under the same number.
+            stamp = (version, _stamp(path / CHECKSUMS))
+            if name not in self.live or self._stamps[name] != stamp:
+                attempt = (version, _stamp(*sorted(path.glob("*"))))
+                if name in self.failures and self.failures[name].attempt == attempt:
+                    return
+                self._go_live(self._load(name, version), stamp)
+            if name in self.failures:
+                self.failures = {key: why for key, why in self.failures.items() if key != name}
+        except (FitserveError, OSError) as error:
+            kind = error.kind if isinstance(error, DamagedModel) else "unreadable"
+            self._fail(name, Failure(kind, str(error), attempt))
+
+    def _go_live(self, model: Model, stamp: tuple[int, Stamp]) -> None:
+        self._stamps[model.name] = stamp
+        self.live = self.live | {model.name: model}
+        log.info("Serving %s version %d", model.name, model.version)
+
+    def _fail(self, name: str, failure: Failure) -> None:
+        if self.failures.get(name) == failure:
+            return
+        self.failures = self.failures | {name: failure}
+        self._on_failure(name, failure.kind)
+        log.error("Could not load %s: %s", name, failure.message)
+        # A process that starts now serves what the running ones have kept.
+        with suppress(FitserveError, OSError):
+            if name not in self.live and (previous := self.folder.previous(name)) is not None:
+                model = self._load(name, previous)
+                self._go_live(model, (previous, _stamp(model.path / CHECKSUMS)))
+
+    def _spare_version(self, name: str, version: int) -> Model:
+        if spare := self._spare.get((name, version)):
+            return spare[0]
+        try:
+            model = self._load(name, version)
+        except DamagedModel as error:
+            log.error("Could not load %s: %s", name, error)
+            raise _public(name, error.kind) from None
+        with self._spare_lock:
+            self._spare[name, version] = (model, _stamp(model.path / CHECKSUMS))
+            for key in list(self._spare)[:-SPARE_VERSIONS]:
+                self._spare.pop(key, None)
+        return model
+
+    def _nothing_to_serve(self) -> FitserveError:
+        if self.failures:
+            causes = " ".join(failure.message for failure in self.failures.values())
+            return FitserveError(f"No model in {self.folder.path} can be served. {causes}")
+        if names := self.folder.names():
+            command = f"fitserve promote {names[0]} {self.folder.versions(names[0])[-1]}"
+            return FitserveError(f"No model in {self.folder.path} is live. Run: {command}")
+        return FitserveError(
+            f"There are no models in {self.folder.path.absolute()}. Train one with 'fitserve train "
+            "FILE --target COLUMN', name another folder with --models, or try --examples."
+        )
+
+
+def _public(name: str, kind: str) -> DamagedModel:
+    """The error as a caller may see it, without the server's paths."""
+    return DamagedModel(f"That version of {name!r} is damaged ({kind}). The server's log says how.")
+
+
+def _stamp(*files: Path) -> Stamp:
+    try:
+        return tuple((s.st_ino, s.st_size, s.st_ctime_ns) for s in map(Path.stat, files))
+    except OSError:
+        return ()
+
+
+def _poll(reference: weakref.ref[Catalog]) -> None:
+    while True:
+        time.sleep(POLL_SECONDS)
+        if (catalog := reference()) is None:
+            return
+        try:
+            catalog.refresh()
+        except Exception:
+            log.exception("Could not read the model folder")
+        del catalog

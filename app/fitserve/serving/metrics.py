@@ -1,0 +1,82 @@
+"""The Prometheus metrics. Every label comes from a route or a model, never from a request.
+
+With several workers, prometheus-client keeps the counts in files that every worker reads.
+"""
+
+import os
+from collections.abc import Callable, Iterable, Iterator
+from functools import cache
+
+from prometheus_client import (
+    CollectorRegistry,
+    Counter,
+    Histogram,
+    disable_created_metrics,
+    generate_latest,
+    multiprocess,
+)
+from prometheus_client.core import GaugeMetricFamily, Metric
+from prometheus_client.registry import Collector
+
+from fitserve.serving.catalog import Catalog
+
+_SECONDS = (0.0001, 0.00025, 0.001, 0.0025, 0.01, 0.025, 0.1, 0.25, 1, 2.5, 10, 60)
+
+
+class Metrics:
+    """Each attribute takes label values, and gives the series to `inc` or `observe`."""
+
+    def __init__(self) -> None:
+        disable_created_metrics()  # type: ignore[no-untyped-call]
+        self._registry = CollectorRegistry()
+        self.requests = self._counter("requests", "Requests answered.", "route", "status")
+        self.predictions = self._counter(
+            "predictions", "Rows predicted.", "model", "version", "class"
+        )
+        self.refusals = self._counter(
+            "refusals", "Requests refused by the schema, by field.", "model", "field"
+        )
+        self.out_of_range = self._counter(
+            "out_of_range", "Values outside the training range.", "model", "field"
+        )
+        self.reload_failures = self._counter(
+            "reload_failures", "Versions that failed to load.", "model", "reason"
+        )
+        seconds = Histogram(
+            "fitserve_request_duration_seconds",
+            "From a request's head to its answer.",
+            ["route"],
+            buckets=_SECONDS,
+            registry=self._registry,
+        )
+        self.duration: Callable[[str], Histogram] = cache(seconds.labels)
+
+    def text(self, catalog: Catalog) -> bytes:
+        counts: Collector = self._registry
+        if "PROMETHEUS_MULTIPROC_DIR" in os.environ:
+            counts = multiprocess.MultiProcessCollector(None)  # type: ignore[no-untyped-call]
+        return generate_latest(_Scrape(counts, catalog))
+
+    def _counter(self, name: str, meaning: str, *labels: str) -> Callable[..., Counter]:
+        return cache(Counter(f"fitserve_{name}", meaning, labels, registry=self._registry).labels)
+
+
+class _Scrape(Collector):
+    def __init__(self, counts: Collector, catalog: Catalog) -> None:
+        self._counts, self._catalog = counts, catalog
+
+    def collect(self) -> Iterable[Metric]:
+        return [*self._counts.collect(), *self._state()]
+
+    def _state(self) -> Iterator[Metric]:
+        live = GaugeMetricFamily("fitserve_live_version", "The version served.", labels=["model"])
+        for name, model in self._catalog.live.items():
+            live.add_metric([name], model.version)
+        failing = GaugeMetricFamily(
+            "fitserve_reload_failing",
+            "1 while the version that should be live fails to load.",
+            labels=["model", "reason"],
+        )
+        for name, failure in self._catalog.failures.items():
+            failing.add_metric([name, failure.kind], 1)
+        yield from (live, failing)

@@ -1,0 +1,71 @@
+"""`fitserve.create_app`: every route on a FastAPI app, so that its middleware sees them all."""
+
+import os
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from functools import partial
+from typing import Any
+
+from fastapi import FastAPI, Request, Response
+from fastapi.middleware.cors import CORSMiddleware
+from fastapi.staticfiles import StaticFiles
+from starlette.exceptions import HTTPException
+
+from fitserve.errors import quoted
+from fitserve.serving.service import Service
+from fitserve.settings import Settings, read_settings
+from fitserve.web import native, operations, pages, protocols
+from fitserve.web.gateway import Gateway
+from fitserve.web.openapi import document
+from fitserve.web.routes import Call, Reply, Route, json_reply
+
+
+def create_app(models: str | os.PathLike[str] | None = None, **settings: Any) -> FastAPI:
+    """An app to run or to mount. Any setting of `fitserve serve` is a keyword."""
+    return build_app(read_settings(models=models, **settings))
+
+
+def build_app(settings: Settings) -> FastAPI:
+    service = Service(settings)
+    service.catalog.watch()
+    gateway = Gateway(
+        service, [*native.ROUTES, *operations.ROUTES, *pages.ROUTES, *protocols.routes()]
+    )
+
+    @asynccontextmanager
+    async def lifespan(app: FastAPI) -> AsyncIterator[dict[str, Gateway]]:
+        yield {"fitserve": gateway}
+
+    app = FastAPI(title="fitserve", openapi_url=None, redirect_slashes=False, lifespan=lifespan)
+    app.openapi = partial(document, service)  # type: ignore[method-assign]
+    for route in gateway.routes:
+        app.add_route(route.path, partial(gateway.respond, route), [route.method])
+    app.mount("/static/swagger", StaticFiles(packages=["fastapi_offline"]))
+    app.mount("/static", StaticFiles(directory=pages.STATIC))
+    for status in (404, 405):
+        app.add_exception_handler(status, partial(_unmatched, gateway))
+    if settings.cors_origins:
+        app.add_middleware(
+            CORSMiddleware,
+            allow_origins=settings.cors_origins,
+            allow_methods=["GET", "POST"],
+            allow_headers=["*"],
+            expose_headers=["Retry-After", "X-Request-ID"],
+        )
+    return app
+
+
+async def _unmatched(gateway: Gateway, request: Request, error: Exception) -> Response:
+    assert isinstance(error, HTTPException)
+    headers = error.headers or {}
+    detail = error.detail
+    if "Allow" in headers:
+        detail = f"This route takes {headers['Allow']}, not {request.method}."
+    elif detail == "Not Found":
+        detail = f"There is no route {quoted(request.scope['path'])}. /docs lists the routes."
+
+    def refuse(service: Service, call: Call) -> Reply:
+        raw = tuple((name.lower().encode(), value.encode()) for name, value in headers.items())
+        return json_reply({"detail": detail}, error.status_code)._replace(headers=raw)
+
+    return await gateway.respond(Route("*", "unmatched", refuse, open=True), request)

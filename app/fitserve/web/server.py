@@ -1,0 +1,127 @@
+"""Runs the app on uvicorn, in one process or several."""
+
+import gc
+import ipaddress
+import logging
+import multiprocessing
+import os
+import signal
+import socket
+import sys
+import tempfile
+import threading
+from functools import partial
+
+import uvicorn
+from fastapi import FastAPI
+from uvicorn.config import STARTUP_FAILURE
+from uvicorn.supervisors import Multiprocess
+
+from fitserve.errors import FitserveError
+from fitserve.serving.service import Service
+from fitserve.settings import Settings
+from fitserve.web.app import build_app
+from fitserve.web.connection import Connection
+from fitserve.web.cpus import usable_cpus
+from fitserve.web.logs import log_config
+
+log = logging.getLogger("fitserve")
+
+
+def serve(settings: Settings) -> None:
+    """Serve until SIGTERM or Ctrl-C. The port opens only once the models have loaded."""
+    workers = usable_cpus() if settings.workers == "auto" else settings.workers
+    config = uvicorn.Config(
+        partial(_worker_app, settings),
+        factory=True,
+        workers=workers,
+        http=Connection,
+        ws="none",
+        lifespan="on",
+        log_config=log_config(settings.log_format),
+        access_log=False,
+        proxy_headers=False,
+        server_header=False,
+        # Longer than load balancers keep an idle connection, so it is never ours to close.
+        timeout_keep_alive=75,
+        timeout_lame_duck=settings.drain_delay,
+        # Imports can hold a throttled worker for longer than uvicorn's five seconds.
+        timeout_worker_healthcheck=60,
+    )
+    # uvicorn raises the signal again once it has stopped in good order.
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
+    if workers == 1:
+        config.load()
+        uvicorn.Server(config).run([_listen(settings, workers)])
+        return
+    _check_models(settings)
+    with tempfile.TemporaryDirectory(prefix="fitserve-metrics-") as counts:
+        os.environ["PROMETHEUS_MULTIPROC_DIR"] = counts
+        supervisor = _Supervisor(config, [_listen(settings, workers)])
+        supervisor.run()
+    if supervisor.failed:
+        raise FitserveError("A worker could not start. The lines above say why.")
+
+
+class _Supervisor(Multiprocess):
+    failed = False
+
+    def terminate_all(self) -> None:
+        self.failed = any(process.exitcode == STARTUP_FAILURE for process in self.processes)
+        # Left open here, the port would take connections that no worker will answer.
+        for listener in self.sockets:
+            listener.close()
+        super().terminate_all()
+
+
+def _check_models(settings: Settings) -> None:
+    """Fail once, with the cause, rather than in every worker."""
+    log.disabled = True
+    try:
+        Service(settings)
+    finally:
+        log.disabled = False
+
+
+def _worker_app(settings: Settings) -> FastAPI:
+    parent = multiprocessing.parent_process()
+    try:
+        app = build_app(settings)
+    except FitserveError as error:
+        if parent is None:
+            raise
+        log.error("%s", error)
+        sys.exit(STARTUP_FAILURE)
+    if parent is not None:
+        threading.Thread(target=_stop_with, args=(parent,), daemon=True).start()
+    # Full collections over the loaded models are what make other servers' slowest requests.
+    gc.freeze()
+    gc.set_threshold(20_000)
+    # While a queue's thread computes, the event loop waits this long for each turn.
+    sys.setswitchinterval(0.001)
+    return app
+
+
+def _stop_with(parent: multiprocessing.process.BaseProcess) -> None:
+    parent.join()
+    os.kill(os.getpid(), signal.SIGTERM)
+
+
+def _listen(settings: Settings, workers: int) -> socket.socket:
+    host = settings.host
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    try:
+        listener = socket.create_server((host, settings.port), family=family, backlog=2048)
+    except OSError as error:
+        cause = os.strerror(error.errno) if error.errno and error.errno > 0 else error.strerror
+        raise FitserveError(
+            f"Cannot listen on {host}:{settings.port}: {cause}. Try another --port or --host."
+        ) from None
+    address, port = listener.getsockname()[:2]
+    url = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+    log.info(
+        "Listening on %s with %d worker(s). Open it in a browser to try a model.", url, workers
+    )
+    if not settings.api_keys and not ipaddress.ip_address(address).is_loopback:
+        log.warning("Anyone who can reach this port can use the models. Set FITSERVE_API_KEYS.")
+    return listener
