@@ -1,0 +1,76 @@
+"""Compiles the one-hot and ordinal encoders.
+
+An encoder is shown every value that can reach it, and its answers become lookups. So its rules for
+dropped, infrequent, unknown and missing categories are never written a second time.
+"""
+
+import copy
+import math
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from fitserve.compiler.builder import Block, Builder, Given, Wire, refusal
+from fitserve.compiler.frames import unseen_among
+from fitserve.scoring.features import Lookup
+
+
+def one_hot(builder: Builder, step: Any, block: Block) -> Block:
+    tolerant = copy.deepcopy(step).set_params(sparse_output=True)
+    if step.handle_unknown == "error":
+        tolerant.set_params(handle_unknown="ignore")
+    values = _reachable(builder, step, block)
+    answers = _answers(tolerant, values).tocsc()
+    owners = np.arange(len(values)).repeat(step._n_features_outs)
+    wires = []
+    for owner, start, end in zip(owners, answers.indptr, answers.indptr[1:], strict=False):
+        column = np.zeros(answers.shape[0])
+        column[answers.indices[start:end]] = answers.data[start:end]
+        wires.append(_lookup(builder, step, block.wires[owner], values[owner], column))
+    return Block(wires, step.sparse_output)
+
+
+def ordinal(builder: Builder, step: Any, block: Block) -> Block:
+    tolerant = copy.deepcopy(step).set_params(dtype=np.float64)
+    if step.handle_unknown == "error":
+        tolerant.set_params(handle_unknown="use_encoded_value", unknown_value=math.nan)
+    values = _reachable(builder, step, block)
+    columns = zip(block.wires, values, _answers(tolerant, values).T, strict=True)
+    return Block([_lookup(builder, step, *column) for column in columns])
+
+
+def _reachable(builder: Builder, step: Any, block: Block) -> list[list[Any]]:
+    """For each column: the values that it can hold, of which the last two are unseen and a gap."""
+    if len(block.wires) != len(step.categories_):
+        raise refusal(step, "after a text vectorizer")
+    reachable = []
+    for wire, categories in zip(block.wires, step.categories_, strict=True):
+        levels = builder.levels(wire, categories.tolist())
+        if levels is None:
+            if step.handle_unknown == "error":
+                raise refusal(step, "with handle_unknown='error', on computed numbers,")
+            known = sorted(float(value) for value in categories if not pd.isna(value))
+            levels = [*known, unseen_among(known or [0.0]), math.nan]
+        reachable.append(levels)
+    return reachable
+
+
+def _answers(encoder: Any, values: list[list[Any]]) -> Any:
+    rows = np.empty((max(map(len, values)), len(values)), dtype=object)
+    for column, own in zip(rows.T, values, strict=True):
+        column[:] = own + own[:1] * (len(rows) - len(own))
+    if hasattr(encoder, "feature_names_in_"):
+        del encoder.feature_names_in_
+    return encoder.set_output(transform="default").transform(rows)
+
+
+def _lookup(builder: Builder, step: Any, wire: Wire, values: list[Any], answers: Any) -> Wire:
+    answers = answers[: len(values)]
+    if isinstance(wire, Given) and builder.is_category(wire):
+        return builder.table(wire.column, answers)
+    other, gap = answers[-2:]
+    differing = np.flatnonzero(answers[:-2] != other)
+    keys, found = [values[at] for at in differing], answers[differing].tolist()
+    sources = (builder.number(step, wire),)
+    return builder.then(Lookup(sources=sources, keys=keys, values=found, other=other, gap=gap))

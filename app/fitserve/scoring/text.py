@@ -1,0 +1,139 @@
+"""A text column's features: its terms' weighted counts, and the way back from terms to words."""
+
+import heapq
+import math
+import re
+import unicodedata
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from struct import pack
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fitserve.scoring.analyzers import analyzer_of
+from fitserve.scoring.features import Floats, Integers
+from fitserve.scoring.ngrams import code_points
+from fitserve.scoring.plan import Text
+
+MAX_WORDS = 20
+
+_END = pack("i", -1)
+# Chinese and Japanese are written without spaces, so each character stands for a word.
+_UNSPACED = "\u3040-\u30ff\u3400-\u9fff"
+_WORD = re.compile(rf"[{_UNSPACED}]|[^\s{_UNSPACED}]{{1,60}}")
+_TOKEN = re.compile(r"\w{1,60}|[^\w\s]{1,60}")
+# The last entry stands for every later code point.
+_IS_INK = np.array([not chr(code).isspace() for code in range(0x3002)])
+
+
+@dataclass(frozen=True, slots=True)
+class Terms:
+    """A sparse matrix of rows by terms, ordered by row and then by term."""
+
+    rows: Integers
+    terms: Integers
+    values: Floats
+
+
+class Vectorizer:
+    """Computes one `Text` of a plan."""
+
+    def __init__(self, text: Text, cache_bytes: int) -> None:
+        self.column = text.column
+        self._text = text
+        self._analyzer = analyzer_of(text, cache_bytes)
+
+    def one(self, text: str) -> tuple[Integers, Floats]:
+        """The terms that a text holds, and their values."""
+        found = np.frombuffer(self._analyzer.one(self._plain(text)) + _END, np.int32).copy()
+        terms, counts = _counted(found)
+        values = self._weighted(terms, counts)
+        if self._text.norm and len(values):
+            values /= math.sqrt(values.dot(values)) if self._text.norm == "l2" else values.sum()
+        if self._text.scale is not None:
+            values *= self._text.scale.take(terms)
+        return terms, values
+
+    def many(self, texts: Sequence[str] | NDArray[Any]) -> Terms:
+        rows, terms = self._analyzer.many([*map(self._plain, texts)])
+        bits = len(self._text.terms).bit_length()
+        # Sorting is the main cost, and it is twice as fast on 32 bits.
+        keys = np.full(len(rows) + 1, -1, np.int32 if len(texts) << bits < 2**31 else np.int64)
+        keys[1:] = rows.astype(keys.dtype, copy=False) << bits | terms
+        keys, counts = _counted(keys)
+        rows, terms = keys >> bits, keys & (1 << bits) - 1
+        values = self._weighted(terms, counts)
+        if self._text.norm == "l2":
+            values /= np.sqrt(np.bincount(rows, values * values)).take(rows)
+        elif self._text.norm == "l1":
+            values /= np.bincount(rows, values).take(rows)
+        if self._text.scale is not None:
+            values *= self._text.scale.take(terms)
+        return Terms(rows, terms, values)
+
+    def credit_words(self, text: str, terms: Integers, credits: Floats) -> dict[str, float]:
+        """Spread each term's credit over its occurrences, their characters and so the words.
+
+        Places are counted in ink, the characters that are not spaces, because that count is the
+        same in the text as it was searched and in its words laid end to end.
+        """
+        searched, found, starts, ends = self._analyzer.spans(self._plain(text))
+        ink = np.append(0, _IS_INK.take(code_points(searched), mode="clip").cumsum())
+        starts, ends, size = ink[starts], ink[ends], ink[-1] + 1
+        at = terms.searchsorted(found)
+        each = credits[at] / np.bincount(at)[at] / np.maximum(ends - starts, 1)
+        by_character = (np.bincount(starts, each, size) - np.bincount(ends, each, size)).cumsum()
+        words = (_TOKEN if self._text.analyzer == "word" else _WORD).findall(text)
+        plain = words if text.isascii() else ["".join(self._plain(w).split()) for w in words]
+        edges = np.cumsum([0, *map(len, plain)])
+        by_word = np.diff(np.append(0, by_character.cumsum()).take(edges, mode="clip"))
+        totals: dict[str, float] = defaultdict(float)
+        for word, credit in zip(words, by_word.tolist(), strict=True):
+            totals[word] += credit
+        return totals
+
+    def _plain(self, text: str) -> str:
+        if self._text.lowercase:
+            text = text.lower()
+        if self._text.strip_accents is None or text.isascii():
+            return text
+        text = unicodedata.normalize("NFKD", text)
+        if self._text.strip_accents == "ascii":
+            return text.encode("ascii", "ignore").decode()
+        return "".join([char for char in text if not unicodedata.combining(char)])
+
+    def _weighted(self, terms: Integers, counts: Integers) -> Floats:
+        if self._text.binary:
+            values = np.ones(len(counts))
+        elif self._text.sublinear:
+            values = np.log(counts)
+            values += 1.0
+        else:
+            values = counts.astype(np.float64)
+        if self._text.idf is not None:
+            values *= self._text.idf.take(terms)
+        return values
+
+
+def strongest_words(credits: Sequence[dict[str, float]]) -> list[tuple[str, float]]:
+    """The words with the most credit from a column's vectorizers, without rounding's leftovers."""
+    totals: dict[str, float] = defaultdict(float)
+    for words in credits:
+        for word, credit in words.items():
+            totals[word] += credit
+    strongest = heapq.nlargest(MAX_WORDS, totals.items(), key=lambda pair: abs(pair[1]))
+    return [pair for pair in strongest if abs(pair[1]) > 1e-9 * abs(strongest[0][1])]
+
+
+def _counted(keys: NDArray[Any]) -> tuple[Integers, Integers]:
+    """The distinct keys in order, with their counts. `keys` holds one extra -1, and is sorted."""
+    keys.sort()
+    is_last = np.empty(len(keys), dtype=np.bool_)
+    np.not_equal(keys[:-1], keys[1:], out=is_last[:-1])
+    is_last[-1] = True
+    lasts = is_last.nonzero()[0]
+    own = lasts[1:]
+    return keys.take(own).astype(np.intp), own - lasts[:-1]
