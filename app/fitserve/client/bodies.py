@@ -1,20 +1,23 @@
 """Rows into request bodies that fit the server's limits, and refusals into errors."""
 
 import json
-from collections.abc import Iterable, Iterator, Mapping
+from bisect import bisect_left
+from collections.abc import Mapping
 from datetime import date
 from decimal import Decimal
+from itertools import accumulate
 from typing import Any
 
 import httpx
 
 from fitserve import errors
-from fitserve.errors import FitserveError, InvalidInput, Problem, TooLarge
+from fitserve.errors import FitserveError, InvalidInput, Problem
 
 _ERRORS = {
     kind.status: kind
     for kind in (
         errors.BadRequest,
+        errors.Unauthorized,
         errors.NotFound,
         errors.DamagedModel,
         errors.TooLarge,
@@ -33,20 +36,10 @@ def encoded(row: Any, number: int | None = None) -> bytes:
         raise InvalidInput([Problem(str(error), "json_type", number, field)]) from None
 
 
-def parts(rows: Iterable[bytes], most_rows: int, most_bytes: int) -> Iterator[list[bytes]]:
-    """The rows in order, in runs whose JSON arrays keep within both limits."""
-    part: list[bytes] = []
-    size = len(b"[")
-    for number, row in enumerate(rows):
-        if len(row) + len(b"[]") > most_bytes:
-            limit = f"the server takes {most_bytes:,} in a request"
-            raise TooLarge(f"Row {number} alone has {len(row):,} bytes, and {limit}. Shorten it.")
-        if len(part) == most_rows or size + len(row) + len(b"]") > most_bytes:
-            yield part
-            part, size = [], len(b"[")
-        part.append(row)
-        size += len(row) + len(b",")
-    yield part
+def fitting(rows: list[bytes], most_bytes: int) -> list[bytes]:
+    """The first rows whose JSON array keeps within the limit, and never fewer than one."""
+    sizes = list(accumulate(len(row) + len(b",") for row in rows))
+    return rows[: max(bisect_left(sizes, most_bytes), 1)]
 
 
 def array(rows: list[bytes]) -> bytes:

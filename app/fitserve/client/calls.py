@@ -7,14 +7,14 @@ wait. The sync and the async client run the same calls, and so cannot drift apar
 import time
 from collections.abc import Generator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from email.utils import mktime_tz, parsedate_tz
 from typing import Any, Literal, TypedDict, TypeVar
 from urllib.parse import quote
 
 import httpx
 
-from fitserve.client.bodies import answer, array, encoded, parts
+from fitserve.client.bodies import answer, array, encoded, fitting
 from fitserve.errors import InvalidInput, Problem, TooLarge, Unavailable
 from fitserve.frames import frame_columns, is_frame, results_frame
 
@@ -40,6 +40,7 @@ class Request:
 
 
 T = TypeVar("T")
+Results = list[dict[str, Any]]
 Outcome = httpx.Response | httpx.TransportError
 Call = Generator[Request | float, Any, T]
 
@@ -49,35 +50,50 @@ class Calls:
     url: str
     retries: int
 
-    def models(self) -> Call[list[dict[str, Any]]]:
+    def models(self) -> Call[Results]:
         return list(answer((yield from self._send(Request("GET", "models"))))["models"])
 
     def score(self, action: str, name: str, rows: Any, options: Options) -> Call[Any]:
         if unknown := sorted(options.keys() - Options.__optional_keys__):
             raise TypeError(f"{action}() got an unexpected keyword argument {unknown[0]!r}")
         query = {key: value for key, value in options.items() if value is not None}
-        version = query.pop("version", None)
-
-        def post(version: object, body: bytes, first_row: int = 0) -> Call[dict[str, Any]]:
-            request = Request("POST", f"{_path(name, version)}/{action}", body, query)
-            return answer((yield from self._send(request)), first_row)
-
+        path = _path(name, query.pop("version", None))
+        request = Request("POST", f"{path}/{action}", query=query)
         if isinstance(rows, Mapping):
-            return (yield from post(version, encoded(rows)))
-        frame = rows if is_frame(rows) else None
-        if frame is None:
+            return answer((yield from self._send(replace(request, body=encoded(rows)))))
+        if not is_frame(rows):
             lines = _lines(rows)
             if sum(map(len, lines)) <= _SMALL_BODY:
                 with suppress(TooLarge):
-                    return (yield from post(version, array(lines)))["results"]
-        model = answer((yield from self._send(Request("GET", _path(name, version)))))
-        if frame is not None:
-            lines = _frame_lines(frame, [feature["name"] for feature in model["features"]])
-        results: list[dict[str, Any]] = []
-        for part in parts(lines, model["limits"]["rows"], model["limits"]["body_bytes"]):
-            # Every part names the version, so a promotion midway cannot mix two models' answers.
-            results += (yield from post(model["version"], array(part), len(results)))["results"]
-        return results if frame is None else results_frame(results, frame.index)
+                    return (yield from self._results(request, lines))
+        model = answer((yield from self._send(Request("GET", path))))
+        # Every part names the version, so a promotion midway cannot mix two models' answers.
+        request = replace(request, path=f"{_path(name, model['version'])}/{action}")
+        if not is_frame(rows):
+            return (yield from self._in_parts(request, lines, model["limits"]))
+        lines = _frame_lines(rows, [feature["name"] for feature in model["features"]])
+        results = yield from self._in_parts(request, lines, model["limits"])
+        return results_frame(results, rows.index)
+
+    def _in_parts(
+        self, request: Request, lines: list[bytes], limits: dict[str, int]
+    ) -> Call[Results]:
+        results: Results = []
+        most_rows = limits["rows"]
+        while (done := len(results)) < len(lines):
+            part = fitting(lines[done : done + most_rows], limits["body_bytes"])
+            try:
+                results += yield from self._results(request, part, done)
+            except TooLarge as error:
+                # A proxy may take less than the server says, and so may a wide model's explain.
+                if len(part) == 1:
+                    raise TooLarge(f"Row {done} is too large even alone. {error}") from None
+                most_rows = len(part) // 2
+        return results
+
+    def _results(self, request: Request, lines: list[bytes], first_row: int = 0) -> Call[Results]:
+        response = yield from self._send(replace(request, body=array(lines)))
+        return list(answer(response, first_row)["results"])
 
     def _send(self, request: Request) -> Call[httpx.Response]:
         """No route changes anything, so any request is safe to send again."""

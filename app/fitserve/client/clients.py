@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Self, TypeAlias, Unpack, overload
 
 import httpx
 
-from fitserve.client.calls import Call, Calls, Options, Outcome, Request, T
+from fitserve.client.calls import Call, Calls, Options, Outcome, Request, Results, T
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -18,7 +18,6 @@ Row = Mapping[str, Any]
 Rows = Sequence[Row]
 Frame: TypeAlias = "DataFrame"
 Result = dict[str, Any]
-Results = list[Result]
 
 
 class Client:
@@ -49,7 +48,7 @@ class Client:
     def close(self) -> None:
         self._http.close()
 
-    def models(self) -> list[Result]:
+    def models(self) -> Results:
         """The description of each live model."""
         return self._run(self._calls.models())
 
@@ -127,7 +126,7 @@ class AsyncClient:
     async def aclose(self) -> None:
         await self._http.aclose()
 
-    async def models(self) -> list[Result]:
+    async def models(self) -> Results:
         """The description of each live model."""
         return await self._run(self._calls.models())
 

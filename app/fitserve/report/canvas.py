@@ -105,7 +105,7 @@ def new_axes(x_label: str, y_label: str, height: float = 3.1, left: float = 0.62
 
 def plain_ticks(axes: Axes, count: int) -> None:
     for axis in (axes.xaxis, axes.yaxis):
-        axis.set_major_locator(MaxNLocator(count, steps=[1, 2, 5, 10]))
+        axis.set_major_locator(MaxNLocator(count, steps=[1, 2, 2.5, 5, 10]))
         axis.set_major_formatter(lambda value, _: amount(round(value, 12), 6))
 
 

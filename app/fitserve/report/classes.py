@@ -32,9 +32,11 @@ def class_names(findings: Findings) -> list[str]:
 
 
 def class_sizes(findings: Findings) -> NDArray[np.intp]:
-    """Rows in each class; all 0 when the truth is not known."""
-    truth = np.zeros(0) if findings.truth is None else findings.truth
-    return np.bincount(truth.astype(np.intp), minlength=len(findings.manifest.classes or ()))
+    """Rows in each class: all 0 when the truth is not known, and none in a regression."""
+    count = len(findings.manifest.classes or ())
+    if findings.truth is None or not count:
+        return np.zeros(count, dtype=np.intp)
+    return np.bincount(findings.truth, minlength=count)
 
 
 def largest_classes(findings: Findings, limit: int) -> list[int]:
@@ -56,7 +58,7 @@ def threshold(findings: Findings) -> float:
 
 def class_groups(findings: Findings, limit: int = len(LOOKS)) -> list[Group]:
     names, shown = class_names(findings), largest_classes(findings, limit)
-    # The positive class is orange throughout the report.
+    # The positive class is orange whichever comes first.
     looks = LOOKS[1::-1] if positive_index(findings) == 0 else LOOKS * limit
     groups = [
         Group(names[index], (index,), look) for index, look in zip(shown, looks, strict=False)

@@ -1,5 +1,6 @@
 """Plots of a classifier's held-out probabilities: ROC, precision, recall and calibration."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -7,8 +8,19 @@ from matplotlib.axes import Axes
 from numpy.typing import NDArray
 from sklearn import metrics
 
-from fitserve.report.canvas import BLUE, INK, MUTED, ORANGE, Key, Plot, as_svg, guide, new_axes
-from fitserve.report.classes import Group, class_groups, class_names, positive_index, threshold
+from fitserve.report.canvas import (
+    BLUE,
+    INK,
+    LOOKS,
+    MUTED,
+    ORANGE,
+    Key,
+    Plot,
+    as_svg,
+    guide,
+    new_axes,
+)
+from fitserve.report.classes import Group, class_groups, positive_index, threshold
 from fitserve.report.findings import Findings, HeldOut
 from fitserve.report.wording import amount, percent, score
 
@@ -28,14 +40,15 @@ def curves(findings: Findings, truth: NDArray[Any], held_out: HeldOut) -> list[P
     contests = [contest for contest in contests if 0 < contest[1].sum() < len(truth)]
     if not contests:
         return []
-    plots = [_roc(contests), _precision_recall(contests)]
     if positive is None:
         right, sureness = held_out.predicted == truth, held_out.answers.max(axis=1)
-        return [*plots, _calibration(right, sureness, "the predicted class")]
-    _, hits, probabilities = contests[0]
-    name = f"“{class_names(findings)[positive]}”"
+        calibration = _calibration(right, sureness, "the predicted class")
+        return [_roc(contests), _precision_recall(contests), calibration]
+    group, hits, probabilities = contests[0]
+    alone, name = [(replace(group, look=LOOKS[0]), hits, probabilities)], f"“{group.label}”"
     return [
-        *plots,
+        _roc(alone),
+        _precision_recall(alone),
         _calibration(hits, probabilities, name),
         _by_threshold(hits, probabilities, name, threshold(findings)),
     ]

@@ -123,12 +123,12 @@ class _Change:
 def _changes(findings: Findings, position: int) -> Iterator[_Change]:
     column, values = findings.manifest.inputs.columns[position], findings.columns[position]
     if isinstance(column, BooleanColumn):
-        yield _Change(position, "true, not false", 0.0, 1.0)
+        yield _Change(position, "true vs false", 0.0, 1.0)
     elif isinstance(column, CategoryColumn):
         codes = nameable_codes(column, values)[: _LEVELS + 1]
         for code in codes[1:]:
             this, usual = (named(column.categories[each], 28) for each in (code, codes[0]))
-            yield _Change(position, f"{this}, not {usual}", codes[0], code)
+            yield _Change(position, f"{this} vs {usual}", codes[0], code)
     elif isinstance(column, NumberColumn):
         known = values[~np.isnan(values)]
         if len(known) and 0 < (spread := known.std()) < math.inf:
@@ -136,7 +136,7 @@ def _changes(findings: Findings, position: int) -> Iterator[_Change]:
             step = max(step, 1.0) if column.type == "integer" else step
             # Starting points all over the range show up a curve or a step.
             starts = np.quantile(known, np.linspace(0, 1, _TRIAL_ROWS))
-            yield _Change(position, f"{amount(step)} more", starts, starts + step)
+            yield _Change(position, f"per {amount(step)}", starts, starts + step)
 
 
 def _trial_rows(findings: Findings, changes: list[_Change]) -> Columns:

@@ -52,7 +52,7 @@ def scatter_matrix(findings: Findings, truth: NDArray[Any], ranking: list[int]) 
     size = len(scales)
     figure = Figure(figsize=(4.9, 4.5))
     grid = figure.add_gridspec(size, size, left=0.11, bottom=0.1, right=0.99, top=0.99)
-    for down, across in zip(*np.tril_indices(size), strict=True):
+    for down, across in np.argwhere(np.tri(size)).tolist():
         axes, x, y = figure.add_subplot(grid[down, across]), scales[across], scales[down]
         plain_ticks(axes, 3)
         axes.set_xlim(x.low, x.high)
@@ -120,7 +120,7 @@ class _Scale:
         if not self.levels:
             return places
         nearest = places.round().clip(0, len(self.levels) - 1).astype(int)
-        return np.array(list(self.levels))[nearest]
+        return np.asarray(np.take(list(self.levels), nearest))
 
     def label(self, axis: Axis, **text: Any) -> None:
         if self.levels:

@@ -17,11 +17,12 @@ def opening(findings: Findings) -> list[str]:
     inputs = counted(len(manifest.inputs.columns), "column")
     rows = counted(manifest.rows, "row")
     what = f"This model predicts {target} from {inputs}, using {manifest.estimator}."
-    if not manifest.scores.metrics:
+    if not manifest.scores.metrics.keys() & {"accuracy", "mae"}:
         return [f"{what} It was checked on {rows}, but how often it is right was not measured."]
     return [
         f"{what} {_verdict(manifest)}",
-        f"The data has {rows}. Scoring: {manifest.scores.method.rstrip('.')}. {_dropped(manifest)}",
+        f"The data has {rows}, and the scores come from {manifest.scores.method}. "
+        + _dropped(manifest),
     ]
 
 
@@ -31,7 +32,7 @@ def cautions(findings: Findings) -> list[str]:
     if findings.manifest.scores.beats_baseline is False:
         said.append("This model does no better than the baseline, which ignores every column.")
     sizes, names = class_sizes(findings), class_names(findings)
-    if findings.manifest.classes and sizes.any() and sizes.max() >= _SKEW * sizes.min():
+    if sizes.any() and sizes.max() >= _SKEW * sizes.min():
         large, small = (
             f"“{names[index]}” has {percent(sizes[index] / sizes.sum())}"
             for index in (sizes.argmax(), sizes.argmin())
@@ -54,17 +55,18 @@ def decision_rule(findings: Findings) -> str:
 def _verdict(manifest: Manifest) -> str:
     metrics, baseline = manifest.scores.metrics, manifest.scores.baseline
     if "accuracy" in metrics:
-        key, show, rival = "accuracy", percent, "always answering with the commonest class gets"
-        claim = f"It gets {percent(metrics[key])} of rows right"
-    elif "mae" in metrics:
-        key, show, rival = "mae", amount, "always answering with the mean is off by"
-        claim = f"Its predictions are off by {amount(metrics[key])} on average"
-    else:
-        return ""
-    verdict = f"{claim}, where {rival} {show(baseline[key])}." if key in baseline else f"{claim}."
+        verdict = f"It gets {percent(metrics['accuracy'])} of rows right"
+        if "accuracy" in baseline:
+            usual = percent(baseline["accuracy"])
+            verdict += f", where the baseline, always answering the commonest class, gets {usual}"
+        return f"{verdict}."
+    verdict = f"Its predictions are off by {amount(metrics['mae'])} on average"
+    if "mae" in baseline:
+        usual = amount(baseline["mae"])
+        verdict += f", where the baseline, always answering the mean, is off by {usual}"
     if metrics.get("r2", 0) > 0:
-        verdict += f" It explains {percent(metrics['r2'])} of the variance."
-    return verdict
+        verdict += f". It explains {percent(metrics['r2'])} of the variance"
+    return f"{verdict}."
 
 
 def _dropped(manifest: Manifest) -> str:

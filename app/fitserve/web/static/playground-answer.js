@@ -88,11 +88,11 @@ function showBars(list, bars) {
 /** The text, with each word that weighed tinted by how much and which way. */
 function marked(text, words) {
   const paragraph = element("p", { className: "marked", dir: "auto" });
-  const weights = new Map(words.map(({ word, contribution }) => [word.toLowerCase(), contribution]));
+  const weights = new Map(words.map(({ word, contribution }) => [word, contribution]));
   const reach = Math.max(...[...weights.values()].map(Math.abs));
   let done = 0;
   for (const { 0: found, index } of reach > 0 ? text.matchAll(anyOf(words)) : []) {
-    const weight = weights.get(found.toLowerCase()) ?? 0;
+    const weight = weights.get(found);
     const mark = element("mark", { className: side(weight), title: signed(weight) }, found);
     mark.style.setProperty("--strength", `${8 + (42 * Math.abs(weight)) / reach}%`);
     paragraph.append(text.slice(done, index), mark);
@@ -110,5 +110,5 @@ function anyOf(words) {
     .map(({ word }) => word)
     .toSorted((a, b) => b.length - a.length)
     .map((word) => word.replace(/[\\^$.*+?()[\]{}|/]/g, "\\$&"));
-  return new RegExp(`${edge}(?:${choices.join("|")})${edge}`, "giv");
+  return new RegExp(`${edge}(?:${choices.join("|")})${edge}`, "gv");
 }

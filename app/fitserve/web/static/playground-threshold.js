@@ -30,9 +30,12 @@ export class Threshold {
     byId("threshold-value").textContent = byId("threshold").ariaValueText = shown;
     const point = this.model.operating_points.find((each) => each.threshold === threshold);
     const figure = (name) => element("b", { id: name }, percent(point[name]));
-    const parts = point
-      ? ["Precision ", figure("precision"), " and recall ", figure("recall"), " on held-out rows"]
-      : ["Precision and recall were not measured at this threshold."];
+    let parts = ["Precision and recall were not measured for this model."];
+    if (point?.recall > 0) {
+      parts = ["Precision ", figure("precision"), " and recall ", figure("recall"), " on held-out rows"];
+    } else if (point) {
+      parts = ["It would find none of the held-out rows of this class."];
+    }
     byId("trade-off").replaceChildren(...parts);
   }
 }

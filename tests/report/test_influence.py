@@ -1,0 +1,53 @@
+import numpy as np
+import pytest
+from sklearn.ensemble import HistGradientBoostingClassifier, RandomForestClassifier
+from sklearn.linear_model import LogisticRegression
+from sklearn.multiclass import OneVsRestClassifier
+from sklearn.preprocessing import PolynomialFeatures
+
+from fitserve.report.influence import effects, importances
+from tests.report.runs import findings_of
+
+RANDOM = np.random.default_rng(0)
+CELLS = {
+    "age": RANDOM.normal(40, 10, 300),
+    "plan": RANDOM.choice(["basic", "pro"], 300, p=[0.7, 0.3]),
+    "noise": RANDOM.normal(size=300),
+}
+SIGNAL = (CELLS["age"] - 40) / 4 + (CELLS["plan"] == "pro") + RANDOM.normal(size=300)
+TWO, THREE = np.digitize(SIGNAL, [0]), np.digitize(SIGNAL, [-1, 1])
+
+
+@pytest.mark.parametrize(("positive", "sign"), [(1, 1), (0, -1)])
+def test_odds_ratios_are_the_fitted_coefficients_in_the_users_own_units(positive, sign):
+    findings, pipeline = findings_of(CELLS, TWO, LogisticRegression(), positive_class=positive)
+    age, basic, pro, _ = sign * pipeline[-1].coef_[0]
+    spread = pipeline[0].transformers_[0][1].scale_[0]
+    found = effects(findings, [0, 1])
+    assert [row.change for row in found.rows] == ["per 10", "pro vs basic"]
+    assert [row.sizes[0] for row in found.rows] == pytest.approx([10 * age / spread, pro - basic])
+
+
+def test_with_more_classes_the_odds_are_against_the_first():
+    findings, pipeline = findings_of(CELLS, THREE, LogisticRegression())
+    moves = pipeline[-1].coef_[:, 2] - pipeline[-1].coef_[:, 1]
+    found = effects(findings, [1])
+    assert (found.headings, found.against) == (["1", "2"], "0")
+    assert found.rows[0].sizes == pytest.approx(moves[1:] - moves[0])
+
+
+@pytest.mark.parametrize(
+    ("labels", "steps"),
+    [
+        (TWO, [PolynomialFeatures(2), LogisticRegression()]),
+        (TWO, [RandomForestClassifier(5, random_state=0)]),
+        (TWO, [HistGradientBoostingClassifier(max_iter=10, max_depth=1)]),
+        (THREE, [OneVsRestClassifier(LogisticRegression())]),
+    ],
+)
+def test_a_model_with_no_single_odds_ratio_gets_importances_alone(labels, steps):
+    findings, _ = findings_of(CELLS, labels, *steps)
+    assert effects(findings, [0, 1, 2]) is None
+    shares = importances(findings)
+    assert shares.argmax() == 0
+    assert shares.sum() == pytest.approx(1)

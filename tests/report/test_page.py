@@ -1,0 +1,148 @@
+from dataclasses import replace
+
+import matplotlib
+import numpy as np
+import pytest
+from sklearn.ensemble import RandomForestClassifier
+from sklearn.linear_model import LinearRegression, LogisticRegression
+
+from fitserve.report.findings import HeldOut, Trial
+from fitserve.report.page import render_report
+from fitserve.store.manifest import Dropped, Scores
+from tests.report.runs import Page, findings_of
+
+
+def two_classes(names=("age", "income"), labels=("no", "yes"), cut=0.0, **manifest):
+    random = np.random.default_rng(0)
+    cells = {name: random.normal(size=200) for name in names}
+    truth = np.where(cells[names[0]] + random.normal(size=200) > cut, labels[1], labels[0])
+    return findings_of(cells, truth, LogisticRegression(), **manifest)[0]
+
+
+@pytest.fixture(scope="module")
+def findings():
+    dropped = (Dropped(name="id", reason="an identifier"),)
+    trials = (
+        Trial("forest", "log_loss", 0.61, 0.03, False),
+        Trial("line", "log_loss", 0.5, 0.02, True),
+    )
+    found = two_classes(dropped=dropped, threshold=0.3, positive_class="yes")
+    return replace(found, trials=trials, epoch_losses=(0.7, 0.6, 0.5), notes=("Mind the gap.",))
+
+
+@pytest.fixture(scope="module")
+def html(findings):
+    return render_report(findings)
+
+
+def test_it_opens_with_the_score_the_baseline_the_rows_and_what_was_dropped(html):
+    opening = Page(html).text.partition("Scores")[0]
+    for fact in ("87.5%", "62.5%", "200 rows", "“id” (an identifier)", "Mind the gap."):
+        assert fact in opening
+    assert "skewed" not in opening
+
+
+def test_two_classes_get_every_plot_that_applies(html):
+    page = Page(html)
+    assert list(page.figures) == [
+        *("Confusion matrix", "Each class", "ROC curve", "Precision–recall curve", "Calibration"),
+        *("Precision and recall against the threshold", "Importance of each column", "Odds ratios"),
+        *("Decision regions", "Scatter matrix", "The sigmoid"),
+        *("Candidates tried", "Loss for each epoch", "Columns"),
+    ]
+    assert "chosen threshold, 0.3" in page.text
+    assert "○ test row" in page.text
+    assert ["line chosen", "0.500 ± 0.020"] in page.figures["Candidates tried"]
+
+
+def test_it_needs_no_script_and_no_other_file(html):
+    page = Page(html)
+    assert not page.tags & {"script", "link", "iframe", "object"}
+    assert {link[0] for link in page.links} == {"#"}
+
+
+def test_equal_findings_give_equal_pages_whatever_the_plotting_settings(findings, html):
+    with matplotlib.rc_context({"text.usetex": True, "lines.linewidth": 9}):
+        assert render_report(findings) == html
+        assert matplotlib.rcParams["lines.linewidth"] == 9
+
+
+def test_the_confusion_matrix_and_class_scores_match_the_textbook(findings):
+    predicted = np.array([0, 1, 0, 0, 0, 0, 0, 1, 1, 1])
+    truth = np.concatenate([np.repeat([0, 1], 5), findings.truth[10:]])
+    held_out = HeldOut(np.arange(10), np.eye(2)[predicted], predicted)
+    figures = Page(render_report(replace(findings, truth=truth, held_out=held_out))).figures
+    assert figures["Confusion matrix"][2:] == [["no", "4", "1"], ["yes", "2", "3"]]
+    assert figures["Each class"][1:] == [
+        ["no", "0.667", "0.800", "0.727", "5"],
+        ["yes", "0.750", "0.600", "0.667", "5"],
+    ]
+
+
+def test_skewed_classes_and_a_useless_model_are_pointed_out():
+    scores = Scores(method="a split", metrics={"accuracy": 0.9}, beats_baseline=False)
+    text = Page(render_report(two_classes(["age"], cut=2, scores=scores))).text
+    assert "The classes are skewed" in text
+    assert "no better than the baseline" in text
+
+
+def test_names_and_labels_stay_text_in_tables_and_plots():
+    names = ("<b>x</b>", r"$\frac{$ 年龄", "bell\x07\n")
+    labels = ("</svg><script>1</script>", "_{{7*7}}")
+    html = render_report(two_classes(names, labels, target="<img src=x>"))
+    page = Page(html)
+    assert not page.tags & {"b", "script", "img"}
+    assert all(name in page.text for name in (*names[:2], *labels))
+    assert r"$\frac{$ 年龄</text>" in html
+    assert "\x07" not in html
+
+
+def test_a_regression_gets_its_errors_and_coefficients():
+    size = np.random.default_rng(0).normal(size=100)
+    found, _ = findings_of({"size": size}, 3 * size + 1, LinearRegression())
+    figures = Page(render_report(found)).figures
+    assert {"Predicted against actual", "Residuals"} <= figures.keys()
+    assert figures["Coefficients"][1][1] == "+3"
+
+
+def test_a_model_with_no_known_truth_says_that_it_was_not_measured(findings):
+    manifest = findings.manifest.model_copy(update={"scores": Scores(method="", metrics={})})
+    page = Page(render_report(replace(findings, manifest=manifest, truth=None, held_out=None)))
+    assert "was not measured" in page.text
+    assert "Odds ratios" in page.figures
+    assert "ROC curve" not in page.figures
+
+
+def test_no_text_row_rare_word_or_identifier_is_shown():
+    random = np.random.default_rng(0)
+    good = np.arange(400) % 2 == 1
+    fillers = ["table", "lunch", "evening", "waiter", "music", "street", "corner", "window"]
+    texts = [
+        " ".join(["lovely 好吃 ring 07700900123 ann@example.org" if is_good else "awful", *words])
+        for is_good, words in zip(good, random.choice(fillers, (400, 5)), strict=True)
+    ]
+    texts[1:40:2] = ["Zebediah Quillfeather was here"] * 20
+    cells = {
+        "review": texts,
+        "customer": [f"ACCT{row % 40}" for row in range(400)],
+        "doctor": ["Okonkwo" if row == 1 else "AB"[row % 3 % 2] for row in range(400)],
+    }
+    html = render_report(findings_of(cells, good, LogisticRegression(), texts=["review"])[0])
+    words = {row[0] for row in Page(html).figures["Strongest words for “true”"]}
+    assert {"lovely", "好吃"} <= words
+    assert "awful" not in words
+    for secret in ("zebediah", "07700900123", "example.org", "acct", "okonkwo"):
+        assert secret not in html.lower()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("rows", "width", "classes"), [(100_000, 4, 2), (3000, 300, 7), (3000, 4, 200)]
+)
+def test_it_stays_under_a_megabyte_whatever_the_rows_columns_or_classes(rows, width, classes):
+    random = np.random.default_rng(0)
+    cells = {f"{'long name ' * 30}{n}": random.normal(size=rows) for n in range(width)}
+    # Noise gives the most ragged curves and regions.
+    labels = [f"{n} {'long label ' * 30}" for n in random.integers(classes, size=rows)]
+    forest = RandomForestClassifier(3, max_leaf_nodes=2000, random_state=0)
+    assert len(render_report(findings_of(cells, labels, forest)[0]).encode()) < 1_000_000
