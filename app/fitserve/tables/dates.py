@@ -23,6 +23,7 @@ _SHAPE = re.compile(
     r"(?:[T ]+\d\d?:\d\d[\d:.,+ -]*(?:[ap]m|z|utc)?)?",
     re.IGNORECASE,
 )
+_CLOCK = re.compile(r"\d\d?:\d\d|(?<=:\d\d):\d\d|(?<=:\d\d\.)\d+")
 
 
 def looks_like_date(text: str) -> bool:
@@ -75,7 +76,12 @@ class DateSurvey:
     _only_month_first: str | None = None
 
     def add(self, texts: Iterable[str]) -> None:
-        for text in filter(looks_like_date, texts):
+        # One moment of each day shows as much as all of them.
+        dates = filter(looks_like_date, dict.fromkeys(texts))
+        days: dict[str, str] = {}
+        for text in dates:
+            days.setdefault(_CLOCK.sub(":", text), text)
+        for text in days.values():
             one, other = self.day_first.add(text), self.month_first.add(text)
             if one == other:
                 continue
@@ -90,6 +96,12 @@ class DateSurvey:
     def formats(self) -> tuple[str, ...]:
         """The formats beside ISO 8601 that the texts need. They hold only if there is no doubt."""
         return (self.month_first if self._only_month_first else self.day_first).formats
+
+    def contradiction(self, form: str) -> str | None:
+        """A text that is a date only with day and month the other way round from this format."""
+        if form == swapped(form):
+            return None
+        return self._only_month_first if form.startswith("%d") else self._only_day_first
 
     @property
     def doubt(self) -> tuple[str, str] | None:

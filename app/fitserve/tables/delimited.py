@@ -140,7 +140,7 @@ def _separator(sample: list[str], expected: Collection[str]) -> str:
 
 
 def _quotes_are_text(lines: Callable[[], Iterator[str]], dialect: _Dialect, width: int) -> bool:
-    """Whether the lines are whole rows as they stand, and would break or merge if quotes counted."""
+    """Whether the lines are whole rows as they are, and would break or merge if quotes counted."""
     counts = {line.count(dialect.separator) for line in lines() if '"' in line}
     if counts != {width - 1}:
         return False

@@ -172,6 +172,8 @@ def _are_booleans(cells: _Cells) -> bool:
 
 def _are_dates(cells: _Cells) -> bool:
     given = cells.table.date_format
+    if not given and len(cells.numbers) == len(cells.values):
+        return False
 
     def rows(texts: Iterable[str]) -> int:
         return sum(cells.values[text] for text in texts)

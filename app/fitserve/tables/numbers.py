@@ -27,6 +27,7 @@ _DIGITS = {
     for mark, other, lakhs in [(".", ",", "|[1-9][0-9]?(?:,[0-9]{2})+,[0-9]{3}"), (",", ".", "")]
 }
 _EITHER_WAY = re.compile(r"[+-]?[1-9][0-9]{0,2}\.[0-9]{3}")
+_DECIMAL_POINT = re.compile(r"\|-?[0-9]*\.(?:[0-9]{1,2}|[0-9]{4,})\|")
 _TYPESET = str.maketrans("−’", "-'")
 
 
@@ -77,6 +78,17 @@ class NumberReader:
         self._decimal, self._separator, self._whole_file = decimal, separator, whole_file
         self._marks: dict[str, set[str]] = {}
         self._surveyed = False
+
+    def are_plain(self, name: str, texts: Iterable[str]) -> bool:
+        """A quick test of a whole column, true only if none of its texts needs respelling."""
+        joined = "|".join(texts)
+        if not joined.isascii() or joined.encode().translate(None, b"0123456789.eE+-|"):
+            return False
+        if "." not in joined or self._decimal:
+            return "." not in joined or self._decimal == "."
+        if _DECIMAL_POINT.search(f"|{joined}|"):
+            self._marks.setdefault(name, set()).add(".")
+        return self._marks.get(name) == {"."}
 
     def respell(self, name: str, texts: Iterable[str]) -> dict[str, str | BadTable]:
         """The plain spelling of each text that is a number, or the reason why it has two."""

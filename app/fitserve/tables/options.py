@@ -1,4 +1,4 @@
-"""What a user can say about how a file is read. Whatever is left out is worked out from the file."""
+"""What a user can say about how a file is read. What is left out is worked out from the file."""
 
 import io
 import re

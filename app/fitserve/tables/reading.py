@@ -9,9 +9,9 @@ from typing import Any
 from fitserve.errors import BadTable, WrongCall, quoted
 from fitserve.tables.cells import as_text, name_key
 from fitserve.tables.delimited import open_delimited
+from fitserve.tables.json_lines import open_json_lines
 from fitserve.tables.numbers import NumberReader, currencies, mostly_numbers, readings
 from fitserve.tables.options import ReadOptions
-from fitserve.tables.records import open_json_lines, open_parquet
 from fitserve.tables.source import Source
 from fitserve.tables.table import Table
 from fitserve.tables.text import TextFile
@@ -33,6 +33,9 @@ def open_table(
     with path.open("rb") as binary:
         magic = binary.read(4)
     if magic == b"PAR1" and path.suffix.lower() not in (".csv", ".tsv"):
+        # pyarrow takes long to load, and the other formats do not need it.
+        from fitserve.tables.parquet import open_parquet
+
         return open_parquet(path)
     if magic in (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"):
         return open_workbook(path, options, keys)
@@ -76,11 +79,13 @@ def _plain(
 ) -> list[str | None]:
     """A column as a `Table` holds it."""
     texts = cells if source.separator else list(map(as_text, cells))
+    if source.separator and numbers.are_plain(name, texts):
+        return [text or None for text in texts]
     counts = Counter(texts)
     plain = {text: text.strip() or None for text in counts}
     # A value that its format stores as a number is never respelt.
     spelt = set(counts) if source.separator else {c for c in cells if isinstance(c, str)}
-    respelt = _respelt(counts, spelt, name, numbers)
+    respelt = _respelt(counts, spelt, name, numbers) if spelt else {}
     for text, number in respelt.items():
         if isinstance(number, BadTable):
             place = f"{source.unit} {lines[cells.index(text)]}"

@@ -1,6 +1,7 @@
 """Turns a file's bytes into lines of text."""
 
 import codecs
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -25,13 +26,18 @@ class TextFile:
     def open(cls, path: Path, encoding: str | None) -> Self:
         if encoding:
             return cls(path, encoding)
-        found = chardet.detect(_telling_bytes(path), prefer_superset=True, compat_names=False)
+        found = chardet.detect(
+            _telling_bytes(path),
+            encoding_era=chardet.EncodingEra.MODERN_WEB,
+            prefer_superset=True,
+            compat_names=False,
+        )
         if not (encoding := found["encoding"]):
             raise BadTable(
                 f"{path.name} is not CSV, Excel, Parquet or JSON Lines. Unpack it or save it as "
                 "one of those. If it is text, name its encoding with --encoding."
             )
-        if encoding.lower().startswith("utf") or _telling_bytes(path).isascii():
+        if encoding.lower().startswith("utf"):
             return cls(path, encoding)
         note = f"Read the text as {encoding}. If letters look wrong, give --encoding."
         return cls(path, encoding, (note,))
@@ -51,8 +57,17 @@ class TextFile:
 
 
 def _telling_bytes(path: Path) -> bytes:
-    """The first block that is not plain ASCII, which is all that shows an encoding."""
+    """The cells that are not ASCII. Thousands of numbers around them would only blur the guess."""
+    cells: dict[bytes, None] = {}
     with path.open("rb") as file:
-        blocks = iter(lambda: file.read(_BLOCK) + file.readline(_BLOCK), b"")
-        first = next(blocks, b"")
-        return next((b for b in blocks if not b.isascii()), first) if first.isascii() else first
+        start = file.read(_BLOCK)
+        # Where a character takes several bytes, the cells cannot be cut out yet.
+        if start.startswith((codecs.BOM_LE, codecs.BOM_BE)) or start.count(0) > len(start) / 10:
+            return start
+        file.seek(0)
+        while sum(map(len, cells)) < _BLOCK and (
+            block := file.read(_BLOCK) + file.readline(_BLOCK)
+        ):
+            if not block.isascii():
+                cells.update((c, None) for c in re.split(rb"[,;\t\r\n]", block) if not c.isascii())
+    return b"\n".join(cells)

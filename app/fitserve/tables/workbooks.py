@@ -75,7 +75,8 @@ def _merit(sheet: CalamineSheet, expected: Collection[str]) -> tuple[int, bool]:
 
 def _rows(sheet: CalamineSheet) -> Iterator[Row]:
     if sheet.start is not None:
-        for number, cells in enumerate(sheet.iter_rows(preserve_errors=True), 1):
+        rows: Iterator[list[Any]] = sheet.iter_rows(preserve_errors=True)
+        for number, cells in enumerate(rows, 1):
             yield number, list(map(_value, cells))
 
 

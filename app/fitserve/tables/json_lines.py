@@ -1,51 +1,17 @@
-"""Reads the formats that name their own columns: Parquet and JSON Lines."""
+"""Reads JSON Lines: one object on each line, keyed by column name."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
-from pathlib import Path
 from typing import Any
 
 from pydantic_core import from_json
 
-from fitserve.errors import BadTable, quoted
+from fitserve.errors import BadTable
 from fitserve.tables.source import CHUNK_CHARACTERS, CHUNK_ROWS, Chunk, Source
 from fitserve.tables.text import TextFile
 
 MAX_KEYS = 10_000
 
 _Record = tuple[int, dict[str, Any] | None]
-
-
-def open_parquet(path: Path) -> Source:
-    # pyarrow takes long to load, and a CSV file does not need it.
-    import pyarrow as pa
-    import pyarrow.parquet as pq
-
-    @contextmanager
-    def opened() -> Iterator[Any]:
-        try:
-            with path.open("rb") as file:
-                yield pq.ParquetFile(file, buffer_size=1 << 16, pre_buffer=False)
-        except (pa.ArrowException, OSError, ValueError, OverflowError) as error:
-            message = f"{path.name} cannot be read as Parquet: {quoted(str(error))}."
-            raise BadTable(f"{message} Export it again.") from None
-
-    def values(column: Any) -> Any:
-        # By way of text, the 5.1 in a narrow float stays 5.1 and does not become 5.099999904.
-        if pa.types.is_float32(column.type):
-            column = column.cast(pa.string()).cast(pa.float64())
-        return column.to_pylist()
-
-    def chunks() -> Iterator[Chunk]:
-        row = 1
-        with opened() as file:
-            for batch in file.iter_batches(CHUNK_ROWS, use_threads=False):
-                lines = range(row, row := row + len(batch))
-                yield Chunk(lines, list(map(values, batch.columns)), arrow=batch)
-
-    with opened() as file:
-        schema = file.schema_arrow
-    return Source(path, [name.strip() for name in schema.names], chunks, "row", arrow_schema=schema)
 
 
 def open_json_lines(file: TextFile) -> Source:
