@@ -1,0 +1,157 @@
+"""What `train` and `import` print about a saved version. Users' text is printed inert."""
+
+import json
+import shlex
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from rich.cells import cell_len
+
+from fitserve.cli.options import DEFAULT_MODELS, say
+from fitserve.errors import listed
+from fitserve.report.findings import Findings
+from fitserve.report.wording import METRICS, counted, metric_name, named, score
+from fitserve.schema.columns import CategoryColumn, Column, DateColumn, NumberColumn
+from fitserve.store.description import describe
+from fitserve.store.manifest import Manifest
+from fitserve.training.saving import Saved
+
+_MOST_LINES = 60
+_MOST_CLASSES = 12
+_NO_BETTER = (
+    "Warning: this model does no better than always answering {usual}. Its columns say too little "
+    "about the target, or there are too few rows to tell."
+)
+
+
+def description(saved: Saved) -> dict[str, Any]:
+    """What --json prints."""
+    return describe(saved.name, saved.version, saved.manifest)
+
+
+def print_summary(saved: Saved, *, messages_only: bool = False) -> None:
+    """The summary on standard output, and notes and what was saved on standard error."""
+    manifest, findings = saved.manifest, saved.findings
+    if not messages_only:
+        parts = [_columns(saved), _dropped(manifest), _scores(manifest), _threshold(manifest)]
+        parts += [_confusion(findings)] if findings else []
+        parts += [_next_steps(saved)]
+        print("", *("\n".join(lines) + "\n" for part in parts if (lines := [*part])), sep="\n")
+        print(end="", flush=True)
+    for note in findings.notes if findings else ():
+        say(f"Note: {note}")
+    if manifest.scores.beats_baseline is False:
+        say(_NO_BETTER.format(usual="the commonest class" if manifest.classes else "the mean"))
+    say(saved.message)
+
+
+def _columns(saved: Saved) -> Iterator[str]:
+    manifest = saved.manifest
+    aim = f" to predict {named(manifest.target, 60)}" if manifest.target else ""
+    rows = counted(manifest.rows, "row")
+    yield f"{saved.name} version {saved.version}: {manifest.estimator}{aim}, from {rows}"
+    yield "\nColumns"
+    yield from _aligned([[named(c.name), c.type, _values(c)] for c in manifest.inputs.columns])
+
+
+def _values(column: Column) -> str:
+    parts = []
+    if isinstance(column, NumberColumn):
+        parts.append(f"{column.low:.7g} to {column.high:.7g}")
+    elif isinstance(column, DateColumn):
+        parts.append(f"{column.show(column.low)} to {column.show(column.high)}")
+    elif isinstance(column, CategoryColumn):
+        shown = listed(column.categories, limit=10)
+        parts.append(shown if len(shown) <= 60 else counted(len(column.categories), "value"))
+    return ", ".join([*parts, *(["may be missing"] if column.nullable else [])])
+
+
+def _dropped(manifest: Manifest) -> Iterator[str]:
+    if manifest.dropped:
+        yield "Dropped"
+        yield from _aligned([[named(d.name), named(d.reason, 200)] for d in manifest.dropped])
+
+
+def _scores(manifest: Manifest) -> Iterator[str]:
+    scores = manifest.scores
+    if not scores.metrics:
+        return
+    yield f"Scores, from {scores.method}"
+    rows = [["", "model", "", "majority class" if manifest.classes else "the mean"]]
+    for key in filter(scores.metrics.__contains__, METRICS):
+        spread = f"± {score(scores.spread[key])}" if key in scores.spread else ""
+        usual = score(scores.baseline[key]) if key in scores.baseline else ""
+        rows.append([metric_name(key), score(scores.metrics[key]), spread, usual])
+    yield from _aligned(rows if scores.baseline else rows[1:], numbers=True)
+
+
+def _threshold(manifest: Manifest) -> Iterator[str]:
+    if manifest.positive_class is not None:
+        yield (
+            f"It predicts {named(manifest.positive_class)} when the probability of that is at "
+            f"least {manifest.threshold:.4g}."
+        )
+
+
+def _confusion(findings: Findings) -> Iterator[str]:
+    classes, held = findings.manifest.classes, findings.held_out
+    if classes is None or held is None or findings.truth is None:
+        return
+    counts = np.zeros((len(classes), len(classes)), dtype=int)
+    np.add.at(counts, (findings.truth[held.rows], held.predicted), 1)
+    if len(classes) <= _MOST_CLASSES:
+        yield "Confusion matrix (a row for each true class, a column for each predicted one)"
+        rows = [[named(c, 20), *map(str, row)] for c, row in zip(classes, counts, strict=True)]
+        yield from _aligned([["", *(named(c, 20) for c in classes)], *rows], numbers=True)
+        return
+    np.fill_diagonal(counts, 0)
+    worst = np.column_stack(np.unravel_index(np.argsort(-counts, axis=None)[:10], counts.shape))
+    if counts.any():
+        yield "Commonest confusions"
+        yield from _aligned(
+            [
+                [
+                    f"{named(classes[true])} taken for {named(classes[said])}",
+                    str(counts[true, said]),
+                ]
+                for true, said in worst
+                if counts[true, said]
+            ],
+            numbers=True,
+        )
+
+
+def _next_steps(saved: Saved) -> Iterator[str]:
+    yield f"Report: {saved.path / 'report.html'}"
+    if (recipe := saved.path / "recipe.toml").is_file():
+        yield f"Recipe: {recipe} (edit a copy, and train from that)"
+    folder: Path = saved.path.parents[1]
+    route = saved.name if saved.live else f"{saved.name}/versions/{saved.version}"
+    body = json.dumps(saved.manifest.example, ensure_ascii=False)
+    body = (
+        body
+        if body.isprintable()
+        else json.dumps(saved.manifest.example).replace("\x7f", r"\u007f")
+    )
+    yield "\nTry it"
+    yield "  fitserve serve" + (
+        "" if folder == DEFAULT_MODELS else f" --models {shlex.quote(str(folder))}"
+    )
+    yield f"  curl http://127.0.0.1:8000/models/{route}/predict -d {shlex.quote(body)}"
+
+
+def _aligned(rows: Sequence[Sequence[str]], numbers: bool = False) -> Iterator[str]:
+    """Cells in columns, by their width on a terminal. Numbers stand to the right."""
+    shown = rows[:_MOST_LINES]
+    widths = [max(map(cell_len, cells)) for cells in zip(*shown, strict=True)]
+    for row in shown:
+        pads = [" " * (width - cell_len(cell)) for cell, width in zip(row, widths, strict=True)]
+        cells = [
+            pad + cell if numbers and position else cell + pad
+            for position, (cell, pad) in enumerate(zip(row, pads, strict=True))
+        ]
+        yield f"  {'  '.join(cells)}".rstrip()
+    if len(rows) > len(shown):
+        yield f"  and {len(rows) - len(shown):,} more"

@@ -1,0 +1,123 @@
+"""`fitserve train`: from a table or a recipe to a saved version."""
+
+import json
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from fitserve.cli import reading
+from fitserve.cli.options import DEFAULT_MODELS, Models, say
+from fitserve.errors import WrongCall
+
+
+def _column_option(name: str, help: str, metavar: str = "COLUMN") -> typer.models.OptionInfo:
+    option: typer.models.OptionInfo = typer.Option(
+        name, metavar=metavar, help=f"{help} Repeatable."
+    )
+    return option
+
+
+def train(
+    file: Annotated[
+        Path | None, typer.Argument(metavar="FILE", help="A table, or a recipe that ends in .toml.")
+    ] = None,
+    target: Annotated[
+        str | None,
+        typer.Option(
+            metavar="COLUMN",
+            help="The column to predict. With no header: first, last or a position from 1.",
+        ),
+    ] = None,
+    name: Annotated[
+        str | None,
+        typer.Option("--name", metavar="NAME", help="The model's name. By default, the file's."),
+    ] = None,
+    task: Annotated[
+        Literal["classification", "regression"] | None,
+        typer.Option(help="Predict classes or a quantity. By default, the target's values decide."),
+    ] = None,
+    drop: Annotated[list[str] | None, _column_option("--drop", "Leave a column out.")] = None,
+    keep: Annotated[
+        list[str] | None, _column_option("--keep", "Use a column that would be dropped.")
+    ] = None,
+    types: Annotated[
+        list[str] | None,
+        _column_option(
+            "--type",
+            "Use a column as a number, integer, boolean, category, text or date.",
+            "COLUMN=TYPE",
+        ),
+    ] = None,
+    positive: Annotated[
+        str | None,
+        typer.Option(metavar="CLASS", help="Of two classes, the one that the threshold is for."),
+    ] = None,
+    threshold: Annotated[
+        float | None,
+        typer.Option(min=0, max=1, help="Predict the positive class from this probability up."),
+    ] = None,
+    min_precision: Annotated[
+        float | None, typer.Option(min=0, max=1, help="Find the threshold that has this precision.")
+    ] = None,
+    min_recall: Annotated[
+        float | None, typer.Option(min=0, max=1, help="Find the threshold that has this recall.")
+    ] = None,
+    header: reading.Header = None,
+    separator: reading.Separator = None,
+    encoding: reading.Encoding = None,
+    sheet: reading.Sheet = None,
+    skip_rows: reading.SkipRows = None,
+    decimal: reading.Decimal = None,
+    date_format: reading.DateFormat = None,
+    examples: Annotated[
+        bool, typer.Option("--examples", help="Rebuild iris, titanic and spam from their recipes.")
+    ] = False,
+    no_promote: Annotated[
+        bool, typer.Option("--no-promote", help="Save the version, but do not make it live.")
+    ] = False,
+    as_json: Annotated[
+        bool, typer.Option("--json", help="Print the model's description instead of the summary.")
+    ] = False,
+    models: Models = DEFAULT_MODELS,
+) -> None:
+    """Train a model on a table, or from a recipe, and save it as a new version."""
+    if examples == (file is not None):
+        raise WrongCall("Give one of: FILE --target COLUMN, a RECIPE.toml, or --examples.")
+
+    from fitserve.cli.summary import description, print_summary
+    from fitserve.store.examples import EXAMPLE_NAMES, EXAMPLES
+    from fitserve.store.folder import ModelFolder
+    from fitserve.training import run
+    from fitserve.training.orders import Order, recipe_for
+
+    order = Order(
+        top={"name": name, "target": target, "task": task},
+        reading={
+            "header": header,
+            "separator": separator,
+            "encoding": encoding,
+            "sheet": sheet,
+            "skip_rows": skip_rows,
+            "decimal": decimal,
+            "date_format": date_format,
+        },
+        threshold={
+            "positive": positive,
+            "value": threshold,
+            "min_precision": min_precision,
+            "min_recall": min_recall,
+        },
+        keep=keep or (),
+        drop=drop or (),
+        types=types or (),
+    )
+    if examples and not order.is_empty:
+        raise WrongCall("--examples runs its recipes as they are. To change one, train it alone.")
+    described = []
+    for path in [file] if file else [EXAMPLES / each / "recipe.toml" for each in EXAMPLE_NAMES]:
+        saved = run.train(recipe_for(path, order), ModelFolder(models), say, promote=not no_promote)
+        print_summary(saved, messages_only=as_json)
+        described.append(description(saved))
+    if as_json:
+        print(json.dumps({"models": described} if examples else described[0], indent=2))

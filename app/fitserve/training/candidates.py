@@ -1,0 +1,157 @@
+"""The models that are worth trying on a dataset, within what its recipe leaves open."""
+
+import math
+import re
+from dataclasses import dataclass, replace
+from typing import Any
+
+from fitserve.errors import WrongCall
+from fitserve.training.dataset import Dataset
+from fitserve.training.estimators import estimator_name
+from fitserve.training.recipe import Estimator, Features
+
+# Bounds on the work, so that a run takes about a minute whatever the shape of its table.
+_MOST_TREES = 600
+_MOST_ROUNDS = 400
+_MOST_CLASSES_FOR_TREES = 20
+_LEAST_ROWS_FOR_TREES = 100
+_TERMS_FOR_TREES = 100
+_MOST_TEXT_WEIGHTS = 200_000
+_MUCH_TEXT = 5_000_000
+_MOST_PRODUCTS = 5_000
+
+_WORD = re.compile(r"\w\w")
+_UNSPACED = re.compile("[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u2e80-\u9fff\uac00-\ud7af]")
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """Settings with nothing left open."""
+
+    features: Features
+    model: Estimator
+
+    @property
+    def trees(self) -> bool:
+        return self.model.kind == "boosting"
+
+    def title(self, data: Dataset) -> str:
+        """Such as 'logistic regression on words, C 10'."""
+        name = estimator_name(self.model, data)
+        if data.of_type("text"):
+            name += f" on {self.features.text}"
+        if self.trees:
+            return f"{name}, {self.model.iterations} rounds of {self.model.leaves} leaves"
+        return f"{name}, C {self.model.C:g}" if self.model.C else name
+
+    def for_more_rows(self, ratio: float, data: Dataset) -> "Candidate":
+        """What suits `ratio` times the rows that this was chosen on: more rows bear more trees."""
+        rounds = self.model.iterations or 0
+        more = min(round(rounds * math.sqrt(ratio)), _most_rounds(data))
+        if not self.trees or more <= rounds:
+            return self
+        return replace(self, model=self.model.model_copy(update={"iterations": more}))
+
+
+Family = tuple[Candidate, ...]
+"""Candidates on the same features, from the simplest up. Each can start from the last one's fit."""
+
+
+def families(data: Dataset, features: Features, model: Estimator) -> list[Family]:
+    """Linear models first, then trees."""
+    _check(data, features, model)
+    readings = _readings(data, features)
+    found: list[Family] = []
+    if model.kind != "boosting":
+        linear = model.model_copy(update={"kind": "sgd" if model.kind == "sgd" else "linear"})
+        found += [_varied(reading, linear, "C", _strengths(data, model)) for reading in readings]
+    if model.kind == "boosting" or (model.kind == "auto" and _suits_trees(data)):
+        terms = {"max_terms": features.max_terms or _TERMS_FOR_TREES}
+        reading = readings[0].model_copy(update=terms) if data.of_type("text") else features
+        for leaves in [model.leaves] if model.leaves else [6, 31]:
+            trees = model.model_copy(update={"kind": "boosting", "leaves": leaves})
+            found.append(_varied(reading, trees, "iterations", _rounds(data, trees)))
+    return found
+
+
+def _varied(features: Features, model: Estimator, key: str, values: list[Any]) -> Family:
+    return tuple(Candidate(features, model.model_copy(update={key: value})) for value in values)
+
+
+def _strengths(data: Dataset, model: Estimator) -> list[float | None]:
+    if model.C or model.penalty == "none" or (model.kind == "sgd" and not model.penalty):
+        return [model.C]
+    if not data.of_type("text"):
+        return [0.01, 0.1, 1.0, 10.0, 100.0, 1000.0]
+    return [0.1, 1.0, 10.0, 100.0, 1000.0] if data.width <= 5 else [10.0, 100.0]
+
+
+def _rounds(data: Dataset, model: Estimator) -> list[int]:
+    if model.iterations:
+        return [model.iterations]
+    first = 50 if (model.leaves or 0) < 16 else 25
+    return sorted({min(first * times, _most_rounds(data)) for times in (1, 2, 4, 8)})
+
+
+def _most_rounds(data: Dataset) -> int:
+    """A round grows one tree for each class, or a single one for two classes."""
+    return max(25, min(_MOST_ROUNDS, _MOST_TREES // data.width if data.width > 2 else _MOST_TREES))
+
+
+def _suits_trees(data: Dataset) -> bool:
+    has_more_than_text = len(data.of_type("text")) < len(data.columns)
+    large_enough = len(data) >= _LEAST_ROWS_FOR_TREES
+    return has_more_than_text and large_enough and data.width <= _MOST_CLASSES_FOR_TREES
+
+
+def _readings(data: Dataset, features: Features) -> list[Features]:
+    """The ways to turn the texts into terms: by words, by characters, or both."""
+    texts = [values for _, values in data.of_type("text")]
+    if not texts:
+        return [features]
+    size = sum(len(text) for values in texts for text in values)
+    glimpses = [" ".join(values[:: 1 + len(values) // 1000]) for values in texts]
+    glimpse = "".join(glimpses)
+    unspaced = len(_UNSPACED.findall(glimpse)) > 0.3 * len(glimpse)
+    wordy = all(map(_WORD.search, glimpses))
+    usual = {}
+    if features.text == "words" or (not features.text and wordy and not unspaced):
+        usual["words"] = (1, 2) if size <= _MUCH_TEXT else (1, 1)
+    if features.text == "characters" or not (features.text or (usual and size > _MUCH_TEXT)):
+        usual["characters"] = (1, 3) if unspaced or not wordy else (2, 5)
+    weights = data.width if data.width > 2 else 1
+    return [
+        features.model_copy(
+            update={
+                "text": text,
+                "ngrams": features.ngrams or ngrams,
+                "min_df": features.min_df or (1 if text == "words" and len(data) < 5000 else 2),
+                "max_terms": features.max_terms or max(2000, _MOST_TEXT_WEIGHTS // weights),
+            }
+        )
+        for text, ngrams in usual.items()
+    ]
+
+
+def _check(data: Dataset, features: Features, model: Estimator) -> None:
+    """Refuse settings that this data cannot take, or that would be ignored."""
+    classifying = [key for key in ("class_weight", "solver", "multiclass") if key in model.given()]
+    if not data.target.classes and (classifying or model.kind == "sgd"):
+        key = f"'model.{classifying[0]}'" if classifying else 'kind = "sgd"'
+        raise WrongCall(f"{key} is for classes, and this is a regression. Remove it.")
+    if model.multiclass == "ovr" and isinstance(model.class_weight, dict):
+        raise WrongCall('One against the rest takes only class_weight = "balanced".')
+    if model.solver == "liblinear" and data.width > 2 and model.multiclass != "ovr":
+        raise WrongCall('With three classes or more, solver "liblinear" needs multiclass = "ovr".')
+    if features.polynomial == 1:
+        return
+    if model.kind == "boosting" or data.of_type("text"):
+        raise WrongCall(
+            "'features.polynomial' is for linear models with no text column. Remove it."
+        )
+    inputs = sum(len(getattr(column, "categories", "1")) for column in data.schema.columns)
+    if (products := math.comb(inputs + features.polynomial, inputs)) > _MOST_PRODUCTS:
+        raise WrongCall(
+            f"'features.polynomial' would make about {products:,} features, and the limit is "
+            f"{_MOST_PRODUCTS:,}. Lower the degree or drop columns."
+        )

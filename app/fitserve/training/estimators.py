@@ -1,0 +1,112 @@
+"""The scikit-learn estimator for each kind of model that a recipe can name."""
+
+import math
+from typing import Any
+
+from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
+from sklearn.linear_model import (
+    ElasticNet,
+    LinearRegression,
+    LogisticRegression,
+    Ridge,
+    SGDClassifier,
+)
+from sklearn.multiclass import OneVsRestClassifier
+
+from fitserve.training.dataset import Dataset
+from fitserve.training.recipe import Estimator
+
+EPOCHS = 100
+_SOLVER_ITERATIONS = 1000
+
+
+def estimator(settings: Estimator, data: Dataset, rows: int) -> Any:
+    """An unfitted estimator for so many rows. C means the same in every kind of linear model."""
+    if settings.kind == "boosting":
+        return _boosting(settings, data)
+    if settings.kind == "sgd":
+        return _row_by_row(settings, rows)
+    return _logistic(settings, data) if data.target.classes else _least_squares(settings, rows)
+
+
+def estimator_name(settings: Estimator, data: Dataset) -> str:
+    """The kind of model, in words."""
+    if settings.kind == "boosting":
+        return "gradient boosting"
+    if settings.kind == "sgd":
+        return "logistic regression by gradient descent"
+    if not data.target.classes:
+        names = {"l1": "lasso", "elasticnet": "elastic net", "none": "linear"}
+        return names.get(settings.penalty or "", "ridge") + " regression"
+    return "logistic regression" + (", one against the rest" if _is_ovr(settings, data) else "")
+
+
+def _logistic(settings: Estimator, data: Dataset) -> Any:
+    ratio = _l1_ratio(settings)
+    # On the many columns of a text, lbfgs spends most of its time on its own bookkeeping.
+    usual = "saga" if ratio else "newton-cg" if data.of_type("text") else "lbfgs"
+    model = LogisticRegression(
+        C=settings.C or math.inf,
+        l1_ratio=ratio,
+        solver=settings.solver or usual,
+        max_iter=settings.iterations or _SOLVER_ITERATIONS,
+        class_weight=_balance(settings),
+        random_state=0,
+    )
+    return OneVsRestClassifier(model) if _is_ovr(settings, data) else model
+
+
+def _least_squares(settings: Estimator, rows: int) -> Any:
+    if settings.C is None:
+        return LinearRegression()
+    if ratio := _l1_ratio(settings):
+        iterations = settings.iterations or _SOLVER_ITERATIONS
+        return ElasticNet(alpha=1 / (settings.C * rows), l1_ratio=ratio, max_iter=iterations)
+    return Ridge(alpha=1 / settings.C, max_iter=settings.iterations)
+
+
+def _row_by_row(settings: Estimator, rows: int) -> Any:
+    return SGDClassifier(
+        loss="log_loss",
+        penalty=(settings.penalty or "l2") if settings.C else None,
+        alpha=1 / (settings.C * rows) if settings.C else 0.0,
+        l1_ratio=_l1_ratio(settings),
+        learning_rate="constant",
+        eta0=settings.learning_rate or 0.01,
+        max_iter=settings.iterations or EPOCHS,
+        tol=None,
+        shuffle=False,
+        class_weight=_balance(settings),
+        random_state=0,
+    )
+
+
+def _boosting(settings: Estimator, data: Dataset) -> Any:
+    shared = {
+        "max_iter": settings.iterations,
+        "max_leaf_nodes": settings.leaves,
+        "learning_rate": settings.learning_rate or 0.1,
+        "min_samples_leaf": 10,
+        "l2_regularization": 1.0,
+        "categorical_features": list(range(len(data.of_type("category")))) or None,
+        "early_stopping": False,
+        "random_state": 0,
+    }
+    if data.target.classes:
+        return HistGradientBoostingClassifier(**shared, class_weight=_balance(settings))
+    return HistGradientBoostingRegressor(**shared)
+
+
+def _l1_ratio(settings: Estimator) -> float:
+    if settings.penalty == "elasticnet":
+        return 0.5 if settings.l1_ratio is None else settings.l1_ratio
+    return 1.0 if settings.penalty == "l1" else 0.0
+
+
+def _is_ovr(settings: Estimator, data: Dataset) -> bool:
+    return settings.multiclass == "ovr" and data.width > 2
+
+
+def _balance(settings: Estimator) -> str | None:
+    """Weights by class name are given to `fit` as a weight for each row instead."""
+    return "balanced" if settings.class_weight == "balanced" else None

@@ -1,0 +1,129 @@
+"""Fits candidates: quickly on folds, to predict held-out rows, and as the pipeline to be saved."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+from sklearn.base import clone
+from sklearn.feature_extraction.text import CountVectorizer, TfidfTransformer
+from sklearn.metrics import log_loss
+from sklearn.pipeline import Pipeline
+
+from fitserve.compiler.frames import to_frame
+from fitserve.training.candidates import Candidate, Family
+from fitserve.training.dataset import Dataset
+from fitserve.training.estimators import estimator
+from fitserve.training.features import feature_steps, vectorizer
+from fitserve.training.folds import Positions
+from fitserve.training.recipe import Features
+
+Answers = NDArray[np.float64]
+"""For each row, the probability of each class, or one column with the value."""
+
+
+class Fitter:
+    """One dataset, with the work that all of its fits share."""
+
+    def __init__(self, data: Dataset) -> None:
+        self.data = data
+        self._frame = to_frame(data.schema, data.columns)
+        self._classes = np.array(data.target.classes or ())
+        truth = data.target.truth
+        self._labels = self._classes[truth] if data.target.classes else truth
+        self._counts: dict[tuple[Any, ...], Any] = {}
+
+    def pipeline(self, candidate: Candidate, rows: Positions) -> Pipeline:
+        """The plain scikit-learn pipeline, which takes a frame and predicts the labels."""
+        steps = feature_steps(self.data, candidate.features, candidate.trees)
+        pipeline = Pipeline([*steps, ("model", estimator(candidate.model, self.data, len(rows)))])
+        weights = {f"model__{key}": value for key, value in self._weights(candidate, rows).items()}
+        return pipeline.fit(self._frame.iloc[rows], self._labels[rows], **weights)
+
+    def answers(self, pipeline: Pipeline, rows: Positions) -> Answers:
+        return self._answered(pipeline, self._frame.iloc[rows])
+
+    def walk(self, family: Family, train: Positions, test: Positions) -> Iterator[Answers]:
+        """Each candidate's answers for the test rows. One is fitted only when it is asked for."""
+        if self.data.target.classes and np.ptp(self.data.target.truth[train]) == 0:
+            only = np.eye(self.data.width)[np.full(len(test), self.data.target.truth[train[0]])]
+            yield from (only for _ in family)
+            return
+        known, unknown = self._matrices(family[0], train, test)
+        model = None
+        for candidate in family:
+            fresh = estimator(candidate.model, self.data, len(train))
+            settings = fresh.get_params(deep=False)
+            if model is None or "warm_start" not in settings or candidate.model.kind == "sgd":
+                model = fresh
+            else:
+                model.set_params(**settings | {"warm_start": True})
+            model.fit(known, self._labels[train], **self._weights(candidate, train))
+            yield self._answered(model, unknown)
+
+    def epoch_losses(
+        self, candidate: Candidate, pipeline: Pipeline, rows: Positions
+    ) -> tuple[float, ...]:
+        """The log loss on the training rows after each pass of gradient descent."""
+        matrix, labels = pipeline[:-1].transform(self._frame.iloc[rows]), self._labels[rows]
+        model = clone(pipeline[-1]).set_params(max_iter=1, warm_start=True)
+        losses = []
+        for _ in range(pipeline[-1].max_iter):
+            model.fit(matrix, labels, **self._weights(candidate, rows))
+            losses.append(float(log_loss(labels, model.predict_proba(matrix))))
+        return tuple(losses)
+
+    def _answered(self, model: Any, matrix: Any) -> Answers:
+        if not self.data.target.classes:
+            return np.asarray(model.predict(matrix), dtype=np.float64)[:, np.newaxis]
+        # A small class may have no row in a fold's training part.
+        answers = np.zeros((matrix.shape[0], self.data.width))
+        answers[:, np.searchsorted(self._classes, model.classes_)] = model.predict_proba(matrix)
+        return answers
+
+    def _weights(self, candidate: Candidate, rows: Positions) -> dict[str, NDArray[np.float64]]:
+        if not isinstance(candidate.model.class_weight, dict):
+            return {}
+        weights = np.ones(self.data.width)
+        for label, weight in candidate.model.class_weight.items():
+            weights[self.data.target.index(label, "'model.class_weight'")] = weight
+        return {"sample_weight": weights[self.data.target.truth[rows]]}
+
+    def _matrices(self, candidate: Candidate, train: Positions, test: Positions) -> list[Any]:
+        """What the pipeline's steps, fitted on the training rows, would make of both parts."""
+        blocks = []
+        if steps := feature_steps(self.data, candidate.features, candidate.trees, text=False):
+            encoder = Pipeline(steps)
+            known = encoder.fit_transform(self._frame.iloc[train], self._labels[train])
+            blocks.append((known, encoder.transform(self._frame.iloc[test])))
+        for column, _ in self.data.of_type("text"):
+            blocks.append(self._terms(column.name, candidate.features, train, test))
+        if not self.data.of_type("text"):
+            return list(blocks[0])
+        joined = [
+            sparse.hstack(list(map(sparse.csr_array, part))) for part in zip(*blocks, strict=True)
+        ]
+        return [matrix.toarray() if candidate.trees else matrix.tocsr() for matrix in joined]
+
+    def _terms(
+        self, name: str, features: Features, train: Positions, test: Positions
+    ) -> tuple[Any, Any]:
+        """TF-IDF from counts that are made once. Only training rows set the terms and weights."""
+        model = vectorizer(features)
+        key = (name, model.analyzer, model.ngram_range, model.min_df)
+        if key not in self._counts:
+            counter = CountVectorizer(
+                analyzer=model.analyzer,
+                ngram_range=model.ngram_range,
+                min_df=model.min_df,
+                dtype=np.int32,
+            )
+            self._counts[key] = counter.fit_transform(self._frame[name])
+        known, unknown = self._counts[key][train], self._counts[key][test]
+        terms = np.flatnonzero(np.bincount(known.indices) >= model.min_df)
+        if model.max_features and len(terms) > model.max_features:
+            totals = np.asarray(known.sum(axis=0)).ravel()[terms]
+            terms = np.sort(terms[(-totals).argsort()[: model.max_features]])
+        weigher = TfidfTransformer(sublinear_tf=model.sublinear_tf)
+        return weigher.fit_transform(known[:, terms]), weigher.transform(unknown[:, terms])

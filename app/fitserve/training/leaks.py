@@ -1,0 +1,80 @@
+"""Finds columns that give the answer away, as opposed to predicting it well."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse, stats
+
+from fitserve.schema.columns import Column
+from fitserve.training.dataset import filled_rows
+from fitserve.training.folds import value_codes
+from fitserve.training.target import Target
+
+_LUCK = 1e-6
+
+
+def leak(column: Column, values: NDArray[Any], target: Target) -> str | None:
+    """How the column gives the target away, if it does."""
+    filled = filled_rows(column, values)
+    if target.classes is None:
+        numeric = column.type in ("number", "integer")
+        rescaled = numeric and _is_rescaled(values[filled], target.truth[filled])
+        return "gives the answer away: it is the target on another scale" if rescaled else None
+    if _renames(column, values[filled], target.truth[filled]):
+        return "gives the answer away: each of its values stands for one class"
+    if _presence_decides(filled, target.truth):
+        return "gives the answer away: whether it is filled in nearly decides the class"
+    return None
+
+
+def separates(column: Column, values: NDArray[Any], target: Target) -> bool:
+    """Whether one cut in a number parts two classes without fault. That may be honest."""
+    if column.type not in ("number", "integer") or len(target.classes or ()) != 2:
+        return False
+    first, second = values[target.truth == 0], values[target.truth == 1]
+    return len(values) >= 50 and bool(first.max() < second.min() or second.max() < first.min())
+
+
+def _is_rescaled(values: NDArray[np.float64], truth: NDArray[np.float64]) -> bool:
+    """A straight line, or any change of units that keeps the order, rounded or not."""
+    if len(values) < 10 or np.ptp(values) == 0 or np.ptp(truth) == 0:
+        return False
+    if abs(stats.pearsonr(values, truth)[0]) > 0.9999:
+        return True
+    rank = stats.spearmanr(values, truth)[0]
+    if len(values) < 50 or abs(rank) < 0.99:
+        return False
+    rising = values * np.sign(rank)
+    return bool((np.diff(rising[np.lexsort((rising, truth))]) >= 0).all())
+
+
+def _renames(column: Column, values: NDArray[Any], truth: NDArray[np.intp]) -> bool:
+    """One value for each class, bar a few slips; or several names for each, with no slip."""
+    sizes = np.bincount(truth, minlength=1)
+    unexplained = len(truth) - sizes.max()
+    if unexplained < 3:
+        return False
+    codes = value_codes(values)
+    counts = sparse.csr_array((np.ones(len(codes)), (codes, truth)))
+    slips = len(truth) - counts.max(axis=1).sum()
+    if counts.shape[0] <= np.count_nonzero(sizes):
+        return bool(slips <= 0.02 * unexplained)
+    well_attested = unexplained >= 30 and counts.shape[0] <= len(truth) / 20
+    return bool(column.type == "category" and well_attested and slips == 0)
+
+
+def _presence_decides(filled: NDArray[np.bool_], truth: NDArray[np.intp]) -> bool:
+    """Whether a value nearly always means one class, or a gap marks nearly all rows of one."""
+    if filled.all():
+        return False
+    sizes = np.bincount(truth)
+    for rows, least_share in ((filled, 0.0), (~filled, 0.9)):
+        counts = np.bincount(truth[rows], minlength=len(sizes))
+        top, total = counts.argmax(), counts.sum()
+        others, usual = total - counts[top], 1 - sizes[top] / len(truth)
+        pure = others <= total * min(0.05, usual / 10)
+        covers = counts[top] >= least_share * sizes[top]
+        if pure and covers and stats.binom.cdf(others, total, usual) < _LUCK:
+            return True
+    return False

@@ -1,0 +1,86 @@
+"""Makes a recipe from what the command line is given: a table or a recipe, and options on top."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, get_args
+
+from fitserve.errors import WrongCall, listed, quoted, suggestion
+from fitserve.schema.columns import ColumnType
+from fitserve.store.folder import name_from
+from fitserve.tables.options import ReadOptions
+from fitserve.tables.reading import read_table
+from fitserve.training.recipe import ON_REQUEST, Recipe, checked, read_recipe
+
+_THRESHOLD_RULES = {"value", "min_precision", "min_recall"}
+
+
+@dataclass(frozen=True)
+class Order:
+    """The options of `fitserve train`. The mappings hold recipe keys, and None where not given."""
+
+    top: Mapping[str, Any] = field(default_factory=dict)
+    reading: Mapping[str, Any] = field(default_factory=dict)
+    threshold: Mapping[str, Any] = field(default_factory=dict)
+    keep: Sequence[str] = ()
+    drop: Sequence[str] = ()
+    types: Sequence[str] = ()
+
+    @property
+    def is_empty(self) -> bool:
+        options = [*map(_given, (self.top, self.reading, self.threshold))]
+        return not any([*options, self.keep, self.drop, self.types])
+
+
+def recipe_for(path: Path, order: Order) -> Recipe:
+    """The recipe in a .toml file, or the default one for any other file, changed by the order."""
+    if not path.is_file():
+        raise WrongCall(f"There is no file {path}. Give a table, or a recipe that ends in .toml.")
+    if path.suffix.lower() == ".toml":
+        name = path.resolve().parent.name if path.stem == "recipe" else path.stem
+        keys = {"name": name_from(name)} | read_recipe(path) | _given(order.top)
+        recipe = checked(keys, str(path))
+    else:
+        keys = {"name": name_from(path.stem), "data": {"path": path}} | _given(order.top)
+        if "target" not in keys:
+            raise _no_target(path, order)
+        recipe = checked(keys, "the options")
+    return checked(_changed(recipe, order), "the options")
+
+
+def _changed(recipe: Recipe, order: Order) -> dict[str, Any]:
+    keys = recipe.model_dump(exclude_defaults=True)
+    keys["data"] |= _given(order.reading)
+    threshold, asked = keys.get("threshold", {}), _given(order.threshold)
+    if asked.keys() & _THRESHOLD_RULES:
+        threshold = {key: threshold[key] for key in threshold.keys() - _THRESHOLD_RULES}
+    kept: dict[str, dict[str, str]] = {name: {} for name in order.keep}
+    kept |= dict(map(_typed, order.types))
+    columns = {n: rule for n, rule in keys.get("columns", {}).items() if n not in order.drop}
+    columns |= {name: columns.get(name, {}) | rule for name, rule in kept.items()}
+    drop = {name: reason for name, reason in recipe.drop.items() if name not in kept}
+    drop |= dict.fromkeys(order.drop, ON_REQUEST)
+    return keys | {"threshold": threshold | asked, "columns": columns, "drop": drop}
+
+
+def _typed(option: str) -> tuple[str, dict[str, str]]:
+    name, _, kind = option.rpartition("=")
+    if not name:
+        raise WrongCall(f"--type takes COLUMN=TYPE, such as zip=category, not {quoted(option)}.")
+    if kind not in get_args(ColumnType):
+        raise WrongCall(f"{quoted(kind)} is not a type. {suggestion(kind, get_args(ColumnType))}")
+    return name, {"type": kind}
+
+
+def _no_target(path: Path, order: Order) -> WrongCall:
+    table = read_table(path, ReadOptions(**_given(order.reading)))
+    if table.has_header:
+        return WrongCall(f"Name the column to predict with --target: {listed(table.columns, 40)}.")
+    return WrongCall(
+        f"Name the column to predict with --target. {path.name} has no header, so give first, "
+        f"last or a position from 1 to {len(table.columns)}."
+    )
+
+
+def _given(options: Mapping[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in options.items() if value is not None}

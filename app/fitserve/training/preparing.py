@@ -1,0 +1,196 @@
+"""From a table and a recipe to a dataset: picks the rows, types the columns and drops some."""
+
+import sys
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from fitserve.errors import CannotTrain, WrongCall, quoted, suggestion
+from fitserve.schema.columns import Column, Schema, category_key
+from fitserve.schema.rules import ColumnRule
+from fitserve.schema.validator import Validator
+from fitserve.tables.cells import NO_VALUE
+from fitserve.tables.inference import infer_column
+from fitserve.tables.table import Table
+from fitserve.training import leaks, screening
+from fitserve.training.choosing import earns_its_place
+from fitserve.training.dataset import Dataset, Typed, filled_rows
+from fitserve.training.recipe import Recipe, Rows
+from fitserve.training.sources import title
+from fitserve.training.target import Target, labelled_rows, read_target
+
+
+@dataclass(frozen=True)
+class Prepared:
+    """The dataset, and its recipe with every column settled."""
+
+    data: Dataset
+    recipe: Recipe
+    notes: tuple[str, ...]
+
+
+def prepare(table: Table, recipe: Recipe) -> Prepared:
+    recipe = _with_real_names(recipe, table)
+    table, notes = _chosen_rows(table, recipe)
+    dropped = _unwanted(table, recipe)
+    wanted = [name for name in table.columns if name != recipe.target and name not in dropped]
+    if recipe.rows.complete and wanted:
+        filled = [filled_rows(*_typed(table, name, recipe.columns.get(name))) for name in wanted]
+        table = _taken(table, np.flatnonzero(np.all(filled, axis=0)).tolist(), "had a gap", notes)
+    target = read_target(table, recipe.target, recipe.task, recipe.labels)
+    typed = {name: _typed(table, name, recipe.columns.get(name)) for name in wanted}
+    dropped |= _screened(typed, recipe, target)
+    typed = {name: pair for name, pair in typed.items() if name not in dropped}
+    dropped |= _weigh_names(table, typed, recipe, target)
+    dropped = {name: dropped[name] for name in table.columns if name in dropped}
+    if not typed:
+        reasons = "".join(f" {quoted(name)}: {why}." for name, why in [*dropped.items()][:12])
+        advice = " To use one all the same, give --keep COLUMN." if dropped else ""
+        raise CannotTrain(
+            f"No column is left to predict {quoted(target.name)} from.{reasons}{advice}"
+        )
+    notes += target.notes
+    notes += [
+        f"{quoted(name)} alone parts the two classes without fault. If the target was made from "
+        "it, leave it out with --drop."
+        for name, pair in typed.items()
+        if name not in recipe.columns and leaks.separates(*pair, target)
+    ]
+    settled = {
+        "task": target.task,
+        "other_columns": "drop",
+        "columns": {name: _pinned(recipe, column) for name, (column, _) in typed.items()},
+        "drop": dropped,
+    }
+    data = Dataset.of([*typed.values()], target, ignored=[target.name, *dropped])
+    return Prepared(data, recipe.model_copy(update=settled), tuple(notes))
+
+
+def column_named(name: str, table: Table, source: str) -> str:
+    """The column that a user means: by its name in any case and spacing, or by its position."""
+    names = list(table.columns)
+    if name in names:
+        return name
+    alike = [real for real in names if category_key(real) == category_key(name)]
+    if len(alike) == 1:
+        return alike[0]
+    positions = {"first": 0, "last": -1} | {str(n + 1): n for n in range(len(names))}
+    if name in positions:
+        return names[positions[name]]
+    advice = suggestion(name, names)
+    if not table.has_header:
+        advice = (
+            f"It was read as having no header, so give first, last or a position from 1 to "
+            f"{len(names)}. If its first row is a header, give --header."
+        )
+    raise WrongCall(f"Column {quoted(name)} is not in {source}. {advice}")
+
+
+def _with_real_names(recipe: Recipe, table: Table) -> Recipe:
+    def real(by_name: dict[str, Any]) -> dict[str, Any]:
+        return {column_named(name, table, source): value for name, value in by_name.items()}
+
+    source = title(recipe.data)
+    target = column_named(recipe.target, table, source)
+    columns, drop = real(recipe.columns), real(recipe.drop)
+    if target in columns or target in drop:
+        raise WrongCall(f"{quoted(target)} is the target, so it cannot be kept, typed or dropped.")
+    for name in columns.keys() & drop.keys():
+        raise WrongCall(f"{quoted(name)} is both used and dropped. Remove it from one of the two.")
+    rows = Rows(complete=recipe.rows.complete, where=real(recipe.rows.where))
+    return recipe.model_copy(
+        update={"target": target, "columns": columns, "drop": drop, "rows": rows}
+    )
+
+
+def _chosen_rows(table: Table, recipe: Recipe) -> tuple[Table, list[str]]:
+    notes = list(table.notes)
+    for name, values in recipe.rows.where.items():
+        cells = [category_key(cell or "") for cell in table.columns[name]]
+        allowed, present = {category_key(str(value)) for value in values}, dict.fromkeys(cells)
+        for value in sorted(allowed - present.keys()):
+            raise WrongCall(
+                f"'rows.where' asks for {quoted(value)}, which is not in column {quoted(name)}. "
+                + suggestion(value, present)
+            )
+        rows = [row for row, cell in enumerate(cells) if cell in allowed]
+        table = _taken(table, rows, f"failed the filter on {quoted(name)}", notes)
+    rows = labelled_rows(table.columns[recipe.target])
+    return _taken(table, rows, f"had no label in {quoted(recipe.target)}", notes), notes
+
+
+def _taken(table: Table, rows: list[int], fault: str, notes: list[str]) -> Table:
+    if len(rows) == len(table):
+        return table
+    notes.append(f"Left out {len(table) - len(rows):,} of {len(table):,} rows, which {fault}.")
+    return table.take(rows)
+
+
+def _unwanted(table: Table, recipe: Recipe) -> dict[str, str]:
+    """The columns that are dropped before they are even typed."""
+    dropped = dict(recipe.drop)
+    for name, cells in table.columns.items():
+        if name == recipe.target or name in recipe.columns or name in dropped:
+            continue
+        if recipe.other_columns == "drop":
+            dropped[name] = "not listed in the recipe"
+        elif _is_empty(cells):
+            dropped[name] = "empty"
+    return dropped
+
+
+def _is_empty(cells: Iterable[str | None]) -> bool:
+    return all(cell is None or cell.casefold() in NO_VALUE for cell in cells)
+
+
+def _typed(table: Table, name: str, rule: ColumnRule | None) -> Typed:
+    column = infer_column(table, name, rule or ColumnRule())
+    validator = Validator(Schema(columns=(column,)), max_text=sys.maxsize)
+    batch = validator.columns({name: table.columns[name]}, keep_going=True)
+    if problems := [problem for problem in batch.problems if problem.kind != "empty_row"]:
+        others = f" So do {len(problems) - 1:,} more." if len(problems) > 1 else ""
+        raise CannotTrain(
+            f"The cell of column {quoted(name)} at {table.place(problems[0].row or 0)} breaks the "
+            f"column's rule. {problems[0].message}{others} Mend the data or the rule."
+        )
+    return column, batch.columns[0]
+
+
+def _screened(typed: dict[str, Typed], recipe: Recipe, target: Target) -> dict[str, str]:
+    """The reasons to drop columns, among those that the recipe does not ask for."""
+    reasons = {}
+    for name, pair in typed.items():
+        if name in recipe.columns:
+            continue
+        if reason := screening.uselessness(*pair) or leaks.leak(*pair, target):
+            reasons[name] = reason
+    asked_first = sorted(typed, key=lambda name: name not in recipe.columns)
+    repeats = screening.repeats({n: typed[n][1] for n in asked_first if n not in reasons})
+    return reasons | {name: why for name, why in repeats.items() if name not in recipe.columns}
+
+
+def _weigh_names(
+    table: Table, typed: dict[str, Typed], recipe: Recipe, target: Target
+) -> dict[str, str]:
+    """Take names and titles out of `typed`, or make them text if the model needs them.
+
+    Nothing in their look tells a passenger's name from a product's title.
+    """
+    doubtful = [n for n in typed if n not in recipe.columns and screening.holds_names(*typed[n])]
+    others = [pair for name, pair in typed.items() if name not in doubtful]
+    reasons = {}
+    for name in doubtful:
+        if typed[name][0].type != "text":
+            typed[name] = _typed(table, name, ColumnRule(type="text"))
+        if len(typed) > 1 and not earns_its_place(typed[name], others, target):
+            reasons[name] = "names or codes, which add little to the other columns"
+            del typed[name]
+    return reasons
+
+
+def _pinned(recipe: Recipe, column: Column) -> ColumnRule:
+    """The rule with the type that was found. Not 'integer': declared, that refuses fractions."""
+    rule = recipe.columns.get(column.name, ColumnRule())
+    return rule if column.type == "integer" else rule.model_copy(update={"type": column.type})

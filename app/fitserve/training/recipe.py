@@ -1,0 +1,250 @@
+"""What a recipe may say, and how one is read from a TOML file."""
+
+import tomllib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self, get_args
+
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    PositiveFloat,
+    PositiveInt,
+    ValidationError,
+    field_validator,
+    model_validator,
+)
+from pydantic_core import ErrorDetails
+
+from fitserve.errors import WrongCall, quoted, shortened, suggestion
+from fitserve.schema.rules import ColumnRule
+from fitserve.store.manifest import Label, Task
+from fitserve.tables.options import ReadOptions
+
+ON_REQUEST = "dropped on request"
+
+Share = Annotated[float, Field(ge=0, le=1)]
+Kind = Literal["auto", "linear", "boosting", "sgd"]
+
+_KEYS_OF_KIND: dict[Kind, set[str]] = {
+    "auto": set(),
+    "linear": {"penalty", "C", "l1_ratio", "solver", "multiclass", "iterations"},
+    "boosting": {"learning_rate", "leaves", "iterations"},
+    "sgd": {"penalty", "C", "l1_ratio", "learning_rate", "iterations"},
+}
+
+
+class _Section(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    def given(self) -> dict[str, Any]:
+        """The keys that differ from their defaults."""
+        return self.model_dump(mode="json", exclude_defaults=True)
+
+
+class Data(ReadOptions):
+    """Where the table comes from, and how to read it."""
+
+    path: Path | None = None
+    url: str | None = Field(None, pattern=r"^https?://")
+    sklearn: Literal["iris", "wine", "breast_cancer", "diabetes"] | None = None
+    sha256: str | None = Field(None, pattern=r"^[0-9a-f]{64}$")
+    file: str | None = Field(None, pattern=r"^[^./\\][^/\\]*$")
+    names: tuple[str, ...] | None = None
+    credit: str | None = None
+
+    @model_validator(mode="after")
+    def _has_one_source(self) -> Self:
+        if [self.path, self.url, self.sklearn].count(None) != 2:
+            raise ValueError("give exactly one of 'path', 'url' and 'sklearn'")
+        if self.url and not self.sha256:
+            raise ValueError("'url' needs 'sha256', so that the download can be checked")
+        return self
+
+
+class Rows(_Section):
+    """Which rows to train on."""
+
+    complete: bool = False
+    where: dict[str, tuple[Label, ...]] = {}
+
+
+class Features(_Section):
+    """How columns become numbers. What is None is chosen from the data."""
+
+    scaling: Literal["standard", "minmax", "maxabs", "robust", "none"] = "standard"
+    drop_first: bool = False
+    polynomial: int = Field(1, ge=1, le=10)
+    interactions_only: bool = False
+    text: Literal["words", "characters"] | None = None
+    ngrams: tuple[PositiveInt, PositiveInt] | None = None
+    min_df: PositiveInt | None = None
+    max_terms: PositiveInt | None = None
+    sublinear: bool = True
+
+    @model_validator(mode="after")
+    def _has_sound_ngrams(self) -> Self:
+        if self.ngrams and not self.text:
+            raise ValueError('\'ngrams\' needs text = "words" or text = "characters"')
+        if self.ngrams and not self.ngrams[0] <= self.ngrams[1] <= 10:
+            raise ValueError("'ngrams' is the shortest length, then the longest, at most 10")
+        return self
+
+
+class Estimator(_Section):
+    """The `[model]` table. What is None is tuned by cross-validation, or has a usual value."""
+
+    kind: Kind = "auto"
+    class_weight: Literal["balanced"] | dict[str, PositiveFloat] | None = None
+    penalty: Literal["l2", "l1", "elasticnet", "none"] | None = None
+    C: PositiveFloat | None = None
+    l1_ratio: Share | None = None
+    solver: Literal["lbfgs", "newton-cg", "newton-cholesky", "liblinear", "sag", "saga"] | None = (
+        None
+    )
+    multiclass: Literal["multinomial", "ovr"] | None = None
+    iterations: PositiveInt | None = None
+    learning_rate: PositiveFloat | None = None
+    leaves: int | None = Field(None, ge=2)
+
+    @model_validator(mode="after")
+    def _has_only_keys_that_count(self) -> Self:
+        for key in sorted(self.given().keys() - {"kind", "class_weight"}):
+            if key not in _KEYS_OF_KIND[self.kind]:
+                kinds = (f'"{kind}"' for kind, keys in _KEYS_OF_KIND.items() if key in keys)
+                raise ValueError(f"'{key}' needs kind = {' or '.join(kinds)}")
+        if self.l1_ratio is not None and self.penalty != "elasticnet":
+            raise ValueError("'l1_ratio' needs penalty = \"elasticnet\"")
+        if self.C is not None and self.penalty == "none":
+            raise ValueError("'C' sets the strength of a penalty, and 'penalty' is \"none\"")
+        able = {"l1": (None, "saga", "liblinear"), "elasticnet": (None, "saga")}
+        if self.solver not in able.get(self.penalty or "", (self.solver,)):
+            raise ValueError(f'the penalty "{self.penalty}" needs solver = "saga"')
+        return self
+
+
+class Split(_Section):
+    """One fixed split in place of cross-validation. The model is fitted on its training part."""
+
+    test: float | None = Field(None, gt=0, lt=1)
+    seed: int = Field(0, ge=0, lt=2**32)
+    stratify: bool = False
+    first: PositiveInt | None = None
+
+    @model_validator(mode="after")
+    def _has_one_size(self) -> Self:
+        if (self.test is None) == (self.first is None):
+            raise ValueError("give either 'test', a share of the rows, or 'first', a count")
+        if self.first and (self.stratify or self.seed):
+            raise ValueError("'first' takes the rows in order, with no 'seed' or 'stratify'")
+        return self
+
+
+class Threshold(_Section):
+    """When a two-class model predicts its positive class."""
+
+    positive: Label | None = None
+    value: Share | None = None
+    min_precision: float | None = Field(None, gt=0, le=1)
+    min_recall: float | None = Field(None, gt=0, le=1)
+
+    @model_validator(mode="after")
+    def _has_one_rule(self) -> Self:
+        if [self.value, self.min_precision, self.min_recall].count(None) < 2:
+            raise ValueError("give only one of a threshold, a least precision and a least recall")
+        return self
+
+
+class Recipe(_Section):
+    """All that a training run is told."""
+
+    name: str
+    target: str
+    task: Task | None = None
+    other_columns: Literal["infer", "drop"] = "infer"
+    data: Data
+    rows: Rows = Rows()
+    labels: dict[str, Label] = {}
+    columns: dict[str, ColumnRule] = {}
+    drop: dict[str, str] = {}
+    features: Features = Features()
+    model: Estimator = Estimator()
+    split: Split | None = None
+    threshold: Threshold = Threshold()
+    example: dict[str, Any] | None = None
+
+    @field_validator("target", mode="before")
+    @classmethod
+    def _takes_a_position(cls, target: Any) -> Any:
+        return str(target) if type(target) is int else target
+
+    @field_validator("drop", mode="before")
+    @classmethod
+    def _takes_names_without_reasons(cls, drop: Any) -> Any:
+        return dict.fromkeys(map(str, drop), ON_REQUEST) if isinstance(drop, list) else drop
+
+
+def read_recipe(path: Path) -> dict[str, Any]:
+    """A recipe file's keys, unchecked, with the data's path taken from the file's own folder."""
+    try:
+        keys = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
+        raise WrongCall(f"{path} is not valid TOML: {error}.") from None
+    data = keys.get("data")
+    if isinstance(data, dict) and isinstance(data.get("path"), str):
+        data["path"] = path.parent / Path(data["path"]).expanduser()
+    return keys
+
+
+def checked(keys: Mapping[str, Any], source: str) -> Recipe:
+    """The recipe that the keys spell. `source` names where they came from, for the message."""
+    try:
+        return Recipe.model_validate(keys)
+    except ValidationError as error:
+        # A misspelt key also shows as a missing one, and the misspelling is the cause.
+        faults = sorted(error.errors(), key=lambda fault: fault["type"] != "extra_forbidden")
+        raise WrongCall(f"In {source}, {_explained(faults[0])}") from None
+
+
+def _explained(fault: ErrorDetails) -> str:
+    section, known, path = _followed(fault["loc"])
+    key = quoted(".".join(path))
+    if fault["type"] == "extra_forbidden":
+        return (
+            f"{key} is not a recipe key. {suggestion(path[-1], known) + _home(path[-1], section)}"
+        )
+    if fault["type"] == "missing":
+        return f"{key} is missing."
+    if fault["type"] == "value_error":
+        return f"under {key}: {fault['ctx']['error']}."
+    rule = fault["msg"].replace("Input", "It", 1)
+    return f"{key} cannot be {shortened(repr(fault['input']))}. {rule}."
+
+
+def _followed(place: tuple[int | str, ...]) -> tuple[type[BaseModel], list[str], list[str]]:
+    """The section that holds a faulty key, that section's keys, and the path to the key."""
+    section: type[BaseModel] = Recipe
+    steps = list(map(str, place))
+    depth = 0
+    if steps[0] == "columns" and len(steps) > 2:
+        section, depth = ColumnRule, 2
+    elif steps[0] in _SECTIONS and len(steps) > 1:
+        section, depth = _SECTIONS[steps[0]], 1
+    return section, list(section.model_fields), steps[: depth + 1]
+
+
+def _home(key: str, section: type[BaseModel]) -> str:
+    """A sentence for a real key that stands under the wrong heading."""
+    if section is not Recipe and key in Recipe.model_fields:
+        return f" {quoted(key)} belongs above the first table."
+    homes = [f"[{name}]" for name, other in _SECTIONS.items() if key in other.model_fields]
+    return f" {quoted(key)} belongs under {' or '.join(homes)}." if homes else ""
+
+
+_SECTIONS: dict[str, type[BaseModel]] = {
+    name: kind
+    for name, field in Recipe.model_fields.items()
+    for kind in (field.annotation, *get_args(field.annotation)[:1])
+    if isinstance(kind, type) and issubclass(kind, BaseModel)
+}

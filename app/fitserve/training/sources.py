@@ -1,0 +1,86 @@
+"""Finds a recipe's data: a file, a pinned download or one of scikit-learn's own tables."""
+
+import hashlib
+import json
+import os
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from pathlib import Path, PurePosixPath
+from urllib.parse import urlsplit
+
+import pooch
+from sklearn import datasets
+
+from fitserve.errors import CannotTrain, WrongCall
+from fitserve.tables.options import ReadOptions
+from fitserve.tables.reading import read_table
+from fitserve.tables.table import Table
+from fitserve.training.recipe import Data
+
+Progress = Callable[[str], None]
+
+
+def load(data: Data, expected: Sequence[str], progress: Progress) -> tuple[Table, str]:
+    """The table, and the SHA-256 of what it was read from."""
+    if data.sklearn:
+        table = _bundled(data.sklearn)
+        digest = hashlib.sha256(json.dumps(table.columns).encode()).hexdigest()
+    else:
+        path = data.path or _fetched(data, progress)
+        options = ReadOptions(**data.model_dump(include=set(ReadOptions.model_fields)))
+        table = read_table(path, options, () if data.names else expected)
+        digest = pooch.file_hash(str(path))
+        if data.sha256 not in (None, digest):
+            raise CannotTrain(
+                f"{path} has the SHA-256 {digest}, and the recipe expects {data.sha256}. "
+                "Restore the file, or change 'data.sha256'."
+            )
+    if data.names is None:
+        return table, digest
+    if not len(data.names) == len(set(data.names)) == len(table.columns):
+        raise WrongCall(
+            f"'data.names' must hold {len(table.columns)} different names, one for each column."
+        )
+    return replace(
+        table, columns=dict(zip(data.names, table.columns.values(), strict=True))
+    ), digest
+
+
+def title(data: Data) -> str:
+    """What messages call the data."""
+    if data.path:
+        return data.path.name
+    if data.url:
+        return data.file or PurePosixPath(urlsplit(data.url).path).name or "download"
+    return f"scikit-learn's {data.sklearn}"
+
+
+def _bundled(name: str) -> Table:
+    bunch = getattr(datasets, f"load_{name}")()
+    target = bunch.target_names[bunch.target] if "target_names" in bunch else bunch.target
+    columns = zip([*bunch.feature_names, "target"], [*bunch.data.T, target], strict=True)
+    return Table.of({str(name): list(map(str, values.tolist())) for name, values in columns})
+
+
+def _fetched(data: Data, progress: Progress) -> Path:
+    name, folder = title(data), os.environ.get("FITSERVE_DATA_DIR")
+    if folder and (Path(folder) / name).is_file():
+        return Path(folder) / name
+    cached = Path(pooch.os_cache("fitserve")) / str(data.sha256)[:16] / name
+    if not cached.is_file():
+        progress(f"Downloading {data.url}")
+    pooch.get_logger().setLevel("WARNING")
+    try:
+        pooch.retrieve(data.url, data.sha256, fname=name, path=cached.parent)
+    except PermissionError:
+        cause = f"{cached.parent} cannot be written"
+    except OSError:
+        cause = "the address cannot be reached, or it refused the request"
+    except ValueError:
+        cause = "what came does not have the SHA-256 that the recipe pins"
+    else:
+        return cached
+    place = Path(folder) / name if folder else f"{name} in a folder that FITSERVE_DATA_DIR names"
+    raise CannotTrain(
+        f"Cannot download {data.url}: {cause}. Fetch the file another way and save it as {place}."
+    )

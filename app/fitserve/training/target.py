@@ -1,0 +1,169 @@
+"""Reads the column to predict: which rows have a label, the task, and the classes."""
+
+import math
+import re
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fitserve.errors import CannotTrain, WrongCall, listed, quoted, suggestion
+from fitserve.schema.columns import GAP_SPELLINGS, NUMBER, category_key
+from fitserve.store.manifest import Label, Task
+from fitserve.tables.cells import NO_VALUE
+from fitserve.tables.table import Table
+
+MIN_ROWS = 10
+MIN_CLASS_ROWS = 3
+MAX_CLASSES = 200
+MOST_WHOLE_CLASSES = 20
+
+_SHORT_CODE = re.compile("[A-Z]{2,4}")
+_INTEGER = re.compile(r"[+-]?(?:0|[1-9][0-9]{0,14})(?:\.0*)?")
+
+
+@dataclass(frozen=True)
+class Target:
+    """`truth` holds each row's index into `classes`, or its value in a regression."""
+
+    name: str
+    truth: NDArray[Any]
+    classes: tuple[Label, ...] | None = None
+    notes: tuple[str, ...] = ()
+
+    @property
+    def task(self) -> Task:
+        return "classification" if self.classes else "regression"
+
+    def index(self, label: Label, key: str) -> int:
+        """The position of a class that the user names under the given key or option."""
+        names = list(map(str, self.classes or ()))
+        keys = list(map(category_key, names))
+        if category_key(str(label)) not in keys:
+            raise WrongCall(
+                f"{key} names {quoted(str(label))}, which is not a class of {quoted(self.name)}. "
+                + suggestion(str(label), names)
+            )
+        return keys.index(category_key(str(label)))
+
+
+def labelled_rows(cells: Sequence[str | None]) -> list[int]:
+    """The rows that have a label. Among words, 'none' is a label, as NA is among codes like EU."""
+    texts = set(filter(None, cells))
+    plain = {text for text in texts if text.casefold() not in NO_VALUE}
+    if plain and all(map(NUMBER.fullmatch, plain)):
+        labels = plain
+    else:
+        labels = {text for text in texts if text.casefold() not in GAP_SPELLINGS}
+        codes = labels.isdisjoint({"YES", "NO"}) and all(map(_SHORT_CODE.fullmatch, labels))
+        labels |= {"NA"} if labels and codes else set()
+    return [row for row, cell in enumerate(cells) if cell in labels]
+
+
+def read_target(table: Table, name: str, task: Task | None, names: Mapping[str, Label]) -> Target:
+    """The target of a table whose rows all have a label. `names` renames classes."""
+    cells = [cell or "" for cell in table.columns[name]]
+    if len(cells) < MIN_ROWS:
+        raise CannotTrain(
+            f"Too few rows: {len(cells)} have a label in {quoted(name)}, and training needs at "
+            f"least {MIN_ROWS}. Add rows."
+        )
+    counts = Counter(cells)
+    words = {cell for cell in counts if not (NUMBER.fullmatch(cell) and math.isfinite(float(cell)))}
+    mostly_numbers = len(counts) - len(words) > max(MOST_WHOLE_CLASSES, len(words))
+    if words and (task == "regression" or (task is None and mostly_numbers)):
+        row = next(row for row, cell in enumerate(cells) if cell in words)
+        raise CannotTrain(
+            f"The target {quoted(name)} holds {quoted(cells[row])} at {table.place(row)}, which "
+            "is not a number. Mend or empty that cell, or give --task classification."
+        )
+    notes = []
+    if task is None and not words and not names:
+        values = set(map(float, counts))
+        coded = any(re.fullmatch("0[0-9]+", cell) for cell in counts)
+        if len(values) > MOST_WHOLE_CLASSES or not all(map(float.is_integer, values)):
+            task = None if coded else "regression"
+        elif len(values) > 2:
+            notes.append(
+                f"{quoted(name)} holds {len(values)} whole numbers, which were taken as classes. "
+                "To predict it as a quantity, give --task regression."
+            )
+    if task == "regression":
+        return _quantity(name, cells)
+    labels = _labels(counts, names)
+    classes = tuple(sorted(set(labels.values())))
+    position = {label: index for index, label in enumerate(classes)}
+    truth = np.array([position[labels[cell]] for cell in cells], dtype=np.intp)
+    hint = "" if words else " To predict it as a quantity, give --task regression."
+    notes += _checked_sizes(name, classes, np.bincount(truth), hint)
+    return Target(name, truth, classes, tuple(notes))
+
+
+def _quantity(name: str, cells: list[str]) -> Target:
+    truth = np.array(list(map(float, cells)))
+    if truth.min() == truth.max():
+        raise CannotTrain(
+            f"The target {quoted(name)} is {cells[0]} in every row, so there is nothing to learn."
+        )
+    if np.abs(truth).max() > 1e30:
+        raise CannotTrain(f"The target {quoted(name)} holds numbers past 1e30. Rescale it.")
+    return Target(name, truth)
+
+
+def _labels(counts: Counter[str], names: Mapping[str, Label]) -> dict[str, Label]:
+    """Each spelling's class. Spellings that differ by case or spaces take the commonest one."""
+    usual: dict[str, str] = {}
+    for cell, _ in counts.most_common():
+        usual.setdefault(category_key(cell), cell)
+    labels: dict[str, Label]
+    if all(_INTEGER.fullmatch(cell) for cell in usual.values()):
+        labels = {key: int(float(cell)) for key, cell in usual.items()}
+    elif usual.keys() <= {"true", "false"}:
+        labels = {key: key == "true" for key in usual}
+    else:
+        labels = dict(usual)
+    for old, new in names.items():
+        if category_key(old) not in labels:
+            raise WrongCall(
+                f"[labels] renames {quoted(old)}, which no row has. "
+                + suggestion(old, usual.values())
+            )
+        labels[category_key(old)] = new
+    # scikit-learn takes classes of one type, and no fractions.
+    if {type(label) for label in labels.values()} not in ({int}, {bool}):
+        labels = {key: str(label) for key, label in labels.items()}
+    return {cell: labels[category_key(cell)] for cell in counts}
+
+
+def _checked_sizes(
+    name: str, classes: tuple[Label, ...], sizes: NDArray[np.intp], hint: str
+) -> list[str]:
+    """Refuse classes that cannot be learnt, and give a note on those that are merely small."""
+    if len(classes) == 1:
+        raise CannotTrain(
+            f"The target {quoted(name)} has only one class, {quoted(str(classes[0]))}. "
+            "Training needs rows of at least two."
+        )
+    if len(classes) > min(MAX_CLASSES, sizes.sum() / 2):
+        raise CannotTrain(
+            f"The target {quoted(name)} has {len(classes):,} different values in {sizes.sum():,} "
+            f"rows. Training takes at most {MAX_CLASSES} classes, with two rows a class on "
+            f"average. Check that it is the column to predict.{hint}"
+        )
+    small = [
+        str(label) for label, size in zip(classes, sizes, strict=True) if size < MIN_CLASS_ROWS
+    ]
+    if len(classes) - len(small) < 2:
+        raise CannotTrain(
+            f"Too few rows of {listed(small)} in {quoted(name)}: training needs two classes with "
+            f"at least {MIN_CLASS_ROWS} rows each. Add rows.{hint}"
+        )
+    if small:
+        return [
+            f"Classes with fewer than {MIN_CLASS_ROWS} rows can hardly be learnt or scored: "
+            f"{listed(small)}."
+        ]
+    return []

@@ -1,0 +1,74 @@
+"""The threshold of a two-class model, which predicts its positive class when P(positive) >= it."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fitserve.errors import CannotTrain
+from fitserve.store.manifest import OperatingPoint
+from fitserve.training.metrics import Floats
+from fitserve.training.recipe import Threshold
+
+USUAL = 0.5
+
+
+def decide(answers: Floats, positive: int | None = None, threshold: Any = USUAL) -> NDArray[Any]:
+    """Each row's class index, or its value. `threshold` is one number, or one for each row."""
+    if answers.shape[1] == 1:
+        return answers[:, 0]
+    if positive is None:
+        return np.asarray(answers.argmax(axis=1))
+    return np.where(answers[:, positive] >= threshold, positive, 1 - positive)
+
+
+def is_sought(rule: Threshold) -> bool:
+    """Whether the threshold has to be found in the data."""
+    return bool(rule.min_precision or rule.min_recall)
+
+
+def threshold_for(rule: Threshold, actual: NDArray[np.bool_], chances: Floats) -> float:
+    """The most recall at the least precision, or the most precision at the least recall.
+
+    Where the precision cannot be reached, it is the threshold that comes nearest.
+    """
+    if not is_sought(rule):
+        return USUAL if rule.value is None else rule.value
+    levels = np.unique(chances)
+    precision, recall = _curve(actual, chances, levels)
+    if rule.min_precision:
+        allowed, order = precision >= min(rule.min_precision, precision.max()), (precision, recall)
+    else:
+        allowed, order = recall >= min(rule.min_recall or 0, recall.max()), (recall, precision)
+    best = np.lexsort((*order, allowed))[-1]
+    if best == 0:
+        return float(levels[0])
+    # Halfway to the next lower chance decides these rows alike, and is not on a knife's edge.
+    halfway = (levels[best] + levels[best - 1]) / 2
+    return float(halfway if halfway > levels[best - 1] else levels[best])
+
+
+def operating_points(
+    rule: Threshold, threshold: float, actual: NDArray[np.bool_], chances: Floats
+) -> tuple[OperatingPoint, ...]:
+    """Precision and recall at each hundredth and at the threshold, which must meet the rule."""
+    levels = np.unique([*(np.arange(1, 100) / 100), threshold])
+    points = tuple(
+        OperatingPoint(threshold=level, precision=precision, recall=recall)
+        for level, precision, recall in zip(levels, *_curve(actual, chances, levels), strict=True)
+    )
+    chosen = next(point for point in points if point.threshold == threshold)
+    if rule.min_precision and chosen.precision < rule.min_precision:
+        raise CannotTrain(
+            f"No threshold gives a precision of {rule.min_precision:g}. The best on held-out rows "
+            f"is {np.floor(chosen.precision * 1000) / 1000:g}, with a recall of "
+            f"{chosen.recall:.3f}. Ask for less, or add rows or columns."
+        )
+    return points
+
+
+def _curve(actual: NDArray[np.bool_], chances: Floats, levels: Floats) -> tuple[Floats, Floats]:
+    """Precision and recall at each level. Where nothing is predicted, both are 0."""
+    called = len(chances) - np.searchsorted(np.sort(chances), levels)
+    right = actual.sum() - np.searchsorted(np.sort(chances[actual]), levels)
+    return right / np.maximum(called, 1), right / max(actual.sum(), 1)

@@ -1,0 +1,106 @@
+"""Trains on real files and on large made-up tables, and prints scores, time and peak memory.
+
+    FITSERVE_DATA_DIR=DATA python -m benchmarks.training [NAME...]
+
+Each run is the whole `fitserve train` command in a process of its own. The exit status is 1 if a
+run misses its score, its time or its memory.
+"""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from tests.processes import FITSERVE
+from tests.training.real_files import REAL_FILES
+
+MOST_SECONDS = 60
+LARGE_ROWS, LARGE_SECONDS, LARGE_MEGABYTES = 100_000, 120, 2_000
+
+
+@dataclass(frozen=True)
+class Run:
+    description: dict
+    seconds: float
+    cpu_seconds: float
+    megabytes: float
+
+
+def train(*arguments) -> Run:
+    with tempfile.TemporaryDirectory() as folder, tempfile.TemporaryFile("w+") as messages:
+        command = [FITSERVE, "train", *map(str, arguments), "--json", "--models", folder]
+        start = time.perf_counter()
+        with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=messages) as process:
+            printed = process.stdout.read()
+            _, status, usage = os.wait4(process.pid, 0)
+        seconds = time.perf_counter() - start
+        if status:
+            messages.seek(0)
+            sys.exit(f"{' '.join(command)} failed:\n{messages.read()}")
+    megabytes = usage.ru_maxrss / (1e6 if sys.platform == "darwin" else 1e6 / 1024)
+    return Run(json.loads(printed), seconds, usage.ru_utime + usage.ru_stime, megabytes)
+
+
+def made_up(rows: int, path: Path) -> Path:
+    """Twenty columns of mixed types, some with gaps, and two classes that no line parts."""
+    random = np.random.default_rng(0)
+    x = random.normal(size=(rows, 12)).round(4)
+    frame = pd.DataFrame(x, columns=[f"number_{n}" for n in range(12)])
+    frame["number_11"] = frame["number_11"].mask(random.random(rows) < 0.1)
+    frame["count"] = random.poisson(3, rows)
+    frame["member"] = random.choice(["yes", "no"], rows)
+    frame["day"] = np.datetime64("2020-01-01") + random.integers(0, 1500, rows)
+    odds = x[:, 0] + x[:, 1] * x[:, 2] + np.sin(2 * x[:, 3]) + 0.5 * x[:, 4] ** 2 - 0.5
+    for size in (3, 8, 20, 50, 500):
+        codes = random.integers(0, size, rows)
+        frame[f"category_{size}"] = [f"kind {code}" for code in codes]
+        odds += 0.4 * random.normal(size=size)[codes]
+    frame["label"] = np.where(random.logistic(size=rows) < 2 * odds, "yes", "no")
+    frame.to_csv(path, index=False)
+    return path
+
+
+def show(name: str, run: Run, metric: str, wanted: str, met: bool) -> bool:
+    model = run.description
+    cells = [name, f"{model['rows']:,}", model["estimator"]]
+    cells += [f"{metric} {model['metrics'][metric]:.3f}", wanted]
+    cells += [f"{run.seconds:.0f}", f"{run.cpu_seconds:.0f}", f"{run.megabytes:.0f}"]
+    print(f"| {' | '.join(cells)} |{'' if met else ' MISSED'}", flush=True)
+    return met
+
+
+def main(names: list[str]) -> None:
+    def chosen(name: str) -> bool:
+        return not names or any(part in name for part in names)
+
+    print("| File | Rows | Model | Score | Goal | Seconds | CPU seconds | Peak MB |")
+    print("| --- " * 8 + "|")
+    results = []
+    for file in filter(lambda file: chosen(file.name), REAL_FILES):
+        run = train(Path(os.environ.get("FITSERVE_DATA_DIR", "")) / file.name, *file.options)
+        met = file.low <= run.description["metrics"][file.metric] <= file.high
+        wanted = f"{file.low}" + (f" to {file.high}" if file.high < 1 else " or more")
+        met &= run.seconds < MOST_SECONDS
+        results.append(show(Path(file.name).name, run, file.metric, wanted, met))
+    if chosen("made-up"):
+        with tempfile.TemporaryDirectory() as folder:
+            small, large = (
+                train(made_up(rows, Path(folder) / "table.csv"), "--target", "label")
+                for rows in (LARGE_ROWS // 10, LARGE_ROWS)
+            )
+        met = large.seconds < LARGE_SECONDS and large.megabytes < LARGE_MEGABYTES
+        met &= large.cpu_seconds <= 10 * small.cpu_seconds
+        show("made-up, 20 columns", small, "accuracy", "", True)
+        results.append(show("made-up, 20 columns", large, "accuracy", "", met))
+    sys.exit(0 if all(results) else 1)
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])

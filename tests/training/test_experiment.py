@@ -1,0 +1,163 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from threadpoolctl import threadpool_limits
+
+from fitserve.compiler.compile import compile_pipeline
+from fitserve.errors import WrongCall
+from fitserve.training import choosing
+from fitserve.training.candidates import families
+from fitserve.training.fitting import Fitter
+from fitserve.training.folds import deal
+from fitserve.training.recipe import Estimator, Features
+from tests.training.made_up import LINEAR, customers, outcome, prepared
+
+pytestmark = pytest.mark.filterwarnings("ignore:Found unknown categories")
+
+
+@pytest.fixture(autouse=True)
+def _one_thread():
+    with threadpool_limits(1):
+        yield
+
+
+def mixed(rows=150):
+    """A column of every type, with gaps and rare values."""
+    random = np.random.default_rng(3)
+    table = customers(rows)
+    moods = np.where(table["y"] == "Yes", "glad", "cross")
+    fillers = random.choice(["the", "parcel", "came", "late", "today", "and", "box"], (rows, 9))
+    return table | {
+        "x": np.where(random.random(rows) < 0.1, None, table["x"]),
+        "member": random.choice(["yes", "no", None], rows),
+        "town": [f"t{n}x" for n in random.geometric(0.15, rows)],
+        "day": (np.datetime64("2024-01-01") + random.integers(0, 400, rows)).astype(str),
+        "note": [" ".join([mood, *rest]) for mood, rest in zip(moods, fillers, strict=True)],
+    }
+
+
+def test_a_line_is_preferred_where_trees_add_nothing():
+    found = outcome(customers(200))
+    assert not found.candidate.trees
+    assert [trial.chosen for trial in found.trials] == [True, False, False]
+    assert found.scores.beats_baseline
+
+
+def test_trees_are_chosen_where_no_line_fits_also_from_a_sample(monkeypatch):
+    monkeypatch.setattr(choosing, "_MOST_ROWS", 120)
+    monkeypatch.setattr(choosing, "_LEAST_ROWS", 120)
+    a, b = np.random.default_rng(0).normal(size=(2, 400))
+    found = outcome({"a": a, "b": b, "y": a * b > 0})
+    assert found.candidate.trees
+    assert len(found.held_out.rows) == 400
+    assert found.scores.metrics["accuracy"] > 0.9
+
+
+def test_noise_does_not_beat_the_baseline_however_many_columns_can_fit_it():
+    random = np.random.default_rng(0)
+    noise = {f"x{n}": random.normal(size=80) for n in range(100)}
+    copied = {name: np.tile(c, 2) for name, c in (noise | {"y": random.integers(0, 2, 80)}).items()}
+    found = outcome(copied, model={"kind": "linear"})
+    assert found.scores.beats_baseline is False
+    assert found.scores.metrics["accuracy"] < 0.65
+
+
+def test_the_choice_for_a_fold_never_depends_on_that_folds_labels():
+    data = prepared(customers(100)).data
+    folds = deal(data.columns, data.strata, np.arange(len(data)))
+    flipped = np.where(folds.fold == 2, 1 - data.target.truth, data.target.truth)
+    other = replace(data, target=replace(data.target, truth=flipped))
+    tried = families(data, Features(), Estimator(kind="linear"))
+    first, second = (
+        choosing.choose(Fitter(each), tried, folds, [None, 0, 1, 2], print)
+        for each in (data, other)
+    )
+    assert first[3] == second[3]
+    assert first[0] != second[0]
+
+
+def test_a_useful_model_of_skewed_classes_beats_the_baseline_and_asks_for_a_threshold():
+    random = np.random.default_rng(0)
+    x = random.uniform(-2, 2, 3000)
+    found = outcome({"x": x, "y": random.logistic(size=3000) < x - 3.5}, model=LINEAR)
+    assert found.scores.metrics["recall"] == 0
+    assert found.scores.beats_baseline
+    assert "--min-recall" in found.notes[0]
+
+
+def test_a_class_with_one_row_is_scored_and_served():
+    table = customers(60)
+    found = outcome(table | {"y": ["Maybe", *table["y"][1:]]})
+    assert found.pipeline.classes_.tolist() == ["Maybe", "No", "Yes"]
+    assert found.held_out.answers[0, 0] == 0
+    assert np.allclose(found.held_out.answers.sum(axis=1), 1)
+
+
+@pytest.mark.parametrize(("positive", "index"), [("yes", 1), ("No", 0)])
+def test_a_least_precision_sets_the_threshold_of_the_positive_class(positive, index):
+    rule = {"positive": positive, "min_precision": 0.9}
+    found = outcome(customers(600), model=LINEAR, threshold=rule)
+    point = next(p for p in found.operating_points if p.threshold == found.threshold)
+    assert found.positive == index
+    assert found.threshold > 0.5
+    assert point.precision >= 0.9
+    assert found.scores.metrics["precision"] == pytest.approx(0.9, abs=0.04)
+
+
+def test_weighting_a_class_raises_its_recall():
+    plain, weighted = (
+        outcome(customers(), model=LINEAR | extra).scores.metrics["recall"]
+        for extra in ({}, {"class_weight": {"Yes": 5}})
+    )
+    assert weighted > plain + 0.1
+
+
+def test_an_l1_penalty_zeroes_idle_weights():
+    table = customers() | {f"n{n}": np.random.default_rng(n + 1).normal(size=300) for n in range(5)}
+    model = outcome(table, model=LINEAR | {"penalty": "l1", "C": 0.03}).pipeline[-1]
+    assert np.flatnonzero(model.coef_[0]).tolist() == [0]
+
+
+@pytest.mark.parametrize(
+    ("regression", "features", "model"),
+    [
+        (False, {"text": "words", "max_terms": 20}, LINEAR),
+        (False, {"text": "characters", "scaling": "robust"}, LINEAR | {"class_weight": "balanced"}),
+        (False, {"text": "words", "scaling": "minmax"}, LINEAR | {"penalty": "elasticnet"}),
+        (False, {"text": "words", "scaling": "maxabs"}, {"kind": "sgd", "C": 1, "iterations": 5}),
+        (False, {}, {"kind": "boosting", "iterations": 10, "leaves": 4}),
+        (True, {"text": "words", "drop_first": True}, LINEAR),
+        (True, {"text": "words"}, LINEAR | {"penalty": "l1"}),
+        (True, {}, {"kind": "boosting", "iterations": 10, "leaves": 4}),
+    ],
+)
+def test_a_fold_is_fitted_as_the_saved_pipeline_is_and_that_compiles(regression, features, model):
+    table = mixed()
+    if regression:
+        table["y"] = (table["y"] == "Yes") + np.random.default_rng(0).random(150)
+    data = prepared(table).data
+    assert len({column.type for column in data.schema.columns}) == 5
+    (candidate,), *_ = families(data, Features(**features), Estimator(**model))
+    fitter, train, test = Fitter(data), np.arange(110), np.arange(110, 150)
+    pipeline = fitter.pipeline(candidate, train)
+    quick = next(fitter.walk((candidate,), train, test))
+    assert quick == pytest.approx(
+        fitter.answers(pipeline, test),
+        abs=0.02 if "penalty" in model or model["kind"] == "sgd" else 1e-3,
+    )
+    assert compile_pipeline(pipeline, data.schema, data.columns).largest_error < 1e-9
+
+
+@pytest.mark.parametrize(
+    ("keys", "message"),
+    [
+        ({"threshold": {"positive": "Yess"}}, "not a class of 'y'. Did you mean 'Yes'"),
+        ({"target": "plan", "threshold": {"value": 0.3}}, "'plan' has 3 classes"),
+        ({"target": "x", "model": {"class_weight": "balanced"}}, "this is a regression"),
+        ({"features": {"polynomial": 2}, "model": {"kind": "boosting"}}, "for linear models"),
+    ],
+)
+def test_a_setting_that_cannot_apply_is_refused_and_not_ignored(keys, message):
+    with pytest.raises(WrongCall, match=message):
+        outcome(customers(50), **keys)

@@ -1,0 +1,107 @@
+import numpy as np
+import pytest
+
+from fitserve.errors import CannotTrain, WrongCall
+from tests.training.made_up import customers, prepared
+
+BASE = customers()
+YES = BASE["y"] == "Yes"
+ROWS = np.arange(300)
+
+
+def drawn(seed=1):
+    return np.random.default_rng(seed)
+
+
+def words(count, size, seed=1):
+    letters = drawn(seed).choice(list("abcdefghiklmnoprstu"), (count, size))
+    return ["".join(row) for row in letters]
+
+
+@pytest.mark.parametrize(
+    ("name", "cells", "reason"),
+    [
+        ("a", [None] * 300, "empty"),
+        ("a", ["x", "y", *[None] * 298], "nearly empty"),
+        ("a", [7] * 300, "same in every row"),
+        ("a", ROWS + 892, "row number"),
+        ("a", drawn().permutation(900)[:300], "identifier"),
+        ("a", np.cumsum(drawn().integers(1, 9000, 300)), "identifier"),
+        ("userId", drawn().integers(0, 10**9, 300), "identifier"),
+        ("a", [f"{n}-{word}" for n, word in enumerate(words(300, 4))], "identifier"),
+        (
+            "a",
+            [f"{a} {b}".title() for a, b in zip(words(300, 5), words(300, 7, 2), strict=True)],
+            "names",
+        ),
+        ("a", np.char.add("tier ", BASE["plan"]), "repeats 'plan'"),
+        ("a", np.where(YES, "left", "stayed"), "stands for one class"),
+        ("a", np.where(YES ^ (ROWS == 5), 0.25, 9.5), "stands for one class"),
+        ("a", np.where(YES, "lost", drawn().choice(["new", "old"], 300)), "stands for one class"),
+        ("a", np.where(YES & (ROWS % 3 == 0), drawn().random(300), None), "filled in"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_a_column_is_dropped_with_its_reason_unless_it_is_kept(name, cells, reason):
+    found = prepared(BASE | {name: cells})
+    assert reason in found.recipe.drop[name]
+    assert found.data.schema.names == ("x", "plan")
+    assert found.data.schema.ignored == ("y", name)
+    if reason != "empty":
+        assert name in prepared(BASE | {name: cells}, columns={name: {}}).data.schema.names
+
+
+@pytest.mark.parametrize(
+    ("name", "cells"),
+    [
+        ("width", (YES * 3 + drawn().normal(size=300)).round(1)),
+        ("income", drawn().integers(20_000, 200_000, 300)),
+        ("year", ROWS + 1800),
+        ("store_id", drawn().integers(1, 20, 300)),
+        ("paid", drawn().random(300)),
+        ("flag", np.where(drawn().random(300) < 0.3, "x", None)),
+        ("grade", np.where(drawn().random(300) < 0.5, drawn(2).random(300), None)),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_an_honest_column_stays(name, cells):
+    assert prepared(BASE | {name: cells}).recipe.drop == {}
+
+
+def test_short_titles_stay_as_text_when_the_model_needs_them():
+    goods = np.where(YES, "Kettle", "Jacket")
+    titles = [f"{good} {word.title()}" for good, word in zip(goods, words(300, 6), strict=True)]
+    assert prepared(BASE | {"title": titles}).data.schema.columns[-1].type == "text"
+
+
+def test_a_number_that_parts_the_classes_stays_with_a_note():
+    found = prepared(BASE | {"score": YES + drawn().random(300)})
+    assert found.recipe.drop == {}
+    assert "'score' alone parts the two classes" in found.notes[0]
+
+
+@pytest.mark.parametrize("copy", [lambda y: y * 0.425, lambda y: (235 / y).round(1), np.log])
+def test_a_quantity_in_other_units_is_dropped_but_a_strong_predictor_is_not(copy):
+    y = drawn().uniform(10, 45, 300).round(2)
+    found = prepared({"near": y + drawn(2).normal(size=300), "copy": copy(y), "y": y})
+    assert list(found.recipe.drop) == ["copy"]
+
+
+def test_with_every_column_dropped_the_message_says_how_to_keep_one():
+    with pytest.raises(CannotTrain, match=r"No column is left.*'id': a row number.*--keep"):
+        prepared({"id": ROWS, "y": BASE["y"]})
+
+
+def test_rows_are_filtered_by_value_and_by_gaps():
+    x = np.where(ROWS % 10 == 0, None, BASE["x"])
+    found = prepared(BASE | {"x": x}, rows={"complete": True, "where": {"plan": ["Plus", "pro"]}})
+    assert len(found.data) == np.sum((ROWS % 10 != 0) & (BASE["plan"] != "basic"))
+    assert not found.data.schema.columns[0].nullable
+    with pytest.raises(WrongCall, match=r"asks for 'pluss'.*Did you mean 'plus'"):
+        prepared(BASE, rows={"where": {"plan": ["pluss"]}})
+
+
+def test_a_cell_that_breaks_a_declared_rule_is_named():
+    first = np.flatnonzero(BASE["x"] < 0)[0] + 1
+    with pytest.raises(CannotTrain, match=rf"'x' at row {first} .*Must be at least 0"):
+        prepared(BASE, columns={"x": {"minimum": 0}})

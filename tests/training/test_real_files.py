@@ -1,0 +1,29 @@
+"""With only --target, each public file gives a model as good as a careful person's."""
+
+import pytest
+
+from fitserve.store.folder import ModelFolder
+from fitserve.training.orders import Order, recipe_for
+from fitserve.training.run import train
+from tests.training.real_files import REAL_FILES
+
+pytestmark = pytest.mark.slow
+
+TYPES = {
+    "wild/telco_churn.csv": {"TotalCharges": "number"},
+    "wild/kaggle_iris.csv": {"PetalWidthCm": "number"},
+}
+
+
+@pytest.mark.parametrize("file", REAL_FILES, ids=lambda file: file.name)
+def test_a_real_file_reaches_its_score(file, data_file, tmp_path):
+    order = Order(top={"target": file.target, "task": file.task})
+    manifest = train(recipe_for(data_file(file.name), order), ModelFolder(tmp_path), print).manifest
+    types = {column.name: column.type for column in manifest.inputs.columns}
+    assert manifest.rows == file.rows
+    assert file.low <= manifest.scores.metrics[file.metric] <= file.high
+    assert manifest.scores.beats_baseline
+    assert file.dropped <= {column.name for column in manifest.dropped}
+    assert TYPES.get(file.name, {}).items() <= types.items()
+    if "spam" in file.name.lower():
+        assert list(types.values()) == ["text"]

@@ -1,0 +1,69 @@
+import pytest
+
+from fitserve.errors import CannotTrain, WrongCall
+from tests.training.made_up import prepared
+
+
+def ready(labels, **keys):
+    return prepared({"x": [(row * 7 % 11) / 3 for row in range(len(labels))], "y": labels}, **keys)
+
+
+@pytest.mark.parametrize(
+    ("labels", "classes"),
+    [
+        (["Yes", "No"], ("No", "Yes")),
+        (["10", "9", "9.0", "-1"], (-1, 9, 10)),
+        (["True", "FALSE"], (False, True)),
+        (["01", "02"], ("01", "02")),
+        (["1", "other"], ("1", "other")),
+        (["Big cat", "Big cat", "big  CAT ", "dog"], ("Big cat", "dog")),
+        (["EU", "NA"], ("EU", "NA")),
+        (["none", "mild"], ("mild", "none")),
+    ],
+)
+def test_classes_keep_their_type_and_spelling(labels, classes):
+    assert repr(ready(labels * 10).data.target.classes) == repr(classes)
+
+
+@pytest.mark.parametrize("labels", [["yes", "no"], ["1", "0"], ["0.5", "7.25"]])
+def test_rows_with_no_label_are_left_out_and_counted(labels):
+    found = ready([*labels * 10, None, "?", "NA"])
+    assert len(found.data) == 20
+    assert found.notes == ("Left out 3 of 23 rows, which had no label in 'y'.",)
+
+
+def test_few_whole_numbers_are_classes_with_a_hint_and_more_are_a_quantity():
+    few = ready(list(range(20)) * 5)
+    assert few.data.target.task == "classification"
+    assert "--task regression" in few.notes[0]
+    assert ready(list(range(21)) * 5).data.target.task == "regression"
+    assert ready(list(range(20)) * 5, task="regression").data.target.task == "regression"
+
+
+def test_a_recipe_renames_and_merges_classes():
+    target = ready([0, 1, 2] * 5, labels={"0": "well", "1": "ill", "2": "ill"}).data.target
+    assert target.classes == ("ill", "well")
+    assert target.truth[:3].tolist() == [1, 0, 0]
+
+
+@pytest.mark.parametrize(
+    ("labels", "message"),
+    [
+        (["a"] * 20, "only one class, 'a'"),
+        (["a", "b"] * 4, "Too few rows: 8"),
+        (["a"] * 20 + ["b"] * 2, "Too few rows of 'b'"),
+        ([f"name {n}" for n in range(30)], "30 different values in 30 rows"),
+        ([n / 7 for n in range(30)] + ["oops"], "'oops' at row 31, which is not a number"),
+        ([1.5] * 20, "1.5 in every row"),
+    ],
+)
+def test_a_target_that_cannot_be_learnt_is_refused(labels, message):
+    with pytest.raises(CannotTrain, match=message):
+        ready(labels)
+
+
+def test_a_misspelt_target_gets_the_nearest_name():
+    with pytest.raises(
+        WrongCall, match=r"Column 'Survivd' is not in t.csv. Did you mean 'Survived'"
+    ):
+        prepared({"x": range(20), "Survived": [0, 1] * 10}, target="Survivd")
