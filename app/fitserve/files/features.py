@@ -12,7 +12,7 @@ from fitserve.schema.columns import CategoryColumn, Column, DateColumn, NumberCo
 from fitserve.schema.validator import Batch, Cells, Validator
 from fitserve.store.manifest import Manifest
 from fitserve.tables.cells import as_text
-from fitserve.tables.dates import DateSurvey, swapped
+from fitserve.tables.dates import DateSurvey, fits, swapped
 from fitserve.tables.numbers import NumberReader
 from fitserve.tables.options import ReadOptions
 from fitserve.tables.source import Chunk, Source
@@ -116,8 +116,8 @@ class Features:
                 )
         if not survey.doubt:
             return formats
-        if not set(survey.formats) <= {*one_way, *column.formats, *map(swapped, column.formats)}:
-            text, doubt = survey.doubt
+        text, doubt = survey.doubt
+        if not any(fits(form, text) for form in column.formats):
             self._source.notes.append(f"{self._place(column, text)}: {doubt}")
         return tuple(dict.fromkeys(column.formats + one_way))
 

@@ -23,6 +23,7 @@ _SHAPE = re.compile(
     r"(?:[T ]+\d\d?:\d\d[\d:.,+ -]*(?:[ap]m|z|utc)?)?",
     re.IGNORECASE,
 )
+_SHORT = re.compile(r"(\d\d)([/.-])(?:0[1-9]|1[0-2])\2(\d\d)\b")
 _CLOCK = re.compile(r"\d\d?:\d\d|(?<=:\d\d):\d\d|(?<=:\d\d\.)\d+")
 
 
@@ -74,6 +75,7 @@ class DateSurvey:
     _either: str | None = None
     _only_day_first: str | None = None
     _only_month_first: str | None = None
+    _short: dict[tuple[int, int], str] = field(default_factory=dict)
 
     def add(self, texts: Iterable[str]) -> None:
         # One moment of each day shows as much as all of them.
@@ -83,6 +85,8 @@ class DateSurvey:
             days.setdefault(_CLOCK.sub(":", text), text)
         for text in days.values():
             one, other = self.day_first.add(text), self.month_first.add(text)
+            if short := _SHORT.match(text):
+                self._short.setdefault((int(short[1]), int(short[3])), text)
             if one == other:
                 continue
             if other is None:
@@ -107,6 +111,9 @@ class DateSurvey:
     def doubt(self) -> tuple[str, str] | None:
         """A text that leaves the order open, and a sentence or two on it."""
         one, other = self._only_day_first, self._only_month_first
+        if not other and (text := self._year_first()):
+            forms = (text[2].join(codes) for codes in (("%y", "%m", "%d"), ("%d", "%m", "%y")))
+            return text, f"{quoted(text)} could have the year first or last. {_choice(*forms)}"
         if one and other:
             return other, (
                 f"{quoted(other)} has the month first, but {quoted(one)} has the day first. "
@@ -114,11 +121,22 @@ class DateSurvey:
             )
         if self._either and not (one or other):
             form = next(form for form in self.day_first.formats if fits(form, self._either))
-            return self._either, (
-                f"{quoted(self._either)} could have the day or the month first. "
-                f"Give --date-format '{form}' or --date-format '{swapped(form)}'."
-            )
+            doubt = f"{quoted(self._either)} could have the day or the month first."
+            return self._either, f"{doubt} {_choice(form, swapped(form))}"
         return None
+
+    def _year_first(self) -> str | None:
+        """A text like 24/01/31, if the last numbers could be days and vary more than the first."""
+        if not self._short:
+            return None
+        firsts, lasts = zip(*self._short, strict=True)
+        varies_more = max(lasts) - min(lasts) > max(firsts) - min(firsts)
+        are_days = min(lasts) >= 1 and max(lasts) <= 31
+        return next(iter(self._short.values())) if are_days and varies_more else None
+
+
+def _choice(one: str, other: str) -> str:
+    return f"Give --date-format '{one}' or --date-format '{other}'."
 
 
 @lru_cache(maxsize=1024)

@@ -1,6 +1,7 @@
 """Reads CSV and its kin. The `csv` module splits the lines, once the dialect is known."""
 
 import csv
+import re
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass, replace
@@ -74,7 +75,8 @@ def _rows(
         for cells in reader:
             following = skipped + reader.line_num + 1
             if following > line + 1:
-                if _swallows_rows(cells, dialect.separator):
+                # Once a file has shown that it keeps line breaks in cells, it is believed.
+                if not spanning and _swallows_rows(cells, dialect.separator):
                     raise csv.Error
                 spanning, first = spanning + 1, first or line
             yield line, cells
@@ -94,10 +96,13 @@ def _rows(
 
 def _swallows_rows(cells: list[str], separator: str) -> bool:
     """Whether a cell with line breaks is really rows that lie between two stray quote marks."""
-    lines = [line.split(separator) for line in separator.join(cells).splitlines()]
-    shapes = {tuple(map(is_value, line)) for line in lines if len(line) > 1}
-    whole = all(len(line) == len(cells) for line in lines)
-    return whole and len(shapes) == 1 and any(shapes.pop())
+    lines = [line.split(separator) for line in re.split("\r\n?|\n", separator.join(cells))]
+    lines = [line for line in lines if line != [""]]
+    if len(lines) < 2 or any(len(line) != len(cells) for line in lines):
+        return False
+    columns = [set(map(is_value, column)) for column in zip(*lines, strict=True)]
+    # Prose often has a comma on each line, but seldom a tab.
+    return {True} in columns or (separator == "\t" and columns[0] == {False})
 
 
 def _split(sample: list[str], separator: str) -> list[list[str]]:
@@ -146,8 +151,8 @@ def _quotes_are_text(lines: Callable[[], Iterator[str]], dialect: _Dialect, widt
         return False
     reader = dialect.reader(lines())
     try:
-        rows = sum(1 for _ in reader)
+        spanning = (cells for cells in reader if re.search("[\r\n]", "".join(cells)))
+        return any(_swallows_rows(cells, dialect.separator) for cells in spanning)
     except csv.Error as error:
         cut_short = dialect.separator != "\t" and "end of data" in str(error)
         return not (cut_short and reader.line_num == _SAMPLE_LINES)
-    return dialect.separator == "\t" and rows < reader.line_num

@@ -6,7 +6,7 @@ All the work is done on a column's distinct texts, so it grows no faster than th
 import math
 import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -198,18 +198,19 @@ def _are_codes(cells: _Cells) -> bool:
 
 
 def _is_prose(counts: Counter[str]) -> bool:
-    """Whether the texts are phrases that seldom repeat, rather than labels, names or codes."""
-    rows, distinct = counts.total(), len(counts)
-    sample = list(counts)[:: max(1, distinct // 1000)]
+    """Whether the texts are phrases and sentences, rather than labels, names or codes."""
+    sample = list(counts)[:: max(1, len(counts) // 1000)]
     words = sum(map(_words, sample)) / len(sample)
-    if distinct <= rows / 2:
-        return (distinct > 100 and words >= 4) or (distinct > MOST_CLOSED and words >= 6)
-    names = sum(text.istitle() or any(map(str.isdigit, text)) for text in sample) / len(sample)
-    return words >= (6 if names > 0.7 else 1.8) or (words >= 4 and not _mostly_titles(sample))
+    distinct = len(set(map(category_key, counts)))
+    if distinct <= counts.total() / 2:
+        return words >= (4 if distinct > MOST_CLOSED else 5)
 
+    def mostly(test: Callable[[str], bool]) -> bool:
+        return sum(map(test, sample)) > 0.7 * len(sample)
 
-def _mostly_titles(texts: list[str]) -> bool:
-    return sum(map(str.istitle, texts)) > 0.7 * len(texts)
+    if mostly(str.istitle):
+        return words >= 6
+    return words >= (3 if mostly(lambda text: any(map(str.isdigit, text))) else 1.8)
 
 
 def _words(text: str) -> float:

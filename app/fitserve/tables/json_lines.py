@@ -23,7 +23,7 @@ def open_json_lines(file: TextFile) -> Source:
         if len(keys) > MAX_KEYS:
             message = f"{file.path.name} has over {MAX_KEYS:,} different keys, which is the limit."
             raise BadTable(f"{message} Key each line by the names of the columns.")
-    if not keys:
+    if not keys or next(file.lines()).strip() == "[":
         raise BadTable(
             f"{file.path.name} is not JSON Lines. Write one whole object on each line, with no "
             "array around them: jq -c '.[]' does that."

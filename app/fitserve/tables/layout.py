@@ -61,7 +61,7 @@ class _Body:
         join = "".join if self.unit == "line" else lambda cells: "".join(map(as_text, cells))
         empty, repeats = _Tally("empty row"), _Tally("repeat of the header")
         held: list[Row] = []
-        size = 0
+        size = empty_within = 0
         for row in self.rows():
             line, cells = row
             text = join(cells)
@@ -74,11 +74,13 @@ class _Body:
             else:
                 held.append(row)
                 size += len(text)
+                empty_within = empty.count
                 full = size > CHUNK_CHARACTERS or len(held) >= CHUNK_ROWS
                 # The last few rows wait, since only the end of the file shows them to be a footer.
                 if full and len(held) > _FOOTER_ROWS:
                     yield self._chunk(held[:-_FOOTER_ROWS])
                     held, size = held[-_FOOTER_ROWS:], 0
+        empty.count = empty_within
         footer = self._footer(held)
         if rest := held[: len(held) - len(footer)]:
             yield self._chunk(rest)

@@ -98,13 +98,15 @@ class NumberReader:
         self._learn(name, found.values())
         plain: dict[str, str | BadTable] = {}
         marks: set[str] | None = None
+        bare = any(text.strip().isdigit() for text in found)
         for text, ways in found.items():
             if len(ways) == 1 or ways["."] == ways[","]:
                 plain[text] = ways.get(".") or ways[","]
                 continue
             marks = self._marks_for(name) if marks is None else marks
-            # A point is the usual mark, except where commas have made room for a decimal comma.
+            # A point is the usual mark, but not beside semicolons, nor in 1.200 beside a bare 950.
             usual = not marks and "." in text and self._separator != ";"
+            usual = usual and not (bare and text.rstrip().endswith("0"))
             if len(marks) == 1 or usual:
                 plain[text] = ways[next(iter(marks), ".")]
             else:

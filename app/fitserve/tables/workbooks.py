@@ -1,6 +1,7 @@
 """Reads one sheet of an Excel or OpenDocument workbook."""
 
 from collections.abc import Collection, Iterator
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -23,7 +24,8 @@ from fitserve.tables.source import Row, Source
 
 def open_workbook(path: Path, options: ReadOptions, expected: Collection[str]) -> Source:
     try:
-        with path.open("rb") as file, CalamineWorkbook.from_filelike(file) as book:
+        with path.open("rb") as file:
+            book = CalamineWorkbook.from_filelike(file)
             sheet, notes = _choose(path, book, options.sheet, expected)
     except CalamineError as error:
         raise BadTable(
@@ -41,6 +43,7 @@ def _choose(
     path: Path, book: CalamineWorkbook, wanted: str | None, expected: Collection[str]
 ) -> tuple[CalamineSheet, list[str]]:
     """The sheet that was asked for, or the only one with data, or with the most expected names."""
+    load = partial(book.get_sheet_by_name, load_merged_cells=False)
     tabs = [tab for tab in book.sheets_metadata if tab.typ == SheetTypeEnum.WorkSheet]
     names = [tab.name for tab in tabs]
     if wanted is not None:
@@ -49,9 +52,9 @@ def _choose(
             raise WrongCall(
                 f"{path.name} has no sheet {quoted(wanted)}. {suggestion(wanted, names)}"
             )
-        return book.get_sheet_by_name(known[name_key(wanted)]), []
+        return load(known[name_key(wanted)]), []
     shown = [tab.name for tab in tabs if tab.visible == SheetVisibleEnum.Visible]
-    sheets = [sheet for sheet in map(book.get_sheet_by_name, shown) if sheet.start is not None]
+    sheets = [sheet for sheet in map(load, shown) if sheet.start is not None]
     if not sheets:
         raise BadTable(f"{path.name} has no visible sheet with data. Name one with --sheet.")
     merits = [_merit(sheet, expected) for sheet in sheets]

@@ -1,0 +1,178 @@
+"""A column gets the type that a careful reader would give it, and reads all of its own cells."""
+
+from dataclasses import replace
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from fitserve.errors import BadTable
+from fitserve.schema.columns import GAP, Schema
+from fitserve.schema.rules import ColumnRule
+from fitserve.schema.validator import Validator
+from fitserve.tables.inference import infer_column
+from fitserve.tables.reading import read_table
+from fitserve.tables.table import Table
+
+
+def infer(cells, **rule):
+    return infer_column(Table.of({"x": cells}), "x", ColumnRule(**rule))
+
+
+def refused_rows(column, cells):
+    validator = Validator(Schema(columns=(column,)))
+    batch = validator.columns(Table.of({"x": cells}).columns, keep_going=True)
+    return [problem.row for problem in batch.problems if problem.kind != "empty_row"]
+
+
+@pytest.mark.parametrize(
+    ("kind", "cells"),
+    [
+        ("number", ["1.5", "2", "-3e2", "?", "", "NA", "#DIV/0!", "-"]),
+        ("integer", ["1", "2.0", "30", "0"]),
+        ("boolean", ["0", "1", "1.0"]),
+        ("boolean", ["Yes", "no", "YES", "NA"]),
+        ("boolean", ["TRUE", "false"]),
+        ("category", ["yes", "no", "unknown"]),
+        ("category", ["M", "F"]),
+        ("category", ["N", "S", "N"]),
+        ("category", ["01234", "12345", "99999"]),
+        ("category", ["4111111111111111", "4111111111111112"]),
+        ("category", [*map(str, range(536365, 536465)), "C536379", "C536383"]),
+        ("category", ["0", "1", "2", "3+"] * 5),
+        ("category", ["1.2.10", "1.3.11", "2.1.12"]),
+        ("category", ["Ada Lovelace", "Grace Hopper", "Alan Turing", "Braund, Mr. Owen Harris"]),
+        ("category", ["Bank transfer (automatic)", "No internet service"] * 3),
+        ("category", ["北京", "上海", "乌鲁木齐"]),
+        ("date", ["2024-01-31", "2024-02-01T09:30:00Z", "", "NaT"]),
+        ("text", ["Loved this place.", "Crust is not good.", "Meh"]),
+        ("text", ["很快，好吃，味道足", "送餐太慢了", "没有送水"]),
+        ("text", [f"the parcel was {n} again today" for n in ("late", "wet", "fine")] * 9),
+    ],
+)
+def test_a_column_gets_its_type_and_refuses_none_of_its_cells(kind, cells):
+    column = infer(cells)
+    assert column.type == kind
+    assert refused_rows(column, cells) == []
+
+
+CELLS = ["1", "0", "2.5", "1.0", "-0", "007", "", "?", "NA", "nan", "Nan", "yes", "No", "no", "-"]
+CELLS += ["a b", "A  b", "2024-01-31", "31/01/2024", "01/02/2024", "1e999", "None", "null", "٣"]
+
+
+@given(st.lists(st.sampled_from(CELLS), min_size=1, max_size=6))
+def test_what_is_inferred_never_refuses(cells):
+    try:
+        column = infer(cells)
+    except BadTable:
+        return
+    assert refused_rows(column, cells) == []
+
+
+def test_a_number_has_its_range_and_is_nullable_only_with_gaps():
+    column = infer(["3", "-1.5", "10"])
+    assert (column.low, column.high, column.nullable) == (-1.5, 10, False)
+    assert infer(["3", "?"]).nullable
+
+
+def test_na_is_a_city_but_a_question_mark_is_a_gap():
+    column = infer(["NA", "Oslo", "?", "Nan"])
+    assert column.categories == ("NA", "Nan", "Oslo")
+    assert column.nullable
+    assert column.read("?") is column.read("") is GAP
+
+
+def test_spellings_of_one_category_take_the_commonest():
+    assert infer(["new york", "New York", "New  York", "New York"]).categories == ("New York",)
+
+
+def test_ten_categories_are_closed_and_eleven_are_not():
+    assert infer(list("abcdefghij")).closed
+    assert not infer(list("abcdefghijk")).closed
+
+
+def test_a_column_of_ones_and_zeros_takes_true_and_false():
+    column = infer(["0", "1"])
+    assert [column.read(raw) for raw in (True, "false", 0, "1")] == [1, 0, 0, 1]
+
+
+@pytest.mark.parametrize("strays", [["about 12"], ["inf"], ["<0.1"] * 20])
+def test_stray_words_among_numbers_are_named_and_a_rule_settles_them(strays):
+    cells = [*map(str, range(40)), *strays]
+    with pytest.raises(BadTable, match=rf"'x', row 41: '{strays[0]}' is not a number.*--type"):
+        infer(cells)
+    assert infer(cells, type="category").type == "category"
+
+
+@pytest.mark.parametrize(
+    "written",
+    [
+        "31/01/2024",
+        "1/31/2024",
+        "31.01.2024",
+        "31-01-24",
+        "2024/01/31",
+        "2024-1-31",
+        "31 Jan 2024",
+        "31-Jan-24",
+        "January 31, 2024",
+        "2024年1月31日",
+        "31/01/2024 00:00",
+        "1/31/2024 12:00:00 AM",
+        "2024-01-31 00:00:00 UTC",
+    ],
+)
+def test_a_date_is_read_in_its_spelling(written):
+    column = infer([written, "2024-02-01"])
+    assert (column.show(column.low), column.show(column.high)) == ("2024-01-31", "2024-02-01")
+
+
+def test_one_date_settles_the_order_for_its_column():
+    column = infer(["01/02/2024", "13/02/2024"])
+    assert column.show(column.read("01/02/2024")) == "2024-02-01"
+
+
+def test_dates_that_read_both_ways_ask_for_a_format_which_then_settles_them():
+    cells = ["01/01/2024", "01/02/2024"]
+    with pytest.raises(BadTable, match=r"row 2: .*--date-format '%d/%m/%Y' or .*'%m/%d/%Y'"):
+        infer(cells)
+    by_option = infer_column(replace(Table.of({"x": cells}), date_format="%m/%d/%Y"), "x")
+    assert by_option == infer(cells, date_format="%m/%d/%Y")
+    assert by_option.show(by_option.high) == "2024-01-02"
+
+
+@pytest.mark.parametrize(
+    ("cells", "message"),
+    [
+        (["13/01/2024", "01/13/2024"], "row 2: .* month first, but"),
+        (["2024-01-30", "2024-01-31", "2024-02-31"], "row 3: '2024-02-31' is not a date"),
+        (["24/01/31", "24/02/01", "23/12/05"], "year first or last.*--date-format '%y/%m/%d'"),
+        (["", "?"], "is empty"),
+    ],
+)
+def test_a_column_that_cannot_be_trusted_is_refused(cells, message):
+    with pytest.raises(BadTable, match=message):
+        infer(cells)
+
+
+@pytest.mark.parametrize(
+    ("rule", "rows"),
+    [({}, []), ({"type": "integer"}, [1]), ({"above": 0}, [0]), ({"categories": (0, 7)}, [1])],
+)
+def test_only_a_declared_rule_refuses(rule, rows):
+    cells = ["0", "2.5", "7.0"]
+    assert refused_rows(infer(cells, **rule), cells) == rows
+
+
+@pytest.mark.parametrize(
+    ("name", "column", "kind"),
+    [
+        ("wild/telco_churn.csv", "TotalCharges", "number"),
+        ("wild/telco_churn.csv", "customerID", "category"),
+        ("wild/titanic3.csv", "boat", "category"),
+        ("wild/titanic3.csv", "ticket", "category"),
+        ("wild/waimai_10k.csv", "review", "text"),
+    ],
+)
+def test_awkward_public_columns_get_their_types(data_file, name, column, kind):
+    assert infer_column(read_table(data_file(name)), column).type == kind

@@ -1,0 +1,291 @@
+"""Text files, as people save them, give the table that a clean file gives or say why they cannot."""
+
+import csv
+import io
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from fitserve.errors import BadTable, WrongCall
+from fitserve.tables.options import ReadOptions
+from fitserve.tables.reading import open_table, read_table
+from fitserve.tables.source import CHUNK_ROWS
+
+HEADER = "city,age,income,plan\n"
+ROWS = "Málaga,41,1234.5,a\nNA,7,20.25,b\nZürich,30,7.125,a\nMálaga,52,9,b\n"
+CLEAN = {
+    "city": ["Málaga", "NA", "Zürich", "Málaga"],
+    "age": ["41", "7", "30", "52"],
+    "income": ["1234.5", "20.25", "7.125", "9"],
+    "plan": ["a", "b", "a", "b"],
+}
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(content, expected=(), **options):
+        path = tmp_path / "data.csv"
+        path.write_bytes(content.encode() if isinstance(content, str) else content)
+        return read_table(path, ReadOptions(**options), expected)
+
+    return read
+
+
+SPELLINGS = {
+    "semicolons": (HEADER + ROWS).replace(",", ";"),
+    "tabs": (HEADER + ROWS).replace(",", "\t"),
+    "bars": (HEADER + ROWS).replace(",", "|"),
+    "decimal commas": (HEADER + ROWS).replace(",", ";").replace(".", ","),
+    "spaces around cells": (HEADER + ROWS).replace(",", " , "),
+    "spaces before quotes": '"' + (HEADER + ROWS).replace(",", '", "').replace("\n", '"\n"')[:-1],
+    "Windows line ends": (HEADER + ROWS).replace("\n", "\r\n"),
+    "old Mac line ends": (HEADER + ROWS).replace("\n", "\r"),
+    "no last line end": (HEADER + ROWS).strip(),
+    "trailing separators": (HEADER + ROWS).replace("\n", ",\n"),
+    "trailing separators in rows only": HEADER + ROWS.replace("\n", ",\n"),
+    "a byte-order mark": (HEADER + ROWS).encode("utf-8-sig"),
+    "UTF-16": (HEADER + ROWS).encode("utf-16"),
+    "Windows-1252": (HEADER + ROWS).encode("cp1252"),
+}
+SURROUNDINGS = {
+    "a title": ("Plans, 2024\n\n" + HEADER + ROWS, "line 1"),
+    "a padded title": ("Plans,,,\n,,,\n" + HEADER + ROWS, "line 1"),
+    "export details": ("Exported,2024-01-31\nRows,4\nBy,me\n\n" + HEADER + ROWS, "line 3"),
+    "a separator line": ("sep=,\n" + HEADER + ROWS, "line 1"),
+    "group names": ("who,,what,\n" + HEADER + ROWS, "line 1"),
+    "units": (HEADER + ",(years),(EUR),\n" + ROWS, "line 2"),
+    "empty rows": (HEADER + ROWS.replace("\nNA", "\n,,,\n  \nNA"), "line 3, and 1 more"),
+    "a repeated header": (HEADER + ROWS.replace("\nNA", f"\n\ufeff{HEADER}NA"), "line 3"),
+    "totals": (HEADER + ROWS + "Total,130,1270.875,\n", "line 6"),
+    "a footer": (HEADER + ROWS + "\nSource: our own survey,,,\n", "line 7"),
+    "a code fence": ("```csv\n" + HEADER + ROWS + "```\n", "line 7"),
+}
+
+
+@pytest.mark.parametrize("spelling", SPELLINGS)
+def test_another_spelling_gives_the_clean_table(read, spelling):
+    assert read(SPELLINGS[spelling]).columns == CLEAN
+
+
+@pytest.mark.parametrize("expected", [(), ("plan",)])
+@pytest.mark.parametrize("surrounding", SURROUNDINGS)
+def test_what_surrounds_the_table_is_skipped_with_a_note(read, surrounding, expected):
+    content, place = SURROUNDINGS[surrounding]
+    table = read(content, expected)
+    assert table.columns == CLEAN
+    assert any(note.startswith("Skipped") and place in note for note in table.notes)
+
+
+def test_a_clean_file_needs_no_note(read):
+    assert read(HEADER + ROWS + "\n").notes == ()
+
+
+@given(
+    rows=st.lists(st.text('ab ,;"\n\té', max_size=8).map("x{}x".format), min_size=1, max_size=12),
+    separator=st.sampled_from(",;\t"),
+)
+def test_whatever_a_csv_writer_wrote_is_read_back(tmp_path_factory, rows, separator):
+    text = io.StringIO()
+    csv.writer(text, delimiter=separator).writerows([("id", "note"), *enumerate(rows)])
+    path = tmp_path_factory.getbasetemp() / "written.csv"
+    path.write_bytes(text.getvalue().encode())
+    assert read_table(path, expected=["note"]).columns["note"] == rows
+
+
+def test_a_row_keeps_its_line_after_a_line_break_in_a_cell_and_after_take(read):
+    table = read('Title\n\nid,note\n1,"two\nlines"\n2,x\n')
+    assert table.columns["note"] == ["two\nlines", "x"]
+    assert table.take([1]).place(0) == "line 6"
+
+
+@pytest.mark.parametrize("expected", [(), ("last",), ("4",), ("a",)])
+def test_a_file_without_a_header_keeps_its_first_row(read, expected):
+    table = read(ROWS, expected)
+    assert not table.has_header
+    assert list(table.columns.items())[1] == ("column_2", CLEAN["age"])
+
+
+def test_a_first_row_with_gaps_is_not_taken_for_a_title(read):
+    assert read(",3,,\n" + ROWS).columns["column_2"] == ["3", *CLEAN["age"]]
+
+
+def test_a_last_row_with_gaps_is_not_taken_for_a_footer(read):
+    assert read(HEADER + ROWS + "Oslo,,,\n").columns["city"][-1] == "Oslo"
+
+
+def test_a_last_row_of_a_firm_called_total_is_data(read):
+    assert len(read("firm,sales\nTotal,1\nShell,2\nTotal,3\n")) == 3
+
+
+def test_a_first_row_that_could_be_either_asks_about_the_header(read):
+    content = "country,2019,2020,size\n" + "Peru,1,2,3\nChad,4,5,6\nFiji,7,8,9\n"
+    with pytest.raises(BadTable, match="--header or --no-header"):
+        read(content)
+    assert read(content, header=True).columns["2019"] == ["1", "4", "7"]
+    assert len(read(content, ["size"])) == 3
+    assert len(read(content, header=False)) == 4
+
+
+def test_skip_rows_and_separator_overrule_the_guess(read):
+    table = read("x,y,z\n1,2,3\na:b\n1:2\n", skip_rows=2, separator=":")
+    assert table.columns == {"a": ["1"], "b": ["2"]}
+
+
+def test_columns_of_numbers_may_be_parted_by_spaces(read):
+    assert read(" 1.5   2  3\n10.5  20 30 \n").columns["column_3"] == ["3", "30"]
+
+
+def test_one_column_of_text_is_not_split_at_its_commas(read):
+    texts = ["well, yes", "no, thanks", "a; b", "fine, then"]
+    assert read("\n".join(["text", *texts]), ["text"]).columns == {"text": texts}
+
+
+def test_repeated_and_empty_names_each_get_their_own(read):
+    table = read(",a,a, a_2 \n1,2,3,4\n5,6,7,8\n")
+    assert table.columns == {
+        "column_1": ["1", "5"],
+        "a": ["2", "6"],
+        "a_3": ["3", "7"],
+        "a_2": ["4", "8"],
+    }
+    assert len(table.notes) == 2
+
+
+def test_row_numbers_that_r_leaves_out_of_the_header_shift_no_column(read):
+    assert read('"x","y"\n"1",5,6\n"2",7,8\n').columns["x"] == ["5", "7"]
+
+
+@pytest.mark.parametrize("row", ["Oslo,1,2\n", "Oslo,Norway,1,2,a\n"])
+def test_a_ragged_row_is_refused_by_its_line(read, row):
+    with pytest.raises(BadTable, match=r"line 6: Has \d"):
+        read(HEADER + ROWS + row + ROWS)
+
+
+@pytest.mark.parametrize("separator", ",\t")
+@pytest.mark.parametrize("closing", ["", '"'])
+def test_stray_quotes_merge_no_rows(read, separator, closing):
+    notes = ['"big nail', "screw", f"bolt 5{closing}", "nut"]
+    lines = [f"{number}{separator}{note}" for number, note in enumerate(notes)]
+    assert read("\n".join([f"id{separator}note", *lines])).columns["note"] == notes
+
+
+@pytest.mark.parametrize("closing", ["", '"'])
+def test_a_stray_quote_among_quoted_cells_is_refused_by_its_line(read, closing):
+    with pytest.raises(BadTable, match=r"Line 3 .* quote mark"):
+        read(f'id,note\n1,"a, b"\n2,"big nail\n3,screw\n4,bolt 5{closing}\n5,nut\n')
+
+
+@pytest.mark.parametrize(
+    ("written", "plain"),
+    [
+        (["1.234,5", "2.000"], ["1234.5", "2000"]),
+        (["1,234.5", "2,000"], ["1234.5", "2000"]),
+        (["1\u00a0234,5", "−2,125"], ["1234.5", "-2.125"]),
+        (["1'234.5", "１２"], ["1234.5", "12"]),
+        (["$1,200.50", "-$3"], ["1200.50", "-3"]),
+        (["12,5 €", "3 €"], ["12.5", "3"]),
+        (["12.5%", "100%"], ["0.125", "1.00"]),
+        (["1,23,456.5", "1,5e3"], ["123456.5", "1.5e3"]),
+        (["01234", "1.50"], ["01234", "1.50"]),
+        (["$3", "€4"], ["$3", "€4"]),
+        (["1,2", "1,2,3"], ["1,2", "1,2,3"]),
+    ],
+)
+def test_numbers_get_the_plain_spelling_and_other_cells_stay(read, written, plain):
+    assert read("x;y\n" + "".join(f"{cell};a\n" for cell in written)).columns["x"] == plain
+
+
+@pytest.mark.parametrize(
+    ("content", "point", "comma"),
+    [
+        ("x;y\n7;1\n1.234;2\n", "1.234", "1234"),
+        ('x,y\n7,1\n"1,234",2\n', "1234", "1.234"),
+        ("x\ty\n7\t1\n1.200\t2\n", "1.200", "1200"),
+    ],
+)
+def test_a_number_with_two_readings_asks_for_the_decimal_mark(read, content, point, comma):
+    with pytest.raises(BadTable, match=r"'x', line 3: .*--decimal"):
+        read(content)
+    assert read(content, decimal=".").columns["x"][1] == point
+    assert read(content, decimal=",").columns["x"][1] == comma
+
+
+def test_another_column_can_settle_the_decimal_mark(read):
+    assert read("x;y\n1.234;2,5\n").columns["x"] == ["1234"]
+    assert read("x;y\n1.234;2.5\n").columns["x"] == ["1.234"]
+
+
+@pytest.mark.parametrize(
+    ("word", "encoding"), [("café", "utf-8"), ("Москва", "cp1251"), ("北京市", "gbk")]
+)
+def test_one_late_word_shows_the_encoding(read, word, encoding):
+    content = "n,city\n" + "1,Paris and its surroundings\n" * 6000 + f"2,{word}\n"
+    assert read(content.encode(encoding)).columns["city"][-1] == word
+
+
+def test_a_wrong_encoding_is_refused(read):
+    with pytest.raises(BadTable, match="--encoding"):
+        read((HEADER + ROWS).encode("cp1252"), encoding="utf-8")
+
+
+@pytest.mark.parametrize(
+    "content", ["", "\n ,\n", HEADER, b"\x1f\x8b\x08\0" + bytes(range(256)), b"PK\x03\x04junk"]
+)
+def test_a_file_without_a_table_is_refused_by_name(read, content):
+    with pytest.raises(BadTable, match=r"data\.csv"):
+        read(content)
+
+
+@given(st.binary(max_size=60) | st.text('a1,;."\n\t {}:\0', max_size=60).map(str.encode))
+def test_any_bytes_give_a_table_or_a_clear_error(tmp_path_factory, content):
+    path = tmp_path_factory.getbasetemp() / "anything"
+    path.write_bytes(content)
+    try:
+        table = read_table(path)
+    except BadTable:
+        return
+    assert {len(cells) for cells in table.columns.values()} == {len(table)}
+
+
+@pytest.mark.parametrize(
+    "option",
+    [{"separator": "ab"}, {"encoding": "hex"}, {"decimal": ";"}, {"date_format": "dd/mm/yyyy"}],
+)
+def test_a_senseless_option_is_a_wrong_call(option):
+    with pytest.raises(WrongCall, match="Give"):
+        ReadOptions(**option)
+
+
+def test_chunks_are_bounded_and_lose_no_row_at_their_edges(tmp_path):
+    path, rows = tmp_path / "long.csv", 2 * CHUNK_ROWS - 10
+    path.write_text("n,m\n" + "".join(f"{n},1\n" for n in range(rows)) + "Total,5\n")
+    chunks = list(open_table(path).chunks())
+    assert max(len(chunk.lines) for chunk in chunks) <= CHUNK_ROWS
+    assert [int(cell) for chunk in chunks for cell in chunk.columns[0]] == list(range(rows))
+
+
+@pytest.mark.parametrize(
+    ("name", "rows", "columns"),
+    [
+        ("titanic.csv", 891, 15),
+        ("SMSSpamCollection", 5574, 2),
+        ("wild/Concrete_Data.xlsx", 1030, 9),
+        ("wild/Restaurant_Reviews.tsv", 1000, 2),
+        ("wild/bank-additional.csv", 4119, 21),
+        ("wild/iris.data", 150, 5),
+        ("wild/kaggle_iris.csv", 150, 6),
+        ("wild/kaggle_spam.csv", 5572, 5),
+        ("wild/kaggle_titanic_test.csv", 418, 11),
+        ("wild/kaggle_titanic_train.csv", 891, 12),
+        ("wild/mpg.csv", 398, 9),
+        ("wild/penguins.csv", 344, 7),
+        ("wild/telco_churn.csv", 7043, 21),
+        ("wild/titanic3.csv", 1309, 14),
+        ("wild/waimai_10k.csv", 11987, 2),
+        ("wild/winequality-red.csv", 1599, 12),
+    ],
+)
+def test_public_files_have_their_published_shape(data_file, name, rows, columns):
+    table = read_table(data_file(name))
+    assert (len(table), len(table.columns)) == (rows, columns)
