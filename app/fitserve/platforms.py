@@ -1,23 +1,61 @@
-"""What a hosting platform, or the image, says about where to listen and where the models are."""
+"""What a hosting platform, or the image, says through the environment about how to serve."""
 
 import os
+import re
 from collections.abc import Mapping, Set
 from pathlib import Path
+from typing import Literal
 
-from fitserve.errors import WrongCall, quoted
+from fitserve.errors import FitserveError, WrongCall, quoted
+
+BATCH_MEGABYTES = 1
+"""How much SageMaker's batch transform is asked to send at once. It takes no smaller figure."""
 
 _PORTS = ("AIP_HTTP_PORT", "SAGEMAKER_BIND_TO_PORT", "PORT", "FITSERVE_IMAGE_PORT")
 _FOLDERS = ("AIP_STORAGE_URI", "STORAGE_URI")
+_ROUTE = re.compile(r"/[^\s{}?#]*")
+_SHORTEST_ROW = len("0\n")
 
 
 def platform_defaults(environment: Mapping[str, str], skip: Set[str]) -> dict[str, str]:
-    """The host, port and model folder, except those in `skip`, which the user has chosen."""
+    """Settings by name, except those in `skip`, which the user has chosen."""
     found = {
         "host": environment.get("FITSERVE_IMAGE_HOST"),
-        "port": next(filter(None, map(environment.get, _PORTS)), None),
+        "port": None if "port" in skip else _port(environment),
         "models": None if "models" in skip else _folder(environment),
     }
+    if environment.get("SAGEMAKER_BATCH", "").lower() == "true":
+        # A batch job is cut by bytes, however many rows that makes.
+        found["max_rows"] = str(BATCH_MEGABYTES * 2**20 // _SHORTEST_ROW)
     return {name: value for name, value in found.items() if value and name not in skip}
+
+
+def vertex_routes(environment: Mapping[str, str]) -> tuple[str | None, str | None]:
+    """The paths at which Vertex AI checks health and asks for predictions."""
+    return _route(environment, "AIP_HEALTH_ROUTE"), _route(environment, "AIP_PREDICT_ROUTE")
+
+
+def predict_method(environment: Mapping[str, str]) -> Literal["predict_proba"] | None:
+    """KServe's scikit-learn server gives probabilities when it is started with PREDICT_PROBA."""
+    return "predict_proba" if environment.get("PREDICT_PROBA", "").lower() == "true" else None
+
+
+def _route(environment: Mapping[str, str], variable: str) -> str | None:
+    path = environment.get(variable)
+    if path and not _ROUTE.fullmatch(path):
+        raise WrongCall(f"{variable} is {quoted(path)}. Set it to a path, such as /v1/score.")
+    return path or None
+
+
+def _port(environment: Mapping[str, str]) -> str | None:
+    for variable in _PORTS:
+        if port := environment.get(variable):
+            if not re.fullmatch(r"[0-9]{1,5}", port) or int(port) > 65535:
+                raise WrongCall(
+                    f"{variable} is {quoted(port)}, not a port. Unset it or give --port."
+                )
+            return port
+    return None
 
 
 def _folder(environment: Mapping[str, str]) -> str | None:
@@ -30,5 +68,18 @@ def _folder(environment: Mapping[str, str]) -> str | None:
         if location:
             return location
     # The image lists the folders where platforms mount a model, and last its own.
-    mounts = filter(None, environment.get("FITSERVE_IMAGE_MODELS", "").split(os.pathsep))
-    return next((mount for mount in mounts if any(Path(mount).glob("*"))), None)
+    *mounts, own = environment.get("FITSERVE_IMAGE_MODELS", "").split(os.pathsep)
+    return next(filter(_holds_something, filter(None, mounts)), own)
+
+
+def _holds_something(mount: str) -> bool:
+    """A mount that cannot be read is an error: passing over it would serve some other model."""
+    try:
+        return any(Path(mount).iterdir())
+    except FileNotFoundError:
+        return False
+    except OSError as error:
+        raise FitserveError(
+            f"Cannot read the model folder {mount}: {error.strerror}. Let every user read it, or "
+            "name another with --models."
+        ) from None

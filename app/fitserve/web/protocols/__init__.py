@@ -1,7 +1,19 @@
 """Other servers' protocols. Each module only translates to and from the prediction service."""
 
+import os
+
+from fitserve.platforms import predict_method, vertex_routes
+from fitserve.web.protocols import mlflow, sagemaker, v1, v2, vertex
 from fitserve.web.routes import Route
 
 
 def routes() -> list[Route]:
-    return []
+    """The first route that matches wins, and Vertex AI's may lie under /v1."""
+    method = predict_method(os.environ)
+    return [
+        *vertex.routes(*vertex_routes(os.environ), method),
+        *v2.routes(method),
+        *v1.routes(method),
+        *mlflow.ROUTES,
+        *sagemaker.ROUTES,
+    ]

@@ -1,0 +1,87 @@
+"""A CSV body. MLflow's has a header and SageMaker's has none, under the same route and type."""
+
+import csv
+import io
+from collections.abc import Iterator
+from itertools import islice, zip_longest
+
+from fitserve.errors import MAX_PROBLEMS, BadRequest, TooLarge, nearest, quoted
+from fitserve.schema.columns import NUMBER, Column, Remark, Schema, TextColumn
+from fitserve.web.protocols.question import Answers, Question, is_numbering
+
+_SAY_WHICH = "Send the Content-Type 'text/csv; header=present' or 'text/csv; header=absent'."
+
+
+def score_csv(question: Question, body: bytes, has_header: bool | None) -> Answers:
+    lines = _lines(body)
+    if (first := next(filter(None, lines), None)) is None:
+        raise BadRequest("The body is empty. Send CSV.")
+    schema = question.model.manifest.inputs
+    if has_header is None:
+        has_header = _is_header(schema, first)
+    if not has_header:
+        question.check_width(len(first), "The CSV, which has no header of known names,")
+        return question.positional(_rows(question, _lines(body), len(first)))
+    rows = _rows(question, lines, len(first))
+    if len(first) > 1 and not first[0]:  # pandas writes its index under an empty name.
+        first, rows = first[1:], [row[1:] for row in rows]
+    return question.table([name if name in schema.names else name.strip() for name in first], rows)
+
+
+def _lines(body: bytes) -> Iterator[list[str]]:
+    text = io.TextIOWrapper(io.BytesIO(body.rstrip(b"\r\n")), "utf-8-sig", newline="")
+    reader = csv.reader(text, strict=True)
+    try:
+        yield from reader
+    except UnicodeDecodeError:
+        raise BadRequest("The CSV is not UTF-8. Send it as UTF-8.") from None
+    except csv.Error as error:
+        raise BadRequest(f"Line {reader.line_num:,} is not valid CSV: {error}.") from None
+
+
+def _rows(question: Question, lines: Iterator[list[str]], width: int) -> list[list[str | None]]:
+    """An empty cell is a gap. So is an empty line, if there is only one column."""
+    limit = question.service.settings.max_rows
+    rows: list[list[str | None]] = []
+    for line in filter(None, lines) if width > 1 else lines:
+        if len(rows) == limit:
+            raise TooLarge(f"The CSV has more than {limit:,} rows. Send them in several requests.")
+        if line and len(line) != width:
+            raise BadRequest(
+                f"Row {len(rows)} has {len(line):,} values, and the first line has {width:,}. "
+                "Separate values with commas, and quote those that hold one."
+            )
+        rows.append([cell or None for cell in line] or [None])
+    return rows
+
+
+def _is_header(schema: Schema, line: list[str]) -> bool:
+    """Whether more of the cells are names of features than are values. A doubt is refused."""
+    cells = [cell.strip() for cell in line[: len(schema.names) + len(schema.ignored) + 1]]
+    columns = schema.columns if len(line) == len(schema.names) else ()
+    known = {name.strip() for name in schema.names}
+    kinds = [(cell in known, _is_value(cell, col)) for cell, col in zip_longest(cells, columns)]
+    names, values = kinds.count((True, False)), kinds.count((False, True))
+    if names > values:
+        return True
+    neither = (cell for cell, kind in zip(cells, kinds, strict=True) if cell and not any(kind))
+    slips = [
+        f"{quoted(cell)} is nearly {quoted(meant)}"
+        for cell in islice(neither, MAX_PROBLEMS)
+        if (meant := nearest(cell, known, 0.75))
+    ]
+    if names + len(slips) > values:
+        raise BadRequest(f"The first line may be a misspelt header: {slips[0]}. {_SAY_WHICH}")
+    could_be_names = kinds.count((True, True)) > values and len({*cells}) == len(cells)
+    if could_be_names or (len(cells) > 2 and is_numbering(cells)):
+        raise BadRequest(f"The first line could be a header or a row. {_SAY_WHICH}")
+    return False
+
+
+def _is_value(cell: str, column: Column | None) -> bool:
+    """Whether it is a number, or what training saw in its column. Any cell could be a text."""
+    if NUMBER.fullmatch(cell):
+        return True
+    if column is None or isinstance(column, TextColumn):
+        return False
+    return not isinstance(column.read(cell), Remark)
