@@ -5,9 +5,11 @@ import numpy as np
 import pytest
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.linear_model import LinearRegression, LogisticRegression
+from sklearn.tree import DecisionTreeRegressor
 
 from fitserve.report.findings import HeldOut, Trial
 from fitserve.report.page import render_report
+from fitserve.report.summary import notes
 from fitserve.store.manifest import Dropped, Scores
 from tests.report.runs import Page, findings_of
 
@@ -40,6 +42,13 @@ def test_it_opens_with_the_score_the_baseline_the_rows_and_what_was_dropped(html
     for fact in ("87.5%", "62.5%", "200 rows", "“id” (an identifier)", "Mind the gap."):
         assert fact in opening
     assert "skewed" not in opening
+
+
+def test_a_note_keeps_the_names_that_it_quotes_and_loses_the_cells(findings):
+    note = """The file's 'age' holds 'AB-1' and "O'Hara". Raise 'model.iterations'."""
+    assert notes(replace(findings, notes=(note,))) == [
+        "The file's 'age' holds '…' and '…'. Raise 'model.iterations'."
+    ]
 
 
 def test_two_classes_get_every_plot_that_applies(html):
@@ -103,6 +112,16 @@ def test_a_regression_gets_its_errors_and_coefficients():
     figures = Page(render_report(found)).figures
     assert {"Predicted against actual", "Residuals"} <= figures.keys()
     assert figures["Coefficients"][1][1] == "+3"
+
+
+def test_a_model_with_no_coefficients_shows_the_effect_of_its_strongest_column():
+    noise, size = np.random.default_rng(0).normal(size=(2, 100))
+    found, _ = findings_of(
+        {"noise": noise, "size": size}, size**2, DecisionTreeRegressor(random_state=0)
+    )
+    figures = Page(render_report(found)).figures
+    assert "The effect of “size”" in figures
+    assert "Coefficients" not in figures
 
 
 def test_a_model_with_no_known_truth_says_that_it_was_not_measured(findings):

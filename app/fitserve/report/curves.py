@@ -86,12 +86,16 @@ def _calibration(hits: Hits, probabilities: Floats, subject: str) -> Plot:
     counts = np.bincount(bins)
     filled = counts > 0
     said, seen = (np.bincount(bins, x)[filled] / counts[filled] for x in (probabilities, hits))
-    axes.plot(said, seen, color=BLUE, linewidth=0.8, alpha=0.5)
+    # Wilson's 95% interval, which stays sound for a handful of rows.
+    pull = 1.96**2 / counts[filled]
+    middle, reach = seen + pull / 2, np.sqrt(pull * seen * (1 - seen) + pull**2 / 4)
+    ends = (middle - reach) / (1 + pull), (middle + reach) / (1 + pull)
+    axes.vlines(said, *ends, color=BLUE, linewidth=1.2, alpha=0.4)
     sizes = 8 + 110 * np.sqrt(counts[filled] / len(hits))
     axes.scatter(said, seen, s=sizes, color=BLUE, edgecolors="white", zorder=3, clip_on=False)
     caption = (
         f"Rows grouped by their probability of {subject}. On the diagonal, “80%” comes true 80% "
-        "of the time. Small dots stand for few rows, and stray by chance."
+        "of the time. The bars are 95% intervals, long where rows are few."
     )
     return Plot("Calibration", caption, as_svg(axes))
 

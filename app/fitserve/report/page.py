@@ -10,6 +10,7 @@ import numpy as np
 from fitserve.report import influence, landscape, summary, tables, wording
 from fitserve.report.canvas import house_style
 from fitserve.report.curves import curves
+from fitserve.report.dependence import dependence_plot
 from fitserve.report.findings import Findings
 from fitserve.report.fit import loss_plot, regression_plots
 from fitserve.report.words import strongest_words
@@ -23,7 +24,7 @@ def render_report(findings: Findings) -> str:
         name=findings.name,
         manifest=findings.manifest,
         trials=findings.trials,
-        notes=findings.notes,
+        notes=summary.notes(findings),
         opening=summary.opening(findings),
         cautions=summary.cautions(findings),
         **parts,
@@ -50,6 +51,7 @@ def _held_out_parts(findings: Findings) -> dict[str, Any]:
 def _model_parts(findings: Findings) -> dict[str, Any]:
     shares = influence.importances(findings)
     ranking = np.argsort(-shares, kind="stable").tolist()
+    effects = influence.effects(findings, ranking)
     plots = []
     if findings.manifest.classes and findings.truth is not None:
         plots = [
@@ -59,7 +61,8 @@ def _model_parts(findings: Findings) -> dict[str, Any]:
         ]
     return {
         "importance": influence.importance_plot(findings, shares) if len(shares) > 1 else None,
-        "effects": influence.effects(findings, ranking),
+        "effects": effects,
+        "dependence": None if effects else dependence_plot(findings, ranking),
         "word_lists": strongest_words(findings, ranking),
         "data_plots": [plot for plot in plots if plot],
         "loss": loss_plot(findings.epoch_losses) if findings.epoch_losses else None,

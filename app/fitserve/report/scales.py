@@ -1,0 +1,79 @@
+"""Lays a column along a plot's axis, be it a number, a boolean or a few categories."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from matplotlib.axis import Axis
+from numpy.typing import NDArray
+
+from fitserve.report.findings import Findings
+from fitserve.report.rows import nameable_codes
+from fitserve.report.wording import named
+from fitserve.schema.columns import BooleanColumn, CategoryColumn, Column, NumberColumn
+
+Floats = NDArray[np.float64]
+
+
+@dataclass(frozen=True)
+class Scale:
+    """A column laid along an axis. Its categories, if it has any, stand at 0, 1, 2 and so on."""
+
+    position: int
+    name: str
+    places: Floats
+    low: float
+    high: float
+    levels: dict[int, str]
+
+    def grid(self, count: int) -> Floats:
+        """Places to ask the model about: evenly spaced, or both edges of each category."""
+        if not self.levels:
+            return np.linspace(self.low, self.high, count)
+        return np.add.outer(np.arange(len(self.levels)), [-0.499, 0.499]).ravel()
+
+    def values(self, places: Floats) -> NDArray[Any]:
+        """What the model is given for each place on the axis."""
+        if not self.levels:
+            return places
+        nearest = places.round().clip(0, len(self.levels) - 1).astype(int)
+        return np.asarray(np.take(list(self.levels), nearest))
+
+    def label(self, axis: Axis, **text: Any) -> None:
+        if self.levels:
+            names = [named(name, 50 // len(self.levels)) for name in self.levels.values()]
+            axis.set_ticks(range(len(names)), names, **text)
+
+
+def first_scales(
+    findings: Findings, ranking: list[int], rows: NDArray[Any], count: int
+) -> list[Scale]:
+    """The first few columns that can be laid along an axis."""
+    scales: list[Scale] = []
+    for position in ranking:
+        column, values = findings.manifest.inputs.columns[position], findings.columns[position]
+        if isinstance(column, NumberColumn):
+            known = values[rows][~np.isnan(values[rows])]
+            if len(known) and 0 < (margin := np.ptp(known) / 20) < math.inf:
+                ends = known.min() - margin, known.max() + margin
+                scales.append(Scale(position, column.name, values[rows], *ends, {}))
+        elif 2 <= len(levels := _levels(column, values)) <= 6:
+            places = np.full(len(rows), np.nan)
+            for place, code in enumerate(levels):
+                places[values[rows] == code] = place
+            places += jitter(len(rows), 0.38, seed=position)
+            scales.append(Scale(position, column.name, places, -0.5, len(levels) - 0.5, levels))
+        if len(scales) == count:
+            break
+    return scales
+
+
+def _levels(column: Column, values: NDArray[Any]) -> dict[int, str]:
+    if isinstance(column, CategoryColumn):
+        return {code: column.categories[code] for code in sorted(nameable_codes(column, values))}
+    return {0: "false", 1: "true"} if isinstance(column, BooleanColumn) else {}
+
+
+def jitter(count: int, reach: float, seed: int = 0) -> Floats:
+    return np.random.default_rng(seed).uniform(-reach, reach, count)
