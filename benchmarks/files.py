@@ -3,7 +3,7 @@
     FITSERVE_DATA_DIR=DATA python -m benchmarks.files [ROWS]
 
 Both read the same CSV file, use the same fitted model and write the same columns, each in a process
-of its own. The exit status is 1 if fitserve is slower, passes its memory limit or answers otherwise.
+of its own. The exit status is 1 if fitserve is slower, takes too much memory or disagrees.
 """
 
 import csv

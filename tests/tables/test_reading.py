@@ -1,4 +1,4 @@
-"""Text files, as people save them, give the table that a clean file gives or say why they cannot."""
+"""Text files, as people save them, give the table of a clean file or say why they cannot."""
 
 import csv
 import io
@@ -55,6 +55,7 @@ SURROUNDINGS = {
     "a separator line": ("sep=,\n" + HEADER + ROWS, "line 1"),
     "group names": ("who,,what,\n" + HEADER + ROWS, "line 1"),
     "units": (HEADER + ",(years),(EUR),\n" + ROWS, "line 2"),
+    "dashes for units": (HEADER + ",-,-,\n" + ROWS, "line 2"),
     "empty rows": (HEADER + ROWS.replace("\nNA", "\n,,,\n  \nNA"), "line 3, and 1 more"),
     "a repeated header": (HEADER + ROWS.replace("\nNA", f"\n\ufeff{HEADER}NA"), "line 3"),
     "totals": (HEADER + ROWS + "Total,130,1270.875,\n", "line 6"),
@@ -132,6 +133,14 @@ def test_skip_rows_and_separator_overrule_the_guess(read):
     assert table.columns == {"a": ["1"], "b": ["2"]}
 
 
+@pytest.mark.parametrize("top", ["", "Prices\n\na;b\n"])
+def test_decimal_commas_are_not_taken_for_separators(read, top):
+    assert list(read(top + "1,5;2,5\n3,5;4,5\n").columns.values()) == [
+        ["1.5", "3.5"],
+        ["2.5", "4.5"],
+    ]
+
+
 def test_columns_of_numbers_may_be_parted_by_spaces(read):
     assert read(" 1.5   2  3\n10.5  20 30 \n").columns["column_3"] == ["3", "30"]
 
@@ -174,6 +183,11 @@ def test_stray_quotes_merge_no_rows(read, separator, closing):
 def test_a_stray_quote_among_quoted_cells_is_refused_by_its_line(read, closing):
     with pytest.raises(BadTable, match=r"Line 3 .* quote mark"):
         read(f'id,note\n1,"a, b"\n2,"big nail\n3,screw\n4,bolt 5{closing}\n5,nut\n')
+
+
+def test_one_bad_quote_does_not_turn_a_files_other_quotes_into_text(read):
+    with pytest.raises(BadTable, match="Line 3"):
+        read('"id","note"\n"1","nut"\n"2","5" nail"\n')
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,6 @@
 """`fitserve predict`: score a file."""
 
+import gc
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -67,6 +68,8 @@ def predict(
         model.check("predict", threshold)
     except BadRequest as error:
         raise WrongCall(f"{error} Leave out --threshold.") from None
+    # Each chunk makes thousands of lists and frees them, so the collector would search in vain.
+    gc.set_threshold(100_000)
     out = None if out == Path("-") else out
     summary = score_file(model, file, out, options, fill=missing == "fill", threshold=threshold)
     for note in summary.notes:

@@ -46,9 +46,9 @@ class Features:
         if is_number and not typed and self._numbers.are_plain(name, cells):
             with suppress(ValueError):
                 return np.array([cell or "nan" for cell in cells], dtype=np.float64)
-        if typed and column.type == "text":
-            # A workbook stores a text that happens to be 42 as a number.
-            return [as_text(c) or None if _is_scalar(c) else c for c in cells]
+        if typed and column.type in ("text", "category", "date"):
+            # A workbook stores a text that happens to be 42 as a number, and 09:30 as a time.
+            cells = [as_text(cell) or None if _is_scalar(cell) else cell for cell in cells]
         texts = {cell for cell in cells if isinstance(cell, str)} if typed else set(cells)
         changes: dict[str, Any] = {}
         if is_number:

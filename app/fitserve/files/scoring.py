@@ -4,13 +4,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from fitserve.errors import Problem
+from fitserve.errors import Problem, shortened
 from fitserve.files.features import Features
 from fitserve.serving.model import Model, Scored
 from fitserve.tables.options import ReadOptions
 from fitserve.tables.reading import open_table
 from fitserve.tables.source import Chunk, Source
-from fitserve.tables.writing import check_destination, writer
+from fitserve.tables.writing import check_destination, for_terminal, writer
 
 
 @dataclass
@@ -58,7 +58,8 @@ def score_file(
             )
             if errors and not summary.first_error:
                 row = min(errors)
-                summary.first_error = f"{source.unit} {chunk.lines[row]}: {errors[row]}"
+                reason = for_terminal(shortened(errors[row], 300))
+                summary.first_error = f"{source.unit} {chunk.lines[row]}: {reason}"
     summary.notes = list(dict.fromkeys(source.notes))
     return summary
 

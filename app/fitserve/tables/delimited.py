@@ -23,6 +23,7 @@ MAX_CELL = 10_000_000
 _SEPARATORS = "\t;|, "
 _ONE_COLUMN = "\x1f"
 _SAMPLE_LINES = 500
+_SAMPLE_CHARACTERS = 2_000_000
 
 
 @dataclass(frozen=True)
@@ -49,14 +50,14 @@ def open_delimited(file: TextFile, options: ReadOptions, expected: Collection[st
     def lines() -> Iterator[str]:
         return islice(file.lines(), skipped, None)
 
-    sample = [line[:100_000] for line in islice(lines(), _SAMPLE_LINES)]
+    sample = _sample(lines())
     separator = options.separator or _separator(sample, expected)
     width = _usual_width(_split(sample, separator))
     first = next((line for line in sample if line.count(separator) >= max(1, width - 1)), "")
     padded = 0 < first.count(separator) == first.count(separator + " ")
     dialect = _Dialect(separator, padded=padded and separator != "\t")
     notes = list(file.notes)
-    if _quotes_are_text(lines if separator == "\t" else lambda: iter(sample), dialect, width):
+    if _quotes_are_text(lines, sample, dialect, width):
         dialect = replace(dialect, quotes=False)
         notes.append("Read quote marks as ordinary text, since they do not enclose whole cells.")
 
@@ -64,6 +65,16 @@ def open_delimited(file: TextFile, options: ReadOptions, expected: Collection[st
         return _rows(file.path, dialect, lines(), skipped, notes)
 
     return replace(lay_out(file.path, rows, options, expected, notes, "line"), separator=separator)
+
+
+def _sample(lines: Iterator[str]) -> list[str]:
+    sample: list[str] = []
+    room = _SAMPLE_CHARACTERS
+    for line in islice(lines, _SAMPLE_LINES):
+        sample.append(line[:_SAMPLE_CHARACTERS])
+        if (room := room - len(line)) < 0:
+            break
+    return sample
 
 
 def _rows(
@@ -144,15 +155,25 @@ def _separator(sample: list[str], expected: Collection[str]) -> str:
     return max(_SEPARATORS + _ONE_COLUMN, key=merit)
 
 
-def _quotes_are_text(lines: Callable[[], Iterator[str]], dialect: _Dialect, width: int) -> bool:
+def _quotes_are_text(
+    lines: Callable[[], Iterator[str]], sample: list[str], dialect: _Dialect, width: int
+) -> bool:
     """Whether the lines are whole rows as they are, and would break or merge if quotes counted."""
-    counts = {line.count(dialect.separator) for line in lines() if '"' in line}
-    if counts != {width - 1}:
+    # Text between tabs, or alone on its line, is often written with no thought of quoting.
+    unquoted = dialect.separator in ("\t", _ONE_COLUMN)
+    with_quotes = sum('"' in line for line in sample)
+    if with_quotes > len(sample) / 2 or not (unquoted or with_quotes):
         return False
     reader = dialect.reader(lines())
     try:
-        spanning = (cells for cells in reader if re.search("[\r\n]", "".join(cells)))
-        return any(_swallows_rows(cells, dialect.separator) for cells in spanning)
-    except csv.Error as error:
-        cut_short = dialect.separator != "\t" and "end of data" in str(error)
-        return not (cut_short and reader.line_num == _SAMPLE_LINES)
+        for cells in reader:
+            spans = re.search("[\r\n]", "".join(cells))
+            if spans and _swallows_rows(cells, dialect.separator):
+                break
+            if not unquoted and reader.line_num >= len(sample):
+                return False
+        else:
+            return False
+    except csv.Error:
+        pass
+    return all(line.count(dialect.separator) == width - 1 for line in lines() if '"' in line)

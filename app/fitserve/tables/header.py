@@ -169,11 +169,11 @@ def _has_row_names(headings: list[str], below: list[list[str]]) -> bool:
 
 
 def _is_units(row: list[str], below: list[list[str]]) -> bool:
-    """Whether the row under the header holds units: short words where the data has numbers."""
+    """Whether the row under the header holds units: dashes, or words over columns of numbers."""
+    cells = [cell for cell in row if cell.strip("-–")]
     signs = _signs(row, below)
-    if signs.values or signs.known_labels or not signs.words_over_values:
-        return False
-    cells = list(filter(None, row))
+    if not cells or signs.values or signs.known_labels or not signs.words_over_values:
+        return not cells
     if all(re.fullmatch(r"[(\[].*[)\]]", cell) for cell in cells):
         return True
     return signs.words_over_values > len(cells) / 2 and not re.search(r"\b\d", " ".join(cells))

@@ -99,7 +99,7 @@ class _Body:
             line, cells = rows[position][0], _texts(rows[position][1])
             label, *others = filter(None, cells)
             column = cells.index(label)
-            if _TOTAL.fullmatch(label) and others and all(map(is_value, others)):
+            if _TOTAL.fullmatch(label) and others and all(is_value(c) or c == "-" for c in others):
                 if any(
                     _texts(above[column : column + 1]) == [label] for _, above in rows[:position]
                 ):

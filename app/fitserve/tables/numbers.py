@@ -28,6 +28,9 @@ _DIGITS = {
 }
 _EITHER_WAY = re.compile(r"[+-]?[1-9][0-9]{0,2}\.[0-9]{3}")
 _DECIMAL_POINT = re.compile(r"\|-?[0-9]*\.(?:[0-9]{1,2}|[0-9]{4,})\|")
+_UNGROUPED = {".": str.maketrans("", "", ",' "), ",": str.maketrans(",", ".", ".' ")}
+# Normalising would turn these into digits, and 5² into 52.
+_NOT_DIGITS = re.compile("[²³¹⁰-₉①-⓿]")
 _TYPESET = str.maketrans("−’", "-'")
 
 
@@ -35,15 +38,17 @@ def readings(text: str) -> dict[str, str]:
     """The plain spelling of a stripped text under each decimal mark that makes it a number."""
     if NUMBER.fullmatch(text) and not _EITHER_WAY.fullmatch(text):
         return {".": text} if "." in text else {".": text, ",": text}
-    if len(text) > 40 or (not text.isascii() and re.search("[²³¹⁰-₉①-⓿]", text)):
+    if len(text) > 40 or (not text.isascii() and _NOT_DIGITS.search(text)):
         return {}
-    match = _DRESSED.fullmatch(unicodedata.normalize("NFKC", text).translate(_TYPESET))
+    if not text.isascii():
+        text = unicodedata.normalize("NFKC", text).translate(_TYPESET)
+    match = _DRESSED.fullmatch(text)
     if not match or (match[1] and match[2]) or (match[4] and match[5]):
         return {}
     found = {}
     for mark, pattern in _DIGITS.items():
         if pattern.fullmatch(match[3]):
-            digits = re.sub(f"[^0-9{mark}]", "", match[3]).replace(",", ".")
+            digits = match[3].translate(_UNGROUPED[mark])
             plain = match[1] + match[2] + digits + (match[4] or "")
             found[mark] = f"{Decimal(plain).scaleb(-2):f}" if match[5] == "%" else plain
     return found

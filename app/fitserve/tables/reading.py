@@ -104,10 +104,8 @@ def _respelt(
     counts: Counter[str], spelt: set[str], name: str, numbers: NumberReader
 ) -> dict[str, str | BadTable]:
     """The texts whose plain spelling differs, if the column is one of numbers."""
-    stripped: Counter[str] = Counter()
-    for text, count in counts.items():
-        stripped[text.strip()] += count
-    found = [text for text in stripped if readings(text)]
+    stripped = Counter(map(str.strip, counts.elements()))
+    found = list(filter(readings, stripped))
     if not mostly_numbers(stripped, set(found)) or len(currencies(found)) > 1:
         return {}
     plain = numbers.respell(name, (text for text in counts if text in spelt))

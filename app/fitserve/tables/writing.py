@@ -35,9 +35,7 @@ def _csv(file: IO[bytes], source: Source, added: Mapping[str, type]) -> Iterator
         # With both in the line ending, every Python quotes a cell that holds either.
         csv.writer(lines, lineterminator="\r\n").writerows(zip(*columns, strict=True))
         text = "".join([line[:-2] + "\n" for line in lines])
-        if file.isatty():
-            text = _CONTROL.sub(lambda control: ascii(control[0])[1:-1], text)
-        file.write(text.encode())
+        file.write((for_terminal(text) if file.isatty() else text).encode())
 
     def write(chunk: Chunk, answers: Sequence[Sequence[Any]]) -> None:
         own = chunk.columns if source.separator else [list(map(as_text, c)) for c in chunk.columns]
@@ -48,7 +46,14 @@ def _csv(file: IO[bytes], source: Source, added: Mapping[str, type]) -> Iterator
     yield write
 
 
+def for_terminal(text: str) -> str:
+    """The text with its control characters spelt out, so that a terminal does not obey them."""
+    return _CONTROL.sub(lambda control: ascii(control[0])[1:-1], text)
+
+
 class _Lines(list[str]):
+    """Catches what a `csv.writer` writes, one row an item."""
+
     write = list.append
 
 
