@@ -54,7 +54,7 @@ def is_marked(value: Any, mark: Any) -> bool:
 
 
 class Builder:
-    """`levels` holds, by position, what each code of a category column is to the pipeline."""
+    """`levels` holds, by position, what each code of a column is to the pipeline: see `Feed`."""
 
     def __init__(self, columns: int, levels: Mapping[int, Sequence[Any]]) -> None:
         self.slots = Slots(columns, ())
@@ -77,10 +77,10 @@ class Builder:
     def is_category(self, wire: Given) -> bool:
         return wire.column in self._levels
 
-    def levels(self, wire: Wire, categories: Sequence[Any] = ()) -> list[Any] | None:
+    def levels(self, wire: Wire, encoder: Any = None, position: int = 0) -> list[Any] | None:
         """What each code of a category column has become. None for any other wire.
 
-        An encoder that asks passes its `categories`.
+        An encoder that asks names itself, and the wire's position among its inputs.
         """
         if not isinstance(wire, Given) or not self.is_category(wire):
             return None
@@ -110,10 +110,12 @@ class Builder:
         return self.then(Lookup(sources=sources, keys=(mark,), values=(1.0,)))
 
     def table(self, column: int, values: Any) -> int:
-        """The slot of a number for each code of a category column."""
+        """The slot of a number for each level of a column. A boolean's gap is its last level."""
         codes = np.flatnonzero(values)
         keys, found = codes.tolist(), np.asarray(values, dtype=np.float64)[codes].tolist()
-        return self.slots.add(Lookup(sources=(column,), keys=keys, values=found))
+        return self.slots.add(
+            Lookup(sources=(column,), keys=keys, values=found, gap=float(values[-1]))
+        )
 
     def filled(self, slot: int, mark: Any, value: float) -> int:
         if is_marked(math.nan, mark):

@@ -22,7 +22,7 @@ def one_hot(builder: Builder, step: Any, block: Block) -> Block:
         tolerant.set_params(handle_unknown="ignore")
     values = _reachable(builder, step, block)
     answers = _answers(tolerant, values).tocsc()
-    owners = np.arange(len(values)).repeat(step._n_features_outs)
+    owners = np.arange(len(values)).repeat(step._n_features_outs).tolist()
     wires = []
     for owner, start, end in zip(owners, answers.indptr, answers.indptr[1:], strict=False):
         column = np.zeros(answers.shape[0])
@@ -45,10 +45,12 @@ def _reachable(builder: Builder, step: Any, block: Block) -> list[list[Any]]:
     if len(block.wires) != len(step.categories_):
         raise refusal(step, "after a text vectorizer")
     reachable = []
-    for wire, categories in zip(block.wires, step.categories_, strict=True):
-        levels = builder.levels(wire, categories.tolist())
+    for position, categories in enumerate(step.categories_):
+        levels = builder.levels(block.wires[position], step, position)
         if levels is None:
-            if step.handle_unknown == "error":
+            # A plan cannot refuse a computed value. A lookup's few values are tried in the proof.
+            source = builder.slots.features.get(builder.number(step, block.wires[position]))
+            if step.handle_unknown == "error" and not isinstance(source, Lookup):
                 raise refusal(step, "with handle_unknown='error', on computed numbers,")
             known = sorted(float(value) for value in categories if not pd.isna(value))
             levels = [*known, unseen_among(known or [0.0]), math.nan]

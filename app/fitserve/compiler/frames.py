@@ -19,7 +19,7 @@ class Feed:
 
     `names` are its inputs in order; one that the schema lacks is an input that it never reads.
     `levels` holds what each code of a category column is to the pipeline: the categories, then an
-    unseen value, then a gap.
+    unseen value, then a gap. A boolean column that an encoder reads has levels too.
     """
 
     names: tuple[str, ...]
@@ -47,13 +47,14 @@ class Feed:
         return frame.to_numpy() if self.form == "array" else frame
 
     def _series(self, column: Column, values: NDArray[Any]) -> "pd.Series[Any]":
-        if isinstance(column, CategoryColumn):
-            levels = self.levels[column.name]
+        if (levels := self.levels.get(column.name)) is not None:
             numeric = all(
                 type(level) in (int, float) and not abs(level) > 2**53 for level in levels
             )
             table = np.array(levels, dtype=np.float64 if numeric else object)
-            return pd.Series(table[values], dtype=table.dtype)
+            return pd.Series(
+                table[np.nan_to_num(values, nan=-1).astype(np.intp)], dtype=table.dtype
+            )
         if isinstance(column, DateColumn):
             seconds = np.rint(np.nan_to_num(values) * 86400).astype("datetime64[s]")
             return pd.Series(np.where(np.isnan(values), np.datetime64("NaT", "s"), seconds))

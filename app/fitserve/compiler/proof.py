@@ -73,7 +73,8 @@ class Proof:
         valid = [column[rows] for column in columns]
         expected = self._expected(valid, "a made-up row")
         errors = _errors(self.scorer.many(valid), expected, 1.0)
-        return {row: expected[at].tolist() for at, row in enumerate(rows) if errors[at] < 1e-10}
+        safe = (errors <= max(TOLERANCE / 10, errors.min())) & np.isfinite(expected).all(axis=1)
+        return {row: expected[at].tolist() for at, row in enumerate(rows) if safe[at]}
 
     def _expected(self, columns: Columns, kind: str) -> Floats:
         answers = []

@@ -61,7 +61,9 @@ def _columns(builder: Builder, step: Any, block: Block) -> Block:
 
 
 def _union(builder: Builder, step: Any, block: Block) -> Block:
-    return _side_by_side(builder, step, [(*named, block) for named in step.transformer_list])
+    return _side_by_side(
+        builder, step, [(name, part, block) for name, part in step.transformer_list]
+    )
 
 
 def _side_by_side(builder: Builder, step: Any, parts: Iterable[tuple[str, Any, Block]]) -> Block:
@@ -91,7 +93,7 @@ def _imputer(builder: Builder, step: Any, block: Block) -> Block:
         step.keep_empty_features or not is_marked(x, math.nan) for x in step.statistics_.tolist()
     ]
     fillings = step.statistics_[kept].astype(step._fill_dtype).tolist()
-    for at, value in zip(np.flatnonzero(kept), fillings, strict=True):
+    for at, value in zip(np.flatnonzero(kept).tolist(), fillings, strict=True):
         if isinstance(wire := block.wires[at], Given):
             wires.append(Given(wire.column, (*wire.fills, (mark, value))))
         else:

@@ -6,6 +6,7 @@ Each analyzer takes texts that are already in lower case and without accents, if
 import re
 from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
+from operator import itemgetter
 from struct import pack
 
 import numpy as np
@@ -126,6 +127,7 @@ class WordCharacters(Characters):
 
     def __init__(self, text: Text, cache_bytes: int) -> None:
         super().__init__(text)
+        self._cutters = [self._cutter(letters + 2) for letters in range(_LONGEST_CACHED_WORD + 1)]
         self._of_word = _WordCache(self._word, cache_bytes).__getitem__
 
     def _can_make(self, term: str) -> bool:
@@ -140,8 +142,14 @@ class WordCharacters(Characters):
         return b"".join(map(self._of_word, text.split()))
 
     def _word(self, word: str) -> bytes:
-        word = f" {word} "
-        return self._known([word]) if len(word) < self._sizes.start else self._grams(word)
+        if len(word) > _LONGEST_CACHED_WORD:
+            return self._grams(f" {word} ")
+        return self._known(self._cutters[len(word)](f" {word} "))
+
+    def _cutter(self, length: int) -> Callable[[str], Iterable[str]]:
+        """Cuts all n-grams from a padded word in one call. A very short one counts once, whole."""
+        cuts = [slice(at, at + n) for n in self._sizes for at in range(length - n + 1)]
+        return itemgetter(*cuts) if len(cuts) > 1 else lambda word: (word,)
 
 
 class _WordCache(dict[str, bytes]):

@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict, Field
 
 Floats = NDArray[np.float64]
-Integers = NDArray[np.intp]
+Integers = NDArray[np.signedinteger[Any]]
 Columns = Sequence[NDArray[Any]]
 RowStep = Callable[[list[Any]], float]
 Part = Literal["year", "month", "day", "weekday", "hour"]
@@ -82,7 +82,8 @@ class Lookup(Record):
     gap: float = 0.0
 
     def one(self, at: int) -> RowStep:
-        find, other, gap = dict(zip(self.keys, self.values, strict=True)).get, self.other, self.gap
+        find: Callable[[float, Any], float] = dict(zip(self.keys, self.values, strict=True)).get
+        other, gap = self.other, self.gap
         if other is None:
             return lambda row: find(x, x) if (x := row[at]) == x else gap
         return lambda row: find(x, other) if (x := row[at]) == x else gap

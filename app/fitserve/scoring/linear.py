@@ -81,7 +81,7 @@ class LinearHead:
         for column in self._crossed:
             combination = combination * self._codes[column] + columns[column]
         folded = self._folded.T
-        raw = np.zeros((len(self._head.bias), size)) + folded[0].take(combination, 1)
+        raw: Floats = np.zeros((len(self._head.bias), size)) + folded[0].take(combination, 1)
         for slot, weights in zip(self._factors, folded[1:], strict=True):
             raw += weights.take(combination, 1) * value(slot)
         for column, table in self._apart.items():
@@ -131,7 +131,7 @@ class LinearHead:
             self._tables[column] += np.outer(self._by_code(lookup), weights)
 
     def _fold(self) -> tuple[list[int], list[int], Floats]:
-        """The crossed columns, the factors' slots, and (combinations, outputs, bias and factors)."""
+        """The crossed columns, the factors' slots and (combinations, outputs, 1 + factors)."""
         head = self._head
         terms = {position: self._split(slot) for position, slot in self._others.items()}
         crossed = sorted({each.sources[0] for lookups, _ in terms.values() for each in lookups})

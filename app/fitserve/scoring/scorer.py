@@ -114,7 +114,7 @@ class Scorer:
 
     def _chunks(self, columns: Columns) -> Iterator[tuple[slice, Columns, list[Terms]]]:
         size = len(columns[0])
-        cost = np.full(size, 1 / max(_CHUNK_CELLS // self._head.width, 64))
+        cost = np.full(size, 1 / max(_CHUNK_CELLS // self._head.width, 32))
         for text in self._texts:
             cost += np.fromiter(map(len, columns[text.column]), np.intp, size) / _CHUNK_CHARACTERS
         starts = np.flatnonzero(np.diff(np.floor(cost.cumsum()), prepend=-1)).tolist()

@@ -37,7 +37,8 @@ class TreesHead:
         self._values = trees.value[self._masks.leaves] if self._masks else trees.value
         self.baseline = self._total(trees.value[trees.roots][None])[0]
         self.width = max(
-            self._size + len(self._slots.needed(self._inputs)),
+            # The input matrix is one array, where the other cells each stand for several.
+            self._size // 8 + len(self._slots.needed(self._inputs)),
             len(trees.roots) * (trees.value.shape[1] + 2),
             self._masks.words if self._masks else 0,
         )
@@ -119,7 +120,7 @@ class TreesHead:
     ) -> Iterator[tuple[Integers, Integers, Integers]]:
         """Each step down: which walkers took it, from which nodes and to which."""
         trees, flat, size = self._trees, inputs.ravel(), inputs.shape[1]
-        has_gaps = np.isnan(flat).any()
+        has_gaps = np.isnan(inputs[: len(self._inputs)]).any()
         walkers = np.arange(len(nodes))
         while len(moving := self._is_split.take(nodes).nonzero()[0]):
             walkers, rows, nodes = walkers.take(moving), rows.take(moving), nodes.take(moving)
