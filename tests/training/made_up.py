@@ -25,13 +25,13 @@ def recipe(**keys):
     return checked({"name": "m", "target": "y", "data": {"path": "t.csv"}} | keys, "r.toml")
 
 
-def prepared(columns, **keys):
+def prepared(columns, /, **keys):
     table = Table.of({name: np.asarray(c, dtype=object).tolist() for name, c in columns.items()})
     with threadpool_limits(1), warnings.catch_warnings(action="ignore"):
         return prepare(table, recipe(**keys))
 
 
-def outcome(columns, **keys):
+def outcome(columns, /, **keys):
     ready = prepared(columns, **keys)
     with threadpool_limits(1), warnings.catch_warnings(action="ignore"):
         return Experiment(ready.data, ready.recipe, lambda message: None).run()

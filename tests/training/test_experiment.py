@@ -40,7 +40,7 @@ def mixed(rows=150):
 def test_a_line_is_preferred_where_trees_add_nothing():
     found = outcome(customers(200))
     assert not found.candidate.trees
-    assert [trial.chosen for trial in found.trials] == [True, False, False]
+    assert [trial.chosen for trial in found.trials] == [True, False]
     assert found.scores.beats_baseline
 
 
@@ -63,7 +63,9 @@ def test_noise_does_not_beat_the_baseline_however_many_columns_can_fit_it():
     assert found.scores.metrics["accuracy"] < 0.65
 
 
-def test_the_choice_for_a_fold_never_depends_on_that_folds_labels():
+@pytest.mark.parametrize("plenty", [1, 10_000])
+def test_the_choice_for_a_fold_never_depends_on_that_folds_labels(monkeypatch, plenty):
+    monkeypatch.setattr(choosing, "_PLENTY_OF_ANSWERS", plenty)
     data = prepared(customers(100)).data
     folds = deal(data.columns, data.strata, np.arange(len(data)))
     flipped = np.where(folds.fold == 2, 1 - data.target.truth, data.target.truth)

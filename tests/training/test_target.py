@@ -4,7 +4,7 @@ from fitserve.errors import CannotTrain, WrongCall
 from tests.training.made_up import prepared
 
 
-def ready(labels, **keys):
+def ready(labels, /, **keys):
     return prepared({"x": [(row * 7 % 11) / 3 for row in range(len(labels))], "y": labels}, **keys)
 
 

@@ -91,7 +91,7 @@ def _threshold(manifest: Manifest) -> Iterator[str]:
     if manifest.positive_class is not None:
         yield (
             f"It predicts {named(manifest.positive_class)} when the probability of that is at "
-            f"least {manifest.threshold:.4g}."
+            f"least {manifest.threshold:.6g}."
         )
 
 

@@ -15,6 +15,7 @@ _MOST_TREES = 600
 _MOST_ROUNDS = 400
 _MOST_CLASSES_FOR_TREES = 20
 _LEAST_ROWS_FOR_TREES = 100
+_LEAST_ROWS_FOR_DEEP_TREES = 500
 _TERMS_FOR_TREES = 100
 _MOST_TEXT_WEIGHTS = 200_000
 _MUCH_TEXT = 5_000_000
@@ -68,7 +69,8 @@ def families(data: Dataset, features: Features, model: Estimator) -> list[Family
     if model.kind == "boosting" or (model.kind == "auto" and _suits_trees(data)):
         terms = {"max_terms": features.max_terms or _TERMS_FOR_TREES}
         reading = readings[0].model_copy(update=terms) if data.of_type("text") else features
-        for leaves in [model.leaves] if model.leaves else [6, 31]:
+        sizes = [6, 31] if len(data) >= _LEAST_ROWS_FOR_DEEP_TREES else [6]
+        for leaves in [model.leaves] if model.leaves else sizes:
             trees = model.model_copy(update={"kind": "boosting", "leaves": leaves})
             found.append(_varied(reading, trees, "iterations", _rounds(data, trees)))
     return found

@@ -2,7 +2,8 @@
 
 Nested cross-validation over five folds would take 25 fits for each candidate. Here the inner folds
 are the outer ones, so the fit that leaves out folds 1 and 2 serves both the choice for fold 1 and
-the choice for fold 2, and 15 fits do the same work.
+the choice for fold 2, and 15 fits do the same work. With plenty of rows, a fold's two neighbours
+are enough to choose for it, and 5 fits do.
 """
 
 from collections.abc import Iterator, Sequence
@@ -26,7 +27,8 @@ _MOST_CELLS = 250_000
 _MOST_CHARACTERS = 1_000_000
 _LEAST_ROWS = 500
 _ROWS_FOR_A_GLANCE = 3_000
-_WORTHWHILE_GAIN = 0.005
+_PLENTY_OF_ANSWERS = 3_000
+_WORTHWHILE_GAIN = 0.02
 _DECISIVE_GAIN = 0.15
 
 
@@ -47,29 +49,42 @@ class _Result:
     def losses(self) -> NDArray[np.float64]:
         return np.concatenate(self.by_fold)
 
+    @property
+    def loss(self) -> float:
+        return float(self.losses.mean())
+
 
 class _Walks:
     """One family's fits, shared between the choices and made only as far as one of them asks."""
 
     def __init__(self, fitter: Fitter, family: Family, folds: Folds) -> None:
         self._fitter, self._family, self._folds = fitter, family, folds
+        rows, data = len(folds.rows), fitter.data
+        self._plenty = rows * data.width >= _PLENTY_OF_ANSWERS or rows >= affordable_rows(data) / 4
         self._walks: dict[frozenset[int], tuple[Iterator[Answers], list[NDArray[np.float64]]]] = {}
 
     def best(self, hidden: int | None) -> _Result:
-        """Go up the family while it pays, judging by every fold but the hidden one."""
-        best = None
+        """Go up the family while it pays, never fitting on the hidden fold or judging by it."""
+        results: list[_Result] = []
         for step, candidate in enumerate(self._family):
-            seen = (fold for fold in range(FOLDS) if fold != hidden)
-            result = _Result(candidate, [self._losses(step, fold, hidden) for fold in seen])
+            losses = [self._losses(step, *pair) for pair in self._judges(hidden)]
+            results.append(_Result(candidate, losses))
             gain = _WORTHWHILE_GAIN if candidate.trees else 0
-            if best and result.losses.mean() > (1 - gain) * best.losses.mean():
+            if step and results[-1].loss > (1 - gain) * results[-2].loss:
                 break
-            best = result
-        assert best is not None
-        return best
+        return min(results, key=lambda result: result.loss)
 
-    def _losses(self, step: int, fold: int, hidden: int | None) -> NDArray[np.float64]:
-        left_out = frozenset({fold} if hidden is None else {fold, hidden})
+    def _judges(self, hidden: int | None) -> list[tuple[int, int]]:
+        """Pairs of a fold to judge by and the other fold, if any, that its fit leaves out."""
+        if self._plenty and hidden is None:
+            return [(fold, (fold + 1) % FOLDS) for fold in range(FOLDS)]
+        if hidden is None:
+            return [(fold, fold) for fold in range(FOLDS)]
+        distances = (1, -1) if self._plenty else range(1, FOLDS)
+        return [((hidden + distance) % FOLDS, hidden) for distance in distances]
+
+    def _losses(self, step: int, fold: int, other: int) -> NDArray[np.float64]:
+        left_out = frozenset({fold, other})
         test = self._folds.inside(*left_out)
         if left_out not in self._walks:
             walk = self._fitter.walk(self._family, self._folds.outside(*left_out), test)
@@ -107,7 +122,7 @@ def earns_its_place(pair: Typed, others: list[Typed], target: Target) -> bool:
         part = Dataset.of(pairs, target).take(rows)
         fitter = Fitter(part)
         linear = families(part, Features(), Estimator(kind="linear"))
-        return min(_Walks(fitter, each, folds).best(None).losses.mean() for each in linear)
+        return min(_Walks(fitter, each, folds).best(None).loss for each in linear)
 
     if others:
         without = loss(others)
@@ -130,7 +145,7 @@ def affordable_rows(data: Dataset) -> int:
 
 def _winner(results: list[_Result], data: Dataset) -> Choice:
     """The lowest loss, but a linear model where it is within one standard error of that."""
-    ranked = sorted(results, key=lambda result: result.losses.mean())
+    ranked = sorted(results, key=lambda result: result.loss)
     winner = ranked[0]
     linear = next((result for result in ranked if not result.candidate.trees), winner)
     if not clearly_lower(winner.losses, linear.losses, errors=1):
@@ -144,7 +159,7 @@ def _trial(result: _Result, data: Dataset, chosen: bool) -> Trial:
     return Trial(
         name=result.candidate.title(data),
         metric=metric,
-        score=float(result.losses.mean() ** power),
+        score=result.loss**power,
         spread=float(np.std([losses.mean() ** power for losses in result.by_fold])),
         chosen=chosen,
     )

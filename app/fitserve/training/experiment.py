@@ -178,6 +178,13 @@ class Experiment:
                 "no more accurate than the majority class. Set one with --min-recall, "
                 "--min-precision or --threshold."
             )
+        rule = self._recipe.threshold
+        for name, least in (("precision", rule.min_precision), ("recall", rule.min_recall)):
+            if least and got[name] < least:
+                notes.append(
+                    f"The threshold gives a {name} of {least:g} on the rows that it was found on, "
+                    f"and {got[name]:.4f} on others. Ask for more to leave a margin."
+                )
         return notes
 
 

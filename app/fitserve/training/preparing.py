@@ -167,7 +167,7 @@ def _screened(typed: dict[str, Typed], recipe: Recipe, target: Target) -> dict[s
         if reason := screening.uselessness(*pair) or leaks.leak(*pair, target):
             reasons[name] = reason
     asked_first = sorted(typed, key=lambda name: name not in recipe.columns)
-    repeats = screening.repeats({n: typed[n][1] for n in asked_first if n not in reasons})
+    repeats = screening.repeats(typed[name] for name in asked_first if name not in reasons)
     return reasons | {name: why for name, why in repeats.items() if name not in recipe.columns}
 
 

@@ -80,7 +80,7 @@ def _fitted(prepared: Prepared, digest: str, fingerprint: str, progress: Progres
         threshold=outcome.threshold,
         operating_points=outcome.operating_points,
         credit=recipe.data.credit,
-        example=recipe.example,
+        example=recipe.given().get("example"),
         truth=data.target.truth,
         held_out=outcome.held_out,
         trials=outcome.trials,

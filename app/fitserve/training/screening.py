@@ -1,7 +1,7 @@
 """Finds the columns that say nothing about a new row: constants, identifiers, repeats and names."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from fitserve.errors import quoted
 from fitserve.schema.columns import CategoryColumn, Column, TextColumn
-from fitserve.training.dataset import filled_rows
+from fitserve.training.dataset import Typed, filled_rows
 from fitserve.training.folds import value_codes
 
 _NEARLY_EMPTY = 0.05
@@ -28,7 +28,8 @@ def uselessness(column: Column, values: NDArray[Any]) -> str | None:
     if len(known) < _NEARLY_EMPTY * len(values):
         return f"nearly empty: {len(known):,} of {len(values):,} rows have a value"
     named = distinct > len(known) / 2 and _ID_NAME.search(column.name.strip())
-    if column.type == "integer" and (named or _counts_rows(known, distinct)):
+    nearly_full = len(known) >= 0.9 * len(values)
+    if column.type == "integer" and (named or (nearly_full and _counts_rows(known, distinct))):
         return "a row number or identifier"
     if isinstance(column, CategoryColumn | TextColumn) and named:
         return "an identifier"
@@ -37,17 +38,19 @@ def uselessness(column: Column, values: NDArray[Any]) -> str | None:
     return None
 
 
-def repeats(columns: Mapping[str, NDArray[Any]]) -> dict[str, str]:
+def repeats(columns: Iterable[Typed]) -> dict[str, str]:
     """The columns of few values that are an earlier one under other names, with the reason."""
     first: dict[bytes, str] = {}
     found = {}
-    for name, values in columns.items():
+    for column, values in columns:
         codes = value_codes(values)
         # Two columns agree by chance where most rows have values of their own, or all the same.
-        if codes.max() < len(codes) / 10 and len(codes) - np.bincount(codes).max() >= 20:
-            original = first.setdefault(codes.tobytes(), name)
-            if original != name:
-                found[name] = f"repeats {quoted(original)}"
+        if codes.max() >= len(codes) / 10 or len(codes) - np.bincount(codes).max() < 20:
+            continue
+        # Two quantities that pair up here may not in new rows, and a line uses them differently.
+        original = first.setdefault(codes.tobytes(), column.name)
+        if original != column.name and column.type in ("category", "boolean"):
+            found[column.name] = f"repeats {quoted(original)}"
     return found
 
 
