@@ -85,6 +85,7 @@ class Server:
             self.process.wait(30)
         finally:
             self.process.kill()
+            self.process.wait()
             self._log.close()
 
     @property

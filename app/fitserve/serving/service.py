@@ -25,7 +25,7 @@ class Service:
         folder = ModelFolder(EXAMPLES if settings.examples else settings.models)
         self.catalog = Catalog(
             folder,
-            lambda name, version: Model(folder.open(name, version), settings.max_text),
+            lambda name, version: Model(folder.open(name, version, settings.word_cache), settings.max_text),
             settings.default_model,
             on_failure=lambda name, kind: metrics.reload_failures(name, kind).inc(),
         )

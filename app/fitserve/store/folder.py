@@ -87,10 +87,10 @@ class ModelFolder:
     def manifest(self, name: str, version: int | None = None) -> Manifest:
         return read_manifest(self.location(name, version))
 
-    def open(self, name: str, version: int | None = None) -> Version:
+    def open(self, name: str, version: int | None = None, word_cache: bool = True) -> Version:
         """Load and check a version, or the live one."""
         path = self.location(name, version)
-        return open_version(name, int(path.name), path)
+        return open_version(name, int(path.name), path, word_cache)
 
     def promote(self, name: str, version: int) -> None:
         """Make a version the live one, if it passes its checks."""

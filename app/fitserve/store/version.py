@@ -11,7 +11,7 @@ from pydantic import TypeAdapter
 from fitserve.errors import DamagedModel, shortened
 from fitserve.schema.validator import Validator
 from fitserve.scoring.plan import Plan
-from fitserve.scoring.scorer import Scorer
+from fitserve.scoring.scorer import WORD_CACHE, Scorer
 from fitserve.store.manifest import FORMAT, Manifest
 
 CHECKSUMS = "checksums.json"
@@ -57,12 +57,12 @@ def read_manifest(path: Path) -> Manifest:
         raise DamagedModel(f"{path / MANIFEST} is not a valid manifest. {_REMEDY}") from None
 
 
-def open_version(name: str, number: int, path: Path) -> Version:
+def open_version(name: str, number: int, path: Path, word_cache: bool) -> Version:
     """Read a version, and replay its probes. Nothing in the folder is run or unpickled."""
     manifest = read_manifest(path)
     files = {file: _checked(path, file) for file in _PLAN_FILES}
     try:
-        scorer = Scorer(manifest.inputs, Plan.from_files(files))
+        scorer = Scorer(manifest.inputs, Plan.from_files(files), WORD_CACHE * word_cache)
         agrees = _replays(manifest, scorer)
     except (ValueError, LookupError, TypeError):
         raise DamagedModel(f"{path / _PLAN_FILES[0]} is not a valid plan. {_REMEDY}") from None

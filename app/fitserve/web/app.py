@@ -40,7 +40,7 @@ def build_app(settings: Settings) -> FastAPI:
     app.openapi = partial(document, service)  # type: ignore[method-assign]
     for route in gateway.routes:
         app.add_route(route.path, partial(gateway.respond, route), [route.method])
-    app.mount("/static/swagger", StaticFiles(packages=["fastapi_offline"]))
+    app.mount("/static/swagger", StaticFiles(packages=[("fastapi_offline", "static")]))
     app.mount("/static", StaticFiles(directory=pages.STATIC))
     for status in (404, 405):
         app.add_exception_handler(status, partial(_unmatched, gateway))

@@ -46,7 +46,7 @@ def serve(settings: Settings) -> None:
         timeout_keep_alive=75,
         timeout_lame_duck=settings.drain_delay,
         # Imports can hold a throttled worker for longer than uvicorn's five seconds.
-        timeout_worker_healthcheck=60,
+        timeout_worker_healthcheck=20,
     )
     # uvicorn raises the signal again once it has stopped in good order.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
@@ -87,10 +87,11 @@ def _worker_app(settings: Settings) -> FastAPI:
     parent = multiprocessing.parent_process()
     try:
         app = build_app(settings)
-    except FitserveError as error:
+    except Exception as error:
         if parent is None:
             raise
-        log.error("%s", error)
+        # Any other exit status would have the supervisor start this worker again and again.
+        log.error("%s", error, exc_info=not isinstance(error, FitserveError))
         sys.exit(STARTUP_FAILURE)
     if parent is not None:
         threading.Thread(target=_stop_with, args=(parent,), daemon=True).start()
