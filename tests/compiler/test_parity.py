@@ -113,6 +113,7 @@ OPTIONS = [
     ("three", LogisticRegression(l1_ratio=0.5, solver="saga", class_weight="balanced")),
     ("two", LogisticRegression(solver="liblinear", fit_intercept=False)),
     ("two", OneVsRestClassifier(LogisticRegression())),
+    ("three", OneVsRestClassifier(make_pipeline(RobustScaler(), LogisticRegression()))),
     ("three", OneVsRestClassifier(ensemble.RandomForestClassifier(**FEW))),
     ("three", OneVsRestClassifier(ensemble.GradientBoostingClassifier(**FEW))),
     ("three", tree.DecisionTreeClassifier(max_leaf_nodes=40, class_weight="balanced")),
@@ -194,6 +195,12 @@ def test_trees_take_gaps_as_scikit_learn_does(estimator, walked, target, monkeyp
         ("dates", DateParts(("year", "month", "days")), ["joined"]),
     ]
     assert_parity(fitted(target, ColumnTransformer(parts), estimator))
+
+
+@pytest.mark.parametrize("solver", ["full", "covariance_eigh"])
+def test_boosting_whose_thresholds_lie_on_principal_components_gives_the_same_answers(solver):
+    boosting = ensemble.HistGradientBoostingRegressor(max_iter=20, max_bins=47)
+    assert_parity(fitted("value", prepared(), PCA(4, svd_solver=solver), boosting))
 
 
 def test_products_of_too_many_categories_to_fold_give_the_same_answers(monkeypatch):

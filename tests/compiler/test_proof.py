@@ -83,3 +83,13 @@ def test_probes_are_made_up_requests_with_scikit_learns_answers(pipeline):
 def test_what_cannot_be_compiled_is_refused_by_name(first, estimator, named):
     with pytest.raises(CannotCompile, match=f"{named}.* cannot be compiled"):
         compiled(fitted("three", first, estimator))
+
+
+@pytest.mark.skipif(
+    "categorical_features" not in RandomForestClassifier().get_params(),
+    reason="forests take categories from scikit-learn 1.10",
+)
+def test_a_forest_with_native_categories_is_refused_by_name():
+    member = ColumnTransformer([("member", "passthrough", ["member"])])
+    with pytest.raises(CannotCompile, match="RandomForestClassifier with categorical_features"):
+        compiled(fitted("two", member, RandomForestClassifier(2, categorical_features=[0])))

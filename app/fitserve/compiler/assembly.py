@@ -1,5 +1,6 @@
 """Follows the data through a whole pipeline, and joins its features and its head into a plan."""
 
+import copy
 from collections import defaultdict
 from typing import Any
 
@@ -9,6 +10,7 @@ from sklearn.model_selection._search_successive_halving import (
     HalvingGridSearchCV,
     HalvingRandomSearchCV,
 )
+from sklearn.multiclass import OneVsRestClassifier
 from sklearn.pipeline import Pipeline
 
 from fitserve.compiler.builder import Block, Builder, refusal
@@ -32,6 +34,12 @@ def steps_of(pipeline: Any) -> list[Any]:
     if type(pipeline) is Pipeline:
         steps = [step for _, step in pipeline.steps if step not in (None, "passthrough")]
         return [inner for step in steps for inner in steps_of(step)]
+    if type(pipeline) is OneVsRestClassifier:
+        # Each class has its own copy of any steps, fitted on the same rows. The first serves all.
+        copies = [*map(steps_of, pipeline.estimators_)]
+        bare = copy.copy(pipeline)
+        bare.estimators_ = [steps[-1] for steps in copies]
+        return [*copies[0][:-1], bare]
     return [pipeline]
 
 
@@ -52,8 +60,8 @@ def follow(builder: Builder, pipeline: Any, block: Block) -> Block:
 
 def assemble(builder: Builder, pipeline: Any, block: Block, columns: Columns) -> Plan:
     """The plan of a pipeline whose input is the block. `columns` give the average row."""
-    block = follow(builder, pipeline, block)
     head, link = head_of(steps_of(pipeline)[-1])
+    block = follow(builder, pipeline, block)
     slots = builder.slots
     texts = [wire for wire in block.wires if isinstance(wire, Text)]
     inputs = [wire for wire in block.wires if isinstance(wire, int)]

@@ -8,6 +8,7 @@ from fitserve.compiler.assembly import assemble, steps_of
 from fitserve.compiler.builder import Block, Builder, Given
 from fitserve.compiler.frames import Feed
 from fitserve.compiler.proof import Proof
+from fitserve.compiler.ties import settle_ties
 from fitserve.schema.columns import Schema
 from fitserve.scoring.features import Columns
 from fitserve.scoring.plan import Plan
@@ -41,8 +42,10 @@ def compile_pipeline(
     with warnings.catch_warnings():
         # scikit-learn warns of the unseen categories and extremes that it is shown on purpose.
         warnings.simplefilter("ignore")
+        plan = assemble(builder, pipeline, block, columns)
+        plan = settle_ties(plan, pipeline, feed.chunks(schema, columns))
         # What is proven is what a server will read back.
-        plan = Plan.from_files(assemble(builder, pipeline, block, columns).to_files())
+        plan = Plan.from_files(plan.to_files())
         scorer = Scorer(schema, plan)
         proof = Proof(pipeline, feed, schema, scorer)
         largest_error = proof.run(plan, columns)

@@ -8,7 +8,6 @@ from scipy import sparse
 from sklearn import ensemble, linear_model, tree
 from sklearn.multiclass import OneVsRestClassifier
 from sklearn.naive_bayes import MultinomialNB
-from sklearn.pipeline import Pipeline
 
 from fitserve.compiler import forests
 from fitserve.compiler.builder import refusal
@@ -20,6 +19,8 @@ Head = tuple[Linear | Trees, Link]
 def head_of(step: Any) -> Head:
     """A head that reads the columns of the estimator's own input matrix."""
     if type(step) not in ESTIMATORS:
+        if not hasattr(step, "predict"):
+            raise refusal(step, "as the last step, where an estimator must be,")
         scores_only = hasattr(step, "classes_") and not hasattr(step, "predict_proba")
         raise refusal(step, "(which gives no probabilities)" if scores_only else "")
     if len(getattr(step, "classes_", "ab")) < 2 and getattr(step, "n_outputs_", 1) == 1:
@@ -68,8 +69,10 @@ def _naive_bayes(step: Any) -> Head:
 def _against_the_rest(step: Any) -> Head:
     if step.multilabel_:
         raise refusal(step, "with several labels a row")
-    if type(step.estimator) is Pipeline or getattr(step.estimators_[0], "_preprocessor", None):
-        raise refusal(step, "around an estimator with its own preprocessing")
+    if getattr(step.estimators_[0], "_preprocessor", None) is not None:
+        raise refusal(step, "around an estimator with categorical_features")
+    if len({type(each) for each in step.estimators_}) > 1:
+        raise refusal(step, "with different kinds of estimator")
     heads, links = zip(*map(head_of, step.estimators_), strict=True)
     bias = np.concatenate([head.bias for head in heads])
     if isinstance(heads[0], Linear):

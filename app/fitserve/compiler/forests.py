@@ -67,6 +67,8 @@ def joined(outputs: Sequence[Sequence[Trees]], bias: Floats, divisor: float = 1)
 def _averaged(step: Any, trees: Sequence[Any]) -> tuple[Trees, Link]:
     if step.n_outputs_ != 1:
         raise refusal(step, "with several targets")
+    if getattr(trees[0], "is_categorical_", None) is not None:
+        raise refusal(step, "with categorical_features")
     # Of two classes, the second's probability says it all.
     first = 1 if is_classifier(step) and step.n_classes_ == 2 else 0
     parts = [_from_tree(each, each.tree_.value[:, 0, first:]) for each in trees]
@@ -81,8 +83,6 @@ def _boosting_link(step: Any, outputs: int) -> Link:
 
 
 def _from_tree(step: Any, value: Floats) -> Trees:
-    if getattr(step, "is_categorical_", None) is not None and step.is_categorical_.any():
-        raise refusal(step, "with categorical_features")
     fitted = step.tree_
     return _single(
         fitted.children_left < 0,

@@ -1,7 +1,7 @@
 """From a schema's columns to what a scikit-learn pipeline takes."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -11,6 +11,8 @@ from numpy.typing import NDArray
 
 from fitserve.schema.columns import CategoryColumn, Column, DateColumn, Schema, TextColumn
 from fitserve.scoring.features import Columns
+
+_CHUNK_ROWS = 5_000
 
 
 @dataclass(frozen=True)
@@ -45,6 +47,11 @@ class Feed:
         }
         frame = pd.DataFrame({name: known.get(name, 0.0) for name in self.names})
         return frame.to_numpy() if self.form == "array" else frame
+
+    def chunks(self, schema: Schema, columns: Columns) -> Iterator[Any]:
+        """The rows in parts, since a pipeline can need much memory for each."""
+        for start in range(0, len(columns[0]), _CHUNK_ROWS):
+            yield self.rows(schema, [column[start : start + _CHUNK_ROWS] for column in columns])
 
     def _series(self, column: Column, values: NDArray[Any]) -> "pd.Series[Any]":
         if (levels := self.levels.get(column.name)) is not None:

@@ -18,7 +18,6 @@ from fitserve.store.manifest import Probe
 
 TOLERANCE = 1e-9
 
-_CHUNK_ROWS = 10_000
 _SINGLE_ROWS = 1_000
 _PROBES = 8
 
@@ -77,16 +76,13 @@ class Proof:
         return {row: expected[at].tolist() for at, row in enumerate(rows) if safe[at]}
 
     def _expected(self, columns: Columns, kind: str) -> Floats:
-        answers = []
-        for start in range(0, len(columns[0]), _CHUNK_ROWS):
-            chunk = [column[start : start + _CHUNK_ROWS] for column in columns]
-            try:
-                answers.append(pipeline_answers(self.pipeline, self.feed.rows(self.schema, chunk)))
-            except (ValueError, TypeError) as error:
-                reason = shortened(str(error).partition("\n")[0], 200)
-                message = f"The pipeline fails on {kind} that its columns allow: {reason}"
-                raise CannotCompile(message) from error
-        return np.concatenate(answers)
+        chunks = self.feed.chunks(self.schema, columns)
+        try:
+            return np.concatenate([pipeline_answers(self.pipeline, rows) for rows in chunks])
+        except (ValueError, TypeError) as error:
+            reason = shortened(str(error).partition("\n")[0], 200)
+            message = f"The pipeline fails on {kind} that its columns allow: {reason}"
+            raise CannotCompile(message) from error
 
     def _compare(self, columns: Columns, expected: Floats, unit: float, kind: str) -> float:
         errors = _errors(self.scorer.many(columns), expected, unit)

@@ -45,8 +45,8 @@ def survey(pipeline: Any) -> Inputs:
     count = getattr(steps[0], "n_features_in_", None)
     surveyor = _Surveyor(count or 1)
     with warnings.catch_warnings(action="ignore"):
-        follow(surveyor, pipeline, Block([Given(at) for at in range(count or 1)]))
         head_of(steps[-1])
+        follow(surveyor, pipeline, Block([Given(at) for at in range(count or 1)]))
     if names is not None:
         return Inputs("frame", tuple(names), surveyor.uses)
     return Inputs("array" if count else "texts", None, surveyor.uses)

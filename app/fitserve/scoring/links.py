@@ -31,8 +31,7 @@ def batch_link(link: Link, raw: Floats) -> Floats:
     """The link for (rows, outputs)."""
     raw = np.where(np.isfinite(raw).all(axis=1, keepdims=True), raw, nan)
     if link in ("identity", "exp"):
-        values: Floats = np.exp(raw) if link == "exp" else raw
-        return values
+        return np.exp(raw) if link == "exp" else raw
     if link == "softmax":
         raw = np.exp(raw - raw.max(axis=1, keepdims=True))
     elif link == "logistic":
@@ -40,7 +39,8 @@ def batch_link(link: Link, raw: Floats) -> Floats:
     if raw.shape[1] == 1:
         return np.hstack([1 - raw, raw])
     total = raw.sum(axis=1, keepdims=True)
-    return np.where(total == 0, 1 / raw.shape[1], raw / total)
+    shares: Floats = np.where(total == 0, 1 / raw.shape[1], raw / total)
+    return shares
 
 
 def _exp(x: float) -> float:

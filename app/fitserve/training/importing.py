@@ -167,6 +167,7 @@ def _checked(
     cells = [cell or "" for cell in table.columns[target]]
     if classes:
         indices = {category_key(str(label)): at for at, label in enumerate(classes)}
+        indices |= {str(int(c)): at for at, c in enumerate(classes) if isinstance(c, bool)}
         indices |= {str(label): at for at, label in enumerate(classes)}
         truth = np.array([indices.get(c, indices.get(category_key(c), np.nan)) for c in cells])
     else:
