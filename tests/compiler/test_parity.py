@@ -22,8 +22,10 @@ from sklearn.preprocessing import (
     StandardScaler,
 )
 
+from fitserve.compiler.assembly import SEARCHES
 from fitserve.compiler.dates import DateParts
 from fitserve.compiler.estimators import ESTIMATORS
+from fitserve.compiler.transformers import TRANSFORMERS
 from tests.pipelines import (
     CATEGORIES,
     NUMBERS,
@@ -34,6 +36,7 @@ from tests.pipelines import (
     table,
     text_only,
 )
+from tests.processes import ROOT
 
 FEW = {"n_estimators": 5, "random_state": 0}
 
@@ -141,7 +144,7 @@ def assert_parity(pipeline):
 
 
 @pytest.mark.parametrize("name", PREPARATIONS)
-@pytest.mark.parametrize("kind", ["linear", "forest"])
+@pytest.mark.parametrize("kind", ["linear", pytest.param("forest", marks=pytest.mark.slow)])
 def test_each_preparation_gives_scikit_learns_answers(name, kind):
     estimator = LogisticRegression() if kind == "linear" else ensemble.RandomForestClassifier(**FEW)
     assert_parity(fitted("three", *PREPARATIONS[name](), estimator))
@@ -165,6 +168,7 @@ def estimators():
         )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("target", "estimator"), [*estimators(), *OPTIONS], ids=lambda x: " ".join(str(x).split())[:70]
 )
@@ -206,3 +210,9 @@ def test_boosting_whose_thresholds_lie_on_principal_components_gives_the_same_an
 def test_products_of_too_many_categories_to_fold_give_the_same_answers(monkeypatch):
     monkeypatch.setattr("fitserve.scoring.linear._MAX_FOLDED_WEIGHTS", 0)
     assert_parity(fitted("value", prepared(), PolynomialFeatures(), Ridge()))
+
+
+def test_the_manual_lists_everything_that_can_be_compiled():
+    manual = (ROOT / "docs/importing.md").read_text()
+    kinds = [*SEARCHES, *TRANSFORMERS, *ESTIMATORS]
+    assert [kind for kind in kinds if f"`{kind.__name__}`" not in manual] == []

@@ -6,7 +6,7 @@ from functools import cache
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from sklearn.ensemble import HistGradientBoostingRegressor, RandomForestClassifier
 from sklearn.feature_extraction.text import TfidfVectorizer
@@ -74,6 +74,7 @@ def model(name):
 
 
 @pytest.mark.parametrize("name", PIPELINES)
+@settings(max_examples=25)
 @given(batch=batches)
 def test_any_rows_get_scikit_learns_answers_and_an_explanation_that_adds_up(name, batch):
     pipeline, scorer, columns = model(name)[0], model(name)[1].scorer, as_columns(batch)

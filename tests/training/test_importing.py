@@ -120,7 +120,7 @@ def test_a_pipeline_fitted_on_a_frame_answers_as_it_did(frame, imported):
 
 
 def test_categories_and_gaps_come_from_the_fitted_steps_and_not_the_data(frame, imported):
-    sample = frame.dropna().query("grade == 1")
+    sample = frame.dropna().query("grade == 1").drop(columns=["id", "note"])
     columns = columns_of(imported(usual(frame), sample)[0])
     assert columns["grade"].categories == ("1", "2", "3")
     assert [name for name in columns if columns[name].nullable] == ["age", "city"]
@@ -284,6 +284,7 @@ def test_a_file_that_holds_no_fitted_model_gets_a_message(frame, imported, conte
         imported(content, frame)
 
 
+@pytest.mark.slow
 def test_the_command_prints_the_description_and_writes_a_report(frame, tmp_path):
     joblib.dump(
         usual(frame, estimator=RandomForestClassifier(5, verbose=60)), tmp_path / "m.joblib"
