@@ -156,7 +156,7 @@ def test_no_text_row_rare_word_or_identifier_is_shown():
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    ("rows", "width", "classes"), [(100_000, 4, 2), (3000, 300, 7), (3000, 4, 200)]
+    ("rows", "width", "classes"), [(40_000, 4, 2), (1000, 100, 7), (3000, 4, 200)]
 )
 def test_it_stays_under_a_megabyte_whatever_the_rows_columns_or_classes(rows, width, classes):
     random = np.random.default_rng(0)

@@ -29,7 +29,7 @@ _ERRORS = {
 def encoded(row: Any, number: int | None = None) -> bytes:
     """One row as JSON. NaN and infinities go as they are, for the server to judge."""
     try:
-        return _encode(row).encode(errors="backslashreplace")
+        return _encode(row).encode()
     except (TypeError, ValueError) as error:
         fields = row.items() if isinstance(row, Mapping) else ()
         field = next((str(name) for name, value in fields if not _is_encodable(value)), None)
@@ -95,7 +95,7 @@ _encode = json.JSONEncoder(default=_plain, ensure_ascii=False, separators=(",", 
 
 def _is_encodable(value: Any) -> bool:
     try:
-        _encode(value)
+        _encode(value).encode()
     except (TypeError, ValueError):
         return False
     return True

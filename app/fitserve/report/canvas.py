@@ -6,9 +6,11 @@ import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 
 import matplotlib.style
 from matplotlib.axes import Axes
+from matplotlib.axis import Axis
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
@@ -106,7 +108,13 @@ def new_axes(x_label: str, y_label: str, height: float = 3.1, left: float = 0.62
 def plain_ticks(axes: Axes, count: int) -> None:
     for axis in (axes.xaxis, axes.yaxis):
         axis.set_major_locator(MaxNLocator(count, steps=[1, 2, 2.5, 5, 10]))
-        axis.set_major_formatter(lambda value, _: amount(round(value, 12), 6))
+        axis.set_major_formatter(partial(_tick, axis))
+
+
+def _tick(axis: Axis, value: float, _position: int) -> str:
+    low, high = axis.get_view_interval()
+    # The tick at zero can be off by a rounding error.
+    return amount(value, 6) if abs(value) > 1e-9 * abs(high - low) else "0"
 
 
 def guide(axes: Axes, x: Sequence[float], y: Sequence[float]) -> None:

@@ -23,7 +23,7 @@ def dependence_plot(findings: Findings, ranking: list[int]) -> Plot | None:
         places = np.arange(len(scale.levels), dtype=np.float64)
     else:
         places = np.linspace(np.nanmin(scale.places), np.nanmax(scale.places), _STEPS)
-    columns, means = take(findings, rows), []
+    columns, means = take(findings, rows, characters=200), []
     for value in scale.values(places):
         columns[scale.position][:] = value
         means.append(findings.scorer.many(columns).mean(axis=0))

@@ -17,7 +17,7 @@ from fitserve.report.classes import class_names, positive_index, predicted_class
 from fitserve.report.findings import Findings
 from fitserve.report.rows import Columns, nameable_codes, sample, take
 from fitserve.report.wording import amount, named, percent
-from fitserve.schema.columns import BooleanColumn, CategoryColumn, NumberColumn, TextColumn
+from fitserve.schema.columns import BooleanColumn, CategoryColumn, NumberColumn
 
 _COLUMNS = 12
 _LEVELS = 5
@@ -45,7 +45,7 @@ class Effects:
 
 def importances(findings: Findings) -> NDArray[np.float64]:
     """Each column's share of the contributions that `/explain` gives for a sample of rows."""
-    columns = take(findings, sample(findings, 300))
+    columns = take(findings, sample(findings, 300), characters=1000)
     predicted = predicted_classes(findings, findings.scorer.many(columns))
     sizes = np.abs(findings.scorer.explain(columns, predicted).contributions)
     totals = np.where(np.isfinite(sizes), sizes, 0).sum(axis=0)
@@ -142,10 +142,7 @@ def _changes(findings: Findings, position: int) -> Iterator[_Change]:
 def _trial_rows(findings: Findings, changes: list[_Change]) -> Columns:
     """For each change, the same sampled rows before it and after it."""
     rows = np.resize(sample(findings, _TRIAL_ROWS), _TRIAL_ROWS)
-    trials = take(findings, np.tile(rows, 2 * len(changes)))
-    for column, values in zip(findings.manifest.inputs.columns, trials, strict=True):
-        if isinstance(column, TextColumn):
-            values[:] = [text[:40] for text in values]
+    trials = take(findings, np.tile(rows, 2 * len(changes)), characters=40)
     for number, change in enumerate(changes):
         pair = trials[change.position].reshape(len(changes), 2, -1)[number]
         pair[0], pair[1] = change.before, change.after

@@ -15,25 +15,22 @@ FEWEST_ROWS = 5
 MOST_CATEGORIES = 30
 """The values of a column with more categories may be identifiers, and are never named."""
 
-_SAMPLE_CHARACTERS = 200_000
-
 
 def shuffled(count: int) -> NDArray[np.intp]:
     return np.random.default_rng(0).permutation(count)
 
 
 def sample(findings: Findings, limit: int) -> NDArray[np.intp]:
-    """The positions of at most so many rows, and of fewer where texts are long."""
-    rows = shuffled(len(findings.columns[0]))[:limit]
-    lengths = np.zeros(len(rows))
-    for column, values in zip(findings.manifest.inputs.columns, findings.columns, strict=True):
+    return shuffled(len(findings.columns[0]))[:limit]
+
+
+def take(findings: Findings, rows: NDArray[np.intp], characters: int = 0) -> Columns:
+    """A copy of those rows. Each text is cut to so many characters, which bounds the time."""
+    columns = [values[rows] for values in findings.columns]
+    for column, values in zip(findings.manifest.inputs.columns, columns, strict=True):
         if isinstance(column, TextColumn):
-            lengths += [len(text) for text in values[rows]]
-    return rows[: max(10, int(np.searchsorted(lengths.cumsum(), _SAMPLE_CHARACTERS)))]
-
-
-def take(findings: Findings, rows: NDArray[np.intp]) -> Columns:
-    return [values[rows] for values in findings.columns]
+            values[:] = [text[:characters] for text in values]
+    return columns
 
 
 def typical_rows(findings: Findings, count: int) -> Columns:

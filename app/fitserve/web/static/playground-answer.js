@@ -1,9 +1,8 @@
 // Shows an answer: the prediction, the probabilities, and what each column and word contributed.
 
-import { amount, byId, element, percent } from "./playground-dom.js";
+import { amount, byId, element, percent, scaledTo } from "./playground-dom.js";
 
 const MOST_BARS = 8;
-const signed = (value) => amount(value, 3, "exceptZero");
 const side = (value) => (value < 0 ? "down" : "up");
 
 export function showAnswer(model, row, answer) {
@@ -21,9 +20,10 @@ export function showAnswer(model, row, answer) {
   byId("texts").replaceChildren(...texts.map((text) => marked(row[text.feature], text.words)));
   showContributions(answer.contributions);
   const total = answer.score - answer.baseline;
+  const written = scaledTo(Math.max(Math.abs(total), Math.abs(answer.score) / 10));
   byId("sum").textContent =
-    `Baseline ${amount(answer.baseline)} ${total < 0 ? "−" : "+"} ${amount(Math.abs(total))} ` +
-    `from this row = ${model.classes ? "score " : ""}${amount(answer.score)}`;
+    `Baseline ${written(answer.baseline)} ${total < 0 ? "−" : "+"} ${written(Math.abs(total))} ` +
+    `from this row = ${model.classes ? "score " : ""}${written(answer.score)}`;
 }
 
 /** A label as the server spells it in keys: JavaScript reads the label 1.0 as 1. */
@@ -58,11 +58,11 @@ function showContributions(contributions) {
   if (parts.length > MOST_BARS || Math.abs(rest) > 0.005) {
     shown.push({ name: "", detail: "all the rest", size: rest });
   }
-  const reach = 2 * Math.max(...shown.map(({ size }) => Math.abs(size)), Number.MIN_VALUE);
+  const reach = Math.max(0, ...shown.map(({ size }) => Math.abs(size))) || 1;
   const bars = shown.map(({ size, ...names }) => ({
     ...names,
-    figure: signed(size),
-    length: Math.abs(size) / reach,
+    figure: scaledTo(reach)(size, "exceptZero"),
+    length: Math.abs(size) / reach / 2,
     kind: side(size),
   }));
   showBars(byId("contributions"), bars);
@@ -93,7 +93,8 @@ function marked(text, words) {
   let done = 0;
   for (const { 0: found, index } of reach > 0 ? text.matchAll(anyOf(words)) : []) {
     const weight = weights.get(found);
-    const mark = element("mark", { className: side(weight), title: signed(weight) }, found);
+    const title = amount(weight, 3, "exceptZero");
+    const mark = element("mark", { className: side(weight), title }, found);
     mark.style.setProperty("--strength", `${8 + (42 * Math.abs(weight)) / reach}%`);
     paragraph.append(text.slice(done, index), mark);
     done = index + found.length;

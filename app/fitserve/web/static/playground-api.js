@@ -30,11 +30,11 @@ export async function request(path, options = {}) {
 }
 
 /** A row's explanation and probabilities, from the version that the form was built for. */
-export async function score(model, row, threshold, signal) {
+export async function score(model, row, threshold) {
   const actions = model.classes ? ["explain", "predict_proba"] : ["explain"];
   const ask = async (action) => {
     const path = `${modelPath(model)}/versions/${model.version}/${action}`;
-    const options = { method: "POST", body: JSON.stringify(row), signal };
+    const options = { method: "POST", body: JSON.stringify(row) };
     return (await request(path + thresholdQuery(threshold), options)).json();
   };
   return Object.assign({}, ...(await Promise.all(actions.map(ask))));

@@ -24,3 +24,14 @@ export function amount(value, digits = 3, signDisplay = "negative") {
   const notation = extreme ? "scientific" : "standard";
   return value.toLocaleString("en", { ...precision, notation, signDisplay }).replace("-", "−");
 }
+
+/** Writes numbers with the same decimals: as many as give the largest of them three digits. */
+export function scaledTo(largest) {
+  const decimals = 2 - Math.floor(Math.log10(Math.abs(largest) || 1));
+  return (value, signDisplay = "negative") => {
+    if (decimals > 6 || decimals < -12) return amount(value, 3, signDisplay);
+    const places = Math.max(decimals, 0);
+    const options = { minimumFractionDigits: places, maximumFractionDigits: places, signDisplay };
+    return value.toLocaleString("en", options).replace("-", "−");
+  };
+}

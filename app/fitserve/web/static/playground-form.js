@@ -3,6 +3,7 @@
 import { amount, element } from "./playground-dom.js";
 
 const NUMBER = /^[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?$/i;
+const range = (low, high) => `${low}\u00a0to\u00a0${high}`;
 
 export class RowForm {
   constructor(container, model) {
@@ -74,7 +75,7 @@ function number(feature, value) {
     input.value = tidy(read() === null ? low : read() + direction * step);
     input.dispatchEvent(new Event("input", { bubbles: true }));
   });
-  return { input, read, extra: slider, hint: `${amount(low, 4)} to ${amount(high, 4)}` };
+  return { input, read, extra: slider, hint: range(amount(low, 4), amount(high, 4)) };
 }
 
 function choice(choices, feature, value) {
@@ -100,7 +101,7 @@ function category(feature, value, id) {
 
 function date(feature, value) {
   const input = element("input", { value: value ?? "", placeholder: "YYYY-MM-DD" });
-  const hint = feature.training_range.map((moment) => moment.slice(0, 10)).join(" to ");
+  const hint = range(...feature.training_range.map((moment) => moment.slice(0, 10)));
   return { input, read: () => input.value.trim() || null, hint };
 }
 

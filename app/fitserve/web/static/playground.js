@@ -2,16 +2,17 @@
 
 import { showAnswer } from "./playground-answer.js";
 import * as api from "./playground-api.js";
-import { amount, byId, element, percent } from "./playground-dom.js";
+import { amount, byId, element, percent, scaledTo } from "./playground-dom.js";
 import { RowForm } from "./playground-form.js";
 import * as snippets from "./playground-snippets.js";
 import { Threshold } from "./playground-threshold.js";
 
-const TYPING_PAUSE = 60; // milliseconds
+const PACE = 70; // The fewest milliseconds between two requests.
 const METRICS = { accuracy: "Accuracy", f1: "F1", roc_auc: "ROC AUC", r2: "R²", mae: "MAE" };
 
-let catalogue, model, form, threshold;
-let latest = new AbortController();
+let catalogue, model, form, threshold, timer;
+let asked = 0;
+let answered = 0;
 
 async function start() {
   try {
@@ -44,24 +45,29 @@ function openModel() {
 
 function metric(key) {
   const value = model.metrics[key];
-  const figure = key === "accuracy" ? percent(value) : amount(value);
+  const figure = key === "accuracy" ? percent(value) : scaledTo(key === "mae" ? value : 0.5)(value);
   return element("div", {}, element("dt", {}, METRICS[key]), element("dd", {}, figure));
 }
 
 function reset() {
   form = new RowForm(byId("fields"), model);
   threshold = new Threshold(model);
+  answered = asked; // Whatever is on its way was meant for the old form.
   update();
 }
 
-async function update() {
-  latest.abort();
-  const { signal } = (latest = new AbortController());
+/** Ask soon, but not at every event: a slider that is dragged fires many. */
+function update() {
   showSnippet();
-  await new Promise((resume) => setTimeout(resume, TYPING_PAUSE));
-  const row = form.row;
-  const outcome = await api.score(model, row, threshold.value, signal).catch((error) => error);
-  if (signal.aborted) return; // The form has changed since, whichever answer came first.
+  timer ??= setTimeout(ask, PACE);
+}
+
+async function ask() {
+  timer = null;
+  const [number, row] = [++asked, form.row];
+  const outcome = await api.score(model, row, threshold.value).catch((error) => error);
+  if (number <= answered) return; // A later request was answered first.
+  answered = number;
   const failed = outcome instanceof Error;
   byId("playground").classList.toggle("outdated", failed);
   if (failed) return showFailure(outcome);
@@ -76,7 +82,7 @@ function showFailure(error) {
   const problems = error.problems ?? [];
   const elsewhere = form.remark(problems, []).map(({ msg }) => msg);
   const message = problems.length
-    ? elsewhere.join(" ") || "Correct the marked input to get a new prediction."
+    ? elsewhere.join(" ") || "Correct the marked input to go on."
     : error.message;
   byId("failure").textContent = byId("glance").textContent = message;
 }
