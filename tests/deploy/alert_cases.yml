@@ -1,0 +1,111 @@
+# For `promtool test rules`. A series such as 0+60x90 rises by 60 a minute for 90 minutes.
+rule_files: [../../deploy/alerts.yml]
+evaluation_interval: 1m
+tests:
+  - name: a healthy server, with a few of each fault and replicas that drain
+    interval: 1m
+    input_series:
+      - {series: 'up{job="fitserve", instance="a"}', values: 1x90}
+      - {series: 'up{job="database", instance="c"}', values: 0x90}
+      - {series: 'fitserve_requests_total{job="fitserve", route="/predict", status="200"}', values: 0+1000x90}
+      - {series: 'fitserve_requests_total{job="fitserve", route="/predict", status="422"}', values: 0+20x90}
+      - {series: 'fitserve_requests_total{job="fitserve", route="/predict", status="500"}', values: 0+1x90}
+      - {series: 'fitserve_requests_total{job="fitserve", route="/ready", status="503"}', values: 0+50x90}
+      - {series: 'fitserve_request_duration_seconds_bucket{job="fitserve", route="/predict", le="1.0"}', values: 0+999x90}
+      - {series: 'fitserve_request_duration_seconds_bucket{job="fitserve", route="/predict", le="+Inf"}', values: 0+1000x90}
+      - {series: 'fitserve_predictions_total{job="fitserve", model="iris", version="1", class="setosa"}', values: 0+1000x90}
+      - {series: 'fitserve_refusals_total{job="fitserve", model="iris", field="petal_width"}', values: 0+20x90}
+      - {series: 'fitserve_out_of_range_total{job="fitserve", model="iris", field="petal_width"}', values: 0+50x90}
+      - {series: 'fitserve_live_version{job="fitserve", instance="a", model="iris"}', values: 1x40 2x49}
+      - {series: 'fitserve_live_version{job="fitserve", instance="b", model="iris"}', values: 1x42 2x47}
+    promql_expr_test:
+      - {expr: 'count_over_time(ALERTS{alertstate="firing"}[90m])', eval_time: 90m, exp_samples: []}
+
+  - name: a replica that stops answering
+    interval: 1m
+    input_series:
+      - {series: 'up{job="fitserve", instance="a"}', values: 1 0x9}
+    alert_rule_test:
+      - alertname: FitserveDown
+        eval_time: 5m
+        exp_alerts:
+          - exp_labels: {severity: critical, job: fitserve, instance: a}
+            exp_annotations:
+              summary: Prometheus cannot scrape a. If it is running, check that the scrape sends an API key.
+
+  - name: no replica at all
+    alert_rule_test:
+      - alertname: FitserveDown
+        eval_time: 5m
+        exp_alerts:
+          - exp_labels: {severity: critical}
+            exp_annotations:
+              summary: Prometheus cannot scrape any fitserve server. If it is running, check that the scrape sends an API key.
+
+  - name: a server in trouble, whose probes outnumber its predictions
+    interval: 1m
+    input_series:
+      - {series: 'fitserve_requests_total{job="fitserve", route="/health", status="200"}', values: 0+1000x30}
+      - {series: 'fitserve_requests_total{job="fitserve", route="/predict", status="200"}', values: 0+90x30}
+      - {series: 'fitserve_requests_total{job="fitserve", route="/predict", status="500"}', values: 0+5x30}
+      - {series: 'fitserve_requests_total{job="fitserve", route="/predict", status="503"}', values: 0+5x30}
+      - {series: 'fitserve_request_duration_seconds_bucket{job="fitserve", route="/predict", le="1.0"}', values: 0+90x30}
+      - {series: 'fitserve_request_duration_seconds_bucket{job="fitserve", route="/predict", le="2.5"}', values: 0+100x30}
+      - {series: 'fitserve_request_duration_seconds_bucket{job="fitserve", route="/predict", le="+Inf"}', values: 0+100x30}
+    alert_rule_test:
+      - alertname: FitserveFailing
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {severity: critical, job: fitserve}
+            exp_annotations: {summary: Over 1% of requests fail in the server. Its log says where.}
+      - alertname: FitserveOverloaded
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: fitserve}
+            exp_annotations: {summary: Heavy requests are being turned away with 503. Add workers or replicas.}
+      - alertname: FitserveSlow
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: fitserve, route: /predict}
+            exp_annotations: {summary: Over 1% of requests to /predict take more than a second.}
+
+  - name: a new version that one replica cannot load
+    interval: 1m
+    input_series:
+      - {series: 'fitserve_live_version{job="fitserve", instance="a", model="iris"}', values: 2x30}
+      - {series: 'fitserve_live_version{job="fitserve", instance="b", model="iris"}', values: 1x30}
+      - {series: 'fitserve_reload_failing{job="fitserve", instance="b", model="iris", reason="checksum"}', values: 1x30}
+    alert_rule_test:
+      - alertname: FitserveReloadFailing
+        eval_time: 2m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: fitserve, model: iris, reason: checksum}
+            exp_annotations:
+              summary: The version of iris that should be live fails to load (checksum). Promote a sound one.
+      - alertname: FitserveVersionsDiffer
+        eval_time: 15m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: fitserve, model: iris}
+            exp_annotations: {summary: Replicas serve different versions of iris. Check their folders.}
+
+  - name: a caller that has renamed one field and changed another's unit
+    interval: 1m
+    input_series:
+      - {series: 'fitserve_requests_total{job="fitserve", route="/predict", status="200"}', values: 0+90x60}
+      - {series: 'fitserve_requests_total{job="fitserve", route="/predict", status="422"}', values: 0+10x60}
+      - {series: 'fitserve_refusals_total{job="fitserve", model="iris"}', values: 0+10x60}
+      - {series: 'fitserve_predictions_total{job="fitserve", model="iris", version="1", class="setosa"}', values: 0+90x60}
+      - {series: 'fitserve_out_of_range_total{job="fitserve", model="iris", field="petal_width"}', values: 0+45x60}
+    alert_rule_test:
+      - alertname: FitserveRefusingInput
+        eval_time: 45m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: fitserve, model: iris}
+            exp_annotations:
+              summary: iris refuses over 5% of all requests, for an unknown field or a malformed row. A caller may have changed.
+      - alertname: FitserveOutOfRange
+        eval_time: 45m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: fitserve, model: iris, field: petal_width}
+            exp_annotations:
+              summary: In over 10% of rows for iris, petal_width is outside the training range. Check its unit, or train again.

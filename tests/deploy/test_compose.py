@@ -1,0 +1,68 @@
+"""docker-compose.yml, as Compose itself reads it. No engine is needed, and none is asked."""
+
+import json
+import re
+import shutil
+
+import pytest
+
+from tests.deploy.programs import DEPLOY, run
+from tests.processes import ROOT, Server
+
+pytestmark = pytest.mark.deploy
+
+
+@pytest.fixture
+def compose(program, tmp_path):
+    # A copy, so that a developer's own .env and override file play no part.
+    shutil.copy(ROOT / "docker-compose.yml", tmp_path)
+    alone = {"HOME": str(tmp_path), "DOCKER_HOST": f"unix://{tmp_path}/no-engine"}
+
+    def call(*arguments, env=None, check=True):
+        command = (program("docker-compose"), *arguments)
+        return run(*command, cwd=tmp_path, env=alone | (env or {}), check=check)
+
+    return call
+
+
+def services(compose, *arguments, env=None):
+    return json.loads(compose(*arguments, "config", "--format", "json", env=env).stdout)["services"]
+
+
+def test_the_file_is_valid_and_a_slip_in_it_would_be_caught(compose, tmp_path):
+    assert compose("--profile", "replicas", "config", "-q").stderr == ""
+    file = tmp_path / "docker-compose.yml"
+    file.write_text(file.read_text().replace("read_only:", "readonly:"))
+    assert "readonly" in compose("config", "-q", check=False).stderr
+
+
+def test_up_runs_one_server_on_loopback_with_the_models_read_only(compose, tmp_path):
+    (server,) = services(compose).values()
+    (port,), (volume,) = server["ports"], server["volumes"]
+    assert (port["host_ip"], port["published"], port["target"]) == ("127.0.0.1", "8000", 8080)
+    assert (volume["source"], volume["target"]) == (str(tmp_path / "models"), "/models")
+    assert volume["read_only"]
+
+
+def test_every_service_is_confined_and_published_only_on_loopback(compose):
+    for service in services(compose, "--profile", "replicas").values():
+        assert service["read_only"]
+        assert service["cap_drop"] == ["ALL"]
+        assert all(port["host_ip"] == "127.0.0.1" for port in service.get("ports", []))
+
+
+def test_keys_reach_every_server_and_are_left_unset_when_there_are_none(compose):
+    for env, passed in [({}, None), ({"FITSERVE_API_KEYS": "sesame"}, "sesame")]:
+        found = services(compose, "--profile", "replicas", env=env)
+        del found["proxy"]
+        assert [s["environment"].get("FITSERVE_API_KEYS") for s in found.values()] == [passed] * 3
+
+
+def test_the_replicas_are_those_that_nginx_names_and_their_command_works(compose):
+    found = services(compose, "--profile", "replicas")
+    named = set(re.findall(r"server ([\w-]+):8080", (DEPLOY / "nginx.conf").read_text()))
+    assert named == set(found["proxy"]["depends_on"])
+    ((command, *arguments),) = {tuple(found[name]["command"]) for name in named}
+    assert command == "serve"
+    with Server(*arguments, cwd=ROOT) as server:
+        assert server.http.get("/ready").status_code == 200
