@@ -1,0 +1,100 @@
+import math
+from datetime import date
+from decimal import Decimal
+
+import numpy as np
+import pytest
+
+from fitserve.schema.columns import (
+    GAP,
+    BooleanColumn,
+    CategoryColumn,
+    DateColumn,
+    NumberColumn,
+    Remark,
+    TextColumn,
+)
+
+NUMBER = NumberColumn(name="n", low=1, high=10)
+COUNT = NumberColumn(name="n", type="integer", low=1, high=10)
+DECLARED = NumberColumn(name="n", type="integer", whole=True, low=1, high=9, above=0, maximum=20)
+SEX = CategoryColumn(name="c", categories=["female", "male"], closed=True)
+CODES = CategoryColumn(name="c", categories=["01234", "3", "NA", "1.10", "1.1"], closed=False)
+MEMBER = BooleanColumn(name="b", spellings={"yes": True, "no": False})
+DAY = DateColumn(name="d", low=0, high=30_000, formats=["%d/%m/%Y"])
+TEXT = TextColumn(name="t")
+
+
+@pytest.mark.parametrize(
+    ("column", "spellings", "value"),
+    [
+        (NUMBER, [5.1, "5.1", " +5.10 ", "51e-1", Decimal("5.1"), np.float64(5.1)], 5.1),
+        (DECLARED, [4, 4.0, "4", "4.0", np.int8(4)], 4),
+        (SEX, ["male", "Male", " male ", "MALE"], 1),
+        (CODES, [3, 3.0, "3", "3.0", "3.00"], 1),
+        (CODES, ["01234", " 01234"], 0),
+        (CODES, ["NA", "na"], 2),
+        (CODES, ["1.10"], 3),
+        (MEMBER, [True, 1, 1.0, "1", "true", "TRUE", "Yes", np.True_], 1),
+        (MEMBER, [False, 0, "no "], 0),
+        (DAY, ["1970-02-01", "01/02/1970", date(1970, 2, 1), "1970-02-01T01:00:00+01:00"], 31),
+        (TEXT, [""], ""),
+        (TEXT, ["NA"], "NA"),
+    ],
+)
+def test_each_spelling_of_a_value_reads_the_same(column, spellings, value):
+    assert [column.read(spelling) for spelling in spellings] == [value] * len(spellings)
+
+
+@pytest.mark.parametrize("column", [NUMBER, SEX, MEMBER, DAY, TEXT])
+def test_null_and_nan_are_gaps_in_every_column(column):
+    assert column.read(None) is column.read(math.nan) is GAP
+
+
+@pytest.mark.parametrize("spelling", ["", " ", "?", "NA"])
+def test_written_gaps_count_in_numbers_and_dates_only(spelling):
+    assert NUMBER.read(spelling) is DAY.read(spelling) is GAP
+    assert GAP not in (CODES.read(spelling), TEXT.read(spelling))
+
+
+@pytest.mark.parametrize(
+    ("column", "raw", "words"),
+    [
+        *(
+            (NUMBER, raw, "Expected a number")
+            for raw in (True, "abc", "1_0", "1,5", "inf", [1], {})
+        ),
+        *((NUMBER, raw, "finite") for raw in (math.inf, "1e999", 10**400)),
+        (DECLARED, 3.7, "whole number"),
+        (DECLARED, 0, "above 0"),
+        (DECLARED, 21, "at most 20"),
+        (SEX, "x", "'female', 'male'"),
+        (SEX, ["male"], "Expected a category"),
+        (CODES, "1.100", "could be any of"),
+        (CODES, "\ud800", "surrogate"),
+        (MEMBER, 2, "'yes'"),
+        (DAY, "02-01-1970", "%d/%m/%Y"),
+        (DAY, 19700201, "ISO 8601"),
+        (TEXT, 5, "Expected a string"),
+    ],
+)
+def test_a_refusal_names_the_rule(column, raw, words):
+    remark = column.read(raw)
+    assert remark.value is None
+    assert words in remark.message
+
+
+@pytest.mark.parametrize(
+    ("column", "raw", "kind", "value"),
+    [
+        (NUMBER, -500, "out_of_range", -500),
+        (COUNT, 2.5, "fraction", 2.5),
+        (DECLARED, 15, "out_of_range", 15),
+        (CODES, 1234, "unseen", CODES.unseen_code),
+        (DAY, "1969-12-31", "out_of_range", -1),
+    ],
+)
+def test_what_was_only_inferred_warns_and_never_refuses(column, raw, kind, value):
+    remark = column.read(raw)
+    assert isinstance(remark, Remark)
+    assert (remark.kind, remark.value) == (kind, value)

@@ -1,0 +1,60 @@
+import pytest
+
+from fitserve.schema.columns import CategoryColumn, NumberColumn, Schema
+from fitserve.store.folder import ModelFolder
+from fitserve.store.promotion import objections
+from fitserve.store.publishing import publish
+from tests.folders import SCORES, add_line, line
+
+AGE = NumberColumn(name="age", low=1, high=9, minimum=0, nullable=True)
+CITY = CategoryColumn(name="city", categories=["Oslo", "Rome"], closed=True)
+
+
+def manifest(*columns, ignored=("id",), scores=None, **changes):
+    inputs = Schema(columns=columns or (AGE, CITY), ignored=ignored)
+    facts = {"task": "classification", "classes": (0, 1), "positive_class": 1, "inputs": inputs}
+    facts["scores"] = SCORES.model_copy(update=scores)
+    return line(1)[0].model_copy(update=facts | changes)
+
+
+def changed(column, **changes):
+    return type(column)(**column.model_dump() | changes)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "changes", "reason"),
+    [
+        ([AGE], {}, "lacks the fields 'city'"),
+        ([AGE, CITY, changed(AGE, name="size")], {}, "adds the fields 'size'"),
+        ([CITY, AGE], {}, "another order"),
+        ([changed(AGE, type="integer"), CITY], {}, "'age' has the type integer"),
+        ([changed(AGE, nullable=False), CITY], {}, "'age' may no longer be missing"),
+        ([changed(AGE, above=0), CITY], {}, "stricter bounds"),
+        ([changed(AGE, maximum=120), CITY], {}, "stricter bounds"),
+        ([AGE, changed(CITY, categories=["Oslo"])], {}, "no longer takes 'Rome'"),
+        ([], {"ignored": ()}, "refuses the fields 'id'"),
+        ([], {"classes": (False, True)}, "its classes"),
+        ([], {"positive_class": 0}, "positive class"),
+        ([], {"task": "regression"}, "it is a regression"),
+        ([], {"scores": {"beats_baseline": False}}, "no better than the baseline"),
+        ([], {"scores": {"beats_baseline": None}}, "no scores on unseen rows"),
+        ([], {"scores": {"metrics": {"r2": 0.84}}}, "0.840 against 0.900"),
+    ],
+)
+def test_a_version_that_could_break_callers_is_objected_to(arguments, changes, reason):
+    [objection] = objections(manifest(), manifest(*arguments, **changes))
+    assert reason in objection
+
+
+def test_a_version_that_asks_less_and_scores_within_the_spread_is_not():
+    looser = changed(AGE, minimum=-1, low=5), changed(CITY, categories=["oslo"], closed=False)
+    assert objections(manifest(), manifest(*looser, scores={"metrics": {"r2": 0.86}})) == []
+
+
+def test_an_objection_keeps_the_live_version_and_is_told(tmp_path):
+    add_line(tmp_path, 1)
+    better, plan = line(2)
+    worse = better.model_copy(update={"scores": SCORES.model_copy(update={"metrics": {"r2": 0}})})
+    published = publish(ModelFolder(tmp_path), "line", worse, plan, {})
+    assert (published.live, ModelFolder(tmp_path).live("line")) == (False, 1)
+    assert "its r2 is 0.000 against 0.900" in published.message

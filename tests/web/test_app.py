@@ -1,0 +1,46 @@
+import sys
+
+import pytest
+
+from fitserve.store.examples import EXAMPLES
+from tests.processes import Server
+from tests.rows import FLOWER
+
+USERS_APP = f"""
+import fastapi
+import fitserve
+
+inner = fitserve.create_app(models={str(EXAMPLES)!r})
+
+@inner.middleware("http")
+async def refuse(request, call_next):
+    if "x-refuse" in request.headers:
+        return fastapi.Response(status_code=403)
+    return await call_next(request)
+
+app = fastapi.FastAPI()
+app.get("/health")(lambda: "mine")
+app.mount("/ml", inner)
+"""
+
+
+@pytest.fixture(scope="module")
+def mounted(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("user")
+    (folder / "app.py").write_text(USERS_APP)
+    with Server(command=[sys.executable, "-m", "uvicorn", "app:app"], cwd=folder) as server:
+        yield server.http
+
+
+@pytest.mark.parametrize("path", ["/ml/predict", "/ml/models/iris/predict_proba", "/ml/explain"])
+def test_a_users_middleware_guards_the_prediction_routes(mounted, path):
+    assert mounted.post(path, json=FLOWER).json()["prediction"] == "setosa"
+    assert mounted.post(path, json=FLOWER, headers={"X-Refuse": "1"}).status_code == 403
+
+
+def test_a_mounted_app_serves_its_docs_and_their_assets(mounted):
+    page = mounted.get("/ml/docs").text
+    assert "//" not in page
+    for asset in ("static/swagger/swagger-ui-bundle.js", "static/docs.js"):
+        assert f'"{asset}"' in page
+        assert mounted.get(f"/ml/{asset}").status_code == 200

@@ -1,0 +1,93 @@
+"""Slow, odd and too many requests, over bare sockets."""
+
+import json
+import socket
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+
+import pytest
+
+from tests.processes import Server, eventually
+from tests.rows import FLOWER
+from tests.sockets import connect, head, response
+
+BODY = json.dumps(FLOWER).encode()
+
+
+@pytest.fixture(scope="module")
+def impatient():
+    with Server("--examples", "--upload-timeout", 0.3) as server:
+        yield server
+
+
+@pytest.mark.parametrize(
+    "sent", [head(50)[:30], head(50) + b"{", head(50_000) + b"{"], ids=["head", "small", "large"]
+)
+def test_a_stalled_upload_times_out(impatient, sent):
+    with connect(impatient) as connection:
+        connection.sendall(sent)
+        assert response(connection)[0] == 408
+
+
+def test_a_declared_length_past_the_limit_is_refused_before_any_of_it_is_sent(examples_server):
+    with connect(examples_server) as connection:
+        connection.sendall(head(50_000_000))
+        assert response(connection)[0] == 413
+
+
+def test_endless_headers_are_cut_off(examples_server):
+    with connect(examples_server) as connection, pytest.raises(ConnectionError):  # noqa: PT012
+        connection.sendall(b"POST /predict HTTP/1.1\r\nX: ")
+        for _ in range(5000):
+            connection.sendall(b"x" * 10_000)
+
+
+def test_a_request_may_come_a_byte_at_a_time(examples_server):
+    with connect(examples_server) as connection:
+        connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        for byte in head(len(BODY)) + BODY:
+            connection.sendall(bytes([byte]))
+        assert response(connection)[1]["prediction"] == "setosa"
+
+
+def test_pipelined_requests_are_answered_in_order_by_either_way(examples_server):
+    paths = [b"/predict", b"/explain", b"/predict", b"/predict", b"/explain"]
+    ids = [b"X-Request-ID: order-%d\r\n" % number for number in range(len(paths))]
+    ids[-1] += b"Connection: close\r\n"
+    with connect(examples_server) as connection, connection.makefile("rb") as stream:
+        connection.sendall(
+            b"".join(head(len(BODY), *pair) + BODY for pair in zip(paths, ids, strict=True))
+        )
+        answers = stream.read().split(b"HTTP/1.1 200 OK")[1:]
+    assert [b"order-%d" % n in answer for n, answer in enumerate(answers)] == [True] * len(paths)
+
+
+def test_past_the_queue_a_large_request_is_refused_and_the_rest_are_served():
+    large = BODY.ljust(300_000)
+    with Server("--examples", "--max-queue", 2) as server, ExitStack() as stack:
+        holders = [stack.enter_context(connect(server)) for _ in range(2)]
+        for holder in holders:
+            holder.sendall(head(len(large), more=b"Expect: 100-continue\r\n"))
+            assert b"100 Continue" in holder.recv(100)
+        refused = server.http.post("/predict", content=large)
+        assert (refused.status_code, refused.headers["retry-after"]) == (503, "1")
+        assert server.http.post("/explain", json=FLOWER).status_code == 200
+
+        holders[0].close()
+        eventually(lambda: server.http.post("/predict", content=large).status_code == 200)
+        holders[1].sendall(large)
+        assert response(holders[1])[0] == 200
+
+
+def test_health_and_fifty_requests_are_answered_during_a_slow_one(examples_server):
+    texts = [{"text": f"message {n} " + "lorem ipsum dolor " * 10} for n in range(20_000)]
+    http = examples_server.http
+    with ThreadPoolExecutor(1) as pool:
+        body = json.dumps(texts).encode()
+        with connect(examples_server) as connection:
+            connection.sendall(head(len(body), b"/models/spam/explain") + body)
+            slow = pool.submit(response, connection)
+            statuses = {http.post("/predict", json=FLOWER).status_code for _ in range(50)}
+            statuses.add(http.get("/health").status_code)
+            assert (statuses, slow.done()) == ({200}, False)
+            assert slow.result()[0] == 200
