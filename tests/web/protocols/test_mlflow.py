@@ -92,6 +92,7 @@ def test_json_that_cannot_be_trusted_is_refused(http, body, cause):
     [
         (f"{HEADER.replace('petal_width', 'petal_widht')}\n{ROW}", "Did you mean 'petal_width'"),
         (f"{HEADER.upper()}\n{ROW}", "misspelt header"),
+        (f"{HEADER},species,hue,size\n{ROW},a,b,c", "field 'hue'"),
         (f"a,b,c,d\n{ROW}", "Expected a number"),
         (f"0,1,2,3\n{ROW}", "header=present"),
         (f"{ROW},1", "has 5 values"),
@@ -121,7 +122,7 @@ def test_a_lone_text_column_never_has_its_header_scored_or_its_lines_shifted():
 
 
 def test_the_content_type_can_say_that_numbers_are_a_header(http):
-    response = send_csv(http, f"0,1,2,3\n{ROW}", media="text/csv; header=present")
+    response = send_csv(http, f"0,1,2,3\n{ROW}", media='Text/CSV; a*0=1; a*=2; header="present"')
     assert response.json() == {"predictions": ["setosa"]}
 
 

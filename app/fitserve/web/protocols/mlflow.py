@@ -1,7 +1,6 @@
 """MLflow's scoring server. SageMaker calls the same two routes, /ping and /invocations."""
 
-from email.message import Message
-from functools import lru_cache
+import re
 from importlib.metadata import version
 from typing import Any
 
@@ -48,18 +47,16 @@ def _invocations(service: Service, call: Call) -> Reply:
     return lines or json_reply(predictions(question, answers, parameters))
 
 
-@lru_cache(maxsize=16)
 def _media(content_type: bytes) -> tuple[bool, bool | None]:
     """Whether the body is CSV, and whether it has a header, if the type says."""
-    media = Message()
-    media["content-type"] = text = content_type.decode("ascii", errors="replace")
-    parameters = dict(media.get_params([]))
-    if media.get_content_type() not in (*_JSON_TYPES, "text/csv"):
+    text = content_type.decode(errors="replace")
+    media, *pairs = re.sub(r'[\s"]', "", text.lower()).split(";")
+    parameters = dict(pair.partition("=")[::2] for pair in pairs)
+    if media not in (*_JSON_TYPES, "text/csv"):
         raise UnsupportedMedia(f"{quoted(text)} is not read. Send application/json or text/csv.")
-    if str(parameters.get("charset", "utf-8")).lower() not in ("utf-8", "utf8", "us-ascii"):
+    if parameters.get("charset", "utf-8") not in ("utf-8", "utf8", "us-ascii"):
         raise UnsupportedMedia(f"{quoted(text)} is not read. Send UTF-8.")
-    header = {"present": True, "absent": False}.get(str(parameters.get("header")).lower())
-    return media.get_content_type() == "text/csv", header
+    return media == "text/csv", {"present": True, "absent": False}.get(parameters.get("header", ""))
 
 
 def _score_split(question: Question, frame: Any) -> Answers:

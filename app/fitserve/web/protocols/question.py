@@ -101,6 +101,9 @@ class Question:
         """Rows under a header. pandas numbers the columns of a frame that has no names."""
         if is_numbering(header) and not {*header} <= {*self.names}:
             return self.positional(rows)
+        known = len(self.names) + len(self.model.manifest.inputs.ignored)
+        if len(header) > known:  # These few already hold a name that will be refused.
+            header, rows = header[: known + 1], []
         refuse_repeats(header)
         self.service.check_size(len(rows))
         for number, row in enumerate(rows):

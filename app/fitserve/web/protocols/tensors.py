@@ -6,6 +6,7 @@ its word, and nothing is decoded until the caller has seen that it wants the ten
 
 import math
 import struct
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import chain
 from types import NoneType
@@ -70,6 +71,13 @@ class Tensor:
 
     def _numbers(self, data: list[Any], dtype: np.dtype[Any]) -> NDArray[Any]:
         """NumPy would take true for 1 and cut 5.1 to 5, so the elements' types are checked."""
+        if dtype.kind == "f":
+            # The usual case, several times sooner: only a 0 or a 1 can have been a boolean.
+            with suppress(struct.error, OverflowError):
+                values = np.frombuffer(struct.Struct(f"{len(data)}d").pack(*data))
+                suspects = np.flatnonzero((values == 0) | (values == 1)).tolist()
+                if bool not in map(type, map(data.__getitem__, suspects)):
+                    return values
         types, datatype = {*map(type, data)}, self.head.datatype
         try:
             if dtype.kind == "f" and types <= {float, int, NoneType}:
@@ -129,7 +137,7 @@ def read_tensors(inputs: list[Input], binary: memoryview) -> list[Tensor]:
     return tensors
 
 
-def to_binary(values: list[str] | NDArray[Any]) -> bytes:
+def to_binary(values: list[Any] | NDArray[Any]) -> bytes:
     if isinstance(values, np.ndarray):
         return values.astype(values.dtype.newbyteorder("<"), copy=False).tobytes()
     packed = {text: _LENGTH.pack(len(text.encode())) + text.encode() for text in set(values)}

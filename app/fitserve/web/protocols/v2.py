@@ -105,11 +105,13 @@ def _reply(
     outputs, chunks = [], []
     for name, binary in wanted.items():
         output = _output_head(model, name, len(answers.labels))
-        values: list[str] | NDArray[Any]
+        values: list[Any] | NDArray[Any]
         if name == "predict_proba":
             values = answers.probabilities.ravel()
         elif output["datatype"] == "BYTES":
-            values = [*map(str, answers.labels)]
+            values = (
+                answers.labels if type(model.classes[0]) is str else [*map(str, answers.labels)]
+            )
         else:
             values = np.array(answers.labels, DATATYPES[output["datatype"]])
         if binary:
