@@ -13,11 +13,13 @@ from fitserve.training.recipe import Estimator, Features
 # Bounds on the work, so that a run takes about a minute whatever the shape of its table.
 _MOST_TREES = 600
 _MOST_ROUNDS = 400
-_MOST_CLASSES_FOR_TREES = 20
+_MANY_CLASSES = 8
+_MOST_CLASSES_FOR_TREES = 30
 _LEAST_ROWS_FOR_TREES = 100
 _LEAST_ROWS_FOR_DEEP_TREES = 500
 _TERMS_FOR_TREES = 100
-_MOST_TEXT_WEIGHTS = 200_000
+_MOST_TERMS = 200_000
+_MOST_TEXT_WEIGHTS = 500_000
 _MUCH_TEXT = 5_000_000
 _MOST_PRODUCTS = 5_000
 
@@ -69,9 +71,11 @@ def families(data: Dataset, features: Features, model: Estimator) -> list[Family
     if model.kind == "boosting" or (model.kind == "auto" and _suits_trees(data)):
         terms = {"max_terms": features.max_terms or _TERMS_FOR_TREES}
         reading = readings[0].model_copy(update=terms) if data.of_type("text") else features
-        sizes = [6, 31] if len(data) >= _LEAST_ROWS_FOR_DEEP_TREES else [6]
-        for leaves in [model.leaves] if model.leaves else sizes:
-            trees = model.model_copy(update={"kind": "boosting", "leaves": leaves})
+        # Many classes leave time for few rounds, so each must go further.
+        rate = model.learning_rate or (0.2 if data.width > _MANY_CLASSES else 0.1)
+        for leaves in _tree_sizes(data, model):
+            settings = {"kind": "boosting", "leaves": leaves, "learning_rate": rate}
+            trees = model.model_copy(update=settings)
             found.append(_varied(reading, trees, "iterations", _rounds(data, trees)))
     return found
 
@@ -85,7 +89,16 @@ def _strengths(data: Dataset, model: Estimator) -> list[float | None]:
         return [model.C]
     if not data.of_type("text"):
         return [0.01, 0.1, 1.0, 10.0, 100.0, 1000.0]
-    return [0.1, 1.0, 10.0, 100.0, 1000.0] if data.width <= 5 else [10.0, 100.0]
+    return [0.1, 1.0, 10.0, 100.0, 1000.0] if data.width <= _MANY_CLASSES else [10.0, 100.0]
+
+
+def _tree_sizes(data: Dataset, model: Estimator) -> list[int]:
+    """Both sizes, unless the rows are too few to fill a large tree or each size is costly."""
+    if model.leaves:
+        return [model.leaves]
+    if len(data) < _LEAST_ROWS_FOR_DEEP_TREES or data.of_type("text"):
+        return [6]
+    return [31] if data.width > _MANY_CLASSES else [6, 31]
 
 
 def _rounds(data: Dataset, model: Estimator) -> list[int]:
@@ -121,14 +134,14 @@ def _readings(data: Dataset, features: Features) -> list[Features]:
         usual["words"] = (1, 2) if size <= _MUCH_TEXT else (1, 1)
     if features.text == "characters" or not (features.text or (usual and size > _MUCH_TEXT)):
         usual["characters"] = (1, 3) if unspaced or not wordy else (2, 5)
-    weights = data.width if data.width > 2 else 1
     return [
         features.model_copy(
             update={
                 "text": text,
                 "ngrams": features.ngrams or ngrams,
                 "min_df": features.min_df or (1 if text == "words" and len(data) < 5000 else 2),
-                "max_terms": features.max_terms or max(2000, _MOST_TEXT_WEIGHTS // weights),
+                "max_terms": features.max_terms
+                or min(_MOST_TERMS, _MOST_TEXT_WEIGHTS // data.width),
             }
         )
         for text, ngrams in usual.items()

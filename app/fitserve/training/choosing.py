@@ -140,7 +140,7 @@ def affordable_rows(data: Dataset) -> int:
         _MOST_CELLS / len(data.columns),
         _MOST_CHARACTERS * len(data) / max(characters, 1),
     )
-    return max(_LEAST_ROWS, 10 * data.width, round(rows * min(1, 4 / data.width)))
+    return max(_LEAST_ROWS, 30 * data.width, round(rows * min(1, 4 / data.width)))
 
 
 def _winner(results: list[_Result], data: Dataset) -> Choice:

@@ -85,7 +85,7 @@ def _boosting(settings: Estimator, data: Dataset) -> Any:
     shared = {
         "max_iter": settings.iterations,
         "max_leaf_nodes": settings.leaves,
-        "learning_rate": settings.learning_rate or 0.1,
+        "learning_rate": settings.learning_rate,
         "min_samples_leaf": 10,
         "l2_regularization": 1.0,
         "categorical_features": list(range(len(data.of_type("category")))) or None,

@@ -94,7 +94,7 @@ class Experiment:
     def _choices(self, hidden: list[int | None]) -> list[Choice]:
         if sum(map(len, self._families)) == 1:
             return [Choice(self._families[0][0])] * len(hidden)
-        if len(self._train) <= self._affordable:
+        if len(self._train) <= 1.25 * self._affordable:
             return choose(self._fitter, self._families, self._folds, hidden, self._progress)
         rows, folds = self._folds.sample(self._affordable, self._data.strata)
         self._progress(f"Choosing the model on a sample of {len(rows):,} rows")
