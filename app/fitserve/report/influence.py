@@ -20,7 +20,7 @@ from fitserve.report.wording import amount, named, percent
 from fitserve.schema.columns import BooleanColumn, CategoryColumn, NumberColumn
 
 _COLUMNS = 12
-_LEVELS = 5
+_LEVELS = 3
 _CLASSES = 5
 _TRIAL_ROWS = 24
 
