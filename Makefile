@@ -42,6 +42,7 @@ pins:  ## Needs uv. Pass ARGS=--upgrade to move to newer versions.
 	$(COMPILE) $(ARGS) pyproject.toml --group dev -o requirements/dev.txt
 	$(COMPILE) pyproject.toml -c requirements/dev.txt -o requirements/training.txt
 	$(COMPILE) requirements/serving.in -c requirements/dev.txt -o requirements/serving.txt
+	$(COMPILE) $(ARGS) requirements/clients.in --override requirements/clients-override.in -o requirements/clients.txt
 
 $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "fitserve needs Python 3.11 or newer. Name one: make PYTHON=python3.12")'

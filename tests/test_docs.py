@@ -12,7 +12,7 @@ import typer
 
 from fitserve.cli.main import app
 from fitserve.settings import Settings
-from fitserve.web import native, operations, pages, protocols
+from fitserve.web.app import all_routes
 from tests.processes import FITSERVE, ROOT
 
 PAGES = {path: path.read_text() for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]}
@@ -66,7 +66,7 @@ def test_every_setting_is_documented_and_all_but_the_keys_are_options():
 
 
 def test_every_route_is_documented():
-    routes = [*native.ROUTES, *operations.ROUTES, *pages.ROUTES, *protocols.routes()]
+    routes = all_routes()
     # A route that matches any rest of a path is there only to refuse in its protocol's shape.
     paths = {route.path.rstrip("/") or "/" for route in routes if ":path}" not in route.path}
     paths = {path.replace("/versions/{version}", "") for path in paths} - {"/v1"}

@@ -108,11 +108,7 @@ def test_vertex_ai_names_the_port_the_routes_and_the_folder(image):
 @pytest.mark.parametrize(
     ("route", "expected"),
     [
-        pytest.param(
-            "/predict",
-            1,
-            marks=pytest.mark.xfail(strict=True, reason="the native route is matched first"),
-        ),
+        ("/predict", 1),
         ("/v1/models/default:predict", 1),
         ("/v1/models/steep:predict", 3),
     ],

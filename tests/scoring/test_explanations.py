@@ -114,11 +114,3 @@ def test_a_forest_names_its_words_too():
     pipeline = fitted("two", text_only(), RandomForestClassifier(10, max_depth=2, random_state=0))
     scorer = compiled(pipeline).scorer
     assert next(iter(words_of(scorer, "home FREE")[0])) == "FREE"
-    assert scorer.strongest_terms(1, 3) == {}
-
-
-def test_the_strongest_terms_are_those_that_favour_the_class():
-    pipeline = fitted("two", text_only(), LogisticRegression())
-    scorer, weights = compiled(pipeline).scorer, pipeline[-1].coef_[0]
-    assert scorer.strongest_terms(1, 1) == {NOTE: [("free", weights.max())]}
-    assert scorer.strongest_terms(0, 2)[NOTE][0][1] == -weights.min()

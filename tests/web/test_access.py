@@ -6,7 +6,7 @@ import re
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
-from fitserve.web import native, operations, pages, protocols
+from fitserve.web.app import all_routes
 from tests.processes import Server, eventually, fitserve
 from tests.rows import FLOWER, MAN
 
@@ -46,7 +46,7 @@ def test_a_prediction_needs_a_key(guarded, way, headers, status):
 
 
 def test_no_route_shows_a_model_without_a_key(guarded):
-    for route in [*native.ROUTES, *operations.ROUTES, *pages.ROUTES, *protocols.routes()]:
+    for route in all_routes():
         path = re.sub(r"{.*?}", "1", route.path.replace("{name}", "iris"))
         response = guarded.http.request(route.method, path)
         assert (response.status_code == 401) != route.open, path

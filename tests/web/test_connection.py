@@ -80,7 +80,7 @@ def test_past_the_queue_a_large_request_is_refused_and_the_rest_are_served():
 
 
 def test_health_and_fifty_requests_are_answered_during_a_slow_one(examples_server):
-    texts = [{"text": f"message {n} " + "lorem ipsum dolor " * 10} for n in range(20_000)]
+    texts = [{"text": f"message {n} " + "lorem ipsum dolor " * 10} for n in range(4000)]
     http = examples_server.http
     with ThreadPoolExecutor(1) as pool:
         body = json.dumps(texts).encode()

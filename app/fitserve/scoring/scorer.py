@@ -95,23 +95,6 @@ class Scorer:
                     words.extend(self._words(column, chunk, texts, by_term, factor))
         return whole
 
-    def strongest_terms(self, class_index: int, count: int) -> dict[int, Words]:
-        """By text column, the terms whose weights most favour a class. Empty for trees."""
-        if not isinstance(self._head, LinearHead):
-            return {}
-        found: dict[int, Words] = {}
-        for text, outputs in zip(self._plan.texts, self._head.term_weights, strict=True):
-            weights = (
-                outputs[0] * (1 if class_index else -1)
-                if self._two_classes
-                else outputs[class_index]
-            )
-            best = np.argsort(-weights, kind="stable")[:count]
-            terms = [(text.terms[at], float(weights[at])) for at in best if weights[at] > 0]
-            terms += found.get(text.column, [])
-            found[text.column] = sorted(terms, key=lambda pair: -pair[1])[:count]
-        return found
-
     def _chunks(self, columns: Columns) -> Iterator[tuple[slice, Columns, list[Terms]]]:
         size = len(columns[0])
         cost = np.full(size, 1 / max(_CHUNK_CELLS // self._head.width, 32))

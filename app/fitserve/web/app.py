@@ -25,12 +25,15 @@ def create_app(models: str | os.PathLike[str] | None = None, **settings: Any) ->
     return build_app(read_settings(models=models, **settings))
 
 
+def all_routes() -> list[Route]:
+    """The first to match wins, and a platform may claim any path, /predict too."""
+    return [*protocols.routes(), *native.ROUTES, *operations.ROUTES, *pages.ROUTES]
+
+
 def build_app(settings: Settings) -> FastAPI:
     service = Service(settings)
     service.catalog.watch()
-    gateway = Gateway(
-        service, [*native.ROUTES, *operations.ROUTES, *pages.ROUTES, *protocols.routes()]
-    )
+    gateway = Gateway(service, all_routes())
 
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[dict[str, Gateway]]:
