@@ -47,8 +47,8 @@ class Features:
             with suppress(ValueError):
                 return np.array([cell or "nan" for cell in cells], dtype=np.float64)
         if typed and column.type in ("text", "category", "date"):
-            # A workbook stores a text that happens to be 42 as a number, and 09:30 as a time.
-            cells = [as_text(cell) or None if _is_scalar(cell) else cell for cell in cells]
+            # As in training: a workbook stores the text 42 as a number, and 09:30 as a time.
+            cells = [cell if isinstance(cell, str) else as_text(cell) or None for cell in cells]
         texts = {cell for cell in cells if isinstance(cell, str)} if typed else set(cells)
         changes: dict[str, Any] = {}
         if is_number:
@@ -131,7 +131,3 @@ class Features:
             if isinstance(cell, str) and cell.strip() == text
         )
         return f"Column {quoted(column.name)}, {self._source.unit} {next(lines)}"
-
-
-def _is_scalar(cell: Any) -> bool:
-    return cell is not None and not isinstance(cell, str | list | dict)
