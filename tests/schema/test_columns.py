@@ -30,7 +30,7 @@ TEXT = TextColumn(name="t")
     [
         (NUMBER, [5.1, "5.1", " +5.10 ", "51e-1", Decimal("5.1"), np.float64(5.1)], 5.1),
         (DECLARED, [4, 4.0, "4", "4.0", np.int8(4)], 4),
-        (SEX, ["male", "Male", " male ", "MALE"], 1),
+        (SEX, ["male", "Male", " male ", "MALE", "ｍａｌｅ"], 1),
         (CODES, [3, 3.0, "3", "3.0", "3.00"], 1),
         (CODES, ["01234", " 01234"], 0),
         (CODES, ["NA", "na"], 2),

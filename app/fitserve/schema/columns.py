@@ -13,6 +13,7 @@ A value that needs a word, be it a gap, a warning or a refusal, comes back as a 
 
 import math
 import re
+import unicodedata
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
@@ -339,8 +340,8 @@ class Schema(BaseModel):
 
 
 def category_key(text: str) -> str:
-    """What is left of a category without letter case, stray spaces or a number's idle zeros."""
-    key = " ".join(text.split()).casefold()
+    """A category without its letter case, Unicode form, stray spaces or a number's idle zeros."""
+    key = " ".join(unicodedata.normalize("NFKC", text).split()).casefold()
     if "." in key and _PLAIN_NUMBER.fullmatch(key):
         return key.rstrip("0").removesuffix(".")
     return key

@@ -24,8 +24,6 @@ RowForm = Callable[[Sequence[Any]], list[float]]
 
 
 class LinearHead:
-    method = "each weight times the distance from the average training row"
-
     def __init__(self, schema: Schema, plan: Plan, head: Linear, texts: list[Vectorizer]) -> None:
         self._head, self._texts, self._slots = head, texts, plan.slots()
         self._codes = {

@@ -52,7 +52,6 @@ class Scorer:
             if isinstance(plan.head, Linear)
             else TreesHead(plan, plan.head, self._texts)
         )
-        self.method = self._head.method
         outputs = len(plan.head.bias)
         self._two_classes = outputs == 1 and plan.link in ("logistic", "share")
         self._answers = 2 if self._two_classes else outputs

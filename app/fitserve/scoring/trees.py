@@ -18,8 +18,6 @@ _STEPS_BETWEEN_SWEEPS = 4
 class TreesHead:
     """Its input matrix has a row for each input or term that some tree tests."""
 
-    method = "the change in the trees' value at each split on the row's path"
-
     def __init__(self, plan: Plan, trees: Trees, texts: list[Vectorizer]) -> None:
         self._trees, self._texts, self._slots = trees, texts, plan.slots()
         self._is_split = trees.input >= 0

@@ -17,14 +17,13 @@ from typing import IO, Any
 import orjson
 
 from fitserve.errors import WrongCall
+from fitserve.formulas import FORMULA, FORMULA_SIGNS
 from fitserve.tables.cells import as_text
 from fitserve.tables.numbers import readings
 from fitserve.tables.source import Chunk, Source
 
 Write = Callable[[Chunk, Sequence[Sequence[Any]]], None]
 
-_FORMULA_SIGNS = "=+-@\t\r＝＋－＠"
-_FORMULA = re.compile(r"[\t\r]|\s*[=+\-@＝＋－＠]\s*\S")
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
@@ -70,9 +69,9 @@ def _csv_column(kind: type, cells: Sequence[Any]) -> Sequence[Any]:
 def _guarded(texts: Sequence[str]) -> Sequence[str]:
     """The texts, with an apostrophe before each that a spreadsheet would run as a formula."""
     joined = "".join(texts)
-    if not any(sign in joined for sign in _FORMULA_SIGNS):
+    if not any(sign in joined for sign in FORMULA_SIGNS):
         return texts
-    suspects = filter(_FORMULA.match, set(texts))
+    suspects = filter(FORMULA.match, set(texts))
     guards = {text: f"'{text}" for text in suspects if not readings(text.strip())}
     return list(map(guards.get, texts, texts)) if guards else texts
 

@@ -8,6 +8,7 @@ from typing import Any
 
 import orjson
 
+from fitserve.formulas import FORMULA
 from fitserve.platforms import BATCH_MEGABYTES
 from fitserve.schema.columns import NUMBER
 from fitserve.serving.service import Service
@@ -21,7 +22,6 @@ _ATTRIBUTES_LENGTH = 1024
 
 _ATTRIBUTE = re.compile(rf"(?:^|[\s,;&])({'|'.join(PARAMETERS)})=([^\s,;&]*)")
 _ACCEPTED = re.compile(rb"text/csv|application/jsonlines|application/json")
-_FORMULA = re.compile(r"[\t\r]|\s*[=+\-@＝＋－＠]\s*\S")
 
 
 def attributes(call: Call) -> dict[str, str]:
@@ -51,7 +51,7 @@ def reply_in_lines(call: Call, question: Question, answers: Answers) -> Reply | 
 
 def _inert(label: str) -> str:
     """The label, after an apostrophe if a spreadsheet would run it as a formula."""
-    return f"'{label}" if _FORMULA.match(label) and not NUMBER.fullmatch(label) else label
+    return f"'{label}" if FORMULA.match(label) and not NUMBER.fullmatch(label) else label
 
 
 def _summary(answers: Answers) -> bytes:
