@@ -105,3 +105,8 @@ def test_a_cell_that_breaks_a_declared_rule_is_named():
     first = np.flatnonzero(BASE["x"] < 0)[0] + 1
     with pytest.raises(CannotTrain, match=rf"'x' at row {first} .*Must be at least 0"):
         prepared(BASE, columns={"x": {"minimum": 0}})
+
+
+def test_a_number_too_large_to_fit_is_named():
+    with pytest.raises(CannotTrain, match=r"'x' holds 1e\+300 at row 1"):
+        prepared(BASE | {"x": [1e300, *BASE["x"][1:]]})

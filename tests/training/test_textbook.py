@@ -115,7 +115,7 @@ def test_cubic_features_curve_the_boundary(served):
     chances = model.chances([(5.0, 2.5), (6.0, 3.0), (7.0, 3.5)])
     odds = np.log(chances[:, 1] / chances[:, 2])
     assert abs(odds[1] - (odds[0] + odds[2]) / 2) > 0.1
-    assert "boundar" in model.http.get("/models/iris-curved/report").text.lower()
+    assert "Decision regions" in model.http.get("/models/iris-curved/report").text
 
 
 @pytest.mark.parametrize(("iterations", "loss"), [(100, 0.411157), (10_000, 0.40062)])

@@ -15,6 +15,7 @@ _MOST_TREES = 600
 _MOST_ROUNDS = 400
 _MANY_CLASSES = 8
 _MOST_CLASSES_FOR_TREES = 30
+_MOST_COLUMNS_FOR_TREES = 300
 _LEAST_ROWS_FOR_TREES = 100
 _LEAST_ROWS_FOR_DEEP_TREES = 500
 _TERMS_FOR_TREES = 100
@@ -114,9 +115,11 @@ def _most_rounds(data: Dataset) -> int:
 
 
 def _suits_trees(data: Dataset) -> bool:
-    has_more_than_text = len(data.of_type("text")) < len(data.columns)
-    large_enough = len(data) >= _LEAST_ROWS_FOR_TREES
-    return has_more_than_text and large_enough and data.width <= _MOST_CLASSES_FOR_TREES
+    return (
+        len(data.of_type("text")) < len(data.columns) <= _MOST_COLUMNS_FOR_TREES
+        and len(data) >= _LEAST_ROWS_FOR_TREES
+        and data.width <= _MOST_CLASSES_FOR_TREES
+    )
 
 
 def _readings(data: Dataset, features: Features) -> list[Features]:

@@ -19,7 +19,7 @@ from fitserve.training.choosing import earns_its_place
 from fitserve.training.dataset import Dataset, Typed, filled_rows
 from fitserve.training.recipe import Recipe, Rows
 from fitserve.training.sources import title
-from fitserve.training.target import Target, labelled_rows, read_target
+from fitserve.training.target import LARGEST, Target, labelled_rows, read_target
 
 
 @dataclass(frozen=True)
@@ -155,7 +155,13 @@ def _typed(table: Table, name: str, rule: ColumnRule | None) -> Typed:
             f"The cell of column {quoted(name)} at {table.place(problems[0].row or 0)} breaks the "
             f"column's rule. {problems[0].message}{others} Mend the data or the rule."
         )
-    return column, batch.columns[0]
+    values = batch.columns[0]
+    if values.dtype.kind == "f" and (huge := np.flatnonzero(np.abs(values) > LARGEST)).size:
+        raise CannotTrain(
+            f"Column {quoted(name)} holds {values[huge[0]]:g} at {table.place(huge[0])}, and "
+            f"training takes numbers up to {LARGEST:g}. Empty that cell, or rescale the column."
+        )
+    return column, values
 
 
 def _screened(typed: dict[str, Typed], recipe: Recipe, target: Target) -> dict[str, str]:

@@ -56,8 +56,9 @@ def _fitted(prepared: Prepared, digest: str, fingerprint: str, progress: Progres
     try:
         outcome = Experiment(data, recipe, progress).run()
     except ValueError as error:
+        cause = shortened(str(error).partition("\n")[0], 300)
         raise CannotTrain(
-            f"scikit-learn cannot fit these settings to this data: {shortened(str(error), 300)} "
+            f"scikit-learn cannot fit these settings to this data: {cause} "
             "Check the columns' types, and the recipe's [features] and [model]."
         ) from error
     classes = data.target.classes

@@ -20,6 +20,8 @@ MIN_ROWS = 10
 MIN_CLASS_ROWS = 3
 MAX_CLASSES = 200
 MOST_WHOLE_CLASSES = 20
+LARGEST = 1e30
+"""Past this, numbers are sentinels or slips, and trees would overflow their 32-bit sums."""
 
 _SHORT_CODE = re.compile("[A-Z]{2,4}")
 _INTEGER = re.compile(r"[+-]?(?:0|[1-9][0-9]{0,14})(?:\.0*)?")
@@ -108,8 +110,8 @@ def _quantity(name: str, cells: list[str]) -> Target:
         raise CannotTrain(
             f"The target {quoted(name)} is {cells[0]} in every row, so there is nothing to learn."
         )
-    if np.abs(truth).max() > 1e30:
-        raise CannotTrain(f"The target {quoted(name)} holds numbers past 1e30. Rescale it.")
+    if np.abs(truth).max() > LARGEST:
+        raise CannotTrain(f"The target {quoted(name)} holds numbers past {LARGEST:g}. Rescale it.")
     return Target(name, truth)
 
 
