@@ -5,7 +5,8 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 
-.PHONY: serve test lint test-slow test-browser test-clients test-deploy test-image bench pins
+.PHONY: serve test lint test-slow test-browser test-clients test-deploy test-image pins
+.PHONY: bench bench-training bench-files bench-resilience
 
 serve: $(VENV)/.runtime  ## Serve ./models. Options go in ARGS="--port 9000".
 	@exec $(BIN)/fitserve serve $(ARGS)
@@ -36,6 +37,9 @@ test-image: $(VENV)/.dev  ## Needs root, buildah and debootstrap.
 
 bench: $(VENV)/.dev  ## Needs wrk and two idle cores.
 	$(BIN)/python -m benchmarks.speed $(ARGS)
+
+bench-training bench-files bench-resilience: $(VENV)/.dev
+	$(BIN)/python -m benchmarks.$(@:bench-%=%) $(ARGS)
 
 COMPILE := uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate
 pins:  ## Needs uv. Pass ARGS=--upgrade to move to newer versions.

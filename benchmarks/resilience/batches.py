@@ -14,6 +14,9 @@ import orjson
 from benchmarks.resilience import memory
 from benchmarks.resilience.words import message
 from fitserve.settings import Settings
+from fitserve.store.examples import EXAMPLES
+from fitserve.store.folder import ModelFolder
+from fitserve.web.native import explained_rows
 from tests.deploy.replicas import client
 from tests.processes import Server
 
@@ -49,15 +52,16 @@ KINDS = [
 
 def run(scale: float) -> Iterator[tuple[str, bool]]:
     for kind, model, make_row in KINDS:
-        body, rows = _largest(make_row, scale)
-        for operation in ("predict_proba", "explain"):
+        explained = explained_rows(ModelFolder(EXAMPLES).manifest(model).inputs, LIMITS.max_rows)
+        for operation, most in (("predict_proba", LIMITS.max_rows), ("explain", explained)):
+            body, rows = _largest(make_row, most, scale)
             finding, held = _overload(model, operation, body, rows)
             yield f"{operation}, {rows:,} {kind} in {len(body) / 1e6:.1f} MB: {finding}", held
 
 
-def _largest(make_row: Callable[[random.Random], dict], scale: float) -> tuple[bytes, int]:
+def _largest(make_row: Callable[[random.Random], dict], most: int, scale: float) -> tuple[bytes, int]:
     source, rows, size = random.Random(0), [], len("[")
-    while len(rows) < LIMITS.max_rows * scale:
+    while len(rows) < most * scale:
         row = orjson.dumps(make_row(source))
         if (size := size + len(row) + 1) > LIMITS.max_body * scale and rows:
             break

@@ -179,6 +179,11 @@ def test_the_row_and_text_limits_are_exact(http):
     assert [status({"text": "a" * length}) for length in (100_000, 100_001)] == [200, 422]
 
 
+def test_explanations_of_texts_have_a_lower_row_limit(http):
+    response = http.post("/models/spam/explain", json=[{"text": ""}] * 5001)
+    assert (response.status_code, "at most 5,000 rows" in response.text) == (413, True)
+
+
 def test_millions_of_empty_objects_are_refused_but_braces_in_a_text_are_not(http):
     assert http.post("/predict", content=b'{"a":[%b{}]}' % (b"{}," * 1_000_000)).status_code == 413
     rows = [{"text": '\\"{' * 30_000}] * 6

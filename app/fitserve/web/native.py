@@ -6,6 +6,7 @@ from typing import Any, get_args
 import orjson
 
 from fitserve.errors import NotFound, TooLarge
+from fitserve.schema.columns import Schema
 from fitserve.serving.model import Model, Operation
 from fitserve.serving.service import Service
 from fitserve.store.description import describe
@@ -15,6 +16,7 @@ from fitserve.web.routes import Call, Reply, Route, json_reply
 
 OPERATIONS: tuple[Operation, ...] = get_args(Operation)
 _EXPLAINED_COLUMNS_AT_MAX_ROWS = 20
+_COLUMNS_A_TEXT = 200
 
 _REPORT_POLICY = b"default-src 'none'; style-src 'unsafe-inline'; img-src data:; sandbox"
 
@@ -26,7 +28,9 @@ def _answer(operation: Operation, service: Service, call: Call) -> Reply:
     if type(rows) is not list:
         return Reply(orjson.dumps(service.row(model, rows, operation, options)))
     if operation == "explain":
-        _check_explanation_size(service, model, len(rows))
+        most = explained_rows(model.manifest.inputs, service.settings.max_rows)
+        if len(rows) > most:
+            raise TooLarge(f"Model {model.name!r} explains at most {most:,} rows in one request.")
     scored = service.records(model, rows, options)
     del rows
     head = orjson.dumps({"model": model.name, "version": model.version})[:-1]
@@ -34,13 +38,10 @@ def _answer(operation: Operation, service: Service, call: Call) -> Reply:
     return Reply(b'%b,"results":[%b]}' % (head, b",".join(parts)))
 
 
-def _check_explanation_size(service: Service, model: Model, rows: int) -> None:
-    """An explanation names every column, so a wide model's answer can dwarf its request."""
-    service.check_size(rows)
-    allowed = service.settings.max_rows * _EXPLAINED_COLUMNS_AT_MAX_ROWS
-    most = max(allowed // len(model.manifest.inputs.columns), 1)
-    if rows > most:
-        raise TooLarge(f"Model {model.name!r} explains at most {most:,} rows in one request.")
+def explained_rows(inputs: Schema, max_rows: int) -> int:
+    """The most rows in one explanation, whose work and answer can dwarf its request."""
+    width = sum(_COLUMNS_A_TEXT if column.type == "text" else 1 for column in inputs.columns)
+    return max(min(max_rows, max_rows * _EXPLAINED_COLUMNS_AT_MAX_ROWS // width), 1)
 
 
 def _description(service: Service, model: Model) -> dict[str, Any]:
