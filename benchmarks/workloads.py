@@ -57,7 +57,8 @@ def prepare(models: Path, pipelines: Path) -> dict[str, Workload]:
         quoting=csv.QUOTE_NONE,
         na_filter=False,
     )[["text"]]
-    titanic = pd.read_csv(data_file("titanic"))
+    # Sent alone, the two passengers with no port make MLServer and the plain app fail.
+    titanic = pd.read_csv(data_file("titanic")).dropna(subset="embarked")
     passengers = titanic[PASSENGER]
     as_fitted = passengers.astype({"pclass": str})
     for name, estimator in TREES.items():
@@ -75,9 +76,10 @@ def prepare(models: Path, pipelines: Path) -> dict[str, Workload]:
         table, given = inputs.get(name, (passengers, as_fitted))
         rows = table.astype(object).where(table.notna(), None).to_dict("records")
         workloads[name] = Workload(name, rows, pipeline.predict_proba(given))
+    passengers.to_csv(pipelines / "passengers.csv", index=False)
     for name in TREES:
         command = [FITSERVE, "import", pipelines / name / "model.joblib", "--name", name]
-        options = ["--data", data_file("titanic"), "--models", models]
+        options = ["--data", pipelines / "passengers.csv", "--models", models]
         subprocess.run([*command, *options], check=True, capture_output=True)
     return workloads
 

@@ -35,7 +35,7 @@ def data_file():
 
 @pytest.fixture(scope="session")
 def examples_server():
-    """One `fitserve serve --examples` for all tests. `.http` is an httpx client, `.url` its root."""
+    """One `fitserve serve --examples` for all tests, with its `.url` and `.http` client."""
     with Server("--examples") as server:
         yield server
 

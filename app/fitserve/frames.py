@@ -22,11 +22,15 @@ def frame_columns(frame: Any, names: Sequence[str]) -> dict[str, list[Any]]:
     ]
     if problems:
         raise InvalidInput(problems)
-    columns = {name: frame.iloc[:, labels.index(name.strip())] for name in names}
-    return {
-        name: column.astype(object).where(column.notna(), None).tolist()
-        for name, column in columns.items()
-    }
+    return {name: _values(frame.iloc[:, labels.index(name.strip())]) for name in names}
+
+
+def _values(column: Any) -> list[Any]:
+    if str(column.dtype).lower() in ("float16", "float32"):
+        # By way of its shortest spelling, so that 7.9 does not become 7.900000095.
+        column = column.astype(str).astype(float)
+    values: list[Any] = column.astype(object).where(column.notna(), None).tolist()
+    return values
 
 
 def results_frame(results: Sequence[dict[str, Any]], index: Any) -> Any:

@@ -13,6 +13,7 @@ from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from fitserve.errors import WrongCall
 from fitserve.platforms import platform_defaults
+from fitserve.schema.validator import MAX_TEXT
 
 CommaSeparated = Annotated[tuple[str, ...], NoDecode]
 
@@ -30,7 +31,7 @@ class Settings(BaseSettings):
     cors_origins: CommaSeparated = ()
     max_body: PositiveInt = 10 * 1024 * 1024
     max_rows: PositiveInt = 50_000
-    max_text: PositiveInt = 100_000
+    max_text: PositiveInt = MAX_TEXT
     max_queue: PositiveInt = 16
     upload_timeout: PositiveFloat = 30
     drain_delay: int = Field(0, ge=0)

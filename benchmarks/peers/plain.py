@@ -39,11 +39,9 @@ def matrix(rows):
 
 
 def frame(rows):
-    table = pd.DataFrame(
+    return pd.DataFrame(
         [{name: np.nan if value is None else value for name, value in row} for row in rows]
     )
-    # A column of nothing but gaps is taken for numbers, which the encoder refuses.
-    return table if any(row.embarked for row in rows) else table.astype({"embarked": object})
 
 
 def texts(rows):

@@ -59,7 +59,9 @@ def run(scale: float) -> Iterator[tuple[str, bool]]:
             yield f"{operation}, {rows:,} {kind} in {len(body) / 1e6:.1f} MB: {finding}", held
 
 
-def _largest(make_row: Callable[[random.Random], dict], most: int, scale: float) -> tuple[bytes, int]:
+def _largest(
+    make_row: Callable[[random.Random], dict], most: int, scale: float
+) -> tuple[bytes, int]:
     source, rows, size = random.Random(0), [], len("[")
     while len(rows) < most * scale:
         row = orjson.dumps(make_row(source))

@@ -1,12 +1,15 @@
 import gc
 import shutil
 import weakref
+from unittest import mock
 
 import pytest
 
+from fitserve.scoring.analyzers import WordCharacters
 from fitserve.serving.catalog import SPARE_VERSIONS
 from fitserve.serving.service import Service
 from fitserve.settings import read_settings
+from fitserve.store.examples import ExampleFolder
 from fitserve.store.folder import ModelFolder
 from tests.folders import add_line, truncate
 from tests.processes import Server, eventually, fitserve
@@ -100,3 +103,30 @@ def test_old_versions_do_not_pile_up(tmp_path):
     old = [weakref.ref(catalog.get("line", n)) for n in ModelFolder(tmp_path).versions("line")[:-1]]
     gc.collect()
     assert sum(model() is not None for model in old) == SPARE_VERSIONS
+
+
+def test_a_dropped_text_model_is_freed_without_waiting_for_the_collector():
+    def analyzers():
+        return sum(type(found) is WordCharacters for found in gc.get_objects())
+
+    gc.collect()
+    gc.disable()
+    try:
+        before = analyzers()
+        version = ExampleFolder().open("spam")
+        assert analyzers() == before + 1
+        del version
+        assert analyzers() == before
+    finally:
+        gc.enable()
+
+
+def test_a_version_that_could_not_be_read_is_tried_again(tmp_path):
+    add_line(tmp_path, 1)
+    catalog = catalog_of(tmp_path)
+    add_line(tmp_path, 2)
+    with mock.patch("fitserve.store.version._checked", side_effect=OSError("the volume hiccups")):
+        catalog.refresh()
+    assert (catalog.get().version, catalog.failures["line"].kind) == (1, "unreadable")
+    catalog.refresh()
+    assert (catalog.get().version, catalog.failures) == (2, {})

@@ -31,6 +31,13 @@ def test_a_frame_gives_a_frame_with_its_index(titanic):
     assert answers["warnings"].map(len).tolist() == [0, 2]
 
 
+def test_pandas_own_gaps_and_narrow_floats_are_read_as_they_were_meant(titanic):
+    row = titanic.description["example"] | {"age": 0.42}
+    assert titanic.predict(row | {"age": pd.NA}) == titanic.predict(row | {"age": None})
+    narrow = titanic.predict(pd.DataFrame([row]).astype({"age": "float32"}))
+    assert narrow.iloc[0].tolist() == titanic.predict(pd.DataFrame([row])).iloc[0].tolist()
+
+
 def test_a_frame_must_have_every_feature(titanic):
     frame = pd.DataFrame([titanic.description["example"]]).drop(columns="age")
     with pytest.raises(fitserve.InvalidInput, match="field 'age'"):

@@ -34,6 +34,7 @@ def changed(column, **changes):
         ([AGE, changed(CITY, categories=["Oslo"])], {}, "no longer takes 'Rome'"),
         ([], {"ignored": ()}, "refuses the fields 'id'"),
         ([], {"classes": (False, True)}, "its classes"),
+        ([], {"target": "upgraded"}, "it predicts 'upgraded', not 'y'"),
         ([], {"positive_class": 0}, "positive class"),
         ([], {"task": "regression"}, "it is a regression"),
         ([], {"scores": {"beats_baseline": False}}, "no better than the baseline"),

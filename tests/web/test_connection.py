@@ -1,5 +1,6 @@
 """Slow, odd and too many requests, over bare sockets."""
 
+import gzip
 import json
 import socket
 from concurrent.futures import ThreadPoolExecutor
@@ -35,11 +36,48 @@ def test_a_declared_length_past_the_limit_is_refused_before_any_of_it_is_sent(ex
         assert response(connection)[0] == 413
 
 
-def test_endless_headers_are_cut_off(examples_server):
-    with connect(examples_server) as connection, pytest.raises(ConnectionError):  # noqa: PT012
-        connection.sendall(b"POST /predict HTTP/1.1\r\nX: ")
-        for _ in range(5000):
-            connection.sendall(b"x" * 10_000)
+CHUNKED = b"POST /predict HTTP/1.1\r\nTransfer-Encoding: chunked\r\n\r\n"
+
+
+@pytest.mark.parametrize("start", [b"POST /predict HTTP/1.1\r\n", CHUNKED + b"0\r\n"])
+def test_endless_headers_or_trailers_are_cut_off(examples_server, start):
+    with connect(examples_server) as connection:
+        connection.sendall(start + b"X: ")
+        with pytest.raises(ConnectionError):
+            connection.sendall(b"x" * 50_000_000)
+
+
+@pytest.mark.parametrize("sent", [b"GET /\xff HTTP/1.1\r\n\r\n", b"hello\r\n\r\n"])
+def test_what_is_not_http_is_refused_in_json(examples_server, sent):
+    with connect(examples_server) as connection:
+        connection.sendall(sent)
+        assert response(connection) == (400, {"detail": "The request is not valid HTTP/1.1."})
+
+
+def test_an_offer_of_http_2_is_passed_over(examples_server):
+    offer = b"Connection: Upgrade, HTTP2-Settings\r\nUpgrade: h2c\r\nHTTP2-Settings: AA\r\n"
+    with connect(examples_server) as connection:
+        for path in (b"/predict", b"/explain"):
+            connection.sendall(head(len(BODY), path, offer) + BODY)
+            assert response(connection)[1]["prediction"] == "setosa"
+
+
+def test_a_client_that_has_finished_sending_still_gets_its_answer(examples_server):
+    with connect(examples_server) as connection:
+        connection.sendall(head(len(BODY)) + BODY)
+        connection.shutdown(socket.SHUT_WR)
+        assert response(connection)[0] == 200
+
+
+def test_an_unread_answer_keeps_its_place_in_the_queue_but_not_for_ever():
+    rows = gzip.compress(json.dumps([FLOWER] * 50_000).encode())
+    large = BODY.ljust(300_000)
+    options = ["--max-queue", 1, "--upload-timeout", 2]
+    with Server("--examples", *options) as server, connect(server) as connection:
+        connection.sendall(head(len(rows), b"/explain", b"Content-Encoding: gzip\r\n") + rows)
+        assert b"200 OK" in connection.recv(100)
+        assert server.http.post("/predict", content=large).status_code == 503
+        eventually(lambda: server.http.post("/predict", content=large).status_code == 200)
 
 
 def test_a_request_may_come_a_byte_at_a_time(examples_server):

@@ -127,6 +127,14 @@ def test_two_workers_count_as_one_reload_together_and_are_replaced(tmp_path):
         workers = workers_of(server)
         assert [worker.environ()["OPENBLAS_NUM_THREADS"] for worker in workers] == ["1", "1"]
 
+        tmp_path.rename(away := tmp_path.with_suffix(".away"))
+        workers[0].kill()
+        eventually(lambda: "There are no models" in server.log)
+        assert server.http.post("/predict", json={"x": 1}, headers=FRESH).status_code == 200
+        away.rename(tmp_path)
+        eventually(lambda: server.log.count("Serving line version 2") == 4, seconds=60)
+
+        workers = workers_of(server)
         server.process.kill()
         eventually(lambda: all(map(is_gone, workers)))
 

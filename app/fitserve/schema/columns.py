@@ -33,6 +33,7 @@ Value = float | int | str
 GAP_SPELLINGS = frozenset({"", "?", "na", "n/a", "#n/a", "nan", "null"})
 NUMBER = re.compile(r"[+-]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][+-]?[0-9]+)?")
 _PLAIN_NUMBER = re.compile(r"-?(?:0|[1-9][0-9]*)(?:\.[0-9]+)?")
+_PANDAS_GAPS = ("NAType", "NaTType")
 _EPOCH = datetime(1970, 1, 1)
 
 
@@ -67,7 +68,7 @@ class _Column(BaseModel):
             raw = raw.item()
         if raw is None or (isinstance(raw, float) and math.isnan(raw)):
             return GAP
-        if isinstance(raw, str) and self._spells_gap(raw):
+        if self._spells_gap(raw) if isinstance(raw, str) else type(raw).__name__ in _PANDAS_GAPS:
             return GAP
         return self._read(raw)
 

@@ -4,8 +4,9 @@ Each analyzer takes texts that are already in lower case and without accents, if
 """
 
 import re
+import weakref
 from collections.abc import Callable, Iterable, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from operator import itemgetter
 from struct import pack
 
@@ -128,7 +129,9 @@ class WordCharacters(Characters):
     def __init__(self, text: Text, cache_bytes: int) -> None:
         super().__init__(text)
         self._cutters = [self._cutter(letters + 2) for letters in range(_LONGEST_CACHED_WORD + 1)]
-        self._of_word = _WordCache(self._word, cache_bytes).__getitem__
+        # In a reference cycle, a dropped model's vocabulary would wait for a full collection.
+        terms_of = partial(WordCharacters._word, weakref.proxy(self))
+        self._of_word = _WordCache(terms_of, cache_bytes).__getitem__
 
     def _can_make(self, term: str) -> bool:
         short_word = 2 < len(term) < self._sizes.start and term[0] == term[-1] == " "

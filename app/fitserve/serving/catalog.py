@@ -116,7 +116,8 @@ class Catalog:
                 self.failures = {key: why for key, why in self.failures.items() if key != name}
         except (FitserveError, OSError) as error:
             kind = error.kind if isinstance(error, DamagedModel) else "unreadable"
-            self._fail(name, Failure(kind, str(error), attempt))
+            # A volume's read error can pass with no change in the files, so that is tried again.
+            self._fail(name, Failure(kind, str(error), None if kind == "unreadable" else attempt))
 
     def _go_live(self, model: Model, stamp: tuple[int, Stamp]) -> None:
         self._stamps[model.name] = stamp

@@ -11,8 +11,10 @@ from fitserve.serving.catalog import Catalog
 from fitserve.serving.metrics import Metrics
 from fitserve.serving.model import Model, Operation, Options, Result, Scored
 from fitserve.settings import Settings
-from fitserve.store.examples import EXAMPLES
+from fitserve.store.examples import ExampleFolder
 from fitserve.store.folder import ModelFolder
+
+_MOST_CELLS = 5_000_000
 
 
 class Service:
@@ -22,10 +24,12 @@ class Service:
         self.settings = settings
         self.metrics = metrics = Metrics()
         self.draining = False
-        folder = ModelFolder(EXAMPLES if settings.examples else settings.models)
+        folder = ExampleFolder() if settings.examples else ModelFolder(settings.models)
         self.catalog = Catalog(
             folder,
-            lambda name, version: Model(folder.open(name, version, settings.word_cache), settings.max_text),
+            lambda name, version: Model(
+                folder.open(name, version, settings.word_cache), settings.max_text
+            ),
             settings.default_model,
             on_failure=lambda name, kind: metrics.reload_failures(name, kind).inc(),
         )
@@ -72,6 +76,10 @@ class Service:
         options: Options,
     ) -> Scored:
         self.check_size(size)
+        # Absent fields cost a request nothing, so its size does not bound a wide model's work.
+        most = max(_MOST_CELLS, self.settings.max_body // 2) // len(model.manifest.inputs.columns)
+        if size > most:
+            raise TooLarge(f"Model {model.name!r} takes at most {most:,} rows in one request.")
         try:
             scored = model.score(validate(rows, options.fill), options.threshold)
             if scored.problems:

@@ -27,7 +27,7 @@ def _changed_answers(live: Manifest, new: Manifest) -> Iterator[str]:
         yield f"its classes are {listed(map(str, new.classes or ()))}, which differ"
     elif new.positive_class != live.positive_class:
         yield f"its positive class is {quoted(str(new.positive_class))}, which differs"
-    elif new.task == "regression" and new.target != live.target:
+    elif new.target != live.target and None not in (new.target, live.target):
         yield f"it predicts {quoted(str(new.target))}, not {quoted(str(live.target))}"
 
 

@@ -1,40 +1,29 @@
-"""The HTTP connection of `fitserve serve`: uvicorn's, with a shortcut and a watchdog.
+"""uvicorn's HTTP connection, with limits on what a client can make it hold or wait for."""
 
-An ASGI round trip costs more than a prediction does. So a small POST is given to the gateway as
-soon as it is parsed, and its answer is written in one piece. Every other request takes uvicorn's
-usual way to FastAPI, and both ways meet in the gateway.
-"""
-
-from collections.abc import Callable
-from functools import cache, lru_cache
 from time import perf_counter
 from typing import Any
 
-from starlette.routing import compile_path
+import httptools
 from uvicorn.protocols.http.httptools_impl import STATUS_LINE, HttpToolsProtocol
 
 from fitserve.web.gateway import Gateway
-from fitserve.web.routes import Call, Reply, Route, json_reply
+from fitserve.web.routes import Reply, json_reply
 
 MAX_HEAD = 64 * 1024
 
-# These need uvicorn's or a middleware's attention.
-_UNUSUAL = frozenset({b"expect", b"origin", b"transfer-encoding", b"upgrade"})
-
-Match = tuple[Route, dict[str, str], bytes]
-
 
 class Connection(HttpToolsProtocol):
+    """Gathers a request's head, and only then hands it to uvicorn and so to FastAPI."""
+
     def __init__(self, *arguments: Any, **keywords: Any) -> None:
         super().__init__(*arguments, **keywords)
         self._gateway: Gateway = self.app_state["fitserve"]
-        self._match = _matcher(self._gateway)
         self._fields: list[tuple[bytes, bytes]] = []
-        self._shortcut: tuple[Route, Call] | None = None
         self._receiving = False  # True while no ASGI task is there to time the upload.
-        self._received = 0
         self._closing = False
-        self._since = perf_counter()
+        self._without_upgrade = b""
+        self._bodiless_bytes = self._unsent_bytes = 0
+        self._since = self._unsent_since = perf_counter()
         self._watchdog = self.loop.call_later(1, self._watch)
 
     def connection_lost(self, exc: Exception | None) -> None:
@@ -42,40 +31,37 @@ class Connection(HttpToolsProtocol):
         super().connection_lost(exc)
 
     def data_received(self, data: bytes) -> None:
-        continued = self._receiving
-        super().data_received(data)
-        if continued and self._receiving:
-            self._received += len(data)
-            if self._received > MAX_HEAD:
-                self._refuse(431, f"The request's headers are over {MAX_HEAD:,} bytes.")
+        self._bodiless_bytes += len(data)
+        while data:
+            try:
+                self.parser.feed_data(data)
+            except httptools.HttpParserUpgrade as upgrade:
+                # Java's client and `curl --http2` offer HTTP/2, and the parser stops at the offer.
+                data, self._without_upgrade = self._without_upgrade + data[upgrade.args[0] :], b""
+                self.parser = httptools.HttpRequestParser(self)
+                continue
+            except httptools.HttpParserError:
+                self._refuse(400, "The request is not valid HTTP/1.1.")
+            break
+        if self._bodiless_bytes > MAX_HEAD:
+            self._refuse(431, f"The request's headers go on past {MAX_HEAD:,} bytes.")
 
     def on_message_begin(self) -> None:
         self.url, self._fields = b"", []
-        self._receiving, self._received, self._since = True, 0, perf_counter()
+        self._receiving, self._bodiless_bytes, self._since = True, 0, perf_counter()
 
     def on_header(self, name: bytes, value: bytes) -> None:
-        self._fields.append((name.lower(), value))
+        if self._receiving:  # Trailers are not kept.
+            self._fields.append((name.lower(), value))
 
     def on_headers_complete(self) -> None:
-        headers = dict(self._fields)
-        if (
-            self.parser.get_method() == b"POST"
-            and len(self.url) < 512
-            and (match := self._match(self.url))
-            and _UNUSUAL.isdisjoint(headers)
-            and self.parser.should_keep_alive()
-            and self.parser.get_http_version() == "1.1"
-            and (self.cycle is None or self.cycle.response_complete)
-            and not self.flow.write_paused
-        ):
-            route, path, query = match
-            call = Call(path, query, headers, b"")
-            if self._gateway.is_light(route, call, int(headers.get(b"content-length", 0))):
-                self._shortcut = (route, call)
-                return
+        url, method = self.url, self.parser.get_method()
+        if self.parser.should_upgrade() and method != b"CONNECT":
+            kept = b"".join(b"%b: %b\r\n" % f for f in self._fields if f[0] != b"upgrade")
+            self._without_upgrade = b"%b %b HTTP/1.1\r\n%b\r\n" % (method, url, kept)
+            return
         self._receiving = False
         self._gateway.service.draining = self.server_state.lame_duck
-        url = self.url
         super().on_message_begin()
         super().on_url(url)
         for field in self._fields:
@@ -83,25 +69,19 @@ class Connection(HttpToolsProtocol):
         super().on_headers_complete()
 
     def on_body(self, body: bytes) -> None:
-        if self._shortcut is None:
-            super().on_body(body)
-        else:
-            self._shortcut[1].body += body
+        self._bodiless_bytes = 0
+        super().on_body(body)
 
     def on_message_complete(self) -> None:
-        if self._shortcut is None:
+        if not self._without_upgrade:
             super().on_message_complete()
-            return
-        route, call = self._shortcut
-        self._shortcut, self._receiving = None, False
-        reply = self._gateway.answer(route, call, self._since)
-        self._write(reply, close=self._closing or self.server_state.lame_duck)
 
     def on_response_complete(self) -> None:
         self._since = perf_counter()
         if self._closing:
             self.transport.close()
         super().on_response_complete()
+        self._unset_keepalive_if_required()  # The watchdog keeps the time.
 
     def shutdown(self) -> None:
         if self._receiving:
@@ -109,7 +89,11 @@ class Connection(HttpToolsProtocol):
         else:
             super().shutdown()
 
-    def _write(self, reply: Reply, *, close: bool) -> None:
+    def _is_idle(self) -> bool:
+        """Whether FastAPI owes this connection no answer."""
+        return self.cycle is None or self.cycle.response_complete
+
+    def _write(self, reply: Reply, close: bool) -> None:
         if self.transport.is_closing():
             return
         body, status, content_type, headers = reply
@@ -124,37 +108,24 @@ class Connection(HttpToolsProtocol):
             self.transport.close()
 
     def _refuse(self, status: int, detail: str) -> None:
-        self._receiving = False
-        if self.cycle is None or self.cycle.response_complete:
+        self._receiving, self._bodiless_bytes = False, 0
+        if self._is_idle() and not self.transport.is_closing():
+            self._gateway.service.metrics.requests("unmatched", status).inc()
             self._write(json_reply({"detail": detail}, status), close=True)
-        else:
-            self.transport.close()
+        self.transport.close()
 
     def _watch(self) -> None:
         """One timer a second is cheaper than one for each request."""
-        waited = perf_counter() - self._since
-        timeout = self._gateway.service.settings.upload_timeout
-        if self._receiving and waited > timeout:
+        now, timeout = perf_counter(), self._gateway.service.settings.upload_timeout
+        unsent = self.transport.get_write_buffer_size()
+        if not unsent or unsent != self._unsent_bytes:
+            self._unsent_bytes, self._unsent_since = unsent, now
+        if now - self._unsent_since > timeout:
+            self.transport.abort()  # The client has stopped reading its answer.
+        elif self._receiving and now - self._since > timeout:
             self._refuse(408, f"The request did not arrive within {timeout:g} seconds.")
-        elif not self._receiving and (self.cycle is None or self.cycle.response_complete):
-            if waited > self.timeout_keep_alive + timeout:
-                self.transport.abort()  # The client is not even reading its answer.
-            elif waited > self.timeout_keep_alive:
-                self.transport.close()
+        elif (
+            not self._receiving and self._is_idle() and now - self._since > self.timeout_keep_alive
+        ):
+            self.transport.close()
         self._watchdog = self.loop.call_later(1, self._watch)
-
-
-@cache
-def _matcher(gateway: Gateway) -> Callable[[bytes], Match | None]:
-    patterns = [(compile_path(r.path)[0], r) for r in gateway.routes if r.method == "POST"]
-
-    @lru_cache(maxsize=2048)
-    def match(url: bytes) -> Match | None:
-        path, _, query = url.partition(b"?")
-        if b"%" not in path and b"#" not in url:
-            for pattern, route in patterns:
-                if found := pattern.match(path.decode(errors="replace")):
-                    return route, found.groupdict(), query
-        return None
-
-    return match

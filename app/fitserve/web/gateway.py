@@ -12,8 +12,9 @@ from time import perf_counter
 
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
+from starlette.types import Receive, Scope, Send
 
-from fitserve.errors import BadRequest, FitserveError, Unauthorized, UploadStalled
+from fitserve.errors import BadRequest, FitserveError, TooLarge, Unauthorized, UploadStalled
 from fitserve.serving.service import Service
 from fitserve.store.folder import VERSION
 from fitserve.web.bodies import decompressed, too_large
@@ -32,6 +33,22 @@ log = logging.getLogger("fitserve")
 
 class _Fault(FitserveError):
     status = 500
+
+
+class _Answer(Response):
+    """Keeps its request's place in a queue until the client has taken it, or it could pile up."""
+
+    def __init__(self, reply: Reply, places: ExitStack) -> None:
+        super().__init__(reply.body, reply.status)
+        self.raw_headers += [(b"content-type", reply.content_type), *reply.headers]
+        self._places = places
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        head = {"status": self.status_code, "headers": self.raw_headers}
+        with self._places:
+            await send({"type": "http.response.start", **head})
+            await send({"type": "http.response.body", "body": self.body, "more_body": True})
+            await send({"type": "http.response.body"})  # This waits for the buffer to drain.
 
 
 class Gateway:
@@ -54,24 +71,15 @@ class Gateway:
         call = Call(
             request.path_params, request.scope["query_string"], dict(request.headers.raw), b""
         )
-        try:
-            self._authorize(route, call.headers)
-            with ExitStack() as places:
+        with ExitStack() as places:
+            try:
+                self._authorize(route, call.headers)
                 if route.method == "POST":
                     call.body = await self._read_body(request, places)
-                if len(call.body) > MEDIUM_BODY:
-                    reply = await self._large.run(lambda: self._handle(route, call))
-                elif self.is_light(route, call, len(call.body)):
-                    reply = self._handle(route, call)
-                else:
-                    with self._medium.place():
-                        reply = await self._medium.run(lambda: self._handle(route, call))
-        except FitserveError as error:
-            reply = _refusal(route, error)
-        reply = self._finish(route, call, reply, started)
-        response = Response(reply.body, reply.status)
-        response.raw_headers += [(b"content-type", reply.content_type), *reply.headers]
-        return response
+                reply = await self._run(route, call, places)
+            except FitserveError as error:
+                reply = _refusal(route, error)
+            return _Answer(self._finish(route, call, reply, started), places.pop_all())
 
     def answer(self, route: Route, call: Call, started: float) -> Reply:
         """Answer a light request at once."""
@@ -83,7 +91,7 @@ class Gateway:
 
     def is_light(self, route: Route, call: Call, size: int) -> bool:
         """Whether a request with a body of this size may run on the event loop."""
-        if route.slow or size > self._small or b"content-encoding" in call.headers:
+        if route.slow or size > self._small:
             return False
         version = call.path.get("version")
         if version is None or not VERSION.fullmatch(version):
@@ -128,11 +136,28 @@ class Gateway:
             raise BadRequest("The client left before its body had arrived.") from None
         return bytes(body)
 
+    async def _run(self, route: Route, call: Call, places: ExitStack) -> Reply:
+        """A compressed body is as heavy as what it holds."""
+        encoding, limit = call.headers.get(b"content-encoding", b""), self._settings.max_body
+
+        def unpack_and_handle() -> Reply:
+            call.body = decompressed(call.body, encoding, limit)
+            return self._handle(route, call)
+
+        if len(call.body) > MEDIUM_BODY:
+            return await self._large.run(unpack_and_handle)
+        try:
+            call.body = call.body and decompressed(call.body, encoding, min(MEDIUM_BODY, limit))
+        except TooLarge:
+            places.enter_context(self._large.place())
+            return await self._large.run(unpack_and_handle)
+        if self.is_light(route, call, len(call.body)):
+            return self._handle(route, call)
+        places.enter_context(self._medium.place())
+        return await self._medium.run(lambda: self._handle(route, call))
+
     def _handle(self, route: Route, call: Call) -> Reply:
         try:
-            if call.body and b"content-encoding" in call.headers:
-                encoding = call.headers[b"content-encoding"]
-                call.body = decompressed(call.body, encoding, self._settings.max_body)
             return route.handler(self.service, call)
         except FitserveError as error:
             return _refusal(route, error)

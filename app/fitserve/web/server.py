@@ -10,20 +10,19 @@ import socket
 import sys
 import tempfile
 import threading
+import time
 from functools import partial
 
 import uvicorn
 from fastapi import FastAPI
-from uvicorn.config import STARTUP_FAILURE
 from uvicorn.supervisors import Multiprocess
 
 from fitserve.errors import FitserveError
-from fitserve.serving.service import Service
 from fitserve.settings import Settings
 from fitserve.web.app import build_app
-from fitserve.web.connection import Connection
 from fitserve.web.cpus import usable_cpus
 from fitserve.web.logs import log_config
+from fitserve.web.shortcut import ShortcutConnection
 
 log = logging.getLogger("fitserve")
 
@@ -35,7 +34,7 @@ def serve(settings: Settings) -> None:
         partial(_worker_app, settings),
         factory=True,
         workers=workers,
-        http=Connection,
+        http=ShortcutConnection,
         ws="none",
         lifespan="on",
         log_config=log_config(settings.log_format),
@@ -57,17 +56,11 @@ def serve(settings: Settings) -> None:
     _check_models(settings)
     with tempfile.TemporaryDirectory(prefix="fitserve-metrics-") as counts:
         os.environ["PROMETHEUS_MULTIPROC_DIR"] = counts
-        supervisor = _Supervisor(config, [_listen(settings, workers)])
-        supervisor.run()
-    if supervisor.failed:
-        raise FitserveError("A worker could not start. The lines above say why.")
+        _Supervisor(config, [_listen(settings, workers)]).run()
 
 
 class _Supervisor(Multiprocess):
-    failed = False
-
     def terminate_all(self) -> None:
-        self.failed = any(process.exitcode == STARTUP_FAILURE for process in self.processes)
         # Left open here, the port would take connections that no worker will answer.
         for listener in self.sockets:
             listener.close()
@@ -78,7 +71,8 @@ def _check_models(settings: Settings) -> None:
     """Fail once, with the cause, rather than in every worker."""
     log.disabled = True
     try:
-        Service(settings)
+        build_app(settings)
+        gc.collect()
     finally:
         log.disabled = False
 
@@ -87,12 +81,13 @@ def _worker_app(settings: Settings) -> FastAPI:
     parent = multiprocessing.parent_process()
     try:
         app = build_app(settings)
-    except Exception as error:
+    except FitserveError as error:
         if parent is None:
             raise
-        # Any other exit status would have the supervisor start this worker again and again.
-        log.error("%s", error, exc_info=not isinstance(error, FitserveError))
-        sys.exit(STARTUP_FAILURE)
+        # The other workers go on serving, and the supervisor will try this one again.
+        log.error("%s", error)
+        time.sleep(1)
+        sys.exit(1)
     if parent is not None:
         threading.Thread(target=_stop_with, args=(parent,), daemon=True).start()
     # Full collections over the loaded models are what make other servers' slowest requests.
