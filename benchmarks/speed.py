@@ -20,8 +20,8 @@ from fitserve.store.examples import EXAMPLE_NAMES, EXAMPLES
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rounds", type=int, default=5)
-    parser.add_argument("--seconds", type=int, default=2)
+    parser.add_argument("--rounds", type=int, default=7)
+    parser.add_argument("--seconds", type=int, default=1)
     parser.add_argument("--no-peers", action="store_true", help="leave out MLServer and ONNX")
     parser.add_argument("--chart", type=Path, help="write the chart to this SVG file")
     options = parser.parse_args()
@@ -84,7 +84,8 @@ def plan_trials(home, work, start, peers):
             trials["v2", name, "mlserver"] = Trial(mlserver, v2, workload, tensors, 1000)
     trials["3 models", "iris", "fitserve"] = Trial(three, ["/models/iris/predict"], work["iris"])
     spread = [f"/models/{copy}/predict" for copy in copies]
-    trials["100 models", "iris", "fitserve"] = Trial(hundred, spread, work["iris"])
+    trials["100 models", "iris", "fitserve"] = Trial(hundred, spread[:1], work["iris"])
+    trials["spread", "iris", "fitserve"] = Trial(hundred, spread, work["iris"])
     return trials
 
 

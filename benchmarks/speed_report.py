@@ -20,7 +20,8 @@ KINDS = {
     "10,000": "10,000 JSON records",
     "v2": "1,000 rows as V2 tensors",
     "3 models": "One row, 3 models loaded",
-    "100 models": "One row, spread over 98 of 100 models",
+    "100 models": "One row, 100 models loaded",
+    "spread": "One row, spread over 98 of the 100",
 }
 MODELS = ("iris", "titanic", "spam", "forest", "boosting")
 

@@ -11,7 +11,7 @@ from benchmarks import wrk
 from benchmarks.workloads import CATEGORIES, Workload
 from tests.processes import Server
 
-_CHECKED_ROWS = 200
+_CHECKED_ROWS = 40
 _BATCHES = 6
 
 

@@ -20,7 +20,8 @@ from fitserve.scoring.plan import Text
 
 MAX_WORDS = 20
 
-_END = pack("i", -1)
+_ENDS = pack("ii", -1, 2**31 - 1)
+_SUBLINEAR = np.append(0, np.log(np.arange(1, 4096)) + 1)
 # Chinese and Japanese are written without spaces, so each character stands for a word.
 _UNSPACED = "\u3040-\u30ff\u3400-\u9fff"
 _WORD = re.compile(rf"[{_UNSPACED}]|[^\s{_UNSPACED}]{{1,60}}")
@@ -48,9 +49,9 @@ class Vectorizer:
 
     def one(self, text: str) -> tuple[Integers, Floats]:
         """The terms that a text holds, and their values."""
-        found = np.frombuffer(self._analyzer.one(self._plain(text)) + _END, np.int32).copy()
+        found = np.frombuffer(self._analyzer.one(self._plain(text)) + _ENDS, np.int32).copy()
         terms, counts = _counted(found)
-        values = self._weighted(terms, counts)
+        values = self._weighted(terms, counts, few=len(found) < len(_SUBLINEAR))
         if self._text.norm and len(values):
             values /= math.sqrt(values.dot(values)) if self._text.norm == "l2" else values.sum()
         if self._text.scale is not None:
@@ -61,8 +62,9 @@ class Vectorizer:
         rows, terms = self._analyzer.many([*map(self._plain, texts)])
         bits = len(self._text.terms).bit_length()
         # Sorting is the main cost, and it is twice as fast on 32 bits.
-        keys = np.full(len(rows) + 1, -1, np.int32 if len(texts) << bits < 2**31 else np.int64)
-        keys[1:] = rows.astype(keys.dtype, copy=False) << bits | terms
+        keys = np.full(len(rows) + 2, -1, np.int32 if len(texts) << bits < 2**31 else np.int64)
+        keys[1] = np.iinfo(keys.dtype).max
+        keys[2:] = rows.astype(keys.dtype, copy=False) << bits | terms
         keys, counts = _counted(keys)
         rows, terms = keys >> bits, keys & (1 << bits) - 1
         values = self._weighted(terms, counts)
@@ -105,9 +107,11 @@ class Vectorizer:
             return text.encode("ascii", "ignore").decode()
         return "".join([char for char in text if not unicodedata.combining(char)])
 
-    def _weighted(self, terms: Integers, counts: Integers) -> Floats:
+    def _weighted(self, terms: Integers, counts: Integers, few: bool = False) -> Floats:
         if self._text.binary:
             values = np.ones(len(counts))
+        elif self._text.sublinear and few:
+            values = _SUBLINEAR.take(counts)
         elif self._text.sublinear:
             values = np.log(counts)
             values += 1.0
@@ -129,11 +133,11 @@ def strongest_words(credits: Sequence[dict[str, float]]) -> list[tuple[str, floa
 
 
 def _counted(keys: NDArray[Any]) -> tuple[Integers, Integers]:
-    """The distinct keys in order, with their counts. `keys` holds one extra -1, and is sorted."""
+    """The distinct keys in order, with their counts.
+
+    `keys` holds two extra, one below all and one above all, and is sorted in place.
+    """
     keys.sort()
-    is_last = np.empty(len(keys), dtype=np.bool_)
-    np.not_equal(keys[:-1], keys[1:], out=is_last[:-1])
-    is_last[-1] = True
-    lasts = is_last.nonzero()[0]
+    lasts = (keys[1:] != keys[:-1]).nonzero()[0]
     own = lasts[1:]
     return keys.take(own).astype(np.intp), own - lasts[:-1]
