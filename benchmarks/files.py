@@ -1,6 +1,6 @@
 """Scores a million Titanic rows with `fitserve predict`, and with pandas and scikit-learn.
 
-    FITSERVE_DATA_DIR=DATA python -m benchmarks.files [ROWS]
+    python -m benchmarks.files [ROWS]
 
 Both read the same CSV file, use the same fitted model and write the same columns, each in a process
 of its own. The exit status is 1 if fitserve is slower, takes too much memory or disagrees.
@@ -19,6 +19,7 @@ from pathlib import Path
 
 from fitserve.store.examples import EXAMPLES
 from tests.processes import FITSERVE
+from tests.public_data import public_file
 
 MOST_MEGABYTES = 300
 REPEATS = 3
@@ -58,7 +59,7 @@ def timed(*command) -> Run:
 
 def write_passengers(path: Path, rows: int) -> None:
     """Real rows drawn at random. Each gets a fare of its own, so that no cache can flatter."""
-    with (Path(os.environ["FITSERVE_DATA_DIR"]) / "titanic.csv").open(newline="") as file:
+    with public_file("titanic.csv").open(newline="") as file:
         real = list(csv.DictReader(file))
     chance = random.Random(0)
     with path.open("w", newline="") as file:

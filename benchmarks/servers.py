@@ -7,8 +7,7 @@ import sys
 from importlib.metadata import version
 from pathlib import Path
 
-from benchmarks.workloads import FITSERVE
-from tests.processes import ROOT, Server, free_port
+from tests.processes import FITSERVE, ROOT, Server, free_port
 
 PEERS = ROOT / "benchmarks/peers"
 PINNED = ["taskset", "-c", "0"]

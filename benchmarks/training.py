@@ -19,6 +19,7 @@ import numpy as np
 import pandas as pd
 
 from tests.processes import FITSERVE
+from tests.public_data import public_file
 from tests.training.real_files import REAL_FILES
 
 MOST_SECONDS = 60
@@ -84,7 +85,7 @@ def main(names: list[str]) -> None:
     print("| --- " * 8 + "|")
     results = []
     for file in filter(lambda file: chosen(file.name), REAL_FILES):
-        run = train(Path(os.environ.get("FITSERVE_DATA_DIR", "")) / file.name, *file.options)
+        run = train(public_file(file.name), *file.options)
         met = file.low <= run.description["metrics"][file.metric] <= file.high
         wanted = f"{file.low}" + (f" to {file.high}" if file.high < 1 else " or more")
         met &= run.seconds < MOST_SECONDS

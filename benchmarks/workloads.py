@@ -1,10 +1,8 @@
 """The five models of the speed benchmark, each with real rows and scikit-learn's answers."""
 
 import csv
-import os
 import shutil
 import subprocess
-import sys
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -20,8 +18,9 @@ from sklearn.preprocessing import OneHotEncoder
 
 from fitserve.store.examples import EXAMPLE_NAMES, EXAMPLES
 from fitserve.store.folder import ModelFolder
+from tests.processes import FITSERVE
+from tests.public_data import public_file
 
-FITSERVE = str(Path(sys.executable).with_name("fitserve"))
 PASSENGER = ["pclass", "sex", "age", "sibsp", "parch", "fare", "embarked"]
 CATEGORIES = ["pclass", "sex", "embarked"]
 TREES = {
@@ -51,14 +50,14 @@ def prepare(models: Path, pipelines: Path) -> dict[str, Workload]:
 
     flowers = pd.DataFrame(load_iris().data, columns=examples.manifest("iris").inputs.names)
     messages = pd.read_csv(
-        data_file("spam"),
+        public_file("SMSSpamCollection"),
         sep="\t",
         names=["label", "text"],
         quoting=csv.QUOTE_NONE,
         na_filter=False,
     )[["text"]]
     # Sent alone, the two passengers with no port make MLServer and the plain app fail.
-    titanic = pd.read_csv(data_file("titanic")).dropna(subset="embarked")
+    titanic = pd.read_csv(public_file("titanic.csv")).dropna(subset="embarked")
     passengers = titanic[PASSENGER]
     as_fitted = passengers.astype({"pclass": str})
     for name, estimator in TREES.items():
@@ -82,10 +81,3 @@ def prepare(models: Path, pipelines: Path) -> dict[str, Workload]:
         options = ["--data", pipelines / "passengers.csv", "--models", models]
         subprocess.run([*command, *options], check=True, capture_output=True)
     return workloads
-
-
-def data_file(example: str) -> Path:
-    """The example's data, found as training finds it."""
-    return Path(os.environ["FITSERVE_DATA_DIR"]) / {"spam": "SMSSpamCollection"}.get(
-        example, "titanic.csv"
-    )

@@ -1,12 +1,13 @@
 """Fixtures for every test: the public data files, the command line and real servers."""
 
 import os
-from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
 
+from fitserve.errors import CannotTrain
 from tests.processes import Server
+from tests.public_data import public_file
 
 settings.register_profile(
     "seeded",
@@ -24,11 +25,10 @@ def data_file():
     """Finds a public data file, such as 'wild/mpg.csv'. Outside CI, its absence skips the test."""
 
     def find(name):
-        path = Path(os.environ.get("FITSERVE_DATA_DIR", "")) / name
-        if not path.is_file():
-            reason = f"{name} is needed: set FITSERVE_DATA_DIR to a folder that holds it"
-            (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
-        return path.resolve()
+        try:
+            return public_file(name)
+        except CannotTrain as error:
+            (pytest.fail if os.environ.get("CI") else pytest.skip)(str(error))
 
     return find
 

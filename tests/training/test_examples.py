@@ -12,8 +12,8 @@ pytestmark = pytest.mark.slow
 
 def test_the_examples_reach_their_scores_and_training_again_writes_nothing(data_file, tmp_path):
     data_file("titanic.csv")
-    env = {"FITSERVE_DATA_DIR": data_file("SMSSpamCollection").parent}
-    done = fitserve("train", "--examples", "--json", cwd=tmp_path, env=env)
+    data_file("SMSSpamCollection")
+    done = fitserve("train", "--examples", "--json", cwd=tmp_path)
     assert done.returncode == 0, done.stderr
     iris, titanic, spam = json.loads(done.stdout)["models"]
     assert iris["metrics"]["accuracy"] >= 0.95
@@ -23,7 +23,7 @@ def test_the_examples_reach_their_scores_and_training_again_writes_nothing(data_
     assert "equal rows in one fold" in spam["method"]
     assert (titanic["classes"], spam["classes"]) == (["died", "survived"], ["ham", "spam"])
 
-    again = fitserve("train", "--examples", "--json", cwd=tmp_path, env=env)
+    again = fitserve("train", "--examples", "--json", cwd=tmp_path)
     folder = ModelFolder(tmp_path / "models")
     assert again.stdout == done.stdout
     assert [folder.versions(name) for name in folder.names()] == [[1]] * 3

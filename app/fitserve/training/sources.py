@@ -26,7 +26,7 @@ def load(data: Data, expected: Sequence[str], progress: Progress) -> tuple[Table
         table = _bundled(data.sklearn)
         digest = hashlib.sha256(json.dumps(table.columns).encode()).hexdigest()
     else:
-        path = data.path or _fetched(data, progress)
+        path = data.path or fetched(data, progress)
         options = ReadOptions(**data.model_dump(include=set(ReadOptions.model_fields)))
         table = read_table(path, options, () if data.names else expected)
         digest = pooch.file_hash(str(path))
@@ -62,7 +62,8 @@ def _bundled(name: str) -> Table:
     return Table.of({str(name): list(map(str, values.tolist())) for name, values in columns})
 
 
-def _fetched(data: Data, progress: Progress) -> Path:
+def fetched(data: Data, progress: Progress) -> Path:
+    """A download's copy in FITSERVE_DATA_DIR or, failing that, in the cache."""
     name, folder = title(data), os.environ.get("FITSERVE_DATA_DIR")
     if folder and (Path(folder) / name).is_file():
         return Path(folder) / name
