@@ -13,9 +13,8 @@ A value that needs a word, be it a gap, a warning or a refusal, comes back as a 
 
 import math
 import re
-import unicodedata
 from dataclasses import dataclass
-from datetime import UTC, date, datetime, timedelta
+from datetime import datetime, timedelta
 from decimal import Decimal
 from functools import cached_property
 from numbers import Real
@@ -26,15 +25,12 @@ from pydantic import BaseModel, ConfigDict, Field
 from pydantic_core import CoreSchema, core_schema
 
 from fitserve.errors import listed, quoted, suggestion
+from fitserve.schema.spellings import EPOCH, GAP_SPELLINGS, NUMBER, category_key, days_since_1970
 
 ColumnType = Literal["number", "integer", "boolean", "category", "text", "date"]
 Value = float | int | str
 
-GAP_SPELLINGS = frozenset({"", "?", "na", "n/a", "#n/a", "nan", "null"})
-NUMBER = re.compile(r"[+-]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][+-]?[0-9]+)?")
-_PLAIN_NUMBER = re.compile(r"-?(?:0|[1-9][0-9]*)(?:\.[0-9]+)?")
 _PANDAS_GAPS = ("NAType", "NaTType")
-_EPOCH = datetime(1970, 1, 1)
 
 
 @dataclass(frozen=True, slots=True)
@@ -185,7 +181,7 @@ class DateColumn(_Column):
     def show(self, value: Any) -> str | None:
         if math.isnan(value):
             return None
-        moment = _EPOCH + timedelta(seconds=min(round(value * 86400), _LAST_SECOND))
+        moment = EPOCH + timedelta(seconds=min(round(value * 86400), _LAST_SECOND))
         return moment.isoformat().removesuffix("T00:00:00")
 
     def _read(self, raw: Any) -> Value | Remark:
@@ -340,38 +336,6 @@ class Schema(BaseModel):
         return f"The model has no such field. {suggestion(name, self.names)}"
 
 
-def category_key(text: str) -> str:
-    """A category without its letter case, Unicode form, stray spaces or a number's idle zeros."""
-    key = " ".join(unicodedata.normalize("NFKC", text).split()).casefold()
-    if "." in key and _PLAIN_NUMBER.fullmatch(key):
-        return key.rstrip("0").removesuffix(".")
-    return key
-
-
-def days_since_1970(raw: Any, formats: tuple[str, ...] = ()) -> float | None:
-    """A date object, or a text in one of the formats or ISO 8601. None for anything else."""
-    if isinstance(raw, str):
-        raw = _parsed_date(raw.strip(), formats)
-    if not isinstance(raw, date):
-        return None
-    moment = raw if isinstance(raw, datetime) else datetime(raw.year, raw.month, raw.day)
-    try:
-        if moment.tzinfo is not None:
-            moment = moment.astimezone(UTC).replace(tzinfo=None)
-    except OverflowError:
-        return None
-    return (moment - _EPOCH) // timedelta(seconds=1) / 86400
-
-
-def _parsed_date(text: str, formats: tuple[str, ...]) -> datetime | None:
-    for form in (*formats, None):
-        try:
-            return datetime.strptime(text, form) if form else datetime.fromisoformat(text)
-        except ValueError:
-            continue
-    return None
-
-
 def _out_of_range(shown: str, seen: str, value: float) -> Remark:
     return Remark("out_of_range", f"{shown} is outside the training range, {seen}.", value)
 
@@ -394,4 +358,4 @@ def _described(raw: Any) -> str:
 
 
 _NOT_UNICODE = Remark("string_unicode", "Holds a lone surrogate, which is not valid Unicode.")
-_LAST_SECOND = (datetime.max - _EPOCH) // timedelta(seconds=1)
+_LAST_SECOND = (datetime.max - EPOCH) // timedelta(seconds=1)

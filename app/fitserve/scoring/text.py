@@ -62,8 +62,9 @@ class Vectorizer:
         rows, terms = self._analyzer.many([*map(self._plain, texts)])
         bits = len(self._text.terms).bit_length()
         # Sorting is the main cost, and it is twice as fast on 32 bits.
-        keys = np.full(len(rows) + 2, -1, np.int32 if len(texts) << bits < 2**31 else np.int64)
-        keys[1] = np.iinfo(keys.dtype).max
+        beyond = len(texts) << bits
+        keys = np.full(len(rows) + 2, -1, np.int32 if beyond < 2**31 else np.int64)
+        keys[1] = beyond
         keys[2:] = rows.astype(keys.dtype, copy=False) << bits | terms
         keys, counts = _counted(keys)
         rows, terms = keys >> bits, keys & (1 << bits) - 1

@@ -9,7 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fitserve.errors import BadRequest, InvalidInput, InvalidOption, Problem
-from fitserve.schema.columns import NUMBER, Remark
+from fitserve.schema.columns import Remark
+from fitserve.schema.spellings import NUMBER
 from fitserve.schema.validator import MAX_TEXT, MAX_WARNINGS, Batch, Validator, warning
 from fitserve.store.manifest import Label
 from fitserve.store.version import Version

@@ -6,7 +6,7 @@ import unicodedata
 from datetime import date, datetime, time
 from typing import Any
 
-from fitserve.schema.columns import GAP_SPELLINGS
+from fitserve.schema.spellings import GAP_SPELLINGS
 
 # Among numbers, dates or booleans these can mean nothing else. They are in lower case.
 NO_VALUE = GAP_SPELLINGS | {

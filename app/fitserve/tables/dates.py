@@ -7,7 +7,7 @@ from datetime import datetime
 from functools import lru_cache
 
 from fitserve.errors import quoted
-from fitserve.schema.columns import days_since_1970
+from fitserve.schema.spellings import days_since_1970
 
 _TIMES = (" %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %I:%M %p", " %I:%M:%S %p", " %H:%M:%S %z")
 _MONTH_NAMES = ("%d {} %Y", "%d-{}-%Y", "%d-{}-%y", "%d {} %y", "%d/{}/%Y", "{} %d, %Y", "{} %d %Y")

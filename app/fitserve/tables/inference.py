@@ -13,8 +13,6 @@ from typing import Any
 
 from fitserve.errors import BadTable, quoted
 from fitserve.schema.columns import (
-    GAP_SPELLINGS,
-    NUMBER,
     BooleanColumn,
     CategoryColumn,
     Column,
@@ -22,10 +20,9 @@ from fitserve.schema.columns import (
     DateColumn,
     NumberColumn,
     TextColumn,
-    category_key,
-    days_since_1970,
 )
 from fitserve.schema.rules import ColumnRule
+from fitserve.schema.spellings import GAP_SPELLINGS, NUMBER, category_key, days_since_1970
 from fitserve.tables.cells import NO_VALUE
 from fitserve.tables.dates import DateSurvey, fits, looks_like_date, swapped
 from fitserve.tables.numbers import mostly_numbers

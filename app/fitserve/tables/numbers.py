@@ -12,7 +12,7 @@ from decimal import Decimal
 from typing import Any
 
 from fitserve.errors import BadTable, quoted
-from fitserve.schema.columns import NUMBER
+from fitserve.schema.spellings import NUMBER
 from fitserve.tables.cells import NO_VALUE
 
 _CURRENCY = "[$€£¥₹₩₽₺]"

@@ -16,8 +16,6 @@ from fitserve.compiler.proof import pipeline_answers
 from fitserve.compiler.survey import Inputs, Use
 from fitserve.errors import BadTable, WrongCall, listed, quoted, suggestion
 from fitserve.schema.columns import (
-    GAP_SPELLINGS,
-    NUMBER,
     BooleanColumn,
     CategoryColumn,
     Column,
@@ -26,6 +24,7 @@ from fitserve.schema.columns import (
     TextColumn,
 )
 from fitserve.schema.rules import ColumnRule
+from fitserve.schema.spellings import GAP_SPELLINGS, NUMBER
 from fitserve.scoring.features import Columns
 from fitserve.tables.cells import NO_VALUE, name_key
 from fitserve.tables.inference import MOST_CLOSED, infer_column

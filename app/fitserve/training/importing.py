@@ -20,7 +20,8 @@ from fitserve.compiler.compile import Compiled, compile_pipeline
 from fitserve.compiler.survey import Inputs, survey
 from fitserve.errors import BadTable, WrongCall, listed, quoted, suggestion
 from fitserve.report.wording import counted, percent
-from fitserve.schema.columns import NUMBER, CategoryColumn, Schema, category_key
+from fitserve.schema.columns import CategoryColumn, Schema
+from fitserve.schema.spellings import NUMBER, category_key
 from fitserve.schema.validator import Validator
 from fitserve.store.folder import ModelFolder, check_name
 from fitserve.store.manifest import Dropped, Label, Scores

@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 
 from fitserve.errors import CannotTrain, WrongCall, quoted, suggestion
-from fitserve.schema.columns import Column, Schema, category_key
+from fitserve.schema.columns import Column, Schema
 from fitserve.schema.rules import ColumnRule
+from fitserve.schema.spellings import category_key
 from fitserve.schema.validator import Validator
 from fitserve.tables.cells import NO_VALUE
 from fitserve.tables.inference import infer_column

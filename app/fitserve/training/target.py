@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fitserve.errors import CannotTrain, WrongCall, listed, quoted, suggestion
-from fitserve.schema.columns import GAP_SPELLINGS, NUMBER, category_key
+from fitserve.schema.spellings import GAP_SPELLINGS, NUMBER, category_key
 from fitserve.store.manifest import Label, Task
 from fitserve.tables.cells import NO_VALUE
 from fitserve.tables.table import Table

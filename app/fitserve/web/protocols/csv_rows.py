@@ -6,7 +6,8 @@ from collections.abc import Iterator
 from itertools import islice, zip_longest
 
 from fitserve.errors import MAX_PROBLEMS, BadRequest, TooLarge, nearest, quoted
-from fitserve.schema.columns import NUMBER, Column, Remark, Schema, TextColumn
+from fitserve.schema.columns import Column, Remark, Schema, TextColumn
+from fitserve.schema.spellings import NUMBER
 from fitserve.web.protocols.question import Answers, Question, is_numbering
 
 _SAY_WHICH = "Send the Content-Type 'text/csv; header=present' or 'text/csv; header=absent'."

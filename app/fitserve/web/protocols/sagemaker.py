@@ -10,7 +10,7 @@ import orjson
 
 from fitserve.formulas import FORMULA
 from fitserve.platforms import BATCH_MEGABYTES
-from fitserve.schema.columns import NUMBER
+from fitserve.schema.spellings import NUMBER
 from fitserve.serving.service import Service
 from fitserve.web.cpus import usable_cpus
 from fitserve.web.protocols.question import PARAMETERS, Answers, Question

@@ -1,0 +1,43 @@
+"""How a gap, a number, a category and a date may be written, in a request and in a file alike."""
+
+import re
+import unicodedata
+from datetime import UTC, date, datetime, timedelta
+from typing import Any
+
+GAP_SPELLINGS = frozenset({"", "?", "na", "n/a", "#n/a", "nan", "null"})
+NUMBER = re.compile(r"[+-]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][+-]?[0-9]+)?")
+_PLAIN_NUMBER = re.compile(r"-?(?:0|[1-9][0-9]*)(?:\.[0-9]+)?")
+EPOCH = datetime(1970, 1, 1)
+
+
+def category_key(text: str) -> str:
+    """A category without its letter case, Unicode form, stray spaces or a number's idle zeros."""
+    key = " ".join(unicodedata.normalize("NFKC", text).split()).casefold()
+    if "." in key and _PLAIN_NUMBER.fullmatch(key):
+        return key.rstrip("0").removesuffix(".")
+    return key
+
+
+def days_since_1970(raw: Any, formats: tuple[str, ...] = ()) -> float | None:
+    """A date object, or a text in one of the formats or ISO 8601. None for anything else."""
+    if isinstance(raw, str):
+        raw = _parsed_date(raw.strip(), formats)
+    if not isinstance(raw, date):
+        return None
+    moment = raw if isinstance(raw, datetime) else datetime(raw.year, raw.month, raw.day)
+    try:
+        if moment.tzinfo is not None:
+            moment = moment.astimezone(UTC).replace(tzinfo=None)
+    except OverflowError:
+        return None
+    return (moment - EPOCH) // timedelta(seconds=1) / 86400
+
+
+def _parsed_date(text: str, formats: tuple[str, ...]) -> datetime | None:
+    for form in (*formats, None):
+        try:
+            return datetime.strptime(text, form) if form else datetime.fromisoformat(text)
+        except ValueError:
+            continue
+    return None
