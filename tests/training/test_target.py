@@ -17,6 +17,7 @@ def ready(labels, /, **keys):
         (["01", "02"], ("01", "02")),
         (["1", "other"], ("1", "other")),
         (["Big cat", "Big cat", "big  CAT ", "dog"], ("Big cat", "dog")),
+        (["no", "no", "no\0", "\u200bno", "yes"], ("no", "yes")),
         (["EU", "NA"], ("EU", "NA")),
         (["none", "mild"], ("mild", "none")),
     ],

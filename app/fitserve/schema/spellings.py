@@ -8,12 +8,13 @@ from typing import Any
 GAP_SPELLINGS = frozenset({"", "?", "na", "n/a", "#n/a", "nan", "null"})
 NUMBER = re.compile(r"[+-]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][+-]?[0-9]+)?")
 _PLAIN_NUMBER = re.compile(r"-?(?:0|[1-9][0-9]*)(?:\.[0-9]+)?")
+_INVISIBLE = re.compile("[\0\u200b\ufeff]")
 EPOCH = datetime(1970, 1, 1)
 
 
 def category_key(text: str) -> str:
-    """A category without its letter case, Unicode form, stray spaces or a number's idle zeros."""
-    key = " ".join(unicodedata.normalize("NFKC", text).split()).casefold()
+    """A category without its letter case, Unicode form, stray blanks or a number's idle zeros."""
+    key = " ".join(unicodedata.normalize("NFKC", _INVISIBLE.sub("", text)).split()).casefold()
     if "." in key and _PLAIN_NUMBER.fullmatch(key):
         return key.rstrip("0").removesuffix(".")
     return key
