@@ -4,6 +4,7 @@ import json
 import os
 import re
 import time
+from contextlib import suppress
 
 import httpx
 import psutil
@@ -19,8 +20,11 @@ FRESH = {"Connection": "close"}
 
 
 def workers_of(server):
-    children = psutil.Process(server.process.pid).children()
-    return [child for child in children if "spawn_main" in " ".join(child.cmdline())]
+    workers = []
+    for child in psutil.Process(server.process.pid).children():
+        with suppress(psutil.NoSuchProcess):
+            workers += [child] if "spawn_main" in " ".join(child.cmdline()) else []
+    return workers
 
 
 def is_gone(process):
@@ -150,9 +154,11 @@ def test_a_load_of_eight_seconds_starts_no_restart_loop(tmp_path):
         content = weights.read_bytes()
         weights.unlink()
         os.mkfifo(weights)
+        (tmp_path / "line/previous.txt").write_text("1")
         (tmp_path / "line/live.txt").write_text("2")
-        workers_of(server)[0].kill()
-        eventually(lambda: len([w for w in workers_of(server) if not is_gone(w)]) == 2)
+        killed = workers_of(server)[0]
+        killed.kill()
+        eventually(lambda: is_gone(killed) and len(workers_of(server)) == 2)
         workers = workers_of(server)
         time.sleep(9)
         assert server.http.post("/predict", json={"x": 1}).json()["version"] == 1
