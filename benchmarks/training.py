@@ -57,7 +57,7 @@ def made_up(rows: int, path: Path) -> Path:
     frame["number_11"] = frame["number_11"].mask(random.random(rows) < 0.1)
     frame["count"] = random.poisson(3, rows)
     frame["member"] = random.choice(["yes", "no"], rows)
-    frame["day"] = np.datetime64("2020-01-01") + random.integers(0, 1500, rows)
+    frame["day"] = np.datetime64("2020-01-01") + random.integers(0, 1500, rows).astype("m8[D]")
     odds = x[:, 0] + x[:, 1] * x[:, 2] + np.sin(2 * x[:, 3]) + 0.5 * x[:, 4] ** 2 - 0.5
     for size in (3, 8, 20, 50, 500):
         codes = random.integers(0, size, rows)

@@ -32,7 +32,9 @@ def mixed(rows=150):
         "x": np.where(random.random(rows) < 0.1, None, table["x"]),
         "member": random.choice(["yes", "no", None], rows),
         "town": [f"t{n}x" for n in random.geometric(0.15, rows)],
-        "day": (np.datetime64("2024-01-01") + random.integers(0, 400, rows)).astype(str),
+        "day": (np.datetime64("2024-01-01") + random.integers(0, 400, rows).astype("m8[D]")).astype(
+            str
+        ),
         "note": [" ".join([mood, *rest]) for mood, rest in zip(moods, fillers, strict=True)],
     }
 

@@ -31,6 +31,7 @@ def test_an_empty_batch_has_empty_results(http):
         assert http.post(f"/{operation}", json=[]).json()["results"] == []
 
 
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
 @pytest.mark.parametrize("name", ["iris", "titanic", "spam"])
 def test_the_served_answers_are_those_of_the_saved_pipeline(http, name):
     import joblib

@@ -34,7 +34,9 @@ def class_scores(
     findings: Findings, truth: NDArray[Any], predicted: NDArray[Any]
 ) -> list[ClassScores]:
     names, shown = class_names(findings), largest_classes(findings, 40)
-    found = precision_recall_fscore_support(truth, predicted, labels=shown, zero_division=np.nan)
+    found = precision_recall_fscore_support(
+        truth, predicted, labels=shown, average=None, zero_division=np.nan
+    )
     return [
         ClassScores(names[index], precision, recall, f1, int(rows))
         for index, precision, recall, f1, rows in zip(shown, *found, strict=True)

@@ -45,8 +45,11 @@ def _logistic(settings: Estimator, data: Dataset) -> Any:
     ratio = _l1_ratio(settings)
     # On the many columns of a text, lbfgs spends most of its time on its own bookkeeping.
     usual = "saga" if ratio else "newton-cg" if data.of_type("text") else "lbfgs"
+    c = settings.C or math.inf
+    # From scikit-learn 1.10, alpha takes the place of C.
+    strength = {"alpha": 1 / c} if "alpha" in LogisticRegression().get_params() else {"C": c}
     model = LogisticRegression(
-        C=settings.C or math.inf,
+        **strength,
         l1_ratio=ratio,
         solver=settings.solver or usual,
         max_iter=settings.iterations or _SOLVER_ITERATIONS,
