@@ -119,6 +119,28 @@ def test_a_last_row_of_a_firm_called_total_is_data(read):
     assert len(read("firm,sales\nTotal,1\nShell,2\nTotal,3\n")) == 3
 
 
+def test_a_full_last_row_that_holds_no_sum_is_data(read):
+    assert len(read("firm,area,rooms\nAcme,50,2\nBolt,60,2\nTotal,70,3\n")) == 3
+    assert len(read("firm,area,rooms\nAcme,50,2\nBolt,60,2\nTotal,110,4\n")) == 2
+
+
+@pytest.mark.parametrize("size", [1, 3, 30])
+def test_a_group_s_total_is_skipped_with_a_note_and_a_firm_with_a_gap_is_not(read, size):
+    groups = [f"{at},Ann,2\n" * size + f"{at} Total,,{2 * size}\n" for at in ("North", "South")]
+    table = read("region,seller,sales\n" + "".join(groups) + "East,Bo,9\nTotal,,5\nEast,Bo,1\n")
+    assert table.columns["region"] == ["North"] * size + ["South"] * size + [
+        "East",
+        "Total",
+        "East",
+    ]
+    assert f"Skipped the row of totals at line {size + 2}, and 1 more." in table.notes
+
+
+def test_an_accountant_s_negatives_are_numbers(read):
+    table = read('firm,profit\na,"($2,999.04)"\nb,277.33-\nc,$5.50\nd,(3)\n')
+    assert table.columns["profit"] == ["-2999.04", "-277.33", "5.50", "-3"]
+
+
 def test_a_first_row_that_could_be_either_asks_about_the_header(read):
     content = "country,2019,2020,size\n" + "Peru,1,2,3\nChad,4,5,6\nFiji,7,8,9\n"
     with pytest.raises(BadTable, match="--header or --no-header"):
@@ -273,7 +295,7 @@ def test_a_senseless_option_is_a_wrong_call(option):
 
 def test_chunks_are_bounded_and_lose_no_row_at_their_edges(tmp_path):
     path, rows = tmp_path / "long.csv", 2 * CHUNK_ROWS - 10
-    path.write_text("n,m\n" + "".join(f"{n},1\n" for n in range(rows)) + "Total,5\n")
+    path.write_text("n,m\n" + "".join(f"{n},1\n" for n in range(rows)) + f"Total,{rows}\n")
     chunks = list(open_table(path).chunks())
     assert max(len(chunk.lines) for chunk in chunks) <= CHUNK_ROWS
     assert [int(cell) for chunk in chunks for cell in chunk.columns[0]] == list(range(rows))

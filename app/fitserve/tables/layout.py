@@ -1,6 +1,5 @@
 """Finds the table in the rows of a text file or a sheet: below titles, and above totals."""
 
-import re
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
 from itertools import islice
@@ -12,12 +11,10 @@ from fitserve.tables.cells import as_text
 from fitserve.tables.header import SAMPLE_ROWS, Head, filled, find_head, is_value
 from fitserve.tables.options import ReadOptions
 from fitserve.tables.source import CHUNK_CHARACTERS, CHUNK_ROWS, Chunk, Row, Source
+from fitserve.tables.totals import FEWEST_KEPT, is_subtotal, is_total
 
 _FOOTER_ROWS = 10
-_TOTAL = re.compile(
-    r"((grand |sub-?)?totals?|totale|totaal|sum|summe|gesamt|итого|合计|总计|合計) ?:?",
-    re.IGNORECASE,
-)
+_HELD_BACK = _FOOTER_ROWS + FEWEST_KEPT
 
 
 def lay_out(
@@ -60,8 +57,9 @@ class _Body:
         second = headings[1] if len(headings) > 1 and self.head.line else None
         join = "".join if self.unit == "line" else lambda cells: "".join(map(as_text, cells))
         empty, repeats = _Tally("empty row"), _Tally("repeat of the header")
+        subtotals = _Tally("row of totals")
         held: list[Row] = []
-        size = empty_within = 0
+        size = empty_within = group_start = 0
         for row in self.rows():
             line, cells = row
             text = join(cells)
@@ -71,20 +69,24 @@ class _Body:
                 empty.add(line)
             elif second is not None and second in text and self._is_header(cells):
                 repeats.add(line)
+            elif "total" in text.lower() and _closes_group(cells, held, group_start):
+                subtotals.add(group_start := line)
             else:
                 held.append(row)
                 size += len(text)
                 empty_within = empty.count
                 full = size > CHUNK_CHARACTERS or len(held) >= CHUNK_ROWS
                 # The last few rows wait, since only the end of the file shows them to be a footer.
-                if full and len(held) > _FOOTER_ROWS:
-                    yield self._chunk(held[:-_FOOTER_ROWS])
-                    held, size = held[-_FOOTER_ROWS:], 0
+                if full and len(held) > _HELD_BACK:
+                    yield self._chunk(held[:-_HELD_BACK])
+                    held, size = held[-_HELD_BACK:], 0
         empty.count = empty_within
         footer = self._footer(held)
         if rest := held[: len(held) - len(footer)]:
             yield self._chunk(rest)
-        self.notes.extend(tally.note(self.unit) for tally in (empty, repeats) if tally.count)
+        self.notes.extend(
+            tally.note(self.unit) for tally in (empty, repeats, subtotals) if tally.count
+        )
         self.notes.extend(footer)
 
     def _is_header(self, cells: list[Any]) -> bool:
@@ -98,12 +100,7 @@ class _Body:
         for position in range(len(rows) - 1, max(0, len(rows) - _FOOTER_ROWS - 1), -1):
             line, cells = rows[position][0], _texts(rows[position][1])
             label, *others = filter(None, cells)
-            column = cells.index(label)
-            if _TOTAL.fullmatch(label) and others and all(is_value(c) or c == "-" for c in others):
-                if any(
-                    _texts(above[column : column + 1]) == [label] for _, above in rows[:position]
-                ):
-                    break
+            if is_total(cells, [_texts(above) for _, above in rows[:position]]):
                 notes.append(_skipped(self.unit, line, cells, "holds totals"))
             elif not others and not is_value(label) and self._is_remark(rows, position):
                 notes.append(_skipped(self.unit, line, cells, "is below the data"))
@@ -160,6 +157,11 @@ class _Tally:
     def note(self, unit: str) -> str:
         more = f", and {self.count - 1:,} more" if self.count > 1 else ""
         return f"Skipped the {self.kind} at {unit} {self.first}{more}."
+
+
+def _closes_group(cells: list[Any], held: list[Row], group_start: int) -> bool:
+    group = (_texts(above) for line, above in held[-FEWEST_KEPT:] if line > group_start)
+    return is_subtotal(_texts(cells), group)
 
 
 def _texts(cells: list[Any]) -> list[str]:

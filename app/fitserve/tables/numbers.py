@@ -19,6 +19,7 @@ _CURRENCY = "[$€£¥₹₩₽₺]"
 _DRESSED = re.compile(
     rf"([+-]?)(?:{_CURRENCY} ?)?([+-]?)([0-9.,][0-9.,' ]*?)([eE][+-]?[0-9]+)? ?(%|{_CURRENCY})?"
 )
+_DEBIT = re.compile(r"\(([^()]+)\)|(.*[0-9])-")
 _DIGITS = {
     mark: re.compile(
         rf"(?:[0-9]*|[1-9][0-9]{{0,2}}([{other}' ])(?:[0-9]{{3}}\1)*[0-9]{{3}}{lakhs})"
@@ -42,6 +43,8 @@ def readings(text: str) -> dict[str, str]:
         return {}
     if not text.isascii():
         text = unicodedata.normalize("NFKC", text).translate(_TYPESET)
+    if debit := _DEBIT.fullmatch(text):
+        text = f"-{debit[1] or debit[2]}"
     match = _DRESSED.fullmatch(text)
     if not match or (match[1] and match[2]) or (match[4] and match[5]):
         return {}
