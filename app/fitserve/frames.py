@@ -4,7 +4,7 @@ import sys
 from collections.abc import Sequence
 from typing import Any
 
-from fitserve.errors import InvalidInput, Problem
+from fitserve.errors import InvalidInput, Problem, suggestion
 
 
 def is_frame(rows: object) -> bool:
@@ -16,13 +16,18 @@ def frame_columns(frame: Any, names: Sequence[str]) -> dict[str, list[Any]]:
     """The named columns as plain values, with None for each gap. Other columns are left unread."""
     labels = [str(label).strip() for label in frame.columns]
     problems = [
-        Problem(f"The frame must have one such column, and has {count}.", "missing", field=name)
+        Problem(_miscounted(name, count, labels), "missing", field=name)
         for name in names
         if (count := labels.count(name.strip())) != 1
     ]
     if problems:
         raise InvalidInput(problems)
     return {name: _values(frame.iloc[:, labels.index(name.strip())]) for name in names}
+
+
+def _miscounted(name: str, count: int, labels: list[str]) -> str:
+    advice = "" if count else f" {suggestion(name, labels)}"
+    return f"The frame must have one such column, and has {count}.{advice}"
 
 
 def _values(column: Any) -> list[Any]:

@@ -47,6 +47,11 @@ def test_a_version_that_could_break_callers_is_objected_to(arguments, changes, r
     assert reason in objection
 
 
+def test_a_change_of_unit_is_objected_to():
+    live, new = (manifest(changed(AGE, unit=unit)) for unit in ("years", "months"))
+    assert objections(live, new) == ["'age' no longer takes values in 'years'"]
+
+
 def test_a_version_that_asks_less_and_scores_within_the_spread_is_not():
     looser = changed(AGE, minimum=-1, low=5), changed(CITY, categories=["oslo"], closed=False)
     assert objections(manifest(), manifest(*looser, scores={"metrics": {"r2": 0.86}})) == []

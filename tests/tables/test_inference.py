@@ -1,6 +1,7 @@
 """A column gets the type that a careful reader would give it, and reads all of its own cells."""
 
 from dataclasses import replace
+from datetime import time, timedelta
 
 import pytest
 from hypothesis import given
@@ -44,6 +45,11 @@ def refused_rows(column, cells):
         ("category", ["Ada Lovelace", "Grace Hopper", "Alan Turing", "Braund, Mr. Owen Harris"]),
         ("category", ["Bank transfer (automatic)", "No internet service"] * 3),
         ("category", ["北京", "上海", "乌鲁木齐"]),
+        ("number", [f"{n}.5 kg" for n in range(20)]),
+        ("number", [f"{n}:00" for n in range(20)]),
+        ("category", ["36 months", "60 months"]),
+        ("category", [f"{n} {unit}" for n in range(20) for unit in ("kg", "lb")]),
+        ("category", ["1.200 kg", *(f"{n} kg" for n in range(900, 920))]),
         ("date", ["2024-01-31", "2024-02-01T09:30:00Z", "", "NaT"]),
         ("text", ["Loved this place.", "Crust is not good.", "Meh"]),
         ("text", ["很快，好吃，味道足", "送餐太慢了", "没有送水"]),
@@ -54,6 +60,24 @@ def test_a_column_gets_its_type_and_refuses_none_of_its_cells(kind, cells):
     column = infer(cells)
     assert column.type == kind
     assert refused_rows(column, cells) == []
+
+
+@pytest.mark.parametrize(
+    ("spelling", "taken", "refused"),
+    [
+        ("{} kg", {"3kg": 3, "4.0 kg": 4, 5: 5, "6": 6}, ["3 lb", "3:00"]),
+        (
+            "{}:30",
+            {"1:15 PM": 13.25, "12:30 am": 0.5, time(9, 30): 9.5, 2.5: 2.5},
+            ["3 kg", "9:75"],
+        ),
+        ("{}:30:00", {timedelta(days=1, hours=2): 26, "1 days 00:30:00": 24.5}, ["48:17"]),
+    ],
+)
+def test_a_value_is_read_in_its_column_s_unit_and_in_no_other(spelling, taken, refused):
+    column = infer([spelling.format(n) for n in range(30)])
+    assert {raw: column.read(raw) for raw in taken} == taken
+    assert refused_rows(column, refused) == list(range(len(refused)))
 
 
 CELLS = ["1", "0", "2.5", "1.0", "-0", "007", "", "?", "NA", "nan", "Nan", "yes", "No", "no", "-"]

@@ -96,6 +96,16 @@ def test_a_class_with_one_row_is_scored_and_served():
     assert found.pipeline.classes_.tolist() == ["Maybe", "No", "Yes"]
     assert found.held_out.answers[0, 0] == 0
     assert np.allclose(found.held_out.answers.sum(axis=1), 1)
+    assert found.scores.metrics["roc_auc"] == pytest.approx(
+        outcome(table).scores.metrics["roc_auc"], abs=0.05
+    )
+
+
+def test_a_positive_class_that_most_rows_have_is_pointed_out():
+    table = customers()
+    table["y"] = np.where(table["x"] > 1, "fraud", "legit")
+    assert "--positive 'fraud'" in outcome(table, model=LINEAR).notes[0]
+    assert outcome(table, model=LINEAR, threshold={"positive": "legit"}).notes == ()
 
 
 @pytest.mark.parametrize(("positive", "index"), [("yes", 1), ("No", 0)])

@@ -167,6 +167,13 @@ def test_a_column_that_is_both_number_and_category_takes_only_its_categories(fra
         model.predict({"grade": 7})
 
 
+def test_postcodes_that_pandas_read_as_integers_keep_their_zeros(frame, imported):
+    pipeline = usual(frame)
+    written = frame.assign(grade=frame.grade.map("{:03}".format))
+    _, model = imported(pipeline, written)
+    assert probabilities(model, records(written)) == pytest.approx(pipeline.predict_proba(frame))
+
+
 def test_boosting_on_a_frame_of_pandas_categories_keeps_them(frame, imported):
     own = frame[["age", "city", "member", "grade"]].astype(
         {"city": "category", "grade": "category"}

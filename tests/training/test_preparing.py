@@ -1,7 +1,8 @@
 import numpy as np
 import pytest
 
-from fitserve.errors import CannotTrain, WrongCall
+from fitserve.errors import BadTable, CannotTrain, WrongCall
+from fitserve.schema.columns import GAP
 from tests.training.made_up import customers, prepared
 
 BASE = customers()
@@ -26,7 +27,10 @@ def words(count, size, seed=1):
         ("a", [7] * 300, "same in every row"),
         ("a", ROWS + 892, "row number"),
         ("a", drawn().permutation(900)[:300], "identifier"),
-        ("a", np.cumsum(drawn().integers(1, 9000, 300)), "identifier"),
+        ("Order No", np.cumsum(drawn().integers(1, 9000, 300)), "identifier"),
+        ("patient_id", [f"P{n}" for n in drawn().integers(0, 60, 300)], "identifier"),
+        ("a", [{"age": n % 50} for n in range(300)], "JSON objects"),
+        ("a", [f"{n},5 {'kg' if n % 2 else 'lb'}" for n in range(300)], "write them plainly"),
         ("userId", drawn().integers(0, 10**9, 300), "identifier"),
         ("a", [f"{n}-{word}" for n, word in enumerate(words(300, 4))], "identifier"),
         (
@@ -56,6 +60,9 @@ def test_a_column_is_dropped_with_its_reason_unless_it_is_kept(name, cells, reas
     [
         ("width", (YES * 3 + drawn().normal(size=300)).round(1)),
         ("income", drawn().integers(20_000, 200_000, 300)),
+        ("income", np.cumsum(drawn().integers(1, 9000, 300))),
+        ("day", ROWS + 1),
+        ("opened", 20_240_000 + ROWS // 28 * 100 + ROWS % 28 + 101),
         ("year", ROWS + 1800),
         ("store_id", drawn().integers(1, 20, 300)),
         ("paid", drawn().random(300)),
@@ -72,6 +79,30 @@ def test_short_titles_stay_as_text_when_the_model_needs_them():
     goods = np.where(YES, "Kettle", "Jacket")
     titles = [f"{good} {word.title()}" for good, word in zip(goods, words(300, 6), strict=True)]
     assert prepared(BASE | {"title": titles}).data.schema.columns[-1].type == "text"
+
+
+def test_a_sparse_column_stays_if_its_rows_stand_out():
+    random = drawn()
+    filled = random.random(3000) < 0.04
+    fraud = random.random(3000) < np.where(filled, 0.5, 0.02)
+    counts = np.where(filled, random.integers(1, 5, 3000), None)
+    found = prepared({"disputes": counts, "idle": random.permutation(counts), "y": fraud})
+    assert list(found.recipe.drop) == ["idle"]
+
+
+def test_a_category_that_nearly_tells_the_class_stays_with_a_note():
+    reasons = np.where(YES ^ (ROWS < 4), drawn().choice(["pay", "boss"], 300), "employed")
+    assert (
+        "'exit' alone tells the class of 296 of 300" in prepared(BASE | {"exit": reasons}).notes[0]
+    )
+
+
+def test_a_word_among_numbers_can_be_declared_a_gap():
+    table = BASE | {"x": ["Prefer not to say", *BASE["x"][1:]]}
+    with pytest.raises(BadTable, match="--gap 'Prefer not to say'"):
+        prepared(table)
+    found = prepared(table, data={"path": "t.csv", "gaps": ["prefer NOT to say"]})
+    assert found.data.schema.columns[0].read("Prefer not to say") is GAP
 
 
 def test_a_number_that_parts_the_classes_stays_with_a_note():

@@ -59,7 +59,9 @@ def _columns(saved: Saved) -> Iterator[str]:
 def _values(column: Column) -> str:
     parts = []
     if isinstance(column, NumberColumn):
-        parts.append(f"{column.low:.7g} to {column.high:.7g}")
+        digits = 15 if column.type == "integer" else 7
+        parts.append(f"{column.low:.{digits}g} to {column.high:.{digits}g}")
+        parts += [f"written in {named(column.unit)}"] if column.unit else []
     elif isinstance(column, DateColumn):
         parts.append(f"{column.show(column.low)} to {column.show(column.high)}")
     elif isinstance(column, CategoryColumn):
@@ -70,7 +72,7 @@ def _values(column: Column) -> str:
 
 def _dropped(manifest: Manifest) -> Iterator[str]:
     if manifest.dropped:
-        yield "Dropped"
+        yield "Dropped" + (" (to use one, give --keep COLUMN)" if manifest.scores.metrics else "")
         yield from _aligned([[named(d.name), named(d.reason, 200)] for d in manifest.dropped])
 
 
@@ -83,7 +85,10 @@ def _scores(manifest: Manifest) -> Iterator[str]:
     for key in filter(scores.metrics.__contains__, METRICS):
         spread = f"± {score(scores.spread[key])}" if key in scores.spread else ""
         usual = score(scores.baseline[key]) if key in scores.baseline else ""
-        rows.append([metric_name(key), score(scores.metrics[key]), spread, usual])
+        name = metric_name(key)
+        if manifest.positive_class is not None and key in ("precision", "recall", "f1"):
+            name += f" of {named(manifest.positive_class, 20)}"
+        rows.append([name, score(scores.metrics[key]), spread, usual])
     yield from _aligned(rows if scores.baseline else rows[1:], numbers=True)
 
 

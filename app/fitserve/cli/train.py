@@ -49,6 +49,10 @@ def train(
             "COLUMN=TYPE",
         ),
     ] = None,
+    gap: Annotated[
+        list[str] | None,
+        _column_option("--gap", "Among numbers or dates, take this text as missing.", "TEXT"),
+    ] = None,
     positive: Annotated[
         str | None,
         typer.Option(metavar="CLASS", help="Of two classes, the one that the threshold is for."),
@@ -101,6 +105,7 @@ def train(
             "skip_rows": skip_rows,
             "decimal": decimal,
             "date_format": date_format,
+            "gaps": gap or None,
         },
         threshold={
             "positive": positive,

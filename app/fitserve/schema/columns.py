@@ -14,7 +14,7 @@ A value that needs a word, be it a gap, a warning or a refusal, comes back as a 
 import math
 import re
 from dataclasses import dataclass
-from datetime import datetime, timedelta
+from datetime import datetime, time, timedelta
 from decimal import Decimal
 from functools import cached_property
 from numbers import Real
@@ -25,7 +25,16 @@ from pydantic import BaseModel, ConfigDict, Field
 from pydantic_core import CoreSchema, core_schema
 
 from fitserve.errors import listed, quoted, suggestion
-from fitserve.schema.spellings import EPOCH, GAP_SPELLINGS, NUMBER, category_key, days_since_1970
+from fitserve.schema.spellings import (
+    EPOCH,
+    GAP_SPELLINGS,
+    MINUTES,
+    NUMBER,
+    SECONDS,
+    category_key,
+    days_since_1970,
+    measurement,
+)
 
 ColumnType = Literal["number", "integer", "boolean", "category", "text", "date"]
 Value = float | int | str
@@ -91,6 +100,7 @@ class NumberColumn(_Column):
     low: float = Field(description="The least value seen in training.")
     high: float = Field(description="The greatest value seen in training.")
     whole: bool = Field(False, description="Whether the recipe declares the type integer.")
+    unit: str | None = Field(None, description="The unit that training's values were written in.")
     minimum: float | None = None
     maximum: float | None = None
     above: float | None = None
@@ -112,6 +122,12 @@ class NumberColumn(_Column):
         return int(value) if self.type == "integer" and _is_exact_integer(value) else float(value)
 
     def _read(self, raw: Any) -> Value | Remark:
+        if self.unit and isinstance(raw, str | time | timedelta):
+            number, unit = measurement(str(raw).strip()) or (raw, self.unit)
+            # Where training had seconds, 48:17 may be hours or minutes.
+            if unit != self.unit and (unit, self.unit) != (SECONDS, MINUTES):
+                return Remark("unit", f"Expected a value in {self.unit}, not {quoted(str(raw))}.")
+            raw = number
         spelt = isinstance(raw, str) and NUMBER.fullmatch(raw := raw.strip())
         if not spelt and (isinstance(raw, bool) or not isinstance(raw, Real | Decimal)):
             return Remark("number_type", f"Expected a number, not {_described(raw)}.")
@@ -203,6 +219,7 @@ class CategoryColumn(_Column):
     type: Literal["category"] = "category"
     categories: tuple[str, ...]
     closed: bool = Field(description="Whether any other value is refused.")
+    padded: bool = Field(False, description="Whether 01234 is 1234, as pandas reads a postcode.")
 
     @property
     def unseen_code(self) -> int:
@@ -265,6 +282,8 @@ class CategoryColumn(_Column):
         for spelling in (text, text.strip()):
             if spelling in self._exact:
                 return self._exact[spelling]
+        if self.padded and re.fullmatch("0[0-9]{1,15}", text) and int(text) in self._exact:
+            return self._exact[int(text)]
         codes = self._alike.get(category_key(text), [])
         if len(codes) == 1:
             return codes[0]

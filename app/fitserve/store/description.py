@@ -23,7 +23,7 @@ def describe(name: str, version: int, manifest: Manifest) -> dict[str, Any]:
 
 def _feature(column: Column) -> dict[str, Any]:
     shown = {"name", "type", "nullable", "description", "minimum", "maximum", "above", "below"}
-    feature = column.model_dump(include=shown | {"closed", "formats"}, exclude_none=True)
+    feature = column.model_dump(include=shown | {"closed", "formats", "unit"}, exclude_none=True)
     if isinstance(column, NumberColumn | DateColumn):
         feature["training_range"] = [column.show(column.low), column.show(column.high)]
     if isinstance(column, CategoryColumn):

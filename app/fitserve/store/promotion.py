@@ -24,7 +24,8 @@ def _changed_answers(live: Manifest, new: Manifest) -> Iterator[str]:
     if new.task != live.task:
         yield f"it is a {new.task}, not a {live.task}"
     elif repr(new.classes) != repr(live.classes):  # Unlike ==, repr tells 1 from True.
-        yield f"its classes are {listed(map(str, new.classes or ()))}, which differ"
+        ours, theirs = (listed(map(str, each.classes or ())) for each in (new, live))
+        yield f"its classes are {ours}, which differ from {theirs}"
     elif new.positive_class != live.positive_class:
         yield f"its positive class is {quoted(str(new.positive_class))}, which differs"
     elif new.target != live.target and None not in (new.target, live.target):
@@ -59,6 +60,8 @@ def _new_demands(old: Column, new: Column) -> Iterator[str]:
     if isinstance(old, NumberColumn) and isinstance(new, NumberColumn):
         if any(now > before for before, now in zip(_bounds(old), _bounds(new), strict=True)):
             yield "has stricter bounds"
+        if old.unit not in (None, new.unit):
+            yield f"no longer takes values in {quoted(str(old.unit))}"
     elif isinstance(old, CategoryColumn) and isinstance(new, CategoryColumn):
         if new.closed and not old.closed:
             yield "no longer takes values unseen in training"

@@ -22,7 +22,15 @@ from fitserve.schema.columns import (
     TextColumn,
 )
 from fitserve.schema.rules import ColumnRule
-from fitserve.schema.spellings import GAP_SPELLINGS, NUMBER, category_key, days_since_1970
+from fitserve.schema.spellings import (
+    GAP_SPELLINGS,
+    MINUTES,
+    NUMBER,
+    SECONDS,
+    category_key,
+    days_since_1970,
+    measurement,
+)
 from fitserve.tables.cells import NO_VALUE
 from fitserve.tables.dates import DateSurvey, fits, looks_like_date, swapped
 from fitserve.tables.numbers import mostly_numbers
@@ -58,11 +66,26 @@ class _Cells:
     @cached_property
     def values(self) -> dict[str, int]:
         """The counts without the texts that stand for no number, date or boolean."""
-        return {text: n for text, n in self.counts.items() if text.casefold() not in NO_VALUE}
+        gaps = NO_VALUE | self.table.gaps
+        return {text: n for text, n in self.counts.items() if text.casefold() not in gaps}
+
+    @cached_property
+    def unit(self) -> str | None:
+        """The unit that every value is written in, if there is one."""
+        units = set()
+        for text in self.values:
+            units.add(found[1] if (found := measurement(text)) else None)
+            if None in units or len(units) > 1:
+                return None
+        # Beside 950 kg, 1.200 kg may be a thousand times what it seems.
+        places = {len(m[1]) if (m := re.search(r"\.(\d+)", text)) else 0 for text in self.values}
+        return units.pop() if units and (places != {0, 3} or SECONDS in units) else None
 
     @cached_property
     def numbers(self) -> dict[str, float]:
         spelt = ((text, float(text)) for text in filter(NUMBER.fullmatch, self.values))
+        if self.unit:
+            spelt = ((text, found[0]) for text in self.values if (found := measurement(text)))
         return {text: number for text, number in spelt if math.isfinite(number)}
 
     @cached_property
@@ -107,7 +130,8 @@ class _Cells:
         return self.error(
             strays[0],
             f"{quoted(strays[0])} is not a {kind}, as the column should hold.{others} Correct or "
-            f"empty such cells,{remedy} --drop the column, or make it a category with --type.",
+            f"empty such cells,{remedy} take them as missing with --gap {quoted(strays[0])}, "
+            "--drop the column, or make it a category with --type.",
         )
 
 
@@ -147,6 +171,8 @@ def _inferred_type(cells: _Cells) -> ColumnType:
         if len(cells.dates) < len(cells.values):
             raise cells.stray(cells.dates, "date")
         return "date"
+    if cells.unit and len(cells.values) <= MOST_CLOSED:
+        return "category"
     if mostly_numbers(cells.values, cells.numbers) and not _are_codes(cells):
         if len(cells.numbers) < len(cells.values):
             raise cells.stray(cells.numbers, "number")
@@ -220,15 +246,18 @@ def _number(cells: _Cells) -> NumberColumn:
     rule, numbers = cells.rule, cells.numbers.values()
     if not numbers:
         raise cells.stray({}, "number") if cells.values else _empty(cells.name)
-    whole = rule.type == "integer" or (not rule.type and all(map(float.is_integer, numbers)))
+    is_clock = cells.unit in (MINUTES, SECONDS)
+    whole = not (rule.type or is_clock) and all(map(float.is_integer, numbers))
+    unit = f"In hours, or as {cells.unit}" if is_clock else cells.unit and f"In {cells.unit}"
     bounds = rule.model_dump(include={"minimum", "maximum", "above", "below"})
     return NumberColumn(
-        type="integer" if whole else "number",
+        type="integer" if whole or rule.type == "integer" else "number",
         low=min(numbers),
         high=max(numbers),
         whole=rule.type == "integer",
+        unit=cells.unit,
         **bounds,
-        **cells.measured(),
+        **cells.measured() | {"description": rule.description or unit},
     )
 
 

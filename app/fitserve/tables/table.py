@@ -12,7 +12,8 @@ class Table:
     """Cells without stray spaces, None for an empty one, and numbers in the plain spelling.
 
     `notes` say what was skipped or assumed. `lines` hold each row's place in its file, counted in
-    `unit`s. `date_format` is the one that the user gave for the file.
+    `unit`s. `date_format` is the one that the user gave for the file, and `gaps` are their own
+    words for a missing number, date or boolean, in lower case.
     """
 
     columns: dict[str, list[str | None]]
@@ -21,6 +22,7 @@ class Table:
     lines: Sequence[int] = ()
     unit: str = "row"
     date_format: str | None = None
+    gaps: frozenset[str] = frozenset()
 
     @classmethod
     def of(cls, columns: Mapping[str, Iterable[Any]]) -> Self:

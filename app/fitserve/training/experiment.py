@@ -2,6 +2,7 @@
 
 import warnings
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -19,10 +20,11 @@ from fitserve.training.folds import FOLDS, Positions, deal
 from fitserve.training.metrics import baseline_answers, beats, measure
 from fitserve.training.recipe import Recipe, Split, Threshold
 from fitserve.training.sources import Progress
-from fitserve.training.target import MIN_ROWS
+from fitserve.training.target import MIN_CLASS_ROWS, MIN_ROWS
 from fitserve.training.thresholds import decide, is_sought, operating_points, threshold_for
 
 _FEW_ROWS = 50
+_LARGE_MAJORITY = 0.7
 
 
 @dataclass(frozen=True)
@@ -138,8 +140,10 @@ class Experiment:
         return HeldOut(self._train, answers, predicted)
 
     def _scores(self, held: HeldOut, nested: bool) -> Scores:
-        truth, positive = self._data.target.truth[held.rows], self._positive
+        truth = self._data.target.truth[held.rows]
         usual = baseline_answers(self._data.target.truth[self._train], self._data.width, len(truth))
+        rare = np.flatnonzero(np.bincount(self._data.strata) < MIN_CLASS_ROWS).tolist()
+        scored = partial(measure, positive=self._positive, unscored=rare)
         spread = {}
         if self._recipe.split:
             method = (
@@ -149,14 +153,14 @@ class Experiment:
             method = f"{'nested ' if nested else ''}{FOLDS}-fold cross-validation"
             method += ", with equal rows in one fold" if self._folds.grouped else ""
             parts = [self._folds.inside(fold) for fold in range(FOLDS)]
-            each = [measure(truth[p], held.answers[p], held.predicted[p], positive) for p in parts]
+            each = [scored(truth[p], held.answers[p], held.predicted[p]) for p in parts]
             shared = [name for name in each[0] if all(name in scores for scores in each)]
             spread = {name: float(np.std([scores[name] for scores in each])) for name in shared}
         return Scores(
             method=method,
-            metrics=measure(truth, held.answers, held.predicted, positive),
+            metrics=scored(truth, held.answers, held.predicted),
             spread=spread,
-            baseline=measure(truth, usual, decide(usual), positive),
+            baseline=scored(truth, usual, decide(usual)),
             beats_baseline=beats(truth, held.answers, usual),
         )
 
@@ -178,7 +182,13 @@ class Experiment:
                 "no more accurate than the majority class. Set one with --min-recall, "
                 "--min-precision or --threshold."
             )
-        rule = self._recipe.threshold
+        rule, target = self._recipe.threshold, self._data.target
+        if self._positive and rule.positive is None and target.truth.mean() > _LARGE_MAJORITY:
+            rarer, commoner = (quoted(str(label)) for label in target.classes or ())
+            notes.append(
+                f"The threshold, precision, recall and F1 are for {commoner}, which most rows are. "
+                f"To aim at the rarer class, give --positive {rarer}."
+            )
         for name, least in (("precision", rule.min_precision), ("recall", rule.min_recall)):
             if least and got[name] < least:
                 notes.append(

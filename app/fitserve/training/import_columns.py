@@ -135,8 +135,15 @@ def _column(table: Table, name: str, use: Use) -> Column:
         return BooleanColumn(name=name, nullable=nullable)
     # A step that takes the category as a number too would need an unseen one's own value.
     closed = len(categories) <= MOST_CLOSED or "number" in use.kinds
+    numeric = not any(isinstance(category, str) for category in use.categories)
+    padded = numeric and any(cell and cell[0] == "0" and cell[1:].isdigit() for cell in cells)
     return CategoryColumn(
-        name=name, categories=categories, closed=closed, nullable=nullable, gaps=tuple(sorted(gaps))
+        name=name,
+        categories=categories,
+        closed=closed,
+        padded=padded,
+        nullable=nullable,
+        gaps=tuple(sorted(gaps)),
     )
 
 

@@ -178,7 +178,9 @@ def _checked(
         kind = f"one of the model's classes, {listed(map(str, classes))}" if classes else "a number"
         return None, f"No score was taken: in too few rows is {quoted(target)} {kind}."
     if classes:
-        score = f"is right on {percent((answers.argmax(axis=1) == truth)[known].mean())} of"
+        usual = percent(np.bincount(truth[known].astype(np.intp)).max() / known.sum())
+        right = percent((answers.argmax(axis=1) == truth)[known].mean())
+        score = f"is right on {right}, and the commonest class on {usual}, of"
     else:
         score = f"has an R² of {r2_score(truth[known], answers[known, 0]):.3f} on"
     note = (

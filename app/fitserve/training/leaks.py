@@ -28,12 +28,26 @@ def leak(column: Column, values: NDArray[Any], target: Target) -> str | None:
     return None
 
 
-def separates(column: Column, values: NDArray[Any], target: Target) -> bool:
-    """Whether one cut in a number parts two classes without fault. That may be honest."""
-    if column.type not in ("number", "integer") or len(target.classes or ()) != 2:
-        return False
-    first, second = values[target.truth == 0], values[target.truth == 1]
-    return len(values) >= 50 and bool(first.max() < second.min() or second.max() < first.min())
+def suspicion(column: Column, values: NDArray[Any], target: Target) -> str | None:
+    """What a column does that a leak would, though an honest one may too."""
+    if target.classes is None or len(values) < 50:
+        return None
+    if column.type in ("number", "integer") and len(target.classes) == 2:
+        first, second = values[target.truth == 0], values[target.truth == 1]
+        if first.max() < second.min() or second.max() < first.min():
+            return "parts the two classes without fault"
+    if column.type in ("category", "boolean"):
+        kinds, slips = _slips(values, target.truth)
+        unexplained = len(values) - np.bincount(target.truth).max()
+        if kinds <= len(values) / 20 and slips <= 0.1 * unexplained:
+            return f"tells the class of {len(values) - slips:,} of {len(values):,} rows"
+    return None
+
+
+def _slips(values: NDArray[Any], truth: NDArray[np.intp]) -> tuple[int, int]:
+    """How many different values there are, and how many rows lack their value's usual class."""
+    counts = sparse.csr_array((np.ones(len(truth)), (value_codes(values), truth)))
+    return counts.shape[0], len(truth) - int(counts.max(axis=1).sum())
 
 
 def _is_rescaled(values: NDArray[np.float64], truth: NDArray[np.float64]) -> bool:
@@ -55,12 +69,10 @@ def _renames(column: Column, values: NDArray[Any], truth: NDArray[np.intp]) -> b
     unexplained = len(truth) - sizes.max()
     if unexplained < 3:
         return False
-    codes = value_codes(values)
-    counts = sparse.csr_array((np.ones(len(codes)), (codes, truth)))
-    slips = len(truth) - counts.max(axis=1).sum()
-    if counts.shape[0] <= np.count_nonzero(sizes):
+    kinds, slips = _slips(values, truth)
+    if kinds <= np.count_nonzero(sizes):
         return bool(slips <= 0.02 * unexplained)
-    well_attested = unexplained >= 30 and counts.shape[0] <= len(truth) / 20
+    well_attested = unexplained >= 30 and kinds <= len(truth) / 20
     return bool(column.type == "category" and well_attested and slips == 0)
 
 

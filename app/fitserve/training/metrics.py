@@ -1,5 +1,6 @@
 """Measures answers against the truth."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -28,9 +29,13 @@ def clearly_lower(losses: Floats, others: Floats, errors: float) -> bool:
 
 
 def measure(
-    truth: NDArray[Any], answers: Floats, predicted: NDArray[Any], positive: int | None
+    truth: NDArray[Any],
+    answers: Floats,
+    predicted: NDArray[Any],
+    positive: int | None,
+    unscored: Sequence[int] = (),
 ) -> dict[str, float]:
-    """The scores that these rows allow. With many classes, F1 and AUC are means over them."""
+    """The scores that these rows allow. F1 and AUC are means over the classes but `unscored`."""
     if answers.shape[1] == 1:
         scores = {
             "r2": metrics.r2_score(truth, predicted),
@@ -39,7 +44,8 @@ def measure(
         }
     else:
         present = np.unique(truth)
-        judged = present if positive is None else [positive]
+        judged = np.setdiff1d(present, unscored) if positive is None else np.array([positive])
+        judged = judged if len(judged) else present
         precision, recall, f1, _ = metrics.precision_recall_fscore_support(
             truth, predicted, labels=judged, average="macro", zero_division=0
         )

@@ -73,7 +73,7 @@ def _typed(option: str) -> tuple[str, dict[str, str]]:
 
 
 def _no_target(path: Path, order: Order) -> WrongCall:
-    table = read_table(path, ReadOptions(**_given(order.reading)))
+    table = read_table(path, ReadOptions(**_given({**order.reading, "gaps": None})))
     if table.has_header:
         return WrongCall(f"Name the column to predict with --target: {listed(table.columns, 40)}.")
     return WrongCall(

@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -34,6 +34,7 @@ class Prepared:
 
 def prepare(table: Table, recipe: Recipe) -> Prepared:
     recipe = _with_real_names(recipe, table)
+    table = replace(table, gaps=frozenset(gap.strip().casefold() for gap in recipe.data.gaps))
     table, notes = _chosen_rows(table, recipe)
     dropped = _unwanted(table, recipe)
     wanted = [name for name in table.columns if name != recipe.target and name not in dropped]
@@ -54,10 +55,10 @@ def prepare(table: Table, recipe: Recipe) -> Prepared:
         )
     notes += target.notes
     notes += [
-        f"{quoted(name)} alone parts the two classes without fault. If the target was made from "
-        "it, leave it out with --drop."
+        f"{quoted(name)} alone {doubt}. If the target was made from it, or it is known only "
+        "afterwards, leave it out with --drop."
         for name, pair in typed.items()
-        if name not in recipe.columns and leaks.separates(*pair, target)
+        if name not in recipe.columns and (doubt := leaks.suspicion(*pair, target))
     ]
     settled = {
         "task": target.task,
@@ -139,6 +140,8 @@ def _unwanted(table: Table, recipe: Recipe) -> dict[str, str]:
             dropped[name] = "not listed in the recipe"
         elif _is_empty(cells):
             dropped[name] = "empty"
+        elif all(cell is None or (cell.startswith('{"') and cell[-1] == "}") for cell in cells):
+            dropped[name] = "holds JSON objects: give each of their fields a column"
     return dropped
 
 
@@ -171,7 +174,7 @@ def _screened(typed: dict[str, Typed], recipe: Recipe, target: Target) -> dict[s
     for name, pair in typed.items():
         if name in recipe.columns:
             continue
-        if reason := screening.uselessness(*pair) or leaks.leak(*pair, target):
+        if reason := screening.uselessness(*pair, target) or leaks.leak(*pair, target):
             reasons[name] = reason
     asked_first = sorted(typed, key=lambda name: name not in recipe.columns)
     repeats = screening.repeats(typed[name] for name in asked_first if name not in reasons)
@@ -192,7 +195,13 @@ def _weigh_names(
         if typed[name][0].type != "text":
             typed[name] = _typed(table, name, ColumnRule(type="text"))
         if len(typed) > 1 and not earns_its_place(typed[name], others, target):
-            reasons[name] = "names or codes, which add little to the other columns"
+            texts = [text for text in typed[name][1] if text]
+            numeric = sum(text[0].isdigit() for text in texts) > 0.9 * len(texts)
+            reasons[name] = (
+                "codes, or numbers in a spelling that is not read: if so, write them plainly"
+                if numeric
+                else "names or codes, which add little to the other columns"
+            )
             del typed[name]
     return reasons
 

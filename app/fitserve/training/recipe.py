@@ -51,6 +51,7 @@ class Data(ReadOptions):
     sklearn: Literal["iris", "wine", "breast_cancer", "diabetes"] | None = None
     sha256: str | None = Field(None, pattern=r"^[0-9a-f]{64}$")
     file: str | None = Field(None, pattern=r"^[^./\\][^/\\]*$")
+    gaps: tuple[str, ...] = ()
     names: tuple[str, ...] | None = None
     credit: str | None = None
 

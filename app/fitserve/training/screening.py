@@ -6,34 +6,44 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy import stats
 
 from fitserve.errors import quoted
 from fitserve.schema.columns import CategoryColumn, Column, TextColumn
 from fitserve.training.dataset import Typed, filled_rows
 from fitserve.training.folds import value_codes
+from fitserve.training.target import Target
 
 _NEARLY_EMPTY = 0.05
 _SHORT_TEXT = 40
 _ID_NAME = re.compile(
     r"(?i:(?:^|[\W_])(?:id|uuid|guid)$|^id[\W_]|^(?:index|idx|row|no\.?|#|unnamed: 0)$)|[a-z]I[Dd]$"
 )
+_SERIAL_NAME = re.compile(r"(?i:[\W_](?:no|number|key)|nr)\.?$|[a-z](?:No|Number|Key)$")
+_TIME_NAME = re.compile(r"(?i)(?:second|minute|hour|day|week|month|quarter|period|time|age)s?")
+_ROWS_A_CATEGORY = 20
+_LUCK = 1e-4
 
 
-def uselessness(column: Column, values: NDArray[Any]) -> str | None:
-    """Why the column cannot help, if it cannot, judged without the target."""
-    known = values[filled_rows(column, values)]
+def uselessness(column: Column, values: NDArray[Any], target: Target) -> str | None:
+    """Why the column cannot help, if it cannot."""
+    filled = filled_rows(column, values)
+    known, name = values[filled], column.name.strip()
     distinct = len(set(known.tolist()))
     if distinct == 1 and len(known) == len(values):
         return "the same in every row"
-    if len(known) < _NEARLY_EMPTY * len(values):
+    if len(known) < _NEARLY_EMPTY * len(values) and not _rows_stand_out(filled, target):
         return f"nearly empty: {len(known):,} of {len(values):,} rows have a value"
-    named = distinct > len(known) / 2 and _ID_NAME.search(column.name.strip())
-    nearly_full = len(known) >= 0.9 * len(values)
-    if column.type == "integer" and (named or (nearly_full and _counts_rows(known, distinct))):
+    # With few rows each, a model would only learn whose rows they are.
+    many = distinct > min(len(known) / 2, max(20, len(known) / _ROWS_A_CATEGORY))
+    unique = distinct >= 0.95 * len(known)
+    named = (many and _ID_NAME.search(name)) or (unique and _SERIAL_NAME.search(name))
+    may_count = len(known) >= 0.9 * len(values) and not _TIME_NAME.fullmatch(name)
+    if column.type == "integer" and (named or (may_count and _counts_rows(known, distinct))):
         return "a row number or identifier"
     if isinstance(column, CategoryColumn | TextColumn) and named:
         return "an identifier"
-    if distinct >= 0.95 * len(known) and _are_codes(column, known):
+    if unique and _are_codes(column, known):
         return "an identifier: nearly every row has its own code"
     return None
 
@@ -62,12 +72,22 @@ def holds_names(column: Column, values: NDArray[Any]) -> bool:
     return isinstance(column, TextColumn) and sum(map(len, known)) < _SHORT_TEXT * len(known)
 
 
-def _counts_rows(known: NDArray[np.float64], distinct: int) -> bool:
-    """Whether whole numbers were handed out, and not measured. Years are let be."""
-    if known.min() >= 1800 and known.max() <= 2100:
+def _rows_stand_out(rows: NDArray[np.bool_], target: Target) -> bool:
+    """Whether the target differs in these few rows from the rest by more than luck."""
+    if rows.sum() < 10:
         return False
-    steps = np.diff(known)
-    if (steps == 1).all() or (len(known) >= 100 and (steps > 0).all()):
+    if target.classes is None:
+        return bool(stats.mannwhitneyu(target.truth[rows], target.truth[~rows]).pvalue < _LUCK)
+    shares = np.bincount(target.truth) / len(rows)
+    counts = np.bincount(target.truth[rows], minlength=len(shares))
+    return bool(stats.binom.sf(counts - 1, rows.sum(), shares).min() * len(shares) < _LUCK)
+
+
+def _counts_rows(known: NDArray[np.float64], distinct: int) -> bool:
+    """Whether whole numbers were handed out, and not measured. Years and 20240131 are let be."""
+    if any(known.min() >= 1800 * scale and known.max() <= 2100 * scale for scale in (1, 10_000)):
+        return False
+    if distinct == len(known) == np.ptp(known) + 1:
         return True
     # Measurements that crowd into so narrow a range would often coincide.
     expected = len(known) ** 2 / (2 * (np.ptp(known) + 1))

@@ -24,6 +24,7 @@ LARGEST = 1e30
 """Past this, numbers are sentinels or slips, and trees would overflow their 32-bit sums."""
 
 _SHORT_CODE = re.compile("[A-Z]{2,4}")
+_CODE_NAME = re.compile(r"(?i)code|class|label|categor|type|group|(?<![a-z])id\b")
 _INTEGER = re.compile(r"[+-]?(?:0|[1-9][0-9]{0,14})(?:\.0*)?")
 
 
@@ -88,6 +89,12 @@ def read_target(table: Table, name: str, task: Task | None, names: Mapping[str, 
         coded = any(re.fullmatch("0[0-9]+", cell) for cell in counts)
         if len(values) > MOST_WHOLE_CLASSES or not all(map(float.is_integer, values)):
             task = None if coded else "regression"
+            whole = len(values) <= MAX_CLASSES and all(map(float.is_integer, values))
+            if task and whole and _CODE_NAME.search(name):
+                notes.append(
+                    f"{quoted(name)} was taken as a quantity. If its {len(values)} numbers name "
+                    "classes, give --task classification."
+                )
         elif len(values) > 2:
             notes.append(
                 f"{quoted(name)} holds {len(values)} whole numbers, which were taken as classes. "
@@ -165,7 +172,7 @@ def _checked_sizes(
         )
     if small:
         return [
-            f"Classes with fewer than {MIN_CLASS_ROWS} rows can hardly be learnt or scored: "
-            f"{listed(small)}."
+            f"Classes with fewer than {MIN_CLASS_ROWS} rows can hardly be learnt, and F1 and AUC "
+            f"leave them out: {listed(small)}."
         ]
     return []
