@@ -7,7 +7,7 @@ import statistics
 import sys
 import tempfile
 import time
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import psutil
@@ -21,7 +21,7 @@ from fitserve.store.examples import EXAMPLE_NAMES, EXAMPLES
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rounds", type=int, default=7)
-    parser.add_argument("--seconds", type=int, default=1)
+    parser.add_argument("--seconds", type=int, default=2)
     parser.add_argument("--no-peers", action="store_true", help="leave out MLServer and ONNX")
     parser.add_argument("--chart", type=Path, help="write the chart to this SVG file")
     options = parser.parse_args()
@@ -38,14 +38,26 @@ def main() -> None:
                 f"Round {number} of {options.rounds}" if number else "Warming up", file=sys.stderr
             )
             for trial in trials.values():
-                if number:
-                    trial.runs.append(trial.run(options.seconds))
-                else:
-                    trial.run(1)
+                with paused({each.server for each in trials.values()} - {trial.server}):
+                    load = trial.run(options.seconds if number else 1)
+                trial.runs += [load] if number else []
     met = speed_report.print_figures(trials, starts)
     if options.chart:
         speed_report.draw_chart(trials, options.chart)
     sys.exit(0 if met else 1)
+
+
+@contextmanager
+def paused(others):
+    """Idle servers wake on timers, on the same core, which would show in another's p99."""
+    processes = [psutil.Process(server.process.pid) for server in others]
+    try:
+        for process in processes:
+            process.suspend()
+        yield
+    finally:
+        for process in processes:
+            process.resume()
 
 
 def plan_trials(home, work, start, peers):

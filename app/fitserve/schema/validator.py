@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from itertools import chain, islice
+from itertools import chain, islice, repeat
 from typing import Any
 
 import numpy as np
@@ -110,7 +110,7 @@ class Validator:
             found = chain.from_iterable(map(self._misnamed, records, range(len(records))))
             if problems := list(islice(found, MAX_PROBLEMS)):
                 raise InvalidInput(problems)
-        cells = {name: [record.get(name) for record in records] for name in self.schema.names}
+        cells = {name: [*map(dict.get, records, repeat(name))] for name in self.schema.names}
         return self.columns(cells, fill)
 
     def positional(self, rows: Cells, fill: bool = False) -> Batch:
