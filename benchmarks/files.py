@@ -8,15 +8,12 @@ of its own. The exit status is 1 if fitserve is slower, takes too much memory or
 
 import csv
 import math
-import os
 import random
-import subprocess
 import sys
 import tempfile
-import time
-from dataclasses import dataclass
 from pathlib import Path
 
+from benchmarks.commands import timed
 from fitserve.store.examples import EXAMPLES
 from tests.processes import FITSERVE
 from tests.public_data import public_file
@@ -36,25 +33,6 @@ frame["prediction"] = pipeline.classes_[probabilities.argmax(axis=1)]
 frame[["probability_died", "probability_survived"]] = probabilities
 frame.to_csv(sys.argv[3], index=False)
 """
-
-
-@dataclass(frozen=True, order=True)
-class Run:
-    seconds: float
-    cpu_seconds: float
-    megabytes: float
-
-
-def timed(*command) -> Run:
-    start = time.perf_counter()
-    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
-        messages = process.stderr.read()
-        _, status, usage = os.wait4(process.pid, 0)
-    seconds = time.perf_counter() - start
-    if status:
-        sys.exit(f"{command[0]} failed:\n{messages}")
-    megabytes = usage.ru_maxrss / (1e6 if sys.platform == "darwin" else 1e6 / 1024)
-    return Run(seconds, usage.ru_utime + usage.ru_stime, megabytes)
 
 
 def write_passengers(path: Path, rows: int) -> None:

@@ -7,17 +7,14 @@ run misses its score, its time or its memory.
 """
 
 import json
-import os
-import subprocess
 import sys
 import tempfile
-import time
-from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
+from benchmarks.commands import Run, timed
 from tests.processes import FITSERVE
 from tests.public_data import public_file
 from tests.training.real_files import REAL_FILES
@@ -26,27 +23,9 @@ MOST_SECONDS = 60
 LARGE_ROWS, LARGE_SECONDS, LARGE_MEGABYTES = 100_000, 120, 2_000
 
 
-@dataclass(frozen=True)
-class Run:
-    description: dict
-    seconds: float
-    cpu_seconds: float
-    megabytes: float
-
-
 def train(*arguments) -> Run:
-    with tempfile.TemporaryDirectory() as folder, tempfile.TemporaryFile("w+") as messages:
-        command = [FITSERVE, "train", *map(str, arguments), "--json", "--models", folder]
-        start = time.perf_counter()
-        with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=messages) as process:
-            printed = process.stdout.read()
-            _, status, usage = os.wait4(process.pid, 0)
-        seconds = time.perf_counter() - start
-        if status:
-            messages.seek(0)
-            sys.exit(f"{' '.join(command)} failed:\n{messages.read()}")
-    megabytes = usage.ru_maxrss / (1e6 if sys.platform == "darwin" else 1e6 / 1024)
-    return Run(json.loads(printed), seconds, usage.ru_utime + usage.ru_stime, megabytes)
+    with tempfile.TemporaryDirectory() as folder:
+        return timed(FITSERVE, "train", *arguments, "--json", "--models", folder)
 
 
 def made_up(rows: int, path: Path) -> Path:
@@ -69,7 +48,7 @@ def made_up(rows: int, path: Path) -> Path:
 
 
 def show(name: str, run: Run, metric: str, wanted: str, met: bool) -> bool:
-    model = run.description
+    model = json.loads(run.printed)
     cells = [name, f"{model['rows']:,}", model["estimator"]]
     cells += [f"{metric} {model['metrics'][metric]:.3f}", wanted]
     cells += [f"{run.seconds:.0f}", f"{run.cpu_seconds:.0f}", f"{run.megabytes:.0f}"]
@@ -86,7 +65,7 @@ def main(names: list[str]) -> None:
     results = []
     for file in filter(lambda file: chosen(file.name), REAL_FILES):
         run = train(public_file(file.name), *file.options)
-        met = file.low <= run.description["metrics"][file.metric] <= file.high
+        met = file.low <= json.loads(run.printed)["metrics"][file.metric] <= file.high
         wanted = f"{file.low}" + (f" to {file.high}" if file.high < 1 else " or more")
         met &= run.seconds < MOST_SECONDS
         results.append(show(Path(file.name).name, run, file.metric, wanted, met))

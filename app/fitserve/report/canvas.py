@@ -16,7 +16,7 @@ from matplotlib.ticker import MaxNLocator
 
 from fitserve.report.wording import amount
 
-INK, MUTED, RULE = "#1b2330", "#5b6675", "#d9dee5"
+INK, MUTED = "#1b2330", "#5b6675"
 WIDTH = 4.2
 """Inches. At this width the text is as readable in half a page as on a phone."""
 

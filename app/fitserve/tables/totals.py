@@ -21,21 +21,22 @@ Cells = Sequence[str]
 
 def is_total(cells: Cells, above: Sequence[Cells]) -> bool:
     """Whether a row at the end holds totals: so labelled, and with blanks or with sums."""
-    return _is_labelled(_TOTAL, cells, above) and ("" in cells or _has_sum(cells, above))
+    label = next(filter(None, cells))
+    column = cells.index(label)
+    if not _is_labelled(_TOTAL, cells) or any(label in row[column : column + 1] for row in above):
+        return False
+    return "" in cells or _has_sum(cells, above)
 
 
 def is_subtotal(cells: Cells, above: Iterable[Cells]) -> bool:
     """Whether a row such as 'North Total' closes the group above it. Here both signs are needed."""
-    return "" in cells and _is_labelled(_SUBTOTAL, cells, ()) and _has_sum(cells, [*above])
+    return "" in cells and _is_labelled(_SUBTOTAL, cells) and _has_sum(cells, [*above])
 
 
-def _is_labelled(pattern: re.Pattern[str], cells: Cells, above: Sequence[Cells]) -> bool:
+def _is_labelled(pattern: re.Pattern[str], cells: Cells) -> bool:
     label, *others = filter(None, cells)
-    column = cells.index(label)
-    return (
-        bool(pattern.fullmatch(label) and others)
-        and all(is_value(cell) or cell == "-" for cell in others)
-        and not any(label in row[column : column + 1] for row in above)
+    return bool(pattern.fullmatch(label) and others) and all(
+        is_value(c) or c == "-" for c in others
     )
 
 
