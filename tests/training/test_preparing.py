@@ -26,6 +26,7 @@ def words(count, size, seed=1):
         ("a", ["x", "y", *[None] * 298], "nearly empty"),
         ("a", [7] * 300, "same in every row"),
         ("a", ROWS + 892, "row number"),
+        ("a", ROWS + 20_240_001, "row number"),
         ("a", drawn().permutation(900)[:300], "identifier"),
         ("Order No", np.cumsum(drawn().integers(1, 9000, 300)), "identifier"),
         ("patient_id", [f"P{n}" for n in drawn().integers(0, 60, 300)], "identifier"),

@@ -85,8 +85,11 @@ def _rows_stand_out(rows: NDArray[np.bool_], target: Target) -> bool:
 
 def _counts_rows(known: NDArray[np.float64], distinct: int) -> bool:
     """Whether whole numbers were handed out, and not measured. Years and 20240131 are let be."""
-    if any(known.min() >= 1800 * scale and known.max() <= 2100 * scale for scale in (1, 10_000)):
-        return False
+    month, day = known // 100 % 100, known % 100
+    are_dates = ((month >= 1) & (month <= 12) & (day >= 1) & (day <= 31)).all()
+    for years in (known, known // 10_000) if are_dates else (known,):
+        if years.min() >= 1800 and years.max() <= 2100:
+            return False
     if distinct == len(known) == np.ptp(known) + 1:
         return True
     # Measurements that crowd into so narrow a range would often coincide.
