@@ -9,10 +9,10 @@ from sklearn.preprocessing import StandardScaler
 
 from fitserve.compiler.compile import compile_pipeline
 from fitserve.compiler.frames import to_frame
+from fitserve.publishing.versions import publish
 from fitserve.schema.columns import NumberColumn, Schema
 from fitserve.store.folder import ModelFolder
 from fitserve.store.manifest import Manifest, Scores
-from fitserve.store.publishing import publish
 
 SCORES = Scores(method="made up", metrics={"r2": 0.9}, spread={"r2": 0.05}, beats_baseline=True)
 

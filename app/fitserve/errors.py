@@ -18,7 +18,7 @@ class FitserveError(Exception):
     status = 400
 
 
-class WrongCall(FitserveError):
+class UsageError(FitserveError):
     """The options of a command contradict each other or name something that is not there."""
 
 

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Set
 from pathlib import Path
 from typing import Literal
 
-from fitserve.errors import FitserveError, WrongCall, quoted
+from fitserve.errors import FitserveError, UsageError, quoted
 
 BATCH_MEGABYTES = 1
 """How much SageMaker's batch transform is asked to send at once. It takes no smaller figure."""
@@ -43,7 +43,7 @@ def predict_method(environment: Mapping[str, str]) -> Literal["predict_proba"] |
 def _route(environment: Mapping[str, str], variable: str) -> str | None:
     path = environment.get(variable)
     if path and not _ROUTE.fullmatch(path):
-        raise WrongCall(f"{variable} is {quoted(path)}. Set it to a path, such as /v1/score.")
+        raise UsageError(f"{variable} is {quoted(path)}. Set it to a path, such as /v1/score.")
     return path or None
 
 
@@ -51,7 +51,7 @@ def _port(environment: Mapping[str, str]) -> str | None:
     for variable in _PORTS:
         if port := environment.get(variable):
             if not re.fullmatch(r"[0-9]{1,5}", port) or int(port) > 65535:
-                raise WrongCall(
+                raise UsageError(
                     f"{variable} is {quoted(port)}, not a port. Unset it or give --port."
                 )
             return port
@@ -61,7 +61,7 @@ def _port(environment: Mapping[str, str]) -> str | None:
 def _folder(environment: Mapping[str, str]) -> str | None:
     for variable in _FOLDERS:
         if "://" in (location := environment.get(variable, "").removeprefix("file://")):
-            raise WrongCall(
+            raise UsageError(
                 f"{variable} is {quoted(location)}, and fitserve does not download models. "
                 "Bake them into the image or mount them, and name their folder with --models."
             )

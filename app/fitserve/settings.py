@@ -11,7 +11,7 @@ from typing import Annotated, Any, Literal
 from pydantic import Field, PositiveFloat, PositiveInt, ValidationError, field_validator
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
-from fitserve.errors import WrongCall
+from fitserve.errors import UsageError
 from fitserve.platforms import platform_defaults
 from fitserve.schema.validator import MAX_TEXT
 
@@ -67,4 +67,4 @@ def read_settings(**given: Any) -> Settings:
         if str(first["input"]).startswith("tcp://"):
             cause = "a Kubernetes Service has set it. Give the pod 'enableServiceLinks: false'"
         place = f"--{name.replace('_', '-')} (FITSERVE_{name.upper()})"
-        raise WrongCall(f"The setting {place} is not valid: {cause}.") from None
+        raise UsageError(f"The setting {place} is not valid: {cause}.") from None

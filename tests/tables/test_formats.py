@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from fitserve.errors import BadTable, WrongCall
+from fitserve.errors import BadTable, UsageError
 from fitserve.tables.options import ReadOptions
 from fitserve.tables.reading import read_table
 
@@ -58,7 +58,7 @@ def test_several_sheets_need_a_choice_unless_one_has_the_expected_name(workbook)
     found = read_table(path, expected=["rate"])
     assert found.columns == read_table(path, ReadOptions(sheet="Members")).columns == TEXT
     assert "not 'cars'" in found.notes[0]
-    with pytest.raises(WrongCall, match="Did you mean 'members'"):
+    with pytest.raises(UsageError, match="Did you mean 'members'"):
         read_table(path, ReadOptions(sheet="membres"))
 
 

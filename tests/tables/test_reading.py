@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fitserve.errors import BadTable, WrongCall
+from fitserve.errors import BadTable, UsageError
 from fitserve.tables.options import ReadOptions
 from fitserve.tables.reading import open_table, read_table
 from fitserve.tables.source import CHUNK_ROWS
@@ -289,7 +289,7 @@ def test_any_bytes_give_a_table_or_a_clear_error(tmp_path_factory, content):
     [{"separator": "ab"}, {"encoding": "hex"}, {"decimal": ";"}, {"date_format": "dd/mm/yyyy"}],
 )
 def test_a_senseless_option_is_a_wrong_call(option):
-    with pytest.raises(WrongCall, match="Give"):
+    with pytest.raises(UsageError, match="Give"):
         ReadOptions(**option)
 
 

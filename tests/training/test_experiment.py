@@ -5,7 +5,7 @@ import pytest
 from threadpoolctl import threadpool_limits
 
 from fitserve.compiler.compile import compile_pipeline
-from fitserve.errors import WrongCall
+from fitserve.errors import UsageError
 from fitserve.training import choosing
 from fitserve.training.candidates import families
 from fitserve.training.fitting import Fitter
@@ -173,5 +173,5 @@ def test_a_fold_is_fitted_as_the_saved_pipeline_is_and_that_compiles(regression,
     ],
 )
 def test_a_setting_that_cannot_apply_is_refused_and_not_ignored(keys, message):
-    with pytest.raises(WrongCall, match=message):
+    with pytest.raises(UsageError, match=message):
         outcome(customers(50), **keys)

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from fitserve.errors import BadTable, CannotTrain, WrongCall
+from fitserve.errors import BadTable, CannotTrain, UsageError
 from fitserve.schema.columns import GAP
 from tests.training.made_up import customers, prepared
 
@@ -129,7 +129,7 @@ def test_rows_are_filtered_by_value_and_by_gaps():
     found = prepared(BASE | {"x": x}, rows={"complete": True, "where": {"plan": ["Plus", "pro"]}})
     assert len(found.data) == np.sum((ROWS % 10 != 0) & (BASE["plan"] != "basic"))
     assert not found.data.schema.columns[0].nullable
-    with pytest.raises(WrongCall, match=r"asks for 'pluss'.*Did you mean 'plus'"):
+    with pytest.raises(UsageError, match=r"asks for 'pluss'.*Did you mean 'plus'"):
         prepared(BASE, rows={"where": {"plan": ["pluss"]}})
 
 

@@ -3,7 +3,7 @@ import tomllib
 
 import pytest
 
-from fitserve.errors import WrongCall
+from fitserve.errors import UsageError
 from fitserve.training.orders import Order, recipe_for
 from fitserve.training.recipe import checked
 from fitserve.training.recording import recorded
@@ -35,13 +35,13 @@ from tests.training.made_up import customers, prepared, recipe
     ],
 )
 def test_a_faulty_recipe_is_refused_by_its_key(keys, message):
-    with pytest.raises(WrongCall, match=re.escape(message)):
+    with pytest.raises(UsageError, match=re.escape(message)):
         recipe(**keys)
 
 
 def test_a_file_that_is_not_toml_is_refused_with_its_line(tmp_path):
     (tmp_path / "r.toml").write_text('target = "y"\nname = oops\n')
-    with pytest.raises(WrongCall, match=r"not valid TOML.*line 2"):
+    with pytest.raises(UsageError, match=r"not valid TOML.*line 2"):
         recipe_for(tmp_path / "r.toml", Order())
 
 

@@ -1,6 +1,6 @@
 import pytest
 
-from fitserve.errors import CannotTrain, WrongCall
+from fitserve.errors import CannotTrain, UsageError
 from tests.training.made_up import prepared
 
 
@@ -65,6 +65,6 @@ def test_a_target_that_cannot_be_learnt_is_refused(labels, message):
 
 def test_a_misspelt_target_gets_the_nearest_name():
     with pytest.raises(
-        WrongCall, match=r"Column 'Survivd' is not in t.csv. Did you mean 'Survived'"
+        UsageError, match=r"Column 'Survivd' is not in t.csv. Did you mean 'Survived'"
     ):
         prepared({"x": range(20), "Survived": [0, 1] * 10}, target="Survivd")

@@ -48,9 +48,9 @@ def import_(
     Import only a file that you would trust as a program. No other command opens a pickle.
     """
     from fitserve.cli.summary import description, print_summary
+    from fitserve.importing.run import Import, import_pipeline
     from fitserve.store.folder import ModelFolder
     from fitserve.tables.options import ReadOptions
-    from fitserve.training.importing import Import, import_pipeline
 
     options = ReadOptions(
         header=header,

@@ -6,7 +6,7 @@ import typer
 
 from fitserve.cli import import_, models, predict, promote, serve, train
 from fitserve.cli.options import say
-from fitserve.errors import FitserveError, WrongCall
+from fitserve.errors import FitserveError, UsageError
 
 app = typer.Typer(
     help="Turn a table into a validated, fast prediction API.",
@@ -28,7 +28,7 @@ def main() -> None:
         app(prog_name="fitserve")
     except FitserveError as error:
         say(f"Error: {error}")
-        sys.exit(2 if isinstance(error, WrongCall) else 1)
+        sys.exit(2 if isinstance(error, UsageError) else 1)
     except OSError as error:
         say(f"Error: {error.strerror or error}" + (f": {error.filename}" if error.filename else ""))
         sys.exit(1)

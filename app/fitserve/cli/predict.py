@@ -8,7 +8,7 @@ import typer
 
 from fitserve.cli import reading
 from fitserve.cli.options import DEFAULT_MODELS, Models, say
-from fitserve.errors import BadRequest, WrongCall
+from fitserve.errors import BadRequest, UsageError
 
 
 def predict(
@@ -47,13 +47,13 @@ def predict(
     A row that the model refuses gets its reason in the column 'error'. The others are scored, and
     the exit status is 1.
     """
-    from fitserve.files.scoring import score_file
+    from fitserve.batch.scoring import score_file
     from fitserve.serving.model import Model
     from fitserve.store.folder import ModelFolder
     from fitserve.tables.options import ReadOptions
 
     if threshold is not None and not 0 <= threshold <= 1:
-        raise WrongCall(f"--threshold is a probability. Give one from 0 to 1, not {threshold}.")
+        raise UsageError(f"--threshold is a probability. Give one from 0 to 1, not {threshold}.")
     options = ReadOptions(
         header=header,
         separator=separator,
@@ -67,7 +67,7 @@ def predict(
     try:
         model.check("predict", threshold)
     except BadRequest as error:
-        raise WrongCall(f"{error} Leave out --threshold.") from None
+        raise UsageError(f"{error} Leave out --threshold.") from None
     # Each chunk makes thousands of lists and frees them, so the collector would search in vain.
     gc.set_threshold(100_000)
     out = None if out == Path("-") else out

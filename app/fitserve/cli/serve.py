@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 import typer
 
-from fitserve.errors import WrongCall
+from fitserve.errors import UsageError
 
 _THREAD_POOLS = ("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS")
 
@@ -46,7 +46,7 @@ def serve(
     FITSERVE_API_KEYS.
     """
     if models is not None and examples:
-        raise WrongCall("Give --models or --examples, not both.")
+        raise UsageError("Give --models or --examples, not both.")
     # Before NumPy loads: workers are the unit of parallelism, and idle BLAS threads burn quota.
     os.environ.update(dict.fromkeys(_THREAD_POOLS, "1"))
 

@@ -11,12 +11,12 @@ from rich.cells import cell_len
 
 from fitserve.cli.options import DEFAULT_MODELS, say
 from fitserve.errors import listed
+from fitserve.publishing.saving import Saved
 from fitserve.report.findings import Findings
 from fitserve.report.wording import METRICS, counted, metric_name, named, score
 from fitserve.schema.columns import CategoryColumn, Column, DateColumn, NumberColumn
 from fitserve.store.description import describe
 from fitserve.store.manifest import Manifest
-from fitserve.training.saving import Saved
 
 _MOST_LINES = 60
 _MOST_CLASSES = 12

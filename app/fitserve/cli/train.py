@@ -8,7 +8,7 @@ import typer
 
 from fitserve.cli import reading
 from fitserve.cli.options import DEFAULT_MODELS, Models, say
-from fitserve.errors import WrongCall
+from fitserve.errors import UsageError
 
 
 def _column_option(name: str, help: str, metavar: str = "COLUMN") -> typer.models.OptionInfo:
@@ -87,7 +87,7 @@ def train(
 ) -> None:
     """Train a model on a table, or from a recipe, and save it as a new version."""
     if examples == (file is not None):
-        raise WrongCall("Give one of: FILE --target COLUMN, a RECIPE.toml, or --examples.")
+        raise UsageError("Give one of: FILE --target COLUMN, a RECIPE.toml, or --examples.")
 
     from fitserve.cli.summary import description, print_summary
     from fitserve.store.examples import EXAMPLE_NAMES, EXAMPLES
@@ -118,7 +118,7 @@ def train(
         types=types or (),
     )
     if examples and not order.is_empty:
-        raise WrongCall("--examples runs its recipes as they are. To change one, train it alone.")
+        raise UsageError("--examples runs its recipes as they are. To change one, train it alone.")
     described = []
     for path in [file] if file else [EXAMPLES / each / "recipe.toml" for each in EXAMPLE_NAMES]:
         saved = run.train(recipe_for(path, order), ModelFolder(models), say, promote=not no_promote)

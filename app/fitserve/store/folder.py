@@ -10,7 +10,7 @@ import os
 import re
 from pathlib import Path
 
-from fitserve.errors import DamagedModel, NotFound, WrongCall, listed, quoted
+from fitserve.errors import DamagedModel, NotFound, UsageError, listed, quoted
 from fitserve.store.durable import replace_file
 from fitserve.store.manifest import Manifest
 from fitserve.store.version import Version, open_version, read_manifest
@@ -22,7 +22,7 @@ VERSION = re.compile(r"[1-9][0-9]{0,8}")
 def check_name(name: str) -> None:
     """Refuse a name that could not be both a folder's name and a part of a URL."""
     if not _NAME.fullmatch(name):
-        raise WrongCall(
+        raise UsageError(
             f"{quoted(name)} cannot be a model's name. Use up to 64 letters, digits, '-' and '_', "
             f"such as {name_from(name)!r}."
         )

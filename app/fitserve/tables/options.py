@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 
 from pydantic import BaseModel, ConfigDict, Field, field_validator
 
-from fitserve.errors import WrongCall, quoted
+from fitserve.errors import UsageError, quoted
 
 _SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
 
@@ -31,7 +31,7 @@ class ReadOptions(BaseModel):
             return None
         separator = _SEPARATOR_NAMES.get(given.lower(), given)
         if len(separator) != 1 or separator in '"\r\n':
-            raise WrongCall(f"{quoted(given)} is no separator. Give one character, or 'tab'.")
+            raise UsageError(f"{quoted(given)} is no separator. Give one character, or 'tab'.")
         return separator
 
     @field_validator("encoding")
@@ -41,14 +41,14 @@ class ReadOptions(BaseModel):
             io.TextIOWrapper(io.BytesIO(), given or "utf-8")
         except (LookupError, ValueError):
             message = f"{quoted(str(given))} is no encoding. Give one such as utf-8 or cp1252."
-            raise WrongCall(message) from None
+            raise UsageError(message) from None
         return given
 
     @field_validator("decimal")
     @classmethod
     def _point_or_comma(cls, given: str | None) -> str | None:
         if given not in (None, ".", ","):
-            raise WrongCall(f"{quoted(str(given))} is no decimal mark. Give '.' or ','.")
+            raise UsageError(f"{quoted(str(given))} is no decimal mark. Give '.' or ','.")
         return given
 
     @field_validator("date_format")
@@ -65,4 +65,4 @@ def checked_date_format(form: str) -> str:
             return form
     except (ValueError, re.error):
         pass
-    raise WrongCall(f"{quoted(form)} is no date format. Give one with a year, such as %d/%m/%Y.")
+    raise UsageError(f"{quoted(form)} is no date format. Give one with a year, such as %d/%m/%Y.")

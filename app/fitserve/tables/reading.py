@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from fitserve.errors import BadTable, WrongCall, quoted
+from fitserve.errors import BadTable, UsageError, quoted
 from fitserve.tables.cells import as_text, name_key
 from fitserve.tables.delimited import open_delimited
 from fitserve.tables.json_lines import open_json_lines
@@ -26,9 +26,9 @@ def open_table(
 ) -> Source:
     """The file's content tells its format. `expected` names may settle where the header is."""
     if not path.exists():
-        raise WrongCall(f"There is no file {path}. Check the path.")
+        raise UsageError(f"There is no file {path}. Check the path.")
     if not path.is_file():
-        raise WrongCall(f"{path} is a folder or a pipe. Name a file, which can be read twice.")
+        raise UsageError(f"{path} is a folder or a pipe. Name a file, which can be read twice.")
     keys = frozenset(map(name_key, expected))
     with path.open("rb") as binary:
         magic = binary.read(4)

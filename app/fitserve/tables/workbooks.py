@@ -15,7 +15,7 @@ from python_calamine import (
     SheetVisibleEnum,
 )
 
-from fitserve.errors import BadTable, WrongCall, listed, quoted, suggestion
+from fitserve.errors import BadTable, UsageError, listed, quoted, suggestion
 from fitserve.tables.cells import as_text, name_key
 from fitserve.tables.layout import lay_out
 from fitserve.tables.options import ReadOptions
@@ -49,7 +49,7 @@ def _choose(
     if wanted is not None:
         known = {str(n): name for n, name in enumerate(names, 1)} | {name_key(n): n for n in names}
         if name_key(wanted) not in known:
-            raise WrongCall(
+            raise UsageError(
                 f"{path.name} has no sheet {quoted(wanted)}. {suggestion(wanted, names)}"
             )
         return load(known[name_key(wanted)]), []

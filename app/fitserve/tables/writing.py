@@ -16,7 +16,7 @@ from typing import IO, Any
 
 import orjson
 
-from fitserve.errors import WrongCall
+from fitserve.errors import UsageError
 from fitserve.formulas import FORMULA, FORMULA_SIGNS
 from fitserve.tables.cells import as_text
 from fitserve.tables.numbers import readings
@@ -118,15 +118,15 @@ def check_destination(path: Path, out: Path | None) -> None:
     """Refuse to write over the file that is read, by whatever name, or in an unknown format."""
     with suppress(FileNotFoundError, io.UnsupportedOperation):
         if os.path.samestat(path.stat(), out.stat() if out else os.fstat(sys.stdout.fileno())):
-            raise WrongCall(f"The output would overwrite the input, {path}. Name another file.")
+            raise UsageError(f"The output would overwrite the input, {path}. Name another file.")
     if out is None:
         return
     if out.suffix.lower() not in _FORMATS:
-        raise WrongCall(f"{out} names no format. End it with .csv, .parquet or .jsonl.")
+        raise UsageError(f"{out} names no format. End it with .csv, .parquet or .jsonl.")
     if not out.resolve().parent.is_dir():
-        raise WrongCall(f"There is no folder {out.parent} for the output. Make it first.")
+        raise UsageError(f"There is no folder {out.parent} for the output. Make it first.")
     if out.exists() and not out.is_file():
-        raise WrongCall(f"{out} is a folder or a device. Name a file.")
+        raise UsageError(f"{out} is a folder or a device. Name a file.")
 
 
 @contextmanager

@@ -1,1 +1,1 @@
-"""From a table or a fitted pipeline to an evaluated, saved version."""
+"""From a typed table and a recipe to a fitted, validated model."""

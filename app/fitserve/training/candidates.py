@@ -5,7 +5,7 @@ import re
 from dataclasses import dataclass, replace
 from typing import Any
 
-from fitserve.errors import WrongCall
+from fitserve.errors import UsageError
 from fitserve.training.dataset import Dataset
 from fitserve.training.estimators import estimator_name
 from fitserve.training.recipe import Estimator, Features
@@ -156,20 +156,20 @@ def _check(data: Dataset, features: Features, model: Estimator) -> None:
     classifying = [key for key in ("class_weight", "solver", "multiclass") if key in model.given()]
     if not data.target.classes and (classifying or model.kind == "sgd"):
         key = f"'model.{classifying[0]}'" if classifying else 'kind = "sgd"'
-        raise WrongCall(f"{key} is for classes, and this is a regression. Remove it.")
+        raise UsageError(f"{key} is for classes, and this is a regression. Remove it.")
     if model.multiclass == "ovr" and isinstance(model.class_weight, dict):
-        raise WrongCall('One against the rest takes only class_weight = "balanced".')
+        raise UsageError('One against the rest takes only class_weight = "balanced".')
     if model.solver == "liblinear" and data.width > 2 and model.multiclass != "ovr":
-        raise WrongCall('With three classes or more, solver "liblinear" needs multiclass = "ovr".')
+        raise UsageError('With three classes or more, solver "liblinear" needs multiclass = "ovr".')
     if features.polynomial == 1:
         return
     if model.kind == "boosting" or data.of_type("text"):
-        raise WrongCall(
+        raise UsageError(
             "'features.polynomial' is for linear models with no text column. Remove it."
         )
     inputs = sum(len(getattr(column, "categories", "1")) for column in data.schema.columns)
     if (products := math.comb(inputs + features.polynomial, inputs)) > _MOST_PRODUCTS:
-        raise WrongCall(
+        raise UsageError(
             f"'features.polynomial' would make about {products:,} features, and the limit is "
             f"{_MOST_PRODUCTS:,}. Lower the degree or drop columns."
         )

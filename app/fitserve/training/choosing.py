@@ -12,14 +12,14 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from fitserve.evaluation.metrics import baseline_answers, clearly_lower, row_losses
+from fitserve.progress import Progress
 from fitserve.report.findings import Trial
 from fitserve.training.candidates import Candidate, Family, families
 from fitserve.training.dataset import Dataset, Typed
 from fitserve.training.fitting import Answers, Fitter
 from fitserve.training.folds import FOLDS, Folds, deal
-from fitserve.training.metrics import baseline_answers, clearly_lower, row_losses
 from fitserve.training.recipe import Estimator, Features
-from fitserve.training.sources import Progress
 from fitserve.training.target import Target
 
 _MOST_ROWS = 10_000

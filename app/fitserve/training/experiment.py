@@ -9,7 +9,9 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.model_selection import train_test_split
 
-from fitserve.errors import CannotTrain, WrongCall, quoted
+from fitserve.errors import CannotTrain, UsageError, quoted
+from fitserve.evaluation.metrics import baseline_answers, beats, measure
+from fitserve.progress import Progress
 from fitserve.report.findings import HeldOut, Trial
 from fitserve.store.manifest import OperatingPoint, Scores
 from fitserve.training.candidates import Candidate, families
@@ -17,9 +19,7 @@ from fitserve.training.choosing import Choice, affordable_rows, choose
 from fitserve.training.dataset import Dataset
 from fitserve.training.fitting import Answers, Fitter
 from fitserve.training.folds import FOLDS, Positions, deal
-from fitserve.training.metrics import baseline_answers, beats, measure
 from fitserve.training.recipe import Recipe, Split, Threshold
-from fitserve.training.sources import Progress
 from fitserve.training.target import MIN_CLASS_ROWS, MIN_ROWS
 from fitserve.training.thresholds import decide, is_sought, operating_points, threshold_for
 
@@ -203,7 +203,7 @@ def _positive(data: Dataset, rule: Threshold) -> int | None:
         return 1 if rule.positive is None else data.target.index(rule.positive, "--positive")
     if rule.given():
         what = f"has {data.width} classes" if data.target.classes else "is a quantity"
-        raise WrongCall(
+        raise UsageError(
             f"A threshold and a positive class are for two classes, and "
             f"{quoted(data.target.name)} {what}. Leave them out."
         )

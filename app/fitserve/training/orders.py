@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, get_args
 
-from fitserve.errors import WrongCall, listed, quoted, suggestion
+from fitserve.errors import UsageError, listed, quoted, suggestion
 from fitserve.schema.columns import ColumnType
 from fitserve.store.folder import name_from
 from fitserve.tables.options import ReadOptions
@@ -35,7 +35,7 @@ class Order:
 def recipe_for(path: Path, order: Order) -> Recipe:
     """The recipe in a .toml file, or the default one for any other file, changed by the order."""
     if not path.is_file():
-        raise WrongCall(f"There is no file {path}. Give a table, or a recipe that ends in .toml.")
+        raise UsageError(f"There is no file {path}. Give a table, or a recipe that ends in .toml.")
     if path.suffix.lower() == ".toml":
         name = path.resolve().parent.name if path.stem == "recipe" else path.stem
         keys = {"name": name_from(name)} | read_recipe(path) | _given(order.top)
@@ -66,17 +66,17 @@ def _changed(recipe: Recipe, order: Order) -> dict[str, Any]:
 def _typed(option: str) -> tuple[str, dict[str, str]]:
     name, _, kind = option.rpartition("=")
     if not name:
-        raise WrongCall(f"--type takes COLUMN=TYPE, such as zip=category, not {quoted(option)}.")
+        raise UsageError(f"--type takes COLUMN=TYPE, such as zip=category, not {quoted(option)}.")
     if kind not in get_args(ColumnType):
-        raise WrongCall(f"{quoted(kind)} is not a type. {suggestion(kind, get_args(ColumnType))}")
+        raise UsageError(f"{quoted(kind)} is not a type. {suggestion(kind, get_args(ColumnType))}")
     return name, {"type": kind}
 
 
-def _no_target(path: Path, order: Order) -> WrongCall:
+def _no_target(path: Path, order: Order) -> UsageError:
     table = read_table(path, ReadOptions(**_given({**order.reading, "gaps": None})))
     if table.has_header:
-        return WrongCall(f"Name the column to predict with --target: {listed(table.columns, 40)}.")
-    return WrongCall(
+        return UsageError(f"Name the column to predict with --target: {listed(table.columns, 40)}.")
+    return UsageError(
         f"Name the column to predict with --target. {path.name} has no header, so give first, "
         f"last or a position from 1 to {len(table.columns)}."
     )

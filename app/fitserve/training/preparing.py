@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from fitserve.errors import CannotTrain, WrongCall, quoted, suggestion
+from fitserve.errors import CannotTrain, UsageError, quoted, suggestion
 from fitserve.schema.columns import Column, Schema
 from fitserve.schema.rules import ColumnRule
 from fitserve.schema.spellings import category_key
@@ -87,7 +87,7 @@ def column_named(name: str, table: Table, source: str) -> str:
             f"It was read as having no header, so give first, last or a position from 1 to "
             f"{len(names)}. If its first row is a header, give --header."
         )
-    raise WrongCall(f"Column {quoted(name)} is not in {source}. {advice}")
+    raise UsageError(f"Column {quoted(name)} is not in {source}. {advice}")
 
 
 def _with_real_names(recipe: Recipe, table: Table) -> Recipe:
@@ -98,9 +98,9 @@ def _with_real_names(recipe: Recipe, table: Table) -> Recipe:
     target = column_named(recipe.target, table, source)
     columns, drop = real(recipe.columns), real(recipe.drop)
     if target in columns or target in drop:
-        raise WrongCall(f"{quoted(target)} is the target, so it cannot be kept, typed or dropped.")
+        raise UsageError(f"{quoted(target)} is the target, so it cannot be kept, typed or dropped.")
     for name in columns.keys() & drop.keys():
-        raise WrongCall(f"{quoted(name)} is both used and dropped. Remove it from one of the two.")
+        raise UsageError(f"{quoted(name)} is both used and dropped. Remove it from one of the two.")
     rows = Rows(complete=recipe.rows.complete, where=real(recipe.rows.where))
     return recipe.model_copy(
         update={"target": target, "columns": columns, "drop": drop, "rows": rows}
@@ -113,7 +113,7 @@ def _chosen_rows(table: Table, recipe: Recipe) -> tuple[Table, list[str]]:
         cells = [category_key(cell or "") for cell in table.columns[name]]
         allowed, present = {category_key(str(value)) for value in values}, dict.fromkeys(cells)
         for value in sorted(allowed - present.keys()):
-            raise WrongCall(
+            raise UsageError(
                 f"'rows.where' asks for {quoted(value)}, which is not in column {quoted(name)}. "
                 + suggestion(value, present)
             )

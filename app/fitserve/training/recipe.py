@@ -17,7 +17,7 @@ from pydantic import (
 )
 from pydantic_core import ErrorDetails
 
-from fitserve.errors import WrongCall, quoted, shortened, suggestion
+from fitserve.errors import UsageError, quoted, shortened, suggestion
 from fitserve.schema.rules import ColumnRule
 from fitserve.store.manifest import Label, Task
 from fitserve.tables.options import ReadOptions
@@ -191,7 +191,7 @@ def read_recipe(path: Path) -> dict[str, Any]:
     try:
         keys = tomllib.loads(path.read_text(encoding="utf-8-sig"))
     except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
-        raise WrongCall(f"{path} is not valid TOML: {error}.") from None
+        raise UsageError(f"{path} is not valid TOML: {error}.") from None
     data = keys.get("data")
     if isinstance(data, dict) and isinstance(data.get("path"), str):
         data["path"] = path.parent / Path(data["path"]).expanduser()
@@ -205,7 +205,7 @@ def checked(keys: Mapping[str, Any], source: str) -> Recipe:
     except ValidationError as error:
         # A misspelt key also shows as a missing one, and the misspelling is the cause.
         faults = sorted(error.errors(), key=lambda fault: fault["type"] != "extra_forbidden")
-        raise WrongCall(f"In {source}, {_explained(faults[0])}") from None
+        raise UsageError(f"In {source}, {_explained(faults[0])}") from None
 
 
 def _explained(fault: ErrorDetails) -> str:

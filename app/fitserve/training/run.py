@@ -4,7 +4,9 @@ import warnings
 
 from threadpoolctl import threadpool_limits
 
-from fitserve.errors import CannotTrain, InvalidInput, WrongCall, shortened
+from fitserve.errors import CannotTrain, InvalidInput, UsageError, shortened
+from fitserve.progress import Progress
+from fitserve.publishing.saving import Fitted, Saved, already_saved, fingerprint_of, save_version
 from fitserve.schema.validator import Validator
 from fitserve.store.folder import ModelFolder, check_name
 from fitserve.store.manifest import Dropped
@@ -13,8 +15,7 @@ from fitserve.training.experiment import Experiment
 from fitserve.training.preparing import Prepared, prepare
 from fitserve.training.recipe import Recipe
 from fitserve.training.recording import recorded
-from fitserve.training.saving import Fitted, Saved, already_saved, fingerprint_of, save_version
-from fitserve.training.sources import Progress, load, title
+from fitserve.training.sources import load, title
 
 
 def train(
@@ -47,7 +48,7 @@ def _prepared(recipe: Recipe, progress: Progress) -> tuple[Prepared, str]:
         try:
             Validator(prepared.data.schema).row(recipe.example)
         except InvalidInput as error:
-            raise WrongCall(f"The recipe's [example] is not a valid request: {error}") from None
+            raise UsageError(f"The recipe's [example] is not a valid request: {error}") from None
     return prepared, digest
 
 

@@ -3,7 +3,7 @@
 import hashlib
 import json
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path, PurePosixPath
 from urllib.parse import urlsplit
@@ -11,13 +11,12 @@ from urllib.parse import urlsplit
 import pooch
 from sklearn import datasets
 
-from fitserve.errors import CannotTrain, WrongCall
+from fitserve.errors import CannotTrain, UsageError
+from fitserve.progress import Progress
 from fitserve.tables.options import ReadOptions
 from fitserve.tables.reading import read_table
 from fitserve.tables.table import Table
 from fitserve.training.recipe import Data
-
-Progress = Callable[[str], None]
 
 
 def load(data: Data, expected: Sequence[str], progress: Progress) -> tuple[Table, str]:
@@ -38,7 +37,7 @@ def load(data: Data, expected: Sequence[str], progress: Progress) -> tuple[Table
     if data.names is None:
         return table, digest
     if not len(data.names) == len(set(data.names)) == len(table.columns):
-        raise WrongCall(
+        raise UsageError(
             f"'data.names' must hold {len(table.columns)} different names, one for each column."
         )
     return replace(

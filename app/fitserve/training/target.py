@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fitserve.errors import CannotTrain, WrongCall, listed, quoted, suggestion
+from fitserve.errors import CannotTrain, UsageError, listed, quoted, suggestion
 from fitserve.schema.spellings import GAP_SPELLINGS, NUMBER, category_key
 from fitserve.store.manifest import Label, Task
 from fitserve.tables.cells import NO_VALUE
@@ -46,7 +46,7 @@ class Target:
         names = list(map(str, self.classes or ()))
         keys = list(map(category_key, names))
         if category_key(str(label)) not in keys:
-            raise WrongCall(
+            raise UsageError(
                 f"{key} names {quoted(str(label))}, which is not a class of {quoted(self.name)}. "
                 + suggestion(str(label), names)
             )
@@ -136,7 +136,7 @@ def _labels(counts: Counter[str], names: Mapping[str, Label]) -> dict[str, Label
         labels = dict(usual)
     for old, new in names.items():
         if category_key(old) not in labels:
-            raise WrongCall(
+            raise UsageError(
                 f"[labels] renames {quoted(old)}, which no row has. "
                 + suggestion(old, usual.values())
             )

@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fitserve.errors import CannotTrain
+from fitserve.evaluation.metrics import Floats
 from fitserve.store.manifest import OperatingPoint
-from fitserve.training.metrics import Floats
 from fitserve.training.recipe import Threshold
 
 USUAL = 0.5

@@ -9,9 +9,9 @@ from sklearn.preprocessing import OneHotEncoder
 
 from fitserve.compiler.compile import compile_pipeline
 from fitserve.compiler.frames import to_frame
+from fitserve.publishing.versions import publish
 from fitserve.schema.columns import BooleanColumn, CategoryColumn, NumberColumn, Schema
 from fitserve.store.folder import ModelFolder
-from fitserve.store.publishing import publish
 from tests.folders import add_line, line
 from tests.processes import Server
 

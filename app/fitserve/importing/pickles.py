@@ -11,7 +11,7 @@ import sklearn
 from sklearn.exceptions import InconsistentVersionWarning, NotFittedError
 from sklearn.utils.validation import check_is_fitted
 
-from fitserve.errors import CannotCompile, WrongCall, quoted, shortened
+from fitserve.errors import CannotCompile, UsageError, quoted, shortened
 
 _LIBRARIES = ("sklearn", "numpy", "scipy", "pandas", "_loss")
 
@@ -19,7 +19,7 @@ _LIBRARIES = ("sklearn", "numpy", "scipy", "pandas", "_loss")
 def open_pipeline(path: Path) -> tuple[Any, str]:
     """The fitted pipeline in a file, and the file's SHA-256. This runs any code in the file."""
     if not path.is_file():
-        raise WrongCall(f"There is no file {path}. Check the path.")
+        raise UsageError(f"There is no file {path}. Check the path.")
     content = path.read_bytes()
     try:
         with warnings.catch_warnings(action="ignore"):

@@ -14,7 +14,7 @@ from fitserve.compiler.edges import mild_values
 from fitserve.compiler.frames import Feed
 from fitserve.compiler.proof import pipeline_answers
 from fitserve.compiler.survey import Inputs, Use
-from fitserve.errors import BadTable, WrongCall, listed, quoted, suggestion
+from fitserve.errors import BadTable, UsageError, listed, quoted, suggestion
 from fitserve.schema.columns import (
     BooleanColumn,
     CategoryColumn,
@@ -51,7 +51,7 @@ def input_names(inputs: Inputs, table: Table, target: str | None) -> tuple[str, 
         names = [name for name in names if _is_text(table, name)] or names
     if len(names) != len(inputs.uses):
         takes = f"{len(inputs.uses)} unnamed columns" if inputs.form == "array" else "one text"
-        raise WrongCall(
+        raise UsageError(
             f"The pipeline takes {takes}, and the data offers {len(names)}: {listed(names)}. Give "
             "--data with only the pipeline's columns, in the order of fitting, and name any "
             "column of answers with --target."
@@ -66,7 +66,7 @@ def headings_read(inputs: Inputs, names: Sequence[str], table: Table) -> dict[st
         if not use.kinds:
             continue
         if (heading := heading_for(table, name)) is None:
-            raise WrongCall(
+            raise UsageError(
                 f"The pipeline reads the column {quoted(name)}, which the data lacks. Give --data "
                 f"with the columns that it was fitted on. {suggestion(name, table.columns)}"
             )

@@ -10,11 +10,11 @@ from pathlib import Path
 from filelock import FileLock
 
 from fitserve.errors import DamagedModel, FitserveError, NotFound
+from fitserve.publishing.promotion import objections
 from fitserve.scoring.plan import Plan
 from fitserve.store.durable import UNFINISHED, create_folder
 from fitserve.store.folder import ModelFolder, check_name
 from fitserve.store.manifest import Manifest
-from fitserve.store.promotion import objections
 from fitserve.store.version import version_files
 
 

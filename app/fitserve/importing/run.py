@@ -18,7 +18,11 @@ from threadpoolctl import threadpool_limits
 from fitserve.compiler.assembly import steps_of
 from fitserve.compiler.compile import Compiled, compile_pipeline
 from fitserve.compiler.survey import Inputs, survey
-from fitserve.errors import BadTable, WrongCall, listed, quoted, suggestion
+from fitserve.errors import BadTable, UsageError, listed, quoted, suggestion
+from fitserve.importing.columns import heading_for, headings_read, input_names, schema_of
+from fitserve.importing.pickles import open_pipeline
+from fitserve.progress import Progress
+from fitserve.publishing.saving import Fitted, Saved, already_saved, fingerprint_of, save_version
 from fitserve.report.wording import counted, percent
 from fitserve.schema.columns import CategoryColumn, Schema
 from fitserve.schema.spellings import NUMBER, category_key
@@ -28,10 +32,6 @@ from fitserve.store.manifest import Dropped, Label, Scores
 from fitserve.tables.options import ReadOptions
 from fitserve.tables.reading import read_table
 from fitserve.tables.table import Table
-from fitserve.training.import_columns import heading_for, headings_read, input_names, schema_of
-from fitserve.training.import_pickle import open_pipeline
-from fitserve.training.saving import Fitted, Saved, already_saved, fingerprint_of, save_version
-from fitserve.training.sources import Progress
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -77,7 +77,7 @@ def _proven(order: Import, pipeline: Any, inputs: Inputs, table: Table) -> tuple
     names = input_names(inputs, table, target)
     headings = headings_read(inputs, names, table)
     if target in headings.values():
-        raise WrongCall(
+        raise UsageError(
             f"The pipeline reads {quoted(str(target))} as an input, so that cannot be its target."
         )
     own = replace(table, columns={name: table.columns[at] for name, at in headings.items()})
@@ -128,7 +128,7 @@ def _target(order: Import, table: Table) -> str | None:
     if order.target is None:
         return None
     if (heading := heading_for(table, order.target)) is None:
-        raise WrongCall(
+        raise UsageError(
             f"Column {quoted(order.target)} is not in {order.data.name}. "
             + suggestion(order.target, table.columns)
         )

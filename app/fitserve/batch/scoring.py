@@ -4,8 +4,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from fitserve.batch.chunks import ChunkValidator
 from fitserve.errors import Problem, shortened
-from fitserve.files.features import Features
 from fitserve.serving.model import Model, Scored
 from fitserve.tables.options import ReadOptions
 from fitserve.tables.reading import open_table
@@ -38,12 +38,12 @@ def score_file(
     schema = model.manifest.inputs
     source = open_table(path, options, schema.names)
     check_destination(path, out)
-    features = Features(source, model.manifest, options)
+    validator = ChunkValidator(source, model.manifest, options)
     fillable = {column.name for column in schema.columns if column.fillable and not fill}
     summary = Summary()
     with writer(out, source, _added_columns(model, source)) as write:
         for chunk in source.chunks():
-            batch = features.check(chunk, fill)
+            batch = validator.check(chunk, fill)
             scored = model.score(batch, threshold)
             errors = _errors(chunk, batch.problems, scored.problems)
             write(chunk, _answers(model, scored, errors))

@@ -6,9 +6,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from fitserve.errors import FitserveError, WrongCall
+from fitserve.errors import FitserveError, UsageError
+from fitserve.publishing.versions import find_version
 from fitserve.store.folder import ModelFolder
-from fitserve.store.publishing import find_version
 from tests.folders import add_line, line, truncate
 from tests.processes import ROOT
 
@@ -35,7 +35,7 @@ def test_only_a_sound_version_counts_as_already_trained(tmp_path):
 
 @pytest.mark.parametrize("name", ["..", "../x", "a/b", "/tmp/x", "", ".lock", "live.txt", "a\n"])
 def test_a_name_cannot_leave_the_folder(tmp_path, name):
-    with pytest.raises(WrongCall):
+    with pytest.raises(UsageError):
         add_line(tmp_path / "models", 1, name=name)
     assert list(tmp_path.iterdir()) == []
 

@@ -21,10 +21,10 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, OrdinalEncoder, StandardScaler
 
 import fitserve
-from fitserve.errors import BadTable, CannotCompile, InvalidInput, WrongCall
+from fitserve.errors import BadTable, CannotCompile, InvalidInput, UsageError
+from fitserve.importing.run import Import, import_pipeline
 from fitserve.store.folder import ModelFolder
 from fitserve.tables.options import ReadOptions
-from fitserve.training.importing import Import, import_pipeline
 from tests import pipelines, processes
 
 
@@ -55,7 +55,7 @@ def frame():
 def imported(tmp_path, monkeypatch):
     """Imports a pipeline with a frame as its data, and gives what was saved and the model."""
     # Drawing the report takes longer than all the rest, and the command's own test covers it.
-    monkeypatch.setattr("fitserve.training.saving.render_report", lambda findings: "")
+    monkeypatch.setattr("fitserve.publishing.saving.render_report", lambda findings: "")
 
     def run(pipeline, data, target=None):
         if isinstance(pipeline, bytes):
@@ -199,7 +199,7 @@ def test_a_pipeline_fitted_on_an_array_takes_the_columns_in_order(frame, importe
 
 def test_an_array_with_a_column_too_many_asks_for_the_target(frame, imported):
     estimator = LinearRegression().fit(frame[["income", "grade"]].to_numpy(), frame.spend)
-    with pytest.raises(WrongCall, match=r"takes 2 unnamed columns.*offers 3.*--target"):
+    with pytest.raises(UsageError, match=r"takes 2 unnamed columns.*offers 3.*--target"):
         imported(estimator, frame[["income", "grade", "spend"]])
 
 
@@ -238,9 +238,9 @@ def test_rows_that_the_model_refuses_or_never_saw_are_named(frame, imported):
 @pytest.mark.parametrize(
     ("change", "target", "error", "message"),
     [
-        (lambda f: f.rename(columns={"income": "incom"}), None, WrongCall, "Did you mean 'incom'"),
-        (lambda f: f, "plann", WrongCall, "Did you mean 'plan'"),
-        (lambda f: f, "age", WrongCall, "cannot be its target"),
+        (lambda f: f.rename(columns={"income": "incom"}), None, UsageError, "Did you mean 'incom'"),
+        (lambda f: f, "plann", UsageError, "Did you mean 'plan'"),
+        (lambda f: f, "age", UsageError, "cannot be its target"),
         (lambda f: f.assign(income="high"), None, BadTable, "line 2: 'high' is not a number"),
         (lambda f: f.assign(grade="A"), None, BadTable, "refuses 150 of"),
     ],

@@ -1,9 +1,9 @@
 import pytest
 
+from fitserve.publishing.promotion import objections
+from fitserve.publishing.versions import publish
 from fitserve.schema.columns import CategoryColumn, NumberColumn, Schema
 from fitserve.store.folder import ModelFolder
-from fitserve.store.promotion import objections
-from fitserve.store.publishing import publish
 from tests.folders import SCORES, add_line, line
 
 AGE = NumberColumn(name="age", low=1, high=9, minimum=0, nullable=True)

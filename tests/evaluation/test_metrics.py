@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from sklearn import metrics
 
 from fitserve.errors import CannotTrain
-from fitserve.training.metrics import measure
+from fitserve.evaluation.metrics import measure
 from fitserve.training.recipe import Threshold
 from fitserve.training.thresholds import decide, operating_points, threshold_for
 

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from fitserve.batch.matching import find_columns
 from fitserve.errors import BadTable, Problem, quoted
-from fitserve.files.matching import find_columns
 from fitserve.schema.columns import CategoryColumn, Column, DateColumn, NumberColumn, Remark, Schema
 from fitserve.schema.validator import Batch, Cells, Validator
 from fitserve.store.manifest import Manifest
@@ -18,7 +18,7 @@ from fitserve.tables.options import ReadOptions
 from fitserve.tables.source import Chunk, Source
 
 
-class Features:
+class ChunkValidator:
     """Checks the chunks of one file. Raises `BadTable` if the file does not suit the model."""
 
     def __init__(self, source: Source, manifest: Manifest, options: ReadOptions) -> None:

@@ -13,13 +13,13 @@ import joblib
 from numpy.typing import NDArray
 
 from fitserve.compiler.compile import Compiled, compile_pipeline
+from fitserve.publishing.versions import find_version, promote_command, publish
 from fitserve.report.findings import Findings, HeldOut, Trial
 from fitserve.report.page import render_report
 from fitserve.schema.columns import Schema
 from fitserve.schema.example import example_row
 from fitserve.store.folder import ModelFolder
 from fitserve.store.manifest import FORMAT, Dropped, Label, Manifest, OperatingPoint, Scores, Task
-from fitserve.store.publishing import find_version, promote_command, publish
 
 _LIBRARIES = ("fitserve", "scikit-learn", "numpy", "scipy", "pandas")
 

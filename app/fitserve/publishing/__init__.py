@@ -1,0 +1,1 @@
+"""From a fitted model to a saved version: compile, prove, report, save and promote."""
