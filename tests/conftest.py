@@ -5,9 +5,11 @@ import os
 import pytest
 from hypothesis import HealthCheck, settings
 
-from fitserve.errors import CannotTrain
 from tests.processes import Server
-from tests.public_data import public_file
+from tests.public_data import FOLDER, public_file
+
+# The examples' recipes look there before they download.
+os.environ["FITSERVE_DATA_DIR"] = str(FOLDER)
 
 settings.register_profile(
     "seeded",
@@ -25,10 +27,9 @@ def data_file():
     """Finds a public data file, such as 'wild/mpg.csv'. Outside CI, its absence skips the test."""
 
     def find(name):
-        try:
-            return public_file(name)
-        except CannotTrain as error:
-            (pytest.fail if os.environ.get("CI") else pytest.skip)(str(error))
+        if not (FOLDER / name).is_file():
+            (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{name} needs `make data`.")
+        return public_file(name)
 
     return find
 

@@ -1,22 +1,22 @@
-"""Finds the public data files that tests and benchmarks read. None of them is in the repository."""
+"""Downloads the public data files that tests and benchmarks read. None is in the repository."""
 
 import os
+import tomllib
 from pathlib import Path
 
-from fitserve.errors import CannotTrain
-from fitserve.store.examples import EXAMPLES
-from fitserve.training.orders import Order, recipe_for
-from fitserve.training.sources import fetched
+import pooch
 
-_DOWNLOADS = {"titanic.csv": "titanic", "SMSSpamCollection": "spam"}
+FILES = tomllib.loads(Path(__file__).with_suffix(".toml").read_text(encoding="utf-8"))
+FOLDER = Path(os.environ.get("FITSERVE_DATA_DIR") or Path(__file__).parents[1] / ".data").resolve()
 
 
 def public_file(name):
-    """The file under FITSERVE_DATA_DIR. An example's data may also be downloaded."""
-    if name in _DOWNLOADS:
-        recipe = recipe_for(EXAMPLES / _DOWNLOADS[name] / "recipe.toml", Order())
-        return fetched(recipe.data, lambda _: None).resolve()
-    path = Path(os.environ.get("FITSERVE_DATA_DIR", "")) / name
-    if not path.is_file():
-        raise CannotTrain(f"{name} is needed. Set FITSERVE_DATA_DIR to a folder that holds it.")
-    return path.resolve()
+    """The file's path. It is downloaded unless the folder already holds those very bytes."""
+    path, pinned = FOLDER / name, FILES[name]
+    pooch.retrieve(pinned["url"], pinned["sha256"], fname=path.name, path=path.parent)
+    return path
+
+
+if __name__ == "__main__":
+    for name, pinned in FILES.items():
+        print(f"{public_file(name)}: {pinned['credit']}")
