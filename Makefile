@@ -5,7 +5,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 
-.PHONY: serve test lint test-slow test-browser test-clients test-deploy test-image pins
+.PHONY: serve test lint data test-slow test-browser test-clients test-deploy test-image pins
 .PHONY: bench bench-training bench-files bench-resilience
 
 serve: $(VENV)/.runtime  ## Serve ./models. Options go in ARGS="--port 9000".
@@ -20,8 +20,11 @@ lint: $(VENV)/.dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+data: $(VENV)/.dev  ## Download the public files that tests and benchmarks read.
+	$(BIN)/python -m tests.public_data
+
 test-slow: $(VENV)/.dev  ## Real data files, fuzzing, processes and installs.
-	$(BIN)/pytest -n 2 -m slow $(ARGS)
+	$(BIN)/pytest -n 2 --dist loadgroup -m slow $(ARGS)
 
 test-browser: $(VENV)/.dev  ## Needs Chromium.
 	$(BIN)/pytest -m browser $(ARGS)
