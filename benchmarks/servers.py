@@ -19,18 +19,33 @@ def fitserve(models: Path, *options: str) -> Server:
     return Server("--models", models, *options, command=[*PINNED, FITSERVE, "serve"])
 
 
+def create_app(models: Path) -> Server:
+    return _uvicorn(sys.executable, "fitserve:create_app", {"FITSERVE_MODELS": models}, "--factory")
+
+
+def earlier(program: Path, models: Path) -> Server:
+    return Server("--models", models, command=[*PINNED, program, "serve"])
+
+
+def program_at(commit: str) -> Path:
+    """fitserve as it was at a commit, installed with today's libraries."""
+    pins = ROOT / "requirements/training.txt"
+    return _environment(commit, f"git+{ROOT.as_uri()}@{commit}", "-c", pins) / "fitserve"
+
+
 def bare() -> Server:
-    return _uvicorn(sys.executable, "bare", {})
+    return _uvicorn(sys.executable, "bare:app", {})
 
 
 def plain(pipelines: Path, names: list[str]) -> Server:
-    return _uvicorn(sys.executable, "plain", {"PIPELINES": pipelines, "MODELS": " ".join(names)})
+    env = {"PIPELINES": pipelines, "MODELS": " ".join(names)}
+    return _uvicorn(sys.executable, "plain:app", env)
 
 
 def onnx(pipelines: Path) -> Server:
-    python = _environment("onnx") / "python"
+    python = _peer("onnx") / "python"
     subprocess.run([python, PEERS / "onnx_convert.py", pipelines], check=True)
-    return _uvicorn(python, "onnx_app", {"PIPELINES": pipelines})
+    return _uvicorn(python, "onnx_app:app", {"PIPELINES": pipelines})
 
 
 def mlserver(pipelines: Path, names: list[str]) -> Server:
@@ -49,25 +64,29 @@ def mlserver(pipelines: Path, names: list[str]) -> Server:
     settings |= {"parallel_workers": 0, "debug": False}
     settings |= {"metrics_endpoint": None, "gzip_enabled": False}
     (home / "settings.json").write_text(json.dumps(settings))
-    command = [*PINNED, _environment("mlserver") / "mlserver", "start", home]
+    command = [*PINNED, _peer("mlserver") / "mlserver", "start", home]
     return Server(command=command, port=port, env=ONE_THREAD, cwd=home)
 
 
-def _uvicorn(python: str | Path, module: str, env: dict) -> Server:
-    command = [*PINNED, python, "-m", "uvicorn", f"{module}:app", "--app-dir", PEERS]
+def _uvicorn(python: str | Path, app: str, env: dict, *more: str) -> Server:
+    command = [*PINNED, python, "-m", "uvicorn", app, "--app-dir", PEERS, *more]
     options = ["--no-access-log", "--no-proxy-headers", "--no-server-header", "--lifespan", "off"]
     options += ["--loop", "uvloop", "--http", "httptools", "--log-level", "warning"]
     return Server(*options, command=command, env=env | ONE_THREAD)
 
 
-def _environment(peer: str) -> Path:
+def _peer(name: str) -> Path:
     """The peer's own environment, with the libraries that wrote the pipelines."""
-    home = ROOT / f".venv-{peer}"
+    same = [f"{each}=={version(each)}" for each in ("scikit-learn", "pandas", "numpy")]
+    return _environment(name, "-r", PEERS / f"{name}.txt", *same)
+
+
+def _environment(name: str, *requirements: str | Path) -> Path:
+    home = ROOT / f".venv-{name}"
     if not (home / "installed").exists():
-        print(f"Installing {peer} into {home.name}", file=sys.stderr)
-        same = [f"{name}=={version(name)}" for name in ("scikit-learn", "pandas", "numpy")]
+        print(f"Installing {name} into {home.name}", file=sys.stderr)
         subprocess.run([sys.executable, "-m", "venv", home], check=True)
         pip = [home / "bin/python", "-m", "pip", "install", "--quiet"]
-        subprocess.run([*pip, "-r", PEERS / f"{peer}.txt", *same], check=True)
+        subprocess.run([*pip, *requirements], check=True)
         (home / "installed").touch()
     return home / "bin"

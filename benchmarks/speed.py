@@ -8,6 +8,7 @@ import sys
 import tempfile
 import time
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 import psutil
@@ -22,7 +23,8 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rounds", type=int, default=7)
     parser.add_argument("--seconds", type=int, default=2)
-    parser.add_argument("--no-peers", action="store_true", help="leave out MLServer and ONNX")
+    parser.add_argument("--no-peers", action="store_true", help="leave out the other servers")
+    parser.add_argument("--beside", metavar="COMMIT", help="also run fitserve as it was then")
     parser.add_argument("--chart", type=Path, help="write the chart to this SVG file")
     options = parser.parse_args()
     if not (shutil.which("wrk") and shutil.which("taskset") and (os.cpu_count() or 0) > 1):
@@ -30,9 +32,16 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch, ExitStack() as running:
         home = Path(scratch)
         work = workloads.prepare(home / "models", home / "pipelines")
+        start = running.enter_context
+        trials = own_trials(home, work, start)
+        if options.beside:
+            trials |= earlier_trials(trials, options.beside, home, start)
+        if not options.no_peers:
+            trials |= peer_trials(home, work, start)
+        # Those to be compared run back to back.
+        trials = dict(sorted(trials.items(), key=lambda pair: pair[0][:2]))
         os.sched_setaffinity(0, {int(LOAD_CORE)})
-        starts = measure_starts(home / "pipelines", work, options.rounds)
-        trials = plan_trials(home, work, running.enter_context, peers=not options.no_peers)
+        starts = {} if options.no_peers else measure_starts(home, work, options.rounds)
         for number in range(options.rounds + 1):
             print(
                 f"Round {number} of {options.rounds}" if number else "Warming up", file=sys.stderr
@@ -60,44 +69,55 @@ def paused(others):
             process.resume()
 
 
-def plan_trials(home, work, start, peers):
-    """Every trial, by kind of request, model and server. Those to be compared run back to back."""
-    names, pipelines = list(work), home / "pipelines"
-    ours = start(servers.fitserve(home / "models"))
-    uncached = start(servers.fitserve(EXAMPLES, "--no-word-cache"))
-    three = start(servers.fitserve(EXAMPLES))
-    hundred, copies = hundred_models(home / "hundred")
-    hundred = start(servers.fitserve(hundred))
-    bare, plain = start(servers.bare()), start(servers.plain(pipelines, names))
-    mlserver = start(servers.mlserver(pipelines, names)) if peers else None
-    onnx = start(servers.onnx(pipelines)) if peers else None
-
+def own_trials(home, work, start):
+    """fitserve's trials, by kind of request, model and server."""
+    ours, mounted = start(servers.fitserve(home / "models")), start(servers.create_app(EXAMPLES))
     trials = {}
     for name, workload in work.items():
         native, v2 = [f"/models/{name}/predict"], [f"/v2/models/{name}/infer"]
         trials["one", name, "fitserve"] = Trial(ours, native, workload)
-        if name == "spam":
-            trials["one", name, "no word cache"] = Trial(uncached, native, workload)
-        if name in ("iris", "titanic"):
-            trials["one", name, "bare"] = Trial(bare, ["/"], workload, tolerance=None)
-        if name in ("iris", "titanic") and peers:
-            trials["one", name, "onnx"] = Trial(onnx, [f"/{name}/one"], workload, tolerance=1e-4)
-        if peers:
-            batched = [f"/v2/models/{name}{servers.BATCHED}/infer"]
-            trials["one", name, "mlserver"] = Trial(mlserver, v2, workload, tensors)
-            trials["one", name, "batching"] = Trial(mlserver, batched, workload, tensors)
-        trials["one", name, "plain"] = Trial(plain, [f"/{name}/one"], workload)
-        trials["1,000", name, "plain"] = Trial(plain, [f"/{name}/many"], workload, records, 1000)
         trials["1,000", name, "fitserve"] = Trial(ours, native, workload, records, 1000)
         if name in EXAMPLE_NAMES:
+            trials["one", name, "create_app"] = Trial(mounted, native, workload)
             trials["10,000", name, "fitserve"] = Trial(ours, native, workload, records, 10_000)
-        if name in EXAMPLE_NAMES and peers:
             trials["v2", name, "fitserve"] = Trial(ours, v2, workload, tensors, 1000)
-            trials["v2", name, "mlserver"] = Trial(mlserver, v2, workload, tensors, 1000)
-    trials["3 models", "iris", "fitserve"] = Trial(three, ["/models/iris/predict"], work["iris"])
+    folder, copies = hundred_models(home / "hundred")
+    three, hundred = start(servers.fitserve(EXAMPLES)), start(servers.fitserve(folder))
     spread = [f"/models/{copy}/predict" for copy in copies]
-    trials["100 models", "iris", "fitserve"] = Trial(hundred, spread[:1], work["iris"])
-    trials["spread", "iris", "fitserve"] = Trial(hundred, spread, work["iris"])
+    trials["models 3", "iris", "fitserve"] = Trial(three, spread[:1], work["iris"])
+    trials["models 100", "iris", "fitserve"] = Trial(hundred, spread[:1], work["iris"])
+    trials["models spread", "iris", "fitserve"] = Trial(hundred, spread, work["iris"])
+    return trials
+
+
+def earlier_trials(own, commit, home, start):
+    """The same requests, put to fitserve as it was at a commit."""
+    program = servers.program_at(commit)
+    models = workloads.prepare_earlier(program, home / "earlier", home / "pipelines")
+    server = start(servers.earlier(program, models))
+    return {
+        (kind, name, "earlier"): replace(trial, server=server, runs=[])
+        for (kind, name, who), trial in own.items()
+        if who == "fitserve" and not kind.startswith("models")
+    }
+
+
+def peer_trials(home, work, start):
+    names, pipelines = list(work), home / "pipelines"
+    bare, plain = start(servers.bare()), start(servers.plain(pipelines, names))
+    mlserver, onnx = start(servers.mlserver(pipelines, names)), start(servers.onnx(pipelines))
+    trials = {}
+    for name, workload in work.items():
+        v2, batched = ([f"/v2/models/{name}{end}/infer"] for end in ("", servers.BATCHED))
+        if name in ("iris", "titanic"):
+            trials["one", name, "bare"] = Trial(bare, ["/"], workload, tolerance=None)
+            trials["one", name, "onnx"] = Trial(onnx, [f"/{name}/one"], workload, tolerance=1e-4)
+        trials["one", name, "batching"] = Trial(mlserver, batched, workload, tensors)
+        trials["one", name, "mlserver"] = Trial(mlserver, v2, workload, tensors)
+        trials["one", name, "plain"] = Trial(plain, [f"/{name}/one"], workload)
+        trials["1,000", name, "plain"] = Trial(plain, [f"/{name}/many"], workload, records, 1000)
+        if name in EXAMPLE_NAMES:
+            trials["v2", name, "mlserver"] = Trial(mlserver, v2, workload, tensors, 1000)
     return trials
 
 
@@ -109,11 +129,11 @@ def hundred_models(folder):
     return folder, ["iris", *copies]
 
 
-def measure_starts(pipelines, work, rounds):
+def measure_starts(home, work, rounds):
     """Seconds to the first prediction, and megabytes resident after load on the three examples."""
     contenders = {
         "fitserve": (lambda: servers.fitserve(EXAMPLES), "/models/{}/predict"),
-        "plain": (lambda: servers.plain(pipelines, list(EXAMPLE_NAMES)), "/{}/one"),
+        "plain": (lambda: servers.plain(home / "pipelines", list(EXAMPLE_NAMES)), "/{}/one"),
     }
     seconds, megabytes = {name: [] for name in contenders}, {}
     for _ in range(rounds):

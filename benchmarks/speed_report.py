@@ -6,8 +6,9 @@ from matplotlib.figure import Figure
 from fitserve.store.examples import EXAMPLE_NAMES
 
 SERVERS = {
-    "fitserve": "fitserve",
-    "no word cache": "fitserve, no word cache",
+    "fitserve": "fitserve serve",
+    "earlier": "fitserve serve, at the earlier commit",
+    "create_app": "fitserve.create_app",
     "bare": "Bare ASGI app",
     "onnx": "FastAPI + onnxruntime",
     "batching": "MLServer, adaptive batching",
@@ -19,11 +20,13 @@ KINDS = {
     "1,000": "1,000 JSON records",
     "10,000": "10,000 JSON records",
     "v2": "1,000 rows as V2 tensors",
-    "3 models": "One row, 3 models loaded",
-    "100 models": "One row, 100 models loaded",
-    "spread": "One row, spread over 98 of the 100",
+    "models 3": "One row, 3 models loaded",
+    "models 100": "One row, 100 models loaded",
+    "models spread": "One row, spread over 98 of the 100",
 }
 MODELS = ("iris", "titanic", "spam", "forest", "boosting")
+_NO_SLOWER = 0.95
+"""Two runs of one server differ by about this much."""
 
 
 def print_figures(trials, starts) -> bool:
@@ -64,6 +67,8 @@ def _targets(trials, starts):
         return f"{KINDS[more]}, {model}, a row's time over {fewer}", rates[0] / rates[1], "<=", 1.2
 
     for model in MODELS:
+        for kind in KINDS:
+            yield from versus(kind, model, "earlier", _NO_SLOWER)
         if model in EXAMPLE_NAMES:
             yield from versus("one", model, "plain", {"iris": 8, "titanic": 40, "spam": 5}[model])
         yield from versus("one", model, "bare", 0.6)
@@ -79,7 +84,9 @@ def _targets(trials, starts):
         yield from versus("v2", model, "mlserver", 1.5)
         if model in EXAMPLE_NAMES:
             yield slowdown(model, "10,000", "1,000")
-    yield slowdown("iris", "100 models", "3 models")
+    yield slowdown("iris", "models 100", "models 3")
+    if not starts:
+        return
     yield "Megabytes resident", starts["fitserve"][1], "<=", 100
     yield (
         "First prediction over the plain app's",

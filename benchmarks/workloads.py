@@ -76,8 +76,20 @@ def prepare(models: Path, pipelines: Path) -> dict[str, Workload]:
         rows = table.astype(object).where(table.notna(), None).to_dict("records")
         workloads[name] = Workload(name, rows, pipeline.predict_proba(given))
     passengers.to_csv(pipelines / "passengers.csv", index=False)
+    import_trees(FITSERVE, models, pipelines)
+    return workloads
+
+
+def prepare_earlier(program: Path, models: Path, pipelines: Path) -> Path:
+    """The same models in a folder that an earlier fitserve made, since it may not read today's."""
+    [examples] = program.parents[1].glob("lib/*/site-packages/fitserve/examples")
+    shutil.copytree(examples, models)
+    import_trees(program, models, pipelines)
+    return models
+
+
+def import_trees(program: str | Path, models: Path, pipelines: Path) -> None:
     for name in TREES:
-        command = [FITSERVE, "import", pipelines / name / "model.joblib", "--name", name]
+        command = [program, "import", pipelines / name / "model.joblib", "--name", name]
         options = ["--data", pipelines / "passengers.csv", "--models", models]
         subprocess.run([*command, *options], check=True, capture_output=True)
-    return workloads

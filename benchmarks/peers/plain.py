@@ -1,5 +1,6 @@
 """FastAPI, pydantic and scikit-learn as one would write them by hand, with no waste: no thread
-pool, one call of the pipeline, and a data frame only where the pipeline needs one.
+pool, one call of the pipeline, a data frame only where the pipeline needs one, and a response
+model, so that pydantic writes the JSON.
 """
 
 import os
@@ -10,6 +11,7 @@ import numpy as np
 import pandas as pd
 from fastapi import FastAPI
 from pydantic import BaseModel, ConfigDict
+from typing_extensions import TypedDict
 
 
 class Flower(BaseModel):
@@ -34,13 +36,26 @@ class Message(BaseModel):
     text: str
 
 
+class Result(TypedDict):
+    prediction: str | int
+    probability: float
+
+
+class Results(TypedDict):
+    results: list[Result]
+
+
 def matrix(rows):
     return np.array([list(vars(row).values()) for row in rows])
 
 
 def frame(rows):
+    columns = zip(*(vars(row).values() for row in rows), strict=True)
     return pd.DataFrame(
-        [{name: np.nan if value is None else value for name, value in row} for row in rows]
+        {
+            name: [np.nan if value is None else value for value in values]
+            for name, values in zip(vars(rows[0]), columns, strict=True)
+        }
     )
 
 
@@ -58,11 +73,11 @@ def add_routes(name, row_type, inputs):
         return [{"prediction": classes[at], "probability": p} for at, p in best]
 
     @app.post(f"/{name}/one")
-    async def one(row: row_type):
+    async def one(row: row_type) -> Result:
         return results([row])[0]
 
     @app.post(f"/{name}/many")
-    async def many(rows: list[row_type]):
+    async def many(rows: list[row_type]) -> Results:
         return {"results": results(rows)}
 
 
