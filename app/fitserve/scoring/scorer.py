@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from fitserve.schema.columns import Schema
+from fitserve.scoring.decision import Decision
 from fitserve.scoring.features import Columns, Floats, Integers
 from fitserve.scoring.linear import LinearHead
 from fitserve.scoring.links import batch_link, row_link
@@ -46,6 +47,7 @@ class Scorer:
         if plan.columns != len(schema.columns):
             raise ValueError("the plan was made for other columns")
         self._plan = plan
+        self._dtypes = [column.dtype for column in schema.columns]
         self._texts = [Vectorizer(text, word_cache) for text in plan.texts]
         self._head = (
             LinearHead(schema, plan, plan.head, self._texts)
@@ -56,6 +58,25 @@ class Scorer:
         self._two_classes = outputs == 1 and plan.link in ("logistic", "share")
         self._answers = 2 if self._two_classes else outputs
         self._raw, self._link = self._head.row_form(), row_link(plan.link, outputs)
+
+    @property
+    def work(self) -> float:
+        """About how many microseconds a row of a batch takes, apart from the length of texts."""
+        return 0.01 * (self._head.width + self._answers)
+
+    def predict_one(self, values: Sequence[Any], decision: Decision) -> tuple[list[float], int]:
+        """One row's answers and its class, which is the one that it gets in any batch."""
+        answers = self._link(self._raw(values))
+        if (chosen := decision.one(answers)) is not None:
+            return answers, chosen
+        columns = [np.array([x], dtype) for x, dtype in zip(values, self._dtypes, strict=True)]
+        rows, classes = self.predict(columns, decision)
+        return rows[0].tolist(), int(classes[0])
+
+    def predict(self, columns: Columns, decision: Decision) -> tuple[Floats, Integers]:
+        """Each row's answers and its class."""
+        answers = self.many(columns)
+        return answers, decision.many(answers)
 
     def one(self, values: Sequence[Any]) -> list[float]:
         """One row's class probabilities, or its predicted value in a list."""
