@@ -1,23 +1,38 @@
 """Writes that a crash or a full disk leaves either whole or not begun."""
 
+import errno
 import os
 import secrets
 import shutil
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import BinaryIO
 
 UNFINISHED = ".writing-"
 
+# What Windows, SMB shares and FUSE mounts answer. A failing disk says EIO, which is raised.
+_CANNOT_FLUSH_FOLDERS = (errno.EACCES, errno.EBADF, errno.EINVAL, errno.ENOSYS, errno.ENOTSUP)
 
-def replace_file(path: Path, content: bytes) -> None:
-    """Put a file in place of the old one, in one step."""
+
+@contextmanager
+def replacing(path: Path) -> Iterator[BinaryIO]:
+    """A file that takes the old one's place and permissions in one step, if the block ends well."""
     draft = _draft(path)
     try:
-        _write(draft, content)
+        with _new_file(draft) as file:
+            with suppress(OSError):  # There is no old file, or the file system has no modes.
+                shutil.copymode(path, draft)
+            yield file
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
     _flush_folder(path.parent)
+
+
+def replace_file(path: Path, content: bytes) -> None:
+    with replacing(path) as file:
+        file.write(content)
 
 
 def create_folder(path: Path, files: Mapping[str, bytes]) -> None:
@@ -26,7 +41,8 @@ def create_folder(path: Path, files: Mapping[str, bytes]) -> None:
     try:
         draft.mkdir()
         for name, content in files.items():
-            _write(draft / name, content)
+            with _new_file(draft / name) as file:
+                file.write(content)
         _flush_folder(draft)
         draft.rename(path)
     finally:
@@ -39,17 +55,21 @@ def _draft(path: Path) -> Path:
     return path.with_name(UNFINISHED + secrets.token_hex(8))
 
 
-def _write(path: Path, content: bytes) -> None:
+@contextmanager
+def _new_file(path: Path) -> Iterator[BinaryIO]:
     with path.open("xb") as file:
-        file.write(content)
+        yield file
         file.flush()
         os.fsync(file.fileno())
 
 
 def _flush_folder(path: Path) -> None:
-    if os.name == "posix":
+    try:
         descriptor = os.open(path, os.O_RDONLY)
         try:
             os.fsync(descriptor)
         finally:
             os.close(descriptor)
+    except OSError as error:
+        if error.errno not in _CANNOT_FLUSH_FOLDERS:
+            raise
