@@ -4,7 +4,11 @@ import sys
 from collections.abc import Sequence
 from typing import Any
 
-from fitserve.errors import InvalidInput, Problem, suggestion
+import numpy as np
+
+from fitserve.errors import MAX_PROBLEMS, InvalidInput, Problem, suggestion
+from fitserve.schema.floats import as_written
+from fitserve.schema.names import match_columns
 
 
 def is_frame(rows: object) -> bool:
@@ -12,17 +16,21 @@ def is_frame(rows: object) -> bool:
     return pandas is not None and isinstance(rows, pandas.DataFrame)
 
 
-def frame_columns(frame: Any, names: Sequence[str]) -> dict[str, list[Any]]:
+def frame_columns(
+    frame: Any, names: Sequence[str], ignored: Sequence[str] = ()
+) -> dict[str, list[Any]]:
     """The named columns as plain values, with None for each gap. Other columns are left unread."""
-    labels = [str(label).strip() for label in frame.columns]
-    problems = [
-        Problem(_miscounted(name, count, labels), "missing", field=name)
-        for name in names
-        if (count := labels.count(name.strip())) != 1
-    ]
-    if problems:
-        raise InvalidInput(problems)
-    return {name: _values(frame.iloc[:, labels.index(name.strip())]) for name in names}
+    labels = list(map(str, frame.columns))
+    found = match_columns(names, labels, ignored)
+    miscounted = [name for name in names if len(found[name]) != 1][:MAX_PROBLEMS]
+    if miscounted:
+        raise InvalidInput(
+            [
+                Problem(_miscounted(name, len(found[name]), labels), "missing", field=name)
+                for name in miscounted
+            ]
+        )
+    return {name: _values(frame.iloc[:, position]) for name, (position,) in found.items()}
 
 
 def _miscounted(name: str, count: int, labels: list[str]) -> str:
@@ -31,9 +39,9 @@ def _miscounted(name: str, count: int, labels: list[str]) -> str:
 
 
 def _values(column: Any) -> list[Any]:
-    if str(column.dtype).lower() in ("float16", "float32"):
-        # By way of its shortest spelling, so that 7.9 does not become 7.900000095.
-        column = column.astype(str).astype(float)
+    if (kind := str(column.dtype).lower()) in ("float16", "float32"):
+        wide = as_written(column.to_numpy(kind, na_value=np.nan), np.dtype(kind))
+        column = sys.modules["pandas"].Series(wide)
     values: list[Any] = column.astype(object).where(column.notna(), None).tolist()
     return values
 

@@ -57,7 +57,7 @@ def test_several_sheets_need_a_choice_unless_one_has_the_expected_name(workbook)
         read_table(path)
     found = read_table(path, expected=["rate"])
     assert found.columns == read_table(path, ReadOptions(sheet="Members")).columns == TEXT
-    assert "not 'cars'" in found.notes[0]
+    assert "not 'cars'" in found.notes[0].message
     with pytest.raises(UsageError, match="Did you mean 'members'"):
         read_table(path, ReadOptions(sheet="membres"))
 

@@ -75,7 +75,7 @@ def test_what_surrounds_the_table_is_skipped_with_a_note(read, surrounding, expe
     content, place = SURROUNDINGS[surrounding]
     table = read(content, expected)
     assert table.columns == CLEAN
-    assert any(note.startswith("Skipped") and place in note for note in table.notes)
+    assert any(note.kind == "skipped_rows" and place in note.message for note in table.notes)
 
 
 def test_a_clean_file_needs_no_note(read):
@@ -133,7 +133,7 @@ def test_a_group_s_total_is_skipped_with_a_note_and_a_firm_with_a_gap_is_not(rea
         "Total",
         "East",
     ]
-    assert f"Skipped the row of totals at line {size + 2}, and 1 more." in table.notes
+    assert f"Skipped the row of totals at line {size + 2}, and 1 more." in map(str, table.notes)
 
 
 def test_an_accountant_s_negatives_are_numbers(read):

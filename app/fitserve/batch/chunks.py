@@ -8,6 +8,7 @@ import numpy as np
 
 from fitserve.batch.matching import find_columns
 from fitserve.errors import BadTable, Problem, quoted
+from fitserve.notes import Note
 from fitserve.schema.columns import CategoryColumn, Column, DateColumn, NumberColumn, Remark, Schema
 from fitserve.schema.validator import Batch, Cells, Validator
 from fitserve.store.manifest import Manifest
@@ -118,7 +119,10 @@ class ChunkValidator:
             return formats
         text, doubt = survey.doubt
         if not any(fits(form, text) for form in column.formats):
-            self._source.notes.append(f"{self._place(column, text)}: {doubt}")
+            place = self._place(column, text)
+            message = f"{place}: the order of day, month and year is unclear. Give --date-format."
+            note = Note("date_order", message, column.name, text, f"{place}: {doubt}")
+            self._source.notes.append(note)
         return tuple(dict.fromkeys(column.formats + one_way))
 
     def _place(self, column: Column, text: str) -> str:

@@ -2,9 +2,9 @@
 
 import re
 
-from fitserve.errors import BadTable, listed, quoted, suggestion
+from fitserve.errors import BadTable, listed, nearest, quoted
+from fitserve.schema.names import match_columns
 from fitserve.store.manifest import Manifest
-from fitserve.tables.cells import name_key
 from fitserve.tables.source import Source
 
 
@@ -14,34 +14,24 @@ def find_columns(source: Source, manifest: Manifest) -> dict[str, int]:
         return _by_position(source, manifest)
     schema = manifest.inputs
     known = {*schema.names, *schema.ignored}
-    exact = {name: position for position, name in enumerate(source.names)}
-    # Letter case and spaces are overlooked only in a column that is not already the model's.
-    spare: dict[str, list[int]] = {}
-    for position, name in enumerate(source.names):
-        if name not in known:
-            spare.setdefault(name_key(source.headings[position]), []).append(position)
-    found = {}
-    for name in schema.names:
-        others = spare.pop(name_key(name), [])
-        if name in exact:
-            others = [exact[name], *(n for n in others if source.headings[n] == name)]
-        if len(others) > 1:
+    # A repeated heading is told apart by its number only if training did the same.
+    pairs = zip(source.names, source.headings, strict=True)
+    headings = [name if name in known else heading for name, heading in pairs]
+    found = match_columns(schema.names, headings, schema.ignored)
+    for name, positions in found.items():
+        if len(positions) > 1:
             raise BadTable(
-                f"{source.path.name} has {len(others)} columns named {quoted(name)}. "
+                f"{source.path.name} has {len(positions)} columns named {quoted(name)}. "
                 "Rename those that the model should not read."
             )
-        if others:
-            found[name] = others[0]
-    if missing := [name for name in schema.names if name not in found]:
-        unused = [name for name in source.names if name not in known]
-        hint = suggestion(missing[0], unused) if unused else ""
-        if not hint.startswith("Did"):
-            hint = f"It has {listed(source.names)}."
+    if missing := [name for name in schema.names if not found[name]]:
+        meant = nearest(missing[0], (name for name in source.names if name not in known))
+        hint = f"Did you mean {quoted(meant)}?" if meant else f"It has {listed(source.names)}."
         raise BadTable(
             f"{source.path.name} lacks {listed(missing)}, which the model needs. {hint} "
             "Add or rename the columns."
         )
-    return found
+    return {name: position for name, (position,) in found.items()}
 
 
 def _by_position(source: Source, manifest: Manifest) -> dict[str, int]:

@@ -1,11 +1,12 @@
-"""How a gap, a number, a category and a date may be written, in a request and in a file alike."""
+"""How a number, a category and a date may be written, in a request and in a file alike."""
 
 import re
 import unicodedata
 from datetime import UTC, date, datetime, timedelta
 from typing import Any
 
-GAP_SPELLINGS = frozenset({"", "?", "na", "n/a", "#n/a", "nan", "null"})
+from fitserve.schema.gaps import GAP_SPELLINGS as GAP_SPELLINGS
+
 NUMBER = re.compile(r"[+-]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][+-]?[0-9]+)?")
 _PLAIN_NUMBER = re.compile(r"-?(?:0|[1-9][0-9]*)(?:\.[0-9]+)?")
 MINUTES, SECONDS = "h:mm", "h:mm:ss"
@@ -20,9 +21,14 @@ _INVISIBLE = re.compile("[\0\u200b\ufeff]")
 EPOCH = datetime(1970, 1, 1)
 
 
+def folded(text: str) -> str:
+    """A text without its letter case, Unicode form or stray blanks."""
+    return " ".join(unicodedata.normalize("NFKC", _INVISIBLE.sub("", text)).split()).casefold()
+
+
 def category_key(text: str) -> str:
-    """A category without its letter case, Unicode form, stray blanks or a number's idle zeros."""
-    key = " ".join(unicodedata.normalize("NFKC", _INVISIBLE.sub("", text)).split()).casefold()
+    """A category folded, and without a number's idle zeros."""
+    key = folded(text)
     if "." in key and _PLAIN_NUMBER.fullmatch(key):
         return key.rstrip("0").removesuffix(".")
     return key

@@ -13,12 +13,9 @@ from pydantic_core import SchemaValidator, core_schema
 from fitserve.errors import MAX_PROBLEMS, InvalidInput, Problem, listed, shortened
 from fitserve.schema.columns import (
     GAP,
-    CategoryColumn,
     Column,
-    NumberColumn,
     Remark,
     Schema,
-    TextColumn,
     Value,
 )
 
@@ -50,11 +47,7 @@ class Batch:
     def shown(self, position: int, column: Column, rows: slice) -> list[Any]:
         """A column's values as JSON carries them. An unseen category is as the user gave it."""
         values = self.columns[position][rows].tolist()
-        unseen = column.unseen_code if isinstance(column, CategoryColumn) else None
-        return [
-            str(raw) if value == unseen else column.show(value)
-            for value, raw in zip(values, self.given[position][rows], strict=True)
-        ]
+        return list(map(column.show_given, values, self.given[position][rows]))
 
 
 class Validator:
@@ -66,13 +59,8 @@ class Validator:
 
     def __init__(self, schema: Schema, max_text: int = MAX_TEXT) -> None:
         self.schema = schema
-        self._known = frozenset(schema.names + schema.ignored)
-        cells = {
-            column.name: (
-                column.limited(max_text) if isinstance(column, TextColumn) else column.validator()
-            )
-            for column in schema.columns
-        }
+        self.known = frozenset(schema.names + schema.ignored)
+        cells = {column.name: column.validator(max_text) for column in schema.columns}
         self._lists = [SchemaValidator(core_schema.list_schema(cell)) for cell in cells.values()]
         fields = {
             name: core_schema.typed_dict_field(
@@ -84,7 +72,7 @@ class Validator:
 
     def row(self, record: Any, fill: bool = False) -> tuple[list[Value], dict[str, Remark]]:
         """One record's values in column order, and the remarks on them by field."""
-        if not (isinstance(record, dict) and self._known.issuperset(record)):
+        if not (isinstance(record, dict) and self.known.issuperset(record)):
             raise InvalidInput(self._misnamed(record, None))
         values = [*self._record(record).values()]
         if Remark not in map(type, values):
@@ -105,7 +93,7 @@ class Validator:
     def records(self, records: Sequence[Any], fill: bool = False) -> Batch:
         """Rows that are each keyed by column name."""
         if not (
-            {*map(type, records)} <= {dict} and self._known.issuperset(chain.from_iterable(records))
+            {*map(type, records)} <= {dict} and self.known.issuperset(chain.from_iterable(records))
         ):
             found = chain.from_iterable(map(self._misnamed, records, range(len(records))))
             if problems := list(islice(found, MAX_PROBLEMS)):
@@ -158,7 +146,7 @@ class Validator:
     def _misnamed(self, record: Any, row: int | None) -> list[Problem]:
         if not isinstance(record, dict):
             return [Problem(_NOT_A_ROW, "dict_type", row)]
-        unknown = islice((str(name) for name in record if name not in self._known), MAX_PROBLEMS)
+        unknown = islice((str(name) for name in record if name not in self.known), MAX_PROBLEMS)
         return [
             Problem(self.schema.unknown(name), "extra_forbidden", row, shortened(name))
             for name in unknown
@@ -175,8 +163,8 @@ def _read_column(
 ) -> tuple[Any, dict[int, Remark]]:
     """A column's values, and the remarks by row. A remarked row's value is yet to be set."""
     if isinstance(cells, np.ndarray):
-        if isinstance(column, NumberColumn) and cells.dtype.kind in "iuf":
-            return _read_numbers(column, cells)
+        if cells.dtype.kind in "iuf" and (read := _read_numbers(column, cells)):
+            return read
         cells = cells.tolist()
     values = validator.validate_python(cells)
     if Remark not in {*map(type, values)}:
@@ -184,12 +172,11 @@ def _read_column(
     return values, {row: value for row, value in enumerate(values) if type(value) is Remark}
 
 
-def _read_numbers(column: NumberColumn, cells: NDArray[Any]) -> tuple[Any, dict[int, Remark]]:
+def _read_numbers(column: Column, cells: NDArray[Any]) -> tuple[Any, dict[int, Remark]] | None:
     with np.errstate(invalid="ignore"):
         values = cells.astype(np.float64)
-        usual = (values >= column.low) & (values <= column.high)
-        if column.type == "integer":
-            usual &= values == np.floor(values)
+        if (usual := column.usual_rows(values)) is None:
+            return None
     read = {row: column.read(values[row]) for row in np.flatnonzero(~usual).tolist()}
     return values, {row: remark for row, remark in read.items() if isinstance(remark, Remark)}
 

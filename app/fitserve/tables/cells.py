@@ -1,19 +1,12 @@
-"""What one cell is as text, and the spellings that say that it holds nothing."""
+"""What one cell is as text."""
 
 import json
 import math
-import unicodedata
 from datetime import date, datetime, time
 from typing import Any
 
-from fitserve.schema.spellings import GAP_SPELLINGS
-
-# Among numbers, dates or booleans these can mean nothing else. They are in lower case.
-NO_VALUE = GAP_SPELLINGS | {
-    *("-", "--", "---", "–", "—", ".", "..", "??", "\\n", "<na>", "n.a.", "nat"),
-    *("none", "nil", "missing", "unknown"),
-    *("#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!"),
-}
+from fitserve.schema.gaps import NO_VALUE as NO_VALUE
+from fitserve.schema.names import name_key as name_key
 
 
 def as_text(cell: Any) -> str:
@@ -36,8 +29,3 @@ def as_text(cell: Any) -> str:
         case bytes():
             return cell.decode(errors="backslashreplace")
     return str(cell)
-
-
-def name_key(name: str) -> str:
-    """What is left of a column name without letter case, stray spaces or its Unicode form."""
-    return " ".join(unicodedata.normalize("NFC", name).split()).casefold()

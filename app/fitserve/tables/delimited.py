@@ -10,7 +10,8 @@ from pathlib import Path
 from typing import Any
 
 from fitserve.errors import BadTable
-from fitserve.tables.cells import name_key
+from fitserve.notes import Note
+from fitserve.schema.names import name_key
 from fitserve.tables.header import is_value
 from fitserve.tables.layout import lay_out
 from fitserve.tables.options import ReadOptions
@@ -59,7 +60,8 @@ def open_delimited(file: TextFile, options: ReadOptions, expected: Collection[st
     notes = list(file.notes)
     if _quotes_are_text(lines, sample, dialect, width):
         dialect = replace(dialect, quotes=False)
-        notes.append("Read quote marks as ordinary text, since they do not enclose whole cells.")
+        message = "Read quote marks as ordinary text, since they do not enclose whole cells."
+        notes.append(Note("quotes", message))
 
     def rows() -> Iterator[Row]:
         return _rows(file.path, dialect, lines(), skipped, notes)
@@ -78,7 +80,7 @@ def _sample(lines: Iterator[str]) -> list[str]:
 
 
 def _rows(
-    path: Path, dialect: _Dialect, lines: Iterable[str], skipped: int, notes: list[str]
+    path: Path, dialect: _Dialect, lines: Iterable[str], skipped: int, notes: list[Note]
 ) -> Iterator[Row]:
     reader = dialect.reader(lines)
     line, spanning, first = skipped + 1, 0, 0
@@ -99,10 +101,11 @@ def _rows(
             'quotes and double the marks inside it: "5"" nail".'
         ) from None
     if spanning:
-        notes.append(
+        message = (
             f"Kept line breaks inside quotes as part of a cell, in {spanning:,} of the rows. "
             f"The first starts on line {first}."
         )
+        notes.append(Note("line_breaks", message))
 
 
 def _swallows_rows(cells: list[str], separator: str) -> bool:

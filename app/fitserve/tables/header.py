@@ -8,7 +8,8 @@ from pathlib import Path
 from statistics import median_high
 
 from fitserve.errors import BadTable, listed
-from fitserve.tables.cells import NO_VALUE, name_key
+from fitserve.schema.gaps import NO_VALUE
+from fitserve.schema.names import name_key
 from fitserve.tables.dates import looks_like_date
 from fitserve.tables.numbers import readings
 from fitserve.tables.options import ReadOptions

@@ -21,9 +21,10 @@ from fitserve.schema.columns import (
     NumberColumn,
     TextColumn,
 )
+from fitserve.schema.gaps import GAP_SPELLINGS, NO_CATEGORY, NO_VALUE
 from fitserve.schema.rules import ColumnRule
+from fitserve.schema.scripts import UNSPACED
 from fitserve.schema.spellings import (
-    GAP_SPELLINGS,
     MINUTES,
     NUMBER,
     SECONDS,
@@ -31,7 +32,6 @@ from fitserve.schema.spellings import (
     days_since_1970,
     measurement,
 )
-from fitserve.tables.cells import NO_VALUE
 from fitserve.tables.dates import DateSurvey, fits, looks_like_date, swapped
 from fitserve.tables.numbers import mostly_numbers
 from fitserve.tables.options import checked_date_format
@@ -46,9 +46,7 @@ _TRUTH_PAIRS = (
     *(("verdadero", "falso"), ("是", "否")),
 )
 _TRUTH = {word: word == pair[0] for pair in _TRUTH_PAIRS for word in pair}
-# Letter case counts, and NA is not here: NA, Nan and Null are places and names.
-_NO_CATEGORY = frozenset({"?", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "<NA>", "\\N"})
-_UNSPACED = re.compile("[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff]")
+_UNSPACED = re.compile(f"[{UNSPACED}]")
 
 
 @dataclass(frozen=True)
@@ -138,7 +136,7 @@ class _Cells:
 def infer_column(table: Table, name: str, rule: ColumnRule = _NO_RULE) -> Column:
     """The column that reads these cells. Raises `BadTable` if they are empty or ambiguous."""
     cells = _Cells(table, name, rule)
-    if all(text in _NO_CATEGORY for text in cells.counts):
+    if all(text in NO_CATEGORY for text in cells.counts):
         raise _empty(name)
     match _declared_type(rule) or _inferred_type(cells):
         case "number" | "integer":
@@ -276,8 +274,8 @@ def _date(cells: _Cells) -> DateColumn:
 
 def _category(cells: _Cells) -> CategoryColumn:
     declared = tuple(dict.fromkeys(map(str, cells.rule.categories or ())))
-    gaps = {text.casefold() for text in _NO_CATEGORY.intersection(cells.counts)}
-    gaps -= {text.casefold() for text in cells.counts if text not in _NO_CATEGORY}
+    gaps = {text.casefold() for text in NO_CATEGORY.intersection(cells.counts)}
+    gaps -= {text.casefold() for text in cells.counts if text not in NO_CATEGORY}
     gaps -= set(map(str.casefold, declared))
     names: dict[str, str] = {}
     filled = 0

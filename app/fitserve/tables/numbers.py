@@ -12,8 +12,8 @@ from decimal import Decimal
 from typing import Any
 
 from fitserve.errors import BadTable, quoted
+from fitserve.schema.gaps import NO_VALUE
 from fitserve.schema.spellings import NUMBER
-from fitserve.tables.cells import NO_VALUE
 
 _CURRENCY = "[$€£¥₹₩₽₺]"
 _DRESSED = re.compile(

@@ -10,6 +10,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from fitserve.errors import BadTable, quoted
+from fitserve.schema.floats import as_written
 from fitserve.tables.cells import as_text
 from fitserve.tables.source import CHUNK_CHARACTERS, CHUNK_ROWS, Chunk, Source
 
@@ -53,9 +54,10 @@ def _batch_rows(metadata: Any) -> int:
 
 
 def _values(column: Any) -> Any:
-    # By way of text, the 5.1 in a narrow float stays 5.1 and does not become 5.099999904.
-    if pa.types.is_float32(column.type):
-        column = column.cast(pa.string()).cast(pa.float64())
+    if pa.types.is_float32(column.type) or pa.types.is_float16(column.type):
+        narrow = column.to_numpy(zero_copy_only=False)
+        gaps = column.is_null().to_numpy(zero_copy_only=False)
+        column = pa.array(as_written(narrow, narrow.dtype), mask=gaps)
     return column.to_pylist()
 
 

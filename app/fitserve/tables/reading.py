@@ -3,11 +3,14 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 from fitserve.errors import BadTable, UsageError, quoted
-from fitserve.tables.cells import as_text, name_key
+from fitserve.notes import Note
+from fitserve.schema.names import name_key
+from fitserve.tables.cells import as_text
 from fitserve.tables.delimited import open_delimited
 from fitserve.tables.json_lines import open_json_lines
 from fitserve.tables.numbers import NumberReader, currencies, mostly_numbers, readings
@@ -69,9 +72,20 @@ def read_table(
             columns[name] = column
             if source.has_header and name != heading:
                 had = f"a second {quoted(heading)}" if heading else "no name"
-                source.notes.append(f"Called a column {quoted(name)}, since the header has {had}.")
-    notes = tuple(dict.fromkeys(source.notes))
+                message = f"Called a column {quoted(name)}, since the header has {had}."
+                source.notes.append(Note("renamed", message, name))
+    notes = tuple(map(_as_text_too, dict.fromkeys(source.notes)))
     return Table(columns, source.has_header, notes, lines, source.unit, options.date_format)
+
+
+class _TextNote(str):
+    """A note that also passes for its text, until every reader of `Table.notes` takes notes."""
+
+
+def _as_text_too(note: Note) -> Any:
+    text = _TextNote(note)
+    vars(text).update(asdict(note))
+    return text
 
 
 def _plain(
@@ -93,7 +107,9 @@ def _plain(
         plain[text] = number
     if respelt:
         text = next(iter(respelt))
-        source.notes.append(f"Column {quoted(name)}: read {quoted(text)} as {respelt[text]}.")
+        message = f"Column {quoted(name)}: read formatted numbers as plain ones."
+        detail = f"Column {quoted(name)}: read {quoted(text)} as {respelt[text]}."
+        source.notes.append(Note("respelt", message, name, text, detail))
     if source.separator or not respelt:
         return list(map(plain.__getitem__, texts))
     pairs = zip(cells, texts, strict=True)

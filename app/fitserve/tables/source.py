@@ -6,6 +6,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from fitserve.notes import Note
+
 CHUNK_ROWS = 4096
 CHUNK_CHARACTERS = 2_000_000
 
@@ -40,7 +42,7 @@ class Source:
     headings: Sequence[str]
     chunks: Callable[[], Iterator[Chunk]]
     unit: str
-    notes: list[str] = field(default_factory=list)
+    notes: list[Note] = field(default_factory=list)
     has_header: bool = True
     separator: str | None = None
     arrow_schema: Any = None

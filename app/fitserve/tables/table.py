@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
+from fitserve.notes import Note
 from fitserve.tables.cells import as_text
 
 
@@ -18,7 +19,7 @@ class Table:
 
     columns: dict[str, list[str | None]]
     has_header: bool = True
-    notes: tuple[str, ...] = ()
+    notes: tuple[Note, ...] = ()
     lines: Sequence[int] = ()
     unit: str = "row"
     date_format: str | None = None

@@ -16,7 +16,9 @@ from python_calamine import (
 )
 
 from fitserve.errors import BadTable, UsageError, listed, quoted, suggestion
-from fitserve.tables.cells import as_text, name_key
+from fitserve.notes import Note
+from fitserve.schema.names import name_key
+from fitserve.tables.cells import as_text
 from fitserve.tables.layout import lay_out
 from fitserve.tables.options import ReadOptions
 from fitserve.tables.source import Row, Source
@@ -41,7 +43,7 @@ def open_workbook(path: Path, options: ReadOptions, expected: Collection[str]) -
 
 def _choose(
     path: Path, book: CalamineWorkbook, wanted: str | None, expected: Collection[str]
-) -> tuple[CalamineSheet, list[str]]:
+) -> tuple[CalamineSheet, list[Note]]:
     """The sheet that was asked for, or the only one with data, or with the most expected names."""
     load = partial(book.get_sheet_by_name, load_merged_cells=False)
     tabs = [tab for tab in book.sheets_metadata if tab.typ == SheetTypeEnum.WorkSheet]
@@ -66,7 +68,7 @@ def _choose(
         )
     others = [sheet.name for sheet in sheets if sheet is not best[0]]
     note = f"Read the sheet {quoted(best[0].name)}, not {listed(others)}. --sheet chooses another."
-    return best[0], [note] if others else []
+    return best[0], [Note("sheet", note)] if others else []
 
 
 def _merit(sheet: CalamineSheet, expected: Collection[str]) -> tuple[int, bool]:

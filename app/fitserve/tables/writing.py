@@ -5,8 +5,6 @@ import io
 import math
 import os
 import re
-import secrets
-import shutil
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
@@ -18,6 +16,7 @@ import orjson
 
 from fitserve.errors import UsageError
 from fitserve.formulas import FORMULA, FORMULA_SIGNS
+from fitserve.store.durable import replacing
 from fitserve.tables.cells import as_text
 from fitserve.tables.numbers import readings
 from fitserve.tables.source import Chunk, Source
@@ -140,16 +139,8 @@ def writer(out: Path | None, source: Source, added: Mapping[str, type]) -> Itera
             yield write
         sys.stdout.buffer.flush()
         return
-    target = out.resolve()
-    draft = target.with_name(f".writing-{secrets.token_hex(8)}")
-    try:
-        with draft.open("xb") as file:
-            if target.exists():
-                shutil.copymode(target, draft)
-            with _FORMATS[out.suffix.lower()](file, source, added) as write:
-                yield write
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(target)
-    finally:
-        draft.unlink(missing_ok=True)
+    with (
+        replacing(out.resolve()) as file,
+        _FORMATS[out.suffix.lower()](file, source, added) as write,
+    ):
+        yield write

@@ -1,0 +1,55 @@
+"""The column types, one to a file, and the schema that holds a model's columns.
+
+A column's `read` turns what a user wrote into what a plan computes with. A value that needs a word,
+be it a gap, a warning or a refusal, comes back as a `Remark`.
+"""
+
+from functools import cached_property
+from typing import Annotated, Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from fitserve.errors import suggestion
+from fitserve.schema.columns.base import GAP, Remark, Value
+from fitserve.schema.columns.boolean import BooleanColumn
+from fitserve.schema.columns.category import CategoryColumn
+from fitserve.schema.columns.date import DateColumn
+from fitserve.schema.columns.number import NumberColumn
+from fitserve.schema.columns.text import TextColumn
+
+__all__ = [
+    "GAP",
+    "BooleanColumn",
+    "CategoryColumn",
+    "Column",
+    "ColumnType",
+    "DateColumn",
+    "NumberColumn",
+    "Remark",
+    "Schema",
+    "TextColumn",
+    "Value",
+]
+
+ColumnType = Literal["number", "integer", "boolean", "category", "text", "date"]
+Column = Annotated[
+    NumberColumn | BooleanColumn | DateColumn | CategoryColumn | TextColumn,
+    Field(discriminator="type"),
+]
+
+
+class Schema(BaseModel):
+    """What a model takes: its columns in training order, and the names it lets pass unread."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    columns: tuple[Column, ...] = Field(min_length=1)
+    ignored: tuple[str, ...] = Field((), description="The target and the dropped columns.")
+
+    @cached_property
+    def names(self) -> tuple[str, ...]:
+        return tuple(column.name for column in self.columns)
+
+    def unknown(self, name: str) -> str:
+        """The message for a field that the model does not have."""
+        return f"The model has no such field. {suggestion(name, self.names)}"

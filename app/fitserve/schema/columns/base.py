@@ -1,0 +1,175 @@
+"""What every column type has, and what each may do in its own way."""
+
+import math
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import BaseModel, ConfigDict, Field
+from pydantic_core import CoreSchema, core_schema
+
+from fitserve.errors import listed, quoted
+from fitserve.schema.gaps import GAP_SPELLINGS
+
+Value = float | int | str
+Values = NDArray[Any]
+Json = dict[str, Any]
+
+_PANDAS_GAPS = ("NAType", "NaTType")
+_DESCRIBED = {"name", "type", "nullable", "description"}
+
+
+@dataclass(frozen=True, slots=True)
+class Remark:
+    """What is to be said about a value. With no `value` to compute with, it is a refusal."""
+
+    kind: str
+    message: str
+    value: Value | None = None
+
+
+GAP = Remark("missing", "A value is required.")
+NOT_UNICODE = Remark("string_unicode", "Holds a lone surrogate, which is not valid Unicode.")
+
+
+class BaseColumn(BaseModel):
+    """A type supplies `_read`, `show`, `typical`, `_mild_values` and `_json_schema`."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+    dtype: ClassVar[type] = np.float64
+
+    name: str
+    type: str
+    description: str | None = None
+    nullable: bool = False
+    fillable: bool = Field(True, description="Whether the model can compute with a gap at all.")
+    gaps: tuple[str, ...] = Field((), description="Other spellings of a gap, in lower case.")
+
+    @property
+    def gap_value(self) -> Value:
+        return math.nan
+
+    def read(self, raw: Any) -> Value | Remark:
+        if isinstance(raw, np.generic):
+            raw = raw.item()
+        if raw is None or (isinstance(raw, float) and math.isnan(raw)):
+            return GAP
+        if self._spells_gap(raw) if isinstance(raw, str) else type(raw).__name__ in _PANDAS_GAPS:
+            return GAP
+        return self._read(raw)
+
+    def validator(self, max_text: int) -> CoreSchema:
+        """`read` as a pydantic schema. A type may put a native check of its usual case in front."""
+        return core_schema.no_info_plain_validator_function(self.read)
+
+    def show(self, value: Any) -> Any:
+        """A value from `read` as JSON would carry it in a request."""
+        raise NotImplementedError
+
+    def show_given(self, value: Any, raw: Any) -> Any:
+        """The same for a value that was read from `raw`, which may say more than the value does."""
+        return self.show(value)
+
+    def usual_rows(self, cells: Values) -> NDArray[np.bool_] | None:
+        """Which of these numbers `read` would pass unchanged, if that can be told all at once."""
+        return None
+
+    def knows(self, text: str) -> bool:
+        """Whether the text is a value like those of training, and could not be just any text."""
+        return not isinstance(self.read(text), Remark)
+
+    def filled(self, values: Values) -> NDArray[np.bool_]:
+        """Which rows have a value, and not a gap."""
+        gaps = np.isnan(values) if values.dtype.kind == "f" else values == self.gap_value
+        return np.asarray(~gaps)
+
+    def describe(self) -> Json:
+        """The column's entry under `features` in a model description."""
+        return self.model_dump(include=_DESCRIBED, exclude_none=True)
+
+    def json_schema(self, max_text: int) -> Json:
+        """The field in a request, as JSON Schema. Its `description` is plain text."""
+        field = self._json_schema(max_text)
+        if self.nullable:
+            field["type"] = [field["type"], "null"]
+        sentences = filter(None, [self.description, field.pop("description", None)])
+        return field | ({"description": text} if (text := " ".join(sentences)) else {})
+
+    def summary(self) -> str:
+        """What training saw, in a few words for the terminal of the data's owner."""
+        return ", ".join([*self._summary(), *(["may be missing"] if self.nullable else [])])
+
+    def typical(self, values: Values) -> Iterator[Any]:
+        """Values fit for a public example, which draw no warning. The most typical is first."""
+        raise NotImplementedError
+
+    def middle(self, values: Values) -> Any:
+        """The median or commonest value, at which to hold the column while another varies."""
+        known = np.sort(values[self.filled(values)])
+        return known[len(known) // 2] if len(known) else self.gap_value
+
+    def levels(self, values: Values) -> dict[int, str]:
+        """The values that a report may name, with their names. The one to compare with is first."""
+        return {}
+
+    def mild_values(self) -> list[Any]:
+        """Made-up values to try a model on, with a gap and an unseen category if it takes them."""
+        return [*self._mild_values(), *([self.gap_value] if self.fillable else [])]
+
+    def extreme_values(self, seen: Values, random: np.random.Generator) -> list[Any]:
+        """Values at and far past the edges of those seen, on which arithmetic may go wrong."""
+        return []
+
+    def new_demands(self, old: "BaseColumn") -> Iterator[str]:
+        """Each way in which this column refuses what its older version took, as a predicate."""
+        if old.type != self.type or not isinstance(old, type(self)):
+            yield f"has the type {self.type}, not {old.type}"
+            return
+        if (old.nullable and not self.nullable) or (old.fillable and not self.fillable):
+            yield "may no longer be missing"
+        yield from self._new_demands(old)
+        if refused := [text for text in (*old.gaps, *old._words()) if self._refuses(text)]:
+            yield f"no longer takes {listed(refused)}"
+
+    def _refuses(self, text: str) -> bool:
+        read = self.read(text)
+        return isinstance(read, Remark) and read.value is None and read is not GAP
+
+    def _new_demands(self, old: Self) -> Iterator[str]:
+        yield from ()
+
+    def _words(self) -> tuple[str, ...]:
+        """The spellings of values that the column learnt in training."""
+        return ()
+
+    def _summary(self) -> list[str]:
+        return []
+
+    def _json_schema(self, max_text: int) -> Json:
+        raise NotImplementedError
+
+    def _mild_values(self) -> list[Any]:
+        raise NotImplementedError
+
+    def _spells_gap(self, text: str) -> bool:
+        folded = text.strip().casefold()
+        return folded in GAP_SPELLINGS or folded in self.gaps
+
+    def _read(self, raw: Any) -> Value | Remark:
+        raise NotImplementedError
+
+
+def is_unicode(text: str) -> bool:
+    return text.isascii() or not re.search("[\ud800-\udfff]", text)
+
+
+def described(raw: Any) -> str:
+    if isinstance(raw, str):
+        return quoted(raw)
+    if isinstance(raw, bool):
+        return str(raw).lower()
+    names = {dict: "an object", list: "an array", int: "this number", float: "this number"}
+    return names.get(type(raw), f"a value of type {type(raw).__name__}")

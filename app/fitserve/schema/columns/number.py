@@ -1,0 +1,165 @@
+"""Numbers and integers, read as floats. A gap is NaN."""
+
+import math
+from collections.abc import Iterator
+from datetime import time, timedelta
+from decimal import Decimal
+from numbers import Real
+from typing import Any, Literal, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import Field
+from pydantic_core import CoreSchema, core_schema
+
+from fitserve.errors import quoted
+from fitserve.schema.columns.base import (
+    Json,
+    Remark,
+    Value,
+    Values,
+    described,
+)
+from fitserve.schema.columns.ranged import RangedColumn
+from fitserve.schema.spellings import (
+    MINUTES,
+    NUMBER,
+    SECONDS,
+    measurement,
+)
+
+
+class NumberColumn(RangedColumn):
+    """A quantity. What the recipe declares refuses a value; what training saw only warns."""
+
+    type: Literal["number", "integer"] = "number"
+    whole: bool = Field(False, description="Whether the recipe declares the type integer.")
+    unit: str | None = Field(None, description="The unit that training's values were written in.")
+    minimum: float | None = None
+    maximum: float | None = None
+    above: float | None = None
+    below: float | None = None
+
+    def validator(self, max_text: int) -> CoreSchema:
+        if self.type == "integer":
+            low, high = math.ceil(max(self.low, -(2**53))), math.floor(min(self.high, 2**53))
+            usual: CoreSchema = core_schema.int_schema(ge=low, le=high, strict=True)
+        else:
+            usual = core_schema.float_schema(
+                ge=self.low, le=self.high, allow_inf_nan=False, strict=True
+            )
+        return core_schema.union_schema([usual, super().validator(max_text)], mode="left_to_right")
+
+    def show(self, value: Any) -> int | float | None:
+        if math.isnan(value):
+            return None
+        return int(value) if self.type == "integer" and _is_exact_integer(value) else float(value)
+
+    def usual_rows(self, cells: Values) -> NDArray[np.bool_]:
+        usual = (cells >= self.low) & (cells <= self.high)
+        return np.asarray(usual & (cells == np.floor(cells)) if self.type == "integer" else usual)
+
+    def describe(self) -> Json:
+        declared = {"minimum", "maximum", "above", "below", "unit"}
+        return super().describe() | self.model_dump(include=declared, exclude_none=True)
+
+    def extreme_values(self, seen: Values, random: np.random.Generator) -> list[Any]:
+        span = self.high - self.low or 1.0
+        beyond = [
+            end for far in (1, 100) for end in (self.low - far * span, self.high + far * span)
+        ]
+        some = random.choice(seen, 8).tolist()
+        rounded = [round(value, digits) for value in some for digits in (0, 1)]
+        values = [self.low, self.high, 0.0, -1.0, 1e-300, *beyond, *rounded]
+        return [value for value in values if math.isfinite(value)]
+
+    def _read(self, raw: Any) -> Value | Remark:
+        if self.unit and isinstance(raw, str | time | timedelta):
+            number, unit = measurement(str(raw).strip()) or (raw, self.unit)
+            # Where training had seconds, 48:17 may be hours or minutes.
+            if unit != self.unit and (unit, self.unit) != (SECONDS, MINUTES):
+                return Remark("unit", f"Expected a value in {self.unit}, not {quoted(str(raw))}.")
+            raw = number
+        spelt = isinstance(raw, str) and NUMBER.fullmatch(raw := raw.strip())
+        if not spelt and (isinstance(raw, bool) or not isinstance(raw, Real | Decimal)):
+            return Remark("number_type", f"Expected a number, not {described(raw)}.")
+        try:
+            value = float(raw)
+        except OverflowError:
+            value = math.inf
+        if not math.isfinite(value):
+            return Remark("finite_number", "Expected a finite number.")
+        return (
+            self._broken_rule(value) or self._out_of_range(value) or self._fraction(value) or value
+        )
+
+    def _broken_rule(self, value: float) -> Remark | None:
+        if self.whole and not value.is_integer():
+            kind, rule = "integer_type", "a whole number"
+        elif self.minimum is not None and value < self.minimum:
+            kind, rule = "greater_than_equal", f"at least {self.minimum:.12g}"
+        elif self.above is not None and value <= self.above:
+            kind, rule = "greater_than", f"above {self.above:.12g}"
+        elif self.maximum is not None and value > self.maximum:
+            kind, rule = "less_than_equal", f"at most {self.maximum:.12g}"
+        elif self.below is not None and value >= self.below:
+            kind, rule = "less_than", f"below {self.below:.12g}"
+        else:
+            return None
+        return Remark(kind, f"Must be {rule}, not {value:.12g}.")
+
+    def _fraction(self, value: float) -> Remark | None:
+        if self.type == "integer" and not value.is_integer():
+            message = f"{value:.12g} is a fraction, and training saw only whole numbers."
+            return Remark("fraction", message, value)
+        return None
+
+    def _spelt(self, value: float) -> str:
+        return f"{value:.12g}"
+
+    def _summary(self) -> list[str]:
+        digits = 15 if self.type == "integer" else 7
+        unit = [f"written in {self.unit}"] if self.unit else []
+        return [f"{self.low:.{digits}g} to {self.high:.{digits}g}", *unit]
+
+    def _json_schema(self, max_text: int) -> Json:
+        bounds = {
+            "minimum": self.minimum,
+            "maximum": self.maximum,
+            "exclusiveMinimum": self.above,
+            "exclusiveMaximum": self.below,
+        }
+        return {
+            "type": "integer" if self.whole else "number",
+            **{rule: bound for rule, bound in bounds.items() if bound is not None},
+            "description": self._range_sentence(),
+        }
+
+    def _round_values(self, value: float) -> tuple[float, float]:
+        if self.type == "integer":
+            return super()._round_values(value)
+        return float(f"{value:.3g}"), float(f"{value * 1.01:.3g}")
+
+    def _mild_values(self) -> list[Any]:
+        return super()._mild_values() if self.type == "integer" else self._spread()
+
+    def _new_demands(self, old: Self) -> Iterator[str]:
+        if any(now > then for now, then in zip(self._rules(), old._rules(), strict=True)):
+            yield "has stricter bounds"
+        if old.unit not in (None, self.unit):
+            yield f"no longer takes values in {quoted(str(old.unit))}"
+
+    def _rules(self) -> tuple[tuple[float, bool], tuple[float, bool], tuple[bool]]:
+        """The declared rules, each in a form that is greater when it is stricter."""
+        lower = [(self.minimum, False), (self.above, True)]
+        upper = [(self.maximum, False), (self.below, True)]
+        none = (-math.inf, False)
+        return (
+            max(((bound, strict) for bound, strict in lower if bound is not None), default=none),
+            max(((-bound, strict) for bound, strict in upper if bound is not None), default=none),
+            (self.whole,),
+        )
+
+
+def _is_exact_integer(value: float) -> bool:
+    return abs(value) <= 2**53 and float(value).is_integer()

@@ -1,0 +1,89 @@
+"""Free text, read as it is. A gap is the empty string."""
+
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any, ClassVar, Literal
+
+import numpy as np
+from pydantic_core import CoreSchema, core_schema
+
+from fitserve.schema.columns.base import (
+    NOT_UNICODE,
+    BaseColumn,
+    Json,
+    Remark,
+    Value,
+    Values,
+    described,
+    is_unicode,
+)
+from fitserve.schema.privacy import FEWEST_ROWS
+
+ODD_TEXTS = (
+    "",
+    "Call me when you get home, I have a question about the free tickets",
+    "WIN a £1000 prize!!! Text YES to 80085 now now now",
+    "a I  x\ty\n\nz \r\n ok",
+    "Café crème, İstanbul, STRAẞE, ΟΔΟΣ, ﬁne, e\u0301, ①",
+    "很好吃，送餐很快 😀 👩\u200d👩\u200d👧",
+    " \u00a0non\u2003breaking\u2028line\x1cfile\x85next\x00nul ",
+    " ",
+    "ha" * 400,
+    "the and of to in it is you " * 40,
+)
+
+
+class TextColumn(BaseColumn):
+    """Free text."""
+
+    dtype: ClassVar[type] = object
+
+    type: Literal["text"] = "text"
+
+    @property
+    def gap_value(self) -> Value:
+        return ""
+
+    def validator(self, max_text: int) -> CoreSchema:
+        def read(raw: Any) -> Value | Remark:
+            if isinstance(raw, str) and len(raw) > max_text:
+                message = f"Has {len(raw):,} characters, and the limit is {max_text:,}."
+                return Remark("string_too_long", message)
+            return self.read(raw)
+
+        usual = core_schema.str_schema(max_length=max_text, strict=True)
+        other = core_schema.no_info_plain_validator_function(read)
+        return core_schema.union_schema([usual, other], mode="left_to_right")
+
+    def show(self, value: Any) -> str:
+        return str(value)
+
+    def knows(self, text: str) -> bool:
+        return False
+
+    def typical(self, values: Values) -> Iterator[str]:
+        words = Counter(word for text in values[:2000] for word in set(text.lower().split()))
+        common = sorted((-n, w) for w, n in words.items() if n >= FEWEST_ROWS and w.isalpha())
+        yield " ".join(word for _, word in common[:8]) or "an example"
+        yield "another example"
+
+    def middle(self, values: Values) -> str:
+        return ""
+
+    def mild_values(self) -> list[Any]:
+        return list(ODD_TEXTS)
+
+    def extreme_values(self, seen: Values, random: np.random.Generator) -> list[Any]:
+        some = random.choice(seen, 8).tolist()
+        return [*map(str.upper, some), *(text[::-1] for text in some), "  ".join(some)[:20_000]]
+
+    def _spells_gap(self, text: str) -> bool:
+        return False
+
+    def _read(self, raw: Any) -> Value | Remark:
+        if not isinstance(raw, str):
+            return Remark("string_type", f"Expected a string, not {described(raw)}.")
+        return raw if is_unicode(raw) else NOT_UNICODE
+
+    def _json_schema(self, max_text: int) -> Json:
+        return {"type": "string", "maxLength": max_text}
