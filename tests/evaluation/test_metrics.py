@@ -6,8 +6,8 @@ from sklearn import metrics
 
 from fitserve.errors import CannotTrain
 from fitserve.evaluation.metrics import measure
-from fitserve.training.recipe import Threshold
-from fitserve.training.thresholds import decide, operating_points, threshold_for
+from fitserve.training.recipe.sections import Threshold
+from fitserve.training.validation.thresholds import decide, operating_points, threshold_for
 
 ROWS = st.lists(st.tuples(st.booleans(), st.integers(0, 20)), min_size=2, max_size=40).filter(
     lambda rows: any(actual for actual, _ in rows)

@@ -1,7 +1,7 @@
 import pytest
 
 from fitserve.publishing.promotion import objections
-from fitserve.publishing.versions import publish
+from fitserve.publishing.versions import add_version
 from fitserve.schema.columns import CategoryColumn, NumberColumn, Schema
 from fitserve.store.folder import ModelFolder
 from tests.folders import SCORES, add_line, line
@@ -61,6 +61,6 @@ def test_an_objection_keeps_the_live_version_and_is_told(tmp_path):
     add_line(tmp_path, 1)
     better, plan = line(2)
     worse = better.model_copy(update={"scores": SCORES.model_copy(update={"metrics": {"r2": 0}})})
-    published = publish(ModelFolder(tmp_path), "line", worse, plan, {})
+    published = add_version(ModelFolder(tmp_path), "line", worse, plan, {})
     assert (published.live, ModelFolder(tmp_path).live("line")) == (False, 1)
     assert "its r2 is 0.000 against 0.900" in published.message

@@ -48,7 +48,8 @@ def findings_of(cells, labels, *steps, texts=(), **manifest):
     }
     held_out = HeldOut(np.flatnonzero(tested), answers, predicted)
     saved = Manifest(**facts | manifest)
-    return Findings("trial", saved, compiled.scorer, columns, truth, held_out), pipeline
+    evidence = {"columns": columns, "truth": truth, "held_out": held_out}
+    return Findings(name="trial", manifest=saved, scorer=compiled.scorer, **evidence), pipeline
 
 
 def _typed(cells, texts):

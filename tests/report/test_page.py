@@ -7,9 +7,9 @@ from sklearn.ensemble import RandomForestClassifier
 from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.tree import DecisionTreeRegressor
 
-from fitserve.report.findings import HeldOut, Trial
+from fitserve.notes import Note
+from fitserve.report.findings import CandidateScore, HeldOut
 from fitserve.report.page import render_report
-from fitserve.report.summary import notes
 from fitserve.store.manifest import Dropped, Scores
 from tests.report.runs import Page, findings_of
 
@@ -24,12 +24,13 @@ def two_classes(names=("age", "income"), labels=("no", "yes"), cut=0.0, **manife
 @pytest.fixture(scope="module")
 def findings():
     dropped = (Dropped(name="id", reason="an identifier"),)
-    trials = (
-        Trial("forest", "log_loss", 0.61, 0.03, False),
-        Trial("line", "log_loss", 0.5, 0.02, True),
+    leaderboard = (
+        CandidateScore("forest", "log_loss", 0.61, 0.03, False),
+        CandidateScore("line", "log_loss", 0.5, 0.02, True),
     )
     found = two_classes(dropped=dropped, threshold=0.3, positive_class="yes")
-    return replace(found, trials=trials, epoch_losses=(0.7, 0.6, 0.5), notes=("Mind the gap.",))
+    notes = (Note("gap", "Mind the gap in 'age'.", "age", "O'Hara AB-1"),)
+    return replace(found, leaderboard=leaderboard, epoch_losses=(0.7, 0.6, 0.5), notes=notes)
 
 
 @pytest.fixture(scope="module")
@@ -39,16 +40,15 @@ def html(findings):
 
 def test_it_opens_with_the_score_the_baseline_the_rows_and_what_was_dropped(html):
     opening = Page(html).text.partition("Scores")[0]
-    for fact in ("87.5%", "62.5%", "200 rows", "“id” (an identifier)", "Mind the gap."):
+    for fact in ("87.5%", "62.5%", "200 rows", "“id” (an identifier)", "Mind the gap"):
         assert fact in opening
     assert "skewed" not in opening
 
 
-def test_a_note_keeps_the_names_that_it_quotes_and_loses_the_cells(findings):
-    note = """The file's 'age' holds 'AB-1' and "O'Hara". Raise 'model.iterations'."""
-    assert notes(replace(findings, notes=(note,))) == [
-        "The file's 'age' holds '…' and '…'. Raise 'model.iterations'."
-    ]
+def test_a_note_keeps_the_names_that_it_quotes_and_loses_the_cells(html):
+    assert "Mind the gap in 'age'." in Page(html).text
+    assert "Hara" not in html
+    assert "AB-1" not in html
 
 
 def test_two_classes_get_every_plot_that_applies(html):

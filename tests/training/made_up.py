@@ -6,9 +6,9 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from fitserve.tables.table import Table
-from fitserve.training.experiment import Experiment
-from fitserve.training.preparing import prepare
-from fitserve.training.recipe import checked
+from fitserve.training.preparation.prepare import prepare
+from fitserve.training.recipe.reading import checked
+from fitserve.training.trainer import train
 
 LINEAR = {"kind": "linear", "C": 1}
 
@@ -31,7 +31,12 @@ def prepared(columns, /, **keys):
         return prepare(table, recipe(**keys))
 
 
-def outcome(columns, /, **keys):
+def trained(columns, /, **keys):
     ready = prepared(columns, **keys)
     with threadpool_limits(1), warnings.catch_warnings(action="ignore"):
-        return Experiment(ready.data, ready.recipe, lambda message: None).run()
+        return train(*ready, lambda message: None)
+
+
+def notes_of(found):
+    """The notes of a prepared table or of a trained model, as the terminal shows them."""
+    return [str(note) for note in (found.data if hasattr(found, "data") else found.evidence).notes]

@@ -3,7 +3,7 @@ import pytest
 
 from fitserve.errors import BadTable, CannotTrain, UsageError
 from fitserve.schema.columns import GAP
-from tests.training.made_up import customers, prepared
+from tests.training.made_up import customers, notes_of, prepared
 
 BASE = customers()
 YES = BASE["y"] == "Yes"
@@ -94,7 +94,8 @@ def test_a_sparse_column_stays_if_its_rows_stand_out():
 def test_a_category_that_nearly_tells_the_class_stays_with_a_note():
     reasons = np.where(YES ^ (ROWS < 4), drawn().choice(["pay", "boss"], 300), "employed")
     assert (
-        "'exit' alone tells the class of 296 of 300" in prepared(BASE | {"exit": reasons}).notes[0]
+        "'exit' alone tells the class of 296 of 300"
+        in notes_of(prepared(BASE | {"exit": reasons}))[0]
     )
 
 
@@ -109,7 +110,7 @@ def test_a_word_among_numbers_can_be_declared_a_gap():
 def test_a_number_that_parts_the_classes_stays_with_a_note():
     found = prepared(BASE | {"score": YES + drawn().random(300)})
     assert found.recipe.drop == {}
-    assert "'score' alone parts the two classes" in found.notes[0]
+    assert "'score' alone parts the two classes" in notes_of(found)[0]
 
 
 @pytest.mark.parametrize("copy", [lambda y: y * 0.425, lambda y: (235 / y).round(1), np.log])

@@ -3,8 +3,8 @@
 import pytest
 
 from fitserve.store.folder import ModelFolder
-from fitserve.training.orders import Order, recipe_for
-from fitserve.training.run import train
+from fitserve.training.recipe.options import TrainOptions, recipe_for
+from fitserve.training.run import run_recipe
 from tests.training.real_files import REAL_FILES
 
 pytestmark = pytest.mark.slow
@@ -17,8 +17,10 @@ TYPES = {
 
 @pytest.mark.parametrize("file", REAL_FILES, ids=lambda file: file.name)
 def test_a_real_file_reaches_its_score(file, data_file, tmp_path):
-    order = Order(top={"target": file.target, "task": file.task})
-    manifest = train(recipe_for(data_file(file.name), order), ModelFolder(tmp_path), print).manifest
+    options = TrainOptions(top={"target": file.target, "task": file.task})
+    manifest = run_recipe(
+        recipe_for(data_file(file.name), options), ModelFolder(tmp_path), print
+    ).manifest
     types = {column.name: column.type for column in manifest.inputs.columns}
     assert manifest.rows == file.rows
     assert file.low <= manifest.scores.metrics[file.metric] <= file.high

@@ -4,9 +4,9 @@ import tomllib
 import pytest
 
 from fitserve.errors import UsageError
-from fitserve.training.orders import Order, recipe_for
-from fitserve.training.recipe import checked
-from fitserve.training.recording import recorded
+from fitserve.training.recipe.options import TrainOptions, recipe_for
+from fitserve.training.recipe.reading import checked
+from fitserve.training.recipe.recording import recorded
 from tests.training.made_up import customers, prepared, recipe
 
 
@@ -42,12 +42,12 @@ def test_a_faulty_recipe_is_refused_by_its_key(keys, message):
 def test_a_file_that_is_not_toml_is_refused_with_its_line(tmp_path):
     (tmp_path / "r.toml").write_text('target = "y"\nname = oops\n')
     with pytest.raises(UsageError, match=r"not valid TOML.*line 2"):
-        recipe_for(tmp_path / "r.toml", Order())
+        recipe_for(tmp_path / "r.toml", TrainOptions())
 
 
 def test_a_recipe_finds_its_data_from_its_own_folder_and_takes_its_name(tmp_path):
     (tmp_path / "Churn 2.toml").write_text('target = 3\n[data]\npath = "in/t.csv"\n')
-    found = recipe_for(tmp_path / "Churn 2.toml", Order())
+    found = recipe_for(tmp_path / "Churn 2.toml", TrainOptions())
     assert (found.name, found.target, found.data.path) == ("churn-2", "3", tmp_path / "in/t.csv")
 
 
@@ -56,8 +56,10 @@ def test_options_overrule_a_recipe(tmp_path):
         'target = "y"\ndrop = ["a"]\n[data]\npath = "t.csv"\n[columns]\nb = {}\nc = {minimum = 0}\n'
         '[threshold]\npositive = "No"\nvalue = 0.3\n'
     )
-    order = Order(keep=["a"], drop=["b"], types=["c=integer"], threshold={"min_recall": 0.9})
-    found = recipe_for(tmp_path / "r.toml", order)
+    options = TrainOptions(
+        keep=["a"], drop=["b"], types=["c=integer"], threshold={"min_recall": 0.9}
+    )
+    found = recipe_for(tmp_path / "r.toml", options)
     assert (set(found.columns), set(found.drop)) == ({"a", "c"}, {"b"})
     assert (found.columns["c"].type, found.columns["c"].minimum) == ("integer", 0)
     assert found.threshold.given() == {"positive": "No", "min_recall": 0.9}

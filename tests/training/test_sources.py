@@ -5,7 +5,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import pytest
 
 from fitserve.errors import CannotTrain
-from fitserve.training.recipe import Data
+from fitserve.training.recipe.sections import Data
 from fitserve.training.sources import load
 from tests.processes import free_port
 

@@ -1,7 +1,7 @@
 import pytest
 
 from fitserve.errors import CannotTrain, UsageError
-from tests.training.made_up import prepared
+from tests.training.made_up import notes_of, prepared
 
 
 def ready(labels, /, **keys):
@@ -30,13 +30,13 @@ def test_classes_keep_their_type_and_spelling(labels, classes):
 def test_rows_with_no_label_are_left_out_and_counted(labels):
     found = ready([*labels * 10, None, "?", "NA"])
     assert len(found.data) == 20
-    assert found.notes == ("Left out 3 of 23 rows, which had no label in 'y'.",)
+    assert notes_of(found) == ["Left out 3 of 23 rows, which had no label in 'y'."]
 
 
 def test_few_whole_numbers_are_classes_with_a_hint_and_more_are_a_quantity():
     few = ready(list(range(20)) * 5)
     assert few.data.target.task == "classification"
-    assert "--task regression" in few.notes[0]
+    assert "--task regression" in notes_of(few)[0]
     assert ready(list(range(21)) * 5).data.target.task == "regression"
     assert ready(list(range(20)) * 5, task="regression").data.target.task == "regression"
 

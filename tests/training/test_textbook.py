@@ -10,8 +10,8 @@ from sklearn.metrics import log_loss, matthews_corrcoef
 from sklearn.model_selection import train_test_split
 
 from fitserve.store.folder import ModelFolder
-from fitserve.training.orders import Order, recipe_for
-from fitserve.training.run import train
+from fitserve.training.recipe.options import TrainOptions, recipe_for
+from fitserve.training.run import run_recipe
 from tests.processes import ROOT, Server
 
 pytestmark = pytest.mark.slow
@@ -50,9 +50,9 @@ class Served:
 @pytest.fixture
 def served(tmp_path):
     def serve(name, **settings):
-        recipe = recipe_for(ROOT / "examples/textbook" / f"{name}.toml", Order())
+        recipe = recipe_for(ROOT / "examples/textbook" / f"{name}.toml", TrainOptions())
         recipe = recipe.model_copy(update={"model": recipe.model.model_copy(update=settings)})
-        saved = train(recipe, ModelFolder(tmp_path), print)
+        saved = run_recipe(recipe, ModelFolder(tmp_path), print)
         return Served(saved, servers.enter_context(Server("--models", tmp_path)).http)
 
     with ExitStack() as servers:
@@ -125,7 +125,7 @@ def test_titanic_passengers_with_no_gap(served, data_file, iterations, loss):
     model = served("titanic-complete", iterations=iterations)
     assert model.saved.manifest.rows == 182
     assert log_loss(tested.survived, model.chances(tested)) == pytest.approx(loss, abs=2e-4)
-    assert any("not converged" in note for note in model.saved.findings.notes) == (
+    assert any("not converged" in note.message for note in model.saved.findings.notes) == (
         iterations == 100
     )
 

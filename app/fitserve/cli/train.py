@@ -92,10 +92,10 @@ def train(
     from fitserve.cli.summary import description, print_summary
     from fitserve.store.examples import EXAMPLE_NAMES, EXAMPLES
     from fitserve.store.folder import ModelFolder
-    from fitserve.training import run
-    from fitserve.training.orders import Order, recipe_for
+    from fitserve.training.recipe.options import TrainOptions, recipe_for
+    from fitserve.training.run import run_recipe
 
-    order = Order(
+    options = TrainOptions(
         top={"name": name, "target": target, "task": task},
         reading={
             "header": header,
@@ -117,11 +117,12 @@ def train(
         drop=drop or (),
         types=types or (),
     )
-    if examples and not order.is_empty:
+    if examples and not options.is_empty:
         raise UsageError("--examples runs its recipes as they are. To change one, train it alone.")
     described = []
     for path in [file] if file else [EXAMPLES / each / "recipe.toml" for each in EXAMPLE_NAMES]:
-        saved = run.train(recipe_for(path, order), ModelFolder(models), say, promote=not no_promote)
+        recipe = recipe_for(path, options)
+        saved = run_recipe(recipe, ModelFolder(models), say, promote=not no_promote)
         print_summary(saved, messages_only=as_json)
         described.append(description(saved))
     if as_json:

@@ -10,47 +10,25 @@ from pathlib import Path
 from typing import Any
 
 import joblib
-from numpy.typing import NDArray
 
-from fitserve.compiler.compile import Compiled, compile_pipeline
-from fitserve.publishing.versions import find_version, promote_command, publish
-from fitserve.report.findings import Findings, HeldOut, Trial
+from fitserve.compiler.compile import compile_pipeline
+from fitserve.publishing.model import TrainedModel
+from fitserve.publishing.versions import add_version, find_version, promote_command
+from fitserve.report.findings import Evidence, Findings
 from fitserve.report.page import render_report
-from fitserve.schema.columns import Schema
 from fitserve.schema.example import example_row
 from fitserve.store.folder import ModelFolder
-from fitserve.store.manifest import FORMAT, Dropped, Label, Manifest, OperatingPoint, Scores, Task
+from fitserve.store.manifest import FORMAT, Manifest, ModelCard
 
 _LIBRARIES = ("fitserve", "scikit-learn", "numpy", "scipy", "pandas")
 
 
-@dataclass(frozen=True, kw_only=True)
-class Fitted:
-    """A fitted pipeline and what is known of it. `Manifest` and `Findings` explain the fields."""
+@dataclass(frozen=True)
+class Origin:
+    """What a model was made from: the data's digest, and that of all which the run read."""
 
-    name: str
-    pipeline: Any
-    schema: Schema
-    columns: list[NDArray[Any]]
-    task: Task
-    target: str | None
-    estimator: str
-    scores: Scores
     data_sha256: str
     fingerprint: str
-    dropped: tuple[Dropped, ...] = ()
-    classes: tuple[Label, ...] | None = None
-    positive_class: Label | None = None
-    threshold: float | None = None
-    operating_points: tuple[OperatingPoint, ...] = ()
-    credit: str | None = None
-    example: dict[str, Any] | None = None
-    truth: NDArray[Any] | None = None
-    held_out: HeldOut | None = None
-    trials: tuple[Trial, ...] = ()
-    epoch_losses: tuple[float, ...] = ()
-    notes: tuple[str, ...] = ()
-    recipe: str | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -92,54 +70,65 @@ def already_saved(folder: ModelFolder, name: str, fingerprint: str) -> Saved | N
     )
 
 
-def save_version(
-    folder: ModelFolder, fitted: Fitted, *, promote: bool = True, compiled: Compiled | None = None
+def publish(
+    model: TrainedModel, folder: ModelFolder, name: str, origin: Origin, *, promote: bool = True
 ) -> Saved:
-    """Write a new version, whole or not at all. `compiled` spares a proof already made."""
-    compiled = compiled or compile_pipeline(fitted.pipeline, fitted.schema, fitted.columns)
+    """Write a new version, whole or not at all, and make it live if that is safe."""
+    card, columns = model.card, model.evidence.columns
+    compiled = model.compiled or compile_pipeline(model.pipeline, card.inputs, columns)
     manifest = Manifest(
-        task=fitted.task,
-        target=fitted.target,
-        rows=len(fitted.columns[0]),
-        estimator=fitted.estimator,
-        inputs=fitted.schema,
-        dropped=fitted.dropped,
-        classes=fitted.classes,
-        positive_class=fitted.positive_class,
-        threshold=fitted.threshold,
-        operating_points=fitted.operating_points,
-        scores=fitted.scores,
-        example=fitted.example or example_row(fitted.schema, fitted.columns),
+        **dict(card) | {"example": card.example or example_row(card.inputs, columns)},
+        **vars(origin),
         probes=compiled.probes,
-        credit=fitted.credit,
-        data_sha256=fitted.data_sha256,
-        fingerprint=fitted.fingerprint,
-        libraries={name: installed(name) for name in _LIBRARIES},
+        libraries={library: installed(library) for library in _LIBRARIES},
         created=datetime.now(UTC).isoformat(timespec="seconds"),
     )
     findings = Findings(
-        name=fitted.name,
-        manifest=manifest,
-        scorer=compiled.scorer,
-        columns=fitted.columns,
-        truth=fitted.truth,
-        held_out=fitted.held_out,
-        trials=fitted.trials,
-        epoch_losses=fitted.epoch_losses,
-        notes=fitted.notes,
+        name=name, manifest=manifest, scorer=compiled.scorer, **vars(model.evidence)
     )
     pickled = io.BytesIO()
-    joblib.dump(fitted.pipeline, pickled, compress=3)
+    joblib.dump(model.pipeline, pickled, compress=3)
     extras = {"model.joblib": pickled.getvalue(), "report.html": render_report(findings).encode()}
-    if fitted.recipe is not None:
-        extras["recipe.toml"] = fitted.recipe.encode()
-    published = publish(folder, fitted.name, manifest, compiled.plan, extras, promote=promote)
+    if model.recipe is not None:
+        extras["recipe.toml"] = model.recipe.encode()
+    published = add_version(folder, name, manifest, compiled.plan, extras, promote=promote)
     return Saved(
-        name=fitted.name,
+        name=name,
         version=published.version,
-        path=folder.location(fitted.name, published.version),
+        path=folder.location(name, published.version),
         live=published.live,
         message=published.message,
         manifest=manifest,
         findings=findings,
     )
+
+
+@dataclass(frozen=True, kw_only=True)
+class Fitted:
+    """What importing gave before `TrainedModel`."""
+
+    name: str
+    pipeline: Any
+    schema: Any
+    columns: Any
+    task: Any
+    target: Any
+    estimator: Any
+    scores: Any
+    data_sha256: str
+    fingerprint: str
+    dropped: Any
+    classes: Any
+    positive_class: Any
+    threshold: Any
+    truth: Any
+    notes: Any
+
+
+def save_version(folder: ModelFolder, fitted: Fitted, *, promote: bool, compiled: Any) -> Saved:
+    facts = {key: value for key, value in vars(fitted).items() if key in ModelCard.model_fields}
+    card = ModelCard(**facts, inputs=fitted.schema, rows=len(fitted.columns[0]))
+    evidence = Evidence(columns=fitted.columns, truth=fitted.truth, notes=fitted.notes)
+    model = TrainedModel(fitted.pipeline, card, evidence, compiled=compiled)
+    origin = Origin(fitted.data_sha256, fitted.fingerprint)
+    return publish(model, folder, fitted.name, origin, promote=promote)

@@ -34,7 +34,7 @@ def find_version(folder: ModelFolder, name: str, fingerprint: str) -> int | None
     return None
 
 
-def publish(
+def add_version(
     folder: ModelFolder,
     name: str,
     manifest: Manifest,
@@ -83,3 +83,6 @@ def _objections(folder: ModelFolder, name: str, manifest: Manifest) -> list[str]
         return objections(folder.manifest(name), manifest)
     except (DamagedModel, NotFound):
         return ["the live version is damaged, so the two cannot be compared"]
+
+
+publish = add_version

@@ -46,10 +46,8 @@ def largest_classes(findings: Findings, limit: int) -> list[int]:
 
 def positive_index(findings: Findings) -> int | None:
     """Which class the threshold applies to. None unless there are two."""
-    classes, positive = findings.manifest.classes or (), findings.manifest.positive_class
-    if len(classes) != 2:
-        return None
-    return 1 if positive is None else classes.index(positive)
+    manifest = findings.manifest
+    return manifest.decision.positive if len(manifest.classes or ()) == 2 else None
 
 
 def threshold(findings: Findings) -> float:
@@ -68,10 +66,3 @@ def class_groups(findings: Findings, limit: int = len(LOOKS)) -> list[Group]:
         label = names[rest[0]] if len(rest) == 1 else f"{len(rest):,} others"
         groups.append(Group(label, rest, OTHER))
     return groups
-
-
-def predicted_classes(findings: Findings, probabilities: NDArray[np.float64]) -> NDArray[np.intp]:
-    positive = positive_index(findings)
-    if positive is None:
-        return np.asarray(probabilities.argmax(axis=1))
-    return np.where(probabilities[:, positive] >= threshold(findings), positive, 1 - positive)

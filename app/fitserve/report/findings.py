@@ -6,12 +6,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from fitserve.notes import Note
 from fitserve.scoring.scorer import Scorer
 from fitserve.store.manifest import Manifest
 
 
 @dataclass(frozen=True)
-class Trial:
+class CandidateScore:
     """One candidate model, with its cross-validated score."""
 
     name: str
@@ -26,23 +27,30 @@ class HeldOut:
     """Predictions for rows that the model which made them never saw."""
 
     rows: NDArray[np.intp]
-    """Positions in `Findings.columns`: all after cross-validation, or a split's test part."""
+    """Positions in `Evidence.columns`: those that some fold tests, in rising order."""
     answers: NDArray[np.float64]
     """For each of those rows, the probability of each class, or one column with the value."""
     predicted: NDArray[Any]
     """For each of those rows, the index of the class that the threshold gives, or the value."""
 
 
-@dataclass(frozen=True)
-class Findings:
-    """A finished run. `truth` holds each row's class index, or its value in a regression."""
+@dataclass(frozen=True, kw_only=True)
+class Evidence:
+    """The rows that a model was made from, and what was learnt on the way. None of it is saved."""
+
+    columns: list[NDArray[Any]]
+    truth: NDArray[Any] | None = None
+    """Each row's class index, or its value in a regression."""
+    held_out: HeldOut | None = None
+    leaderboard: tuple[CandidateScore, ...] = ()
+    epoch_losses: tuple[float, ...] = ()
+    notes: tuple[Note, ...] = ()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Findings(Evidence):
+    """The evidence, with the compiled model that it is about."""
 
     name: str
     manifest: Manifest
     scorer: Scorer
-    columns: list[NDArray[Any]]
-    truth: NDArray[Any] | None
-    held_out: HeldOut | None
-    trials: tuple[Trial, ...] = ()
-    epoch_losses: tuple[float, ...] = ()
-    notes: tuple[str, ...] = ()

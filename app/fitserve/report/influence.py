@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from scipy.special import expit, softmax
 
 from fitserve.report.canvas import BLUE, MUTED, Plot, as_svg, new_axes
-from fitserve.report.classes import class_names, positive_index, predicted_classes
+from fitserve.report.classes import class_names, positive_index
 from fitserve.report.findings import Findings
 from fitserve.report.rows import Columns, nameable_codes, sample, take
 from fitserve.report.wording import amount, named, percent
@@ -22,7 +22,7 @@ from fitserve.schema.columns import BooleanColumn, CategoryColumn, NumberColumn
 _COLUMNS = 12
 _LEVELS = 3
 _CLASSES = 5
-_TRIAL_ROWS = 24
+_TEST_ROWS = 24
 
 
 @dataclass(frozen=True)
@@ -46,7 +46,7 @@ class Effects:
 def importances(findings: Findings) -> NDArray[np.float64]:
     """Each column's share of the contributions that `/explain` gives for a sample of rows."""
     columns = take(findings, sample(findings, 300), characters=1000)
-    predicted = predicted_classes(findings, findings.scorer.many(columns))
+    predicted = findings.manifest.decision.many(findings.scorer.many(columns))
     sizes = np.abs(findings.scorer.explain(columns, predicted).contributions)
     totals = np.where(np.isfinite(sizes), sizes, 0).sum(axis=0)
     return np.asarray(totals / (totals.sum() or 1))
@@ -87,13 +87,13 @@ def log_odds(findings: Findings, columns: Columns) -> NDArray[np.float64] | None
 
 
 def effects(findings: Findings, ranking: list[int]) -> Effects | None:
-    """The coefficients, if each change moves every trial row alike, as in a plain linear model."""
+    """The coefficients, if each change moves every row alike, as in a plain linear model."""
     names, positive = class_names(findings), positive_index(findings)
     changes = [change for position in ranking[:_COLUMNS] for change in _changes(findings, position)]
     if not changes or len(names) > _CLASSES:
         return None
-    trials = _trial_rows(findings, changes)
-    scores = log_odds(findings, trials) if names else findings.scorer.many(trials)
+    asked = _paired_rows(findings, changes)
+    scores = log_odds(findings, asked) if names else findings.scorer.many(asked)
     if scores is None:
         return None
     pairs = scores.reshape(len(changes), 2, -1, scores.shape[1])
@@ -135,15 +135,15 @@ def _changes(findings: Findings, position: int) -> Iterator[_Change]:
             step = 10.0 ** round(math.log10(spread))
             step = max(step, 1.0) if column.type == "integer" else step
             # Starting points all over the range show up a curve or a step.
-            starts = np.quantile(known, np.linspace(0, 1, _TRIAL_ROWS))
+            starts = np.quantile(known, np.linspace(0, 1, _TEST_ROWS))
             yield _Change(position, f"per {amount(step)}", starts, starts + step)
 
 
-def _trial_rows(findings: Findings, changes: list[_Change]) -> Columns:
+def _paired_rows(findings: Findings, changes: list[_Change]) -> Columns:
     """For each change, the same sampled rows before it and after it."""
-    rows = np.resize(sample(findings, _TRIAL_ROWS), _TRIAL_ROWS)
-    trials = take(findings, np.tile(rows, 2 * len(changes)), characters=40)
+    rows = np.resize(sample(findings, _TEST_ROWS), _TEST_ROWS)
+    asked = take(findings, np.tile(rows, 2 * len(changes)), characters=40)
     for number, change in enumerate(changes):
-        pair = trials[change.position].reshape(len(changes), 2, -1)[number]
+        pair = asked[change.position].reshape(len(changes), 2, -1)[number]
         pair[0], pair[1] = change.before, change.after
-    return trials
+    return asked

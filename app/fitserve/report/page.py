@@ -23,8 +23,8 @@ def render_report(findings: Findings) -> str:
     return _template().render(
         name=findings.name,
         manifest=findings.manifest,
-        trials=findings.trials,
-        notes=summary.notes(findings),
+        leaderboard=findings.leaderboard,
+        notes=[getattr(note, "message", note) for note in findings.notes],
         opening=summary.opening(findings),
         cautions=summary.cautions(findings),
         **parts,

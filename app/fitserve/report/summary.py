@@ -1,9 +1,7 @@
 """The plain sentences that open the report."""
 
-import re
 from collections import defaultdict
 
-from fitserve.errors import quoted
 from fitserve.report.classes import class_names, class_sizes, positive_index, threshold
 from fitserve.report.findings import Findings
 from fitserve.report.wording import amount, counted, joined, named, percent
@@ -11,10 +9,6 @@ from fitserve.store.manifest import Manifest
 
 _SKEW = 4
 """Classes count as skewed when the largest has this many times the rows of the smallest."""
-
-_QUOTED = re.compile(r"""(?<!\w)(['"])(?:\\.|(?!\1).)*\1""")
-_NO_CELL = re.compile(r"'model\.\w+'|\W+")
-"""A recipe's key, or a separator."""
 
 
 def opening(findings: Findings) -> list[str]:
@@ -48,19 +42,6 @@ def cautions(findings: Findings) -> list[str]:
             "data, so judge the model by each class's precision and recall."
         )
     return said
-
-
-def notes(findings: Findings) -> list[str]:
-    """The run's notes. They were written for its owner's terminal, so any cell they quote goes."""
-    manifest = findings.manifest
-    labels = map(str, manifest.classes or ())
-    names = {*manifest.inputs.names, *manifest.inputs.ignored, manifest.target or "", *labels}
-    public = {quoted(name) for name in names | {column.name for column in manifest.dropped}}
-
-    def masked(found: re.Match[str]) -> str:
-        return found[0] if found[0] in public or _NO_CELL.fullmatch(found[0]) else "'…'"
-
-    return [_QUOTED.sub(masked, note) for note in findings.notes]
 
 
 def decision_rule(findings: Findings) -> str:

@@ -5,6 +5,7 @@ from typing import Any, Literal
 from pydantic import BaseModel, ConfigDict, Field
 
 from fitserve.schema.columns import Schema
+from fitserve.scoring.decision import Decision
 
 FORMAT = 1
 
@@ -23,14 +24,30 @@ class Dropped(_Record):
     reason: str
 
 
+class Validation(_Record):
+    """Which rows were held out, and so whom a score is for."""
+
+    kind: Literal["random", "group", "time", "split"]
+    column: str | None = Field(None, description="Of the groups or the time. None for row order.")
+
+
+class OtherScores(_Record):
+    """The same model's scores under another reading of the table."""
+
+    validation: Validation
+    metrics: dict[str, float]
+
+
 class Scores(_Record):
     """How a model did on rows that neither fitting nor choosing saw."""
 
     method: str = Field(description="How the scores were measured, in a phrase.")
+    validation: Validation | None = Field(None, description="None when nothing was measured.")
     metrics: dict[str, float]
     spread: dict[str, float] = Field({}, description="Standard deviation over the folds.")
     baseline: dict[str, float] = Field({}, description="Of the majority class, or of the mean.")
     beats_baseline: bool | None = Field(None, description="None when nothing was measured.")
+    other_scores: tuple[OtherScores, ...] = ()
 
 
 class OperatingPoint(_Record):
@@ -48,10 +65,9 @@ class Probe(_Record):
     answer: tuple[float, ...]
 
 
-class Manifest(_Record):
-    """All of a version but its plan. Its name and number are those of the folder it lies in."""
+class ModelCard(_Record):
+    """What a model takes and answers, and how well: all that is known of it before it is saved."""
 
-    format: int = FORMAT
     task: Task
     target: str | None
     rows: int
@@ -61,11 +77,24 @@ class Manifest(_Record):
     classes: tuple[Label, ...] | None = None
     positive_class: Label | None = None
     threshold: float | None = None
+    strict_threshold: bool = Field(False, description="Whether a tie goes to the other class.")
     operating_points: tuple[OperatingPoint, ...] = ()
     scores: Scores
-    example: dict[str, Any]
-    probes: tuple[Probe, ...]
+    example: dict[str, Any] = Field({}, description="A request. Saving makes one up if need be.")
     credit: str | None = Field(None, description="Who made the data.")
+
+    @property
+    def decision(self) -> Decision:
+        classes, positive = self.classes or (), self.positive_class
+        index = 1 if positive is None else classes.index(positive)
+        return Decision(self.threshold, index, self.strict_threshold)
+
+
+class Manifest(ModelCard):
+    """All of a version but its plan. Its name and number are those of the folder it lies in."""
+
+    format: int = FORMAT
+    probes: tuple[Probe, ...]
     data_sha256: str
     fingerprint: str = Field(description="Equal for two runs only when nothing they read differs.")
     libraries: dict[str, str]

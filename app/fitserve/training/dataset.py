@@ -5,23 +5,60 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
+from fitserve.errors import UsageError, quoted, suggestion
+from fitserve.notes import Note
 from fitserve.schema.columns import Column, Schema
-from fitserve.training.folds import Positions
-from fitserve.training.target import Target
+from fitserve.schema.spellings import category_key
+from fitserve.store.manifest import Label, Task
 
-Typed = tuple[Column, NDArray[Any]]
+MIN_ROWS = 10
+MIN_CLASS_ROWS = 3
+
+Positions = NDArray[np.intp]
+TypedColumn = tuple[Column, NDArray[Any]]
 """A column and its values."""
 
 
 @dataclass(frozen=True)
+class Target:
+    """`truth` holds each row's index into `classes`, or its value in a regression."""
+
+    name: str
+    truth: NDArray[Any]
+    classes: tuple[Label, ...] | None = None
+
+    @property
+    def task(self) -> Task:
+        return "classification" if self.classes else "regression"
+
+    @property
+    def strata(self) -> Positions:
+        """Each row's class. A regression has one for all rows."""
+        return self.truth if self.classes else np.zeros(len(self.truth), np.intp)
+
+    def index(self, label: Label, key: str) -> int:
+        """The position of a class that the user names under the given key or option."""
+        names = list(map(str, self.classes or ()))
+        keys = list(map(category_key, names))
+        if category_key(str(label)) not in keys:
+            raise UsageError(
+                f"{key} names {quoted(str(label))}, which is not a class of {quoted(self.name)}. "
+                + suggestion(str(label), names)
+            )
+        return keys.index(category_key(str(label)))
+
+
+@dataclass(frozen=True)
 class Dataset:
-    """One array for each column of the schema, and the target."""
+    """One array for each column of the schema, the target, and what preparing them found."""
 
     schema: Schema
     columns: list[NDArray[Any]]
     target: Target
+    notes: tuple[Note, ...] = ()
 
     def __len__(self) -> int:
         return len(self.target.truth)
@@ -31,12 +68,7 @@ class Dataset:
         """How many numbers a model answers for one row."""
         return len(self.target.classes) if self.target.classes else 1
 
-    @property
-    def strata(self) -> Positions:
-        """Each row's class. A regression has one for all rows."""
-        return self.target.truth if self.target.classes else np.zeros(len(self), dtype=np.intp)
-
-    def of_type(self, *types: str) -> list[Typed]:
+    def of_type(self, *types: str) -> list[TypedColumn]:
         pairs = zip(self.schema.columns, self.columns, strict=True)
         return [(column, values) for column, values in pairs if column.type in types]
 
@@ -45,7 +77,9 @@ class Dataset:
         return Dataset(self.schema, [values[rows] for values in self.columns], target)
 
     @classmethod
-    def of(cls, pairs: Sequence[Typed], target: Target, ignored: Sequence[str] = ()) -> "Dataset":
+    def of(
+        cls, pairs: Sequence[TypedColumn], target: Target, ignored: Sequence[str] = ()
+    ) -> "Dataset":
         schema = Schema(columns=tuple(column for column, _ in pairs), ignored=tuple(ignored))
         return cls(schema, [values for _, values in pairs], target)
 
@@ -53,3 +87,8 @@ class Dataset:
 def filled_rows(column: Column, values: NDArray[Any]) -> NDArray[np.bool_]:
     """Which rows have a value in the column, and not a gap."""
     return np.asarray(~np.isnan(values) if values.dtype.kind == "f" else values != column.gap_value)
+
+
+def value_codes(values: NDArray[Any]) -> Positions:
+    """Equal values, gaps too, get equal numbers, counted from 0 in order of appearance."""
+    return np.asarray(pd.factorize(values, use_na_sentinel=False)[0], dtype=np.intp)

@@ -16,7 +16,7 @@ from fitserve.progress import Progress
 from fitserve.tables.options import ReadOptions
 from fitserve.tables.reading import read_table
 from fitserve.tables.table import Table
-from fitserve.training.recipe import Data
+from fitserve.training.recipe.sections import Data
 
 
 def load(data: Data, expected: Sequence[str], progress: Progress) -> tuple[Table, str]:

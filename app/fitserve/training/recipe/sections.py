@@ -1,9 +1,7 @@
-"""What a recipe may say, and how one is read from a TOML file."""
+"""What a recipe may say."""
 
-import tomllib
-from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self, get_args
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
     BaseModel,
@@ -11,13 +9,10 @@ from pydantic import (
     Field,
     PositiveFloat,
     PositiveInt,
-    ValidationError,
     field_validator,
     model_validator,
 )
-from pydantic_core import ErrorDetails
 
-from fitserve.errors import UsageError, quoted, shortened, suggestion
 from fitserve.schema.rules import ColumnRule
 from fitserve.store.manifest import Label, Task
 from fitserve.tables.options import ReadOptions
@@ -71,7 +66,7 @@ class Rows(_Section):
     where: dict[str, tuple[Label, ...]] = {}
 
 
-class Features(_Section):
+class FeatureSettings(_Section):
     """How columns become numbers. What is None is chosen from the data."""
 
     scaling: Literal["standard", "minmax", "maxabs", "robust", "none"] = "standard"
@@ -93,7 +88,7 @@ class Features(_Section):
         return self
 
 
-class Estimator(_Section):
+class ModelSettings(_Section):
     """The `[model]` table. What is None is tuned by cross-validation, or has a usual value."""
 
     kind: Kind = "auto"
@@ -169,8 +164,8 @@ class Recipe(_Section):
     labels: dict[str, Label] = {}
     columns: dict[str, ColumnRule] = {}
     drop: dict[str, str] = {}
-    features: Features = Features()
-    model: Estimator = Estimator()
+    features: FeatureSettings = FeatureSettings()
+    model: ModelSettings = ModelSettings()
     split: Split | None = None
     threshold: Threshold = Threshold()
     example: dict[str, Any] | None = None
@@ -184,68 +179,3 @@ class Recipe(_Section):
     @classmethod
     def _takes_names_without_reasons(cls, drop: Any) -> Any:
         return dict.fromkeys(map(str, drop), ON_REQUEST) if isinstance(drop, list) else drop
-
-
-def read_recipe(path: Path) -> dict[str, Any]:
-    """A recipe file's keys, unchecked, with the data's path taken from the file's own folder."""
-    try:
-        keys = tomllib.loads(path.read_text(encoding="utf-8-sig"))
-    except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
-        raise UsageError(f"{path} is not valid TOML: {error}.") from None
-    data = keys.get("data")
-    if isinstance(data, dict) and isinstance(data.get("path"), str):
-        data["path"] = path.parent / Path(data["path"]).expanduser()
-    return keys
-
-
-def checked(keys: Mapping[str, Any], source: str) -> Recipe:
-    """The recipe that the keys spell. `source` names where they came from, for the message."""
-    try:
-        return Recipe.model_validate(keys)
-    except ValidationError as error:
-        # A misspelt key also shows as a missing one, and the misspelling is the cause.
-        faults = sorted(error.errors(), key=lambda fault: fault["type"] != "extra_forbidden")
-        raise UsageError(f"In {source}, {_explained(faults[0])}") from None
-
-
-def _explained(fault: ErrorDetails) -> str:
-    section, known, path = _followed(fault["loc"])
-    key = quoted(".".join(path))
-    if fault["type"] == "extra_forbidden":
-        return (
-            f"{key} is not a recipe key. {suggestion(path[-1], known) + _home(path[-1], section)}"
-        )
-    if fault["type"] == "missing":
-        return f"{key} is missing."
-    if fault["type"] == "value_error":
-        return f"under {key}: {fault['ctx']['error']}."
-    rule = fault["msg"].replace("Input", "It", 1)
-    return f"{key} cannot be {shortened(repr(fault['input']))}. {rule}."
-
-
-def _followed(place: tuple[int | str, ...]) -> tuple[type[BaseModel], list[str], list[str]]:
-    """The section that holds a faulty key, that section's keys, and the path to the key."""
-    section: type[BaseModel] = Recipe
-    steps = list(map(str, place))
-    depth = 0
-    if steps[0] == "columns" and len(steps) > 2:
-        section, depth = ColumnRule, 2
-    elif steps[0] in _SECTIONS and len(steps) > 1:
-        section, depth = _SECTIONS[steps[0]], 1
-    return section, list(section.model_fields), steps[: depth + 1]
-
-
-def _home(key: str, section: type[BaseModel]) -> str:
-    """A sentence for a real key that stands under the wrong heading."""
-    if section is not Recipe and key in Recipe.model_fields:
-        return f" {quoted(key)} belongs above the first table."
-    homes = [f"[{name}]" for name, other in _SECTIONS.items() if key in other.model_fields]
-    return f" {quoted(key)} belongs under {' or '.join(homes)}." if homes else ""
-
-
-_SECTIONS: dict[str, type[BaseModel]] = {
-    name: kind
-    for name, field in Recipe.model_fields.items()
-    for kind in (field.annotation, *get_args(field.annotation)[:1])
-    if isinstance(kind, type) and issubclass(kind, BaseModel)
-}

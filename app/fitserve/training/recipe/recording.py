@@ -2,8 +2,7 @@
 
 import tomli_w
 
-from fitserve.training.candidates import Candidate
-from fitserve.training.recipe import Recipe
+from fitserve.training.recipe.sections import FeatureSettings, ModelSettings, Recipe
 
 _HEAD = """\
 # The recipe of this version, as it was run. Edit a copy, and run: fitserve train COPY.toml
@@ -17,7 +16,7 @@ _CHOSEN = """
 """
 
 
-def recorded(recipe: Recipe, chosen: Candidate | None) -> str:
+def recorded(recipe: Recipe, chosen: tuple[FeatureSettings, ModelSettings] | None) -> str:
     """The TOML text. What cross-validation chose is a comment, so that a new run chooses anew."""
     keys = recipe.given()
     if recipe.data.path:
@@ -27,6 +26,7 @@ def recorded(recipe: Recipe, chosen: Candidate | None) -> str:
     text = _HEAD + tomli_w.dumps(keys)
     if chosen is None:
         return text
-    settings = {"features": chosen.features.given(), "model": chosen.model.given()}
+    features, model = chosen
+    settings = {"features": features.given(), "model": model.given()}
     lines = tomli_w.dumps({name: keys for name, keys in settings.items() if keys}).splitlines()
     return text + _CHOSEN + "".join(f"# {line}".rstrip() + "\n" for line in lines)

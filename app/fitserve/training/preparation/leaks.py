@@ -7,9 +7,7 @@ from numpy.typing import NDArray
 from scipy import sparse, stats
 
 from fitserve.schema.columns import Column
-from fitserve.training.dataset import filled_rows
-from fitserve.training.folds import value_codes
-from fitserve.training.target import Target
+from fitserve.training.dataset import Target, filled_rows, value_codes
 
 _LUCK = 1e-6
 

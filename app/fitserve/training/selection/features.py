@@ -21,7 +21,7 @@ from sklearn.preprocessing import (
 from fitserve.compiler.dates import DateParts
 from fitserve.schema.columns import CategoryColumn
 from fitserve.training.dataset import Dataset
-from fitserve.training.recipe import Features
+from fitserve.training.recipe.sections import FeatureSettings
 
 Step = tuple[str, Any]
 Branch = tuple[str, Any, str | list[str]]
@@ -40,7 +40,7 @@ _SCALERS = {
 
 
 def feature_steps(
-    data: Dataset, features: Features, trees: bool, *, text: bool = True
+    data: Dataset, features: FeatureSettings, trees: bool, *, text: bool = True
 ) -> list[Step]:
     """The steps before the estimator. In the matrix, categories come first for trees, text last."""
     branches = _for_trees(data) if trees else _for_linear(data, features)
@@ -62,7 +62,7 @@ def feature_steps(
     return steps
 
 
-def vectorizer(features: Features) -> TfidfVectorizer:
+def vectorizer(features: FeatureSettings) -> TfidfVectorizer:
     return TfidfVectorizer(
         analyzer="char_wb" if features.text == "characters" else "word",
         ngram_range=features.ngrams or (1, 1),
@@ -72,7 +72,7 @@ def vectorizer(features: Features) -> TfidfVectorizer:
     )
 
 
-def _for_linear(data: Dataset, features: Features) -> list[Branch]:
+def _for_linear(data: Dataset, features: FeatureSettings) -> list[Branch]:
     def filled(strategy: str, scaled: bool = True) -> list[Step]:
         imputer = SimpleImputer(strategy=strategy, add_indicator=True, keep_empty_features=True)
         scaler = _SCALERS.get(features.scaling) if scaled else None

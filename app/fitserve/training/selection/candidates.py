@@ -7,8 +7,8 @@ from typing import Any
 
 from fitserve.errors import UsageError
 from fitserve.training.dataset import Dataset
-from fitserve.training.estimators import estimator_name
-from fitserve.training.recipe import Estimator, Features
+from fitserve.training.recipe.sections import FeatureSettings, ModelSettings
+from fitserve.training.selection.estimators import estimator_name
 
 # Bounds on the work, so that a run takes about a minute whatever the shape of its table.
 _MOST_TREES = 600
@@ -30,20 +30,24 @@ _UNSPACED = re.compile("[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u2e80-\u9fff\ua
 
 @dataclass(frozen=True)
 class Candidate:
-    """Settings with nothing left open."""
+    """Settings with nothing left open. `fixed_rounds` says that the recipe gave the iterations."""
 
-    features: Features
-    model: Estimator
+    features: FeatureSettings
+    model: ModelSettings
+    fixed_rounds: bool = False
 
     @property
     def trees(self) -> bool:
         return self.model.kind == "boosting"
 
-    def title(self, data: Dataset) -> str:
-        """Such as 'logistic regression on words, C 10'."""
+    def name(self, data: Dataset) -> str:
+        """Such as 'logistic regression on words'."""
         name = estimator_name(self.model, data)
-        if data.of_type("text"):
-            name += f" on {self.features.text}"
+        return f"{name} on {self.features.text}" if data.of_type("text") else name
+
+    def title(self, data: Dataset) -> str:
+        """The name with the settings that were tuned."""
+        name = self.name(data)
         if self.trees:
             return f"{name}, {self.model.iterations} rounds of {self.model.leaves} leaves"
         return f"{name}, C {self.model.C:g}" if self.model.C else name
@@ -52,7 +56,7 @@ class Candidate:
         """What suits `ratio` times the rows that this was chosen on: more rows bear more trees."""
         rounds = self.model.iterations or 0
         more = min(round(rounds * math.sqrt(ratio)), _most_rounds(data))
-        if not self.trees or more <= rounds:
+        if not self.trees or self.fixed_rounds or more <= rounds:
             return self
         return replace(self, model=self.model.model_copy(update={"iterations": more}))
 
@@ -61,7 +65,7 @@ Family = tuple[Candidate, ...]
 """Candidates on the same features, from the simplest up. Each can start from the last one's fit."""
 
 
-def families(data: Dataset, features: Features, model: Estimator) -> list[Family]:
+def families(data: Dataset, features: FeatureSettings, model: ModelSettings) -> list[Family]:
     """Linear models first, then trees."""
     _check(data, features, model)
     readings = _readings(data, features)
@@ -81,11 +85,12 @@ def families(data: Dataset, features: Features, model: Estimator) -> list[Family
     return found
 
 
-def _varied(features: Features, model: Estimator, key: str, values: list[Any]) -> Family:
-    return tuple(Candidate(features, model.model_copy(update={key: value})) for value in values)
+def _varied(features: FeatureSettings, model: ModelSettings, key: str, values: list[Any]) -> Family:
+    fixed = model.iterations is not None
+    return tuple(Candidate(features, model.model_copy(update={key: v}), fixed) for v in values)
 
 
-def _strengths(data: Dataset, model: Estimator) -> list[float | None]:
+def _strengths(data: Dataset, model: ModelSettings) -> list[float | None]:
     if model.C or model.penalty == "none" or (model.kind == "sgd" and not model.penalty):
         return [model.C]
     if not data.of_type("text"):
@@ -93,7 +98,7 @@ def _strengths(data: Dataset, model: Estimator) -> list[float | None]:
     return [0.1, 1.0, 10.0, 100.0, 1000.0] if data.width <= _MANY_CLASSES else [10.0, 100.0]
 
 
-def _tree_sizes(data: Dataset, model: Estimator) -> list[int]:
+def _tree_sizes(data: Dataset, model: ModelSettings) -> list[int]:
     """Both sizes, unless the rows are too few to fill a large tree or each size is costly."""
     if model.leaves:
         return [model.leaves]
@@ -102,7 +107,7 @@ def _tree_sizes(data: Dataset, model: Estimator) -> list[int]:
     return [31] if data.width > _MANY_CLASSES else [6, 31]
 
 
-def _rounds(data: Dataset, model: Estimator) -> list[int]:
+def _rounds(data: Dataset, model: ModelSettings) -> list[int]:
     if model.iterations:
         return [model.iterations]
     first = 50 if (model.leaves or 0) < 16 else 25
@@ -122,7 +127,7 @@ def _suits_trees(data: Dataset) -> bool:
     )
 
 
-def _readings(data: Dataset, features: Features) -> list[Features]:
+def _readings(data: Dataset, features: FeatureSettings) -> list[FeatureSettings]:
     """The ways to turn the texts into terms: by words, by characters, or both."""
     texts = [values for _, values in data.of_type("text")]
     if not texts:
@@ -151,7 +156,7 @@ def _readings(data: Dataset, features: Features) -> list[Features]:
     ]
 
 
-def _check(data: Dataset, features: Features, model: Estimator) -> None:
+def _check(data: Dataset, features: FeatureSettings, model: ModelSettings) -> None:
     """Refuse settings that this data cannot take, or that would be ignored."""
     classifying = [key for key in ("class_weight", "solver", "multiclass") if key in model.given()]
     if not data.target.classes and (classifying or model.kind == "sgd"):

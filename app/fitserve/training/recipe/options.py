@@ -10,13 +10,14 @@ from fitserve.schema.columns import ColumnType
 from fitserve.store.folder import name_from
 from fitserve.tables.options import ReadOptions
 from fitserve.tables.reading import read_table
-from fitserve.training.recipe import ON_REQUEST, Recipe, checked, read_recipe
+from fitserve.training.recipe.reading import checked, read_recipe
+from fitserve.training.recipe.sections import ON_REQUEST, Recipe
 
 _THRESHOLD_RULES = {"value", "min_precision", "min_recall"}
 
 
 @dataclass(frozen=True)
-class Order:
+class TrainOptions:
     """The options of `fitserve train`. The mappings hold recipe keys, and None where not given."""
 
     top: Mapping[str, Any] = field(default_factory=dict)
@@ -32,34 +33,34 @@ class Order:
         return not any([*options, self.keep, self.drop, self.types])
 
 
-def recipe_for(path: Path, order: Order) -> Recipe:
-    """The recipe in a .toml file, or the default one for any other file, changed by the order."""
+def recipe_for(path: Path, options: TrainOptions) -> Recipe:
+    """The recipe in a .toml file, or the default one for a table, with the options on top."""
     if not path.is_file():
         raise UsageError(f"There is no file {path}. Give a table, or a recipe that ends in .toml.")
     if path.suffix.lower() == ".toml":
         name = path.resolve().parent.name if path.stem == "recipe" else path.stem
-        keys = {"name": name_from(name)} | read_recipe(path) | _given(order.top)
+        keys = {"name": name_from(name)} | read_recipe(path) | _given(options.top)
         recipe = checked(keys, str(path))
     else:
-        keys = {"name": name_from(path.stem), "data": {"path": path}} | _given(order.top)
+        keys = {"name": name_from(path.stem), "data": {"path": path}} | _given(options.top)
         if "target" not in keys:
-            raise _no_target(path, order)
+            raise _no_target(path, options)
         recipe = checked(keys, "the options")
-    return checked(_changed(recipe, order), "the options")
+    return checked(_changed(recipe, options), "the options")
 
 
-def _changed(recipe: Recipe, order: Order) -> dict[str, Any]:
+def _changed(recipe: Recipe, options: TrainOptions) -> dict[str, Any]:
     keys = recipe.model_dump(exclude_defaults=True)
-    keys["data"] |= _given(order.reading)
-    threshold, asked = keys.get("threshold", {}), _given(order.threshold)
+    keys["data"] |= _given(options.reading)
+    threshold, asked = keys.get("threshold", {}), _given(options.threshold)
     if asked.keys() & _THRESHOLD_RULES:
         threshold = {key: threshold[key] for key in threshold.keys() - _THRESHOLD_RULES}
-    kept: dict[str, dict[str, str]] = {name: {} for name in order.keep}
-    kept |= dict(map(_typed, order.types))
-    columns = {n: rule for n, rule in keys.get("columns", {}).items() if n not in order.drop}
+    kept: dict[str, dict[str, str]] = {name: {} for name in options.keep}
+    kept |= dict(map(_typed, options.types))
+    columns = {n: rule for n, rule in keys.get("columns", {}).items() if n not in options.drop}
     columns |= {name: columns.get(name, {}) | rule for name, rule in kept.items()}
     drop = {name: reason for name, reason in recipe.drop.items() if name not in kept}
-    drop |= dict.fromkeys(order.drop, ON_REQUEST)
+    drop |= dict.fromkeys(options.drop, ON_REQUEST)
     return keys | {"threshold": threshold | asked, "columns": columns, "drop": drop}
 
 
@@ -72,8 +73,8 @@ def _typed(option: str) -> tuple[str, dict[str, str]]:
     return name, {"type": kind}
 
 
-def _no_target(path: Path, order: Order) -> UsageError:
-    table = read_table(path, ReadOptions(**_given({**order.reading, "gaps": None})))
+def _no_target(path: Path, options: TrainOptions) -> UsageError:
+    table = read_table(path, ReadOptions(**_given({**options.reading, "gaps": None})))
     if table.has_header:
         return UsageError(f"Name the column to predict with --target: {listed(table.columns, 40)}.")
     return UsageError(

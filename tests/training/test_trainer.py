@@ -6,12 +6,12 @@ from threadpoolctl import threadpool_limits
 
 from fitserve.compiler.compile import compile_pipeline
 from fitserve.errors import UsageError
-from fitserve.training import choosing
-from fitserve.training.candidates import families
-from fitserve.training.fitting import Fitter
-from fitserve.training.folds import deal
-from fitserve.training.recipe import Estimator, Features
-from tests.training.made_up import LINEAR, customers, outcome, prepared
+from fitserve.training.recipe.sections import FeatureSettings, ModelSettings
+from fitserve.training.selection import search
+from fitserve.training.selection.candidates import families
+from fitserve.training.selection.fitting import Fitter
+from fitserve.training.validation.splitters import random_folds
+from tests.training.made_up import LINEAR, customers, notes_of, prepared, trained
 
 pytestmark = pytest.mark.filterwarnings("ignore:Found unknown categories")
 
@@ -40,41 +40,42 @@ def mixed(rows=150):
 
 
 def test_a_line_is_preferred_where_trees_add_nothing():
-    found = outcome(customers(200))
-    assert not found.candidate.trees
-    assert [trial.chosen for trial in found.trials] == [True, False]
-    assert found.scores.beats_baseline
+    found = trained(customers(200))
+    assert found.card.estimator == "logistic regression"
+    assert [each.chosen for each in found.evidence.leaderboard] == [True, False]
+    assert found.card.scores.beats_baseline
 
 
 def test_trees_are_chosen_where_no_line_fits_also_from_a_sample(monkeypatch):
-    monkeypatch.setattr(choosing, "_MOST_ROWS", 120)
-    monkeypatch.setattr(choosing, "_LEAST_ROWS", 120)
+    monkeypatch.setattr(search, "_MOST_ROWS", 120)
+    monkeypatch.setattr(search, "_LEAST_ROWS", 120)
     a, b = np.random.default_rng(0).normal(size=(2, 400))
-    found = outcome({"a": a, "b": b, "y": a * b > 0})
-    assert found.candidate.trees
-    assert len(found.held_out.rows) == 400
-    assert found.scores.metrics["accuracy"] > 0.9
+    found = trained({"a": a, "b": b, "y": a * b > 0})
+    assert found.card.estimator == "gradient boosting"
+    assert len(found.evidence.held_out.rows) == 400
+    assert found.card.scores.metrics["accuracy"] > 0.9
 
 
 def test_noise_does_not_beat_the_baseline_however_many_columns_can_fit_it():
     random = np.random.default_rng(0)
     noise = {f"x{n}": random.normal(size=80) for n in range(100)}
     copied = {name: np.tile(c, 2) for name, c in (noise | {"y": random.integers(0, 2, 80)}).items()}
-    found = outcome(copied, model={"kind": "linear"})
-    assert found.scores.beats_baseline is False
-    assert found.scores.metrics["accuracy"] < 0.65
+    found = trained(copied, model={"kind": "linear"})
+    assert found.card.scores.beats_baseline is False
+    assert found.card.scores.metrics["accuracy"] < 0.65
 
 
 @pytest.mark.parametrize("plenty", [1, 10_000])
 def test_the_choice_for_a_fold_never_depends_on_that_folds_labels(monkeypatch, plenty):
-    monkeypatch.setattr(choosing, "_PLENTY_OF_ANSWERS", plenty)
+    monkeypatch.setattr(search, "_PLENTY_OF_ANSWERS", plenty)
     data = prepared(customers(100)).data
-    folds = deal(data.columns, data.strata, np.arange(len(data)))
-    flipped = np.where(folds.fold == 2, 1 - data.target.truth, data.target.truth)
+    rows = np.arange(len(data))
+    folds = random_folds(data.columns, data.target.strata, rows)
+    flipped = np.where(folds.part == 2, 1 - data.target.truth, data.target.truth)
     other = replace(data, target=replace(data.target, truth=flipped))
-    tried = families(data, Features(), Estimator(kind="linear"))
+    tried = families(data, FeatureSettings(), ModelSettings(kind="linear"))
     first, second = (
-        choosing.choose(Fitter(each), tried, folds, [None, 0, 1, 2], print)
+        search.choose(Fitter(each), tried, folds, rows, [None, 0, 1, 2], print)
         for each in (data, other)
     )
     assert first[3] == second[3]
@@ -84,44 +85,45 @@ def test_the_choice_for_a_fold_never_depends_on_that_folds_labels(monkeypatch, p
 def test_a_useful_model_of_skewed_classes_beats_the_baseline_and_asks_for_a_threshold():
     random = np.random.default_rng(0)
     x = random.uniform(-2, 2, 3000)
-    found = outcome({"x": x, "y": random.logistic(size=3000) < x - 3.5}, model=LINEAR)
-    assert found.scores.metrics["recall"] == 0
-    assert found.scores.beats_baseline
-    assert "--min-recall" in found.notes[0]
+    found = trained({"x": x, "y": random.logistic(size=3000) < x - 3.5}, model=LINEAR)
+    assert found.card.scores.metrics["recall"] == 0
+    assert found.card.scores.beats_baseline
+    assert "--min-recall" in notes_of(found)[0]
 
 
 def test_a_class_with_one_row_is_scored_and_served():
     table = customers(60)
-    found = outcome(table | {"y": ["Maybe", *table["y"][1:]]})
+    found = trained(table | {"y": ["Maybe", *table["y"][1:]]})
     assert found.pipeline.classes_.tolist() == ["Maybe", "No", "Yes"]
-    assert found.held_out.answers[0, 0] == 0
-    assert np.allclose(found.held_out.answers.sum(axis=1), 1)
-    assert found.scores.metrics["roc_auc"] == pytest.approx(
-        outcome(table).scores.metrics["roc_auc"], abs=0.05
+    assert found.evidence.held_out.answers[0, 0] == 0
+    assert np.allclose(found.evidence.held_out.answers.sum(axis=1), 1)
+    assert found.card.scores.metrics["roc_auc"] == pytest.approx(
+        trained(table).card.scores.metrics["roc_auc"], abs=0.05
     )
 
 
 def test_a_positive_class_that_most_rows_have_is_pointed_out():
     table = customers()
     table["y"] = np.where(table["x"] > 1, "fraud", "legit")
-    assert "--positive 'fraud'" in outcome(table, model=LINEAR).notes[0]
-    assert outcome(table, model=LINEAR, threshold={"positive": "legit"}).notes == ()
+    assert "--positive 'fraud'" in notes_of(trained(table, model=LINEAR))[-1]
+    told = trained(table, model=LINEAR, threshold={"positive": "legit"})
+    assert [note.kind for note in told.evidence.notes] == ["leak"]
 
 
 @pytest.mark.parametrize(("positive", "index"), [("yes", 1), ("No", 0)])
 def test_a_least_precision_sets_the_threshold_of_the_positive_class(positive, index):
     rule = {"positive": positive, "min_precision": 0.9}
-    found = outcome(customers(600), model=LINEAR, threshold=rule)
-    point = next(p for p in found.operating_points if p.threshold == found.threshold)
-    assert found.positive == index
-    assert found.threshold > 0.5
+    found = trained(customers(600), model=LINEAR, threshold=rule)
+    point = next(p for p in found.card.operating_points if p.threshold == found.card.threshold)
+    assert found.card.positive_class == ("No", "Yes")[index]
+    assert found.card.threshold > 0.5
     assert point.precision >= 0.9
-    assert found.scores.metrics["precision"] == pytest.approx(0.9, abs=0.04)
+    assert found.card.scores.metrics["precision"] == pytest.approx(0.9, abs=0.04)
 
 
 def test_weighting_a_class_raises_its_recall():
     plain, weighted = (
-        outcome(customers(), model=LINEAR | extra).scores.metrics["recall"]
+        trained(customers(), model=LINEAR | extra).card.scores.metrics["recall"]
         for extra in ({}, {"class_weight": {"Yes": 5}})
     )
     assert weighted > plain + 0.1
@@ -129,7 +131,7 @@ def test_weighting_a_class_raises_its_recall():
 
 def test_an_l1_penalty_zeroes_idle_weights():
     table = customers() | {f"n{n}": np.random.default_rng(n + 1).normal(size=300) for n in range(5)}
-    model = outcome(table, model=LINEAR | {"penalty": "l1", "C": 0.03}).pipeline[-1]
+    model = trained(table, model=LINEAR | {"penalty": "l1", "C": 0.03}).pipeline[-1]
     assert np.flatnonzero(model.coef_[0]).tolist() == [0]
 
 
@@ -152,10 +154,10 @@ def test_a_fold_is_fitted_as_the_saved_pipeline_is_and_that_compiles(regression,
         table["y"] = (table["y"] == "Yes") + np.random.default_rng(0).random(150)
     data = prepared(table).data
     assert len({column.type for column in data.schema.columns}) == 5
-    (candidate,), *_ = families(data, Features(**features), Estimator(**model))
+    (candidate,), *_ = families(data, FeatureSettings(**features), ModelSettings(**model))
     fitter, train, test = Fitter(data), np.arange(110), np.arange(110, 150)
     pipeline = fitter.pipeline(candidate, train)
-    quick = next(fitter.walk((candidate,), train, test))
+    quick = next(fitter.path((candidate,), train, test))
     assert quick == pytest.approx(
         fitter.answers(pipeline, test),
         abs=0.02 if "penalty" in model or model["kind"] == "sgd" else 1e-3,
@@ -174,4 +176,4 @@ def test_a_fold_is_fitted_as_the_saved_pipeline_is_and_that_compiles(regression,
 )
 def test_a_setting_that_cannot_apply_is_refused_and_not_ignored(keys, message):
     with pytest.raises(UsageError, match=message):
-        outcome(customers(50), **keys)
+        trained(customers(50), **keys)

@@ -12,12 +12,11 @@ from sklearn.metrics import log_loss
 from sklearn.pipeline import Pipeline
 
 from fitserve.compiler.frames import to_frame
-from fitserve.training.candidates import Candidate, Family
-from fitserve.training.dataset import Dataset
-from fitserve.training.estimators import estimator
-from fitserve.training.features import feature_steps, vectorizer
-from fitserve.training.folds import Positions
-from fitserve.training.recipe import Features
+from fitserve.training.dataset import Dataset, Positions
+from fitserve.training.recipe.sections import FeatureSettings
+from fitserve.training.selection.candidates import Candidate, Family
+from fitserve.training.selection.estimators import estimator
+from fitserve.training.selection.features import feature_steps, vectorizer
 
 Answers = NDArray[np.float64]
 """For each row, the probability of each class, or one column with the value."""
@@ -44,7 +43,7 @@ class Fitter:
     def answers(self, pipeline: Pipeline, rows: Positions) -> Answers:
         return self._answered(pipeline, self._frame.iloc[rows])
 
-    def walk(self, family: Family, train: Positions, test: Positions) -> Iterator[Answers]:
+    def path(self, family: Family, train: Positions, test: Positions) -> Iterator[Answers]:
         """Each candidate's answers for the test rows. One is fitted only when it is asked for."""
         if self.data.target.classes and np.ptp(self.data.target.truth[train]) == 0:
             only = np.eye(self.data.width)[np.full(len(test), self.data.target.truth[train[0]])]
@@ -65,7 +64,9 @@ class Fitter:
     def epoch_losses(
         self, candidate: Candidate, pipeline: Pipeline, rows: Positions
     ) -> tuple[float, ...]:
-        """The log loss on the training rows after each pass of gradient descent."""
+        """The log loss on the training rows after each pass of gradient descent, if it is used."""
+        if candidate.model.kind != "sgd":
+            return ()
         matrix, labels = pipeline[:-1].transform(self._frame.iloc[rows]), self._labels[rows]
         model = clone(pipeline[-1]).set_params(max_iter=1, warm_start=True)
         losses = []
@@ -107,7 +108,7 @@ class Fitter:
         return [matrix.toarray() if candidate.trees else matrix.tocsr() for matrix in joined]
 
     def _terms(
-        self, name: str, features: Features, train: Positions, test: Positions
+        self, name: str, features: FeatureSettings, train: Positions, test: Positions
     ) -> tuple[Any, Any]:
         """TF-IDF from counts that are made once. Only training rows set the terms and weights."""
         model = vectorizer(features)

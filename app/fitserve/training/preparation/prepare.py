@@ -2,12 +2,13 @@
 
 import sys
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from fitserve.errors import CannotTrain, UsageError, quoted, suggestion
+from fitserve.errors import CannotTrain, InvalidInput, UsageError, quoted, suggestion
+from fitserve.notes import Note
 from fitserve.schema.columns import Column, Schema
 from fitserve.schema.rules import ColumnRule
 from fitserve.schema.spellings import category_key
@@ -15,21 +16,19 @@ from fitserve.schema.validator import Validator
 from fitserve.tables.cells import NO_VALUE
 from fitserve.tables.inference import infer_column
 from fitserve.tables.table import Table
-from fitserve.training import leaks, screening
-from fitserve.training.choosing import earns_its_place
-from fitserve.training.dataset import Dataset, Typed, filled_rows
-from fitserve.training.recipe import Recipe, Rows
+from fitserve.training.dataset import Dataset, Target, TypedColumn, filled_rows
+from fitserve.training.preparation import leaks, screening
+from fitserve.training.preparation.target import LARGEST, labelled_rows, read_target
+from fitserve.training.recipe.sections import Recipe, Rows
+from fitserve.training.selection.search import improves_fit
 from fitserve.training.sources import title
-from fitserve.training.target import LARGEST, Target, labelled_rows, read_target
 
 
-@dataclass(frozen=True)
-class Prepared:
+class Prepared(NamedTuple):
     """The dataset, and its recipe with every column settled."""
 
     data: Dataset
     recipe: Recipe
-    notes: tuple[str, ...]
 
 
 def prepare(table: Table, recipe: Recipe) -> Prepared:
@@ -41,7 +40,7 @@ def prepare(table: Table, recipe: Recipe) -> Prepared:
     if recipe.rows.complete and wanted:
         filled = [filled_rows(*_typed(table, name, recipe.columns.get(name))) for name in wanted]
         table = _taken(table, np.flatnonzero(np.all(filled, axis=0)).tolist(), "had a gap", notes)
-    target = read_target(table, recipe.target, recipe.task, recipe.labels)
+    target, target_notes = read_target(table, recipe.target, recipe.task, recipe.labels)
     typed = {name: _typed(table, name, recipe.columns.get(name)) for name in wanted}
     dropped |= _screened(typed, recipe, target)
     typed = {name: pair for name, pair in typed.items() if name not in dropped}
@@ -53,10 +52,14 @@ def prepare(table: Table, recipe: Recipe) -> Prepared:
         raise CannotTrain(
             f"No column is left to predict {quoted(target.name)} from.{reasons}{advice}"
         )
-    notes += target.notes
+    notes += target_notes
     notes += [
-        f"{quoted(name)} alone {doubt}. If the target was made from it, or it is known only "
-        "afterwards, leave it out with --drop."
+        Note(
+            "leak",
+            f"{quoted(name)} alone {doubt}. If the target was made from it, or it is known only "
+            "afterwards, leave it out with --drop.",
+            name,
+        )
         for name, pair in typed.items()
         if name not in recipe.columns and (doubt := leaks.suspicion(*pair, target))
     ]
@@ -67,7 +70,12 @@ def prepare(table: Table, recipe: Recipe) -> Prepared:
         "drop": dropped,
     }
     data = Dataset.of([*typed.values()], target, ignored=[target.name, *dropped])
-    return Prepared(data, recipe.model_copy(update=settled), tuple(notes))
+    if recipe.example is not None:
+        try:
+            Validator(data.schema).row(recipe.example)
+        except InvalidInput as error:
+            raise UsageError(f"The recipe's [example] is not a valid request: {error}") from None
+    return Prepared(replace(data, notes=tuple(notes)), recipe.model_copy(update=settled))
 
 
 def column_named(name: str, table: Table, source: str) -> str:
@@ -107,8 +115,8 @@ def _with_real_names(recipe: Recipe, table: Table) -> Recipe:
     )
 
 
-def _chosen_rows(table: Table, recipe: Recipe) -> tuple[Table, list[str]]:
-    notes = list(table.notes)
+def _chosen_rows(table: Table, recipe: Recipe) -> tuple[Table, list[Note]]:
+    notes = [n if isinstance(n, Note) else Note("table", n) for n in table.notes]
     for name, values in recipe.rows.where.items():
         cells = [category_key(cell or "") for cell in table.columns[name]]
         allowed, present = {category_key(str(value)) for value in values}, dict.fromkeys(cells)
@@ -123,10 +131,11 @@ def _chosen_rows(table: Table, recipe: Recipe) -> tuple[Table, list[str]]:
     return _taken(table, rows, f"had no label in {quoted(recipe.target)}", notes), notes
 
 
-def _taken(table: Table, rows: list[int], fault: str, notes: list[str]) -> Table:
+def _taken(table: Table, rows: list[int], fault: str, notes: list[Note]) -> Table:
     if len(rows) == len(table):
         return table
-    notes.append(f"Left out {len(table) - len(rows):,} of {len(table):,} rows, which {fault}.")
+    message = f"Left out {len(table) - len(rows):,} of {len(table):,} rows, which {fault}."
+    notes.append(Note("rows_left_out", message))
     return table.take(rows)
 
 
@@ -149,7 +158,7 @@ def _is_empty(cells: Iterable[str | None]) -> bool:
     return all(cell is None or cell.casefold() in NO_VALUE for cell in cells)
 
 
-def _typed(table: Table, name: str, rule: ColumnRule | None) -> Typed:
+def _typed(table: Table, name: str, rule: ColumnRule | None) -> TypedColumn:
     column = infer_column(table, name, rule or ColumnRule())
     validator = Validator(Schema(columns=(column,)), max_text=sys.maxsize)
     batch = validator.columns({name: table.columns[name]}, keep_going=True)
@@ -168,7 +177,7 @@ def _typed(table: Table, name: str, rule: ColumnRule | None) -> Typed:
     return column, values
 
 
-def _screened(typed: dict[str, Typed], recipe: Recipe, target: Target) -> dict[str, str]:
+def _screened(typed: dict[str, TypedColumn], recipe: Recipe, target: Target) -> dict[str, str]:
     """The reasons to drop columns, among those that the recipe does not ask for."""
     reasons = {}
     for name, pair in typed.items():
@@ -182,7 +191,7 @@ def _screened(typed: dict[str, Typed], recipe: Recipe, target: Target) -> dict[s
 
 
 def _weigh_names(
-    table: Table, typed: dict[str, Typed], recipe: Recipe, target: Target
+    table: Table, typed: dict[str, TypedColumn], recipe: Recipe, target: Target
 ) -> dict[str, str]:
     """Take names and titles out of `typed`, or make them text if the model needs them.
 
@@ -194,7 +203,7 @@ def _weigh_names(
     for name in doubtful:
         if typed[name][0].type != "text":
             typed[name] = _typed(table, name, ColumnRule(type="text"))
-        if len(typed) > 1 and not earns_its_place(typed[name], others, target):
+        if len(typed) > 1 and not improves_fit(typed[name], others, target):
             texts = [text for text in typed[name][1] if text]
             numeric = sum(text[0].isdigit() for text in texts) > 0.9 * len(texts)
             reasons[name] = (

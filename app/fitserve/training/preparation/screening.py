@@ -10,9 +10,7 @@ from scipy import stats
 
 from fitserve.errors import quoted
 from fitserve.schema.columns import CategoryColumn, Column, TextColumn
-from fitserve.training.dataset import Typed, filled_rows
-from fitserve.training.folds import value_codes
-from fitserve.training.target import Target
+from fitserve.training.dataset import Target, TypedColumn, filled_rows, value_codes
 
 _NEARLY_EMPTY = 0.05
 _SHORT_TEXT = 40
@@ -48,7 +46,7 @@ def uselessness(column: Column, values: NDArray[Any], target: Target) -> str | N
     return None
 
 
-def repeats(columns: Iterable[Typed]) -> dict[str, str]:
+def repeats(columns: Iterable[TypedColumn]) -> dict[str, str]:
     """The columns of few values that are an earlier one under other names, with the reason."""
     first: dict[bytes, str] = {}
     found = {}

@@ -14,13 +14,13 @@ from sklearn.linear_model import (
 from sklearn.multiclass import OneVsRestClassifier
 
 from fitserve.training.dataset import Dataset
-from fitserve.training.recipe import Estimator
+from fitserve.training.recipe.sections import ModelSettings
 
 EPOCHS = 100
 _SOLVER_ITERATIONS = 1000
 
 
-def estimator(settings: Estimator, data: Dataset, rows: int) -> Any:
+def estimator(settings: ModelSettings, data: Dataset, rows: int) -> Any:
     """An unfitted estimator for so many rows. C means the same in every kind of linear model."""
     if settings.kind == "boosting":
         return _boosting(settings, data)
@@ -29,7 +29,7 @@ def estimator(settings: Estimator, data: Dataset, rows: int) -> Any:
     return _logistic(settings, data) if data.target.classes else _least_squares(settings, rows)
 
 
-def estimator_name(settings: Estimator, data: Dataset) -> str:
+def estimator_name(settings: ModelSettings, data: Dataset) -> str:
     """The kind of model, in words."""
     if settings.kind == "boosting":
         return "gradient boosting"
@@ -41,7 +41,7 @@ def estimator_name(settings: Estimator, data: Dataset) -> str:
     return "logistic regression" + (", one against the rest" if _is_ovr(settings, data) else "")
 
 
-def _logistic(settings: Estimator, data: Dataset) -> Any:
+def _logistic(settings: ModelSettings, data: Dataset) -> Any:
     ratio = _l1_ratio(settings)
     # On the many columns of a text, lbfgs spends most of its time on its own bookkeeping.
     usual = "saga" if ratio else "newton-cg" if data.of_type("text") else "lbfgs"
@@ -59,7 +59,7 @@ def _logistic(settings: Estimator, data: Dataset) -> Any:
     return OneVsRestClassifier(model) if _is_ovr(settings, data) else model
 
 
-def _least_squares(settings: Estimator, rows: int) -> Any:
+def _least_squares(settings: ModelSettings, rows: int) -> Any:
     if settings.C is None:
         return LinearRegression()
     if ratio := _l1_ratio(settings):
@@ -68,7 +68,7 @@ def _least_squares(settings: Estimator, rows: int) -> Any:
     return Ridge(alpha=1 / settings.C, max_iter=settings.iterations)
 
 
-def _row_by_row(settings: Estimator, rows: int) -> Any:
+def _row_by_row(settings: ModelSettings, rows: int) -> Any:
     return SGDClassifier(
         loss="log_loss",
         penalty=(settings.penalty or "l2") if settings.C else None,
@@ -84,7 +84,7 @@ def _row_by_row(settings: Estimator, rows: int) -> Any:
     )
 
 
-def _boosting(settings: Estimator, data: Dataset) -> Any:
+def _boosting(settings: ModelSettings, data: Dataset) -> Any:
     shared = {
         "max_iter": settings.iterations,
         "max_leaf_nodes": settings.leaves,
@@ -100,16 +100,16 @@ def _boosting(settings: Estimator, data: Dataset) -> Any:
     return HistGradientBoostingRegressor(**shared)
 
 
-def _l1_ratio(settings: Estimator) -> float:
+def _l1_ratio(settings: ModelSettings) -> float:
     if settings.penalty == "elasticnet":
         return 0.5 if settings.l1_ratio is None else settings.l1_ratio
     return 1.0 if settings.penalty == "l1" else 0.0
 
 
-def _is_ovr(settings: Estimator, data: Dataset) -> bool:
+def _is_ovr(settings: ModelSettings, data: Dataset) -> bool:
     return settings.multiclass == "ovr" and data.width > 2
 
 
-def _balance(settings: Estimator) -> str | None:
+def _balance(settings: ModelSettings) -> str | None:
     """Weights by class name are given to `fit` as a weight for each row instead."""
     return "balanced" if settings.class_weight == "balanced" else None

@@ -4,20 +4,18 @@ import math
 import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from fitserve.errors import CannotTrain, UsageError, listed, quoted, suggestion
+from fitserve.notes import Note
 from fitserve.schema.spellings import GAP_SPELLINGS, NUMBER, category_key
 from fitserve.store.manifest import Label, Task
 from fitserve.tables.cells import NO_VALUE
 from fitserve.tables.table import Table
+from fitserve.training.dataset import MIN_CLASS_ROWS, MIN_ROWS, Target
 
-MIN_ROWS = 10
-MIN_CLASS_ROWS = 3
 MAX_CLASSES = 200
 MOST_WHOLE_CLASSES = 20
 LARGEST = 1e30
@@ -26,31 +24,6 @@ LARGEST = 1e30
 _SHORT_CODE = re.compile("[A-Z]{2,4}")
 _CODE_NAME = re.compile(r"(?i)code|class|label|categor|type|group|(?<![a-z])id\b")
 _INTEGER = re.compile(r"[+-]?(?:0|[1-9][0-9]{0,14})(?:\.0*)?")
-
-
-@dataclass(frozen=True)
-class Target:
-    """`truth` holds each row's index into `classes`, or its value in a regression."""
-
-    name: str
-    truth: NDArray[Any]
-    classes: tuple[Label, ...] | None = None
-    notes: tuple[str, ...] = ()
-
-    @property
-    def task(self) -> Task:
-        return "classification" if self.classes else "regression"
-
-    def index(self, label: Label, key: str) -> int:
-        """The position of a class that the user names under the given key or option."""
-        names = list(map(str, self.classes or ()))
-        keys = list(map(category_key, names))
-        if category_key(str(label)) not in keys:
-            raise UsageError(
-                f"{key} names {quoted(str(label))}, which is not a class of {quoted(self.name)}. "
-                + suggestion(str(label), names)
-            )
-        return keys.index(category_key(str(label)))
 
 
 def labelled_rows(cells: Sequence[str | None]) -> list[int]:
@@ -66,7 +39,9 @@ def labelled_rows(cells: Sequence[str | None]) -> list[int]:
     return [row for row, cell in enumerate(cells) if cell in labels]
 
 
-def read_target(table: Table, name: str, task: Task | None, names: Mapping[str, Label]) -> Target:
+def read_target(
+    table: Table, name: str, task: Task | None, names: Mapping[str, Label]
+) -> tuple[Target, list[Note]]:
     """The target of a table whose rows all have a label. `names` renames classes."""
     cells = [cell or "" for cell in table.columns[name]]
     if len(cells) < MIN_ROWS:
@@ -101,14 +76,14 @@ def read_target(table: Table, name: str, task: Task | None, names: Mapping[str, 
                 "To predict it as a quantity, give --task regression."
             )
     if task == "regression":
-        return _quantity(name, cells)
+        return _quantity(name, cells), []
     labels = _labels(counts, names)
     classes = tuple(sorted(set(labels.values())))
     position = {label: index for index, label in enumerate(classes)}
     truth = np.array([position[labels[cell]] for cell in cells], dtype=np.intp)
     hint = "" if words else " To predict it as a quantity, give --task regression."
     notes += _checked_sizes(name, classes, np.bincount(truth), hint)
-    return Target(name, truth, classes, tuple(notes))
+    return Target(name, truth, classes), [Note("target", note, name) for note in notes]
 
 
 def _quantity(name: str, cells: list[str]) -> Target:

@@ -1,0 +1,1 @@
+"""The candidate models, how each is fitted, and the choice among them."""

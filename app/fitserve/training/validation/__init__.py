@@ -1,0 +1,1 @@
+"""Which rows are held out, and the scores and the threshold that their answers give."""

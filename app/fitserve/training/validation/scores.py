@@ -1,0 +1,75 @@
+"""Turns the answers for held-out rows into decisions and scores."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from fitserve.evaluation.metrics import Floats, baseline_answers, beats, measure
+from fitserve.report.findings import HeldOut
+from fitserve.store.manifest import Scores, Validation
+from fitserve.training.dataset import MIN_CLASS_ROWS, Dataset, Positions
+from fitserve.training.recipe.sections import Threshold
+from fitserve.training.validation.splitters import Fold
+from fitserve.training.validation.thresholds import decide, threshold_for
+
+
+@dataclass(frozen=True)
+class OutOfFold:
+    """The answers for the rows that some fold tests, in the order of the table."""
+
+    rows: Positions
+    fold: Positions
+    answers: Floats
+
+    @classmethod
+    def of(cls, folds: Sequence[Fold], answers: Sequence[Floats]) -> "OutOfFold":
+        rows = np.concatenate([fold.test for fold in folds])
+        numbers = np.repeat(np.arange(len(folds)), [len(fold.test) for fold in folds])
+        order = np.argsort(rows)
+        return cls(rows[order], numbers[order], np.concatenate(answers)[order])
+
+    def by_fold(self) -> list[Positions]:
+        """Each fold's positions in `rows`."""
+        return [np.flatnonzero(self.fold == number) for number in np.unique(self.fold)]
+
+    def decided(self, data: Dataset, positive: int | None, rule: Threshold) -> HeldOut:
+        """Each fold is decided by the threshold that the other folds give."""
+        predicted = decide(self.answers)
+        if positive is not None:
+            actual, chances = data.target.truth[self.rows] == positive, self.answers[:, positive]
+            for own in self.by_fold():
+                threshold = threshold_for(rule, np.delete(actual, own), np.delete(chances, own))
+                predicted[own] = decide(self.answers[own], positive, threshold)
+        return HeldOut(self.rows, self.answers, predicted)
+
+
+def scores_of(
+    data: Dataset,
+    held: HeldOut,
+    parts: Sequence[Positions],
+    *,
+    fitted: Positions,
+    positive: int | None,
+    validation: Validation,
+    method: str,
+) -> Scores:
+    """The scores over all held-out rows, and their spread over the `parts` of those rows."""
+    truth = data.target.truth[held.rows]
+    usual = baseline_answers(data.target.truth[fitted], data.width, len(truth))
+    rare = np.flatnonzero(np.bincount(data.target.strata) < MIN_CLASS_ROWS).tolist()
+    scored = partial(measure, positive=positive, unscored=rare)
+    spread = {}
+    if len(parts) > 1:
+        each = [scored(truth[part], held.answers[part], held.predicted[part]) for part in parts]
+        shared = [name for name in each[0] if all(name in scores for scores in each)]
+        spread = {name: float(np.std([scores[name] for scores in each])) for name in shared}
+    return Scores(
+        method=method,
+        validation=validation,
+        metrics=scored(truth, held.answers, held.predicted),
+        spread=spread,
+        baseline=scored(truth, usual, decide(usual)),
+        beats_baseline=beats(truth, held.answers, usual),
+    )

@@ -1,0 +1,121 @@
+"""Splitters say which rows to fit on and which to hold out. Nothing else knows how they chose."""
+
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fitserve.store.manifest import Validation
+from fitserve.training.dataset import Positions, value_codes
+
+FOLDS = 5
+
+_FEW_VALUES = 20
+
+
+@dataclass(frozen=True)
+class Fold:
+    """The rows to fit on, in the order that gradient descent takes them, and the rows to test."""
+
+    train: Positions
+    test: Positions
+
+    def among(self, rows: Positions) -> "Fold":
+        """What is left of the fold in a sample, by position in that sample."""
+        return Fold(*(np.flatnonzero(np.isin(rows, part)) for part in (self.train, self.test)))
+
+
+class Splitter(Protocol):
+    """A kind of cross-validation. No row is tested in two folds, and some may be tested in none."""
+
+    @property
+    def validation(self) -> Validation: ...
+
+    @property
+    def method(self) -> str:
+        """Such as '5-fold cross-validation'."""
+
+    def folds(self) -> list[Fold]: ...
+
+    def inner_folds(self, outer: int | None, *, few: bool) -> list[Fold]:
+        """Folds to choose a model by, within one fold's training rows or, for None, all rows.
+
+        With `few`, rows are plenty, and fewer fits are enough.
+        """
+
+
+@dataclass(frozen=True)
+class KFold:
+    """Each row is in one part, and each part is held out once.
+
+    Nested cross-validation over five folds would take 25 fits for each candidate. Here the inner
+    parts are the outer ones, so the fit that leaves out parts 1 and 2 serves the choice for both,
+    and 15 fits do the same work. With plenty of rows a part's two neighbours are enough, and 5 do.
+    """
+
+    rows: Positions
+    part: Positions
+    validation: Validation
+    method: str
+
+    def folds(self) -> list[Fold]:
+        return [self._fold(part, part) for part in range(self._count)]
+
+    def inner_folds(self, outer: int | None, *, few: bool) -> list[Fold]:
+        count = self._count
+        if outer is None:
+            return [self._fold(part, (part + few) % count) for part in range(count)]
+        distances = (1, -1) if few else range(1, count)
+        return [self._fold((outer + distance) % count, outer) for distance in distances]
+
+    @property
+    def _count(self) -> int:
+        return int(self.part.max()) + 1
+
+    def _fold(self, tested: int, unused: int) -> Fold:
+        train = self.rows[(self.part != tested) & (self.part != unused)]
+        return Fold(train, self.rows[self.part == tested])
+
+
+def random_folds(columns: list[NDArray[Any]], strata: Positions, rows: Positions) -> KFold:
+    """Spread each class evenly, and let no row be scored by a model that saw a copy of it."""
+    random = np.random.default_rng(0)
+    codes = [value_codes(column[rows]) for column in columns]
+    groups = _equal_rows(codes)
+    has_text = any(column.dtype == object for column in columns)
+    if groups.max() < 2 * FOLDS or (not has_text and _is_coarse(codes, groups, random)):
+        groups = np.arange(len(rows))
+    _, first, sizes = np.unique(groups, return_index=True, return_counts=True)
+    order = np.lexsort((random.random(len(first)), -sizes, strata[rows][first]))
+    part = np.empty(len(first), dtype=np.intp)
+    part[order] = np.arange(len(first)) % FOLDS
+    method = f"{FOLDS}-fold cross-validation"
+    method += ", with equal rows in one fold" if len(first) < len(rows) else ""
+    return KFold(rows, part[groups], Validation(kind="random"), method)
+
+
+def sample_rows(rows: Positions, size: int, strata: Positions) -> Positions:
+    """About so many of the rows. A small class keeps up to 100."""
+    classes = strata[rows]
+    sizes = np.bincount(classes)
+    floor = min(100, size // len(sizes))
+    shares = np.maximum(size / len(rows), floor / np.maximum(sizes, 1))
+    return rows[np.random.default_rng(0).random(len(rows)) < shares[classes]]
+
+
+def _equal_rows(codes: list[Positions]) -> Positions:
+    groups = codes[0]
+    for column in codes[1:]:
+        groups = value_codes(groups * (column.max() + 1) + column)
+    return groups
+
+
+def _is_coarse(codes: list[Positions], groups: Positions, random: np.random.Generator) -> bool:
+    """Whether most rows repeat because the columns have few values, and not by being copied."""
+    if groups.max() >= len(groups) / 2:
+        return False
+    if all(column.max() < _FEW_VALUES for column in codes):
+        return True
+    by_chance = _equal_rows([random.permutation(column) for column in codes])
+    return bool(by_chance.max() < len(groups) / 2)
