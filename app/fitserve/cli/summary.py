@@ -10,11 +10,9 @@ import numpy as np
 from rich.cells import cell_len
 
 from fitserve.cli.options import DEFAULT_MODELS, say
-from fitserve.errors import listed
 from fitserve.publishing.saving import Saved
 from fitserve.report.findings import Findings
 from fitserve.report.wording import METRICS, counted, metric_name, named, score
-from fitserve.schema.columns import CategoryColumn, Column, DateColumn, NumberColumn
 from fitserve.store.description import describe
 from fitserve.store.manifest import Manifest
 
@@ -53,21 +51,9 @@ def _columns(saved: Saved) -> Iterator[str]:
     rows = counted(manifest.rows, "row")
     yield f"{saved.name} version {saved.version}: {manifest.estimator}{aim}, from {rows}"
     yield "\nColumns"
-    yield from _aligned([[named(c.name), c.type, _values(c)] for c in manifest.inputs.columns])
-
-
-def _values(column: Column) -> str:
-    parts = []
-    if isinstance(column, NumberColumn):
-        digits = 15 if column.type == "integer" else 7
-        parts.append(f"{column.low:.{digits}g} to {column.high:.{digits}g}")
-        parts += [f"written in {named(column.unit)}"] if column.unit else []
-    elif isinstance(column, DateColumn):
-        parts.append(f"{column.show(column.low)} to {column.show(column.high)}")
-    elif isinstance(column, CategoryColumn):
-        shown = listed(column.categories, limit=10)
-        parts.append(shown if len(shown) <= 60 else counted(len(column.categories), "value"))
-    return ", ".join([*parts, *(["may be missing"] if column.nullable else [])])
+    yield from _aligned(
+        [[named(c.name), c.type, named(c.summary(), 200)] for c in manifest.inputs.columns]
+    )
 
 
 def _dropped(manifest: Manifest) -> Iterator[str]:

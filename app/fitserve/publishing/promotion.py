@@ -1,17 +1,8 @@
 """The rules by which a new version may replace the live one without anyone's say."""
 
-import math
 from collections.abc import Iterator
 
 from fitserve.errors import listed, quoted
-from fitserve.schema.columns import (
-    BooleanColumn,
-    CategoryColumn,
-    Column,
-    DateColumn,
-    NumberColumn,
-    Remark,
-)
 from fitserve.store.manifest import Manifest
 
 
@@ -46,51 +37,8 @@ def _changed_fields(live: Manifest, new: Manifest) -> Iterator[str]:
     if refused := [name for name in before.ignored if name not in after.ignored]:
         yield f"it refuses the fields {listed(refused)}, which the live one ignores"
     for old, column in zip(before.columns, after.columns, strict=True):
-        for demand in _new_demands(old, column):
+        for demand in column.new_demands(old):
             yield f"{quoted(column.name)} {demand}"
-
-
-def _new_demands(old: Column, new: Column) -> Iterator[str]:
-    if old.type != new.type:
-        yield f"has the type {new.type}, not {old.type}"
-        return
-    if (old.nullable and not new.nullable) or (old.fillable and not new.fillable):
-        yield "may no longer be missing"
-    spellings = [*old.gaps]
-    if isinstance(old, NumberColumn) and isinstance(new, NumberColumn):
-        if any(now > before for before, now in zip(_bounds(old), _bounds(new), strict=True)):
-            yield "has stricter bounds"
-        if old.unit not in (None, new.unit):
-            yield f"no longer takes values in {quoted(str(old.unit))}"
-    elif isinstance(old, CategoryColumn) and isinstance(new, CategoryColumn):
-        if new.closed and not old.closed:
-            yield "no longer takes values unseen in training"
-        spellings += old.categories
-    elif isinstance(old, BooleanColumn):
-        spellings += old.spellings
-    elif isinstance(old, DateColumn) and isinstance(new, DateColumn):
-        lost = [form for form in old.formats if form not in new.formats]
-        if lost:
-            yield f"no longer takes dates as {listed(lost)}"
-    if refused := [spelling for spelling in spellings if _refuses(new, spelling)]:
-        yield f"no longer takes {listed(refused)}"
-
-
-def _refuses(column: Column, spelling: str) -> bool:
-    read = column.read(spelling)
-    return isinstance(read, Remark) and read.value is None and read.kind != "missing"
-
-
-def _bounds(column: NumberColumn) -> tuple[tuple[float, bool], tuple[float, bool], tuple[bool]]:
-    """The declared rules, each in a form that is greater when it is stricter."""
-    lower = [(column.minimum, False), (column.above, True)]
-    upper = [(column.maximum, False), (column.below, True)]
-    none = (-math.inf, False)
-    return (
-        max(((bound, strict) for bound, strict in lower if bound is not None), default=none),
-        max(((-bound, strict) for bound, strict in upper if bound is not None), default=none),
-        (column.whole,),
-    )
 
 
 def _worse_scores(live: Manifest, new: Manifest) -> Iterator[str]:

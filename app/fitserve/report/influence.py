@@ -15,9 +15,9 @@ from scipy.special import expit, softmax
 from fitserve.report.canvas import BLUE, MUTED, Plot, as_svg, new_axes
 from fitserve.report.classes import class_names, positive_index
 from fitserve.report.findings import Findings
-from fitserve.report.rows import Columns, nameable_codes, sample, take
+from fitserve.report.rows import Columns, sample, take
 from fitserve.report.wording import amount, named, percent
-from fitserve.schema.columns import BooleanColumn, CategoryColumn, NumberColumn
+from fitserve.schema.columns import NumberColumn
 
 _COLUMNS = 12
 _LEVELS = 3
@@ -122,13 +122,10 @@ class _Change:
 
 def _changes(findings: Findings, position: int) -> Iterator[_Change]:
     column, values = findings.manifest.inputs.columns[position], findings.columns[position]
-    if isinstance(column, BooleanColumn):
-        yield _Change(position, "true vs false", 0.0, 1.0)
-    elif isinstance(column, CategoryColumn):
-        codes = nameable_codes(column, values)[: _LEVELS + 1]
-        for code in codes[1:]:
-            this, usual = (named(column.categories[each], 28) for each in (code, codes[0]))
-            yield _Change(position, f"{this} vs {usual}", codes[0], code)
+    if levels := [*column.levels(values).items()]:
+        (usual, usual_name), *others = levels
+        for code, name in others[:_LEVELS]:
+            yield _Change(position, f"{named(name, 28)} vs {named(usual_name, 28)}", usual, code)
     elif isinstance(column, NumberColumn):
         known = values[~np.isnan(values)]
         if len(known) and 0 < (spread := known.std()) < math.inf:

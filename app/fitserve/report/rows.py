@@ -6,14 +6,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fitserve.report.findings import Findings
-from fitserve.schema.columns import CategoryColumn, Column, TextColumn
+from fitserve.schema.columns import TextColumn
 
 Columns = list[NDArray[Any]]
-
-FEWEST_ROWS = 5
-"""A word or category is named only if this many rows share it: a rarer one may identify them."""
-MOST_CATEGORIES = 30
-"""The values of a column with more categories may be identifiers, and are never named."""
 
 
 def shuffled(count: int) -> NDArray[np.intp]:
@@ -37,24 +32,6 @@ def typical_rows(findings: Findings, count: int) -> Columns:
     """Equal rows of each column's middle or commonest value, with empty texts."""
     some = take(findings, sample(findings, 2000))
     return [
-        np.full(count, _typical(column, values), dtype=column.dtype)
+        np.full(count, column.middle(values), dtype=column.dtype)
         for column, values in zip(findings.manifest.inputs.columns, some, strict=True)
     ]
-
-
-def nameable_codes(column: CategoryColumn, codes: NDArray[Any]) -> list[int]:
-    """The categories that the report may name, commonest first."""
-    known = len(column.categories)
-    if known > MOST_CATEGORIES:
-        return []
-    counts = np.bincount(codes, minlength=known)[:known]
-    return [int(code) for code in np.argsort(-counts, kind="stable") if counts[code] >= FEWEST_ROWS]
-
-
-def _typical(column: Column, values: NDArray[Any]) -> Any:
-    if isinstance(column, TextColumn):
-        return ""
-    if isinstance(column, CategoryColumn):
-        return np.bincount(values[values < column.unseen_code], minlength=1).argmax()
-    known = np.sort(values[~np.isnan(values)])
-    return known[len(known) // 2] if len(known) else np.nan

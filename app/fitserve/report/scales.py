@@ -9,9 +9,8 @@ from matplotlib.axis import Axis
 from numpy.typing import NDArray
 
 from fitserve.report.findings import Findings
-from fitserve.report.rows import nameable_codes
 from fitserve.report.wording import named
-from fitserve.schema.columns import BooleanColumn, CategoryColumn, Column, NumberColumn
+from fitserve.schema.columns import NumberColumn
 
 Floats = NDArray[np.float64]
 
@@ -58,7 +57,7 @@ def first_scales(
             if len(known) and 0 < (margin := np.ptp(known) / 20) < math.inf:
                 ends = known.min() - margin, known.max() + margin
                 scales.append(Scale(position, column.name, values[rows], *ends, {}))
-        elif 2 <= len(levels := _levels(column, values)) <= 6:
+        elif 2 <= len(levels := dict(sorted(column.levels(values).items()))) <= 6:
             places = np.full(len(rows), np.nan)
             for place, code in enumerate(levels):
                 places[values[rows] == code] = place
@@ -67,12 +66,6 @@ def first_scales(
         if len(scales) == count:
             break
     return scales
-
-
-def _levels(column: Column, values: NDArray[Any]) -> dict[int, str]:
-    if isinstance(column, CategoryColumn):
-        return {code: column.categories[code] for code in sorted(nameable_codes(column, values))}
-    return {0: "false", 1: "true"} if isinstance(column, BooleanColumn) else {}
 
 
 def jitter(count: int, reach: float, seed: int = 0) -> Floats:

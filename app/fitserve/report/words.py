@@ -9,17 +9,18 @@ import numpy as np
 from fitserve.report.classes import class_names, largest_classes
 from fitserve.report.findings import Findings
 from fitserve.report.influence import raw_scores
-from fitserve.report.rows import FEWEST_ROWS, shuffled, typical_rows
+from fitserve.report.rows import shuffled, typical_rows
 from fitserve.report.wording import named
 from fitserve.schema.columns import TextColumn
+from fitserve.schema.privacy import FEWEST_ROWS
+from fitserve.schema.scripts import IDEOGRAPHIC
 
 _CANDIDATES = 1000
 _SHOWN = 12
 
 # Chinese and Japanese have no spaces, so their "words" are pairs of characters.
-_UNSPACED = "\u3040-\u30ff\u3400-\u9fff"
-_PAIR = re.compile(f"(?=([{_UNSPACED}]{{2}}))")
-_BETWEEN_WORDS = re.compile(f"[\\s{_UNSPACED}\u3000-\u303f\uff00-\uff20]+")
+_PAIR = re.compile(f"(?=([{IDEOGRAPHIC}]{{2}}))")
+_BETWEEN_WORDS = re.compile(f"[\\s{IDEOGRAPHIC}\u3000-\u303f\uff00-\uff20]+")
 _MARKS = "\"'.,;:!?()[]…“”‘’«»¿¡"
 _NO_WORD = re.compile(r"[\d\x00-/:-@\[-`{-\x7f]")
 """A digit or sign inside a token marks a phone number, an address, a link or a code."""

@@ -84,11 +84,6 @@ class Dataset:
         return cls(schema, [values for _, values in pairs], target)
 
 
-def filled_rows(column: Column, values: NDArray[Any]) -> NDArray[np.bool_]:
-    """Which rows have a value in the column, and not a gap."""
-    return np.asarray(~np.isnan(values) if values.dtype.kind == "f" else values != column.gap_value)
-
-
 def value_codes(values: NDArray[Any]) -> Positions:
     """Equal values, gaps too, get equal numbers, counted from 0 in order of appearance."""
     return np.asarray(pd.factorize(values, use_na_sentinel=False)[0], dtype=np.intp)

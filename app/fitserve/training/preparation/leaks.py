@@ -7,14 +7,14 @@ from numpy.typing import NDArray
 from scipy import sparse, stats
 
 from fitserve.schema.columns import Column
-from fitserve.training.dataset import Target, filled_rows, value_codes
+from fitserve.training.dataset import Target, value_codes
 
 _LUCK = 1e-6
 
 
 def leak(column: Column, values: NDArray[Any], target: Target) -> str | None:
     """How the column gives the target away, if it does."""
-    filled = filled_rows(column, values)
+    filled = column.filled(values)
     if target.classes is None:
         numeric = column.type in ("number", "integer")
         rescaled = numeric and _is_rescaled(values[filled], target.truth[filled])

@@ -10,13 +10,14 @@ import numpy as np
 from fitserve.errors import CannotTrain, InvalidInput, UsageError, quoted, suggestion
 from fitserve.notes import Note
 from fitserve.schema.columns import Column, Schema
+from fitserve.schema.gaps import NO_VALUE
+from fitserve.schema.names import find_column
 from fitserve.schema.rules import ColumnRule
 from fitserve.schema.spellings import category_key
 from fitserve.schema.validator import Validator
-from fitserve.tables.cells import NO_VALUE
 from fitserve.tables.inference import infer_column
 from fitserve.tables.table import Table
-from fitserve.training.dataset import Dataset, Target, TypedColumn, filled_rows
+from fitserve.training.dataset import Dataset, Target, TypedColumn
 from fitserve.training.preparation import leaks, screening
 from fitserve.training.preparation.target import LARGEST, labelled_rows, read_target
 from fitserve.training.recipe.sections import Recipe, Rows
@@ -38,7 +39,8 @@ def prepare(table: Table, recipe: Recipe) -> Prepared:
     dropped = _unwanted(table, recipe)
     wanted = [name for name in table.columns if name != recipe.target and name not in dropped]
     if recipe.rows.complete and wanted:
-        filled = [filled_rows(*_typed(table, name, recipe.columns.get(name))) for name in wanted]
+        pairs = (_typed(table, name, recipe.columns.get(name)) for name in wanted)
+        filled = [column.filled(values) for column, values in pairs]
         table = _taken(table, np.flatnonzero(np.all(filled, axis=0)).tolist(), "had a gap", notes)
     target, target_notes = read_target(table, recipe.target, recipe.task, recipe.labels)
     typed = {name: _typed(table, name, recipe.columns.get(name)) for name in wanted}
@@ -81,11 +83,8 @@ def prepare(table: Table, recipe: Recipe) -> Prepared:
 def column_named(name: str, table: Table, source: str) -> str:
     """The column that a user means: by its name in any case and spacing, or by its position."""
     names = list(table.columns)
-    if name in names:
-        return name
-    alike = [real for real in names if category_key(real) == category_key(name)]
-    if len(alike) == 1:
-        return alike[0]
+    if (found := find_column(name, names)) is not None:
+        return found
     positions = {"first": 0, "last": -1} | {str(n + 1): n for n in range(len(names))}
     if name in positions:
         return names[positions[name]]
@@ -116,7 +115,7 @@ def _with_real_names(recipe: Recipe, table: Table) -> Recipe:
 
 
 def _chosen_rows(table: Table, recipe: Recipe) -> tuple[Table, list[Note]]:
-    notes = [n if isinstance(n, Note) else Note("table", n) for n in table.notes]
+    notes = list(table.notes)
     for name, values in recipe.rows.where.items():
         cells = [category_key(cell or "") for cell in table.columns[name]]
         allowed, present = {category_key(str(value)) for value in values}, dict.fromkeys(cells)

@@ -10,7 +10,7 @@ from scipy import stats
 
 from fitserve.errors import quoted
 from fitserve.schema.columns import CategoryColumn, Column, TextColumn
-from fitserve.training.dataset import Target, TypedColumn, filled_rows, value_codes
+from fitserve.training.dataset import Target, TypedColumn, value_codes
 
 _NEARLY_EMPTY = 0.05
 _SHORT_TEXT = 40
@@ -25,7 +25,7 @@ _LUCK = 1e-4
 
 def uselessness(column: Column, values: NDArray[Any], target: Target) -> str | None:
     """Why the column cannot help, if it cannot."""
-    filled = filled_rows(column, values)
+    filled = column.filled(values)
     known, name = values[filled], column.name.strip()
     distinct = len(set(known.tolist()))
     if distinct == 1 and len(known) == len(values):
@@ -64,7 +64,7 @@ def repeats(columns: Iterable[TypedColumn]) -> dict[str, str]:
 
 def holds_names(column: Column, values: NDArray[Any]) -> bool:
     """Whether the values are short and varied, as names and titles are."""
-    known = values[filled_rows(column, values)]
+    known = values[column.filled(values)]
     if isinstance(column, CategoryColumn):
         return not column.closed and len(column.categories) > len(known) / 2
     return isinstance(column, TextColumn) and sum(map(len, known)) < _SHORT_TEXT * len(known)

@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 
 from fitserve.errors import CannotTrain, UsageError, listed, quoted, suggestion
 from fitserve.notes import Note
-from fitserve.schema.spellings import GAP_SPELLINGS, NUMBER, category_key
+from fitserve.schema.gaps import GAP_SPELLINGS, NO_VALUE
+from fitserve.schema.spellings import NUMBER, category_key
 from fitserve.store.manifest import Label, Task
-from fitserve.tables.cells import NO_VALUE
 from fitserve.tables.table import Table
 from fitserve.training.dataset import MIN_CLASS_ROWS, MIN_ROWS, Target
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from fitserve.errors import UsageError
+from fitserve.schema.scripts import DENSE
 from fitserve.training.dataset import Dataset
 from fitserve.training.recipe.sections import FeatureSettings, ModelSettings
 from fitserve.training.selection.estimators import estimator_name
@@ -25,7 +26,7 @@ _MUCH_TEXT = 5_000_000
 _MOST_PRODUCTS = 5_000
 
 _WORD = re.compile(r"\w\w")
-_UNSPACED = re.compile("[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u2e80-\u9fff\uac00-\ud7af]")
+_UNSPACED = re.compile(f"[{DENSE}]")
 
 
 @dataclass(frozen=True)
