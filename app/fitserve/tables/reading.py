@@ -3,7 +3,6 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -74,18 +73,8 @@ def read_table(
                 had = f"a second {quoted(heading)}" if heading else "no name"
                 message = f"Called a column {quoted(name)}, since the header has {had}."
                 source.notes.append(Note("renamed", message, name))
-    notes = tuple(map(_as_text_too, dict.fromkeys(source.notes)))
+    notes = tuple(dict.fromkeys(source.notes))
     return Table(columns, source.has_header, notes, lines, source.unit, options.date_format)
-
-
-class _TextNote(str):
-    """A note that also passes for its text, until every reader of `Table.notes` takes notes."""
-
-
-def _as_text_too(note: Note) -> Any:
-    text = _TextNote(note)
-    vars(text).update(asdict(note))
-    return text
 
 
 def _plain(
