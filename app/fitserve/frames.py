@@ -4,10 +4,7 @@ import sys
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-
 from fitserve.errors import MAX_PROBLEMS, InvalidInput, Problem, suggestion
-from fitserve.schema.floats import as_written
 from fitserve.schema.names import match_columns
 
 
@@ -40,6 +37,11 @@ def _miscounted(name: str, count: int, labels: list[str]) -> str:
 
 def _values(column: Any) -> list[Any]:
     if (kind := str(column.dtype).lower()) in ("float16", "float32"):
+        # The client comes here too, and needs NumPy only once it is given a frame.
+        import numpy as np
+
+        from fitserve.schema.floats import as_written
+
         wide = as_written(column.to_numpy(kind, na_value=np.nan), np.dtype(kind))
         column = sys.modules["pandas"].Series(wide)
     values: list[Any] = column.astype(object).where(column.notna(), None).tolist()
