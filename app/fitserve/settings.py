@@ -35,6 +35,7 @@ class Settings(BaseSettings):
     max_queue: PositiveInt = 16
     upload_timeout: PositiveFloat = 30
     drain_delay: int = Field(0, ge=0)
+    fast_path: bool = True
     word_cache: bool = True
     log_format: Literal["text", "json"] = "text"
     access_log: bool = False

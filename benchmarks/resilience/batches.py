@@ -13,10 +13,10 @@ import orjson
 
 from benchmarks.resilience import memory
 from benchmarks.resilience.words import message
+from fitserve.serving.limits import Limits
 from fitserve.settings import Settings
 from fitserve.store.examples import EXAMPLES
 from fitserve.store.folder import ModelFolder
-from fitserve.web.native import explained_rows
 from tests.deploy.replicas import client
 from tests.processes import Server
 
@@ -52,7 +52,8 @@ KINDS = [
 
 def run(scale: float) -> Iterator[tuple[str, bool]]:
     for kind, model, make_row in KINDS:
-        explained = explained_rows(ModelFolder(EXAMPLES).manifest(model).inputs, LIMITS.max_rows)
+        schema = ModelFolder(EXAMPLES).manifest(model).inputs
+        explained = Limits(LIMITS.max_rows, LIMITS.max_body).explained_rows(schema)
         for operation, most in (("predict_proba", LIMITS.max_rows), ("explain", explained)):
             body, rows = _largest(make_row, most, scale)
             finding, held = _overload(model, operation, body, rows)

@@ -124,7 +124,7 @@ def test_the_default_target_has_no_training_library_and_says_so(images, own_mode
 
 
 def test_starting_compiles_no_source_file(images):
-    imports = "import fitserve.cli.main, fitserve.web.server"
+    imports = "import fitserve.cli.main, fitserve.web.server.run"
     trace = images.run("fitserve", "python", "-v", "-c", imports).stderr
     loaded = [line for line in trace.splitlines() if line.startswith("# code object from")]
     assert len(loaded) > 100

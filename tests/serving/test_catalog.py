@@ -7,7 +7,7 @@ import pytest
 
 from fitserve.scoring.analyzers import WordCharacters
 from fitserve.serving.catalog import SPARE_VERSIONS
-from fitserve.serving.service import Service
+from fitserve.serving.worker import Worker
 from fitserve.settings import read_settings
 from fitserve.store.examples import ExampleFolder
 from fitserve.store.folder import ModelFolder
@@ -23,7 +23,7 @@ def answer(server, path="/predict"):
 
 
 def catalog_of(path):
-    return Service(read_settings(models=path)).catalog
+    return Worker(read_settings(models=path)).catalog
 
 
 def test_a_running_server_follows_new_versions_rollbacks_and_models(tmp_path):

@@ -9,6 +9,7 @@ from tests.rows import FLOWER
 USERS_APP = f"""
 import fastapi
 import fitserve
+import pydantic
 
 inner = fitserve.create_app(models={str(EXAMPLES)!r})
 
@@ -17,6 +18,13 @@ async def refuse(request, call_next):
     if "x-refuse" in request.headers:
         return fastapi.Response(status_code=403)
     return await call_next(request)
+
+class Feedback(pydantic.BaseModel):
+    stars: int
+
+@inner.post("/feedback")
+def feedback(given: Feedback):
+    return given.stars
 
 app = fastapi.FastAPI()
 app.get("/health")(lambda: "mine")
@@ -44,3 +52,10 @@ def test_a_mounted_app_serves_its_docs_and_their_assets(mounted):
     for asset in ("static/swagger/swagger-ui-bundle.js", "static/docs.js"):
         assert f'"{asset}"' in page
         assert mounted.get(f"/ml/{asset}").status_code == 200
+
+
+def test_a_route_that_a_user_adds_is_in_the_document_with_its_schema(mounted):
+    document = mounted.get("/ml/openapi.json").json()
+    assert {"/feedback", "/predict"} <= document["paths"].keys()
+    assert {"Feedback", "iris.Row"} <= document["components"]["schemas"].keys()
+    assert mounted.post("/ml/feedback", json={"stars": 5}).json() == 5

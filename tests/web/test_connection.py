@@ -2,6 +2,8 @@
 
 import gzip
 import json
+import os
+import re
 import socket
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
@@ -13,6 +15,9 @@ from tests.rows import FLOWER
 from tests.sockets import connect, head, response
 
 BODY = json.dumps(FLOWER).encode()
+FAST_PATH_ONLY = pytest.mark.skipif(
+    os.environ.get("FITSERVE_FAST_PATH") == "false", reason="plain uvicorn does not do this"
+)
 
 
 @pytest.fixture(scope="module")
@@ -22,7 +27,9 @@ def impatient():
 
 
 @pytest.mark.parametrize(
-    "sent", [head(50)[:30], head(50) + b"{", head(50_000) + b"{"], ids=["head", "small", "large"]
+    "sent",
+    [pytest.param(head(50)[:30], marks=FAST_PATH_ONLY), head(50) + b"{", head(50_000) + b"{"],
+    ids=["head", "small", "large"],
 )
 def test_a_stalled_upload_times_out(impatient, sent):
     with connect(impatient) as connection:
@@ -47,6 +54,7 @@ def test_endless_headers_or_trailers_are_cut_off(examples_server, start):
             connection.sendall(b"x" * 50_000_000)
 
 
+@FAST_PATH_ONLY
 @pytest.mark.parametrize("sent", [b"GET /\xff HTTP/1.1\r\n\r\n", b"hello\r\n\r\n"])
 def test_what_is_not_http_is_refused_in_json(examples_server, sent):
     with connect(examples_server) as connection:
@@ -98,6 +106,21 @@ def test_pipelined_requests_are_answered_in_order_by_either_way(examples_server)
         )
         answers = stream.read().split(b"HTTP/1.1 200 OK")[1:]
     assert [b"order-%d" % n in answer for n, answer in enumerate(answers)] == [True] * len(paths)
+
+
+def test_a_small_request_that_proves_heavy_is_answered_in_its_turn(examples_server):
+    light, heavy = b'{"instances": ["hi"]}', b'{"instances": [%b0]}' % (b"0," * 1900)
+    path, last = b"/v1/models/spam:predict", b"Connection: close\r\n"
+    with connect(examples_server) as connection, connection.makefile("rb") as stream:
+        connection.sendall(head(len(heavy), path) + heavy)
+        assert response(connection)[0] == 400
+        connection.sendall(
+            b"".join(head(len(body), path) + body for body in (light, heavy, light, heavy))
+            + head(len(light), path, last)
+            + light
+        )
+        statuses = re.findall(rb"HTTP/1.1 (\d+)", stream.read())
+    assert statuses == [b"200", b"400", b"200", b"400", b"200"]
 
 
 def test_past_the_queue_a_large_request_is_refused_and_the_rest_are_served():

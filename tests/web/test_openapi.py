@@ -4,6 +4,8 @@ from pathlib import Path
 
 import pytest
 
+from fitserve.web import protocols
+
 
 def test_each_model_shows_its_own_fields_bounds_and_categories(http):
     row = http.get("/openapi.json").json()["components"]["schemas"]["titanic.Row"]
@@ -11,6 +13,16 @@ def test_each_model_shows_its_own_fields_bounds_and_categories(http):
     assert row["required"] == ["pclass", "sex", "sibsp", "parch", "fare"]
     assert (fields["age"]["type"], fields["age"]["maximum"]) == (["number", "null"], 120)
     assert (fields["pclass"]["enum"], fields["sibsp"]["type"]) == ([1, 2, 3], "integer")
+
+
+def test_every_route_of_the_protocols_is_listed(http):
+    paths = http.get("/openapi.json").json()["paths"]
+    served = [route for route in protocols.routes() if route.listing]
+    assert {"/v2/models/spam/infer", "/v1/models/iris:predict", "/invocations"} <= paths.keys()
+    assert {"/v2", "/v2/health/ready", "/v1/models/{name}", "/ping"} <= paths.keys()
+    for route in served:
+        path = route.path if route.method == "GET" else route.path.format(name="iris", version=1)
+        assert route.method.lower() in paths[path]
 
 
 def test_every_documented_example_works(http):

@@ -1,12 +1,19 @@
 """Reads a file, scores each row that the schema accepts, and writes the rows with their answers."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from fitserve.batch.chunks import ChunkValidator
 from fitserve.errors import Problem, shortened
-from fitserve.serving.model import Model, Scored
+from fitserve.notes import Note
+from fitserve.serving.model import Model
+from fitserve.serving.prediction import Prediction
+from fitserve.serving.request import Checked, Options, Request
+from fitserve.serving.service import Service
 from fitserve.tables.options import ReadOptions
 from fitserve.tables.reading import open_table
 from fitserve.tables.source import Chunk, Source
@@ -17,7 +24,7 @@ from fitserve.tables.writing import check_destination, for_terminal, writer
 class Summary:
     """What became of a file's rows. `first_error` says where the first refused one is, and why."""
 
-    notes: list[str] = field(default_factory=list)
+    notes: list[Note] = field(default_factory=list)
     rows: int = 0
     warned: int = 0
     refused: int = 0
@@ -26,36 +33,26 @@ class Summary:
 
 
 def score_file(
-    model: Model,
-    path: Path,
-    out: Path | None,
-    options: ReadOptions,
-    *,
-    fill: bool = False,
-    threshold: float | None = None,
+    model: Model, path: Path, out: Path | None, reading: ReadOptions, options: Options
 ) -> Summary:
     """Write the scored table to `out`, or as CSV to standard output."""
-    schema = model.manifest.inputs
-    source = open_table(path, options, schema.names)
+    schema, service, fill = model.schema, Service(lambda request: model), options.fill
+    source = open_table(path, reading, schema.names)
     check_destination(path, out)
-    validator = ChunkValidator(source, model.manifest, options)
+    validator = ChunkValidator(source, model.manifest, reading)
     fillable = {column.name for column in schema.columns if column.fillable and not fill}
     summary = Summary()
     with writer(out, source, _added_columns(model, source)) as write:
         for chunk in source.chunks():
             batch = validator.check(chunk, fill)
-            scored = model.score(batch, threshold)
-            errors = _errors(chunk, batch.problems, scored.problems)
-            write(chunk, _answers(model, scored, errors))
+            prediction = service.predict(Request(Checked(batch), options=options))
+            causes = _causes(chunk, batch.problems)
+            errors = _errors(chunk, causes, prediction.problems)
+            write(chunk, _answers(prediction, errors))
             summary.rows += len(batch)
             summary.warned += len(batch.warnings.keys() - errors.keys())
             summary.refused += len(errors)
-            summary.fillable |= any(
-                problem.kind == "missing"
-                and problem.field in fillable
-                and problem.message in errors[problem.row or 0]
-                for problem in batch.problems
-            )
+            summary.fillable |= any(c.kind == "missing" and c.field in fillable for c in causes)
             if errors and not summary.first_error:
                 row = min(errors)
                 reason = for_terminal(shortened(errors[row], 300))
@@ -78,22 +75,28 @@ def _added_columns(model: Model, source: Source) -> dict[str, type]:
     return added
 
 
-def _errors(chunk: Chunk, problems: list[Problem], overflows: list[Problem]) -> dict[int, str]:
-    """Why each refused row was refused. Of two problems with one field, the later is the cause."""
-    reasons: dict[int, dict[str | None, str]] = {}
-    for problem in problems:
-        reason = f"{problem.field}: {problem.message}" if problem.field else problem.message
-        reasons.setdefault(problem.row or 0, {})[problem.field] = reason
+def _causes(chunk: Chunk, problems: list[Problem]) -> list[Problem]:
+    """Of two problems with one field, the later is the cause, and of a misshapen row neither is."""
+    return [*{(p.row, p.field): p for p in problems if p.row not in chunk.faults}.values()]
+
+
+def _errors(chunk: Chunk, causes: list[Problem], overflows: Sequence[Problem]) -> dict[int, str]:
+    """Why each refused row was refused."""
+    reasons: dict[int, list[str]] = {}
+    for cause in causes:
+        reason = f"{cause.field}: {cause.message}" if cause.field else cause.message
+        reasons.setdefault(cause.row or 0, []).append(reason)
     errors = {problem.row or 0: problem.message for problem in overflows}
-    return errors | {row: " ".join(each.values()) for row, each in reasons.items()} | chunk.faults
+    return errors | {row: " ".join(each) for row, each in reasons.items()} | chunk.faults
 
 
-def _answers(model: Model, scored: Scored, errors: dict[int, str]) -> list[list[Any]]:
+def _answers(prediction: Prediction, errors: dict[int, str]) -> list[list[Any]]:
     """The added columns. A refused row has its error and nothing else."""
-    rows = range(len(scored.predictions))
-    columns: list[list[Any]] = [list(scored.predictions)]
-    columns.extend(scored.answers.T.tolist() if model.classes else ())
-    columns.append(list(map(scored.batch.warnings.get, rows)))
+    rows = range(len(prediction.labels))
+    columns: list[list[Any]] = [list(prediction.labels)]
+    if prediction.model.has_probabilities:
+        columns.extend(np.transpose(prediction.answers).tolist())
+    columns.append(list(map(prediction.warnings.get, rows)))
     for column in columns:
         for row in errors:
             column[row] = None

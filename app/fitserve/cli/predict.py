@@ -49,12 +49,14 @@ def predict(
     """
     from fitserve.batch.scoring import score_file
     from fitserve.serving.model import Model
+    from fitserve.serving.request import Options
     from fitserve.store.folder import ModelFolder
     from fitserve.tables.options import ReadOptions
 
     if threshold is not None and not 0 <= threshold <= 1:
         raise UsageError(f"--threshold is a probability. Give one from 0 to 1, not {threshold}.")
-    options = ReadOptions(
+    options = Options(threshold, fill=missing == "fill")
+    read_options = ReadOptions(
         header=header,
         separator=separator,
         encoding=encoding,
@@ -65,15 +67,15 @@ def predict(
     )
     model = Model(ModelFolder(models).open(name, version))
     try:
-        model.check("predict", threshold)
+        model.check("predict", options)
     except BadRequest as error:
         raise UsageError(f"{error} Leave out --threshold.") from None
     # Each chunk makes thousands of lists and frees them, so the collector would search in vain.
     gc.set_threshold(100_000)
     out = None if out == Path("-") else out
-    summary = score_file(model, file, out, options, fill=missing == "fill", threshold=threshold)
+    summary = score_file(model, file, out, read_options, options)
     for note in summary.notes:
-        say(note)
+        say(str(note))
     warned = f", {summary.warned:,} of them with warnings" if summary.warned else ""
     say(
         f"Scored {summary.rows - summary.refused:,} of {summary.rows:,} rows with {name} version "

@@ -36,6 +36,9 @@ def serve(
     drain_delay: Annotated[
         int | None, _option("How long to go on serving after SIGTERM. [0]", "SECONDS")
     ] = None,
+    fast_path: Annotated[
+        bool | None, _option("Use fitserve's own HTTP connection, not plain uvicorn. [on]")
+    ] = None,
     word_cache: Annotated[bool | None, _option("Remember common words' n-grams. [on]")] = None,
     log_format: Annotated[str | None, _option("'text' or 'json'. [text]", "FORMAT")] = None,
     access_log: Annotated[bool | None, _option("Log a line for each request. [off]")] = None,
@@ -51,6 +54,6 @@ def serve(
     os.environ.update(dict.fromkeys(_THREAD_POOLS, "1"))
 
     from fitserve.settings import read_settings
-    from fitserve.web.server import serve
+    from fitserve.web.server.run import serve
 
     serve(read_settings(**context.params))

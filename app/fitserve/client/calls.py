@@ -71,7 +71,7 @@ class Calls:
         request = replace(request, path=f"{_path(name, model['version'])}/{action}")
         if not is_frame(rows):
             return (yield from self._in_parts(request, lines, model["limits"]))
-        lines = _frame_lines(rows, [feature["name"] for feature in model["features"]])
+        lines = _frame_lines(rows, model)
         results = yield from self._in_parts(request, lines, model["limits"])
         return results_frame(results, rows.index)
 
@@ -122,8 +122,10 @@ def _lines(rows: Any) -> list[bytes]:
     return [encoded(row, number) for number, row in enumerate(rows)]
 
 
-def _frame_lines(frame: Any, names: list[str]) -> list[bytes]:
-    rows = zip(*frame_columns(frame, names).values(), strict=True)
+def _frame_lines(frame: Any, model: dict[str, Any]) -> list[bytes]:
+    names = [feature["name"] for feature in model["features"]]
+    ignored = [model["target"], *(column["name"] for column in model["dropped"])]
+    rows = zip(*frame_columns(frame, names, [*filter(None, ignored)]).values(), strict=True)
     return _lines([dict(zip(names, row, strict=True)) for row in rows])
 
 

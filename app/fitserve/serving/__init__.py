@@ -1,1 +1,1 @@
-"""Loaded models, the live set of them, and the one service that every route calls."""
+"""Loaded models, the live set of them, and the one service through which all callers predict."""

@@ -75,7 +75,7 @@ class Catalog:
             raise _public(name, self.failures[name].kind)
         raise no_such_model(name, list(self.live))
 
-    def is_loaded(self, name: str, version: int) -> bool:
+    def is_loaded(self, name: str, version: int | None) -> bool:
         model = self.live.get(name)
         return (model is not None and model.version == version) or (name, version) in self._spare
 

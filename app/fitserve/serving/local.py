@@ -4,9 +4,11 @@ import os
 from itertools import chain
 from typing import Any, Literal
 
-from fitserve.errors import InvalidInput
 from fitserve.frames import frame_columns, is_frame, results_frame
-from fitserve.serving.model import Model, Operation, Options
+from fitserve.serving.model import Model
+from fitserve.serving.request import Columns, Operation, Options, Record, Records, Request, Rows
+from fitserve.serving.results import lone_result, results
+from fitserve.serving.service import Service
 from fitserve.store.description import describe
 from fitserve.store.folder import ModelFolder
 
@@ -17,7 +19,7 @@ class LocalModel:
     """One version. A dict gives a dict, a list a list, and a frame a frame with the same index."""
 
     def __init__(self, model: Model) -> None:
-        self._model = model
+        self._model, self._service = model, Service(lambda request: model)
         self.name, self.version = model.name, model.version
 
     def __repr__(self) -> str:
@@ -39,19 +41,17 @@ class LocalModel:
         return self._answer("explain", rows, Options.read(threshold, missing))
 
     def _answer(self, operation: Operation, rows: Any, options: Options) -> Any:
-        model, validator = self._model, self._model.validator
-        model.check(operation, options.threshold)
+        schema = self._model.schema
+        given: Rows = Record(rows)
         if isinstance(rows, list | tuple):
-            batch = validator.records(rows, options.fill)
+            given = Records(rows)
         elif is_frame(rows):
-            batch = validator.columns(frame_columns(rows, validator.schema.names), options.fill)
-        else:
-            return model.answer_one(rows, operation, options)[0]
-        scored = model.score(batch, options.threshold)
-        if scored.problems:
-            raise InvalidInput(scored.problems)
-        results = list(chain.from_iterable(model.results(scored, operation)))
-        return results_frame(results, rows.index) if is_frame(rows) else results
+            given = Columns(frame_columns(rows, schema.names, schema.ignored))
+        prediction = self._service.predict(Request(given, operation, options))
+        if type(given) is Record:
+            return lone_result(prediction)
+        answers = list(chain.from_iterable(results(prediction)))
+        return results_frame(answers, rows.index) if is_frame(rows) else answers
 
 
 def load(

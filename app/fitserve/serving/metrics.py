@@ -3,6 +3,7 @@
 With several workers, prometheus-client keeps the counts in files that every worker reads.
 """
 
+import collections
 import os
 from collections.abc import Callable, Iterable, Iterator
 from functools import cache
@@ -18,13 +19,17 @@ from prometheus_client import (
 from prometheus_client.core import GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
+from fitserve.errors import InvalidInput
 from fitserve.serving.catalog import Catalog
+from fitserve.serving.model import Model
+from fitserve.serving.prediction import Prediction
+from fitserve.serving.request import Request
 
 _SECONDS = (0.0001, 0.00025, 0.001, 0.0025, 0.01, 0.025, 0.1, 0.25, 1, 2.5, 10, 60)
 
 
 class Metrics:
-    """Each attribute takes label values, and gives the series to `inc` or `observe`."""
+    """An observer. Each attribute gives, for label values, the series to `inc` or `observe`."""
 
     def __init__(self) -> None:
         disable_created_metrics()  # type: ignore[no-untyped-call]
@@ -50,6 +55,20 @@ class Metrics:
             registry=self._registry,
         )
         self.duration: Callable[[str], Histogram] = cache(seconds.labels)
+
+    def answered(self, request: Request, prediction: Prediction) -> None:
+        model, chosen = prediction.model, prediction.chosen
+        counts = [(chosen[0], 1)] if len(chosen) == 1 else collections.Counter(chosen).items()
+        for position, count in counts:
+            label = model.class_names[position] if model.classes else ""
+            self.predictions(model.name, model.version, label).inc(count)
+        for name, count in prediction.out_of_range.items():
+            self.out_of_range(model.name, name).inc(count)
+
+    def refused(self, model: Model, error: InvalidInput) -> None:
+        names = model.schema.names
+        for name in {problem.field if problem.field in names else "" for problem in error.problems}:
+            self.refusals(model.name, name).inc()
 
     def text(self, catalog: Catalog) -> bytes:
         counts: Collector = self._registry

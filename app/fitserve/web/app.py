@@ -1,22 +1,23 @@
 """`fitserve.create_app`: every route on a FastAPI app, so that its middleware sees them all."""
 
 import os
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 from fastapi import FastAPI, Request, Response
 from fastapi.middleware.cors import CORSMiddleware
+from fastapi.openapi.utils import get_openapi
 from fastapi.staticfiles import StaticFiles
 from starlette.exceptions import HTTPException
+from starlette.types import Lifespan
 
 from fitserve.errors import quoted
-from fitserve.serving.service import Service
+from fitserve.serving.worker import Worker
 from fitserve.settings import Settings, read_settings
 from fitserve.web import native, operations, pages, protocols
 from fitserve.web.gateway import Gateway
-from fitserve.web.openapi import document
+from fitserve.web.openapi import Json, document
 from fitserve.web.routes import Call, Reply, Route, json_reply
 
 
@@ -25,22 +26,23 @@ def create_app(models: str | os.PathLike[str] | None = None, **settings: Any) ->
     return build_app(read_settings(models=models, **settings))
 
 
-def all_routes() -> list[Route]:
+def all_routes(openapi: Callable[[], Json] = dict) -> list[Route]:
     """The first to match wins, and a platform may claim any path, /predict too."""
-    return [*protocols.routes(), *native.ROUTES, *operations.ROUTES, *pages.ROUTES]
+    return [*protocols.routes(), *native.ROUTES, *operations.ROUTES, *pages.routes(openapi)]
 
 
-def build_app(settings: Settings) -> FastAPI:
-    service = Service(settings)
-    service.catalog.watch()
-    gateway = Gateway(service, all_routes())
-
-    @asynccontextmanager
-    async def lifespan(app: FastAPI) -> AsyncIterator[dict[str, Gateway]]:
-        yield {"fitserve": gateway}
-
+def build_app(settings: Settings, lifespan: Lifespan[FastAPI] | None = None) -> FastAPI:
+    """The app, with its gateway in `app.state.gateway`."""
+    worker = Worker(settings)
+    worker.catalog.watch()
     app = FastAPI(title="fitserve", openapi_url=None, redirect_slashes=False, lifespan=lifespan)
-    app.openapi = partial(document, service)  # type: ignore[method-assign]
+    app.state.gateway = gateway = Gateway(worker, all_routes(lambda: app.openapi()))
+
+    def openapi() -> Json:
+        added = get_openapi(title=app.title, version=app.version, routes=app.routes)
+        return document(worker, gateway.routes, added)
+
+    app.openapi = openapi  # type: ignore[method-assign]
     for route in gateway.routes:
         app.add_route(route.path, partial(gateway.respond, route), [route.method])
     app.mount("/static/swagger", StaticFiles(packages=[("fastapi_offline", "static")]))
@@ -67,8 +69,8 @@ async def _unmatched(gateway: Gateway, request: Request, error: Exception) -> Re
     elif detail == "Not Found":
         detail = f"There is no route {quoted(request.scope['path'])}. /docs lists the routes."
 
-    def refuse(service: Service, call: Call) -> Reply:
+    def refuse(worker: Worker, call: Call) -> Reply:
         raw = tuple((name.lower().encode(), value.encode()) for name, value in headers.items())
-        return json_reply({"detail": detail}, error.status_code)._replace(headers=raw)
+        return json_reply({"detail": detail}, error.status_code, raw)
 
     return await gateway.respond(Route("*", "unmatched", refuse, open=True), request)

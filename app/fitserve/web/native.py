@@ -3,49 +3,32 @@
 from functools import partial
 from typing import Any, get_args
 
-import orjson
-
-from fitserve.errors import NotFound, TooLarge
-from fitserve.schema.columns import Schema
-from fitserve.serving.model import Model, Operation
-from fitserve.serving.service import Service
+from fitserve.errors import NotFound
+from fitserve.protocols import native
+from fitserve.serving.model import Model
+from fitserve.serving.request import Operation, Record, Request
+from fitserve.serving.worker import Worker
 from fitserve.store.description import describe
 from fitserve.store.version import REPORT
-from fitserve.web.bodies import parse_json
-from fitserve.web.routes import Call, Reply, Route, json_reply
+from fitserve.web.routes import Call, Reply, Route, json_reply, read_options
 
 OPERATIONS: tuple[Operation, ...] = get_args(Operation)
-_EXPLAINED_COLUMNS_AT_MAX_ROWS = 20
-_COLUMNS_A_TEXT = 200
 
 _REPORT_POLICY = b"default-src 'none'; style-src 'unsafe-inline'; img-src data:; sandbox"
 
 
-def _answer(operation: Operation, service: Service, call: Call) -> Reply:
-    model, options = call.model(service), call.options()
-    model.check(operation, options.threshold)
-    rows = parse_json(call.body, service.settings.max_rows)
-    if type(rows) is not list:
-        return Reply(orjson.dumps(service.row(model, rows, operation, options)))
-    if operation == "explain":
-        most = explained_rows(model.manifest.inputs, service.settings.max_rows)
-        if len(rows) > most:
-            raise TooLarge(f"Model {model.name!r} explains at most {most:,} rows in one request.")
-    scored = service.records(model, rows, options)
-    del rows
-    head = orjson.dumps({"model": model.name, "version": model.version})[:-1]
-    parts = (orjson.dumps(part)[1:-1] for part in model.results(scored, operation))
-    return Reply(b'%b,"results":[%b]}' % (head, b",".join(parts)))
+def _answer(operation: Operation, worker: Worker, call: Call) -> Reply:
+    model, options = call.model(worker), read_options(call.query)
+    rows = native.decode(call.body, worker.limits.rows)
+    encode = native.encode_record if type(rows) is Record else native.encode_records
+    request = Request(rows, operation, options, model.name, call.version())
+    prediction = worker.service.predict(request, call.budget.work)
+    del rows, request  # The answer to a large batch needs their memory.
+    return Reply(encode(prediction))
 
 
-def explained_rows(inputs: Schema, max_rows: int) -> int:
-    """The most rows in one explanation, whose work and answer can dwarf its request."""
-    width = sum(_COLUMNS_A_TEXT if column.type == "text" else 1 for column in inputs.columns)
-    return max(min(max_rows, max_rows * _EXPLAINED_COLUMNS_AT_MAX_ROWS // width), 1)
-
-
-def _description(service: Service, model: Model) -> dict[str, Any]:
-    settings = service.settings
+def _description(worker: Worker, model: Model) -> dict[str, Any]:
+    settings = worker.settings
     limits = {
         "body_bytes": settings.max_body,
         "rows": settings.max_rows,
@@ -54,17 +37,17 @@ def _description(service: Service, model: Model) -> dict[str, Any]:
     return describe(model.name, model.version, model.manifest) | {"limits": limits}
 
 
-def _models(service: Service, call: Call) -> Reply:
-    models = [_description(service, model) for model in service.catalog.live.values()]
-    return json_reply({"models": models, "default": service.catalog.default})
+def _models(worker: Worker, call: Call) -> Reply:
+    models = [_description(worker, model) for model in worker.catalog.live.values()]
+    return json_reply({"models": models, "default": worker.catalog.default})
 
 
-def _model(service: Service, call: Call) -> Reply:
-    return json_reply(_description(service, call.model(service)))
+def _model(worker: Worker, call: Call) -> Reply:
+    return json_reply(_description(worker, call.model(worker)))
 
 
-def _report(service: Service, call: Call) -> Reply:
-    model = call.model(service)
+def _report(worker: Worker, call: Call) -> Reply:
+    model = call.model(worker)
     try:
         page = (model.path / REPORT).read_bytes()
     except OSError:

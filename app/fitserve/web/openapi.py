@@ -2,13 +2,16 @@
 
 import html
 import re
+from collections.abc import Iterator
 from importlib.metadata import version
 from typing import Any
 
-from fitserve.schema.columns import CategoryColumn, Column, DateColumn, NumberColumn, TextColumn
-from fitserve.serving.model import Model, Operation
-from fitserve.serving.service import Service
+from fitserve.schema.columns import Column
+from fitserve.serving.model import Model
+from fitserve.serving.request import Operation
+from fitserve.serving.worker import Worker
 from fitserve.settings import Settings
+from fitserve.web.routes import Listing, Route
 
 Json = dict[str, Any]
 
@@ -33,8 +36,9 @@ _ERRORS = {
 }
 
 
-def document(service: Service) -> Json:
-    settings, catalog = service.settings, service.catalog
+def document(worker: Worker, routes: list[Route], added: Json) -> Json:
+    """`added` is FastAPI's own document of the routes that a user has put on the app."""
+    settings, catalog = worker.settings, worker.catalog
     paths: Json = {}
     schemas = _shared_schemas()
     models = catalog.live
@@ -52,12 +56,24 @@ def document(service: Service) -> Json:
         "key": {"type": "apiKey", "in": "header", "name": "X-API-Key"},
         "bearer": {"type": "http", "scheme": "bearer"},
     }
+    paths |= _server_paths(list(models))
+    for route in reversed(routes):  # Of two routes with one path, the first answers.
+        for path, operation in _protocol_operations(route, models, default):
+            paths.setdefault(path, {})[route.method.lower()] = operation
+    for path, item in added["paths"].items():
+        # The server's keys do not guard these.
+        own = {method: {"security": []} | operation for method, operation in item.items()}
+        paths[path] = own | paths.get(path, {})
+    components = added.get("components", {})
     return {
         "openapi": "3.1.0",
         "info": {"title": "fitserve", "version": version("fitserve")},
         "servers": [{"url": "."}],
-        "paths": paths | _server_paths(list(models)),
-        "components": {"schemas": schemas, "securitySchemes": schemes if secured else {}},
+        "paths": paths,
+        "components": {
+            "schemas": components.get("schemas", {}) | schemas,
+            "securitySchemes": components.get("securitySchemes", {}) | (schemes if secured else {}),
+        },
         **secured,
     }
 
@@ -86,7 +102,7 @@ def _prediction_paths(model: Model, prefix: str, tag: str, settings: Settings) -
             }
         }
         for operation, summary in _SUMMARIES.items()
-        if model.classes or operation != "predict_proba"
+        if model.has_probabilities or operation != "predict_proba"
     }
 
 
@@ -101,40 +117,17 @@ def _row(model: Model, settings: Settings) -> Json:
 
 
 def _field(column: Column, settings: Settings) -> Json:
-    notes = [column.description] if column.description else []
-    field: Json = {"type": "boolean"}
-    if isinstance(column, NumberColumn):
-        bounds = {
-            "minimum": column.minimum,
-            "maximum": column.maximum,
-            "exclusiveMinimum": column.above,
-            "exclusiveMaximum": column.below,
-        }
-        field = {"type": "integer" if column.whole else "number"}
-        field |= {rule: bound for rule, bound in bounds.items() if bound is not None}
-    elif isinstance(column, CategoryColumn):
-        field = {"type": "integer" if type(next(iter(column.choices), "")) is int else "string"}
-        if column.closed:
-            field["enum"] = [*column.choices, *([None] if column.nullable else [])]
-        else:
-            field["examples"] = column.choices[:50]
-    elif isinstance(column, DateColumn):
-        field = {**_STRING}
-        notes.append(f"A date in {' or '.join(['ISO 8601', *column.formats])}.")
-    elif isinstance(column, TextColumn):
-        field = {**_STRING, "maxLength": settings.max_text}
-    if isinstance(column, NumberColumn | DateColumn):
-        notes.append(f"Training saw {column.show(column.low)} to {column.show(column.high)}.")
-    if column.nullable:
-        field["type"] = [field["type"], "null"]
-    return field | ({"description": _as_markdown(" ".join(notes))} if notes else {})
+    field = column.json_schema(settings.max_text)
+    if "description" in field:
+        field["description"] = _as_markdown(field["description"])
+    return field
 
 
 def _answer(model: Model, operation: Operation) -> Json:
     result: Json = {"prediction": {"enum": model.classes} if model.classes else _NUMBER}
     if operation == "predict_proba":
         result["probabilities"] = _object(dict.fromkeys(model.class_names, _PROBABILITY))
-    elif model.classes:
+    elif model.has_probabilities:
         result["probability"] = _PROBABILITY
     if operation == "explain":
         contributions = _array(_reference("Contribution"))
@@ -153,8 +146,7 @@ def _server_paths(names: list[str]) -> Json:
     def text(kind: str) -> Json:
         return {"description": "The page", "content": {kind: {"schema": _STRING}}}
 
-    name = _parameter("name", "path", {"enum": names, **_STRING}, "The model.")
-    number = _parameter("version", "path", {"minimum": 1, **_INTEGER}, "The version.")
+    name, number = _path_parameters(names)
     status = _json("The state", _object({"status": _STRING}))
     one = _json("The description", _reference("Description"))
     every = _json("The live versions", _object({"models": _array(_reference("Description"))}))
@@ -172,6 +164,39 @@ def _server_paths(names: list[str]) -> Json:
         "/ready": get("Does it take traffic?", status, "503", security=[]),
         "/metrics": get("Prometheus metrics", text("text/plain"), "401"),
     }
+
+
+def _protocol_operations(
+    route: Route, models: dict[str, Model], default: Model | None
+) -> Iterator[tuple[str, Json]]:
+    """A route that takes rows is listed for each model, with a body that works."""
+    if (listing := route.listing) is None:
+        return
+    operation = _protocol_operation(route, listing)
+    if listing.example is None or (default is None and "{name}" not in route.path):
+        named = [p for p in _path_parameters(list(models)) if f"{{{p['name']}}}" in route.path]
+        yield route.path, operation | {"parameters": named}
+        return
+    for model in models.values() if "{name}" in route.path else filter(None, [default]):
+        body = {"schema": {"type": "object"}, "example": listing.example(model)}
+        request = {"requestBody": {"required": True, "content": {"application/json": body}}}
+        yield route.path.format(name=model.name, version=model.version), operation | request
+
+
+def _protocol_operation(route: Route, listing: Listing) -> Json:
+    responses = {
+        "200": {"description": "The protocol's answer", "content": {listing.media: {}}},
+        "default": _json("An error, in the protocol's shape", {"type": "object"}),
+    }
+    access: Json = {"security": []} if route.open else {}
+    return {"tags": [listing.tag], "summary": listing.summary, "responses": responses, **access}
+
+
+def _path_parameters(names: list[str]) -> tuple[Json, Json]:
+    return (
+        _parameter("name", "path", {"enum": names, **_STRING}, "The model."),
+        _parameter("version", "path", {"minimum": 1, **_INTEGER}, "The version."),
+    )
 
 
 def _shared_schemas() -> Json:

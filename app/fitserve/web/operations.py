@@ -2,28 +2,21 @@
 
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 
-from fitserve.errors import Unavailable
-from fitserve.serving.service import Service
+from fitserve.serving.worker import Worker
 from fitserve.web.routes import Call, Reply, Route, json_reply
 
 
-def check_ready(service: Service) -> None:
-    """A server with no model never starts, so only stopping makes it unready."""
-    if service.draining:
-        raise Unavailable("The server is stopping.")
-
-
-def _health(service: Service, call: Call) -> Reply:
+def _health(worker: Worker, call: Call) -> Reply:
     return json_reply({"status": "alive"})
 
 
-def _ready(service: Service, call: Call) -> Reply:
-    check_ready(service)
+def _ready(worker: Worker, call: Call) -> Reply:
+    worker.check_ready()
     return json_reply({"status": "ready"})
 
 
-def _metrics(service: Service, call: Call) -> Reply:
-    text = service.metrics.text(service.catalog)
+def _metrics(worker: Worker, call: Call) -> Reply:
+    text = worker.metrics.text(worker.catalog)
     return Reply(text, content_type=CONTENT_TYPE_PLAIN_0_0_4.encode())
 
 

@@ -8,21 +8,19 @@ from urllib.parse import parse_qsl
 
 import orjson
 
-from fitserve.errors import (
-    FitserveError,
-    InvalidInput,
-    InvalidOption,
-    NotFound,
-    Problem,
-    nearest,
-    quoted,
-    shortened,
-)
-from fitserve.serving.model import Model, Options
-from fitserve.serving.service import Service
+from fitserve.errors import FitserveError, NotFound, nearest, quoted, shortened
+from fitserve.protocols import native
+from fitserve.protocols.endpoint import Endpoint, Method
+from fitserve.serving.admission import LARGE, SMALL, Budget
+from fitserve.serving.model import Model
+from fitserve.serving.request import OPTION_NAMES, Options, invalid_option
+from fitserve.serving.work import OverBudget
+from fitserve.serving.worker import Worker
 from fitserve.store.folder import VERSION
 
 JSON = b"application/json"
+
+Headers = tuple[tuple[bytes, bytes], ...]
 
 
 @dataclass(slots=True)
@@ -33,67 +31,83 @@ class Call:
     query: bytes
     headers: Mapping[bytes, bytes]
     body: bytes
+    budget: Budget = LARGE
 
-    def model(self, service: Service) -> Model:
-        """The model and version that the path names, or the default model."""
+    def version(self) -> int | None:
         if (version := self.path.get("version")) is None:
-            return service.catalog.get(self.path.get("name"))
+            return None
         if not VERSION.fullmatch(version):
             raise NotFound(f"There is no version {quoted(version)}. Versions count from 1.")
-        return service.catalog.get(self.path["name"], int(version))
+        return int(version)
 
-    def options(self) -> Options:
-        return _options(self.query)
+    def model(self, worker: Worker) -> Model:
+        """The model and version that the path names, or the default model."""
+        if "version" not in self.path:
+            return worker.catalog.get(self.path.get("name"))
+        name, version = self.path["name"], self.version()
+        if self.budget is SMALL and not worker.catalog.is_loaded(name, version):
+            raise OverBudget
+        return worker.catalog.get(name, version)
+
+    def endpoint(self, worker: Worker, method: Method | None = None) -> Endpoint:
+        model, parameters = self.model(worker), {}
+        if self.query:
+            read_options(self.query)  # To refuse one that is given twice.
+            parameters = {name: value for name, value in _pairs(self.query) if value}
+        return Endpoint(model, self.version(), worker.limits, parameters, method)
 
 
-class Reply(NamedTuple):
+@dataclass(slots=True)
+class Reply:
     body: bytes
     status: int = 200
     content_type: bytes = JSON
-    headers: tuple[tuple[bytes, bytes], ...] = ()
+    headers: Headers = ()
 
 
-def json_reply(content: Any, status: int = 200) -> Reply:
-    return Reply(orjson.dumps(content, option=orjson.OPT_SERIALIZE_NUMPY), status)
+def json_reply(content: Any, status: int = 200, headers: Headers = ()) -> Reply:
+    return Reply(orjson.dumps(content, option=orjson.OPT_SERIALIZE_NUMPY), status, JSON, headers)
 
 
 def native_error(error: FitserveError) -> Reply:
-    """An error in FastAPI's shape."""
-    if not isinstance(error, InvalidInput):
-        return json_reply({"detail": str(error)}, error.status)
-    source = "query" if isinstance(error, InvalidOption) else "body"
-    detail = [
-        {
-            "loc": [source, *(part for part in (p.row, p.field) if part is not None)],
-            "msg": p.message,
-            "type": p.kind,
-        }
-        for p in error.problems
-    ]
-    return json_reply({"detail": detail}, error.status)
+    return json_reply(native.encode_error(error), error.status)
+
+
+class Listing(NamedTuple):
+    """How OpenAPI lists a protocol's route."""
+
+    tag: str
+    summary: str
+    example: Callable[[Model], Any] | None = None
+    """Makes a body that the model takes."""
+    media: str = "application/json"
 
 
 @dataclass(frozen=True, slots=True)
 class Route:
     method: str
     path: str
-    handler: Callable[[Service, Call], Reply]
+    handler: Callable[[Worker, Call], Reply]
     errors: Callable[[FitserveError], Reply] = native_error
     open: bool = False
     """Whether it answers without an API key."""
     slow: bool = False
     """Whether it leaves the event loop however small the request is."""
+    listing: Listing | None = None
 
 
 @lru_cache(maxsize=64)
-def _options(query: bytes) -> Options:
+def read_options(query: bytes) -> Options:
     given: dict[str, str] = {}
-    for name, value in parse_qsl(query.decode(errors="replace"), keep_blank_values=True)[:50]:
+    for name, value in _pairs(query):
         # Proxies add parameters of their own, so only what looks like a slip is refused.
-        if (meant := nearest(name, ("threshold", "missing"), 0.8)) is None:
+        if (meant := nearest(name, OPTION_NAMES, 0.8)) is None:
             continue
         if meant != name or name in given:
-            message = f"Give {meant!r} once, spelt exactly so."
-            raise InvalidOption([Problem(message, "option", field=shortened(name))])
+            raise invalid_option(shortened(name), f"Give {meant!r} once, spelt exactly so.")
         given[name] = value
     return Options.read(**given)
+
+
+def _pairs(query: bytes) -> list[tuple[str, str]]:
+    return parse_qsl(query.decode(errors="replace"), keep_blank_values=True)[:50]

@@ -10,10 +10,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from fitserve.errors import FitserveError
-from fitserve.serving.service import Service
+from fitserve.protocols.tensors import DATATYPES
+from fitserve.serving.worker import Worker
 from fitserve.settings import read_settings
 from fitserve.web.protocols import v2
-from fitserve.web.protocols.tensors import DATATYPES
 from fitserve.web.routes import Call
 from tests.rows import MAN
 from tests.web.protocols.messages import (
@@ -97,12 +97,12 @@ def test_any_csv_is_answered_or_refused(titanic_server, pieces):
 @pytest.fixture(scope="module")
 def infer():
     """The V2 handler itself, so that its allocations can be seen and many cases are quick."""
-    service, route = Service(read_settings(examples=True)), v2.routes(None)[0]
+    worker, route = Worker(read_settings(examples=True)), v2.routes(None)[0]
 
     def status(name, content, headers):
         raw = {key.lower().encode(): value.encode() for key, value in headers.items()}
         try:
-            return route.handler(service, Call({"name": name}, b"", raw, content)).status
+            return route.handler(worker, Call({"name": name}, b"", raw, content)).status
         except FitserveError as error:
             return route.errors(error).status
 

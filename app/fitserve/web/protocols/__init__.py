@@ -1,9 +1,9 @@
-"""Other servers' protocols. Each module only translates to and from the prediction service."""
+"""The HTTP routes of other servers' protocols. Their messages are read in `fitserve.protocols`."""
 
 import os
 
 from fitserve.platforms import predict_method, vertex_routes
-from fitserve.web.protocols import mlflow, sagemaker, v1, v2, vertex
+from fitserve.web.protocols import mlflow, v1, v2, vertex
 from fitserve.web.routes import Route
 
 
@@ -15,5 +15,4 @@ def routes() -> list[Route]:
         *v2.routes(method),
         *v1.routes(method),
         *mlflow.ROUTES,
-        *sagemaker.ROUTES,
     ]

@@ -1,50 +1,50 @@
-"""MLflow's scoring server. SageMaker calls the same two routes, /ping and /invocations."""
+"""The routes of MLflow's scoring server and of SageMaker, which share /ping and /invocations."""
 
 import re
+from functools import partial
 from importlib.metadata import version
-from typing import Any
 
-from fitserve.errors import BadRequest, FitserveError, InvalidInput, UnsupportedMedia, quoted
-from fitserve.serving.service import Service
-from fitserve.web.operations import check_ready
-from fitserve.web.protocols import sagemaker
-from fitserve.web.protocols.csv_rows import score_csv
-from fitserve.web.protocols.instances import predictions, read_envelope, score_instances
-from fitserve.web.protocols.question import Answers, Question
+from fitserve.errors import FitserveError, UnsupportedMedia, quoted
+from fitserve.platforms import BATCH_MEGABYTES
+from fitserve.protocols import mlflow, sagemaker
+from fitserve.protocols.instances import predictions
+from fitserve.serving.cpus import worker_count
+from fitserve.serving.worker import Worker
 from fitserve.web.protocols.refusals import status_of
-from fitserve.web.routes import Call, Reply, Route, json_reply
+from fitserve.web.routes import Call, Listing, Reply, Route, json_reply
 
-_FORMS = ("dataframe_split", "dataframe_records", "instances", "inputs")
 _JSON_TYPES = ("application/json", "application/x-www-form-urlencoded")
 _TEXT = b"text/plain; charset=utf-8"
-_ERROR_CODES = {
-    401: "UNAUTHENTICATED",
-    404: "RESOURCE_DOES_NOT_EXIST",
-    500: "INTERNAL_ERROR",
-    503: "TEMPORARILY_UNAVAILABLE",
+# The one header that SageMaker passes in both directions.
+_ATTRIBUTES = b"x-amzn-sagemaker-custom-attributes"
+_ACCEPTED = re.compile(rb"text/csv|application/jsonlines|application/json")
+_IN_LINES = {
+    b"text/csv": (sagemaker.encode_csv, b"text/csv; charset=utf-8"),
+    b"application/jsonlines": (sagemaker.encode_json_lines, b"application/jsonlines"),
 }
 
 
 def _error(error: FitserveError) -> Reply:
-    usual = "INVALID_PARAMETER_VALUE" if isinstance(error, InvalidInput) else "BAD_REQUEST"
-    code = _ERROR_CODES.get(error.status, usual)
-    return json_reply({"error_code": code, "message": str(error)}, status_of(error))
+    return json_reply(mlflow.encode_error(error), status_of(error))
 
 
-def _invocations(service: Service, call: Call) -> Reply:
+def _invocations(worker: Worker, call: Call) -> Reply:
     is_csv, header = _media(call.headers.get(b"content-type") or b"application/json")
-    form, body, parameters = ("csv", {}, {}) if is_csv else read_envelope(service, call, _FORMS)
-    question = Question.read(service, call, sagemaker.attributes(call) | parameters, None)
+    endpoint = call.endpoint(worker)
+    if attributes := call.headers.get(_ATTRIBUTES):
+        chosen = sagemaker.decode_attributes(attributes.decode(errors="replace"))
+        endpoint.parameters = {**endpoint.parameters, **chosen}
     if is_csv:
-        answers = score_csv(question, call.body, header)
-    elif form == "dataframe_split":
-        answers = _score_split(question, body[form])
-    elif form == "dataframe_records" and type(body[form]) is list:
-        answers = question.records(body[form])
+        request, envelope = mlflow.decode_csv(endpoint, call.body, header)
     else:
-        answers = score_instances(question, body[form])
-    lines = sagemaker.reply_in_lines(call, question, answers)
-    return lines or json_reply(predictions(question, answers, parameters))
+        request, envelope = mlflow.decode_json(endpoint, call.body)
+    prediction = worker.service.predict(request, call.budget.work)
+    accepted = _ACCEPTED.search(call.headers.get(b"accept", b"").lower())
+    if accepted is None or accepted[0] not in _IN_LINES:
+        return json_reply(predictions(prediction, envelope))
+    encode, media = _IN_LINES[accepted[0]]
+    warned = [(_ATTRIBUTES, sagemaker.encode_attributes(prediction))] if prediction.warnings else []
+    return Reply(encode(prediction), 200, media, tuple(warned))
 
 
 def _media(content_type: bytes) -> tuple[bool, bool | None]:
@@ -59,31 +59,36 @@ def _media(content_type: bytes) -> tuple[bool, bool | None]:
     return media == "text/csv", {"present": True, "absent": False}.get(parameters.get("header", ""))
 
 
-def _score_split(question: Question, frame: Any) -> Answers:
-    match frame:
-        case {"data": list(rows)} if frame.keys() <= {"data", "columns", "index"}:
-            header = frame.get("columns")
-            if header is None:
-                return question.positional(rows)
-            if type(header) is list and {*map(type, header)} <= {str, int}:
-                return question.table([*map(str, header)], rows)
-    raise BadRequest(
-        "'dataframe_split' must hold 'data', a list of rows. Beside it may stand only 'columns', "
-        "a list of names, and 'index'."
-    )
-
-
-def _ping(service: Service, call: Call) -> Reply:
-    check_ready(service)
+def _ping(worker: Worker, call: Call) -> Reply:
+    worker.check_ready()
     return Reply(b"\n", content_type=_TEXT)
 
 
-def _version(service: Service, call: Call) -> Reply:
+def _version(worker: Worker, call: Call) -> Reply:
     return Reply(version("fitserve").encode(), content_type=_TEXT)
 
 
+def _execution_parameters(worker: Worker, call: Call) -> Reply:
+    return json_reply(
+        {
+            "MaxConcurrentTransforms": worker_count(worker.settings),
+            "BatchStrategy": "MULTI_RECORD",
+            "MaxPayloadInMB": BATCH_MEGABYTES,
+        }
+    )
+
+
+_route = partial(Route, errors=_error)
+_listed = partial(Listing, "MLflow and SageMaker")
+
 ROUTES = [
-    Route("POST", "/invocations", _invocations, _error),
-    Route("GET", "/ping", _ping, _error, open=True),
-    Route("GET", "/version", _version, _error),
+    _route("POST", "/invocations", _invocations, listing=_listed("Predict", mlflow.example)),
+    _route("GET", "/ping", _ping, open=True, listing=_listed("Is it ready?", media="text/plain")),
+    _route("GET", "/version", _version, listing=_listed("Give the version", media="text/plain")),
+    Route(
+        "GET",
+        "/execution-parameters",
+        _execution_parameters,
+        listing=_listed("Say how batch transform should send its rows"),
+    ),
 ]

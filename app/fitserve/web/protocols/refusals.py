@@ -5,7 +5,7 @@ from functools import partial
 from starlette.routing import compile_path
 
 from fitserve.errors import FitserveError, InvalidInput, quoted
-from fitserve.serving.service import Service
+from fitserve.serving.worker import Worker
 from fitserve.web.routes import Call, Reply, Route, json_reply
 
 _METHODS = ("GET", "POST", "PUT", "PATCH", "DELETE")
@@ -25,13 +25,13 @@ def unserved(path: str, served: list[Route], methods: tuple[str, ...] = _METHODS
     patterns = [(compile_path(route.path)[0], route.method) for route in served]
     template = compile_path(path)[1]
 
-    def refuse(method: str, service: Service, call: Call) -> Reply:
+    def refuse(method: str, worker: Worker, call: Call) -> Reply:
         asked = template.format_map(call.path)
         for pattern, allowed in patterns:
             # A parameter also matches `iris:explain`, which names a verb and not a model.
             if (found := pattern.match(asked)) and ":" not in "".join(found.groups()):
-                reply = json_reply({"error": f"This route takes {allowed}, not {method}."}, 405)
-                return reply._replace(headers=((b"allow", allowed.encode()),))
+                message = f"This route takes {allowed}, not {method}."
+                return json_reply({"error": message}, 405, ((b"allow", allowed.encode()),))
         offered = ", ".join(f"{r.method} {r.path}" for r in served if "{version}" not in r.path)
         return json_reply({"error": f"There is no route {quoted(asked)}. Use {offered}."}, 404)
 

@@ -3,13 +3,13 @@
 import re
 from dataclasses import replace
 
-from fitserve.serving.service import Service
-from fitserve.web.operations import check_ready
-from fitserve.web.protocols import v1
-from fitserve.web.protocols.question import Method
+from fitserve.protocols import v1
+from fitserve.protocols.endpoint import Method
+from fitserve.serving.worker import Worker
 from fitserve.web.protocols.refusals import plain_error
-from fitserve.web.routes import Call, Reply, Route, json_reply
+from fitserve.web.routes import Call, Listing, Reply, Route, json_reply
 
+_TAG = "Vertex AI"
 _SERVED_ALREADY = re.compile(r"/(health|ready|ping|invocations|v2/health/.*|v2/.*/infer)?")
 _MODEL = re.compile(r"/models/(?P<name>[^/:]+)(/versions/(?P<version>[^/:]+))?")
 
@@ -17,14 +17,15 @@ _MODEL = re.compile(r"/models/(?P<name>[^/:]+)(/versions/(?P<version>[^/:]+))?")
 def routes(health: str | None, predict: str | None, method: Method | None) -> list[Route]:
     found = []
     if health and not _SERVED_ALREADY.fullmatch(health):
-        found.append(Route("GET", health, _health, plain_error, open=True))
+        listing = Listing(_TAG, "Is it ready?")
+        found.append(Route("GET", health, _health, plain_error, open=True, listing=listing))
     if predict and (predict == "/" or not _SERVED_ALREADY.fullmatch(predict)):
         found.append(_predict_route(predict, method))
     return found
 
 
-def _health(service: Service, call: Call) -> Reply:
-    check_ready(service)
+def _health(worker: Worker, call: Call) -> Reply:
+    worker.check_ready()
     return json_reply({"status": "ready"})
 
 
@@ -35,9 +36,12 @@ def _predict_route(path: str, method: Method | None) -> Route:
     if path.endswith("predict_proba"):
         method = "predict_proba"
 
-    def predict(service: Service, call: Call) -> Reply:
+    def predict(worker: Worker, call: Call) -> Reply:
         name = named.get("name")
-        held = name in service.catalog.live or name in service.catalog.failures
-        return v1.predict(method, service, replace(call, path=named) if held else call)
+        held = name in worker.catalog.live or name in worker.catalog.failures
+        endpoint = (replace(call, path=named) if held else call).endpoint(worker, method)
+        request, envelope = v1.decode(endpoint, call.body)
+        return json_reply(v1.encode(worker.service.predict(request, call.budget.work), envelope))
 
-    return Route("POST", path, predict, plain_error, slow="version" in named)
+    listing = Listing(_TAG, "Predict", None if named else v1.example)
+    return Route("POST", path, predict, plain_error, listing=listing)

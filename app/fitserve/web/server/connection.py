@@ -15,6 +15,12 @@ MAX_HEAD = 64 * 1024
 class Connection(HttpToolsProtocol):
     """Gathers a request's head, and only then hands it to uvicorn and so to FastAPI."""
 
+    # With uvicorn's, these are too many for an instance's quick kind of dictionary.
+    __slots__ = (
+        *("_bodiless_bytes", "_closing", "_fields", "_gateway", "_receiving", "_since"),
+        *("_unsent_bytes", "_unsent_since", "_watchdog", "_without_upgrade"),
+    )
+
     def __init__(self, *arguments: Any, **keywords: Any) -> None:
         super().__init__(*arguments, **keywords)
         self._gateway: Gateway = self.app_state["fitserve"]
@@ -61,7 +67,6 @@ class Connection(HttpToolsProtocol):
             self._without_upgrade = b"%b %b HTTP/1.1\r\n%b\r\n" % (method, url, kept)
             return
         self._receiving = False
-        self._gateway.service.draining = self.server_state.lame_duck
         super().on_message_begin()
         super().on_url(url)
         for field in self._fields:
@@ -93,16 +98,19 @@ class Connection(HttpToolsProtocol):
         """Whether FastAPI owes this connection no answer."""
         return self.cycle is None or self.cycle.response_complete
 
-    def _write(self, reply: Reply, close: bool) -> None:
+    def _common_headers(self) -> bytes:
+        return b"".join(b"%b: %b\r\n" % header for header in self.server_state.default_headers)
+
+    def _write(self, reply: Reply, headers: bytes, close: bool) -> None:
         if self.transport.is_closing():
             return
-        body, status, content_type, headers = reply
-        more = b"connection: close\r\n" if close else b""
-        for header in (*self.server_state.default_headers, *headers):
-            more += b"%b: %b\r\n" % header
+        for header in reply.headers:
+            headers += b"%b: %b\r\n" % header
+        if close:
+            headers += b"connection: close\r\n"
         self.transport.write(
             b"%bcontent-type: %b\r\ncontent-length: %d\r\n%b\r\n%b"
-            % (STATUS_LINE[status], content_type, len(body), more, body)
+            % (STATUS_LINE[reply.status], reply.content_type, len(reply.body), headers, reply.body)
         )
         if close:
             self.transport.close()
@@ -110,13 +118,13 @@ class Connection(HttpToolsProtocol):
     def _refuse(self, status: int, detail: str) -> None:
         self._receiving, self._bodiless_bytes = False, 0
         if self._is_idle() and not self.transport.is_closing():
-            self._gateway.service.metrics.requests("unmatched", status).inc()
-            self._write(json_reply({"detail": detail}, status), close=True)
+            self._gateway.worker.metrics.requests("unmatched", status).inc()
+            self._write(json_reply({"detail": detail}, status), self._common_headers(), True)
         self.transport.close()
 
     def _watch(self) -> None:
         """One timer a second is cheaper than one for each request."""
-        now, timeout = perf_counter(), self._gateway.service.settings.upload_timeout
+        now, timeout = perf_counter(), self._gateway.worker.settings.upload_timeout
         unsent = self.transport.get_write_buffer_size()
         if not unsent or unsent != self._unsent_bytes:
             self._unsent_bytes, self._unsent_since = unsent, now

@@ -10,9 +10,10 @@ from typing import Any
 
 from starlette.routing import compile_path
 
-from fitserve.web.connection import Connection
+from fitserve.serving.admission import SMALL
 from fitserve.web.gateway import Gateway
 from fitserve.web.routes import Call, Route
+from fitserve.web.server.connection import Connection
 
 # These need uvicorn's, a middleware's or a queue's attention.
 _UNUSUAL = frozenset({b"content-encoding", b"expect", b"origin", b"transfer-encoding", b"upgrade"})
@@ -24,10 +25,19 @@ _arrived: list[tuple["ShortcutConnection", Route, Call, float]] = []
 
 
 class ShortcutConnection(Connection):
+    __slots__ = ("_longest_body", "_match", "_shortcut", "_waiting")
+
     def __init__(self, *arguments: Any, **keywords: Any) -> None:
         super().__init__(*arguments, **keywords)
         self._match = _matcher(self._gateway)
+        self._longest_body = min(SMALL.size, self._gateway.worker.settings.max_body)
         self._shortcut: tuple[Route, Call] | None = None
+        self._waiting = False
+
+    def on_message_begin(self) -> None:
+        if self._waiting:  # A request can be handed to uvicorn only until the next one begins.
+            self._answer_arrived()
+        Connection.on_message_begin(self)
 
     def on_headers_complete(self) -> None:
         headers, parser = dict(self._fields), self.parser
@@ -40,13 +50,12 @@ class ShortcutConnection(Connection):
             and parser.get_http_version() == "1.1"
             and self._is_idle()
             and not self.flow.write_paused
+            and int(headers.get(b"content-length", 0)) <= self._longest_body
         ):
             route, path, query = match
-            call = Call(path, query, headers, b"")
-            if self._gateway.is_light(route, call, int(headers.get(b"content-length", 0))):
-                self._shortcut = (route, call)
-                return
-        super().on_headers_complete()
+            self._shortcut = (route, Call(path, query, headers, b"", SMALL))
+        else:
+            super().on_headers_complete()
 
     def on_body(self, body: bytes) -> None:
         if self._shortcut is None:
@@ -61,7 +70,7 @@ class ShortcutConnection(Connection):
         if not _arrived:
             self.loop.call_soon(self._answer_arrived)
         _arrived.append((self, *self._shortcut, self._since))
-        self._shortcut, self._receiving = None, False
+        self._shortcut, self._receiving, self._waiting = None, False, True
 
     def eof_received(self) -> None:
         self._answer_arrived()
@@ -83,9 +92,19 @@ class ShortcutConnection(Connection):
         requests, answer = _arrived.copy(), self._gateway.answer
         _arrived.clear()
         replies = [answer(route, call, since) for _, route, call, since in requests]
-        draining = self.server_state.lame_duck
-        for (connection, *_), reply in zip(requests, replies, strict=True):
-            connection._write(reply, draining or connection._closing)
+        draining, headers = self.server_state.lame_duck, self._common_headers()
+        for (connection, _, call, _), reply in zip(requests, replies, strict=True):
+            connection._waiting = False
+            if reply is not None:
+                connection._write(reply, headers, draining or connection._closing)
+            elif not connection.transport.is_closing():
+                connection._hand_over(call.body)
+
+    def _hand_over(self, body: bytes) -> None:
+        """Give uvicorn a whole request that has proved too heavy for the event loop."""
+        super().on_headers_complete()
+        super().on_body(body)
+        super().on_message_complete()
 
 
 @cache
@@ -98,7 +117,7 @@ def _matcher(gateway: Gateway) -> Callable[[bytes], Match | None]:
         if path.isascii() and b"%" not in path and b"#" not in url:
             for pattern, route in patterns:
                 if found := pattern.match(path.decode()):
-                    return route, found.groupdict(), query
+                    return None if route.slow else (route, found.groupdict(), query)
         return None
 
     return match

@@ -1,9 +1,15 @@
-"""How many workers `--workers auto` starts."""
+"""How many workers a server starts."""
 
 import math
 import os
 from contextlib import suppress
 from pathlib import Path
+
+from fitserve.settings import Settings
+
+
+def worker_count(settings: Settings) -> int:
+    return usable_cpus() if settings.workers == "auto" else settings.workers
 
 
 def usable_cpus(cgroup: Path = Path("/sys/fs/cgroup")) -> int:

@@ -18,6 +18,7 @@ from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict, Field
 
 from fitserve.errors import BadRequest, listed, quoted
+from fitserve.schema.floats import as_written
 
 DATATYPES: dict[str, np.dtype[Any]] = {
     "BOOL": np.dtype(bool),
@@ -67,7 +68,7 @@ class Tensor:
             raise self.head.fault("is BOOL, so each of its bytes must be 0 or 1")
         else:
             values = np.frombuffer(self.content, dtype)
-        return _as_written(values, dtype) if dtype.kind == "f" and dtype.itemsize < 8 else values
+        return as_written(values, dtype) if dtype.kind == "f" and dtype.itemsize < 8 else values
 
     def _numbers(self, data: list[Any], dtype: np.dtype[Any]) -> NDArray[Any]:
         """NumPy would take true for 1 and cut 5.1 to 5, so the elements' types are checked."""
@@ -176,24 +177,3 @@ def _fits(value: Any, kind: str) -> bool:
     if kind == "b":
         return value in (0, 1)
     return type(value) is int or (type(value) is float and (kind == "f" or value.is_integer()))
-
-
-def _as_written(values: NDArray[Any], narrow: np.dtype[Any]) -> NDArray[np.float64]:
-    """Each narrow float as the shortest decimal that rounds to it: 5.1, not 5.099999904632568.
-
-    That is the number that ranges, categories and tree splits were learnt from. Whole numbers,
-    and JSON numbers that were never rounded, stay as they are.
-    """
-    with np.errstate(over="ignore", invalid="ignore"):
-        wide, rounded = values.astype(np.float64), values.astype(narrow)
-        blurred = (rounded == wide) & (wide != np.floor(wide))
-    if not blurred.any():
-        return wide
-    if narrow.itemsize == 4:
-        # orjson finds these digits many times sooner than NumPy, but takes float16 for float32.
-        digits = orjson.dumps(rounded[blurred], option=orjson.OPT_SERIALIZE_NUMPY)
-        wide[blurred] = orjson.loads(digits)
-    else:
-        distinct, places = np.unique(rounded[blurred], return_inverse=True)
-        wide[blurred] = distinct.astype(str).astype(np.float64)[places]
-    return wide

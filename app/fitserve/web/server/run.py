@@ -11,30 +11,35 @@ import sys
 import tempfile
 import threading
 import time
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from functools import partial
+from typing import Any
 
 import uvicorn
 from fastapi import FastAPI
 from uvicorn.supervisors import Multiprocess
 
 from fitserve.errors import FitserveError
+from fitserve.serving.cpus import worker_count
 from fitserve.settings import Settings
 from fitserve.web.app import build_app
-from fitserve.web.cpus import usable_cpus
-from fitserve.web.logs import log_config
-from fitserve.web.shortcut import ShortcutConnection
+from fitserve.web.gateway import Gateway
+from fitserve.web.server.logs import log_config
+
+_FAST_PATH = "fitserve.web.server.shortcut:ShortcutConnection"
 
 log = logging.getLogger("fitserve")
 
 
 def serve(settings: Settings) -> None:
     """Serve until SIGTERM or Ctrl-C. The port opens only once the models have loaded."""
-    workers = usable_cpus() if settings.workers == "auto" else settings.workers
+    workers = worker_count(settings)
     config = uvicorn.Config(
         partial(_worker_app, settings),
         factory=True,
         workers=workers,
-        http=ShortcutConnection,
+        http=_FAST_PATH if settings.fast_path else "h11",
         ws="none",
         lifespan="on",
         log_config=log_config(settings.log_format),
@@ -80,7 +85,7 @@ def _check_models(settings: Settings) -> None:
 def _worker_app(settings: Settings) -> FastAPI:
     parent = multiprocessing.parent_process()
     try:
-        app = build_app(settings)
+        app = build_app(settings, _lifespan)
     except FitserveError as error:
         if parent is None:
             raise
@@ -96,6 +101,20 @@ def _worker_app(settings: Settings) -> FastAPI:
     # While a queue's thread computes, the event loop waits this long for each turn.
     sys.setswitchinterval(0.001)
     return app
+
+
+@asynccontextmanager
+async def _lifespan(app: FastAPI) -> AsyncIterator[dict[str, Gateway]]:
+    """Turn unready on the signals that stop uvicorn, and give the connections the gateway."""
+    gateway: Gateway = app.state.gateway
+
+    def drain(stop: Any, *arguments: Any) -> None:
+        gateway.worker.draining = True
+        stop(*arguments)
+
+    for number in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(number, partial(drain, signal.getsignal(number)))
+    yield {"fitserve": gateway}
 
 
 def _stop_with(parent: multiprocessing.process.BaseProcess) -> None:

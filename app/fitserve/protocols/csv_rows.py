@@ -6,27 +6,34 @@ from collections.abc import Iterator
 from itertools import islice, zip_longest
 
 from fitserve.errors import MAX_PROBLEMS, BadRequest, TooLarge, nearest, quoted
-from fitserve.schema.columns import Column, Remark, Schema, TextColumn
+from fitserve.protocols.endpoint import Endpoint
+from fitserve.protocols.layouts import from_positions, from_table, is_numbering
+from fitserve.schema.columns import Column, Schema
+from fitserve.schema.names import match_columns
 from fitserve.schema.spellings import NUMBER
-from fitserve.web.protocols.question import Answers, Question, is_numbering
+from fitserve.serving.request import Rows
 
 _SAY_WHICH = "Send the Content-Type 'text/csv; header=present' or 'text/csv; header=absent'."
 
 
-def score_csv(question: Question, body: bytes, has_header: bool | None) -> Answers:
+def read_csv(endpoint: Endpoint, body: bytes, has_header: bool | None) -> Rows:
     lines = _lines(body)
     if (first := next(filter(None, lines), None)) is None:
         raise BadRequest("The body is empty. Send CSV.")
-    schema = question.model.manifest.inputs
+    schema = endpoint.model.schema
     if has_header is None:
         has_header = _is_header(schema, first)
     if not has_header:
-        question.check_width(len(first), "The CSV, which has no header of known names,")
-        return question.positional(_rows(question, _lines(body), len(first)))
-    rows = _rows(question, lines, len(first))
+        endpoint.check_width(len(first), "The CSV, which has no header of known names,")
+        return from_positions(endpoint, _rows(endpoint, _lines(body), len(first)))
+    rows = _rows(endpoint, lines, len(first))
     if len(first) > 1 and not first[0]:  # pandas writes its index under an empty name.
         first, rows = first[1:], [row[1:] for row in rows]
-    return question.table([name if name in schema.names else name.strip() for name in first], rows)
+    first = first[: len(schema.names) + len(schema.ignored) + 1]  # One more is already too many.
+    for name, positions in match_columns(schema.names + schema.ignored, first).items():
+        for position in positions:
+            first[position] = name
+    return from_table(endpoint, first, rows)
 
 
 def _lines(body: bytes) -> Iterator[list[str]]:
@@ -40,9 +47,9 @@ def _lines(body: bytes) -> Iterator[list[str]]:
         raise BadRequest(f"Line {reader.line_num:,} is not valid CSV: {error}.") from None
 
 
-def _rows(question: Question, lines: Iterator[list[str]], width: int) -> list[list[str | None]]:
+def _rows(endpoint: Endpoint, lines: Iterator[list[str]], width: int) -> list[list[str | None]]:
     """An empty cell is a gap. So is an empty line, if there is only one column."""
-    limit = question.service.settings.max_rows
+    limit = endpoint.limits.rows
     rows: list[list[str | None]] = []
     for line in filter(None, lines) if width > 1 else lines:
         if len(rows) == limit:
@@ -81,8 +88,4 @@ def _is_header(schema: Schema, line: list[str]) -> bool:
 
 def _is_value(cell: str, column: Column | None) -> bool:
     """Whether it is a number, or what training saw in its column. Any cell could be a text."""
-    if NUMBER.fullmatch(cell):
-        return True
-    if column is None or isinstance(column, TextColumn):
-        return False
-    return not isinstance(column.read(cell), Remark)
+    return bool(NUMBER.fullmatch(cell)) or (column is not None and column.knows(cell))

@@ -4,44 +4,44 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from fitserve.schema.columns import BooleanColumn, CategoryColumn, Column, Remark, TextColumn
+from fitserve.protocols.endpoint import Endpoint
+from fitserve.protocols.layouts import from_columns, refuse_repeats
+from fitserve.protocols.tensors import Input, Tensor
+from fitserve.schema.columns import Column, TextColumn
+from fitserve.schema.gaps import PRINTED_GAPS
 from fitserve.schema.validator import Cells
-from fitserve.web.protocols.question import Answers, Question, refuse_repeats
-from fitserve.web.protocols.tensors import Input, Tensor
-
-# A binary tensor has no null, and clients write str() of each element even in JSON.
-_GAP_TEXTS = frozenset({"", "None", "nan", "<NA>", "NaT"})
+from fitserve.serving.request import Rows
 
 
-def score_tensors(question: Question, tensors: list[Tensor], by_name: bool) -> Answers:
+def read_rows(endpoint: Endpoint, tensors: list[Tensor], by_name: bool) -> Rows:
     """A lone tensor is a matrix, unless it has the name and the shape of a column."""
-    schema, head = question.model.manifest.inputs, tensors[0].head
+    schema, head = endpoint.model.schema, tensors[0].head
     is_column = _is_flat(head) and (by_name or head.name in schema.names + schema.ignored)
     if len(tensors) == 1 and not is_column:
-        return question.columns(_from_matrix(question, tensors[0]))
-    return question.columns(_from_columns(question, tensors))
+        return from_columns(_matrix(endpoint, tensors[0]))
+    return from_columns(_named(endpoint, tensors))
 
 
-def _from_matrix(question: Question, tensor: Tensor) -> dict[str, Cells]:
-    columns = question.model.manifest.inputs.columns
+def _matrix(endpoint: Endpoint, tensor: Tensor) -> dict[str, Cells]:
+    columns = endpoint.model.schema.columns
     shape = tensor.head.shape or [1]
     if len(shape) == 1:
         shape = [shape[0], 1] if len(columns) == 1 else [1, shape[0]]
-    question.check_width(shape[1], "The one tensor, which is read by position,")
-    question.service.check_size(shape[0])
+    endpoint.check_width(shape[1], "The one tensor, which is read by position,")
+    endpoint.limits.check_rows(shape[0])
     matrix = tensor.values().reshape(shape)
     return {c.name: _cells(c, values) for c, values in zip(columns, matrix.T, strict=True)}
 
 
-def _from_columns(question: Question, tensors: list[Tensor]) -> dict[str, Cells]:
+def _named(endpoint: Endpoint, tensors: list[Tensor]) -> dict[str, Cells]:
     refuse_repeats(tensor.head.name for tensor in tensors)
-    columns = {column.name: column for column in question.model.manifest.inputs.columns}
+    columns = {column.name: column for column in endpoint.model.schema.columns}
     cells: dict[str, Cells] = {}
     for tensor in tensors:
         head = tensor.head
         if not _is_flat(head):
             raise head.fault(f"is one column, so its shape must be [N] or [N, 1], not {head.shape}")
-        question.service.check_size(rows := head.shape[0] if head.shape else 1)
+        endpoint.limits.check_rows(rows := head.shape[0] if head.shape else 1)
         column = columns.get(head.name)
         # Of any other tensor the validator needs only the name and the length.
         cells[head.name] = _cells(column, tensor.values()) if column else range(rows)
@@ -58,12 +58,7 @@ def _cells(column: Column, values: NDArray[Any]) -> Cells:
     cells: list[Any] = values.tolist()
     if isinstance(column, TextColumn):
         return cells
-    found = _GAP_TEXTS.intersection(cell for cell in cells if type(cell) is str)
-    gaps = {text for text in found if not _is_known(column, text)}
+    # A binary tensor has no null, and clients write str() of each element even in JSON.
+    found = PRINTED_GAPS.intersection(cell for cell in cells if type(cell) is str)
+    gaps = {text for text in found if not column.knows(text)}
     return [None if type(c) is str and c in gaps else c for c in cells] if gaps else cells
-
-
-def _is_known(column: Column, text: str) -> bool:
-    """Whether training saw this text as a value, such as the category 'None'."""
-    has_words = isinstance(column, CategoryColumn | BooleanColumn)
-    return has_words and not isinstance(column.read(text), Remark)

@@ -1,0 +1,70 @@
+"""What the other servers' protocols share: where a message was sent, and its parameters."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from itertools import islice
+from typing import Any, Literal
+
+from fitserve.errors import MAX_PROBLEMS, BadRequest, listed, nearest, quoted
+from fitserve.serving.limits import Limits
+from fitserve.serving.model import Model
+from fitserve.serving.prediction import Prediction
+from fitserve.serving.request import OPTION_NAMES, Options, Request, Rows, invalid_option
+
+Method = Literal["predict", "predict_proba"]
+
+PARAMETERS = ("predict_method", *OPTION_NAMES)
+_USUAL = frozenset({*PARAMETERS, "content_type", "binary_data_output"})
+_NO_OPTIONS = Options()
+
+
+@dataclass(slots=True)
+class Endpoint:
+    """What a transport knows of a request before its message is read."""
+
+    model: Model
+    """The model that was addressed, by whose schema the rows are laid out."""
+    version: int | None
+    """The version that the caller named, if any."""
+    limits: Limits
+    parameters: Mapping[str, Any]
+    """Those that came outside the message, as in a query."""
+    method: Method | None = None
+    """What the platform asks of classifiers."""
+
+    def choices(self, parameters: Mapping[str, Any]) -> tuple[Method | None, Options]:
+        """A message's `parameters` beat the endpoint's, which beat the platform's method.
+
+        With no method, the protocol chooses.
+        """
+        method, options = self.method if self.model.has_probabilities else None, _NO_OPTIONS
+        if given := {**self.parameters, **parameters}:
+            _refuse_slips(given)
+            options = Options.read(**{name: given.get(name) for name in OPTION_NAMES})
+            method = given.get("predict_method", method)
+        if method not in (None, "predict", "predict_proba"):
+            raise invalid_option("predict_method", "Choose 'predict' or 'predict_proba'.")
+        return method, options
+
+    def request(self, rows: Rows, method: Method | None, options: Options) -> Request:
+        return Request(rows, method or "predict", options, self.model.name, self.version)
+
+    def check_width(self, width: int, holder: str) -> None:
+        """Refuse positional values that are too many or too few."""
+        if width != len(names := self.model.schema.names):
+            raise BadRequest(
+                f"{holder} has {width:,} values for a row, and model {self.model.name!r} takes "
+                f"{len(names):,}, in this order: {listed(names)}."
+            )
+
+
+def listed_warnings(prediction: Prediction) -> list[dict[str, Any]]:
+    warnings = prediction.warnings
+    return [{"row": row, "message": text} for row in sorted(warnings) for text in warnings[row]]
+
+
+def _refuse_slips(parameters: Iterable[str]) -> None:
+    """Clients and proxies add parameters of their own, so only a near miss is refused."""
+    for name in islice(parameters, MAX_PROBLEMS):
+        if name not in _USUAL and (meant := nearest(name, PARAMETERS, 0.8)):
+            raise BadRequest(f"There is no parameter {quoted(name)}. Did you mean {meant!r}?")

@@ -1,0 +1,165 @@
+"""The Open Inference Protocol (V2), with binary tensors and MLServer's conventions."""
+
+from collections.abc import Iterable
+from importlib.metadata import version
+from typing import Any, NamedTuple
+from uuid import uuid4
+
+import numpy as np
+import orjson
+from numpy.typing import NDArray
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from fitserve.errors import BadRequest, quoted
+from fitserve.protocols.endpoint import Endpoint, Method, listed_warnings
+from fitserve.protocols.json_body import parse_json
+from fitserve.protocols.layouts import refuse_repeats
+from fitserve.protocols.tensors import DATATYPES, Input, read_tensors, to_binary
+from fitserve.protocols.v2_inputs import read_rows
+from fitserve.serving.model import Model
+from fitserve.serving.prediction import Prediction
+from fitserve.serving.request import Request
+
+_INPUT_DATATYPES = {"number": "FP64", "integer": "FP64", "boolean": "BOOL"}
+
+
+class _Output(BaseModel):
+    model_config = ConfigDict(frozen=True, strict=True)
+
+    name: str
+    parameters: dict[str, Any] | None = None
+
+
+class _InferenceRequest(BaseModel):
+    model_config = ConfigDict(frozen=True, strict=True)
+
+    id: str | None = None
+    parameters: dict[str, Any] | None = None
+    inputs: list[Input] = Field(min_length=1, fail_fast=True)
+    outputs: list[_Output] | None = Field(None, fail_fast=True)
+
+
+class Wanted(NamedTuple):
+    """What a request says of its answer."""
+
+    id: str | None
+    outputs: dict[str, bool]
+    """By name, whether each is to be binary."""
+
+
+def decode(endpoint: Endpoint, text: bytes, binary: memoryview) -> tuple[Request, Wanted]:
+    """The request in a message's JSON, and the bytes of its binary tensors."""
+    try:
+        message = _InferenceRequest.model_validate(parse_json(text, endpoint.limits.rows))
+    except ValidationError as error:
+        first = error.errors(include_input=False)[0]
+        cause = "Input should be an object" if first["type"] == "model_type" else first["msg"]
+        place = ".".join(map(str, first["loc"])) or "the top"
+        raise BadRequest(f"The body is not a V2 request at {place}: {cause}.") from None
+    parameters = message.parameters or {}
+    method, options = endpoint.choices(parameters)
+    outputs = _outputs(endpoint.model, message, method)
+    by_name = parameters.get("content_type") == "pd"
+    rows = read_rows(endpoint, read_tensors(message.inputs, binary), by_name)
+    method = "predict_proba" if "predict_proba" in outputs else method
+    return endpoint.request(rows, method, options), Wanted(message.id, outputs)
+
+
+def encode(prediction: Prediction, wanted: Wanted) -> tuple[dict[str, Any], list[bytes]]:
+    """The answer's message, and the bytes of its binary tensors."""
+    model, labels = prediction.model, prediction.labels
+    outputs, chunks = [], []
+    for name, binary in wanted.outputs.items():
+        output = _output_head(model, name, len(labels))
+        values: list[Any] | NDArray[Any]
+        if name == "predict_proba":
+            values = np.ravel(prediction.answers)
+        elif output["datatype"] == "BYTES":
+            values = labels if type(model.classes[0]) is str else [*map(str, labels)]
+        else:
+            values = np.array(labels, DATATYPES[output["datatype"]])
+        if binary:
+            chunks.append(to_binary(values))
+            output["parameters"]["binary_data_size"] = len(chunks[-1])
+        else:
+            output["data"] = values
+        outputs.append(output)
+    message: dict[str, Any] = {
+        "model_name": model.name,
+        "model_version": str(model.version),
+        "id": str(uuid4()) if wanted.id is None else wanted.id,
+        "outputs": outputs,
+    }
+    if prediction.warnings:
+        message["parameters"] = {"warnings": _as_parameter(listed_warnings(prediction))}
+    return message, chunks
+
+
+def server_metadata() -> dict[str, Any]:
+    extensions = ["binary_tensor_data"]
+    return {"name": "fitserve", "version": version("fitserve"), "extensions": extensions}
+
+
+def model_metadata(model: Model, versions: Iterable[int]) -> dict[str, Any]:
+    return {
+        "name": model.name,
+        "versions": [*map(str, sorted({*versions, model.version}))],
+        "platform": "fitserve_plan",
+        "inputs": _input_heads(model, -1),
+        "outputs": [_output_head(model, name, -1) for name in _output_names(model)],
+    }
+
+
+def example(model: Model) -> dict[str, Any]:
+    row = model.manifest.example
+    inputs = [head | {"data": [row.get(head["name"])]} for head in _input_heads(model, 1)]
+    return {"inputs": inputs}
+
+
+def _outputs(model: Model, message: _InferenceRequest, method: Method | None) -> dict[str, bool]:
+    parameters = message.parameters or {}
+    binary = parameters.get("binary_data_output") is True
+    if not message.outputs:
+        if method is not None:
+            return {method: binary}
+        # MLServer's codecs mark their requests, and can decode only one output.
+        marked = "content_type" in parameters or message.inputs[0].parameter("content_type")
+        return dict.fromkeys(("predict",) if marked else _output_names(model), binary)
+    refuse_repeats(output.name for output in message.outputs)
+    for output in message.outputs:
+        if output.name not in ("predict", "predict_proba"):
+            raise BadRequest(
+                f"There is no output {quoted(output.name)}. Ask for 'predict' or 'predict_proba'."
+            )
+        if (output.parameters or {}).get("classification"):
+            raise BadRequest("The classification extension is not served. Ask for 'predict_proba'.")
+    return {
+        o.name: (o.parameters or {}).get("binary_data", binary) is True for o in message.outputs
+    }
+
+
+def _output_names(model: Model) -> tuple[str, ...]:
+    return ("predict", "predict_proba") if model.has_probabilities else ("predict",)
+
+
+def _input_heads(model: Model, rows: int) -> list[dict[str, Any]]:
+    return [
+        {"name": c.name, "datatype": _INPUT_DATATYPES.get(c.type, "BYTES"), "shape": [rows, 1]}
+        for c in model.schema.columns
+    ]
+
+
+def _output_head(model: Model, name: str, rows: int) -> dict[str, Any]:
+    parameters = {"content_type": "np"}
+    if name == "predict_proba":
+        datatype, width = "FP64", len(model.classes)
+        parameters["classes"] = _as_parameter(model.classes)
+    else:
+        kind = np.array(model.classes).dtype.kind
+        datatype, width = {"b": "BOOL", "i": "INT64", "f": "FP64"}.get(kind, "BYTES"), 1
+    return {"name": name, "datatype": datatype, "shape": [rows, width], "parameters": parameters}
+
+
+def _as_parameter(value: Any) -> str:
+    """A parameter cannot be a list, so a list travels as JSON text."""
+    return orjson.dumps(value).decode()

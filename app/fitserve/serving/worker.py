@@ -1,0 +1,41 @@
+"""What one server process holds, whichever transports it speaks."""
+
+from fitserve.errors import Unavailable
+from fitserve.serving.admission import Admission
+from fitserve.serving.catalog import Catalog
+from fitserve.serving.limits import Limits
+from fitserve.serving.metrics import Metrics
+from fitserve.serving.model import Model
+from fitserve.serving.request import Request
+from fitserve.serving.service import Service
+from fitserve.settings import Settings
+from fitserve.store.examples import ExampleFolder
+from fitserve.store.folder import ModelFolder
+
+
+class Worker:
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+        self.metrics = metrics = Metrics()
+        folder = ExampleFolder() if settings.examples else ModelFolder(settings.models)
+        self.catalog = catalog = Catalog(
+            folder,
+            lambda name, version: Model(
+                folder.open(name, version, settings.word_cache), settings.max_text
+            ),
+            settings.default_model,
+            on_failure=lambda name, kind: metrics.reload_failures(name, kind).inc(),
+        )
+
+        def route(request: Request) -> Model:
+            return catalog.get(request.model, request.version)
+
+        self.limits = Limits(settings.max_rows, settings.max_body)
+        self.service = Service(route, self.limits, observers=[metrics])
+        self.admission = Admission(settings.max_queue)
+        self.draining = False
+
+    def check_ready(self) -> None:
+        """A server with no model never starts, so only stopping makes it unready."""
+        if self.draining:
+            raise Unavailable("The server is stopping.")
