@@ -15,7 +15,7 @@ def parse_json(body: bytes, max_rows: int) -> Any:
     if len(body) > _WORTH_COUNTING:
         _check_containers(body, max_rows)
     try:
-        return from_json(body.removeprefix(b"\xef\xbb\xbf"), cache_strings="keys")
+        return from_json(body.removeprefix(b"\xef\xbb\xbf"))
     except ValueError as error:
         cause = f"is not valid JSON: {error}" if body.strip() else "is empty. Send JSON"
         raise InvalidInput([Problem(f"The body {cause}.", "json_invalid")]) from None

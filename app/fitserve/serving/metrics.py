@@ -58,12 +58,15 @@ class Metrics:
 
     def answered(self, request: Request, prediction: Prediction) -> None:
         model, chosen = prediction.model, prediction.chosen
-        counts = [(chosen[0], 1)] if len(chosen) == 1 else collections.Counter(chosen).items()
-        for position, count in counts:
-            label = model.class_names[position] if model.classes else ""
-            self.predictions(model.name, model.version, label).inc(count)
-        for name, count in prediction.out_of_range.items():
-            self.out_of_range(model.name, name).inc(count)
+        name, version, labels = model.name, model.version, model.class_names or ("",)
+        if len(chosen) == 1:
+            self.predictions(name, version, labels[chosen[0]]).inc()
+        else:
+            for position, count in collections.Counter(chosen).items():
+                self.predictions(name, version, labels[position]).inc(count)
+        if prediction.out_of_range:
+            for field, count in prediction.out_of_range.items():
+                self.out_of_range(name, field).inc(count)
 
     def refused(self, model: Model, error: InvalidInput) -> None:
         names = model.schema.names

@@ -33,9 +33,12 @@ class Service:
         """Raises `OverBudget`, having done nothing, if it would take over so many microseconds."""
         model, rows, operation = self._route(request), request.rows, request.operation
         model.check(operation, request.options)
-        if self._limits and type(rows) is not Record:
-            self._limits.check(model, request)
-        if len(rows) * model.work.row[operation] > budget or (
+        work = model.work.row[operation]
+        if type(rows) is not Record:
+            if self._limits:
+                self._limits.check(model, request)
+            work *= len(rows)
+        if work > budget or (
             model.work.unknown_fields > budget
             and not model.validator.known.issuperset(rows.names())
         ):

@@ -18,7 +18,7 @@ class Connection(HttpToolsProtocol):
     # With uvicorn's, these are too many for an instance's quick kind of dictionary.
     __slots__ = (
         *("_bodiless_bytes", "_closing", "_fields", "_gateway", "_receiving", "_since"),
-        *("_unsent_bytes", "_unsent_since", "_watchdog", "_without_upgrade"),
+        *("_unsent_bytes", "_unsent_since", "_waiting", "_watchdog", "_without_upgrade"),
     )
 
     def __init__(self, *arguments: Any, **keywords: Any) -> None:
@@ -26,6 +26,7 @@ class Connection(HttpToolsProtocol):
         self._gateway: Gateway = self.app_state["fitserve"]
         self._fields: list[tuple[bytes, bytes]] = []
         self._receiving = False  # True while no ASGI task is there to time the upload.
+        self._waiting = False  # True while a whole request waits for `_answer_arrived`.
         self._closing = False
         self._without_upgrade = b""
         self._bodiless_bytes = self._unsent_bytes = 0
@@ -52,7 +53,12 @@ class Connection(HttpToolsProtocol):
         if self._bodiless_bytes > MAX_HEAD:
             self._refuse(431, f"The request's headers go on past {MAX_HEAD:,} bytes.")
 
+    def eof_received(self) -> None:
+        self._answer_arrived()
+
     def on_message_begin(self) -> None:
+        if self._waiting:  # A request can be handed to uvicorn only until the next one begins.
+            self._answer_arrived()
         self.url, self._fields = b"", []
         self._receiving, self._bodiless_bytes, self._since = True, 0, perf_counter()
 
@@ -89,10 +95,14 @@ class Connection(HttpToolsProtocol):
         self._unset_keepalive_if_required()  # The watchdog keeps the time.
 
     def shutdown(self) -> None:
+        self._answer_arrived()
         if self._receiving:
             self._closing = True
         else:
             super().shutdown()
+
+    def _answer_arrived(self) -> None:
+        """Answer the requests that a subclass has kept from uvicorn."""
 
     def _is_idle(self) -> bool:
         """Whether FastAPI owes this connection no answer."""
@@ -116,6 +126,7 @@ class Connection(HttpToolsProtocol):
             self.transport.close()
 
     def _refuse(self, status: int, detail: str) -> None:
+        self._answer_arrived()
         self._receiving, self._bodiless_bytes = False, 0
         if self._is_idle() and not self.transport.is_closing():
             self._gateway.worker.metrics.requests("unmatched", status).inc()

@@ -25,19 +25,13 @@ _arrived: list[tuple["ShortcutConnection", Route, Call, float]] = []
 
 
 class ShortcutConnection(Connection):
-    __slots__ = ("_longest_body", "_match", "_shortcut", "_waiting")
+    __slots__ = ("_longest_body", "_match", "_shortcut")
 
     def __init__(self, *arguments: Any, **keywords: Any) -> None:
         super().__init__(*arguments, **keywords)
         self._match = _matcher(self._gateway)
         self._longest_body = min(SMALL.size, self._gateway.worker.settings.max_body)
         self._shortcut: tuple[Route, Call] | None = None
-        self._waiting = False
-
-    def on_message_begin(self) -> None:
-        if self._waiting:  # A request can be handed to uvicorn only until the next one begins.
-            self._answer_arrived()
-        Connection.on_message_begin(self)
 
     def on_headers_complete(self) -> None:
         headers, parser = dict(self._fields), self.parser
@@ -71,17 +65,6 @@ class ShortcutConnection(Connection):
             self.loop.call_soon(self._answer_arrived)
         _arrived.append((self, *self._shortcut, self._since))
         self._shortcut, self._receiving, self._waiting = None, False, True
-
-    def eof_received(self) -> None:
-        self._answer_arrived()
-
-    def shutdown(self) -> None:
-        self._answer_arrived()
-        super().shutdown()
-
-    def _refuse(self, status: int, detail: str) -> None:
-        self._answer_arrived()
-        super()._refuse(status, detail)
 
     def _answer_arrived(self) -> None:
         """Answer all that this turn of the event loop has read, on any connection, and then write.
