@@ -11,7 +11,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 from fitserve.compiler.compile import compile_pipeline
-from fitserve.compiler.dates import DateParts
+from fitserve.compiler.dates import date_parts
 from fitserve.compiler.frames import to_frame
 from fitserve.compiler.proof import pipeline_answers
 from fitserve.schema.columns import (
@@ -71,7 +71,7 @@ def prepared(numbers=None, categories=None, text=None, **options):
     parts = [
         ("numbers", numbers, NUMBERS),
         ("categories", categories or OneHotEncoder(handle_unknown="ignore"), CATEGORIES),
-        ("dates", make_pipeline(DateParts(), SimpleImputer(), StandardScaler()), ["joined"]),
+        ("dates", make_pipeline(date_parts(), SimpleImputer(), StandardScaler()), ["joined"]),
     ]
     return ColumnTransformer([("text", text, "note"), *parts] if text else parts, **options)
 

@@ -22,10 +22,9 @@ from sklearn.preprocessing import (
     StandardScaler,
 )
 
-from fitserve.compiler.assembly import SEARCHES
-from fitserve.compiler.dates import DateParts
-from fitserve.compiler.estimators import ESTIMATORS
-from fitserve.compiler.transformers import TRANSFORMERS
+from fitserve.compiler import composition
+from fitserve.compiler.dates import date_parts
+from fitserve.compiler.dispatch import registered
 from tests.pipelines import (
     CATEGORIES,
     NUMBERS,
@@ -156,7 +155,9 @@ def test_each_vectorizer_gives_scikit_learns_answers(vectorizer):
 
 
 def estimators():
-    for kind in ESTIMATORS:
+    for kind in registered("ESTIMATORS"):
+        if kind in composition.ESTIMATORS:
+            continue
         estimator = kind(LogisticRegression()) if kind is OneVsRestClassifier else kind()
         wanted = FEW | {"max_iter": 5} if kind.__module__.startswith("sklearn.ensemble") else {}
         wanted |= {"loss": "log_loss"} if kind is linear_model.SGDClassifier else {}
@@ -196,7 +197,7 @@ def test_trees_take_gaps_as_scikit_learn_does(estimator, walked, target, monkeyp
     parts = [
         ("numbers", "passthrough", NUMBERS),
         ("categories", ordinal(), CATEGORIES),
-        ("dates", DateParts(("year", "month", "days")), ["joined"]),
+        ("dates", date_parts(("year", "month", "days")), ["joined"]),
     ]
     assert_parity(fitted(target, ColumnTransformer(parts), estimator))
 
@@ -213,6 +214,6 @@ def test_products_of_too_many_categories_to_fold_give_the_same_answers(monkeypat
 
 
 def test_the_manual_lists_everything_that_can_be_compiled():
-    manual = (ROOT / "docs/importing.md").read_text()
-    kinds = [*SEARCHES, *TRANSFORMERS, *ESTIMATORS]
+    manual = (ROOT / "docs/compiling.md").read_text()
+    kinds = [*registered("TRANSFORMERS"), *registered("ESTIMATORS")]
     assert [kind for kind in kinds if f"`{kind.__name__}`" not in manual] == []

@@ -22,7 +22,7 @@ from sklearn.preprocessing import OneHotEncoder, OrdinalEncoder, StandardScaler
 
 import fitserve
 from fitserve.errors import BadTable, CannotCompile, InvalidInput, UsageError
-from fitserve.importing.run import Import, import_pipeline
+from fitserve.importing.run import ImportOptions, import_pipeline
 from fitserve.store.folder import ModelFolder
 from fitserve.tables.options import ReadOptions
 from tests import pipelines, processes
@@ -63,14 +63,14 @@ def imported(tmp_path, monkeypatch):
         elif pipeline is not None:
             joblib.dump(pipeline, tmp_path / "model.joblib")
         data.to_csv(tmp_path / "data.csv", index=False)
-        order = Import(
+        options = ImportOptions(
             model=tmp_path / "model.joblib",
             data=tmp_path / "data.csv",
             name="own",
             target=target,
             reading=ReadOptions(),
         )
-        saved = import_pipeline(order, ModelFolder(tmp_path / "models"), lambda message: None)
+        saved = import_pipeline(options, ModelFolder(tmp_path / "models"), lambda message: None)
         return saved, fitserve.load("own", models=tmp_path / "models")
 
     return run
@@ -101,7 +101,7 @@ def columns_of(saved):
 
 
 def notes_of(saved):
-    return " ".join(saved.findings.notes)
+    return " ".join(map(str, saved.findings.notes))
 
 
 def test_a_pipeline_fitted_on_a_frame_answers_as_it_did(frame, imported):

@@ -48,11 +48,11 @@ def import_(
     Import only a file that you would trust as a program. No other command opens a pickle.
     """
     from fitserve.cli.summary import description, print_summary
-    from fitserve.importing.run import Import, import_pipeline
+    from fitserve.importing.run import ImportOptions, import_pipeline
     from fitserve.store.folder import ModelFolder
     from fitserve.tables.options import ReadOptions
 
-    options = ReadOptions(
+    read_options = ReadOptions(
         header=header,
         separator=separator,
         encoding=encoding,
@@ -61,8 +61,8 @@ def import_(
         decimal=decimal,
         date_format=date_format,
     )
-    order = Import(model=model, data=data, name=name, target=target, reading=options)
-    saved = import_pipeline(order, ModelFolder(models), say, promote=not no_promote)
+    options = ImportOptions(model=model, data=data, name=name, target=target, reading=read_options)
+    saved = import_pipeline(options, ModelFolder(models), say, promote=not no_promote)
     print_summary(saved, messages_only=as_json)
     if as_json:
         print(json.dumps(description(saved), indent=2))

@@ -1,18 +1,26 @@
-"""Collects a plan's features while the compiler follows the data through a pipeline."""
+"""Collects a plan's steps while the compiler follows the data through a pipeline."""
 
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal, TypeVar
 
 import numpy as np
 import pandas as pd
 
-from fitserve.errors import CannotCompile
-from fitserve.scoring.features import Clip, Feature, Lookup, Scale, Slots
-from fitserve.scoring.plan import Text
+from fitserve.compiler.refusals import Refusal, misplaced
+from fitserve.scoring.decision import Decision
+from fitserve.scoring.features import Clip, Feature, Lookup, Scale
+from fitserve.scoring.heads import Head
+from fitserve.scoring.linear import Linear
+from fitserve.scoring.links import Link, LinkName
+from fitserve.scoring.outputs import OutputStep
+from fitserve.scoring.plan import TOLERANCE
+from fitserve.scoring.steps import Step
+from fitserve.scoring.text import Text
 
 Fill = tuple[Any, Any]
+AnyHead = TypeVar("AnyHead", bound=Head)
 
 
 @dataclass(frozen=True)
@@ -33,15 +41,34 @@ class Block:
 
     wires: Sequence[Wire]
     sparse: bool = False
+    path: tuple[Any, ...] = ()
+    """The transformers by which the pipeline makes it of its input."""
+    unknown: bool = False
+    """Whether it comes from a step that was refused."""
 
 
-def refusal(step: Any, what: str = "") -> CannotCompile:
-    """The error for a step, or for one of its options or uses."""
-    name = f"{type(step).__name__} {what}".strip()
-    return CannotCompile(
-        f"{name} cannot be compiled. Fit the pipeline without it, or let `fitserve train` fit a "
-        "model. docs/importing.md lists the steps and options that can be compiled."
-    )
+@dataclass(frozen=True)
+class Prediction:
+    """The slots of an estimator's vectors. `Outputs` explains the first four fields."""
+
+    kind: Literal["value", "probabilities", "label"]
+    answers: int
+    score: int | None
+    ranking: int | None = None
+    margins: int | None = None
+    """What its `decision_function` gives, if it has one."""
+    decision: Decision | None = None
+    """How it decides between two classes, unless the likelier wins and a tie goes to the first."""
+
+
+def widths(block: Block) -> list[int]:
+    """How many columns of the library's matrix each wire stands for."""
+    return [len(wire.terms) if isinstance(wire, Text) else 1 for wire in block.wires]
+
+
+def refuse_terms(step: Any, block: Block) -> None:
+    if any(isinstance(wire, Text) for wire in block.wires):
+        raise misplaced(step, "after a text vectorizer")
 
 
 def is_marked(value: Any, mark: Any) -> bool:
@@ -57,9 +84,77 @@ class Builder:
     """`levels` holds, by position, what each code of a column is to the pipeline: see `Feed`."""
 
     def __init__(self, columns: int, levels: Mapping[int, Sequence[Any]]) -> None:
-        self.slots = Slots(columns, ())
+        self.columns = columns
+        self.steps: dict[int, Step] = {}
+        self.paths: dict[Any, tuple[Any, ...]] = {}
+        """By a head's sources, the `path` of the block that it reads."""
+        self.tolerance = TOLERANCE
+        """A front end raises it where its library's arithmetic cannot be matched."""
+        self.obstacles: list[str] = []
         self._levels = levels
         self._numbers: dict[Given, int] = {}
+        self._known: dict[tuple[Any, ...], int] = {}
+
+    def add(self, step: Step) -> int:
+        """The slot of a step. The members of an ensemble share those that they have in common."""
+        slot = self.columns + len(self.steps)
+        if not isinstance(step, Head):
+            arrays: dict[str, Any] = {}
+            key = step.model_dump_json(context=arrays), *(a.tobytes() for a in arrays.values())
+            slot = self._known.setdefault(key, slot)
+        self.steps[slot] = step
+        return slot
+
+    def head(self, step: Any, head: Head, block: Block) -> int:
+        """The slot of a head whose arrays count its inputs as the columns of the block's matrix."""
+        return self.add(self.wired(step, head, block))
+
+    def wired(self, step: Any, head: AnyHead, block: Block) -> AnyHead:
+        numbers = [self.number(step, wire) for wire in block.wires if not isinstance(wire, Text)]
+        sources = (*numbers, *(self.add(wire) for wire in block.wires if isinstance(wire, Text)))
+        is_term = np.repeat([isinstance(wire, Text) for wire in block.wires], widths(block))
+        positions = is_term.argsort(kind="stable").argsort()
+        self.paths[sources] = block.path
+        return head.moved(positions, len(positions)).model_copy(update={"sources": sources})
+
+    def linked(self, raw: int, link: LinkName) -> Prediction:
+        """The prediction that a link makes of a vector."""
+        if link == "identity":
+            return Prediction("value", raw, raw)
+        answers = self.add(Link(sources=(raw,), function=link))
+        if link == "exp":
+            return Prediction("value", answers, answers)
+        if link == "share":
+            return Prediction("probabilities", answers, raw if self.size(raw) > 1 else answers)
+        return Prediction("probabilities", answers, raw, margins=raw)
+
+    def decision(self, prediction: Prediction) -> Decision:
+        """The rule by which an estimator's `predict` chooses a class."""
+        if prediction.ranking is not None or self.size(prediction.answers) != 2:
+            return Decision()
+        return prediction.decision or Decision(0.5, strict=True)
+
+    def size(self, slot: int) -> int:
+        """How many numbers a vector holds."""
+        step = self.steps[slot]
+        if isinstance(step, OutputStep):
+            return step.size(sum(map(self.size, step.sources)))
+        assert isinstance(step, Head)
+        return len(step.baseline())
+
+    def count_numbers(self, head: Head) -> int:
+        return sum(not isinstance(self.steps.get(slot), Text) for slot in head.sources)
+
+    def refuse(self, error: Refusal) -> None:
+        """A builder that notes the `obstacles`, and does not raise, is shown every step."""
+        raise error
+
+    def stand_in(self, step: Any) -> Prediction:
+        """A prediction of the right size, in place of an estimator that was refused."""
+        size = max(len(getattr(step, "classes_", ())), 1)
+        outputs = size if size > 2 else 1
+        head = Linear(bias=np.zeros(outputs), weights=np.zeros((outputs, 0)), means=np.zeros(0))
+        return self.linked(self.add(head), "identity" if size == 1 else "logistic")
 
     def numbers(self, step: Any, block: Block) -> list[int]:
         """The slots of a block that a step reads as numbers."""
@@ -67,7 +162,7 @@ class Builder:
 
     def number(self, step: Any, wire: Wire) -> int:
         if isinstance(wire, Text):
-            raise refusal(step, "after a text vectorizer")
+            raise misplaced(step, "after a text vectorizer")
         if isinstance(wire, int):
             return wire
         if wire not in self._numbers:
@@ -94,7 +189,7 @@ class Builder:
         match block.wires:
             case [Given(column, ())]:
                 return column
-        raise refusal(step, "on anything but one text column")
+        raise misplaced(step, "on anything but one text column")
 
     def dates(self, step: Any, block: Block) -> list[int]:
         """The slots of a block that a step reads as dates."""
@@ -113,9 +208,7 @@ class Builder:
         """The slot of a number for each level of a column. A boolean's gap is its last level."""
         codes = np.flatnonzero(values)
         keys, found = codes.tolist(), np.asarray(values, dtype=np.float64)[codes].tolist()
-        return self.slots.add(
-            Lookup(sources=(column,), keys=keys, values=found, gap=float(values[-1]))
-        )
+        return self.add(Lookup(sources=(column,), keys=keys, values=found, gap=float(values[-1])))
 
     def filled(self, slot: int, mark: Any, value: float) -> int:
         if is_marked(math.nan, mark):
@@ -127,7 +220,7 @@ class Builder:
 
     def then(self, feature: Scale | Clip | Lookup) -> int:
         """Add a feature of one source, merged into that source where no bit changes by it."""
-        source = self.slots.features.get(feature.sources[0])
+        source = self.steps.get(feature.sources[0])
         merged: Feature = feature
         if isinstance(source, Lookup) and source.other is not None:
             *values, other, gap = feature.many(np.array([*source.values, source.other, source.gap]))
@@ -137,12 +230,12 @@ class Builder:
         elif isinstance(source, Scale) and isinstance(feature, Scale) and _only_fills(source):
             gap = float(feature.many(np.array([source.gap]))[0])
             merged = feature.model_copy(update={"sources": source.sources, "gap": gap})
-        return self.slots.add(merged)
+        return self.add(merged)
 
     def _given_number(self, step: Any, wire: Given) -> int:
         if (levels := self.levels(wire)) is not None:
             if any(isinstance(level, str) for level in levels[:-2]):
-                raise refusal(step, "on categories that no encoder has turned into numbers")
+                raise misplaced(step, "on categories that no encoder has turned into numbers")
             numbers = [math.nan if isinstance(level, str) else level for level in levels]
             return self.table(wire.column, np.array(numbers, dtype=np.float64))
         slot = wire.column

@@ -4,15 +4,18 @@ import warnings
 from dataclasses import dataclass
 from typing import Any
 
-from fitserve.compiler.assembly import assemble, steps_of
+from fitserve.compiler.assembly import assemble
 from fitserve.compiler.builder import Block, Builder, Given
+from fitserve.compiler.composition import steps_of
+from fitserve.compiler.dispatch import predict
 from fitserve.compiler.frames import Feed
 from fitserve.compiler.proof import Proof
 from fitserve.compiler.ties import settle_ties
 from fitserve.schema.columns import Schema
-from fitserve.scoring.features import Columns
+from fitserve.scoring.decision import Decision
 from fitserve.scoring.plan import Plan
 from fitserve.scoring.scorer import Scorer
+from fitserve.scoring.steps import Columns
 from fitserve.store.manifest import Probe
 
 
@@ -24,6 +27,8 @@ class Compiled:
     scorer: Scorer
     probes: tuple[Probe, ...]
     largest_error: float
+    decision: Decision
+    """The rule by which the pipeline's own `predict` chooses a class."""
 
 
 def compile_pipeline(
@@ -42,11 +47,13 @@ def compile_pipeline(
     with warnings.catch_warnings():
         # scikit-learn warns of the unseen categories and extremes that it is shown on purpose.
         warnings.simplefilter("ignore")
-        plan = assemble(builder, pipeline, block, columns)
-        plan = settle_ties(plan, pipeline, feed.chunks(schema, columns))
+        prediction = predict(builder, pipeline, block)
+        settle_ties(builder, lambda: feed.chunks(schema, columns))
+        plan = assemble(builder, prediction, columns)
         # What is proven is what a server will read back.
         plan = Plan.from_files(plan.to_files())
         scorer = Scorer(schema, plan)
-        proof = Proof(pipeline, feed, schema, scorer)
-        largest_error = proof.run(plan, columns)
-        return Compiled(plan, scorer, proof.probes(columns), largest_error)
+        decision = builder.decision(prediction)
+        proof = Proof(pipeline, feed, schema, plan, scorer, decision)
+        largest_error = proof.run(columns)
+        return Compiled(plan, scorer, proof.probes(columns), largest_error, decision)

@@ -1,22 +1,81 @@
-"""The transformer by which a pipeline reads dates."""
+"""The steps by which a pipeline reads dates, and how they are compiled."""
 
 from collections.abc import Sequence
+from operator import attrgetter
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.pipeline import FeatureUnion, Pipeline, make_pipeline
+from sklearn.preprocessing import FunctionTransformer
 from sklearn.utils.validation import validate_data
+
+from fitserve.compiler.builder import Block, Builder
+from fitserve.scoring.features import DatePart
+
+Call = tuple[Any, dict[str, Any]]
+
+PARTS = ("days", "month", "day", "weekday", "hour")
+
+_FIELDS = {"year": "year", "month": "month", "day": "day", "weekday": "day_of_week", "hour": "hour"}
+_TO_DATES: Call = pd.DataFrame.astype, {"dtype": "datetime64[s]"}
+_TO_DAYS = (
+    (pd.DataFrame.sub, {"other": np.datetime64(0, "s")}),
+    (pd.DataFrame.truediv, {"other": np.timedelta64(86400, "s")}),
+)
+_TO_PART: dict[str, Call] = {
+    part: (pd.DataFrame.apply, {"func": attrgetter(f"dt.{field}")})
+    for part, field in _FIELDS.items()
+}
+
+
+def date_parts(parts: Sequence[str] = PARTS) -> Any:
+    """A transformer from a frame of dates to one number for each of `parts`, with NaN for a gap.
+
+    A part is `days` (since 1970), `year`, `month`, `day`, `weekday` (0 for Monday) or `hour`. It is
+    made of scikit-learn and pandas alone, so that a pickle of it opens without fitserve.
+    """
+
+    def step(method: Any, arguments: dict[str, Any]) -> Any:
+        return FunctionTransformer(method, kw_args=arguments, feature_names_out="one-to-one")
+
+    days = make_pipeline(*(step(*call) for call in _TO_DAYS))
+    union = FeatureUnion([(p, days if p == "days" else step(*_TO_PART[p])) for p in parts])
+    return Pipeline([("dates", step(*_TO_DATES)), ("parts", union)])
+
+
+def date_function(builder: Builder, step: Any, block: Block) -> Block | None:
+    """What a `FunctionTransformer` of `date_parts` makes of a block. None for any other."""
+
+    def calls(method: Any, arguments: dict[str, Any]) -> bool:
+        # Two attrgetters are never equal.
+        return step.func is method and repr(step.kw_args) == repr(arguments)
+
+    for part, call in _TO_PART.items():
+        if calls(*call):
+            return _parts(builder, step, block, [part])
+    # A plan holds a date as its days since 1970 all along.
+    if any(calls(*call) for call in (_TO_DATES, *_TO_DAYS)):
+        return _parts(builder, step, block, ["days"])
+    return None
+
+
+def _parts(builder: Builder, step: Any, block: Block, parts: Sequence[str]) -> Block:
+    return Block(
+        [
+            slot if part == "days" else builder.add(DatePart(sources=(slot,), part=part))
+            for slot in builder.dates(step, block)
+            for part in parts
+        ]
+    )
 
 
 class DateParts(TransformerMixin, BaseEstimator):  # type: ignore[misc]
-    """Turns each date column into one number for each of `parts`, with NaN for a gap.
+    """What a format-1 `model.joblib` has in place of `date_parts`. It names this module."""
 
-    A part is `days` (since 1970), `year`, `month`, `day`, `weekday` (0 for Monday) or `hour`.
-    """
-
-    def __init__(self, parts: Sequence[str] = ("days", "month", "day", "weekday", "hour")) -> None:
+    def __init__(self, parts: Sequence[str] = PARTS) -> None:
         self.parts = parts
 
     def fit(self, X: Any, y: Any = None) -> Self:
@@ -38,5 +97,7 @@ class DateParts(TransformerMixin, BaseEstimator):  # type: ignore[misc]
 def _part(dates: NDArray[Any], part: str) -> NDArray[np.float64]:
     if part == "days":
         return np.where(np.isnat(dates), np.nan, dates.astype(np.int64) / 86400)
-    field = "day_of_week" if part == "weekday" else part
-    return np.asarray(getattr(pd.DatetimeIndex(dates), field), dtype=np.float64)
+    return np.asarray(getattr(pd.DatetimeIndex(dates), _FIELDS[part]), dtype=np.float64)
+
+
+TRANSFORMERS = {DateParts: lambda builder, step, block: _parts(builder, step, block, step.parts)}

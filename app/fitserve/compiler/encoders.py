@@ -10,9 +10,12 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from sklearn.preprocessing import OneHotEncoder, OrdinalEncoder
 
-from fitserve.compiler.builder import Block, Builder, Given, Wire, refusal
+from fitserve.compiler import internals
+from fitserve.compiler.builder import Block, Builder, Given, Wire, refuse_terms
 from fitserve.compiler.frames import unseen_among
+from fitserve.compiler.refusals import misplaced
 from fitserve.scoring.features import Lookup
 
 
@@ -22,7 +25,7 @@ def one_hot(builder: Builder, step: Any, block: Block) -> Block:
         tolerant.set_params(handle_unknown="ignore")
     values = _reachable(builder, step, block)
     answers = _answers(tolerant, values).tocsc()
-    owners = np.arange(len(values)).repeat(step._n_features_outs).tolist()
+    owners = np.arange(len(values)).repeat(internals.one_hot_widths(step)).tolist()
     wires = []
     for owner, start, end in zip(owners, answers.indptr, answers.indptr[1:], strict=False):
         column = np.zeros(answers.shape[0])
@@ -42,16 +45,15 @@ def ordinal(builder: Builder, step: Any, block: Block) -> Block:
 
 def _reachable(builder: Builder, step: Any, block: Block) -> list[list[Any]]:
     """For each column: the values that it can hold, of which the last two are unseen and a gap."""
-    if len(block.wires) != len(step.categories_):
-        raise refusal(step, "after a text vectorizer")
+    refuse_terms(step, block)
     reachable = []
     for position, categories in enumerate(step.categories_):
         levels = builder.levels(block.wires[position], step, position)
         if levels is None:
             # A plan cannot refuse a computed value. A lookup's few values are tried in the proof.
-            source = builder.slots.features.get(builder.number(step, block.wires[position]))
+            source = builder.steps.get(builder.number(step, block.wires[position]))
             if step.handle_unknown == "error" and not isinstance(source, Lookup):
-                raise refusal(step, "with handle_unknown='error', on computed numbers,")
+                raise misplaced(step, "with handle_unknown='error', on computed numbers,")
             known = sorted(float(value) for value in categories if not pd.isna(value))
             levels = [*known, unseen_among(known or [0.0]), math.nan]
         reachable.append(levels)
@@ -76,3 +78,6 @@ def _lookup(builder: Builder, step: Any, wire: Wire, values: list[Any], answers:
     keys, found = [values[at] for at in differing], answers[differing].tolist()
     sources = (builder.number(step, wire),)
     return builder.then(Lookup(sources=sources, keys=keys, values=found, other=other, gap=gap))
+
+
+TRANSFORMERS = {OneHotEncoder: one_hot, OrdinalEncoder: ordinal}

@@ -10,7 +10,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from fitserve.schema.columns import CategoryColumn, Column, DateColumn, Schema, TextColumn
-from fitserve.scoring.features import Columns
+from fitserve.scoring.steps import Columns
 
 _CHUNK_ROWS = 5_000
 

@@ -7,10 +7,12 @@ from typing import Any, Literal
 
 import pandas as pd
 
-from fitserve.compiler.assembly import follow, steps_of
-from fitserve.compiler.builder import Block, Builder, Given, Wire, refusal
-from fitserve.compiler.estimators import head_of
+from fitserve.compiler.builder import Block, Builder, Given, Wire
+from fitserve.compiler.composition import steps_of
+from fitserve.compiler.dispatch import predict
 from fitserve.compiler.frames import unseen_among
+from fitserve.compiler.refusals import Refusal, refusal
+from fitserve.scoring.graph import columns_behind
 
 
 @dataclass
@@ -39,25 +41,29 @@ class Inputs:
 
 
 def survey(pipeline: Any) -> Inputs:
-    """The pipeline's inputs. Raises CannotCompile for a step that has no plan."""
+    """The pipeline's inputs. Raises CannotCompile, naming every step that has no plan."""
     steps = steps_of(pipeline)
     names = getattr(steps[0], "feature_names_in_", None)
     count = getattr(steps[0], "n_features_in_", None)
     surveyor = _Surveyor(count or 1)
     with warnings.catch_warnings(action="ignore"):
-        head_of(steps[-1])
-        follow(surveyor, pipeline, Block([Given(at) for at in range(count or 1)]))
+        predict(surveyor, pipeline, Block([Given(at) for at in range(count or 1)]))
+    if surveyor.obstacles:
+        raise Refusal(surveyor.obstacles)
     if names is not None:
         return Inputs("frame", tuple(names), surveyor.uses)
     return Inputs("array" if count else "texts", None, surveyor.uses)
 
 
 class _Surveyor(Builder):
-    """A builder that notes what each step asks of a given column. Its features are thrown away."""
+    """A builder that notes what each step asks of a given column. Its steps are thrown away."""
 
     def __init__(self, columns: int) -> None:
         super().__init__(columns, {})
         self.uses = [Use() for _ in range(columns)]
+
+    def refuse(self, error: Refusal) -> None:
+        self.obstacles += error.obstacles
 
     def number(self, step: Any, wire: Wire) -> int:
         if not isinstance(wire, Given):
@@ -90,7 +96,7 @@ class _Surveyor(Builder):
     def dates(self, step: Any, block: Block) -> list[int]:
         slots = self.numbers(step, block)
         for slot in slots:
-            for column in self.slots.shares(slot):
+            for column in columns_behind(self.steps, slot):
                 self.uses[column].kinds.add("date")
         return slots
 
@@ -101,7 +107,7 @@ class _Surveyor(Builder):
         return self.table(wire.column, [0])
 
     def filled(self, slot: int, mark: Any, value: float) -> int:
-        for column in self.slots.shares(slot):
+        for column in columns_behind(self.steps, slot):
             self.uses[column].expects_gaps = True
         return super().filled(slot, mark, value)
 

@@ -1,47 +1,53 @@
-"""Settles the rows that lie on a tree's threshold after a PCA.
+"""Settles the rows that lie on a tree's threshold after a PCA, or another inexact step.
 
 Histogram boosting puts thresholds on training values. After a matrix product, the side that such a
 row takes hangs on the last bit, which differs from one way of adding up to the next. So a threshold
-is moved a hair away from the row, to the side that keeps scikit-learn's answer.
+is moved slightly away from the row, to the side that keeps scikit-learn's answer.
 """
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from fitserve.compiler.assembly import steps_of
-from fitserve.scoring.features import Sum
-from fitserve.scoring.plan import Plan, Trees
+from fitserve.compiler.builder import Builder
+from fitserve.scoring.heads import Head
+from fitserve.scoring.steps import Floats
 
-_HAIR = 1e-12
+_RELATIVE_MARGIN = 1e-12
 
 
-def settle_ties(plan: Plan, pipeline: Any, chunks: Iterable[Any]) -> Plan:
-    """The plan, with such thresholds moved. `chunks` are rows as the pipeline takes them."""
-    trees, blended = plan.head, set[int]()
-    for slot, feature in plan.slots().features.items():
-        if isinstance(feature, Sum) or not blended.isdisjoint(feature.sources):
-            blended.add(slot)
-    if not isinstance(trees, Trees) or not blended or plan.texts:
-        return plan
-    matrix = np.vstack([_estimators_matrix(pipeline, rows) for rows in chunks])
-    thresholds = trees.threshold.copy()
-    for position, slot in enumerate(plan.inputs):
+def settle_ties(builder: Builder, chunks: Callable[[], Iterable[Any]]) -> None:
+    """Move such thresholds in all heads. `chunks` gives the rows as the pipeline takes them."""
+    inexact = set[int]()
+    for slot, step in builder.steps.items():
+        is_fed_inexactly = not inexact.isdisjoint(step.sources)
+        if is_fed_inexactly or not step.exact:
+            inexact.add(slot)
+        if not (is_fed_inexactly and isinstance(step, Head)):
+            continue
+        if len(step.thresholds()[0]) and builder.count_numbers(step) == len(step.sources):
+            matrix = np.vstack([_matrix(builder.paths[step.sources], rows) for rows in chunks()])
+            builder.steps[slot] = _settled(step, matrix, inexact)
+
+
+def _settled(head: Head, matrix: Floats, inexact: set[int]) -> Head:
+    inputs, thresholds = head.thresholds()
+    thresholds = thresholds.copy()
+    for position, slot in enumerate(head.sources):
         values = np.sort(matrix[np.isfinite(matrix[:, position]), position])
-        if slot in blended and len(values):
-            nodes = np.flatnonzero(trees.input == position)
-            hair = _HAIR * np.abs(values).max()
+        if slot in inexact and len(values):
+            nodes = np.flatnonzero(inputs == position)
+            margin = _RELATIVE_MARGIN * np.abs(values).max()
             own = thresholds[nodes]
-            near = values.take(values.searchsorted(own - hair), mode="clip")
-            moved = np.where(near <= own, near + hair, near - hair)
-            thresholds[nodes] = np.where(np.abs(near - own) <= hair, moved, own)
-    return plan.model_copy(update={"head": trees.model_copy(update={"threshold": thresholds})})
+            near = values.take(values.searchsorted(own - margin), mode="clip")
+            moved = np.where(near <= own, near + margin, near - margin)
+            thresholds[nodes] = np.where(np.abs(near - own) <= margin, moved, own)
+    return head.with_thresholds(thresholds)
 
 
-def _estimators_matrix(pipeline: Any, rows: Any) -> Any:
-    *steps, estimator = steps_of(pipeline)
-    for step in [*steps, getattr(estimator, "_preprocessor", None)]:
-        rows = rows if step is None else step.transform(rows)
+def _matrix(path: Sequence[Any], rows: Any) -> Any:
+    for step in path:
+        rows = step.transform(rows)
     return rows.toarray() if sparse.issparse(rows) else np.asarray(rows, dtype=np.float64)

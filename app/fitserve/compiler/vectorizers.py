@@ -3,9 +3,11 @@
 from typing import Any
 
 import numpy as np
+from sklearn.feature_extraction.text import CountVectorizer, TfidfTransformer, TfidfVectorizer
 
-from fitserve.compiler.builder import Block, Builder, refusal
-from fitserve.scoring.plan import Text
+from fitserve.compiler.builder import Block, Builder
+from fitserve.compiler.refusals import misplaced, refusal
+from fitserve.scoring.text import Text
 
 
 def counts(builder: Builder, step: Any, block: Block) -> Block:
@@ -20,7 +22,7 @@ def counts(builder: Builder, step: Any, block: Block) -> Block:
         raise refusal(step, f"with ngram_range={step.ngram_range}")
     by_words = step.analyzer == "word"
     text = Text(
-        column=builder.text(step, block),
+        sources=(builder.text(step, block),),
         analyzer=step.analyzer,
         sizes=step.ngram_range,
         lowercase=step.lowercase,
@@ -39,8 +41,11 @@ def weighted(builder: Builder, step: Any, block: Block) -> Block:
             idf = np.asarray(step.idf_, dtype=np.float64) if step.use_idf else None
             weighting = {"sublinear": bool(step.sublinear_tf), "idf": idf, "norm": step.norm}
             return Block([text.model_copy(update=weighting)], sparse=True)
-    raise refusal(step, "on anything but one CountVectorizer's output")
+    raise misplaced(step, "on anything but one CountVectorizer's output")
 
 
 def tfidf(builder: Builder, step: Any, block: Block) -> Block:
     return weighted(builder, step, counts(builder, step, block))
+
+
+TRANSFORMERS = {CountVectorizer: counts, TfidfTransformer: weighted, TfidfVectorizer: tfidf}

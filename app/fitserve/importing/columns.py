@@ -10,7 +10,6 @@ from typing import Any
 
 import numpy as np
 
-from fitserve.compiler.edges import mild_values
 from fitserve.compiler.frames import Feed
 from fitserve.compiler.proof import pipeline_answers
 from fitserve.compiler.survey import Inputs, Use
@@ -23,23 +22,13 @@ from fitserve.schema.columns import (
     Schema,
     TextColumn,
 )
+from fitserve.schema.gaps import NO_VALUE, PANDAS_GAPS
+from fitserve.schema.names import match_columns
 from fitserve.schema.rules import ColumnRule
-from fitserve.schema.spellings import GAP_SPELLINGS, NUMBER
-from fitserve.scoring.features import Columns
-from fitserve.tables.cells import NO_VALUE, name_key
+from fitserve.schema.spellings import NUMBER
+from fitserve.scoring.steps import Columns
 from fitserve.tables.inference import MOST_CLOSED, infer_column
 from fitserve.tables.table import Table
-
-# What pandas reads as a gap. A pipeline that has no such category met these as gaps, if at all.
-_GAPS = GAP_SPELLINGS | {"none", "<na>"}
-
-
-def heading_for(table: Table, name: str) -> str | None:
-    """The table's column of this name, or its only one that differs just in case and spaces."""
-    if name in table.columns:
-        return name
-    alike = [heading for heading in table.columns if name_key(heading) == name_key(name)]
-    return alike[0] if len(alike) == 1 else None
 
 
 def input_names(inputs: Inputs, table: Table, target: str | None) -> tuple[str, ...]:
@@ -61,16 +50,17 @@ def input_names(inputs: Inputs, table: Table, target: str | None) -> tuple[str, 
 
 def headings_read(inputs: Inputs, names: Sequence[str], table: Table) -> dict[str, str]:
     """For each input that the pipeline reads, the table's column that holds it."""
-    headings = {}
+    headings, columns = {}, list(table.columns)
+    matches = match_columns(names, columns)
     for name, use in zip(names, inputs.uses, strict=True):
         if not use.kinds:
             continue
-        if (heading := heading_for(table, name)) is None:
+        if len(matches[name]) != 1:
             raise UsageError(
                 f"The pipeline reads the column {quoted(name)}, which the data lacks. Give --data "
                 f"with the columns that it was fitted on. {suggestion(name, table.columns)}"
             )
-        headings[name] = heading
+        headings[name] = columns[matches[name][0]]
     return headings
 
 
@@ -85,27 +75,27 @@ def schema_of(
         if isinstance(column, BooleanColumn) and column.name in levels:
             levels[column.name] = [False, True, False, uses[column.name].gap]
     feed = Feed(names, levels, inputs.form)
-    trial = _Trial(pipeline, feed, Schema(columns=columns))
-    takes_all_gaps = trial.answers({at: column.gap_value for at, column in enumerate(columns)})
+    prober = _Prober(pipeline, feed, Schema(columns=columns))
+    takes_all_gaps = prober.answers({at: column.gap_value for at, column in enumerate(columns)})
     settled = []
     for at, (column, use) in enumerate(zip(columns, uses.values(), strict=True)):
-        fillable = takes_all_gaps or trial.answers({at: column.gap_value})
+        fillable = takes_all_gaps or prober.answers({at: column.gap_value})
         found = {
             "fillable": fillable,
             "nullable": fillable and (use.expects_gaps or column.nullable),
         }
         if isinstance(column, CategoryColumn) and not column.closed:
-            found["closed"] = not trial.answers({at: column.unseen_code})
+            found["closed"] = not prober.answers({at: column.unseen_code})
         settled.append(column.model_copy(update=found))
     return tuple(settled), feed
 
 
-class _Trial:
+class _Prober:
     """Asks the pipeline itself whether it can compute with a value."""
 
     def __init__(self, pipeline: Any, feed: Feed, schema: Schema) -> None:
         self._pipeline, self._feed, self._schema = pipeline, feed, schema
-        self._usual = [mild_values(column)[0] for column in schema.columns]
+        self._usual = [column.mild_values()[0] for column in schema.columns]
 
     def answers(self, odd: dict[int, Any]) -> bool:
         row: Columns = [
@@ -128,7 +118,7 @@ def _column(table: Table, name: str, use: Use) -> Column:
     if "category" not in use.kinds:
         return _quantity(table, name)
     categories = tuple(map(_spelt, use.categories))
-    gaps = _GAPS | {_spelt(use.gap).casefold()}
+    gaps = PANDAS_GAPS | {_spelt(use.gap).casefold()}
     gaps -= {category.strip().casefold() for category in categories}
     nullable = any(cell is None or cell.casefold() in gaps for cell in cells)
     if [*map(type, use.categories)] == [bool, bool]:

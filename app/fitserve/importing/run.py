@@ -15,27 +15,32 @@ from sklearn.base import is_classifier
 from sklearn.metrics import r2_score
 from threadpoolctl import threadpool_limits
 
-from fitserve.compiler.assembly import steps_of
 from fitserve.compiler.compile import Compiled, compile_pipeline
+from fitserve.compiler.composition import steps_of
 from fitserve.compiler.survey import Inputs, survey
 from fitserve.errors import BadTable, UsageError, listed, quoted, suggestion
-from fitserve.importing.columns import heading_for, headings_read, input_names, schema_of
+from fitserve.importing.columns import headings_read, input_names, schema_of
 from fitserve.importing.pickles import open_pipeline
+from fitserve.notes import Note
 from fitserve.progress import Progress
-from fitserve.publishing.saving import Fitted, Saved, already_saved, fingerprint_of, save_version
+from fitserve.publishing.model import TrainedModel
+from fitserve.publishing.saving import Origin, Saved, already_saved, fingerprint_of, publish
+from fitserve.report.findings import Evidence
 from fitserve.report.wording import counted, percent
 from fitserve.schema.columns import CategoryColumn, Schema
+from fitserve.schema.names import find_column
 from fitserve.schema.spellings import NUMBER, category_key
 from fitserve.schema.validator import Validator
+from fitserve.scoring.steps import Columns
 from fitserve.store.folder import ModelFolder, check_name
-from fitserve.store.manifest import Dropped, Label, Scores
+from fitserve.store.manifest import Dropped, Label, ModelCard, Scores
 from fitserve.tables.options import ReadOptions
 from fitserve.tables.reading import read_table
 from fitserve.tables.table import Table
 
 
 @dataclass(frozen=True, kw_only=True)
-class Import:
+class ImportOptions:
     """What `fitserve import` is asked to do."""
 
     model: Path
@@ -46,34 +51,35 @@ class Import:
 
 
 def import_pipeline(
-    order: Import, folder: ModelFolder, progress: Progress, *, promote: bool = True
+    options: ImportOptions, folder: ModelFolder, progress: Progress, *, promote: bool = True
 ) -> Saved:
     """Compile, prove and save a version, unless the same files have given one already."""
-    check_name(order.name)
+    check_name(options.name)
     # A pipeline that was fitted with `verbose` prints as it predicts.
     with (
         threadpool_limits(1),
         warnings.catch_warnings(action="ignore"),
         redirect_stdout(sys.stderr),
     ):
-        pipeline, model_digest = open_pipeline(order.model)
+        pipeline, model_digest = open_pipeline(options.model)
         inputs = survey(pipeline)
-        progress(f"Reading {order.data.name}")
-        expected = [*(inputs.names or ()), *([order.target] if order.target else [])]
-        table = read_table(order.data, order.reading, expected)
-        with order.data.open("rb") as file:
+        progress(f"Reading {options.data.name}")
+        expected = [*(inputs.names or ()), *([options.target] if options.target else [])]
+        table = read_table(options.data, options.reading, expected)
+        with options.data.open("rb") as file:
             digest = hashlib.file_digest(file, "sha256").hexdigest()
-        fingerprint = fingerprint_of(model_digest, digest, order.target, order.reading.model_dump())
-        if earlier := already_saved(folder, order.name, fingerprint):
+        fingerprint = fingerprint_of(
+            model_digest, digest, options.target, options.reading.model_dump()
+        )
+        if earlier := already_saved(folder, options.name, fingerprint):
             return earlier
         progress("Compiling the model, proving it equal to scikit-learn and writing the report")
-        fitted, compiled = _proven(order, pipeline, inputs, table)
-        fitted = replace(fitted, data_sha256=digest, fingerprint=fingerprint)
-        return save_version(folder, fitted, promote=promote, compiled=compiled)
+        model = _proven(options, pipeline, inputs, table)
+        return publish(model, folder, options.name, Origin(digest, fingerprint), promote=promote)
 
 
-def _proven(order: Import, pipeline: Any, inputs: Inputs, table: Table) -> tuple[Fitted, Compiled]:
-    target = _target(order, table)
+def _proven(options: ImportOptions, pipeline: Any, inputs: Inputs, table: Table) -> TrainedModel:
+    target = _target(options, table)
     names = input_names(inputs, table, target)
     headings = headings_read(inputs, names, table)
     if target in headings.values():
@@ -88,54 +94,53 @@ def _proven(order: Import, pipeline: Any, inputs: Inputs, table: Table) -> tuple
     columns, rows, notes = _accepted_rows(schema, own)
     compiled = compile_pipeline(pipeline, schema, columns, feed)
     if inputs.form == "array":
-        notes.append(
+        message = (
             "The pipeline was fitted without column names, so it takes the data's columns in their "
             f"order: {listed(names)}. Check that this was the order in fitting."
         )
-    notes.append(
+        notes.append(Note("unnamed_columns", message))
+    message = (
         f"The compiled model equals scikit-learn on {counted(len(rows), 'row')} of the data and on "
         f"made-up edge rows. The largest difference was {compiled.largest_error:.1g}."
     )
+    notes.append(Note("proof", message))
     classes = tuple(pipeline.classes_.tolist()) if is_classifier(pipeline) else None
     truth = None
     if target is not None:
-        truth, note = _checked(table.take(rows), target, classes, compiled.scorer.many(columns))
-        notes.append(note)
-    has_two = classes is not None and len(classes) == 2
-    reason = "the pipeline does not read it"
-    fitted = Fitted(
-        name=order.name,
-        pipeline=pipeline,
-        schema=schema,
-        columns=columns,
+        truth, message = _checked(table.take(rows), target, classes, compiled, columns)
+        notes.append(Note("score_on_data", message, target))
+    decision, reason = compiled.decision, "the pipeline does not read it"
+    card = ModelCard(
         task="classification" if classes else "regression",
         target=target,
+        rows=len(rows),
         estimator=_in_words(steps_of(pipeline)[-1]),
-        scores=Scores(method="no rows known to be unseen, as the model was imported", metrics={}),
-        data_sha256="",
-        fingerprint="",
+        inputs=schema,
         dropped=tuple(Dropped(name=name, reason=reason) for name in unread if name != target),
         classes=classes,
-        positive_class=classes[1] if classes and has_two else None,
-        threshold=0.5 if has_two else None,
-        truth=truth,
-        notes=(*table.notes, *notes),
+        positive_class=classes[decision.positive] if classes and len(classes) == 2 else None,
+        threshold=decision.threshold,
+        strict_threshold=decision.strict,
+        scores=Scores(method="no rows known to be unseen, as the model was imported", metrics={}),
     )
-    return fitted, compiled
+    evidence = Evidence(columns=columns, truth=truth, notes=(*table.notes, *notes))
+    return TrainedModel(pipeline, card, evidence, compiled=compiled)
 
 
-def _target(order: Import, table: Table) -> str | None:
-    if order.target is None:
+def _target(options: ImportOptions, table: Table) -> str | None:
+    if options.target is None:
         return None
-    if (heading := heading_for(table, order.target)) is None:
+    if (heading := find_column(options.target, table.columns)) is None:
         raise UsageError(
-            f"Column {quoted(order.target)} is not in {order.data.name}. "
-            + suggestion(order.target, table.columns)
+            f"Column {quoted(options.target)} is not in {options.data.name}. "
+            + suggestion(options.target, table.columns)
         )
     return heading
 
 
-def _accepted_rows(schema: Schema, table: Table) -> tuple[list[NDArray[Any]], list[int], list[str]]:
+def _accepted_rows(
+    schema: Schema, table: Table
+) -> tuple[list[NDArray[Any]], list[int], list[Note]]:
     """The columns of the rows that the model takes, their positions, and notes on the others."""
     batch = Validator(schema).columns(table.columns, fill=True, keep_going=True)
     rows = sorted(set(range(len(table))).difference(problem.row for problem in batch.problems))
@@ -143,26 +148,33 @@ def _accepted_rows(schema: Schema, table: Table) -> tuple[list[NDArray[Any]], li
     if batch.problems:
         first = batch.problems[0]
         field = f", column {quoted(first.field)}" if first.field else ""
-        refused = (
-            f"The model refuses {len(table) - len(rows):,} of the data's "
-            f"{counted(len(table), 'row')}. The first is {table.place(first.row or 0)}{field}: "
-            f"{first.message}"
-        )
+        count = f"{len(table) - len(rows):,} of the data's {counted(len(table), 'row')}"
+        where = f"The model refuses {count}. The first is {table.place(first.row or 0)}{field}"
         if len(rows) < len(table) / 2:
-            raise BadTable(f"{refused} Give --data as the pipeline takes it.")
-        notes.append(f"{refused} They were left out.")
+            raise BadTable(f"{where}: {first.message} Give --data as the pipeline takes it.")
+        message, detail = (
+            f"{where}. They were left out.",
+            f"{where}: {first.message} They were left out.",
+        )
+        notes.append(Note("rows_left_out", message, first.field, detail=detail))
     for column, codes in zip(schema.columns, batch.columns, strict=True):
         if isinstance(column, CategoryColumn) and (unseen := codes == column.unseen_code).any():
             example = str(table.columns[column.name][unseen.argmax()])
-            notes.append(
+            said = (
                 f"In {counted(int(unseen.sum()), 'row')}, {quoted(column.name)} holds a category "
-                f"that the pipeline was not fitted on, such as {quoted(example)}."
+                "that the pipeline was not fitted on"
             )
+            detail = f"{said}, such as {quoted(example)}."
+            notes.append(Note("unseen_category", f"{said}.", column.name, example, detail))
     return [values[rows] for values in batch.columns], rows, notes
 
 
 def _checked(
-    table: Table, target: str, classes: tuple[Label, ...] | None, answers: NDArray[Any]
+    table: Table,
+    target: str,
+    classes: tuple[Label, ...] | None,
+    compiled: Compiled,
+    columns: Columns,
 ) -> tuple[NDArray[Any] | None, str]:
     """Each row's class index or value, if all have one, and a note on how the model does."""
     cells = [cell or "" for cell in table.columns[target]]
@@ -177,9 +189,10 @@ def _checked(
     if known.sum() < max(2, len(cells) / 2):
         kind = f"one of the model's classes, {listed(map(str, classes))}" if classes else "a number"
         return None, f"No score was taken: in too few rows is {quoted(target)} {kind}."
+    answers, predicted = compiled.scorer.predict(columns, compiled.decision)
     if classes:
         usual = percent(np.bincount(truth[known].astype(np.intp)).max() / known.sum())
-        right = percent((answers.argmax(axis=1) == truth)[known].mean())
+        right = percent((predicted == truth)[known].mean())
         score = f"is right on {right}, and the commonest class on {usual}, of"
     else:
         score = f"has an R² of {r2_score(truth[known], answers[known, 0]):.3f} on"

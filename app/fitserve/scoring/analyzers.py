@@ -9,12 +9,15 @@ from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property, partial
 from operator import itemgetter
 from struct import pack
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from fitserve.scoring.features import Integers
 from fitserve.scoring.ngrams import BREAK, Trie, code_points
-from fitserve.scoring.plan import Text
+from fitserve.scoring.steps import Integers
+
+if TYPE_CHECKING:
+    from fitserve.scoring.text import Text
 
 # Past this many characters, the fixed cost of searching arrays is repaid.
 _LONG_TEXT = 600
@@ -26,7 +29,7 @@ _SPACES = re.compile(r"\s\s+")
 class Analyzer:
     """What the analyzers share. Terms are given by their places in the vocabulary."""
 
-    def __init__(self, text: Text) -> None:
+    def __init__(self, text: "Text") -> None:
         self._text = text
         self._sizes = range(text.sizes[0], text.sizes[1] + 1)
         self._find = dict(zip(text.terms, range(len(text.terms)), strict=True)).get
@@ -53,7 +56,7 @@ class Analyzer:
 class Words(Analyzer):
     """Tokens, and runs of them."""
 
-    def __init__(self, text: Text) -> None:
+    def __init__(self, text: "Text") -> None:
         super().__init__(text)
         self._pattern = re.compile(text.token_pattern or "")
         self._stop_words = frozenset(text.stop_words)
@@ -126,7 +129,7 @@ class Characters(Analyzer):
 class WordCharacters(Characters):
     """Runs of characters inside each word, which has a space on either side."""
 
-    def __init__(self, text: Text, cache_bytes: int) -> None:
+    def __init__(self, text: "Text", cache_bytes: int) -> None:
         super().__init__(text)
         self._cutters = [self._cutter(letters + 2) for letters in range(_LONGEST_CACHED_WORD + 1)]
         # In a reference cycle, a dropped model's vocabulary would wait for a full collection.
@@ -173,7 +176,7 @@ class _WordCache(dict[str, bytes]):
         return terms
 
 
-def analyzer_of(text: Text, cache_bytes: int) -> Analyzer:
+def analyzer_of(text: "Text", cache_bytes: int) -> Analyzer:
     if text.analyzer == "char_wb":
         return WordCharacters(text, cache_bytes)
     return Words(text) if text.analyzer == "word" else Characters(text)

@@ -5,10 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fitserve.scoring.features import Floats, Integers
+from fitserve.scoring.steps import Floats, Integers
 
 # A plan's one-row and batch forms round differently, by far less than this.
 _ROUNDING = 1e-8
+_MAJORITY = 0.5 + _ROUNDING
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,10 +37,9 @@ class Decision:
             if -_ROUNDING < margin < _ROUNDING:
                 return None
             return self.positive if margin > 0 else 1 - self.positive
-        if len(answers) == 1:
-            return 0
-        ranked = sorted(answers)
-        return None if ranked[-1] - ranked[-2] < _ROUNDING else answers.index(ranked[-1])
+        if (top := max(answers)) > _MAJORITY or len(answers) == 1:
+            return answers.index(top)
+        return clear_winner(answers)
 
     def many(self, answers: Floats) -> Integers:
         """The class of each row of (rows, classes)."""
@@ -49,3 +49,9 @@ class Decision:
         own = answers[:, self.positive]
         reached = own > self.threshold if self.strict else own >= self.threshold
         return np.where(reached, self.positive, 1 - self.positive)
+
+
+def clear_winner(scores: Sequence[float]) -> int | None:
+    """The position of the largest score, or None if rounding could make another the largest."""
+    *_, second, first = sorted(scores)
+    return scores.index(first) if first - second > _ROUNDING else None

@@ -1,37 +1,68 @@
-"""The numbers that a plan derives from a row, each with its form for one row and for a batch.
+"""The steps that give one number, each with its form for one row and for a batch.
 
-A plan numbers its slots: first the schema's columns, then its features in order. A feature reads
-earlier slots, its `sources`. Both forms do scikit-learn's operations in scikit-learn's order, so
-that a tree sees the very same bits.
+Both forms do scikit-learn's operations in scikit-learn's order, so that a tree sees the very same
+bits.
 """
 
 import math
-from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from datetime import datetime, timedelta
 from operator import itemgetter, mul
-from typing import Annotated, Any, Literal
+from typing import Any, ClassVar, Literal
 
 import numpy as np
-from numpy.typing import NDArray
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import Field
 
-Floats = NDArray[np.float64]
-Integers = NDArray[np.signedinteger[Any]]
-Columns = Sequence[NDArray[Any]]
-RowStep = Callable[[list[Any]], float]
+from fitserve.scoring.graph import picker
+from fitserve.scoring.steps import (
+    NUMBER,
+    Batch,
+    Context,
+    Credits,
+    Floats,
+    RowStep,
+    Runner,
+    Shape,
+    Step,
+    require,
+)
+
 Part = Literal["year", "month", "day", "weekday", "hour"]
 
 _EPOCH = datetime(1970, 1, 1)
 
 
-class Record(BaseModel):
-    """A part of a plan. NaN and the infinities are stored as strings, to keep the JSON strict."""
+class Feature(Step):
+    """A number that is made of numbers. A subclass gives `one` and `many`, for its own sources."""
 
-    model_config = ConfigDict(frozen=True, extra="forbid", ser_json_inf_nan="strings")
+    exact: ClassVar[bool] = True
+    cells: ClassVar[int] = 1
+    one: ClassVar[Callable[..., RowStep]]
+    many: ClassVar[Callable[..., Floats]]
+
+    @property
+    def work(self) -> float:
+        return 0.005 * (1 + len(self.sources))
+
+    def shape(self, sources: Sequence[Shape]) -> Shape:
+        require(set(sources) == {NUMBER}, self)
+        return NUMBER
+
+    def prepare(self, context: Context) -> Runner:
+        return self
+
+    def run(self, batch: Batch) -> Floats:
+        return self.many(*(batch[source] for source in self.sources))
+
+    def shares(self) -> Sequence[float]:
+        """Each source's share of the credit. They add up to 1."""
+        return [1 / len(self.sources)] * len(self.sources)
+
+    def explain(self, batch: Batch, baselines: Batch, credit: Floats) -> Credits:
+        return zip(self.sources, (share * credit for share in self.shares()), strict=True)
 
 
-class Scale(Record):
+class Scale(Feature):
     """`(x - subtract) / divide * multiply + add`, or `gap` where x is missing."""
 
     kind: Literal["scale"] = "scale"
@@ -55,7 +86,7 @@ class Scale(Record):
         return scaled
 
 
-class Clip(Record):
+class Clip(Feature):
     """x, held between two bounds."""
 
     kind: Literal["clip"] = "clip"
@@ -71,7 +102,7 @@ class Clip(Record):
         return x.clip(self.low, self.high)
 
 
-class Lookup(Record):
+class Lookup(Feature):
     """The value of the key that x equals. Any other x gives `other`, or itself if that is None."""
 
     kind: Literal["lookup"] = "lookup"
@@ -100,7 +131,7 @@ class Lookup(Record):
         return found
 
 
-class DatePart(Record):
+class DatePart(Feature):
     """A part of a date. Monday is weekday 0."""
 
     kind: Literal["date"] = "date"
@@ -130,7 +161,7 @@ class DatePart(Record):
         return np.where(np.isnan(x), math.nan, parts[self.part])
 
 
-class Product(Record):
+class Product(Feature):
     """The sources multiplied, from the first to the last."""
 
     kind: Literal["product"] = "product"
@@ -147,8 +178,10 @@ class Product(Record):
         return math.prod(others, start=first)
 
 
-class Sum(Record):
+class Sum(Feature):
     """The sources, weighted and added up."""
+
+    exact: ClassVar[bool] = False
 
     kind: Literal["sum"] = "sum"
     sources: tuple[int, ...] = Field(min_length=1)
@@ -161,78 +194,30 @@ class Sum(Record):
     def many(self, *sources: Floats) -> Floats:
         return sum(map(mul, self.weights, sources), start=np.zeros(len(sources[0])))
 
-
-Feature = Annotated[Scale | Clip | Lookup | DatePart | Product | Sum, Field(discriminator="kind")]
-
-
-class Slots:
-    """A plan's columns and features, by slot number."""
-
-    def __init__(self, columns: int, features: Iterable[Feature]) -> None:
-        self.columns = columns
-        self.features = dict(enumerate(features, columns))
-
-    def add(self, feature: Feature) -> int:
-        slot = self.columns + len(self.features)
-        self.features[slot] = feature
-        return slot
-
-    def needed(self, wanted: Iterable[int]) -> dict[int, int]:
-        """The slots that the wanted ones take, and their numbers once the others are left out."""
-        needed = {*range(self.columns), *wanted}
-        for slot, feature in reversed(self.features.items()):
-            if slot in needed:
-                needed.update(feature.sources)
-        return {slot: place for place, slot in enumerate(sorted(needed))}
-
-    def row_form(self, wanted: Sequence[int]) -> Callable[[Sequence[Any]], Sequence[float]]:
-        """A function from one row's values to the wanted slots."""
-        places = self.needed(wanted)
-        features = [self.features[slot] for slot in places if slot >= self.columns]
-        steps = [feature.one(*(places[at] for at in feature.sources)) for feature in features]
-        pick = picker([places[slot] for slot in wanted])
-
-        def compute(values: Sequence[Any]) -> Sequence[float]:
-            row = [*values]
-            for step in steps:
-                row.append(step(row))
-            return pick(row)
-
-        return compute
-
-    def batch_form(self, columns: Columns) -> Callable[[int], Floats]:
-        """A function from a slot to its value in each row. It keeps only what features share."""
-        shared: dict[int, Floats] = {}
-
-        def compute(slot: int) -> Floats:
-            if slot in shared:
-                return shared[slot]
-            if slot < self.columns:
-                return np.asarray(columns[slot], dtype=np.float64)
-            feature = self.features[slot]
-            for source in feature.sources:
-                shared[source] = compute(source)
-            return feature.many(*(shared[source] for source in feature.sources))
-
-        return compute
-
-    def shares(self, slot: int) -> dict[int, float]:
-        """The columns behind a slot, each with its share of the credit. The shares add up to 1."""
-        if slot < self.columns:
-            return {slot: 1.0}
-        feature = self.features[slot]
-        sizes = [*map(abs, feature.weights)] if isinstance(feature, Sum) else []
-        sizes = sizes if any(sizes) else [1.0] * len(feature.sources)
-        total = sum(sizes)
-        shares: dict[int, float] = defaultdict(float)
-        for source, size in zip(feature.sources, sizes, strict=True):
-            for column, share in self.shares(source).items():
-                shares[column] += share * size / total
-        return shares
+    def shares(self) -> Sequence[float]:
+        total = sum(map(abs, self.weights))
+        return [abs(weight) / total for weight in self.weights] if total else super().shares()
 
 
-def picker(places: Sequence[int]) -> Callable[[Sequence[Any]], Sequence[Any]]:
-    """`itemgetter`, but it gives a sequence for one place or none as well."""
-    if len(places) > 1:
-        return itemgetter(*places)
-    return itemgetter(slice(places[0], places[0] + 1) if places else slice(0))
+class Element(Feature):
+    """One number of a vector. So a head reads what an earlier one gave."""
+
+    exact: ClassVar[bool] = False
+
+    kind: Literal["element"] = "element"
+    sources: tuple[int]
+    position: int = Field(ge=0)
+
+    def shape(self, sources: Sequence[Shape]) -> Shape:
+        require(sources[0].kind == "vector" and self.position < sources[0].size, self)
+        return NUMBER
+
+    def one(self, at: int) -> RowStep:
+        position = self.position
+        return lambda row: row[at][position]
+
+    def many(self, vectors: Floats) -> Floats:
+        return vectors[:, self.position]
+
+
+FeatureStep = Scale | Clip | Lookup | DatePart | Product | Sum | Element

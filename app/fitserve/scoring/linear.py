@@ -1,52 +1,83 @@
-"""Runs a linear head.
+"""A linear head.
 
-The weights of categories are folded into tables. A category column on its own adds one entry of
-its table. Category columns that are multiplied with anything select, by their combination, the
-weights of what is left of each product.
+To run it, the weights of categories are folded into tables. A category column on its own adds one
+entry of its table. Category columns that are multiplied with anything select, by their combination,
+the weights of what is left of each product.
 """
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from itertools import product
 from operator import add, itemgetter, mul
-from typing import Any
+from typing import Any, Literal, Self
 
 import numpy as np
+from pydantic import Field
 
-from fitserve.schema.columns import CategoryColumn, Schema
-from fitserve.scoring.features import Columns, Floats, Integers, Lookup, Product
-from fitserve.scoring.plan import Linear, Plan
-from fitserve.scoring.text import Terms, Vectorizer
+from fitserve.schema.columns import CategoryColumn
+from fitserve.scoring.features import Lookup, Product
+from fitserve.scoring.graph import picker
+from fitserve.scoring.heads import Head
+from fitserve.scoring.steps import Array, Batch, Context, Credits, Floats, Integers, RowStep
+from fitserve.scoring.text import TermCredits
 
 _MAX_FOLDED_WEIGHTS = 50_000
 
-RowForm = Callable[[Sequence[Any]], list[float]]
+
+class Linear(Head):
+    """Each output is its bias plus a weighted sum of the inputs."""
+
+    kind: Literal["linear"] = "linear"
+    bias: Array = Field(description="(outputs,)")
+    weights: Array = Field(description="(outputs, numbers and terms)")
+    means: Array = Field(description="(numbers,), over the training rows.")
+
+    def fits(self, numbers: int, terms: int) -> bool:
+        shapes = self.weights.shape, self.means.shape
+        return shapes == ((*self.bias.shape, numbers + terms), (numbers,))
+
+    def baseline(self) -> Floats:
+        total: Floats = self.bias + self.weights[:, : len(self.means)] @ self.means
+        return total
+
+    def moved(self, positions: Integers, size: int) -> Self:
+        weights = np.zeros((len(self.bias), size))
+        weights[:, positions] = self.weights
+        return self.model_copy(update={"weights": weights})
+
+    def centred(self, means: Callable[[], Floats]) -> Self:
+        return self.model_copy(update={"means": means()})
+
+    def prepare(self, context: Context) -> "LinearRunner":
+        return LinearRunner(self, context)
 
 
-class LinearHead:
-    def __init__(self, schema: Schema, plan: Plan, head: Linear, texts: list[Vectorizer]) -> None:
-        self._head, self._texts, self._slots = head, texts, plan.slots()
+class LinearRunner:
+    def __init__(self, head: Linear, context: Context) -> None:
+        layout = head.layout(context)
+        self._head, self._texts, self._context = head, layout.texts, context
         self._codes = {
             position: column.gap_code + 1
-            for position, column in enumerate(schema.columns)
+            for position, column in enumerate(context.schema.columns)
             if isinstance(column, CategoryColumn)
         }
-        self.term_weights = [np.ascontiguousarray(head.weights[:, at]) for at in plan.term_ranges()]
-        self.baseline = head.bias + head.weights[:, : len(plan.inputs)] @ head.means
+        self._term_weights = [head.weights[:, at].copy() for at in layout.term_ranges]
         self._tables: dict[int, Floats] = {}
         self._table_means: dict[int, Floats] = {}
         self._others: dict[int, int] = {}
-        for position, slot in enumerate(plan.inputs):
+        for position, slot in enumerate(layout.numbers):
             if lookup := self._category_lookup(slot):
                 self._add_to_table(lookup, head.weights[:, position], head.means[position])
             else:
                 self._others[position] = slot
         self._crossed, self._factors, self._folded = self._fold()
         self._apart = {at: table for at, table in self._tables.items() if at not in self._crossed}
-        self.width = len(self._slots.needed(self._others.values())) + len(head.bias)
+        self.sources = (*self._factors, *self._texts)
+        self.cells = len(head.bias)
+        self.work = 0.002 * len(head.bias) * (1 + len(self._factors) + len(self._apart))
 
-    def row_form(self) -> RowForm:
-        factors_of = self._slots.row_form(self._factors)
+    def one(self, *at: int) -> RowStep:
+        factors_of = picker(at[: len(self._factors)])
         rows = [[(row[0], row[1:]) for row in outputs] for outputs in self._folded.tolist()]
         uncrossed = rows[0]
         key = itemgetter(*self._crossed) if self._crossed else None
@@ -56,59 +87,59 @@ class LinearHead:
             for codes, outputs in zip(combinations, rows, strict=True)
         }
         tables = [(column, table.tolist()) for column, table in self._apart.items()]
-        texts = list(zip(self._texts, self.term_weights, strict=True))
+        texts = list(zip(at[len(self._factors) :], self._term_weights, strict=True))
 
-        def one(values: Sequence[Any]) -> list[float]:
-            factors = factors_of(values)
+        def step(row: list[Any]) -> list[float]:
+            factors = factors_of(row)
             raw = []
-            for bias, weights in folded[key(values)] if key else uncrossed:
+            for bias, weights in folded[key(row)] if key else uncrossed:
                 raw.append(sum(map(mul, weights, factors), bias))
             for column, table in tables:
-                raw = [*map(add, raw, table[values[column]])]
+                raw = [*map(add, raw, table[row[column]])]
             for text, term_weights in texts:
-                terms, counts = text.one(values[text.column])
+                terms, counts = row[text]
                 raw = [*map(add, raw, term_weights.take(terms, 1).dot(counts).tolist())]
             return raw
 
-        return one
+        return step
 
-    def many(self, columns: Columns, texts: Sequence[Terms]) -> Floats:
+    def run(self, batch: Batch) -> Floats:
         # No matrix product: its rounding would depend on how many other rows there are.
-        size, value = len(columns[0]), self._slots.batch_form(columns)
+        size, columns = batch.size, batch.columns
         combination = np.zeros(size if self._crossed else 1, dtype=np.intp)
         for column in self._crossed:
             combination = combination * self._codes[column] + columns[column]
         folded = self._folded.T
         raw: Floats = np.zeros((len(self._head.bias), size)) + folded[0].take(combination, 1)
         for slot, weights in zip(self._factors, folded[1:], strict=True):
-            raw += weights.take(combination, 1) * value(slot)
+            raw += weights.take(combination, 1) * batch.once(slot)
         for column, table in self._apart.items():
             raw += table.take(columns[column], 0).T
-        for found, term_weights in zip(texts, self.term_weights, strict=True):
+        for slot, term_weights in zip(self._texts, self._term_weights, strict=True):
+            found = batch[slot]
             for output, weights in zip(raw, term_weights, strict=True):
                 output += np.bincount(found.rows, weights.take(found.terms) * found.values, size)
         return raw.T
 
-    def explain(
-        self, columns: Columns, texts: Sequence[Terms], outputs: Integers
-    ) -> tuple[Floats, list[Floats]]:
-        """What each column adds to each row's output, and what each term that was found adds."""
-        head, value = self._head, self._slots.batch_form(columns)
-        credits = np.zeros((len(columns), len(outputs)))
+    def explain(self, batch: Batch, baselines: Batch, credit: Floats) -> Credits:
+        head = self._head
         for column, table in self._tables.items():
-            credits[column] = table[columns[column], outputs] - self._table_means[column][outputs]
+            distances = table[batch.columns[column]] - self._table_means[column]
+            yield column, np.vecdot(distances, credit)
         for position, slot in self._others.items():
-            credit = head.weights[outputs, position] * (value(slot) - head.means[position])
-            for column, share in self._slots.shares(slot).items():
-                credits[column] += share * credit
-        by_term = []
-        for text, found, weights in zip(self._texts, texts, self.term_weights, strict=True):
-            by_term.append(weights[outputs[found.rows], found.terms] * found.values)
-            credits[text.column] += np.bincount(found.rows, by_term[-1], len(outputs))
-        return credits.T, by_term
+            slopes = credit @ head.weights[:, position]
+            yield slot, slopes * (batch.once(slot) - head.means[position])
+        for slot, term_weights in zip(self._texts, self._term_weights, strict=True):
+            found = batch[slot]
+            own = np.zeros(len(found.terms))
+            for output in np.flatnonzero(credit.any(axis=0)):
+                own += credit[found.rows, output] * term_weights[output].take(found.terms)
+            own *= found.values
+            total = np.bincount(found.rows, own, batch.size).astype(np.float64)
+            yield slot, TermCredits(total, own)
 
     def _category_lookup(self, slot: int) -> Lookup | None:
-        feature = self._slots.features.get(slot)
+        feature = self._context.steps.get(slot)
         if isinstance(feature, Lookup) and feature.sources[0] in self._codes:
             return feature
         return None
@@ -148,7 +179,7 @@ class LinearHead:
         for column in set(crossed) & set(self._tables):
             folded[()] += self._tables[column][codes[column]]
         slots = [
-            rest[0] if len(rest) == 1 else self._slots.add(Product(sources=rest))
+            rest[0] if len(rest) == 1 else self._context.add(Product(sources=rest))
             for rest in folded
             if rest
         ]
@@ -156,7 +187,7 @@ class LinearHead:
 
     def _split(self, slot: int) -> tuple[list[Lookup], tuple[int, ...]]:
         """An input as a product of category lookups and of other slots."""
-        feature = self._slots.features.get(slot)
+        feature = self._context.steps.get(slot)
         sources = feature.sources if isinstance(feature, Product) else (slot,)
         lookups = [lookup for source in sources if (lookup := self._category_lookup(source))]
         return lookups, tuple(source for source in sources if not self._category_lookup(source))

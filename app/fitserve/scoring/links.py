@@ -1,50 +1,128 @@
-"""From a head's raw outputs to the answer: class probabilities, or a regression's value.
-
-    identity  the value itself
-    exp       the value, from its logarithm
-    logistic  from log-odds: of the second class, or of each class against the rest
-    softmax   from one logit for each class
-    share     from a probability: of the second class, or of each class against the rest
-
-An output that overflowed gives NaN, never a confident 0 or 1.
-"""
+"""The output step from a head's raw outputs to class probabilities, or to a regression's value."""
 
 from collections.abc import Callable
 from math import exp, inf, isfinite, nan
+from typing import Any, Literal
 
 import numpy as np
 
-from fitserve.scoring.features import Floats
-from fitserve.scoring.plan import Link
+from fitserve.scoring.outputs import OutputStep, joiner, row_sums, secants
+from fitserve.scoring.steps import Floats, RowStep
+
+LinkName = Literal["identity", "exp", "logistic", "softmax", "share"]
 
 _LARGEST_EXPONENT = 709.782712893384
 
 
-def row_link(link: Link, outputs: int) -> Callable[[list[float]], list[float]]:
-    """The link for one row."""
-    if link == "logistic" and outputs == 1:
-        return _two_classes
-    return _ROW_LINKS[link]
+class Link(OutputStep):
+    """An output that overflowed gives NaN, never a confident 0 or 1.
+
+    identity  the values themselves
+    exp       the values, from their logarithms
+    logistic  from log-odds: of the second class, or of each class against the rest
+    softmax   from one logit for each class
+    share     from a probability: of the second class, or of each class against the rest
+    """
+
+    kind: Literal["link"] = "link"
+    function: LinkName
+
+    def size(self, inputs: int) -> int:
+        return 2 if inputs == 1 and self.function in ("logistic", "share") else inputs
+
+    def one(self, *at: int) -> RowStep:
+        if len(at) == 1:
+            return _ROW_FORMS[self.function](at[0])
+        link, joined = _ROW_FORMS[self.function](0), joiner(at)
+        return lambda row: link([joined(row)])
+
+    def many(self, x: Floats) -> Floats:
+        x = np.where(np.isfinite(x).all(axis=1, keepdims=True), x, nan)
+        if self.function in ("identity", "exp"):
+            return np.exp(x) if self.function == "exp" else x
+        if self.function == "softmax":
+            x = np.exp(x - x.max(axis=1, keepdims=True))
+        elif self.function == "logistic":
+            x = sigmoid(x)
+        if self.size(x.shape[1]) > x.shape[1]:
+            return np.hstack([1 - x, x])
+        total = row_sums(x)
+        shares: Floats = np.where(total == 0, 1 / x.shape[1], x / total)
+        return shares
+
+    def slopes(self, x: Floats, start: Floats, weights: Floats) -> Floats:
+        if self.function == "identity":
+            return weights
+        if self.function == "exp":
+            return weights * secants(np.exp, x, start)
+        if self.function == "softmax":
+            return _softmax_slopes(x, start, weights)
+        if self.function == "share":
+            return _share_slopes(x, start, weights)
+        return _share_slopes(sigmoid(x), sigmoid(start), weights) * secants(sigmoid, x, start)
 
 
-def batch_link(link: Link, raw: Floats) -> Floats:
-    """The link for (rows, outputs)."""
-    raw = np.where(np.isfinite(raw).all(axis=1, keepdims=True), raw, nan)
-    if link in ("identity", "exp"):
-        return np.exp(raw) if link == "exp" else raw
-    if link == "softmax":
-        raw = np.exp(raw - raw.max(axis=1, keepdims=True))
-    elif link == "logistic":
-        raw = 1 / (1 + np.exp(-raw))
-    if raw.shape[1] == 1:
-        return np.hstack([1 - raw, raw])
-    total = raw.sum(axis=1, keepdims=True)
-    shares: Floats = np.where(total == 0, 1 / raw.shape[1], raw / total)
-    return shares
+def sigmoid(x: Floats) -> Floats:
+    chances: Floats = 1 / (1 + np.exp(-x))
+    return chances
 
 
-def _exp(x: float) -> float:
-    return inf if x > _LARGEST_EXPONENT else exp(x)
+def _softmax_slopes(x: Floats, start: Floats, weights: Floats) -> Floats:
+    """The softmax's derivative, with each probability's logarithmic mean over the way."""
+    logs = [own - np.logaddexp.reduce(own, axis=1, keepdims=True) for own in (x, start)]
+    means = secants(np.exp, *logs)
+    slopes: Floats = means * (weights - (np.vecdot(weights, means) / means.sum(axis=1))[:, None])
+    return slopes
+
+
+def _share_slopes(x: Floats, start: Floats, weights: Floats) -> Floats:
+    if x.shape[1] == 1:
+        return weights[:, 1:] - weights[:, :1]
+    total = row_sums(x)
+    shares = np.where(total == 0, 1 / x.shape[1], x / total)
+    slopes: Floats = (weights - np.vecdot(weights, shares)[:, None]) / start.sum()
+    return slopes
+
+
+def _identity(at: int) -> RowStep:
+    return lambda row: row[at]
+
+
+def _exp(at: int) -> RowStep:
+    return lambda row: [
+        nan if not isfinite(x) else inf if x > _LARGEST_EXPONENT else exp(x) for x in row[at]
+    ]
+
+
+def _logistic(at: int) -> RowStep:
+    def step(row: list[Any]) -> list[float]:
+        if len(raw := row[at]) > 1:
+            return _shares([*map(_sigmoid, raw)])
+        second = _sigmoid(raw[0])
+        return [1 - second, second]
+
+    return step
+
+
+def _softmax(at: int) -> RowStep:
+    def step(row: list[Any]) -> list[float]:
+        if not isfinite(sum(raw := row[at])):
+            return [nan] * len(raw)
+        # For a few classes, plain loops cost half of what comprehensions do.
+        top, total, odds = max(raw), 0.0, []
+        for x in raw:
+            odds.append(own := exp(x - top))
+            total += own
+        shares = []
+        for own in odds:
+            shares.append(own / total)
+        return shares
+
+    return step
+
+
+def _share(at: int) -> RowStep:
+    return lambda row: _shares(raw) if len(raw := row[at]) > 1 else [1 - raw[0], raw[0]]
 
 
 def _sigmoid(x: float) -> float:
@@ -53,36 +131,15 @@ def _sigmoid(x: float) -> float:
     return 0.0 if x < -_LARGEST_EXPONENT else 1 / (1 + exp(-x))
 
 
-def _two_classes(raw: list[float]) -> list[float]:
-    second = _sigmoid(raw[0])
-    return [1 - second, second]
-
-
-def _softmax(raw: list[float]) -> list[float]:
-    if not isfinite(sum(raw)):
-        return [nan] * len(raw)
-    # For a few classes, plain loops cost half of what comprehensions do.
-    top, total, odds = max(raw), 0.0, []
-    for x in raw:
-        odds.append(own := exp(x - top))
-        total += own
-    shares = []
-    for own in odds:
-        shares.append(own / total)
-    return shares
-
-
-def _share(raw: list[float]) -> list[float]:
-    if len(raw) == 1:
-        return [1 - raw[0], raw[0]]
+def _shares(raw: list[float]) -> list[float]:
     total = sum(raw)
     return [x / total if total else 1 / len(raw) for x in raw]
 
 
-_ROW_LINKS: dict[Link, Callable[[list[float]], list[float]]] = {
-    "identity": lambda raw: raw,
-    "exp": lambda raw: [_exp(raw[0]) if isfinite(raw[0]) else nan],
-    "logistic": lambda raw: _share([*map(_sigmoid, raw)]),
+_ROW_FORMS: dict[LinkName, Callable[[int], RowStep]] = {
+    "identity": _identity,
+    "exp": _exp,
+    "logistic": _logistic,
     "softmax": _softmax,
     "share": _share,
 }

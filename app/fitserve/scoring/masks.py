@@ -7,13 +7,15 @@ left for each tree. The masks grow with bins times leaves, so large forests are 
 
 from bisect import bisect_left
 from collections.abc import Sequence
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from fitserve.scoring.features import Floats, Integers
-from fitserve.scoring.plan import Trees
+from fitserve.scoring.steps import Floats, Integers
+
+if TYPE_CHECKING:
+    from fitserve.scoring.trees import Trees
 
 MAX_BYTES = 24 * 2**20
 
@@ -27,7 +29,7 @@ class LeafMasks:
     """`inputs` is the row of the input matrix that each node tests."""
 
     @classmethod
-    def if_worthwhile(cls, trees: Trees, inputs: Integers) -> Self | None:
+    def if_worthwhile(cls, trees: "Trees", inputs: Integers) -> Self | None:
         levels = trees.levels()
         leaves = np.ones(len(inputs), dtype=np.intp)
         for level in reversed(levels):
@@ -48,7 +50,7 @@ class LeafMasks:
         return cls(trees, splits, edges, np.stack([first, first + leaves]))
 
     def __init__(
-        self, trees: Trees, splits: list[Integers], edges: list[Floats], bits: Integers
+        self, trees: "Trees", splits: list[Integers], edges: list[Floats], bits: Integers
     ) -> None:
         """`bits` holds the first bit of each node's leaves, and the bit after their last."""
         self.words = int(-(-bits.max() // _BITS))
@@ -97,7 +99,7 @@ def _set_bits(words: NDArray[np.uint32]) -> Integers:
     return places
 
 
-def _edges(trees: Trees, nodes: Integers) -> Floats:
+def _edges(trees: "Trees", nodes: Integers) -> Floats:
     """The upper edges of an input's bins. Each position that a subset can mark has its own bin."""
     if trees.subset[nodes[0]] < 0:
         return np.array(sorted(set(trees.threshold[nodes].tolist())))
@@ -116,7 +118,7 @@ def _words_of(bits: Integers) -> tuple[Integers, Integers, NDArray[Any]]:
 
 
 def _rule_out(
-    masks: NDArray[np.uint32], trees: Trees, nodes: Integers, edges: Floats, bits: Integers
+    masks: NDArray[np.uint32], trees: "Trees", nodes: Integers, edges: Floats, bits: Integers
 ) -> None:
     """Clear, in each bin of one input, the leaves on the side of each split that it never takes."""
     for is_left, children in ((True, trees.left), (False, trees.right)):

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from fitserve.scoring.features import Integers
+from fitserve.scoring.steps import Integers
 
 _CODE_BITS = 21
 _EMPTY = -1

@@ -1,19 +1,20 @@
 """Runs a plan: for one row, for a batch, and with an explanation."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from itertools import takewhile
 from typing import Any
 
 import numpy as np
 
 from fitserve.schema.columns import Schema
-from fitserve.scoring.decision import Decision
-from fitserve.scoring.features import Columns, Floats, Integers
-from fitserve.scoring.linear import LinearHead
-from fitserve.scoring.links import batch_link, row_link
-from fitserve.scoring.plan import Linear, Plan
-from fitserve.scoring.text import Terms, Vectorizer, strongest_words
-from fitserve.scoring.trees import TreesHead
+from fitserve.scoring.decision import Decision, clear_winner
+from fitserve.scoring.explanations import Explainer, Explanation
+from fitserve.scoring.features import Feature
+from fitserve.scoring.graph import needed, renumbered
+from fitserve.scoring.plan import Plan
+from fitserve.scoring.steps import Batch, Columns, Context, Floats, Integers
+
+__all__ = ["WORD_CACHE", "Explanation", "Scorer"]
 
 WORD_CACHE = 6 * 2**20
 
@@ -21,24 +22,12 @@ WORD_CACHE = 6 * 2**20
 _CHUNK_CELLS = 200_000
 _CHUNK_CHARACTERS = 30_000
 
-Words = list[tuple[str, float]]
-
-
-@dataclass(frozen=True, slots=True)
-class Explanation:
-    """For each row, `baseline` plus its `contributions`, one for each column, is its `score`.
-
-    `words` holds, by the position of a text column, each row's weightiest words.
-    """
-
-    score: Floats
-    baseline: Floats
-    contributions: Floats
-    words: dict[int, list[Words]]
-
 
 class Scorer:
     """A plan, ready to run from any thread. An overflow gives an answer that is not finite.
+
+    A row's answers are its class probabilities, or its predicted value alone. A classifier with no
+    probabilities answers 1 for its class and 0 for the others.
 
     `word_cache` is how many bytes a `char_wb` vectorizer may spend on the n-grams of recent words.
     """
@@ -46,108 +35,112 @@ class Scorer:
     def __init__(self, schema: Schema, plan: Plan, word_cache: int = WORD_CACHE) -> None:
         if plan.columns != len(schema.columns):
             raise ValueError("the plan was made for other columns")
-        self._plan = plan
+        shapes, outputs = plan.shapes(), plan.outputs
+        context = Context(schema, plan.by_slot(), shapes, word_cache)
+        self._runners = {slot: step.prepare(context) for slot, step in plan.by_slot().items()}
+        for slot in context.steps.keys() - self._runners.keys():
+            self._runners[slot] = context.steps[slot].prepare(context)
+        self._answers, self._size = outputs.answers, shapes[outputs.answers].size
+        self._ranking = outputs.answers if outputs.ranking is None else outputs.ranking
         self._dtypes = [column.dtype for column in schema.columns]
-        self._texts = [Vectorizer(text, word_cache) for text in plan.texts]
-        self._head = (
-            LinearHead(schema, plan, plan.head, self._texts)
-            if isinstance(plan.head, Linear)
-            else TreesHead(plan, plan.head, self._texts)
-        )
-        outputs = len(plan.head.bias)
-        self._two_classes = outputs == 1 and plan.link in ("logistic", "share")
-        self._answers = 2 if self._two_classes else outputs
-        self._raw, self._link = self._head.row_form(), row_link(plan.link, outputs)
+        self._texts = [
+            s.sources[0] for at, s in plan.by_slot().items() if shapes[at].kind == "terms"
+        ]
 
-    @property
-    def work(self) -> float:
+        places = renumbered(plan.columns, needed(self._runners, [self._answers, self._ranking]))
+        runners = [self._runners[slot] for slot in places if slot >= plan.columns]
+        steps = [each.one(*(places[slot] for slot in each.sources)) for each in runners]
+        # Python's calls are faster from a loop that meets only a few kinds of function.
+        features = len([*takewhile(lambda runner: isinstance(runner, Feature), runners)])
+        self._features, self._steps = steps[:features], steps[features:]
+        self._answers_at, self._ranking_at = places[self._answers], places[self._ranking]
+        self._cells = plan.columns + sum(runner.cells for runner in runners)
+
+        self.has_probabilities = outputs.kind == "probabilities"
+        self.work = sum(runner.work for runner in runners)
         """About how many microseconds a row of a batch takes, apart from the length of texts."""
-        return 0.01 * (self._head.width + self._answers)
+        self.unexplained: str | None = None
+        """Why `explain` cannot be used, as a sentence."""
+        if outputs.score is None:
+            self.unexplained = "Its answer is a vote among labels, so it has no score to divide."
+        else:
+            self._explainer = Explainer(context.steps, self._runners, outputs.score, self._size)
+            if not self._explainer.is_possible:
+                self.unexplained = (
+                    "Its trees read other models' answers, and their credit for those cannot be "
+                    "divided among the columns."
+                )
 
     def predict_one(self, values: Sequence[Any], decision: Decision) -> tuple[list[float], int]:
         """One row's answers and its class, which is the one that it gets in any batch."""
-        answers = self._link(self._raw(values))
-        if (chosen := decision.one(answers)) is not None:
+        row = [*values]
+        for feature in self._features:
+            row.append(feature(row))
+        for step in self._steps:
+            row.append(step(row))
+        answers = row[self._answers_at]
+        if self._ranking == self._answers or decision.threshold is not None:
+            chosen = decision.one(answers)
+        else:
+            chosen = clear_winner(row[self._ranking_at])
+        if chosen is not None:
             return answers, chosen
-        columns = [np.array([x], dtype) for x, dtype in zip(values, self._dtypes, strict=True)]
+        columns: Columns = [
+            np.array([x], kind) for x, kind in zip(values, self._dtypes, strict=True)
+        ]
         rows, classes = self.predict(columns, decision)
         return rows[0].tolist(), int(classes[0])
 
     def predict(self, columns: Columns, decision: Decision) -> tuple[Floats, Integers]:
-        """Each row's answers and its class."""
-        answers = self.many(columns)
-        return answers, decision.many(answers)
+        """Each row's answers, as (rows, classes or 1), and its class."""
+        answers = np.empty((len(columns[0]), self._size))
+        classes = np.empty(len(answers), dtype=np.intp)
+        deciding = self._ranking if decision.threshold is None else self._answers
+        with np.errstate(all="ignore"):
+            for rows, batch in self._chunks(columns):
+                answers[rows] = batch[self._answers]
+                classes[rows] = decision.many(batch[deciding])
+        return answers, classes
 
     def one(self, values: Sequence[Any]) -> list[float]:
-        """One row's class probabilities, or its predicted value in a list."""
-        return self._link(self._raw(values))
+        """One row's answers alone."""
+        row = [*values]
+        for feature in self._features:
+            row.append(feature(row))
+        for step in self._steps:
+            row.append(step(row))
+        answers: list[float] = row[self._answers_at]
+        return answers
 
     def many(self, columns: Columns) -> Floats:
-        """The same for each row, as (rows, classes or 1)."""
-        answers = np.empty((len(columns[0]), self._answers))
-        with np.errstate(all="ignore"):
-            for rows, chunk, texts in self._chunks(columns):
-                answers[rows] = batch_link(self._plan.link, self._head.many(chunk, texts))
-        return answers
+        """Each row's answers alone."""
+        return self.predict(columns, Decision())[0]
 
     def explain(self, columns: Columns, predicted: Sequence[int] | Integers) -> Explanation:
         """Why each row has the score that it has for the class given, or its predicted value."""
+        if self.unexplained:
+            raise ValueError(self.unexplained)
         classes = np.asarray(predicted, dtype=np.intp)
-        outputs = np.zeros_like(classes) if self._two_classes else classes
         whole = Explanation(
             np.empty(len(classes)),
             np.empty(len(classes)),
             np.empty((len(classes), len(columns))),
-            {text.column: [] for text in self._texts},
+            {column: [] for column in self._explainer.text_columns},
         )
         with np.errstate(all="ignore"):
-            for rows, chunk, texts in self._chunks(columns):
-                own = outputs[rows]
-                raw = self._head.many(chunk, texts)[np.arange(len(own)), own]
-                credits, by_term = self._head.explain(chunk, texts, own)
-                score, baseline, factor = self._reported(
-                    raw, self._head.baseline[own], classes[rows]
-                )
-                whole.score[rows], whole.baseline[rows] = score, baseline
-                # Adding zero turns -0.0 into 0.0.
-                whole.contributions[rows] = credits * factor[:, None] + 0.0
-                for column, words in whole.words.items():
-                    words.extend(self._words(column, chunk, texts, by_term, factor))
+            for rows, batch in self._chunks(columns):
+                part = self._explainer.explain(batch, classes[rows])
+                whole.score[rows], whole.baseline[rows] = part.score, part.baseline
+                whole.contributions[rows] = part.contributions
+                for column, words in part.words.items():
+                    whole.words[column] += words
         return whole
 
-    def _chunks(self, columns: Columns) -> Iterator[tuple[slice, Columns, list[Terms]]]:
+    def _chunks(self, columns: Columns) -> Iterator[tuple[slice, Batch]]:
         size = len(columns[0])
-        cost = np.full(size, 1 / max(_CHUNK_CELLS // self._head.width, 32))
+        cost = np.full(size, 1 / max(_CHUNK_CELLS // self._cells, 32))
         for text in self._texts:
-            cost += np.fromiter(map(len, columns[text.column]), np.intp, size) / _CHUNK_CHARACTERS
+            cost += np.fromiter(map(len, columns[text]), np.intp, size) / _CHUNK_CHARACTERS
         starts = np.flatnonzero(np.diff(np.floor(cost.cumsum()), prepend=-1)).tolist()
         for rows in map(slice, starts, [*starts[1:], size]):
-            chunk = [column[rows] for column in columns]
-            yield rows, chunk, [text.many(chunk[text.column]) for text in self._texts]
-
-    def _reported(
-        self, raw: Floats, baseline: Floats, classes: Integers
-    ) -> tuple[Floats, Floats, Floats]:
-        """The score and baseline as they are reported, and the factor that fits credits to them."""
-        if self._plan.link == "exp":
-            rise = raw - baseline
-            factor = np.exp(baseline) * np.where(rise == 0, 1, np.expm1(rise) / rise)
-            return np.exp(raw), np.exp(baseline), factor
-        is_first = (classes == 0) & self._two_classes
-        sign, shift = np.where(is_first, -1.0, 1.0), is_first & (self._plan.link == "share")
-        return shift + sign * raw, shift + sign * baseline, sign
-
-    def _words(
-        self, column: int, chunk: Columns, texts: list[Terms], by_term: list[Floats], factor: Floats
-    ) -> Iterator[Words]:
-        own = [
-            (text, found.terms, credits, found.rows.searchsorted(np.arange(len(factor) + 1)))
-            for text, found, credits in zip(self._texts, texts, by_term, strict=True)
-            if text.column == column
-        ]
-        for row, written in enumerate(chunk[column]):
-            credited = []
-            for text, terms, credits, starts in own:
-                at = slice(starts[row], starts[row + 1])
-                credited.append(text.credit_words(written, terms[at], credits[at] * factor[row]))
-            yield strongest_words(credited)
+            yield rows, Batch(self._runners, [column[rows] for column in columns])

@@ -8,26 +8,74 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from struct import pack
-from typing import Any
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 from numpy.typing import NDArray
+from pydantic import Field
 
+from fitserve.schema.scripts import IDEOGRAPHIC
 from fitserve.scoring.analyzers import analyzer_of
-from fitserve.scoring.features import Floats, Integers
 from fitserve.scoring.ngrams import code_points
-from fitserve.scoring.plan import Text
+from fitserve.scoring.steps import (
+    NUMBER,
+    Array,
+    Batch,
+    Context,
+    Credits,
+    Floats,
+    Integers,
+    RowStep,
+    Shape,
+    Step,
+    require,
+)
 
 MAX_WORDS = 20
 
 _ENDS = pack("ii", -1, 2**31 - 1)
 _SUBLINEAR = np.append(0, np.log(np.arange(1, 4096)) + 1)
 # Chinese and Japanese are written without spaces, so each character stands for a word.
-_UNSPACED = "\u3040-\u30ff\u3400-\u9fff"
-_WORD = re.compile(rf"[{_UNSPACED}]|[^\s{_UNSPACED}]{{1,60}}")
+_WORD = re.compile(rf"[{IDEOGRAPHIC}]|[^\s{IDEOGRAPHIC}]{{1,60}}")
 _TOKEN = re.compile(r"\w{1,60}|[^\w\s]{1,60}")
 # The last entry stands for every later code point.
 _IS_INK = np.array([not chr(code).isspace() for code in range(0x3002)])
+
+
+class Text(Step):
+    """One feature for each term of a vocabulary: its count in a text column, weighted.
+
+    The count is made `binary` or `sublinear`, multiplied by `idf`, divided by the text's `norm`
+    and multiplied by `scale`, in that order.
+    """
+
+    exact: ClassVar[bool] = True
+
+    kind: Literal["text"] = "text"
+    sources: tuple[int]
+    analyzer: Literal["word", "char", "char_wb"]
+    sizes: tuple[int, int] = Field(description="The shortest and the longest n-gram.")
+    lowercase: bool
+    strip_accents: Literal["ascii", "unicode"] | None
+    token_pattern: str | None
+    stop_words: tuple[str, ...]
+    terms: tuple[str, ...] = Field(min_length=1)
+    binary: bool
+    sublinear: bool = False
+    idf: Array | None = None
+    norm: Literal["l1", "l2"] | None = None
+    scale: Array | None = None
+
+    def shape(self, sources: Sequence[Shape]) -> Shape:
+        weights = [array for array in (self.idf, self.scale) if array is not None]
+        require(sources[0] == NUMBER and all(w.shape == (len(self.terms),) for w in weights), self)
+        return Shape("terms", len(self.terms))
+
+    def prepare(self, context: Context) -> "Vectorizer":
+        return Vectorizer(self, context.word_cache)
+
+
+TextStep = Text
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,15 +87,38 @@ class Terms:
     values: Floats
 
 
+@dataclass(frozen=True, slots=True)
+class TermCredits:
+    """What a text adds to each row's score, and what each entry of its `Terms` adds."""
+
+    total: Floats
+    found: Floats
+
+    def __add__(self, other: "TermCredits") -> "TermCredits":
+        return TermCredits(self.total + other.total, self.found + other.found)
+
+
 class Vectorizer:
-    """Computes one `Text` of a plan."""
+    """Runs a `Text`. Its cost goes by the length of the text, and not by the row."""
+
+    cells, work = 0, 0.0
 
     def __init__(self, text: Text, cache_bytes: int) -> None:
-        self.column = text.column
+        self.sources = text.sources
         self._text = text
         self._analyzer = analyzer_of(text, cache_bytes)
 
-    def one(self, text: str) -> tuple[Integers, Floats]:
+    def one(self, *at: int) -> RowStep:
+        (column,), terms_of = at, self._terms_of
+        return lambda row: terms_of(row[column])
+
+    def run(self, batch: Batch) -> Terms:
+        return self.many(batch.columns[self.sources[0]])
+
+    def explain(self, batch: Batch, baselines: Batch, credit: TermCredits) -> Credits:
+        return [(self.sources[0], credit.total)]
+
+    def _terms_of(self, text: str) -> tuple[Integers, Floats]:
         """The terms that a text holds, and their values."""
         found = np.frombuffer(self._analyzer.one(self._plain(text)) + _ENDS, np.int32).copy()
         terms, counts = _counted(found)

@@ -10,14 +10,16 @@ from pydantic import TypeAdapter
 
 from fitserve.errors import DamagedModel, shortened
 from fitserve.schema.validator import Validator
-from fitserve.scoring.plan import Plan
+from fitserve.scoring.plan import PLAN_FILE, WEIGHTS_FILE, Plan
 from fitserve.scoring.scorer import WORD_CACHE, Scorer
-from fitserve.store.manifest import FORMAT, Manifest
+from fitserve.store.manifest import Manifest
+from fitserve.store.upgrades import FORMAT, MANIFEST_UPGRADES, PLAN_UPGRADES
 
 CHECKSUMS = "checksums.json"
 MANIFEST = "manifest.json"
 REPORT = "report.html"
-_PLAN_FILES = ("plan.json", "weights.npz")
+_SKIMMED_BYTES = 256 * 1024
+_MALFORMED = (ValueError, LookupError, TypeError, AttributeError, RecursionError)
 _REMEDY = "Restore the version from a copy, or train the model again."
 
 
@@ -34,45 +36,64 @@ class Version:
 
 def version_files(manifest: Manifest, plan: Plan) -> dict[str, bytes]:
     """The files that serving reads, by name."""
-    files = {MANIFEST: manifest.model_dump_json(indent=1).encode() + b"\n", **plan.to_files()}
+    fields = manifest.model_dump(mode="json") | {"format": FORMAT}
+    text = json.dumps(fields, indent=1, ensure_ascii=False)
+    files = {MANIFEST: text.encode() + b"\n", **plan.to_files()}
     checksums = {name: hashlib.sha256(content).hexdigest() for name, content in files.items()}
     return files | {CHECKSUMS: json.dumps(checksums, indent=1).encode() + b"\n"}
 
 
 def read_manifest(path: Path) -> Manifest:
     """The manifest in a version's folder."""
-    try:
-        stated = json.loads(_read(path / MANIFEST))["format"]
-    except (ValueError, LookupError, TypeError, RecursionError):
-        stated = FORMAT  # The checksum names the damage better.
-    if stated != FORMAT:
-        raise DamagedModel(
-            f"{path / MANIFEST} has format {shortened(repr(stated))}, and this fitserve reads "
-            f"format {FORMAT}. Upgrade fitserve.",
-            "format",
-        )
-    try:
-        return Manifest.model_validate_json(_checked(path, MANIFEST))
-    except ValueError:
-        raise DamagedModel(f"{path / MANIFEST} is not a valid manifest. {_REMEDY}") from None
+    return _manifest_and_format(path)[0]
+
+
+def skim_version(path: Path) -> Manifest:
+    """The manifest, after the checks that stay quick however large the model is."""
+    manifest = read_manifest(path)
+    for file in (PLAN_FILE, WEIGHTS_FILE):
+        if not (path / file).is_file() or (path / file).stat().st_size <= _SKIMMED_BYTES:
+            _checked(path, file)
+    return manifest
 
 
 def open_version(name: str, number: int, path: Path, word_cache: bool) -> Version:
     """Read a version, and replay its probes. Nothing in the folder is run or unpickled."""
-    manifest = read_manifest(path)
-    files = {file: _checked(path, file) for file in _PLAN_FILES}
+    manifest, stored_format = _manifest_and_format(path)
+    files = {file: _checked(path, file) for file in (PLAN_FILE, WEIGHTS_FILE)}
     try:
-        scorer = Scorer(manifest.inputs, Plan.from_files(files), WORD_CACHE * word_cache)
-        agrees = _replays(manifest, scorer)
-    except (ValueError, LookupError, TypeError):
-        raise DamagedModel(f"{path / _PLAN_FILES[0]} is not a valid plan. {_REMEDY}") from None
+        plan = Plan.from_files(files, *PLAN_UPGRADES[stored_format - 1 :])
+        scorer = Scorer(manifest.inputs, plan, WORD_CACHE * word_cache)
+        agrees = _replays(manifest, scorer, plan.tolerance)
+    except _MALFORMED:
+        raise DamagedModel(f"{path / PLAN_FILE} is not a valid plan. {_REMEDY}") from None
     if not agrees:
         message = f"{path} does not give the answers recorded in its {MANIFEST}. {_REMEDY}"
         raise DamagedModel(message, "probes")
     return Version(name, number, path, manifest, scorer)
 
 
-def _replays(manifest: Manifest, scorer: Scorer) -> bool:
+def _manifest_and_format(path: Path) -> tuple[Manifest, int]:
+    try:
+        stated = json.loads(_read(path / MANIFEST))["format"]
+    except _MALFORMED:
+        stated = FORMAT  # The checksum names the damage better.
+    if stated not in range(1, FORMAT + 1):
+        raise DamagedModel(
+            f"{path / MANIFEST} has format {shortened(repr(stated))}, and this fitserve reads "
+            f"formats up to {FORMAT}. Upgrade fitserve.",
+            "format",
+        )
+    try:
+        fields = json.loads(_checked(path, MANIFEST))
+        for upgrade in MANIFEST_UPGRADES[fields.pop("format") - 1 :]:
+            upgrade(fields)
+        return Manifest.model_validate(fields), stated
+    except _MALFORMED:
+        raise DamagedModel(f"{path / MANIFEST} is not a valid manifest. {_REMEDY}") from None
+
+
+def _replays(manifest: Manifest, scorer: Scorer, tolerance: float) -> bool:
     validator = Validator(manifest.inputs)
     rows = [probe.row for probe in manifest.probes]
     recorded = np.array([probe.answer for probe in manifest.probes])
@@ -80,7 +101,7 @@ def _replays(manifest: Manifest, scorer: Scorer) -> bool:
         scorer.many(validator.records(rows, fill=True).columns),
         np.array([scorer.one(validator.row(row, fill=True)[0]) for row in rows]),
     )
-    return all(np.allclose(answers, recorded, rtol=1e-9, atol=1e-9) for answers in forms)
+    return all(np.allclose(answers, recorded, tolerance, tolerance) for answers in forms)
 
 
 def _checked(path: Path, name: str) -> bytes:

@@ -1,0 +1,56 @@
+"""All that fitserve reads of scikit-learn's private names. A new release can break only these."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.model_selection._search_successive_halving import (
+    HalvingGridSearchCV,
+    HalvingRandomSearchCV,
+)
+
+from fitserve.scoring.steps import Floats
+
+# Their public names exist only after an import that switches them on for the whole process.
+HALVING_SEARCHES = (HalvingGridSearchCV, HalvingRandomSearchCV)
+
+
+def chosen_columns(column_transformer: Any, name: str) -> list[int]:
+    """The positions of the columns that a part reads, however they were selected."""
+    return list(column_transformer._transformer_to_input_indices[name])
+
+
+def fill_dtype(imputer: Any) -> Any:
+    return imputer._fill_dtype
+
+
+def one_hot_widths(encoder: Any) -> list[int]:
+    return list(encoder._n_features_outs)
+
+
+def has_log_link(generalised_linear_model: Any) -> bool:
+    return type(generalised_linear_model._base_loss.link).__name__ == "LogLink"
+
+
+def boosting_start(boosting: Any) -> Floats:
+    """Gradient boosting's raw outputs before its first tree."""
+    start: Floats = boosting._raw_predict_init(np.zeros((1, boosting.n_features_in_)))[0]
+    return start
+
+
+def histogram_start(boosting: Any) -> Floats:
+    start: Floats = boosting._baseline_prediction[0]
+    return start
+
+
+def histogram_trees(boosting: Any) -> list[list[tuple[Any, Any]]]:
+    """For each output, its trees: the records of the nodes, and the categories that go left."""
+    return [
+        [(tree.nodes, tree.raw_left_cat_bitsets) for tree in stages]
+        for stages in zip(*boosting._predictors, strict=True)
+    ]
+
+
+def category_encoding(estimator: Any) -> tuple[Any, Any] | None:
+    """The step by which an estimator prepares its own categorical features, and its encoder."""
+    step = getattr(estimator, "_preprocessor", None)
+    return None if step is None else (step, step.named_transformers_["encoder"])

@@ -1,0 +1,138 @@
+"""Compiles the estimators whose outputs are weighted sums of their inputs."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn import linear_model
+from sklearn.naive_bayes import MultinomialNB
+
+from fitserve.compiler import internals
+from fitserve.compiler.builder import Block, Builder, Prediction
+from fitserve.compiler.refusals import refusal
+from fitserve.scoring.features import Product, Scale, Sum
+from fitserve.scoring.linear import Linear
+from fitserve.scoring.links import Link
+from fitserve.scoring.steps import Step
+
+# Folding a larger shift into the bias would cost more digits than the proof allows.
+_LARGEST_FOLDED_SHIFT = 1e4
+
+
+def linear_head(builder: Builder, step: Any, block: Block, weights: Any, bias: Any) -> int:
+    """The slot of `block @ weights.T + bias`."""
+    weights = np.atleast_2d(weights.toarray() if sparse.issparse(weights) else weights)
+    head = Linear(weights=weights, bias=np.zeros(len(weights)) + bias, means=np.zeros(0))
+    return builder.add(_folded(builder, builder.wired(step, head, block)))
+
+
+def side_by_side(builder: Builder, slots: Sequence[int]) -> int:
+    """The slot of some vectors laid end to end. Linear heads of the same inputs become one."""
+    heads = [step for slot in slots if isinstance(step := builder.steps[slot], Linear)]
+    if len(heads) < len(slots) or len({head.sources for head in heads}) > 1:
+        return builder.add(Link(sources=slots, function="identity"))
+    weights, bias = np.vstack([h.weights for h in heads]), np.hstack([h.bias for h in heads])
+    return builder.add(heads[0].model_copy(update={"weights": weights, "bias": bias}))
+
+
+def _coefficients(builder: Builder, step: Any, block: Block) -> int:
+    return linear_head(builder, step, block, step.coef_, step.intercept_)
+
+
+def _regression(builder: Builder, step: Any, block: Block) -> Prediction:
+    head = _coefficients(builder, step, block)
+    if builder.size(head) > 1:
+        raise refusal(step, "with several targets")
+    return builder.linked(head, "identity")
+
+
+def _generalised(builder: Builder, step: Any, block: Block) -> Prediction:
+    head = _coefficients(builder, step, block)
+    return builder.linked(head, "exp" if internals.has_log_link(step) else "identity")
+
+
+def _logistic(builder: Builder, step: Any, block: Block) -> Prediction:
+    head = _coefficients(builder, step, block)
+    return builder.linked(head, "logistic" if builder.size(head) == 1 else "softmax")
+
+
+def _gradient_descent(builder: Builder, step: Any, block: Block) -> Prediction:
+    if step.loss != "log_loss":
+        raise refusal(step, f"with loss={step.loss!r}, rather than 'log_loss',")
+    return builder.linked(_coefficients(builder, step, block), "logistic")
+
+
+def _naive_bayes(builder: Builder, step: Any, block: Block) -> Prediction:
+    weights, bias = step.feature_log_prob_, step.class_log_prior_
+    if not (np.isfinite(weights).all() and np.isfinite(bias).all()):
+        raise refusal(step, "with alpha=0 or a class prior of 0")
+    if len(bias) == 2:
+        weights, bias = weights[1:] - weights[0], bias[1:] - bias[0]
+    head = linear_head(builder, step, block, weights, bias)
+    return builder.linked(head, "logistic" if len(bias) == 1 else "softmax")
+
+
+def _folded(builder: Builder, head: Linear) -> Linear:
+    """The head with its weights moved back through sums, and through the scaling of products.
+
+    So a principal component's credit goes exactly to the columns that it was made of.
+    """
+    count, bias = builder.count_numbers(head), head.bias
+    weights: dict[int, Any] = defaultdict(float)
+    for slot, own in zip(head.sources[:count], head.weights.T, strict=False):
+        weights[slot] += own
+    for slot, feature in reversed(builder.steps.items()):
+        if slot not in weights:
+            continue
+        if isinstance(feature, Sum):
+            own = weights.pop(slot)
+            for source, weight in zip(feature.sources, feature.weights, strict=True):
+                weights[source] += own * weight
+        elif isinstance(feature, Scale) and _scales_a_blend(builder.steps, slot):
+            factor = feature.multiply / feature.divide
+            shift = feature.add - feature.subtract * factor
+            if np.abs(weights[slot] * shift).max() < _LARGEST_FOLDED_SHIFT * max(1, *abs(bias)):
+                own = weights.pop(slot)
+                weights[feature.sources[0]] += own * factor
+                bias = bias + own * shift
+    numbers = sorted(weights)
+    return Linear(
+        sources=(*numbers, *head.sources[count:]),
+        bias=bias,
+        weights=np.column_stack([*(weights[at] for at in numbers), head.weights[:, count:]]),
+        means=np.zeros(len(numbers)),
+    )
+
+
+def _scales_a_blend(steps: Mapping[int, Step], slot: int) -> bool:
+    feature = steps.get(slot)
+    if isinstance(feature, Scale):
+        return np.isnan(feature.gap) and _scales_a_blend(steps, feature.sources[0])
+    return isinstance(feature, Product | Sum)
+
+
+ESTIMATORS = {
+    linear_model.LinearRegression: _regression,
+    linear_model.Ridge: _regression,
+    linear_model.RidgeCV: _regression,
+    linear_model.Lasso: _regression,
+    linear_model.LassoCV: _regression,
+    linear_model.ElasticNet: _regression,
+    linear_model.ElasticNetCV: _regression,
+    linear_model.Lars: _regression,
+    linear_model.LassoLars: _regression,
+    linear_model.BayesianRidge: _regression,
+    linear_model.ARDRegression: _regression,
+    linear_model.HuberRegressor: _regression,
+    linear_model.QuantileRegressor: _regression,
+    linear_model.SGDRegressor: _regression,
+    linear_model.PoissonRegressor: _generalised,
+    linear_model.GammaRegressor: _generalised,
+    linear_model.TweedieRegressor: _generalised,
+    linear_model.LogisticRegression: _logistic,
+    linear_model.LogisticRegressionCV: _logistic,
+    linear_model.SGDClassifier: _gradient_descent,
+    MultinomialNB: _naive_bayes,
+}

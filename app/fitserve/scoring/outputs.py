@@ -1,0 +1,146 @@
+"""Output steps, which make a vector of other vectors: what they share, and the linear ones."""
+
+from collections.abc import Callable, Sequence
+from operator import mul
+from typing import Any, Literal
+
+import numpy as np
+from pydantic import Field
+
+from fitserve.scoring.graph import picker
+from fitserve.scoring.steps import (
+    Array,
+    Batch,
+    Context,
+    Credits,
+    Floats,
+    RowStep,
+    Runner,
+    Shape,
+    Step,
+    require,
+)
+
+
+class OutputStep(Step):
+    """`x` is its sources laid end to end. A subclass gives `size`, `many` and `slopes`."""
+
+    sources: tuple[int, ...] = Field(min_length=1)
+
+    def size(self, inputs: int) -> int:
+        """How many numbers it makes of so many. Raises ValueError if it takes another count."""
+        raise NotImplementedError
+
+    def many(self, x: Floats) -> Floats:
+        """From (rows, inputs) to (rows, outputs)."""
+        raise NotImplementedError
+
+    def slopes(self, x: Floats, start: Floats, weights: Floats) -> Floats:
+        """For each row, an `s` with `s . (x - start) = weights . (many(x) - many(start))`."""
+        raise NotImplementedError
+
+    def one(self, *at: int) -> RowStep:
+        """The form for one row. A step that is often used has a faster one, in plain Python."""
+        many, joined = np.errstate(all="ignore")(self.many), joiner(at)
+        return lambda row: many(np.array([joined(row)]))[0].tolist()
+
+    def run(self, batch: Batch) -> Floats:
+        return self.many(self.inputs(batch))
+
+    def inputs(self, batch: Batch) -> Floats:
+        vectors = [batch[source] for source in self.sources]
+        x: Floats = np.hstack(vectors) if vectors[1:] else vectors[0]
+        return x
+
+    def shape(self, sources: Sequence[Shape]) -> Shape:
+        require(all(source.kind == "vector" for source in sources), self)
+        return Shape("vector", self.size(sum(source.size for source in sources)))
+
+    def prepare(self, context: Context) -> Runner:
+        return _OutputRunner(self, [context.shapes[source].size for source in self.sources])
+
+
+class _OutputRunner:
+    def __init__(self, step: OutputStep, sizes: list[int]) -> None:
+        self._step, self._ends = step, np.cumsum(sizes[:-1], dtype=np.intp)
+        self.sources = step.sources
+        self.cells = max(sum(sizes), step.size(sum(sizes)))
+        self.work = 0.02 * self.cells
+
+    def one(self, *at: int) -> RowStep:
+        return self._step.one(*at)
+
+    def run(self, batch: Batch) -> Floats:
+        return self._step.run(batch)
+
+    def explain(self, batch: Batch, baselines: Batch, credit: Floats) -> Credits:
+        slopes = self._step.slopes(self._step.inputs(batch), self._step.inputs(baselines), credit)
+        return zip(self.sources, np.hsplit(slopes, self._ends), strict=True)
+
+
+class Affine(OutputStep):
+    """`bias + weights @ x`."""
+
+    kind: Literal["affine"] = "affine"
+    bias: Array = Field(description="(outputs,)")
+    weights: Array = Field(description="(outputs, inputs)")
+
+    def size(self, inputs: int) -> int:
+        require(self.weights.shape == (*self.bias.shape, inputs), self)
+        return len(self.bias)
+
+    def many(self, x: Floats) -> Floats:
+        # Not a matrix product, whose rounding would depend on how many other rows there are.
+        outputs: Floats = np.matvec(self.weights, np.ascontiguousarray(x)) + self.bias
+        return outputs
+
+    def slopes(self, x: Floats, start: Floats, weights: Floats) -> Floats:
+        return weights @ self.weights
+
+
+class Average(OutputStep):
+    """The weighted mean of vectors of one size."""
+
+    kind: Literal["average"] = "average"
+    weights: tuple[float, ...] = Field(description="One for each source.")
+
+    def shape(self, sources: Sequence[Shape]) -> Shape:
+        require(len(set(sources)) == 1 and len(self.weights) == len(sources), self)
+        require(sum(self.weights) != 0, self)
+        return super().shape(sources)
+
+    def size(self, inputs: int) -> int:
+        return inputs // len(self.sources)
+
+    def one(self, *at: int) -> RowStep:
+        pick, weights, total = picker(at), self.weights, sum(self.weights)
+        return lambda row: [
+            sum(map(mul, weights, own)) / total for own in zip(*pick(row), strict=True)
+        ]
+
+    def many(self, x: Floats) -> Floats:
+        parts = np.hsplit(x, len(self.sources))
+        return sum(map(mul, self.weights, parts), start=np.zeros(1)) / sum(self.weights)
+
+    def slopes(self, x: Floats, start: Floats, weights: Floats) -> Floats:
+        return np.hstack([weights * own for own in self.weights]) / sum(self.weights)
+
+
+def joiner(at: Sequence[int]) -> Callable[[list[Any]], list[float]]:
+    """A function from one row to the vectors at these places, laid end to end."""
+    return lambda row: [x for place in at for x in row[place]]
+
+
+def row_sums(x: Floats) -> Floats:
+    """As (rows, 1). NumPy's `sum` adds up a lone row in another order than it does many."""
+    first, *others = x.T
+    total: Floats = sum(others, first)
+    return total[:, None]
+
+
+def secants(function: Callable[[Floats], Floats], x: Floats, start: Floats) -> Floats:
+    """The slope, from `start` to `x`, of a function that takes each number on its own."""
+    # Closer than this, the quotient would be mostly rounding.
+    least = 1e-10 * np.maximum(1, np.abs(start))
+    end = np.where(np.abs(x - start) < least, start + np.copysign(least, x - start), x)
+    return (function(end) - function(start)) / (end - start)
