@@ -8,7 +8,7 @@ from sklearn.compose import ColumnTransformer
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.impute import SimpleImputer
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import OneHotEncoder, StandardScaler
+from sklearn.preprocessing import OneHotEncoder, OrdinalEncoder, StandardScaler
 
 from fitserve.compiler.compile import compile_pipeline
 from fitserve.compiler.dates import date_parts
@@ -76,6 +76,10 @@ def prepared(numbers=None, categories=None, text=None, **options):
     return ColumnTransformer([("text", text, "note"), *parts] if text else parts, **options)
 
 
+def ordinal(**options):
+    return OrdinalEncoder(handle_unknown="use_encoded_value", unknown_value=np.nan, **options)
+
+
 def text_only(vectorizer=None):
     return ColumnTransformer([("text", vectorizer or TfidfVectorizer(), "note")])
 
@@ -102,3 +106,16 @@ def as_columns(rows):
         np.array(values, dtype=column.dtype)
         for column, values in zip(SCHEMA.columns, zip(*rows, strict=True), strict=True)
     ]
+
+
+def assert_parity(pipeline):
+    """Compiling proves on edge rows too. This repeats the check without the proof's own code."""
+    columns = table()[0]
+    scorer = compiled(pipeline).scorer
+    answers = expected(pipeline, columns)
+    rows = list(zip(*(column.tolist() for column in columns), strict=True))
+    np.testing.assert_allclose(scorer.many(columns), answers, rtol=1e-9, atol=1e-9)
+    np.testing.assert_allclose([*map(scorer.one, rows)], answers, rtol=1e-9, atol=1e-9)
+    why = scorer.explain([column[:40] for column in columns], answers[:40].argmax(axis=1))
+    total = why.baseline + why.contributions.sum(axis=1)
+    np.testing.assert_allclose(total, why.score, rtol=1e-9, atol=1e-9)

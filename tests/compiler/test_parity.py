@@ -16,32 +16,23 @@ from sklearn.preprocessing import (
     MaxAbsScaler,
     MinMaxScaler,
     OneHotEncoder,
-    OrdinalEncoder,
     PolynomialFeatures,
     RobustScaler,
     StandardScaler,
 )
 
 from fitserve.compiler import composition
-from fitserve.compiler.dates import date_parts
 from fitserve.compiler.dispatch import registered
 from tests.pipelines import (
-    CATEGORIES,
-    NUMBERS,
-    compiled,
-    expected,
+    assert_parity,
     fitted,
+    ordinal,
     prepared,
-    table,
     text_only,
 )
 from tests.processes import ROOT
 
 FEW = {"n_estimators": 5, "random_state": 0}
-
-
-def ordinal(**options):
-    return OrdinalEncoder(handle_unknown="use_encoded_value", unknown_value=np.nan, **options)
 
 
 def filled(*steps, **options):
@@ -100,17 +91,6 @@ PREPARATIONS = {
     ],
 }
 
-VECTORIZERS = [
-    CountVectorizer(binary=True, lowercase=False),
-    CountVectorizer(ngram_range=(1, 3), stop_words="english", strip_accents="ascii"),
-    TfidfVectorizer(ngram_range=(2, 2), token_pattern=r"(\w+)!?", norm="l1", smooth_idf=False),
-    TfidfVectorizer(analyzer="char", ngram_range=(1, 3), strip_accents="unicode", use_idf=False),
-    TfidfVectorizer(analyzer="char_wb", ngram_range=(2, 5), min_df=2, sublinear_tf=True),
-    TfidfVectorizer(analyzer="char_wb", ngram_range=(4, 6), norm=None, max_features=30),
-    TfidfVectorizer(analyzer="char_wb", ngram_range=(1, 2), binary=True, sublinear_tf=True),
-    CountVectorizer(analyzer="char_wb", ngram_range=(2, 3), vocabulary=["e  ", "f", "fr", "free"]),
-]
-
 OPTIONS = [
     ("three", LogisticRegression(l1_ratio=0.5, solver="saga", class_weight="balanced")),
     ("two", LogisticRegression(solver="liblinear", fit_intercept=False)),
@@ -129,29 +109,11 @@ OPTIONS = [
 ]
 
 
-def assert_parity(pipeline):
-    """Compiling proves on edge rows too. This repeats the check without the proof's own code."""
-    columns = table()[0]
-    scorer = compiled(pipeline).scorer
-    answers = expected(pipeline, columns)
-    rows = list(zip(*(column.tolist() for column in columns), strict=True))
-    np.testing.assert_allclose(scorer.many(columns), answers, rtol=1e-9, atol=1e-9)
-    np.testing.assert_allclose([*map(scorer.one, rows)], answers, rtol=1e-9, atol=1e-9)
-    why = scorer.explain([column[:40] for column in columns], answers[:40].argmax(axis=1))
-    total = why.baseline + why.contributions.sum(axis=1)
-    np.testing.assert_allclose(total, why.score, rtol=1e-9, atol=1e-9)
-
-
 @pytest.mark.parametrize("name", PREPARATIONS)
 @pytest.mark.parametrize("kind", ["linear", pytest.param("forest", marks=pytest.mark.slow)])
 def test_each_preparation_gives_scikit_learns_answers(name, kind):
     estimator = LogisticRegression() if kind == "linear" else ensemble.RandomForestClassifier(**FEW)
     assert_parity(fitted("three", *PREPARATIONS[name](), estimator))
-
-
-@pytest.mark.parametrize("vectorizer", VECTORIZERS, ids=lambda step: " ".join(repr(step).split()))
-def test_each_vectorizer_gives_scikit_learns_answers(vectorizer):
-    assert_parity(fitted("two", text_only(vectorizer), LogisticRegression()))
 
 
 def estimators():
@@ -176,36 +138,6 @@ def estimators():
 def test_each_estimator_gives_scikit_learns_answers(target, estimator):
     first = text_only() if isinstance(estimator, MultinomialNB) else prepared()
     assert_parity(fitted(target, first, estimator))
-
-
-@pytest.mark.parametrize("target", ["two", "three"])
-@pytest.mark.parametrize("walked", [False, True])
-@pytest.mark.parametrize(
-    "estimator",
-    [
-        ensemble.RandomForestClassifier(**FEW),
-        ensemble.HistGradientBoostingClassifier(max_iter=10, min_samples_leaf=3),
-        ensemble.HistGradientBoostingClassifier(
-            max_iter=10, min_samples_leaf=3, categorical_features=[2, 3, 4, 6]
-        ),
-    ],
-    ids=["forest", "boosting", "native categories"],
-)
-def test_trees_take_gaps_as_scikit_learn_does(estimator, walked, target, monkeypatch):
-    if walked:
-        monkeypatch.setattr("fitserve.scoring.masks.MAX_BYTES", 0)
-    parts = [
-        ("numbers", "passthrough", NUMBERS),
-        ("categories", ordinal(), CATEGORIES),
-        ("dates", date_parts(("year", "month", "days")), ["joined"]),
-    ]
-    assert_parity(fitted(target, ColumnTransformer(parts), estimator))
-
-
-@pytest.mark.parametrize("solver", ["full", "covariance_eigh"])
-def test_boosting_whose_thresholds_lie_on_principal_components_gives_the_same_answers(solver):
-    boosting = ensemble.HistGradientBoostingRegressor(max_iter=20, max_bins=47)
-    assert_parity(fitted("value", prepared(), PCA(4, svd_solver=solver), boosting))
 
 
 def test_products_of_too_many_categories_to_fold_give_the_same_answers(monkeypatch):

@@ -2,9 +2,8 @@
 
 import numpy as np
 import pytest
-from sklearn.compose import ColumnTransformer
 from sklearn.decomposition import PCA
-from sklearn.ensemble import GradientBoostingRegressor, RandomForestClassifier
+from sklearn.ensemble import GradientBoostingRegressor
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.impute import KNNImputer, SimpleImputer
 from sklearn.linear_model import LogisticRegression, Ridge, SGDClassifier
@@ -42,14 +41,6 @@ def test_the_proof_fails_when_either_form_is_slightly_off(pipeline, monkeypatch,
         compiled(pipeline)
 
 
-def test_edge_rows_catch_a_tree_that_forgets_to_round_to_float32(monkeypatch):
-    monkeypatch.setattr("fitserve.compiler.forests._widened", lambda thresholds: thresholds)
-    income = ColumnTransformer([("income", SimpleImputer(), ["income"])])
-    forest = RandomForestClassifier(3, bootstrap=False, random_state=0)
-    with pytest.raises(CannotCompile, match="on an edge row"):
-        compiled(fitted("two", income, forest))
-
-
 def test_a_pipeline_that_cannot_take_what_its_schema_allows_is_refused():
     with pytest.raises(CannotCompile, match=r"fails on an edge row.*unknown categories"):
         compiled(fitted("two", prepared(categories=OneHotEncoder()), LogisticRegression()))
@@ -83,13 +74,3 @@ def test_probes_are_made_up_requests_with_scikit_learns_answers(pipeline):
 def test_what_cannot_be_compiled_is_refused_by_name(first, estimator, named):
     with pytest.raises(CannotCompile, match=f"{named}.* cannot be compiled"):
         compiled(fitted("three", first, estimator))
-
-
-@pytest.mark.skipif(
-    "categorical_features" not in RandomForestClassifier().get_params(),
-    reason="forests take categories from scikit-learn 1.10",
-)
-def test_a_forest_with_native_categories_is_refused_by_name():
-    member = ColumnTransformer([("member", "passthrough", ["member"])])
-    with pytest.raises(CannotCompile, match="RandomForestClassifier with categorical_features"):
-        compiled(fitted("two", member, RandomForestClassifier(2, categorical_features=[0])))
