@@ -5,8 +5,6 @@ import unicodedata
 from datetime import UTC, date, datetime, timedelta
 from typing import Any
 
-from fitserve.schema.gaps import GAP_SPELLINGS as GAP_SPELLINGS
-
 NUMBER = re.compile(r"[+-]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][+-]?[0-9]+)?")
 _PLAIN_NUMBER = re.compile(r"-?(?:0|[1-9][0-9]*)(?:\.[0-9]+)?")
 MINUTES, SECONDS = "h:mm", "h:mm:ss"

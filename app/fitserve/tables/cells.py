@@ -5,9 +5,6 @@ import math
 from datetime import date, datetime, time
 from typing import Any
 
-from fitserve.schema.gaps import NO_VALUE as NO_VALUE
-from fitserve.schema.names import name_key as name_key
-
 
 def as_text(cell: Any) -> str:
     """A value from a workbook, Parquet or JSON, as a CSV file would hold it."""
