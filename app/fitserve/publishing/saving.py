@@ -14,11 +14,12 @@ import joblib
 from fitserve.compiler.compile import compile_pipeline
 from fitserve.publishing.model import TrainedModel
 from fitserve.publishing.versions import add_version, find_version, promote_command
-from fitserve.report.findings import Evidence, Findings
+from fitserve.report.findings import Findings
 from fitserve.report.page import render_report
 from fitserve.schema.example import example_row
 from fitserve.store.folder import ModelFolder
-from fitserve.store.manifest import FORMAT, Manifest, ModelCard
+from fitserve.store.manifest import Manifest
+from fitserve.store.upgrades import FORMAT
 
 _LIBRARIES = ("fitserve", "scikit-learn", "numpy", "scipy", "pandas")
 
@@ -101,34 +102,3 @@ def publish(
         manifest=manifest,
         findings=findings,
     )
-
-
-@dataclass(frozen=True, kw_only=True)
-class Fitted:
-    """What importing gave before `TrainedModel`."""
-
-    name: str
-    pipeline: Any
-    schema: Any
-    columns: Any
-    task: Any
-    target: Any
-    estimator: Any
-    scores: Any
-    data_sha256: str
-    fingerprint: str
-    dropped: Any
-    classes: Any
-    positive_class: Any
-    threshold: Any
-    truth: Any
-    notes: Any
-
-
-def save_version(folder: ModelFolder, fitted: Fitted, *, promote: bool, compiled: Any) -> Saved:
-    facts = {key: value for key, value in vars(fitted).items() if key in ModelCard.model_fields}
-    card = ModelCard(**facts, inputs=fitted.schema, rows=len(fitted.columns[0]))
-    evidence = Evidence(columns=fitted.columns, truth=fitted.truth, notes=fitted.notes)
-    model = TrainedModel(fitted.pipeline, card, evidence, compiled=compiled)
-    origin = Origin(fitted.data_sha256, fitted.fingerprint)
-    return publish(model, folder, fitted.name, origin, promote=promote)

@@ -83,6 +83,3 @@ def _objections(folder: ModelFolder, name: str, manifest: Manifest) -> list[str]
         return objections(folder.manifest(name), manifest)
     except (DamagedModel, NotFound):
         return ["the live version is damaged, so the two cannot be compared"]
-
-
-publish = add_version

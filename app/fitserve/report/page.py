@@ -24,7 +24,7 @@ def render_report(findings: Findings) -> str:
         name=findings.name,
         manifest=findings.manifest,
         leaderboard=findings.leaderboard,
-        notes=[getattr(note, "message", note) for note in findings.notes],
+        notes=[note.message for note in findings.notes],
         opening=summary.opening(findings),
         cautions=summary.cautions(findings),
         **parts,

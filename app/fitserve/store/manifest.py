@@ -7,8 +7,6 @@ from pydantic import BaseModel, ConfigDict, Field
 from fitserve.schema.columns import Schema
 from fitserve.scoring.decision import Decision
 
-FORMAT = 1
-
 Label = bool | int | float | str
 Task = Literal["classification", "regression"]
 
@@ -93,7 +91,6 @@ class ModelCard(_Record):
 class Manifest(ModelCard):
     """All of a version but its plan. Its name and number are those of the folder it lies in."""
 
-    format: int = FORMAT
     probes: tuple[Probe, ...]
     data_sha256: str
     fingerprint: str = Field(description="Equal for two runs only when nothing they read differs.")
