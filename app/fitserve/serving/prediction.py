@@ -9,8 +9,8 @@ import numpy as np
 
 from fitserve.errors import InvalidInput, Problem
 from fitserve.schema.validator import MAX_WARNINGS, Batch, warning
-from fitserve.scoring.features import Floats
 from fitserve.scoring.scorer import Explanation
+from fitserve.scoring.steps import Floats
 from fitserve.serving.model import Model
 from fitserve.serving.request import Checked, Operation, Options, Request
 from fitserve.store.manifest import Label
