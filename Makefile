@@ -4,9 +4,10 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
+BUILD := pyproject.toml hatch_build.py $(wildcard app/fitserve/scoring/kernels/*.[ch])
 
 .PHONY: serve test lint data test-slow test-browser test-clients test-deploy test-image pins
-.PHONY: bench bench-training bench-files bench-resilience
+.PHONY: test-libraries test-sanitizers bench bench-trees bench-training bench-files bench-resilience
 
 serve: $(VENV)/.runtime  ## Serve ./models. Options go in ARGS="--port 9000".
 	@exec $(BIN)/fitserve serve $(ARGS)
@@ -32,6 +33,12 @@ test-browser: $(VENV)/.dev  ## Needs Chromium.
 test-clients: $(VENV)/.dev
 	$(BIN)/pytest -m clients $(ARGS)
 
+test-libraries: $(VENV)/.libraries  ## Models of other libraries, and of older scikit-learns.
+	$(BIN)/pytest -n 2 --dist loadgroup -m libraries $(ARGS)
+
+test-sanitizers: $(VENV)/.dev  ## Needs gcc.
+	$(BIN)/pytest -m sanitizers $(ARGS)
+
 test-deploy: $(VENV)/.dev  ## Needs nginx, promtool and micromamba.
 	$(BIN)/pytest -m deploy $(ARGS)
 
@@ -41,6 +48,9 @@ test-image: $(VENV)/.dev  ## Needs root, buildah and debootstrap.
 bench: $(VENV)/.dev  ## Needs wrk and two idle cores.
 	$(BIN)/python -m benchmarks.speed $(ARGS)
 
+bench-trees: $(VENV)/.libraries
+	$(BIN)/python -m benchmarks.trees $(ARGS)
+
 bench-training bench-files bench-resilience: $(VENV)/.dev
 	$(BIN)/python -m benchmarks.$(@:bench-%=%) $(ARGS)
 
@@ -48,6 +58,7 @@ COMPILE := uv pip compile --quiet --universal --python-version 3.11 --no-header 
 pins:  ## Needs uv. Pass ARGS=--upgrade to move to newer versions.
 	$(COMPILE) $(ARGS) pyproject.toml --group dev -o requirements/dev.txt
 	$(COMPILE) pyproject.toml -c requirements/dev.txt -o requirements/training.txt
+	$(COMPILE) $(ARGS) --group libraries -c requirements/dev.txt -o requirements/libraries.txt
 	$(COMPILE) requirements/serving.in -c requirements/dev.txt -o requirements/serving.txt
 	$(COMPILE) $(ARGS) requirements/clients.in --override requirements/clients-override.in -o requirements/clients.txt
 
@@ -55,10 +66,14 @@ $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "fitserve needs Python 3.11 or newer. Name one: make PYTHON=python3.12")'
 	$(PYTHON) -m venv $(VENV)
 
-$(VENV)/.runtime: pyproject.toml requirements/training.txt | $(BIN)/python
+$(VENV)/.runtime: $(BUILD) requirements/training.txt | $(BIN)/python
 	$(PIP) -r requirements/training.txt -e .
 	@touch $@
 
-$(VENV)/.dev: pyproject.toml requirements/dev.txt | $(BIN)/python
+$(VENV)/.dev: $(BUILD) requirements/dev.txt | $(BIN)/python
 	$(PIP) -r requirements/dev.txt -e .
 	@touch $@ $(VENV)/.runtime
+
+$(VENV)/.libraries: requirements/libraries.txt $(VENV)/.dev
+	$(PIP) -r $<
+	@touch $@
