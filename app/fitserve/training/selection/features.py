@@ -18,7 +18,7 @@ from sklearn.preprocessing import (
     StandardScaler,
 )
 
-from fitserve.compiler.dates import DateParts
+from fitserve.compiler.dates import date_parts
 from fitserve.schema.columns import CategoryColumn
 from fitserve.training.dataset import Dataset
 from fitserve.training.recipe.sections import FeatureSettings
@@ -90,7 +90,7 @@ def _for_linear(data: Dataset, features: FeatureSettings) -> list[Branch]:
     return [
         ("numbers", Pipeline(filled("median")), _names(data, "number", "integer")),
         ("booleans", Pipeline(filled("mean", scaled=False)), _names(data, "boolean")),
-        ("dates", Pipeline([("parts", DateParts()), *filled("median")]), _names(data, "date")),
+        ("dates", Pipeline([("parts", date_parts()), *filled("median")]), _names(data, "date")),
         ("categories", one_hot(None), [column.name for column in categories if column.closed]),
         ("open_categories", one_hot(RARE), [c.name for c in categories if not c.closed]),
     ]
@@ -107,7 +107,7 @@ def _for_trees(data: Dataset) -> list[Branch]:
     return [
         ("categories", codes, [column.name for column, _ in categories]),
         ("numbers", "passthrough", _names(data, "number", "integer", "boolean")),
-        ("dates", DateParts(), _names(data, "date")),
+        ("dates", date_parts(), _names(data, "date")),
     ]
 
 
