@@ -5,11 +5,13 @@ traceback, and the server sends it with the error's `status`.
 """
 
 import difflib
+import heapq
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import islice
 
 MAX_PROBLEMS = 20
+_SHORTLIST = 20
 
 
 class FitserveError(Exception):
@@ -137,7 +139,16 @@ def listed(names: Iterable[str], limit: int = 12) -> str:
 def nearest(name: str, known: Iterable[str], likeness: float = 0.6) -> str | None:
     """The known name that is most like this one, if any is enough like it."""
     by_fold = {candidate.casefold(): candidate for candidate in known}
-    found = difflib.get_close_matches(name[:200].casefold(), by_fold, 1, likeness)
+    name = name[:100].casefold()
+    pairs = {name[at : at + 2] for at in range(len(name) - 1)}
+
+    def overlap(candidate: str) -> float:
+        return sum(map(candidate.__contains__, pairs)) / (1 + len(name) + len(candidate))
+
+    # difflib is too slow to be asked about each of a thousand columns.
+    found = difflib.get_close_matches(
+        name, heapq.nlargest(_SHORTLIST, by_fold, overlap), 1, likeness
+    )
     return by_fold[found[0]] if found else None
 
 

@@ -14,12 +14,15 @@ from fitserve.schema.columns import (
     Remark,
     TextColumn,
 )
+from fitserve.schema.spellings import category_key
 
 NUMBER = NumberColumn(name="n", low=1, high=10)
 COUNT = NumberColumn(name="n", type="integer", low=1, high=10)
 DECLARED = NumberColumn(name="n", type="integer", whole=True, low=1, high=9, above=0, maximum=20)
 SEX = CategoryColumn(name="c", categories=["female", "male"], closed=True)
-CODES = CategoryColumn(name="c", categories=["01234", "3", "NA", "1.10", "1.1"], closed=False)
+CODES = CategoryColumn(
+    name="c", categories=["01234", "3", "NA", "1.10", "1.1"], closed=False, public=[3, 4]
+)
 MEMBER = BooleanColumn(name="b", spellings={"yes": True, "no": False})
 DAY = DateColumn(name="d", low=0, high=30_000, formats=["%d/%m/%Y"])
 TEXT = TextColumn(name="t")
@@ -98,3 +101,32 @@ def test_what_was_only_inferred_warns_and_never_refuses(column, raw, kind, value
     remark = column.read(raw)
     assert isinstance(remark, Remark)
     assert (remark.kind, remark.value) == (kind, value)
+
+
+def test_later_dates_and_rising_numbers_draw_no_warning_until_they_are_absurd():
+    year = NumberColumn(name="n", type="integer", low=2011, high=2012, rising=True)
+    assert (year.read(2030), DAY.read("2060-01-01")) == (2030, 32872)
+    for column, raw in [(year, 2010), (year, 20130), (DAY, "9999-12-31")]:
+        assert column.read(raw).kind == "out_of_range"
+
+
+def test_a_column_fitted_on_some_rows_knows_only_their_range_and_categories():
+    rows = np.array([0, 1])
+    number, _ = NUMBER.fitted_on(np.array([2, math.nan, 10]), rows)
+    assert (number.low, number.high) == (2, 2)
+    category, codes = SEX.fitted_on(np.array([1, SEX.gap_code, 0]), rows)
+    assert category.categories == ("male",)
+    assert codes.tolist() == [category.read("male"), category.gap_code, category.unseen_code]
+    assert category.read("female").kind == "unseen"
+
+
+def test_an_exact_category_says_what_it_took_another_spelling_for():
+    column = SEX.model_copy(update={"exact": True})
+    assert column.read("male") == 1
+    assert column.read("Male") == Remark("respelt", "'Male' was taken for 'male'.", 1)
+
+
+def test_a_run_of_combining_marks_is_refused_or_left_unsorted():
+    marks = "\u0301\u0316"
+    assert CODES.read("a" + marks * 20_000).kind == "string_too_long"
+    assert category_key("x" + marks * 200) == "x" + marks * 200

@@ -19,7 +19,9 @@ SCHEMA = Schema(
     columns=[
         NumberColumn(name="age", type="integer", low=18, high=80, minimum=0, nullable=True),
         NumberColumn(name="income", low=0, high=100),
-        CategoryColumn(name="class", categories=["1", "2"], closed=False, nullable=True),
+        CategoryColumn(
+            name="class", categories=["1", "2"], closed=False, nullable=True, public=[0, 1]
+        ),
         BooleanColumn(name="member", nullable=True),
         DateColumn(name="joined", low=0, high=20_000, nullable=True),
         TextColumn(name="note", nullable=True),
@@ -83,3 +85,24 @@ def test_the_example_is_valid_and_is_no_training_row():
     example = example_row(schema, validator.records([row] * 3).columns)
     assert example != row
     assert validator.row(example)[1] == {}
+
+
+WIDE = Validator(
+    Schema(columns=[NumberColumn(name=f"sensor_{n}", low=0, high=1) for n in range(1000)])
+)
+
+
+def test_a_wide_model_names_every_misspelt_field_and_suggests_for_the_first():
+    with pytest.raises(InvalidInput) as refusal:
+        WIDE.row({f"sensr_{n}": 1 for n in range(500, 520)})
+    messages = [problem.message for problem in refusal.value.problems]
+    assert messages[0].endswith("Did you mean 'sensor_500'?")
+    assert messages[2:] == ["The model has no such field."] * 18
+
+
+def test_columns_that_are_left_out_are_filled_with_a_few_warnings_a_row():
+    batch = WIDE.records([{"sensor_3": 0.5}] * 2, fill=True)
+    assert np.isnan(batch.columns).sum() == 2 * 999
+    assert batch.warnings[1] == [
+        f"sensor_{n}: Missing, so it was filled in." for n in range(11) if n != 3
+    ]

@@ -1,15 +1,19 @@
 """Workbooks, Parquet and JSON Lines give the table that a CSV file would."""
 
+import re
+import zipfile
 from datetime import date, datetime
 
 import openpyxl
+import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
 from fitserve.errors import BadTable, UsageError
+from fitserve.tables.inference import infer_column
 from fitserve.tables.options import ReadOptions
-from fitserve.tables.reading import read_table
+from fitserve.tables.reading import open_table, read_table
 
 HEADER = ["zip", "age", "rate", "member", "joined"]
 ROWS = [
@@ -96,3 +100,87 @@ def test_json_that_is_not_one_object_a_line_is_refused(tmp_path, content, messag
     (tmp_path / "rows.json").write_text(content)
     with pytest.raises(BadTable, match=message):
         read_table(tmp_path / "rows.json")
+
+
+def test_parquet_keeps_what_pandas_meant_and_not_its_index(tmp_path):
+    part = pd.DataFrame(
+        {
+            "month": pd.PeriodIndex(["2024-01", None], freq="M"),
+            "kind": pd.Categorical([10, 20]),
+            "count": pd.array([1, pd.NA], dtype="Int64"),
+        }
+    )
+    pd.concat([part, part]).to_parquet(tmp_path / "rows.parquet")
+    table = read_table(tmp_path / "rows.parquet")
+    assert table.take([0, 1]).columns == {
+        "month": ["2024-01-01", None],
+        "kind": ["10", "20"],
+        "count": ["1", None],
+    }
+    assert infer_column(table, "kind").type == "category"
+    assert [note.kind for note in table.notes] == ["index"]
+    part.set_index("kind").to_parquet(tmp_path / "named.parquet")
+    assert "kind" in read_table(tmp_path / "named.parquet").columns
+
+
+def test_pandas_index_in_a_text_file_is_known_as_such(tmp_path):
+    part = pd.DataFrame({"x": [1.5, 2.5], "y": ["a", "b"]})
+    pd.concat([part, part]).to_csv(tmp_path / "rows.csv")
+    assert read_table(tmp_path / "rows.csv").index == "column_1"
+    part.to_csv(tmp_path / "rows.csv", index=False)
+    assert read_table(tmp_path / "rows.csv").index is None
+
+
+def test_a_merge_s_value_fills_its_cells(workbook):
+    rows = [["Sales"], ["region", "plan", "real"], ["north", 1, 2], [None, 3], ["south", 5, 6]]
+    path = workbook(data=[[], *([None, *row] for row in rows)])
+    book = openpyxl.load_workbook(path)
+    for cells in ("B2:D2", "B4:B5", "C5:D5"):
+        book["data"].merge_cells(cells)
+    book.save(path)
+    assert read_table(path).columns == {
+        "region": ["north", "north", "south"],
+        "plan": ["1", "3", "5"],
+        "real": ["2", "3", "6"],
+    }
+
+
+def test_formulas_that_were_never_computed_are_named(workbook):
+    rows = [["x", "twice"], [1, 2], [2, "=A3*2"], [3, "=A4*2"]]
+    with pytest.raises(BadTable, match=r"'twice' has formulas .* 'B3', 'B4'"):
+        read_table(workbook(data=rows))
+    above_the_table = workbook(
+        data=[["Made on", None, None], ["=TODAY()"], ["x", "y", "z"], [1, 2, 3]]
+    )
+    assert read_table(above_the_table).columns == {"x": ["1"], "y": ["2"], "z": ["3"]}
+
+
+@pytest.mark.parametrize(("saved", "is_computed"), [("0", False), ("4", True)])
+def test_a_zero_that_only_stands_in_for_a_formula_s_value_is_none(workbook, saved, is_computed):
+    path = workbook(data=[["x", "twice"], [1, 2], [2, "=A3*2"]])
+    with zipfile.ZipFile(path) as book:
+        parts = {name: book.read(name) for name in book.namelist()}
+    with zipfile.ZipFile(path, "w") as book:
+        for name, content in parts.items():
+            book.writestr(name, re.sub(rb"<v ?/>|<v></v>", f"<v>{saved}</v>".encode(), content))
+    assert list(open_table(path).unreadable) == ([] if is_computed else ["twice"])
+
+
+def test_merged_cells_in_an_opendocument_sheet_are_pointed_out(tmp_path):
+    def cell(text, span=1):
+        attributes = f'office:value-type="string" table:number-rows-spanned="{span}"'
+        return f"<table:table-cell {attributes}><text:p>{text}</text:p></table:table-cell>"
+
+    rows = [
+        cell("region") + cell("n"),
+        cell("north", 2) + cell(1),
+        f"<table:covered-table-cell/>{cell(2)}",
+    ]
+    sheet = "".join(f"<table:table-row>{row}</table:table-row>" for row in rows)
+    with zipfile.ZipFile(tmp_path / "book.ods", "w") as book:
+        book.writestr("mimetype", "application/vnd.oasis.opendocument.spreadsheet")
+        book.writestr("META-INF/manifest.xml", "<manifest:manifest/>")
+        book.writestr("content.xml", f'<table:table table:name="data">{sheet}</table:table>')
+    table = read_table(tmp_path / "book.ods")
+    assert table.columns["region"] == ["north", None]
+    assert [note.kind for note in table.notes] == ["merged_cells"]

@@ -48,8 +48,14 @@ def refused_rows(column, cells):
         ("number", [f"{n}.5 kg" for n in range(20)]),
         ("number", [f"{n}:00" for n in range(20)]),
         ("category", ["36 months", "60 months"]),
-        ("category", [f"{n} {unit}" for n in range(20) for unit in ("kg", "lb")]),
-        ("category", ["1.200 kg", *(f"{n} kg" for n in range(900, 920))]),
+        ("category", ["< 1 year", "1 year", *(f"{n} years" for n in range(2, 10)), "10+ years"]),
+        ("category", [f"{n}{seat}" for n in range(1, 30) for seat in "ABC"]),
+        ("category", ["428.0", "008.45", "007.1", "401.9"]),
+        ("category", [*(f"{n}.1" for n in range(400, 440)), "V45.8", "V10.3", "E888.9", "V58.6"]),
+        ("category", ["12E4", "45E1", "31E7"]),
+        ("number", ["1E+05", "1.2E5", "1e5", "3e-2"]),
+        ("number", ["001.25", "012.50", "130.75"]),
+        ("date", ["20141013T000000", "20150225T093000Z"]),
         ("date", ["2024-01-31", "2024-02-01T09:30:00Z", "", "NaT"]),
         ("text", ["Loved this place.", "Crust is not good.", "Meh"]),
         ("text", ["很快，好吃，味道足", "送餐太慢了", "没有送水"]),
@@ -111,8 +117,19 @@ def test_spellings_of_one_category_take_the_commonest():
 
 
 def test_ten_categories_are_closed_and_eleven_are_not():
-    assert infer(list("abcdefghij")).closed
-    assert not infer(list("abcdefghijk")).closed
+    assert infer(list("abcdefghij") * 5).closed
+    assert not infer(list("abcdefghijk") * 5).closed
+
+
+@pytest.mark.parametrize(("rows", "closed"), [(1, False), (2, False), (3, True)])
+def test_a_value_seen_once_or_twice_shows_that_more_exist(rows, closed):
+    assert infer(["tile"] * 50 + ["thatch"] * rows).closed == closed
+
+
+def test_more_rows_may_close_a_short_list_without_making_a_new_demand():
+    rows = ["tile"] * 20 + ["thatch"]
+    assert list(infer(rows * 3).new_demands(infer(rows))) == []
+    assert list(infer(rows, categories=("tile", "thatch")).new_demands(infer(rows)))
 
 
 def test_a_column_of_ones_and_zeros_takes_true_and_false():

@@ -325,3 +325,25 @@ def test_chunks_are_bounded_and_lose_no_row_at_their_edges(tmp_path):
 def test_public_files_have_their_published_shape(data_file, name, rows, columns):
     table = read_table(data_file(name))
     assert (len(table), len(table.columns)) == (rows, columns)
+
+
+@pytest.mark.parametrize("expected", [(), ("y",), ("before low", "after low")])
+@pytest.mark.parametrize(
+    "header",
+    [
+        "{0},,{1},,\nlow,high,low,high,y",
+        "{0},{0},{1},{1},\nlow,high,low,high,y",
+        "{0},,{1},,y\nlow,high,low,high,",
+        "{0},{0},{1},{1},y\nlow,high,low,high,",
+    ],
+)
+def test_a_header_in_two_rows_names_each_column_by_its_group(read, header, expected):
+    first = read(header.format("before", "after") + "\n1,2,3,4,5" * 4, expected)
+    swapped = read(header.format("after", "before") + "\n3,4,1,2,5" * 4, expected)
+    assert list(first.columns) == ["before low", "before high", "after low", "after high", "y"]
+    assert first.columns == swapped.columns
+
+
+def test_a_model_that_knows_a_repeated_name_by_its_number_still_finds_it(read):
+    table = read("before,,after,\nlow,high,low,high" + "\n1,2,3,4" * 4, ("low", "low_2"))
+    assert list(table.columns) == ["low", "high", "low_2", "high_2"]

@@ -10,11 +10,12 @@ from fitserve.batch.matching import find_columns
 from fitserve.errors import BadTable, Problem, quoted
 from fitserve.notes import Note
 from fitserve.schema.columns import CategoryColumn, Column, DateColumn, NumberColumn, Remark, Schema
+from fitserve.schema.spellings import PERCENT
 from fitserve.schema.validator import Batch, Cells, Validator
 from fitserve.store.manifest import Manifest
 from fitserve.tables.cells import as_text
 from fitserve.tables.dates import DateSurvey, fits, swapped
-from fitserve.tables.numbers import NumberReader
+from fitserve.tables.numbers import NumberReader, sign_of
 from fitserve.tables.options import ReadOptions
 from fitserve.tables.source import Chunk, Source
 
@@ -25,6 +26,9 @@ class ChunkValidator:
     def __init__(self, source: Source, manifest: Manifest, options: ReadOptions) -> None:
         self._source = source
         self._positions = find_columns(source, manifest)
+        for position in self._positions.values():
+            if reason := source.unreadable.get(source.names[position]):
+                raise BadTable(reason)
         self._numbers = NumberReader(options.decimal, source.separator, self._whole_file)
         self._columns = self._with_date_formats(manifest.inputs.columns, options.date_format)
         self._validator = Validator(Schema(columns=tuple(self._columns)))
@@ -52,8 +56,9 @@ class ChunkValidator:
             cells = [cell if isinstance(cell, str) else as_text(cell) or None for cell in cells]
         texts = {cell for cell in cells if isinstance(cell, str)} if typed else set(cells)
         changes: dict[str, Any] = {}
-        if is_number:
-            changes.update(self._numbers.respell(name, texts))
+        if isinstance(column, NumberColumn):
+            respelt = self._numbers.respell(name, texts).items()
+            changes.update((text, _in_unit(column, text, plain)) for text, plain in respelt)
         elif isinstance(column, CategoryColumn):
             changes.update(self._numbered_categories(column, name, texts))
         if column.type != "text" or not typed:
@@ -135,3 +140,17 @@ class ChunkValidator:
             if isinstance(cell, str) and cell.strip() == text
         )
         return f"Column {quoted(column.name)}, {self._source.unit} {next(lines)}"
+
+
+def _in_unit(column: NumberColumn, text: str, plain: str | BadTable) -> str | BadTable:
+    """A number's plain spelling, with any currency left on for the column to check."""
+    if isinstance(plain, BadTable) or plain == text or (sign := sign_of(text)) in ("", column.unit):
+        return plain
+    if column.unit:
+        return text if sign == PERCENT else f"{sign}{plain}"
+    if sign == PERCENT and column.high >= 10 and column.low <= 100 * float(plain) <= column.high:
+        return BadTable(
+            f"{quoted(text)} could be {plain} or {100 * float(plain):.12g}, as training's numbers "
+            "had no percent sign. Write it as they were."
+        )
+    return plain

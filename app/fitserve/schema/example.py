@@ -22,7 +22,14 @@ def example_row(schema: Schema, columns: Sequence[NDArray[Any]]) -> dict[str, An
         for value in values
     )
     row = next((row for row in variants if not _is_among(row, columns)), typical)
-    return {c.name: c.show(value) for c, value in zip(schema.columns, row, strict=True)}
+    shown = {c.name: c.show(value) for c, value in zip(schema.columns, row, strict=True)}
+    return public_example(schema, shown)
+
+
+def public_example(schema: Schema, example: dict[str, Any]) -> dict[str, Any]:
+    """The example, with another value in place of each that could be a person's."""
+    columns = [column for column in schema.columns if column.name in example]
+    return example | {column.name: column.public_value(example[column.name]) for column in columns}
 
 
 def _is_among(row: list[Any], columns: Sequence[NDArray[Any]]) -> bool:

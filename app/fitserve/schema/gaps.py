@@ -18,3 +18,6 @@ PRINTED_GAPS = frozenset({"", "None", "nan", "<NA>", "NaT"})
 
 PANDAS_GAPS = GAP_SPELLINGS | {"none", "<na>"}
 """What pandas reads as a gap, and so what an imported pipeline met as one. In lower case."""
+
+PANDAS_GAP_TYPES = ("NAType", "NaTType")
+"""The names of the types of `pd.NA` and `pd.NaT`, which tell them without importing pandas."""

@@ -2,14 +2,23 @@
 
 import re
 import unicodedata
-from datetime import UTC, date, datetime, timedelta
+from collections.abc import Mapping
+from datetime import date, datetime, timedelta
+from decimal import Decimal
 from typing import Any
 
 NUMBER = re.compile(r"[+-]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][+-]?[0-9]+)?")
 _PLAIN_NUMBER = re.compile(r"-?(?:0|[1-9][0-9]*)(?:\.[0-9]+)?")
 MINUTES, SECONDS = "h:mm", "h:mm:ss"
 """The units of times of day and durations, which are read as hours."""
+PERCENT = "%"
+CURRENCY = r"(?:[A-Z]{1,2}\$|[$¢£¤¥฿\u20a0-\u20c0])"
+SERIAL = "spreadsheet serial numbers"
+"""The date format in which 45322 is 2024-01-31."""
 
+_PRICE = re.compile(rf"({CURRENCY}) ?({NUMBER.pattern})|({NUMBER.pattern}) ?({CURRENCY})")
+_SHARE = re.compile(r"([+-]?[0-9]{1,20}(?:\.[0-9]+)?) ?%")
+_SERIAL = re.compile(r"[1-9][0-9]{4}(?:\.[0-9]+)?")
 _WITH_UNIT = re.compile(rf"({NUMBER.pattern})\s?((?:[^\W\d_]|°)(?:[^\W\d_]|[°/²³ ]){{0,11}})")
 _CLOCK = re.compile(
     r"(?:([0-9]{1,6}) days?,? )?([0-9]{1,6}):([0-5][0-9])(?::([0-5][0-9](?:\.[0-9]+)?))? ?([ap]m)?",
@@ -17,11 +26,17 @@ _CLOCK = re.compile(
 )
 _INVISIBLE = re.compile("[\0\u200b\ufeff]")
 EPOCH = datetime(1970, 1, 1)
+_SERIAL_EPOCH = datetime(1899, 12, 30)
+# Normalising takes quadratic time on a run of combining marks.
+_LONGEST_NORMALISED = 256
 
 
 def folded(text: str) -> str:
     """A text without its letter case, Unicode form or stray blanks."""
-    return " ".join(unicodedata.normalize("NFKC", _INVISIBLE.sub("", text)).split()).casefold()
+    text = _INVISIBLE.sub("", text)
+    if len(text) <= _LONGEST_NORMALISED:
+        text = unicodedata.normalize("NFKC", text)
+    return " ".join(text.split()).casefold()
 
 
 def category_key(text: str) -> str:
@@ -32,8 +47,26 @@ def category_key(text: str) -> str:
     return key
 
 
+def category_names(counts: Mapping[str, int]) -> dict[str, str]:
+    """For each spelling in a column, its category: the commonest spelling of the same value.
+
+    Among whole numbers 3.0 is 3, but beside fractions zeros count, as in the versions 1.1 and 1.10.
+    """
+    keys = {text: category_key(text) for text in counts}
+    if any("." in key and _PLAIN_NUMBER.fullmatch(key) for key in keys.values()):
+        keys = {text: folded(text) for text in counts}
+    names: dict[str, str] = {}
+    for text in sorted(counts, key=lambda text: (-counts[text], text)):
+        names.setdefault(keys[text], keys[text] if keys[text].lstrip("-").isdigit() else text)
+    return {text: names[key] for text, key in keys.items()}
+
+
 def measurement(text: str) -> tuple[float, str] | None:
-    """The number and the unit of a text such as '33.2 kg' or '09:30'."""
+    """The number and the unit of a text such as '33.2 kg', '$5', '12%' or '09:30'."""
+    if found := _PRICE.fullmatch(text):
+        return float(found[2] or found[3]), found[1] or found[4]
+    if found := _SHARE.fullmatch(text):
+        return float(Decimal(found[1]).scaleb(-2)), PERCENT
     if found := _WITH_UNIT.fullmatch(text):
         return float(found[1]), found[2]
     if not (found := _CLOCK.fullmatch(text)):
@@ -44,22 +77,36 @@ def measurement(text: str) -> tuple[float, str] | None:
     return 24 * days + hours + minutes / 60 + seconds / 3600, SECONDS if found[4] else MINUTES
 
 
-def days_since_1970(raw: Any, formats: tuple[str, ...] = ()) -> float | None:
+def moment_of(raw: Any, formats: tuple[str, ...] = ()) -> datetime | None:
     """A date object, or a text in one of the formats or ISO 8601. None for anything else."""
-    if isinstance(raw, str):
-        raw = _parsed_date(raw.strip(), formats)
+    if isinstance(raw, str | int | float):
+        is_written = isinstance(raw, str) or (SERIAL in formats and 0 < raw < 1e5)
+        return _parsed_date(str(raw).strip(), formats) if is_written else None
+    if type(raw).__name__ == "Period":
+        raw = raw.start_time
     if not isinstance(raw, date):
         return None
-    moment = raw if isinstance(raw, datetime) else datetime(raw.year, raw.month, raw.day)
-    try:
-        if moment.tzinfo is not None:
-            moment = moment.astimezone(UTC).replace(tzinfo=None)
-    except OverflowError:
-        return None
-    return (moment - EPOCH) // timedelta(seconds=1) / 86400
+    return raw if isinstance(raw, datetime) else datetime(raw.year, raw.month, raw.day)
+
+
+def days_of(moment: datetime) -> float:
+    """The days since 1970 by the moment's own clock, to the second."""
+    return (moment.replace(tzinfo=None) - EPOCH) // timedelta(seconds=1) / 86400
+
+
+def days_since_1970(raw: Any, formats: tuple[str, ...] = ()) -> float | None:
+    moment = moment_of(raw, formats)
+    return None if moment is None else days_of(moment)
+
+
+def is_serial(text: str) -> bool:
+    """Whether a text could be a spreadsheet's number for a day from 1927 on, and is no year."""
+    return _SERIAL.fullmatch(text) is not None
 
 
 def _parsed_date(text: str, formats: tuple[str, ...]) -> datetime | None:
+    if SERIAL in formats and is_serial(text):
+        return _SERIAL_EPOCH + timedelta(seconds=round(float(text) * 86400))
     for form in (*formats, None):
         try:
             return datetime.strptime(text, form) if form else datetime.fromisoformat(text)

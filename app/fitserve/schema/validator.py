@@ -1,16 +1,17 @@
 """Checks rows against a schema. Every route, protocol, file and Python call comes through here."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from itertools import chain, islice, repeat
+from functools import cached_property
+from itertools import islice, repeat
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from pydantic_core import SchemaValidator, core_schema
 
-from fitserve.errors import MAX_PROBLEMS, InvalidInput, Problem, listed, shortened
+from fitserve.errors import MAX_PROBLEMS, InvalidInput, Problem, listed, shortened, suggestion
 from fitserve.schema.columns import (
     GAP,
     Column,
@@ -18,12 +19,14 @@ from fitserve.schema.columns import (
     Schema,
     Value,
 )
+from fitserve.schema.columns.base import Cells as Cells
 
 MAX_TEXT = 100_000
 MAX_WARNINGS = 10
 
-Cells = Sequence[Any] | NDArray[Any]
-
+# How many column names one refusal may search for what was meant.
+_SUGGESTION_WORK = 2000
+_NO_ROWS = np.empty(0, dtype=np.intp)
 _EMPTY_ROW = "Every field is missing, so there is nothing to predict from."
 _NOT_A_ROW = "Expected an object keyed by column name."
 
@@ -51,7 +54,7 @@ class Batch:
 
 
 class Validator:
-    """The pydantic validators of one schema, built once.
+    """Reads one row with a pydantic validator, and many rows a column at a time.
 
     `fill` lets through a gap that the schema would refuse. The methods raise `InvalidInput`,
     except that `columns(..., keep_going=True)` lists every problem in the batch instead.
@@ -60,20 +63,23 @@ class Validator:
     def __init__(self, schema: Schema, max_text: int = MAX_TEXT) -> None:
         self.schema = schema
         self.known = frozenset(schema.names + schema.ignored)
-        cells = {column.name: column.validator(max_text) for column in schema.columns}
-        self._lists = [SchemaValidator(core_schema.list_schema(cell)) for cell in cells.values()]
+        self._max_text = max_text
+
+    @cached_property
+    def _record(self) -> Callable[[Any], dict[str, Any]]:
         fields = {
-            name: core_schema.typed_dict_field(
-                core_schema.with_default_schema(cell, default=GAP), required=False
+            column.name: core_schema.typed_dict_field(
+                core_schema.with_default_schema(column.validator(self._max_text), default=GAP),
+                required=False,
             )
-            for name, cell in cells.items()
+            for column in self.schema.columns
         }
-        self._record = SchemaValidator(core_schema.typed_dict_schema(fields)).validate_python
+        return SchemaValidator(core_schema.typed_dict_schema(fields)).validate_python
 
     def row(self, record: Any, fill: bool = False) -> tuple[list[Value], dict[str, Remark]]:
         """One record's values in column order, and the remarks on them by field."""
         if not (isinstance(record, dict) and self.known.issuperset(record)):
-            raise InvalidInput(self._misnamed(record, None))
+            raise InvalidInput(self._misnamed([(None, record)]))
         values = [*self._record(record).values()]
         if Remark not in map(type, values):
             return values, {}
@@ -92,14 +98,13 @@ class Validator:
 
     def records(self, records: Sequence[Any], fill: bool = False) -> Batch:
         """Rows that are each keyed by column name."""
-        if not (
-            {*map(type, records)} <= {dict} and self.known.issuperset(chain.from_iterable(records))
-        ):
-            found = chain.from_iterable(map(self._misnamed, records, range(len(records))))
-            if problems := list(islice(found, MAX_PROBLEMS)):
+        present = set().union(*records) if {*map(type, records)} <= {dict} else None
+        if present is None or not present <= self.known:
+            if problems := self._misnamed(enumerate(records)):
                 raise InvalidInput(problems)
-        cells = {name: [*map(dict.get, records, repeat(name))] for name in self.schema.names}
-        return self.columns(cells, fill)
+            present = set().union(*records)
+        names = [name for name in self.schema.names if name in present] or self.schema.names[:1]
+        return self.columns({name: [*map(dict.get, records, repeat(name))] for name in names}, fill)
 
     def positional(self, rows: Cells, fill: bool = False) -> Batch:
         """Rows that each hold one value for each column, in training order."""
@@ -110,13 +115,14 @@ class Validator:
             if not isinstance(row, list | tuple) or len(row) != len(names):
                 message = f"Expected {len(names)} values, in this order: {listed(names)}."
                 raise InvalidInput([Problem(message, "column_count", number)])
-        return self.columns({name: [row[i] for row in rows] for i, name in enumerate(names)}, fill)
+        columns = zip(*rows, strict=True) if len(rows) else repeat(())
+        return self.columns(dict(zip(names, columns, strict=False)), fill)
 
     def columns(
         self, cells: Mapping[str, Cells], fill: bool = False, *, keep_going: bool = False
     ) -> Batch:
         """Columns by name, as lists or flat arrays. An absent column is all gaps."""
-        if problems := self._misnamed(dict(cells), None):
+        if problems := self._misnamed([(None, dict(cells))]):
             raise InvalidInput(problems)
         sizes = {len(column) for column in cells.values()}
         if len(sizes) != 1:
@@ -124,18 +130,23 @@ class Validator:
             raise InvalidInput([Problem(message, "column_length")])
         size = sizes.pop()
         batch = Batch([])
-        gaps = np.zeros(size, dtype=np.intp)
-        for column, validator in zip(self.schema.columns, self._lists, strict=True):
-            given = cells[column.name] if column.name in cells else [None] * size
-            values, remarks = _read_column(column, validator, given)
-            if remarks:
-                gaps[[row for row, remark in remarks.items() if remark is GAP]] += 1
-                _note(batch, column, values, remarks, fill)
+        remarker = _Remarker(batch, size, fill, None if keep_going else MAX_PROBLEMS)
+        absent, all_rows = [None] * size, np.arange(size)
+        values: NDArray[Any]
+        remarks: dict[int, Remark]
+        for column in self.schema.columns:
+            given = cells.get(column.name, absent)
+            values, gaps, remarks = (
+                (np.empty(size, column.dtype), all_rows, {})
+                if given is absent
+                else _read_column(column, given, self._max_text)
+            )
+            remarker.note(column, values, gaps, remarks)
             batch.given.append(given)
-            batch.columns.append(np.asarray(values, dtype=column.dtype))
+            batch.columns.append(values)
             if len(batch.problems) >= MAX_PROBLEMS and not keep_going:
                 break
-        if empty := set(np.flatnonzero(gaps == len(self.schema.columns)).tolist()):
+        if empty := set(np.flatnonzero(remarker.gaps == len(self.schema.columns)).tolist()):
             refused = {problem.row for problem in batch.problems}
             batch.problems.extend(Problem(_EMPTY_ROW, "empty_row", row) for row in empty - refused)
         batch.problems.sort(key=lambda problem: problem.row or 0)
@@ -143,14 +154,21 @@ class Validator:
             raise InvalidInput(batch.problems)
         return batch
 
-    def _misnamed(self, record: Any, row: int | None) -> list[Problem]:
-        if not isinstance(record, dict):
-            return [Problem(_NOT_A_ROW, "dict_type", row)]
-        unknown = islice((str(name) for name in record if name not in self.known), MAX_PROBLEMS)
-        return [
-            Problem(self.schema.unknown(name), "extra_forbidden", row, shortened(name))
-            for name in unknown
-        ]
+    def _misnamed(self, records: Iterable[tuple[int | None, Any]]) -> list[Problem]:
+        hints: dict[str, str] = {}
+
+        def problems() -> Iterator[Problem]:
+            for row, record in records:
+                if not isinstance(record, dict):
+                    yield Problem(_NOT_A_ROW, "dict_type", row)
+                    continue
+                for name in (str(name) for name in record if name not in self.known):
+                    if name not in hints and len(hints) * len(self.schema.names) < _SUGGESTION_WORK:
+                        hints[name] = f" {suggestion(name, self.schema.names)}"
+                    message = f"The model has no such field.{hints.get(name, '')}"
+                    yield Problem(message, "extra_forbidden", row, shortened(name))
+
+        return list(islice(problems(), MAX_PROBLEMS))
 
     def _empty_row(self, fill: bool) -> list[Problem]:
         required = [c.name for c in self.schema.columns if _settled(c, GAP, fill).value is None]
@@ -159,26 +177,37 @@ class Validator:
 
 
 def _read_column(
-    column: Column, validator: SchemaValidator, cells: Cells
-) -> tuple[Any, dict[int, Remark]]:
-    """A column's values, and the remarks by row. A remarked row's value is yet to be set."""
-    if isinstance(cells, np.ndarray):
-        if cells.dtype.kind in "iuf" and (read := _read_numbers(column, cells)):
-            return read
-        cells = cells.tolist()
-    values = validator.validate_python(cells)
-    if Remark not in {*map(type, values)}:
-        return values, {}
-    return values, {row: value for row, value in enumerate(values) if type(value) is Remark}
+    column: Column, cells: Cells, max_text: int
+) -> tuple[NDArray[Any], NDArray[np.intp], dict[int, Remark]]:
+    """A column's values, its rows with gaps, and the other remarks by row.
 
-
-def _read_numbers(column: Column, cells: NDArray[Any]) -> tuple[Any, dict[int, Remark]] | None:
-    with np.errstate(invalid="ignore"):
-        values = cells.astype(np.float64)
-        if (usual := column.usual_rows(values)) is None:
-            return None
-    read = {row: column.read(values[row]) for row in np.flatnonzero(~usual).tolist()}
-    return values, {row: remark for row, remark in read.items() if isinstance(remark, Remark)}
+    The value of a row with a gap or a remark is yet to be set.
+    """
+    found = column.read_usual(cells, max_text)
+    if found is None and isinstance(cells, np.ndarray):
+        return _read_column(column, cells.tolist(), max_text)
+    values, usual = found or (np.empty(len(cells), column.dtype), np.zeros(len(cells), dtype=bool))
+    if np.count_nonzero(usual) == len(usual):
+        return values, _NO_ROWS, {}
+    gaps, remarks = [], {}
+    seen: dict[tuple[type, Any], Value | Remark] = {}
+    for row in np.flatnonzero(~usual).tolist():
+        raw = cells[row]
+        if raw is None:
+            value: Value | Remark = GAP
+        elif not isinstance(raw, str | int):
+            value = column.read_limited(raw, max_text)
+        elif (key := (type(raw), raw)) in seen:
+            value = seen[key]
+        else:
+            value = seen[key] = column.read_limited(raw, max_text)
+        if value is GAP:
+            gaps.append(row)
+        elif isinstance(value, Remark):
+            remarks[row] = value
+        else:
+            values[row] = value
+    return values, np.array(gaps, dtype=np.intp), remarks
 
 
 def _settled(column: Column, remark: Remark, fill: bool) -> Remark:
@@ -190,23 +219,51 @@ def _settled(column: Column, remark: Remark, fill: bool) -> Remark:
     return GAP
 
 
-def _note(
-    batch: Batch, column: Column, values: Any, remarks: dict[int, Remark], fill: bool
-) -> None:
-    gap = _settled(column, GAP, fill)
-    gap_warning = warning(column.name, gap)
-    for row, remark in remarks.items():
-        remark = gap if remark is GAP else remark
-        if remark.value is None:
-            values[row] = column.gap_value
-            batch.problems.append(Problem(remark.message, remark.kind, row, column.name))
-            continue
-        values[row] = remark.value
-        warnings = batch.warnings.setdefault(row, [])
-        if len(warnings) < MAX_WARNINGS:
-            warnings.append(gap_warning if remark is gap else warning(column.name, remark))
-        if remark.kind == "out_of_range":
-            batch.out_of_range[column.name] += 1
+class _Remarker:
+    """Turns each column's gaps and remarks into a batch's warnings and problems."""
+
+    def __init__(self, batch: Batch, size: int, fill: bool, most_problems: int | None) -> None:
+        self._batch, self._fill, self._most_problems = batch, fill, most_problems
+        self._warned = np.zeros(size, dtype=np.intp)
+        self.gaps = np.zeros(size, dtype=np.intp)
+
+    def note(
+        self,
+        column: Column,
+        values: NDArray[Any],
+        gaps: NDArray[np.intp],
+        remarks: dict[int, Remark],
+    ) -> None:
+        batch = self._batch
+        if len(gaps):
+            self._note_gaps(column, values, gaps)
+        for row, remark in remarks.items():
+            if remark.value is None:
+                values[row] = column.gap_value
+                batch.problems.append(Problem(remark.message, remark.kind, row, column.name))
+                continue
+            values[row] = remark.value
+            if self._warned[row] < MAX_WARNINGS:
+                self._warned[row] += 1
+                batch.warnings.setdefault(row, []).append(warning(column.name, remark))
+            if remark.kind == "out_of_range":
+                batch.out_of_range[column.name] += 1
+
+    def _note_gaps(self, column: Column, values: NDArray[Any], rows: NDArray[np.intp]) -> None:
+        """A small request can leave out millions of cells, so these are taken all at once."""
+        values[rows] = column.gap_value
+        self.gaps[rows] += 1
+        if (gap := _settled(column, GAP, self._fill)) is GAP:
+            refused = rows[: self._most_problems].tolist()
+            self._batch.problems.extend(
+                Problem(GAP.message, GAP.kind, row, column.name) for row in refused
+            )
+            return
+        rows = rows[self._warned[rows] < MAX_WARNINGS]
+        self._warned[rows] += 1
+        text = warning(column.name, gap)
+        for row in rows.tolist():
+            self._batch.warnings.setdefault(row, []).append(text)
 
 
 def warning(name: str, remark: Remark) -> str:

@@ -5,6 +5,8 @@ import math
 from datetime import date, datetime, time
 from typing import Any
 
+from fitserve.schema.gaps import PANDAS_GAP_TYPES
+
 
 def as_text(cell: Any) -> str:
     """A value from a workbook, Parquet or JSON, as a CSV file would hold it."""
@@ -13,6 +15,10 @@ def as_text(cell: Any) -> str:
             return cell
         case None:
             return ""
+        case _ if type(cell).__name__ in PANDAS_GAP_TYPES:
+            return ""
+        case _ if type(cell).__name__ == "Period":
+            return as_text(cell.start_time)
         case bool():
             return "true" if cell else "false"
         case float() if math.isnan(cell):

@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass
+from itertools import zip_longest
 from pathlib import Path
 from statistics import median_high
 
@@ -23,10 +24,10 @@ _LONGEST_NAME = 80
 
 @dataclass(frozen=True)
 class Head:
-    """The names, which are empty without a header; the header's line; and the data's first."""
+    """The names, which are empty without a header; the header's lines; and the data's first."""
 
     headings: list[str]
-    line: int | None
+    lines: tuple[int, ...]
     first_line: int
 
 
@@ -71,13 +72,33 @@ def find_head(
     below = grid[start + 1 :]
     width = Counter(map(len, below or grid)).most_common(1)[0][0]
     if not has_header:
-        return Head([""] * width, None, line)
+        return Head([""] * width, (), line)
     if _has_row_names(headings, below):
         headings = ["", *headings]
     if len(below) > 1 and _is_units(below[0], below[1:]):
-        line_above_data = sample[start + 1][0]
-        return Head(headings, line, line_above_data + 1)
-    return Head(headings, line, line + 1)
+        second = sample[start + 1][0]
+        # Under names that need no help, repeats are units.
+        pairs = zip(headings, below[0], strict=False)
+        upper = [heading for heading, name in pairs if name]
+        needs_help = "" in upper or len(set(upper)) < len(upper)
+        grouped = _grouped(headings, below[0], expected) if needs_help else None
+        return Head(grouped or headings, (line, second) if grouped else (line,), second + 1)
+    if start and (grouped := _grouped(grid[start - 1], headings, expected)):
+        return Head(grouped, (sample[start - 1][0], line), line + 1)
+    return Head(headings, (line,), line + 1)
+
+
+def _grouped(groups: list[str], names: list[str], expected: Collection[str]) -> list[str] | None:
+    """The names of a header in two rows, where only the upper tells the lower's repeats apart."""
+    repeated = {name for name, count in Counter(filter(None, names)).items() if count > 1}
+    # A model that knows a repeat by its number, as low_2, finds it by that.
+    if not repeated or any(name_key(f"{name}_2") in expected for name in repeated):
+        return None
+    joined, group = [], ""
+    for upper, name in zip_longest(groups[: len(names)], names, fillvalue=""):
+        group = upper or group
+        joined.append(f"{group} {name}".strip() if name in repeated else name or upper)
+    return joined if len({*filter(None, joined)}) == filled(joined) else None
 
 
 def _named_row(grid: list[list[str]], expected: Collection[str]) -> int | None:
@@ -133,7 +154,7 @@ def _is_header(row: list[str], below: list[list[str]]) -> bool | None:
         return None if signs.new_labels > 1 and not signs.known_labels else False
     if signs.known_labels > signs.new_labels:
         return False
-    if not below:
+    if all(other == row for other in below):
         return not any(map(is_value, row))
     sentences = any(len(cell) > _LONGEST_NAME or len(cell.split()) > 4 for cell in row)
     return None if sentences and not signs.new_labels else True

@@ -6,8 +6,9 @@ All the work is done on a column's distinct texts, so it grows no faster than th
 import math
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Container, Iterable
 from dataclasses import dataclass
+from datetime import datetime
 from functools import cached_property
 from typing import Any
 
@@ -21,23 +22,32 @@ from fitserve.schema.columns import (
     NumberColumn,
     TextColumn,
 )
+from fitserve.schema.columns.category import MOST_CLOSED as MOST_CLOSED
 from fitserve.schema.gaps import GAP_SPELLINGS, NO_CATEGORY, NO_VALUE
+from fitserve.schema.privacy import public_codes
 from fitserve.schema.rules import ColumnRule
 from fitserve.schema.scripts import UNSPACED
 from fitserve.schema.spellings import (
     MINUTES,
     NUMBER,
     SECONDS,
+    SERIAL,
     category_key,
-    days_since_1970,
+    category_names,
+    days_of,
+    is_serial,
     measurement,
+    moment_of,
 )
+from fitserve.tables.codes import are_codes
 from fitserve.tables.dates import DateSurvey, fits, looks_like_date, swapped
-from fitserve.tables.numbers import mostly_numbers
+from fitserve.tables.markers import marked
+from fitserve.tables.numbers import mostly_numbers, readings, signs_of
 from fitserve.tables.options import checked_date_format
 from fitserve.tables.table import Table
 
-MOST_CLOSED = 10
+# A category that was seen less often shows that there are more to come.
+_FEWEST_CLOSED_ROWS = 3
 
 _NO_RULE = ColumnRule()
 _TRUTH_PAIRS = (
@@ -64,8 +74,10 @@ class _Cells:
     @cached_property
     def values(self) -> dict[str, int]:
         """The counts without the texts that stand for no number, date or boolean."""
-        gaps = NO_VALUE | self.table.gaps
-        return {text: n for text, n in self.counts.items() if text.casefold() not in gaps}
+        gaps = marked(self.counts, self.table.gaps)
+        return {
+            t: n for t, n in self.counts.items() if t not in gaps and t.casefold() not in NO_VALUE
+        }
 
     @cached_property
     def unit(self) -> str | None:
@@ -91,6 +103,10 @@ class _Cells:
         """The format that was given, or those that the column's dates need."""
         if self.rule.date_format:
             return (checked_date_format(self.rule.date_format),)
+        serial = self.rule.type == "date" and any(map(is_serial, self.values))
+        return (*self._written_formats(), *([SERIAL] if serial else []))
+
+    def _written_formats(self) -> tuple[str, ...]:
         given = self.table.date_format
         survey = DateSurvey()
         survey.add(self.values)
@@ -101,9 +117,9 @@ class _Cells:
         return survey.formats
 
     @cached_property
-    def dates(self) -> dict[str, float]:
-        read = ((text, days_since_1970(text, self.date_formats)) for text in self.values)
-        return {text: days for text, days in read if days is not None}
+    def dates(self) -> dict[str, datetime]:
+        read = ((text, moment_of(text, self.date_formats)) for text in self.values)
+        return {text: moment for text, moment in read if moment is not None}
 
     def shared(self, filled: int) -> dict[str, Any]:
         """The fields of every type, for a column with a value in so many rows."""
@@ -113,15 +129,28 @@ class _Cells:
     def measured(self) -> dict[str, Any]:
         """The same and `gaps`, for numbers, dates and booleans."""
         gaps = {text.casefold() for text in self.counts.keys() - self.values.keys()}
-        return self.shared(sum(self.values.values())) | {"gaps": sorted(gaps - GAP_SPELLINGS)}
+        return self.shared(sum(self.values.values())) | {
+            "gaps": sorted((gaps | self.table.gaps) - GAP_SPELLINGS)
+        }
 
     def error(self, text: str, message: str) -> BadTable:
         place = self.table.place(self.table.columns[self.name].index(text))
         return BadTable(f"Column {quoted(self.name)}, {place}: {message}")
 
-    def stray(self, read: dict[str, float], kind: str) -> BadTable:
+    def _one_of_each_unit(self) -> list[str]:
+        units = {found[1]: text for text in self.values if (found := measurement(text))}
+        signs = signs_of(filter(readings, self.values))
+        return [*(signs if len(signs) > 1 else units).values()]
+
+    def stray(self, read: Container[str], kind: str) -> BadTable:
         """The error for the texts that are not among those read."""
         strays = [text for text in self.values if text not in read]
+        if kind == "number" and len(unlike := self._one_of_each_unit()) > 1:
+            return self.error(
+                unlike[1],
+                f"{quoted(unlike[1])} is not in the unit of {quoted(unlike[0])}. Write the column "
+                "in one unit, --drop it, or make it a category with --type.",
+            )
         rows = sum(self.values[text] for text in strays)
         others = f" Nor are {rows - 1:,} more of its cells." if rows > 1 else ""
         remedy = " give --date-format," if kind == "date" else ""
@@ -169,9 +198,11 @@ def _inferred_type(cells: _Cells) -> ColumnType:
         if len(cells.dates) < len(cells.values):
             raise cells.stray(cells.dates, "date")
         return "date"
-    if cells.unit and len(cells.values) <= MOST_CLOSED:
+    if cells.name in cells.table.categorical or (cells.unit and len(cells.values) <= MOST_CLOSED):
         return "category"
-    if mostly_numbers(cells.values, cells.numbers) and not _are_codes(cells):
+    if mostly_numbers(cells.values, cells.numbers) and not are_codes(
+        cells.name, cells.values, cells.numbers
+    ):
         if len(cells.numbers) < len(cells.values):
             raise cells.stray(cells.numbers, "number")
         return "number"
@@ -204,18 +235,6 @@ def _are_dates(cells: _Cells) -> bool:
 
     most = 0.75 * rows(cells.values)
     return rows(filter(shaped, cells.values)) > most and rows(cells.dates) > most / 2
-
-
-def _are_codes(cells: _Cells) -> bool:
-    """Whether digits name things: they have leading zeros, are very long, or mix with letters."""
-    if not all(text.isdigit() for text in cells.numbers):
-        return False
-    if any(text[0] == "0" and text.strip("0") for text in cells.numbers):
-        return True
-    shortest, longest = min(map(len, cells.numbers)), max(map(len, cells.numbers))
-    others = [text for text in cells.values if text not in cells.numbers]
-    lettered = len(others) > 1 and all(re.fullmatch(r"[\w-]*\d[\w-]*", text) for text in others)
-    return shortest > 15 or (lettered and shortest == longest >= 4)
 
 
 def _is_prose(counts: Counter[str]) -> bool:
@@ -253,7 +272,7 @@ def _number(cells: _Cells) -> NumberColumn:
         low=min(numbers),
         high=max(numbers),
         whole=rule.type == "integer",
-        unit=cells.unit,
+        unit=cells.unit or cells.table.signs.get(cells.name) or None,
         **bounds,
         **cells.measured() | {"description": rule.description or unit},
     )
@@ -262,14 +281,24 @@ def _number(cells: _Cells) -> NumberColumn:
 def _boolean(cells: _Cells) -> BooleanColumn:
     seen = set(map(category_key, cells.values)) - {"true", "false", "1", "0"}
     words = sorted(seen & _TRUTH.keys())
-    return BooleanColumn(spellings={word: _TRUTH[word] for word in words}, **cells.measured())
+    numeric = not cells.rule.type and len(cells.numbers) == len(cells.values)
+    return BooleanColumn(
+        spellings={word: _TRUTH[word] for word in words}, numeric=numeric, **cells.measured()
+    )
 
 
 def _date(cells: _Cells) -> DateColumn:
-    days = cells.dates.values()
+    days = list(map(days_of, cells.dates.values()))
     if not days:
         raise cells.stray({}, "date") if cells.values else _empty(cells.name)
-    return DateColumn(low=min(days), high=max(days), formats=cells.date_formats, **cells.measured())
+    return DateColumn(
+        low=min(days),
+        high=max(days),
+        formats=cells.date_formats,
+        clock="local",
+        zones=sorted({f"{moment:%z}" for moment in cells.dates.values() if moment.tzinfo}),
+        **cells.measured(),
+    )
 
 
 def _category(cells: _Cells) -> CategoryColumn:
@@ -277,19 +306,25 @@ def _category(cells: _Cells) -> CategoryColumn:
     gaps = {text.casefold() for text in NO_CATEGORY.intersection(cells.counts)}
     gaps -= {text.casefold() for text in cells.counts if text not in NO_CATEGORY}
     gaps -= set(map(str.casefold, declared))
-    names: dict[str, str] = {}
-    filled = 0
-    for text, count in sorted(cells.counts.items(), key=lambda item: (-item[1], item[0])):
-        if text.casefold() not in gaps:
-            key = category_key(text)
-            names.setdefault(key, key if key.lstrip("-").isdigit() else text)
-            filled += count
-    shared = cells.shared(filled)
+    counts = {text: n for text, n in cells.counts.items() if text.casefold() not in gaps}
+    rows: Counter[str] = Counter()
+    for text, name in category_names(counts).items():
+        rows[name] += counts[text]
+    shared = cells.shared(rows.total())
     if shared["nullable"]:
         gaps |= {"", "?"}.difference(declared)
+    if declared:
+        return CategoryColumn(
+            categories=declared, closed=True, declared=True, gaps=sorted(gaps), **shared
+        )
+    names = sorted(rows)
+    public = public_codes([rows[name] for name in names])
     return CategoryColumn(
-        categories=declared or tuple(sorted(names.values())),
-        closed=bool(declared) or len(names) <= MOST_CLOSED,
+        categories=names,
+        closed=bool(public)
+        and len(names) <= MOST_CLOSED
+        and min(rows.values()) >= _FEWEST_CLOSED_ROWS,
+        public=public,
         gaps=tuple(sorted(gaps)),
         **shared,
     )

@@ -33,16 +33,16 @@ def lay_out(
         raise BadTable(f"{path.name} is empty. Check the export that made it.")
     head = find_head(path, sample, options, expected)
     for line, cells in sample:
-        if line < head.first_line and line != head.line:
+        if line < head.first_line and line not in head.lines:
             notes.append(_skipped(unit, line, cells, "is above the data"))
-    if head.line is None and options.header is None:
+    if not head.lines and options.header is None:
         message = (
             "Found no header, so the columns are column_1, column_2 and so on. "
             f"If the first {unit} holds their names, give --header."
         )
         notes.append(Note("no_header", message))
     body = _Body(rows, head, notes, unit)
-    return Source(path, head.headings, body.chunks, unit, notes, has_header=head.line is not None)
+    return Source(path, head.headings, body.chunks, unit, notes, has_header=bool(head.lines))
 
 
 @dataclass(frozen=True)
@@ -56,7 +56,7 @@ class _Body:
 
     def chunks(self) -> Iterator[Chunk]:
         headings, first_line = self.head.headings, self.head.first_line
-        second = headings[1] if len(headings) > 1 and self.head.line else None
+        second = headings[1] if len(headings) > 1 and self.head.lines else None
         join = "".join if self.unit == "line" else lambda cells: "".join(map(as_text, cells))
         empty, repeats = _Tally("empty row"), _Tally("repeat of the header")
         subtotals = _Tally("row of totals")

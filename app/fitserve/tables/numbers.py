@@ -13,12 +13,17 @@ from typing import Any
 
 from fitserve.errors import BadTable, quoted
 from fitserve.schema.gaps import NO_VALUE
-from fitserve.schema.spellings import NUMBER
+from fitserve.schema.spellings import CURRENCY, NUMBER, PERCENT
 
-_CURRENCY = "[$€£¥₹₩₽₺]"
 _DRESSED = re.compile(
-    rf"([+-]?)(?:{_CURRENCY} ?)?([+-]?)([0-9.,][0-9.,' ]*?)([eE][+-]?[0-9]+)? ?(%|{_CURRENCY})?"
+    rf"([+-]?)(?:{CURRENCY} ?)?([+-]?)([0-9.,][0-9.,' ]*?)([eE][+-]?[0-9]+)? ?(%|{CURRENCY})?"
 )
+_QUALIFIED = re.compile(
+    rf"[<>≤≥~≈=±]{{0,2}} ?[+-]?{CURRENCY}?[0-9.,]{{1,20}}"
+    r"(?:[%+*]| ?[a-z°µ]{2,8}| [a-zA-Z°]{1,8})?"
+)
+_SIGN = re.compile(f"{CURRENCY}|{PERCENT}")
+_MANY = 20
 _DEBIT = re.compile(r"\(([^()]+)\)|(.*[0-9])-")
 _DIGITS = {
     mark: re.compile(
@@ -60,14 +65,41 @@ def readings(text: str) -> dict[str, str]:
 def mostly_numbers(counts: Mapping[str, int], numbers: Collection[str]) -> bool:
     """Whether a column, given as the count of each text, is meant to hold numbers.
 
-    It is when its other words are rare, or are a few notes beside many different numbers.
+    It is when its other words are rare, or when it has many different numbers, bare or qualified
+    as in <5 and 3 kg, and the rest are notes rather than codes.
     """
     words = [text for text in counts if text not in numbers and text.casefold() not in NO_VALUE]
     rows, strays = sum(counts[text] for text in numbers), sum(counts[text] for text in words)
-    if not words or not rows:
+    if not words or strays <= max(rows / 19, 1 if rows >= 4 else 0):
         return rows > 0
-    rare = strays <= max(rows / 19, 1 if rows >= 4 else 0)
-    return rare or (len(words) <= 3 and len(numbers) > 20)
+    others = [w for w in words if len(w) > 40 or not (_QUALIFIED.fullmatch(w) or readings(w))]
+    if len(numbers) + len(words) - len(others) <= _MANY:
+        return False
+    if len(others) <= 3:
+        return True
+    are_most = sum(counts[text] for text in others) < (rows + strays) / 2
+    codes = sum(bool(re.match(r"[A-Z].*[0-9]|[0-9]+[A-Z/-]", text)) for text in others)
+    return are_most and codes < len(others) / 2
+
+
+def sign_of(text: str) -> str:
+    """The currency or percent sign of a number, or nothing."""
+    found = _SIGN.search(text if text.isascii() else unicodedata.normalize("NFKC", text))
+    return found[0] if found else ""
+
+
+def signs_of(numbers: Iterable[str]) -> dict[str, str]:
+    """Each sign that a column's numbers have, with the first that has it. Two are two units.
+
+    A bare number beside prices is one of them, but beside 12% it may be 12 or 0.12.
+    """
+    signs: dict[str, str] = {}
+    for text in numbers:
+        if (sign := sign_of(text)) or text.strip(" 0.,"):
+            signs.setdefault(sign, text)
+    if PERCENT not in signs:
+        signs.pop("", None)
+    return signs
 
 
 class NumberReader:
@@ -137,8 +169,3 @@ class NumberReader:
                 if other == name or mostly_numbers(counts, found):
                     self._learn(other, found.values())
         return self._marks[name] or set().union(*self._marks.values())
-
-
-def currencies(texts: Iterable[str]) -> set[str]:
-    """The currency signs in the texts."""
-    return set(re.findall(_CURRENCY, "".join(texts)))

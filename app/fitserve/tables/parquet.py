@@ -1,6 +1,7 @@
 """Reads and writes Parquet, a batch of rows at a time."""
 
 import math
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -15,6 +16,7 @@ from fitserve.tables.cells import as_text
 from fitserve.tables.source import CHUNK_CHARACTERS, CHUNK_ROWS, Chunk, Source
 
 _GROUP_BYTES = 8 << 20
+_UNNAMED_INDEX = re.compile("__index_level_[0-9]+__")
 _ADDED_TYPES = {
     bool: pa.bool_(),
     int: pa.int64(),
@@ -40,11 +42,27 @@ def open_parquet(path: Path) -> Source:
         with opened() as file:
             for batch in file.iter_batches(_batch_rows(file.metadata), use_threads=False):
                 lines = range(row, row := row + len(batch))
-                yield Chunk(lines, list(map(_values, batch.columns)), arrow=batch)
+                columns = zip(batch.columns, batch.schema.names, strict=True)
+                yield Chunk(
+                    lines, [_values(cells, dtypes.get(n, "")) for cells, n in columns], arrow=batch
+                )
 
     with opened() as file:
         schema = file.schema_arrow
-    return Source(path, [name.strip() for name in schema.names], chunks, "row", arrow_schema=schema)
+        # pandas notes here what Parquet's own types cannot say.
+        saved = (schema.pandas_metadata or {}).get("columns", [])
+    dtypes = {column.get("field_name"): column.get("numpy_type") or "" for column in saved}
+    names = [name.strip() for name in schema.names]
+    categorical = (c.get("field_name") for c in saved if c.get("pandas_type") == "categorical")
+    return Source(
+        path,
+        names,
+        chunks,
+        "row",
+        arrow_schema=schema,
+        categorical=frozenset(str(name).strip() for name in categorical),
+        index=frozenset(filter(_UNNAMED_INDEX.fullmatch, names)),
+    )
 
 
 def _batch_rows(metadata: Any) -> int:
@@ -53,7 +71,16 @@ def _batch_rows(metadata: Any) -> int:
     return int(min(CHUNK_ROWS, 1 + CHUNK_CHARACTERS // max(1, row_bytes)))
 
 
-def _values(column: Any) -> Any:
+def _values(column: Any, dtype: str) -> Any:
+    if dtype.startswith("period["):
+        # pandas takes long to load, and only it knows what the numbers count.
+        import pandas as pd
+
+        ordinals = getattr(column, "storage", column).fill_null(pd.NaT.value).to_numpy()
+        periods = pd.PeriodIndex.from_ordinals(ordinals, freq=dtype[len("period[") : -1])
+        return pa.array(periods.to_timestamp()).cast(pa.timestamp("us"), safe=False).to_pylist()
+    if pa.types.is_dictionary(column.type):
+        column = column.dictionary_decode()
     if pa.types.is_float32(column.type) or pa.types.is_float16(column.type):
         narrow = column.to_numpy(zero_copy_only=False)
         gaps = column.is_null().to_numpy(zero_copy_only=False)

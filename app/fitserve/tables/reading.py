@@ -12,7 +12,7 @@ from fitserve.schema.names import name_key
 from fitserve.tables.cells import as_text
 from fitserve.tables.delimited import open_delimited
 from fitserve.tables.json_lines import open_json_lines
-from fitserve.tables.numbers import NumberReader, currencies, mostly_numbers, readings
+from fitserve.tables.numbers import NumberReader, mostly_numbers, readings, signs_of
 from fitserve.tables.options import ReadOptions
 from fitserve.tables.source import Source
 from fitserve.tables.table import Table
@@ -53,6 +53,8 @@ def read_table(
 ) -> Table:
     """The whole of a file. Raises `BadTable` for a row that does not fit, or for no rows."""
     source = open_table(Path(path), options, expected)
+    for reason in source.unreadable.values():
+        raise BadTable(reason)
     lines: list[int] = []
     written: dict[str, list[Any]] = {name: [] for name in source.names}
     for chunk in source.chunks():
@@ -65,8 +67,13 @@ def read_table(
         raise BadTable(f"{source.path.name} has no rows of data. Check the export that made it.")
     numbers = NumberReader(options.decimal, source.separator, written.items)
     columns: dict[str, list[str | None]] = {}
+    signs: dict[str, str] = {}
     for heading, (name, cells) in zip(source.headings, written.items(), strict=True):
-        column = _plain(source, name, cells, lines, numbers)
+        if name in source.index:
+            message = "Left out pandas' index, which has no name. To use it, give it one."
+            source.notes.append(Note("index", message))
+            continue
+        column, signs[name] = _plain(source, name, cells, lines, numbers)
         if heading or not source.has_header or any(column):
             columns[name] = column
             if source.has_header and name != heading:
@@ -74,21 +81,39 @@ def read_table(
                 message = f"Called a column {quoted(name)}, since the header has {had}."
                 source.notes.append(Note("renamed", message, name))
     notes = tuple(dict.fromkeys(source.notes))
-    return Table(columns, source.has_header, notes, lines, source.unit, options.date_format)
+    return Table(
+        columns,
+        source.has_header,
+        notes,
+        lines,
+        source.unit,
+        options.date_format,
+        signs=signs,
+        categorical=source.categorical,
+        index=_index(source, columns),
+    )
+
+
+def _index(source: Source, columns: dict[str, list[str | None]]) -> str | None:
+    """The first column, if it is what pandas and R write before a table: unnamed row numbers."""
+    name = source.names[0]
+    is_unnamed = source.has_header and source.headings[0] in ("", "Unnamed: 0") and name in columns
+    return name if is_unnamed and all(cell and cell.isdigit() for cell in columns[name]) else None
 
 
 def _plain(
     source: Source, name: str, cells: list[Any], lines: list[int], numbers: NumberReader
-) -> list[str | None]:
-    """A column as a `Table` holds it."""
+) -> tuple[list[str | None], str]:
+    """A column as a `Table` holds it, and the sign that its numbers had."""
     texts = cells if source.separator else list(map(as_text, cells))
     if source.separator and numbers.are_plain(name, texts):
-        return [text or None for text in texts]
+        return [text or None for text in texts], ""
     counts = Counter(texts)
     plain = {text: text.strip() or None for text in counts}
     # A value that its format stores as a number is never respelt.
     spelt = set(counts) if source.separator else {c for c in cells if isinstance(c, str)}
     respelt = _respelt(counts, spelt, name, numbers) if spelt else {}
+    sign = next(filter(None, signs_of(respelt)), "")
     for text, number in respelt.items():
         if isinstance(number, BadTable):
             place = f"{source.unit} {lines[cells.index(text)]}"
@@ -100,18 +125,18 @@ def _plain(
         detail = f"Column {quoted(name)}: read {quoted(text)} as {respelt[text]}."
         source.notes.append(Note("respelt", message, name, text, detail))
     if source.separator or not respelt:
-        return list(map(plain.__getitem__, texts))
+        return list(map(plain.__getitem__, texts)), sign
     pairs = zip(cells, texts, strict=True)
-    return [plain[text] if isinstance(cell, str) else text or None for cell, text in pairs]
+    return [plain[text] if isinstance(cell, str) else text or None for cell, text in pairs], sign
 
 
 def _respelt(
     counts: Counter[str], spelt: set[str], name: str, numbers: NumberReader
 ) -> dict[str, str | BadTable]:
-    """The texts whose plain spelling differs, if the column is one of numbers."""
+    """The texts whose plain spelling differs, if the column is one of numbers in one unit."""
     stripped = Counter(map(str.strip, counts.elements()))
     found = list(filter(readings, stripped))
-    if not mostly_numbers(stripped, set(found)) or len(currencies(found)) > 1:
+    if not mostly_numbers(stripped, set(found)) or len(signs_of(found)) > 1:
         return {}
     plain = numbers.respell(name, (text for text in counts if text in spelt))
     return {text: number for text, number in plain.items() if number != text.strip()}

@@ -1,6 +1,6 @@
 """An open table of any format: its column names, and its rows a chunk at a time."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -35,7 +35,8 @@ class Source:
 
     `headings` are the names as written, so they may be empty or repeated. `separator` is None for
     a format whose cells have types. `notes` say what was skipped or assumed, and are complete once
-    the last chunk has been read.
+    the last chunk has been read. `categorical` and `index` name the columns that pandas saved as
+    such, and `unreadable` says of a column why its cells cannot be had.
     """
 
     path: Path
@@ -46,6 +47,9 @@ class Source:
     has_header: bool = True
     separator: str | None = None
     arrow_schema: Any = None
+    categorical: frozenset[str] = frozenset()
+    index: frozenset[str] = frozenset()
+    unreadable: Mapping[str, str] = field(default_factory=dict)
 
     @cached_property
     def names(self) -> list[str]:

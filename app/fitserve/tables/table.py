@@ -1,11 +1,13 @@
 """A whole table in memory, as text."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
+from fitserve.errors import quoted
 from fitserve.notes import Note
 from fitserve.tables.cells import as_text
+from fitserve.tables.markers import marked
 
 
 @dataclass(frozen=True)
@@ -15,6 +17,9 @@ class Table:
     `notes` say what was skipped or assumed. `lines` hold each row's place in its file, counted in
     `unit`s. `date_format` is the one that the user gave for the file, and `gaps` are their own
     words for a missing number, date or boolean, in lower case.
+
+    The rest is what the plain text no longer shows: the currency or percent sign that a column's
+    numbers had, the columns that pandas held as categories, and the one that was its index.
     """
 
     columns: dict[str, list[str | None]]
@@ -24,11 +29,16 @@ class Table:
     unit: str = "row"
     date_format: str | None = None
     gaps: frozenset[str] = frozenset()
+    signs: Mapping[str, str] = field(default_factory=dict)
+    categorical: frozenset[str] = frozenset()
+    index: str | None = None
 
     @classmethod
     def of(cls, columns: Mapping[str, Iterable[Any]]) -> Self:
         """A table of values that are already in memory."""
-        return cls({name: [as_text(c).strip() or None for c in columns[name]] for name in columns})
+        texts = {name: [as_text(c).strip() or None for c in columns[name]] for name in columns}
+        dtypes = {name: str(getattr(columns[name], "dtype", "")) for name in columns}
+        return cls(texts, categorical=frozenset(n for n in columns if dtypes[n] == "category"))
 
     def __len__(self) -> int:
         return len(next(iter(self.columns.values()), ()))
@@ -38,6 +48,22 @@ class Table:
         rows = list(map(int, rows))
         columns = {name: [cells[row] for row in rows] for name, cells in self.columns.items()}
         return replace(self, columns=columns, lines=[self._line(row) for row in rows])
+
+    def without_gaps(self, name: str) -> Self:
+        """The table with this column's cells emptied where they hold one of `gaps`."""
+        found = marked({*filter(None, self.columns[name])}, self.gaps)
+        cells = [None if cell in found else cell for cell in self.columns[name]]
+        return replace(self, columns=self.columns | {name: cells})
+
+    def unused_gaps(self) -> list[Note]:
+        """A note for each of `gaps` that no cell holds."""
+        return [
+            Note(
+                "unused_gap", f"No cell holds {quoted(gap)}, which --gap names. Check its spelling."
+            )
+            for gap in sorted(self.gaps)
+            if not any(marked({*filter(None, cells)}, [gap]) for cells in self.columns.values())
+        ]
 
     def place(self, row: int) -> str:
         """Where a user finds the row, such as 'line 12'."""

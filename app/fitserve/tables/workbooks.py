@@ -1,16 +1,19 @@
 """Reads one sheet of an Excel or OpenDocument workbook."""
 
 from collections.abc import Collection, Iterator
-from functools import partial
+from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 from typing import Any
+from xml.etree.ElementTree import ParseError
+from zipfile import BadZipFile
 
 from python_calamine import (
     CalamineError,
     CalamineSheet,
     CalamineWorkbook,
     CellError,
+    MergedCellsNotSupported,
     SheetTypeEnum,
     SheetVisibleEnum,
 )
@@ -21,7 +24,8 @@ from fitserve.schema.names import name_key
 from fitserve.tables.cells import as_text
 from fitserve.tables.layout import lay_out
 from fitserve.tables.options import ReadOptions
-from fitserve.tables.source import Row, Source
+from fitserve.tables.sheet_xml import Place, has_opendocument_merges, uncomputed_formulas
+from fitserve.tables.source import Chunk, Row, Source
 
 
 def open_workbook(path: Path, options: ReadOptions, expected: Collection[str]) -> Source:
@@ -29,7 +33,11 @@ def open_workbook(path: Path, options: ReadOptions, expected: Collection[str]) -
         with path.open("rb") as file:
             book = CalamineWorkbook.from_filelike(file)
             sheet, notes = _choose(path, book, options.sheet, expected)
-    except CalamineError as error:
+        formulas = uncomputed_formulas(path, sheet.name)
+        if has_opendocument_merges(path):
+            message = "Merged cells are read as gaps below their first row. Save the file as .xlsx."
+            notes.append(Note("merged_cells", message))
+    except (CalamineError, BadZipFile, ParseError, KeyError) as error:
         raise BadTable(
             f"{path.name} cannot be read as a workbook: {quoted(str(error))}. If it is an archive, "
             "unpack it. Otherwise save it again, without a password."
@@ -38,14 +46,69 @@ def open_workbook(path: Path, options: ReadOptions, expected: Collection[str]) -
     def rows() -> Iterator[Row]:
         return islice(_rows(sheet), options.skip_rows, None)
 
-    return lay_out(path, rows, options, expected, notes, "row")
+    source = lay_out(path, rows, options, expected, notes, "row")
+    source = replace(source, unreadable=_unreadable(source, sheet, formulas))
+    merged = _merged_values(sheet)
+    # Merges are filled once the table is found, or a title across it would pass for a full row.
+    return replace(source, chunks=lambda: (_filled(chunk, merged) for chunk in source.chunks()))
+
+
+def _unreadable(source: Source, sheet: CalamineSheet, formulas: dict[Place, str]) -> dict[str, str]:
+    """Why a column cannot be read, for each that has formulas with no value among its rows."""
+    lines = {line for chunk in source.chunks() for line in chunk.lines} if formulas else set()
+    cells: dict[str, list[str]] = {}
+    for (row, column), cell in formulas.items():
+        if row + 1 in lines and 0 <= (position := column - _left(sheet)) < len(source.names):
+            cells.setdefault(source.names[position], []).append(cell)
+    return {
+        name: f"Column {quoted(name)} has formulas that were never computed: {listed(found, 3)}. "
+        f"Open {source.path.name} in a spreadsheet and save it, or write values in their place."
+        for name, found in cells.items()
+    }
+
+
+def _merged_values(sheet: CalamineSheet) -> dict[int, list[tuple[range, Any]]]:
+    """By row number, the positions that each merge covers, and its value."""
+    try:
+        merges = sheet.merged_cell_ranges
+    except MergedCellsNotSupported:
+        merges = []
+    corners = {top + 1 for (top, _), _ in merges}
+    rows = {line: cells for line, cells in _rows(sheet) if line in corners} if merges else {}
+    found: dict[int, list[tuple[range, Any]]] = {}
+    for (top, left), (bottom, right) in merges:
+        cells = rows.get(top + 1, [])
+        covered = range(left - _left(sheet), min(right - _left(sheet) + 1, len(cells)))
+        if covered and covered[0] >= 0:
+            for line in range(top + 1, min(bottom, sheet.total_height) + 2):
+                found.setdefault(line, []).append((covered, cells[covered[0]]))
+    return found
+
+
+def _filled(chunk: Chunk, merged: dict[int, list[tuple[range, Any]]]) -> Chunk:
+    columns = list(map(list, chunk.columns))
+    for row, line in enumerate(chunk.lines):
+        for covered, value in merged.get(line, ()):
+            for cells in columns[covered.start : covered.stop]:
+                cells[row] = value
+    return replace(chunk, columns=columns)
+
+
+def _left(sheet: CalamineSheet) -> int:
+    return sheet.start[1] if sheet.start else 0
 
 
 def _choose(
     path: Path, book: CalamineWorkbook, wanted: str | None, expected: Collection[str]
 ) -> tuple[CalamineSheet, list[Note]]:
     """The sheet that was asked for, or the only one with data, or with the most expected names."""
-    load = partial(book.get_sheet_by_name, load_merged_cells=False)
+
+    def load(name: str) -> CalamineSheet:
+        try:
+            return book.get_sheet_by_name(name, load_merged_cells=True)
+        except MergedCellsNotSupported:
+            return book.get_sheet_by_name(name, load_merged_cells=False)
+
     tabs = [tab for tab in book.sheets_metadata if tab.typ == SheetTypeEnum.WorkSheet]
     names = [tab.name for tab in tabs]
     if wanted is not None:

@@ -9,7 +9,6 @@ from typing import Annotated, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from fitserve.errors import suggestion
 from fitserve.schema.columns.base import GAP, Remark, Value
 from fitserve.schema.columns.boolean import BooleanColumn
 from fitserve.schema.columns.category import CategoryColumn
@@ -49,7 +48,3 @@ class Schema(BaseModel):
     @cached_property
     def names(self) -> tuple[str, ...]:
         return tuple(column.name for column in self.columns)
-
-    def unknown(self, name: str) -> str:
-        """The message for a field that the model does not have."""
-        return f"The model has no such field. {suggestion(name, self.names)}"

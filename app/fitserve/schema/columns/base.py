@@ -2,8 +2,10 @@
 
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from decimal import Decimal
+from functools import cached_property
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -12,13 +14,14 @@ from pydantic import BaseModel, ConfigDict, Field
 from pydantic_core import CoreSchema, core_schema
 
 from fitserve.errors import listed, quoted
-from fitserve.schema.gaps import GAP_SPELLINGS
+from fitserve.schema.gaps import GAP_SPELLINGS, PANDAS_GAP_TYPES
+from fitserve.schema.spellings import NUMBER
 
 Value = float | int | str
 Values = NDArray[Any]
 Json = dict[str, Any]
+Cells = Sequence[Any] | Values
 
-_PANDAS_GAPS = ("NAType", "NaTType")
 _DESCRIBED = {"name", "type", "nullable", "description"}
 
 
@@ -52,18 +55,40 @@ class BaseColumn(BaseModel):
     def gap_value(self) -> Value:
         return math.nan
 
+    @cached_property
+    def markers(self) -> frozenset[float]:
+        """The numbers that stand for a gap, such as -9999, however they are spelt."""
+        return frozenset(map(float, filter(NUMBER.fullmatch, self.gaps)))
+
+    def model_copy(self, *, update: Mapping[str, Any] | None = None, deep: bool = False) -> Self:
+        """Pydantic's own copy would keep the cached properties of the old fields."""
+        fields = {name: getattr(self, name) for name in type(self).model_fields}
+        return type(self)(**fields | dict(update or {}))
+
     def read(self, raw: Any) -> Value | Remark:
         if isinstance(raw, np.generic):
             raw = raw.item()
         if raw is None or (isinstance(raw, float) and math.isnan(raw)):
             return GAP
-        if self._spells_gap(raw) if isinstance(raw, str) else type(raw).__name__ in _PANDAS_GAPS:
+        if (
+            self._spells_gap(raw)
+            if isinstance(raw, str)
+            else type(raw).__name__ in PANDAS_GAP_TYPES
+        ):
             return GAP
-        return self._read(raw)
+        return GAP if self.markers and _number_in(raw) in self.markers else self._read(raw)
 
     def validator(self, max_text: int) -> CoreSchema:
         """`read` as a pydantic schema. A type may put a native check of its usual case in front."""
         return core_schema.no_info_plain_validator_function(self.read)
+
+    def read_usual(self, cells: Cells, max_text: int) -> tuple[Values, Values] | None:
+        """Many cells at once: their values, and which of them need no word. None if it cannot."""
+        return None
+
+    def read_limited(self, raw: Any, max_text: int) -> Value | Remark:
+        """`read`, within the limit on a text's length."""
+        return self.read(raw)
 
     def show(self, value: Any) -> Any:
         """A value from `read` as JSON would carry it in a request."""
@@ -73,9 +98,13 @@ class BaseColumn(BaseModel):
         """The same for a value that was read from `raw`, which may say more than the value does."""
         return self.show(value)
 
-    def usual_rows(self, cells: Values) -> NDArray[np.bool_] | None:
-        """Which of these numbers `read` would pass unchanged, if that can be told all at once."""
-        return None
+    def fitted_on(self, values: Values, rows: Values) -> tuple[Self, Values]:
+        """The column as these rows alone show it, and all the values as that column reads them."""
+        return self, values
+
+    def public_value(self, raw: Any) -> Any:
+        """A value of a made-up request, or another in its place if it may not be shown."""
+        return raw
 
     def knows(self, text: str) -> bool:
         """Whether the text is a value like those of training, and could not be just any text."""
@@ -103,7 +132,7 @@ class BaseColumn(BaseModel):
         return ", ".join([*self._summary(), *(["may be missing"] if self.nullable else [])])
 
     def typical(self, values: Values) -> Iterator[Any]:
-        """Values fit for a public example, which draw no warning. The most typical is first."""
+        """Values for an example, which draw no warning. The most typical is first."""
         raise NotImplementedError
 
     def middle(self, values: Values) -> Any:
@@ -131,8 +160,13 @@ class BaseColumn(BaseModel):
         if (old.nullable and not self.nullable) or (old.fillable and not self.fillable):
             yield "may no longer be missing"
         yield from self._new_demands(old)
-        if refused := [text for text in (*old.gaps, *old._words()) if self._refuses(text)]:
+        lost = [gap for gap in old.gaps if self._misses(gap)]
+        if refused := [*lost, *filter(self._refuses, old._words())]:
             yield f"no longer takes {listed(refused)}"
+
+    def _misses(self, gap: str) -> bool:
+        """Whether an older version's word for a gap is now refused, or taken for a value."""
+        return self._refuses(gap)
 
     def _refuses(self, text: str) -> bool:
         read = self.read(text)
@@ -160,6 +194,14 @@ class BaseColumn(BaseModel):
 
     def _read(self, raw: Any) -> Value | Remark:
         raise NotImplementedError
+
+
+def _number_in(raw: Any) -> Any:
+    if isinstance(raw, str):
+        return float(text) if NUMBER.fullmatch(text := raw.strip()) else None
+    if isinstance(raw, Decimal):
+        return float(raw)
+    return raw if type(raw) in (int, float) else None
 
 
 def is_unicode(text: str) -> bool:

@@ -3,8 +3,9 @@
 import math
 from collections.abc import Iterator
 from functools import cached_property
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
+import numpy as np
 from pydantic import Field
 
 from fitserve.errors import listed
@@ -17,6 +18,7 @@ from fitserve.schema.columns.base import (
     described,
 )
 from fitserve.schema.spellings import (
+    NUMBER,
     category_key,
 )
 
@@ -26,14 +28,20 @@ class BooleanColumn(BaseColumn):
 
     type: Literal["boolean"] = "boolean"
     spellings: dict[str, bool] = Field({}, description="Words seen in training, in lower case.")
+    numeric: bool = Field(False, description="Whether it may be a count that was only 0 or 1.")
 
     @cached_property
     def _values(self) -> dict[str, float]:
         words = {"true": True, "false": False, "1": True, "0": False} | self.spellings
         return {word: float(truth) for word, truth in words.items()}
 
-    def show(self, value: Any) -> bool | None:
-        return None if math.isnan(value) else bool(value)
+    def show(self, value: Any) -> bool | float | None:
+        if math.isnan(value):
+            return None
+        return bool(value) if value in (0, 1) else float(value)
+
+    def extreme_values(self, seen: Values, random: np.random.Generator) -> list[Any]:
+        return [-1.0, 0.5, 2.0, 100.0] if self.numeric else []
 
     def typical(self, values: Values) -> Iterator[float]:
         commoner = float((values == 1).sum() > (values == 0).sum())
@@ -43,10 +51,17 @@ class BooleanColumn(BaseColumn):
         return {0: "false", 1: "true"}
 
     def _read(self, raw: Any) -> Value | Remark:
-        if isinstance(raw, int | float) and raw in (0, 1):
-            return float(raw)
         if isinstance(raw, str) and (value := self._values.get(category_key(raw))) is not None:
             return value
+        is_number = (
+            NUMBER.fullmatch(raw.strip()) if isinstance(raw, str) else isinstance(raw, int | float)
+        )
+        if is_number and abs(number := float(raw) if isinstance(raw, str) else raw) < 1e300:
+            if number in (0, 1):
+                return float(number)
+            if self.numeric:
+                message = f"{number:.12g} is outside the training range, which is only 0 and 1."
+                return Remark("out_of_range", message, float(number))
         return Remark("boolean_type", f"Expected {listed(self._values)}, not {described(raw)}.")
 
     def _json_schema(self, max_text: int) -> Json:
@@ -54,6 +69,10 @@ class BooleanColumn(BaseColumn):
 
     def _mild_values(self) -> list[Any]:
         return [0.0, 1.0]
+
+    def _new_demands(self, old: Self) -> Iterator[str]:
+        if old.numeric and not self.numeric:
+            yield "no longer takes numbers other than 0 and 1"
 
     def _words(self) -> tuple[str, ...]:
         return tuple(self.spellings)

@@ -1,5 +1,6 @@
 """Categories, read as indexes. An unseen value is `unseen_code`, and a gap `gap_code`."""
 
+import itertools
 import re
 from collections.abc import Iterator
 from decimal import Decimal
@@ -14,6 +15,7 @@ from fitserve.errors import listed, quoted
 from fitserve.schema.columns.base import (
     NOT_UNICODE,
     BaseColumn,
+    Cells,
     Json,
     Remark,
     Value,
@@ -21,12 +23,17 @@ from fitserve.schema.columns.base import (
     described,
     is_unicode,
 )
-from fitserve.schema.privacy import FEWEST_ROWS, MOST_CATEGORIES
+from fitserve.schema.privacy import MOST_COMPARED, public_codes
 from fitserve.schema.spellings import (
     category_key,
+    folded,
 )
 
+MOST_CLOSED = 10
+
 _MOST_TRIED = 300
+_LONGEST_UNSEEN = 1000
+_KEY_TYPES = {str, int, type(None)}
 
 
 class CategoryColumn(BaseColumn):
@@ -38,6 +45,11 @@ class CategoryColumn(BaseColumn):
     categories: tuple[str, ...]
     closed: bool = Field(description="Whether any other value is refused.")
     padded: bool = Field(False, description="Whether 01234 is 1234, as pandas reads a postcode.")
+    exact: bool = Field(False, description="Whether a value in another spelling draws a warning.")
+    declared: bool = Field(False, description="Whether the recipe lists the categories.")
+    public: tuple[int, ...] | None = Field(
+        None, description="The categories that may be named, commonest first, if they were counted."
+    )
 
     @property
     def unseen_code(self) -> int:
@@ -72,6 +84,24 @@ class CategoryColumn(BaseColumn):
             codes.setdefault(category_key(name), []).append(code)
         return codes
 
+    @cached_property
+    def public_choices(self) -> tuple[str | int, ...]:
+        """The choices that anyone may see. Without counts, only a short, closed list is safe."""
+        if self.declared or (
+            self.public is None and self.closed and len(self.categories) <= MOST_CLOSED
+        ):
+            return self.choices
+        return tuple(self.choices[code] for code in sorted(self.public or ()))
+
+    @cached_property
+    def _longest(self) -> int:
+        return max(_LONGEST_UNSEEN, 2 * max(map(len, self.categories), default=0))
+
+    @cached_property
+    def _zeros_count(self) -> bool:
+        """Whether training told 1.10 from 1.1, so that 2.20 is no 2.2."""
+        return len({*map(folded, self.categories)}) > len(self._alike)
+
     def validator(self, max_text: int) -> CoreSchema:
         exact, read = self._exact, self.read
 
@@ -83,6 +113,41 @@ class CategoryColumn(BaseColumn):
 
         return core_schema.no_info_plain_validator_function(code)
 
+    def read_usual(self, cells: Cells, max_text: int) -> tuple[Values, Values] | None:
+        if not {*map(type, cells)} <= _KEY_TYPES:
+            return None
+        codes = np.fromiter(map(self._exact.get, cells, itertools.repeat(-1)), np.intp, len(cells))
+        return codes, codes >= 0
+
+    def counted(self, values: Values) -> Self:
+        """The column, knowing from these rows which of its categories may be named."""
+        return self.model_copy(update={"public": public_codes(self._counts(values).tolist())})
+
+    def fitted_on(self, values: Values, rows: Values) -> tuple[Self, Values]:
+        kept = np.flatnonzero(self._counts(values[rows]))
+        if self.declared or len(kept) in (0, len(self.categories)):
+            return self.counted(values[rows]), values
+        categories = [self.categories[code] for code in kept]
+        column = self.model_copy(update={"categories": categories, "closed": False})
+        codes = np.full(self.gap_code + 1, column.unseen_code)
+        codes[kept], codes[self.gap_code] = range(len(kept)), column.gap_code
+        return column.counted(codes[values[rows]]), codes[values]
+
+    def public_value(self, raw: Any) -> Any:
+        code = self.read(raw)
+        if isinstance(code, Remark) or self.show(code) in self.public_choices:
+            return raw
+        if self.public_choices:
+            return self.public_choices[0]
+        if self.closed and self.nullable:
+            return None
+        made_up = (
+            itertools.count(0, -1)
+            if self._are_integers
+            else map("example {}".format, itertools.count(1))
+        )
+        return next(value for value in made_up if isinstance(self.read(value), Remark))
+
     def show(self, value: Any) -> str | int | None:
         return self.choices[value] if value < len(self.categories) else None
 
@@ -90,7 +155,11 @@ class CategoryColumn(BaseColumn):
         return str(raw) if value == self.unseen_code else self.show(value)
 
     def describe(self) -> Json:
-        return super().describe() | {"closed": self.closed, "categories": list(self.choices)}
+        return super().describe() | {
+            "closed": self.closed,
+            "categories": list(self.public_choices),
+            "category_count": len(self.categories),
+        }
 
     def typical(self, values: Values) -> Iterator[int]:
         yield from np.argsort(-self._counts(values), kind="stable")[:5].tolist()
@@ -99,11 +168,13 @@ class CategoryColumn(BaseColumn):
         return np.bincount(values[values < self.unseen_code], minlength=1).argmax()
 
     def levels(self, values: Values) -> dict[int, str]:
-        if len(self.categories) > MOST_CATEGORIES:
+        if len(self.categories) > MOST_COMPARED:
             return {}
-        counts = self._counts(values)
-        codes = np.argsort(-counts, kind="stable").tolist()
-        return {code: self.categories[code] for code in codes if counts[code] >= FEWEST_ROWS}
+        return {code: self.categories[code] for code in public_codes(self._counts(values).tolist())}
+
+    @property
+    def _are_integers(self) -> bool:
+        return type(next(iter(self.choices), "")) is int
 
     def _counts(self, values: Values) -> Values:
         return np.bincount(values, minlength=self.unseen_code)[: self.unseen_code]
@@ -117,33 +188,62 @@ class CategoryColumn(BaseColumn):
         if not isinstance(raw, str) and not -1e300 < raw < 1e300:
             return Remark("finite_number", "Expected a category, not an infinite number.")
         text = str(raw)
+        if len(text) > self._longest:
+            message = f"Has {len(text):,} characters, and the limit is {self._longest:,}."
+            return Remark("string_too_long", message)
         if not is_unicode(text):
             return NOT_UNICODE
-        for spelling in (text, text.strip()):
-            if spelling in self._exact:
-                return self._exact[spelling]
+        return self._matched(text, is_written=isinstance(raw, str))
+
+    def _matched(self, text: str, *, is_written: bool) -> Value | Remark:
+        codes = self._alike.get(key := category_key(text), [])
+        # As a number, 1.10 arrives as 1.1.
+        if text in self._exact and (is_written or "." not in text or len(codes) == 1):
+            return self._exact[text]
+        if is_written and text.strip() in self._exact:
+            return self._respelt(text, self._exact[text.strip()])
         if self.padded and re.fullmatch("0[0-9]{1,15}", text) and int(text) in self._exact:
             return self._exact[int(text)]
-        codes = self._alike.get(category_key(text), [])
-        if len(codes) == 1:
-            return codes[0]
-        if codes:
+        if len(codes) > 1:
             options = listed(self.categories[code] for code in codes)
-            return Remark("category", f"{quoted(text)} could be any of {options}. Spell it as one.")
-        if self.closed:
-            return Remark("category", f"{quoted(text)} is not one of {listed(self.categories)}.")
-        message = f"{quoted(text)} was not seen in training, and is taken as a rare value."
-        return Remark("unseen", message, self.unseen_code)
+            doubt = f"any of {options}" if all(map(self._is_public, codes)) else "several values"
+            message = f"{quoted(text)} could be {doubt}. Spell it as one, in a string."
+            return Remark("category", message)
+        if not codes:
+            return self._unknown(text)
+        if not is_written:
+            return codes[0]
+        if "." in key and self._zeros_count and folded(text) != folded(self.categories[codes[0]]):
+            return self._unknown(text)
+        return self._respelt(text, codes[0])
+
+    def _unknown(self, text: str) -> Remark:
+        if not self.closed:
+            message = f"{quoted(text)} was not seen in training, and is taken as a rare value."
+            return Remark("unseen", message, self.unseen_code)
+        known = listed(map(str, self.public_choices))
+        if len(self.public_choices) < len(self.categories):
+            known = f"the {len(self.categories):,} known values" + (known and f", such as {known}")
+        return Remark("category", f"{quoted(text)} is not one of {known}.")
+
+    def _respelt(self, text: str, code: int) -> Value | Remark:
+        if not self.exact:
+            return code
+        meant = quoted(self.categories[code]) if self._is_public(code) else "a value spelt like it"
+        return Remark("respelt", f"{quoted(text)} was taken for {meant}.", code)
+
+    def _is_public(self, code: int) -> bool:
+        return self.choices[code] in self.public_choices
 
     def _summary(self) -> list[str]:
         shown, count = listed(self.categories, limit=10), len(self.categories)
         return [shown if len(shown) <= 60 else f"{count:,} value{'s' * (count != 1)}"]
 
     def _json_schema(self, max_text: int) -> Json:
-        field: Json = {"type": "integer" if type(next(iter(self.choices), "")) is int else "string"}
-        if self.closed:
+        field: Json = {"type": "integer" if self._are_integers else "string"}
+        if self.closed and self.public_choices == self.choices:
             return field | {"enum": [*self.choices, *([None] if self.nullable else [])]}
-        return field | {"examples": self.choices[:50]}
+        return field | ({"examples": self.public_choices} if self.public_choices else {})
 
     def _mild_values(self) -> list[Any]:
         count = len(self.categories)
@@ -151,7 +251,9 @@ class CategoryColumn(BaseColumn):
         return [*range(0, count, count // _MOST_TRIED + 1), *unseen]
 
     def _new_demands(self, old: Self) -> Iterator[str]:
-        if self.closed and not old.closed:
+        # A short list was open only until more rows showed it to be whole.
+        was_short = old.public is not None and len(old.categories) <= MOST_CLOSED
+        if self.closed and not old.closed and (self.declared or not was_short):
             yield "no longer takes values unseen in training"
 
     def _words(self) -> tuple[str, ...]:

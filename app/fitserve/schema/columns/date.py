@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Iterator
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, time, timedelta
+from functools import cached_property
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -10,6 +11,7 @@ from pydantic import Field
 
 from fitserve.errors import listed
 from fitserve.schema.columns.base import (
+    GAP,
     Json,
     Remark,
     Value,
@@ -19,19 +21,38 @@ from fitserve.schema.columns.base import (
 from fitserve.schema.columns.ranged import RangedColumn
 from fitserve.schema.spellings import (
     EPOCH,
+    days_of,
     days_since_1970,
+    moment_of,
 )
 
 _LAST_SECOND = (datetime.max - EPOCH) // timedelta(seconds=1)
 # 0001-01-01, either side of 1970, a leap day's last second, and 9999-12-31.
 _ODD_DAYS = (-719162.0, -1 / 86400, 0.0, (19783 * 86400 - 1) / 86400, 2932896.0)
+# So many days after training, a date is a slip or a stand-in for "never".
+_CENTURY = 36525
+_UTC = "+0000"
 
 
 class DateColumn(RangedColumn):
-    """A day or a moment. One with a time zone is taken in UTC."""
+    """A day or a moment. One later than training saw is the usual case, and draws no warning."""
 
     type: Literal["date"] = "date"
     formats: tuple[str, ...] = Field((), description="`strptime` formats seen in training.")
+    clock: Literal["local", "utc"] = Field(
+        "utc", description="The clock by which a time with a zone is read: its own, or UTC."
+    )
+    zones: tuple[str, ...] = Field((), description="The offsets seen in training, such as +0900.")
+
+    @cached_property
+    def ceiling(self) -> float:
+        return self.high + _CENTURY
+
+    @cached_property
+    def _marked_days(self) -> frozenset[float]:
+        """The dates that stand for a gap, such as 1900-01-01."""
+        days = (days_since_1970(gap.upper(), self.formats) for gap in self.gaps)
+        return frozenset(day for day in days if day is not None)
 
     def show(self, value: Any) -> str | None:
         if math.isnan(value):
@@ -46,11 +67,31 @@ class DateColumn(RangedColumn):
         return [self.low, self.high, *_ODD_DAYS]
 
     def _read(self, raw: Any) -> Value | Remark:
-        days = days_since_1970(raw, self.formats)
-        if days is None:
+        moment = moment_of(raw, self.formats)
+        if moment is None or (days := self._days(moment)) is None:
             forms = " or ".join(["ISO 8601, such as 2024-01-31", *map(repr, self.formats)])
             return Remark("date_type", f"Expected a date in {forms}, not {described(raw)}.")
-        return self._out_of_range(days) or days
+        if days_of(moment) in self._marked_days:
+            return GAP
+        return self._out_of_range(days) or self._other_zone(moment, days) or days
+
+    def _days(self, moment: datetime) -> float | None:
+        try:
+            in_utc = self.clock == "utc" and moment.tzinfo is not None
+            return days_of(moment.astimezone(UTC) if in_utc else moment)
+        except OverflowError:
+            return None
+
+    def _other_zone(self, moment: datetime, days: float) -> Remark | None:
+        if not self.zones or (zone := f"{moment:%z}") in self.zones:
+            return None
+        if zone:
+            message = f"Training saw no time in the zone {zone}. The hour was taken as written."
+        elif self.zones == (_UTC,) and moment.time() != time():
+            message = "Has no time zone, and was taken for UTC, as training's times were."
+        else:
+            return None
+        return Remark("time_zone", message, days)
 
     def _summary(self) -> list[str]:
         return [f"{self.show(self.low)} to {self.show(self.high)}"]

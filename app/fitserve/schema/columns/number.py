@@ -4,16 +4,20 @@ import math
 from collections.abc import Iterator
 from datetime import time, timedelta
 from decimal import Decimal
+from functools import cached_property, reduce
+from itertools import pairwise
 from numbers import Real
+from operator import or_
 from typing import Any, Literal, Self
 
 import numpy as np
-from numpy.typing import NDArray
-from pydantic import Field
+from pydantic import Field, ValidationInfo, field_validator
 from pydantic_core import CoreSchema, core_schema
 
 from fitserve.errors import quoted
 from fitserve.schema.columns.base import (
+    GAP,
+    Cells,
     Json,
     Remark,
     Value,
@@ -21,12 +25,17 @@ from fitserve.schema.columns.base import (
     described,
 )
 from fitserve.schema.columns.ranged import RangedColumn
+from fitserve.schema.privacy import public_number
 from fitserve.schema.spellings import (
     MINUTES,
     NUMBER,
     SECONDS,
     measurement,
 )
+
+_PLAIN_TYPES = {float, int, type(None)}
+# So many times its range beyond training, a rising number is a slip and no later row.
+_RISE = 100
 
 
 class NumberColumn(RangedColumn):
@@ -39,25 +48,73 @@ class NumberColumn(RangedColumn):
     maximum: float | None = None
     above: float | None = None
     below: float | None = None
+    rising: bool = Field(
+        False, description="Whether it grows with time, as a year or counter does."
+    )
+
+    @field_validator("low", "high")
+    @classmethod
+    def _rounded_if_long(cls, end: float, info: ValidationInfo) -> float:
+        # Were only its wording rounded, the warnings would still tell where the range ends.
+        return public_number(end, up=info.field_name == "high")
+
+    @cached_property
+    def ceiling(self) -> float:
+        return self.high + self.rising * _RISE * max(self.high - self.low, 1)
+
+    @cached_property
+    def _usual_ranges(self) -> list[tuple[float, float]]:
+        """The stretches, ends included, in which a number of the column's type needs no word."""
+        lows = [self.low, self.minimum, _next(self.above, math.inf)]
+        highs = [self.ceiling, self.maximum, _next(self.below, -math.inf)]
+        low = max(bound for bound in lows if bound is not None)
+        high = min(bound for bound in highs if bound is not None)
+        inside = sorted(marker for marker in self.markers if low <= marker <= high)
+        cuts = [math.nextafter(low, -math.inf), *inside, math.nextafter(high, math.inf)]
+        return [
+            (math.nextafter(a, math.inf), math.nextafter(b, -math.inf)) for a, b in pairwise(cuts)
+        ]
 
     def validator(self, max_text: int) -> CoreSchema:
-        if self.type == "integer":
-            low, high = math.ceil(max(self.low, -(2**53))), math.floor(min(self.high, 2**53))
-            usual: CoreSchema = core_schema.int_schema(ge=low, le=high, strict=True)
-        else:
-            usual = core_schema.float_schema(
-                ge=self.low, le=self.high, allow_inf_nan=False, strict=True
+        usual: list[CoreSchema] = [
+            core_schema.int_schema(
+                ge=math.ceil(max(low, -(2**53))), le=math.floor(min(high, 2**53)), strict=True
             )
-        return core_schema.union_schema([usual, super().validator(max_text)], mode="left_to_right")
+            if self.type == "integer"
+            else core_schema.float_schema(ge=low, le=high, allow_inf_nan=False, strict=True)
+            for low, high in self._usual_ranges
+        ]
+        return core_schema.union_schema([*usual, super().validator(max_text)], mode="left_to_right")
+
+    def read_usual(self, cells: Cells, max_text: int) -> tuple[Values, Values] | None:
+        if isinstance(cells, np.ndarray):
+            if cells.dtype.kind not in "iuf":
+                return None
+            with np.errstate(invalid="ignore"):
+                # Adding quiets a signalling NaN, which a binary tensor can hold.
+                values = cells.astype(np.float64) + 0.0
+        elif {*map(type, cells)} <= _PLAIN_TYPES:
+            try:
+                values = np.array(cells, dtype=np.float64)
+            except OverflowError:
+                return None
+        else:
+            return None
+        usual = reduce(
+            or_, [(values >= low) & (values <= high) for low, high in self._usual_ranges]
+        )
+        return values, usual & (values == np.floor(values)) if self.type == "integer" else usual
 
     def show(self, value: Any) -> int | float | None:
         if math.isnan(value):
             return None
         return int(value) if self.type == "integer" and _is_exact_integer(value) else float(value)
 
-    def usual_rows(self, cells: Values) -> NDArray[np.bool_]:
-        usual = (cells >= self.low) & (cells <= self.high)
-        return np.asarray(usual & (cells == np.floor(cells)) if self.type == "integer" else usual)
+    def public_value(self, raw: Any) -> Any:
+        if not isinstance(raw, int | float):
+            return raw
+        rounded = public_number(raw)
+        return self.show(rounded if self._takes(rounded) else public_number(raw, up=True))
 
     def describe(self) -> Json:
         declared = {"minimum", "maximum", "above", "below", "unit"}
@@ -89,6 +146,8 @@ class NumberColumn(RangedColumn):
             value = math.inf
         if not math.isfinite(value):
             return Remark("finite_number", "Expected a finite number.")
+        if value in self.markers:
+            return GAP
         return (
             self._broken_rule(value) or self._out_of_range(value) or self._fraction(value) or value
         )
@@ -159,6 +218,10 @@ class NumberColumn(RangedColumn):
             max(((-bound, strict) for bound, strict in upper if bound is not None), default=none),
             (self.whole,),
         )
+
+
+def _next(bound: float | None, towards: float) -> float | None:
+    return None if bound is None else math.nextafter(bound, towards)
 
 
 def _is_exact_integer(value: float) -> bool:

@@ -1,12 +1,14 @@
 """What numbers and dates share: the range that training saw."""
 
 from collections.abc import Iterator
-from typing import Any
+from functools import cached_property
+from typing import Any, Self
 
 import numpy as np
 from pydantic import Field
 
 from fitserve.schema.columns.base import (
+    GAP,
     BaseColumn,
     Json,
     Remark,
@@ -17,6 +19,25 @@ from fitserve.schema.columns.base import (
 class RangedColumn(BaseColumn):
     low: float = Field(description="The least value seen in training.")
     high: float = Field(description="The greatest value seen in training.")
+
+    @cached_property
+    def ceiling(self) -> float:
+        """The greatest value that draws no warning."""
+        return self.high
+
+    def fitted_on(self, values: Values, rows: Values) -> tuple[Self, Values]:
+        known = values[rows][self.filled(values[rows])]
+        seen = {"low": known.min(), "high": known.max()} if len(known) else {}
+        return self.model_copy(update=seen), values
+
+    def mild_values(self) -> list[Any]:
+        values = super().mild_values()
+        taken = [v for v in values if v != v or self._takes(v)]
+        return taken or values
+
+    def _takes(self, value: float) -> bool:
+        read = self.read(self.show(value))
+        return not isinstance(read, Remark) or read.value is not None
 
     def describe(self) -> Json:
         return super().describe() | {"training_range": [self.show(self.low), self.show(self.high)]}
@@ -43,11 +64,14 @@ class RangedColumn(BaseColumn):
         return f"Training saw {self.show(self.low)} to {self.show(self.high)}."
 
     def _out_of_range(self, value: float) -> Remark | None:
-        if self.low <= value <= self.high:
+        if self.low <= value <= self.ceiling:
             return None
         given, low, high = map(self._spelt, (value, self.low, self.high))
         message = f"{given} is outside the training range, {low} to {high}."
         return Remark("out_of_range", message, value)
+
+    def _misses(self, gap: str) -> bool:
+        return self.read(gap) is not GAP
 
     def _spelt(self, value: float) -> str:
         return str(self.show(value))

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from functools import partial
 from typing import Any, ClassVar, Literal
 
 import numpy as np
@@ -10,6 +11,7 @@ from pydantic_core import CoreSchema, core_schema
 from fitserve.schema.columns.base import (
     NOT_UNICODE,
     BaseColumn,
+    Cells,
     Json,
     Remark,
     Value,
@@ -45,15 +47,20 @@ class TextColumn(BaseColumn):
         return ""
 
     def validator(self, max_text: int) -> CoreSchema:
-        def read(raw: Any) -> Value | Remark:
-            if isinstance(raw, str) and len(raw) > max_text:
-                message = f"Has {len(raw):,} characters, and the limit is {max_text:,}."
-                return Remark("string_too_long", message)
-            return self.read(raw)
-
         usual = core_schema.str_schema(max_length=max_text, strict=True)
+        read = partial(self.read_limited, max_text=max_text)
         other = core_schema.no_info_plain_validator_function(read)
         return core_schema.union_schema([usual, other], mode="left_to_right")
+
+    def read_limited(self, raw: Any, max_text: int) -> Value | Remark:
+        if isinstance(raw, str) and len(raw) > max_text:
+            message = f"Has {len(raw):,} characters, and the limit is {max_text:,}."
+            return Remark("string_too_long", message)
+        return self.read(raw)
+
+    def read_usual(self, cells: Cells, max_text: int) -> tuple[Values, Values]:
+        usual = [type(cell) is str and len(cell) <= max_text and is_unicode(cell) for cell in cells]
+        return np.fromiter(cells, object, len(cells)), np.array(usual, dtype=bool)
 
     def show(self, value: Any) -> str:
         return str(value)
