@@ -11,7 +11,7 @@ import pytest
 
 from fitserve.batch.chunks import ChunkValidator
 from fitserve.errors import BadTable
-from fitserve.schema.columns import GAP, DateColumn, Schema
+from fitserve.schema.columns import GAP, CategoryColumn, DateColumn, Schema
 from fitserve.schema.rules import ColumnRule
 from fitserve.schema.validator import Validator
 from fitserve.tables.doubts import column_notes
@@ -221,3 +221,8 @@ def test_pandas_values_in_memory_keep_their_meaning():
     assert month.read(pd.Period("2024-02")) == month.read(datetime(2024, 2, 1))
     assert table.columns["note"] == ["a", None, None]
     assert infer_column(table, "kind").type == "category"
+
+
+def test_an_empty_cell_is_the_empty_category_where_a_pipeline_was_fitted_on_one(from_file):
+    column = CategoryColumn(name="x", categories=["", "a"], closed=True)
+    assert from_file(column, ["a", ""]).columns[0].tolist() == [1, 0]

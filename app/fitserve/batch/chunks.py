@@ -62,7 +62,8 @@ class ChunkValidator:
         elif isinstance(column, CategoryColumn):
             changes.update(self._numbered_categories(column, name, texts))
         if column.type != "text" or not typed:
-            changes.update((text, None) for text in texts if not text or text.isspace())
+            blanks = (text for text in texts if not text or text.isspace())
+            changes.update((text, None) for text in blanks if not column.knows(text))
         if unclear := {t: doubt for t, doubt in changes.items() if isinstance(doubt, BadTable)}:
             changes.update(dict.fromkeys(unclear))
             doubts.extend(
