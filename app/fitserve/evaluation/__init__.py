@@ -1,1 +1,1 @@
-"""Metrics, and comparisons between models on the same rows."""
+"""Metrics, their intervals, and comparisons between models on the same rows, with NumPy alone."""

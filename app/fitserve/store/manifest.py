@@ -28,6 +28,14 @@ class Validation(_Record):
     kind: Literal["random", "group", "time", "split"]
     column: str | None = Field(None, description="Of the groups or the time. None for row order.")
 
+    @property
+    def dependence(self) -> Literal["group", "time"] | None:
+        """What ties the table's rows together, if anything does."""
+        return self.kind if self.kind == "group" or self.kind == "time" else None
+
+
+RANDOM = Validation(kind="random")
+
 
 class OtherScores(_Record):
     """The same model's scores under another reading of the table."""

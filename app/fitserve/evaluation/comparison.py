@@ -1,0 +1,185 @@
+"""Scores one or more models on the same labelled rows, however many, in bounded memory."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fitserve.evaluation.intervals import Dependence, interval, left_out, margin_of, units_of
+from fitserve.evaluation.metrics import (
+    OF_POSITIVE,
+    Floats,
+    Integers,
+    Scored,
+    class_auc,
+    finite,
+    from_sums,
+    sums,
+)
+
+SAMPLE_CELLS = 1_000_000
+"""How many probabilities of each model are kept for what sums cannot give."""
+
+_MOST_PARTS = 64
+
+
+@dataclass(frozen=True)
+class Difference:
+    """A model's metric less the first model's, on the same rows."""
+
+    value: float
+    interval: tuple[float, float] | None
+    beyond_noise: bool
+
+
+@dataclass(frozen=True)
+class Result:
+    """One model's metrics. One that the rows cannot give is absent, and so is such an interval."""
+
+    metrics: dict[str, float]
+    intervals: dict[str, tuple[float, float]]
+    differences: dict[str, Difference]
+
+
+@dataclass(frozen=True)
+class Comparison:
+    rows: int
+    results: list[Result]
+    baseline: dict[str, float]
+    """Of always answering these rows' commonest class, or their mean."""
+
+
+@dataclass(frozen=True)
+class _Sample:
+    models: Sequence[Scored]
+    keys: NDArray[Any]
+    draws: Floats
+
+    def below(self, share: float) -> Self:
+        rows = np.flatnonzero(self.draws < share)
+        return type(self)([m.take(rows) for m in self.models], self.keys[rows], self.draws[rows])
+
+    @classmethod
+    def joined(cls, parts: Sequence[Self]) -> Self:
+        models = [
+            Scored(*map(np.concatenate, zip(*(vars(m).values() for m in own), strict=True)))
+            for own in zip(*(part.models for part in parts), strict=True)
+        ]
+        keys, draws = zip(*((part.keys, part.draws) for part in parts), strict=True)
+        return cls(models, np.concatenate(keys), np.concatenate(draws))
+
+
+class Tally:
+    """Takes rows a chunk at a time. `positives` has each model's positive class, or None.
+
+    Metrics come from sums over every row. ROC AUC, the baseline's MAE and the intervals' widths
+    need the rows themselves, so past `cells` they come from a random sample.
+    """
+
+    def __init__(self, positives: Sequence[int | None], dependence: Dependence = None) -> None:
+        self._positives, self._dependence = positives, dependence
+        self.rows, self.cells = 0, SAMPLE_CELLS
+        self._totals: Any = 0
+        self._origin = 0.0
+        self._parts: list[_Sample] = []
+        self._share, self._random = 1.0, np.random.default_rng(0)
+
+    def add(self, models: Sequence[Scored], keys: NDArray[Any] | None = None) -> None:
+        """`keys` hold each row's group or time. With none, rows are in the order of time."""
+        if not (count := len(models[0].truth)):
+            return
+        self._origin = self._origin if self.rows else models[0].truth[0]
+        self._totals += np.array([sums(model, self._origin)[0] for model in models])
+        keys = np.arange(self.rows, self.rows + count) if keys is None else keys
+        self.rows += count
+        self._share = min(1.0, self.cells / max(models[0].width, 2) / self.rows)
+        self._parts.append(_Sample(models, keys, self._random.random(count)).below(self._share))
+        if len(self._parts) > _MOST_PARTS:
+            self._parts = [self._sample()]
+
+    @np.errstate(invalid="ignore")
+    def comparison(self) -> Comparison:
+        if not self.rows:
+            return Comparison(0, [Result({}, {}, {}) for _ in self._positives], {})
+        sample = self._sample()
+        units = units_of(sample.keys, self._dependence)
+        # More independent rows narrow an interval. More rows of the same groups or months may not.
+        narrowing = 1 if self._dependence else math.sqrt(len(units) / self.rows)
+        each = list(zip(sample.models, self._totals, self._positives, strict=True))
+        measured = [self._measured(*own, units, narrowing) for own in each]
+        results: list[Result] = []
+        for (_, totals, positive), (metrics, replicates) in zip(each, measured, strict=True):
+            intervals = {}
+            for name, value in metrics.items():
+                cases = _cases(name, totals, positive)
+                cases = min(cases, units.max() + 1) if self._dependence else cases
+                if ends := interval(name, value, margin_of(replicates[name]), int(cases)):
+                    intervals[name] = ends
+            first, firsts = measured[0]
+            unlike = () if positive == self._positives[0] else OF_POSITIVE
+            differences = {
+                name: _difference(value - first[name], replicates[name] - firsts[name])
+                for name, value in metrics.items()
+                if results and name in first and name not in unlike
+            }
+            results.append(Result(metrics, intervals, differences))
+        return Comparison(self.rows, results, self._baseline(sample.models[0].truth))
+
+    def _sample(self) -> _Sample:
+        return _Sample.joined([part.below(self._share) for part in self._parts])
+
+    def _measured(
+        self, model: Scored, totals: Floats, positive: int | None, units: Integers, narrowing: float
+    ) -> tuple[dict[str, float], dict[str, Floats]]:
+        """The metrics, and each of them without each unit in turn."""
+        metrics, parts = from_sums(totals, positive), sums(model, self._origin, units)
+        without = from_sums(parts.sum(axis=0) - parts, positive)
+        replicates = {name: values * narrowing for name, values in without.items()}
+        if ranking := class_auc(model, positive):
+            metrics["roc_auc"], replicates["roc_auc"] = ranking[0], left_out(*ranking, units)
+        return finite(metrics), replicates
+
+    @np.errstate(all="ignore")
+    def _baseline(self, sampled: NDArray[Any]) -> dict[str, float]:
+        totals = self._totals[0]
+        if totals.shape[1] == 1:
+            rows, values, squares = totals[:3, 0]
+            deviation = np.sqrt(max(squares - values**2 / rows, 0) / rows)
+            distance = np.abs(sampled - self._origin - values / rows).mean()
+            return finite({"r2": 0 / deviation, "rmse": deviation, "mae": distance})
+        actual = totals[0]
+        usual = np.arange(len(actual)) == actual.argmax()
+        losses = actual * np.log(self.rows / np.maximum(actual, 1))
+        constant = np.array([actual, usual * self.rows, usual * actual, losses])
+        return finite(from_sums(constant, self._positives[0]) | {"roc_auc": 0.5})
+
+
+def compare(
+    models: Sequence[Scored],
+    positives: Sequence[int | None],
+    dependence: Dependence = None,
+    keys: NDArray[Any] | None = None,
+) -> Comparison:
+    """For rows that are in memory already."""
+    tally = Tally(positives, dependence)
+    tally.add(models, keys)
+    return tally.comparison()
+
+
+def _difference(value: float, replicates: Floats) -> Difference:
+    margin = margin_of(replicates)
+    ends = None if margin == math.inf else (value - margin, value + margin)
+    return Difference(value, ends, abs(value) > margin + 1e-12)
+
+
+def _cases(metric: str, totals: Floats, positive: int | None) -> float:
+    """How many rows a share is a share of."""
+    actual, said = totals[:2]
+    if metric in ("precision", "recall"):
+        return float((said if metric == "precision" else actual)[positive])
+    if metric == "accuracy":
+        return float(actual.sum())
+    return float(actual.sum() - actual.max())
