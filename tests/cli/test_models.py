@@ -14,9 +14,10 @@ def home(tmp_path):
 
 
 def test_models_lists_the_live_version_and_a_name_lists_them_all(home):
-    [_, only] = fitserve("models", cwd=home).stdout.splitlines()
+    [heads, only] = fitserve("models", cwd=home).stdout.splitlines()
     assert only.split()[:4] == ["line", "1", "live,", "default"]
     assert only.endswith("r2 0.900")
+    assert heads.split()[-3:] == ["threshold", "validation", "scores"]
     assert fitserve("promote", "line", 2, cwd=home).returncode == 0
     listed = json.loads(fitserve("models", "line", "--json", cwd=home).stdout)["models"]
     assert [(model["version"], model["live"]) for model in listed] == [(1, False), (2, True)]

@@ -48,6 +48,6 @@ def test_with_more_classes_the_odds_are_against_the_first():
 def test_a_model_with_no_single_odds_ratio_gets_importances_alone(labels, steps):
     findings, _ = findings_of(CELLS, labels, *steps)
     assert effects(findings, [0, 1, 2]) is None
-    shares = importances(findings)
+    shares = importances(findings.scorer, findings.manifest, findings.columns)
     assert shares.argmax() == 0
     assert shares.sum() == pytest.approx(1)

@@ -10,7 +10,8 @@ from sklearn.tree import DecisionTreeRegressor
 from fitserve.notes import Note
 from fitserve.report.findings import CandidateScore, HeldOut
 from fitserve.report.page import render_report
-from fitserve.store.manifest import Dropped, Scores
+from fitserve.report.wording import audience
+from fitserve.store.manifest import RANDOM, Dropped, OtherScores, Scores, Validation
 from tests.report.runs import Page, findings_of
 
 
@@ -43,6 +44,37 @@ def test_it_opens_with_the_score_the_baseline_the_rows_and_what_was_dropped(html
     for fact in ("87.5%", "62.5%", "200 rows", "“id” (an identifier)", "Mind the gap"):
         assert fact in opening
     assert "skewed" not in opening
+
+
+def test_it_opens_with_whom_each_score_is_for_and_what_a_perfect_one_rests_on(findings):
+    scores = Scores(
+        method="folds",
+        validation=Validation(kind="group", column="patient_id"),
+        metrics={"accuracy": 0.6},
+        other_scores=[OtherScores(validation=RANDOM, metrics={"accuracy": 0.999})],
+    )
+    manifest = findings.manifest.model_copy(update={"scores": scores})
+    notes = (Note("near_perfect", "It rests on 'age'."),)
+    html = render_report(replace(findings, manifest=manifest, notes=notes, truth=None))
+    opening = Page(html.partition("</header>")[0]).text
+    assert "On new patients it gets 60% right" in opening
+    assert "(--group patient_id)" in opening
+    assert "For rows like these: Accuracy 0.999. If the model is for those, give --ind" in opening
+    assert '<p class="caution">It rests on' in html
+
+
+@pytest.mark.parametrize(
+    ("column", "whom"),
+    [
+        ("subject#", "new subjects"),
+        ("CompanyID", "new companies"),
+        ("batch no", "new batches"),
+        ("id", "new values of “id”"),
+        ("患者", "new values of “患者”"),
+    ],
+)
+def test_groups_are_called_by_their_columns_name(column, whom):
+    assert audience(Validation(kind="group", column=column)) == whom
 
 
 def test_a_note_keeps_the_names_that_it_quotes_and_loses_the_cells(html):

@@ -7,12 +7,13 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from fitserve.cli.options import DEFAULT_MODELS, Models, say
-from fitserve.errors import DamagedModel, FitserveError, NotFound
+from fitserve.errors import DamagedModel, FitserveError, NotFound, quoted
 
 if TYPE_CHECKING:
     from fitserve.store.folder import ModelFolder
     from fitserve.store.manifest import Manifest
 
+_FACTS = ("trained", "rows", "kind", "threshold", "validation", "scores")
 _HEADLINE = ("accuracy", "mcc", "roc_auc", "r2", "rmse")
 
 
@@ -24,6 +25,7 @@ def models(
     """List the models, or one model's versions and scores."""
     from fitserve.store.description import describe
     from fitserve.store.folder import ModelFolder, no_such_model
+    from fitserve.store.version import skim_version
 
     folder = ModelFolder(models)
     names = folder.names()
@@ -35,20 +37,23 @@ def models(
         listing = [(name, version) for version in folder.versions(name)]
     rows, descriptions, damage = [], [], []
     for model, version in listing:
-        state = ["live" if version == _live(folder, model) else "not live"]
+        is_live = version == _live(folder, model)
+        state = ["live" if is_live else "not live"]
         state += ["default"] if name is None and model == folder.default() else []
         try:
-            manifest = folder.open(model, version).manifest
+            # Opening every version would take seconds, and `promote` opens the one that it names.
+            path = folder.location(model, version)
+            manifest = folder.open(model, version).manifest if is_live else skim_version(path)
         except (DamagedModel, NotFound) as error:
-            rows.append([model, str(version), ", ".join([*state, "damaged"]), "", "", "", ""])
+            rows.append([model, str(version), ", ".join([*state, "damaged"]), *[""] * len(_FACTS)])
             damage.append(str(error))
             continue
         rows.append([model, str(version), ", ".join(state), *_facts(manifest)])
-        descriptions.append(describe(model, version, manifest) | {"live": "live" in state})
+        descriptions.append(describe(model, version, manifest) | {"live": is_live})
     if as_json:
         print(json.dumps({"models": descriptions}, indent=2))
     elif rows:
-        _print_table([["model", "version", "state", "trained", "rows", "kind", "scores"], *rows])
+        _print_table([["model", "version", "state", *_FACTS], *rows])
     else:
         say(f"There are no models in {models}. Train one: fitserve train FILE --target COLUMN")
     if damage:
@@ -65,7 +70,12 @@ def _facts(manifest: "Manifest") -> list[str]:
     metrics = manifest.scores.metrics
     scores = ", ".join(f"{key} {metrics[key]:.3f}" for key in _HEADLINE if key in metrics)
     trained = manifest.created[:16].replace("T", " ")
-    return [trained, f"{manifest.rows:,}", manifest.estimator, scores or "not measured"]
+    threshold = "-" if manifest.threshold is None else f"{manifest.threshold:.4g}"
+    folds = "none"
+    if validation := manifest.scores.validation:
+        folds = validation.kind + (f" by {quoted(validation.column)}" if validation.column else "")
+    rows = f"{manifest.rows:,}"
+    return [trained, rows, manifest.estimator, threshold, folds, scores or "not measured"]
 
 
 def _print_table(rows: list[list[str]]) -> None:

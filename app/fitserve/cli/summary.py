@@ -2,21 +2,21 @@
 
 import json
 import shlex
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from rich.cells import cell_len
 
+from fitserve.cli.layout import aligned
 from fitserve.cli.options import DEFAULT_MODELS, say
 from fitserve.publishing.saving import Saved
 from fitserve.report.findings import Findings
-from fitserve.report.wording import METRICS, counted, metric_name, named, score
+from fitserve.report.readings import other_readings, whom_for
+from fitserve.report.wording import METRICS, audience, counted, metric_name, named, score
 from fitserve.store.description import describe
 from fitserve.store.manifest import Manifest
 
-_MOST_LINES = 60
 _MOST_CLASSES = 12
 _NO_BETTER = (
     "Warning: this model does no better than always answering {usual}. Its columns say too little "
@@ -51,7 +51,7 @@ def _columns(saved: Saved) -> Iterator[str]:
     rows = counted(manifest.rows, "row")
     yield f"{saved.name} version {saved.version}: {manifest.estimator}{aim}, from {rows}"
     yield "\nColumns"
-    yield from _aligned(
+    yield from aligned(
         [[named(c.name), c.type, named(c.summary(), 200)] for c in manifest.inputs.columns]
     )
 
@@ -59,30 +59,31 @@ def _columns(saved: Saved) -> Iterator[str]:
 def _dropped(manifest: Manifest) -> Iterator[str]:
     if manifest.dropped:
         yield "Dropped" + (" (to use one, give --keep COLUMN)" if manifest.scores.metrics else "")
-        yield from _aligned([[named(d.name), named(d.reason, 200)] for d in manifest.dropped])
+        yield from aligned([[named(d.name), named(d.reason, 200)] for d in manifest.dropped])
 
 
 def _scores(manifest: Manifest) -> Iterator[str]:
     scores = manifest.scores
     if not scores.metrics:
         return
-    yield f"Scores, from {scores.method}"
+    whom = f" for {audience(scores.validation)}" if scores.validation else ""
+    yield f"Scores{whom}, from {scores.method}"
     rows = [["", "model", "", "majority class" if manifest.classes else "the mean"]]
     for key in filter(scores.metrics.__contains__, METRICS):
         spread = f"± {score(scores.spread[key])}" if key in scores.spread else ""
         usual = score(scores.baseline[key]) if key in scores.baseline else ""
-        name = metric_name(key)
-        if manifest.positive_class is not None and key in ("precision", "recall", "f1"):
-            name += f" of {named(manifest.positive_class, 20)}"
+        name = metric_name(key, manifest.positive_class)
         rows.append([name, score(scores.metrics[key]), spread, usual])
-    yield from _aligned(rows if scores.baseline else rows[1:], numbers=True)
+    yield from aligned(rows if scores.baseline else rows[1:], numbers=True)
+    yield from [*whom_for(scores), *other_readings(scores)]
 
 
 def _threshold(manifest: Manifest) -> Iterator[str]:
-    if manifest.positive_class is not None:
+    if manifest.positive_class is not None and manifest.threshold is not None:
+        least = "above" if manifest.strict_threshold else "at least"
         yield (
-            f"It predicts {named(manifest.positive_class)} when the probability of that is at "
-            f"least {manifest.threshold:.6g}."
+            f"It predicts {named(manifest.positive_class)} when the probability of that is "
+            f"{least} {manifest.threshold:.6g}."
         )
 
 
@@ -95,13 +96,13 @@ def _confusion(findings: Findings) -> Iterator[str]:
     if len(classes) <= _MOST_CLASSES:
         yield "Confusion matrix (a row for each true class, a column for each predicted one)"
         rows = [[named(c, 20), *map(str, row)] for c, row in zip(classes, counts, strict=True)]
-        yield from _aligned([["", *(named(c, 20) for c in classes)], *rows], numbers=True)
+        yield from aligned([["", *(named(c, 20) for c in classes)], *rows], numbers=True)
         return
     np.fill_diagonal(counts, 0)
     worst = np.column_stack(np.unravel_index(np.argsort(-counts, axis=None)[:10], counts.shape))
     if counts.any():
         yield "Commonest confusions"
-        yield from _aligned(
+        yield from aligned(
             [
                 [
                     f"{named(classes[true])} taken for {named(classes[said])}",
@@ -131,18 +132,3 @@ def _next_steps(saved: Saved) -> Iterator[str]:
         "" if folder == DEFAULT_MODELS else f" --models {shlex.quote(str(folder))}"
     )
     yield f"  curl http://127.0.0.1:8000/models/{route}/predict -d {shlex.quote(body)}"
-
-
-def _aligned(rows: Sequence[Sequence[str]], numbers: bool = False) -> Iterator[str]:
-    """Cells in columns, by their width on a terminal. Numbers stand to the right."""
-    shown = rows[:_MOST_LINES]
-    widths = [max(map(cell_len, cells)) for cells in zip(*shown, strict=True)]
-    for row in shown:
-        pads = [" " * (width - cell_len(cell)) for cell, width in zip(row, widths, strict=True)]
-        cells = [
-            pad + cell if numbers and position else cell + pad
-            for position, (cell, pad) in enumerate(zip(row, pads, strict=True))
-        ]
-        yield f"  {'  '.join(cells)}".rstrip()
-    if len(rows) > len(shown):
-        yield f"  and {len(rows) - len(shown):,} more"

@@ -30,7 +30,8 @@ def dependence_plot(findings: Findings, ranking: list[int]) -> Plot | None:
     answers = np.array(means)
 
     name, positive = named(scale.name), positive_index(findings)
-    axes = new_axes(name, "Mean probability" if findings.manifest.classes else "Mean prediction")
+    of_classes = "Mean probability" if findings.scorer.has_probabilities else "Share of answers"
+    axes = new_axes(name, of_classes if findings.manifest.classes else "Mean prediction")
     groups = [group for group in class_groups(findings) if positive in (None, *group.members)]
     if groups:
         axes.set_ylim(-0.02, 1.02)

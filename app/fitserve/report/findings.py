@@ -1,5 +1,6 @@
 """Everything that a training run hands to the report."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -32,6 +33,8 @@ class HeldOut:
     """For each of those rows, the probability of each class, or one column with the value."""
     predicted: NDArray[Any]
     """For each of those rows, the index of the class that the threshold gives, or the value."""
+    fold: NDArray[np.intp] | None = None
+    """For each of those rows, the fold that tested it. In time, the highest is the latest."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -41,6 +44,8 @@ class Evidence:
     columns: list[NDArray[Any]]
     truth: NDArray[Any] | None = None
     """Each row's class index, or its value in a regression."""
+    groups: Sequence[str | None] | None = None
+    """Under validation by group, each row's cell of that column."""
     held_out: HeldOut | None = None
     leaderboard: tuple[CandidateScore, ...] = ()
     epoch_losses: tuple[float, ...] = ()

@@ -15,9 +15,11 @@ from scipy.special import expit, softmax
 from fitserve.report.canvas import BLUE, MUTED, Plot, as_svg, new_axes
 from fitserve.report.classes import class_names, positive_index
 from fitserve.report.findings import Findings
-from fitserve.report.rows import Columns, sample, take
+from fitserve.report.rows import Columns, cut, sample, shuffled, take
 from fitserve.report.wording import amount, named, percent
 from fitserve.schema.columns import NumberColumn
+from fitserve.scoring.scorer import Scorer
+from fitserve.store.manifest import ModelCard
 
 _COLUMNS = 12
 _LEVELS = 3
@@ -43,11 +45,12 @@ class Effects:
     rows: list[Effect]
 
 
-def importances(findings: Findings) -> NDArray[np.float64]:
+def importances(scorer: Scorer, card: ModelCard, columns: Columns) -> NDArray[np.float64]:
     """Each column's share of the contributions that `/explain` gives for a sample of rows."""
-    columns = take(findings, sample(findings, 300), characters=1000)
-    predicted = findings.manifest.decision.many(findings.scorer.many(columns))
-    sizes = np.abs(findings.scorer.explain(columns, predicted).contributions)
+    if scorer.unexplained:
+        return np.zeros(len(columns))
+    some = cut(columns, shuffled(len(columns[0]))[:300], characters=1000)
+    sizes = np.abs(scorer.explain(some, card.decision.many(scorer.many(some))).contributions)
     totals = np.where(np.isfinite(sizes), sizes, 0).sum(axis=0)
     return np.asarray(totals / (totals.sum() or 1))
 
@@ -76,6 +79,8 @@ def raw_scores(findings: Findings, columns: Columns, class_index: int) -> NDArra
 
 def log_odds(findings: Findings, columns: Columns) -> NDArray[np.float64] | None:
     """The log-odds of each class against a reference, or None if the scores are no such thing."""
+    if findings.scorer.unexplained or not findings.scorer.has_probabilities:
+        return None
     probabilities = findings.scorer.many(columns)
     if (positive := positive_index(findings)) is not None:
         scores = raw_scores(findings, columns, positive)
@@ -90,10 +95,10 @@ def effects(findings: Findings, ranking: list[int]) -> Effects | None:
     """The coefficients, if each change moves every row alike, as in a plain linear model."""
     names, positive = class_names(findings), positive_index(findings)
     changes = [change for position in ranking[:_COLUMNS] for change in _changes(findings, position)]
-    if not changes or len(names) > _CLASSES:
+    if not changes or findings.scorer.unexplained or len(names) > _CLASSES:
         return None
     asked = _paired_rows(findings, changes)
-    scores = log_odds(findings, asked) if names else findings.scorer.many(asked)
+    scores = log_odds(findings, asked) if names else raw_scores(findings, asked, 0)[:, None]
     if scores is None:
         return None
     pairs = scores.reshape(len(changes), 2, -1, scores.shape[1])

@@ -24,7 +24,7 @@ def render_report(findings: Findings) -> str:
         name=findings.name,
         manifest=findings.manifest,
         leaderboard=findings.leaderboard,
-        notes=[note.message for note in findings.notes],
+        notes=[note.message for note in findings.notes if note.kind not in summary.CAUTIONS],
         opening=summary.opening(findings),
         cautions=summary.cautions(findings),
         **parts,
@@ -49,10 +49,10 @@ def _held_out_parts(findings: Findings) -> dict[str, Any]:
 
 
 def _model_parts(findings: Findings) -> dict[str, Any]:
-    shares = influence.importances(findings)
+    shares = influence.importances(findings.scorer, findings.manifest, findings.columns)
     ranking = np.argsort(-shares, kind="stable").tolist()
     effects = influence.effects(findings, ranking)
-    plots = []
+    ranked, plots = len(shares) > 1 and shares.any(), []
     if findings.manifest.classes and findings.truth is not None:
         plots = [
             landscape.decision_regions(findings, findings.truth, ranking),
@@ -60,7 +60,7 @@ def _model_parts(findings: Findings) -> dict[str, Any]:
             landscape.sigmoid_plot(findings, findings.truth),
         ]
     return {
-        "importance": influence.importance_plot(findings, shares) if len(shares) > 1 else None,
+        "importance": influence.importance_plot(findings, shares) if ranked else None,
         "effects": effects,
         "dependence": None if effects else dependence_plot(findings, ranking),
         "word_lists": strongest_words(findings, ranking),
@@ -80,6 +80,7 @@ def _template() -> jinja2.Template:
     environment.globals["METRICS"] = wording.METRICS
     environment.filters |= {
         "amount": wording.amount,
+        "audience": wording.audience,
         "counted": wording.counted,
         "metric_name": wording.metric_name,
         "named": wording.named,

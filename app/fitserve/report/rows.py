@@ -6,7 +6,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fitserve.report.findings import Findings
-from fitserve.schema.columns import TextColumn
 
 Columns = list[NDArray[Any]]
 
@@ -20,10 +19,14 @@ def sample(findings: Findings, limit: int) -> NDArray[np.intp]:
 
 
 def take(findings: Findings, rows: NDArray[np.intp], characters: int = 0) -> Columns:
+    return cut(findings.columns, rows, characters)
+
+
+def cut(columns: Columns, rows: NDArray[np.intp], characters: int) -> Columns:
     """A copy of those rows. Each text is cut to so many characters, which bounds the time."""
-    columns = [values[rows] for values in findings.columns]
-    for column, values in zip(findings.manifest.inputs.columns, columns, strict=True):
-        if isinstance(column, TextColumn):
+    columns = [values[rows] for values in columns]
+    for values in columns:
+        if values.dtype == object:
             values[:] = [text[:characters] for text in values]
     return columns
 

@@ -4,8 +4,12 @@ from collections import defaultdict
 
 from fitserve.report.classes import class_names, class_sizes, positive_index, threshold
 from fitserve.report.findings import Findings
-from fitserve.report.wording import amount, counted, joined, named, percent
-from fitserve.store.manifest import Manifest
+from fitserve.report.readings import other_readings, whom_for
+from fitserve.report.wording import amount, audience, counted, joined, named, percent
+from fitserve.store.manifest import RANDOM, Manifest
+
+CAUTIONS = {"near_perfect"}
+"""The kinds of note that stand out in the opening."""
 
 _SKEW = 4
 """Classes count as skewed when the largest has this many times the rows of the smallest."""
@@ -19,8 +23,10 @@ def opening(findings: Findings) -> list[str]:
     what = f"This model predicts {target} from {inputs}, using {manifest.estimator}."
     if not manifest.scores.metrics.keys() & {"accuracy", "mae"}:
         return [f"{what} It was checked on {rows}, but how often it is right was not measured."]
+    readings = " ".join([*whom_for(manifest.scores), *other_readings(manifest.scores)])
     return [
         f"{what} {_verdict(manifest)}",
+        *([readings] if readings else []),
         f"The data has {rows}, and the scores come from {manifest.scores.method}. "
         + _dropped(manifest),
     ]
@@ -28,7 +34,7 @@ def opening(findings: Findings) -> list[str]:
 
 def cautions(findings: Findings) -> list[str]:
     """What a reader must know before trusting the figures."""
-    said = []
+    said = [named(note.message, 500) for note in findings.notes if note.kind in CAUTIONS]
     if findings.manifest.scores.beats_baseline is False:
         said.append("This model does no better than the baseline, which ignores every column.")
     sizes, names = class_sizes(findings), class_names(findings)
@@ -54,13 +60,14 @@ def decision_rule(findings: Findings) -> str:
 
 def _verdict(manifest: Manifest) -> str:
     metrics, baseline = manifest.scores.metrics, manifest.scores.baseline
+    whom = f"On {audience(manifest.scores.validation or RANDOM)}"
     if "accuracy" in metrics:
-        verdict = f"It gets {percent(metrics['accuracy'])} of rows right"
+        verdict = f"{whom} it gets {percent(metrics['accuracy'])} right"
         if "accuracy" in baseline:
             usual = percent(baseline["accuracy"])
             verdict += f", where the baseline, always answering the commonest class, gets {usual}"
         return f"{verdict}."
-    verdict = f"Its predictions are off by {amount(metrics['mae'])} on average"
+    verdict = f"{whom} its predictions are off by {amount(metrics['mae'])} on average"
     if "mae" in baseline:
         usual = amount(baseline["mae"])
         verdict += f", where the baseline, always answering the mean, is off by {usual}"

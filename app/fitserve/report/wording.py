@@ -2,11 +2,14 @@
 
 import json
 import math
+import re
+import shlex
 import unicodedata
 from collections.abc import Sequence
 
 from fitserve.errors import shortened
-from fitserve.store.manifest import Label
+from fitserve.evaluation.metrics import OF_POSITIVE
+from fitserve.store.manifest import Label, Validation
 
 METRICS = {
     "accuracy": ("Accuracy", "The share of rows that it gets right."),
@@ -23,8 +26,34 @@ METRICS = {
 }
 
 
-def metric_name(key: str) -> str:
-    return METRICS[key][0] if key in METRICS else key.replace("_", " ")
+_KEY_WORDS = {"id", "no", "nr", "num", "number", "code", "key", "name", "uuid"}
+
+
+def audience(validation: Validation) -> str:
+    """Whom a score is for, such as 'new patients' for groups by `patient_id`."""
+    if validation.kind != "group":
+        return "later rows" if validation.kind == "time" else "rows like these"
+    column = validation.column or ""
+    words = [word.lower() for word in re.findall("[A-Z]?[a-z]+|[A-Z]+(?![a-z])", column)]
+    noun = " ".join(word for word in words if word not in _KEY_WORDS)
+    if not column.isascii() or re.search("[0-9]", column) or not 3 <= len(noun) <= 30:
+        return f"new values of “{named(column)}”"
+    plural = re.sub("(?<=[^aeiou])y$", "ie", re.sub("(ss|x|ch|sh)$", r"\1e", noun))
+    return f"new {plural.removesuffix('s')}s"
+
+
+def option_for(validation: Validation) -> str:
+    """The option of `train` that asks for this validation."""
+    if validation.dependence is None:
+        return "--independent"
+    return f"--{validation.kind} {shlex.quote(named(validation.column or 'rows', 200))}"
+
+
+def metric_name(key: str, positive: Label | None = None) -> str:
+    name = METRICS[key][0] if key in METRICS else key.replace("_", " ")
+    return (
+        f"{name} of {named(positive, 20)}" if positive is not None and key in OF_POSITIVE else name
+    )
 
 
 def named(name: Label, limit: int = 40) -> str:

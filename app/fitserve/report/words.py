@@ -39,7 +39,7 @@ def strongest_words(findings: Findings, ranking: list[int]) -> list[WordList]:
     texts = [place for place in ranking if isinstance(schema.columns[place], TextColumn)]
     aims = [(f"“{names[i]}”", i, 1) for i in largest_classes(findings, 6)] if names else []
     lists = []
-    for position in texts[:2]:
+    for position in [] if findings.scorer.unexplained else texts[:2]:
         words = _common_words(findings, position)
         rows = typical_rows(findings, len(words) + 1)
         rows[position][1:] = words
