@@ -1,9 +1,14 @@
+from pathlib import Path
+
 import pytest
 
-from fitserve.publishing.promotion import objections
+from fitserve.publishing.promotion import objections, review
 from fitserve.publishing.versions import add_version
 from fitserve.schema.columns import CategoryColumn, NumberColumn, Schema
 from fitserve.store.folder import ModelFolder
+from fitserve.store.manifest import RANDOM, OtherScores, Validation
+from fitserve.store.recipe import SavedRecipe
+from fitserve.store.version import Version
 from tests.folders import SCORES, add_line, line
 
 AGE = NumberColumn(name="age", low=1, high=9, minimum=0, nullable=True)
@@ -15,6 +20,11 @@ def manifest(*columns, ignored=("id",), scores=None, **changes):
     facts = {"task": "classification", "classes": (0, 1), "positive_class": 1, "inputs": inputs}
     facts["scores"] = SCORES.model_copy(update=scores)
     return line(1)[0].model_copy(update=facts | changes)
+
+
+def reviewed(live, new):
+    """From the manifests alone."""
+    return review(Version("m", 1, Path("absent"), live, None), new, SavedRecipe(), None)
 
 
 def changed(column, **changes):
@@ -43,7 +53,7 @@ def changed(column, **changes):
     ],
 )
 def test_a_version_that_could_break_callers_is_objected_to(arguments, changes, reason):
-    [objection] = objections(manifest(), manifest(*arguments, **changes))
+    [objection] = reviewed(manifest(), manifest(*arguments, **changes)).objections
     assert reason in objection
 
 
@@ -54,7 +64,29 @@ def test_a_change_of_unit_is_objected_to():
 
 def test_a_version_that_asks_less_and_scores_within_the_spread_is_not():
     looser = changed(AGE, minimum=-1, low=5), changed(CITY, categories=["oslo"], closed=False)
-    assert objections(manifest(), manifest(*looser, scores={"metrics": {"r2": 0.86}})) == []
+    assert (
+        reviewed(manifest(), manifest(*looser, scores={"metrics": {"r2": 0.86}})).objections == ()
+    )
+
+
+def by_city(*columns, at_random=0.9, **changes):
+    others = (OtherScores(validation=RANDOM, metrics={"r2": at_random}),)
+    scores = {"validation": Validation(kind="group", column="city"), "metrics": {"r2": 0.3}}
+    return manifest(*columns, scores=scores | {"other_scores": others}, **changes)
+
+
+def test_a_stricter_validation_is_compared_like_with_like():
+    verdict = reviewed(manifest(), by_city(data_sha256="more"))
+    assert (verdict.objections, "for rows like these" in verdict.remark) == ((), True)
+    [objection] = reviewed(manifest(), by_city(at_random=0.5, data_sha256="more")).objections
+    assert "0.500 against 0.900" in objection
+
+
+def test_a_stricter_validation_may_retire_its_own_column_and_no_other():
+    verdict = reviewed(manifest(), by_city(AGE, ignored=("id", "city"), at_random=0.3))
+    assert (verdict.objections, "It ignores 'city'" in verdict.remark) == ((), True)
+    [objection] = reviewed(manifest(), by_city(CITY, ignored=("id", "age"))).objections
+    assert "lacks the fields 'age'" in objection
 
 
 def test_an_objection_keeps_the_live_version_and_is_told(tmp_path):

@@ -1,6 +1,7 @@
 """What training and importing give, and publishing takes."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 from fitserve.compiler.compile import Compiled
@@ -19,3 +20,5 @@ class TrainedModel:
     """The TOML that trains it again."""
     compiled: Compiled | None = None
     """A proof that was already made, and need not be made again."""
+    labels: Mapping[str, Sequence[str | None]] = field(default_factory=dict)
+    """Of an import, the cells of its target or, if none was named, of each unread column."""

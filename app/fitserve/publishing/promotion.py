@@ -3,12 +3,48 @@
 from collections.abc import Iterator
 
 from fitserve.errors import listed, quoted
+from fitserve.publishing.contest import Verdict, contest, is_stricter
+from fitserve.report.findings import Evidence
 from fitserve.store.manifest import Manifest
+from fitserve.store.recipe import RECIPE, SavedRecipe, saved_recipe
+from fitserve.store.version import Version
+
+
+def review(live: Version, new: Manifest, recipe: SavedRecipe, evidence: Evidence | None) -> Verdict:
+    """Each way in which the new version could break the live one's callers or serve them worse."""
+    old = live.manifest
+    reasons = objections(old, new)
+    if any(_changed_answers(old, new)):
+        return Verdict(tuple(reasons))
+    before, after = _rule(old, saved_recipe(live.path)), _rule(new, recipe)
+    if before != after:
+        reasons.append(f"its decision rule is {after}, and the live version's is {before}")
+        advice = f"To keep the live version's options, use: fitserve retrain {live.name} FILE"
+        return Verdict(tuple(reasons), advice if (live.path / RECIPE).is_file() else "")
+    scores = contest(live, new, evidence)
+    remarks = [scores.remark]
+    if not reasons and (retired := _retired(old, new)):
+        remarks += [f"It ignores {listed(retired)}, which rows without names must now leave out."]
+    return Verdict((*reasons, *scores.objections), " ".join(filter(None, remarks)))
 
 
 def objections(live: Manifest, new: Manifest) -> list[str]:
-    """Each way in which the new version could break the live one's callers or serve them worse."""
-    return [*_changed_answers(live, new), *_changed_fields(live, new), *_worse_scores(live, new)]
+    """Those that the two manifests are enough to show."""
+    return [*_changed_answers(live, new), *_changed_fields(live, new), *_unproven(live, new)]
+
+
+def _rule(manifest: Manifest, recipe: SavedRecipe) -> str:
+    """What was asked of the decision. A threshold that was sought may move with the data."""
+    asked = {key: value for key, value in recipe.threshold.items() if key != "positive"}
+    parts = [f"--{key.replace('_', '-')} {value}" for key, value in sorted(asked.items())]
+    if manifest.threshold is None:
+        parts = ["the likeliest class"]
+    elif asked.keys() <= {"value"}:
+        parts = [f"a threshold of {manifest.threshold}"]
+    if weights := recipe.model.get("class_weight"):
+        weights = dict(sorted(weights.items())) if isinstance(weights, dict) else weights
+        parts.append(f"with the class weights {weights!r}")
+    return " ".join(parts)
 
 
 def _changed_answers(live: Manifest, new: Manifest) -> Iterator[str]:
@@ -27,30 +63,31 @@ def _changed_fields(live: Manifest, new: Manifest) -> Iterator[str]:
     before, after = live.inputs, new.inputs
     if added := [name for name in after.names if name not in before.names]:
         yield f"it adds the fields {listed(added)}"
-    if lost := [name for name in before.names if name not in after.names]:
+    kept = [column for column in before.columns if column.name not in _retired(live, new)]
+    if lost := [column.name for column in kept if column.name not in after.names]:
         yield f"it lacks the fields {listed(lost)}"
     if added or lost:
         return
-    if before.names != after.names:
+    if tuple(column.name for column in kept) != after.names:
         yield "its fields are in another order, which matters to callers who send bare rows"
         return
     if refused := [name for name in before.ignored if name not in after.ignored]:
         yield f"it refuses the fields {listed(refused)}, which the live one ignores"
-    for old, column in zip(before.columns, after.columns, strict=True):
+    for old, column in zip(kept, after.columns, strict=True):
         for demand in column.new_demands(old):
             yield f"{quoted(column.name)} {demand}"
 
 
-def _worse_scores(live: Manifest, new: Manifest) -> Iterator[str]:
+def _retired(live: Manifest, new: Manifest) -> list[str]:
+    """The column of groups or time, if a stricter validation has shown that it is no feature."""
+    name = new.scores.validation.column if new.scores.validation else None
+    dropped = name in live.inputs.names and name in new.inputs.ignored
+    return [name] if name and dropped and is_stricter(live, new) else []
+
+
+def _unproven(live: Manifest, new: Manifest) -> Iterator[str]:
+    only_stricter = is_stricter(live, new) and new.data_sha256 == live.data_sha256
     if new.scores.beats_baseline is None:
         yield "it has no scores on unseen rows to compare"
-    elif not new.scores.beats_baseline:
+    elif not new.scores.beats_baseline and not only_stricter:
         yield "it does no better than the baseline"
-    for metric in ("mcc", "r2"):
-        before, now = live.scores.metrics.get(metric), new.scores.metrics.get(metric)
-        spread = max(live.scores.spread.get(metric, 0), new.scores.spread.get(metric, 0))
-        if before is not None and now is not None and now < before - spread:
-            yield (
-                f"its {metric} is {now:.3f} against {before:.3f}, "
-                f"worse by more than the folds' spread of {spread:.3f}"
-            )

@@ -13,12 +13,15 @@ import joblib
 
 from fitserve.compiler.compile import compile_pipeline
 from fitserve.publishing.model import TrainedModel
+from fitserve.publishing.sanity import check_import
+from fitserve.publishing.seen import SEEN, seen_rows
 from fitserve.publishing.versions import add_version, find_version, promote_command
 from fitserve.report.findings import Findings
 from fitserve.report.page import render_report
 from fitserve.schema.example import example_row
 from fitserve.store.folder import ModelFolder
 from fitserve.store.manifest import Manifest
+from fitserve.store.recipe import RECIPE
 from fitserve.store.upgrades import FORMAT
 
 _LIBRARIES = ("fitserve", "scikit-learn", "numpy", "scipy", "pandas")
@@ -91,8 +94,21 @@ def publish(
     joblib.dump(model.pipeline, pickled, compress=3)
     extras = {"model.joblib": pickled.getvalue(), "report.html": render_report(findings).encode()}
     if model.recipe is not None:
-        extras["recipe.toml"] = model.recipe.encode()
-    published = add_version(folder, name, manifest, compiled.plan, extras, promote=promote)
+        extras[RECIPE] = model.recipe.encode()
+    # An import's rows need not be those that it was fitted on.
+    if model.evidence.held_out and (seen := seen_rows(card.inputs, model.evidence)):
+        extras[SEEN] = seen.model_dump_json().encode()
+    fault = check_import(findings, model.labels) if model.labels else None
+    published = add_version(
+        folder,
+        name,
+        manifest,
+        compiled.plan,
+        extras,
+        promote=promote,
+        evidence=findings,
+        fault=fault,
+    )
     return Saved(
         name=name,
         version=published.version,

@@ -10,11 +10,14 @@ from pathlib import Path
 from filelock import FileLock
 
 from fitserve.errors import DamagedModel, FitserveError, NotFound
-from fitserve.publishing.promotion import objections
+from fitserve.publishing.contest import Verdict
+from fitserve.publishing.promotion import review
+from fitserve.report.findings import Evidence
 from fitserve.scoring.plan import Plan
 from fitserve.store.durable import UNFINISHED, create_folder
 from fitserve.store.folder import ModelFolder, check_name
 from fitserve.store.manifest import Manifest
+from fitserve.store.recipe import RECIPE, parse_recipe
 from fitserve.store.version import version_files
 
 
@@ -42,8 +45,10 @@ def add_version(
     extras: Mapping[str, bytes],
     *,
     promote: bool = True,
+    evidence: Evidence | None = None,
+    fault: Verdict | None = None,
 ) -> Published:
-    """Save the next version. Runs that do so at once take turns."""
+    """Save the next version, held back by any `fault`. Runs that do so at once take turns."""
     check_name(name)
     files = {**extras, **version_files(manifest, plan)}
     home = folder.path / name
@@ -52,11 +57,13 @@ def add_version(
         with FileLock(folder.path / ".lock"):
             for abandoned in home.glob(f"{UNFINISHED}*/"):
                 shutil.rmtree(abandoned, ignore_errors=True)
-            reasons = _objections(folder, name, manifest) if promote else ["it was held back"]
+            verdict = fault or Verdict(("it was held back",))
+            if promote and not fault:
+                verdict = _verdict(folder, name, manifest, extras.get(RECIPE, b""), evidence)
             version = max(folder.versions(name), default=0) + 1
             folder.keep_default(name)
             create_folder(home / str(version), files)
-            if not reasons:
+            if not verdict.objections:
                 folder.promote(name, version)
     except OSError as error:
         raise FitserveError(
@@ -64,10 +71,15 @@ def add_version(
             "Mend that and run again, or name another folder with --models."
         ) from None
     saved = f"Saved {name} version {version} in {home / str(version)}."
-    if not reasons:
-        return Published(version, True, f"{saved} It is live.")
-    advice = f"To make it live, run: {promote_command(folder, name, version)}"
-    return Published(version, False, f"{saved} It is not live: {'; '.join(reasons)}.\n{advice}")
+    lines = [verdict.remark, f"{saved} It is live."]
+    if verdict.objections:
+        advice = f"To make it live, run: {promote_command(folder, name, version)}"
+        lines = [
+            f"{saved} It is not live: {'; '.join(verdict.objections)}.",
+            verdict.remark,
+            advice,
+        ]
+    return Published(version, not verdict.objections, "\n".join(filter(None, lines)))
 
 
 def promote_command(folder: ModelFolder, name: str, version: int) -> str:
@@ -76,10 +88,12 @@ def promote_command(folder: ModelFolder, name: str, version: int) -> str:
     return shlex.join(["fitserve", "promote", name, str(version), *elsewhere])
 
 
-def _objections(folder: ModelFolder, name: str, manifest: Manifest) -> list[str]:
+def _verdict(
+    folder: ModelFolder, name: str, manifest: Manifest, recipe: bytes, evidence: Evidence | None
+) -> Verdict:
     try:
         if folder.live(name) is None:
-            return []
-        return objections(folder.manifest(name), manifest)
+            return Verdict()
+        return review(folder.open(name), manifest, parse_recipe(recipe), evidence)
     except (DamagedModel, NotFound):
-        return ["the live version is damaged, so the two cannot be compared"]
+        return Verdict(("the live version is damaged, so the two cannot be compared",))
