@@ -1,0 +1,167 @@
+"""Scores versions on a labelled file, a chunk at a time and as `predict` would answer its rows."""
+
+import zlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fitserve.batch.chunks import ChunkValidator
+from fitserve.batch.labelled import LabelledFile
+from fitserve.errors import BadTable, UsageError, quoted
+from fitserve.evaluation.comparison import SAMPLE_CELLS, Comparison, Tally
+from fitserve.evaluation.metrics import Floats, Integers, Scored
+from fitserve.schema.names import find_column
+from fitserve.schema.spellings import category_key
+from fitserve.schema.validator import Batch
+from fitserve.serving.model import Model
+from fitserve.serving.prediction import Prediction
+from fitserve.serving.request import Checked, Options, Request
+from fitserve.serving.service import Service
+from fitserve.store.manifest import RANDOM, Validation
+from fitserve.tables.options import ReadOptions
+from fitserve.tables.reading import open_table
+from fitserve.tables.source import Chunk
+
+MAX_SLICES = 200
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    file: LabelledFile
+    rows: int
+    """Those that every version answered and that, if the file has the target, have a label."""
+    whole: Comparison
+    slices: dict[str, Comparison]
+    validation: Validation
+    """What the intervals allow for."""
+
+
+def evaluate_file(
+    models: Sequence[Model],
+    path: Path,
+    reading: ReadOptions,
+    options: Options,
+    *,
+    target: str | None = None,
+    by: str | None = None,
+) -> Evaluation:
+    """`target` names the labels' column, where the versions do not or the file differs."""
+    source = open_table(path, reading, models[0].schema.names)
+    validators = [ChunkValidator(source, model.manifest, reading) for model in models]
+    file = LabelledFile(source, models, target, reading.decimal)
+    tallies = _Tallies(file, models, file.column(by) if by else None)
+    by_number: dict[int | None, Model] = {model.version: model for model in models}
+    service, rows = Service(lambda request: by_number[request.version]), 0
+    for chunk in source.chunks():
+        batches = [validator.check(chunk, options.fill) for validator in validators]
+        predictions = [
+            service.predict(Request(Checked(batch), options=options, version=model.version))
+            for model, batch in zip(models, batches, strict=True)
+        ]
+        answered = _answered(file, chunk, batches, predictions)
+        rows += tallies.add(chunk, answered, batches, predictions) if file.target else len(answered)
+    if not rows:
+        reasons = "".join(f" See {first}" for first in file.first.values())
+        raise BadTable(f"{path.name} has no row that can be scored.{reasons}")
+    largest_first = sorted(tallies.slices.values(), key=lambda each: -each[1].rows)
+    slices = {value: tally.comparison() for value, tally in largest_first}
+    return Evaluation(file, rows, tallies.whole.comparison(), slices, tallies.validation)
+
+
+def _answered(
+    file: LabelledFile, chunk: Chunk, batches: list[Batch], predictions: list[Prediction]
+) -> Integers:
+    """The rows that no version refuses."""
+    problems = [problem for each in predictions for problem in each.problems]
+    problems += [problem for batch in batches for problem in batch.problems]
+    refused = {p.row or 0: f"{p.field}: {p.message}" if p.field else p.message for p in problems}
+    for row, cause in sorted((refused | chunk.faults).items()):
+        file.leave_out(chunk, row, "refused", cause)
+    return np.setdiff1d(np.arange(len(chunk.lines)), [*refused, *chunk.faults])
+
+
+class _Tallies:
+    """One for the whole file, and one for each slice beside its value as first written."""
+
+    def __init__(self, file: LabelledFile, models: Sequence[Model], by: str | None) -> None:
+        self._file, self._models, self._by = file, models, by
+        self.validation = _dependence(models, file.source.names)
+        self.whole = self._tally()
+        self.slices: dict[str, tuple[str, Tally]] = {}
+
+    def add(
+        self, chunk: Chunk, rows: Integers, batches: list[Batch], predictions: list[Prediction]
+    ) -> int:
+        """Counts in those of the rows that have a label, and returns how many they are."""
+        truth = self._file.truth(chunk, rows)
+        rows = rows[np.isfinite(truth[rows])]
+        scored = [self._scored(prediction, truth, rows) for prediction in predictions]
+        keys = self._keys(chunk, rows, batches)
+        self.whole.add(scored, keys)
+        for tally, own in self._by_slice(chunk, rows):
+            tally.cells = min(SAMPLE_CELLS, 2 * SAMPLE_CELLS // len(self.slices))
+            tally.add([each.take(own) for each in scored], keys[own])
+        return len(rows)
+
+    def _by_slice(self, chunk: Chunk, rows: Integers) -> list[tuple[Tally, Integers]]:
+        if self._by is None:
+            return []
+        cells = self._file.cells(chunk, self._by)
+        alike = {cell: category_key(cell) for cell in set(cells)}
+        members: dict[str, list[int]] = {}
+        for position, row in enumerate(rows.tolist()):
+            members.setdefault(alike[cells[row]], []).append(position)
+        if len(members.keys() | self.slices.keys()) > MAX_SLICES:
+            raise UsageError(
+                f"--by takes a column of at most {MAX_SLICES} values, and {quoted(self._by)} has "
+                "more. Add a column of bands, and name that."
+            )
+        for key, own in members.items():
+            if key not in self.slices:
+                self.slices[key] = cells[rows[own[0]]], self._tally()
+        return [(self.slices[key][1], np.array(own)) for key, own in members.items()]
+
+    def _scored(self, prediction: Prediction, truth: Floats, rows: Integers) -> Scored:
+        """With the classes of all the versions, so that they can be compared."""
+        answers, classes = np.asarray(prediction.answers)[rows], self._file.classes
+        if not classes:
+            return Scored(truth[rows], answers, answers[:, 0])
+        places = np.array(list(map(classes.index, prediction.model.classes)))
+        widened = np.zeros((len(rows), len(classes)))
+        widened[:, places] = answers if prediction.model.scorer.has_probabilities else np.nan
+        return Scored(truth[rows].astype(np.intp), widened, places[prediction.chosen][rows])
+
+    def _keys(self, chunk: Chunk, rows: Integers, batches: list[Batch]) -> NDArray[Any]:
+        """Each row's group, or its place in time."""
+        kind, name = self.validation.kind, self.validation.column
+        if name and kind == "group":
+            cells = self._file.cells(chunk, name)
+            codes = {cell: zlib.crc32(ascii(category_key(cell)).encode()) for cell in set(cells)}
+            return np.array([codes[cell] for cell in cells])[rows]
+        for model, batch in zip(self._models, batches, strict=True):
+            if name in model.schema.names:
+                return batch.columns[model.schema.names.index(name)][rows]
+        return self.whole.rows + np.arange(len(rows))
+
+    def _tally(self) -> Tally:
+        labels = [model.manifest.positive_class for model in self._models]
+        positives = [None if label is None else self._file.classes.index(label) for label in labels]
+        return Tally(positives, self.validation.dependence)
+
+
+def _dependence(models: Sequence[Model], headings: Sequence[str]) -> Validation:
+    """That of any version. Without its column, neighbouring rows are taken to belong together."""
+    for model in models:
+        validation = model.manifest.scores.validation
+        if validation and validation.kind == "group":
+            column = find_column(validation.column or "", headings)
+            return Validation(kind="group" if column else "time", column=column)
+        if validation and validation.kind == "time":
+            return (
+                validation if validation.column in model.schema.names else Validation(kind="time")
+            )
+    return RANDOM

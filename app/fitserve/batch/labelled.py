@@ -1,0 +1,111 @@
+"""Reads what a file holds beside a model's inputs: the labels, and columns such as the groups."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from fitserve.batch.matching import find_columns
+from fitserve.errors import BadTable, UsageError, quoted, shortened, suggestion
+from fitserve.evaluation.labels import LabelReader
+from fitserve.evaluation.metrics import Floats, Integers
+from fitserve.schema.names import find_column
+from fitserve.serving.model import Model
+from fitserve.store.manifest import Label
+from fitserve.store.recipe import saved_recipe
+from fitserve.tables.cells import as_text
+from fitserve.tables.numbers import NumberReader
+from fitserve.tables.source import Chunk, Source
+
+
+class LabelledFile:
+    """`target` is None if the file has no labels for these versions.
+
+    `left_out` counts rows by reason: `refused`, `unlabelled` or `unknown_label`. For each reason,
+    `first` says where its first row is, and why.
+    """
+
+    def __init__(
+        self, source: Source, models: Sequence[Model], target: str | None, decimal: str | None
+    ) -> None:
+        self.source = source
+        self.classes = _all_classes(models)
+        self.target = self.column(target) if target else self._own_target(models)
+        self.left_out: Counter[str] = Counter()
+        self.first: dict[str, str] = {}
+        recipes = [saved_recipe(model.path) for model in models]
+        self._labels = LabelReader(
+            self.classes,
+            {old: new for recipe in recipes for old, new in recipe.labels.items()},
+            [gap for recipe in recipes for gap in recipe.data.gaps],
+        )
+        self._numbers = NumberReader(decimal, source.separator, self._whole_file)
+
+    def column(self, name: str) -> str:
+        """The column that a user means."""
+        if (found := find_column(name, self.source.names)) is None:
+            advice = suggestion(name, self.source.names)
+            raise UsageError(f"Column {quoted(name)} is not in {self.source.path.name}. {advice}")
+        return found
+
+    def cells(self, chunk: Chunk, name: str) -> list[str]:
+        return [as_text(cell).strip() for cell in chunk.columns[self.source.names.index(name)]]
+
+    def truth(self, chunk: Chunk, rows: Integers) -> Floats:
+        """Each row's class index or value. Those of `rows` that have none are left out."""
+        assert self.target
+        cells = (self.cells if self.classes else self._plain_numbers)(chunk, self.target)
+        truth = self._labels.read(cells)
+        kind = "one of the model's classes" if self.classes else "a number"
+        for row in rows[np.isnan(truth[rows])].tolist():
+            if self._labels.is_gap(cells[row]):
+                self.leave_out(chunk, row, "unlabelled", "It has no label.")
+            else:
+                self.leave_out(chunk, row, "unknown_label", f"{quoted(cells[row])} is not {kind}.")
+        return truth
+
+    def leave_out(self, chunk: Chunk, row: int, reason: str, cause: str) -> None:
+        self.left_out[reason] += 1
+        place = f"{self.source.unit} {chunk.lines[row]}"
+        self.first.setdefault(reason, f"{place}: {shortened(cause, 300)}")
+
+    def _plain_numbers(self, chunk: Chunk, name: str) -> list[str]:
+        written = chunk.columns[self.source.names.index(name)]
+        if self.source.separator and self._numbers.are_plain(name, written):
+            return list(written)
+        plain = {}
+        texts = {cell for cell in written if isinstance(cell, str)}
+        for text, number in self._numbers.respell(name, texts).items():
+            if isinstance(number, BadTable):
+                raise BadTable(f"Column {quoted(name)}: {number}")
+            plain[text] = number
+        return [
+            plain.get(cell, cell) if isinstance(cell, str) else as_text(cell) for cell in written
+        ]
+
+    def _own_target(self, models: Sequence[Model]) -> str | None:
+        for manifest in (model.manifest for model in models):
+            if manifest.target and (name := find_column(manifest.target, self.source.names)):
+                # With no header and no labels, a feature may stand where the target stood.
+                features = find_columns(self.source, manifest).values()
+                return None if self.source.names.index(name) in features else name
+        return None
+
+    def _whole_file(self) -> Iterator[tuple[str, Sequence[Any]]]:
+        for chunk in self.source.chunks():
+            yield from zip(self.source.names, chunk.columns, strict=True)
+
+
+def _all_classes(models: Sequence[Model]) -> list[Label]:
+    """Those of any of the versions, which must answer the same question."""
+    first = models[0]
+    for model in models[1:]:
+        targets = {first.manifest.target, model.manifest.target} - {None}
+        shared = set(first.classes) & set(model.classes)
+        if len(targets) > 1 or ((first.classes or model.classes) and len(shared) < 2):
+            raise UsageError(
+                f"Versions {first.version} and {model.version} differ in their target or classes, "
+                "so they cannot be compared. Evaluate each alone."
+            )
+    return list(dict.fromkeys(label for model in models for label in model.classes))

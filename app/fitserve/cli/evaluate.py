@@ -1,0 +1,75 @@
+"""`fitserve evaluate`: score versions on a labelled file."""
+
+import json
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from fitserve.cli import reading
+from fitserve.cli.options import DEFAULT_MODELS, Models
+
+
+def evaluate(
+    name: Annotated[str, typer.Argument(metavar="NAME", help="The model.")],
+    file: Annotated[
+        Path, typer.Argument(metavar="FILE", help="Rows as `predict` takes them, with the target.")
+    ],
+    versions: Annotated[
+        list[int] | None,
+        typer.Option(
+            "--version",
+            metavar="N",
+            min=1,
+            help="A version other than the live one. Repeat it to compare others with the first.",
+        ),
+    ] = None,
+    by: Annotated[
+        str | None, typer.Option(metavar="COLUMN", help="Also score each value of this column.")
+    ] = None,
+    target: Annotated[
+        str | None,
+        typer.Option(
+            metavar="COLUMN", help="The column of labels. By default, the model's target."
+        ),
+    ] = None,
+    missing: Annotated[
+        Literal["refuse", "fill"],
+        typer.Option(help="What to do with a gap in a column that had none in training."),
+    ] = "refuse",
+    header: reading.Header = None,
+    separator: reading.Separator = None,
+    encoding: reading.Encoding = None,
+    sheet: reading.Sheet = None,
+    skip_rows: reading.SkipRows = None,
+    decimal: reading.Decimal = None,
+    date_format: reading.DateFormat = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print the results as JSON.")] = False,
+    models: Models = DEFAULT_MODELS,
+) -> None:
+    """Score versions on the same labelled rows, with confidence intervals."""
+    from fitserve.batch.evaluating import evaluate_file
+    from fitserve.cli.evaluation import as_dict, print_evaluation, say_caveats
+    from fitserve.serving.model import Model
+    from fitserve.serving.request import Options
+    from fitserve.store.folder import ModelFolder
+    from fitserve.tables.options import ReadOptions
+
+    read = ReadOptions(
+        header=header,
+        separator=separator,
+        encoding=encoding,
+        sheet=sheet,
+        skip_rows=skip_rows,
+        decimal=decimal,
+        date_format=date_format,
+    )
+    folder = ModelFolder(models)
+    opened = [folder.open(name, number) for number in dict.fromkeys(versions or ())]
+    chosen = [Model(version) for version in opened or [folder.open(name)]]
+    found = evaluate_file(chosen, file, read, Options(fill=missing == "fill"), target=target, by=by)
+    if as_json:
+        print(json.dumps(as_dict(found, chosen), indent=2), flush=True)
+    elif found.file.target is not None:
+        print_evaluation(found, chosen, by)
+    say_caveats(found, chosen)

@@ -1,0 +1,124 @@
+"""What `evaluate` prints. Users' text is printed inert."""
+
+import hashlib
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict
+from typing import Any
+
+from fitserve.batch.evaluating import Evaluation
+from fitserve.cli.layout import aligned
+from fitserve.cli.options import say
+from fitserve.errors import quoted
+from fitserve.evaluation.comparison import Comparison, Difference, Result
+from fitserve.evaluation.metrics import LOSSES
+from fitserve.report.wording import METRICS, counted, metric_name, named, score
+from fitserve.serving.model import Model
+
+_LEFT_OUT = {
+    "refused": "that the model refuses",
+    "unlabelled": "with no label",
+    "unknown_label": "with a label that the model cannot give",
+}
+
+
+def as_dict(found: Evaluation, models: Sequence[Model]) -> dict[str, Any]:
+    """What --json prints."""
+
+    def described(comparison: Comparison) -> dict[str, Any]:
+        pairs = zip(models, comparison.results, strict=True)
+        versions = [{"version": model.version, **asdict(result)} for model, result in pairs]
+        return {"rows": comparison.rows, "versions": versions, "baseline": comparison.baseline}
+
+    return described(found.whole) | {
+        "rows": found.rows,
+        "left_out": {reason: found.file.left_out[reason] for reason in _LEFT_OUT},
+        "slices": [{"value": value, **described(each)} for value, each in found.slices.items()],
+    }
+
+
+def print_evaluation(found: Evaluation, models: Sequence[Model], by: str | None) -> None:
+    rows = counted(found.rows, "row")
+    print(f"{models[0].name} on {rows}, with 95% intervals{_allowing_for(found)}")
+    print(*_table(found.whole, models), sep="\n", flush=True)
+    for value, comparison in found.slices.items():
+        which = f"is {named(value)}" if value else "is empty"
+        print(f"\nWhere {named(str(by))} {which}: {counted(comparison.rows, 'row')}")
+        print(*_table(comparison, models), sep="\n", flush=True)
+
+
+def say_caveats(found: Evaluation, models: Sequence[Model]) -> None:
+    file = found.file.source.path
+    for note in dict.fromkeys(found.file.source.notes):
+        say(f"Note: {note}")
+    for reason, count in found.file.left_out.items():
+        first = named(found.file.first[reason], 400)
+        say(f"Left out {counted(count, 'row')} {_LEFT_OUT[reason]}. The first is {first}")
+    if found.file.target is None:
+        target = models[0].manifest.target
+        cause = (
+            f"{file.name} has no column {quoted(target)}" if target else "The model has no target"
+        )
+        say(
+            f"{cause}, so its {counted(found.rows, 'row')} got no scores. Name the column of "
+            "labels with --target."
+        )
+        return
+    kinds = {each.kind for model in models if (each := model.manifest.scores.validation)}
+    if "group" in kinds and found.validation.kind != "group":
+        say(
+            f"Warning: {file.name} lacks the column of the model's groups. Unless each group's "
+            "rows lie together, the intervals are too narrow."
+        )
+    with file.open("rb") as binary:
+        digest = hashlib.file_digest(binary, "sha256").hexdigest()
+    for model in models:
+        if model.manifest.data_sha256 == digest:
+            say(
+                f"Warning: version {model.version} was made from this very file. On rows that it "
+                "was fitted on, it scores better than it will on new ones."
+            )
+
+
+def _allowing_for(found: Evaluation) -> str:
+    kind, column = found.validation.kind, found.validation.column
+    if kind == "group":
+        return f" that take each {named(str(column))} as one case"
+    if kind == "time":
+        stretch = f"period of {named(column)}" if column else "stretch of the file"
+        return f" that take each {stretch} as one case"
+    return ""
+
+
+def _table(comparison: Comparison, models: Sequence[Model]) -> Iterator[str]:
+    results, positives = comparison.results, {m.manifest.positive_class for m in models}
+    keys = [key for key in METRICS if any(key in result.metrics for result in results)]
+    names = {key: metric_name(key, *positives if len(positives) == 1 else ()) for key in keys}
+    head = [cell for model in models for cell in (f"version {model.version}", "")]
+    rows = [["", *head, "majority class" if models[0].classes else "the mean"]]
+    for key in keys:
+        cells = [cell for result in results for cell in _estimate(result, key)]
+        usual = score(comparison.baseline[key]) if key in comparison.baseline else ""
+        rows.append([names[key], *cells, usual])
+    yield from aligned(rows, numbers=True)
+    for model, result in zip(models[1:], results[1:], strict=True):
+        changes = [(key, result.differences[key]) for key in keys if key in result.differences]
+        yield f"\n  Version {model.version} less version {models[0].version}"
+        yield from aligned([[names[key], *_change(key, each)] for key, each in changes], True)
+
+
+def _estimate(result: Result, key: str) -> list[str]:
+    if key not in result.metrics:
+        return ["", ""]
+    return [score(result.metrics[key]), _span(result.intervals.get(key))]
+
+
+def _change(key: str, change: Difference) -> list[str]:
+    verdict = "within noise"
+    if change.beyond_noise:
+        better = (change.value < 0) == (key in LOSSES)
+        verdict = f"{'better' if better else 'worse'}, beyond noise"
+    return ["+" * (change.value > 0) + score(change.value), _span(change.interval), verdict]
+
+
+def _span(ends: tuple[float, float] | None) -> str:
+    return f"({score(ends[0])} to {score(ends[1])})" if ends else "(too few cases)"
