@@ -124,7 +124,9 @@ def _proven(options: ImportOptions, pipeline: Any, inputs: Inputs, table: Table)
         scores=Scores(method="no rows known to be unseen, as the model was imported", metrics={}),
     )
     evidence = Evidence(columns=columns, truth=truth, notes=(*table.notes, *notes))
-    return TrainedModel(pipeline, card, evidence, compiled=compiled)
+    kept = table.take(rows).columns
+    labels = {name: kept[name] for name in ([target] if target else unread) if name in kept}
+    return TrainedModel(pipeline, card, evidence, compiled=compiled, labels=labels)
 
 
 def _target(options: ImportOptions, table: Table) -> str | None:
