@@ -60,7 +60,7 @@ class NumberColumn(RangedColumn):
 
     @cached_property
     def ceiling(self) -> float:
-        return self.high + self.rising * _RISE * max(self.high - self.low, 1)
+        return self.high + (_RISE * max(self.high - self.low, 1) if self.rising else 0)
 
     @cached_property
     def _usual_ranges(self) -> list[tuple[float, float]]:
