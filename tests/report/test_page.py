@@ -10,6 +10,7 @@ from sklearn.tree import DecisionTreeRegressor
 from fitserve.notes import Note
 from fitserve.report.findings import CandidateScore, HeldOut
 from fitserve.report.page import render_report
+from fitserve.report.scales import first_scales
 from fitserve.report.wording import audience
 from fitserve.store.manifest import RANDOM, Dropped, OtherScores, Scores, Validation
 from tests.report.runs import Page, findings_of
@@ -184,6 +185,13 @@ def test_no_text_row_rare_word_or_identifier_is_shown():
     assert "awful" not in words
     for secret in ("zebediah", "07700900123", "example.org", "acct", "okonkwo"):
         assert secret not in html.lower()
+
+
+def test_a_long_number_is_plotted_rounded():
+    phones = np.random.default_rng(0).integers(10**9, 10**10, 60).astype(float)
+    found, _ = findings_of({"phone": phones}, np.arange(60) % 3 == 0, LogisticRegression())
+    [scale] = first_scales(found, [0], np.arange(60), 1)
+    assert scale.places.tolist() == (phones // 1e7 * 1e7).tolist()
 
 
 @pytest.mark.slow

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fitserve.report.canvas import BLUE, MUTED, Plot, as_svg, guide, new_axes
-from fitserve.report.rows import shuffled
+from fitserve.report.rows import public, shuffled
 from fitserve.report.wording import amount, counted, named, score
 
 _POINTS = 800
@@ -21,16 +21,14 @@ def regression_plots(target: str | None, truth: NDArray[Any], answers: NDArray[A
     dots: dict[str, Any] = {"color": BLUE, "alpha": 0.45, "markersize": 4}
 
     against = new_axes(f"Actual {name}", f"Predicted {name}")
-    against.plot(truth[shown], answers[shown], "o", **dots)
-    ends = [
-        min(truth[shown].min(), answers[shown].min()),
-        max(truth[shown].max(), answers[shown].max()),
-    ]
+    actual, said = public(truth[shown]), public(answers[shown])
+    against.plot(actual, said, "o", **dots)
+    ends = [min(actual.min(), said.min()), max(actual.max(), said.max())]
     guide(against, ends, ends)
 
     scatter = new_axes(f"Predicted {name}", "Actual minus predicted")
-    scatter.plot(answers[shown], residuals[shown], "o", **dots)
-    guide(scatter, [answers[shown].min(), answers[shown].max()], [0, 0])
+    scatter.plot(said, residuals[shown], "o", **dots)
+    guide(scatter, [said.min(), said.max()], [0, 0])
 
     sizes = new_axes("Actual minus predicted", "Rows")
     reach = float(np.abs(residuals).max()) or 1.0

@@ -1,11 +1,13 @@
 """The rows that the report puts to the model: a seeded sample, and made-up typical ones."""
 
+import math
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from fitserve.report.findings import Findings
+from fitserve.schema.privacy import public_number
 
 Columns = list[NDArray[Any]]
 
@@ -29,6 +31,11 @@ def cut(columns: Columns, rows: NDArray[np.intp], characters: int) -> Columns:
         if values.dtype == object:
             values[:] = [text[:characters] for text in values]
     return columns
+
+
+def public(values: NDArray[Any]) -> NDArray[np.float64]:
+    """Numbers as a plot may place them: a long one is rounded, since it may be a phone's."""
+    return np.array([public_number(x) if math.isfinite(x) else x for x in values.tolist()], float)
 
 
 def typical_rows(findings: Findings, count: int) -> Columns:

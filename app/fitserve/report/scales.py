@@ -9,6 +9,7 @@ from matplotlib.axis import Axis
 from numpy.typing import NDArray
 
 from fitserve.report.findings import Findings
+from fitserve.report.rows import public
 from fitserve.report.wording import named
 from fitserve.schema.columns import NumberColumn
 
@@ -53,10 +54,11 @@ def first_scales(
     for position in ranking:
         column, values = findings.manifest.inputs.columns[position], findings.columns[position]
         if isinstance(column, NumberColumn):
-            known = values[rows][~np.isnan(values[rows])]
+            places = public(values[rows])
+            known = places[~np.isnan(places)]
             if len(known) and 0 < (margin := np.ptp(known) / 20) < math.inf:
                 ends = known.min() - margin, known.max() + margin
-                scales.append(Scale(position, column.name, values[rows], *ends, {}))
+                scales.append(Scale(position, column.name, places, *ends, {}))
         elif 2 <= len(levels := dict(sorted(column.levels(values).items()))) <= 6:
             places = np.full(len(rows), np.nan)
             for place, code in enumerate(levels):
