@@ -43,7 +43,9 @@ def models(
         try:
             # Opening every version would take seconds, and `promote` opens the one that it names.
             path = folder.location(model, version)
-            manifest = folder.open(model, version).manifest if is_live else skim_version(path)
+            manifest = skim_version(path)
+            if is_live and manifest.compiled:
+                folder.open(model, version)
         except (DamagedModel, NotFound) as error:
             rows.append([model, str(version), ", ".join([*state, "damaged"]), *[""] * len(_FACTS)])
             damage.append(str(error))

@@ -128,7 +128,7 @@ def _next_steps(saved: Saved) -> Iterator[str]:
         else json.dumps(saved.manifest.example).replace("\x7f", r"\u007f")
     )
     yield "\nTry it"
-    yield "  fitserve serve" + (
-        "" if folder == DEFAULT_MODELS else f" --models {shlex.quote(str(folder))}"
-    )
+    options = [] if folder == DEFAULT_MODELS else ["--models", str(folder)]
+    options += [] if saved.manifest.compiled else ["--trust-pickles"]
+    yield "  " + shlex.join(["fitserve", "serve", *options])
     yield f"  curl http://127.0.0.1:8000/models/{route}/predict -d {shlex.quote(body)}"

@@ -14,11 +14,14 @@ class TrainedModel:
     """A fitted scikit-learn pipeline, and what is known of it."""
 
     pipeline: Any
+    """None for a model that only another Python can open."""
     card: ModelCard
     evidence: Evidence
     recipe: str | None = None
     """The TOML that trains it again."""
     compiled: Compiled | None = None
     """A proof that was already made, and need not be made again."""
+    libraries: Mapping[str, str] = field(default_factory=dict)
+    """The releases that fitted it, where they are not the ones installed here."""
     labels: Mapping[str, Sequence[str | None]] = field(default_factory=dict)
     """Of an import, the cells of its target or, if none was named, of each unread column."""

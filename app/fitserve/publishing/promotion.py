@@ -86,6 +86,8 @@ def _retired(live: Manifest, new: Manifest) -> list[str]:
 
 
 def _unproven(live: Manifest, new: Manifest) -> Iterator[str]:
+    if live.compiled and not new.compiled:
+        yield "it is uncompiled, so a server runs it only with --trust-pickles"
     only_stricter = is_stricter(live, new) and new.data_sha256 == live.data_sha256
     if new.scores.beats_baseline is None:
         yield "it has no scores on unseen rows to compare"

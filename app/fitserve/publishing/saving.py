@@ -84,15 +84,16 @@ def publish(
         **dict(card) | {"example": card.example or example_row(card.inputs, columns)},
         **vars(origin),
         probes=compiled.probes,
-        libraries={library: installed(library) for library in _LIBRARIES},
+        libraries={library: installed(library) for library in _LIBRARIES} | {**model.libraries},
         created=datetime.now(UTC).isoformat(timespec="seconds"),
     )
     findings = Findings(
         name=name, manifest=manifest, scorer=compiled.scorer, **vars(model.evidence)
     )
-    pickled = io.BytesIO()
-    joblib.dump(model.pipeline, pickled, compress=3)
-    extras = {"model.joblib": pickled.getvalue(), "report.html": render_report(findings).encode()}
+    extras = {"report.html": render_report(findings).encode()}
+    if model.pipeline is not None:
+        joblib.dump(model.pipeline, pickled := io.BytesIO(), compress=3)
+        extras["model.joblib"] = pickled.getvalue()
     if model.recipe is not None:
         extras[RECIPE] = model.recipe.encode()
     # An import's rows need not be those that it was fitted on.

@@ -11,7 +11,7 @@ from filelock import FileLock
 
 from fitserve.errors import DamagedModel, FitserveError, NotFound
 from fitserve.publishing.contest import Verdict
-from fitserve.publishing.promotion import review
+from fitserve.publishing.promotion import objections, review
 from fitserve.report.findings import Evidence
 from fitserve.scoring.plan import Plan
 from fitserve.store.durable import UNFINISHED, create_folder
@@ -94,6 +94,9 @@ def _verdict(
     try:
         if folder.live(name) is None:
             return Verdict()
+        if not (live := folder.manifest(name)).compiled:
+            unrun = "the live version is uncompiled, and its pickle was not run to compare the two"
+            return Verdict((*objections(live, manifest), unrun))
         return review(folder.open(name), manifest, parse_recipe(recipe), evidence)
     except (DamagedModel, NotFound):
         return Verdict(("the live version is damaged, so the two cannot be compared",))

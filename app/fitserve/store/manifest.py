@@ -78,6 +78,7 @@ class ModelCard(_Record):
     target: str | None
     rows: int
     estimator: str = Field(description="The kind of model in words, such as 'logistic regression'.")
+    compiled: bool = Field(True, description="If not, it runs from its pickle, where trusted.")
     inputs: Schema
     dropped: tuple[Dropped, ...] = ()
     classes: tuple[Label, ...] | None = None
