@@ -1,9 +1,17 @@
+import tomllib
+
 import numpy as np
+import pandas as pd
 import pytest
 
 from fitserve.errors import BadTable, CannotTrain, UsageError
 from fitserve.schema.columns import GAP
-from tests.training.made_up import customers, notes_of, prepared
+from fitserve.tables.options import ReadOptions
+from fitserve.tables.reading import read_table
+from fitserve.tables.table import Table
+from fitserve.training.preparation.prepare import prepare
+from fitserve.training.recipe.reading import checked
+from tests.training.made_up import LINEAR, customers, notes_of, prepared, recipe, trained
 
 BASE = customers()
 YES = BASE["y"] == "Yes"
@@ -31,7 +39,7 @@ def words(count, size, seed=1):
         ("Order No", np.cumsum(drawn().integers(1, 9000, 300)), "identifier"),
         ("patient_id", [f"P{n}" for n in drawn().integers(0, 60, 300)], "identifier"),
         ("a", [{"age": n % 50} for n in range(300)], "JSON objects"),
-        ("a", [f"{n},5 {'kg' if n % 2 else 'lb'}" for n in range(300)], "write them plainly"),
+        ("a", [f"{n}/{n + 1} in" for n in range(300)], "write them plainly"),
         ("userId", drawn().integers(0, 10**9, 300), "identifier"),
         ("a", [f"{n}-{word}" for n, word in enumerate(words(300, 4))], "identifier"),
         (
@@ -142,4 +150,59 @@ def test_a_cell_that_breaks_a_declared_rule_is_named():
 
 def test_a_number_too_large_to_fit_is_named():
     with pytest.raises(CannotTrain, match=r"'x' holds 1e\+300 at row 1"):
-        prepared(BASE | {"x": [1e300, *BASE["x"][1:]]})
+        prepared(BASE | {"x": [1e300, *BASE["x"][1:]]}, keep_outliers=True)
+
+
+DOSE = np.arange(1, 101)
+NOISE = drawn().normal(size=100).round(2)
+
+
+@pytest.mark.parametrize(
+    "y",
+    [DOSE > 60, DOSE + 12 * NOISE > 50, DOSE / 10 + NOISE, (DOSE - 50) ** 2 / 100 + NOISE],
+    ids=["cut", "classes", "line", "curve"],
+)
+@pytest.mark.parametrize("rows", [slice(None), drawn().permutation(100)], ids=["sorted", "mixed"])
+def test_numbers_from_one_up_stay_when_the_model_needs_them(y, rows):
+    table = {"dose": DOSE[rows], "other": drawn(5).normal(size=100), "y": y[rows]}
+    assert prepared(table).data.schema.names == ("dose", "other")
+
+
+@pytest.mark.parametrize(("name", "signal"), [("flower", 2), ("Id", 0), ("S.No", 0), ("obs", 0)])
+def test_the_row_number_of_a_file_that_is_sorted_by_class_is_dropped(name, signal):
+    table = {name: DOSE, "width": signal * (DOSE > 50) + NOISE, "y": DOSE > 50}
+    assert list(prepared(table).recipe.drop) == [name]
+
+
+def test_a_later_file_may_lack_a_column_that_was_dropped_but_a_slip_is_refused():
+    saved = prepared(BASE | {"id": ROWS}).recipe.model_dump(exclude_defaults=True)
+    assert prepared(BASE, **saved).data.schema.ignored == ("y", "id")
+    with pytest.raises(UsageError, match="'idd' is not in"):
+        prepared(BASE, **saved | {"drop": ["idd"]})
+
+
+def test_the_index_that_pandas_wrote_is_dropped_though_it_repeats(tmp_path):
+    frame = pd.DataFrame(BASE)
+    parts = [frame[rows].reset_index(drop=True) for rows in (YES, ~YES)]
+    pd.concat(parts).to_csv(tmp_path / "t.csv")
+    found = prepare(read_table(tmp_path / "t.csv", ReadOptions()), recipe())
+    assert found.data.schema.names == ("x", "plan")
+
+
+def test_a_saved_recipe_still_lets_a_column_of_0_and_1_take_a_2():
+    table = BASE | {"children": ROWS % 2}
+    again = prepared(table, **prepared(table).recipe.model_dump(exclude_defaults=True))
+    assert again.data.schema.columns[-1].read(2).value == 2
+
+
+def test_numbers_that_may_be_dates_get_a_note_unless_their_type_is_given():
+    table = BASE | {"opened": drawn().integers(44_000, 46_000, 300)}
+    assert "--type 'opened=date'" in notes_of(prepared(table))[0]
+    assert notes_of(prepared(table, columns={"opened": {"type": "number"}})) == []
+
+
+def test_a_saved_recipe_keeps_the_live_versions_order_of_columns():
+    live = trained(BASE, model=LINEAR)
+    reordered = Table.of({name: BASE[name].tolist() for name in ("plan", "y", "x")})
+    saved = checked(tomllib.loads(live.recipe), "r.toml")
+    assert prepare(reordered, saved, live.card).data.schema.names == ("x", "plan")

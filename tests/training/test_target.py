@@ -18,6 +18,7 @@ def ready(labels, /, **keys):
         (["1", "other"], ("1", "other")),
         (["Big cat", "Big cat", "big  CAT ", "dog"], ("Big cat", "dog")),
         (["no", "no", "no\0", "\u200bno", "yes"], ("no", "yes")),
+        (["1.1", "1.10", "beta"], ("1.1", "1.10", "beta")),
         (["EU", "NA"], ("EU", "NA")),
         (["none", "mild"], ("mild", "none")),
     ],
@@ -68,3 +69,9 @@ def test_a_misspelt_target_gets_the_nearest_name():
         UsageError, match=r"Column 'Survivd' is not in t.csv. Did you mean 'Survived'"
     ):
         prepared({"x": range(20), "Survived": [0, 1] * 10}, target="Survivd")
+
+
+@pytest.mark.parametrize("kinds", [range(26), range(110, 410, 10)])
+def test_many_numbered_kinds_get_a_line_that_offers_the_task(kinds):
+    assert "give --task classification" in notes_of(ready([*kinds] * 4))[0]
+    assert len(ready([*kinds] * 4, task="classification").data.target.classes) == len(kinds)

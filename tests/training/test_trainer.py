@@ -102,14 +102,6 @@ def test_a_class_with_one_row_is_scored_and_served():
     )
 
 
-def test_a_positive_class_that_most_rows_have_is_pointed_out():
-    table = customers()
-    table["y"] = np.where(table["x"] > 1, "fraud", "legit")
-    assert "--positive 'fraud'" in notes_of(trained(table, model=LINEAR))[-1]
-    told = trained(table, model=LINEAR, threshold={"positive": "legit"})
-    assert [note.kind for note in told.evidence.notes] == ["leak"]
-
-
 @pytest.mark.parametrize(("positive", "index"), [("yes", 1), ("No", 0)])
 def test_a_least_precision_sets_the_threshold_of_the_positive_class(positive, index):
     rule = {"positive": positive, "min_precision": 0.9}

@@ -53,9 +53,31 @@ def train(
         list[str] | None,
         _column_option("--gap", "Among numbers or dates, take this text as missing.", "TEXT"),
     ] = None,
+    keep_outliers: Annotated[
+        bool,
+        typer.Option("--keep-outliers", help="Take no number or date as missing for being wild."),
+    ] = False,
+    group: Annotated[
+        str | None,
+        typer.Option(
+            metavar="COLUMN", help="Rows with one value belong together. Score on new groups."
+        ),
+    ] = None,
+    time: Annotated[
+        str | None,
+        typer.Option(
+            metavar="COLUMN",
+            help="Rows come in this order, or with 'rows' in the file's. Score on later ones.",
+        ),
+    ] = None,
+    independent: Annotated[
+        bool, typer.Option("--independent", help="New rows are like these. Score on random folds.")
+    ] = False,
     positive: Annotated[
         str | None,
-        typer.Option(metavar="CLASS", help="Of two classes, the one that the threshold is for."),
+        typer.Option(
+            metavar="CLASS", help="Of two classes, the one to detect. By default, the rarer."
+        ),
     ] = None,
     threshold: Annotated[
         float | None,
@@ -96,7 +118,8 @@ def train(
     from fitserve.training.run import run_recipe
 
     options = TrainOptions(
-        top={"name": name, "target": target, "task": task},
+        top={"name": name, "target": target, "task": task, "keep_outliers": keep_outliers or None},
+        validation={"group": group, "time": time, "independent": independent or None},
         reading={
             "header": header,
             "separator": separator,

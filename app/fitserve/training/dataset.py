@@ -1,6 +1,6 @@
 """The rows that a model learns from, typed and checked."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -12,7 +12,7 @@ from fitserve.errors import UsageError, quoted, suggestion
 from fitserve.notes import Note
 from fitserve.schema.columns import Column, Schema
 from fitserve.schema.spellings import category_key
-from fitserve.store.manifest import Label, Task
+from fitserve.store.manifest import RANDOM, Label, Task, Validation
 
 MIN_ROWS = 10
 MIN_CLASS_ROWS = 3
@@ -42,6 +42,8 @@ class Target:
     def index(self, label: Label, key: str) -> int:
         """The position of a class that the user names under the given key or option."""
         names = list(map(str, self.classes or ()))
+        if str(label) in names:
+            return names.index(str(label))
         keys = list(map(category_key, names))
         if category_key(str(label)) not in keys:
             raise UsageError(
@@ -52,13 +54,37 @@ class Target:
 
 
 @dataclass(frozen=True)
+class Structure:
+    """How rows depend on each other. `keys` number each row's group, or its place in time."""
+
+    validation: Validation
+    keys: Positions | None = None
+    cells: Sequence[str | None] | None = None
+    """Each row's group as it was written, by which a later version knows it again."""
+
+    def take(self, rows: Positions) -> "Structure":
+        return self if self.keys is None else Structure(self.validation, self.keys[rows])
+
+
+INDEPENDENT = Structure(RANDOM)
+
+
+@dataclass(frozen=True)
 class Dataset:
     """One array for each column of the schema, the target, and what preparing them found."""
 
     schema: Schema
     columns: list[NDArray[Any]]
     target: Target
+    structure: Structure = INDEPENDENT
+    other_structures: tuple[Structure, ...] = ()
+    """The other readings of the table, under which the chosen model is scored too."""
     notes: tuple[Note, ...] = ()
+
+    @property
+    def groups(self) -> Positions | None:
+        """Each row's group, if the model is for new groups."""
+        return self.structure.keys if self.structure.validation.kind == "group" else None
 
     def __len__(self) -> int:
         return len(self.target.truth)
@@ -68,20 +94,27 @@ class Dataset:
         """How many numbers a model answers for one row."""
         return len(self.target.classes) if self.target.classes else 1
 
+    def totals(self, losses: NDArray[np.float64], rows: Positions) -> NDArray[np.float64]:
+        """These rows' losses, summed for each group: its rows are one piece of evidence."""
+        if self.groups is None:
+            return losses
+        return np.bincount(value_codes(self.groups[rows]), losses).astype(np.float64)
+
     def of_type(self, *types: str) -> list[TypedColumn]:
         pairs = zip(self.schema.columns, self.columns, strict=True)
         return [(column, values) for column, values in pairs if column.type in types]
 
     def take(self, rows: Positions) -> "Dataset":
         target = replace(self.target, truth=self.target.truth[rows])
-        return Dataset(self.schema, [values[rows] for values in self.columns], target)
+        columns = [values[rows] for values in self.columns]
+        return Dataset(self.schema, columns, target, self.structure.take(rows))
 
     @classmethod
     def of(
-        cls, pairs: Sequence[TypedColumn], target: Target, ignored: Sequence[str] = ()
+        cls, pairs: Collection[TypedColumn], target: Target, structure: Structure = INDEPENDENT
     ) -> "Dataset":
-        schema = Schema(columns=tuple(column for column, _ in pairs), ignored=tuple(ignored))
-        return cls(schema, [values for _, values in pairs], target)
+        schema = Schema(columns=tuple(column for column, _ in pairs))
+        return cls(schema, [values for _, values in pairs], target, structure)
 
 
 def value_codes(values: NDArray[Any]) -> Positions:

@@ -1,12 +1,15 @@
 """A training run, from a recipe to a saved version: load, prepare, train and publish."""
 
 import warnings
+from contextlib import suppress
 
 from threadpoolctl import threadpool_limits
 
+from fitserve.errors import DamagedModel, NotFound
 from fitserve.progress import Progress
 from fitserve.publishing.saving import Origin, Saved, already_saved, fingerprint_of, publish
 from fitserve.store.folder import ModelFolder, check_name
+from fitserve.store.manifest import Manifest
 from fitserve.training.preparation.prepare import prepare
 from fitserve.training.recipe.sections import Recipe
 from fitserve.training.sources import load, title
@@ -24,7 +27,7 @@ def run_recipe(
         progress(f"Reading {title(recipe.data)}")
         by_position = recipe.target in ("first", "last") or recipe.target.isdecimal()
         table, digest = load(recipe.data, [] if by_position else [recipe.target], progress)
-        data, recipe = prepare(table, recipe)
+        data, recipe = prepare(table, recipe, _live(folder, recipe.name))
         del table  # Its cells take more memory than the fits do.
         origin = Origin(digest, _fingerprint(recipe, digest))
         if earlier := already_saved(folder, recipe.name, origin.fingerprint):
@@ -32,6 +35,13 @@ def run_recipe(
         model = train(data, recipe, progress)
         progress("Compiling the model, proving it equal to scikit-learn and writing the report")
         return publish(model, folder, recipe.name, origin, promote=promote)
+
+
+def _live(folder: ModelFolder, name: str) -> Manifest | None:
+    """None too if the live version is damaged, which then holds the new one back."""
+    with suppress(DamagedModel, NotFound):
+        return folder.manifest(name) if folder.live(name) else None
+    return None
 
 
 def _fingerprint(recipe: Recipe, digest: str) -> str:

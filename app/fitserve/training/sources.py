@@ -40,8 +40,13 @@ def load(data: Data, expected: Sequence[str], progress: Progress) -> tuple[Table
         raise UsageError(
             f"'data.names' must hold {len(table.columns)} different names, one for each column."
         )
+    new = dict(zip(table.columns, data.names, strict=True))
     return replace(
-        table, columns=dict(zip(data.names, table.columns.values(), strict=True))
+        table,
+        columns={new[name]: cells for name, cells in table.columns.items()},
+        signs={new[name]: sign for name, sign in table.signs.items()},
+        categorical=frozenset(new[name] for name in table.categorical),
+        index=table.index and new[table.index],
     ), digest
 
 

@@ -7,27 +7,35 @@ from typing import Any
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
+from fitserve.compiler.compile import compile_pipeline
 from fitserve.errors import CannotTrain, shortened
 from fitserve.notes import Note
 from fitserve.progress import Progress
 from fitserve.publishing.model import TrainedModel
 from fitserve.report.findings import Evidence, HeldOut
-from fitserve.store.manifest import Dropped, ModelCard, OperatingPoint, Scores, Validation
-from fitserve.training.dataset import Dataset
+from fitserve.report.influence import importances
+from fitserve.store.manifest import (
+    Dropped,
+    ModelCard,
+    OperatingPoint,
+    OtherScores,
+    Scores,
+    Validation,
+)
+from fitserve.training.dataset import Dataset, Structure
 from fitserve.training.recipe.recording import recorded
 from fitserve.training.recipe.sections import Recipe, Threshold
 from fitserve.training.selection.candidates import Candidate, families
 from fitserve.training.selection.estimators import estimator_name
 from fitserve.training.selection.fitting import Answers, Fitter
 from fitserve.training.selection.search import affordable_rows, choose
-from fitserve.training.validation.caveats import caveats
+from fitserve.training.validation.caveats import caveats, is_nearly_perfect, what_it_rests_on
 from fitserve.training.validation.holdout import fixed_split
-from fitserve.training.validation.scores import OutOfFold, scores_of
-from fitserve.training.validation.splitters import random_folds
+from fitserve.training.validation.scores import OutOfFold, metrics_of, scores_of
+from fitserve.training.validation.splitters import splitter_for
 from fitserve.training.validation.thresholds import (
     is_sought,
     operating_points,
-    positive_class,
     threshold_for,
 )
 
@@ -56,10 +64,11 @@ class _Trainer:
     def __init__(self, data: Dataset, recipe: Recipe, progress: Progress) -> None:
         self._data, self._recipe, self._progress = data, recipe, progress
         self._families = families(data, recipe.features, recipe.model)
-        self._positive = positive_class(data, recipe.threshold)
+        positive = recipe.threshold.positive
+        self._positive = None if positive is None else data.target.index(positive, "--positive")
         self._split = fixed_split(data.target, recipe.split) if recipe.split else None
         self._rows = self._split.train if self._split else np.arange(len(data))
-        self._splitter = random_folds(data.columns, data.target.strata, self._rows)
+        self._splitter = splitter_for(data, data.structure, self._rows)
         self._folds = self._splitter.folds()
         self._fitter = Fitter(data)
         self._answered: dict[tuple[str, int], Answers] = {}
@@ -78,33 +87,50 @@ class _Trainer:
             held_out, scores = self._tested(pipeline, threshold)
         else:
             held_out, scores = self._cross_validated(by_fold, nested=bool(choice.leaderboard))
-        notes += caveats(scores, len(held_out.rows), data.target, recipe.threshold, positive)
-        classes = data.target.classes
-        card = ModelCard(
+        others = tuple(self._scored_under(each, chosen) for each in data.other_structures)
+        scores = scores.model_copy(update={"other_scores": others})
+        notes += caveats(scores, len(held_out.rows), recipe.threshold, positive)
+        card = self._card(chosen, scores, threshold, points)
+        compiled = None
+        if is_nearly_perfect(scores):
+            compiled = compile_pipeline(pipeline, data.schema, data.columns)
+            shares = importances(compiled.scorer, card, data.columns)
+            notes.append(what_it_rests_on(data.schema.names, shares))
+        evidence = Evidence(
+            columns=data.columns,
+            truth=data.target.truth,
+            held_out=held_out,
+            groups=data.structure.cells,
+            leaderboard=choice.leaderboard,
+            epoch_losses=self._fitter.epoch_losses(chosen, pipeline, self._rows),
+            notes=(*data.notes, *notes),
+        )
+        settings = (chosen.features, chosen.model) if choice.leaderboard else None
+        return TrainedModel(pipeline, card, evidence, recorded(recipe, settings), compiled)
+
+    def _card(
+        self,
+        chosen: Candidate,
+        scores: Scores,
+        threshold: float | None,
+        points: tuple[OperatingPoint, ...],
+    ) -> ModelCard:
+        data, recipe = self._data, self._recipe
+        return ModelCard(
             task=data.target.task,
             target=data.target.name,
             rows=len(data),
             estimator=estimator_name(chosen.model, data),
             inputs=data.schema,
             dropped=tuple(Dropped(name=name, reason=why) for name, why in recipe.drop.items()),
-            classes=classes,
-            positive_class=classes[positive] if classes and positive is not None else None,
+            classes=data.target.classes,
+            positive_class=recipe.threshold.positive,
             threshold=threshold,
             operating_points=points,
             scores=scores,
             example=recipe.given().get("example", {}),
             credit=recipe.data.credit,
         )
-        evidence = Evidence(
-            columns=data.columns,
-            truth=data.target.truth,
-            held_out=held_out,
-            leaderboard=choice.leaderboard,
-            epoch_losses=self._fitter.epoch_losses(chosen, pipeline, self._rows),
-            notes=(*data.notes, *notes),
-        )
-        settings = (chosen.features, chosen.model) if choice.leaderboard else None
-        return TrainedModel(pipeline, card, evidence, recorded(recipe, settings))
 
     def _fitted(self, candidate: Candidate) -> tuple[Any, list[Note]]:
         self._progress(f"Fitting {candidate.title(self._data)} on {len(self._rows):,} rows")
@@ -121,7 +147,7 @@ class _Trainer:
             if key not in self._answered:
                 if len(self._rows) > affordable_rows(self._data):
                     self._progress(f"Scoring on held-out rows (fold {key[1] + 1} of {len(keys)})")
-                self._answered[key] = next(self._fitter.path((candidate,), fold.train, fold.test))
+                self._answered[key] = self._fitter.held_out(candidate, fold)
         return OutOfFold.of(self._folds, [self._answered[key] for key in keys])
 
     def _threshold(
@@ -148,9 +174,17 @@ class _Trainer:
             found.by_fold(),
             fitted=self._rows,
             positive=positive,
-            validation=self._splitter.validation,
+            validation=self._data.structure.validation,
             method=f"{'nested ' if nested else ''}{self._splitter.method}",
         )
+
+    def _scored_under(self, structure: Structure, candidate: Candidate) -> OtherScores:
+        self._progress(f"Scoring with {structure.validation.kind} folds too")
+        folds = splitter_for(self._data, structure).folds()
+        found = OutOfFold.of(folds, [self._fitter.held_out(candidate, fold) for fold in folds])
+        held = found.decided(self._data, self._positive, self._recipe.threshold)
+        metrics = metrics_of(self._data, held, self._positive)
+        return OtherScores(validation=structure.validation, metrics=metrics)
 
     def _tested(self, pipeline: Any, threshold: float | None) -> tuple[HeldOut, Scores]:
         assert self._split

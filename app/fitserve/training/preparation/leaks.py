@@ -30,16 +30,25 @@ def suspicion(column: Column, values: NDArray[Any], target: Target) -> str | Non
     """What a column does that a leak would, though an honest one may too."""
     if target.classes is None or len(values) < 50:
         return None
-    if column.type in ("number", "integer") and len(target.classes) == 2:
-        first, second = values[target.truth == 0], values[target.truth == 1]
-        if first.max() < second.min() or second.max() < first.min():
-            return "parts the two classes without fault"
+    if column.type in ("number", "integer") and _is_cut_into_classes(values, target.truth):
+        count = "two " if len(target.classes) == 2 else ""
+        return f"parts the {count}classes without fault"
     if column.type in ("category", "boolean"):
         kinds, slips = _slips(values, target.truth)
         unexplained = len(values) - np.bincount(target.truth).max()
         if kinds <= len(values) / 20 and slips <= 0.1 * unexplained:
             return f"tells the class of {len(values) - slips:,} of {len(values):,} rows"
     return None
+
+
+def _is_cut_into_classes(values: NDArray[np.float64], truth: NDArray[np.intp]) -> bool:
+    """Whether each class has a stretch of the values to itself."""
+    known = ~np.isnan(values)
+    order = np.argsort(values[known], kind="stable")
+    values, truth = values[known][order], truth[known][order]
+    changes = np.diff(truth) != 0
+    apart = (np.diff(values)[changes] > 0).all() and 0 < changes.sum() < len(np.unique(truth))
+    return bool(apart and known.mean() > 0.5)
 
 
 def _slips(values: NDArray[Any], truth: NDArray[np.intp]) -> tuple[int, int]:

@@ -11,14 +11,12 @@ from scipy import stats
 from fitserve.errors import quoted
 from fitserve.schema.columns import CategoryColumn, Column, TextColumn
 from fitserve.training.dataset import Target, TypedColumn, value_codes
+from fitserve.training.preparation import names
+
+ROW_NUMBER = "a row number or identifier"
 
 _NEARLY_EMPTY = 0.05
 _SHORT_TEXT = 40
-_ID_NAME = re.compile(
-    r"(?i:(?:^|[\W_])(?:id|uuid|guid)$|^id[\W_]|^(?:index|idx|row|no\.?|#|unnamed: 0)$)|[a-z]I[Dd]$"
-)
-_SERIAL_NAME = re.compile(r"(?i:[\W_](?:no|number|key)|nr)\.?$|[a-z](?:No|Number|Key)$")
-_TIME_NAME = re.compile(r"(?i)(?:second|minute|hour|day|week|month|quarter|period|time|age)s?")
 _ROWS_A_CATEGORY = 20
 _LUCK = 1e-4
 
@@ -26,7 +24,7 @@ _LUCK = 1e-4
 def uselessness(column: Column, values: NDArray[Any], target: Target) -> str | None:
     """Why the column cannot help, if it cannot."""
     filled = column.filled(values)
-    known, name = values[filled], column.name.strip()
+    known, name = values[filled], column.name
     distinct = len(set(known.tolist()))
     if distinct == 1 and len(known) == len(values):
         return "the same in every row"
@@ -35,10 +33,10 @@ def uselessness(column: Column, values: NDArray[Any], target: Target) -> str | N
     # With few rows each, a model would only learn whose rows they are.
     many = distinct > min(len(known) / 2, max(20, len(known) / _ROWS_A_CATEGORY))
     unique = distinct >= 0.95 * len(known)
-    named = (many and _ID_NAME.search(name)) or (unique and _SERIAL_NAME.search(name))
-    may_count = len(known) >= 0.9 * len(values) and not _TIME_NAME.fullmatch(name)
+    named = (many and names.is_id(name)) or (unique and names.is_serial(name))
+    may_count = len(known) >= 0.9 * len(values) and not names.counts_time(name)
     if column.type == "integer" and (named or (may_count and _counts_rows(known, distinct))):
-        return "a row number or identifier"
+        return ROW_NUMBER
     if isinstance(column, CategoryColumn | TextColumn) and named:
         return "an identifier"
     if unique and _are_codes(column, known):

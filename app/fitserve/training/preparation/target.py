@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from fitserve.errors import CannotTrain, UsageError, listed, quoted, suggestion
 from fitserve.notes import Note
 from fitserve.schema.gaps import GAP_SPELLINGS, NO_VALUE
-from fitserve.schema.spellings import NUMBER, category_key
+from fitserve.schema.spellings import NUMBER, category_key, category_names
 from fitserve.store.manifest import Label, Task
 from fitserve.tables.table import Table
 from fitserve.training.dataset import MIN_CLASS_ROWS, MIN_ROWS, Target
@@ -22,7 +22,6 @@ LARGEST = 1e30
 """Past this, numbers are sentinels or slips, and trees would overflow their 32-bit sums."""
 
 _SHORT_CODE = re.compile("[A-Z]{2,4}")
-_CODE_NAME = re.compile(r"(?i)code|class|label|categor|type|group|(?<![a-z])id\b")
 _INTEGER = re.compile(r"[+-]?(?:0|[1-9][0-9]{0,14})(?:\.0*)?")
 
 
@@ -50,6 +49,7 @@ def read_target(
             f"least {MIN_ROWS}. Add rows."
         )
     counts = Counter(cells)
+    task = task or ("classification" if name in table.categorical else None)
     words = {cell for cell in counts if not (NUMBER.fullmatch(cell) and math.isfinite(float(cell)))}
     mostly_numbers = len(counts) - len(words) > max(MOST_WHOLE_CLASSES, len(words))
     if words and (task == "regression" or (task is None and mostly_numbers)):
@@ -64,8 +64,8 @@ def read_target(
         coded = any(re.fullmatch("0[0-9]+", cell) for cell in counts)
         if len(values) > MOST_WHOLE_CLASSES or not all(map(float.is_integer, values)):
             task = None if coded else "regression"
-            whole = len(values) <= MAX_CLASSES and all(map(float.is_integer, values))
-            if task and whole and _CODE_NAME.search(name):
+            few = len(values) <= min(MAX_CLASSES, len(cells) / 2)
+            if task and few and all(map(float.is_integer, values)):
                 notes.append(
                     f"{quoted(name)} was taken as a quantity. If its {len(values)} numbers name "
                     "classes, give --task classification."
@@ -76,7 +76,7 @@ def read_target(
                 "To predict it as a quantity, give --task regression."
             )
     if task == "regression":
-        return _quantity(name, cells), []
+        return _quantity(name, cells), [Note("target", note, name) for note in notes]
     labels = _labels(counts, names)
     classes = tuple(sorted(set(labels.values())))
     position = {label: index for index, label in enumerate(classes)}
@@ -99,27 +99,27 @@ def _quantity(name: str, cells: list[str]) -> Target:
 
 def _labels(counts: Counter[str], names: Mapping[str, Label]) -> dict[str, Label]:
     """Each spelling's class. Spellings that differ by case or spaces take the commonest one."""
-    usual: dict[str, str] = {}
-    for cell, _ in counts.most_common():
-        usual.setdefault(category_key(cell), cell)
+    usual = category_names(counts)
+    spellings = {*usual.values()}
     labels: dict[str, Label]
-    if all(_INTEGER.fullmatch(cell) for cell in usual.values()):
-        labels = {key: int(float(cell)) for key, cell in usual.items()}
-    elif usual.keys() <= {"true", "false"}:
-        labels = {key: key == "true" for key in usual}
+    if all(map(_INTEGER.fullmatch, spellings)):
+        labels = {name: int(float(name)) for name in spellings}
+    elif set(map(category_key, spellings)) <= {"true", "false"}:
+        labels = {name: category_key(name) == "true" for name in spellings}
     else:
-        labels = dict(usual)
+        labels = {name: name for name in spellings}
+    by_key = {category_key(name): name for name in sorted(spellings)}
     for old, new in names.items():
-        if category_key(old) not in labels:
+        if (name := usual.get(old, by_key.get(category_key(old)))) is None:
             raise UsageError(
                 f"[labels] renames {quoted(old)}, which no row has. "
-                + suggestion(old, usual.values())
+                + suggestion(old, by_key.values())
             )
-        labels[category_key(old)] = new
+        labels[name] = new
     # scikit-learn takes classes of one type, and no fractions.
     if {type(label) for label in labels.values()} not in ({int}, {bool}):
-        labels = {key: str(label) for key, label in labels.items()}
-    return {cell: labels[category_key(cell)] for cell in counts}
+        labels = {name: str(label) for name, label in labels.items()}
+    return {cell: labels[name] for cell, name in usual.items()}
 
 
 def _checked_sizes(

@@ -14,6 +14,7 @@ from fitserve.training.recipe.reading import checked, read_recipe
 from fitserve.training.recipe.sections import ON_REQUEST, Recipe
 
 _THRESHOLD_RULES = {"value", "min_precision", "min_recall"}
+_VALIDATIONS = {"group", "time", "independent"}
 
 
 @dataclass(frozen=True)
@@ -22,6 +23,7 @@ class TrainOptions:
 
     top: Mapping[str, Any] = field(default_factory=dict)
     reading: Mapping[str, Any] = field(default_factory=dict)
+    validation: Mapping[str, Any] = field(default_factory=dict)
     threshold: Mapping[str, Any] = field(default_factory=dict)
     keep: Sequence[str] = ()
     drop: Sequence[str] = ()
@@ -29,7 +31,7 @@ class TrainOptions:
 
     @property
     def is_empty(self) -> bool:
-        options = [*map(_given, (self.top, self.reading, self.threshold))]
+        options = [*map(_given, (self.top, self.reading, self.validation, self.threshold))]
         return not any([*options, self.keep, self.drop, self.types])
 
 
@@ -55,6 +57,11 @@ def _changed(recipe: Recipe, options: TrainOptions) -> dict[str, Any]:
     threshold, asked = keys.get("threshold", {}), _given(options.threshold)
     if asked.keys() & _THRESHOLD_RULES:
         threshold = {key: threshold[key] for key in threshold.keys() - _THRESHOLD_RULES}
+    if validation := _given(options.validation):
+        keys = {key: keys[key] for key in keys if key not in _VALIDATIONS} | validation
+        # A saved recipe lists every column, and that is no wish to keep the one of the groups.
+        if recipe.is_settled:
+            keys.get("columns", {}).pop(validation.get("group"), None)
     kept: dict[str, dict[str, str]] = {name: {} for name in options.keep}
     kept |= dict(map(_typed, options.types))
     columns = {n: rule for n, rule in keys.get("columns", {}).items() if n not in options.drop}

@@ -36,6 +36,8 @@ def checked(keys: Mapping[str, Any], source: str) -> Recipe:
 
 
 def _explained(fault: ErrorDetails) -> str:
+    if not fault["loc"]:
+        return f"{fault['ctx']['error']}."
     section, known, path = _followed(fault["loc"])
     key = quoted(".".join(path))
     if fault["type"] == "extra_forbidden":

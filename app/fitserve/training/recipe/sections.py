@@ -18,6 +18,8 @@ from fitserve.store.manifest import Label, Task
 from fitserve.tables.options import ReadOptions
 
 ON_REQUEST = "dropped on request"
+ROW_ORDER = "rows"
+"""What `time` says when the order of the rows is all that tells their time."""
 
 Share = Annotated[float, Field(ge=0, le=1)]
 Kind = Literal["auto", "linear", "boosting", "sgd"]
@@ -159,6 +161,10 @@ class Recipe(_Section):
     target: str
     task: Task | None = None
     other_columns: Literal["infer", "drop"] = "infer"
+    group: str | None = None
+    time: str | None = None
+    independent: bool = False
+    keep_outliers: bool = False
     data: Data
     rows: Rows = Rows()
     labels: dict[str, Label] = {}
@@ -170,10 +176,21 @@ class Recipe(_Section):
     threshold: Threshold = Threshold()
     example: dict[str, Any] | None = None
 
-    @field_validator("target", mode="before")
+    @property
+    def is_settled(self) -> bool:
+        """Whether it leaves the task and the columns nothing to infer, as a saved recipe does."""
+        return self.task is not None and self.other_columns == "drop"
+
+    @model_validator(mode="after")
+    def _has_one_validation(self) -> Self:
+        if sum(map(bool, (self.group, self.time, self.independent or self.split))) > 1:
+            raise ValueError("give only one of 'group', 'time' and 'independent' or a [split]")
+        return self
+
+    @field_validator("target", "group", "time", mode="before")
     @classmethod
-    def _takes_a_position(cls, target: Any) -> Any:
-        return str(target) if type(target) is int else target
+    def _takes_a_position(cls, column: Any) -> Any:
+        return str(column) if type(column) is int else column
 
     @field_validator("drop", mode="before")
     @classmethod

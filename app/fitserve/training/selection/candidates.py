@@ -18,6 +18,7 @@ _MANY_CLASSES = 8
 _MOST_CLASSES_FOR_TREES = 30
 _MOST_COLUMNS_FOR_TREES = 300
 _LEAST_ROWS_FOR_TREES = 100
+_LEAST_ROWS_FOR_QUICK_TREES = 40
 _LEAST_ROWS_FOR_DEEP_TREES = 500
 _TERMS_FOR_TREES = 100
 _MOST_TERMS = 200_000
@@ -86,6 +87,14 @@ def families(data: Dataset, features: FeatureSettings, model: ModelSettings) -> 
     return found
 
 
+def quick_candidates(data: Dataset) -> list[Candidate]:
+    """An untuned line, and small trees where they suit: enough to see what a table holds."""
+    linear = ModelSettings(kind="linear", C=10 if data.of_type("text") else 1)
+    trees = ModelSettings(kind="boosting", leaves=31, iterations=25, learning_rate=0.25)
+    models = [linear, trees] if _suits_trees(data, _LEAST_ROWS_FOR_QUICK_TREES) else [linear]
+    return [families(data, FeatureSettings(), model)[0][0] for model in models]
+
+
 def _varied(features: FeatureSettings, model: ModelSettings, key: str, values: list[Any]) -> Family:
     fixed = model.iterations is not None
     return tuple(Candidate(features, model.model_copy(update={key: v}), fixed) for v in values)
@@ -95,7 +104,9 @@ def _strengths(data: Dataset, model: ModelSettings) -> list[float | None]:
     if model.C or model.penalty == "none" or (model.kind == "sgd" and not model.penalty):
         return [model.C]
     if not data.of_type("text"):
-        return [0.01, 0.1, 1.0, 10.0, 100.0, 1000.0]
+        # A group's many rows count as little more than one, so groups need stronger penalties.
+        stronger = [] if data.groups is None else [0.0001, 0.001]
+        return [*stronger, 0.01, 0.1, 1.0, 10.0, 100.0, 1000.0]
     return [0.1, 1.0, 10.0, 100.0, 1000.0] if data.width <= _MANY_CLASSES else [10.0, 100.0]
 
 
@@ -120,10 +131,10 @@ def _most_rounds(data: Dataset) -> int:
     return max(25, min(_MOST_ROUNDS, _MOST_TREES // data.width if data.width > 2 else _MOST_TREES))
 
 
-def _suits_trees(data: Dataset) -> bool:
+def _suits_trees(data: Dataset, least_rows: int = _LEAST_ROWS_FOR_TREES) -> bool:
     return (
         len(data.of_type("text")) < len(data.columns) <= _MOST_COLUMNS_FOR_TREES
-        and len(data) >= _LEAST_ROWS_FOR_TREES
+        and len(data) >= least_rows
         and data.width <= _MOST_CLASSES_FOR_TREES
     )
 

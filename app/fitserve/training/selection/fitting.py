@@ -17,6 +17,7 @@ from fitserve.training.recipe.sections import FeatureSettings
 from fitserve.training.selection.candidates import Candidate, Family
 from fitserve.training.selection.estimators import estimator
 from fitserve.training.selection.features import feature_steps, vectorizer
+from fitserve.training.validation.splitters import Fold
 
 Answers = NDArray[np.float64]
 """For each row, the probability of each class, or one column with the value."""
@@ -43,6 +44,10 @@ class Fitter:
     def answers(self, pipeline: Pipeline, rows: Positions) -> Answers:
         return self._answered(pipeline, self._frame.iloc[rows])
 
+    def held_out(self, candidate: Candidate, fold: Fold) -> Answers:
+        """The answers for the fold's test rows, from a fit on its training rows."""
+        return next(self.path((candidate,), fold.train, fold.test))
+
     def path(self, family: Family, train: Positions, test: Positions) -> Iterator[Answers]:
         """Each candidate's answers for the test rows. One is fitted only when it is asked for."""
         if self.data.target.classes and np.ptp(self.data.target.truth[train]) == 0:
@@ -50,6 +55,9 @@ class Fitter:
             yield from (only for _ in family)
             return
         known, unknown = self._matrices(family[0], train, test)
+        if family[0].trees:
+            # scikit-learn cannot bin a column that is empty in these rows, as one added late is.
+            known = np.where(np.isnan(known).all(axis=0), 0, known)
         model = None
         for candidate in family:
             fresh = estimator(candidate.model, self.data, len(train))

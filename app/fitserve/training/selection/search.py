@@ -7,23 +7,20 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
-from fitserve.evaluation.metrics import baseline_answers, clearly_lower, row_losses
+from fitserve.evaluation.metrics import clearly_lower, row_losses
 from fitserve.progress import Progress
 from fitserve.report.findings import CandidateScore
-from fitserve.training.dataset import Dataset, Positions, Target, TypedColumn
-from fitserve.training.recipe.sections import FeatureSettings, ModelSettings
-from fitserve.training.selection.candidates import Candidate, Family, families
+from fitserve.training.dataset import Dataset, Positions
+from fitserve.training.selection.candidates import Candidate, Family
 from fitserve.training.selection.fitting import Fitter
-from fitserve.training.validation.splitters import Fold, Splitter, random_folds, sample_rows
+from fitserve.training.validation.splitters import Fold, Splitter, sample_rows
 
 _MOST_ROWS = 10_000
 _MOST_CELLS = 250_000
 _MOST_CHARACTERS = 1_000_000
 _LEAST_ROWS = 500
-_ROWS_FOR_A_QUICK_FIT = 3_000
 _PLENTY_OF_ANSWERS = 3_000
 _WORTHWHILE_GAIN = 0.02
-_DECISIVE_GAIN = 0.15
 
 
 @dataclass(frozen=True)
@@ -37,6 +34,7 @@ class Choice:
 @dataclass(frozen=True)
 class _Result:
     candidate: Candidate
+    rows: Positions
     by_fold: list[NDArray[np.float64]]
 
     @property
@@ -69,8 +67,9 @@ class _Search:
     def best(self, folds: Sequence[Fold]) -> _Result:
         """Go up the family while it pays on these folds."""
         results: list[_Result] = []
+        rows = np.concatenate([fold.test for fold in folds])
         for step, candidate in enumerate(self._family):
-            results.append(_Result(candidate, [self._loss(step, fold) for fold in folds]))
+            results.append(_Result(candidate, rows, [self._loss(step, fold) for fold in folds]))
             gain = _WORTHWHILE_GAIN if candidate.trees else 0
             if step and results[-1].loss > (1 - gain) * results[-2].loss:
                 break
@@ -106,41 +105,33 @@ def choose(
     few = _are_plenty(len(rows if sample is None else sample), fitter.data)
     inner = [splitter.inner_folds(number, few=few) for number in outer]
     if sample is not None:
-        inner = [[fold.among(sample) for fold in folds] for folds in inner]
+        inner = [_in_sample(folds, sample) for folds in inner]
     results: list[list[_Result]] = [[] for _ in outer]
     for number, family in enumerate(tried, start=1):
         progress(f"Trying {family[0].name(data)} ({number} of {len(tried)})")
         search = _Search(fitter, family, [fold for folds in inner for fold in folds])
         for found, folds in zip(results, inner, strict=True):
             found.append(search.best(folds))
-    choices = [_winner(found, data) for found in results]
+    choices = [_winner(found, fitter.data) for found in results]
     if sample is None:
         return choices
     ratio = len(rows) / len(sample)
     return [replace(c, candidate=c.candidate.for_more_rows(ratio, data)) for c in choices]
 
 
-def improves_fit(pair: TypedColumn, others: list[TypedColumn], target: Target) -> bool:
-    """Whether a column cuts a linear model's loss by so much that luck cannot be the cause."""
-    data = Dataset.of([*others, pair], target)
-    every = np.arange(len(data))
-    splitter = random_folds(data.columns, target.strata, every)
-    rows = sample_rows(every, min(_ROWS_FOR_A_QUICK_FIT, affordable_rows(data)), target.strata)
+def least_loss(
+    data: Dataset, tried: Sequence[Family], splitter: Splitter, rows: Positions
+) -> float:
+    """The cross-validated loss of the best candidate, on a sample of the splitter's rows."""
+    fitter = Fitter(data.take(rows))
+    folds = splitter.inner_folds(None, few=_are_plenty(len(rows), fitter.data))
+    folds = _in_sample(folds, rows)
+    return min(_Search(fitter, family, folds).best(folds).loss for family in tried)
 
-    def loss(pairs: list[TypedColumn]) -> float:
-        part = Dataset.of(pairs, target).take(rows)
-        fitter = Fitter(part)
-        folds = splitter.inner_folds(None, few=_are_plenty(len(rows), part))
-        folds = [fold.among(rows) for fold in folds]
-        linear = families(part, FeatureSettings(), ModelSettings(kind="linear"))
-        return min(_Search(fitter, family, folds).best(folds).loss for family in linear)
 
-    if others:
-        without = loss(others)
-    else:
-        truth = target.truth[rows]
-        without = row_losses(truth, baseline_answers(truth, data.width, len(truth))).mean()
-    return bool(loss([*others, pair]) < (1 - _DECISIVE_GAIN) * without)
+def _in_sample(folds: Sequence[Fold], rows: Positions) -> list[Fold]:
+    sampled = (fold.among(rows) for fold in folds)
+    return [fold for fold in sampled if len(fold.train) and len(fold.test)]
 
 
 def affordable_rows(data: Dataset) -> int:
@@ -163,7 +154,8 @@ def _winner(results: list[_Result], data: Dataset) -> Choice:
     ranked = sorted(results, key=lambda result: result.loss)
     winner = ranked[0]
     linear = next((result for result in ranked if not result.candidate.trees), winner)
-    if not clearly_lower(winner.losses, linear.losses, errors=1):
+    best, simplest = (data.totals(result.losses, result.rows) for result in (winner, linear))
+    if not clearly_lower(best, simplest, errors=1):
         winner = linear
     leaderboard = tuple(_score(result, data, result is winner) for result in results)
     return Choice(winner.candidate, leaderboard)

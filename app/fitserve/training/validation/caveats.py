@@ -1,20 +1,21 @@
 """What a user should know before trusting a run's scores."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
-from fitserve.errors import quoted
+import numpy as np
+
+from fitserve.errors import listed
+from fitserve.evaluation.metrics import Floats
 from fitserve.notes import Note
 from fitserve.store.manifest import Scores
-from fitserve.training.dataset import Target
 from fitserve.training.recipe.sections import Threshold
 
 _FEW_ROWS = 50
-_LARGE_MAJORITY = 0.7
+_NEARLY_PERFECT = {"r2": 0.98, "mcc": 0.96, "roc_auc": 0.999}
+_MOST_OF_THE_INFLUENCE = 0.8
 
 
-def caveats(
-    scores: Scores, tested: int, target: Target, rule: Threshold, positive: int | None
-) -> Iterator[Note]:
+def caveats(scores: Scores, tested: int, rule: Threshold, positive: int | None) -> Iterator[Note]:
     if tested < _FEW_ROWS:
         yield Note("few_rows", f"The scores come from only {tested} rows, so they are rough.")
     if positive is None:
@@ -28,13 +29,6 @@ def caveats(
             "no more accurate than the majority class. Set one with --min-recall, "
             "--min-precision or --threshold.",
         )
-    if rule.positive is None and target.truth.mean() > _LARGE_MAJORITY:
-        rarer, commoner = (quoted(str(label)) for label in target.classes or ())
-        yield Note(
-            "positive_class",
-            f"The threshold, precision, recall and F1 are for {commoner}, which most rows are. "
-            f"To aim at the rarer class, give --positive {rarer}.",
-        )
     for name, least in (("precision", rule.min_precision), ("recall", rule.min_recall)):
         if least and got[name] < least:
             yield Note(
@@ -42,3 +36,21 @@ def caveats(
                 f"The threshold gives a {name} of {least:g} on the rows that it was found on, "
                 f"and {got[name]:.4f} on others. Ask for more to leave a margin.",
             )
+
+
+def is_nearly_perfect(scores: Scores) -> bool:
+    return any(scores.metrics.get(name, 0) >= least for name, least in _NEARLY_PERFECT.items())
+
+
+def what_it_rests_on(names: Sequence[str], shares: Floats) -> Note:
+    """The note for a nearly perfect score. `shares` are the columns' shares of all influence."""
+    ranking = np.argsort(-shares, kind="stable")
+    enough = np.searchsorted(shares[ranking].cumsum(), _MOST_OF_THE_INFLUENCE) + 1
+    # A column that weighs nearly as much as the last of those is no less to be doubted.
+    least = shares[ranking[:enough]].min() / 2
+    strongest = [names[position] for position in ranking if shares[position] >= least]
+    return Note(
+        "near_perfect",
+        f"The score is nearly perfect, and rests on {listed(strongest, 8)}. If the target was made "
+        "from such a column, or it is known only afterwards, leave it out with --drop.",
+    )

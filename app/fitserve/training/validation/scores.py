@@ -2,11 +2,17 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 
-from fitserve.evaluation.metrics import Floats, baseline_answers, beats, measure
+from fitserve.evaluation.metrics import (
+    Floats,
+    baseline_answers,
+    beats,
+    clearly_lower,
+    measure,
+    row_losses,
+)
 from fitserve.report.findings import HeldOut
 from fitserve.store.manifest import Scores, Validation
 from fitserve.training.dataset import MIN_CLASS_ROWS, Dataset, Positions
@@ -42,7 +48,16 @@ class OutOfFold:
             for own in self.by_fold():
                 threshold = threshold_for(rule, np.delete(actual, own), np.delete(chances, own))
                 predicted[own] = decide(self.answers[own], positive, threshold)
-        return HeldOut(self.rows, self.answers, predicted)
+        return HeldOut(self.rows, self.answers, predicted, self.fold)
+
+
+def metrics_of(
+    data: Dataset, held: HeldOut, positive: int | None, part: Positions | slice = slice(None)
+) -> dict[str, float]:
+    """The metrics over the held-out rows, or over a part of them."""
+    rare = np.flatnonzero(np.bincount(data.target.strata) < MIN_CLASS_ROWS).tolist()
+    truth = data.target.truth[held.rows[part]]
+    return measure(truth, held.answers[part], held.predicted[part], positive, rare)
 
 
 def scores_of(
@@ -56,20 +71,31 @@ def scores_of(
     method: str,
 ) -> Scores:
     """The scores over all held-out rows, and their spread over the `parts` of those rows."""
-    truth = data.target.truth[held.rows]
-    usual = baseline_answers(data.target.truth[fitted], data.width, len(truth))
-    rare = np.flatnonzero(np.bincount(data.target.strata) < MIN_CLASS_ROWS).tolist()
-    scored = partial(measure, positive=positive, unscored=rare)
+    usual = baseline_answers(data.target.truth[fitted], data.width, len(held.rows))
     spread = {}
     if len(parts) > 1:
-        each = [scored(truth[part], held.answers[part], held.predicted[part]) for part in parts]
+        each = [metrics_of(data, held, positive, part) for part in parts]
         shared = [name for name in each[0] if all(name in scores for scores in each)]
         spread = {name: float(np.std([scores[name] for scores in each])) for name in shared}
     return Scores(
         method=method,
         validation=validation,
-        metrics=scored(truth, held.answers, held.predicted),
+        metrics=metrics_of(data, held, positive),
         spread=spread,
-        baseline=scored(truth, usual, decide(usual)),
-        beats_baseline=beats(truth, held.answers, usual),
+        baseline=metrics_of(data, HeldOut(held.rows, usual, decide(usual)), positive),
+        beats_baseline=_beats(data, held, usual),
+    )
+
+
+def _beats(data: Dataset, held: HeldOut, usual: Floats) -> bool:
+    """Whether it beats the baseline. A group counts once, since its rows are lucky together."""
+    truth = data.target.truth[held.rows]
+    if data.groups is None:
+        return beats(truth, held.answers, usual)
+    own, others = (
+        data.totals(row_losses(truth, each), held.rows) for each in (held.answers, usual)
+    )
+    first = np.unique(data.groups[held.rows], return_index=True)[1]
+    return clearly_lower(own, others, errors=2) or beats(
+        truth[first], held.answers[first], usual[first]
     )

@@ -6,10 +6,11 @@ from typing import Any, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from fitserve.store.manifest import Validation
-from fitserve.training.dataset import Positions, value_codes
+from fitserve.training.dataset import Dataset, Positions, Structure, value_codes
 
 FOLDS = 5
+FEWEST_PARTS = 3
+"""With fewer groups or times, none would be left to choose a model on within a fold."""
 
 _FEW_VALUES = 20
 
@@ -28,9 +29,6 @@ class Fold:
 
 class Splitter(Protocol):
     """A kind of cross-validation. No row is tested in two folds, and some may be tested in none."""
-
-    @property
-    def validation(self) -> Validation: ...
 
     @property
     def method(self) -> str:
@@ -56,7 +54,6 @@ class KFold:
 
     rows: Positions
     part: Positions
-    validation: Validation
     method: str
 
     def folds(self) -> list[Fold]:
@@ -78,21 +75,78 @@ class KFold:
         return Fold(train, self.rows[self.part == tested])
 
 
+@dataclass(frozen=True)
+class ForwardFolds:
+    """The parts follow each other in time. Each of the later half is tested on all before it."""
+
+    rows: Positions
+    part: Positions
+
+    @property
+    def method(self) -> str:
+        return f"{len(self._tested)}-fold cross-validation, forward in time"
+
+    def folds(self) -> list[Fold]:
+        return [self._fold(part) for part in self._tested]
+
+    def inner_folds(self, outer: int | None, *, few: bool) -> list[Fold]:
+        if outer is None:
+            return self.folds()
+        part = self._tested[outer]
+        earlier = range(max(1, part - (2 if few else 4)), part)
+        return [self._fold(each) for each in earlier] or [self._first_halved()]
+
+    @property
+    def _tested(self) -> range:
+        count = int(self.part.max()) + 1
+        return range(count // 2, count)
+
+    def _fold(self, part: int) -> Fold:
+        return Fold(self.rows[self.part < part], self.rows[self.part == part])
+
+    def _first_halved(self) -> Fold:
+        first = self.rows[self.part == 0]
+        return Fold(first[::2], first[1::2])
+
+
+def splitter_for(data: Dataset, structure: Structure, rows: Positions | None = None) -> Splitter:
+    """The folds of these rows, or of all, that the structure calls for."""
+    rows = np.arange(len(data)) if rows is None else rows
+    if structure.keys is None:
+        return random_folds(data.columns, data.target.strata, rows)
+    if structure.validation.kind == "time":
+        return ForwardFolds(rows, time_parts(structure.keys[rows]))
+    groups = value_codes(structure.keys[rows])
+    part = assign_parts(groups, data.target.strata[rows], np.random.default_rng(0))
+    return KFold(rows, part, f"{part.max() + 1}-fold cross-validation, with whole groups held out")
+
+
 def random_folds(columns: list[NDArray[Any]], strata: Positions, rows: Positions) -> KFold:
-    """Spread each class evenly, and let no row be scored by a model that saw a copy of it."""
+    """No row is scored by a model that saw a copy of it."""
     random = np.random.default_rng(0)
     codes = [value_codes(column[rows]) for column in columns]
     groups = _equal_rows(codes)
     has_text = any(column.dtype == object for column in columns)
     if groups.max() < 2 * FOLDS or (not has_text and _is_coarse(codes, groups, random)):
         groups = np.arange(len(rows))
+    method = f"{FOLDS}-fold cross-validation"
+    method += ", with equal rows in one fold" if groups.max() + 1 < len(rows) else ""
+    return KFold(rows, assign_parts(groups, strata[rows], random), method)
+
+
+def assign_parts(groups: Positions, strata: Positions, random: np.random.Generator) -> Positions:
+    """Each row's part. Groups stay whole, and each class and size of them is spread evenly."""
     _, first, sizes = np.unique(groups, return_index=True, return_counts=True)
-    order = np.lexsort((random.random(len(first)), -sizes, strata[rows][first]))
+    order = np.lexsort((random.random(len(first)), -sizes, strata[first]))
     part = np.empty(len(first), dtype=np.intp)
     part[order] = np.arange(len(first)) % FOLDS
-    method = f"{FOLDS}-fold cross-validation"
-    method += ", with equal rows in one fold" if len(first) < len(rows) else ""
-    return KFold(rows, part[groups], Validation(kind="random"), method)
+    return part[groups]
+
+
+def time_parts(times: Positions) -> Positions:
+    """Each row's tenth of the table, in time. Rows of one time stay together, so some merge."""
+    earlier = np.searchsorted(np.sort(times), times)
+    return np.unique(earlier * 2 * FOLDS // len(times), return_inverse=True)[1]
 
 
 def sample_rows(rows: Positions, size: int, strata: Positions) -> Positions:

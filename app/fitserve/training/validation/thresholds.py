@@ -5,11 +5,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fitserve.errors import CannotTrain, UsageError, quoted
+from fitserve.errors import CannotTrain
 from fitserve.evaluation.metrics import Floats
 from fitserve.scoring.decision import Decision
 from fitserve.store.manifest import OperatingPoint
-from fitserve.training.dataset import Dataset
 from fitserve.training.recipe.sections import Threshold
 
 USUAL = 0.5
@@ -20,19 +19,6 @@ def decide(answers: Floats, positive: int | None = None, threshold: float = USUA
     if answers.shape[1] == 1:
         return answers[:, 0]
     return (Decision() if positive is None else Decision(threshold, positive)).many(answers)
-
-
-def positive_class(data: Dataset, rule: Threshold) -> int | None:
-    """The index of the class that the threshold is for. None unless there are two."""
-    if data.width == 2:
-        return 1 if rule.positive is None else data.target.index(rule.positive, "--positive")
-    if rule.given():
-        what = f"has {data.width} classes" if data.target.classes else "is a quantity"
-        raise UsageError(
-            f"A threshold and a positive class are for two classes, and "
-            f"{quoted(data.target.name)} {what}. Leave them out."
-        )
-    return None
 
 
 def is_sought(rule: Threshold) -> bool:

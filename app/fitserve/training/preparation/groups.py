@@ -1,0 +1,147 @@
+"""Finds the columns that may name groups: patients, shops or machines with several rows each.
+
+There are three signs. The column is an identifier, each value's rows lie together, and they agree
+in other columns. One alone is weak, since any useful category may show it.
+"""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import islice
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fitserve.schema.gaps import GAP_SPELLINGS
+from fitserve.store.manifest import Validation
+from fitserve.tables.table import Table
+from fitserve.training.dataset import Positions, Structure, Target, TypedColumn, value_codes
+from fitserve.training.preparation import names
+from fitserve.training.validation.splitters import FOLDS
+
+_LEAST_UNNAMED_GROUPS = 10
+_MOST_EXAMINED = 30
+_MOST_COMPARED = 500
+_FINE = 30
+_PAIRS = 300
+_CODE = re.compile(r"(?a)(?=.*\d\d)(?=.*[A-Za-z])[\w#-]+")
+
+
+@dataclass(frozen=True)
+class Grouping:
+    """A column that may name groups, and the signs of that."""
+
+    name: str
+    keys: Positions
+    cells: Sequence[str | None]
+    identifier: bool
+    together: bool
+    shares_columns: bool = False
+    shares_target: bool = False
+
+    @property
+    def structure(self) -> Structure:
+        return Structure(Validation(kind="group", column=self.name), self.keys, self.cells)
+
+    @property
+    def signs(self) -> int:
+        shares = self.shares_columns or (self.identifier and self.shares_target)
+        return self.identifier + self.together + shares
+
+    @property
+    def strong(self) -> bool:
+        return self.signs > 1
+
+    @property
+    def rank(self) -> int:
+        """From 0, the likeliest. A measurement stands in for groups only if nothing names them."""
+        return 2 * (not self.strong) + (not self.identifier)
+
+
+def group_keys(table: Table, name: str, typed: Mapping[str, TypedColumn]) -> Positions:
+    """Each row's group, numbered as they appear. A row with a gap is a group of its own."""
+    if name in typed:
+        column, values = typed[name]
+        filled = column.filled(values)
+    else:
+        values = np.array([(cell or "").casefold() for cell in table.columns[name]], dtype=object)
+        filled = ~np.isin(values, list(GAP_SPELLINGS))
+    return value_codes(np.where(filled, value_codes(values), -1 - np.arange(len(values))))
+
+
+def groupings(table: Table, typed: Mapping[str, TypedColumn], target: Target) -> list[Grouping]:
+    """The columns that show a sign, with the most signs first. Dropped columns count too."""
+    found = []
+    for name in table.columns:
+        is_time = names.tells_time(name) or (name in typed and typed[name][0].type == "date")
+        if name == target.name or is_time or names.names_place_or_kind(name):
+            continue
+        if grouping := _repeated(table, name, typed):
+            found.append(grouping)
+    found.sort(key=lambda grouping: -grouping.signs)
+    examined = [_compared(grouping, typed, target) for grouping in found[:_MOST_EXAMINED]]
+    measurements = {name for name, (column, _) in typed.items() if column.type == "number"}
+    # A file may merely be sorted by a measurement, so its rows lying together says nothing alone.
+    telling = [
+        each
+        for each in examined
+        if (each.shares_columns or each.shares_target if each.name in measurements else each.signs)
+    ]
+    return sorted(telling, key=lambda grouping: -grouping.signs)
+
+
+def is_nested(pair: TypedColumn, groups: Positions) -> bool:
+    """Whether each of a category's values is one group's own, so that no new group has it."""
+    column, values = pair
+    if column.type != "category":
+        return False
+    filled = column.filled(values)
+    codes = value_codes(values[filled])
+    return bool(value_codes(groups[filled] * len(codes) + codes).max() == codes.max())
+
+
+def _repeated(table: Table, name: str, typed: Mapping[str, TypedColumn]) -> Grouping | None:
+    """The grouping by a column of many repeated values, with the signs that it shows alone."""
+    keys = group_keys(table, name, typed)
+    sizes = np.bincount(keys)
+    if len(sizes) > 0.8 * len(keys) or sizes.max() > len(keys) / 2:
+        return None
+    cells = [cell for cell in table.columns[name][:: 1 + len(keys) // 100] if cell]
+    coded = sum(map(bool, map(_CODE.fullmatch, cells))) > 0.9 * len(cells)
+    identifier = coded or names.names_entity(name)
+    if np.count_nonzero(sizes > 1) < (FOLDS if identifier else _LEAST_UNNAMED_GROUPS):
+        return None
+    together = np.count_nonzero(keys[1:] == keys[:-1]) >= 0.75 * (len(keys) - len(sizes))
+    return Grouping(name, keys, table.columns[name], identifier, bool(together))
+
+
+def _compared(grouping: Grouping, typed: Mapping[str, TypedColumn], target: Target) -> Grouping:
+    """The grouping, with what pairs of rows from one group agree in."""
+    random = np.random.default_rng(0)
+    order = np.lexsort((random.random(len(grouping.keys)), grouping.keys))
+    starts = random.permutation(np.flatnonzero(np.diff(grouping.keys[order]) == 0))[:_PAIRS]
+    first, second = order[starts], order[starts + 1]
+
+    def shared_values(values: NDArray[Any]) -> int:
+        """How many values there are, if such pairs agree far more often than any two rows do."""
+        known = values[first] == values[first]
+        if known.mean() < 0.5 or np.mean((values[first] == values[second])[known]) < 0.9:
+            return 0
+        sizes = np.bincount(value_codes(values))
+        return len(sizes) if sizes.max() < 0.8 * len(values) else 0
+
+    # Any coarse column may follow from a finer one, so unnamed groups must share a fine one.
+    fine = FOLDS if grouping.identifier else min(_FINE, grouping.keys.max() / 2)
+    measured = others = 0
+    for name, (_, values) in islice(typed.items(), _MOST_COMPARED):
+        count = shared_values(values)
+        if count and name != grouping.name and not names.names_entity(name):
+            measured += count >= fine and values.dtype.kind == "f"
+            # A category with a value for each group is only another name for it.
+            others += 0 < count <= grouping.keys.max() and grouping.identifier
+    return replace(
+        grouping,
+        shares_columns=measured > 0 or others > 1,
+        shares_target=shared_values(target.truth) > 0,
+    )

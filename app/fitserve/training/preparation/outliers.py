@@ -1,0 +1,118 @@
+"""Finds stand-ins for "missing", such as -9999 or 1900-01-01, and lone wild cells.
+
+Either would flatten a linear model, and in the target every score. A long tail is neither, so what
+counts is a void: the distance from all other values, in units of those values' whole range.
+"""
+
+import re
+from collections.abc import Callable
+from itertools import product
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fitserve.errors import quoted
+from fitserve.notes import Note
+from fitserve.schema.columns import DateColumn, NumberColumn
+from fitserve.tables.table import Table
+from fitserve.training.dataset import TypedColumn
+
+Floats = NDArray[np.float64]
+
+_MOST_AT_AN_END = 3
+_LEAST_VALUES = 5
+_LEAST_ROWS = 10
+_NARROW_VOID, _VOID, _WIDE_VOID = 2, 10, 20
+_NINES = re.compile(r"-?9+[789](\.9+)?")
+
+
+def without_outliers(table: Table, pair: TypedColumn) -> tuple[TypedColumn, list[Note]]:
+    """The column with gaps for such values. A stand-in is then a gap in requests too."""
+    column, values = pair
+    if not isinstance(column, NumberColumn | DateColumn):
+        return pair, []
+    is_date = isinstance(column, DateColumn)
+
+    def void(value: float, rows: int, rest: Floats) -> float:
+        if len(rest) < _LEAST_VALUES:
+            return _VOID if _is_nines(value) else np.inf
+        if _is_nines(value) or (is_date and rows > 2):
+            return _NARROW_VOID
+        return _VOID if rows <= len(values) / 3 else np.inf
+
+    wild = _beyond(values, void)
+    if not wild:
+        return pair, []
+    rows = np.isin(values, [*wild])
+    cells = table.columns[column.name]
+    stand_ins = [value for value, count in wild.items() if count > 2 or _is_nines(value)]
+    spellings = {str(cells[row]).casefold() for row in np.flatnonzero(np.isin(values, stand_ins))}
+    values = np.where(rows, np.nan, values)
+    changes = {
+        "gaps": tuple(sorted({*column.gaps, *spellings})),
+        "nullable": column.nullable or bool(stand_ins),
+    }
+    outcome = "taken as missing" + (", and will be in requests too" if stand_ins else "")
+    note = _note(table, column.name, rows, outcome)
+    return column.model_copy(update=changes).fitted_on(values, np.flatnonzero(~rows)), [note]
+
+
+def wild_targets(table: Table, name: str, truth: Floats) -> tuple[NDArray[np.bool_], list[Note]]:
+    """The rows whose quantity is such a value. Leaving a real one out would flatter the scores."""
+    quartiles = np.quantile(truth, [0.25, 0.75])
+
+    def void(value: float, rows: int, rest: Floats) -> float:
+        if len(rest) < _LEAST_VALUES:
+            return _VOID if _is_nines(value) else np.inf
+        if _is_nines(value):
+            return _NARROW_VOID
+        has_long_tail = np.ptp(rest) > _VOID * np.ptp(quartiles)
+        if value < 0 <= rest[0] or (rows <= 2 and not has_long_tail):
+            return _WIDE_VOID
+        return np.inf
+
+    rows = np.isin(truth, [*_beyond(truth, void)])
+    return rows, [_note(table, name, rows, "left out")] if rows.any() else []
+
+
+def _beyond(values: Floats, void: Callable[[float, int, Floats], float]) -> dict[float, int]:
+    """The most values at the two ends that each lie past their `void`, and their rows."""
+    distinct, counts = np.unique(values[~np.isnan(values)], return_counts=True)
+    ends = range(_MOST_AT_AN_END, -1, -1)
+    for low, high in sorted(product(ends, ends), key=sum, reverse=True)[:-1]:
+        rest = distinct[low : max(0, len(distinct) - high)]
+        if len(rest) < 2:
+            continue
+        places = [*range(low), *range(len(distinct) - high, len(distinct))]
+        wild = {float(distinct[at]): int(counts[at]) for at in places}
+        span = rest[-1] - rest[0]
+        voids = {value: max(rest[0] - value, value - rest[-1]) / span for value in wild}
+        if min(voids.values()) < _NARROW_VOID or counts.sum() - sum(wild.values()) < _LEAST_ROWS:
+            continue
+        # Several values that each come again and again are a scale of their own.
+        common = sum(rows > 2 and not _is_nines(value) for value, rows in wild.items())
+        if common <= max(1, bool(low) + bool(high)) and all(
+            voids[value] >= void(value, rows, rest) for value, rows in wild.items()
+        ):
+            return wild
+    return {}
+
+
+def _is_nines(value: float) -> bool:
+    return bool(_NINES.fullmatch(f"{value:.15g}"))
+
+
+def _note(table: Table, name: str, rows: NDArray[np.bool_], outcome: str) -> Note:
+    first, count = int(rows.argmax()), int(rows.sum())
+    cell = str(table.columns[name][first])
+    where = f"In {count:,} rows" if count > 1 else f"At {table.place(first)}"
+
+    def worded(value: str, option: str) -> str:
+        return (
+            f"{where}, {quoted(name)} holds {value} far from all its other values, which was "
+            f"{outcome}. If it stands for a gap, say so with {option}. If it is real, give "
+            "--keep-outliers."
+        )
+
+    detail = worded(f"{quoted(cell)},", f"--gap {quoted(cell)}")
+    return Note("outlier", worded("a value", "--gap"), name, cell, detail)

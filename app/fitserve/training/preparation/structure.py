@@ -1,0 +1,145 @@
+"""Settles whom the scores are for: new groups, later rows, or rows like these.
+
+A sign of groups or of time counts when holding rows out by it changes the score beyond noise. A
+strong one then settles the validation. A weak one only adds a second score beside the usual one.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from itertools import groupby
+from typing import TypeVar
+
+import numpy as np
+
+from fitserve.errors import CannotTrain, UsageError, quoted
+from fitserve.notes import Note
+from fitserve.tables.table import Table
+from fitserve.training.dataset import INDEPENDENT, Dataset, Structure, Target, TypedColumn
+from fitserve.training.preparation.groups import Grouping, group_keys, groupings, is_nested
+from fitserve.training.preparation.order import Ordering, orderings, time_keys
+from fitserve.training.recipe.sections import ROW_ORDER, Recipe
+from fitserve.training.selection.probes import optimism
+from fitserve.training.validation.splitters import FEWEST_PARTS, time_parts
+
+_LEAST_ROWS = 30
+_MOST_PROBED = 4
+
+_Sign = TypeVar("_Sign", Grouping, Ordering)
+
+
+@dataclass(frozen=True)
+class Settled:
+    """The structure that gives the scores, those that give others, and the columns it rules out."""
+
+    structure: Structure = INDEPENDENT
+    others: tuple[Structure, ...] = ()
+    dropped: Mapping[str, str] = field(default_factory=dict)
+    notes: tuple[Note, ...] = ()
+
+    @property
+    def recipe_keys(self) -> dict[str, str]:
+        """What a recipe says to get this structure again."""
+        validation = self.structure.validation
+        return (
+            {} if self.structure.keys is None else {validation.kind: validation.column or ROW_ORDER}
+        )
+
+
+def settle_structure(
+    table: Table,
+    typed: Mapping[str, TypedColumn],
+    features: Mapping[str, TypedColumn],
+    target: Target,
+    recipe: Recipe,
+) -> Settled:
+    """`features` are the columns in use, and `typed` holds dropped ones too."""
+    if recipe.group:
+        grouping = _declared_groups(table, typed, recipe.group)
+        return Settled(grouping.structure, (INDEPENDENT,), _own_columns(grouping, features))
+    if recipe.time:
+        return Settled(_declared_time(table, typed, recipe.time).structure, (INDEPENDENT,))
+    if recipe.independent or recipe.split or len(table) < _LEAST_ROWS or not features:
+        return Settled()
+    data = Dataset.of(features.values(), target)
+    group = _most_telling(groupings(table, typed, target), data)
+    times = orderings(typed, features, target)
+    # Where groups lie together, they are all that the bare order of the rows shows.
+    time = _most_telling([t for t in times if t.name or not (group and group.together)], data)
+    chosen = _cautious(group, time)
+    # Along a time, any period has its rows together.
+    if chosen and group and not group.identifier:
+        group = None
+    others = tuple(sign.structure for sign in (group, time) if sign and sign is not chosen)
+    if chosen is None:
+        return Settled(others=others)
+    dropped = _own_columns(chosen, features) if isinstance(chosen, Grouping) else {}
+    return Settled(chosen.structure, (INDEPENDENT, *others), dropped, (_found(chosen),))
+
+
+def _most_telling(signs: list[_Sign], data: Dataset) -> _Sign | None:
+    """Among the first rank of signs in which any counts, that under which the score falls most."""
+    for _, alike in groupby(
+        sorted(signs, key=lambda sign: sign.rank)[:_MOST_PROBED], key=lambda sign: sign.rank
+    ):
+        ratios = [(optimism(data, sign.structure, likely=sign.strong) or 0, sign) for sign in alike]
+        ratio, sign = max(ratios, key=lambda pair: pair[0])
+        if ratio:
+            return sign
+    return None
+
+
+def _cautious(group: Grouping | None, time: Ordering | None) -> Grouping | Ordering | None:
+    """Of two strong signs, groups win unless the same ones keep coming back with new outcomes."""
+    if not (time and time.strong):
+        return group if group and group.strong else None
+    return group if group and group.strong and (group.together or group.shares_target) else time
+
+
+def _own_columns(grouping: Grouping, features: Mapping[str, TypedColumn]) -> dict[str, str]:
+    """The columns whose values no new group will have."""
+    reason = "names the groups, and the model is for new ones"
+    return {
+        name: reason
+        for name, pair in features.items()
+        if (name == grouping.name and grouping.identifier) or is_nested(pair, grouping.keys)
+    }
+
+
+def _found(sign: Grouping | Ordering) -> Note:
+    name = quoted(str(sign.name))
+    if isinstance(sign, Grouping):
+        seen = f"Rows with the same {name} belong together"
+    else:
+        seen = f"The rows are in the order of {name}"
+    message = (
+        f"{seen}, and random folds would flatter the model, so it was chosen and scored as with "
+        f"--{sign.structure.validation.kind} {name}."
+    )
+    return Note("validation", message, sign.name)
+
+
+def _declared_groups(table: Table, typed: Mapping[str, TypedColumn], name: str) -> Grouping:
+    keys = group_keys(table, name, typed)
+    if (count := keys.max() + 1) < FEWEST_PARTS:
+        raise CannotTrain(
+            f"--group needs at least {FEWEST_PARTS} groups to hold some out, and {quoted(name)} "
+            f"has {count}. Add rows of other groups, or give --independent."
+        )
+    return Grouping(name, keys, table.columns[name], identifier=True, together=False)
+
+
+def _declared_time(table: Table, typed: Mapping[str, TypedColumn], name: str) -> Ordering:
+    if name not in table.columns:
+        return Ordering(None, np.arange(len(table)))
+    instead = f"If the file is in time order, give --time {ROW_ORDER}."
+    if name not in typed or typed[name][0].type not in ("date", "number", "integer"):
+        raise UsageError(
+            f"--time takes dates or numbers, and {quoted(name)} holds neither. {instead}"
+        )
+    keys = time_keys(typed[name][1])
+    if time_parts(keys).max() + 1 < FEWEST_PARTS:
+        raise CannotTrain(
+            f"Too many rows have the same {quoted(name)} to part them into earlier and later "
+            f"ones. {instead}"
+        )
+    return Ordering(name, keys)

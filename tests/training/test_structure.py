@@ -1,0 +1,189 @@
+import tomllib
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from fitserve.errors import CannotTrain, UsageError
+from fitserve.training.recipe.recording import recorded
+from tests.training.made_up import LINEAR, customers, prepared, trained
+from tests.training.shapes import (
+    coin_tosses,
+    days,
+    independent,
+    series,
+    shops,
+    shuffled,
+    sorted_by,
+    taken,
+    visits,
+    without,
+)
+
+TREES = {"kind": "boosting", "leaves": 15, "iterations": 30, "learning_rate": 0.3}
+RANDOM, ROWS = ("random", None), ("time", None)
+PATIENTS, WHEN, SHOPS = ("group", "patient"), ("time", "when"), ("group", "shop")
+WEIGHTS = ("group", "weight")
+
+
+def readings(table, **keys):
+    """The validation that gives the scores, and then the others."""
+    data = prepared(table, **keys).data
+    found = [each.validation for each in (data.structure, *data.other_structures)]
+    return [(validation.kind, validation.column) for validation in found]
+
+
+def weeks(seed):
+    return {"week": np.arange(240) // 4} | without(series(seed=seed), "when")
+
+
+SHAPES = {
+    "patients in blocks": (lambda s: visits(seed=s), [PATIENTS, RANDOM]),
+    "patients shuffled": (lambda s: shuffled(visits(seed=s)), [PATIENTS, RANDOM]),
+    "codes under any name": (lambda s: shuffled(coin_tosses(s)), [("group", "file"), RANDOM]),
+    "groups with no name": (lambda s: without(visits(seed=s), "patient"), [WEIGHTS, RANDOM]),
+    "a rising date": (lambda s: series(seed=s), [WHEN, RANDOM]),
+    "newest first": (lambda s: taken(series(seed=s), slice(None, None, -1)), [WHEN, RANDOM]),
+    "a rising week": (weeks, [("time", "week"), RANDOM]),
+    "the same shops every day": (lambda s: shops(seed=s, wander=2), [WHEN, RANDOM, SHOPS]),
+    "a shuffled series": (lambda s: shuffled(series(seed=s)), [RANDOM, WHEN]),
+    "only the file's order": (lambda s: without(series(seed=s), "when"), [RANDOM, ROWS]),
+    "a scattered code": (lambda s: without(shops(seed=s), "when", "floor_space"), [RANDOM, SHOPS]),
+    "independent": (lambda s: independent(seed=s), [RANDOM]),
+    "sorted by the target": (lambda s: sorted_by(independent(seed=s), "y"), [RANDOM]),
+    "sorted by class": (lambda s: sorted_by(customers(240, s), "y"), [RANDOM]),
+    "sorted by a measurement": (lambda s: sorted_by(independent(seed=s), "x"), [RANDOM]),
+    "sorted by birth": (lambda s: sorted_by(independent(seed=s), "birth_date"), [RANDOM]),
+    "sorted by kind": (lambda s: sorted_by(customers(240, s), "plan"), [RANDOM]),
+    "sorted by place": (lambda s: sorted_by(independent(seed=s), "zip"), [RANDOM]),
+    "patients who are all alike": (lambda s: visits(seed=s, own=0), [RANDOM]),
+    "dates that change nothing": (lambda s: series(seed=s, wander=0), [RANDOM]),
+}
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+def test_groups_and_time_are_found_with_no_option_and_only_where_they_matter(shape):
+    make, expected = SHAPES[shape]
+    assert readings(make(0)) == expected
+
+
+def test_a_date_that_the_user_drops_still_tells_the_order():
+    assert readings(series(), drop=["when"]) == [WHEN, RANDOM]
+
+
+@pytest.mark.parametrize(
+    ("table", "keys", "expected"),
+    [
+        (visits(), {"independent": True}, [RANDOM]),
+        (visits(), {"split": {"test": 0.3}}, [RANDOM]),
+        (independent(), {"group": "ZIP"}, [("group", "zip"), RANDOM]),
+        (independent(), {"time": "birth_date"}, [("time", "birth_date"), RANDOM]),
+        (independent(), {"time": "rows"}, [ROWS, RANDOM]),
+    ],
+)
+def test_an_option_settles_the_validation(table, keys, expected):
+    assert readings(table, **keys) == expected
+
+
+@pytest.mark.parametrize(
+    ("keys", "error", "message"),
+    [
+        ({"group": "patinet"}, UsageError, "Did you mean 'patient'"),
+        ({"group": "y"}, UsageError, "is the target, so --group"),
+        ({"group": "arm"}, CannotTrain, "at least 3 groups"),
+        ({"time": "arm"}, UsageError, "dates or numbers"),
+        ({"time": "stage"}, CannotTrain, "--time rows"),
+        ({"group": "patient", "time": "x"}, UsageError, "only one of"),
+        ({"time": "x", "split": {"first": 100}}, UsageError, "only one of"),
+    ],
+)
+def test_a_structure_that_cannot_be_used_is_refused(keys, error, message):
+    with pytest.raises(error, match=message):
+        prepared(visits() | {"arm": ["a", "b"] * 120, "stage": [2, 3] * 120}, **keys)
+
+
+def test_what_only_known_groups_have_is_dropped_unless_it_is_kept():
+    table = visits()
+    table["mail"] = [f"{'ab'[row % 2]}@{'x' * who}.org" for row, who in enumerate(table["patient"])]
+    assert list(prepared(table, group="patient").recipe.drop) == ["patient", "mail"]
+    kept = prepared(table, group="patient", columns={"patient": {}})
+    assert "patient" in kept.data.schema.names
+
+
+def test_a_saved_recipe_names_what_was_found():
+    first = prepared(visits())
+    keys = tomllib.loads(recorded(first.recipe, None))
+    assert keys["group"] == "patient"
+    assert prepared(visits(), **keys).recipe.columns == first.recipe.columns
+    assert "--group 'patient'" in str(first.data.notes[0])
+
+
+@pytest.mark.parametrize(
+    ("table", "new"),
+    [
+        (visits(60), visits(200, seed=1)),
+        (taken(series(400), slice(320)), taken(series(400), slice(320, 360))),
+    ],
+    ids=["new patients", "later days"],
+)
+def test_the_reported_error_is_that_on_new_rows_and_the_flattering_one_stands_beside_it(table, new):
+    model = trained(table, model=TREES)
+    frame = pd.DataFrame(new).astype({"when": "datetime64[s]"} if "when" in new else {})
+    real = np.sqrt(np.mean((model.pipeline.predict(frame) - new["y"]) ** 2))
+    scores = model.card.scores
+    assert 0.75 < scores.metrics["rmse"] / real < 2
+    (usual,) = scores.other_scores
+    assert usual.validation.kind == "random"
+    assert usual.metrics["rmse"] < 0.7 * real
+    assert model.card.rows == len(table["y"])
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_coin_toss_for_each_group_does_not_beat_the_baseline(seed):
+    model = trained(coin_tosses(seed), group="file", model=TREES)
+    assert model.card.scores.metrics["accuracy"] < 0.68
+    assert model.card.scores.beats_baseline is False
+    assert model.evidence.groups[:6] == [*["K001"] * 5, "K002"]
+
+
+def test_forward_in_time_the_threshold_comes_from_later_rows_and_the_last_fit_from_all():
+    table = customers(200) | {"when": days(np.arange(200))}
+    model = trained(table, time="when", model={"kind": "linear"}, threshold={"min_recall": 0.9})
+    held = model.evidence.held_out
+    assert held.rows.tolist() == list(range(100, 200))
+    assert held.fold.tolist() == np.repeat(range(5), 20).tolist()
+    point = next(p for p in model.card.operating_points if p.threshold == model.card.threshold)
+    actual = table["y"][100:] == "Yes"
+    assert point.recall >= 0.9
+    assert point.recall * actual.sum() == pytest.approx(round(point.recall * actual.sum()))
+    assert model.pipeline[0].named_transformers_["numbers"][-1].n_samples_seen_ == 200
+
+
+@pytest.mark.parametrize("keys", [{"time": "rows"}, {"time": "year"}, {"group": "year"}])
+@pytest.mark.parametrize("rows", [12, 120])
+def test_few_rows_few_periods_and_a_column_that_starts_late_still_train(keys, rows):
+    table = customers(rows) | {"year": 2021 + np.arange(rows) * 3 // rows}
+    table["late"] = np.where(table["year"] == 2023, table["x"] ** 2, None)
+    model = TREES if rows > 100 else {"kind": "linear"}
+    assert trained(table, model=model, **keys).card.scores.validation.kind == next(iter(keys))
+
+
+def test_a_year_or_a_counter_that_rises_with_time_takes_later_values_without_a_warning():
+    table = series(wander=0) | {
+        "total": np.arange(240) ** 2 // 7,
+        "year": [2023] * 9 + [2024] * 231,
+    }
+    columns = {column.name: column for column in prepared(shuffled(table)).data.schema.columns}
+    assert columns["total"].read(9000) == 9000
+    assert columns["year"].read(2025) == 2025
+    assert columns["x"].read(9).kind == "out_of_range"
+    by_size = prepared(sorted_by(independent(), "x")).data.schema.columns[0]
+    assert by_size.read(9).kind == "out_of_range"
+
+
+def test_a_split_takes_ranges_and_categories_from_the_fitted_rows_alone():
+    table = customers(100)
+    table["x"][-1], table["plan"][-1] = 8, "new"
+    x, plan = trained(table, split={"first": 80}, model=LINEAR).card.inputs.columns
+    assert (x.low, x.high) == (table["x"][:80].min(), table["x"][:80].max())
+    assert list(plan.categories) == ["basic", "plus", "pro"]
