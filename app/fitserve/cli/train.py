@@ -2,109 +2,31 @@
 
 import json
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from fitserve.cli import reading
+from fitserve.cli.option_groups import option_group
 from fitserve.cli.options import DEFAULT_MODELS, Models, say
+from fitserve.cli.train_options import AsJson, NoPromote, train_options
 from fitserve.errors import UsageError
 
-
-def _column_option(name: str, help: str, metavar: str = "COLUMN") -> typer.models.OptionInfo:
-    option: typer.models.OptionInfo = typer.Option(
-        name, metavar=metavar, help=f"{help} Repeatable."
-    )
-    return option
+if TYPE_CHECKING:
+    from fitserve.training.recipe.options import TrainOptions
 
 
+@option_group("options", train_options)
 def train(
     file: Annotated[
         Path | None, typer.Argument(metavar="FILE", help="A table, or a recipe that ends in .toml.")
     ] = None,
-    target: Annotated[
-        str | None,
-        typer.Option(
-            metavar="COLUMN",
-            help="The column to predict. With no header: first, last or a position from 1.",
-        ),
-    ] = None,
-    name: Annotated[
-        str | None,
-        typer.Option("--name", metavar="NAME", help="The model's name. By default, the file's."),
-    ] = None,
-    task: Annotated[
-        Literal["classification", "regression"] | None,
-        typer.Option(help="Predict classes or a quantity. By default, the target's values decide."),
-    ] = None,
-    drop: Annotated[list[str] | None, _column_option("--drop", "Leave a column out.")] = None,
-    keep: Annotated[
-        list[str] | None, _column_option("--keep", "Use a column that would be dropped.")
-    ] = None,
-    types: Annotated[
-        list[str] | None,
-        _column_option(
-            "--type",
-            "Use a column as a number, integer, boolean, category, text or date.",
-            "COLUMN=TYPE",
-        ),
-    ] = None,
-    gap: Annotated[
-        list[str] | None,
-        _column_option("--gap", "Among numbers or dates, take this text as missing.", "TEXT"),
-    ] = None,
-    keep_outliers: Annotated[
-        bool,
-        typer.Option("--keep-outliers", help="Take no number or date as missing for being wild."),
-    ] = False,
-    group: Annotated[
-        str | None,
-        typer.Option(
-            metavar="COLUMN", help="Rows with one value belong together. Score on new groups."
-        ),
-    ] = None,
-    time: Annotated[
-        str | None,
-        typer.Option(
-            metavar="COLUMN",
-            help="Rows come in this order, or with 'rows' in the file's. Score on later ones.",
-        ),
-    ] = None,
-    independent: Annotated[
-        bool, typer.Option("--independent", help="New rows are like these. Score on random folds.")
-    ] = False,
-    positive: Annotated[
-        str | None,
-        typer.Option(
-            metavar="CLASS", help="Of two classes, the one to detect. By default, the rarer."
-        ),
-    ] = None,
-    threshold: Annotated[
-        float | None,
-        typer.Option(min=0, max=1, help="Predict the positive class from this probability up."),
-    ] = None,
-    min_precision: Annotated[
-        float | None, typer.Option(min=0, max=1, help="Find the threshold that has this precision.")
-    ] = None,
-    min_recall: Annotated[
-        float | None, typer.Option(min=0, max=1, help="Find the threshold that has this recall.")
-    ] = None,
-    header: reading.Header = None,
-    separator: reading.Separator = None,
-    encoding: reading.Encoding = None,
-    sheet: reading.Sheet = None,
-    skip_rows: reading.SkipRows = None,
-    decimal: reading.Decimal = None,
-    date_format: reading.DateFormat = None,
+    *,
+    options: "TrainOptions",
     examples: Annotated[
         bool, typer.Option("--examples", help="Rebuild iris, titanic and spam from their recipes.")
     ] = False,
-    no_promote: Annotated[
-        bool, typer.Option("--no-promote", help="Save the version, but do not make it live.")
-    ] = False,
-    as_json: Annotated[
-        bool, typer.Option("--json", help="Print the model's description instead of the summary.")
-    ] = False,
+    no_promote: NoPromote = False,
+    as_json: AsJson = False,
     models: Models = DEFAULT_MODELS,
 ) -> None:
     """Train a model on a table, or from a recipe, and save it as a new version."""
@@ -114,32 +36,9 @@ def train(
     from fitserve.cli.summary import description, print_summary
     from fitserve.store.examples import EXAMPLE_NAMES, EXAMPLES
     from fitserve.store.folder import ModelFolder
-    from fitserve.training.recipe.options import TrainOptions, recipe_for
+    from fitserve.training.recipe.options import recipe_for
     from fitserve.training.run import run_recipe
 
-    options = TrainOptions(
-        top={"name": name, "target": target, "task": task, "keep_outliers": keep_outliers or None},
-        validation={"group": group, "time": time, "independent": independent or None},
-        reading={
-            "header": header,
-            "separator": separator,
-            "encoding": encoding,
-            "sheet": sheet,
-            "skip_rows": skip_rows,
-            "decimal": decimal,
-            "date_format": date_format,
-            "gaps": gap or None,
-        },
-        threshold={
-            "positive": positive,
-            "value": threshold,
-            "min_precision": min_precision,
-            "min_recall": min_recall,
-        },
-        keep=keep or (),
-        drop=drop or (),
-        types=types or (),
-    )
     if examples and not options.is_empty:
         raise UsageError("--examples runs its recipes as they are. To change one, train it alone.")
     described = []

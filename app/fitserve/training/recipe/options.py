@@ -7,13 +7,17 @@ from typing import Any, get_args
 
 from fitserve.errors import UsageError, listed, quoted, suggestion
 from fitserve.schema.columns import ColumnType
+from fitserve.schema.names import match_columns
 from fitserve.store.folder import name_from
+from fitserve.store.recipe import RECIPE
+from fitserve.store.version import Version
 from fitserve.tables.options import ReadOptions
-from fitserve.tables.reading import read_table
+from fitserve.tables.reading import open_table, read_table
 from fitserve.training.recipe.reading import checked, read_recipe
 from fitserve.training.recipe.sections import ON_REQUEST, Recipe
 
 _THRESHOLD_RULES = {"value", "min_precision", "min_recall"}
+_SOURCE = {"path", "url", "sklearn", "sha256", "file"}
 _VALIDATIONS = {"group", "time", "independent"}
 
 
@@ -49,6 +53,37 @@ def recipe_for(path: Path, options: TrainOptions) -> Recipe:
             raise _no_target(path, options)
         recipe = checked(keys, "the options")
     return checked(_changed(recipe, options), "the options")
+
+
+def recipe_again(version: Version, data: Path | None, options: TrainOptions) -> Recipe:
+    """A version's own recipe, on other data if that is given, with the options on top."""
+    path = version.path / RECIPE
+    if not path.is_file():
+        raise UsageError(
+            f"{version.name} version {version.number} has no recipe: it was imported, or the file "
+            "is lost. Import a newer model, or run: fitserve train FILE --target COLUMN --name "
+            f"{version.name}"
+        )
+    keys: dict[str, Any] = read_recipe(path) | {"name": version.name} | _given(options.top)
+    if data is not None:
+        keys["data"] = _other_file(keys.get("data", {}) | _given(options.reading), data)
+    # Left to the default, the positive class could change with the classes' sizes.
+    if (positive := version.manifest.positive_class) is not None and not options.top.get("target"):
+        keys["threshold"] = {"positive": positive} | keys.get("threshold", {})
+    return checked(_changed(checked(keys, str(path)), options), "the options")
+
+
+def _other_file(keys: Mapping[str, Any], path: Path) -> dict[str, Any]:
+    """A recipe's `[data]` for another file, which is read in the same way."""
+    if path.suffix.lower() == ".toml":
+        raise UsageError(f"{path} is a recipe, not a table. Run: fitserve train {path}")
+    kept = {key: value for key, value in keys.items() if key not in _SOURCE}
+    if names := kept.get("names"):
+        # They go by position, and a file that has them as its header may have another order.
+        reading = ReadOptions(**{key: kept[key] for key in ReadOptions.model_fields if key in kept})
+        if all(match_columns(names, open_table(path, reading, names).names).values()):
+            del kept["names"]
+    return kept | {"path": path}
 
 
 def _changed(recipe: Recipe, options: TrainOptions) -> dict[str, Any]:

@@ -1,0 +1,30 @@
+"""Lets commands share a list of options, which Typer reads from a function's signature."""
+
+import inspect
+from collections.abc import Callable
+from functools import wraps
+from typing import Any
+
+Command = Callable[..., None]
+
+
+def option_group(parameter: str, build: Callable[..., Any]) -> Callable[[Command], Command]:
+    """Gives a command the options of `build`, and passes it their result as `parameter`."""
+    shared = inspect.signature(build).parameters
+
+    def decorate(command: Command) -> Command:
+        @wraps(command)
+        def with_group(**given: Any) -> None:
+            built = build(**{name: given.pop(name) for name in shared})
+            command(**given, **{parameter: built})
+
+        parameters = [
+            each.replace(kind=inspect.Parameter.KEYWORD_ONLY)
+            for name, own in inspect.signature(command).parameters.items()
+            for each in (shared.values() if name == parameter else [own])
+        ]
+        with_group.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+        with_group.__annotations__ = {each.name: each.annotation for each in parameters}
+        return with_group
+
+    return decorate

@@ -1,0 +1,127 @@
+"""The options that `train` and `retrain` share."""
+
+from typing import TYPE_CHECKING, Annotated, Literal
+
+import typer
+
+from fitserve.cli import reading
+
+if TYPE_CHECKING:
+    from fitserve.training.recipe.options import TrainOptions
+
+NoPromote = Annotated[
+    bool, typer.Option("--no-promote", help="Save the version, but do not make it live.")
+]
+AsJson = Annotated[
+    bool, typer.Option("--json", help="Print the model's description instead of the summary.")
+]
+
+
+def _column_option(name: str, help: str, metavar: str = "COLUMN") -> typer.models.OptionInfo:
+    option: typer.models.OptionInfo = typer.Option(
+        name, metavar=metavar, help=f"{help} Repeatable."
+    )
+    return option
+
+
+def train_options(
+    target: Annotated[
+        str | None,
+        typer.Option(
+            metavar="COLUMN",
+            help="The column to predict. With no header: first, last or a position from 1.",
+        ),
+    ] = None,
+    name: Annotated[
+        str | None,
+        typer.Option("--name", metavar="NAME", help="The model's name. By default, the file's."),
+    ] = None,
+    task: Annotated[
+        Literal["classification", "regression"] | None,
+        typer.Option(help="Predict classes or a quantity. By default, the target's values decide."),
+    ] = None,
+    drop: Annotated[list[str] | None, _column_option("--drop", "Leave a column out.")] = None,
+    keep: Annotated[
+        list[str] | None, _column_option("--keep", "Use a column that would be dropped.")
+    ] = None,
+    types: Annotated[
+        list[str] | None,
+        _column_option(
+            "--type",
+            "Use a column as a number, integer, boolean, category, text or date.",
+            "COLUMN=TYPE",
+        ),
+    ] = None,
+    gap: Annotated[
+        list[str] | None,
+        _column_option("--gap", "Among numbers or dates, take this text as missing.", "TEXT"),
+    ] = None,
+    keep_outliers: Annotated[
+        bool,
+        typer.Option("--keep-outliers", help="Take no number or date as missing for being wild."),
+    ] = False,
+    group: Annotated[
+        str | None,
+        typer.Option(
+            metavar="COLUMN", help="Rows with one value belong together. Score on new groups."
+        ),
+    ] = None,
+    time: Annotated[
+        str | None,
+        typer.Option(
+            metavar="COLUMN",
+            help="Rows come in this order, or with 'rows' in the file's. Score on later ones.",
+        ),
+    ] = None,
+    independent: Annotated[
+        bool, typer.Option("--independent", help="New rows are like these. Score on random folds.")
+    ] = False,
+    positive: Annotated[
+        str | None,
+        typer.Option(
+            metavar="CLASS", help="Of two classes, the one to detect. By default, the rarer."
+        ),
+    ] = None,
+    threshold: Annotated[
+        float | None,
+        typer.Option(min=0, max=1, help="Predict the positive class from this probability up."),
+    ] = None,
+    min_precision: Annotated[
+        float | None, typer.Option(min=0, max=1, help="Find the threshold that has this precision.")
+    ] = None,
+    min_recall: Annotated[
+        float | None, typer.Option(min=0, max=1, help="Find the threshold that has this recall.")
+    ] = None,
+    header: reading.Header = None,
+    separator: reading.Separator = None,
+    encoding: reading.Encoding = None,
+    sheet: reading.Sheet = None,
+    skip_rows: reading.SkipRows = None,
+    decimal: reading.Decimal = None,
+    date_format: reading.DateFormat = None,
+) -> "TrainOptions":
+    from fitserve.training.recipe.options import TrainOptions
+
+    return TrainOptions(
+        top={"name": name, "target": target, "task": task, "keep_outliers": keep_outliers or None},
+        validation={"group": group, "time": time, "independent": independent or None},
+        reading={
+            "header": header,
+            "separator": separator,
+            "encoding": encoding,
+            "sheet": sheet,
+            "skip_rows": skip_rows,
+            "decimal": decimal,
+            "date_format": date_format,
+            "gaps": gap or None,
+        },
+        threshold={
+            "positive": positive,
+            "value": threshold,
+            "min_precision": min_precision,
+            "min_recall": min_recall,
+        },
+        keep=keep or (),
+        drop=drop or (),
+        types=types or (),
+    )
