@@ -49,6 +49,8 @@ WORKDIR /
 # A number, or Kubernetes cannot tell that it is not root.
 USER 10001:10001
 EXPOSE 8080
+# SageMaker sets SAGEMAKER_BIND_TO_PORT only for an image that says that it follows it.
+LABEL com.amazonaws.sagemaker.capabilities.accept-bind-to-port=true
 HEALTHCHECK --interval=10s --timeout=5s --start-period=30s \
     CMD ["python", "-I", "-S", "/opt/healthcheck.py"]
 ENTRYPOINT ["fitserve"]

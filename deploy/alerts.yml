@@ -1,9 +1,18 @@
-# Prometheus alert rules for fitserve. They expect a scrape job whose name holds "fitserve".
+# Prometheus alert rules for fitserve.
 groups:
   - name: fitserve
     rules:
+      # A target is fitserve by its job's name, by its pod's label, or by what it has exported.
       - alert: FitserveDown
-        expr: up{job=~".*fitserve.*"} == 0 or absent(up{job=~".*fitserve.*"})
+        expr: |
+          (
+            up{job=~".*fitserve.*"}
+              or up{app_kubernetes_io_name="fitserve"}
+              or up and on (job, instance) last_over_time(fitserve_live_version[1d])
+          ) == 0
+          or absent(
+            up{job=~".*fitserve.*"} or up{app_kubernetes_io_name="fitserve"} or fitserve_live_version
+          )
         for: 2m
         labels: {severity: critical}
         annotations:

@@ -1,8 +1,15 @@
 """HTTP over a bare socket, for requests that no client library would send."""
 
 import json
+import os
 import socket
 from http.client import HTTPResponse
+
+import pytest
+
+FAST_PATH_ONLY = pytest.mark.skipif(
+    os.environ.get("FITSERVE_FAST_PATH") == "false", reason="plain uvicorn does not do this"
+)
 
 
 def head(length, path=b"/predict", more=b""):

@@ -2,14 +2,18 @@
 folders moved under a temporary root and its ports moved to free ones.
 """
 
+import asyncio
 import json
 import re
 import shlex
 from pathlib import Path
 
+import httpx
 import pytest
 import yaml
 
+from fitserve import create_app
+from fitserve.settings import read_settings
 from tests.folders import add_line
 from tests.processes import FITSERVE, ROOT, Server, fitserve, free_port
 
@@ -61,9 +65,17 @@ def slope(server, path="/invocations"):
     return round(response.json()["predictions"][0])
 
 
+def ask(method, path, body=None):
+    """The answer of an app that is made in this process, under its environment."""
+    transport = httpx.ASGITransport(create_app(examples=True))
+    client = httpx.AsyncClient(transport=transport, base_url="http://app")
+    return asyncio.run(client.request(method, path, json=body)).json()
+
+
 def test_the_image_listens_where_the_platforms_expect_and_is_not_root():
     assert (ENV["FITSERVE_IMAGE_HOST"], ENV["FITSERVE_IMAGE_PORT"]) == ("0.0.0.0", "8080")
     assert json.loads(instruction("ENTRYPOINT")[-1]) == ["fitserve"]
+    assert "com.amazonaws.sagemaker.capabilities.accept-bind-to-port=true" in instruction("LABEL")
     assert int(instruction("USER")[-1].split(":")[0]) > 0
 
 
@@ -88,6 +100,39 @@ def test_a_sagemaker_batch_may_be_as_large_as_the_server_says(image):
         headers = {"Content-Type": "text/csv", "Accept": "text/csv"}
         response = server.http.post("/invocations", content="1\n" * rows, headers=headers)
         assert (response.text.count("\n"), slope(server)) == (rows, 1)
+
+
+@pytest.mark.parametrize(("stated", "megabytes"), [("6", 6), ("50", 50), ("0", 1)])
+def test_a_batch_jobs_own_payload_sets_the_limits(monkeypatch, stated, megabytes):
+    monkeypatch.setenv("SAGEMAKER_BATCH", "true")
+    monkeypatch.setenv("SAGEMAKER_MAX_PAYLOAD_IN_MB", stated)
+    settings, size = read_settings(), megabytes * 2**20
+    assert (settings.max_rows, settings.max_body) == (size // 2, max(size, 10 * 2**20))
+    assert ask("GET", "/execution-parameters")["MaxPayloadInMB"] == megabytes
+
+
+@pytest.mark.parametrize("route", [f"{VERTEX}:predict", "/invocations"])
+def test_vertex_ai_gets_classes_and_warnings_in_the_metadata_that_it_passes_on(monkeypatch, route):
+    monkeypatch.setenv("AIP_PREDICT_ROUTE", route)
+    body = {"instances": [[5, 3, 1, 99]], "parameters": {"predict_method": "predict_proba"}}
+    metadata = ask("POST", route, body)["metadata"]
+    assert metadata["classes"] == ["setosa", "versicolor", "virginica"]
+    assert "outside the training range" in metadata["warnings"][0]["message"]
+
+
+def test_kserves_oci_model_is_waited_for_and_the_images_own_is_not_served(image):
+    late = image.mount("/modelcar", slope=2)
+    (image.root / "mnt").mkdir()
+
+    class Linking(Server):
+        def _is_up(self):
+            if "Waiting for the models" in self.log and not (image.root / "mnt/models").exists():
+                (image.root / "mnt/models").symlink_to(late)
+            return super()._is_up()
+
+    env = image.env | {"MODEL_INIT_MODE": "async", "STORAGE_URI": "oci://example/line:1"}
+    with Linking(*CMD, command=[FITSERVE], env=env, port=image.port) as server:
+        assert slope(server) == 2
 
 
 def test_vertex_ai_names_the_port_the_routes_and_the_folder(image):

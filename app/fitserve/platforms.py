@@ -8,13 +8,14 @@ from typing import Literal
 
 from fitserve.errors import FitserveError, UsageError, quoted
 
-BATCH_MEGABYTES = 1
-"""How much SageMaker's batch transform is asked to send at once. It takes no smaller figure."""
+MAX_BODY = 10 * 2**20
 
 _PORTS = ("AIP_HTTP_PORT", "SAGEMAKER_BIND_TO_PORT", "PORT", "FITSERVE_IMAGE_PORT")
 _FOLDERS = ("AIP_STORAGE_URI", "STORAGE_URI")
 _ROUTE = re.compile(r"/[^\s{}?#]*")
 _SHORTEST_ROW = len("0\n")
+_BATCH_ANSWER_RATIO = 1024
+_KSERVE_MOUNT = "/mnt/models"
 
 
 def platform_defaults(environment: Mapping[str, str], skip: Set[str]) -> dict[str, str]:
@@ -25,9 +26,23 @@ def platform_defaults(environment: Mapping[str, str], skip: Set[str]) -> dict[st
         "models": None if "models" in skip else _folder(environment),
     }
     if environment.get("SAGEMAKER_BATCH", "").lower() == "true":
-        # A batch job is cut by bytes, however many rows that makes.
-        found["max_rows"] = str(BATCH_MEGABYTES * 2**20 // _SHORTEST_ROW)
+        # A batch job is cut by bytes, however many rows that makes, and cannot cut again.
+        size = batch_megabytes(environment) * 2**20
+        found["max_rows"] = str(size // _SHORTEST_ROW)
+        found["max_body"] = str(size) if size > MAX_BODY else None
+        found["max_answer"] = str(size * _BATCH_ANSWER_RATIO)
     return {name: value for name, value in found.items() if value and name not in skip}
+
+
+def batch_megabytes(environment: Mapping[str, str]) -> int:
+    """How much SageMaker's batch transform sends at once: the job's figure, or else the least."""
+    stated = environment.get("SAGEMAKER_MAX_PAYLOAD_IN_MB", "")
+    return int(stated) if re.fullmatch(r"[1-9][0-9]{0,3}", stated) else 1
+
+
+def models_come_late(environment: Mapping[str, str]) -> bool:
+    """KServe links an `oci://` model into its folder from a container that starts beside this."""
+    return environment.get("MODEL_INIT_MODE") == "async"
 
 
 def vertex_routes(environment: Mapping[str, str]) -> tuple[str | None, str | None]:
@@ -59,6 +74,10 @@ def _port(environment: Mapping[str, str]) -> str | None:
 
 
 def _folder(environment: Mapping[str, str]) -> str | None:
+    # The image lists the folders where platforms mount a model, and last its own.
+    *mounts, own = environment.get("FITSERVE_IMAGE_MODELS", "").split(os.pathsep)
+    if models_come_late(environment):
+        return next((mount for mount in mounts if mount.endswith(_KSERVE_MOUNT)), _KSERVE_MOUNT)
     for variable in _FOLDERS:
         if "://" in (location := environment.get(variable, "").removeprefix("file://")):
             raise UsageError(
@@ -67,8 +86,6 @@ def _folder(environment: Mapping[str, str]) -> str | None:
             )
         if location:
             return location
-    # The image lists the folders where platforms mount a model, and last its own.
-    *mounts, own = environment.get("FITSERVE_IMAGE_MODELS", "").split(os.pathsep)
     return next(filter(_holds_something, filter(None, mounts)), own)
 
 

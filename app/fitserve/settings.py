@@ -12,7 +12,7 @@ from pydantic import Field, PositiveFloat, PositiveInt, ValidationError, field_v
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from fitserve.errors import UsageError
-from fitserve.platforms import platform_defaults
+from fitserve.platforms import MAX_BODY, platform_defaults
 from fitserve.schema.validator import MAX_TEXT
 
 CommaSeparated = Annotated[tuple[str, ...], NoDecode]
@@ -26,14 +26,17 @@ class Settings(BaseSettings):
     default_model: str | None = None
     host: str = Field("127.0.0.1", min_length=1)
     port: int = Field(8000, ge=0, le=65535)
+    metrics_port: int | None = Field(None, ge=1, le=65535)
     workers: PositiveInt | Literal["auto"] = 1
     api_keys: CommaSeparated = Field((), repr=False)
     cors_origins: CommaSeparated = ()
-    max_body: PositiveInt = 10 * 1024 * 1024
+    max_body: PositiveInt = MAX_BODY
+    max_answer: PositiveInt = 32 * 1024 * 1024
     max_rows: PositiveInt = 50_000
     max_text: PositiveInt = MAX_TEXT
     max_queue: PositiveInt = 16
     upload_timeout: PositiveFloat = 30
+    keep_alive: PositiveInt = 620
     drain_delay: int = Field(0, ge=0)
     fast_path: bool = True
     word_cache: bool = True

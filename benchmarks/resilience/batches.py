@@ -53,7 +53,7 @@ KINDS = [
 def run(scale: float) -> Iterator[tuple[str, bool]]:
     for kind, model, make_row in KINDS:
         schema = ModelFolder(EXAMPLES).manifest(model).inputs
-        explained = Limits(LIMITS.max_rows, LIMITS.max_body).explained_rows(schema)
+        explained = Limits(LIMITS.max_rows, LIMITS.max_body, 0).explained_rows(schema)
         for operation, most in (("predict_proba", LIMITS.max_rows), ("explain", explained)):
             body, rows = _largest(make_row, most, scale)
             finding, held = _overload(model, operation, body, rows)

@@ -33,6 +33,32 @@ tests:
             exp_annotations:
               summary: Prometheus cannot scrape a. If it is running, check that the scrape sends an API key.
 
+  - name: healthy pods in a job that scrapes every annotated pod
+    interval: 1m
+    input_series:
+      - {series: 'up{job="kubernetes-pods", instance="a"}', values: 1x9}
+      - {series: 'up{job="kubernetes-pods", instance="database"}', values: 0x9}
+      - {series: 'fitserve_live_version{job="kubernetes-pods", instance="a", model="iris"}', values: 1x9}
+    promql_expr_test:
+      - {expr: 'count_over_time(ALERTS[9m])', eval_time: 9m, exp_samples: []}
+
+  - name: in that job, a pod that stops answering and one that never did
+    interval: 1m
+    input_series:
+      - {series: 'up{job="pods", instance="a"}', values: 1 0x9}
+      - {series: 'fitserve_live_version{job="pods", instance="a", model="iris"}', values: 1 stale}
+      - {series: 'up{job="pods", instance="b", app_kubernetes_io_name="fitserve"}', values: 0x9}
+    alert_rule_test:
+      - alertname: FitserveDown
+        eval_time: 8m
+        exp_alerts:
+          - exp_labels: {severity: critical, job: pods, instance: a}
+            exp_annotations:
+              summary: Prometheus cannot scrape a. If it is running, check that the scrape sends an API key.
+          - exp_labels: {severity: critical, job: pods, instance: b, app_kubernetes_io_name: fitserve}
+            exp_annotations:
+              summary: Prometheus cannot scrape b. If it is running, check that the scrape sends an API key.
+
   - name: no replica at all
     alert_rule_test:
       - alertname: FitserveDown

@@ -18,6 +18,7 @@ pytestmark = pytest.mark.deploy
 ALERTS = DEPLOY / "alerts.yml"
 CASES = Path(__file__).with_name("alert_cases.yml")
 RULES = yaml.safe_load(ALERTS.read_text())["groups"][0]["rules"]
+TARGET_LABELS = {"job", "instance", "app_kubernetes_io_name"}  # Prometheus adds these.
 
 
 def test_promtool_accepts_the_rules():
@@ -60,4 +61,4 @@ def test_a_server_exports_every_metric_and_label_that_the_rules_name(tmp_path, w
         assert metrics <= set(exported), rule["alert"]
         lists = re.findall(r"(?:by|on) \((.*?)\)", rule["expr"])
         labels = {*re.findall(r"\w+", " ".join(lists)), *re.findall(r'(\w+)[=!~]+"', rule["expr"])}
-        assert labels <= {"job"}.union(*(exported[name] for name in metrics)), rule["alert"]
+        assert labels <= TARGET_LABELS.union(*(exported[name] for name in metrics)), rule["alert"]

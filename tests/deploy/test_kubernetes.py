@@ -8,7 +8,7 @@ import yaml
 
 from tests.deploy.cluster import start_cluster
 from tests.deploy.programs import DEPLOY, documented
-from tests.processes import ROOT, Server, eventually
+from tests.processes import ROOT, Server, eventually, free_port
 
 pytestmark = pytest.mark.deploy
 
@@ -87,9 +87,12 @@ def test_the_overlay_mounts_the_claim_read_only_over_the_examples(cluster):
 
 
 def test_a_server_with_the_pods_settings_passes_its_probes_and_drains(cluster):
-    spec = apply(cluster, "base")["spec"]
+    template = apply(cluster, "base")
+    spec, annotations = template["spec"], template["metadata"]["annotations"]
     (container,) = spec["containers"]
     env = {each["name"]: each.get("value", "sesame") for each in container["env"]}
+    assert env["FITSERVE_METRICS_PORT"] == annotations["prometheus.io/port"]
+    env["FITSERVE_METRICS_PORT"] = scraped = free_port()
     assert spec["enableServiceLinks"] is False
     assert int(env["FITSERVE_DRAIN_DELAY"]) < spec["terminationGracePeriodSeconds"]
     with Server(env=env, cwd=ROOT) as server:
@@ -99,6 +102,7 @@ def test_a_server_with_the_pods_settings_passes_its_probes_and_drains(cluster):
             return server.http.get(path, headers={"Connection": "close"}).status_code
 
         assert [probe(kind) for kind in ("startup", "readiness", "liveness")] == [200] * 3
+        assert server.http.get(f"http://127.0.0.1:{scraped}/metrics").status_code == 200
         server.process.terminate()
         eventually(lambda: probe("readiness") == 503)
         assert probe("liveness") == 200

@@ -5,6 +5,7 @@ from unittest import mock
 
 import pytest
 
+from fitserve.errors import NotFound, Unavailable
 from fitserve.scoring.analyzers import WordCharacters
 from fitserve.serving.catalog import SPARE_VERSIONS
 from fitserve.serving.worker import Worker
@@ -94,6 +95,30 @@ def test_a_removed_model_is_dropped_but_a_vanished_folder_drops_nothing(tmp_path
         shutil.rmtree(gone)
         catalog.refresh()
         assert list(catalog.live) == ["line"]
+
+
+def test_the_only_model_is_retired_when_deleted_and_its_successor_is_served(tmp_path):
+    add_line(tmp_path, 1)
+    worker = Worker(read_settings(models=tmp_path))
+    shutil.rmtree(tmp_path / "line")
+    worker.catalog.refresh()
+    with pytest.raises(NotFound):
+        worker.catalog.get("line")
+    with pytest.raises(Unavailable):
+        worker.check_ready()
+    add_line(tmp_path, 2)
+    worker.catalog.refresh()
+    assert worker.catalog.get("line", 1).manifest.fingerprint == "slope 2"
+
+
+def test_a_deleted_model_is_retired_though_one_that_is_not_live_took_its_place_unseen(tmp_path):
+    add_line(tmp_path, 1)
+    catalog = catalog_of(tmp_path)
+    shutil.rmtree(tmp_path / "line")
+    add_line(tmp_path, 2)
+    (tmp_path / "line/live.txt").unlink()
+    catalog.refresh()
+    assert catalog.live == {}
 
 
 def test_old_versions_do_not_pile_up(tmp_path):

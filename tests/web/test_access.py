@@ -7,7 +7,7 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from fitserve.web.app import all_routes
-from tests.processes import Server, eventually, fitserve
+from tests.processes import Server, eventually, fitserve, free_port
 from tests.rows import FLOWER, MAN
 
 KEY = {"X-API-Key": "first-secret"}
@@ -16,10 +16,15 @@ BOTH_WAYS = pytest.mark.parametrize("way", [{}, {"Connection": "close"}])
 
 
 @pytest.fixture(scope="module")
-def guarded():
+def metrics_port():
+    return free_port()
+
+
+@pytest.fixture(scope="module")
+def guarded(metrics_port):
     options = ["--cors-origins", "https://app.example", "--log-format", "json", "--access-log"]
     keys = {"FITSERVE_API_KEYS": "first-secret, second-secret"}
-    with Server("--examples", *options, env=keys) as server:
+    with Server("--examples", *options, "--metrics-port", metrics_port, env=keys) as server:
         yield server
 
 
@@ -52,6 +57,20 @@ def test_no_route_shows_a_model_without_a_key(guarded):
         assert (response.status_code == 401) != route.open, path
         assert not re.search("iris|titanic", response.text), path
     assert all(guarded.http.get(path).is_success for path in ("/health", "/ready", "/", "/docs"))
+
+
+def test_the_metrics_port_opens_the_metrics_and_nothing_else(guarded, metrics_port):
+    other = f"http://127.0.0.1:{metrics_port}"
+    assert "fitserve_live_version" in guarded.http.get(f"{other}/metrics").text
+    assert guarded.http.get("/metrics", headers={"Host": other[7:]}).status_code == 401
+    assert guarded.http.get(f"{other}/models").status_code == 401
+    assert guarded.http.post(f"{other}/predict", json=FLOWER).status_code == 401
+
+
+@BOTH_WAYS
+def test_with_cors_on_a_cache_is_told_that_every_answer_depends_on_the_origin(guarded, http, way):
+    assert guarded.http.post("/predict", json=FLOWER, headers=KEY | way).headers["vary"] == "Origin"
+    assert "vary" not in http.post("/predict", json=FLOWER, headers=way).headers
 
 
 def test_keys_that_are_set_but_empty_do_not_open_the_server():

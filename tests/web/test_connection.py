@@ -2,7 +2,6 @@
 
 import gzip
 import json
-import os
 import re
 import socket
 from concurrent.futures import ThreadPoolExecutor
@@ -12,12 +11,9 @@ import pytest
 
 from tests.processes import Server, eventually
 from tests.rows import FLOWER
-from tests.sockets import connect, head, response
+from tests.sockets import FAST_PATH_ONLY, connect, head, response
 
 BODY = json.dumps(FLOWER).encode()
-FAST_PATH_ONLY = pytest.mark.skipif(
-    os.environ.get("FITSERVE_FAST_PATH") == "false", reason="plain uvicorn does not do this"
-)
 
 
 @pytest.fixture(scope="module")

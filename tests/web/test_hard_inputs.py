@@ -171,6 +171,11 @@ def test_the_body_limit_holds_after_decompression(http):
     assert send(gzip.compress(bytes(11 * 2**20))).status_code == 413
 
 
+def test_x_gzip_is_gzip(http):
+    content, headers = gzip.compress(json.dumps(FLOWER).encode()), {"Content-Encoding": "x-gzip"}
+    assert http.post("/predict", content=content, headers=headers).json()["prediction"] == "setosa"
+
+
 def test_the_row_and_text_limits_are_exact(http):
     def status(body):
         return http.post("/models/spam/predict", json=body).status_code

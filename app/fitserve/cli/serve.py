@@ -22,16 +22,23 @@ def serve(
     default_model: Annotated[str | None, _option("The model behind /predict.", "NAME")] = None,
     host: Annotated[str | None, _option("The address to listen on. [127.0.0.1]", "HOST")] = None,
     port: Annotated[int | None, _option("The port to listen on. [8000]", "PORT")] = None,
+    metrics_port: Annotated[
+        int | None, _option("A second port, where /metrics needs no key.", "PORT")
+    ] = None,
     workers: Annotated[str | None, _option("Processes, or 'auto' for one a CPU. [1]", "N")] = None,
     cors_origins: Annotated[
         str | None, _option("Web origins that may call the API, comma-separated.", "LIST")
     ] = None,
     max_body: Annotated[int | None, _option("Bytes in a body. [10 MiB]", "N")] = None,
+    max_answer: Annotated[int | None, _option("Bytes in an answer. [32 MiB]", "N")] = None,
     max_rows: Annotated[int | None, _option("Rows in a request. [50000]", "N")] = None,
     max_text: Annotated[int | None, _option("Characters in a text. [100000]", "N")] = None,
     max_queue: Annotated[int | None, _option("Large requests a worker holds. [16]", "N")] = None,
     upload_timeout: Annotated[
         float | None, _option("How long a request may take to arrive. [30]", "SECONDS")
+    ] = None,
+    keep_alive: Annotated[
+        int | None, _option("How long an idle connection stays open. [620]", "SECONDS")
     ] = None,
     drain_delay: Annotated[
         int | None, _option("How long to go on serving after SIGTERM. [0]", "SECONDS")

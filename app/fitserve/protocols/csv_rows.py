@@ -3,16 +3,17 @@
 import csv
 import io
 from collections.abc import Iterator
-from itertools import islice, zip_longest
+from itertools import zip_longest
 
 from fitserve.errors import MAX_PROBLEMS, BadRequest, TooLarge, nearest, quoted
 from fitserve.protocols.endpoint import Endpoint
 from fitserve.protocols.layouts import from_positions, from_table, is_numbering
 from fitserve.schema.columns import Column, Schema
-from fitserve.schema.names import match_columns
+from fitserve.schema.names import match_columns, name_key
 from fitserve.schema.spellings import NUMBER
 from fitserve.serving.request import Rows
 
+_MOST_COMPARISONS = 2000
 _SAY_WHICH = "Send the Content-Type 'text/csv; header=present' or 'text/csv; header=absent'."
 
 
@@ -37,6 +38,7 @@ def read_csv(endpoint: Endpoint, body: bytes, has_header: bool | None) -> Rows:
 
 
 def _lines(body: bytes) -> Iterator[list[str]]:
+    csv.field_size_limit(max(csv.field_size_limit(), len(body)))  # The validator limits a text.
     text = io.TextIOWrapper(io.BytesIO(body.rstrip(b"\r\n")), "utf-8-sig", newline="")
     reader = csv.reader(text, strict=True)
     try:
@@ -72,10 +74,14 @@ def _is_header(schema: Schema, line: list[str]) -> bool:
     names, values = kinds.count((True, False)), kinds.count((False, True))
     if names > values:
         return True
-    neither = (cell for cell, kind in zip(cells, kinds, strict=True) if cell and not any(kind))
+    neither = [
+        cell
+        for cell, column, kind in zip_longest(cells, columns, kinds)
+        if cell and not any(kind) and not _is_only_text(cell, column)
+    ][: min(MAX_PROBLEMS, _MOST_COMPARISONS // len(known) + 1)]
     slips = [
         f"{quoted(cell)} is nearly {quoted(meant)}"
-        for cell in islice(neither, MAX_PROBLEMS)
+        for cell in neither
         if (meant := nearest(cell, known, 0.75))
     ]
     if names + len(slips) > values:
@@ -89,3 +95,10 @@ def _is_header(schema: Schema, line: list[str]) -> bool:
 def _is_value(cell: str, column: Column | None) -> bool:
     """Whether it is a number, or what training saw in its column. Any cell could be a text."""
     return bool(NUMBER.fullmatch(cell)) or (column is not None and column.knows(cell))
+
+
+def _is_only_text(cell: str, column: Column | None) -> bool:
+    """Many words are near a name, as 'test' is near 'text'. Only its own letters make a slip."""
+    if column is None or column.type != "text":
+        return False
+    return sorted(name_key(cell)) != sorted(name_key(column.name))

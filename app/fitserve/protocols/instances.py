@@ -70,6 +70,12 @@ def predictions(prediction: Prediction, envelope: Envelope) -> dict[str, Any]:
     return body | {"warnings": warnings} if warnings else body
 
 
+def with_metadata(answer: dict[str, Any]) -> dict[str, Any]:
+    """Vertex AI passes on only `predictions` and `metadata`."""
+    metadata = {key: answer[key] for key in ("classes", "warnings") if key in answer}
+    return answer | {"metadata": metadata} if metadata else answer
+
+
 def _as_list(value: Any) -> list[Any]:
     return value if type(value) is list else [value]
 

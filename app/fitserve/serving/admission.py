@@ -7,9 +7,9 @@ job that finds itself over its lane's budget stops, and is run again in the next
 
 import asyncio
 import math
+import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
 from typing import NamedTuple, TypeVar
 
 from fitserve.errors import Unavailable
@@ -30,22 +30,34 @@ MEDIUM = Budget(256 * 1024, 250_000)
 LARGE = Budget(math.inf, math.inf)
 
 _MEDIUM_PLACES_PER_LARGE = 16
+_MOST_UNREAD = 32 * 2**20
+"""With so many bytes of its answers unread, a queue waits before it makes another."""
 
 
-@dataclass
 class _Lane:
-    budget: Budget
-    free: float
-    thread: ThreadPoolExecutor | None
+    def __init__(self, budget: Budget, places: float) -> None:
+        self.budget, self.free = budget, places
+        # One thread, since more would share one interpreter and only add memory.
+        self.thread = None if budget is SMALL else ThreadPoolExecutor(1)
+        self._unread, self._changed = 0, threading.Condition()
+
+    def add_unread(self, size: int) -> None:
+        with self._changed:
+            self._unread += size
+            self._changed.notify()
+
+    def work(self, job: Callable[[Budget], T]) -> T:
+        with self._changed:
+            self._changed.wait_for(lambda: self._unread < _MOST_UNREAD)
+        return job(self.budget)
 
 
 class Admission:
     def __init__(self, max_queue: int) -> None:
-        # One thread for each queue, since more would share one interpreter and only add memory.
         self._lanes = (
-            _Lane(SMALL, math.inf, None),
-            _Lane(MEDIUM, max_queue * _MEDIUM_PLACES_PER_LARGE, ThreadPoolExecutor(1)),
-            _Lane(LARGE, max_queue, ThreadPoolExecutor(1)),
+            _Lane(SMALL, math.inf),
+            _Lane(MEDIUM, max_queue * _MEDIUM_PLACES_PER_LARGE),
+            _Lane(LARGE, max_queue),
         )
 
     def ticket(self) -> "Ticket":
@@ -56,7 +68,7 @@ class Ticket:
     """One request's place, until `close`. Moving to a lane that is full raises `Unavailable`."""
 
     def __init__(self, lanes: tuple[_Lane, ...]) -> None:
-        self._lanes, self._lane = lanes, lanes[0]
+        self._lanes, self._lane, self._held = lanes, lanes[0], 0
 
     def fit(self, size: float) -> None:
         """Make room for a request of so many bytes, before they take memory."""
@@ -72,14 +84,20 @@ class Ticket:
 
     async def run(self, job: Callable[[Budget], T]) -> T:
         while True:
-            budget, thread = self._lane.budget, self._lane.thread
+            lane = self._lane
             try:
-                if thread is None:
-                    return job(budget)
-                return await asyncio.get_running_loop().run_in_executor(thread, job, budget)
+                if lane.thread is None:
+                    return job(lane.budget)
+                return await asyncio.get_running_loop().run_in_executor(lane.thread, lane.work, job)
             except OverBudget:
-                self.fit(budget.size + 1)
+                self.fit(lane.budget.size + 1)
+
+    def hold(self, size: int) -> None:
+        """Count an answer of so many bytes against the lane, until it has been read."""
+        self._held = size
+        self._lane.add_unread(size)
 
     def close(self) -> None:
         self._lane.free += 1
-        self._lane = self._lanes[0]
+        self._lane.add_unread(-self._held)
+        self._lane, self._held = self._lanes[0], 0

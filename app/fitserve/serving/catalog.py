@@ -88,7 +88,7 @@ class Catalog:
     def refresh(self) -> None:
         """Load what has changed. A model that fails keeps the version that it was serving."""
         names = self.folder.entries()
-        if not names:
+        if not names and self.folder.is_empty():
             return  # A volume that has gone away for a moment must not take the models with it.
         for name in names:
             self._refresh_model(name)
@@ -103,6 +103,7 @@ class Catalog:
         attempt: object = None
         try:
             if (version := self.folder.live(name)) is None:
+                self._retire_if_deleted(name)
                 return
             path = self.folder.path / name / str(version)
             # The stamp tells a version from another that was trained under the same number.
@@ -118,6 +119,11 @@ class Catalog:
             kind = error.kind if isinstance(error, DamagedModel) else "unreadable"
             # A volume's read error can pass with no change in the files, so that is tried again.
             self._fail(name, Failure(kind, str(error), None if kind == "unreadable" else attempt))
+
+    def _retire_if_deleted(self, name: str) -> None:
+        model = self.live.get(name)
+        if model and self._stamps[name][1] != _stamp(model.path / CHECKSUMS):
+            self.live = {key: each for key, each in self.live.items() if key != name}
 
     def _go_live(self, model: Model, stamp: tuple[int, Stamp]) -> None:
         self._stamps[model.name] = stamp
@@ -176,12 +182,17 @@ def _stamp(*files: Path) -> Stamp:
 
 
 def _poll(reference: weakref.ref[Catalog]) -> None:
+    failing = False
     while True:
         time.sleep(POLL_SECONDS)
         if (catalog := reference()) is None:
             return
         try:
             catalog.refresh()
-        except Exception:
-            log.exception("Could not read the model folder")
+            failing = False
+        except Exception as error:
+            if not failing:
+                unexpected = not isinstance(error, OSError)
+                log.error("Could not read the model folder: %s", error, exc_info=unexpected)
+            failing = True
         del catalog

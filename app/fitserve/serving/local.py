@@ -9,7 +9,6 @@ from fitserve.serving.model import Model
 from fitserve.serving.request import Columns, Operation, Options, Record, Records, Request, Rows
 from fitserve.serving.results import lone_result, results
 from fitserve.serving.service import Service
-from fitserve.store.description import describe
 from fitserve.store.folder import ModelFolder
 
 Missing = Literal["fill"] | None
@@ -27,7 +26,7 @@ class LocalModel:
 
     @property
     def description(self) -> dict[str, Any]:
-        return describe(self.name, self.version, self._model.manifest)
+        return self._model.description()
 
     def predict(self, rows: Any, *, threshold: float | None = None, missing: Missing = None) -> Any:
         return self._answer("predict", rows, Options.read(threshold, missing))

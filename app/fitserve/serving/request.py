@@ -1,15 +1,15 @@
 """What a caller asks of the prediction service, whichever way it came."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from itertools import chain
-from typing import Any, Literal, Self
+from typing import Any, Literal, Self, get_args
 
 from fitserve.errors import InvalidOption, Problem
 from fitserve.schema.spellings import NUMBER
 from fitserve.schema.validator import Batch, Cells, Validator
 
 Operation = Literal["predict", "predict_proba", "explain"]
+OPERATIONS: tuple[Operation, ...] = get_args(Operation)
 
 OPTION_NAMES = ("threshold", "missing")
 """The keywords of `Options.read`: what a query, or a protocol's parameters, may hold."""
@@ -48,9 +48,6 @@ class Record:
     def __len__(self) -> int:
         return 1
 
-    def names(self) -> Iterable[Any]:
-        return self.fields if isinstance(self.fields, dict) else ()
-
     def check(self, validator: Validator, fill: bool) -> Batch:
         validator.row(self.fields, fill)  # So that a refusal names no row.
         return validator.records([self.fields], fill)
@@ -65,9 +62,6 @@ class Records:
     def __len__(self) -> int:
         return len(self.records)
 
-    def names(self) -> Iterable[Any]:
-        return chain.from_iterable(row for row in self.records if isinstance(row, dict))
-
     def check(self, validator: Validator, fill: bool) -> Batch:
         return validator.records(self.records, fill)
 
@@ -80,9 +74,6 @@ class Positional:
 
     def __len__(self) -> int:
         return len(self.rows)
-
-    def names(self) -> Iterable[Any]:
-        return ()
 
     def check(self, validator: Validator, fill: bool) -> Batch:
         return validator.positional(self.rows, fill)
@@ -97,9 +88,6 @@ class Columns:
     def __len__(self) -> int:
         return max(map(len, self.columns.values()), default=0)
 
-    def names(self) -> Iterable[Any]:
-        return self.columns
-
     def check(self, validator: Validator, fill: bool) -> Batch:
         return validator.columns(self.columns, fill)
 
@@ -112,9 +100,6 @@ class Checked:
 
     def __len__(self) -> int:
         return len(self.batch)
-
-    def names(self) -> Iterable[Any]:
-        return ()
 
     def check(self, validator: Validator, fill: bool) -> Batch:
         return self.batch

@@ -33,21 +33,20 @@ class Service:
         """Raises `OverBudget`, having done nothing, if it would take over so many microseconds."""
         model, rows, operation = self._route(request), request.rows, request.operation
         model.check(operation, request.options)
-        work = model.work.row[operation]
-        if type(rows) is not Record:
+        work = model.work.lone_row
+        if type(rows) is not Record or operation == "explain":
             if self._limits:
                 self._limits.check(model, request)
-            work *= len(rows)
-        if work > budget or (
-            model.work.unknown_fields > budget
-            and not model.validator.known.issuperset(rows.names())
-        ):
+            work = model.work.batch + len(rows) * model.work.row[operation]
+        if work > budget:
             raise OverBudget
         try:
             if type(rows) is Record and operation != "explain":
                 prediction = predict_record(model, rows.fields, operation, request.options)
             else:
                 prediction = predict_batch(model, request)
+                if self._limits:
+                    self._limits.check_answer(prediction)
         except InvalidInput as error:
             for observer in self._observers:
                 observer.refused(model, error)

@@ -1,13 +1,22 @@
-"""Estimates a request's work before it is done, from its rows and its model."""
+"""Estimates a request's work, and the size of its answer, before it is done."""
 
-from fitserve.errors import MAX_PROBLEMS
+from collections.abc import Sequence
+
+import orjson
+
 from fitserve.serving.request import Operation
 
 # Microseconds, each for its worst case.
-_CELL = 1.5  # A gap that is filled, with its warning.
-_PROBABILITY = 0.3
-_CONTRIBUTION = 3
-_LIKENESS = 30  # Of an unknown field's name to a column's, for "Did you mean".
+_LONE_CELL = 2  # A gap that is filled, with its warning.
+_COLUMN = 15  # Of a batch, whatever its rows.
+_CELL = 0.3
+_ANSWER_BYTE = 0.05  # Several times its true cost, so that a quick lane holds only small answers.
+
+# Bytes of JSON, with their keys and punctuation but without names.
+_RESULT = 56
+_PROBABILITY = 24
+_EXPLANATION = 80
+_CONTRIBUTION = 66
 
 
 class OverBudget(Exception):
@@ -15,13 +24,23 @@ class OverBudget(Exception):
 
 
 class Work:
-    """What one model's answers may take, in microseconds."""
+    """What one model's answers may take: microseconds, and `answer` in bytes a row."""
 
-    def __init__(self, columns: int, classes: int, scoring: float) -> None:
-        row = scoring + columns * _CELL
-        self.row: dict[Operation, float] = {
-            "predict": row,
-            "predict_proba": row + classes * _PROBABILITY,
-            "explain": row + scoring + columns * _CONTRIBUTION,
+    def __init__(self, columns: Sequence[str], classes: Sequence[str], scoring: float) -> None:
+        result = _RESULT + max(map(_size, classes), default=0)
+        self.answer: dict[Operation, int] = {
+            "predict": result,
+            "predict_proba": result + sum(_PROBABILITY + _size(name) for name in classes),
+            "explain": result + _EXPLANATION + sum(_CONTRIBUTION + _size(n) for n in columns),
         }
-        self.unknown_fields = columns * MAX_PROBLEMS * _LIKENESS
+        self.row = {
+            operation: scoring + len(columns) * _CELL + size * _ANSWER_BYTE
+            for operation, size in self.answer.items()
+        }
+        self.row["explain"] += scoring
+        self.batch = len(columns) * _COLUMN
+        self.lone_row = scoring + len(columns) * _LONE_CELL
+
+
+def _size(name: str) -> int:
+    return len(orjson.dumps(name))

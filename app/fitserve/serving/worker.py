@@ -30,12 +30,13 @@ class Worker:
         def route(request: Request) -> Model:
             return catalog.get(request.model, request.version)
 
-        self.limits = Limits(settings.max_rows, settings.max_body)
+        self.limits = Limits(settings.max_rows, settings.max_body, settings.max_answer)
         self.service = Service(route, self.limits, observers=[metrics])
         self.admission = Admission(settings.max_queue)
         self.draining = False
 
     def check_ready(self) -> None:
-        """A server with no model never starts, so only stopping makes it unready."""
         if self.draining:
             raise Unavailable("The server is stopping.")
+        if not self.catalog.live:
+            raise Unavailable("The server's folder has no live model left.")

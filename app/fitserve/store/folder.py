@@ -49,6 +49,9 @@ class ModelFolder:
         """The names that may be models: a quick listing that opens none of them."""
         return sorted(filter(_NAME.fullmatch, _listing(self.path)))
 
+    def is_empty(self) -> bool:
+        return not _listing(self.path)
+
     def names(self) -> list[str]:
         """The models that have a version."""
         return [name for name in self.entries() if self.versions(name)]

@@ -4,7 +4,11 @@ import zlib
 
 from fitserve.errors import BadRequest, TooLarge, UnsupportedMedia, quoted
 
-_WINDOWS = {b"gzip": 16 + zlib.MAX_WBITS, b"deflate": zlib.MAX_WBITS}
+_WINDOWS = {
+    b"gzip": 16 + zlib.MAX_WBITS,
+    b"x-gzip": 16 + zlib.MAX_WBITS,
+    b"deflate": zlib.MAX_WBITS,
+}
 
 
 def too_large(limit: int) -> TooLarge:

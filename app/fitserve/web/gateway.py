@@ -19,9 +19,10 @@ from fitserve.serving.admission import MEDIUM, Budget, Ticket
 from fitserve.serving.work import OverBudget
 from fitserve.serving.worker import Worker
 from fitserve.web.bodies import decompressed, too_large
+from fitserve.web.operations import METRICS
 from fitserve.web.routes import Call, Reply, Route
 
-_PIECE = 64 * 1024
+_PIECE = 128 * 1024
 _REQUEST_ID = re.compile(rb"[!-~][ -~]{0,199}")
 _ERROR_HEADERS = {401: ((b"www-authenticate", b"Bearer"),), 503: ((b"retry-after", b"1"),)}
 
@@ -39,15 +40,20 @@ class _Answer(Response):
         super().__init__(reply.body, reply.status)
         self.raw_headers += [(b"content-type", reply.content_type), *reply.headers]
         self._ticket, self._patience = ticket, patience
+        ticket.hold(len(reply.body))
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         head = {"status": self.status_code, "headers": self.raw_headers}
+        began = asyncio.get_running_loop().time()
         try:
-            await send({"type": "http.response.start", **head})
-            for start in range(0, len(self.body) + 1, _PIECE):
-                end = start + _PIECE
-                piece = {"body": self.body[start:end], "more_body": end <= len(self.body)}
-                async with asyncio.timeout(self._patience):  # It waits while the buffer is full.
+            # Buffers hide a slow reader's progress for minutes, so it is held to an average rate.
+            async with asyncio.timeout(self._patience) as deadline:
+                await send({"type": "http.response.start", **head})
+                for start in range(0, len(self.body) + 1, _PIECE):
+                    if start:
+                        deadline.reschedule(began + self._patience * (1 + start // _PIECE))
+                    end = start + _PIECE
+                    piece = {"body": self.body[start:end], "more_body": end <= len(self.body)}
                     await send({"type": "http.response.body", **piece})
         except TimeoutError:
             log.warning("A client stopped reading its answer, which was dropped.")
@@ -70,7 +76,8 @@ class Gateway:
         )
         ticket = self.worker.admission.ticket()
         try:
-            self._authorize(route, call.headers)
+            if not self._is_scrape(route, request):
+                self._authorize(route, call.headers)
             body = await self._read_body(request, ticket) if route.method == "POST" else b""
             if route.slow:
                 ticket.fit(MEDIUM.size)
@@ -94,6 +101,11 @@ class Gateway:
         except OverBudget:
             return None
         return self._finish(route, call, reply, started)
+
+    def _is_scrape(self, route: Route, request: Request) -> bool:
+        """Prometheus sends no key to a pod that it finds by its annotations."""
+        port = self._settings.metrics_port
+        return route is METRICS and port is not None and port in (request.get("server") or ())
 
     def _authorize(self, route: Route, headers: Mapping[bytes, bytes]) -> None:
         if route.open or not self._keys:

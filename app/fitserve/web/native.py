@@ -1,18 +1,15 @@
 """fitserve's own routes: predictions, explanations and model descriptions."""
 
 from functools import partial
-from typing import Any, get_args
+from typing import Any
 
 from fitserve.errors import NotFound
 from fitserve.protocols import native
 from fitserve.serving.model import Model
-from fitserve.serving.request import Operation, Record, Request
+from fitserve.serving.request import OPERATIONS, Operation, Record, Request
 from fitserve.serving.worker import Worker
-from fitserve.store.description import describe
 from fitserve.store.version import REPORT
 from fitserve.web.routes import Call, Reply, Route, json_reply, read_options
-
-OPERATIONS: tuple[Operation, ...] = get_args(Operation)
 
 _REPORT_POLICY = b"default-src 'none'; style-src 'unsafe-inline'; img-src data:; sandbox"
 
@@ -31,10 +28,11 @@ def _description(worker: Worker, model: Model) -> dict[str, Any]:
     settings = worker.settings
     limits = {
         "body_bytes": settings.max_body,
+        "answer_bytes": settings.max_answer,
         "rows": settings.max_rows,
         "text_characters": settings.max_text,
     }
-    return describe(model.name, model.version, model.manifest) | {"limits": limits}
+    return model.description() | {"limits": limits}
 
 
 def _models(worker: Worker, call: Call) -> Reply:

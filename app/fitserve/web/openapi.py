@@ -30,7 +30,7 @@ _ERRORS = {
     "404": "No such model or version",
     "408": "The body took too long to arrive",
     "409": "The version is damaged",
-    "413": "Too many bytes or rows",
+    "413": "Too many bytes or rows, in the request or its answer",
     "415": "An unknown compression",
     "503": "Busy or stopping: try again after Retry-After",
 }
@@ -83,8 +83,9 @@ def _prediction_paths(model: Model, prefix: str, tag: str, settings: Settings) -
     rows = {"type": "array", "items": row, "maxItems": settings.max_rows}
     body = {"schema": {"anyOf": [row, rows]}, "example": model.manifest.example}
     options = [_parameter("missing", "query", {"enum": ["fill"], **_STRING}, "Impute every gap.")]
-    if model.manifest.threshold is not None:
-        meaning = f"In place of the model's {model.manifest.threshold:.4g}."
+    if model.takes_threshold:
+        own = model.manifest.threshold
+        meaning = "In place of the model's " + ("own rule." if own is None else f"{own:.4g}.")
         options.append(_parameter("threshold", "query", _PROBABILITY, meaning))
     return {
         f"{prefix}/{operation}": {
@@ -102,7 +103,7 @@ def _prediction_paths(model: Model, prefix: str, tag: str, settings: Settings) -
             }
         }
         for operation, summary in _SUMMARIES.items()
-        if model.has_probabilities or operation != "predict_proba"
+        if operation in model.operations
     }
 
 

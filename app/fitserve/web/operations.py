@@ -20,9 +20,11 @@ def _metrics(worker: Worker, call: Call) -> Reply:
     return Reply(text, content_type=CONTENT_TYPE_PLAIN_0_0_4.encode())
 
 
+# Not queued: an overloaded server is the one that most needs to be seen.
+METRICS = Route("GET", "/metrics", _metrics)
+
 ROUTES = [
     Route("GET", "/health", _health, open=True),
     Route("GET", "/ready", _ready, open=True),
-    # Not queued: an overloaded server is the one that most needs to be seen.
-    Route("GET", "/metrics", _metrics),
+    METRICS,
 ]

@@ -12,7 +12,7 @@ spec:
     metadata:
       annotations:
         prometheus.io/scrape: "true"
-        prometheus.io/port: "8080"
+        prometheus.io/port: "8082"
     spec:
       automountServiceAccountToken: false
       # Otherwise a Service named fitserve sets FITSERVE_PORT to tcp://… in every pod.
@@ -38,10 +38,15 @@ spec:
           ports:
             - name: http
               containerPort: 8080
+            - name: metrics
+              containerPort: 8082
           env:
             # Requests go on arriving after SIGTERM, until every node has dropped the endpoint.
             - name: FITSERVE_DRAIN_DELAY
               value: "10"
+            # Prometheus sends no key to a pod that it finds by annotations. The Service omits this.
+            - name: FITSERVE_METRICS_PORT
+              value: "8082"
             - name: FITSERVE_LOG_FORMAT
               value: json
             - name: FITSERVE_API_KEYS

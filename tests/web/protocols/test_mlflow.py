@@ -109,7 +109,7 @@ def test_csv_that_cannot_be_trusted_is_refused(http, body, cause):
 
 
 def test_a_lone_text_column_never_has_its_header_scored_or_its_lines_shifted():
-    with Server("--examples", "--default-model", "spam") as server:
+    with Server("--examples", "--default-model", "spam", "--max-text", 200_000) as server:
 
         def count(body, media="text/csv"):
             return len(send_csv(server.http, body, media=media).json()["predictions"])
@@ -117,6 +117,9 @@ def test_a_lone_text_column_never_has_its_header_scored_or_its_lines_shifted():
         assert count('text\nhello\n"hello,\nagain"\n') == count("hello\nagain\n") == 2
         assert count("text\nhello", "text/csv; header=absent") == 2
         assert "misspelt header" in refusal(send_csv(server.http, "txet\nhello"))
+        assert [count(f"{word}\nhello") for word in ("test", "next", "tent")] == [2, 2, 2]
+        assert count("a" * 200_000) == 1
+        assert "limit is 200,000" in refusal(send_csv(server.http, "a" * 200_001))
         assert "row 1" in refusal(send_csv(server.http, "hello\n\nagain"))
         assert "row 0" in refusal(send_csv(server.http, "\nhello"))
 

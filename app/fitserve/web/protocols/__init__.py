@@ -9,10 +9,10 @@ from fitserve.web.routes import Route
 
 def routes() -> list[Route]:
     """The first route that matches wins, and Vertex AI's may lie under /v1."""
-    method = predict_method(os.environ)
+    method, (health, predict) = predict_method(os.environ), vertex_routes(os.environ)
     return [
-        *vertex.routes(*vertex_routes(os.environ), method),
+        *vertex.routes(health, predict, method),
         *v2.routes(method),
         *v1.routes(method),
-        *mlflow.ROUTES,
+        *mlflow.routes(on_vertex=predict == "/invocations"),
     ]

@@ -1,13 +1,14 @@
 """The routes of MLflow's scoring server and of SageMaker, which share /ping and /invocations."""
 
+import os
 import re
 from functools import partial
 from importlib.metadata import version
 
 from fitserve.errors import FitserveError, UnsupportedMedia, quoted
-from fitserve.platforms import BATCH_MEGABYTES
+from fitserve.platforms import batch_megabytes
 from fitserve.protocols import mlflow, sagemaker
-from fitserve.protocols.instances import predictions
+from fitserve.protocols.instances import predictions, with_metadata
 from fitserve.serving.cpus import worker_count
 from fitserve.serving.worker import Worker
 from fitserve.web.protocols.refusals import status_of
@@ -28,7 +29,7 @@ def _error(error: FitserveError) -> Reply:
     return json_reply(mlflow.encode_error(error), status_of(error))
 
 
-def _invocations(worker: Worker, call: Call) -> Reply:
+def _invocations(on_vertex: bool, worker: Worker, call: Call) -> Reply:
     is_csv, header = _media(call.headers.get(b"content-type") or b"application/json")
     endpoint = call.endpoint(worker)
     if attributes := call.headers.get(_ATTRIBUTES):
@@ -41,7 +42,8 @@ def _invocations(worker: Worker, call: Call) -> Reply:
     prediction = worker.service.predict(request, call.budget.work)
     accepted = _ACCEPTED.search(call.headers.get(b"accept", b"").lower())
     if accepted is None or accepted[0] not in _IN_LINES:
-        return json_reply(predictions(prediction, envelope))
+        answer = predictions(prediction, envelope)
+        return json_reply(with_metadata(answer) if on_vertex else answer)
     encode, media = _IN_LINES[accepted[0]]
     warned = [(_ATTRIBUTES, sagemaker.encode_attributes(prediction))] if prediction.warnings else []
     return Reply(encode(prediction), 200, media, tuple(warned))
@@ -73,22 +75,18 @@ def _execution_parameters(worker: Worker, call: Call) -> Reply:
         {
             "MaxConcurrentTransforms": worker_count(worker.settings),
             "BatchStrategy": "MULTI_RECORD",
-            "MaxPayloadInMB": BATCH_MEGABYTES,
+            "MaxPayloadInMB": batch_megabytes(os.environ),
         }
     )
 
 
-_route = partial(Route, errors=_error)
-_listed = partial(Listing, "MLflow and SageMaker")
-
-ROUTES = [
-    _route("POST", "/invocations", _invocations, listing=_listed("Predict", mlflow.example)),
-    _route("GET", "/ping", _ping, open=True, listing=_listed("Is it ready?", media="text/plain")),
-    _route("GET", "/version", _version, listing=_listed("Give the version", media="text/plain")),
-    Route(
-        "GET",
-        "/execution-parameters",
-        _execution_parameters,
-        listing=_listed("Say how batch transform should send its rows"),
-    ),
-]
+def routes(on_vertex: bool) -> list[Route]:
+    route, listed = partial(Route, errors=_error), partial(Listing, "MLflow and SageMaker")
+    predict, in_text = listed("Predict", mlflow.example), partial(listed, media="text/plain")
+    batches = listed("Say how batch transform should send its rows")
+    return [
+        route("POST", "/invocations", partial(_invocations, on_vertex), listing=predict),
+        route("GET", "/ping", _ping, open=True, listing=in_text("Is it ready?")),
+        route("GET", "/version", _version, listing=in_text("Give the version")),
+        Route("GET", "/execution-parameters", _execution_parameters, listing=batches),
+    ]

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from fitserve.protocols import v1
 from fitserve.protocols.endpoint import Method
+from fitserve.protocols.instances import with_metadata
 from fitserve.serving.worker import Worker
 from fitserve.web.protocols.refusals import plain_error
 from fitserve.web.routes import Call, Listing, Reply, Route, json_reply
@@ -41,7 +42,8 @@ def _predict_route(path: str, method: Method | None) -> Route:
         held = name in worker.catalog.live or name in worker.catalog.failures
         endpoint = (replace(call, path=named) if held else call).endpoint(worker, method)
         request, envelope = v1.decode(endpoint, call.body)
-        return json_reply(v1.encode(worker.service.predict(request, call.budget.work), envelope))
+        prediction = worker.service.predict(request, call.budget.work)
+        return json_reply(with_metadata(v1.encode(prediction, envelope)))
 
     listing = Listing(_TAG, "Predict", None if named else v1.example)
     return Route("POST", path, predict, plain_error, listing=listing)

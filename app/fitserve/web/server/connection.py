@@ -1,24 +1,47 @@
 """uvicorn's HTTP connection, with limits on what a client can make it hold or wait for."""
 
+import asyncio
 from time import perf_counter
 from typing import Any
 
 import httptools
+from uvicorn.protocols.http.flow_control import FlowControl
 from uvicorn.protocols.http.httptools_impl import STATUS_LINE, HttpToolsProtocol
 
 from fitserve.web.gateway import Gateway
 from fitserve.web.routes import Reply, json_reply
+from fitserve.web.server.sockets import most_connections, warn_of_crowding
 
 MAX_HEAD = 64 * 1024
+_SLICE = 8 * 1024
+_NOTHING = memoryview(b"")
+
+
+class _Flow(FlowControl):
+    """uvicorn reads on whenever a request wants its body, however many are waiting behind it."""
+
+    _held = False
+
+    def hold(self, held: bool) -> None:
+        if held != self._held:
+            self._held = held
+            (self.pause_reading if held else self.resume_reading)()
+
+    def resume_reading(self) -> None:
+        if not self._held:
+            super().resume_reading()
 
 
 class Connection(HttpToolsProtocol):
     """Gathers a request's head, and only then hands it to uvicorn and so to FastAPI."""
 
+    flow: "_Flow"
+
     # With uvicorn's, these are too many for an instance's quick kind of dictionary.
     __slots__ = (
         *("_bodiless_bytes", "_closing", "_fields", "_gateway", "_receiving", "_since"),
-        *("_unsent_bytes", "_unsent_since", "_waiting", "_watchdog", "_without_upgrade"),
+        *("_unparsed", "_unsent_bytes", "_unsent_since", "_waiting", "_watchdog"),
+        "_without_upgrade",
     )
 
     def __init__(self, *arguments: Any, **keywords: Any) -> None:
@@ -28,16 +51,42 @@ class Connection(HttpToolsProtocol):
         self._receiving = False  # True while no ASGI task is there to time the upload.
         self._waiting = False  # True while a whole request waits for `_answer_arrived`.
         self._closing = False
-        self._without_upgrade = b""
+        self._without_upgrade, self._unparsed = b"", _NOTHING
         self._bodiless_bytes = self._unsent_bytes = 0
         self._since = self._unsent_since = perf_counter()
         self._watchdog = self.loop.call_later(1, self._watch)
+
+    def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
+        super().connection_made(transport)
+        self.flow = _Flow(transport)
+        if len(self.connections) > most_connections():
+            self._close_longest_idle()
 
     def connection_lost(self, exc: Exception | None) -> None:
         self._watchdog.cancel()
         super().connection_lost(exc)
 
     def data_received(self, data: bytes) -> None:
+        if len(data) <= _SLICE and not self.pipeline:
+            self._parse(data)
+        else:
+            self._unparsed = memoryview(data)
+            self._parse_on()
+
+    def _parse_on(self) -> None:
+        """Parse a slice at a time, and read no more while requests are waiting their turn."""
+        while self._unparsed and not self.transport.is_closing():
+            if self.pipeline or self._waiting:
+                self.flow.hold(True)
+                if not self.pipeline:  # Other connections go first.
+                    self.loop.call_soon(self._parse_on)
+                return
+            piece, self._unparsed = self._unparsed[:_SLICE], self._unparsed[_SLICE:]
+            self._parse(piece)
+        self._unparsed = _NOTHING
+        self.flow.hold(False)
+
+    def _parse(self, data: bytes | memoryview) -> None:
         self._bodiless_bytes += len(data)
         while data:
             try:
@@ -53,8 +102,17 @@ class Connection(HttpToolsProtocol):
         if self._bodiless_bytes > MAX_HEAD:
             self._refuse(431, f"The request's headers go on past {MAX_HEAD:,} bytes.")
 
-    def eof_received(self) -> None:
+    def eof_received(self) -> bool:  # type: ignore[override]
+        """A client that has sent a whole request may shut its side, and wait for the answer."""
         self._answer_arrived()
+        if self._is_idle() or self.cycle.more_body:
+            return False
+        self.cycle.keep_alive = False
+        return True
+
+    def resume_writing(self) -> None:
+        self._unsent_since = perf_counter()
+        super().resume_writing()
 
     def on_message_begin(self) -> None:
         if self._waiting:  # A request can be handed to uvicorn only until the next one begins.
@@ -93,6 +151,8 @@ class Connection(HttpToolsProtocol):
             self.transport.close()
         super().on_response_complete()
         self._unset_keepalive_if_required()  # The watchdog keeps the time.
+        if self._unparsed:
+            self.loop.call_soon(self._parse_on)
 
     def shutdown(self) -> None:
         self._answer_arrived()
@@ -109,7 +169,20 @@ class Connection(HttpToolsProtocol):
         return self.cycle is None or self.cycle.response_complete
 
     def _common_headers(self) -> bytes:
-        return b"".join(b"%b: %b\r\n" % header for header in self.server_state.default_headers)
+        headers = self.server_state.default_headers
+        if self._gateway.worker.settings.cors_origins:  # As the middleware adds it.
+            headers = [*headers, (b"vary", b"Origin")]
+        return b"".join(b"%b: %b\r\n" % header for header in headers)
+
+    def _is_unused(self) -> bool:
+        return self._is_idle() and not (self._receiving or self._waiting or self._unparsed)
+
+    def _close_longest_idle(self) -> None:
+        """Keep files free for new connections, a probe's among them, and for the model folder."""
+        warn_of_crowding()
+        unused = [c for c in self.connections if isinstance(c, Connection) and c._is_unused()]
+        for connection in sorted(unused, key=lambda c: c._since)[: len(unused) // 8]:
+            connection.transport.close()
 
     def _write(self, reply: Reply, headers: bytes, close: bool) -> None:
         if self.transport.is_closing():
@@ -141,10 +214,8 @@ class Connection(HttpToolsProtocol):
             self._unsent_bytes, self._unsent_since = unsent, now
         if now - self._unsent_since > timeout:
             self.transport.abort()  # The client has stopped reading its answer.
-        elif self._receiving and now - self._since > timeout:
+        elif self._receiving and not self.flow.read_paused and now - self._since > timeout:
             self._refuse(408, f"The request did not arrive within {timeout:g} seconds.")
-        elif (
-            not self._receiving and self._is_idle() and now - self._since > self.timeout_keep_alive
-        ):
+        elif self._is_unused() and now - self._since > self.timeout_keep_alive:
             self.transport.close()
         self._watchdog = self.loop.call_later(1, self._watch)

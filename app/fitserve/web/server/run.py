@@ -1,12 +1,10 @@
 """Runs the app on uvicorn, in one process or several."""
 
 import gc
-import ipaddress
 import logging
 import multiprocessing
 import os
 import signal
-import socket
 import sys
 import tempfile
 import threading
@@ -21,11 +19,14 @@ from fastapi import FastAPI
 from uvicorn.supervisors import Multiprocess
 
 from fitserve.errors import FitserveError
+from fitserve.platforms import models_come_late
 from fitserve.serving.cpus import worker_count
 from fitserve.settings import Settings
+from fitserve.store.folder import ModelFolder
 from fitserve.web.app import build_app
 from fitserve.web.gateway import Gateway
 from fitserve.web.server.logs import log_config
+from fitserve.web.server.sockets import listen, raise_file_limit
 
 _FAST_PATH = "fitserve.web.server.shortcut:ShortcutConnection"
 
@@ -46,22 +47,24 @@ def serve(settings: Settings) -> None:
         access_log=False,
         proxy_headers=False,
         server_header=False,
-        # Longer than load balancers keep an idle connection, so it is never ours to close.
-        timeout_keep_alive=75,
+        timeout_keep_alive=settings.keep_alive,
         timeout_lame_duck=settings.drain_delay,
         # Imports can hold a throttled worker for longer than uvicorn's five seconds.
         timeout_worker_healthcheck=20,
     )
     # uvicorn raises the signal again once it has stopped in good order.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
+    raise_file_limit()
+    if models_come_late(os.environ):
+        _wait_for_models(settings)
     if workers == 1:
         config.load()
-        uvicorn.Server(config).run([_listen(settings, workers)])
+        uvicorn.Server(config).run(listen(settings, workers))
         return
     _check_models(settings)
     with tempfile.TemporaryDirectory(prefix="fitserve-metrics-") as counts:
         os.environ["PROMETHEUS_MULTIPROC_DIR"] = counts
-        _Supervisor(config, [_listen(settings, workers)]).run()
+        _Supervisor(config, listen(settings, workers)).run()
 
 
 class _Supervisor(Multiprocess):
@@ -70,6 +73,14 @@ class _Supervisor(Multiprocess):
         for listener in self.sockets:
             listener.close()
         super().terminate_all()
+
+
+def _wait_for_models(settings: Settings) -> None:
+    folder = ModelFolder(settings.models)
+    if not (settings.examples or folder.entries()):
+        log.info("Waiting for the models to appear in %s", folder.path)
+        while not folder.entries():
+            time.sleep(0.2)
 
 
 def _check_models(settings: Settings) -> None:
@@ -120,23 +131,3 @@ async def _lifespan(app: FastAPI) -> AsyncIterator[dict[str, Gateway]]:
 def _stop_with(parent: multiprocessing.process.BaseProcess) -> None:
     parent.join()
     os.kill(os.getpid(), signal.SIGTERM)
-
-
-def _listen(settings: Settings, workers: int) -> socket.socket:
-    host = settings.host
-    family = socket.AF_INET6 if ":" in host else socket.AF_INET
-    try:
-        listener = socket.create_server((host, settings.port), family=family, backlog=2048)
-    except OSError as error:
-        cause = os.strerror(error.errno) if error.errno and error.errno > 0 else error.strerror
-        raise FitserveError(
-            f"Cannot listen on {host}:{settings.port}: {cause}. Try another --port or --host."
-        ) from None
-    address, port = listener.getsockname()[:2]
-    url = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
-    log.info(
-        "Listening on %s with %d worker(s). Open it in a browser to try a model.", url, workers
-    )
-    if not settings.api_keys and not ipaddress.ip_address(address).is_loopback:
-        log.warning("Anyone who can reach this port can use the models. Set FITSERVE_API_KEYS.")
-    return listener

@@ -8,11 +8,13 @@ const side = (value) => (value < 0 ? "down" : "up");
 export function showAnswer(model, row, answer) {
   const classes = Object.entries(answer.probabilities ?? {});
   const label = model.classes ? spelling(answer.prediction, classes) : amount(answer.prediction, 4);
-  const sureness = model.classes ? `${percent(answer.probability)} probable` : (model.target ?? "");
+  const probable = "probability" in answer;
+  const sureness = probable ? `${percent(answer.probability)} probable` : (model.target ?? "");
   byId("prediction").textContent = label;
   byId("sureness").textContent = sureness;
   byId("glance").replaceChildren(element("strong", {}, label), ` ${sureness}`);
   showProbabilities(classes, label);
+  if (!answer.contributions) return;
 
   byId("against").textContent = model.classes ? "against" : "lowers";
   byId("towards").textContent = model.classes ? `for ${label}` : "raises";

@@ -29,9 +29,10 @@ export async function request(path, options = {}) {
   throw new Refusal(response.status, body.detail);
 }
 
-/** A row's explanation and probabilities, from the version that the form was built for. */
+/** All that the model can say of a row, from the version that the form was built for. */
 export async function score(model, row, threshold) {
-  const actions = model.classes ? ["explain", "predict_proba"] : ["explain"];
+  const actions = [model.operations.includes("explain") ? "explain" : "predict"];
+  if (model.operations.includes("predict_proba")) actions.push("predict_proba");
   const ask = async (action) => {
     const path = `${modelPath(model)}/versions/${model.version}/${action}`;
     const options = { method: "POST", body: JSON.stringify(row) };

@@ -87,15 +87,16 @@ function choice(choices, feature, value) {
 }
 
 function category(feature, value, id) {
-  if (feature.closed) return choice(feature.categories, feature, value);
-  const options = feature.categories.slice(0, 1000).map((value) => element("option", { value }));
+  const allShown = feature.categories.length === feature.category_count;
+  if (feature.closed && allShown) return choice(feature.categories, feature, value);
+  const options = feature.categories.map((value) => element("option", { value }));
   const input = element("input", { value: value ?? "", spellcheck: false });
   input.setAttribute("list", `${id}-list`);
   return {
     input,
     read: () => input.value || null,
     extra: element("datalist", { id: `${id}-list` }, ...options),
-    hint: `${amount(feature.categories.length)} known values`,
+    hint: `${amount(feature.category_count)} known values`,
   };
 }
 

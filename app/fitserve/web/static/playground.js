@@ -73,7 +73,8 @@ async function ask() {
   if (failed) return showFailure(outcome);
   form.remark([], outcome.warnings ?? []);
   byId("failure").textContent = "";
-  byId("result").hidden = byId("why").hidden = false;
+  byId("result").hidden = false;
+  byId("why").hidden = !outcome.contributions;
   showAnswer(model, row, outcome);
 }
 
