@@ -1,6 +1,7 @@
 """Turns a fitted pipeline into a plan, and proves that the plan gives the pipeline's answers."""
 
 import warnings
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -17,18 +18,25 @@ from fitserve.scoring.plan import Plan
 from fitserve.scoring.scorer import Scorer
 from fitserve.scoring.steps import Columns
 from fitserve.store.manifest import Probe
+from fitserve.store.version import AnyScorer
 
 
 @dataclass(frozen=True)
-class Compiled:
-    """A proven plan. `largest_error` is the largest difference that the proof met."""
+class Proven:
+    """A model's files, ready to be saved. `largest_error` is the largest difference met."""
 
-    plan: Plan
-    scorer: Scorer
+    files: Mapping[str, bytes]
+    scorer: AnyScorer
     probes: tuple[Probe, ...]
     largest_error: float
     decision: Decision
     """The rule by which the pipeline's own `predict` chooses a class."""
+
+
+@dataclass(frozen=True)
+class Compiled(Proven):
+    scorer: Scorer
+    plan: Plan
 
 
 def compile_pipeline(
@@ -51,9 +59,9 @@ def compile_pipeline(
         settle_ties(builder, lambda: feed.chunks(schema, columns))
         plan = assemble(builder, prediction, columns)
         # What is proven is what a server will read back.
-        plan = Plan.from_files(plan.to_files())
+        plan = Plan.from_files(files := plan.to_files())
         scorer = Scorer(schema, plan)
         decision = builder.decision(prediction)
         proof = Proof(pipeline, feed, schema, plan, scorer, decision)
         largest_error = proof.run(columns)
-        return Compiled(plan, scorer, proof.probes(columns), largest_error, decision)
+        return Compiled(files, scorer, proof.probes(columns), largest_error, decision, plan)

@@ -2,13 +2,16 @@
 
 import hashlib
 import json
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 from pydantic import TypeAdapter
 
-from fitserve.errors import DamagedModel, shortened
+from fitserve.errors import DamagedModel, InvalidInput, Unavailable, shortened
+from fitserve.pickles.process import ModelError
+from fitserve.pickles.scorer import CALLING_FILE, PICKLE_FILE, UncompiledScorer
 from fitserve.schema.validator import Validator
 from fitserve.scoring.plan import PLAN_FILE, WEIGHTS_FILE, Plan
 from fitserve.scoring.scorer import WORD_CACHE, Scorer
@@ -22,6 +25,8 @@ _SKIMMED_BYTES = 256 * 1024
 _MALFORMED = (ValueError, LookupError, TypeError, AttributeError, RecursionError)
 _REMEDY = "Restore the version from a copy, or train the model again."
 
+AnyScorer = Scorer | UncompiledScorer
+
 
 @dataclass(frozen=True)
 class Version:
@@ -31,14 +36,15 @@ class Version:
     number: int
     path: Path
     manifest: Manifest
-    scorer: Scorer
+    scorer: AnyScorer
 
 
-def version_files(manifest: Manifest, plan: Plan) -> dict[str, bytes]:
-    """The files that serving reads, by name."""
+def version_files(manifest: Manifest, model: Mapping[str, bytes] | Plan) -> dict[str, bytes]:
+    """The files that serving reads, by name. `model` has those of the plan, or of the pickle."""
+    model = model.to_files() if isinstance(model, Plan) else model
     fields = manifest.model_dump(mode="json") | {"format": FORMAT}
     text = json.dumps(fields, indent=1, ensure_ascii=False)
-    files = {MANIFEST: text.encode() + b"\n", **plan.to_files()}
+    files = {MANIFEST: text.encode() + b"\n", **model}
     checksums = {name: hashlib.sha256(content).hexdigest() for name, content in files.items()}
     return files | {CHECKSUMS: json.dumps(checksums, indent=1).encode() + b"\n"}
 
@@ -51,16 +57,36 @@ def read_manifest(path: Path) -> Manifest:
 def skim_version(path: Path) -> Manifest:
     """The manifest, after the checks that stay quick however large the model is."""
     manifest = read_manifest(path)
-    for file in (PLAN_FILE, WEIGHTS_FILE):
+    for file in _model_files(manifest):
         if not (path / file).is_file() or (path / file).stat().st_size <= _SKIMMED_BYTES:
             _checked(path, file)
     return manifest
 
 
-def open_version(name: str, number: int, path: Path, word_cache: bool) -> Version:
-    """Read a version, and replay its probes. Nothing in the folder is run or unpickled."""
+def check_version(path: Path) -> None:
+    """Make every check that needs no trust. So an uncompiled version's probes are left out."""
+    if (manifest := read_manifest(path)).compiled:
+        open_version(path.parent.name, 0, path, word_cache=False)
+    else:
+        for file in _model_files(manifest):
+            _checked(path, file)
+
+
+def open_version(
+    name: str, number: int, path: Path, word_cache: bool, trust_pickles: bool = False
+) -> Version:
+    """Read a version, and replay its probes. Without trust, nothing in the folder is run."""
     manifest, stored_format = _manifest_and_format(path)
-    files = {file: _checked(path, file) for file in (PLAN_FILE, WEIGHTS_FILE)}
+    if not (manifest.compiled or trust_pickles):
+        raise DamagedModel(
+            f"Model {name!r} version {number} is uncompiled, so opening it runs the code in its "
+            "pickle. If you trust whoever can write to the model folder, give --trust-pickles, or "
+            "trust_pickles=True in Python.",
+            "untrusted",
+        )
+    files = {file: _checked(path, file) for file in _model_files(manifest)}
+    if not manifest.compiled:
+        return Version(name, number, path, manifest, _unpickled(path, manifest, files))
     try:
         plan = Plan.from_files(files, *PLAN_UPGRADES[stored_format - 1 :])
         scorer = Scorer(manifest.inputs, plan, WORD_CACHE * word_cache)
@@ -71,6 +97,27 @@ def open_version(name: str, number: int, path: Path, word_cache: bool) -> Versio
         message = f"{path} does not give the answers recorded in its {MANIFEST}. {_REMEDY}"
         raise DamagedModel(message, "probes")
     return Version(name, number, path, manifest, scorer)
+
+
+def _model_files(manifest: Manifest) -> tuple[str, str]:
+    return (PLAN_FILE, WEIGHTS_FILE) if manifest.compiled else (CALLING_FILE, PICKLE_FILE)
+
+
+def _unpickled(path: Path, manifest: Manifest, files: Mapping[str, bytes]) -> UncompiledScorer:
+    releases = ", ".join(map(" ".join, manifest.libraries.items()))
+    remedy = f"Install what it was imported with ({releases}), or import it again here."
+    try:
+        scorer = UncompiledScorer.from_files(files, manifest.inputs, manifest.decision)
+        agrees = _replays(manifest, scorer, scorer.tolerance)
+    except (ModelError, Unavailable, InvalidInput) as error:
+        message = f"{path / PICKLE_FILE} cannot be run here ({error}). {remedy}"
+        raise DamagedModel(message, "pickle") from None
+    except _MALFORMED:
+        raise DamagedModel(f"{path / CALLING_FILE} is not valid. {_REMEDY}") from None
+    if not agrees:
+        message = f"{path} does not give the answers recorded in its {MANIFEST}. {remedy}"
+        raise DamagedModel(message, "probes")
+    return scorer
 
 
 def _manifest_and_format(path: Path) -> tuple[Manifest, int]:
@@ -93,7 +140,7 @@ def _manifest_and_format(path: Path) -> tuple[Manifest, int]:
         raise DamagedModel(f"{path / MANIFEST} is not a valid manifest. {_REMEDY}") from None
 
 
-def _replays(manifest: Manifest, scorer: Scorer, tolerance: float) -> bool:
+def _replays(manifest: Manifest, scorer: AnyScorer, tolerance: float) -> bool:
     validator = Validator(manifest.inputs)
     rows = [probe.row for probe in manifest.probes]
     recorded = np.array([probe.answer for probe in manifest.probes])

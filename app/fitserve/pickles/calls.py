@@ -1,0 +1,88 @@
+"""What the worker does with a model that is there to answer. `worker.py` says what it may use."""
+
+from __future__ import annotations
+
+import pickle
+from typing import Any, NamedTuple
+
+import numpy as np
+
+_MOST_FAILURES = 200
+
+
+class Series(NamedTuple):
+    """A column in built-in values. The `dtype` "text" is whichever pandas has for strings."""
+
+    name: str
+    dtype: str
+    values: list[Any]
+    categories: list[Any] | None = None
+
+
+class Rows(NamedTuple):
+    """`form` is "frame", "array" or "texts"."""
+
+    form: str
+    columns: list[Series]
+
+    def part(self, rows: range) -> Rows:
+        cut = slice(rows.start, rows.stop)
+        return Rows(self.form, [own._replace(values=own.values[cut]) for own in self.columns])
+
+    def built(self) -> Any:
+        """The rows as a model takes them."""
+        if self.form == "texts":
+            return self.columns[0].values
+        if self.form == "array":
+            return np.column_stack([_array(own) for own in self.columns])
+        import pandas as pd
+
+        def series(own: Series) -> Any:
+            if own.dtype == "category":
+                return pd.Categorical(own.values, own.categories)
+            dtype = pd.Series([""]).dtype if own.dtype == "text" else None
+            return pd.Series(values := _array(own), dtype=dtype or values.dtype)
+
+        return pd.DataFrame({own.name: series(own) for own in self.columns})
+
+
+def _array(own: Series) -> Any:
+    return np.array(own.values, dtype=object if own.dtype in ("text", "category") else own.dtype)
+
+
+def unpickled(content: bytes) -> Any:
+    return pickle.loads(content)
+
+
+def classes_of(model: Any) -> list[Any] | None:
+    """None for a regressor, and for an object that does not say."""
+    return np.asarray(getattr(model, "classes_", [])).tolist() or None
+
+
+def call(model: Any, method: str, rows: Rows) -> list[Any]:
+    """One answer for each row. An answer of several numbers is a list."""
+    count = len(rows.columns[0].values)
+    answers = np.asarray(getattr(model, method)(rows.built()))
+    if answers.shape[:1] != (count,):
+        raise ValueError(f"{method} gave the shape {answers.shape} for {count} rows")
+    listed: list[Any] = (answers.ravel() if answers.size == count else answers).tolist()
+    return [answer.item() if isinstance(answer, np.generic) else answer for answer in listed]
+
+
+def call_each(model: Any, methods: list[str], rows: Rows) -> list[list[Any]]:
+    """By method, each row's answer. That of a row on which the model raises is None."""
+    count, failures = len(rows.columns[0].values), 0
+    answers: list[list[Any]] = [[None] * count for _ in methods]
+    parts = [range(count)]
+    while parts:
+        part = parts.pop()
+        try:
+            for own, method in enumerate(methods):
+                answers[own][part.start : part.stop] = call(model, method, rows.part(part))
+        except Exception:  # A model can raise anything.
+            failures += len(part) == 1
+            if failures > _MOST_FAILURES:
+                raise
+            if len(part) > 1:
+                parts += [part[len(part) // 2 :], part[: len(part) // 2]]
+    return answers

@@ -1,0 +1,95 @@
+"""Starts `worker.py` and talks to it."""
+
+import os
+import pickle
+import subprocess
+import sys
+import threading
+import weakref
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any, TypeVar
+
+from fitserve.errors import Unavailable, shortened
+from fitserve.pickles import worker
+from fitserve.pickles.worker import PROTOCOL
+
+Result = TypeVar("Result")
+
+
+class ModelError(Exception):
+    """What a function raised in the worker. `kind` is the name of its type."""
+
+    def __init__(self, kind: str, message: str) -> None:
+        super().__init__(f"{kind}: {shortened(message.strip().partition(chr(10))[0], 200)}")
+        self.kind, self.message = kind, message
+
+
+class ModelProcess:
+    """The model that `opener(*arguments)` gives in `python`, or in one like this if that is None.
+
+    Functions travel by name, and arguments must be built-in values, since the other NumPy may not
+    read this one's. Calls take turns. The worker ends with this object, or with this process.
+    """
+
+    def __init__(self, python: str | None, opener: Callable[..., Any], *arguments: Any) -> None:
+        self._python, self._opening = python or sys.executable, (True, opener, arguments)
+        self._lock = threading.Lock()
+        self._start()
+
+    def ask(self, function: Callable[..., Result], *arguments: Any) -> Result:
+        """`function(model, *arguments)`. A worker that has died is started again."""
+        with self._lock:
+            if self._process.poll() is not None:
+                self.close()
+                try:
+                    self._start()
+                except ModelError:
+                    raise Unavailable(
+                        "The model's process ended, and cannot start again."
+                    ) from None
+            result: Result = self._exchange((False, function, arguments))
+            return result
+
+    def _start(self) -> None:
+        try:
+            self._process = subprocess.Popen(
+                [self._python, worker.__file__],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                # A model's warnings may quote a caller's values, which no log may show.
+                stderr=subprocess.DEVNULL,
+                env={"OMP_NUM_THREADS": "1", **os.environ},
+                # A signal to the server's group must not end it while requests drain.
+                start_new_session=True,
+            )
+        except OSError as error:
+            raise Unavailable(f"{self._python} cannot be run: {error.strerror}.") from None
+        self.close = weakref.finalize(self, _stop, self._process)
+        try:
+            self._exchange(self._opening)
+        except ModelError:
+            self.close()
+            raise
+
+    def _exchange(self, request: tuple[Any, ...]) -> Any:
+        assert self._process.stdin
+        assert self._process.stdout
+        try:
+            pickle.dump(pickle.dumps(request, PROTOCOL), self._process.stdin, PROTOCOL)
+            self._process.stdin.flush()
+            result, error = pickle.load(self._process.stdout)
+        except BaseException as interruption:
+            # A reply that was left unread would be taken for the next call's.
+            self.close()
+            if not isinstance(interruption, Exception):
+                raise
+            raise Unavailable("The model's process ended before it answered.") from None
+        if error:
+            raise ModelError(*error)
+        return result
+
+
+def _stop(process: "subprocess.Popen[bytes]") -> None:
+    with suppress(OSError), process:
+        process.kill()

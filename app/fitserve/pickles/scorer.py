@@ -1,0 +1,129 @@
+"""An uncompiled model: how it is stored, and a scorer with the compiled one's interface."""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import Field
+
+from fitserve.errors import InvalidInput, Problem
+from fitserve.pickles.calls import Rows, Series, call_each, unpickled
+from fitserve.pickles.process import ModelError, ModelProcess
+from fitserve.schema.columns import Column, Schema
+from fitserve.scoring.decision import Decision
+from fitserve.scoring.scorer import Explanation
+from fitserve.scoring.steps import Columns, Floats, Integers, Record
+
+PICKLE_FILE = "model.pickle"
+CALLING_FILE = "calling.json"
+
+_CHUNK_ROWS = 5_000
+_FAILS = "The model fails on many of these rows. Send one alone to see whether it is among them."
+
+Value = bool | int | float | str
+
+
+class Input(Record):
+    """What one column of the schema is to the model."""
+
+    dtype: str
+    levels: tuple[Value, ...] | None = Field(None, description="What each code stands for.")
+    categories: tuple[Value, ...] | None = Field(None, description="Those of a pandas categorical.")
+    gaps: tuple[str, ...] = Field((), description="The texts that it takes as NaN.")
+
+    def series(self, column: Column, values: NDArray[Any]) -> Series:
+        if self.levels is not None:
+            table = np.array([*self.levels, math.nan, math.nan], dtype=object)
+            values = table[np.nan_to_num(values, nan=-1).astype(np.intp)]
+        elif column.type == "date":
+            seconds = np.rint(np.nan_to_num(values) * 86400).astype("datetime64[s]")
+            values = np.where(np.isnan(values), "NaT", seconds.astype(str))
+        cells = values.tolist()
+        if self.gaps:
+            cells = [math.nan if cell in self.gaps else cell for cell in cells]
+        categories = None if self.categories is None else [*self.categories]
+        return Series(column.name, self.dtype, cells, categories)
+
+
+class Calling(Record):
+    """How the pickled object is called."""
+
+    form: Literal["frame", "array", "texts"]
+    inputs: tuple[Input, ...]
+    classes: tuple[Value, ...] | None = None
+    has_probabilities: bool = False
+    python: str | None = Field(None, description="The Python that opens it, if not the server's.")
+    tolerance: float = Field(1e-6, gt=0, le=1e-3, description="For its probes.")
+
+    def rows(self, schema: Schema, columns: Columns) -> Rows:
+        parts = zip(self.inputs, schema.columns, columns, strict=True)
+        return Rows(self.form, [own.series(column, values) for own, column, values in parts])
+
+
+class UncompiledScorer:
+    """Asks the model's own `predict`. A row on which that raises has answers that are NaN.
+
+    `decision` is the rule that describes `predict`. Any other is applied to the probabilities.
+    """
+
+    work = 100_000.0
+    unexplained: str | None = "It is uncompiled, so fitserve cannot see inside it."
+
+    def __init__(
+        self, schema: Schema, calling: Calling, process: ModelProcess, decision: Decision
+    ) -> None:
+        self._schema, self._calling, self._process = schema, calling, process
+        self._decision = decision
+        self._positions = {label: at for at, label in enumerate(calling.classes or ())}
+        self.has_probabilities, self.tolerance = calling.has_probabilities, calling.tolerance
+
+    @classmethod
+    def from_files(
+        cls, files: Mapping[str, bytes], schema: Schema, decision: Decision
+    ) -> "UncompiledScorer":
+        """This runs any code in the pickle."""
+        calling = Calling.model_validate_json(files[CALLING_FILE])
+        process = ModelProcess(calling.python, unpickled, files[PICKLE_FILE])
+        return cls(schema, calling, process, decision)
+
+    def predict(self, columns: Columns, decision: Decision) -> tuple[Floats, Integers]:
+        size = len(columns[0])
+        answers = np.full((size, len(self._positions) or 1), np.nan)
+        classes = np.zeros(size, dtype=np.intp)
+        for start in range(0, size, _CHUNK_ROWS):
+            part = slice(start, start + _CHUNK_ROWS)
+            self._fill([column[part] for column in columns], answers[part], classes[part])
+        if self.has_probabilities and decision.threshold not in (None, self._decision.threshold):
+            classes = decision.many(answers)
+        return answers, classes
+
+    def predict_one(self, values: Sequence[Any], decision: Decision) -> tuple[list[float], int]:
+        pairs = zip(values, self._schema.columns, strict=True)
+        answers, classes = self.predict([np.array([x], own.dtype) for x, own in pairs], decision)
+        return answers[0].tolist(), int(classes[0])
+
+    def one(self, values: Sequence[Any]) -> list[float]:
+        return self.predict_one(values, self._decision)[0]
+
+    def many(self, columns: Columns) -> Floats:
+        return self.predict(columns, self._decision)[0]
+
+    def explain(self, columns: Columns, predicted: Sequence[int] | Integers) -> Explanation:
+        raise ValueError(self.unexplained)
+
+    def _fill(self, columns: Columns, answers: Floats, classes: Integers) -> None:
+        methods = ["predict", *["predict_proba"] * self.has_probabilities]
+        rows = self._calling.rows(self._schema, columns)
+        try:
+            found = self._process.ask(call_each, methods, rows)
+        except ModelError:
+            # Its message may quote the training data.
+            raise InvalidInput([Problem(_FAILS, "model_error")]) from None
+        for row, (label, *chances) in enumerate(zip(*found, strict=True)):
+            if not self._positions:
+                answers[row] = label if isinstance(label, int | float) else math.nan
+            elif isinstance(label, Value) and label in self._positions:
+                classes[row] = at = self._positions[label]
+                answers[row] = chances[0] if chances else np.arange(answers.shape[1]) == at
