@@ -1,10 +1,12 @@
 """The `fitserve` program: the list of commands, and the exit status of each kind of failure."""
 
+import io
+import signal
 import sys
 
 import typer
 
-from fitserve.cli import import_, models, predict, promote, serve, train
+from fitserve.cli import evaluate, import_, models, predict, promote, retrain, serve, train
 from fitserve.cli.options import say
 from fitserve.errors import FitserveError, UsageError
 
@@ -16,14 +18,20 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 app.command("train")(train.train)
+app.command("retrain")(retrain.retrain)
 app.command("import")(import_.import_)
 app.command("serve")(serve.serve)
 app.command("predict")(predict.predict)
+app.command("evaluate")(evaluate.evaluate)
 app.command("models")(models.models)
 app.command("promote")(promote.promote)
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # As standard error does.
+    # Leaving by an exception removes any file that is half written.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:
         app(prog_name="fitserve")
     except FitserveError as error:
