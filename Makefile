@@ -7,7 +7,8 @@ PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 BUILD := pyproject.toml hatch_build.py $(wildcard app/fitserve/scoring/kernels/*.[ch])
 
 .PHONY: serve test lint data test-slow test-browser test-clients test-deploy test-image pins
-.PHONY: test-libraries test-sanitizers bench bench-trees bench-training bench-files bench-resilience
+.PHONY: test-libraries test-sanitizers test-postgres test-spark
+.PHONY: bench bench-monitoring bench-trees bench-training bench-files bench-resilience
 
 serve: $(VENV)/.runtime  ## Serve ./models. Options go in ARGS="--port 9000".
 	@exec $(BIN)/fitserve serve $(ARGS)
@@ -39,6 +40,9 @@ test-libraries: $(VENV)/.libraries  ## Models of other libraries, and of older s
 test-sanitizers: $(VENV)/.dev  ## Needs gcc.
 	$(BIN)/pytest -m sanitizers $(ARGS)
 
+test-postgres: $(VENV)/.dev  ## Needs PostgreSQL's server programs.
+	$(BIN)/pytest -m postgres $(ARGS)
+
 test-deploy: $(VENV)/.dev  ## Needs nginx, promtool and micromamba.
 	$(BIN)/pytest -m deploy $(ARGS)
 
@@ -51,12 +55,12 @@ bench: $(VENV)/.dev  ## Needs wrk and two idle cores.
 bench-trees: $(VENV)/.libraries
 	$(BIN)/python -m benchmarks.trees $(ARGS)
 
-bench-training bench-files bench-resilience: $(VENV)/.dev
+bench-training bench-files bench-resilience bench-monitoring: $(VENV)/.dev
 	$(BIN)/python -m benchmarks.$(@:bench-%=%) $(ARGS)
 
 COMPILE := uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate
 pins:  ## Needs uv. Pass ARGS=--upgrade to move to newer versions.
-	$(COMPILE) $(ARGS) pyproject.toml --group dev -o requirements/dev.txt
+	$(COMPILE) $(ARGS) pyproject.toml --all-extras --group dev -o requirements/dev.txt
 	$(COMPILE) pyproject.toml -c requirements/dev.txt -o requirements/training.txt
 	$(COMPILE) $(ARGS) --group libraries -c requirements/dev.txt -o requirements/libraries.txt
 	$(COMPILE) requirements/serving.in -c requirements/dev.txt -o requirements/serving.txt
