@@ -4,6 +4,7 @@ import warnings
 from functools import cache
 
 import numpy as np
+import pytest
 from sklearn.compose import ColumnTransformer
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.impute import SimpleImputer
@@ -80,6 +81,19 @@ def ordinal(**options):
     return OrdinalEncoder(handle_unknown="use_encoded_value", unknown_value=np.nan, **options)
 
 
+def numbers(*steps, **options):
+    """`prepared`, with these steps for the numbers once their gaps are filled."""
+    return prepared(make_pipeline(SimpleImputer(), *steps), **options)
+
+
+def matrix(cases, quick):
+    """Named cases as parameters. All are slow but those named in `quick`."""
+    return [
+        pytest.param(case, id=name, marks=() if name in quick else pytest.mark.slow)
+        for name, case in cases.items()
+    ]
+
+
 def text_only(vectorizer=None):
     return ColumnTransformer([("text", vectorizer or TfidfVectorizer(), "note")])
 
@@ -108,14 +122,25 @@ def as_columns(rows):
     ]
 
 
-def assert_parity(pipeline):
+def assert_parity(pipeline, explained=True, tolerance=1e-9):
     """Compiling proves on edge rows too. This repeats the check without the proof's own code."""
-    columns = table()[0]
-    scorer = compiled(pipeline).scorer
-    answers = expected(pipeline, columns)
+    columns, own = table()[0], compiled(pipeline)
+    scorer, answers = own.scorer, expected(pipeline, columns)
+    assert own.plan.tolerance == tolerance
+    close = {"rtol": tolerance, "atol": tolerance}
     rows = list(zip(*(column.tolist() for column in columns), strict=True))
-    np.testing.assert_allclose(scorer.many(columns), answers, rtol=1e-9, atol=1e-9)
-    np.testing.assert_allclose([*map(scorer.one, rows)], answers, rtol=1e-9, atol=1e-9)
-    why = scorer.explain([column[:40] for column in columns], answers[:40].argmax(axis=1))
-    total = why.baseline + why.contributions.sum(axis=1)
-    np.testing.assert_allclose(total, why.score, rtol=1e-9, atol=1e-9)
+    found, classes = scorer.predict(columns, own.decision)
+    np.testing.assert_allclose(found, answers, **close)
+    np.testing.assert_allclose([*map(scorer.one, rows)], answers, **close)
+    for row in (0, 101, 299):
+        assert (scorer.many([column[row : row + 1] for column in columns]) == found[row]).all()
+    assert [scorer.predict_one(row, own.decision)[1] for row in rows] == classes.tolist()
+    if hasattr(pipeline, "classes_"):
+        with warnings.catch_warnings(action="ignore"):
+            differs = pipeline.classes_[classes] != pipeline.predict(to_frame(SCHEMA, columns))
+        assert all(own.decision.one(row) is None for row in found[differs].tolist())
+    assert (scorer.unexplained is None) == explained
+    if explained:
+        why = scorer.explain([column[:40] for column in columns], classes[:40])
+        np.testing.assert_allclose(why.baseline + why.contributions.sum(axis=1), why.score, **close)
+    return own

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from sklearn import ensemble, linear_model, tree
+from sklearn.base import is_classifier
 from sklearn.compose import ColumnTransformer
 from sklearn.decomposition import PCA
 from sklearn.feature_extraction.text import CountVectorizer, TfidfTransformer, TfidfVectorizer
@@ -10,7 +11,7 @@ from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.model_selection import GridSearchCV, RandomizedSearchCV
 from sklearn.multiclass import OneVsRestClassifier
-from sklearn.naive_bayes import MultinomialNB
+from sklearn.naive_bayes import ComplementNB, GaussianNB, MultinomialNB
 from sklearn.pipeline import make_pipeline, make_union
 from sklearn.preprocessing import (
     MaxAbsScaler,
@@ -21,7 +22,7 @@ from sklearn.preprocessing import (
     StandardScaler,
 )
 
-from fitserve.compiler import composition
+from fitserve.compiler import ensembles, selectors, wrappers
 from fitserve.compiler.dispatch import registered
 from tests.pipelines import (
     assert_parity,
@@ -118,14 +119,15 @@ def test_each_preparation_gives_scikit_learns_answers(name, kind):
 
 def estimators():
     for kind in registered("ESTIMATORS"):
-        if kind in composition.ESTIMATORS:
+        # Those that wrap others are in test_ensembles.py.
+        if kind in ensembles.ESTIMATORS | selectors.ESTIMATORS | wrappers.ESTIMATORS:
             continue
-        estimator = kind(LogisticRegression()) if kind is OneVsRestClassifier else kind()
+        estimator = kind()
         wanted = FEW | {"max_iter": 5} if kind.__module__.startswith("sklearn.ensemble") else {}
         wanted |= {"loss": "log_loss"} if kind is linear_model.SGDClassifier else {}
         wanted |= {"Cs": 2, "cv": 2, "random_state": 0}
         estimator.set_params(**{k: v for k, v in wanted.items() if k in estimator.get_params()})
-        classifies = hasattr(estimator, "predict_proba")
+        classifies = is_classifier(estimator)
         yield from (
             (target, estimator) for target in (["two", "three"] if classifies else ["value"])
         )
@@ -136,8 +138,9 @@ def estimators():
     ("target", "estimator"), [*estimators(), *OPTIONS], ids=lambda x: " ".join(str(x).split())[:70]
 )
 def test_each_estimator_gives_scikit_learns_answers(target, estimator):
-    first = text_only() if isinstance(estimator, MultinomialNB) else prepared()
-    assert_parity(fitted(target, first, estimator))
+    first = text_only() if isinstance(estimator, MultinomialNB | ComplementNB) else prepared()
+    tolerance = 1e-5 if isinstance(estimator, GaussianNB) else 1e-9
+    assert_parity(fitted(target, first, estimator), tolerance=tolerance)
 
 
 def test_products_of_too_many_categories_to_fold_give_the_same_answers(monkeypatch):
@@ -147,5 +150,7 @@ def test_products_of_too_many_categories_to_fold_give_the_same_answers(monkeypat
 
 def test_the_manual_lists_everything_that_can_be_compiled():
     manual = (ROOT / "docs/compiling.md").read_text()
-    kinds = [*registered("TRANSFORMERS"), *registered("ESTIMATORS")]
+    kinds = [
+        kind for own in ("SEQUENCES", "TRANSFORMERS", "ESTIMATORS") for kind in registered(own)
+    ]
     assert [kind for kind in kinds if f"`{kind.__name__}`" not in manual] == []

@@ -1,7 +1,7 @@
 """Collects a plan's steps while the compiler follows the data through a pipeline."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, TypeVar
 
@@ -10,14 +10,16 @@ import pandas as pd
 
 from fitserve.compiler.refusals import Refusal, misplaced
 from fitserve.scoring.decision import Decision
-from fitserve.scoring.features import Clip, Feature, Lookup, Scale
+from fitserve.scoring.features import Element, Feature, Float32, Lookup, Scale
 from fitserve.scoring.heads import Head
 from fitserve.scoring.linear import Linear
 from fitserve.scoring.links import Link, LinkName
-from fitserve.scoring.outputs import OutputStep
+from fitserve.scoring.outputs import Affine, OutputStep
 from fitserve.scoring.plan import TOLERANCE
-from fitserve.scoring.steps import Step
+from fitserve.scoring.steps import Integers, Step
 from fitserve.scoring.text import Text
+
+_FLOAT32_TOLERANCE = 1e-4
 
 Fill = tuple[Any, Any]
 AnyHead = TypeVar("AnyHead", bound=Head)
@@ -31,8 +33,27 @@ class Given:
     fills: tuple[Fill, ...] = ()
 
 
-# One column of a step's input or output: a given column, a slot, or all of a text's terms.
-Wire = Given | int | Text
+@dataclass(frozen=True)
+class Selection:
+    """Some of a text's terms, by their positions in its vocabulary."""
+
+    text: Text
+    terms: Integers
+
+    @classmethod
+    def of(cls, wire: "Text | Selection") -> "Selection":
+        return cls(wire, np.arange(len(wire.terms))) if isinstance(wire, Text) else wire
+
+    def alone(self) -> Text:
+        """The text that knows only these terms. Its norm, if it has one, is no longer the same."""
+        text, terms = self.text, self.terms
+        weights = {"idf": text.idf, "scale": text.scale}
+        update = {name: own[terms] for name, own in weights.items() if own is not None}
+        return text.model_copy(update={"terms": tuple(text.terms[at] for at in terms), **update})
+
+
+# One column of a step's input or output, given or in a slot, or the columns of a text's terms.
+Wire = Given | int | Text | Selection
 
 
 @dataclass(frozen=True)
@@ -63,11 +84,15 @@ class Prediction:
 
 def widths(block: Block) -> list[int]:
     """How many columns of the library's matrix each wire stands for."""
-    return [len(wire.terms) if isinstance(wire, Text) else 1 for wire in block.wires]
+    return [len(wire.terms) if isinstance(wire, Text | Selection) else 1 for wire in block.wires]
+
+
+def has_terms(block: Block) -> bool:
+    return any(isinstance(wire, Text | Selection) for wire in block.wires)
 
 
 def refuse_terms(step: Any, block: Block) -> None:
-    if any(isinstance(wire, Text) for wire in block.wires):
+    if has_terms(block):
         raise misplaced(step, "after a text vectorizer")
 
 
@@ -81,9 +106,14 @@ def is_marked(value: Any, mark: Any) -> bool:
 
 
 class Builder:
-    """`levels` holds, by position, what each code of a column is to the pipeline: see `Feed`."""
+    """`levels` holds, by position, what each code of a column is to the pipeline: see `Feed`.
 
-    def __init__(self, columns: int, levels: Mapping[int, Sequence[Any]]) -> None:
+    `float32` holds the columns that the pipeline takes in that type.
+    """
+
+    def __init__(
+        self, columns: int, levels: Mapping[int, Sequence[Any]], float32: Collection[int] = ()
+    ) -> None:
         self.columns = columns
         self.steps: dict[int, Step] = {}
         self.paths: dict[Any, tuple[Any, ...]] = {}
@@ -92,6 +122,7 @@ class Builder:
         """A front end raises it where its library's arithmetic cannot be matched."""
         self.obstacles: list[str] = []
         self._levels = levels
+        self._float32 = set(float32)
         self._numbers: dict[Given, int] = {}
         self._known: dict[tuple[Any, ...], int] = {}
 
@@ -110,12 +141,36 @@ class Builder:
         return self.add(self.wired(step, head, block))
 
     def wired(self, step: Any, head: AnyHead, block: Block) -> AnyHead:
-        numbers = [self.number(step, wire) for wire in block.wires if not isinstance(wire, Text)]
-        sources = (*numbers, *(self.add(wire) for wire in block.wires if isinstance(wire, Text)))
-        is_term = np.repeat([isinstance(wire, Text) for wire in block.wires], widths(block))
-        positions = is_term.argsort(kind="stable").argsort()
+        if head.smooth and self.is_float32(block):
+            self.tolerance = max(self.tolerance, _FLOAT32_TOLERANCE)
+        numbers = [self.number(step, w) for w in block.wires if isinstance(w, Given | int)]
+        texts: list[int] = []
+        positions: list[Integers] = []
+        size = len(numbers)
+        for wire in block.wires:
+            if isinstance(wire, Given | int):
+                positions.append(np.array([len(positions) - len(texts)]))
+                continue
+            selection = Selection.of(wire)
+            positions.append(size + selection.terms)
+            texts.append(self.add(selection.text))
+            size += len(selection.text.terms)
+        sources = (*numbers, *texts)
         self.paths[sources] = block.path
-        return head.moved(positions, len(positions)).model_copy(update={"sources": sources})
+        return head.moved(np.concatenate(positions), size).model_copy(update={"sources": sources})
+
+    def affine(self, sources: Sequence[int], weights: Any, bias: Any = 0) -> int:
+        """The slot of `weights @ x + bias`, where x is some vectors laid end to end."""
+        weights = np.asarray(weights, dtype=np.float64)
+        return self.add(
+            Affine(sources=sources, weights=weights, bias=np.zeros(len(weights)) + bias)
+        )
+
+    def elements(self, vector: int) -> list[int]:
+        """A slot for each number of a vector, which a later step can read as a column."""
+        return [
+            self.add(Element(sources=(vector,), position=at)) for at in range(self.size(vector))
+        ]
 
     def linked(self, raw: int, link: LinkName) -> Prediction:
         """The prediction that a link makes of a vector."""
@@ -157,17 +212,30 @@ class Builder:
         return self.linked(self.add(head), "identity" if size == 1 else "logistic")
 
     def numbers(self, step: Any, block: Block) -> list[int]:
-        """The slots of a block that a step reads as numbers."""
+        """The slots of a block that a step computes with, in a way that float32 would change."""
+        if self.is_float32(block):
+            self.tolerance = max(self.tolerance, _FLOAT32_TOLERANCE)
         return [self.number(step, wire) for wire in block.wires]
 
     def number(self, step: Any, wire: Wire) -> int:
-        if isinstance(wire, Text):
+        if isinstance(wire, Text | Selection):
             raise misplaced(step, "after a text vectorizer")
         if isinstance(wire, int):
             return wire
         if wire not in self._numbers:
             self._numbers[wire] = self._given_number(step, wire)
         return self._numbers[wire]
+
+    def is_float32(self, block: Block) -> bool:
+        """Whether NumPy holds the block in float32."""
+        slots = (wire.column if isinstance(wire, Given) else wire for wire in block.wires)
+        return bool(block.wires) and all(isinstance(s, int) and s in self._float32 for s in slots)
+
+    def rounded(self, slot: int) -> int:
+        """The slot of a number as float32 holds it."""
+        slot = self.add(Float32(sources=(slot,)))
+        self._float32.add(slot)
+        return slot
 
     def is_category(self, wire: Given) -> bool:
         return wire.column in self._levels
@@ -184,10 +252,22 @@ class Builder:
             levels = [value if is_marked(level, mark) else level for level in levels]
         return levels
 
+    def observed(self, wire: Wire) -> list[str]:
+        """A column's distinct values, for a library that keeps too little about its categories."""
+        return [*map(str, (self.levels(wire) or [])[:-2])]
+
+    def native(self, wire: Given, levels: pd.Categorical, closed: bool = False) -> list[Any]:
+        """The `levels` of a column that a library itself reads as a category, as it names them.
+
+        `closed` says that an unseen value cannot be answered.
+        """
+        return self.levels(wire) or []
+
     def text(self, step: Any, block: Block) -> int:
         """The column that a vectorizer reads."""
         match block.wires:
-            case [Given(column, ())]:
+            # A text's gap is the empty string already.
+            case [Given(column, fills)] if all(filling == "" for _, filling in fills):
                 return column
         raise misplaced(step, "on anything but one text column")
 
@@ -218,7 +298,7 @@ class Builder:
             Lookup(sources=(slot,), keys=keys, values=values, other=None, gap=math.nan)
         )
 
-    def then(self, feature: Scale | Clip | Lookup) -> int:
+    def then(self, feature: Feature) -> int:
         """Add a feature of one source, merged into that source where no bit changes by it."""
         source = self.steps.get(feature.sources[0])
         merged: Feature = feature
@@ -227,7 +307,7 @@ class Builder:
             merged = Lookup(
                 sources=source.sources, keys=source.keys, values=values, other=other, gap=gap
             )
-        elif isinstance(source, Scale) and isinstance(feature, Scale) and _only_fills(source):
+        elif isinstance(source, Scale) and isinstance(feature, Scale) and source.only_fills:
             gap = float(feature.many(np.array([source.gap]))[0])
             merged = feature.model_copy(update={"sources": source.sources, "gap": gap})
         return self.add(merged)
@@ -238,11 +318,7 @@ class Builder:
                 raise misplaced(step, "on categories that no encoder has turned into numbers")
             numbers = [math.nan if isinstance(level, str) else level for level in levels]
             return self.table(wire.column, np.array(numbers, dtype=np.float64))
-        slot = wire.column
+        slot = self.rounded(wire.column) if wire.column in self._float32 else wire.column
         for mark, value in wire.fills:
             slot = self.filled(slot, mark, value)
         return slot
-
-
-def _only_fills(scale: Scale) -> bool:
-    return (scale.subtract, scale.divide, scale.multiply, scale.add) == (0, 1, 1, 0)

@@ -4,41 +4,26 @@ from collections.abc import Iterable
 from typing import Any
 
 from sklearn.compose import ColumnTransformer
+from sklearn.frozen import FrozenEstimator
 from sklearn.model_selection import GridSearchCV, RandomizedSearchCV
 from sklearn.pipeline import FeatureUnion, Pipeline
 
 from fitserve.compiler import internals
-from fitserve.compiler.builder import Block, Builder, Prediction, refuse_terms
-from fitserve.compiler.dispatch import predict, transform
+from fitserve.compiler.builder import Block, Builder, refuse_terms
+from fitserve.compiler.dispatch import steps_of as steps_of
+from fitserve.compiler.dispatch import transform
 from fitserve.compiler.refusals import refusal
 from fitserve.compiler.transformers import scaled
 
-_SEARCHES = (GridSearchCV, RandomizedSearchCV, *internals.HALVING_SEARCHES)
+
+def _pipeline(pipeline: Any) -> list[Any]:
+    return [step for _, step in pipeline.steps]
 
 
-def steps_of(pipeline: Any) -> list[Any]:
-    """The steps in order, out of their pipelines and search wrappers. The last is the estimator."""
-    if type(pipeline) in _SEARCHES:
-        if not pipeline.refit:
-            raise refusal(pipeline, "with refit=False")
-        return steps_of(pipeline.best_estimator_)
-    if type(pipeline) is Pipeline:
-        steps = [step for _, step in pipeline.steps if step not in (None, "passthrough")]
-        return [inner for step in steps for inner in steps_of(step)]
-    return [pipeline]
-
-
-def in_sequence(builder: Builder, pipeline: Any, block: Block) -> Block:
-    for step in steps_of(pipeline):
-        block = transform(builder, step, block)
-    return block
-
-
-def to_the_end(builder: Builder, pipeline: Any, block: Block) -> Prediction:
-    *steps, estimator = steps_of(pipeline)
-    for step in steps:
-        block = transform(builder, step, block)
-    return predict(builder, estimator, block)
+def _search(search: Any) -> list[Any]:
+    if not search.refit:
+        raise refusal(search, "with refit=False")
+    return [search.best_estimator_]
 
 
 def _columns(builder: Builder, step: Any, block: Block) -> Block:
@@ -69,5 +54,9 @@ def _side_by_side(builder: Builder, step: Any, parts: Iterable[tuple[str, Any, B
     return Block(wires, sparse, unknown=unknown)
 
 
-TRANSFORMERS = {Pipeline: in_sequence, ColumnTransformer: _columns, FeatureUnion: _union}
-ESTIMATORS = dict.fromkeys((Pipeline, *_SEARCHES), to_the_end)
+SEQUENCES = {
+    Pipeline: _pipeline,
+    FrozenEstimator: lambda frozen: [frozen.estimator],
+    **dict.fromkeys((GridSearchCV, RandomizedSearchCV, *internals.HALVING_SEARCHES), _search),
+}
+TRANSFORMERS = {ColumnTransformer: _columns, FeatureUnion: _union}

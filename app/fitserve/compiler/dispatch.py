@@ -1,8 +1,14 @@
 """Finds the function that compiles a fitted step, and calls it.
 
-A front end is a module with a table `TRANSFORMERS`, a table `ESTIMATORS` or both, from classes to
-functions of `(builder, step, block)`. scikit-learn's are listed here. Another library's is
-`libraries/PACKAGE.py`, which is imported only when a class of that package is met.
+A front end is a module with some of these tables, each from classes to functions:
+
+    TRANSFORMERS   (builder, step, block) -> Block
+    ESTIMATORS     (builder, step, block) -> Prediction
+    INVERSES       (builder, step, slot) -> slot, for a transformer of a regression's target
+    SEQUENCES      (step) -> the steps that it runs, one after the other
+
+scikit-learn's are listed here. Another library's is `libraries/PACKAGE.py`, which is imported only
+when a class of that package is met.
 """
 
 from collections.abc import Callable
@@ -23,24 +29,51 @@ _FRONT_ENDS = (
     "forests",
     "functions",
     "linear_models",
+    "naive_bayes",
+    "networks",
+    "projections",
+    "selectors",
+    "svms",
     "transformers",
     "vectorizers",
+    "wrappers",
 )
 
 Result = TypeVar("Result", Block, Prediction)
 
 
-def transform(builder: Builder, step: Any, block: Block) -> Block:
+def steps_of(pipeline: Any) -> list[Any]:
+    """The steps in order, out of their pipelines and search wrappers. The last is the estimator."""
+    if pipeline is None or pipeline == "passthrough":
+        return []
+    if (sequence := _front_end("SEQUENCES", pipeline)) is None:
+        return [pipeline]
+    return [inner for step in sequence(pipeline) for inner in steps_of(step)]
+
+
+def transform(builder: Builder, pipeline: Any, block: Block) -> Block:
     """What a fitted transformer makes of a block."""
-    if step is None or step == "passthrough":
-        return block
-    made = _attempt(builder, step, block, _transform, Block([], unknown=True))
-    return replace(made, path=(*block.path, step))
+    for step in steps_of(pipeline):
+        made = _attempt(builder, step, block, _transform, Block([], unknown=True))
+        block = replace(made, path=(*block.path, step))
+    return block
 
 
-def predict(builder: Builder, step: Any, block: Block) -> Prediction:
+def predict(builder: Builder, pipeline: Any, block: Block) -> Prediction:
     """What a fitted estimator makes of a block."""
-    return _attempt(builder, step, block, _predict, None) or builder.stand_in(step)
+    *steps, estimator = steps_of(pipeline)
+    for step in steps:
+        block = transform(builder, step, block)
+    return _attempt(builder, estimator, block, _predict, None) or builder.stand_in(estimator)
+
+
+def invert(builder: Builder, pipeline: Any, slot: int) -> int:
+    """The slot of a regression's value, given that of what a transformer made of it."""
+    for step in reversed(steps_of(pipeline)):
+        if (function := _front_end("INVERSES", step)) is None:
+            raise refusal(step, "as the transformer of a target")
+        slot = function(builder, step, slot)
+    return slot
 
 
 @cache
@@ -69,9 +102,8 @@ def _predict(builder: Builder, step: Any, block: Block) -> Prediction:
     if (function := _front_end("ESTIMATORS", step)) is None:
         if not hasattr(step, "predict"):
             raise refusal(step, "as the last step, where an estimator must be,")
-        scores_only = hasattr(step, "classes_") and not hasattr(step, "predict_proba")
-        raise refusal(step, "(which gives no probabilities)" if scores_only else "")
-    if len(getattr(step, "classes_", "ab")) < 2 and getattr(step, "n_outputs_", 1) == 1:
+        raise refusal(step)
+    if len(getattr(step, "classes_", ())) == 1 and getattr(step, "n_outputs_", 1) == 1:
         raise refusal(step, "that was fitted on one class")
     made: Prediction = function(builder, step, block)
     return made

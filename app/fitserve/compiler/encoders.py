@@ -1,4 +1,4 @@
-"""Compiles the one-hot and ordinal encoders.
+"""Compiles the one-hot, ordinal and target encoders.
 
 An encoder is shown every value that can reach it, and its answers become lookups. So its rules for
 dropped, infrequent, unknown and missing categories are never written a second time.
@@ -10,13 +10,13 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.preprocessing import OneHotEncoder, OrdinalEncoder
+from sklearn.preprocessing import OneHotEncoder, OrdinalEncoder, TargetEncoder
 
 from fitserve.compiler import internals
 from fitserve.compiler.builder import Block, Builder, Given, Wire, refuse_terms
 from fitserve.compiler.frames import unseen_among
 from fitserve.compiler.refusals import misplaced
-from fitserve.scoring.features import Lookup
+from fitserve.scoring.features import Bin, Lookup
 
 
 def one_hot(builder: Builder, step: Any, block: Block) -> Block:
@@ -43,6 +43,15 @@ def ordinal(builder: Builder, step: Any, block: Block) -> Block:
     return Block([_lookup(builder, step, *column) for column in columns])
 
 
+def target(builder: Builder, step: Any, block: Block) -> Block:
+    values = _reachable(builder, step, block)
+    answers = _answers(copy.deepcopy(step), values).T
+    # With more than two classes, a column gives one number for each.
+    owners = np.arange(len(values)).repeat(len(answers) // len(values)).tolist()
+    columns = zip(owners, answers, strict=True)
+    return Block([_lookup(builder, step, block.wires[at], values[at], own) for at, own in columns])
+
+
 def _reachable(builder: Builder, step: Any, block: Block) -> list[list[Any]]:
     """For each column: the values that it can hold, of which the last two are unseen and a gap."""
     refuse_terms(step, block)
@@ -52,7 +61,8 @@ def _reachable(builder: Builder, step: Any, block: Block) -> list[list[Any]]:
         if levels is None:
             # A plan cannot refuse a computed value. A lookup's few values are tried in the proof.
             source = builder.steps.get(builder.number(step, block.wires[position]))
-            if step.handle_unknown == "error" and not isinstance(source, Lookup):
+            is_strict = getattr(step, "handle_unknown", None) == "error"
+            if is_strict and not isinstance(source, Lookup | Bin):
                 raise misplaced(step, "with handle_unknown='error', on computed numbers,")
             known = sorted(float(value) for value in categories if not pd.isna(value))
             levels = [*known, unseen_among(known or [0.0]), math.nan]
@@ -80,4 +90,4 @@ def _lookup(builder: Builder, step: Any, wire: Wire, values: list[Any], answers:
     return builder.then(Lookup(sources=sources, keys=keys, values=found, other=other, gap=gap))
 
 
-TRANSFORMERS = {OneHotEncoder: one_hot, OrdinalEncoder: ordinal}
+TRANSFORMERS = {OneHotEncoder: one_hot, OrdinalEncoder: ordinal, TargetEncoder: target}

@@ -1,20 +1,116 @@
-"""Compiles `FunctionTransformer`, for the functions whose meaning is known."""
+"""Compiles `FunctionTransformer`, for the functions whose meaning is known, and `PowerTransformer`.
 
+Each may also transform a regression's target, and is then compiled backwards.
+"""
+
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
-from sklearn.preprocessing import FunctionTransformer
+import numpy as np
+from scipy import special
+from sklearn.preprocessing import FunctionTransformer, PowerTransformer
 
+from fitserve.compiler import internals
 from fitserve.compiler.builder import Block, Builder
 from fitserve.compiler.dates import date_function
-from fitserve.compiler.refusals import refusal
+from fitserve.compiler.dispatch import invert, transform
+from fitserve.compiler.refusals import Refusal, refusal
+from fitserve.scoring.curves import Bounds
+from fitserve.scoring.features import Clip
+from fitserve.scoring.functions import NUMPY_FUNCTIONS, Apply, Function
+
+
+@dataclass(frozen=True)
+class _Named:
+    name: str
+    parameter: float = 0.0
+
+
+@dataclass(frozen=True)
+class _Range:
+    low: float = -math.inf
+    high: float = math.inf
+
+
+def _clip(a_min: Any = None, a_max: Any = None, *, min: Any = None, max: Any = None) -> _Range:
+    low = next(bound for bound in (a_min, min, -math.inf) if bound is not None)
+    high = next(bound for bound in (a_max, max, math.inf) if bound is not None)
+    return _Range(float(low), float(high))
+
+
+# What a function means, given its keywords. None leaves every value as it is.
+_MEANINGS: dict[Any, Callable[..., _Named | _Range | None]] = {
+    **{getattr(np, name): partial(_Named, name) for name in NUMPY_FUNCTIONS},
+    **dict.fromkeys((None, np.asarray, np.array, np.copy, np.ravel, np.squeeze), lambda: None),
+    **dict.fromkeys((np.round, np.around, np.rint), lambda decimals=0: _Named("round", decimals)),
+    np.clip: _clip,
+    special.expit: lambda: _Named("sigmoid"),
+    special.logit: lambda: _Named("logit"),
+    special.exp10: lambda: _Named("exponential", 10),
+}
+# The same for a `functools.partial` that holds the first of two arguments.
+_PARTIAL_MEANINGS: dict[Any, Callable[..., _Named | _Range]] = {
+    np.maximum: lambda low: _Range(low=float(low)),
+    np.minimum: lambda high: _Range(high=float(high)),
+    np.power: lambda base: _Named("exponential", float(base)),
+}
+
+
+def _meaning(function: Any, keywords: Mapping[str, Any] | None) -> _Named | _Range | None:
+    """Raises LookupError or TypeError for any other function, or other arguments."""
+    bound = function if isinstance(function, partial) else None
+    if bound is None:
+        return _MEANINGS[function](**keywords or {})
+    meanings = _PARTIAL_MEANINGS if bound.args else _MEANINGS
+    return meanings[bound.func](*bound.args, **{**bound.keywords, **(keywords or {})})
+
+
+def _unknown(step: Any, option: str, keywords: Mapping[str, Any] | None) -> Refusal:
+    function = getattr(step, option)
+    name = getattr(getattr(function, "func", function), "__name__", type(function).__name__)
+    return refusal(step, f"with {option}={name}" + (" and these arguments" if keywords else ""))
 
 
 def _function(builder: Builder, step: Any, block: Block) -> Block:
-    if step.func is None:
-        return block
     if (dates := date_function(builder, step, block)) is not None:
         return dates
-    raise refusal(step, f"with func={getattr(step.func, '__name__', type(step.func).__name__)}")
+    try:
+        meaning = _meaning(step.func, step.kw_args)
+    except (LookupError, TypeError):
+        raise _unknown(step, "func", step.kw_args) from None
+    if meaning is None:
+        return block
+    kind = Clip if isinstance(meaning, _Range) else Function
+    slots = builder.numbers(step, block)
+    return Block([builder.then(kind(sources=(at,), **vars(meaning))) for at in slots], block.sparse)
 
 
-TRANSFORMERS = {FunctionTransformer: _function}
+def _inverse_function(builder: Builder, step: Any, slot: int) -> int:
+    try:
+        meaning = _meaning(step.inverse_func, step.inv_kw_args)
+    except (LookupError, TypeError):
+        raise _unknown(step, "inverse_func", step.inv_kw_args) from None
+    if meaning is None:
+        return slot
+    kind = Bounds if isinstance(meaning, _Range) else Apply
+    return builder.add(kind(sources=(slot,), **vars(meaning)))
+
+
+def _power(builder: Builder, step: Any, block: Block) -> Block:
+    name = step.method.replace("-", "_")
+    powers = zip(builder.numbers(step, block), step.lambdas_, strict=True)
+    made = [builder.then(Function(sources=(at,), name=name, parameter=p)) for at, p in powers]
+    return transform(builder, internals.power_scaler(step), Block(made))
+
+
+def _inverse_power(builder: Builder, step: Any, slot: int) -> int:
+    name = "inverse_" + step.method.replace("-", "_")
+    slot = invert(builder, internals.power_scaler(step), slot)
+    return builder.add(Apply(sources=(slot,), name=name, parameter=step.lambdas_[0]))
+
+
+TRANSFORMERS = {FunctionTransformer: _function, PowerTransformer: _power}
+INVERSES = {FunctionTransformer: _inverse_function, PowerTransformer: _inverse_power}

@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from sklearn import calibration
 from sklearn.model_selection._search_successive_halving import (
     HalvingGridSearchCV,
     HalvingRandomSearchCV,
@@ -12,6 +13,8 @@ from fitserve.scoring.steps import Floats
 
 # Their public names exist only after an import that switches them on for the whole process.
 HALVING_SEARCHES = (HalvingGridSearchCV, HalvingRandomSearchCV)
+# From 1.10, a sigmoid is fitted to the logits of an estimator's probabilities, not to themselves.
+CALIBRATES_LOGITS = hasattr(calibration, "_ensure_logits")
 
 
 def chosen_columns(column_transformer: Any, name: str) -> list[int]:
@@ -29,6 +32,34 @@ def one_hot_widths(encoder: Any) -> list[int]:
 
 def has_log_link(generalised_linear_model: Any) -> bool:
     return type(generalised_linear_model._base_loss.link).__name__ == "LogLink"
+
+
+def power_scaler(power_transformer: Any) -> Any:
+    return power_transformer._scaler if power_transformer.standardize else None
+
+
+def is_multilabel(classifier: Any) -> bool:
+    binarizer = getattr(classifier, "_label_binarizer", None)
+    return binarizer is not None and binarizer.y_type_.startswith("multilabel")
+
+
+def kernel_gamma(svm: Any) -> float:
+    return float(svm._gamma)
+
+
+def platt_scaling(svm: Any) -> tuple[Floats, Floats]:
+    """For each pair of classes, a and b of its probability `1 / (1 + exp(a * margin + b))`."""
+    return svm._probA, svm._probB
+
+
+def calibrated_folds(calibrated: Any) -> list[tuple[Any, list[Any]]]:
+    """Each fitted estimator, with its calibrators."""
+    return [(fold.estimator, fold.calibrators) for fold in calibrated.calibrated_classifiers_]
+
+
+def tuned_label(tuned_threshold: Any) -> Any:
+    """The class that the threshold is for, or None for the second."""
+    return tuned_threshold._curve_scorer._get_pos_label()
 
 
 def boosting_start(boosting: Any) -> Floats:

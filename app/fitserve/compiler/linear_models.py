@@ -2,16 +2,19 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from scipy import sparse
-from sklearn import linear_model
-from sklearn.naive_bayes import MultinomialNB
+from sklearn import linear_model, svm
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 
 from fitserve.compiler import internals
 from fitserve.compiler.builder import Block, Builder, Prediction
 from fitserve.compiler.refusals import refusal
+from fitserve.compiler.responses import by_margins
+from fitserve.scoring.curves import Bounds
 from fitserve.scoring.features import Product, Scale, Sum
 from fitserve.scoring.linear import Linear
 from fitserve.scoring.links import Link
@@ -30,6 +33,8 @@ def linear_head(builder: Builder, step: Any, block: Block, weights: Any, bias: A
 
 def side_by_side(builder: Builder, slots: Sequence[int]) -> int:
     """The slot of some vectors laid end to end. Linear heads of the same inputs become one."""
+    if len(slots) == 1:
+        return slots[0]
     heads = [step for slot in slots if isinstance(step := builder.steps[slot], Linear)]
     if len(heads) < len(slots) or len({head.sources for head in heads}) > 1:
         return builder.add(Link(sources=slots, function="identity"))
@@ -58,20 +63,22 @@ def _logistic(builder: Builder, step: Any, block: Block) -> Prediction:
     return builder.linked(head, "logistic" if builder.size(head) == 1 else "softmax")
 
 
+def _margins(builder: Builder, step: Any, block: Block) -> Prediction:
+    if internals.is_multilabel(step):
+        raise refusal(step, "with several labels a row")
+    return by_margins(builder, _coefficients(builder, step, block))
+
+
 def _gradient_descent(builder: Builder, step: Any, block: Block) -> Prediction:
-    if step.loss != "log_loss":
-        raise refusal(step, f"with loss={step.loss!r}, rather than 'log_loss',")
-    return builder.linked(_coefficients(builder, step, block), "logistic")
-
-
-def _naive_bayes(builder: Builder, step: Any, block: Block) -> Prediction:
-    weights, bias = step.feature_log_prob_, step.class_log_prior_
-    if not (np.isfinite(weights).all() and np.isfinite(bias).all()):
-        raise refusal(step, "with alpha=0 or a class prior of 0")
-    if len(bias) == 2:
-        weights, bias = weights[1:] - weights[0], bias[1:] - bias[0]
-    head = linear_head(builder, step, block, weights, bias)
-    return builder.linked(head, "logistic" if len(bias) == 1 else "softmax")
+    if step.loss == "log_loss":
+        return builder.linked(_coefficients(builder, step, block), "logistic")
+    labels = _margins(builder, step, block)
+    if step.loss != "modified_huber":
+        return labels
+    assert labels.margins is not None
+    clipped = builder.add(Bounds(sources=(labels.margins,), low=-1, high=1))
+    chances = builder.affine([clipped], np.eye(builder.size(clipped)) / 2, 0.5)
+    return replace(labels, kind="probabilities", answers=builder.linked(chances, "share").answers)
 
 
 def _folded(builder: Builder, head: Linear) -> Linear:
@@ -134,5 +141,10 @@ ESTIMATORS = {
     linear_model.LogisticRegression: _logistic,
     linear_model.LogisticRegressionCV: _logistic,
     linear_model.SGDClassifier: _gradient_descent,
-    MultinomialNB: _naive_bayes,
+    linear_model.RidgeClassifier: _margins,
+    linear_model.RidgeClassifierCV: _margins,
+    linear_model.Perceptron: _margins,
+    svm.LinearSVC: _margins,
+    svm.LinearSVR: _regression,
+    LinearDiscriminantAnalysis: _logistic,
 }

@@ -1,12 +1,12 @@
-"""Compiles the imputer, the scalers and the steps that make new numbers of numbers."""
+"""Compiles the imputer, the scalers and the steps that make products and bins."""
 
 import math
 from typing import Any
 
 import numpy as np
-from sklearn.decomposition import PCA
 from sklearn.impute import SimpleImputer
 from sklearn.preprocessing import (
+    KBinsDiscretizer,
     MaxAbsScaler,
     MinMaxScaler,
     PolynomialFeatures,
@@ -15,9 +15,19 @@ from sklearn.preprocessing import (
 )
 
 from fitserve.compiler import internals
-from fitserve.compiler.builder import Block, Builder, Given, Wire, is_marked, refuse_terms, widths
-from fitserve.compiler.refusals import misplaced
-from fitserve.scoring.features import Clip, Lookup, Product, Scale, Sum
+from fitserve.compiler.builder import (
+    Block,
+    Builder,
+    Given,
+    Selection,
+    Wire,
+    is_marked,
+    refuse_terms,
+    widths,
+)
+from fitserve.compiler.refusals import misplaced, refusal
+from fitserve.scoring.features import Bin, Clip, Lookup, Product, Scale
+from fitserve.scoring.steps import Floats
 from fitserve.scoring.text import Text
 
 
@@ -51,20 +61,37 @@ def scaled(builder: Builder, step: Any, block: Block, **operands: Any) -> Block:
     if block.sparse and "divide" in given:
         given["multiply"] = 1 / given.pop("divide")
     wires: list[Wire] = []
+    is_float32 = builder.is_float32(block)
     for wire, size, end in zip(block.wires, sizes, np.cumsum(sizes), strict=True):
-        if not isinstance(wire, Text):
+        if isinstance(wire, Given | int):
             own = {name: operand[end - 1] for name, operand in given.items()}
-            # A column that was empty in fitting has NaN for its scale, and stays NaN.
-            if math.isnan(own.get("divide", 1)):
-                own = {"add": math.nan}
-            wires.append(builder.then(Scale(sources=(builder.number(step, wire),), **own)))
+            wires.append(_scaled_number(builder, builder.number(step, wire), own, is_float32))
         elif set(given) <= {"multiply", "divide"}:
-            scale = np.ones(sum(sizes)) * given.get("multiply", 1) / given.get("divide", 1)
-            scale = scale[end - size : end] * (1 if wire.scale is None else wire.scale)
-            wires.append(wire.model_copy(update={"scale": scale}))
+            factors = np.ones(sum(sizes)) * given.get("multiply", 1) / given.get("divide", 1)
+            wires.append(_scaled_terms(wire, factors[end - size : end]))
         else:
             raise misplaced(step, "that shifts a text vectorizer's output")
-    return Block(wires, block.sparse)
+    return Block(wires, block.sparse, unknown=block.unknown)
+
+
+def _scaled_number(builder: Builder, slot: int, operands: dict[str, Any], is_float32: bool) -> int:
+    # A column that was empty in fitting has NaN for its scale, and stays NaN.
+    if math.isnan(operands.get("divide", 1)):
+        operands = {"add": math.nan}
+    if not is_float32:
+        return builder.then(Scale(sources=(slot,), **operands))
+    for name in ("subtract", "divide", "multiply", "add"):
+        if name in operands:
+            slot = builder.rounded(builder.then(Scale(sources=(slot,), **{name: operands[name]})))
+    return slot
+
+
+def _scaled_terms(wire: Text | Selection, factors: Floats) -> Wire:
+    own = Selection.of(wire)
+    scale = np.ones(len(own.text.terms)) if own.text.scale is None else own.text.scale.copy()
+    scale[own.terms] *= factors
+    text = own.text.model_copy(update={"scale": scale})
+    return text if isinstance(wire, Text) else Selection(text, own.terms)
 
 
 def _clipped(builder: Builder, step: Any, block: Block, low: float, high: float) -> Block:
@@ -77,8 +104,10 @@ def _clipped(builder: Builder, step: Any, block: Block, low: float, high: float)
 
 
 def _standard(builder: Builder, step: Any, block: Block) -> Block:
-    mean = step.mean_ if step.with_mean else None
-    return scaled(builder, step, block, subtract=mean, divide=step.scale_)
+    operands = {"subtract": step.mean_ if step.with_mean else None, "divide": step.scale_}
+    if builder.is_float32(block):
+        operands = {name: np.float32(own) for name, own in operands.items() if own is not None}
+    return scaled(builder, step, block, **operands)
 
 
 def _robust(builder: Builder, step: Any, block: Block) -> Block:
@@ -109,16 +138,38 @@ def _polynomial(builder: Builder, step: Any, block: Block) -> Block:
     return Block(wires, block.sparse)
 
 
-def _pca(builder: Builder, step: Any, block: Block) -> Block:
-    slots = builder.numbers(step, block)
-    sums = [builder.add(Sum(sources=slots, weights=row.tolist())) for row in step.components_]
-    spread = np.sqrt(step.explained_variance_).clip(np.finfo(np.float64).eps)
-    centre = step.mean_ @ step.components_.T
-    return scaled(
-        builder, step, Block(sums), subtract=centre, divide=spread if step.whiten else None
+def _bins(builder: Builder, step: Any, block: Block) -> Block:
+    if step.dtype == np.float32:
+        raise refusal(step, "with dtype=float32")
+    wires: list[Wire] = []
+    for wire, edges in zip(block.wires, step.bin_edges_, strict=False):
+        slot = builder.then(Bin(sources=(builder.number(step, wire),), edges=edges[1:-1].tolist()))
+        if step.encode == "ordinal":
+            wires.append(slot)
+            continue
+        for key in range(len(edges) - 1):
+            is_in = Lookup(sources=(slot,), keys=(key,), values=(1.0,), gap=math.nan)
+            wires.append(builder.then(is_in))
+    return Block(wires, step.encode == "onehot")
+
+
+def _unscaled(builder: Builder, slot: int, factor: Any, shift: Any) -> int:
+    """A regression's target, out of a scaler."""
+    return builder.affine(
+        [slot], [[1] if factor is None else factor], 0 if shift is None else shift
     )
 
 
+INVERSES = {
+    StandardScaler: lambda builder, step, slot: _unscaled(
+        builder, slot, step.scale_, step.mean_ if step.with_mean else None
+    ),
+    RobustScaler: lambda builder, step, slot: _unscaled(builder, slot, step.scale_, step.center_),
+    MinMaxScaler: lambda builder, step, slot: _unscaled(
+        builder, slot, 1 / step.scale_, -step.min_ / step.scale_
+    ),
+    MaxAbsScaler: lambda builder, step, slot: _unscaled(builder, slot, step.scale_, None),
+}
 TRANSFORMERS = {
     SimpleImputer: _imputer,
     StandardScaler: _standard,
@@ -126,5 +177,5 @@ TRANSFORMERS = {
     MinMaxScaler: _min_max,
     MaxAbsScaler: _max_abs,
     PolynomialFeatures: _polynomial,
-    PCA: _pca,
+    KBinsDiscretizer: _bins,
 }

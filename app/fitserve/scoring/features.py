@@ -5,7 +5,9 @@ bits.
 """
 
 import math
+from bisect import bisect_right
 from collections.abc import Callable, Sequence
+from ctypes import c_float
 from datetime import datetime, timedelta
 from operator import itemgetter, mul
 from typing import Any, ClassVar, Literal
@@ -73,6 +75,10 @@ class Scale(Feature):
     add: float = 0.0
     gap: float = math.nan
 
+    @property
+    def only_fills(self) -> bool:
+        return (self.subtract, self.divide, self.multiply, self.add) == (0, 1, 1, 0)
+
     def one(self, at: int) -> RowStep:
         subtract, divide, gap = self.subtract, self.divide, self.gap
         multiply, add = self.multiply, self.add
@@ -100,6 +106,34 @@ class Clip(Feature):
 
     def many(self, x: Floats) -> Floats:
         return x.clip(self.low, self.high)
+
+
+class Float32(Feature):
+    """x, rounded to the nearest float32."""
+
+    kind: Literal["float32"] = "float32"
+    sources: tuple[int]
+
+    def one(self, at: int) -> RowStep:
+        return lambda row: c_float(row[at]).value
+
+    def many(self, x: Floats) -> Floats:
+        return x.astype(np.float32).astype(np.float64)
+
+
+class Bin(Feature):
+    """How many of the edges are at most x. A gap stays one."""
+
+    kind: Literal["bin"] = "bin"
+    sources: tuple[int]
+    edges: tuple[float, ...] = Field(description="In rising order.")
+
+    def one(self, at: int) -> RowStep:
+        edges = self.edges
+        return lambda row: float(bisect_right(edges, x)) if (x := row[at]) == x else x
+
+    def many(self, x: Floats) -> Floats:
+        return np.where(np.isnan(x), x, np.searchsorted(self.edges, x, side="right"))
 
 
 class Lookup(Feature):
@@ -199,6 +233,52 @@ class Sum(Feature):
         return [abs(weight) / total for weight in self.weights] if total else super().shares()
 
 
+class Norm(Feature):
+    """The length of the sources as a vector, or 1 if that is at most `least`."""
+
+    exact: ClassVar[bool] = False
+
+    kind: Literal["norm"] = "norm"
+    sources: tuple[int, ...] = Field(min_length=1)
+    norm: Literal["l1", "l2", "max"]
+    least: float = Field(ge=0)
+
+    def one(self, *at: int) -> RowStep:
+        pick, norm, least = picker(at), self.norm, self.least
+
+        def step(row: list[Any]) -> float:
+            sizes = [*map(abs, pick(row))]
+            length = math.sqrt(sum(map(mul, sizes, sizes))) if norm == "l2" else sum(sizes)
+            if not math.isfinite(length):
+                return math.nan
+            length = max(sizes) if norm == "max" else length
+            return length if length > least else 1.0
+
+        return step
+
+    def many(self, *sources: Floats) -> Floats:
+        sizes = np.abs(sources)
+        total: Any = np.sqrt(sum(sizes * sizes)) if self.norm == "l2" else sum(sizes)
+        length = sizes.max(axis=0) if self.norm == "max" else total
+        return np.where(np.isfinite(total), np.where(length > self.least, length, 1), math.nan)
+
+
+class Quotient(Feature):
+    """The first source divided by the second, a norm. The first takes all the credit."""
+
+    kind: Literal["quotient"] = "quotient"
+    sources: tuple[int, int]
+
+    def one(self, first: int, second: int) -> RowStep:
+        return lambda row: row[first] / row[second] if row[second] else math.nan
+
+    def many(self, first: Floats, second: Floats) -> Floats:
+        return np.where(second == 0, math.nan, first / second)
+
+    def explain(self, batch: Batch, baselines: Batch, credit: Floats) -> Credits:
+        return [(self.sources[0], credit)]
+
+
 class Element(Feature):
     """One number of a vector. So a head reads what an earlier one gave."""
 
@@ -220,4 +300,6 @@ class Element(Feature):
         return vectors[:, self.position]
 
 
-FeatureStep = Scale | Clip | Lookup | DatePart | Product | Sum | Element
+FeatureStep = (
+    Scale | Clip | Float32 | Bin | Lookup | DatePart | Product | Sum | Norm | Quotient | Element
+)

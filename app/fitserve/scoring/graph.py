@@ -10,15 +10,13 @@ from fitserve.scoring.steps import Runner, Step
 def needed(steps: Mapping[int, Step] | Mapping[int, Runner], wanted: Iterable[int]) -> list[int]:
     """The wanted slots and all that they take, columns too, each after its sources."""
     found: dict[int, None] = {}
-
-    def visit(slot: int) -> None:
-        if slot not in found:
-            for source in steps[slot].sources if slot in steps else ():
-                visit(source)
+    waiting = [(slot, False) for slot in reversed([*wanted])]
+    while waiting:
+        slot, has_sources = waiting.pop()
+        if has_sources or slot not in steps:
             found[slot] = None
-
-    for slot in wanted:
-        visit(slot)
+        elif slot not in found:
+            waiting += [(slot, True), *((at, False) for at in reversed(steps[slot].sources))]
     return list(found)
 
 

@@ -22,6 +22,8 @@ from fitserve.scoring.steps import Array, Batch, Context, Credits, Floats, Integ
 from fitserve.scoring.text import TermCredits
 
 _MAX_FOLDED_WEIGHTS = 50_000
+# From so many outputs, as in a network's first layer, a matrix is faster than a loop over them.
+_MANY_OUTPUTS = 8
 
 
 class Linear(Head):
@@ -49,7 +51,7 @@ class Linear(Head):
         return self.model_copy(update={"means": means()})
 
     def prepare(self, context: Context) -> "LinearRunner":
-        return LinearRunner(self, context)
+        return (LinearRunner if len(self.bias) < _MANY_OUTPUTS else _MatrixRunner)(self, context)
 
 
 class LinearRunner:
@@ -113,6 +115,11 @@ class LinearRunner:
         raw: Floats = np.zeros((len(self._head.bias), size)) + folded[0].take(combination, 1)
         for slot, weights in zip(self._factors, folded[1:], strict=True):
             raw += weights.take(combination, 1) * batch.once(slot)
+        return self._with_tables_and_texts(batch, raw)
+
+    def _with_tables_and_texts(self, batch: Batch, raw: Floats) -> Floats:
+        """From (outputs, rows) to (rows, outputs)."""
+        size, columns = batch.size, batch.columns
         for column, table in self._apart.items():
             raw += table.take(columns[column], 0).T
         for slot, term_weights in zip(self._texts, self._term_weights, strict=True):
@@ -166,7 +173,8 @@ class LinearRunner:
         crossed = sorted({each.sources[0] for lookups, _ in terms.values() for each in lookups})
         shape = [self._codes[column] for column in crossed]
         factors = len({rest for _, rest in terms.values()}) + 1
-        if math.prod(shape) * factors * len(head.bias) > _MAX_FOLDED_WEIGHTS:
+        too_large = math.prod(shape) * factors * len(head.bias) > _MAX_FOLDED_WEIGHTS
+        if too_large or len(head.bias) >= _MANY_OUTPUTS:
             terms = {position: ([], (slot,)) for position, slot in self._others.items()}
             crossed, shape = [], []
         combinations = math.prod(shape)
@@ -191,3 +199,32 @@ class LinearRunner:
         sources = feature.sources if isinstance(feature, Product) else (slot,)
         lookups = [lookup for source in sources if (lookup := self._category_lookup(source))]
         return lookups, tuple(source for source in sources if not self._category_lookup(source))
+
+
+class _MatrixRunner(LinearRunner):
+    """For a head of many outputs, in which no columns are crossed."""
+
+    def __init__(self, head: Linear, context: Context) -> None:
+        super().__init__(head, context)
+        self._bias, self._weights = self._folded[0, :, 0].copy(), self._folded[0, :, 1:].copy()
+        self.cells += len(self._factors)
+        self.work /= 4
+
+    def one(self, *at: int) -> RowStep:
+        factors_of, tables = picker(at[: len(self._factors)]), self._apart.items()
+        texts = list(zip(at[len(self._factors) :], self._term_weights, strict=True))
+
+        def step(row: list[Any]) -> Any:
+            raw = self._weights.dot(factors_of(row)) + self._bias
+            for column, table in tables:
+                raw += table[row[column]]
+            for text, term_weights in texts:
+                terms, counts = row[text]
+                raw += term_weights.take(terms, 1).dot(counts)
+            return raw.tolist()
+
+        return np.errstate(all="ignore")(step)
+
+    def run(self, batch: Batch) -> Floats:
+        raw = np.matvec(self._weights, batch.matrix(self._factors)) + self._bias
+        return self._with_tables_and_texts(batch, raw.T)

@@ -21,9 +21,11 @@ from fitserve.scoring.steps import (
     require,
 )
 
+_MOST_WEIGHTS_IN_PYTHON = 50
+
 
 class OutputStep(Step):
-    """`x` is its sources laid end to end. A subclass gives `size`, `many` and `slopes`."""
+    """`x` is its sources laid end to end. A subclass gives at least `size` and `many`."""
 
     sources: tuple[int, ...] = Field(min_length=1)
 
@@ -36,8 +38,20 @@ class OutputStep(Step):
         raise NotImplementedError
 
     def slopes(self, x: Floats, start: Floats, weights: Floats) -> Floats:
-        """For each row, an `s` with `s . (x - start) = weights . (many(x) - many(start))`."""
-        raise NotImplementedError
+        """For each row, an `s` with `s . (x - start) = weights . (many(x) - many(start))`.
+
+        Unless a step knows better, its inputs are moved one by one, in both orders.
+        """
+        changes, positions = np.zeros(x.shape), range(x.shape[1])
+        for order in (positions, reversed(positions)):
+            moved = start.repeat(len(x), axis=0)
+            before = np.vecdot(weights, self.many(moved))
+            for at in order:
+                moved[:, at] = x[:, at]
+                after = np.vecdot(weights, self.many(moved))
+                changes[:, at] += (after - before) / 2
+                before = after
+        return np.where(x == start, 0, changes / (x - start))
 
     def one(self, *at: int) -> RowStep:
         """The form for one row. A step that is often used has a faster one, in plain Python."""
@@ -65,7 +79,7 @@ class _OutputRunner:
         self._step, self._ends = step, np.cumsum(sizes[:-1], dtype=np.intp)
         self.sources = step.sources
         self.cells = max(sum(sizes), step.size(sum(sizes)))
-        self.work = 0.02 * self.cells
+        self.work = 0.02 * self.cells + 0.0005 * sum(sizes) * step.size(sum(sizes))
 
     def one(self, *at: int) -> RowStep:
         return self._step.one(*at)
@@ -88,6 +102,12 @@ class Affine(OutputStep):
     def size(self, inputs: int) -> int:
         require(self.weights.shape == (*self.bias.shape, inputs), self)
         return len(self.bias)
+
+    def one(self, *at: int) -> RowStep:
+        if self.weights.size > _MOST_WEIGHTS_IN_PYTHON or len(at) > 1:
+            return super().one(*at)
+        (place,), outputs = at, list(zip(self.weights.tolist(), self.bias.tolist(), strict=True))
+        return lambda row: [sum(map(mul, weights, row[place])) + bias for weights, bias in outputs]
 
     def many(self, x: Floats) -> Floats:
         # Not a matrix product, whose rounding would depend on how many other rows there are.

@@ -15,19 +15,26 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field, model_validator
 
+from fitserve.scoring.curves import Bounds, Interpolation
 from fitserve.scoring.features import FeatureStep
+from fitserve.scoring.functions import Apply, Function
+from fitserve.scoring.gaussians import Gaussians
 from fitserve.scoring.linear import Linear
 from fitserve.scoring.links import Link
 from fitserve.scoring.outputs import Affine, Average
 from fitserve.scoring.steps import NUMBER, Record, Shape, Step
+from fitserve.scoring.support_vectors import SupportVectors
 from fitserve.scoring.text import TextStep
 from fitserve.scoring.trees import TreeStep
+from fitserve.scoring.votes import Coupling, Vote, Wins
 
 PLAN_FILE = "plan.json"
 WEIGHTS_FILE = "weights.npz"
 TOLERANCE = 1e-9
 
-AnyStep = FeatureStep | TextStep | Linear | TreeStep | Link | Affine | Average
+_Heads = Linear | TreeStep | SupportVectors | Gaussians
+_OutputSteps = Link | Affine | Average | Apply | Bounds | Interpolation | Vote | Wins | Coupling
+AnyStep = FeatureStep | Function | TextStep | _Heads | _OutputSteps
 Upgrade = Callable[[dict[str, Any], dict[str, NDArray[Any]]], None]
 
 

@@ -138,6 +138,13 @@ class Batch:
             self._values[slot] = self.once(slot)
         return self._values[slot]
 
+    def matrix(self, slots: Sequence[int]) -> Floats:
+        """Numbers side by side, as (rows, slots)."""
+        columns = np.empty((len(slots), self.size))
+        for column, slot in zip(columns, slots, strict=True):
+            column[:] = self.once(slot)
+        return np.ascontiguousarray(columns.T)
+
     def once(self, slot: int) -> Any:
         """A slot's value, which is not kept for the next reader."""
         if slot in self._values:

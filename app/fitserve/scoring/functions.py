@@ -1,0 +1,99 @@
+"""Functions of one number, as a feature and as an output step.
+
+Even one row goes through NumPy, whose last bit may differ from that of Python's `math`.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Any, ClassVar, Literal
+
+import numpy as np
+
+from fitserve.scoring.features import Feature
+from fitserve.scoring.links import sigmoid
+from fitserve.scoring.outputs import OutputStep, secants
+from fitserve.scoring.steps import Floats, RowStep, Shape, require
+
+NUMPY_FUNCTIONS = (
+    *("log", "log1p", "log2", "log10", "exp", "expm1", "exp2", "sqrt", "cbrt", "square"),
+    *("sin", "cos", "tan", "arctan", "sinh", "cosh", "tanh", "arcsinh", "deg2rad", "radians"),
+    *("absolute", "fabs", "negative", "sign", "floor", "ceil", "trunc"),
+)
+
+
+def _box_cox(logs: Any, power: float) -> Any:
+    return logs if abs(power) < np.spacing(1.0) else np.expm1(power * logs) / power
+
+
+def _box_cox_logs(y: Any, power: float) -> Any:
+    return y if abs(power) < np.spacing(1.0) else np.log1p(power * y) / power
+
+
+def _yeo_johnson(x: Any, power: float) -> Any:
+    logs = np.log1p(np.abs(x))
+    return np.where(x >= 0, _box_cox(logs, power), -_box_cox(logs, 2 - power))
+
+
+def _inverse_yeo_johnson(y: Any, power: float) -> Any:
+    return np.where(
+        y >= 0, np.expm1(_box_cox_logs(y, power)), -np.expm1(_box_cox_logs(-y, 2 - power))
+    )
+
+
+def _plain(function: Callable[[Any], Any]) -> Callable[[Any, float], Any]:
+    return lambda x, parameter: function(x)
+
+
+# Each takes a number or an array, and a parameter that most ignore.
+_FUNCTIONS: dict[str, Callable[[Any, float], Any]] = {
+    **{name: _plain(getattr(np, name)) for name in NUMPY_FUNCTIONS},
+    "sigmoid": _plain(sigmoid),
+    "logit": _plain(lambda x: np.log(np.divide(x, 1 - x))),
+    "round": lambda x, decimals: np.round(x, int(decimals)),
+    "exponential": lambda x, base: np.power(base, x),
+    "box_cox": lambda x, power: _box_cox(np.log(np.where(x > 0, x, np.nan)), power),
+    "inverse_box_cox": lambda y, power: np.exp(_box_cox_logs(y, power)),
+    "yeo_johnson": _yeo_johnson,
+    "inverse_yeo_johnson": _inverse_yeo_johnson,
+}
+
+
+class Function(Feature):
+    """A function of x. Where it is not defined, it gives NaN or an infinity, as NumPy does."""
+
+    exact: ClassVar[bool] = False
+
+    kind: Literal["function"] = "function"
+    sources: tuple[int]
+    name: str
+    parameter: float = 0.0
+
+    def shape(self, sources: Sequence[Shape]) -> Shape:
+        require(self.name in _FUNCTIONS, self)
+        return super().shape(sources)
+
+    def one(self, at: int) -> RowStep:
+        function, parameter = np.errstate(all="ignore")(_FUNCTIONS[self.name]), self.parameter
+        return lambda row: float(function(float(row[at]), parameter))
+
+    def many(self, x: Floats) -> Floats:
+        values: Floats = _FUNCTIONS[self.name](np.ascontiguousarray(x), self.parameter)
+        return values
+
+
+class Apply(OutputStep):
+    """A function of each number."""
+
+    kind: Literal["apply"] = "apply"
+    name: str
+    parameter: float = 0.0
+
+    def size(self, inputs: int) -> int:
+        require(self.name in _FUNCTIONS, self)
+        return inputs
+
+    def many(self, x: Floats) -> Floats:
+        values: Floats = _FUNCTIONS[self.name](np.ascontiguousarray(x), self.parameter)
+        return values
+
+    def slopes(self, x: Floats, start: Floats, weights: Floats) -> Floats:
+        return weights * secants(self.many, x, start)
