@@ -37,6 +37,14 @@ def weeks(seed):
     return {"week": np.arange(240) // 4} | without(series(seed=seed), "when")
 
 
+def orders(seed, wander):
+    """Orders of four lines each, one order a day."""
+    table = visits(60, 4, seed, own=2)
+    level = wander * np.random.default_rng(seed).normal(size=60).cumsum()[table["patient"] - 1]
+    keys = {"when": days(table["patient"]), "order_no": table["patient"]}
+    return keys | without(table, "patient") | {"y": table["y"] + level}
+
+
 SHAPES = {
     "patients in blocks": (lambda s: visits(seed=s), [PATIENTS, RANDOM]),
     "patients shuffled": (lambda s: shuffled(visits(seed=s)), [PATIENTS, RANDOM]),
@@ -46,6 +54,11 @@ SHAPES = {
     "newest first": (lambda s: taken(series(seed=s), slice(None, None, -1)), [WHEN, RANDOM]),
     "a rising week": (weeks, [("time", "week"), RANDOM]),
     "the same shops every day": (lambda s: shops(seed=s, wander=2), [WHEN, RANDOM, SHOPS]),
+    "groups in a drifting time": (lambda s: orders(s, 4), [WHEN, RANDOM, ("group", "order_no")]),
+    "a counter under any name": (
+        lambda s: {"tick": np.arange(240)} | without(series(seed=s), "when"),
+        [RANDOM, ROWS],
+    ),
     "a shuffled series": (lambda s: shuffled(series(seed=s)), [RANDOM, WHEN]),
     "only the file's order": (lambda s: without(series(seed=s), "when"), [RANDOM, ROWS]),
     "a scattered code": (lambda s: without(shops(seed=s), "when", "floor_space"), [RANDOM, SHOPS]),
@@ -115,7 +128,7 @@ def test_a_saved_recipe_names_what_was_found():
     keys = tomllib.loads(recorded(first.recipe, None))
     assert keys["group"] == "patient"
     assert prepared(visits(), **keys).recipe.columns == first.recipe.columns
-    assert "--group 'patient'" in str(first.data.notes[0])
+    assert "same 'patient' belong together" in str(first.data.notes[0])
 
 
 @pytest.mark.parametrize(

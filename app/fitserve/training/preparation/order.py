@@ -127,8 +127,12 @@ def _is_sorted(features: Mapping[str, TypedColumn], target: Target) -> bool:
     return any(
         is_sorted_by(values)
         for name, (column, values) in features.items()
-        if column.type != "text" and not names.tells_time(name)
+        if column.type != "text" and not (names.tells_time(name) or _is_counter(values))
     )
+
+
+def _is_counter(values: NDArray[Any]) -> bool:
+    return bool((np.diff(values) == 1).all())
 
 
 def is_sorted_by(values: NDArray[Any]) -> bool:

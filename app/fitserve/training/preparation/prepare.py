@@ -103,13 +103,17 @@ def _features(
     dropped |= {name: why for name, why in settled.dropped.items() if name not in recipe.columns}
     features = {name: pair for name, pair in features.items() if name not in dropped}
     dropped |= dropping.weigh_names(table, features, recipe, target, structure)
-    for name, pair in typed.items():
-        if dropped.get(name) == screening.ROW_NUMBER and dropping.is_measurement(
-            pair, [*features.values()], target, structure
-        ):
-            features[name] = pair
-            del dropped[name]
-    dropped = {name: dropped[name] for name in table.columns if name in dropped}
+    measured = {
+        name: pair
+        for name, pair in typed.items()
+        if dropped.get(name) == screening.ROW_NUMBER
+        and dropping.is_measurement(pair, [*features.values()], target, structure)
+    }
+    features |= measured
+    if measured and structure.keys is None:
+        # If it counts time after all, random folds let the model read the answer off it.
+        settled = settle_structure(table, known, features, target, recipe)
+    dropped = {n: dropped[n] for n in table.columns if n in dropped and n not in measured}
     if not features:
         reasons = "".join(f" {quoted(name)}: {why}." for name, why in [*dropped.items()][:12])
         advice = " To use one all the same, give --keep COLUMN." if dropped else ""

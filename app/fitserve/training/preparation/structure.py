@@ -23,6 +23,7 @@ from fitserve.training.validation.splitters import FEWEST_PARTS, time_parts
 
 _LEAST_ROWS = 30
 _MOST_PROBED = 4
+_CLEARLY_MORE = 1.1
 
 _Sign = TypeVar("_Sign", Grouping, Ordering)
 
@@ -61,13 +62,14 @@ def settle_structure(
     if recipe.independent or recipe.split or len(table) < _LEAST_ROWS or not features:
         return Settled()
     data = Dataset.of(features.values(), target)
-    group = _most_telling(groupings(table, typed, target), data)
+    group, by_group = _most_telling(groupings(table, typed, target), data)
     times = orderings(typed, features, target)
     # Where groups lie together, they are all that the bare order of the rows shows.
-    time = _most_telling([t for t in times if t.name or not (group and group.together)], data)
-    chosen = _cautious(group, time)
-    # Along a time, any period has its rows together.
-    if chosen and group and not group.identifier:
+    times = [each for each in times if each.name or not (group and group.together)]
+    time, by_time = _most_telling(times, data)
+    chosen = _cautious(group, time, by_time > _CLEARLY_MORE * by_group)
+    # Along a time any period has its rows together, so that makes it no group.
+    if chosen is not group and chosen and group and not group.identifier:
         group = None
     others = tuple(sign.structure for sign in (group, time) if sign and sign is not chosen)
     if chosen is None:
@@ -76,23 +78,26 @@ def settle_structure(
     return Settled(chosen.structure, (INDEPENDENT, *others), dropped, (_found(chosen),))
 
 
-def _most_telling(signs: list[_Sign], data: Dataset) -> _Sign | None:
-    """Among the first rank of signs in which any counts, that under which the score falls most."""
+def _most_telling(signs: list[_Sign], data: Dataset) -> tuple[_Sign | None, float]:
+    """Among the first rank of signs in which any counts, the one with the most optimism."""
     for _, alike in groupby(
         sorted(signs, key=lambda sign: sign.rank)[:_MOST_PROBED], key=lambda sign: sign.rank
     ):
         ratios = [(optimism(data, sign.structure, likely=sign.strong) or 0, sign) for sign in alike]
         ratio, sign = max(ratios, key=lambda pair: pair[0])
         if ratio:
-            return sign
-    return None
+            return sign, ratio
+    return None, 0
 
 
-def _cautious(group: Grouping | None, time: Ordering | None) -> Grouping | Ordering | None:
-    """Of two strong signs, groups win unless the same ones keep coming back with new outcomes."""
+def _cautious(
+    group: Grouping | None, time: Ordering | None, time_costs_more: bool
+) -> Grouping | Ordering | None:
+    """The strong sign. Of two, the costlier, or time if the same groups keep coming back."""
     if not (time and time.strong):
         return group if group and group.strong else None
-    return group if group and group.strong and (group.together or group.shares_target) else time
+    are_new = group and group.strong and (group.together or group.shares_target)
+    return group if are_new and not time_costs_more else time
 
 
 def _own_columns(grouping: Grouping, features: Mapping[str, TypedColumn]) -> dict[str, str]:
@@ -111,10 +116,7 @@ def _found(sign: Grouping | Ordering) -> Note:
         seen = f"Rows with the same {name} belong together"
     else:
         seen = f"The rows are in the order of {name}"
-    message = (
-        f"{seen}, and random folds would flatter the model, so it was chosen and scored as with "
-        f"--{sign.structure.validation.kind} {name}."
-    )
+    message = f"{seen}, and random folds would flatter the model."
     return Note("validation", message, sign.name)
 
 
