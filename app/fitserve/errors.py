@@ -6,6 +6,8 @@ traceback, and the server sends it with the error's `status`.
 
 import difflib
 import heapq
+import shlex
+import sys
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import islice
@@ -117,6 +119,14 @@ class InvalidInput(FitserveError, ValueError):
 
 class InvalidOption(InvalidInput):
     """An option of a request, such as its threshold, is not valid."""
+
+
+def missing_extra(feature: str, extra: str) -> FitserveError:
+    """The error for a feature whose optional dependency is not installed."""
+    return FitserveError(
+        f"{feature} needs fitserve's extra {extra!r}. In fitserve's source folder, run: "
+        f"{shlex.quote(sys.executable)} -m pip install '.[{extra}]'"
+    )
 
 
 def shortened(text: str, limit: int = 60) -> str:

@@ -1,0 +1,63 @@
+"""Database URLs: how one is connected to, and how it is shown without its password."""
+
+import re
+from typing import TYPE_CHECKING, Any
+from urllib.parse import unquote
+
+from fitserve.errors import FitserveError, UsageError, missing_extra, shortened
+
+if TYPE_CHECKING:
+    import psycopg
+
+# Stricter than libpq, which takes the rest of a password with a bare @ or / for a host's name, and
+# then quotes it. SQLAlchemy's URLs name a driver after the scheme.
+_POSTGRES = re.compile(
+    r"postgres(?:ql)?(?:\+\w+)?://(?:(?P<user>[^:@/?]*)(?::[^@/?]*)?@)?"
+    r"(?P<place>[^@?]*)(?:\?(?P<query>[^@]*))?"
+)
+_SECRET = re.compile("password|secret|scram_", re.IGNORECASE)
+_MALFORMED = (
+    "The database's URL is not of the form postgresql://USER:PASSWORD@HOST:PORT/NAME. In a name or "
+    "a password, write @ as %40, / as %2F, ? as %3F, & as %26 and % as %25, or give the password "
+    "in PGPASSWORD."
+)
+
+
+def is_url(location: object) -> bool:
+    return isinstance(location, str) and "://" in location
+
+
+def without_password(url: str) -> str:
+    """A PostgreSQL URL that is fit to save or to show."""
+    parts = _parts(url)
+    user = f"{parts['user']}@" if parts["user"] else ""
+    settings = (parts["query"] or "").split("&")
+    public = [s for s in settings if "=" in s and not _SECRET.search(unquote(s.partition("=")[0]))]
+    return f"postgresql://{user}{parts['place']}?{'&'.join(public)}".removesuffix("?")
+
+
+def connect_postgres(url: str, **settings: Any) -> "psycopg.Connection[Any]":
+    """`settings` go to `psycopg.connect`. No error that this raises holds the password."""
+    shown = without_password(url)
+    try:
+        import psycopg
+    except ImportError:
+        raise missing_extra("PostgreSQL", "postgres") from None
+    try:
+        given = psycopg.conninfo.conninfo_to_dict("postgresql://" + url.partition("://")[2])
+    except (psycopg.Error, UnicodeError):
+        raise UsageError(_MALFORMED) from None
+    try:
+        return psycopg.connect(**{"connect_timeout": 10, **settings, **given})
+    except psycopg.Error as error:
+        cause = shortened(" ".join(str(error).partition("\n")[0].split()), 300)
+        raise FitserveError(
+            f"Cannot connect to {shown}: {cause}. Check the URL. A password may also come from "
+            "PGPASSWORD or ~/.pgpass."
+        ) from None
+
+
+def _parts(url: str) -> re.Match[str]:
+    if not (parts := _POSTGRES.fullmatch(url)):
+        raise UsageError(_MALFORMED)
+    return parts
