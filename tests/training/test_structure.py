@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from fitserve.compiler.compile import compile_pipeline
 from fitserve.errors import CannotTrain, UsageError
 from fitserve.training.recipe.recording import recorded
 from tests.training.made_up import LINEAR, customers, prepared, trained
@@ -200,3 +201,18 @@ def test_a_split_takes_ranges_and_categories_from_the_fitted_rows_alone():
     x, plan = trained(table, split={"first": 80}, model=LINEAR).card.inputs.columns
     assert (x.low, x.high) == (table["x"][:80].min(), table["x"][:80].max())
     assert list(plan.categories) == ["basic", "plus", "pro"]
+
+
+@pytest.mark.parametrize("model", [LINEAR, TREES])
+def test_a_target_that_was_never_negative_gets_no_negative_prediction(model):
+    x, z = np.random.default_rng(0).normal(size=(2, 200))
+    counts = np.maximum(30 * (x + z), 0).round(1)
+    found = trained({"x": x, "z": z, "y": counts}, model=model)
+    asked = [np.array([-3.0, -2, -1, 2]), np.array([-3.0, -1, -2, 2])]
+    scorer = compile_pipeline(found.pipeline, found.card.inputs, found.evidence.columns).scorer
+    answers = found.pipeline.predict(pd.DataFrame({"x": asked[0], "z": asked[1]}))
+    assert scorer.many(asked)[:, 0] == pytest.approx(answers)
+    assert answers.min() >= 0 == found.evidence.held_out.answers.min()
+    assert answers[-1] > 50
+    signed = trained({"x": x, "z": z, "y": counts - 1}, model=LINEAR)
+    assert signed.evidence.held_out.answers.min() < -1

@@ -1,8 +1,11 @@
 """The scikit-learn estimator for each kind of model that a recipe can name."""
 
 import math
+from functools import partial
 from typing import Any
 
+import numpy as np
+from sklearn.compose import TransformedTargetRegressor
 from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 from sklearn.linear_model import (
     ElasticNet,
@@ -27,6 +30,14 @@ def estimator(settings: ModelSettings, data: Dataset, rows: int) -> Any:
     if settings.kind == "sgd":
         return _row_by_row(settings, rows)
     return _logistic(settings, data) if data.target.classes else _least_squares(settings, rows)
+
+
+def floored(regressor: Any) -> TransformedTargetRegressor:
+    """The regressor, fitted as it is, with 0 in place of any negative prediction."""
+    floor = partial(np.maximum, 0.0)
+    return TransformedTargetRegressor(
+        regressor, func=np.asarray, inverse_func=floor, check_inverse=False
+    )
 
 
 def estimator_name(settings: ModelSettings, data: Dataset) -> str:

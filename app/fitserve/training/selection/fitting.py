@@ -15,7 +15,7 @@ from fitserve.compiler.frames import to_frame
 from fitserve.training.dataset import Dataset, Positions
 from fitserve.training.recipe.sections import FeatureSettings
 from fitserve.training.selection.candidates import Candidate, Family
-from fitserve.training.selection.estimators import estimator
+from fitserve.training.selection.estimators import estimator, floored
 from fitserve.training.selection.features import feature_steps, vectorizer
 from fitserve.training.validation.splitters import Fold
 
@@ -32,12 +32,14 @@ class Fitter:
         self._classes = np.array(data.target.classes or ())
         truth = data.target.truth
         self._labels = self._classes[truth] if data.target.classes else truth
+        self._never_negative = not data.target.classes and truth.min() >= 0
         self._counts: dict[tuple[Any, ...], Any] = {}
 
     def pipeline(self, candidate: Candidate, rows: Positions) -> Pipeline:
         """The plain scikit-learn pipeline, which takes a frame and predicts the labels."""
         steps = feature_steps(self.data, candidate.features, candidate.trees)
-        pipeline = Pipeline([*steps, ("model", estimator(candidate.model, self.data, len(rows)))])
+        model = estimator(candidate.model, self.data, len(rows))
+        pipeline = Pipeline([*steps, ("model", floored(model) if self._never_negative else model)])
         weights = {f"model__{key}": value for key, value in self._weights(candidate, rows).items()}
         return pipeline.fit(self._frame.iloc[rows], self._labels[rows], **weights)
 
@@ -85,7 +87,8 @@ class Fitter:
 
     def _answered(self, model: Any, matrix: Any) -> Answers:
         if not self.data.target.classes:
-            return np.asarray(model.predict(matrix), dtype=np.float64)[:, np.newaxis]
+            values = np.asarray(model.predict(matrix), dtype=np.float64)[:, np.newaxis]
+            return np.maximum(values, 0.0) if self._never_negative else values
         # A small class may have no row in a fold's training part.
         answers = np.zeros((matrix.shape[0], self.data.width))
         answers[:, np.searchsorted(self._classes, model.classes_)] = model.predict_proba(matrix)
