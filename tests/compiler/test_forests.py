@@ -21,7 +21,6 @@ FEW = {"n_estimators": 5, "random_state": 0}
 
 
 @pytest.mark.parametrize("target", ["two", "three"])
-@pytest.mark.parametrize("walked", [False, True])
 @pytest.mark.parametrize(
     "estimator",
     [
@@ -33,9 +32,7 @@ FEW = {"n_estimators": 5, "random_state": 0}
     ],
     ids=["forest", "boosting", "native categories"],
 )
-def test_trees_take_gaps_as_scikit_learn_does(estimator, walked, target, monkeypatch):
-    if walked:
-        monkeypatch.setattr("fitserve.scoring.masks.MAX_BYTES", 0)
+def test_trees_take_gaps_as_scikit_learn_does(estimator, target):
     parts = [
         ("numbers", "passthrough", NUMBERS),
         ("categories", ordinal(), CATEGORIES),
@@ -51,7 +48,7 @@ def test_boosting_whose_thresholds_lie_on_principal_components_gives_the_same_an
 
 
 def test_edge_rows_catch_a_tree_that_forgets_to_round_to_float32(monkeypatch):
-    monkeypatch.setattr("fitserve.compiler.forests._widened", lambda thresholds: thresholds)
+    monkeypatch.setattr("fitserve.compiler.forests.at_most", lambda thresholds: thresholds)
     income = ColumnTransformer([("income", SimpleImputer(), ["income"])])
     forest = RandomForestClassifier(3, bootstrap=False, random_state=0)
     with pytest.raises(CannotCompile, match="on an edge row"):

@@ -14,9 +14,7 @@ from sklearn.linear_model import LogisticRegression, PoissonRegressor
 from sklearn.multiclass import OneVsRestClassifier
 from sklearn.preprocessing import PolynomialFeatures
 
-from fitserve.scoring.scorer import Scorer
 from tests.pipelines import (
-    SCHEMA,
     WORDS,
     as_columns,
     compiled,
@@ -116,13 +114,13 @@ def test_an_overflow_gives_no_finite_answer_and_no_warning(name):
     assert not np.isfinite(scorer.explain(as_columns([row]), [0]).score).any()
 
 
-@pytest.mark.parametrize("word_cache", [0, 1000])
-def test_the_word_cache_changes_no_answer_even_when_threads_keep_emptying_it(word_cache):
-    own = model("inside words")[1]
-    scorer = Scorer(SCHEMA, own.plan, word_cache=word_cache)
-    batch = [(*ROW[:-1], f"{text} free{n}") for n, text in enumerate(table()[0][-1])]
-    with ThreadPoolExecutor(2) as threads:
-        assert list(threads.map(scorer.one, batch)) == [*map(own.scorer.one, batch)]
+@pytest.mark.parametrize("name", ["inside words", "forest with words"])
+def test_threads_that_share_a_scorer_get_the_same_answers(name):
+    scorer, columns = model(name)[1].scorer, table()[0]
+    batches = [[column[start:] for column in columns] for start in range(20)]
+    with ThreadPoolExecutor(4) as threads:
+        for start, answers in enumerate(threads.map(scorer.many, batches)):
+            assert (answers == scorer.many(columns)[start:]).all()
 
 
 def test_a_text_of_one_very_long_word_is_scored():

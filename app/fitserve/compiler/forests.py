@@ -1,6 +1,5 @@
 """Compiles scikit-learn's trees, forests and both kinds of gradient boosting to flat arrays."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -11,15 +10,12 @@ from sklearn.base import is_classifier
 from fitserve.compiler import internals
 from fitserve.compiler.builder import Block, Builder, Prediction, widths
 from fitserve.compiler.dispatch import transform
+from fitserve.compiler.nodes import Tree, at_most, joined, set_bits
 from fitserve.compiler.refusals import refusal
 from fitserve.scoring.decision import Decision
 from fitserve.scoring.links import LinkName
 from fitserve.scoring.outputs import Affine
 from fitserve.scoring.steps import Floats
-from fitserve.scoring.trees import Trees
-
-_NO_SUBSETS = np.zeros((0, 256), dtype=np.bool_)
-_NODE_ARRAYS = ("input", "threshold", "gap_left", "value")
 
 
 def _forest(builder: Builder, step: Any, block: Block) -> Prediction:
@@ -32,7 +28,7 @@ def _forest(builder: Builder, step: Any, block: Block) -> Prediction:
     # Of two classes, the second's probability says it all.
     first = 1 if is_classifier(step) and step.n_classes_ == 2 else 0
     parts = [_from_tree(each, each.tree_.value[:, 0, first:]) for each in trees]
-    head = joined([parts], np.zeros(parts[0].value.shape[1]), len(parts))
+    head = joined([parts], np.zeros(parts[0].value.shape[1]), divisor=len(parts))
     link: LinkName = "share" if is_classifier(step) else "identity"
     return builder.linked(builder.head(step, head, block), link)
 
@@ -70,87 +66,38 @@ def _histogram_boosting(builder: Builder, step: Any, block: Block) -> Prediction
     return builder.linked(head, _boosting_link(step, len(outputs)))
 
 
-def joined(outputs: Sequence[Sequence[Trees]], bias: Floats, divisor: float = 1) -> Trees:
-    """One head from the trees of each output."""
-    parts = [part for own in outputs for part in own]
-    nodes = np.cumsum([0, *(len(part.input) for part in parts)])
-    subsets = np.cumsum([0, *(len(part.subsets) for part in parts)])
-
-    def moved(name: str, offsets: Any) -> Any:
-        arrays = zip((getattr(part, name) for part in parts), offsets, strict=False)
-        return np.concatenate([np.where(at < 0, -1, at + offset) for at, offset in arrays])
-
-    return Trees(
-        bias=np.asarray(bias, dtype=np.float64),
-        divisor=divisor,
-        starts=np.cumsum([0, *(sum(len(part.roots) for part in own) for own in outputs[:-1])]),
-        subset=moved("subset", subsets),
-        subsets=np.concatenate([part.subsets for part in parts]),
-        **{name: moved(name, nodes) for name in ("roots", "left", "right")},
-        **{name: np.concatenate([getattr(part, name) for part in parts]) for name in _NODE_ARRAYS},
-    )
-
-
 def _boosting_link(step: Any, outputs: int) -> LinkName:
     if is_classifier(step):
         return "logistic" if outputs == 1 else "softmax"
     return "exp" if step.loss in ("poisson", "gamma") else "identity"
 
 
-def _from_tree(step: Any, value: Floats) -> Trees:
+def _from_tree(step: Any, value: Floats) -> Tree:
     fitted = step.tree_
-    return _single(
-        fitted.children_left < 0,
-        fitted.weighted_n_node_samples,
+    return Tree(
         input=fitted.feature,
-        threshold=_widened(fitted.threshold),
-        subset=np.full(fitted.node_count, -1),
-        subsets=_NO_SUBSETS,
-        gap_left=fitted.missing_go_to_left != 0,
+        threshold=at_most(fitted.threshold),
+        gap_left=fitted.missing_go_to_left,
         left=fitted.children_left,
         right=fitted.children_right,
-        value=value.copy(),
+        value=value,
+        weight=fitted.weighted_n_node_samples,
     )
 
 
-def _from_nodes(nodes: Any, words: Any) -> Trees:
-    bits = words[:, :, None] >> np.arange(32, dtype=np.uint32) & 1
-    return _single(
-        nodes["is_leaf"] != 0,
-        nodes["count"].astype(np.float64),
+def _from_nodes(nodes: Any, bit_sets: Any) -> Tree:
+    is_split = nodes["is_leaf"] == 0
+    on_categories = np.flatnonzero(is_split & (nodes["is_categorical"] != 0)).tolist()
+    return Tree(
         input=nodes["feature_idx"],
         threshold=nodes["num_threshold"],
-        subset=np.where(nodes["is_categorical"], nodes["bitset_idx"].astype(np.int64), -1),
-        subsets=bits.reshape(-1, 256) != 0,
-        gap_left=nodes["missing_go_to_left"] != 0,
-        left=nodes["left"],
+        gap_left=nodes["missing_go_to_left"],
+        left=np.where(is_split, nodes["left"].astype(np.int64), -1),
         right=nodes["right"],
-        value=nodes["value"][:, None].copy(),
+        value=nodes["value"],
+        weight=nodes["count"],
+        subsets={at: set_bits(bit_sets[nodes["bitset_idx"][at]]) for at in on_categories},
     )
-
-
-def _single(is_leaf: Any, rows: Floats, **arrays: Any) -> Trees:
-    """One tree, with each split's value set to the mean of its leaves over the training rows."""
-    for name in ("input", "left", "right", "subset"):
-        arrays[name] = np.where(is_leaf, -1, arrays[name].astype(np.int64))
-    first = np.zeros(1, dtype=np.int64)
-    own = Trees(bias=np.zeros(1), divisor=1, roots=first, starts=first, **arrays)
-    for level in reversed(own.levels()):
-        left, right = own.left[level], own.right[level]
-        share = (rows[left] / np.maximum(rows[left] + rows[right], 1e-300))[:, None]
-        own.value[level] = share * own.value[left] + (1 - share) * own.value[right]
-    return own
-
-
-def _widened(thresholds: Floats) -> Floats:
-    """The largest float64 that is at most each threshold once it is rounded to float32.
-
-    These trees round their input to float32. Moving the thresholds instead has the same effect.
-    """
-    below = thresholds.astype(np.float32)
-    below = np.where(below > thresholds, np.nextafter(below, np.float32(-np.inf)), below)
-    middle = (below.astype(np.float64) + np.nextafter(below, np.float32(np.inf))) / 2
-    return np.where(middle.astype(np.float32) > below, np.nextafter(middle, -np.inf), middle)
 
 
 ESTIMATORS = {

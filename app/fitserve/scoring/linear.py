@@ -19,6 +19,7 @@ from fitserve.scoring.features import Lookup, Product
 from fitserve.scoring.graph import picker
 from fitserve.scoring.heads import Head
 from fitserve.scoring.steps import Array, Batch, Context, Credits, Floats, Integers, RowStep
+from fitserve.scoring.term_weights import TermWeights
 from fitserve.scoring.text import TermCredits
 
 _MAX_FOLDED_WEIGHTS = 50_000
@@ -63,7 +64,7 @@ class LinearRunner:
             for position, column in enumerate(context.schema.columns)
             if isinstance(column, CategoryColumn)
         }
-        self._term_weights = [head.weights[:, at].copy() for at in layout.term_ranges]
+        self._term_weights = [TermWeights(head.weights[:, at]) for at in layout.term_ranges]
         self._tables: dict[int, Floats] = {}
         self._table_means: dict[int, Floats] = {}
         self._others: dict[int, int] = {}
@@ -99,8 +100,7 @@ class LinearRunner:
             for column, table in tables:
                 raw = [*map(add, raw, table[row[column]])]
             for text, term_weights in texts:
-                terms, counts = row[text]
-                raw = [*map(add, raw, term_weights.take(terms, 1).dot(counts).tolist())]
+                raw = [*map(add, raw, term_weights.one(*row[text]))]
             return raw
 
         return step
@@ -123,9 +123,7 @@ class LinearRunner:
         for column, table in self._apart.items():
             raw += table.take(columns[column], 0).T
         for slot, term_weights in zip(self._texts, self._term_weights, strict=True):
-            found = batch[slot]
-            for output, weights in zip(raw, term_weights, strict=True):
-                output += np.bincount(found.rows, weights.take(found.terms) * found.values, size)
+            raw += term_weights.many(batch[slot], size).T
         return raw.T
 
     def explain(self, batch: Batch, baselines: Batch, credit: Floats) -> Credits:
@@ -140,7 +138,7 @@ class LinearRunner:
             found = batch[slot]
             own = np.zeros(len(found.terms))
             for output in np.flatnonzero(credit.any(axis=0)):
-                own += credit[found.rows, output] * term_weights[output].take(found.terms)
+                own += credit[found.rows, output] * term_weights.by_term[found.terms, output]
             own *= found.values
             total = np.bincount(found.rows, own, batch.size).astype(np.float64)
             yield slot, TermCredits(total, own)
@@ -219,8 +217,7 @@ class _MatrixRunner(LinearRunner):
             for column, table in tables:
                 raw += table[row[column]]
             for text, term_weights in texts:
-                terms, counts = row[text]
-                raw += term_weights.take(terms, 1).dot(counts)
+                raw += term_weights.one(*row[text])
             return raw.tolist()
 
         return np.errstate(all="ignore")(step)

@@ -1,22 +1,23 @@
 """A text column's features: its terms' weighted counts, and the way back from terms to words."""
 
 import heapq
-import math
 import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Sequence
+from ctypes import c_char
 from dataclasses import dataclass
-from struct import pack
+from functools import partial
 from typing import Any, ClassVar, Literal
 
 import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field
 
+from fitserve.schema.columns import TextColumn
 from fitserve.schema.scripts import IDEOGRAPHIC
-from fitserve.scoring.analyzers import analyzer_of
-from fitserve.scoring.ngrams import code_points
+from fitserve.scoring import kernels
+from fitserve.scoring.analyzers import ANALYZERS
 from fitserve.scoring.steps import (
     NUMBER,
     Array,
@@ -33,8 +34,6 @@ from fitserve.scoring.steps import (
 
 MAX_WORDS = 20
 
-_ENDS = pack("ii", -1, 2**31 - 1)
-_SUBLINEAR = np.append(0, np.log(np.arange(1, 4096)) + 1)
 # Chinese and Japanese are written without spaces, so each character stands for a word.
 _WORD = re.compile(rf"[{IDEOGRAPHIC}]|[^\s{IDEOGRAPHIC}]{{1,60}}")
 _TOKEN = re.compile(r"\w{1,60}|[^\w\s]{1,60}")
@@ -68,11 +67,14 @@ class Text(Step):
 
     def shape(self, sources: Sequence[Shape]) -> Shape:
         weights = [array for array in (self.idf, self.scale) if array is not None]
-        require(sources[0] == NUMBER and all(w.shape == (len(self.terms),) for w in weights), self)
+        require(all(kernels.has_form(w, np.float64, len(self.terms)) for w in weights), self)
+        require(sources[0] == NUMBER and 1 <= self.sizes[0] <= self.sizes[1], self)
         return Shape("terms", len(self.terms))
 
     def prepare(self, context: Context) -> "Vectorizer":
-        return Vectorizer(self, context.word_cache)
+        columns, (source,) = context.schema.columns, self.sources
+        require(source < len(columns) and isinstance(columns[source], TextColumn), self)
+        return Vectorizer(self)
 
 
 TextStep = Text
@@ -103,14 +105,50 @@ class Vectorizer:
 
     cells, work = 0, 0.0
 
-    def __init__(self, text: Text, cache_bytes: int) -> None:
+    def __init__(self, text: Text) -> None:
         self.sources = text.sources
         self._text = text
-        self._analyzer = analyzer_of(text, cache_bytes)
+        self._analyzer = ANALYZERS[text.analyzer](text)
+        spellings = [*map(self._analyzer.spelling, text.terms)]
+        bounds = np.cumsum([0, *map(len, spellings)])
+        if bounds[-1] >= 2**31:
+            raise ValueError("the vocabulary is too large")
+        longest = min(text.sizes[1], max(map(len, spellings)))
+        shortest = min(self._analyzer.shortest, longest + 1)
+        self._sizes = longest - shortest + 1
+        slot_bits = (2 * len(spellings)).bit_length()
+        self._vocabulary = kernels.Struct(
+            spellings=np.frombuffer(b"".join(spellings), dtype=np.uint8),
+            bounds=bounds.astype(np.uint32),
+            slots=np.full((2**slot_bits, 2), -1, dtype=np.int32),
+            idf=text.idf,
+            scale=text.scale,
+            term_count=len(spellings),
+            slot_bits=slot_bits,
+            by_tokens=text.analyzer == "word",
+            shortest=shortest,
+            longest=longest,
+            binary=text.binary,
+            sublinear=text.sublinear,
+            norm=(None, "l1", "l2").index(text.norm),
+        )
+        kernels.batch.index_terms(self._vocabulary)
 
     def one(self, *at: int) -> RowStep:
-        (column,), terms_of = at, self._terms_of
-        return lambda row: terms_of(row[column])
+        (column,), plain, searched = at, self._plain, self._analyzer.searched
+        vocabulary, sizes, most = self._vocabulary, self._sizes, len(self._text.terms)
+        count_text, view = kernels.row.count_text, (c_char * 0).from_buffer
+
+        def step(row: list[Any]) -> tuple[Integers, Floats]:
+            text = searched(plain(row[column]))
+            room = min(len(text) * sizes, most)
+            terms, values = np.empty(room, np.int64), np.empty(room)
+            count = count_text(vocabulary, text, len(text), view(terms.data), view(values.data))
+            if count < 0:
+                raise MemoryError
+            return terms[:count], values[:count]
+
+        return step
 
     def run(self, batch: Batch) -> Terms:
         return self.many(batch.columns[self.sources[0]])
@@ -118,35 +156,18 @@ class Vectorizer:
     def explain(self, batch: Batch, baselines: Batch, credit: TermCredits) -> Credits:
         return [(self.sources[0], credit.total)]
 
-    def _terms_of(self, text: str) -> tuple[Integers, Floats]:
-        """The terms that a text holds, and their values."""
-        found = np.frombuffer(self._analyzer.one(self._plain(text)) + _ENDS, np.int32).copy()
-        terms, counts = _counted(found)
-        values = self._weighted(terms, counts, few=len(found) < len(_SUBLINEAR))
-        if self._text.norm and len(values):
-            values /= math.sqrt(values.dot(values)) if self._text.norm == "l2" else values.sum()
-        if self._text.scale is not None:
-            values *= self._text.scale.take(terms)
-        return terms, values
-
     def many(self, texts: Sequence[str] | NDArray[Any]) -> Terms:
-        rows, terms = self._analyzer.many([*map(self._plain, texts)])
-        bits = len(self._text.terms).bit_length()
-        # Sorting is the main cost, and it is twice as fast on 32 bits.
-        beyond = len(texts) << bits
-        keys = np.full(len(rows) + 2, -1, np.int32 if beyond < 2**31 else np.int64)
-        keys[1] = beyond
-        keys[2:] = rows.astype(keys.dtype, copy=False) << bits | terms
-        keys, counts = _counted(keys)
-        rows, terms = keys >> bits, keys & (1 << bits) - 1
-        values = self._weighted(terms, counts)
-        if self._text.norm == "l2":
-            values /= np.sqrt(np.bincount(rows, values * values)).take(rows)
-        elif self._text.norm == "l1":
-            values /= np.bincount(rows, values).take(rows)
-        if self._text.scale is not None:
-            values *= self._text.scale.take(terms)
-        return Terms(rows, terms, values)
+        searched = [self._analyzer.searched(self._plain(text)) for text in texts]
+        sizes = np.fromiter(map(len, searched), np.int64, len(searched))
+        room = np.minimum(sizes * self._sizes, len(self._text.terms)).sum()
+        terms, values, counts = np.empty(room, np.int64), np.empty(room), np.empty_like(sizes)
+        joined = b"".join(searched)
+        if not kernels.batch.count_texts(
+            self._vocabulary, joined, sizes, len(sizes), terms, values, counts
+        ):
+            raise MemoryError
+        rows = np.arange(len(counts), dtype=np.int64).repeat(counts)
+        return Terms(rows, terms[: len(rows)], values[: len(rows)])
 
     def credit_words(self, text: str, terms: Integers, credits: Floats) -> dict[str, float]:
         """Spread each term's credit over its occurrences, their characters and so the words.
@@ -154,8 +175,10 @@ class Vectorizer:
         Places are counted in ink, the characters that are not spaces, because that count is the
         same in the text as it was searched and in its words laid end to end.
         """
-        searched, found, starts, ends = self._analyzer.spans(self._plain(text))
-        ink = np.append(0, _IS_INK.take(code_points(searched), mode="clip").cumsum())
+        searched, places = self._places(self._plain(text))
+        found, starts, ends = places.T
+        codes = np.frombuffer(searched.encode("utf-32-le", "surrogatepass"), dtype="<u4")
+        ink = np.append(0, _IS_INK.take(codes, mode="clip").cumsum())
         starts, ends, size = ink[starts], ink[ends], ink[-1] + 1
         at = terms.searchsorted(found)
         each = credits[at] / np.bincount(at)[at] / np.maximum(ends - starts, 1)
@@ -169,6 +192,13 @@ class Vectorizer:
             totals[word] += credit
         return totals
 
+    def _places(self, plain: str) -> tuple[str, Integers]:
+        searched = self._analyzer.searched(plain)
+        find = partial(kernels.batch.find_terms, self._vocabulary, searched, len(searched))
+        spans = np.empty((find(None), 3), dtype=np.int64)
+        find(spans.ctypes.data)
+        return self._analyzer.places(plain, spans)
+
     def _plain(self, text: str) -> str:
         if self._text.lowercase:
             text = text.lower()
@@ -179,20 +209,6 @@ class Vectorizer:
             return text.encode("ascii", "ignore").decode()
         return "".join([char for char in text if not unicodedata.combining(char)])
 
-    def _weighted(self, terms: Integers, counts: Integers, few: bool = False) -> Floats:
-        if self._text.binary:
-            values = np.ones(len(counts))
-        elif self._text.sublinear and few:
-            values = _SUBLINEAR.take(counts)
-        elif self._text.sublinear:
-            values = np.log(counts)
-            values += 1.0
-        else:
-            values = counts.astype(np.float64)
-        if self._text.idf is not None:
-            values *= self._text.idf.take(terms)
-        return values
-
 
 def strongest_words(credits: Sequence[dict[str, float]]) -> list[tuple[str, float]]:
     """The words with the most credit from a column's vectorizers, without rounding's leftovers."""
@@ -202,14 +218,3 @@ def strongest_words(credits: Sequence[dict[str, float]]) -> list[tuple[str, floa
             totals[word] += credit
     strongest = heapq.nlargest(MAX_WORDS, totals.items(), key=lambda pair: abs(pair[1]))
     return [pair for pair in strongest if abs(pair[1]) > 1e-9 * abs(strongest[0][1])]
-
-
-def _counted(keys: NDArray[Any]) -> tuple[Integers, Integers]:
-    """The distinct keys in order, with their counts.
-
-    `keys` holds two extra, one below all and one above all, and is sorted in place.
-    """
-    keys.sort()
-    lasts = (keys[1:] != keys[:-1]).nonzero()[0]
-    own = lasts[1:]
-    return keys.take(own).astype(np.intp), own - lasts[:-1]

@@ -1,67 +1,78 @@
-"""A head of trees, run by leaf masks where those fit, or else by walking all trees in step."""
+"""A head of decision trees, which `kernels/trees.c` walks."""
 
-from collections.abc import Iterator
+from ctypes import c_double
+from struct import Struct
 from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 from pydantic import Field
 
+from fitserve.scoring import kernels
+from fitserve.scoring.crosses import Cross, CrossTables
+from fitserve.scoring.forest import Forest
 from fitserve.scoring.graph import picker
 from fitserve.scoring.heads import Head, Layout
-from fitserve.scoring.masks import LeafMasks
+from fitserve.scoring.kernels import has_form
 from fitserve.scoring.steps import Array, Batch, Context, Credits, Floats, Integers, RowStep
 from fitserve.scoring.text import TermCredits
-
-# Walkers that have reached a leaf stay there, and are set aside after so many steps.
-_STEPS_BETWEEN_SWEEPS = 4
 
 
 class Trees(Head):
     """Each output is its bias plus the sum of its trees' leaves, divided by `divisor`.
 
-    A row goes left when its input is at most the threshold or, at a node with a subset, when its
-    input is a position that the subset marks. A child comes after its parent.
+    A row goes left when its input is at most the threshold or, at a node that has members, when its
+    input, rounded down, is one of them. A child comes after its parent. The crosses' values count
+    as further inputs, after the terms.
     """
 
     smooth: ClassVar[bool] = False
 
     kind: Literal["trees"] = "trees"
     bias: Array = Field(description="(outputs,)")
-    divisor: float = Field(gt=0)
+    divisor: float = Field(1.0, gt=0, allow_inf_nan=False)
     roots: Array = Field(description="(trees,)")
     starts: Array = Field(description="The first tree of each output; [0] if all share the trees.")
-    input: Array = Field(description="(nodes,), the input or term that is tested; -1 at a leaf.")
+    input: Array = Field(description="(nodes,), the input that is tested; -1 at a leaf.")
     threshold: Array = Field(description="(nodes,)")
-    subset: Array = Field(description="(nodes,), a row of `subsets`, or -1.")
-    subsets: Array = Field(description="(subsets, 256)")
+    members: Array = Field(description="(pairs, 2): a node, and a category that goes left there.")
     gap_left: Array = Field(description="(nodes,), whether a missing input goes left.")
     left: Array = Field(description="(nodes,)")
     right: Array = Field(description="(nodes,)")
     value: Array = Field(description="(nodes, outputs a tree). At a split, the mean of its leaves.")
+    float32: bool = Field(False, description="Whether the sum is rounded so after each tree.")
+    missing: tuple[float, float] | None = Field(
+        None, description="At a threshold, an input in this closed range is missing too."
+    )
+    crosses: tuple[Cross, ...] = ()
 
     def fits(self, numbers: int, terms: int) -> bool:
-        nodes = len(self.value)
-        arrays = self.input, self.threshold, self.subset, self.gap_left, self.left, self.right
-        if {array.shape for array in arrays} != {(nodes,)} or self.value.ndim != 2:
+        if not (self._has_forms() and all(cross.fits(numbers) for cross in self.crosses)):
             return False
-        splits = np.flatnonzero(self.input >= 0)
+        nodes, splits = len(self.input), np.flatnonzero(self.input >= 0)
         children = np.stack([self.left[splits], self.right[splits]])
         return bool(
             (children > splits).all()
             and np.array_equal(np.sort(np.append(children, self.roots)), np.arange(nodes))
-            and (self.input < numbers + terms).all()
-            and (self.subset < len(self.subsets)).all()
-            and self.bias.shape == (len(self.starts) * self.value.shape[1],)
+            and self.input.min() >= -1
+            and self.input.max() < numbers + terms + self._crossed
+            and np.isin(self.members[:, 0], splits).all()
+            and ((self.members >= 0) & (self.members < 2**31)).all()
+            and self.starts[0] == 0
+            and (self.starts < np.append(self.starts[1:], len(self.roots))).all()
         )
 
     def baseline(self) -> Floats:
-        sums = np.add.reduceat(self.value[self.roots], self.starts).ravel()
-        total: Floats = self.bias + sums / self.divisor
-        return total
+        biases = self.bias.reshape(len(self.starts), -1) * self.divisor
+        outputs = zip(biases, np.split(self.value[self.roots], self.starts[1:]), strict=True)
+        kind = np.float32 if self.float32 else np.float64
+        sums = [np.vstack(own).cumsum(axis=0, dtype=kind)[-1] for own in outputs]
+        return np.concatenate(sums, dtype=np.float64) / self.divisor
 
     def moved(self, positions: Integers, size: int) -> Self:
-        # The extra place keeps a leaf's -1.
-        return self.model_copy(update={"input": np.append(positions, -1)[self.input]})
+        # The last place keeps a leaf's -1.
+        places = np.concatenate([positions, size + np.arange(self._crossed), [-1]])
+        crosses = tuple(cross.moved(positions) for cross in self.crosses)
+        return self.model_copy(update={"input": places[self.input], "crosses": crosses})
 
     def thresholds(self) -> tuple[Integers, Floats]:
         splits = self.input >= 0
@@ -75,128 +86,105 @@ class Trees(Head):
     def prepare(self, context: Context) -> "TreesRunner":
         return TreesRunner(self, self.layout(context))
 
-    def levels(self) -> list[Integers]:
-        """The splits at each depth, from the roots down."""
-        levels, nodes = [], self.roots
-        while len(splits := nodes[self.input[nodes] >= 0]):
-            levels.append(splits)
-            nodes = np.append(self.left[splits], self.right[splits])
-        return levels
+    @property
+    def _crossed(self) -> int:
+        return sum(cross.width for cross in self.crosses)
+
+    def _has_forms(self) -> bool:
+        nodes = self.input.size
+        return (
+            all(has_form(array, np.int64, nodes) for array in (self.input, self.left, self.right))
+            and all(has_form(array, np.int64, None) for array in (self.roots, self.starts))
+            and has_form(self.threshold, np.float64, nodes)
+            and has_form(self.gap_left, np.bool_, nodes)
+            and has_form(self.members, np.int64, None, 2)
+            and has_form(self.value, np.float64, nodes, None)
+            and has_form(self.bias, np.float64, self.starts.size * self.value.shape[1])
+            and 0 < nodes < 2**31
+            and 0 < self.bias.size < 2**31
+        )
 
 
 TreeStep = Trees
 
 
 class TreesRunner:
-    """Its input matrix has a row for each number or term that some tree tests."""
+    """Its input matrix has a row for each number and term that is read, one spare row for all
+    other terms, and then a row for each value of a cross."""
 
     def __init__(self, trees: Trees, layout: Layout) -> None:
-        self._trees, self._texts = trees, layout.texts
-        self._is_split = trees.input >= 0
-        tested = np.flatnonzero(np.bincount(trees.input[self._is_split]))
-        self._inputs = [layout.numbers[at] for at in tested[tested < len(layout.numbers)]]
-        self.sources = (*self._inputs, *self._texts)
-        # What no tree tests goes to one spare row at the end.
-        self._size = len(tested) + 1
-        rows = np.full(layout.size + 1, len(tested))
-        rows[tested] = np.arange(len(tested))
-        self._term_rows = [rows[terms] for terms in layout.term_ranges]
-        self._row = rows[trees.input]
-        own = np.arange(len(trees.input))
-        self._children = np.where(self._is_split, [trees.right, trees.left], own).T.ravel()
-        self._masks = LeafMasks.if_worthwhile(trees, np.where(self._is_split, self._row, -1))
-        self._values = trees.value[self._masks.leaves] if self._masks else trees.value
-        self.cells = max(
-            # The input matrix is one array, where the other cells each stand for several.
-            self._size // 8,
-            len(trees.roots) * (trees.value.shape[1] + 2),
-            self._masks.words if self._masks else 0,
-        )
-        self.work = 0.01 * len(trees.roots) * (trees.value.shape[1] + len(trees.levels()) / 2)
+        is_read = np.zeros(layout.size, dtype=np.bool_)
+        is_read[trees.input[(trees.input >= 0) & (trees.input < layout.size)]] = True
+        is_read[[at for cross in trees.crosses for at in cross.inputs]] = True
+        self._spare = int(is_read.sum())
+        rows = np.where(is_read, is_read.cumsum() - 1, self._spare)
+        self._numbers = [slot for slot, read in zip(layout.numbers, is_read, strict=False) if read]
+        self._texts = list(zip(layout.texts, (rows[at] for at in layout.term_ranges), strict=True))
+        self._crosses = CrossTables(trees.crosses, rows)
+        self._size = self._spare + 1 + self._crosses.width
+        rows = np.concatenate([rows, np.arange(self._spare + 1, self._size), [self._spare]])
+        self._forest = Forest(trees, rows[trees.input])
+        self._outputs, self._divisor = len(trees.bias), trees.divisor
+        self._baseline = trees.baseline() if trees.float32 else None
+        self.sources = (*self._numbers, *layout.texts)
+        # The input matrix is one array, where other steps' cells each stand for several.
+        self.cells = self._size // 4 + self._outputs
+        self.work = 0.001 * (self._forest.steps + 4 * self._size + 20 * self._crosses.count)
 
     def one(self, *at: int) -> RowStep:
-        inputs_of, masks = picker(at[: len(self._inputs)]), self._masks
-        texts = list(zip(at[len(self._inputs) :], self._term_rows, strict=True))
-        leaf_values, starts = self._values, self._trees.starts
-        bias, divisor = self._trees.bias.tolist(), self._trees.divisor
+        count, forest, crosses = len(self._numbers), self._forest, self._crosses
+        numbers_of, write = picker(at[:count]), Struct(f"{count}d").pack_into
+        texts = [(place, rows) for place, (_, rows) in zip(at[count:], self._texts, strict=True)]
+        new_matrix, new_sums = c_double * self._size, c_double * self._outputs
 
         def step(row: list[Any]) -> list[float]:
-            inputs: Any = inputs_of(row)
-            if texts or not masks:
-                inputs = np.append(inputs, np.zeros(self._size - len(inputs)))
-                for text, rows in texts:
-                    terms, counts = row[text]
-                    inputs[rows[terms]] = counts
-            leaves = masks.one(inputs) if masks else self._walk(inputs[:, None])[0]
-            sums = np.add.reduceat(leaf_values.take(leaves, 0), starts).ravel().tolist()
-            return [start + total / divisor for start, total in zip(bias, sums, strict=False)]
+            matrix, sums = new_matrix(), new_sums()
+            write(matrix, 0, *numbers_of(row))
+            for place, rows in texts:
+                terms, values = row[place]
+                np.frombuffer(memoryview(matrix))[rows[terms]] = values
+            if crosses.count:
+                kernels.row.look_up_crosses(crosses, crosses.count, matrix, self._spare + 1, 1)
+            if not kernels.row.score_trees(forest, matrix, 1, sums):
+                raise MemoryError
+            return sums[:]
 
         return step
 
     def run(self, batch: Batch) -> Floats:
-        inputs = self._matrix(batch)
-        leaves = self._masks.many(inputs) if self._masks else self._walk(inputs)
-        return self._total(self._values.take(leaves, 0))
+        return self._sums(self._matrix(batch))
 
     def explain(self, batch: Batch, baselines: Batch, credit: Floats) -> Credits:
-        trees, inputs, size = self._trees, self._matrix(batch), batch.size
-        weights = credit.reshape(size, len(trees.starts), -1)
-        group = trees.starts.searchsorted(np.arange(len(trees.roots)), side="right") - 1
-        rows, tree = np.nonzero(np.any(weights, axis=2).take(group, axis=1))
-        weights = weights[rows, group[tree]]
-        by_input = np.zeros(inputs.shape)
-        for walkers, nodes, reached in self._steps(inputs, rows, trees.roots[tree]):
-            change = np.vecdot(trees.value[reached] - trees.value[nodes], weights[walkers])
-            np.add.at(by_input.ravel(), self._row[nodes] * size + rows[walkers], change)
-        by_input /= trees.divisor
-        yield from zip(self._inputs, by_input, strict=False)
-        for slot, term_rows in zip(self._texts, self._term_rows, strict=True):
-            found, total = batch[slot], by_input[term_rows[term_rows < self._size - 1]].sum(axis=0)
-            yield slot, TermCredits(total, by_input[term_rows[found.terms], found.rows])
+        matrix = self._matrix(batch)
+        weights, credits = np.ascontiguousarray(credit / self._divisor), np.zeros(matrix.shape)
+        if weights.shape != (batch.size, self._outputs):
+            raise ValueError("the credit does not fit the trees' outputs")
+        if not kernels.batch.explain_trees(self._forest, matrix, batch.size, weights, credits):
+            raise MemoryError
+        if self._baseline is not None:
+            # What the sum lost to rounding goes to the input that it changes least: the strongest.
+            whole = np.vecdot(self._sums(matrix) - self._baseline, credit)
+            strongest = np.abs(credits).argmax(axis=0), np.arange(batch.size)
+            credits[strongest] += whole - np.ascontiguousarray(credits.T).sum(axis=1)
+        for row, share in self._crosses.shared_out(credits[self._spare + 1 :]):
+            credits[row] += share
+        yield from zip(self._numbers, credits, strict=False)
+        for slot, rows in self._texts:
+            found, total = batch[slot], credits[rows[rows < self._spare]].sum(axis=0)
+            yield slot, TermCredits(total, credits[rows[found.terms], found.rows])
 
     def _matrix(self, batch: Batch) -> Floats:
-        inputs = np.zeros((self._size, batch.size))
-        for row, slot in enumerate(self._inputs):
-            inputs[row] = batch.once(slot)
-        for slot, rows in zip(self._texts, self._term_rows, strict=True):
+        matrix, crosses = np.zeros((self._size, batch.size)), self._crosses
+        for row, slot in enumerate(self._numbers):
+            matrix[row] = batch.once(slot)
+        for slot, rows in self._texts:
             found = batch[slot]
-            inputs[rows[found.terms], found.rows] = found.values
-        return inputs
+            matrix[rows[found.terms], found.rows] = found.values
+        kernels.batch.look_up_crosses(crosses, crosses.count, matrix, self._spare + 1, batch.size)
+        return matrix
 
-    def _total(self, values: Floats) -> Floats:
-        """From (rows, trees, outputs a tree) to (rows, outputs)."""
-        sums = np.add.reduceat(values, self._trees.starts, axis=1).reshape(len(values), -1)
-        total: Floats = self._trees.bias + sums / self._trees.divisor
-        return total
-
-    def _walk(self, inputs: Floats) -> Integers:
-        """The leaves, as (rows, trees)."""
-        size, roots = inputs.shape[1], self._trees.roots
-        # One tree's walkers lie together, so that its nodes stay in the processor's cache.
-        leaves = roots.repeat(size)
-        rows = np.tile(np.arange(size), len(roots))
-        for walkers, _, reached in self._steps(inputs, rows, leaves.copy()):
-            leaves[walkers] = reached
-        return leaves.reshape(-1, size).T
-
-    def _steps(
-        self, inputs: Floats, rows: Integers, nodes: Integers
-    ) -> Iterator[tuple[Integers, Integers, Integers]]:
-        """Each step down: which walkers took it, from which nodes and to which."""
-        trees, flat, size = self._trees, inputs.ravel(), inputs.shape[1]
-        has_gaps = np.isnan(inputs[: len(self._inputs)]).any()
-        walkers = np.arange(len(nodes))
-        while len(moving := self._is_split.take(nodes).nonzero()[0]):
-            walkers, rows, nodes = walkers.take(moving), rows.take(moving), nodes.take(moving)
-            for _ in range(_STEPS_BETWEEN_SWEEPS):
-                x = flat.take(self._row.take(nodes) * size + rows)
-                left = x <= trees.threshold.take(nodes)
-                if len(trees.subsets):
-                    at = ((trees.subset.take(nodes) >= 0) & (x == x)).nonzero()[0]
-                    left[at] = trees.subsets[trees.subset[nodes[at]], x[at].astype(np.intp)]
-                if has_gaps:
-                    at = np.isnan(x).nonzero()[0]
-                    left[at] = trees.gap_left.take(nodes.take(at))
-                reached = self._children.take(nodes + nodes + left)
-                yield walkers, nodes, reached
-                nodes = reached
+    def _sums(self, matrix: Floats) -> Floats:
+        sums = np.empty((self._outputs, matrix.shape[1]))
+        if not kernels.batch.score_trees(self._forest, matrix, matrix.shape[1], sums):
+            raise MemoryError
+        return sums.T
