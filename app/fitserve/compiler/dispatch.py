@@ -22,6 +22,7 @@ from fitserve.compiler.builder import Block, Builder, Given, Prediction
 from fitserve.compiler.refusals import Misplaced, Refusal, refusal
 
 _FRONT_ENDS = (
+    "boosters",
     "composition",
     "dates",
     "encoders",

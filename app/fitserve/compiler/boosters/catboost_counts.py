@@ -1,0 +1,171 @@
+"""Compiles what CatBoost makes of categories: one-hot tests, and tables of counts on crosses.
+
+A model knows a category only by the hash of its spelling, so the names come from the data.
+"""
+
+import math
+import re
+from collections.abc import Iterable
+from dataclasses import replace
+from itertools import groupby
+from operator import itemgetter
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from fitserve.compiler.boosters.booster import Booster, Json
+from fitserve.compiler.builder import Block, Builder, Given
+from fitserve.compiler.frames import unseen_among
+from fitserve.compiler.nodes import at_most
+from fitserve.schema.gaps import PANDAS_GAPS
+from fitserve.schema.spellings import NUMBER
+from fitserve.scoring.crosses import Cross, keys_of
+from fitserve.scoring.features import Lookup
+
+# CatBoost takes no gap in a category. These are what `astype(str)` and `fillna("")` make of one.
+_SPELT_GAPS = ("nan", "None", "<NA>", "")
+_FREE_BUCKET = -1
+
+
+class Counts:
+    """`tests` holds the input and the border of each split on categories, in CatBoost's order."""
+
+    def __init__(self, booster: Booster) -> None:
+        info = booster.saved["features_info"]
+        categorical = info.get("categorical_features", [])
+        self.positions = [own["flat_feature_index"] for own in categorical]
+        self._numbers = [own["flat_feature_index"] for own in info.get("float_features", [])]
+        self.crosses: list[Cross] = []
+        self.tests: list[tuple[int, float]] = []
+        self._next_input = len(self.positions) + len(self._numbers)
+        for position, own in zip(self.positions, categorical, strict=True):
+            if hashes := own.get("values"):
+                self.tests += [(self._next_input + at, 0.5) for at in range(len(hashes))]
+                self._add([(position, None)], keys_of(hashes), np.eye(len(hashes) + 1, len(hashes)))
+        # Counts of several kinds and priors can share a cross, and then stand together.
+        for elements, group in groupby(info.get("ctrs", []), itemgetter("elements")):
+            ctrs = list(group)
+            for at, ctr in enumerate(ctrs):
+                self.tests += [(self._next_input + at, border) for border in ctr["borders"]]
+            self._add([*map(self._part, elements)], *_table(booster, ctrs))
+
+    def known(self, position: int) -> tuple[set[int], bool]:
+        """The keys of an input's categories, and whether any other value counts as unseen."""
+        reading = [cross for cross in self.crosses if position in cross.inputs]
+        alone = [cross for cross in reading if len(cross.inputs) == 1]
+        return {key for cross in alone for key in cross.keys.tolist()}, bool(alone) or not reading
+
+    def _part(self, element: Json) -> tuple[int, tuple[float, float] | None]:
+        if element["combination_element"] == "float_feature":
+            border = float(at_most(element["border"]))
+            return self._numbers[element["float_feature_index"]], (border, math.inf)
+        exact = element.get("value")
+        bounds = None if exact is None else (exact - 0.5, exact)
+        return self.positions[element["cat_feature_index"]], bounds
+
+    def _add(self, parts: list[Any], keys: Any, values: Any) -> None:
+        (inputs, ranges), order = zip(*parts, strict=True), keys.argsort()
+        values = values[np.append(order, -1)]
+        self.crosses.append(Cross(inputs=inputs, ranges=ranges, keys=keys[order], values=values))
+        self._next_input += values.shape[1]
+
+
+def _table(booster: Booster, ctrs: list[Json]) -> tuple[Any, Any]:
+    """The keys of a cross, and each statistic's value for each key and then for any other."""
+    tables = booster.saved["ctr_data"]
+    counts = {name: _counts(tables[name]) for name in {ctr["identifier"] for ctr in ctrs}}
+    keys = np.unique(np.concatenate([own.index for own in counts.values()]))
+    columns = []
+    for ctr in ctrs:
+        name, at = ctr["identifier"], ctr["target_border_idx"]
+        own = counts[name].reindex([*keys, _FREE_BUCKET], fill_value=0).to_numpy()
+        match ctr["ctr_type"]:
+            case "Borders":
+                count, total = own[:, at + 1 :].sum(axis=1), own.sum(axis=1)
+            case "Buckets":
+                count, total = own[:, at], own.sum(axis=1)
+            case "Counter" | "FeatureFreq":
+                count, total = own[:, 0], tables[name]["counter_denominator"]
+            case "BinarizedTargetMeanValue" | "FloatTargetMeanValue":
+                count, total = own.T
+            case other:
+                raise booster.refusal(f"with counts of the type {other!r}")
+        names = "prior_numerator", "prior_denomerator", "shift", "scale"
+        prior, prior_total, shift, scale = (np.float32(ctr[name]) for name in names)
+        share = (np.float32(count) + prior) / (np.float32(total) + prior_total)
+        columns.append((share + shift) * scale)
+    return keys, np.column_stack(columns)
+
+
+def _counts(table: Json) -> pd.DataFrame:
+    """A table's counts, by key."""
+    cells = np.array(table["hash_map"], dtype=object).reshape(-1, table["hash_stride"])
+    keys = np.array([*map(int, cells[:, 0])], dtype=np.uint64).view(np.int64)
+    used = keys != _FREE_BUCKET
+    return pd.DataFrame(cells[used, 1:].astype(np.float64), index=keys[used])
+
+
+def with_hashes(builder: Builder, booster: Booster, block: Block, counts: Counts) -> Block:
+    """The block with the hash of each category in place of the category."""
+    wires = list(block.wires)
+    for position, at in booster.wires_of(block, counts.positions).items():
+        wire = wires[at]
+        if isinstance(wire, Given):
+            known, is_whole = counts.known(position)
+            fillings = [_spelt(value) for _, value in wire.fills]
+            levels, shown = _levels(booster, builder.observed(wire), known)
+            # A category that the model knows and the data lacks must not pass for an unseen one.
+            closed = not (
+                is_whole and known <= {*keys_of(_hashes(booster, [*shown, *fillings])).tolist()}
+            )
+            spelt = [*map(_spelt, builder.native(wire, levels, closed=closed))]
+            wires[at] = builder.table(wire.column, _hashes(booster, spelt))
+        elif isinstance(wire, int) and isinstance(source := builder.steps.get(wire), Lookup):
+            codes = sorted({x for x in (*source.values, source.other, source.gap) if pd.notna(x)})
+            hashes = _hashes(booster, map(_spelt, codes)).tolist()
+            wires[at] = builder.then(Lookup(sources=(wire,), keys=codes, values=hashes))
+        else:
+            raise booster.misplaced("with cat_features that are computed, but not by an encoder,")
+    return replace(block, wires=wires)
+
+
+def _levels(
+    booster: Booster, observed: list[str], known: set[int]
+) -> tuple[pd.Categorical, list[str]]:
+    """A column's levels, and the model's own spellings of them."""
+    spellings = {cell: _spellings(cell) for cell in observed}
+    tried = [*_SPELT_GAPS, *(each for own in spellings.values() for each in own)]
+    keys = dict(zip(tried, keys_of(_hashes(booster, tried)).tolist(), strict=True))
+    found = {cell: [each for each in own if keys[each] in known] for cell, own in spellings.items()}
+    gap = next((each for each in _SPELT_GAPS if keys[each] in known), None)
+    names = {
+        own[0] if own else cell
+        for cell, own in found.items()
+        if own or cell.casefold() not in PANDAS_GAPS
+    } - {gap}
+    categories: list[Any] = sorted(names)
+    if {cell.casefold() for cell in observed} <= {"true", "false"} and names & {"0", "1"}:
+        categories = [False, True]
+    elif all(re.fullmatch("0|-?[1-9][0-9]{0,14}", name) for name in names):
+        categories = sorted(map(int, names))
+    levels = pd.Index([*categories, unseen_among(categories), gap], dtype=object)
+    return pd.Categorical(levels, levels.dropna()), [*names, gap or ""]
+
+
+def _spellings(cell: str) -> list[str]:
+    """What a cell may have been in the frame that the model was fitted on."""
+    if cell.casefold() in ("true", "false"):
+        return [cell, cell.capitalize(), str(int(cell.casefold() == "true"))]
+    if NUMBER.fullmatch(cell) and float(cell).is_integer():
+        return [cell, str(int(float(cell))), str(float(cell))]
+    return [cell]
+
+
+def _spelt(level: Any) -> str:
+    """A level as CatBoost spells it. It refuses a gap, so any spelling will do for one."""
+    return level if isinstance(level, str) else "" if pd.isna(level) else str(int(level))
+
+
+def _hashes(booster: Booster, spellings: Iterable[str]) -> Any:
+    return np.array(booster.hashes([*spellings]), dtype=np.uint32).view(np.int32)

@@ -1,0 +1,5 @@
+"""CatBoost's estimators."""
+
+from fitserve.compiler.boosters import wrappers
+
+ESTIMATORS = wrappers("catboost")

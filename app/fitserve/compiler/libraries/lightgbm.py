@@ -1,0 +1,5 @@
+"""LightGBM's estimators."""
+
+from fitserve.compiler.boosters import wrappers
+
+ESTIMATORS = wrappers("lightgbm")

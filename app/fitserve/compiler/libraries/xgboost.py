@@ -1,0 +1,5 @@
+"""XGBoost's estimators."""
+
+from fitserve.compiler.boosters import wrappers
+
+ESTIMATORS = wrappers("xgboost")
