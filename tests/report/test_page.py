@@ -60,7 +60,7 @@ def test_it_opens_with_whom_each_score_is_for_and_what_a_perfect_one_rests_on(fi
     opening = Page(html.partition("</header>")[0]).text
     assert "On new patients it gets 60% right" in opening
     assert "(--group patient_id)" in opening
-    assert "For rows like these: Accuracy 0.999. If the model is for those, give --ind" in opening
+    assert "For rows like these: Accuracy 0.999. To train a model for those, give --ind" in opening
     assert '<p class="caution">It rests on' in html
 
 

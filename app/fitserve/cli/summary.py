@@ -12,7 +12,7 @@ from fitserve.cli.layout import aligned
 from fitserve.cli.options import DEFAULT_MODELS, say
 from fitserve.publishing.saving import Saved
 from fitserve.report.findings import Findings
-from fitserve.report.readings import other_readings, whom_for
+from fitserve.report.readings import held_out_how, other_readings
 from fitserve.report.wording import METRICS, audience, counted, metric_name, named, score
 from fitserve.store.description import describe
 from fitserve.store.manifest import Manifest
@@ -75,7 +75,7 @@ def _scores(manifest: Manifest) -> Iterator[str]:
         name = metric_name(key, manifest.positive_class)
         rows.append([name, score(scores.metrics[key]), spread, usual])
     yield from aligned(rows if scores.baseline else rows[1:], numbers=True)
-    yield from [*whom_for(scores), *other_readings(scores)]
+    yield from [*held_out_how(scores), *other_readings(scores)]
 
 
 def _threshold(manifest: Manifest) -> Iterator[str]:

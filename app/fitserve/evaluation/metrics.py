@@ -87,7 +87,8 @@ def from_sums(totals: Floats, positive: int | None, unscored: Sequence[int] = ()
     if totals.shape[-1] == 1:
         rows, values, squares, squared, absolute = np.moveaxis(totals[..., 0], -1, 0)
         return {
-            "r2": 1 - squared / (squares - values**2 / rows),
+            # Rounded, so that the mean's own is 0.
+            "r2": np.round(1 - squared / (squares - values**2 / rows), 12) + 0.0,
             "rmse": np.sqrt(squared / rows),
             "mae": absolute / rows,
         }

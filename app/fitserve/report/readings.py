@@ -8,22 +8,22 @@ from fitserve.store.manifest import Scores
 _HEADLINE = ("accuracy", "roc_auc", "r2", "rmse")
 
 
-def whom_for(scores: Scores) -> Iterator[str]:
+def held_out_how(scores: Scores) -> Iterator[str]:
     validation = scores.validation
     if validation is None or validation.kind == "split":
         return
     column = f"“{named(validation.column)}”" if validation.column else None
     if validation.kind == "group":
-        how = f"rows with the same {column} were held out together"
+        how = f"Rows with the same {column} were held out together"
     elif validation.kind == "time":
         how = (
-            f"each was predicted from those before it {f'by {column}' if column else 'in the file'}"
+            f"Each row was predicted from those before it {f'by {column}' if column else 'in the file'}"
         )
     else:
-        how = "rows were held out at random"
-    said = f"The scores are for {audience(validation)}: {how} ({option_for(validation)})."
+        how = "Rows were held out at random"
+    said = f"{how} ({option_for(validation)})."
     if validation.kind == "random" and not scores.other_scores:
-        said += " If it is for new groups or later rows, give --group COLUMN or --time COLUMN."
+        said += " If the model is for new groups or later rows, give --group COLUMN or --time COLUMN."
     yield said
 
 
@@ -32,6 +32,6 @@ def other_readings(scores: Scores) -> Iterator[str]:
         keys = [key for key in _HEADLINE if key in other.metrics]
         figures = ", ".join(f"{metric_name(key)} {score(other.metrics[key])}" for key in keys)
         yield (
-            f"For {audience(other.validation)}: {figures}. If the model is for those, give "
+            f"For {audience(other.validation)}: {figures}. To train a model for those, give "
             f"{option_for(other.validation)}."
         )

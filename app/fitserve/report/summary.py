@@ -4,7 +4,7 @@ from collections import defaultdict
 
 from fitserve.report.classes import class_names, class_sizes, positive_index, threshold
 from fitserve.report.findings import Findings
-from fitserve.report.readings import other_readings, whom_for
+from fitserve.report.readings import held_out_how, other_readings
 from fitserve.report.wording import amount, audience, counted, joined, named, percent
 from fitserve.store.manifest import RANDOM, Manifest
 
@@ -23,7 +23,7 @@ def opening(findings: Findings) -> list[str]:
     what = f"This model predicts {target} from {inputs}, using {manifest.estimator}."
     if not manifest.scores.metrics.keys() & {"accuracy", "mae"}:
         return [f"{what} It was checked on {rows}, but how often it is right was not measured."]
-    readings = " ".join([*whom_for(manifest.scores), *other_readings(manifest.scores)])
+    readings = " ".join([*held_out_how(manifest.scores), *other_readings(manifest.scores)])
     return [
         f"{what} {_verdict(manifest)}",
         *([readings] if readings else []),

@@ -1,0 +1,193 @@
+import json
+import shutil
+import tomllib
+
+import joblib
+import numpy as np
+import pandas as pd
+import pytest
+import typer
+from sklearn.datasets import load_iris
+from sklearn.linear_model import LinearRegression, LogisticRegression
+from sklearn.preprocessing import StandardScaler
+
+import fitserve
+from fitserve.cli.main import app
+from fitserve.errors import UsageError
+from fitserve.publishing.seen import seen_rows
+from fitserve.report.findings import Evidence
+from fitserve.schema.columns import NumberColumn, Schema
+from tests.processes import ROOT
+from tests.publishing.runs import customers, patients, prices
+
+OLD = customers(600, 0)
+MORE = pd.concat([OLD, customers(600, 1)]).sample(frac=1, random_state=0)
+SWAP = {"yes": "no", "no": "yes"}
+MEMORISING = '[model]\nkind = "boosting"\nleaves = 31\niterations = 40\nlearning_rate = 0.3\n'
+
+
+def test_a_retrain_on_more_rows_goes_live_over_a_version_that_memorised_its_own(home):
+    home.train(OLD, keys=MEMORISING)
+    said = home.retrain(MORE).stderr
+    assert (home.live, "rows that the live version never saw" in said) == (2, True)
+
+
+def test_a_worse_model_is_held_back_though_its_own_score_is_higher(home):
+    home.train(customers(1500, 0, (1, 1)))
+    easier = customers(1500, 1, (4, 4))
+    said = home.train(
+        easier, keys='[model]\nkind = "boosting"\nleaves = 2\niterations = 8\n'
+    ).stderr
+    first, second = json.loads(home.run("models", "m", "--json").stdout)["models"]
+    assert second["metrics"]["mcc"] > first["metrics"]["mcc"]
+    assert (home.live, "worse beyond noise on" in said) == (1, True)
+
+
+@pytest.mark.parametrize("table", [OLD, MORE, customers(200, 2)], ids=["same", "more", "new"])
+def test_swapped_labels_are_held_back(home, table):
+    home.train(OLD)
+    said = home.retrain(table.assign(y=table.y.map(SWAP))).stderr
+    assert (home.live, "as if 'no' and 'yes' were swapped" in said) == (1, True)
+
+
+@pytest.mark.parametrize(("order", "live"), [([0, 2, 1], 1), ([1, 2, 0], 1), ([0, 1, 2], 2)])
+def test_of_three_classes_no_two_may_change_places(home, order, live):
+    shutil.copytree(ROOT / "models/iris", home.models / "m")
+    iris, names = load_iris(), ["sepal_length", "sepal_width", "petal_length", "petal_width"]
+    table = pd.DataFrame(iris.data, columns=names).assign(
+        species=iris.target_names[order][iris.target]
+    )
+    said = home.retrain(table[["species", *names]]).stderr
+    assert (home.live, "were swapped" in said) == (live, live == 1)
+
+
+@pytest.mark.parametrize("swapped", [True, False])
+def test_over_a_format_1_version_only_true_labels_go_live(home, swapped):
+    shutil.copytree(ROOT / "tests/store/format-1/late", home.models / "m")
+    model, random = fitserve.load("m", home.models), np.random.default_rng(0)
+    fields = {field["name"]: field for field in model.description["features"]}
+    table = pd.DataFrame([model.description["example"]] * 400).assign(
+        weight=random.uniform(*fields["weight"]["training_range"], 400).round(2),
+        items=random.integers(*fields["items"]["training_range"], 400),
+        depot=random.choice(fields["depot"]["categories"], 400),
+        gift=random.choice(["no", "yes"], 400),
+    )
+    table.loc[0, "weight"] = None
+    second = model.predict_proba(table).iloc[:, 2] > random.random(400)
+    table["late"] = np.array(model.description["classes"])[(second ^ swapped).astype(int)]
+    said = home.retrain(table).stderr
+    assert ("were swapped" in said, "cannot be told" in said) == (swapped, not swapped), said
+    assert home.live == (1 if swapped else 2), said
+
+
+@pytest.mark.parametrize(
+    ("change", "live", "words"),
+    [(-1, 1, "reversed"), (1000, 1, "another unit"), (0.01, 1, "another unit"), (1.5, 2, "never")],
+)
+def test_a_quantity_may_rise_but_not_change_its_sign_or_unit(home, change, live, words):
+    home.train(prices(300, 0))
+    later = prices(300, 1)
+    said = home.retrain(later.assign(y=later.y * change)).stderr
+    assert (home.live, words in said) == (live, True)
+
+
+@pytest.mark.parametrize("has_filter", [True, False])
+def test_a_decayed_version_is_replaced_by_one_that_scores_less_than_it_once_did(home, has_filter):
+    home.train(customers(600, 0, (5, 0)))
+    if not has_filter:
+        (home.models / "m/1/seen.json").unlink()
+    home.retrain(customers(600, 1, (0, 1.5)))
+    assert home.live == 2
+
+
+def test_on_the_same_rows_a_worse_model_is_held_back_by_the_two_own_scores(home):
+    home.train(prices(300, 0))
+    said = home.train(prices(300, 0), keys='[model]\nkind = "linear"\nC = 0.002\n').stderr
+    assert (home.live, "too few rows are new to the live version" in said) == (1, True)
+
+
+def test_a_forgotten_decision_rule_is_named_and_retrain_keeps_it(home):
+    home.train(OLD, "--min-recall", 0.8)
+    said = home.train(MORE).stderr
+    assert home.live == 1
+    assert "rule is a threshold of 0.5, and the live version's is --min-recall 0.8" in said
+    described = json.loads(home.retrain(MORE, "--json").stdout)
+    assert (home.live, described["metrics"]["recall"]) == (3, pytest.approx(0.8, abs=0.03))
+    assert "rule is --min-precision 0.7" in home.retrain(MORE, "--min-precision", 0.7).stderr
+    assert home.live == 3
+
+
+def test_a_stricter_validation_goes_live_and_then_new_groups_are_compared(home):
+    home.train(patients(0, 30, 0), "--independent", "--keep", "patient_id")
+    assert "Scores for new patients" in home.run("retrain", "m", "--group", "patient_id").stdout
+    assert home.live == 2
+    said = home.retrain(pd.concat([patients(0, 30, 0), patients(30, 40, 1)])).stderr
+    assert (home.live, "rows that the live version never saw" in said) == (3, True)
+    rows = home.run("models", "m").stdout.splitlines()
+    assert ["random" in rows[1], "group by 'patient_id'" in rows[2]] == [True, True]
+
+
+def test_in_time_only_a_period_that_is_wholly_new_is_compared(home):
+    table = prices(1250, 0)
+    home.train(table[:600], "--time", "rows")
+    assert "never saw" in home.retrain(table[:1200]).stderr
+    assert "never saw" not in home.retrain(table).stderr
+    assert home.live == 3
+
+
+def test_retrain_takes_every_option_of_train_and_reads_the_recipes_file_again(home):
+    commands = typer.main.get_command(app).commands
+    train, retrain = ({o for p in commands[c].params for o in p.opts} for c in ("train", "retrain"))
+    assert train - retrain == {"--examples"}
+    home.train(OLD)
+    assert "Nothing has changed" in home.run("retrain", "m").stderr
+    home.file(MORE)
+    home.run("retrain", "m")
+    recipe = tomllib.loads((home.models / "m/2/recipe.toml").read_text())
+    assert (home.live, recipe["model"]) == (2, {"kind": "linear", "C": 1})
+
+
+def test_the_filter_misses_no_row_and_leaves_a_guesser_half_of_all_values():
+    salary, height = np.random.default_rng(0).uniform(1, 1e5, size=(2, 1500))
+    names = ("salary", "height", "ill")
+    schema = Schema(columns=[NumberColumn(name=name, low=0, high=1) for name in names])
+    rows, own = np.arange(1500), Evidence(columns=[salary, height, salary.round() % 2])
+    seen = seen_rows(schema, own)
+    assert (seen.columns, len(seen.bits)) == (names[:2], 256)
+    assert not seen.unseen(schema, own, rows).any()
+    guesses = Evidence(columns=[rows * 50.0, np.full(1500, height[0]), np.zeros(1500)])
+    assert 0.35 < seen.unseen(schema, guesses, rows).mean() < 0.65
+
+
+def imported(home, model, table, *options):
+    joblib.dump(model, home.path / "m.joblib")
+    return home.run(
+        "import", home.path / "m.joblib", "--data", home.file(table), "--name", "m", *options
+    )
+
+
+@pytest.mark.parametrize("options", [("--target", "y"), ()])
+def test_a_first_import_fitted_on_logarithms_is_not_live_and_the_mended_one_is(home, options):
+    table = prices(100, 0)
+    inputs = table[["x", "z"]]
+    said = imported(home, LinearRegression().fit(inputs, np.log1p(table.y)), table, *options).stderr
+    assert (home.live, "TransformedTargetRegressor" in said) == (None, True)
+    imported(home, LinearRegression().fit(inputs, table.y), table, *options)
+    assert home.live == 2
+    with pytest.raises(UsageError, match="it was imported"):
+        home.run("retrain", "m")
+
+
+@pytest.mark.parametrize("options", [("--target", "y"), ()])
+def test_a_first_import_without_its_scaler_is_not_live(home, options):
+    table = OLD.assign(x=OLD.x * 1000 + 5000)
+    scaled = StandardScaler().set_output(transform="pandas").fit_transform(table[["x", "z"]])
+    said = imported(home, LogisticRegression().fit(scaled, table.y), table, *options).stderr
+    assert (home.live, "a scaler" in said) == (None, True)
+
+
+def test_an_unread_column_is_not_taken_for_the_answers_without_cause(home):
+    table = prices(100, 0)
+    model = LinearRegression().fit(table[["x", "z"]], table.y)
+    imported(home, model, table.drop(columns="y").assign(id=range(100), tax=table.y / 50))
+    assert home.live == 1
