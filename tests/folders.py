@@ -19,7 +19,7 @@ SCORES = Scores(method="made up", metrics={"r2": 0.9}, spread={"r2": 0.05}, beat
 
 @cache
 def line(slope):
-    """The manifest and plan of a model that predicts `slope * x`."""
+    """The manifest and files of a model that predicts `slope * x`."""
     schema = Schema(columns=[NumberColumn(name="x", low=0, high=9, fillable=False)], ignored=["y"])
     columns = [np.arange(10.0)]
     pipeline = make_pipeline(StandardScaler(), LinearRegression())
@@ -39,7 +39,7 @@ def line(slope):
         libraries={},
         created="2026-01-01T00:00:00Z",
     )
-    return manifest, compiled.plan
+    return manifest, compiled.files
 
 
 def add_line(path, slope, name="line", promote=True, extras=None):

@@ -46,6 +46,7 @@ def changed(column, **changes):
         ([], {"classes": (False, True)}, "its classes"),
         ([], {"target": "upgraded"}, "it predicts 'upgraded', not 'y'"),
         ([], {"positive_class": 0}, "positive class"),
+        ([], {"compiled": False}, "--trust-pickles"),
         ([], {"task": "regression"}, "it is a regression"),
         ([], {"scores": {"beats_baseline": False}}, "no better than the baseline"),
         ([], {"scores": {"beats_baseline": None}}, "no scores on unseen rows"),
@@ -91,8 +92,8 @@ def test_a_stricter_validation_may_retire_its_own_column_and_no_other():
 
 def test_an_objection_keeps_the_live_version_and_is_told(tmp_path):
     add_line(tmp_path, 1)
-    better, plan = line(2)
+    better, files = line(2)
     worse = better.model_copy(update={"scores": SCORES.model_copy(update={"metrics": {"r2": 0}})})
-    published = add_version(ModelFolder(tmp_path), "line", worse, plan, {})
+    published = add_version(ModelFolder(tmp_path), "line", worse, files, {})
     assert (published.live, ModelFolder(tmp_path).live("line")) == (False, 1)
     assert "its r2 is 0.000 against 0.900" in published.message

@@ -25,7 +25,7 @@ def models(
     """List the models, or one model's versions and scores."""
     from fitserve.store.description import describe
     from fitserve.store.folder import ModelFolder, no_such_model
-    from fitserve.store.version import skim_version
+    from fitserve.store.version import check_version, skim_version
 
     folder = ModelFolder(models)
     names = folder.names()
@@ -44,8 +44,8 @@ def models(
             # Opening every version would take seconds, and `promote` opens the one that it names.
             path = folder.location(model, version)
             manifest = skim_version(path)
-            if is_live and manifest.compiled:
-                folder.open(model, version)
+            if is_live:
+                check_version(path)
         except (DamagedModel, NotFound) as error:
             rows.append([model, str(version), ", ".join([*state, "damaged"]), *[""] * len(_FACTS)])
             damage.append(str(error))

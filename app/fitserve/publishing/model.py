@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from fitserve.compiler.compile import Compiled
+from fitserve.compiler.compile import Proven
 from fitserve.report.findings import Evidence
 from fitserve.store.manifest import ModelCard
 
@@ -19,7 +19,7 @@ class TrainedModel:
     evidence: Evidence
     recipe: str | None = None
     """The TOML that trains it again."""
-    compiled: Compiled | None = None
+    compiled: Proven | None = None
     """A proof that was already made, and need not be made again."""
     libraries: Mapping[str, str] = field(default_factory=dict)
     """The releases that fitted it, where they are not the ones installed here."""

@@ -104,7 +104,7 @@ def publish(
         folder,
         name,
         manifest,
-        compiled.plan,
+        compiled.files,
         extras,
         promote=promote,
         evidence=findings,

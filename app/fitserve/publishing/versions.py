@@ -13,12 +13,11 @@ from fitserve.errors import DamagedModel, FitserveError, NotFound
 from fitserve.publishing.contest import Verdict
 from fitserve.publishing.promotion import objections, review
 from fitserve.report.findings import Evidence
-from fitserve.scoring.plan import Plan
 from fitserve.store.durable import UNFINISHED, create_folder
 from fitserve.store.folder import ModelFolder, check_name
 from fitserve.store.manifest import Manifest
 from fitserve.store.recipe import RECIPE, parse_recipe
-from fitserve.store.version import version_files
+from fitserve.store.version import check_version, version_files
 
 
 @dataclass(frozen=True)
@@ -33,7 +32,8 @@ def find_version(folder: ModelFolder, name: str, fingerprint: str) -> int | None
     for version in reversed(folder.versions(name)):
         with suppress(DamagedModel):
             if folder.manifest(name, version).fingerprint == fingerprint:
-                return folder.open(name, version).number
+                check_version(folder.location(name, version))
+                return version
     return None
 
 
@@ -41,7 +41,7 @@ def add_version(
     folder: ModelFolder,
     name: str,
     manifest: Manifest,
-    plan: Plan,
+    model: Mapping[str, bytes],
     extras: Mapping[str, bytes],
     *,
     promote: bool = True,
@@ -50,7 +50,7 @@ def add_version(
 ) -> Published:
     """Save the next version, held back by any `fault`. Runs that do so at once take turns."""
     check_name(name)
-    files = {**extras, **version_files(manifest, plan)}
+    files = {**extras, **version_files(manifest, model)}
     home = folder.path / name
     try:
         home.mkdir(parents=True, exist_ok=True)

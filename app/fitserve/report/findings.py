@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fitserve.notes import Note
-from fitserve.scoring.scorer import Scorer
 from fitserve.store.manifest import Manifest
+from fitserve.store.version import AnyScorer
 
 
 @dataclass(frozen=True)
@@ -58,4 +58,4 @@ class Findings(Evidence):
 
     name: str
     manifest: Manifest
-    scorer: Scorer
+    scorer: AnyScorer

@@ -18,8 +18,8 @@ from fitserve.report.findings import Findings
 from fitserve.report.rows import Columns, cut, sample, shuffled, take
 from fitserve.report.wording import amount, named, percent
 from fitserve.schema.columns import NumberColumn
-from fitserve.scoring.scorer import Scorer
 from fitserve.store.manifest import ModelCard
+from fitserve.store.version import AnyScorer
 
 _COLUMNS = 12
 _LEVELS = 3
@@ -45,7 +45,7 @@ class Effects:
     rows: list[Effect]
 
 
-def importances(scorer: Scorer, card: ModelCard, columns: Columns) -> NDArray[np.float64]:
+def importances(scorer: AnyScorer, card: ModelCard, columns: Columns) -> NDArray[np.float64]:
     """Each column's share of the contributions that `/explain` gives for a sample of rows."""
     if scorer.unexplained:
         return np.zeros(len(columns))

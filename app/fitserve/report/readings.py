@@ -16,14 +16,14 @@ def held_out_how(scores: Scores) -> Iterator[str]:
     if validation.kind == "group":
         how = f"Rows with the same {column} were held out together"
     elif validation.kind == "time":
-        how = (
-            f"Each row was predicted from those before it {f'by {column}' if column else 'in the file'}"
-        )
+        how = f"Each row was predicted from those before it {f'by {column}' if column else 'in the file'}"
     else:
         how = "Rows were held out at random"
     said = f"{how} ({option_for(validation)})."
     if validation.kind == "random" and not scores.other_scores:
-        said += " If the model is for new groups or later rows, give --group COLUMN or --time COLUMN."
+        said += (
+            " If the model is for new groups or later rows, give --group COLUMN or --time COLUMN."
+        )
     yield said
 
 
