@@ -16,7 +16,8 @@ def held_out_how(scores: Scores) -> Iterator[str]:
     if validation.kind == "group":
         how = f"Rows with the same {column} were held out together"
     elif validation.kind == "time":
-        how = f"Each row was predicted from those before it {f'by {column}' if column else 'in the file'}"
+        order = f"by {column}" if column else "in the file"
+        how = f"Each row was predicted from those before it {order}"
     else:
         how = "Rows were held out at random"
     said = f"{how} ({option_for(validation)})."

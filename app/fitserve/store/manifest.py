@@ -80,6 +80,7 @@ class ModelCard(_Record):
     estimator: str = Field(description="The kind of model in words, such as 'logistic regression'.")
     compiled: bool = Field(True, description="If not, it runs from its pickle, where trusted.")
     inputs: Schema
+    key: str | None = Field(None, description="The ignored column that callers send to name a row.")
     dropped: tuple[Dropped, ...] = ()
     classes: tuple[Label, ...] | None = None
     positive_class: Label | None = None
