@@ -1,23 +1,49 @@
-"""Data frames in and out of the Python API, without importing pandas until one is given."""
+"""pandas and Polars frames and Arrow tables, in and out of the Python API.
+
+None of those libraries is loaded until one of its frames is given.
+"""
 
 import sys
 from collections.abc import Sequence
+from importlib import import_module
 from typing import Any
 
 from fitserve.errors import MAX_PROBLEMS, InvalidInput, Problem, suggestion
 from fitserve.schema.names import match_columns
 
+_CLASSES = {"pandas": ["DataFrame"], "polars": ["DataFrame"], "pyarrow": ["Table", "RecordBatch"]}
+_NARROW_FLOATS = {"float": "float32", "halffloat": "float16"}
+
 
 def is_frame(rows: object) -> bool:
-    pandas = sys.modules.get("pandas")
-    return pandas is not None and isinstance(rows, pandas.DataFrame)
+    return _library(rows) is not None
 
 
-def frame_columns(
-    frame: Any, names: Sequence[str], ignored: Sequence[str] = ()
-) -> dict[str, list[Any]]:
-    """The named columns as plain values, with None for each gap. Other columns are left unread."""
-    labels = list(map(str, frame.columns))
+def _library(rows: object) -> str | None:
+    for name, classes in _CLASSES.items():
+        if any(isinstance(rows, getattr(sys.modules.get(name), each, ())) for each in classes):
+            return name
+    return None
+
+
+def labelled_columns(frame: Any) -> list[tuple[str, Any]]:
+    """Each column with its name, as pandas' or Arrow's. An index that has a name is a column."""
+    if _library(frame) != "pandas":
+        table = frame.to_arrow() if _library(frame) == "polars" else frame
+        return list(zip(table.column_names, table.columns, strict=True))
+    columns = [(str(label), column) for label, column in frame.items()]
+    levels = [
+        (str(name), frame.index.get_level_values(level).to_series())
+        for level, name in enumerate(frame.index.names)
+        if name is not None and str(name) not in dict(columns)
+    ]
+    return levels + columns
+
+
+def find_positions(
+    labels: list[str], names: Sequence[str], ignored: Sequence[str]
+) -> dict[str, int]:
+    """Where each of a model's columns is among a frame's."""
     found = match_columns(names, labels, ignored)
     miscounted = [name for name in names if len(found[name]) != 1][:MAX_PROBLEMS]
     if miscounted:
@@ -27,7 +53,7 @@ def frame_columns(
                 for name in miscounted
             ]
         )
-    return {name: _values(frame.iloc[:, position]) for name, (position,) in found.items()}
+    return {name: position for name, (position,) in found.items()}
 
 
 def _miscounted(name: str, count: int, labels: list[str]) -> str:
@@ -35,26 +61,62 @@ def _miscounted(name: str, count: int, labels: list[str]) -> str:
     return f"The frame must have one such column, and has {count}.{advice}"
 
 
-def _values(column: Any) -> list[Any]:
-    if (kind := str(column.dtype).lower()) in ("float16", "float32"):
-        # The client comes here too, and needs NumPy only once it is given a frame.
-        import numpy as np
-
-        from fitserve.schema.floats import as_written
-
-        wide = as_written(column.to_numpy(kind, na_value=np.nan), np.dtype(kind))
-        column = sys.modules["pandas"].Series(wide)
-    values: list[Any] = column.astype(object).where(column.notna(), None).tolist()
-    return values
+def frame_columns(
+    frame: Any, names: Sequence[str], ignored: Sequence[str] = ()
+) -> dict[str, list[Any]]:
+    """The named columns as plain values. Other columns are left unread."""
+    columns = labelled_columns(frame)
+    found = find_positions([label for label, _ in columns], names, ignored)
+    return {name: plain_values(columns[position][1]) for name, position in found.items()}
 
 
-def results_frame(results: Sequence[dict[str, Any]], index: Any) -> Any:
-    """One row a result: `probabilities` become a `probability_CLASS` column for each class."""
+def plain_values(column: Any) -> list[Any]:
+    """A column of pandas' or Arrow's as Python's values, with None for each gap."""
+    if hasattr(column, "dtype"):
+        values: list[Any] = column.astype(object).where(column.notna(), None).tolist()
+        kind = str(getattr(column.dtype, "numpy_dtype", column.dtype))
+    else:
+        if hasattr(column.type, "index_type"):
+            column = column.cast(column.type.value_type)
+        values, kind = column.to_pylist(), _NARROW_FLOATS.get(str(column.type), "")
+    if kind not in _NARROW_FLOATS.values():
+        return values
+    # The client comes here too, and needs NumPy only once it is given a frame.
+    import numpy as np
+
+    from fitserve.schema.floats import as_written
+
+    wide = as_written(np.array(values, np.float64), np.dtype(kind)).tolist()
+    return [None if value is None else number for value, number in zip(values, wide, strict=True)]
+
+
+def results_like(frame: Any, results: Sequence[dict[str, Any]]) -> Any:
+    """A frame of the same kind and index, with a `probability_CLASS` column for each class."""
     rows = []
     for result in results:
         row = {key: value for key, value in result.items() if key != "probabilities"}
         row |= {f"probability_{k}": p for k, p in result.get("probabilities", {}).items()}
         row["warnings"] = row.pop("warnings", [])
         rows.append(row)
-    columns = None if rows else ["prediction", "warnings"]
-    return sys.modules["pandas"].DataFrame(rows, index=index, columns=columns)
+    names = dict.fromkeys(key for row in rows for key in row) or ["prediction", "warnings"]
+    columns = {name: [row.get(name) for row in rows] for name in names}
+    if _library(frame) == "pandas":
+        return sys.modules["pandas"].DataFrame(columns, index=frame.index)
+    if "contributions" in columns:
+        columns["contributions"] = list(map(_with_values_as_text, columns["contributions"]))
+    arrow = import_module("pyarrow")
+    warnings = arrow.array(columns["warnings"], arrow.list_(arrow.string()))
+    table = arrow.table(columns | {"warnings": warnings})
+    return sys.modules["polars"].from_arrow(table) if _library(frame) == "polars" else table
+
+
+def _with_values_as_text(contributions: Any) -> list[dict[str, Any]]:
+    """Arrow has no column that holds one feature's number and another's category."""
+    return [
+        entry | {"value": None if entry["value"] is None else str(entry["value"])}
+        for entry in contributions
+    ]
+
+
+def results_frame(results: Sequence[dict[str, Any]], index: Any) -> Any:
+    return results_like(sys.modules["pandas"].DataFrame(index=index), results)

@@ -21,14 +21,14 @@ def find_columns(source: Source, manifest: Manifest) -> dict[str, int]:
     for name, positions in found.items():
         if len(positions) > 1:
             raise BadTable(
-                f"{source.path.name} has {len(positions)} columns named {quoted(name)}. "
+                f"{source.title} has {len(positions)} columns named {quoted(name)}. "
                 "Rename those that the model should not read."
             )
     if missing := [name for name in schema.names if not found[name]]:
         meant = nearest(missing[0], (name for name in source.names if name not in known))
         hint = f"Did you mean {quoted(meant)}?" if meant else f"It has {listed(source.names)}."
         raise BadTable(
-            f"{source.path.name} lacks {listed(missing)}, which the model needs. {hint} "
+            f"{source.title} lacks {listed(missing)}, which the model needs. {hint} "
             "Add or rename the columns."
         )
     return {name: position for name, (position,) in found.items()}
@@ -40,7 +40,7 @@ def _by_position(source: Source, manifest: Manifest) -> dict[str, int]:
     trained = [*schema.names, *schema.ignored]
     if not all(re.fullmatch("column_[0-9]+", name) for name in trained):
         raise BadTable(
-            f"{source.path.name} has no header, so its columns cannot be told apart. Add a first "
+            f"{source.title} has no header, so its columns cannot be told apart. Add a first "
             f"row that names them: the model needs {listed(schema.names)}."
         )
     trained.sort(key=lambda name: (len(name), name))
@@ -49,7 +49,7 @@ def _by_position(source: Source, manifest: Manifest) -> dict[str, int]:
         if len(layout) == width:
             return {name: layout.index(name) for name in schema.names}
     raise BadTable(
-        f"{source.path.name} has no header and {width} columns, but the training file had "
+        f"{source.title} has no header and {width} columns, but the training file had "
         f"{len(trained)}. Give the same columns, with or without the target, or add a first row "
         f"that names them: the model needs {listed(schema.names)}."
     )

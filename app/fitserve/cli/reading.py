@@ -1,9 +1,18 @@
-"""The options that say how a table is read, shared by `train`, `import` and `predict`."""
+"""The options that say how a table is read, shared by every command that reads one."""
 
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+if TYPE_CHECKING:
+    from fitserve.tables.options import ReadOptions
+
+Sql = Annotated[
+    str | None,
+    typer.Option(
+        "--sql", metavar="QUERY", help="Read this query's rows. FILE is then SQLite's, or a URL."
+    ),
+]
 Header = Annotated[
     bool | None,
     typer.Option("--header/--no-header", help="Whether a row of column names comes first."),
@@ -32,3 +41,27 @@ DateFormat = Annotated[
     str | None,
     typer.Option("--date-format", metavar="FORMAT", help="How dates are spelt, such as %d/%m/%Y."),
 ]
+
+
+def read_options(
+    sql: Sql = None,
+    header: Header = None,
+    separator: Separator = None,
+    encoding: Encoding = None,
+    sheet: Sheet = None,
+    skip_rows: SkipRows = None,
+    decimal: Decimal = None,
+    date_format: DateFormat = None,
+) -> "ReadOptions":
+    from fitserve.tables.options import ReadOptions
+
+    return ReadOptions(
+        sql=sql,
+        header=header,
+        separator=separator,
+        encoding=encoding,
+        sheet=sheet,
+        skip_rows=skip_rows,
+        decimal=decimal,
+        date_format=date_format,
+    )

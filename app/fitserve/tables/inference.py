@@ -50,12 +50,12 @@ from fitserve.tables.table import Table
 _FEWEST_CLOSED_ROWS = 3
 
 _NO_RULE = ColumnRule()
-_TRUTH_PAIRS = (
+TRUTH_PAIRS = (
     *(("true", "false"), ("yes", "no"), ("y", "n"), ("t", "f"), ("1", "0"), ("on", "off")),
     *(("ja", "nein"), ("wahr", "falsch"), ("oui", "non"), ("vrai", "faux"), ("sí", "no")),
     *(("verdadero", "falso"), ("是", "否")),
 )
-_TRUTH = {word: word == pair[0] for pair in _TRUTH_PAIRS for word in pair}
+_TRUTH = {word: word == pair[0] for pair in TRUTH_PAIRS for word in pair}
 _UNSPACED = re.compile(f"[{UNSPACED}]")
 
 
@@ -217,7 +217,7 @@ def _are_booleans(cells: _Cells) -> bool:
     answers = {"none", "unknown"} & {text.casefold() for text in cells.counts}
     if not words <= _TRUTH.keys() or (answers and not cells.numbers):
         return False
-    whole_pair = any(words.issuperset(pair) for pair in _TRUTH_PAIRS)
+    whole_pair = any(words.issuperset(pair) for pair in TRUTH_PAIRS)
     mixes_letters = len(words) > 2 and not words.isdisjoint("tf") and "true" not in words
     return (whole_pair and not mixes_letters) or words in ({"true"}, {"false"})
 

@@ -39,7 +39,8 @@ def open_json_lines(file: TextFile) -> Source:
                 {row: fault for row, (_, record) in enumerate(records) if record is None},
             )
 
-    return Source(file.path, [key.strip() for key in keys], chunks, "line", list(file.notes))
+    names = [key.strip() for key in keys]
+    return Source(file.path.name, names, chunks, "line", list(file.notes))
 
 
 def _records(file: TextFile) -> Iterator[list[_Record]]:

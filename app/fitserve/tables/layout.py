@@ -42,7 +42,7 @@ def lay_out(
         )
         notes.append(Note("no_header", message))
     body = _Body(rows, head, notes, unit)
-    return Source(path, head.headings, body.chunks, unit, notes, has_header=bool(head.lines))
+    return Source(path.name, head.headings, body.chunks, unit, notes, has_header=bool(head.lines))
 
 
 @dataclass(frozen=True)

@@ -16,6 +16,7 @@ class ReadOptions(BaseModel):
 
     model_config = ConfigDict(frozen=True, extra="forbid", coerce_numbers_to_str=True)
 
+    sql: str | None = Field(None, min_length=1)
     header: bool | None = None
     separator: str | None = None
     encoding: str | None = None
@@ -55,6 +56,9 @@ class ReadOptions(BaseModel):
     @classmethod
     def _date_format(cls, given: str | None) -> str | None:
         return given if given is None else checked_date_format(given)
+
+
+NO_OPTIONS = ReadOptions()
 
 
 def checked_date_format(form: str) -> str:

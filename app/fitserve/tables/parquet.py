@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from fitserve.errors import BadTable, quoted
-from fitserve.schema.floats import as_written
+from fitserve.frames import plain_values
 from fitserve.tables.cells import as_text
 from fitserve.tables.source import CHUNK_CHARACTERS, CHUNK_ROWS, Chunk, Source
 
@@ -28,34 +28,54 @@ _UNFIT = (pa.ArrowException, ValueError, TypeError, OverflowError)
 
 
 def open_parquet(path: Path) -> Source:
-    @contextmanager
-    def opened() -> Iterator[Any]:
-        with path.open("rb") as file:
-            try:
-                yield pq.ParquetFile(file, buffer_size=1 << 16, pre_buffer=False)
-            except (*_UNFIT, OSError) as error:
-                message = f"{path.name} cannot be read as Parquet: {quoted(str(error))}."
-                raise BadTable(f"{message} Export it again.") from None
+    return arrow_source(path.name, schema_of(path), lambda: batches_of(path))
+
+
+def schema_of(path: Path) -> Any:
+    with _opened(path) as file:
+        return file.schema_arrow
+
+
+def batches_of(path: Path) -> Iterator[Any]:
+    with _opened(path) as file:
+        yield from file.iter_batches(_batch_rows(file.metadata), use_threads=False)
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[Any]:
+    with path.open("rb") as file, _blaming(path.name):
+        yield pq.ParquetFile(file, buffer_size=1 << 16, pre_buffer=False)
+
+
+@contextmanager
+def _blaming(title: str) -> Iterator[None]:
+    try:
+        yield
+    except (*_UNFIT, OSError) as error:
+        message = f"{title} cannot be read as Parquet: {quoted(str(error))}."
+        raise BadTable(f"{message} Export it again.") from None
+
+
+def arrow_source(title: str, schema: Any, batches: Callable[[], Iterator[Any]]) -> Source:
+    """`batches` reads the table from its start."""
 
     def chunks() -> Iterator[Chunk]:
         row = 1
-        with opened() as file:
-            for batch in file.iter_batches(_batch_rows(file.metadata), use_threads=False):
+        with _blaming(title):
+            for batch in batches():
                 lines = range(row, row := row + len(batch))
                 columns = zip(batch.columns, batch.schema.names, strict=True)
                 yield Chunk(
                     lines, [_values(cells, dtypes.get(n, "")) for cells, n in columns], arrow=batch
                 )
 
-    with opened() as file:
-        schema = file.schema_arrow
-        # pandas notes here what Parquet's own types cannot say.
-        saved = (schema.pandas_metadata or {}).get("columns", [])
+    # pandas notes here what Parquet's own types cannot say.
+    saved = (schema.pandas_metadata or {}).get("columns", [])
     dtypes = {column.get("field_name"): column.get("numpy_type") or "" for column in saved}
     names = [name.strip() for name in schema.names]
     categorical = (c.get("field_name") for c in saved if c.get("pandas_type") == "categorical")
     return Source(
-        path,
+        title,
         names,
         chunks,
         "row",
@@ -79,13 +99,7 @@ def _values(column: Any, dtype: str) -> Any:
         ordinals = getattr(column, "storage", column).fill_null(pd.NaT.value).to_numpy()
         periods = pd.PeriodIndex.from_ordinals(ordinals, freq=dtype[len("period[") : -1])
         return pa.array(periods.to_timestamp()).cast(pa.timestamp("us"), safe=False).to_pylist()
-    if pa.types.is_dictionary(column.type):
-        column = column.dictionary_decode()
-    if pa.types.is_float32(column.type) or pa.types.is_float16(column.type):
-        narrow = column.to_numpy(zero_copy_only=False)
-        gaps = column.is_null().to_numpy(zero_copy_only=False)
-        column = pa.array(as_written(narrow, narrow.dtype), mask=gaps)
-    return column.to_pylist()
+    return plain_values(column)
 
 
 @contextmanager

@@ -1,70 +1,40 @@
-"""Opens a table of any format, to be read a chunk at a time or whole."""
+"""Reads a table whole, as plain text."""
 
-import re
+import hashlib
+import json
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from fitserve.errors import BadTable, UsageError, quoted
+from fitserve.errors import BadTable, quoted
 from fitserve.notes import Note
-from fitserve.schema.names import name_key
 from fitserve.tables.cells import as_text
-from fitserve.tables.delimited import open_delimited
-from fitserve.tables.json_lines import open_json_lines
+from fitserve.tables.locations import Location, is_file
 from fitserve.tables.numbers import NumberReader, mostly_numbers, readings, signs_of
-from fitserve.tables.options import ReadOptions
+from fitserve.tables.opening import open_table as open_table
+from fitserve.tables.options import NO_OPTIONS, ReadOptions
 from fitserve.tables.source import Source
 from fitserve.tables.table import Table
-from fitserve.tables.text import TextFile
-from fitserve.tables.workbooks import open_workbook
-
-_NO_OPTIONS = ReadOptions()
-_JSON_START = re.compile(r'\s*(\[\s*)?\{\s*("[^\n]*?"\s*:|\})')
-
-
-def open_table(
-    path: Path, options: ReadOptions = _NO_OPTIONS, expected: Sequence[str] = ()
-) -> Source:
-    """The file's content tells its format. `expected` names may settle where the header is."""
-    if not path.exists():
-        raise UsageError(f"There is no file {path}. Check the path.")
-    if not path.is_file():
-        raise UsageError(f"{path} is a folder or a pipe. Name a file, which can be read twice.")
-    keys = frozenset(map(name_key, expected))
-    with path.open("rb") as binary:
-        magic = binary.read(4)
-    if magic == b"PAR1" and path.suffix.lower() not in (".csv", ".tsv"):
-        # pyarrow takes long to load, and the other formats do not need it.
-        from fitserve.tables.parquet import open_parquet
-
-        return open_parquet(path)
-    if magic in (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"):
-        return open_workbook(path, options, keys)
-    file = TextFile.open(path, options.encoding)
-    start = "".join(line[:1000] for line, _ in zip(file.lines(), range(5), strict=False))
-    if start.strip() and (_JSON_START.match(start) or path.suffix.lower() in (".jsonl", ".ndjson")):
-        return open_json_lines(file)
-    return open_delimited(file, options, keys)
 
 
 def read_table(
-    path: Path | str, options: ReadOptions = _NO_OPTIONS, expected: Sequence[str] = ()
+    location: Location, options: ReadOptions = NO_OPTIONS, expected: Sequence[str] = ()
 ) -> Table:
-    """The whole of a file. Raises `BadTable` for a row that does not fit, or for no rows."""
-    source = open_table(Path(path), options, expected)
+    """The whole of a table. Raises `BadTable` for a row that does not fit, or for no rows."""
+    source = open_table(location, options, expected)
     for reason in source.unreadable.values():
         raise BadTable(reason)
     lines: list[int] = []
     written: dict[str, list[Any]] = {name: [] for name in source.names}
     for chunk in source.chunks():
         for row, fault in chunk.faults.items():
-            raise BadTable(f"{source.path.name}, {source.unit} {chunk.lines[row]}: {fault}")
+            raise BadTable(f"{source.title}, {source.unit} {chunk.lines[row]}: {fault}")
         lines.extend(chunk.lines)
         for cells, more in zip(written.values(), chunk.columns, strict=True):
             cells.extend(more)
     if not lines or not written:
-        raise BadTable(f"{source.path.name} has no rows of data. Check the export that made it.")
+        raise BadTable(f"{source.title} has no rows of data. Check the export that made it.")
     numbers = NumberReader(options.decimal, source.separator, written.items)
     columns: dict[str, list[str | None]] = {}
     signs: dict[str, str] = {}
@@ -91,7 +61,15 @@ def read_table(
         signs=signs,
         categorical=source.categorical,
         index=_index(source, columns),
+        sha256=_digest(location, options, [columns, signs, sorted(source.categorical)]),
     )
+
+
+def _digest(location: Location, options: ReadOptions, content: Any) -> str:
+    if options.sql or not is_file(location):
+        return hashlib.sha256(json.dumps(content).encode()).hexdigest()
+    with Path(location).open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def _index(source: Source, columns: dict[str, list[str | None]]) -> str | None:

@@ -31,15 +31,16 @@ class Chunk:
 
 @dataclass(frozen=True)
 class Source:
-    """A file whose layout is known. Each call of `chunks` reads it from the start.
+    """A table whose layout is known. Each call of `chunks` reads it from the start.
 
-    `headings` are the names as written, so they may be empty or repeated. `separator` is None for
-    a format whose cells have types. `notes` say what was skipped or assumed, and are complete once
-    the last chunk has been read. `categorical` and `index` name the columns that pandas saved as
-    such, and `unreadable` says of a column why its cells cannot be had.
+    `title` is what messages call it. `headings` are the names as written, so they may be empty or
+    repeated. `separator` is None for a format whose cells have types. `notes` say what was skipped
+    or assumed, and are complete once the last chunk has been read. `categorical` and `index` name
+    the columns that pandas saved as such, and `unreadable` says of a column why its cells cannot
+    be had.
     """
 
-    path: Path
+    title: str
     headings: Sequence[str]
     chunks: Callable[[], Iterator[Chunk]]
     unit: str
@@ -50,6 +51,10 @@ class Source:
     categorical: frozenset[str] = frozenset()
     index: frozenset[str] = frozenset()
     unreadable: Mapping[str, str] = field(default_factory=dict)
+
+    @property
+    def path(self) -> Path:
+        return Path(self.title)
 
     @cached_property
     def names(self) -> list[str]:

@@ -39,8 +39,8 @@ def open_workbook(path: Path, options: ReadOptions, expected: Collection[str]) -
             notes.append(Note("merged_cells", message))
     except (CalamineError, BadZipFile, ParseError, KeyError) as error:
         raise BadTable(
-            f"{path.name} cannot be read as a workbook: {quoted(str(error))}. If it is an archive, "
-            "unpack it. Otherwise save it again, without a password."
+            f"{path.name} cannot be read as a workbook: {quoted(str(error))}. Save it again, "
+            "without a password."
         ) from None
 
     def rows() -> Iterator[Row]:
@@ -62,7 +62,7 @@ def _unreadable(source: Source, sheet: CalamineSheet, formulas: dict[Place, str]
             cells.setdefault(source.names[position], []).append(cell)
     return {
         name: f"Column {quoted(name)} has formulas that were never computed: {listed(found, 3)}. "
-        f"Open {source.path.name} in a spreadsheet and save it, or write values in their place."
+        f"Open {source.title} in a spreadsheet and save it, or write values in their place."
         for name, found in cells.items()
     }
 

@@ -1,10 +1,10 @@
 """Writes a table that was read, with more columns after its own, as CSV, JSON Lines or Parquet."""
 
 import csv
-import io
 import math
 import os
 import re
+import stat
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
@@ -18,6 +18,7 @@ from fitserve.errors import UsageError
 from fitserve.formulas import FORMULA, FORMULA_SIGNS
 from fitserve.store.durable import replacing
 from fitserve.tables.cells import as_text
+from fitserve.tables.locations import is_standard_input
 from fitserve.tables.numbers import readings
 from fitserve.tables.source import Chunk, Source
 
@@ -113,13 +114,18 @@ def _parquet(file: IO[bytes], source: Source, added: Mapping[str, type]) -> Any:
 _FORMATS = {".csv": _csv, ".parquet": _parquet, ".jsonl": _json_lines, ".ndjson": _json_lines}
 
 
-def check_destination(path: Path, out: Path | None) -> None:
-    """Refuse to write over the file that is read, by whatever name, or in an unknown format."""
-    with suppress(FileNotFoundError, io.UnsupportedOperation):
-        if os.path.samestat(path.stat(), out.stat() if out else os.fstat(sys.stdout.fileno())):
+def check_destination(location: str | Path, out: Path | None) -> None:
+    """Refuse to write over what is read, by whatever name, or in an unknown format."""
+    path = Path(location)
+    with suppress(OSError):
+        read = os.fstat(sys.stdin.fileno()) if is_standard_input(location) else path.stat()
+        written = out.stat() if out else os.fstat(sys.stdout.fileno())
+        if stat.S_ISREG(read.st_mode) and os.path.samestat(read, written):
             raise UsageError(f"The output would overwrite the input, {path}. Name another file.")
     if out is None:
         return
+    if path.resolve() in out.resolve().parents:
+        raise UsageError(f"{out} would become a part of the input. Name a file outside {path}.")
     if out.suffix.lower() not in _FORMATS:
         raise UsageError(f"{out} names no format. End it with .csv, .parquet or .jsonl.")
     if not out.resolve().parent.is_dir():

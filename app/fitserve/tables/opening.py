@@ -1,0 +1,118 @@
+"""Opens a table of any format, wherever it is, to be read a chunk at a time."""
+
+import re
+import shutil
+import sys
+import tempfile
+import weakref
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import nullcontext
+from dataclasses import replace
+from pathlib import Path
+
+from fitserve.errors import UsageError
+from fitserve.frames import is_frame
+from fitserve.schema.names import name_key
+from fitserve.tables.archives import is_archive, unpack
+from fitserve.tables.delimited import open_delimited
+from fitserve.tables.in_memory import open_frame
+from fitserve.tables.json_lines import open_json_lines
+from fitserve.tables.locations import (
+    HANDED_OVER,
+    Location,
+    first_bytes,
+    is_database,
+    is_file,
+    is_named,
+    is_standard_input,
+)
+from fitserve.tables.options import NO_OPTIONS, ReadOptions
+from fitserve.tables.queries import open_query
+from fitserve.tables.source import Chunk, Source
+from fitserve.tables.text import TextFile
+from fitserve.tables.workbooks import open_workbook
+
+_JSON_START = re.compile(r'\s*(\[\s*)?\{\s*("[^\n]*?"\s*:|\})')
+
+
+def open_table(
+    location: Location, options: ReadOptions = NO_OPTIONS, expected: Sequence[str] = ()
+) -> Source:
+    """The content tells the format. `expected` names may settle where the header is."""
+    scratch = _Scratch()
+    source = _open(location, options, frozenset(map(name_key, expected)), scratch)
+
+    def chunks(scratch: _Scratch = scratch) -> Iterator[Chunk]:
+        """Holds on to the copies for as long as they can be read."""
+        yield from source.chunks()
+
+    return replace(source, chunks=chunks)
+
+
+class _Scratch:
+    """Private folders for copies of what cannot be read twice. They go when this object does."""
+
+    def folder(self) -> Path:
+        folder = tempfile.mkdtemp(prefix="fitserve-")
+        weakref.finalize(self, shutil.rmtree, folder, ignore_errors=True)
+        return Path(folder)
+
+
+def _open(
+    location: Location, options: ReadOptions, expected: Collection[str], scratch: _Scratch
+) -> Source:
+    if not (is_named(location) or is_standard_input(location) or is_frame(location)):
+        raise UsageError(
+            "Give a pandas or Polars DataFrame, an Arrow table or a path, not a "
+            f"{type(location).__name__}."
+        )
+    if options.sql:
+        return open_query(location, options.sql, scratch.folder())
+    if is_frame(location):
+        return open_frame(location)
+    if is_database(location):
+        raise UsageError(
+            "A database or a URL is no table. For a database, give --sql 'SELECT * FROM TABLE'. "
+            "Download a file first."
+        )
+    path = Path(location)
+    if is_named(location) and not path.exists():
+        raise UsageError(f"There is no file {path}. Check the path.")
+    if is_named(location) and path.is_dir():
+        from fitserve.tables.parts import open_parts
+
+        return open_parts(path)
+    if not is_file(location):
+        path = _copy_of_stream(location, scratch.folder() / HANDED_OVER)
+    if is_archive(path):
+        path = unpack(path, scratch.folder())
+    return _open_file(path, options, expected)
+
+
+def _copy_of_stream(location: str | Path, copy: Path) -> Path:
+    if is_standard_input(location) and (sys.stdin is None or sys.stdin.isatty()):
+        raise UsageError("Nothing is piped to standard input. Pipe a table in, or name a file.")
+    with (
+        nullcontext(sys.stdin.buffer)
+        if is_standard_input(location)
+        else Path(location).open("rb") as stream,
+        copy.open("wb") as file,
+    ):
+        shutil.copyfileobj(stream, file)
+    return copy
+
+
+def _open_file(path: Path, options: ReadOptions, expected: Collection[str]) -> Source:
+    magic = first_bytes(path, 4)
+    if magic == b"PAR1" and path.suffix.lower() not in (".csv", ".tsv"):
+        # pyarrow takes long to load, and the other formats do not need it.
+        from fitserve.tables.parquet import open_parquet
+
+        return open_parquet(path)
+    if magic in (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"):
+        return open_workbook(path, options, expected)
+    file = TextFile.open(path, options.encoding)
+    start = "".join(line[:1000] for line, _ in zip(file.lines(), range(5), strict=False))
+    if start.strip() and (_JSON_START.match(start) or path.suffix.lower() in (".jsonl", ".ndjson")):
+        return open_json_lines(file)
+    return open_delimited(file, options, expected)

@@ -1,0 +1,80 @@
+"""Reads a query's result from SQLite or PostgreSQL, where the database forbids it to write."""
+
+import pickle
+import sqlite3
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import Any
+
+from fitserve.databases import connect_postgres, is_url
+from fitserve.errors import BadTable, UsageError, shortened
+from fitserve.tables.locations import QUERY_RESULT, SQLITE_URL, Location, is_database
+from fitserve.tables.source import CHUNK_CHARACTERS, CHUNK_ROWS, Chunk, Source
+
+_FIRST_ROWS = 64
+
+
+def open_query(database: Location, sql: str, folder: Path) -> Source:
+    """The query runs once, into a copy in `folder`. Run again, it might give other rows."""
+    copy = folder / "result"
+    with _cursor(database, sql) as cursor, copy.open("wb") as file:
+        if not cursor.description:
+            raise _failure("it gives no columns")
+        headings = [column[0].strip() for column in cursor.description]
+        count = _FIRST_ROWS
+        while rows := cursor.fetchmany(count):
+            size = file.write(pickle.dumps(list(zip(*rows, strict=True))))
+            count = min(CHUNK_ROWS, 1 + count * CHUNK_CHARACTERS // size)
+
+    def chunks() -> Iterator[Chunk]:
+        row = 1
+        with copy.open("rb") as file:
+            while file.peek(1):
+                columns = pickle.load(file)  # This process wrote it, in a private folder.
+                yield Chunk(range(row, row := row + len(columns[0])), columns)
+
+    return Source(QUERY_RESULT, headings, chunks, "row")
+
+
+def _cursor(database: Location, sql: str) -> Any:
+    if isinstance(database, str):
+        database = database.removeprefix(SQLITE_URL)
+    if not is_database(database):
+        # It is not quoted, since it may be a misspelt URL with its password.
+        raise UsageError(
+            "--sql needs a SQLite file or a URL that starts with postgresql://, and what was given "
+            "is neither. Check the path."
+        )
+    return _postgres(str(database), sql) if is_url(database) else _sqlite(Path(database), sql)
+
+
+@contextmanager
+def _sqlite(path: Path, sql: str) -> Iterator[Any]:
+    try:
+        with closing(sqlite3.connect(f"{path.resolve().as_uri()}?mode=ro", uri=True)) as connection:
+            # ATTACH and VACUUM INTO would write another file.
+            connection.setlimit(sqlite3.SQLITE_LIMIT_ATTACHED, 0)
+            yield connection.execute(sql)
+    except sqlite3.Error as error:
+        raise _failure(str(error)) from None
+
+
+@contextmanager
+def _postgres(url: str, sql: str) -> Iterator[Any]:
+    # The transaction is never committed. A cursor on the server gives the rows in batches, and
+    # takes one statement only, so the query cannot end that transaction and begin another.
+    with closing(connect_postgres(url, client_encoding="utf8")) as connection:
+        import psycopg
+
+        connection.read_only = True
+        try:
+            with connection.cursor("fitserve") as cursor:
+                yield cursor.execute(sql.encode(errors="replace"))
+        except psycopg.Error as error:
+            raise _failure(str(error).partition("\n")[0]) from None
+
+
+def _failure(cause: str) -> BadTable:
+    cause = shortened(cause, 300).rstrip(".")
+    return BadTable(f"The query failed: {cause}. Give --sql one SELECT, which only reads.")
