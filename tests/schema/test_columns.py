@@ -55,9 +55,10 @@ def test_null_and_nan_are_gaps_in_every_column(column):
 
 
 @pytest.mark.parametrize("spelling", ["", " ", "?", "NA"])
-def test_written_gaps_count_in_numbers_and_dates_only(spelling):
+def test_written_gaps_count_in_numbers_and_dates_and_a_blank_in_categories_too(spelling):
     assert NUMBER.read(spelling) is DAY.read(spelling) is GAP
-    assert GAP not in (CODES.read(spelling), TEXT.read(spelling))
+    assert TEXT.read(spelling) is not GAP
+    assert (CODES.read(spelling) is GAP) == (not spelling.strip())
 
 
 @pytest.mark.parametrize(

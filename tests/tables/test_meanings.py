@@ -119,6 +119,15 @@ def test_a_currency_is_a_unit(learn, from_file):
     assert (column.read("$1000"), column.read("€1000").kind) == (1000, "unit")
 
 
+def test_a_currency_on_bare_numbers_draws_one_warning_from_a_file_and_a_request(learn, from_file):
+    column = learn(NUMBERS)
+    batch = from_file(column, ["€12.50", "12.5"])
+    asked = Validator(Schema(columns=[column])).records([{"x": "€12.50"}, {"x": 12.5}])
+    assert batch.columns[0].tolist() == asked.columns[0].tolist() == [12.5, 12.5]
+    warning = "x: The sign € was ignored, since the model knows of no currency."
+    assert batch.warnings == asked.warnings == {0: [warning]}
+
+
 def test_a_percentage_is_a_share_unless_training_s_bare_numbers_could_be_percentages(
     learn, from_file
 ):

@@ -147,9 +147,11 @@ def _in_unit(column: NumberColumn, text: str, plain: str | BadTable) -> str | Ba
     """A number's plain spelling, with any currency left on for the column to check."""
     if isinstance(plain, BadTable) or plain == text or (sign := sign_of(text)) in ("", column.unit):
         return plain
+    if sign != PERCENT:
+        return f"{sign}{plain}"
     if column.unit:
-        return text if sign == PERCENT else f"{sign}{plain}"
-    if sign == PERCENT and column.high >= 10 and column.low <= 100 * float(plain) <= column.high:
+        return text
+    if column.high >= 10 and column.low <= 100 * float(plain) <= column.high:
         return BadTable(
             f"{quoted(text)} could be {plain} or {100 * float(plain):.12g}, as training's numbers "
             "had no percent sign. Write it as they were."

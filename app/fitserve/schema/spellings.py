@@ -61,10 +61,16 @@ def category_names(counts: Mapping[str, int]) -> dict[str, str]:
     return {text: names[key] for text, key in keys.items()}
 
 
+def price(text: str) -> tuple[float, str] | None:
+    """The number and the currency sign of a text such as '$5'."""
+    found = _PRICE.fullmatch(text)
+    return found and (float(found[2] or found[3]), found[1] or found[4])
+
+
 def measurement(text: str) -> tuple[float, str] | None:
     """The number and the unit of a text such as '33.2 kg', '$5', '12%' or '09:30'."""
-    if found := _PRICE.fullmatch(text):
-        return float(found[2] or found[3]), found[1] or found[4]
+    if priced := price(text):
+        return priced
     if found := _SHARE.fullmatch(text):
         return float(Decimal(found[1]).scaleb(-2)), PERCENT
     if found := _WITH_UNIT.fullmatch(text):

@@ -63,6 +63,7 @@ class Validator:
     def __init__(self, schema: Schema, max_text: int = MAX_TEXT) -> None:
         self.schema = schema
         self.known = frozenset(schema.names + schema.ignored)
+        self._features = frozenset(schema.names)
         self._max_text = max_text
 
     @cached_property
@@ -103,7 +104,8 @@ class Validator:
             if problems := self._misnamed(enumerate(records)):
                 raise InvalidInput(problems)
             present = set().union(*records)
-        names = [name for name in self.schema.names if name in present] or self.schema.names[:1]
+        # The records' own strings are found in them by identity, with no text compared.
+        names = [name for name in present if name in self._features] or self.schema.names[:1]
         return self.columns({name: [*map(dict.get, records, repeat(name))] for name in names}, fill)
 
     def positional(self, rows: Cells, fill: bool = False) -> Batch:
@@ -122,31 +124,32 @@ class Validator:
         self, cells: Mapping[str, Cells], fill: bool = False, *, keep_going: bool = False
     ) -> Batch:
         """Columns by name, as lists or flat arrays. An absent column is all gaps."""
-        if problems := self._misnamed([(None, dict(cells))]):
-            raise InvalidInput(problems)
-        sizes = {len(column) for column in cells.values()}
+        if not self.known.issuperset(cells):
+            raise InvalidInput(self._misnamed([(None, dict(cells))]))
+        sizes = {*map(len, cells.values())}
         if len(sizes) != 1:
             message = "Columns must all have the same length." if sizes else _EMPTY_ROW
             raise InvalidInput([Problem(message, "column_length")])
         size = sizes.pop()
         batch = Batch([])
         remarker = _Remarker(batch, size, fill, None if keep_going else MAX_PROBLEMS)
-        absent, all_rows = [None] * size, np.arange(size)
+        absent = [None] * size
         values: NDArray[Any]
         remarks: dict[int, Remark]
         for column in self.schema.columns:
             given = cells.get(column.name, absent)
             values, gaps, remarks = (
-                (np.empty(size, column.dtype), all_rows, {})
+                (np.empty(size, column.dtype), np.arange(size), {})
                 if given is absent
                 else _read_column(column, given, self._max_text)
             )
-            remarker.note(column, values, gaps, remarks)
+            if remarks or len(gaps):
+                remarker.note(column, values, gaps, remarks)
             batch.given.append(given)
             batch.columns.append(values)
             if len(batch.problems) >= MAX_PROBLEMS and not keep_going:
                 break
-        if empty := set(np.flatnonzero(remarker.gaps == len(self.schema.columns)).tolist()):
+        if empty := set((remarker.gaps == len(self.schema.columns)).nonzero()[0].tolist()):
             refused = {problem.row for problem in batch.problems}
             batch.problems.extend(Problem(_EMPTY_ROW, "empty_row", row) for row in empty - refused)
         batch.problems.sort(key=lambda problem: problem.row or 0)

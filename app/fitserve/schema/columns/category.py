@@ -180,7 +180,10 @@ class CategoryColumn(BaseColumn):
         return np.bincount(values, minlength=self.unseen_code)[: self.unseen_code]
 
     def _spells_gap(self, text: str) -> bool:
-        return text.strip().casefold() in self.gaps
+        # A blank is a value only to an imported pipeline that was fitted on one.
+        if not (bare := text.strip()):
+            return text not in self._exact and "" not in self._exact
+        return bare.casefold() in self.gaps
 
     def _read(self, raw: Any) -> Value | Remark:
         if not isinstance(raw, str | int | float | Decimal):

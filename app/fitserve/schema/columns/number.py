@@ -4,10 +4,9 @@ import math
 from collections.abc import Iterator
 from datetime import time, timedelta
 from decimal import Decimal
-from functools import cached_property, reduce
+from functools import cached_property
 from itertools import pairwise
 from numbers import Real
-from operator import or_
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -31,6 +30,7 @@ from fitserve.schema.spellings import (
     NUMBER,
     SECONDS,
     measurement,
+    price,
 )
 
 _PLAIN_TYPES = {float, int, type(None)}
@@ -95,14 +95,15 @@ class NumberColumn(RangedColumn):
                 values = cells.astype(np.float64) + 0.0
         elif {*map(type, cells)} <= _PLAIN_TYPES:
             try:
-                values = np.array(cells, dtype=np.float64)
+                values = np.fromiter(cells, np.float64, len(cells))
             except OverflowError:
                 return None
         else:
             return None
-        usual = reduce(
-            or_, [(values >= low) & (values <= high) for low, high in self._usual_ranges]
-        )
+        (low, high), *others = self._usual_ranges
+        usual = (values >= low) & (values <= high)
+        for low, high in others:
+            usual |= (values >= low) & (values <= high)
         return values, usual & (values == np.floor(values)) if self.type == "integer" else usual
 
     def show(self, value: Any) -> int | float | None:
@@ -137,6 +138,10 @@ class NumberColumn(RangedColumn):
             if unit != self.unit and (unit, self.unit) != (SECONDS, MINUTES):
                 return Remark("unit", f"Expected a value in {self.unit}, not {quoted(str(raw))}.")
             raw = number
+        elif isinstance(raw, str) and (found := price(raw.strip())):
+            read = self._read(found[0])
+            message = f"The sign {found[1]} was ignored, since the model knows of no currency."
+            return read if isinstance(read, Remark) else Remark("unit", message, read)
         spelt = isinstance(raw, str) and NUMBER.fullmatch(raw := raw.strip())
         if not spelt and (isinstance(raw, bool) or not isinstance(raw, Real | Decimal)):
             return Remark("number_type", f"Expected a number, not {described(raw)}.")
