@@ -55,7 +55,7 @@ PREPARATIONS = {
         numbers(
             StandardScaler(),
             bins(encode="ordinal", strategy="uniform"),
-            preprocessing.OneHotEncoder(),
+            preprocessing.OneHotEncoder(handle_unknown="ignore"),
         )
     ],
     "target": lambda: [prepared(categories=TargetEncoder())],

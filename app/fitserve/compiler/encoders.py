@@ -16,7 +16,7 @@ from fitserve.compiler import internals
 from fitserve.compiler.builder import Block, Builder, Given, Wire, refuse_terms
 from fitserve.compiler.frames import unseen_among
 from fitserve.compiler.refusals import misplaced
-from fitserve.scoring.features import Bin, Lookup
+from fitserve.scoring.features import Lookup
 
 
 def one_hot(builder: Builder, step: Any, block: Block) -> Block:
@@ -62,7 +62,7 @@ def _reachable(builder: Builder, step: Any, block: Block) -> list[list[Any]]:
             # A plan cannot refuse a computed value. A lookup's few values are tried in the proof.
             source = builder.steps.get(builder.number(step, block.wires[position]))
             is_strict = getattr(step, "handle_unknown", None) == "error"
-            if is_strict and not isinstance(source, Lookup | Bin):
+            if is_strict and not isinstance(source, Lookup):
                 raise misplaced(step, "with handle_unknown='error', on computed numbers,")
             known = sorted(float(value) for value in categories if not pd.isna(value))
             levels = [*known, unseen_among(known or [0.0]), math.nan]

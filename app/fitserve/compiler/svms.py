@@ -37,6 +37,7 @@ def _head(builder: Builder, step: Any, block: Block, groups: Any) -> int:
         vector=entries.row,
         input=entries.col,
         value=entries.data,
+        read=np.ones(entries.shape[1], dtype=np.bool_),
         means=np.zeros(0),
     )
     return builder.head(step, head, block)

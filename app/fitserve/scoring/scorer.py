@@ -36,7 +36,7 @@ class Scorer:
         if plan.columns != len(schema.columns):
             raise ValueError("the plan was made for other columns")
         shapes, outputs = plan.shapes(), plan.outputs
-        context = Context(schema, plan.by_slot(), shapes, word_cache)
+        context = Context(schema, plan.by_slot(), shapes)
         self._runners = {slot: step.prepare(context) for slot, step in plan.by_slot().items()}
         for slot in context.steps.keys() - self._runners.keys():
             self._runners[slot] = context.steps[slot].prepare(context)

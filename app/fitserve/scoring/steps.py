@@ -115,7 +115,6 @@ class Context:
     schema: Schema
     steps: dict[int, Step]
     shapes: Sequence[Shape]
-    word_cache: int
 
     def add(self, step: Step) -> int:
         slot = len(self.schema.columns) + len(self.steps)

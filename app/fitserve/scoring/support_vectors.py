@@ -38,6 +38,7 @@ class SupportVectors(Head):
     vector: Array = Field(description="(entries,), the vector of each entry that is not 0.")
     input: Array = Field(description="(entries,), its number or term.")
     value: Array = Field(description="(entries,)")
+    read: Array = Field(description="(numbers and terms,), whether each counts in a distance.")
     means: Array = Field(description="(numbers,), over the training rows.")
 
     def fits(self, numbers: int, terms: int) -> bool:
@@ -45,7 +46,7 @@ class SupportVectors(Head):
         return bool(
             self.weights.shape == (groups - 1, vectors)
             and self.bias.shape == (groups * (groups - 1) // 2,)
-            and self.means.shape == (numbers,)
+            and (self.means.shape, self.read.shape) == ((numbers,), (numbers + terms,))
             and self.vector.shape == self.input.shape == self.value.shape == (self.value.size,)
             and ((self.vector >= 0) & (self.vector < vectors)).all()
             and ((self.input >= 0) & (self.input < numbers + terms)).all()
@@ -57,7 +58,9 @@ class SupportVectors(Head):
         return outputs
 
     def moved(self, positions: Integers, size: int) -> Self:
-        return self.model_copy(update={"input": positions[self.input]})
+        read = np.zeros(size, dtype=np.bool_)
+        read[positions] = True
+        return self.model_copy(update={"input": positions[self.input], "read": read})
 
     def centred(self, means: Callable[[], Floats]) -> Self:
         return self.model_copy(update={"means": means()})
@@ -158,6 +161,7 @@ class _Kernels:
 class SupportVectorsRunner:
     def __init__(self, head: SupportVectors, layout: Layout) -> None:
         self.sources, self._layout, self._kernels = head.sources, layout, _Kernels(head)
+        self._read = head.read
         self.cells = head.weights.shape[1] + len(layout.numbers) + 2 * len(head.bias)
         by_vector = 0.01 + 0.0005 * (len(layout.numbers) + len(head.weights))
         self.work = head.weights.shape[1] * (by_vector + 0.05 * len(layout.texts))
@@ -199,5 +203,5 @@ class SupportVectorsRunner:
 
     def _joined(self, texts: Sequence[Found]) -> Found:
         ranges = zip(texts, self._layout.term_ranges, strict=True)
-        positions = [terms + own.start for (terms, _), own in ranges]
-        return np.concatenate(positions), np.concatenate([values for _, values in texts])
+        positions = np.concatenate([terms + own.start for (terms, _), own in ranges])
+        return positions, np.concatenate([values for _, values in texts]) * self._read[positions]
