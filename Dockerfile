@@ -9,13 +9,14 @@ RUN python -m venv --without-pip /opt/fitserve
 WORKDIR /source
 
 FROM builder AS source
-COPY pyproject.toml README.md LICENSE deploy/healthcheck.py ./
+COPY pyproject.toml hatch_build.py README.md LICENSE deploy/healthcheck.py ./
 COPY app app
 # The examples by name, so that a private model trained into ./models stays out of the image.
 COPY models/default.txt models/
 COPY models/iris models/iris
 COPY models/titanic models/titanic
 COPY models/spam models/spam
+# This compiles the kernels. Where the base has no C compiler, pip fetches Zig for this stage alone.
 RUN chmod -R a+rX . && python -m pip wheel --no-deps --wheel-dir /wheel .
 
 FROM builder AS serving-packages

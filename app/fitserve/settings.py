@@ -24,6 +24,7 @@ class Settings(BaseSettings):
     models: Path = Path("models")
     examples: bool = False
     default_model: str | None = None
+    trust_pickles: bool = False
     host: str = Field("127.0.0.1", min_length=1)
     port: int = Field(8000, ge=0, le=65535)
     metrics_port: int | None = Field(None, ge=1, le=65535)
@@ -39,7 +40,10 @@ class Settings(BaseSettings):
     keep_alive: PositiveInt = 620
     drain_delay: int = Field(0, ge=0)
     fast_path: bool = True
-    word_cache: bool = True
+    record: str | None = Field(None, min_length=1, repr=False)
+    record_days: PositiveFloat = 90
+    record_buffer: PositiveInt = 64 * 1024 * 1024
+    drift_window: PositiveFloat = 24
     log_format: Literal["text", "json"] = "text"
     access_log: bool = False
 

@@ -4,9 +4,11 @@ import warnings
 
 import numpy as np
 from sklearn.base import is_classifier
+from sklearn.ensemble import VotingClassifier
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.pipeline import make_pipeline
+from sklearn.svm import LinearSVC
 
 from fitserve.compiler.compile import compile_pipeline
 from fitserve.compiler.frames import to_frame
@@ -34,7 +36,7 @@ def add_fitted(path, name, pipeline, schema, columns, target):
             "positive_class": classes[1] if len(classes) == 2 else None,
             "threshold": compiled.decision.threshold,
         }
-    add_version(ModelFolder(path), name, line(1)[0].model_copy(update=changes), compiled.plan, {})
+    add_version(ModelFolder(path), name, line(1)[0].model_copy(update=changes), compiled.files, {})
 
 
 def numbers(names, rows):
@@ -55,3 +57,18 @@ def add_many_classes(path, count, name="classes"):
     target = [f"class number {n % count}" for n in range(2 * count)]
     pipeline = make_pipeline(SimpleImputer(), LogisticRegression())
     add_fitted(path, name, pipeline, schema, columns, target)
+
+
+def add_votes(path, name="votes"):
+    """Hard voting, which has neither probabilities nor an explanation: `x` above 0.5 is high."""
+    schema, columns = numbers(["x"], 60)
+    voters = [(str(c), LogisticRegression(C=c)) for c in (10, 100, 1000)]
+    pipeline = make_pipeline(SimpleImputer(), VotingClassifier(voters))
+    add_fitted(path, name, pipeline, schema, columns, np.where(columns[0] > 0.5, "high", "low"))
+
+
+def add_margin(path, name="margin"):
+    """A linear SVM, which has an explanation but no probabilities."""
+    schema, columns = numbers(["x"], 60)
+    pipeline = make_pipeline(SimpleImputer(), LinearSVC())
+    add_fitted(path, name, pipeline, schema, columns, np.where(columns[0] > 0.5, "high", "low"))

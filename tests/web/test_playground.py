@@ -10,6 +10,7 @@ from playwright.sync_api import expect
 
 from tests.browser import chromium, prefix_proxy
 from tests.processes import Server, environment, fitserve
+from tests.serving.fitted import add_margin, add_votes
 
 pytestmark = pytest.mark.browser
 expect.set_options(timeout=20_000)
@@ -304,3 +305,18 @@ def test_the_docs_try_a_request_under_the_prefix_with_the_key(page, keyed, throu
 def test_without_its_closing_slash_a_prefix_says_what_to_do(page, keyed):
     page.goto(keyed)
     expect(page.get_by_text("Add a “/”")).to_be_visible()
+
+
+def test_a_model_without_probabilities_or_explanations_shows_what_it_has(page, tmp_path):
+    add_votes(tmp_path)
+    add_margin(tmp_path)
+    with Server("--models", tmp_path) as server:
+        for name, explained in (("votes", False), ("margin", True)):
+            visit(page, f"{server.url}/#{name}")
+            expect(page.locator("#name")).to_have_text(name)
+            for x, label in (("0.1", "low"), ("0.9", "high")):
+                page.get_by_label("x", exact=True).fill(x)
+                expect(page.locator("#prediction")).to_have_text(label)
+            expect(page.locator("#why")).to_be_visible(visible=explained)
+            expect(page.locator("#threshold-panel")).to_be_hidden()
+            assert not re.search("probable|NaN|undefined", page.locator(".answer").inner_text())

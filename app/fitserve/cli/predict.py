@@ -34,6 +34,14 @@ def predict(
         float | None,
         typer.Option(metavar="P", help="The probability from which the positive class is chosen."),
     ] = None,
+    trust_pickles: Annotated[
+        bool,
+        typer.Option(
+            "--trust-pickles",
+            envvar="FITSERVE_TRUST_PICKLES",
+            help="Open an uncompiled model, which runs the code in its pickle.",
+        ),
+    ] = False,
     header: reading.Header = None,
     separator: reading.Separator = None,
     encoding: reading.Encoding = None,
@@ -65,7 +73,7 @@ def predict(
         decimal=decimal,
         date_format=date_format,
     )
-    model = Model(ModelFolder(models).open(name, version))
+    model = Model(ModelFolder(models, trust_pickles).open(name, version))
     try:
         model.check("predict", options)
     except BadRequest as error:

@@ -20,6 +20,9 @@ def serve(
     models: Annotated[Path | None, _option("The model folder. [./models]", "DIR")] = None,
     examples: Annotated[bool | None, _option("Serve the three shipped models.")] = None,
     default_model: Annotated[str | None, _option("The model behind /predict.", "NAME")] = None,
+    trust_pickles: Annotated[
+        bool | None, _option("Serve uncompiled models, which runs the code in their pickles. [off]")
+    ] = None,
     host: Annotated[str | None, _option("The address to listen on. [127.0.0.1]", "HOST")] = None,
     port: Annotated[int | None, _option("The port to listen on. [8000]", "PORT")] = None,
     metrics_port: Annotated[
@@ -46,7 +49,21 @@ def serve(
     fast_path: Annotated[
         bool | None, _option("Use fitserve's own HTTP connection, not plain uvicorn. [on]")
     ] = None,
-    word_cache: Annotated[bool | None, _option("Remember common words' n-grams. [on]")] = None,
+    record: Annotated[
+        str | None,
+        _option(
+            "Keep each prediction in this SQLite file or PostgreSQL database. [off]", "PATH_OR_URL"
+        ),
+    ] = None,
+    record_days: Annotated[
+        float | None, _option("How long recorded rows are kept. [90]", "DAYS")
+    ] = None,
+    record_buffer: Annotated[
+        int | None, _option("Bytes of rows held while the database is away. [64 MiB]", "N")
+    ] = None,
+    drift_window: Annotated[
+        float | None, _option("How much recent traffic is compared with training. [24]", "HOURS")
+    ] = None,
     log_format: Annotated[str | None, _option("'text' or 'json'. [text]", "FORMAT")] = None,
     access_log: Annotated[bool | None, _option("Log a line for each request. [off]")] = None,
 ) -> None:

@@ -104,7 +104,7 @@ def model_metadata(model: Model, versions: Iterable[int]) -> dict[str, Any]:
     return {
         "name": model.name,
         "versions": [*map(str, sorted({*versions, model.version}))],
-        "platform": "fitserve_plan",
+        "platform": "fitserve_plan" if model.manifest.compiled else "fitserve_pickle",
         "inputs": _input_heads(model, -1),
         "outputs": [_output_head(model, name, -1) for name in _output_names(model)],
     }

@@ -59,9 +59,11 @@ class Admission:
             _Lane(MEDIUM, max_queue * _MEDIUM_PLACES_PER_LARGE),
             _Lane(LARGE, max_queue),
         )
+        self._waiting_lanes = (self._lanes[0], _Lane(LARGE, max_queue))
 
-    def ticket(self) -> "Ticket":
-        return Ticket(self._lanes)
+    def ticket(self, waits: bool = False) -> "Ticket":
+        """Work that `waits` for a database has a queue of its own."""
+        return Ticket(self._waiting_lanes if waits else self._lanes)
 
 
 class Ticket:

@@ -57,6 +57,8 @@ class Catalog:
         if not self.live:
             raise self._nothing_to_serve()
         if default is not None and default not in self.live:
+            if default in self.failures:
+                raise FitserveError(self.failures[default].message)
             raise no_such_model(default, list(self.live))
 
     def get(self, name: str | None = None, version: int | None = None) -> Model:
@@ -72,7 +74,7 @@ class Catalog:
         if version is not None:
             return self._spare_version(name, version)
         if name in self.failures:
-            raise _public(name, self.failures[name].kind)
+            raise _public(name, self.failures[name].kind, self.failures[name].message)
         raise no_such_model(name, list(self.live))
 
     def is_loaded(self, name: str, version: int | None) -> bool:
@@ -140,6 +142,7 @@ class Catalog:
         with suppress(FitserveError, OSError):
             if name not in self.live and (previous := self.folder.previous(name)) is not None:
                 model = self._load(name, previous)
+                log.warning("Falling back to the version of %s that was live before", name)
                 self._go_live(model, (previous, _stamp(model.path / CHECKSUMS)))
 
     def _spare_version(self, name: str, version: int) -> Model:
@@ -149,7 +152,7 @@ class Catalog:
             model = self._load(name, version)
         except DamagedModel as error:
             log.error("Could not load %s: %s", name, error)
-            raise _public(name, error.kind) from None
+            raise _public(name, error.kind, str(error)) from None
         with self._spare_lock:
             self._spare[name, version] = (model, _stamp(model.path / CHECKSUMS))
             for key in list(self._spare)[:-SPARE_VERSIONS]:
@@ -169,8 +172,10 @@ class Catalog:
         )
 
 
-def _public(name: str, kind: str) -> DamagedModel:
+def _public(name: str, kind: str, message: str) -> DamagedModel:
     """The error as a caller may see it, without the server's paths."""
+    if kind == "untrusted":
+        return DamagedModel(message, kind)
     return DamagedModel(f"That version of {name!r} is damaged ({kind}). The server's log says how.")
 
 

@@ -54,7 +54,11 @@ class LocalModel:
 
 
 def load(
-    name: str, models: str | os.PathLike[str] = "models", version: int | None = None
+    name: str,
+    models: str | os.PathLike[str] = "models",
+    version: int | None = None,
+    *,
+    trust_pickles: bool = False,
 ) -> LocalModel:
-    """Open a model's live version, or the one named. No pickle is read."""
-    return LocalModel(Model(ModelFolder(models).open(name, version)))
+    """Open a model's live version, or the one named. An uncompiled one needs `trust_pickles`."""
+    return LocalModel(Model(ModelFolder(models, trust_pickles).open(name, version)))

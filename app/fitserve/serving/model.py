@@ -10,6 +10,8 @@ from fitserve.store.description import describe
 from fitserve.store.manifest import Label
 from fitserve.store.version import Version
 
+_UNCOMPILED_ROW = 100  # Microseconds: a guess, since nothing is known of what it does.
+
 
 class Model:
     def __init__(self, version: Version, max_text: int = MAX_TEXT) -> None:
@@ -25,7 +27,8 @@ class Model:
         self.decision = manifest.decision
         lacking = {"predict_proba": not self.has_probabilities, "explain": self.scorer.unexplained}
         self.operations = tuple(each for each in OPERATIONS if not lacking.get(each))
-        self.work = Work(self.schema.names, self.class_names, self.scorer.work)
+        times = (self.scorer.work, 0) if manifest.compiled else (_UNCOMPILED_ROW, self.scorer.work)
+        self.work = Work(self.schema.names, self.class_names, *times)
 
     def description(self) -> dict[str, Any]:
         return describe(self.name, self.version, self.manifest) | {"operations": [*self.operations]}

@@ -10,12 +10,16 @@ import numpy as np
 from fitserve.errors import InvalidInput, Problem
 from fitserve.schema.validator import MAX_WARNINGS, Batch, warning
 from fitserve.scoring.scorer import Explanation
-from fitserve.scoring.steps import Floats
+from fitserve.scoring.steps import Floats, Integers
 from fitserve.serving.model import Model
 from fitserve.serving.request import Checked, Operation, Options, Request
 from fitserve.store.manifest import Label
 
-_OVERFLOW = "The numbers are too large for the model to compute with."
+_OVERFLOW = (
+    "The model cannot compute with these numbers: one is too large, or outside the range of a "
+    "function in it."
+)
+_FAILURE = "The model fails on this row."
 
 
 @dataclass(slots=True)
@@ -24,6 +28,8 @@ class Prediction:
 
     model: Model
     operation: Operation
+    inputs: Sequence[Any]
+    """What was scored: a lone row's values, or an array for each column."""
     labels: list[Label]
     """Each row's class, or a regression's value."""
     answers: Floats | list[list[float]]
@@ -34,17 +40,19 @@ class Prediction:
     out_of_range: Mapping[str, int]
     """By field, how many values lay outside the training range."""
     problems: Sequence[Problem] = ()
-    """The rows that overflow the model, of a request whose refusals stop no other row."""
+    """The rows that the model cannot compute, of a request whose refusals stop no other row."""
     explained: tuple[Batch, Explanation] | None = None
+    ids: list[str] | None = None
+    """Each row's id in the record, which an observer sets."""
 
 
 def predict_record(model: Model, record: Any, operation: Operation, options: Options) -> Prediction:
     values, remarks = model.validator.row(record, options.fill)
     answers, chosen = model.scorer.predict_one(values, model.decision.at(options.threshold))
     if not math.isfinite(sum(answers)):
-        raise InvalidInput([Problem(_OVERFLOW, "overflow")])
+        raise InvalidInput([_unanswered(model, None)])
     label = model.classes[chosen] if model.classes else answers[0]
-    prediction = Prediction(model, operation, [label], [answers], [chosen], {}, {})
+    prediction = Prediction(model, operation, values, [label], [answers], [chosen], {}, {})
     if remarks:
         prediction.warnings[0] = [warning(*remark) for remark in remarks.items()][:MAX_WARNINGS]
         prediction.out_of_range = {n: 1 for n, r in remarks.items() if r.kind == "out_of_range"}
@@ -53,23 +61,20 @@ def predict_record(model: Model, record: Any, operation: Operation, options: Opt
 
 def predict_batch(model: Model, request: Request) -> Prediction:
     batch = request.rows.check(model.validator, request.options.fill)
-    decision = model.decision.at(request.options.threshold)
-    if len(batch):
-        answers, chosen = model.scorer.predict(batch.columns, decision)
-    else:
-        answers, chosen = np.empty((0, len(model.classes) or 1)), np.empty(0, np.intp)
+    answers, chosen = _scored(model, batch, request.options)
     labels = np.array(model.classes, dtype=object)[chosen] if model.classes else answers[:, 0]
     finite, explained = np.isfinite(answers).all(axis=1), None
     if request.operation == "explain" and len(batch):
         why = model.scorer.explain(batch.columns, chosen)
         finite &= np.isfinite(why.contributions).all(axis=1) & np.isfinite(why.score)
         explained = (batch, why)
-    problems = [Problem(_OVERFLOW, "overflow", row) for row in np.flatnonzero(~finite).tolist()]
+    problems = [_unanswered(model, row) for row in np.flatnonzero(~finite).tolist()]
     if problems and not isinstance(request.rows, Checked):
         raise InvalidInput(problems)
     return Prediction(
         model,
         request.operation,
+        batch.columns,
         labels.tolist(),
         answers,
         chosen.tolist(),
@@ -78,3 +83,22 @@ def predict_batch(model: Model, request: Request) -> Prediction:
         problems,
         explained,
     )
+
+
+def _scored(model: Model, batch: Batch, options: Options) -> tuple[Floats, Integers]:
+    """A refused row holds gaps, on which a model may fail, so it is left out and given zeros."""
+    decision = model.decision.at(options.threshold)
+    if len(batch) and not batch.problems:
+        return model.scorer.predict(batch.columns, decision)
+    answers, chosen = np.zeros((len(batch), len(model.classes) or 1)), np.zeros(len(batch), np.intp)
+    kept = np.setdiff1d(np.arange(len(batch)), [problem.row or 0 for problem in batch.problems])
+    if len(kept):
+        columns = [column[kept] for column in batch.columns]
+        answers[kept], chosen[kept] = model.scorer.predict(columns, decision)
+    return answers, chosen
+
+
+def _unanswered(model: Model, row: int | None) -> Problem:
+    if model.manifest.compiled:
+        return Problem(_OVERFLOW, "overflow", row)
+    return Problem(_FAILURE, "model_error", row)

@@ -28,6 +28,8 @@ def lone_result(prediction: Prediction) -> Result:
         result["probability"] = answers[prediction.chosen[0]]
     if prediction.warnings:
         result["warnings"] = prediction.warnings[0]
+    if prediction.ids:
+        result["id"] = prediction.ids[0]
     return result
 
 
@@ -54,6 +56,9 @@ def _results(prediction: Prediction, start: int) -> list[Result]:
         part = [{"prediction": x, "probability": p} for x, p in zip(labels, own, strict=True)]
     if prediction.explained:
         _explain(model, *prediction.explained, rows, part)
+    if prediction.ids:
+        for result, row_id in zip(part, prediction.ids[rows], strict=True):
+            result["id"] = row_id
     if warnings := prediction.warnings:
         for row in filter(warnings.__contains__, range(start, start + len(part))):
             part[row - start]["warnings"] = warnings[row]

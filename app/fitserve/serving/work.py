@@ -26,7 +26,10 @@ class OverBudget(Exception):
 class Work:
     """What one model's answers may take: microseconds, and `answer` in bytes a row."""
 
-    def __init__(self, columns: Sequence[str], classes: Sequence[str], scoring: float) -> None:
+    def __init__(
+        self, columns: Sequence[str], classes: Sequence[str], scoring: float, call: float
+    ) -> None:
+        """`scoring` is the scorer's time for each row, and `call` its time whatever the rows."""
         result = _RESULT + max(map(_size, classes), default=0)
         self.answer: dict[Operation, int] = {
             "predict": result,
@@ -38,8 +41,8 @@ class Work:
             for operation, size in self.answer.items()
         }
         self.row["explain"] += scoring
-        self.batch = len(columns) * _COLUMN
-        self.lone_row = scoring + len(columns) * _LONE_CELL
+        self.batch = call + len(columns) * _COLUMN
+        self.lone_row = call + scoring + len(columns) * _LONE_CELL
 
 
 def _size(name: str) -> int:

@@ -17,12 +17,14 @@ class Worker:
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
         self.metrics = metrics = Metrics()
-        folder = ExampleFolder() if settings.examples else ModelFolder(settings.models)
+        folder = (
+            ExampleFolder()
+            if settings.examples
+            else ModelFolder(settings.models, settings.trust_pickles)
+        )
         self.catalog = catalog = Catalog(
             folder,
-            lambda name, version: Model(
-                folder.open(name, version, settings.word_cache), settings.max_text
-            ),
+            lambda name, version: Model(folder.open(name, version), settings.max_text),
             settings.default_model,
             on_failure=lambda name, kind: metrics.reload_failures(name, kind).inc(),
         )

@@ -13,7 +13,7 @@ from pathlib import Path
 from fitserve.errors import DamagedModel, NotFound, UsageError, listed, quoted
 from fitserve.store.durable import replace_file
 from fitserve.store.manifest import Manifest
-from fitserve.store.version import Version, open_version, read_manifest
+from fitserve.store.version import Version, check_version, open_version, read_manifest
 
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]{0,63}")
 VERSION = re.compile(r"[1-9][0-9]{0,8}")
@@ -40,10 +40,10 @@ def no_such_model(name: str, known: list[str]) -> NotFound:
 
 
 class ModelFolder:
-    """A folder of models. Reading it never writes to it."""
+    """A folder of models. Reading never writes to it, and without trust runs none of it."""
 
-    def __init__(self, path: str | os.PathLike[str]) -> None:
-        self.path = Path(path)
+    def __init__(self, path: str | os.PathLike[str], trust_pickles: bool = False) -> None:
+        self.path, self._trust_pickles = Path(path), trust_pickles
 
     def entries(self) -> list[str]:
         """The names that may be models: a quick listing that opens none of them."""
@@ -90,14 +90,14 @@ class ModelFolder:
     def manifest(self, name: str, version: int | None = None) -> Manifest:
         return read_manifest(self.location(name, version))
 
-    def open(self, name: str, version: int | None = None, word_cache: bool = True) -> Version:
+    def open(self, name: str, version: int | None = None) -> Version:
         """Load and check a version, or the live one."""
         path = self.location(name, version)
-        return open_version(name, int(path.name), path, word_cache)
+        return open_version(name, int(path.name), path, False, trust_pickles=self._trust_pickles)
 
     def promote(self, name: str, version: int) -> None:
         """Make a version the live one, if it passes its checks."""
-        self.open(name, version)
+        check_version(self.location(name, version))
         previous = _pointer(self.path / name / "live.txt")
         if previous and previous != str(version) and VERSION.fullmatch(previous):
             replace_file(self.path / name / "previous.txt", f"{previous}\n".encode())

@@ -74,12 +74,12 @@ class Gateway:
         call = Call(
             request.path_params, request.scope["query_string"], dict(request.headers.raw), b""
         )
-        ticket = self.worker.admission.ticket()
+        ticket = self.worker.admission.ticket(route.waits)
         try:
             if not self._is_scrape(route, request):
                 self._authorize(route, call.headers)
             body = await self._read_body(request, ticket) if route.method == "POST" else b""
-            if route.slow:
+            if route.slow or route.waits:
                 ticket.fit(MEDIUM.size)
             reply = await ticket.run(partial(self._unpack_and_handle, route, call, body))
         except FitserveError as error:

@@ -29,7 +29,7 @@ _ERRORS = {
     "401": "No valid API key",
     "404": "No such model or version",
     "408": "The body took too long to arrive",
-    "409": "The version is damaged",
+    "409": "The version is damaged, or uncompiled and not trusted",
     "413": "Too many bytes or rows, in the request or its answer",
     "415": "An unknown compression",
     "503": "Busy or stopping: try again after Retry-After",
@@ -134,9 +134,9 @@ def _answer(model: Model, operation: Operation) -> Json:
         contributions = _array(_reference("Contribution"))
         result |= {"score": _NUMBER, "baseline": _NUMBER, "contributions": contributions}
     source = {"model": {"const": model.name, **_STRING}, "version": _INTEGER}
-    warnings = {"warnings": _array(_STRING)}
-    many = _object(source | {"results": _array(_object(result, warnings))})
-    return {"anyOf": [_object(source | result, warnings), many]}
+    optional = {"warnings": _array(_STRING), "id": _STRING}
+    many = _object(source | {"results": _array(_object(result, optional))})
+    return {"anyOf": [_object(source | result, optional), many]}
 
 
 def _server_paths(names: list[str]) -> Json:

@@ -93,6 +93,8 @@ class Route:
     """Whether it answers without an API key."""
     slow: bool = False
     """Whether it leaves the event loop however small the request is."""
+    waits: bool = False
+    """Whether it may wait for a database, and so has a queue that no prediction shares."""
     listing: Listing | None = None
 
 

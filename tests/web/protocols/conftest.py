@@ -44,7 +44,7 @@ def add_policy(path, name, classes):
         "probes": compiled.probes,
         "example": {"dose": 1, "release": "1.1", "cover": "Full", "member": True},
     }
-    add_version(ModelFolder(path), name, line(1)[0].model_copy(update=changes), compiled.plan, {})
+    add_version(ModelFolder(path), name, line(1)[0].model_copy(update=changes), compiled.files, {})
 
 
 @pytest.fixture(scope="session")

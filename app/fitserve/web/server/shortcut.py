@@ -100,7 +100,8 @@ def _matcher(gateway: Gateway) -> Callable[[bytes], Match | None]:
         if path.isascii() and b"%" not in path and b"#" not in url:
             for pattern, route in patterns:
                 if found := pattern.match(path.decode()):
-                    return None if route.slow else (route, found.groupdict(), query)
+                    queued = route.slow or route.waits
+                    return None if queued else (route, found.groupdict(), query)
         return None
 
     return match

@@ -1,0 +1,32 @@
+"""What holds for every command."""
+
+import json
+import subprocess
+
+from fitserve.store.examples import EXAMPLES
+from tests.processes import FITSERVE, environment, eventually
+from tests.rows import FLOWER
+
+
+def test_sigterm_leaves_no_half_written_file(tmp_path):
+    row = ",".join(map(str, FLOWER.values()))
+    (tmp_path / "rows.csv").write_text(",".join(FLOWER) + f"\n{row}" * 1_000_000)
+    command = [FITSERVE, "predict", "iris", "rows.csv", "-o", "out.csv", "--models", EXAMPLES]
+    with subprocess.Popen(command, cwd=tmp_path) as process:
+        eventually(lambda: any(draft.stat().st_size for draft in tmp_path.glob(".writing-*")))
+        process.terminate()
+    assert (process.returncode, [file.name for file in tmp_path.iterdir()]) == (143, ["rows.csv"])
+
+
+def test_names_that_the_terminal_cannot_show_are_escaped(tmp_path):
+    rows = "".join(f"\n{n % 17}.5,{n % 17 + n % 13}.25" for n in range(60))
+    (tmp_path / "t.csv").write_text(f"年齢😀,価格{rows}", encoding="utf-8")
+    env = environment({"PYTHONIOENCODING": "cp1252"})
+
+    def output(*arguments):
+        done = subprocess.check_output([FITSERVE, *arguments], cwd=tmp_path, env=env)
+        return done.decode("cp1252")
+
+    assert "\\u5e74\\u9f62" in output("train", "t.csv", "--target", "last")
+    [model] = json.loads(output("models", "--json"))["models"]
+    assert model["features"][0]["name"] == "年齢😀"
