@@ -3,14 +3,15 @@
 import numpy as np
 import pytest
 from sklearn.decomposition import PCA
-from sklearn.ensemble import GradientBoostingRegressor
+from sklearn.ensemble import BaggingClassifier, GradientBoostingRegressor
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.impute import KNNImputer, SimpleImputer
-from sklearn.linear_model import LogisticRegression, Ridge, SGDClassifier
+from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.metrics.pairwise import linear_kernel
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, StandardScaler
-from sklearn.svm import LinearSVC
+from sklearn.svm import SVC
 
 from fitserve.errors import CannotCompile
 from fitserve.schema.validator import Validator
@@ -60,14 +61,14 @@ def test_probes_are_made_up_requests_with_scikit_learns_answers(pipeline):
     [
         (prepared(KNNImputer()), Ridge(), "KNNImputer"),
         (numbers(Doubler()), Ridge(), "Doubler"),
-        (numbers(FunctionTransformer(np.tanh)), Ridge(), "FunctionTransformer with func=tanh"),
+        (numbers(FunctionTransformer(np.sort)), Ridge(), "FunctionTransformer with func=sort"),
         (numbers(OneHotEncoder()), Ridge(), "OneHotEncoder with handle_unknown='error'"),
         (text_only(TfidfVectorizer(tokenizer=str.split)), Ridge(), "a function as its tokenizer"),
         (text_only(TfidfVectorizer(dtype=np.float32)), Ridge(), "with dtype=float32"),
         (make_pipeline(text_only(), PCA(2)), Ridge(), "PCA after a text vectorizer"),
         (prepared(), KNeighborsClassifier(), "KNeighborsClassifier"),
-        (prepared(), LinearSVC(), r"LinearSVC \(which gives no probabilities\)"),
-        (prepared(), SGDClassifier(), "SGDClassifier with loss='hinge'"),
+        (prepared(), SVC(kernel=linear_kernel), "SVC .*as its kernel"),
+        (prepared(), BaggingClassifier(), "BaggingClassifier"),
         (prepared(), GradientBoostingRegressor(init=Ridge(), n_estimators=2), "with init=Ridge"),
     ],
 )

@@ -13,7 +13,11 @@ from fitserve.cli.options import DEFAULT_MODELS, Models, say
 def import_(
     model: Annotated[
         Path,
-        typer.Argument(metavar="MODEL.joblib", help="A fitted scikit-learn pipeline or estimator."),
+        typer.Argument(
+            metavar="SOURCE",
+            help="A pickle, a skops file, an MLflow folder, or a model file of XGBoost, LightGBM "
+            "or CatBoost.",
+        ),
     ],
     data: Annotated[
         Path,
@@ -26,6 +30,25 @@ def import_(
     name: Annotated[str, typer.Option("--name", metavar="NAME", help="The model's name.")],
     target: Annotated[
         str | None, typer.Option(metavar="COLUMN", help="The data's column of answers, if any.")
+    ] = None,
+    python: Annotated[
+        Path | None,
+        typer.Option(metavar="PATH", help="The Python that saved it, if its libraries differ."),
+    ] = None,
+    uncompiled: Annotated[
+        bool,
+        typer.Option(
+            "--uncompiled",
+            help="Keep any object with `predict` as a pickle. Serving it needs --trust-pickles.",
+        ),
+    ] = False,
+    code: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="A .py file with the classes that a notebook defined."),
+    ] = None,
+    trust_type: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME", help="A type that a skops file may hold. Can be repeated."),
     ] = None,
     header: reading.Header = None,
     separator: reading.Separator = None,
@@ -42,10 +65,10 @@ def import_(
     ] = False,
     models: Models = DEFAULT_MODELS,
 ) -> None:
-    """Compile a scikit-learn pipeline that was fitted elsewhere, and save it as a new version.
+    """Compile a model that was fitted elsewhere, and save it as a new version.
 
-    The file is a pickle, and opening a pickle runs any code that is in it, with your permissions.
-    Import only a file that you would trust as a program. No other command opens a pickle.
+    Opening a pickle runs any code that is in it, with your permissions. Import only a pickle, or an
+    MLflow folder, that you would trust as a program.
     """
     from fitserve.cli.summary import description, print_summary
     from fitserve.importing.run import ImportOptions, import_pipeline
@@ -61,7 +84,17 @@ def import_(
         decimal=decimal,
         date_format=date_format,
     )
-    options = ImportOptions(model=model, data=data, name=name, target=target, reading=read_options)
+    options = ImportOptions(
+        model=model,
+        data=data,
+        name=name,
+        target=target,
+        reading=read_options,
+        python=python,
+        uncompiled=uncompiled,
+        code=code,
+        trusted_types=trust_type or (),
+    )
     saved = import_pipeline(options, ModelFolder(models), say, promote=not no_promote)
     print_summary(saved, messages_only=as_json)
     if as_json:

@@ -2,15 +2,15 @@
 
 import warnings
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from fitserve.compiler.assembly import assemble
 from fitserve.compiler.builder import Block, Builder, Given
-from fitserve.compiler.composition import steps_of
-from fitserve.compiler.dispatch import predict
+from fitserve.compiler.dispatch import predict, steps_of
 from fitserve.compiler.frames import Feed
-from fitserve.compiler.proof import Proof
+from fitserve.compiler.probes import make_probes
+from fitserve.compiler.proof import Proof, Reference
 from fitserve.compiler.ties import settle_ties
 from fitserve.schema.columns import Schema
 from fitserve.scoring.decision import Decision
@@ -40,28 +40,36 @@ class Compiled(Proven):
 
 
 def compile_pipeline(
-    pipeline: Any, schema: Schema, columns: Columns, feed: Feed | None = None
+    pipeline: Any, schema: Schema, columns: Columns, reference: Reference | None = None
 ) -> Compiled:
     """Compile and prove on `columns` and on edge rows, or raise CannotCompile.
 
-    With no `feed`, the pipeline takes what `to_frame` gives.
+    With no `reference`, the plan is held to the pipeline itself, on what `to_frame` gives.
     """
-    feed = feed or Feed.of(schema)
-    positions = {name: at for at, name in enumerate(schema.names)}
-    builder = Builder(len(positions), {positions[name]: own for name, own in feed.levels.items()})
-    fitted_on = getattr(steps_of(pipeline)[0], "feature_names_in_", feed.names)
+    if reference is None:
+        fitted_on = getattr(steps_of(pipeline)[0], "feature_names_in_", schema.names)
+        feed = replace(Feed.of(schema), names=tuple(fitted_on))
+        reference = Reference(pipeline, feed, feed.values(schema, columns))
+    feed, values = reference.feed, reference.values
     # An input that the schema lacks is one that no step reads.
-    block = Block([Given(positions.get(name, -1)) for name in fitted_on])
+    positions = dict.fromkeys(feed.names, -1) | {name: at for at, name in enumerate(schema.names)}
+    builder = Builder(
+        len(schema.columns),
+        {positions[name]: list(own) for name, own in feed.levels.items()},
+        [positions[name] for name in feed.float32],
+    )
+    block = Block([Given(positions[name]) for name in feed.names])
     with warnings.catch_warnings():
         # scikit-learn warns of the unseen categories and extremes that it is shown on purpose.
         warnings.simplefilter("ignore")
         prediction = predict(builder, pipeline, block)
-        settle_ties(builder, lambda: feed.chunks(schema, columns))
+        settle_ties(builder, lambda: feed.chunks(values))
         plan = assemble(builder, prediction, columns)
         # What is proven is what a server will read back.
         plan = Plan.from_files(files := plan.to_files())
         scorer = Scorer(schema, plan)
         decision = builder.decision(prediction)
-        proof = Proof(pipeline, feed, schema, plan, scorer, decision)
+        proof = Proof(reference, schema, plan, scorer, decision)
         largest_error = proof.run(columns)
-        return Compiled(files, scorer, proof.probes(columns), largest_error, decision, plan)
+        probes = make_probes(schema, columns, proof.safe_answers)
+        return Compiled(files, scorer, probes, largest_error, decision, plan)

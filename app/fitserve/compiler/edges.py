@@ -7,17 +7,21 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fitserve.schema.columns import NumberColumn, Schema
-from fitserve.scoring.features import Clip, Scale
+from fitserve.scoring.features import Bin, Clip, Float32, Scale
 from fitserve.scoring.heads import Head
 from fitserve.scoring.plan import Plan
 from fitserve.scoring.steps import NUMBER, Columns
 
 _MOST_THRESHOLDS = 1000
 _MIXED_ROWS = 200
+_MOST_CELLS = 1_000_000
 
 
 def edge_rows(schema: Schema, plan: Plan, columns: Columns) -> list[NDArray[Any]]:
-    """Given rows with one value swapped for an odd one, then rows of several mildly odd values."""
+    """Given rows with one value swapped for an odd one, then rows of several mildly odd values.
+
+    In a wide table a row takes several odd values, so that the cells grow with the columns alone.
+    """
     random = np.random.default_rng(0)
     on_thresholds = _on_thresholds(plan, random)
     mild = [column.mild_values() for column in schema.columns]
@@ -28,31 +32,34 @@ def edge_rows(schema: Schema, plan: Plan, columns: Columns) -> list[NDArray[Any]
             values += on_thresholds.get(at, [])
         odd.append(values)
     ends = np.cumsum([len(values) for values in odd])
-    picked = random.integers(len(columns[0]), size=ends[-1] + _MIXED_ROWS)
+    count = min(ends[-1], max(_MOST_CELLS // len(columns), _MIXED_ROWS))
+    picked = random.integers(len(columns[0]), size=count + _MIXED_ROWS)
     rows = [column[picked] for column in columns]
-    for column, values, own, end in zip(rows, odd, mild, ends, strict=True):
-        column[end - len(values) : end] = values
-        swapped = ends[-1] + np.flatnonzero(random.random(_MIXED_ROWS) < 0.5)
-        column[swapped] = [own[at] for at in random.integers(len(own), size=len(swapped))]
+    for cells, values, own, end in zip(rows, odd, mild, ends, strict=True):
+        cells[np.arange(end - len(values), end) % count] = values
+        swapped = count + np.flatnonzero(random.random(_MIXED_ROWS) < 0.5)
+        cells[swapped] = [own[at] for at in random.integers(len(own), size=len(swapped))]
     return rows
 
 
 def _on_thresholds(plan: Plan, random: np.random.Generator) -> dict[int, list[float]]:
-    """By column, values that land on a tree's threshold and on the floats either side of it."""
+    """By column, values that land on a threshold or a bin's edge, and on the floats either side."""
     steps, shapes = plan.by_slot(), plan.shapes()
+    jumps = [(s.sources[0], edge) for s in plan.steps if isinstance(s, Bin) for edge in s.edges]
     heads = [step for step in plan.steps if isinstance(step, Head)]
-    values: dict[int, list[float]] = {}
     for head in heads:
         inputs, thresholds = head.thresholds()
         numbers = sum(shapes[slot] == NUMBER for slot in head.sources)
         splits = np.flatnonzero((inputs < numbers) & (abs(thresholds) < 1e30))
-        for node in random.permutation(splits)[: math.ceil(_MOST_THRESHOLDS / len(heads))]:
-            slot, edge = head.sources[inputs[node]], thresholds[node]
-            near = np.array([edge, np.float32(edge)])
-            while isinstance(step := steps.get(slot), Scale | Clip):
-                if isinstance(step, Scale):
-                    near = (near - step.add) / step.multiply * step.divide + step.subtract
-                slot = step.sources[0]
-            around = [*near, *np.nextafter(near[0], [-np.inf, np.inf])]
-            values.setdefault(slot, []).extend(filter(math.isfinite, around))
+        nodes = random.permutation(splits)[: math.ceil(_MOST_THRESHOLDS / len(heads))]
+        jumps += [(head.sources[inputs[node]], float(thresholds[node])) for node in nodes]
+    values: dict[int, list[float]] = {}
+    for slot, edge in jumps:
+        near = np.array([edge, np.float32(edge)])
+        while isinstance(step := steps.get(slot), Scale | Clip | Float32):
+            if isinstance(step, Scale):
+                near = (near - step.add) / step.multiply * step.divide + step.subtract
+            slot = step.sources[0]
+        around = [*near, *np.nextafter(near[0], [-np.inf, np.inf])]
+        values.setdefault(slot, []).extend(filter(math.isfinite, around))
     return values

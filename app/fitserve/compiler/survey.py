@@ -2,17 +2,23 @@
 
 import math
 import warnings
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
+from itertools import chain
 from typing import Any, Literal
 
 import pandas as pd
 
-from fitserve.compiler.builder import Block, Builder, Given, Wire
-from fitserve.compiler.composition import steps_of
-from fitserve.compiler.dispatch import predict
+from fitserve.compiler.boosters.booster import fitted_inputs
+from fitserve.compiler.builder import AnyHead, Block, Builder, Given, Wire
+from fitserve.compiler.dispatch import predict, steps_of
+from fitserve.compiler.domains import column_limits
+from fitserve.compiler.dtypes import learnt_in_float32, split_in_float32
 from fitserve.compiler.frames import unseen_among
 from fitserve.compiler.refusals import Refusal, refusal
-from fitserve.scoring.graph import columns_behind
+from fitserve.scoring.graph import columns_behind, needed
+
+Cells = Callable[[int], Iterable[str | None]]
 
 
 @dataclass
@@ -25,51 +31,73 @@ class Use:
     """What a gap was in fitting: NaN, None or an imputer's own mark."""
     expects_gaps: bool = False
     """Whether an imputer fills it, or an encoder has a category for a gap."""
+    native: Any = None
+    """Its levels as a pandas categorical, if a booster reads it as a category itself."""
+    closed: bool = False
+    """Whether the model knows categories that the data lacks, so that it takes no unseen one."""
+    rule: tuple[str, float] | None = None
+    """The bound within which a function of it is defined, such as ("above", 0.0)."""
+    float32: bool = False
+    """Whether what a step has learnt shows that it had this type in fitting."""
 
     @property
-    def levels(self) -> list[Any]:
+    def levels(self) -> Any:
+        if self.native is not None:
+            return self.native
         return [*self.categories, unseen_among(self.categories), self.gap]
 
 
-@dataclass(frozen=True)
-class Inputs:
-    """`names` is None unless the pipeline was fitted on a data frame."""
+def survey(pipeline: Any, cells: Cells = lambda position: ()) -> list[Use]:
+    """The use of each input. Raises CannotCompile, naming every step that has no plan.
 
-    form: Literal["frame", "array", "texts"]
-    names: tuple[str, ...] | None
-    uses: list[Use]
-
-
-def survey(pipeline: Any) -> Inputs:
-    """The pipeline's inputs. Raises CannotCompile, naming every step that has no plan."""
-    steps = steps_of(pipeline)
-    names = getattr(steps[0], "feature_names_in_", None)
-    count = getattr(steps[0], "n_features_in_", None)
-    surveyor = _Surveyor(count or 1)
+    `cells` gives the data's column for an input, since a booster may keep no names of categories.
+    """
+    surveyor = _Surveyor(fitted_inputs(steps_of(pipeline)[0])[1] or 1, cells)
     with warnings.catch_warnings(action="ignore"):
-        predict(surveyor, pipeline, Block([Given(at) for at in range(count or 1)]))
+        predict(surveyor, pipeline, Block([Given(at) for at in range(surveyor.columns)]))
     if surveyor.obstacles:
         raise Refusal(surveyor.obstacles)
-    if names is not None:
-        return Inputs("frame", tuple(names), surveyor.uses)
-    return Inputs("array" if count else "texts", None, surveyor.uses)
+    for column in surveyor.float32_columns():
+        surveyor.uses[column].float32 = True
+    for column, rule in column_limits(surveyor.steps).items():
+        surveyor.uses[column].rule = rule
+    return surveyor.uses
 
 
 class _Surveyor(Builder):
     """A builder that notes what each step asks of a given column. Its steps are thrown away."""
 
-    def __init__(self, columns: int) -> None:
+    def __init__(self, columns: int, cells: Cells) -> None:
         super().__init__(columns, {})
         self.uses = [Use() for _ in range(columns)]
+        self._cells = cells
+        self._read: dict[int, tuple[Any, list[int]]] = {}
+        self._split_in_float32: list[int] = []
+
+    def float32_columns(self) -> list[int]:
+        shown = [own for step, own in self._read.values() if learnt_in_float32(step)]
+        slots = needed(self.steps, chain(self._split_in_float32, *shown))
+        return [slot for slot in slots if slot < self.columns]
 
     def refuse(self, error: Refusal) -> None:
         self.obstacles += error.obstacles
 
     def number(self, step: Any, wire: Wire) -> int:
-        if not isinstance(wire, Given):
-            return super().number(step, wire)
-        self._use(wire).kinds.add("number")
-        return wire.column
+        if isinstance(wire, Given):
+            self._use(wire).kinds.add("number")
+        slot = wire.column if isinstance(wire, Given) else super().number(step, wire)
+        self._read.setdefault(id(step), (step, []))[1].append(slot)
+        return slot
+
+    def wired(self, step: Any, head: AnyHead, block: Block) -> AnyHead:
+        head = super().wired(step, head, block)
+        inputs, thresholds = head.thresholds()
+        by_input = pd.Series(thresholds).groupby(inputs).unique().items() if len(inputs) else ()
+        numbers = dict(enumerate(head.sources[: self.count_numbers(head)]))
+        self._split_in_float32 += [
+            numbers[at] for at, own in by_input if at in numbers and split_in_float32(step, own)
+        ]
+        return head
 
     def is_category(self, wire: Given) -> bool:
         return True
@@ -82,11 +110,28 @@ class _Surveyor(Builder):
         if fitted.dtype.kind in "mM" or not all(isinstance(c, str | int | float) for c in known):
             raise refusal(encoder, "on categories that are not texts, numbers or booleans")
         use.kinds.add("category")
-        use.categories = [*dict.fromkeys(use.categories + known)]
+        if use.native is None:
+            use.categories = [*dict.fromkeys(use.categories + known)]
         gaps = [category for category in fitted.tolist() if pd.isna(category)]
+        if len(blanks := [*gaps, *[""] * ("" in known)]) > 1:
+            both = " and ".join(map(repr, blanks))
+            raise refusal(encoder, f"with {both} as categories, which a file cannot tell apart,")
         if gaps:
-            use.gap, use.expects_gaps = gaps[-1], True
-        return use.levels
+            use.gap, use.expects_gaps = gaps[0], True
+        return list(use.levels)
+
+    def observed(self, wire: Wire) -> list[str]:
+        cells = self._cells(wire.column) if isinstance(wire, Given) else ()
+        return [cell for cell in dict.fromkeys(cells) if cell]
+
+    def native(self, wire: Given, levels: pd.Categorical, closed: bool = False) -> list[Any]:
+        use = self._use(wire)
+        use.kinds.add("category")
+        *use.categories, _, gap = levels.tolist()
+        if isinstance(gap, str):
+            use.gap, use.expects_gaps = gap, True
+        use.native, use.closed = levels, use.closed or closed
+        return list(levels)
 
     def text(self, step: Any, block: Block) -> int:
         column = super().text(step, block)

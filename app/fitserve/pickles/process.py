@@ -33,7 +33,7 @@ class ModelProcess:
     """
 
     def __init__(self, python: str | None, opener: Callable[..., Any], *arguments: Any) -> None:
-        self._python, self._opening = python or sys.executable, (True, opener, arguments)
+        self.python, self._opening = python, (True, opener, arguments)
         self._lock = threading.Lock()
         self._start()
 
@@ -54,7 +54,7 @@ class ModelProcess:
     def _start(self) -> None:
         try:
             self._process = subprocess.Popen(
-                [self._python, worker.__file__],
+                [self.python or sys.executable, worker.__file__],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 # A model's warnings may quote a caller's values, which no log may show.
@@ -64,7 +64,7 @@ class ModelProcess:
                 start_new_session=True,
             )
         except OSError as error:
-            raise Unavailable(f"{self._python} cannot be run: {error.strerror}.") from None
+            raise Unavailable(f"{self.python} cannot be run: {error.strerror}.") from None
         self.close = weakref.finalize(self, _stop, self._process)
         try:
             self._exchange(self._opening)

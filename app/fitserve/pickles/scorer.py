@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from datetime import datetime
 from typing import Any, Literal
 
 import numpy as np
@@ -31,6 +32,7 @@ class Input(Record):
     dtype: str
     levels: tuple[Value, ...] | None = Field(None, description="What each code stands for.")
     categories: tuple[Value, ...] | None = Field(None, description="Those of a pandas categorical.")
+    date_format: str | None = Field(None, description="How a date is written, if it is a text.")
     gaps: tuple[str, ...] = Field((), description="The texts that it takes as NaN.")
 
     def series(self, column: Column, values: NDArray[Any]) -> Series:
@@ -41,6 +43,13 @@ class Input(Record):
             seconds = np.rint(np.nan_to_num(values) * 86400).astype("datetime64[s]")
             values = np.where(np.isnan(values), "NaT", seconds.astype(str))
         cells = values.tolist()
+        if form := self.date_format:
+            cells = [
+                math.nan if cell == "NaT" else f"{datetime.fromisoformat(cell):{form}}"
+                for cell in cells
+            ]
+        if self.dtype == "int64":
+            cells = [*map(int, cells)]
         if self.gaps:
             cells = [math.nan if cell in self.gaps else cell for cell in cells]
         categories = None if self.categories is None else [*self.categories]
@@ -55,7 +64,7 @@ class Calling(Record):
     classes: tuple[Value, ...] | None = None
     has_probabilities: bool = False
     python: str | None = Field(None, description="The Python that opens it, if not the server's.")
-    tolerance: float = Field(1e-6, gt=0, le=1e-3, description="For its probes.")
+    tolerance: float = Field(1e-5, gt=0, le=1e-3, description="For its probes.")
 
     def rows(self, schema: Schema, columns: Columns) -> Rows:
         parts = zip(self.inputs, schema.columns, columns, strict=True)

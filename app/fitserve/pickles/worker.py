@@ -42,8 +42,11 @@ def main() -> None:
     here = Path(__file__).resolve().parent
     sys.path[:] = [entry for entry in sys.path if Path(entry).resolve() != here]
     # This lends it fitserve's files, and none of the packages that are installed beside them.
-    package = sys.modules["fitserve"] = types.ModuleType("fitserve")
-    package.__path__ = [str(here.parent)]
+    # The packages are left empty, since an `__init__.py` may need more than this Python has.
+    for file in here.parent.rglob("__init__.py"):
+        name = ".".join(file.parent.relative_to(here.parents[1]).parts)
+        sys.modules[name] = types.ModuleType(name)
+        sys.modules[name].__path__ = [str(file.parent)]
     warnings.simplefilter("ignore")
     requests, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
     # A model may print, which must not reach the replies.

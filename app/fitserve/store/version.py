@@ -14,7 +14,7 @@ from fitserve.pickles.process import ModelError
 from fitserve.pickles.scorer import CALLING_FILE, PICKLE_FILE, UncompiledScorer
 from fitserve.schema.validator import Validator
 from fitserve.scoring.plan import PLAN_FILE, WEIGHTS_FILE, Plan
-from fitserve.scoring.scorer import WORD_CACHE, Scorer
+from fitserve.scoring.scorer import Scorer
 from fitserve.store.manifest import Manifest
 from fitserve.store.upgrades import FORMAT, MANIFEST_UPGRADES, PLAN_UPGRADES
 
@@ -89,7 +89,7 @@ def open_version(
         return Version(name, number, path, manifest, _unpickled(path, manifest, files))
     try:
         plan = Plan.from_files(files, *PLAN_UPGRADES[stored_format - 1 :])
-        scorer = Scorer(manifest.inputs, plan, WORD_CACHE * word_cache)
+        scorer = Scorer(manifest.inputs, plan)
         agrees = _replays(manifest, scorer, plan.tolerance)
     except _MALFORMED:
         raise DamagedModel(f"{path / PLAN_FILE} is not a valid plan. {_REMEDY}") from None

@@ -1,0 +1,148 @@
+"""The rows that a model is imported with, from a file or a data frame."""
+
+import hashlib
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from fitserve.errors import BadTable, UsageError, listed, quoted, suggestion
+from fitserve.frames import frame_columns
+from fitserve.schema.names import find_column, match_columns
+from fitserve.tables.cells import as_text
+from fitserve.tables.inference import infer_column
+from fitserve.tables.options import ReadOptions
+from fitserve.tables.reading import open_table, read_table
+from fitserve.tables.table import Table
+
+
+@dataclass(frozen=True)
+class Data:
+    """`written` has the table's cells before they were tidied, as a model's own user has them.
+
+    `narrow` are the columns whose own type is float32, or one that NumPy computes beside it.
+    """
+
+    name: str
+    sha256: str
+    table: Table
+    written: Mapping[str, Sequence[str | None]]
+    narrow: Mapping[str, str]
+    frame: pd.DataFrame | None = None
+
+    @classmethod
+    def read(cls, path: Path | pd.DataFrame, options: ReadOptions, expected: Sequence[str]) -> Self:
+        if isinstance(path, pd.DataFrame):
+            return cls._of(path)
+        table = read_table(path, options, expected)
+        source = open_table(path, options, expected)
+        written: dict[str, list[Any]] = {name: [] for name in source.names}
+        for chunk in source.chunks():
+            for cells, more in zip(written.values(), chunk.columns, strict=True):
+                cells.extend(more if source.separator else map(_as_written, more))
+        stored = source.arrow_schema
+        dtypes = (
+            () if stored is None else stored.empty_table().to_pandas(ignore_metadata=True).dtypes
+        )
+        with path.open("rb") as file:
+            digest = hashlib.file_digest(file, "sha256").hexdigest()
+        return cls(path.name, digest, table, written, _narrow(dict(dtypes)))
+
+    @classmethod
+    def _of(cls, frame: pd.DataFrame) -> Self:
+        frame = frame.rename(columns=str)
+        if frame.empty:
+            raise BadTable("The frame has no rows of data.")
+        values = frame_columns(frame, list(frame.columns))
+        written = {name: [*map(_as_written, cells)] for name, cells in values.items()}
+        digest = hashlib.sha256(repr((written, [*map(str, frame.dtypes)])).encode()).hexdigest()
+        return cls(
+            "the frame", digest, Table.of(values), written, _narrow(dict(frame.dtypes)), frame
+        )
+
+    def target(self, name: str | None) -> str | None:
+        """The heading that a user means by the name of their target."""
+        if name is None or (heading := find_column(name, self.table.columns)) is not None:
+            return name and heading
+        advice = suggestion(name, self.table.columns)
+        raise UsageError(f"Column {quoted(name)} is not in {self.name}. {advice}")
+
+    def names_for(
+        self, names: Sequence[str] | None, width: int | None, target: str | None
+    ) -> list[str]:
+        """A name for each of a model's inputs: its own, or else the data's, in order."""
+        headings = self.table.columns
+        if names is not None:
+            # LightGBM keeps its names with underscores for spaces.
+            spaced = {heading.replace(" ", "_"): heading for heading in headings}
+            return [name if name in headings else spaced.get(name, name) for name in names]
+        offered = [name for name in headings if name not in (target, self.table.index)]
+        if width is None and len(offered) > 1:
+            offered = [name for name in offered if self._is_text(name)] or offered
+        if len(offered) != (width or 1):
+            takes = f"{width} unnamed columns" if width else "one text"
+            raise UsageError(
+                f"The pipeline takes {takes}, and the data offers {len(offered)}: "
+                f"{listed(offered)}. Give --data with only the pipeline's columns, in the order "
+                "of fitting, and name any column of answers with --target."
+            )
+        return offered
+
+    def headings(self, names: Sequence[str], target: str | None) -> dict[str, str]:
+        """For each of these inputs, the column that holds it."""
+        columns = list(self.table.columns)
+        matches = match_columns(names, columns)
+        for name in names:
+            if len(matches[name]) != 1:
+                raise UsageError(
+                    f"The pipeline reads the column {quoted(name)}, which the data lacks. Give "
+                    f"--data with the columns that it was fitted on. {suggestion(name, columns)}"
+                )
+        headings = {name: columns[matches[name][0]] for name in names}
+        if target in headings.values():
+            raise UsageError(
+                f"The pipeline reads {quoted(str(target))} as input, so that cannot be its target."
+            )
+        return headings
+
+    def under(self, headings: Mapping[str, str]) -> Self:
+        """Only these columns, each under its input's name."""
+
+        def renamed(by_heading: Mapping[str, Any]) -> dict[str, Any]:
+            return {name: by_heading[own] for name, own in headings.items() if own in by_heading}
+
+        table = replace(
+            self.table, columns=renamed(self.table.columns), signs=renamed(self.table.signs)
+        )
+        frame = self.frame
+        if frame is not None:
+            frame = frame[[*headings.values()]].set_axis([*headings], axis=1)
+        written, narrow = renamed(self.written), renamed(self.narrow)
+        return replace(self, table=table, written=written, narrow=narrow, frame=frame)
+
+    def take(self, rows: Sequence[int]) -> Self:
+        written = {name: [cells[row] for row in rows] for name, cells in self.written.items()}
+        frame = None if self.frame is None else self.frame.iloc[list(rows)]
+        return replace(self, table=self.table.take(rows), written=written, frame=frame)
+
+    def _is_text(self, name: str) -> bool:
+        try:
+            return infer_column(self.table, name).type == "text"
+        except BadTable:
+            return False
+
+
+def _as_written(cell: Any) -> str | None:
+    return cell if isinstance(cell, str) else as_text(cell) or None
+
+
+def _narrow(dtypes: Mapping[Any, Any]) -> dict[str, str]:
+    narrow = {
+        str(name).strip(): str(dtype)
+        for name, dtype in dtypes.items()
+        if isinstance(dtype, np.dtype) and np.can_cast(dtype, np.float32)
+    }
+    return narrow if "float32" in narrow.values() else {}

@@ -1,0 +1,67 @@
+"""Asks a model which gaps, unseen categories and numbers it can compute with."""
+
+from collections import deque
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from fitserve.compiler.survey import Use
+from fitserve.schema.columns import CategoryColumn, Column, Remark, Schema
+from fitserve.scoring.steps import Columns
+
+# A call costs by the column, so a wide model gets fewer, and its import stays linear.
+_CELLS_TRIED = 100_000
+_FEWEST_CALLS = 40
+
+
+def with_limits(
+    schema: Schema,
+    cells: Mapping[str, Sequence[Any]],
+    answers: Callable[[Columns], bool],
+    uses: Mapping[str, Use],
+) -> Schema:
+    """The schema that lets through no more than the model `answers`, given a row."""
+    columns, known = schema.columns, [uses.get(name, Use()) for name in schema.names]
+    usual = [_usual(column, cells[column.name]) for column in columns]
+
+    def passing(odd: dict[int, Any], groups: list[list[int]]) -> set[int]:
+        """Groups of odd values are tried whole and then in halves. What is never reached fails."""
+        passed, waiting = set[int](), deque(filter(None, groups))
+        for _ in range(max(_CELLS_TRIED // len(columns), _FEWEST_CALLS)):
+            if not waiting:
+                break
+            group = waiting.popleft()
+            row = dict(enumerate(usual)) | {at: odd[at] for at in group}
+            if answers([np.array([row[at]], own.dtype) for at, own in enumerate(columns)]):
+                passed.update(group)
+            elif len(group) > 1:
+                waiting += [group[: len(group) // 2], group[len(group) // 2 :]]
+        return passed
+
+    likely = [own.nullable or use.expects_gaps for own, use in zip(columns, known, strict=True)]
+    gaps = {at: column.gap_value for at, column in enumerate(columns) if column.fillable}
+    fillable = passing(gaps, [[at for at in gaps if likely[at] == kind] for kind in (True, False)])
+    unseen = {
+        at: column.unseen_code
+        for at, column in enumerate(columns)
+        if isinstance(column, CategoryColumn) and not column.closed
+    }
+    still_open = passing(unseen, [[*unseen]])
+    rules = {at: use.rule for at, use in enumerate(known) if use.rule and use.kinds == {"number"}}
+    outside = {at: bound - (field == "minimum") for at, (field, bound) in rules.items()}
+    bounded = rules.keys() - passing(outside, [[*outside]])
+    settled = [
+        column.model_copy(
+            update={"fillable": at in fillable, "nullable": at in fillable and likely[at]}
+            | ({"closed": at not in still_open} if at in unseen else {})
+            | (dict([rules[at]]) if at in bounded and columns[at].type != "boolean" else {})
+        )
+        for at, column in enumerate(columns)
+    ]
+    return Schema(columns=tuple(settled), ignored=schema.ignored)
+
+
+def _usual(column: Column, cells: Sequence[Any]) -> Any:
+    read = (column.read(cell) for cell in cells if cell)
+    return next((value for value in read if not isinstance(value, Remark)), column.mild_values()[0])

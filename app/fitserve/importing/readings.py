@@ -1,0 +1,157 @@
+"""The ways in which an uncompiled model may take a table's columns, the likeliest first.
+
+Nothing is known of its steps, so a column must reach it as pandas would read it, with nothing lost.
+That makes a text of any category that may hold other values than the known ones.
+"""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import datetime
+from itertools import product
+from typing import Any
+
+from fitserve.errors import BadTable
+from fitserve.importing.columns import quantity
+from fitserve.importing.data import Data
+from fitserve.pickles.scorer import Input
+from fitserve.schema.columns import CategoryColumn, Column, DateColumn, TextColumn
+from fitserve.schema.columns.category import MOST_CLOSED
+from fitserve.schema.gaps import NO_VALUE
+from fitserve.schema.spellings import NUMBER
+from fitserve.tables.inference import infer_column
+
+# What `read_csv` takes for a gap.
+_GAPS = frozenset({"", "#N/A", "<NA>", "N/A", "NA", "NULL", "NaN", "None", "n/a", "nan", "null"})
+_ISO_FORMATS = ("%Y-%m-%d", "%Y-%m-%d %H:%M:%S", "%Y-%m-%dT%H:%M:%S")
+
+
+@dataclass(frozen=True)
+class Reading:
+    """A column as callers see it, as the model gets it, and as the data has it."""
+
+    column: Column
+    input: Input
+    cells: Sequence[str | None]
+
+
+def readings(data: Data, fitted: list[list[Any]]) -> Iterator[list[Reading]]:
+    """`fitted` are the categories of the model's encoders, which do not say of which columns."""
+    choices = [_choices(data, name, fitted) for name in data.table.columns]
+    tried = []
+    for kinds in product(("", "number"), ("", "date"), ("", "categorical")):
+        chosen = [next((kind for kind in kinds if kind and kind in own), "") for own in choices]
+        if chosen not in tried:
+            tried.append(chosen)
+            yield [own[kind] for own, kind in zip(choices, chosen, strict=True)]
+
+
+def _choices(data: Data, name: str, fitted: list[list[Any]]) -> dict[str, Reading]:
+    """Under "", the column as pandas reads it. Then what its user may have turned it into."""
+    cells = data.written[name]
+    seen = {cell for cell in cells if cell is not None}
+    words = seen - _GAPS if data.frame is None else seen
+    known = _fitted_among(words, fitted)
+    gaps = seen - words - known
+    if data.frame is not None and data.frame[name].dtype.kind != "O":
+        known = set()
+    elif data.frame is not None and data.frame[name].dtype != "category":
+        known = known or words
+    choices: dict[str, Reading] = {}
+    with suppress(BadTable):
+        choices["number"] = _number(data, name)
+        values = {word.strip().casefold() for word in words} - NO_VALUE
+        if not known and (all(map(NUMBER.fullmatch, values)) or values <= {"true", "false"}):
+            return {"": choices["number"], **_categorical(data, name, choices["number"])}
+    choices[""] = _words(name, cells, words | known, gaps)
+    if (dates := _dates(data, name)) is not None:
+        plain = data.table.columns[name]
+        choices["date"] = Reading(dates, Input(dtype="datetime64[ns]"), plain)
+        if form := _format_of(dates, words):
+            choices[""] = Reading(dates, Input(dtype="text", date_format=form), plain)
+        if data.frame is not None and data.frame[name].dtype.kind == "M":
+            return {"": choices["date"]}
+    elif not choices.get("number"):
+        categories = {"dtype": "category", "categories": tuple(sorted(words | known))}
+        own = choices[""]
+        choices["categorical"] = Reading(own.column, own.input.model_copy(update=categories), cells)
+    return choices
+
+
+def _fitted_among(words: set[str], fitted: list[list[Any]]) -> set[str]:
+    """The fitted texts of which these are a good part, if only one set of them is such."""
+    sets = {frozenset(filter(lambda c: isinstance(c, str), own)) for own in fitted}
+    matching = [own for own in sets if words and words <= own and 2 * len(words) >= len(own)]
+    as_numbers = all(map(NUMBER.fullmatch, words)) and {*map(float, words)}
+    if len(matching) != 1 or (as_numbers and any(as_numbers <= {*own} for own in fitted)):
+        return set()
+    return set(matching[0])
+
+
+def _number(data: Data, name: str) -> Reading:
+    column, cells = quantity(data.table, name), data.table.columns[name]
+    if column.type == "boolean":
+        dtype = "object" if column.nullable else "bool"
+        column = column.model_copy(update={"fillable": column.nullable})
+        return Reading(column, Input(dtype=dtype, levels=(False, True)), cells)
+    return Reading(column, Input(dtype="float32" if name in data.narrow else "float64"), cells)
+
+
+def as_integers(reading: Reading, data: Data) -> Reading:
+    """A column that pandas reads as int64, for a model that minds. That type has no gap."""
+    column, cells = reading.column, data.written[reading.column.name]
+    is_whole = (
+        column.type == "integer" and not column.nullable and reading.input.dtype != "category"
+    )
+    if not (is_whole and all(str(cell).strip().lstrip("+-").isdigit() for cell in cells)):
+        return reading
+    bounds = {"minimum": -(2.0**53), "maximum": 2.0**53}
+    column = column.model_copy(update={"whole": True, "fillable": False, **bounds})
+    return Reading(column, Input(dtype="int64"), reading.cells)
+
+
+def _categorical(data: Data, name: str, numbers: Reading) -> dict[str, Reading]:
+    """Numbers are a pandas categorical only where the data says so."""
+    if name not in data.table.categorical or numbers.column.type == "boolean":
+        return {}
+    values = sorted({float(cell) for cell in numbers.cells if cell})
+    whole = numbers.column.type == "integer"
+    own = Input(dtype="category", categories=tuple(map(int, values) if whole else values))
+    return {"categorical": Reading(numbers.column, own, numbers.cells)}
+
+
+def _words(name: str, cells: Sequence[str | None], words: set[str], gaps: set[str]) -> Reading:
+    counts, nullable = Counter(cells), bool(gaps) or None in cells
+    # Values that are seen only once or twice show that more exist.
+    if not 0 < len(words) <= MOST_CLOSED or any(0 < counts[word] < 3 for word in words):
+        column: Column = TextColumn(name=name, nullable=nullable)
+        marks = tuple(sorted(gaps | {""})) if nullable else ()
+        return Reading(column, Input(dtype="text", gaps=marks), cells)
+    categories = tuple(sorted(words))
+    folded = {gap.casefold() for gap in _GAPS} - {word.strip().casefold() for word in words}
+    column = CategoryColumn(
+        name=name,
+        categories=categories,
+        closed=True,
+        exact=True,
+        nullable=nullable,
+        gaps=tuple(sorted(folded)),
+    )
+    return Reading(column, Input(dtype="text", levels=categories), cells)
+
+
+def _dates(data: Data, name: str) -> DateColumn | None:
+    with suppress(BadTable):
+        if isinstance(column := infer_column(data.table, name), DateColumn) and not column.zones:
+            return column
+    return None
+
+
+def _format_of(column: DateColumn, words: set[str]) -> str | None:
+    """The format that writes each of these dates just as the data does."""
+    for form in (*column.formats, *_ISO_FORMATS):
+        with suppress(ValueError):
+            if all(datetime.strptime(word, form).strftime(form) == word for word in words):
+                return form
+    return None

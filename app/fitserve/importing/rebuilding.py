@@ -1,0 +1,128 @@
+"""Rebuilds here a pipeline that another Python has opened, and asks that Python for its answers.
+
+The copy is only compiled. Should this scikit-learn take an attribute in another sense than the one
+that wrote it, the proof against the other Python's answers finds out.
+"""
+
+import inspect
+import io
+import pickle
+from collections.abc import Callable
+from functools import partial
+from importlib import import_module
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator
+
+from fitserve.compiler.boosters.booster import Booster
+from fitserve.importing.exporting import Facts, category_hashes, plain_copy
+from fitserve.pickles.calls import Rows, Series, call
+from fitserve.pickles.process import ModelProcess
+
+OLDEST = (1, 4)
+"""Before this scikit-learn, a tree's leaves held counts where they now hold shares."""
+
+State = dict[str, Any]
+
+
+class RemoteModel:
+    """Answers as the model in a worker does."""
+
+    def __init__(self, process: ModelProcess, facts: Facts) -> None:
+        self._process = process
+        self.classes_ = facts.classes or []
+        self.predict = partial(self._call, "predict")
+        if facts.has_probabilities:
+            self.predict_proba = partial(self._call, "predict_proba")
+
+    def _call(self, method: str, rows: Any) -> Any:
+        return np.array(self._process.ask(call, method, _packed(rows)))
+
+
+def _packed(rows: Any) -> Rows:
+    if isinstance(rows, list):
+        return Rows("texts", [Series("", "text", rows)])
+    if isinstance(rows, np.ndarray):
+        return Rows("array", [Series("", str(rows.dtype), own) for own in rows.T.tolist()])
+    return Rows("frame", [_series(name, column) for name, column in rows.items()])
+
+
+def _series(name: str, column: "pd.Series[Any]") -> Series:
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        return Series(name, "category", column.tolist(), column.cat.categories.tolist())
+    return Series(name, str(column.dtype), column.to_numpy().tolist())
+
+
+def rebuilt(process: ModelProcess) -> Any:
+    """The worker's pipeline. A class that this Python lacks is an empty one of the same name."""
+    return _Unpickler(process).load()
+
+
+class _Unpickler(pickle.Unpickler):
+    def __init__(self, process: ModelProcess) -> None:
+        super().__init__(io.BytesIO(process.ask(plain_copy)))
+        self._process = process
+
+    def find_class(self, module: str, name: str) -> Any:
+        try:
+            return super().find_class(module, name)
+        except (ImportError, AttributeError):
+            return type(name, (), {})
+
+    def persistent_load(self, described: Any) -> Any:
+        match described:
+            case "booster", fields:
+                return Booster(**fields, hashes=lambda own: self._process.ask(category_hashes, own))
+            case "unknown", name, facts, methods:
+                unknown = type(name, (), dict.fromkeys(methods))()
+                vars(unknown).update(facts)
+                return unknown
+            case "object", module, name, state:
+                return _object(self.find_class(module, name), state)
+        return described[1]
+
+
+def _object(kind: Any, state: State) -> Any:
+    if issubclass(kind, dict):
+        return kind(**state)
+    if upgrade := _UPGRADES.get(kind.__name__):
+        kind = upgrade(state) or kind
+    made = kind.__new__(kind)
+    if issubclass(kind, BaseEstimator):
+        # An option that came later has the default that keeps the old behaviour.
+        options = inspect.signature(kind).parameters.values()
+        state = {own.name: own.default for own in options if own.default is not own.empty} | state
+    vars(made).update(state)
+    return made
+
+
+def _imputer(state: State) -> None:
+    state.setdefault("_fill_dtype", state["_fit_dtype"])
+
+
+def _logistic(state: State) -> Any:
+    """Until 1.8, some options fitted each class against the rest, as SGD still does."""
+    setting = state.get("multi_class", "multinomial")
+    chose = setting in ("ovr", "multinomial")
+    if len(state["classes_"]) == 2:
+        if state.get("multi_class") == "multinomial":
+            state.update(coef_=2 * state["coef_"], intercept_=2 * state["intercept_"])
+    elif setting == "ovr" or (not chose and state["solver"] == "liblinear"):
+        state["loss"] = "log_loss"
+        return import_module("sklearn.linear_model").SGDClassifier
+    return None
+
+
+def _tf_idf(state: State) -> None:
+    if "_idf_diag" in state:
+        state["idf_"] = state.pop("_idf_diag").diagonal()
+
+
+_UPGRADES: dict[str, Callable[[State], Any]] = {
+    "SimpleImputer": _imputer,
+    "LogisticRegression": _logistic,
+    "LogisticRegressionCV": _logistic,
+    "TfidfTransformer": _tf_idf,
+}
