@@ -1,18 +1,46 @@
 """What may stand where a table is asked for, and what to call it."""
 
 import os
+import re
 from pathlib import Path
 from typing import Any, TypeAlias
 
 from fitserve.databases import is_url
+from fitserve.errors import UsageError
+from fitserve.frames import is_frame
 
 Location: TypeAlias = str | Path | Any
 """A file, a folder of Parquet parts, a database's URL, standard input, or a data frame."""
 
 STANDARD_INPUT = "-"
-SQLITE_URL = "sqlite:///"
 HANDED_OVER = "the input"
 QUERY_RESULT = "the query's result"
+
+
+def check_location(location: Location, sql: str | None) -> None:
+    """Refuse what is not there. What may be a misspelt URL, with a password, is not quoted."""
+    if not (isinstance(location, str | os.PathLike) or is_frame(location)):
+        kind = type(location).__name__
+        raise UsageError(
+            f"Give a pandas or Polars DataFrame, an Arrow table or a path, not a {kind}."
+        )
+    if sql and not is_database(without_sqlite_scheme(location)):
+        raise UsageError(
+            "--sql needs a SQLite file or a URL that starts with postgresql://, and what was given "
+            "is neither. Check the path."
+        )
+    if not sql and is_database(location):
+        raise UsageError(
+            "A database needs a query: give --sql 'SELECT * FROM TABLE'. A table at any other URL "
+            "must be downloaded first."
+        )
+    if not sql and is_named(location) and not Path(location).exists():
+        shown = "of that name" if re.search(":.*@|password=", str(location)) else location
+        raise UsageError(f"There is no file {shown}. Check the path.")
+
+
+def without_sqlite_scheme(location: Location) -> Location:
+    return location.removeprefix("sqlite:///") if isinstance(location, str) else location
 
 
 def is_named(location: Location) -> bool:
@@ -44,3 +72,10 @@ def title_of(location: Location, sql: str | None = None) -> str:
     if sql or is_url(location):
         return QUERY_RESULT
     return Path(os.path.abspath(location)).name if is_named(location) else HANDED_OVER  # noqa: PTH100
+
+
+def stem_of(location: Location) -> str | None:
+    """A file's name without its endings. A URL, a pipe or a frame has none."""
+    if is_url(location) or not is_named(location):
+        return None
+    return Path(re.sub(r"(?i)\.(gz|zip)$", "", title_of(location))).stem

@@ -20,8 +20,8 @@ from fitserve.tables.json_lines import open_json_lines
 from fitserve.tables.locations import (
     HANDED_OVER,
     Location,
+    check_location,
     first_bytes,
-    is_database,
     is_file,
     is_named,
     is_standard_input,
@@ -61,23 +61,12 @@ class _Scratch:
 def _open(
     location: Location, options: ReadOptions, expected: Collection[str], scratch: _Scratch
 ) -> Source:
-    if not (is_named(location) or is_standard_input(location) or is_frame(location)):
-        raise UsageError(
-            "Give a pandas or Polars DataFrame, an Arrow table or a path, not a "
-            f"{type(location).__name__}."
-        )
+    check_location(location, options.sql)
     if options.sql:
         return open_query(location, options.sql, scratch.folder())
     if is_frame(location):
         return open_frame(location)
-    if is_database(location):
-        raise UsageError(
-            "A database or a URL is no table. For a database, give --sql 'SELECT * FROM TABLE'. "
-            "Download a file first."
-        )
     path = Path(location)
-    if is_named(location) and not path.exists():
-        raise UsageError(f"There is no file {path}. Check the path.")
     if is_named(location) and path.is_dir():
         from fitserve.tables.parts import open_parts
 

@@ -1,5 +1,6 @@
 """Reads a query's result from SQLite or PostgreSQL, where the database forbids it to write."""
 
+import os
 import pickle
 import sqlite3
 from collections.abc import Iterator
@@ -8,8 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from fitserve.databases import connect_postgres, is_url
-from fitserve.errors import BadTable, UsageError, shortened
-from fitserve.tables.locations import QUERY_RESULT, SQLITE_URL, Location, is_database
+from fitserve.errors import BadTable, shortened
+from fitserve.tables.locations import QUERY_RESULT, Location, without_sqlite_scheme
 from fitserve.tables.source import CHUNK_CHARACTERS, CHUNK_ROWS, Chunk, Source
 
 _FIRST_ROWS = 64
@@ -18,7 +19,9 @@ _FIRST_ROWS = 64
 def open_query(database: Location, sql: str, folder: Path) -> Source:
     """The query runs once, into a copy in `folder`. Run again, it might give other rows."""
     copy = folder / "result"
-    with _cursor(database, sql) as cursor, copy.open("wb") as file:
+    database = os.fspath(without_sqlite_scheme(database))
+    run = _postgres if is_url(database) else _sqlite
+    with run(database, sql) as cursor, copy.open("wb") as file:
         if not cursor.description:
             raise _failure("it gives no columns")
         headings = [column[0].strip() for column in cursor.description]
@@ -37,22 +40,12 @@ def open_query(database: Location, sql: str, folder: Path) -> Source:
     return Source(QUERY_RESULT, headings, chunks, "row")
 
 
-def _cursor(database: Location, sql: str) -> Any:
-    if isinstance(database, str):
-        database = database.removeprefix(SQLITE_URL)
-    if not is_database(database):
-        # It is not quoted, since it may be a misspelt URL with its password.
-        raise UsageError(
-            "--sql needs a SQLite file or a URL that starts with postgresql://, and what was given "
-            "is neither. Check the path."
-        )
-    return _postgres(str(database), sql) if is_url(database) else _sqlite(Path(database), sql)
-
-
 @contextmanager
-def _sqlite(path: Path, sql: str) -> Iterator[Any]:
+def _sqlite(path: str, sql: str) -> Iterator[Any]:
     try:
-        with closing(sqlite3.connect(f"{path.resolve().as_uri()}?mode=ro", uri=True)) as connection:
+        with closing(
+            sqlite3.connect(f"{Path(path).resolve().as_uri()}?mode=ro", uri=True)
+        ) as connection:
             # ATTACH and VACUUM INTO would write another file.
             connection.setlimit(sqlite3.SQLITE_LIMIT_ATTACHED, 0)
             yield connection.execute(sql)
