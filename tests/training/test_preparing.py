@@ -206,3 +206,25 @@ def test_a_saved_recipe_keeps_the_live_versions_order_of_columns():
     reordered = Table.of({name: BASE[name].tolist() for name in ("plan", "y", "x")})
     saved = checked(tomllib.loads(live.recipe), "r.toml")
     assert prepare(reordered, saved, live.card).data.schema.names == ("x", "plan")
+
+
+def test_the_key_is_the_one_given_or_a_dropped_identifier_that_tells_the_rows_apart():
+    table = {"Unnamed: 0": ROWS, "user_id": ROWS // 3, "Order No": ROWS * 7} | BASE
+    assert trained(table, model=LINEAR, independent=True).card.key == "Order No"
+    assert prepared(BASE).recipe.id is None
+    given = prepared(BASE, id="X")
+    assert (given.recipe.id, given.data.schema.ignored) == ("x", ("y", "x"))
+    with pytest.raises(UsageError, match="is the --id, so it cannot be kept"):
+        prepared(BASE, id="x", columns={"x": {}})
+
+
+def test_a_saved_recipe_takes_a_table_of_recorded_outcomes():
+    keys = {"drop": ["phone"], "labels": {"Yes": "left", "No": "stayed"}, "model": LINEAR}
+    live = trained(BASE | {"ref_id": ROWS, "phone": ROWS % 9}, **keys)
+    outcomes = np.where(YES, "left", "stayed")
+    history = BASE | {"y": outcomes, "prediction": outcomes}
+    table = Table.of({name: cells.tolist() for name, cells in history.items()})
+    data, saved = prepare(table, checked(tomllib.loads(live.recipe), "r.toml"), live.card)
+    assert (data.schema.names, data.target.classes) == (("x", "plan"), live.card.classes)
+    assert set(data.schema.ignored) == {*live.card.inputs.ignored, "prediction"}
+    assert saved.id == "ref_id"

@@ -52,6 +52,12 @@ def train_options(
             "COLUMN=TYPE",
         ),
     ] = None,
+    key: Annotated[
+        str | None,
+        typer.Option(
+            "--id", metavar="COLUMN", help="The key that callers send with a row. Never a feature."
+        ),
+    ] = None,
     gap: Annotated[
         list[str] | None,
         _column_option("--gap", "Among numbers or dates, take this text as missing.", "TEXT"),
@@ -103,7 +109,13 @@ def train_options(
     from fitserve.training.recipe.options import TrainOptions
 
     return TrainOptions(
-        top={"name": name, "target": target, "task": task, "keep_outliers": keep_outliers or None},
+        top={
+            "name": name,
+            "target": target,
+            "task": task,
+            "id": key,
+            "keep_outliers": keep_outliers or None,
+        },
         validation={"group": group, "time": time, "independent": independent or None},
         reading={
             "header": header,

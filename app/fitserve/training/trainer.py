@@ -122,6 +122,7 @@ class _Trainer:
             rows=len(data),
             estimator=estimator_name(chosen.model, data),
             inputs=data.schema,
+            key=recipe.id,
             dropped=tuple(Dropped(name=name, reason=why) for name, why in recipe.drop.items()),
             classes=data.target.classes,
             positive_class=recipe.threshold.positive,

@@ -61,11 +61,18 @@ def with_real_names(recipe: Recipe, table: Table, absent: Container[str]) -> Rec
         raise UsageError(f"{quoted(name)} is both used and dropped. Remove it from one of the two.")
     rows = Rows(complete=recipe.rows.complete, where=real(recipe.rows.where))
     keys = {"target": target, "columns": columns, "drop": drop, "rows": rows}
-    for key, given in (("group", recipe.group), ("time", recipe.time)):
-        if given is not None and (key, given) != ("time", ROW_ORDER):
-            keys[key] = column_named(given, table, source)
-            if keys[key] == target:
-                raise UsageError(f"{quoted(target)} is the target, so --{key} cannot name it.")
+    for key, given in (("id", recipe.id), ("group", recipe.group), ("time", recipe.time)):
+        if (
+            given is None
+            or (key, given) == ("time", ROW_ORDER)
+            or (key == "id" and given in absent)
+        ):
+            continue
+        keys[key] = column_named(given, table, source)
+        if keys[key] == target:
+            raise UsageError(f"{quoted(target)} is the target, so --{key} cannot name it.")
+    if keys.get("id") in columns:
+        raise UsageError(f"{quoted(str(recipe.id))} is the --id, so it cannot be kept or typed.")
     return recipe.model_copy(update=keys)
 
 

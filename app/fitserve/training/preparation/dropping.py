@@ -1,6 +1,6 @@
 """Decides which columns to leave out, and why. One that the recipe lists always stays."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 from fitserve.errors import listed
 from fitserve.schema.gaps import NO_VALUE
@@ -21,7 +21,9 @@ def unwanted(table: Table, recipe: Recipe) -> dict[str, str]:
     for name, cells in table.columns.items():
         if name == recipe.target or name in recipe.columns or name in dropped:
             continue
-        if recipe.other_columns == "drop":
+        if name == recipe.id:
+            dropped[name] = screening.IDENTIFIER
+        elif recipe.other_columns == "drop":
             dropped[name] = "not listed in the recipe"
         elif name == table.index:
             dropped[name] = screening.ROW_NUMBER
@@ -30,6 +32,16 @@ def unwanted(table: Table, recipe: Recipe) -> dict[str, str]:
         elif all(cell is None or (cell.startswith('{"') and cell[-1] == "}") for cell in cells):
             dropped[name] = "holds JSON objects: give each of their fields a column"
     return dropped
+
+
+def row_key(table: Table, dropped: Mapping[str, str]) -> str | None:
+    """The first column that was dropped as an identifier, has a name and tells the rows apart."""
+    identifiers = (screening.ROW_NUMBER, screening.IDENTIFIER, screening.OWN_CODES)
+    for name, cells in table.columns.items():
+        has_name = table.has_header and name != table.index and not names.is_unnamed(name)
+        if has_name and dropped.get(name) in identifiers and len(set(cells)) >= 0.95 * len(cells):
+            return name
+    return None
 
 
 def _is_empty(cells: Iterable[str | None]) -> bool:

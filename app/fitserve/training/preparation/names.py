@@ -50,8 +50,13 @@ def is_serial(name: str) -> bool:
 
 
 def counts_rows(name: str) -> bool:
-    """Such as obs, S.No, or the name that a column with none is given."""
-    return set(_words(name)) <= _COUNTERS | _TAGS | {"column", "unnamed"}
+    """Such as obs or S.No."""
+    return is_unnamed(name) or set(_words(name)) <= _COUNTERS | _TAGS
+
+
+def is_unnamed(name: str) -> bool:
+    """Such as column_1 or Unnamed: 0, which a reader made up."""
+    return set(_words(name)) <= {"column", "unnamed"}
 
 
 def names_entity(name: str) -> bool:

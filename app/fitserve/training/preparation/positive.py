@@ -6,7 +6,7 @@ from fitserve.errors import UsageError, quoted
 from fitserve.notes import Note
 from fitserve.schema.spellings import category_key
 from fitserve.store.manifest import Label, ModelCard
-from fitserve.tables.inference import _TRUTH_PAIRS as TRUTH_PAIRS
+from fitserve.tables.inference import TRUTH_PAIRS
 from fitserve.training.dataset import Target
 from fitserve.training.recipe.sections import Recipe
 

@@ -31,12 +31,7 @@ class Prepared(NamedTuple):
 
 def prepare(table: Table, recipe: Recipe, live: ModelCard | None = None) -> Prepared:
     """`live` is the version that the model is to follow, and keep to where it can."""
-    # A later file need not hold what an earlier run dropped, though callers may still send it.
-    absent = {
-        name: reason
-        for name, reason in recipe.drop.items()
-        if recipe.is_settled and reason != ON_REQUEST and find_column(name, table.columns) is None
-    }
+    absent = _absent(table, recipe, live)
     recipe = columns.with_real_names(recipe, table, absent)
     table = replace(table, gaps=frozenset(gap.strip().casefold() for gap in recipe.data.gaps))
     notes = list(table.notes)
@@ -63,11 +58,24 @@ def prepare(table: Table, recipe: Recipe, live: ModelCard | None = None) -> Prep
     keys = {
         "task": target.task,
         "other_columns": "drop",
+        "id": recipe.id or dropping.row_key(table, dropped),
         "columns": {column.name: columns.pinned(recipe, column) for column in schema.columns},
         "drop": dropped,
         "threshold": recipe.threshold.model_copy(update={"positive": positive}),
     }
     return Prepared(data, recipe.model_copy(update=keys | settled.recipe_keys))
+
+
+def _absent(table: Table, recipe: Recipe, live: ModelCard | None) -> dict[str, str]:
+    """What an earlier run dropped and this table lacks. Callers may still send it."""
+    ignored = live.inputs.ignored if live else ()
+    return {
+        name: reason
+        for name, reason in recipe.drop.items()
+        if recipe.is_settled
+        and (reason != ON_REQUEST or name in ignored)
+        and find_column(name, table.columns) is None
+    }
 
 
 def _typed(

@@ -14,6 +14,8 @@ from fitserve.training.dataset import Target, TypedColumn, value_codes
 from fitserve.training.preparation import names
 
 ROW_NUMBER = "a row number or identifier"
+IDENTIFIER = "an identifier"
+OWN_CODES = "an identifier: nearly every row has its own code"
 
 _NEARLY_EMPTY = 0.05
 _SHORT_TEXT = 40
@@ -38,9 +40,9 @@ def uselessness(column: Column, values: NDArray[Any], target: Target) -> str | N
     if column.type == "integer" and (named or (may_count and _counts_rows(known, distinct))):
         return ROW_NUMBER
     if isinstance(column, CategoryColumn | TextColumn) and named:
-        return "an identifier"
+        return IDENTIFIER
     if unique and _are_codes(column, known):
-        return "an identifier: nearly every row has its own code"
+        return OWN_CODES
     return None
 
 

@@ -111,6 +111,9 @@ def _labels(counts: Counter[str], names: Mapping[str, Label]) -> dict[str, Label
     by_key = {category_key(name): name for name in sorted(spellings)}
     for old, new in names.items():
         if (name := usual.get(old, by_key.get(category_key(old)))) is None:
+            # A table of recorded outcomes holds the labels as the model gives them.
+            if category_key(str(new)) in by_key:
+                continue
             raise UsageError(
                 f"[labels] renames {quoted(old)}, which no row has. "
                 + suggestion(old, by_key.values())

@@ -94,9 +94,12 @@ def _changed(recipe: Recipe, options: TrainOptions) -> dict[str, Any]:
         threshold = {key: threshold[key] for key in threshold.keys() - _THRESHOLD_RULES}
     if validation := _given(options.validation):
         keys = {key: keys[key] for key in keys if key not in _VALIDATIONS} | validation
-        # A saved recipe lists every column, and that is no wish to keep the one of the groups.
-        if recipe.is_settled:
-            keys.get("columns", {}).pop(validation.get("group"), None)
+    if recipe.is_settled:
+        # A saved recipe lists every column, and that is no wish to keep these as features.
+        for name in (validation.get("group"), options.top.get("id")):
+            keys.get("columns", {}).pop(name, None)
+    if recipe.id in options.keep and not options.top.get("id"):
+        del keys["id"]
     kept: dict[str, dict[str, str]] = {name: {} for name in options.keep}
     kept |= dict(map(_typed, options.types))
     columns = {n: rule for n, rule in keys.get("columns", {}).items() if n not in options.drop}

@@ -161,6 +161,7 @@ class Recipe(_Section):
     target: str
     task: Task | None = None
     other_columns: Literal["infer", "drop"] = "infer"
+    id: str | None = None
     group: str | None = None
     time: str | None = None
     independent: bool = False
@@ -187,7 +188,7 @@ class Recipe(_Section):
             raise ValueError("give only one of 'group', 'time' and 'independent' or a [split]")
         return self
 
-    @field_validator("target", "group", "time", mode="before")
+    @field_validator("target", "id", "group", "time", mode="before")
     @classmethod
     def _takes_a_position(cls, column: Any) -> Any:
         return str(column) if type(column) is int else column
