@@ -46,7 +46,7 @@ class LabelledFile:
         """The column that a user means."""
         if (found := find_column(name, self.source.names)) is None:
             advice = suggestion(name, self.source.names)
-            raise UsageError(f"Column {quoted(name)} is not in {self.source.path.name}. {advice}")
+            raise UsageError(f"Column {quoted(name)} is not in {self.source.title}. {advice}")
         return found
 
     def cells(self, chunk: Chunk, name: str) -> list[str]:

@@ -72,4 +72,4 @@ def evaluate(
         print(json.dumps(as_dict(found, chosen), indent=2), flush=True)
     elif found.file.target is not None:
         print_evaluation(found, chosen, by)
-    say_caveats(found, chosen)
+    say_caveats(found, chosen, file)

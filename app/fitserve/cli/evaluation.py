@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict
+from pathlib import Path
 from typing import Any
 
 from fitserve.batch.evaluating import Evaluation
@@ -46,8 +47,7 @@ def print_evaluation(found: Evaluation, models: Sequence[Model], by: str | None)
         print(*_table(comparison, models), sep="\n", flush=True)
 
 
-def say_caveats(found: Evaluation, models: Sequence[Model]) -> None:
-    file = found.file.source.path
+def say_caveats(found: Evaluation, models: Sequence[Model], file: Path) -> None:
     for note in dict.fromkeys(found.file.source.notes):
         say(f"Note: {note}")
     for reason, count in found.file.left_out.items():
