@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 import typer
 
 from fitserve.cli import reading
-from fitserve.cli.options import DEFAULT_MODELS, Models
+from fitserve.cli.options import DEFAULT_MODELS, Models, TrustPickles
 
 
 def evaluate(
@@ -37,6 +37,7 @@ def evaluate(
         Literal["refuse", "fill"],
         typer.Option(help="What to do with a gap in a column that had none in training."),
     ] = "refuse",
+    trust_pickles: TrustPickles = False,
     header: reading.Header = None,
     separator: reading.Separator = None,
     encoding: reading.Encoding = None,
@@ -64,7 +65,7 @@ def evaluate(
         decimal=decimal,
         date_format=date_format,
     )
-    folder = ModelFolder(models)
+    folder = ModelFolder(models, trust_pickles)
     opened = [folder.open(name, number) for number in dict.fromkeys(versions or ())]
     chosen = [Model(version) for version in opened or [folder.open(name)]]
     found = evaluate_file(chosen, file, read, Options(fill=missing == "fill"), target=target, by=by)

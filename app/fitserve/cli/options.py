@@ -12,6 +12,14 @@ Models = Annotated[
     Path,
     typer.Option("--models", metavar="DIR", envvar="FITSERVE_MODELS", help="The model folder."),
 ]
+TrustPickles = Annotated[
+    bool,
+    typer.Option(
+        "--trust-pickles",
+        envvar="FITSERVE_TRUST_PICKLES",
+        help="Open an uncompiled model, which runs the code in its pickle.",
+    ),
+]
 
 
 def say(message: str) -> None:
