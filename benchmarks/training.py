@@ -21,6 +21,7 @@ from tests.training.real_files import REAL_FILES
 
 MOST_SECONDS = 60
 LARGE_ROWS, LARGE_SECONDS, LARGE_MEGABYTES = 100_000, 120, 2_000
+WIDE_COLUMNS, WIDE_MEGABYTES = 5_000, 1_000
 
 
 def train(*arguments) -> Run:
@@ -44,6 +45,21 @@ def made_up(rows: int, path: Path) -> Path:
         odds += 0.4 * random.normal(size=size)[codes]
     frame["label"] = np.where(random.logistic(size=rows) < 2 * odds, "yes", "no")
     frame.to_csv(path, index=False)
+    return path
+
+
+def wide(path: Path) -> Path:
+    """200 rows of many columns, most of them numbers, of which two tell the class."""
+    random = np.random.default_rng(0)
+    kinds = [
+        *[lambda: random.normal(size=200).round(3)] * 7,
+        lambda: random.integers(0, 30, 200),
+        lambda: random.choice(["red", "green", "blue"], 200),
+        lambda: random.choice(["yes", "no"], 200),
+    ]
+    columns = {f"c{n}": kinds[n % len(kinds)]() for n in range(WIDE_COLUMNS)}
+    label = np.where(columns["c0"] + columns["c1"] > 0, "yes", "no")
+    pd.DataFrame(columns | {"label": label}).to_csv(path, index=False)
     return path
 
 
@@ -79,6 +95,11 @@ def main(names: list[str]) -> None:
         met &= large.cpu_seconds <= 10 * small.cpu_seconds
         show("made-up, 20 columns", small, "accuracy", "", True)
         results.append(show("made-up, 20 columns", large, "accuracy", "", met))
+    if chosen("wide"):
+        with tempfile.TemporaryDirectory() as folder:
+            run = train(wide(Path(folder) / "table.csv"), "--target", "label")
+        met = run.seconds < MOST_SECONDS and run.megabytes < WIDE_MEGABYTES
+        results.append(show(f"wide, {WIDE_COLUMNS:,} columns", run, "accuracy", "", met))
     sys.exit(0 if all(results) else 1)
 
 

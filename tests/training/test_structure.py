@@ -51,6 +51,10 @@ SHAPES = {
     "patients shuffled": (lambda s: shuffled(visits(seed=s)), [PATIENTS, RANDOM]),
     "codes under any name": (lambda s: shuffled(coin_tosses(s)), [("group", "file"), RANDOM]),
     "groups with no name": (lambda s: without(visits(seed=s), "patient"), [WEIGHTS, RANDOM]),
+    "a number under any name": (
+        lambda s: {"编号": visits()["patient"]} | without(visits(seed=s), "patient"),
+        [("group", "编号"), RANDOM],
+    ),
     "a rising date": (lambda s: series(seed=s), [WHEN, RANDOM]),
     "newest first": (lambda s: taken(series(seed=s), slice(None, None, -1)), [WHEN, RANDOM]),
     "a rising week": (weeks, [("time", "week"), RANDOM]),

@@ -140,8 +140,12 @@ def _compared(grouping: Grouping, typed: Mapping[str, TypedColumn], target: Targ
             measured += count >= fine and values.dtype.kind == "f"
             # A category with a value for each group is only another name for it.
             others += 0 < count <= grouping.keys.max() and grouping.identifier
+    # Under a name in any language, 1, 2, 3 down the file with measurements of their own is an ID.
+    own = typed[grouping.name][1] if grouping.name in typed else grouping.keys[:0]
+    numbered = own.dtype.kind == "f" and np.ptp(own - grouping.keys) == 0
     return replace(
         grouping,
+        identifier=grouping.identifier or bool(numbered and measured),
         shares_columns=measured > 0 or others > 1,
         shares_target=shared_values(target.truth) > 0,
     )
