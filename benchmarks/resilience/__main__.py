@@ -1,4 +1,4 @@
-"""python -m benchmarks.resilience [changes] [batches] [texts] [--scale 0.1]
+"""python -m benchmarks.resilience [changes] [batches] [strain] [worst] [texts] [--scale 0.1]
 
 Everything runs on loopback, and needs Linux and nginx. The exit status is 1 on any miss.
 """
@@ -6,9 +6,9 @@ Everything runs on loopback, and needs Linux and nginx. The exit status is 1 on 
 import argparse
 import sys
 
-from benchmarks.resilience import batches, changes, texts
+from benchmarks.resilience import batches, changes, strain, texts, worst
 
-TRIALS = {"changes": changes, "batches": batches, "texts": texts}
+TRIALS = {"changes": changes, "batches": batches, "strain": strain, "worst": worst, "texts": texts}
 
 
 def main() -> None:

@@ -14,6 +14,7 @@ from fitserve.schema.spellings import NUMBER
 from fitserve.serving.request import Rows
 
 _MOST_COMPARISONS = 2000
+_MOST_SHARED = 50_000
 _SAY_WHICH = "Send the Content-Type 'text/csv; header=present' or 'text/csv; header=absent'."
 
 
@@ -53,6 +54,7 @@ def _rows(endpoint: Endpoint, lines: Iterator[list[str]], width: int) -> list[li
     """An empty cell is a gap. So is an empty line, if there is only one column."""
     limit = endpoint.limits.rows
     rows: list[list[str | None]] = []
+    shared: dict[str, str | None] = {"": None}  # A short cell takes twenty times its bytes.
     for line in filter(None, lines) if width > 1 else lines:
         if len(rows) == limit:
             raise TooLarge(f"The CSV has more than {limit:,} rows. Send them in several requests.")
@@ -61,7 +63,9 @@ def _rows(endpoint: Endpoint, lines: Iterator[list[str]], width: int) -> list[li
                 f"Row {len(rows)} has {len(line):,} values, and the first line has {width:,}. "
                 "Separate values with commas, and quote those that hold one."
             )
-        rows.append([cell or None for cell in line] or [None])
+        if len(shared) > _MOST_SHARED:
+            shared = {"": None}
+        rows.append([*map(shared.setdefault, line, line)] or [None])
     return rows
 
 
