@@ -20,88 +20,9 @@ from sklearn.naive_bayes import MultinomialNB
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, OrdinalEncoder, StandardScaler
 
-import fitserve
 from fitserve.errors import BadTable, CannotCompile, InvalidInput, UsageError
-from fitserve.importing.run import ImportOptions, import_pipeline
-from fitserve.store.folder import ModelFolder
-from fitserve.tables.options import ReadOptions
 from tests import pipelines, processes
-
-
-@pytest.fixture
-def frame():
-    random = np.random.default_rng(0)
-    size = 150
-    frame = pd.DataFrame(
-        {
-            "id": range(size),
-            "age": np.where(random.random(size) < 0.1, np.nan, random.integers(18, 80, size)),
-            "income": random.uniform(0, 9, size).round(2),
-            "grade": random.integers(1, 4, size),
-            "member": random.random(size) < 0.5,
-            "city": random.choice(np.array([" Bern", "Oslo", np.nan], dtype=object), size),
-            "shop": [f"shop {n}" for n in random.integers(15, size=size)],
-            "note": [
-                f"please send the {word} today" for word in random.choice(pipelines.WORDS, size)
-            ],
-        }
-    )
-    frame["spend"] = frame.income * frame.grade + 5 * frame.member + 9 * frame.city.isna()
-    frame["plan"] = np.where(frame.spend > 12, "gold", "basic")
-    return frame
-
-
-@pytest.fixture
-def imported(tmp_path, monkeypatch):
-    """Imports a pipeline with a frame as its data, and gives what was saved and the model."""
-    # Drawing the report takes longer than all the rest, and the command's own test covers it.
-    monkeypatch.setattr("fitserve.publishing.saving.render_report", lambda findings: "")
-
-    def run(pipeline, data, target=None):
-        if isinstance(pipeline, bytes):
-            (tmp_path / "model.joblib").write_bytes(pipeline)
-        elif pipeline is not None:
-            joblib.dump(pipeline, tmp_path / "model.joblib")
-        data.to_csv(tmp_path / "data.csv", index=False)
-        options = ImportOptions(
-            model=tmp_path / "model.joblib",
-            data=tmp_path / "data.csv",
-            name="own",
-            target=target,
-            reading=ReadOptions(),
-        )
-        saved = import_pipeline(options, ModelFolder(tmp_path / "models"), lambda message: None)
-        return saved, fitserve.load("own", models=tmp_path / "models")
-
-    return run
-
-
-def usual(frame, encoder=None, estimator=None, categories=("grade", "member", "city", "shop")):
-    columns = make_column_transformer(
-        (make_pipeline(SimpleImputer(), StandardScaler()), ["age"]),
-        ("passthrough", ["income"]),
-        (encoder or OneHotEncoder(handle_unknown="ignore"), list(categories)),
-    )
-    pipeline = make_pipeline(
-        columns, LogisticRegression(max_iter=500) if estimator is None else estimator
-    )
-    return pipeline.fit(frame.drop(columns=["plan", "spend"]), frame.plan)
-
-
-def records(frame):
-    return json.loads(frame.to_json(orient="records", double_precision=15))
-
-
-def probabilities(model, rows):
-    return np.array([[*result["probabilities"].values()] for result in model.predict_proba(rows)])
-
-
-def columns_of(saved):
-    return {column.name: column for column in saved.manifest.inputs.columns}
-
-
-def notes_of(saved):
-    return " ".join(map(str, saved.findings.notes))
+from tests.importing.made_up import columns_of, notes_of, probabilities, records, usual
 
 
 def test_a_pipeline_fitted_on_a_frame_answers_as_it_did(frame, imported):

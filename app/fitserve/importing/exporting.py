@@ -80,7 +80,7 @@ def self_contained(model: Any) -> bytes:
     # Older releases of joblib carry cloudpickle inside them.
     name = "cloudpickle" if find_spec("cloudpickle") else "joblib.externals.cloudpickle"
     cloudpickle = import_module(name)
-    own = [module for module in list(sys.modules.values()) if _is_own(module)]
+    own = [module for name, module in sys.modules.copy().items() if _is_own(name, module)]
     for module in own:
         cloudpickle.register_pickle_by_value(module)
     try:
@@ -129,7 +129,9 @@ class _PlainPickler(pickle.Pickler):
 
 def _state(part: Any) -> dict[str, Any]:
     # A Bunch keeps its contents as a dict's items.
-    return dict(part) if isinstance(part, dict) else dict(vars(part))
+    if isinstance(part, dict):
+        return dict(part)
+    return {**vars(part), "_sklearn_version": sys.modules["sklearn"].__version__}
 
 
 def _last_step(model: Any) -> str:
@@ -138,10 +140,10 @@ def _last_step(model: Any) -> str:
     return _last_step(model.steps[-1][1]) if hasattr(model, "steps") else type(model).__name__
 
 
-def _is_own(module: Any) -> bool:
+def _is_own(name: str, module: Any) -> bool:
     """Whether a module is neither Python's, nor installed, nor fitserve's."""
-    file, name = getattr(module, "__file__", None), getattr(module, "__name__", "")
-    if not isinstance(file, str) or sys.modules.get(name) is not module:
+    file = getattr(module, "__dict__", {}).get("__file__")
+    if not isinstance(file, str) or module.__name__ != name:
         return False
     is_installed = {"site-packages", "dist-packages"} & {*Path(file).parts}
     is_standard = file.startswith(sysconfig.get_path("stdlib"))

@@ -27,6 +27,10 @@ OLDEST = (1, 4)
 State = dict[str, Any]
 
 
+def release_of(version: str) -> tuple[int, ...]:
+    return tuple(map(int, version.split(".")[:2]))
+
+
 class RemoteModel:
     """Answers as the model in a worker does."""
 
@@ -115,6 +119,10 @@ def _logistic(state: State) -> Any:
     return None
 
 
+def _calibrated(state: State) -> None:
+    state["_calibrates_logits"] = release_of(state["_sklearn_version"]) >= (1, 10)
+
+
 def _tf_idf(state: State) -> None:
     if "_idf_diag" in state:
         state["idf_"] = state.pop("_idf_diag").diagonal()
@@ -124,5 +132,6 @@ _UPGRADES: dict[str, Callable[[State], Any]] = {
     "SimpleImputer": _imputer,
     "LogisticRegression": _logistic,
     "LogisticRegressionCV": _logistic,
+    "CalibratedClassifierCV": _calibrated,
     "TfidfTransformer": _tf_idf,
 }

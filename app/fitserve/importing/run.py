@@ -20,7 +20,7 @@ from fitserve.importing.data import Data
 from fitserve.importing.exporting import facts, self_contained
 from fitserve.importing.imported import Imported, described
 from fitserve.importing.opening import Source, Unopened, open_model
-from fitserve.importing.rebuilding import OLDEST, RemoteModel, rebuilt
+from fitserve.importing.rebuilding import OLDEST, RemoteModel, rebuilt, release_of
 from fitserve.importing.sources import find_python, find_source
 from fitserve.pickles.process import ModelError, ModelProcess
 from fitserve.progress import Progress
@@ -128,7 +128,7 @@ def _open(source: Source, python: str | None, as_it_is: bool) -> _Opened:
 def _from_another_python(process: ModelProcess, digest: str) -> _Opened:
     known = process.ask(facts)
     release = known.libraries.get("scikit-learn")
-    if release and tuple(map(int, release.split(".")[:2])) < OLDEST:
+    if release and release_of(release) < OLDEST:
         raise CannotCompile(
             f"A model of scikit-learn {release} is too old to compile. {_UNCOMPILED}"
         )

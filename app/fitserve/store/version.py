@@ -39,9 +39,8 @@ class Version:
     scorer: AnyScorer
 
 
-def version_files(manifest: Manifest, model: Mapping[str, bytes] | Plan) -> dict[str, bytes]:
+def version_files(manifest: Manifest, model: Mapping[str, bytes]) -> dict[str, bytes]:
     """The files that serving reads, by name. `model` has those of the plan, or of the pickle."""
-    model = model.to_files() if isinstance(model, Plan) else model
     fields = manifest.model_dump(mode="json") | {"format": FORMAT}
     text = json.dumps(fields, indent=1, ensure_ascii=False)
     files = {MANIFEST: text.encode() + b"\n", **model}
@@ -66,14 +65,14 @@ def skim_version(path: Path) -> Manifest:
 def check_version(path: Path) -> None:
     """Make every check that needs no trust. So an uncompiled version's probes are left out."""
     if (manifest := read_manifest(path)).compiled:
-        open_version(path.parent.name, 0, path, word_cache=False)
+        open_version(path.parent.name, 0, path)
     else:
         for file in _model_files(manifest):
             _checked(path, file)
 
 
 def open_version(
-    name: str, number: int, path: Path, word_cache: bool, trust_pickles: bool = False
+    name: str, number: int, path: Path, word_cache: bool = False, trust_pickles: bool = False
 ) -> Version:
     """Read a version, and replay its probes. Without trust, nothing in the folder is run."""
     manifest, stored_format = _manifest_and_format(path)
