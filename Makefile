@@ -62,7 +62,7 @@ COMPILE := uv pip compile --quiet --universal --python-version 3.11 --no-header 
 pins:  ## Needs uv. Pass ARGS=--upgrade to move to newer versions.
 	$(COMPILE) $(ARGS) pyproject.toml --all-extras --group dev -o requirements/dev.txt
 	$(COMPILE) pyproject.toml -c requirements/dev.txt -o requirements/training.txt
-	$(COMPILE) $(ARGS) --group libraries -c requirements/dev.txt -o requirements/libraries.txt
+	$(COMPILE) $(ARGS) --group libraries --override requirements/dev.txt -o requirements/libraries.txt
 	$(COMPILE) requirements/serving.in -c requirements/dev.txt -o requirements/serving.txt
 	$(COMPILE) $(ARGS) requirements/clients.in --override requirements/clients-override.in -o requirements/clients.txt
 
