@@ -238,7 +238,7 @@ def test_a_refusal_names_every_step_in_the_way_and_no_other():
 
 @pytest.mark.libraries
 def test_imbalanced_learns_samplers_are_passed_over():
-    from imblearn import pipeline
+    pipeline = pytest.importorskip("imblearn.pipeline")
     from imblearn.ensemble import BalancedRandomForestClassifier
     from imblearn.over_sampling import SMOTE
 

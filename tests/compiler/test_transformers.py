@@ -1,8 +1,10 @@
 """Functions, encoders of the target, selectors, bins and projections."""
 
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
+import pandas as pd
 import pytest
 from sklearn import feature_selection as selection
 from sklearn import preprocessing
@@ -16,7 +18,11 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, Normalizer, StandardScaler, TargetEncoder
 from sklearn.svm import SVC
 
+from fitserve.compiler.compile import compile_pipeline
+from fitserve.compiler.frames import Feed
+from fitserve.compiler.proof import Reference
 from fitserve.errors import CannotCompile
+from fitserve.schema.columns import NumberColumn, Schema
 from fitserve.scoring.functions import NUMPY_FUNCTIONS
 from tests.pipelines import (
     as_columns,
@@ -117,6 +123,23 @@ def test_each_of_numpys_functions_gives_its_answers(name):
 def test_boosting_whose_thresholds_lie_on_computed_values_gives_the_same_answers(name):
     boosting = HistGradientBoostingClassifier(max_iter=10, max_bins=47)
     assert_parity(fitted("two", *PREPARATIONS[name](), boosting))
+
+
+@pytest.mark.parametrize(
+    "scaler", [StandardScaler(), preprocessing.MinMaxScaler(), preprocessing.RobustScaler()]
+)
+def test_trees_behind_a_scaler_see_the_bits_of_float32_columns(scaler):
+    x = np.random.default_rng(0).uniform(0, 90, 300).round(1)
+    frame = pd.DataFrame({"x": x}, dtype=np.float32)
+    boosting = HistGradientBoostingClassifier(max_iter=5, max_bins=47, min_samples_leaf=2)
+    pipeline = make_pipeline(scaler, boosting).fit(frame, x % 7 < 3)
+    schema = Schema(columns=[NumberColumn(name="x", low=0, high=90)])
+    feed = replace(Feed.of(schema), float32={"x"})
+    own = compile_pipeline(
+        pipeline, schema, [x], Reference(pipeline, feed, feed.values(schema, [x]))
+    )
+    assert own.plan.tolerance == 1e-9
+    assert own.scorer.many([x]) == pytest.approx(pipeline.predict_proba(frame), abs=1e-12)
 
 
 def test_a_linear_model_of_topics_names_words_that_add_up():

@@ -10,7 +10,6 @@ from sklearn.pipeline import FeatureUnion, Pipeline
 
 from fitserve.compiler import internals
 from fitserve.compiler.builder import Block, Builder, refuse_terms
-from fitserve.compiler.dispatch import steps_of as steps_of
 from fitserve.compiler.dispatch import transform
 from fitserve.compiler.refusals import refusal
 from fitserve.compiler.transformers import scaled

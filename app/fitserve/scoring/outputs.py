@@ -33,6 +33,10 @@ class OutputStep(Step):
         """How many numbers it makes of so many. Raises ValueError if it takes another count."""
         raise NotImplementedError
 
+    def work(self, cells: int) -> float:
+        """About how many microseconds it takes for a row of so many numbers."""
+        return 0.01 * cells
+
     def many(self, x: Floats) -> Floats:
         """From (rows, inputs) to (rows, outputs)."""
         raise NotImplementedError
@@ -79,7 +83,7 @@ class _OutputRunner:
         self._step, self._ends = step, np.cumsum(sizes[:-1], dtype=np.intp)
         self.sources = step.sources
         self.cells = max(sum(sizes), step.size(sum(sizes)))
-        self.work = 0.02 * self.cells + 0.0005 * sum(sizes) * step.size(sum(sizes))
+        self.work = step.work(self.cells)
 
     def one(self, *at: int) -> RowStep:
         return self._step.one(*at)
@@ -102,6 +106,9 @@ class Affine(OutputStep):
     def size(self, inputs: int) -> int:
         require(self.weights.shape == (*self.bias.shape, inputs), self)
         return len(self.bias)
+
+    def work(self, cells: int) -> float:
+        return 0.03 + 0.0003 * self.weights.size
 
     def one(self, *at: int) -> RowStep:
         if self.weights.size > _MOST_WEIGHTS_IN_PYTHON or len(at) > 1:

@@ -21,6 +21,8 @@ WORD_CACHE = 6 * 2**20
 # A batch is scored in chunks of about this size, which bounds memory and each hold of the GIL.
 _CHUNK_CELLS = 200_000
 _CHUNK_CHARACTERS = 30_000
+# Each step costs a few calls for each chunk, so a wide plan may take more, to reach 256 rows.
+_WIDE_CHUNK_CELLS = 4_000_000
 
 
 class Scorer:
@@ -54,7 +56,8 @@ class Scorer:
         features = len([*takewhile(lambda runner: isinstance(runner, Feature), runners)])
         self._features, self._steps = steps[:features], steps[features:]
         self._answers_at, self._ranking_at = places[self._answers], places[self._ranking]
-        self._cells = plan.columns + sum(runner.cells for runner in runners)
+        cells = plan.columns + sum(runner.cells for runner in runners)
+        self._chunk_rows = max(_CHUNK_CELLS // cells, min(_WIDE_CHUNK_CELLS // cells, 256), 32)
 
         self.has_probabilities = outputs.kind == "probabilities"
         self.work = sum(runner.work for runner in runners)
@@ -138,7 +141,7 @@ class Scorer:
 
     def _chunks(self, columns: Columns) -> Iterator[tuple[slice, Batch]]:
         size = len(columns[0])
-        cost = np.full(size, 1 / max(_CHUNK_CELLS // self._cells, 32))
+        cost = np.full(size, 1 / self._chunk_rows)
         for text in self._texts:
             cost += np.fromiter(map(len, columns[text]), np.intp, size) / _CHUNK_CHARACTERS
         starts = np.flatnonzero(np.diff(np.floor(cost.cumsum()), prepend=-1)).tolist()
