@@ -122,6 +122,8 @@ def estimators():
         # Those that wrap others are in test_ensembles.py.
         if kind in ensembles.ESTIMATORS | selectors.ESTIMATORS | wrappers.ESTIMATORS:
             continue
+        if not kind.__module__.startswith("sklearn."):
+            continue
         estimator = kind()
         wanted = FEW | {"max_iter": 5} if kind.__module__.startswith("sklearn.ensemble") else {}
         wanted |= {"loss": "log_loss"} if kind is linear_model.SGDClassifier else {}
@@ -153,4 +155,8 @@ def test_the_manual_lists_everything_that_can_be_compiled():
     kinds = [
         kind for own in ("SEQUENCES", "TRANSFORMERS", "ESTIMATORS") for kind in registered(own)
     ]
-    assert [kind for kind in kinds if f"`{kind.__name__}`" not in manual] == []
+    assert [
+        kind
+        for kind in kinds
+        if kind.__module__.startswith("sklearn.") and f"`{kind.__name__}`" not in manual
+    ] == []

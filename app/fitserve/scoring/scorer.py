@@ -14,9 +14,7 @@ from fitserve.scoring.graph import needed, renumbered
 from fitserve.scoring.plan import Plan
 from fitserve.scoring.steps import Batch, Columns, Context, Floats, Integers
 
-__all__ = ["WORD_CACHE", "Explanation", "Scorer"]
-
-WORD_CACHE = 6 * 2**20
+__all__ = ["Explanation", "Scorer"]
 
 # A batch is scored in chunks of about this size, which bounds memory and each hold of the GIL.
 _CHUNK_CELLS = 200_000
@@ -30,11 +28,9 @@ class Scorer:
 
     A row's answers are its class probabilities, or its predicted value alone. A classifier with no
     probabilities answers 1 for its class and 0 for the others.
-
-    `word_cache` is how many bytes a `char_wb` vectorizer may spend on the n-grams of recent words.
     """
 
-    def __init__(self, schema: Schema, plan: Plan, word_cache: int = WORD_CACHE) -> None:
+    def __init__(self, schema: Schema, plan: Plan) -> None:
         if plan.columns != len(schema.columns):
             raise ValueError("the plan was made for other columns")
         shapes, outputs = plan.shapes(), plan.outputs
