@@ -8,7 +8,7 @@ BUILD := pyproject.toml hatch_build.py $(wildcard app/fitserve/scoring/kernels/*
 
 .PHONY: serve test lint data test-slow test-browser test-clients test-deploy test-image pins
 .PHONY: test-libraries test-sanitizers test-postgres test-spark
-.PHONY: bench bench-monitoring bench-trees bench-training bench-files bench-resilience
+.PHONY: bench bench-monitoring bench-spark bench-promotion bench-trees bench-training bench-files bench-resilience
 
 serve: $(VENV)/.runtime  ## Serve ./models. Options go in ARGS="--port 9000".
 	@exec $(BIN)/fitserve serve $(ARGS)
@@ -43,6 +43,9 @@ test-sanitizers: $(VENV)/.dev  ## Needs gcc.
 test-postgres: $(VENV)/.dev  ## Needs PostgreSQL's server programs.
 	$(BIN)/pytest -m postgres $(ARGS)
 
+test-spark: $(VENV)/.spark  ## Needs Java 17.
+	$(BIN)/pytest -m spark $(ARGS)
+
 test-deploy: $(VENV)/.dev  ## Needs nginx, promtool and micromamba.
 	$(BIN)/pytest -m deploy $(ARGS)
 
@@ -52,17 +55,21 @@ test-image: $(VENV)/.dev  ## Needs root, buildah and debootstrap.
 bench: $(VENV)/.dev  ## Needs wrk and two idle cores.
 	$(BIN)/python -m benchmarks.speed $(ARGS)
 
+bench-spark: $(VENV)/.spark
+	$(BIN)/python -m benchmarks.spark $(ARGS)
+
 bench-trees: $(VENV)/.libraries
 	$(BIN)/python -m benchmarks.trees $(ARGS)
 
-bench-training bench-files bench-resilience bench-monitoring: $(VENV)/.dev
+bench-training bench-files bench-resilience bench-monitoring bench-promotion: $(VENV)/.dev
 	$(BIN)/python -m benchmarks.$(@:bench-%=%) $(ARGS)
 
 COMPILE := uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate
 pins:  ## Needs uv. Pass ARGS=--upgrade to move to newer versions.
-	$(COMPILE) $(ARGS) pyproject.toml --all-extras --group dev -o requirements/dev.txt
+	$(COMPILE) $(ARGS) pyproject.toml --extra postgres --group dev -o requirements/dev.txt
 	$(COMPILE) pyproject.toml -c requirements/dev.txt -o requirements/training.txt
 	$(COMPILE) $(ARGS) --group libraries --override requirements/dev.txt -o requirements/libraries.txt
+	$(COMPILE) $(ARGS) --group spark -c requirements/dev.txt -o requirements/spark.txt
 	$(COMPILE) requirements/serving.in -c requirements/dev.txt -o requirements/serving.txt
 	$(COMPILE) $(ARGS) requirements/clients.in --override requirements/clients-override.in -o requirements/clients.txt
 
@@ -78,6 +85,6 @@ $(VENV)/.dev: $(BUILD) requirements/dev.txt | $(BIN)/python
 	$(PIP) -r requirements/dev.txt -e .
 	@touch $@ $(VENV)/.runtime
 
-$(VENV)/.libraries: requirements/libraries.txt $(VENV)/.dev
+$(VENV)/.libraries $(VENV)/.spark: $(VENV)/.%: requirements/%.txt $(VENV)/.dev
 	$(PIP) -r $<
 	@touch $@
