@@ -1,32 +1,24 @@
 """`fitserve import`: from a pipeline that was fitted elsewhere to a saved version."""
 
 import json
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from fitserve.cli import reading
+from fitserve.cli.option_groups import option_group
 from fitserve.cli.options import DEFAULT_MODELS, Models, say
+from fitserve.cli.reading import read_options
+from fitserve.cli.train_options import AsJson, NoPromote
+
+if TYPE_CHECKING:
+    from fitserve.importing.run import ImportOptions
+    from fitserve.tables.options import ReadOptions
 
 
-def import_(
-    model: Annotated[
-        Path,
-        typer.Argument(
-            metavar="SOURCE",
-            help="A pickle, a skops file, an MLflow folder, or a model file of XGBoost, LightGBM "
-            "or CatBoost.",
-        ),
-    ],
-    data: Annotated[
-        Path,
-        typer.Option(
-            metavar="FILE",
-            help="Rows as the pipeline takes them, with a header. They give the columns' types "
-            "and ranges, and the compiled model is proven equal on them.",
-        ),
-    ],
+def import_options(
     name: Annotated[str, typer.Option("--name", metavar="NAME", help="The model's name.")],
     target: Annotated[
         str | None, typer.Option(metavar="COLUMN", help="The data's column of answers, if any.")
@@ -50,19 +42,44 @@ def import_(
         list[str] | None,
         typer.Option(metavar="NAME", help="A type that a skops file may hold. Can be repeated."),
     ] = None,
-    header: reading.Header = None,
-    separator: reading.Separator = None,
-    encoding: reading.Encoding = None,
-    sheet: reading.Sheet = None,
-    skip_rows: reading.SkipRows = None,
-    decimal: reading.Decimal = None,
-    date_format: reading.DateFormat = None,
-    no_promote: Annotated[
-        bool, typer.Option("--no-promote", help="Save the version, but do not make it live.")
-    ] = False,
-    as_json: Annotated[
-        bool, typer.Option("--json", help="Print the model's description instead of the summary.")
-    ] = False,
+) -> "Callable[..., ImportOptions]":
+    """All that an import is told but its model and its data, which Python gives as objects."""
+    from fitserve.importing.run import ImportOptions
+
+    return partial(
+        ImportOptions,
+        name=name,
+        target=target,
+        python=python,
+        uncompiled=uncompiled,
+        code=code,
+        trusted_types=trust_type or (),
+    )
+
+
+@option_group("options_for", import_options)
+@option_group("reading", read_options)
+def import_(
+    model: Annotated[
+        Path,
+        typer.Argument(
+            metavar="SOURCE",
+            help="A pickle, a skops file, an MLflow folder, or a model file of XGBoost, LightGBM "
+            "or CatBoost.",
+        ),
+    ],
+    data: Annotated[
+        str,
+        typer.Option(
+            metavar="FILE",
+            help="Rows as the pipeline takes them, with a header. They give the columns' types "
+            "and ranges, and the compiled model is proven equal on them.",
+        ),
+    ],
+    options_for: "Callable[..., ImportOptions]",
+    reading: "ReadOptions",
+    no_promote: NoPromote = False,
+    as_json: AsJson = False,
     models: Models = DEFAULT_MODELS,
 ) -> None:
     """Compile a model that was fitted elsewhere, and save it as a new version.
@@ -71,30 +88,10 @@ def import_(
     MLflow folder, that you would trust as a program.
     """
     from fitserve.cli.summary import description, print_summary
-    from fitserve.importing.run import ImportOptions, import_pipeline
+    from fitserve.importing.run import import_pipeline
     from fitserve.store.folder import ModelFolder
-    from fitserve.tables.options import ReadOptions
 
-    read_options = ReadOptions(
-        header=header,
-        separator=separator,
-        encoding=encoding,
-        sheet=sheet,
-        skip_rows=skip_rows,
-        decimal=decimal,
-        date_format=date_format,
-    )
-    options = ImportOptions(
-        model=model,
-        data=data,
-        name=name,
-        target=target,
-        reading=read_options,
-        python=python,
-        uncompiled=uncompiled,
-        code=code,
-        trusted_types=trust_type or (),
-    )
+    options = options_for(model=model, data=data, reading=reading)
     saved = import_pipeline(options, ModelFolder(models), say, promote=not no_promote)
     print_summary(saved, messages_only=as_json)
     if as_json:

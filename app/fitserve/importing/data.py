@@ -3,19 +3,20 @@
 import hashlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
 from fitserve.errors import BadTable, UsageError, listed, quoted, suggestion
-from fitserve.frames import frame_columns
+from fitserve.frames import frame_columns, is_frame
 from fitserve.schema.names import find_column, match_columns
 from fitserve.tables.cells import as_text
 from fitserve.tables.inference import infer_column
+from fitserve.tables.locations import Location
+from fitserve.tables.opening import open_table
 from fitserve.tables.options import ReadOptions
-from fitserve.tables.reading import open_table, read_table
+from fitserve.tables.reading import whole_table
 from fitserve.tables.table import Table
 
 
@@ -34,11 +35,11 @@ class Data:
     frame: pd.DataFrame | None = None
 
     @classmethod
-    def read(cls, path: Path | pd.DataFrame, options: ReadOptions, expected: Sequence[str]) -> Self:
-        if isinstance(path, pd.DataFrame):
-            return cls._of(path)
-        table = read_table(path, options, expected)
-        source = open_table(path, options, expected)
+    def read(cls, location: Location, options: ReadOptions, expected: Sequence[str]) -> Self:
+        if is_frame(location):
+            return cls._of(location)
+        source = open_table(location, options, expected)
+        table = whole_table(source, options)
         written: dict[str, list[Any]] = {name: [] for name in source.names}
         for chunk in source.chunks():
             for cells, more in zip(written.values(), chunk.columns, strict=True):
@@ -47,12 +48,11 @@ class Data:
         dtypes = (
             () if stored is None else stored.empty_table().to_pandas(ignore_metadata=True).dtypes
         )
-        with path.open("rb") as file:
-            digest = hashlib.file_digest(file, "sha256").hexdigest()
-        return cls(path.name, digest, table, written, _narrow(dict(dtypes)))
+        return cls(source.title, table.sha256, table, written, _narrow(dict(dtypes)))
 
     @classmethod
-    def _of(cls, frame: pd.DataFrame) -> Self:
+    def _of(cls, given: Any) -> Self:
+        frame = given if isinstance(given, pd.DataFrame) else given.to_pandas()
         frame = frame.rename(columns=str)
         if frame.empty:
             raise BadTable("The frame has no rows of data.")

@@ -46,7 +46,8 @@ def open_table(
         """Holds on to the copies for as long as they can be read."""
         yield from source.chunks()
 
-    return replace(source, chunks=chunks)
+    file = Path(location) if is_file(location) and not options.sql else None
+    return replace(source, chunks=chunks, file=file)
 
 
 class _Scratch:

@@ -17,7 +17,7 @@ from fitserve.tables.source import CHUNK_CHARACTERS, CHUNK_ROWS, Chunk, Source
 
 _GROUP_BYTES = 8 << 20
 _UNNAMED_INDEX = re.compile("__index_level_[0-9]+__")
-_ADDED_TYPES = {
+ADDED_TYPES = {
     bool: pa.bool_(),
     int: pa.int64(),
     float: pa.float64(),
@@ -105,7 +105,7 @@ def _values(column: Any, dtype: str) -> Any:
 @contextmanager
 def parquet_writer(file: IO[bytes], source: Source, added: Mapping[str, type]) -> Iterator[Any]:
     own_types = _own_types(source)
-    added_types = [_ADDED_TYPES[kind] for kind in added.values()]
+    added_types = [ADDED_TYPES[kind] for kind in added.values()]
     schema = pa.schema(zip([*source.names, *added], own_types + added_types, strict=True))
     held: list[Any] = []
 

@@ -10,7 +10,7 @@ from typing import Any
 from fitserve.errors import BadTable, quoted
 from fitserve.notes import Note
 from fitserve.tables.cells import as_text
-from fitserve.tables.locations import Location, is_file
+from fitserve.tables.locations import Location
 from fitserve.tables.numbers import NumberReader, mostly_numbers, readings, signs_of
 from fitserve.tables.opening import open_table as open_table
 from fitserve.tables.options import NO_OPTIONS, ReadOptions
@@ -21,8 +21,11 @@ from fitserve.tables.table import Table
 def read_table(
     location: Location, options: ReadOptions = NO_OPTIONS, expected: Sequence[str] = ()
 ) -> Table:
-    """The whole of a table. Raises `BadTable` for a row that does not fit, or for no rows."""
-    source = open_table(location, options, expected)
+    return whole_table(open_table(location, options, expected), options)
+
+
+def whole_table(source: Source, options: ReadOptions) -> Table:
+    """Raises `BadTable` for a row that does not fit, or for no rows."""
     for reason in source.unreadable.values():
         raise BadTable(reason)
     lines: list[int] = []
@@ -61,14 +64,14 @@ def read_table(
         signs=signs,
         categorical=source.categorical,
         index=_index(source, columns),
-        sha256=_digest(location, options, [columns, signs, sorted(source.categorical)]),
+        sha256=_digest(source.file, [columns, signs, sorted(source.categorical)]),
     )
 
 
-def _digest(location: Location, options: ReadOptions, content: Any) -> str:
-    if options.sql or not is_file(location):
+def _digest(path: Path | None, content: Any) -> str:
+    if path is None:
         return hashlib.sha256(json.dumps(content).encode()).hexdigest()
-    with Path(location).open("rb") as file:
+    with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 

@@ -37,7 +37,7 @@ class Source:
     repeated. `separator` is None for a format whose cells have types. `notes` say what was skipped
     or assumed, and are complete once the last chunk has been read. `categorical` and `index` name
     the columns that pandas saved as such, and `unreadable` says of a column why its cells cannot
-    be had.
+    be had. `file` is the one file that holds the table and nothing else, if there is such.
     """
 
     title: str
@@ -51,6 +51,7 @@ class Source:
     categorical: frozenset[str] = frozenset()
     index: frozenset[str] = frozenset()
     unreadable: Mapping[str, str] = field(default_factory=dict)
+    file: Path | None = None
 
     @property
     def path(self) -> Path:

@@ -1,0 +1,80 @@
+"""`fitserve.train` and `fitserve.import_model`: the two commands, for what is in memory."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+from fitserve.cli.import_ import import_options
+from fitserve.cli.keywords import read_keywords
+from fitserve.cli.options import DEFAULT_MODELS, say
+from fitserve.cli.reading import read_options
+from fitserve.cli.summary import print_summary
+from fitserve.cli.train_options import train_options
+from fitserve.frames import is_frame
+from fitserve.importing.run import import_pipeline
+from fitserve.publishing.saving import Saved
+from fitserve.serving.local import LocalModel, load
+from fitserve.store.folder import ModelFolder
+from fitserve.tables.locations import Location
+from fitserve.training.recipe.options import recipe_for
+from fitserve.training.run import run_recipe
+
+
+def train(
+    data: Location,
+    target: str | int | None = None,
+    *,
+    models: str | os.PathLike[str] = DEFAULT_MODELS,
+    no_promote: bool = False,
+    progress: bool = True,
+    **options: Any,
+) -> LocalModel:
+    """Train a model, save it as a new version, and give that version.
+
+    `data` is a pandas or Polars frame, an Arrow table, or whatever `fitserve train` takes as FILE.
+    Any option of that command is a keyword, such as `name="churn"` or `drop=["notes"]`.
+    """
+    [train_as] = read_keywords(options | {"target": target}, train_options)
+    saved = run_recipe(
+        recipe_for(data, train_as),
+        ModelFolder(models),
+        say if progress else _silent,
+        promote=not no_promote,
+        frame=data if is_frame(data) else None,
+    )
+    return _opened(saved, models)
+
+
+def import_model(
+    model: Any,
+    data: Location,
+    *,
+    models: str | os.PathLike[str] = DEFAULT_MODELS,
+    no_promote: bool = False,
+    progress: bool = True,
+    **options: Any,
+) -> LocalModel:
+    """Compile a fitted model, prove it equal on `data`, save it as a new version, and give that.
+
+    `model` may also be the path of a saved one. Any option of `fitserve import` is a keyword, and
+    `name` is required.
+    """
+    options_for, reading = read_keywords(options, import_options, read_options)
+    model = Path(model) if isinstance(model, str | os.PathLike) else model
+    saved = import_pipeline(
+        options_for(model=model, data=data, reading=reading),
+        ModelFolder(models),
+        say if progress else _silent,
+        promote=not no_promote,
+    )
+    return _opened(saved, models)
+
+
+def _opened(saved: Saved, models: str | os.PathLike[str]) -> LocalModel:
+    print_summary(saved, messages_only=True)
+    # An uncompiled version's pickle is the caller's own model.
+    return load(saved.name, models, saved.version, trust_pickles=not saved.manifest.compiled)
+
+
+def _silent(message: str) -> None:
+    pass
