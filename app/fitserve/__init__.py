@@ -16,7 +16,17 @@ if TYPE_CHECKING:
     from fitserve.serving.local import load
     from fitserve.web.app import create_app
 
-__all__ = ["AsyncClient", "Client", "FitserveError", "InvalidInput", "create_app", "import_model", "load", "spark_udf", "train"]
+__all__ = [
+    "AsyncClient",
+    "Client",
+    "FitserveError",
+    "InvalidInput",
+    "create_app",
+    "import_model",
+    "load",
+    "spark_udf",
+    "train",
+]
 
 _HOMES = {
     "AsyncClient": "fitserve.client",

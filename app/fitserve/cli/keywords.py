@@ -5,31 +5,29 @@ from typing import Any
 
 import typer
 
+from fitserve.cli.option_groups import option_group
 from fitserve.errors import UsageError, quoted, suggestion
 
 
 def read_keywords(keywords: Mapping[str, Any], *groups: Callable[..., Any]) -> list[Any]:
     """What each group of options builds, when `skip_rows=3` is taken for `--skip-rows 3`."""
-    commands = [_command(group) for group in groups]
+    built: list[Any] = []
+    commands = [_command(group, built.append) for group in groups]
     known = [_keyword(option) for command in commands for option in command.params]
     for unknown in sorted(keywords.keys() - known):
         raise UsageError(f"There is no option {quoted(unknown)}. {suggestion(unknown, known)}")
-    try:
-        return [
-            command.main(
-                [word for option in command.params for word in _words(option, keywords)],
-                standalone_mode=False,
-                windows_expand_args=False,
-            )
-            for command in commands
-        ]
-    except typer.BadParameter as error:
-        raise UsageError(error.format_message()) from None
+    for command in commands:
+        words = [word for option in command.params for word in _words(option, keywords)]
+        try:
+            command.invoke(command.make_context("fitserve", words))
+        except typer.BadParameter as error:
+            raise UsageError(error.format_message()) from None
+    return built
 
 
-def _command(group: Callable[..., Any]) -> Any:
+def _command(group: Callable[..., Any], keep: Callable[[Any], None]) -> Any:
     app = typer.Typer(add_completion=False)
-    app.command()(group)
+    app.command()(option_group("result", group)(lambda result: keep(result)))
     return typer.main.get_command(app)
 
 

@@ -1,7 +1,6 @@
 """`fitserve retrain`: the live version's recipe, on new data."""
 
 import json
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -18,7 +17,7 @@ if TYPE_CHECKING:
 def retrain(
     model: Annotated[str, typer.Argument(metavar="NAME", help="The model.")],
     file: Annotated[
-        Path | None,
+        str | None,
         typer.Argument(
             metavar="[FILE]", help="A table. By default, the recipe's own, as it is now."
         ),

@@ -1,7 +1,6 @@
 """`fitserve train`: from a table or a recipe to a saved version."""
 
 import json
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -18,7 +17,11 @@ if TYPE_CHECKING:
 @option_group("options", train_options)
 def train(
     file: Annotated[
-        Path | None, typer.Argument(metavar="FILE", help="A table, or a recipe that ends in .toml.")
+        str | None,
+        typer.Argument(
+            metavar="FILE",
+            help="A table, a database, - for standard input, or a recipe that ends in .toml.",
+        ),
     ] = None,
     *,
     options: "TrainOptions",
@@ -42,7 +45,9 @@ def train(
     if examples and not options.is_empty:
         raise UsageError("--examples runs its recipes as they are. To change one, train it alone.")
     described = []
-    for path in [file] if file else [EXAMPLES / each / "recipe.toml" for each in EXAMPLE_NAMES]:
+    for path in (
+        [file] if file is not None else [EXAMPLES / each / "recipe.toml" for each in EXAMPLE_NAMES]
+    ):
         recipe = recipe_for(path, options)
         saved = run_recipe(recipe, ModelFolder(models), say, promote=not no_promote)
         print_summary(saved, messages_only=as_json)

@@ -98,6 +98,7 @@ def train_options(
     min_recall: Annotated[
         float | None, typer.Option(min=0, max=1, help="Find the threshold that has this recall.")
     ] = None,
+    sql: reading.Sql = None,
     header: reading.Header = None,
     separator: reading.Separator = None,
     encoding: reading.Encoding = None,
@@ -118,6 +119,7 @@ def train_options(
         },
         validation={"group": group, "time": time, "independent": independent or None},
         reading={
+            "sql": sql,
             "header": header,
             "separator": separator,
             "encoding": encoding,

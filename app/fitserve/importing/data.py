@@ -48,7 +48,7 @@ class Data:
         dtypes = (
             () if stored is None else stored.empty_table().to_pandas(ignore_metadata=True).dtypes
         )
-        return cls(source.title, table.sha256, table, written, _narrow(dict(dtypes)))
+        return cls(source.title, source.sha256(), table, written, _narrow(dict(dtypes)))
 
     @classmethod
     def _of(cls, given: Any) -> Self:

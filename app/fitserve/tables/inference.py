@@ -55,7 +55,6 @@ TRUTH_PAIRS = (
     *(("ja", "nein"), ("wahr", "falsch"), ("oui", "non"), ("vrai", "faux"), ("sí", "no")),
     *(("verdadero", "falso"), ("是", "否")),
 )
-_TRUTH_PAIRS = TRUTH_PAIRS
 _TRUTH = {word: word == pair[0] for pair in TRUTH_PAIRS for word in pair}
 _UNSPACED = re.compile(f"[{UNSPACED}]")
 

@@ -46,8 +46,7 @@ def open_table(
         """Holds on to the copies for as long as they can be read."""
         yield from source.chunks()
 
-    file = Path(location) if is_file(location) and not options.sql else None
-    return replace(source, chunks=chunks, file=file)
+    return replace(source, chunks=chunks)
 
 
 class _Scratch:
@@ -74,9 +73,8 @@ def _open(
         return open_parts(path)
     if not is_file(location):
         path = _copy_of_stream(location, scratch.folder() / HANDED_OVER)
-    if is_archive(path):
-        path = unpack(path, scratch.folder())
-    return _open_file(path, options, expected)
+    table = unpack(path, scratch.folder()) if is_archive(path) else path
+    return replace(_open_file(table, options, expected), file=path)
 
 
 def _copy_of_stream(location: str | Path, copy: Path) -> Path:

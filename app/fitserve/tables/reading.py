@@ -1,10 +1,7 @@
 """Reads a table whole, as plain text."""
 
-import hashlib
-import json
 from collections import Counter
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 from fitserve.errors import BadTable, quoted
@@ -64,15 +61,7 @@ def whole_table(source: Source, options: ReadOptions) -> Table:
         signs=signs,
         categorical=source.categorical,
         index=_index(source, columns),
-        sha256=_digest(source.file, [columns, signs, sorted(source.categorical)]),
     )
-
-
-def _digest(path: Path | None, content: Any) -> str:
-    if path is None:
-        return hashlib.sha256(json.dumps(content).encode()).hexdigest()
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def _index(source: Source, columns: dict[str, list[str | None]]) -> str | None:

@@ -1,5 +1,7 @@
 """An open table of any format: its column names, and its rows a chunk at a time."""
 
+import hashlib
+import json
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -7,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from fitserve.notes import Note
+from fitserve.tables.cells import as_text
 
 CHUNK_ROWS = 4096
 CHUNK_CHARACTERS = 2_000_000
@@ -53,9 +56,15 @@ class Source:
     unreadable: Mapping[str, str] = field(default_factory=dict)
     file: Path | None = None
 
-    @property
-    def path(self) -> Path:
-        return Path(self.title)
+    def sha256(self) -> str:
+        """The digest of its file or, where it has none, of its cells."""
+        if self.file:
+            with self.file.open("rb") as binary:
+                return hashlib.file_digest(binary, "sha256").hexdigest()
+        digest = hashlib.sha256(json.dumps([self.names, sorted(self.categorical)]).encode())
+        for chunk in self.chunks():
+            digest.update(json.dumps(chunk.columns, default=as_text).encode())
+        return digest.hexdigest()
 
     @cached_property
     def names(self) -> list[str]:

@@ -20,7 +20,6 @@ class Table:
 
     The rest is what the plain text no longer shows: the currency or percent sign that a column's
     numbers had, the columns that pandas held as categories, and the one that was its index.
-    `sha256` is the digest of the file or, where there is no one file, of the cells.
     """
 
     columns: dict[str, list[str | None]]
@@ -33,7 +32,6 @@ class Table:
     signs: Mapping[str, str] = field(default_factory=dict)
     categorical: frozenset[str] = frozenset()
     index: str | None = None
-    sha256: str = field(default="", compare=False)
 
     @classmethod
     def of(cls, columns: Mapping[str, Iterable[Any]]) -> Self:

@@ -2,6 +2,7 @@
 
 import warnings
 from contextlib import suppress
+from typing import Any
 
 from threadpoolctl import threadpool_limits
 
@@ -17,7 +18,12 @@ from fitserve.training.trainer import train
 
 
 def run_recipe(
-    recipe: Recipe, folder: ModelFolder, progress: Progress, *, promote: bool = True
+    recipe: Recipe,
+    folder: ModelFolder,
+    progress: Progress,
+    *,
+    promote: bool = True,
+    frame: Any = None,
 ) -> Saved:
     """Train and save a version, unless the same recipe and data have given one already."""
     check_name(recipe.name)
@@ -26,7 +32,7 @@ def run_recipe(
     with threadpool_limits(1), warnings.catch_warnings(action="ignore"):
         progress(f"Reading {title(recipe.data)}")
         by_position = recipe.target in ("first", "last") or recipe.target.isdecimal()
-        table, digest = load(recipe.data, [] if by_position else [recipe.target], progress)
+        table, digest = load(recipe.data, [] if by_position else [recipe.target], progress, frame)
         data, recipe = prepare(table, recipe, _live(folder, recipe.name))
         del table  # Its cells take more memory than the fits do.
         origin = Origin(digest, _fingerprint(recipe, digest))

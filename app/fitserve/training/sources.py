@@ -1,4 +1,4 @@
-"""Finds a recipe's data: a file, a pinned download or one of scikit-learn's own tables."""
+"""Finds a recipe's data: a table, a query, a pinned download or one of scikit-learn's own."""
 
 import hashlib
 import json
@@ -6,6 +6,7 @@ import os
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path, PurePosixPath
+from typing import Any
 from urllib.parse import urlsplit
 
 import pooch
@@ -13,25 +14,29 @@ from sklearn import datasets
 
 from fitserve.errors import CannotTrain, UsageError
 from fitserve.progress import Progress
+from fitserve.tables.locations import Location, title_of
+from fitserve.tables.opening import open_table
 from fitserve.tables.options import ReadOptions
-from fitserve.tables.reading import read_table
+from fitserve.tables.reading import whole_table
 from fitserve.tables.table import Table
 from fitserve.training.recipe.sections import Data
 
 
-def load(data: Data, expected: Sequence[str], progress: Progress) -> tuple[Table, str]:
-    """The table, and the SHA-256 of what it was read from."""
+def load(
+    data: Data, expected: Sequence[str], progress: Progress, frame: Any = None
+) -> tuple[Table, str]:
+    """The table, and the SHA-256 of what it was read from. A frame stands in for the recipe's."""
     if data.sklearn:
         table = _bundled(data.sklearn)
         digest = hashlib.sha256(json.dumps(table.columns).encode()).hexdigest()
     else:
-        path = data.path or fetched(data, progress)
+        location = _location(data, progress) if frame is None else frame
         options = ReadOptions(**data.model_dump(include=set(ReadOptions.model_fields)))
-        table = read_table(path, options, () if data.names else expected)
-        digest = pooch.file_hash(str(path))
+        source = open_table(location, options, () if data.names else expected)
+        table, digest = whole_table(source, options), source.sha256()
         if data.sha256 not in (None, digest):
             raise CannotTrain(
-                f"{path} has the SHA-256 {digest}, and the recipe expects {data.sha256}. "
+                f"{title(data)} has the SHA-256 {digest}, and the recipe expects {data.sha256}. "
                 "Restore the file, or change 'data.sha256'."
             )
     if data.names is None:
@@ -52,11 +57,15 @@ def load(data: Data, expected: Sequence[str], progress: Progress) -> tuple[Table
 
 def title(data: Data) -> str:
     """What messages call the data."""
-    if data.path:
-        return data.path.name
+    if data.path or data.sql:
+        return title_of(data.path, data.sql)
     if data.url:
         return data.file or PurePosixPath(urlsplit(data.url).path).name or "download"
     return f"scikit-learn's {data.sklearn}"
+
+
+def _location(data: Data, progress: Progress) -> Location:
+    return data.path or (data.url if data.sql else fetched(data, progress))
 
 
 def _bundled(name: str) -> Table:

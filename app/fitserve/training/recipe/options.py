@@ -5,14 +5,26 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, get_args
 
+from fitserve.databases import is_url
 from fitserve.errors import UsageError, listed, quoted, suggestion
 from fitserve.schema.columns import ColumnType
 from fitserve.schema.names import match_columns
 from fitserve.store.folder import name_from
 from fitserve.store.recipe import RECIPE
 from fitserve.store.version import Version
+from fitserve.tables.locations import (
+    STANDARD_INPUT,
+    Location,
+    check_location,
+    is_database,
+    is_named,
+    stem_of,
+    title_of,
+    without_sqlite_scheme,
+)
+from fitserve.tables.opening import open_table
 from fitserve.tables.options import ReadOptions
-from fitserve.tables.reading import open_table, read_table
+from fitserve.tables.reading import read_table
 from fitserve.training.recipe.reading import checked, read_recipe
 from fitserve.training.recipe.sections import ON_REQUEST, Recipe
 
@@ -39,23 +51,36 @@ class TrainOptions:
         return not any([*options, self.keep, self.drop, self.types])
 
 
-def recipe_for(path: Path, options: TrainOptions) -> Recipe:
+def recipe_for(location: Location, options: TrainOptions) -> Recipe:
     """The recipe in a .toml file, or the default one for a table, with the options on top."""
-    if not path.is_file():
-        raise UsageError(f"There is no file {path}. Give a table, or a recipe that ends in .toml.")
-    if path.suffix.lower() == ".toml":
+    if _is_recipe(location):
+        if not (path := Path(location)).is_file():
+            raise UsageError(f"There is no file {path}. Check the path.")
         name = path.resolve().parent.name if path.stem == "recipe" else path.stem
         keys = {"name": name_from(name)} | read_recipe(path) | _given(options.top)
         recipe = checked(keys, str(path))
     else:
-        keys = {"name": name_from(path.stem), "data": {"path": path}} | _given(options.top)
+        keys = {"data": _source(location, options.reading.get("sql"))} | _given(options.top)
         if "target" not in keys:
-            raise _no_target(path, options)
-        recipe = checked(keys, "the options")
+            raise _no_target(location, options)
+        name = name_from(stem_of(location) or keys["target"])
+        recipe = checked({"name": name} | keys, "the options")
     return checked(_changed(recipe, options), "the options")
 
 
-def recipe_again(version: Version, data: Path | None, options: TrainOptions) -> Recipe:
+def _is_recipe(location: Location) -> bool:
+    return is_named(location) and not is_url(location) and Path(location).suffix.lower() == ".toml"
+
+
+def _source(location: Location, sql: str | None) -> dict[str, Any]:
+    """The keys of `[data]` that say where the table is. A frame is handed over, as a pipe is."""
+    check_location(location, sql)
+    if is_url(location := without_sqlite_scheme(location)):
+        return {"url": location, "sql": sql}
+    return {"path": location if is_named(location) else STANDARD_INPUT, "sql": sql}
+
+
+def recipe_again(version: Version, data: Location, options: TrainOptions) -> Recipe:
     """A version's own recipe, on other data if that is given, with the options on top."""
     path = version.path / RECIPE
     if not path.is_file():
@@ -66,24 +91,32 @@ def recipe_again(version: Version, data: Path | None, options: TrainOptions) -> 
         )
     keys: dict[str, Any] = read_recipe(path) | {"name": version.name} | _given(options.top)
     if data is not None:
-        keys["data"] = _other_file(keys.get("data", {}) | _given(options.reading), data)
+        kept = keys.get("data", {}) | ({} if is_database(data) else {"sql": None})
+        keys["data"] = _other_file(kept | _given(options.reading), data)
+    elif keys.get("data", {}).get("path") == STANDARD_INPUT:
+        raise UsageError(
+            f"{version.name} was trained on a data frame or a pipe, whose rows are not kept. Run: "
+            f"fitserve retrain {version.name} FILE"
+        )
     # Left to the default, the positive class could change with the classes' sizes.
     if (positive := version.manifest.positive_class) is not None and not options.top.get("target"):
         keys["threshold"] = {"positive": positive} | keys.get("threshold", {})
     return checked(_changed(checked(keys, str(path)), options), "the options")
 
 
-def _other_file(keys: Mapping[str, Any], path: Path) -> dict[str, Any]:
+def _other_file(keys: Mapping[str, Any], location: Location) -> dict[str, Any]:
     """A recipe's `[data]` for another file, which is read in the same way."""
-    if path.suffix.lower() == ".toml":
-        raise UsageError(f"{path} is a recipe, not a table. Run: fitserve train {path}")
+    if _is_recipe(location):
+        raise UsageError(f"{location} is a recipe, not a table. Run: fitserve train {location}")
     kept = {key: value for key, value in keys.items() if key not in _SOURCE}
     if names := kept.get("names"):
+        if not is_named(location):
+            raise UsageError("A recipe with 'data.names' reads its table twice. Name a file.")
         # They go by position, and a file that has them as its header may have another order.
         reading = ReadOptions(**{key: kept[key] for key in ReadOptions.model_fields if key in kept})
-        if all(match_columns(names, open_table(path, reading, names).names).values()):
+        if all(match_columns(names, open_table(location, reading, names).names).values()):
             del kept["names"]
-    return kept | {"path": path}
+    return kept | _source(location, kept.get("sql"))
 
 
 def _changed(recipe: Recipe, options: TrainOptions) -> dict[str, Any]:
@@ -118,13 +151,13 @@ def _typed(option: str) -> tuple[str, dict[str, str]]:
     return name, {"type": kind}
 
 
-def _no_target(path: Path, options: TrainOptions) -> UsageError:
-    table = read_table(path, ReadOptions(**_given({**options.reading, "gaps": None})))
+def _no_target(location: Location, options: TrainOptions) -> UsageError:
+    table = read_table(location, ReadOptions(**_given({**options.reading, "gaps": None})))
     if table.has_header:
         return UsageError(f"Name the column to predict with --target: {listed(table.columns, 40)}.")
     return UsageError(
-        f"Name the column to predict with --target. {path.name} has no header, so give first, "
-        f"last or a position from 1 to {len(table.columns)}."
+        f"Name the column to predict with --target. {title_of(location)} has no header, so give "
+        f"first, last or a position from 1 to {len(table.columns)}."
     )
 
 

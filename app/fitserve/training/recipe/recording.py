@@ -2,6 +2,7 @@
 
 import tomli_w
 
+from fitserve.tables.locations import is_named
 from fitserve.training.recipe.sections import FeatureSettings, ModelSettings, Recipe
 
 _HEAD = """\
@@ -19,7 +20,7 @@ _CHOSEN = """
 def recorded(recipe: Recipe, chosen: tuple[FeatureSettings, ModelSettings] | None) -> str:
     """The TOML text. What cross-validation chose is a comment, so that a new run chooses anew."""
     keys = recipe.given()
-    if recipe.data.path:
+    if recipe.data.path and is_named(recipe.data.path):
         keys["data"]["path"] = str(recipe.data.path.resolve())
     if recipe.example:
         keys["example"] = recipe.example

@@ -9,10 +9,12 @@ from pydantic import (
     Field,
     PositiveFloat,
     PositiveInt,
+    field_serializer,
     field_validator,
     model_validator,
 )
 
+from fitserve.databases import without_password
 from fitserve.schema.rules import ColumnRule
 from fitserve.store.manifest import Label, Task
 from fitserve.tables.options import ReadOptions
@@ -44,7 +46,7 @@ class Data(ReadOptions):
     """Where the table comes from, and how to read it."""
 
     path: Path | None = None
-    url: str | None = Field(None, pattern=r"^https?://")
+    url: str | None = Field(None, repr=False, exclude_if=lambda url: url is None)
     sklearn: Literal["iris", "wine", "breast_cancer", "diabetes"] | None = None
     sha256: str | None = Field(None, pattern=r"^[0-9a-f]{64}$")
     file: str | None = Field(None, pattern=r"^[^./\\][^/\\]*$")
@@ -56,9 +58,16 @@ class Data(ReadOptions):
     def _has_one_source(self) -> Self:
         if [self.path, self.url, self.sklearn].count(None) != 2:
             raise ValueError("give exactly one of 'path', 'url' and 'sklearn'")
-        if self.url and not self.sha256:
-            raise ValueError("'url' needs 'sha256', so that the download can be checked")
+        if self.url and not self.sql:
+            if not self.url.startswith(("http://", "https://")):
+                raise ValueError("'url' is a download's, over HTTP, or with 'sql' a database's")
+            if not self.sha256:
+                raise ValueError("'url' needs 'sha256', so that the download can be checked")
         return self
+
+    @field_serializer("url", when_used="json-unless-none")
+    def _keeps_no_password(self, url: str) -> str:
+        return without_password(url) if self.sql else url
 
 
 class Rows(_Section):
