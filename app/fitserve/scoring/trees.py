@@ -53,6 +53,7 @@ class Trees(Head):
         return bool(
             (children > splits).all()
             and np.array_equal(np.sort(np.append(children, self.roots)), np.arange(nodes))
+            and not np.isnan(self.threshold[splits]).any()
             and self.input.min() >= -1
             and self.input.max() < numbers + terms + self._crossed
             and np.isin(self.members[:, 0], splits).all()

@@ -1,10 +1,14 @@
 /* Walks decision trees. `scoring/forest.py` lays them out, and vouches for every index.
  *
+ * The thresholds on an input cut it into bins, and a node looks up its turn by a row's bin. So a
+ * test of a number and a test of a category are the same few instructions.
+ *
  * A step down a tree waits on memory, and its direction cannot be predicted. So LANES walks advance
  * together, with no branch: as many rows down one tree or, for a single row, as many trees. Either
  * way a row's leaves are added in the order of the trees, so its answer has the same bits.
  */
 
+#include <math.h>
 #include <stdbool.h>
 #include <stdint.h>
 #include <stdlib.h>
@@ -15,25 +19,24 @@
 
 enum { LANES = 16 };
 
-/* What a node tests: an input as a number or, in a column of categories, as a position. */
-typedef union {
-    double number;
-    int64_t position;
-} Cell;
+typedef int32_t Bin;
+/* Every 64-bit processor has instructions for four at once. */
+typedef Bin FourBins __attribute__((vector_size(16), aligned(4), may_alias));
 
+/* One way to bin an input. A value's bin is the number of the column's edges below it. */
 typedef struct {
     int64_t input;
-    int64_t categories; /* How many have a position. Then come any other value, and a gap. */
-    double gap;         /* As a number, a gap is -inf to go left, or NaN to go right. */
+    int64_t first_edge;
+    int64_t edge_count;
+    int64_t gap_bin;
+    double missing_from; /* Values in this range are gaps, as NaN is. */
+    double missing_to;
 } Column;
 
-/* The right child follows the left. A leaf's threshold is NaN, and its right child is itself. */
+/* The right child follows the left. A leaf is its own left child, and always turns left. */
 typedef struct {
-    union {
-        double threshold;
-        int64_t subset; /* Where its bits start in `subsets`. */
-    };
     int32_t column;
+    int32_t turns; /* Where its entries start in the forest's `turns`. */
     int32_t left;
 } Node;
 
@@ -42,167 +45,153 @@ typedef struct {
     int32_t root;
     int32_t depth;
     int32_t output;
-    bool has_subsets;
-    bool is_symmetric; /* It is full, and all the nodes of a level make the same test. */
+    bool is_symmetric; /* It is full, and all the nodes of a level test one threshold. */
 } Tree;
 
 typedef struct {
+    const double *edges;
     const Column *columns;
     const Node *nodes;
     const Tree *trees;
-    const uint64_t *subsets; /* A set bit sends a position left. Bit 0 is clear. */
-    const double *values;    /* (nodes, width) */
-    const double *bias;      /* (outputs,) */
+    const uint8_t *turns; /* 0 is left, and 1 is right. */
+    const double *values; /* (nodes, width) */
+    const double *bias;   /* (outputs,) */
+    int64_t first_right;  /* All thresholds share one run of lefts and rights, which meet here. */
     int64_t column_count;
-    int64_t number_columns; /* They come before the columns of categories. */
     int64_t tree_count;
     int64_t width;
     int64_t outputs;
     int64_t block_rows; /* So many go down a tree while it is cached. A multiple of LANES. */
     int64_t float32;
     double divisor;
-    double missing_from;
-    double missing_to;
 } Forest;
 
 static inline int64_t least(int64_t a, int64_t b) { return a < b ? a : b; }
 
-/* One row's cells, `spacing` apart, from its inputs, which are `rows` apart. */
-static void read_row(const Forest *forest, const double *inputs, int64_t rows, Cell *cells,
-                     int64_t spacing) {
-    for (int64_t at = 0; at < forest->column_count; at++) {
+/* Fills `bins` (columns, lanes) from the first rows of `inputs` (inputs, rows). */
+SPECIALIZED void find_bins(const Forest *forest, const double *inputs, int64_t rows, Bin *bins,
+                           int lanes) {
+    for (int64_t at = 0; at < forest->column_count; at++, bins += lanes) {
         Column column = forest->columns[at];
-        Cell *cell = &cells[at * spacing];
-        double x = inputs[column.input * rows];
-        if (at < forest->number_columns) {
-            bool is_gap = (x != x) | ((x >= forest->missing_from) & (x <= forest->missing_to));
-            cell->number = is_gap ? column.gap : x;
-        } else if (x >= 0 && x < column.categories) {
-            cell->position = (int64_t)x;
-        } else {
-            cell->position = column.categories + (x != x);
+        const double *x = &inputs[column.input * rows], *edges = &forest->edges[column.first_edge];
+        int64_t below[LANES] = {0}; /* A binary search, in which `open` bins are still possible. */
+        for (int64_t open = column.edge_count + 1; open > 1; open -= open / 2)
+            UNROLLED for (int lane = 0; lane < lanes; lane++)
+                below[lane] += open / 2 & -(int64_t)(edges[below[lane] + open / 2 - 1] < x[lane]);
+        for (int lane = 0; lane < lanes; lane++) {
+            bool is_marked = x[lane] >= column.missing_from && x[lane] <= column.missing_to;
+            bins[lane] = is_marked || isnan(x[lane]) ? column.gap_bin : below[lane];
         }
     }
 }
 
-SPECIALIZED int32_t child(const Forest *forest, const Node *node, Cell cell, bool has_subsets) {
-    int goes_left = cell.number <= node->threshold;
-    if (has_subsets) {
-        /* Both tests are made, since a branch between them would often be mispredicted. */
-        uint64_t is_subset = -(uint64_t)(node->column >= forest->number_columns);
-        uint64_t bit = ((uint64_t)node->subset + (uint64_t)cell.position) & is_subset;
-        goes_left = (goes_left & ~is_subset) | (forest->subsets[bit / 64] >> bit % 64 & 1);
-    }
-    return node->left + !goes_left;
+static inline int64_t child(const Forest *forest, const Node *node, Bin bin) {
+    return (int64_t)node->left + forest->turns[(int64_t)node->turns + bin];
 }
 
 /* Moves each lane from its node to a leaf. Lanes share one row, or else each has its own. */
-SPECIALIZED void walk(const Forest *forest, int32_t at[LANES], int depth, const Cell *cells,
-                      bool one_row, bool has_subsets) {
-    for (int32_t moved = 1; moved && depth > 0; depth--) {
-        moved = 0;
+SPECIALIZED void walk(const Forest *forest, int64_t at[LANES], int depth, const Bin *bins,
+                      bool one_row) {
+    /* A child comes after its parent, so the lanes' total grows until all are at leaves. */
+    for (int64_t before = -1, total = 0; total != before && depth > 0; depth--) {
+        before = total;
+        total = 0;
         UNROLLED for (int lane = 0; lane < LANES; lane++) {
             const Node *node = &forest->nodes[at[lane]];
-            Cell cell = one_row ? cells[node->column] : cells[(int64_t)node->column * LANES + lane];
-            int32_t next = child(forest, node, cell, has_subsets);
-            moved |= next ^ at[lane];
-            at[lane] = next;
+            Bin bin = one_row ? bins[node->column] : bins[(int64_t)node->column * LANES + lane];
+            at[lane] = child(forest, node, bin);
+            total += at[lane];
         }
     }
 }
 
 /* The same for rows in a symmetric tree, where no test depends on the one before. */
-static inline void walk_symmetric(const Forest *forest, int32_t at[LANES], Tree tree,
-                                  const Cell *cells) {
-    double leaf[LANES] = {0}; /* As wide as a cell, so that compilers use vector instructions. */
-    int32_t level = tree.root;
-    for (int depth = 0; depth < tree.depth; depth++) {
+static inline void walk_symmetric(const Forest *forest, int64_t at[LANES], Tree tree,
+                                  const Bin *bins) {
+    FourBins leaves[LANES / 4] = {{0}};
+    int64_t level = tree.root;
+    for (int depth = 0; depth < tree.depth; level += 1 << depth++) {
         const Node *node = &forest->nodes[level];
-        const Cell *column = &cells[(int64_t)node->column * LANES];
-        double bit = 1 << (tree.depth - 1 - depth);
-        for (int lane = 0; lane < LANES; lane++)
-            leaf[lane] += column[lane].number <= node->threshold ? 0 : bit;
-        level += 1 << depth;
+        const FourBins *column = (const FourBins *)&bins[(int64_t)node->column * LANES];
+        Bin last_left = forest->first_right - 1 - node->turns;
+        UNROLLED for (int four = 0; four < LANES / 4; four++)
+            leaves[four] += leaves[four] - (column[four] > last_left); /* True is -1. */
     }
-    for (int lane = 0; lane < LANES; lane++)
-        at[lane] = level + (int32_t)leaf[lane];
+    UNROLLED for (int lane = 0; lane < LANES; lane++)
+        at[lane] = level + leaves[lane / 4][lane % 4];
 }
 
-static inline double plus(double sum, double value, bool float32) {
-    return float32 ? (float)(sum + value) : sum + value;
-}
-
-static void score_row(const Forest *forest, const Cell *cells, double *sums, int64_t spacing) {
+/* Adds all trees to one row, whose sums are `rows` apart. */
+static void score_row(const Forest *forest, const Bin *bins, double *sums, int64_t rows) {
     for (int64_t first = 0; first < forest->tree_count; first += LANES) {
         const Tree *trees = &forest->trees[first];
         int count = least(LANES, forest->tree_count - first), depth = 0;
-        int32_t at[LANES];
+        int64_t at[LANES];
         for (int lane = 0; lane < LANES; lane++) {
             Tree tree = trees[least(lane, count - 1)];
             at[lane] = tree.root;
             depth = tree.depth > depth ? tree.depth : depth;
         }
-        if (forest->number_columns < forest->column_count)
-            walk(forest, at, depth, cells, true, true);
-        else
-            walk(forest, at, depth, cells, true, false);
+        walk(forest, at, depth, bins, true);
         for (int lane = 0; lane < count; lane++) {
             const double *leaf = &forest->values[at[lane] * forest->width];
             for (int64_t place = 0; place < forest->width; place++) {
-                double *sum = &sums[(trees[lane].output + place) * spacing];
-                *sum = plus(*sum, leaf[place], forest->float32);
+                double *sum = &sums[(trees[lane].output + place) * rows];
+                *sum = forest->float32 ? (float)(*sum + leaf[place]) : *sum + leaf[place];
             }
         }
     }
 }
 
-/* Adds one tree to LANES rows, whose cells are (columns, LANES). */
-static void score_lanes(const Forest *forest, Tree tree, const Cell *cells, double *restrict sums,
-                        int64_t spacing) {
-    int32_t at[LANES];
-    for (int lane = 0; lane < LANES; lane++)
-        at[lane] = tree.root;
-    if (tree.has_subsets)
-        walk(forest, at, tree.depth, cells, false, true);
-    else if (tree.is_symmetric)
-        walk_symmetric(forest, at, tree, cells);
-    else
-        walk(forest, at, tree.depth, cells, false, false);
-    for (int64_t place = 0; place < forest->width; place++) {
-        double *sum = &sums[(tree.output + place) * spacing];
-        const double *values = &forest->values[place];
+/* Adds one tree to LANES rows. `width` is the forest's. */
+SPECIALIZED void score_lanes(const Forest *forest, Tree tree, const Bin *bins,
+                             double *restrict sums, int64_t rows, int64_t width) {
+    int64_t at[LANES];
+    if (tree.is_symmetric) {
+        walk_symmetric(forest, at, tree, bins);
+    } else {
+        for (int lane = 0; lane < LANES; lane++)
+            at[lane] = tree.root;
+        walk(forest, at, tree.depth, bins, false);
+    }
+    for (int64_t place = 0; place < width; place++) {
+        double *sum = &sums[(tree.output + place) * rows];
         UNROLLED for (int lane = 0; lane < LANES; lane++)
-            sum[lane] = plus(sum[lane], values[at[lane] * forest->width], forest->float32);
+            sum[lane] += forest->values[at[lane] * width + place];
+        if (forest->float32)
+            for (int lane = 0; lane < LANES; lane++)
+                sum[lane] = (float)sum[lane];
     }
 }
 
 /* From `inputs` (inputs, rows) to `sums` (outputs, rows). False if memory ran out. */
 bool score_trees(const Forest *forest, const double *inputs, int64_t rows, double *sums) {
     int64_t columns = forest->column_count, in_lanes = rows - rows % LANES;
-    Cell *cells = malloc(sizeof(Cell) * columns * (least(in_lanes, forest->block_rows) + 1));
-    if (!cells)
+    Bin *bins = malloc(sizeof(Bin) * columns * (least(in_lanes, forest->block_rows) + 1));
+    if (!bins)
         return false;
     for (int64_t output = 0; output < forest->outputs; output++)
         for (int64_t row = 0; row < rows; row++)
             sums[output * rows + row] = forest->bias[output] * forest->divisor;
     for (int64_t first = 0; first < in_lanes; first += forest->block_rows) {
         int64_t count = least(forest->block_rows, in_lanes - first);
-        for (int64_t row = 0; row < count; row++) {
-            int64_t lane = row % LANES;
-            Cell *own = &cells[(row - lane) * columns + lane];
-            read_row(forest, &inputs[first + row], rows, own, LANES);
-        }
+        for (int64_t row = 0; row < count; row += LANES)
+            find_bins(forest, &inputs[first + row], rows, &bins[row * columns], LANES);
         for (const Tree *tree = forest->trees; tree < forest->trees + forest->tree_count; tree++)
             for (int64_t row = 0; row < count; row += LANES)
-                score_lanes(forest, *tree, &cells[row * columns], &sums[first + row], rows);
+                if (forest->width == 1)
+                    score_lanes(forest, *tree, &bins[row * columns], &sums[first + row], rows, 1);
+                else
+                    score_lanes(forest, *tree, &bins[row * columns], &sums[first + row], rows,
+                                forest->width);
     }
     for (int64_t row = in_lanes; row < rows; row++) {
-        read_row(forest, &inputs[row], rows, cells, 1);
-        score_row(forest, cells, &sums[row], rows);
+        find_bins(forest, &inputs[row], rows, bins, 1);
+        score_row(forest, bins, &sums[row], rows);
     }
     for (int64_t at = 0; at < forest->outputs * rows; at++)
         sums[at] /= forest->divisor;
-    free(cells);
+    free(bins);
     return true;
 }
 
@@ -210,18 +199,18 @@ bool score_trees(const Forest *forest, const double *inputs, int64_t rows, doubl
  * their `weights` (rows, outputs). */
 bool explain_trees(const Forest *forest, const double *inputs, int64_t rows, const double *weights,
                    double *credits) {
-    Cell *cells = malloc(sizeof(Cell) * forest->column_count);
-    if (!cells)
+    Bin *bins = malloc(sizeof(Bin) * forest->column_count);
+    if (!bins)
         return false;
     for (int64_t row = 0; row < rows; row++) {
-        read_row(forest, &inputs[row], rows, cells, 1);
+        find_bins(forest, &inputs[row], rows, bins, 1);
         for (const Tree *tree = forest->trees; tree < forest->trees + forest->tree_count; tree++) {
             const double *own = &weights[row * forest->outputs + tree->output];
             if (forest->width == 1 && *own == 0)
                 continue;
-            for (int32_t at = tree->root, next;; at = next) {
+            for (int64_t at = tree->root, next;; at = next) {
                 const Node *node = &forest->nodes[at];
-                if ((next = child(forest, node, cells[node->column], true)) == at)
+                if ((next = child(forest, node, bins[node->column])) == at)
                     break;
                 double *credit = &credits[forest->columns[node->column].input * rows + row];
                 const double *before = &forest->values[at * forest->width];
@@ -231,6 +220,6 @@ bool explain_trees(const Forest *forest, const double *inputs, int64_t rows, con
             }
         }
     }
-    free(cells);
+    free(bins);
     return true;
 }
