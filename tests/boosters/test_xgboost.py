@@ -48,7 +48,7 @@ def test_nodes_that_were_pruned_are_left_out(xgb, same):
 @pytest.mark.parametrize("objective", ["count:poisson", "reg:gamma", "reg:tweedie", "reg:logistic"])
 def test_a_regression_with_a_link(xgb, same, objective):
     model = xgb.XGBRegressor(objective=objective, **FEW).fit(MIXED, VALUE / VALUE.max())
-    same(model, MIXED, tolerance=1e-6)
+    same(model, MIXED, tolerance=0)
 
 
 @pytest.mark.parametrize(
@@ -64,7 +64,9 @@ def test_a_regression_with_a_link(xgb, same, objective):
 )
 def test_a_classifier(xgb, same, target, options):
     rows = NUMBERS if "multi_strategy" in options else MIXED
-    same(xgb.XGBClassifier(**FEW | options).fit(rows, target), rows, tolerance=1e-6)
+    # For this objective alone, the wrapper takes the softmax itself, with NumPy.
+    tolerance = 1e-6 if options.get("objective") == "multi:softmax" else 0
+    same(xgb.XGBClassifier(**FEW | options).fit(rows, target), rows, tolerance=tolerance)
 
 
 def test_a_random_forest_and_a_ranker(xgb, same):

@@ -14,7 +14,9 @@ from sklearn.feature_extraction.text import CountVectorizer
 from fitserve.compiler.nodes import Tree, joined
 from fitserve.schema.columns import NumberColumn, Schema, TextColumn
 from fitserve.scoring.crosses import Cross
+from fitserve.scoring.float32_links import Float32Link
 from fitserve.scoring.linear import Linear
+from fitserve.scoring.links import Link
 from fitserve.scoring.plan import Outputs, Plan
 from fitserve.scoring.scorer import Scorer
 from fitserve.scoring.text import Text, Vectorizer
@@ -135,6 +137,22 @@ def test_trees_give_the_bits_of_a_plain_walk_alone_and_in_any_batch(seed):
     assert scorer.many([np.tile(column, 9) for column in columns]).tolist() == answers * 9
     why = scorer.explain(columns, np.argmax(answers, axis=1))
     np.testing.assert_allclose(why.baseline + why.contributions.sum(axis=1), why.score, atol=1e-12)
+
+
+@pytest.mark.parametrize(("function", "size"), [("exp", 1), ("logistic", 1), ("softmax", 3)])
+def test_a_link_in_float32_is_near_the_exact_one_and_its_slopes_add_up(function, size):
+    link = Float32Link(sources=(0,), function=function)
+    raw = np.random.default_rng(0).normal(0, 3, (20, size)).astype(np.float32).astype(float)
+    answers = link.many(raw)
+    exact = Link(sources=(0,), function=function).many(raw)
+    np.testing.assert_allclose(answers, exact, rtol=1e-6, atol=1e-6)
+    assert answers.tolist() == [link.one(0)([row]) for row in raw.tolist()]
+    weights = np.eye(answers.shape[1])[[-1] * len(raw)]
+    total = np.vecdot(link.slopes(raw, raw[:1], weights), raw - raw[:1])
+    np.testing.assert_allclose(total, answers[:, -1] - answers[0, -1], rtol=1e-12, atol=1e-12)
+    assert not np.isfinite(link.many(np.full((1, size), math.inf))).any()
+    with pytest.raises(ValueError, match="do not fit"):
+        link.size(0 if function == "softmax" else 2)
 
 
 @settings(max_examples=150)

@@ -9,6 +9,7 @@ from pydantic import Field
 
 from fitserve.scoring import kernels
 from fitserve.scoring.crosses import Cross, CrossTables
+from fitserve.scoring.float32_links import Float32Link
 from fitserve.scoring.forest import Forest
 from fitserve.scoring.graph import picker
 from fitserve.scoring.heads import Head, Layout
@@ -106,7 +107,7 @@ class Trees(Head):
         )
 
 
-TreeStep = Trees
+TreeStep = Trees | Float32Link
 
 
 class TreesRunner:

@@ -1,7 +1,7 @@
 """A boosted model as plain data, and what the three libraries' front ends share."""
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -11,7 +11,8 @@ from fitserve.compiler.boosters import exports
 from fitserve.compiler.builder import Block, Builder, Given, Prediction, Wire, has_terms, widths
 from fitserve.compiler.dispatch import steps_of
 from fitserve.compiler.refusals import Misplaced, Refusal
-from fitserve.scoring.links import LinkName
+from fitserve.scoring.float32_links import Float32Link
+from fitserve.scoring.links import Link, LinkName
 
 Json = dict[str, Any]
 
@@ -61,12 +62,18 @@ class Booster:
 
     def linked(self, builder: Builder, raw: int, link: LinkName, objective: str) -> Prediction:
         """The prediction of a wrapper, which may have been given the other task's objective."""
-        if (self.classes is not None) == (link in ("logistic", "softmax")):
-            return replace(builder.linked(raw, link), margins=None)
-        if link != "logistic":
+        gives_classes = link in ("logistic", "softmax")
+        if (self.classes is not None) != gives_classes and link != "logistic":
             raise self.refusal(f"with objective={objective!r}")
-        pair = builder.linked(raw, link).answers
-        return builder.linked(builder.affine([pair], [[0, 1]]), "identity")
+        if link == "identity":
+            return builder.linked(raw, link)
+        step = Float32Link if self.library == "xgboost" else Link
+        answers = builder.add(step(sources=(raw,), function=link))
+        if self.classes is not None:
+            return Prediction("probabilities", answers, raw)
+        return builder.linked(
+            builder.affine([answers], [[0, 1]]) if gives_classes else answers, "identity"
+        )
 
 
 def fitted_inputs(step: Any) -> tuple[Sequence[str] | None, int | None]:

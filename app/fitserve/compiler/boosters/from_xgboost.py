@@ -15,7 +15,7 @@ from fitserve.compiler.builder import Block, Builder, Given, Prediction, Wire
 from fitserve.compiler.nodes import Tree, at_most, joined, less_than
 from fitserve.scoring.links import LinkName
 
-# Its sigmoid, softmax and exp are in float32, and their last bit hangs on the C library.
+# The last bit of its sigmoid, softmax and exp hangs on the machine's C library.
 _FLOAT32_TOLERANCE = 1e-6
 _LINKS: dict[str, LinkName] = {
     **dict.fromkeys(("reg:squarederror", "reg:squaredlogerror"), "identity"),

@@ -62,6 +62,7 @@ def _declared(library: ctypes.CDLL, floats: Any, integers: Any) -> ctypes.CDLL:
         "score_trees": [c_bool, struct, floats, size, floats],
         "explain_trees": [c_bool, struct, floats, size, floats, floats],
         "look_up_crosses": [None, struct, size, floats, size, size],
+        "float32_link": [None, size, floats, size, size, floats],
         "index_terms": [None, struct],
         "find_terms": [size, struct, text, size, c_void_p],
         "count_text": [size, struct, text, size, integers, floats],
