@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -47,6 +47,8 @@ class Evidence:
     groups: Sequence[str | None] | None = None
     """Under validation by group, each row's cell of that column."""
     held_out: HeldOut | None = None
+    tuned_for: tuple[Literal["precision", "recall"], float] | None = None
+    """What the threshold was to give at the least."""
     leaderboard: tuple[CandidateScore, ...] = ()
     epoch_losses: tuple[float, ...] = ()
     notes: tuple[Note, ...] = ()

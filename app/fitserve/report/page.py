@@ -16,12 +16,13 @@ from fitserve.report.fit import loss_plot, regression_plots
 from fitserve.report.words import strongest_words
 
 
-def render_report(findings: Findings) -> str:
+def render_report(findings: Findings, version: int | None = None) -> str:
     """One HTML page that needs no other file and no script. Equal findings give equal pages."""
     with house_style(), np.errstate(all="ignore"):
         parts = _held_out_parts(findings) | _model_parts(findings)
     return _template().render(
         name=findings.name,
+        version=version,
         manifest=findings.manifest,
         leaderboard=findings.leaderboard,
         notes=[note.message for note in findings.notes if note.kind not in summary.CAUTIONS],
