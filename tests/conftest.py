@@ -5,6 +5,7 @@ import os
 import pytest
 from hypothesis import HealthCheck, settings
 
+from tests.postgres import postgres, postgres_url  # noqa: F401
 from tests.processes import Server
 from tests.public_data import FOLDER, public_file
 

@@ -14,6 +14,7 @@ from fitserve.batch.labelled import LabelledFile
 from fitserve.errors import BadTable, UsageError, quoted
 from fitserve.evaluation.comparison import SAMPLE_CELLS, Comparison, Tally
 from fitserve.evaluation.metrics import Floats, Integers, Scored
+from fitserve.monitoring.drift import Drift, measure_drift
 from fitserve.schema.names import find_column
 from fitserve.schema.spellings import category_key
 from fitserve.schema.validator import Batch
@@ -38,6 +39,8 @@ class Evaluation:
     slices: dict[str, Comparison]
     validation: Validation
     """What the intervals allow for."""
+    drift: tuple[list[Drift], Drift] | None
+    """Of the columns and the predictions, from the first version's profile if it has one."""
 
 
 def evaluate_file(
@@ -52,10 +55,12 @@ def evaluate_file(
     """`target` names the labels' column, where the versions do not or the file differs."""
     source = open_table(path, reading, models[0].schema.names)
     validators = [ChunkValidator(source, model.manifest, reading) for model in models]
-    file = LabelledFile(source, models, target, reading.decimal)
+    file = LabelledFile(source, [model.subject for model in models], target, reading.decimal)
     tallies = _Tallies(file, models, file.column(by) if by else None)
     by_number: dict[int | None, Model] = {model.version: model for model in models}
     service, rows = Service(lambda request: by_number[request.version]), 0
+    profile, counted = models[0].subject.profile, 0
+    bins = np.zeros(profile.size if profile else 0, np.intp)
     for chunk in source.chunks():
         batches = [validator.check(chunk, options.fill) for validator in validators]
         predictions = [
@@ -64,12 +69,18 @@ def evaluate_file(
         ]
         answered = _answered(file, chunk, batches, predictions)
         rows += tallies.add(chunk, answered, batches, predictions) if file.target else len(answered)
+        if profile and len(answered):
+            columns = [values[answered] for values in batches[0].columns]
+            answers = np.asarray(predictions[0].answers)[answered]
+            bins += profile.count(columns, answers, models[0].decision)
+            counted += len(answered)
     if not rows:
         reasons = "".join(f" See {first}" for first in file.first.values())
         raise BadTable(f"{path.name} has no row that can be scored.{reasons}")
     largest_first = sorted(tallies.slices.values(), key=lambda each: -each[1].rows)
     slices = {value: tally.comparison() for value, tally in largest_first}
-    return Evaluation(file, rows, tallies.whole.comparison(), slices, tallies.validation)
+    drift = measure_drift(profile, bins, counted) if profile else None
+    return Evaluation(file, rows, tallies.whole.comparison(), slices, tallies.validation, drift)
 
 
 def _answered(

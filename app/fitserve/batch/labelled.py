@@ -10,8 +10,8 @@ from fitserve.batch.matching import find_columns
 from fitserve.errors import BadTable, UsageError, quoted, shortened, suggestion
 from fitserve.evaluation.labels import LabelReader
 from fitserve.evaluation.metrics import Floats, Integers
+from fitserve.monitoring.subject import Subject
 from fitserve.schema.names import find_column
-from fitserve.serving.model import Model
 from fitserve.store.manifest import Label
 from fitserve.store.recipe import saved_recipe
 from fitserve.tables.cells import as_text
@@ -27,7 +27,7 @@ class LabelledFile:
     """
 
     def __init__(
-        self, source: Source, models: Sequence[Model], target: str | None, decimal: str | None
+        self, source: Source, models: Sequence[Subject], target: str | None, decimal: str | None
     ) -> None:
         self.source = source
         self.classes = _all_classes(models)
@@ -84,7 +84,7 @@ class LabelledFile:
             plain.get(cell, cell) if isinstance(cell, str) else as_text(cell) for cell in written
         ]
 
-    def _own_target(self, models: Sequence[Model]) -> str | None:
+    def _own_target(self, models: Sequence[Subject]) -> str | None:
         for manifest in (model.manifest for model in models):
             if manifest.target and (name := find_column(manifest.target, self.source.names)):
                 # With no header and no labels, a feature may stand where the target stood.
@@ -97,7 +97,7 @@ class LabelledFile:
             yield from zip(self.source.names, chunk.columns, strict=True)
 
 
-def _all_classes(models: Sequence[Model]) -> list[Label]:
+def _all_classes(models: Sequence[Subject]) -> list[Label]:
     """Those of any of the versions, which must answer the same question."""
     first = models[0]
     for model in models[1:]:

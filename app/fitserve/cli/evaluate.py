@@ -48,9 +48,9 @@ def evaluate(
     as_json: Annotated[bool, typer.Option("--json", help="Print the results as JSON.")] = False,
     models: Models = DEFAULT_MODELS,
 ) -> None:
-    """Score versions on the same labelled rows, with confidence intervals."""
+    """Score versions on the same labelled rows, with confidence intervals, and look for drift."""
     from fitserve.batch.evaluating import evaluate_file
-    from fitserve.cli.evaluation import as_dict, print_evaluation, say_caveats
+    from fitserve.cli.evaluation import as_dict, print_drift, print_evaluation, say_caveats
     from fitserve.serving.model import Model
     from fitserve.serving.request import Options
     from fitserve.store.folder import ModelFolder
@@ -71,6 +71,8 @@ def evaluate(
     found = evaluate_file(chosen, file, read, Options(fill=missing == "fill"), target=target, by=by)
     if as_json:
         print(json.dumps(as_dict(found, chosen), indent=2), flush=True)
-    elif found.file.target is not None:
-        print_evaluation(found, chosen, by)
+    else:
+        if found.file.target is not None:
+            print_evaluation(found, chosen, by)
+        print_drift(found, chosen[0])
     say_caveats(found, chosen, file)

@@ -9,9 +9,12 @@ from typing import Any
 from fitserve.batch.evaluating import Evaluation
 from fitserve.cli.layout import aligned
 from fitserve.cli.options import say
+from fitserve.cli.state import drift_lines
 from fitserve.errors import quoted
 from fitserve.evaluation.comparison import Comparison, Difference, Result
 from fitserve.evaluation.metrics import LOSSES
+from fitserve.monitoring.drift import FEWEST_JUDGED
+from fitserve.monitoring.verdict import NO_PROFILE, changed_columns
 from fitserve.report.wording import METRICS, counted, metric_name, named, score
 from fitserve.serving.model import Model
 
@@ -30,8 +33,12 @@ def as_dict(found: Evaluation, models: Sequence[Model]) -> dict[str, Any]:
         versions = [{"version": model.version, **asdict(result)} for model, result in pairs]
         return {"rows": comparison.rows, "versions": versions, "baseline": comparison.baseline}
 
+    columns, predictions = found.drift or ([], None)
     return described(found.whole) | {
         "rows": found.rows,
+        "profile": found.drift is not None,
+        "drift": list(map(asdict, columns)),
+        "prediction_drift": predictions and asdict(predictions),
         "left_out": {reason: found.file.left_out[reason] for reason in _LEFT_OUT},
         "slices": [{"value": value, **described(each)} for value, each in found.slices.items()],
     }
@@ -47,9 +54,26 @@ def print_evaluation(found: Evaluation, models: Sequence[Model], by: str | None)
         print(*_table(comparison, models), sep="\n", flush=True)
 
 
+def print_drift(found: Evaluation, model: Model) -> None:
+    if found.drift is None:
+        return
+    columns, predictions = found.drift
+    said = f"{changed_columns(sum(each.drifted for each in columns))} version {model.version}."
+    if found.rows < FEWEST_JUDGED:
+        said = "The rows are too few to judge drift."
+    print(
+        "\n" * bool(found.file.target) + said,
+        *drift_lines(columns, predictions),
+        sep="\n",
+        flush=True,
+    )
+
+
 def say_caveats(found: Evaluation, models: Sequence[Model], file: Path) -> None:
     for note in dict.fromkeys(found.file.source.notes):
         say(f"Note: {note}")
+    if found.drift is None:
+        say(f"Note: {NO_PROFILE}.")
     for reason, count in found.file.left_out.items():
         first = named(found.file.first[reason], 400)
         say(f"Left out {counted(count, 'row')} {_LEFT_OUT[reason]}. The first is {first}")

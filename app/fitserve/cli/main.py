@@ -6,7 +6,18 @@ import sys
 
 import typer
 
-from fitserve.cli import evaluate, import_, models, predict, promote, retrain, serve, train
+from fitserve.cli import (
+    evaluate,
+    import_,
+    models,
+    monitor,
+    predict,
+    promote,
+    record,
+    retrain,
+    serve,
+    train,
+)
 from fitserve.cli.options import say
 from fitserve.errors import FitserveError, UsageError
 
@@ -25,6 +36,10 @@ app.command("predict")(predict.predict)
 app.command("evaluate")(evaluate.evaluate)
 app.command("models")(models.models)
 app.command("promote")(promote.promote)
+app.command("monitor")(monitor.monitor)
+app.command("outcomes")(record.outcomes)
+app.command("history")(record.history)
+app.command("forget")(record.forget)
 
 
 def main() -> None:

@@ -38,7 +38,7 @@ def models(
     rows, descriptions, damage = [], [], []
     for model, version in listing:
         is_live = version == _live(folder, model)
-        state = ["live" if is_live else "not live"]
+        state = ["live" if is_live else _trial_role(folder, model, version) or "not live"]
         state += ["default"] if name is None and model == folder.default() else []
         try:
             # Opening every version would take seconds, and `promote` opens the one that it names.
@@ -65,6 +65,13 @@ def models(
 def _live(folder: "ModelFolder", name: str) -> int | None:
     with suppress(DamagedModel):
         return folder.live(name)
+    return None
+
+
+def _trial_role(folder: "ModelFolder", name: str, version: int) -> str | None:
+    with suppress(DamagedModel):
+        if (trial := folder.trial(name)) and trial.version == version:
+            return "shadow" if trial.share is None else f"canary, {trial.share:g}%"
     return None
 
 

@@ -1,19 +1,65 @@
 """`fitserve promote`."""
 
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from fitserve.cli.options import DEFAULT_MODELS, Models
+from fitserve.errors import FitserveError, UsageError
+
+if TYPE_CHECKING:
+    from fitserve.store.folder import ModelFolder
 
 
 def promote(
     name: Annotated[str, typer.Argument(help="The model.")],
-    version: Annotated[int, typer.Argument(help="The version to make live.")],
+    version: Annotated[int, typer.Argument(help="The version to make live, or to try.")],
+    shadow: Annotated[
+        bool, typer.Option("--shadow", help="Only have it score the live version's rows too.")
+    ] = False,
+    share: Annotated[
+        float | None,
+        typer.Option(metavar="PERCENT", help="Only have it answer this share, as a canary."),
+    ] = None,
     models: Models = DEFAULT_MODELS,
 ) -> None:
-    """Make a version the live one. This is also the rollback."""
+    """Make a version the live one, or try it beside that.
+
+    Without --shadow or --share, this is also the rollback, and it ends any trial.
+    """
     from fitserve.store.folder import ModelFolder
 
-    ModelFolder(models).promote(name, version)
-    print(f"{name} version {version} is live. A running server follows within two seconds.")
+    folder = ModelFolder(models)
+    if shadow and share is not None:
+        raise UsageError("Give --shadow or --share, not both.")
+    if share is not None and not 0 < share <= 100:
+        raise UsageError(f"--share is a percentage above 0 and up to 100, not {share:g}.")
+    if shadow or share:
+        role = _begin_trial(folder, name, version, share)
+    else:
+        folder.promote(name, version)
+        role = "live"
+    print(f"{name} version {version} is {role}. A running server follows within two seconds.")
+
+
+def _begin_trial(folder: "ModelFolder", name: str, version: int, share: float | None) -> str:
+    from fitserve.monitoring.subject import Subject
+    from fitserve.publishing.promotion import canary_objections, shadow_objections
+    from fitserve.store.trial import Trial
+
+    live, new = Subject.read(folder, name), folder.manifest(name, version)
+    if version == live.version:
+        raise UsageError(f"{name} version {version} is the live one. Name another to try.")
+    if reasons := shadow_objections(live.manifest, new):
+        raise FitserveError(
+            f"Version {version} cannot be compared with version {live.version}: "
+            f"{'; '.join(reasons)}. Train it under another name."
+        )
+    if share and (reasons := canary_objections(live.manifest, new)):
+        raise FitserveError(
+            f"Version {version} cannot be a canary beside version {live.version}: "
+            f"{'; '.join(reasons)}. Try it with --shadow, which answers no caller."
+        )
+    folder.begin_trial(name, Trial(version=version, live=live.version, share=share))
+    role = f"a canary with {share:g}% of requests" if share else "a shadow"
+    return f"{role}, beside version {live.version}"

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
 
 from fitserve.protocols.endpoint import Endpoint
@@ -42,9 +43,12 @@ def _named(endpoint: Endpoint, tensors: list[Tensor]) -> dict[str, Cells]:
         if not _is_flat(head):
             raise head.fault(f"is one column, so its shape must be [N] or [N, 1], not {head.shape}")
         endpoint.limits.check_rows(rows := head.shape[0] if head.shape else 1)
-        column = columns.get(head.name)
-        # Of any other tensor the validator needs only the name and the length.
-        cells[head.name] = _cells(column, tensor.values()) if column else range(rows)
+        if column := columns.get(head.name):
+            cells[head.name] = _cells(column, tensor.values())
+        elif head.name in endpoint.model.subject.recorded:
+            cells[head.name] = tensor.values()
+        else:  # The validator needs only its name and its length.
+            cells[head.name] = np.broadcast_to(np.array(None), rows)
     return cells
 
 

@@ -33,6 +33,25 @@ def objections(live: Manifest, new: Manifest) -> list[str]:
     return [*_changed_answers(live, new), *_changed_fields(live, new), *_unproven(live, new)]
 
 
+def canary_objections(live: Manifest, new: Manifest) -> list[str]:
+    """A caller cannot tell which version will answer, so both must take and give the same."""
+    reasons = [*_changed_answers(live, new), *_changed_fields(live, new)]
+    if retired := _retired(live, new):
+        reasons.append(f"it would refuse rows without names that hold {listed(retired)}")
+    if live.compiled and not new.compiled:
+        reasons.append("it is uncompiled, so a server runs it only with --trust-pickles")
+    return reasons
+
+
+def shadow_objections(live: Manifest, new: Manifest) -> list[str]:
+    """A shadow answers nobody, so it is enough that its answers can be compared."""
+    targets = {live.target, new.target} - {None}
+    shared = {*map(repr, live.classes or ())} & {*map(repr, new.classes or ())}
+    if new.task == live.task and len(targets) < 2 and (len(shared) > 1 or not live.classes):
+        return []
+    return list(_changed_answers(live, new))
+
+
 def _rule(manifest: Manifest, recipe: SavedRecipe) -> str:
     """What was asked of the decision. A threshold that was sought may move with the data."""
     asked = {key: value for key, value in recipe.threshold.items() if key != "positive"}

@@ -12,12 +12,16 @@ from typing import Any
 import joblib
 
 from fitserve.compiler.compile import compile_pipeline
+from fitserve.monitoring.profile import PROFILE, Profile
+from fitserve.monitoring.profiling import make_profile
 from fitserve.publishing.model import TrainedModel
 from fitserve.publishing.sanity import check_import
 from fitserve.publishing.seen import SEEN, seen_rows
 from fitserve.publishing.versions import add_version, find_version, promote_command
 from fitserve.report.findings import Findings
+from fitserve.report.influence import importances
 from fitserve.report.page import render_report
+from fitserve.report.rows import sample
 from fitserve.schema.example import example_row
 from fitserve.store.folder import ModelFolder
 from fitserve.store.manifest import Manifest
@@ -25,6 +29,7 @@ from fitserve.store.recipe import RECIPE
 from fitserve.store.upgrades import FORMAT
 
 _LIBRARIES = ("fitserve", "scikit-learn", "numpy", "scipy", "pandas")
+_MOST_PREDICTED = 20_000
 
 
 @dataclass(frozen=True)
@@ -90,7 +95,10 @@ def publish(
     findings = Findings(
         name=name, manifest=manifest, scorer=compiled.scorer, **vars(model.evidence)
     )
-    extras = {"report.html": render_report(findings).encode()}
+    extras = {
+        "report.html": render_report(findings).encode(),
+        PROFILE: _profile(findings).model_dump_json(exclude_defaults=True).encode(),
+    }
     if model.pipeline is not None:
         joblib.dump(model.pipeline, pickled := io.BytesIO(), compress=3)
         extras["model.joblib"] = pickled.getvalue()
@@ -119,3 +127,14 @@ def publish(
         manifest=manifest,
         findings=findings,
     )
+
+
+def _profile(findings: Findings) -> Profile:
+    manifest, scorer, columns = findings.manifest, findings.scorer, findings.columns
+    if findings.held_out:
+        answers = findings.held_out.answers
+    else:
+        rows = sample(findings, _MOST_PREDICTED)
+        answers = scorer.many([values[rows] for values in columns])
+    weights = importances(scorer, manifest, columns).tolist()
+    return make_profile(manifest, columns, answers, weights, findings.groups)

@@ -1,4 +1,4 @@
-"""The live models of a folder, kept up to date, and a few other versions loaded on demand.
+"""The live models of a folder, kept up to date, with any on trial and a few loaded on demand.
 
 The folder is polled, because mounted volumes often send no file events.
 """
@@ -15,6 +15,7 @@ from pathlib import Path
 from fitserve.errors import DamagedModel, FitserveError, NotFound
 from fitserve.serving.model import Model
 from fitserve.store.folder import ModelFolder, no_such_model
+from fitserve.store.trial import TRIAL
 from fitserve.store.version import CHECKSUMS
 
 POLL_SECONDS = 0.4
@@ -34,8 +35,17 @@ class Failure:
     attempt: object
 
 
+@dataclass(frozen=True, eq=False)
+class OnTrial:
+    """A version beside the live one: a canary with its percentage of requests, or a shadow."""
+
+    model: Model
+    live: Model
+    share: float | None
+
+
 class Catalog:
-    """Requests read `live` and `failures` without a lock, so these are replaced, never changed."""
+    """Requests read its dicts without a lock, so these are replaced, never changed."""
 
     def __init__(
         self,
@@ -47,6 +57,8 @@ class Catalog:
         self.folder = folder
         self.live: dict[str, Model] = {}
         self.failures: dict[str, Failure] = {}
+        self.trials: dict[str, OnTrial] = {}
+        self._tried: dict[str, object] = {}
         self.default = self._chosen_default = default
         self._load, self._on_failure = load, on_failure
         self._stamps: dict[str, tuple[int, Stamp]] = {}
@@ -72,14 +84,17 @@ class Catalog:
         if model is not None and (version is None or version == model.version):
             return model
         if version is not None:
+            if (trial := self.trials.get(name)) and trial.model.version == version:
+                return trial.model
             return self._spare_version(name, version)
         if name in self.failures:
             raise _public(name, self.failures[name].kind, self.failures[name].message)
         raise no_such_model(name, list(self.live))
 
     def is_loaded(self, name: str, version: int | None) -> bool:
-        model = self.live.get(name)
-        return (model is not None and model.version == version) or (name, version) in self._spare
+        model, trial = self.live.get(name), self.trials.get(name)
+        loaded = (model and model.version, trial and trial.model.version)
+        return version in loaded or (name, version) in self._spare
 
     def watch(self) -> None:
         """Follow the folder for as long as this catalog exists. Calling it again does nothing."""
@@ -96,6 +111,9 @@ class Catalog:
             self._refresh_model(name)
         self.live = {name: self.live[name] for name in names if name in self.live}
         self.failures = {name: self.failures[name] for name in names if name in self.failures}
+        self.trials = {
+            name: trial for name, model in self.live.items() if (trial := self._trial(model))
+        }
         self.default = self._chosen_default or self.folder.default() or self.default
         for key, (model, stamp) in list(self._spare.items()):
             if _stamp(model.path / CHECKSUMS) != stamp:
@@ -121,6 +139,28 @@ class Catalog:
             kind = error.kind if isinstance(error, DamagedModel) else "unreadable"
             # A volume's read error can pass with no change in the files, so that is tried again.
             self._fail(name, Failure(kind, str(error), None if kind == "unreadable" else attempt))
+
+    def _trial(self, live: Model) -> OnTrial | None:
+        """One that fails to load is no trial, and the live version answers alone."""
+        name, home = live.name, live.path.parent
+        attempt: object = None
+        try:
+            attempt = (live, _stamp(home / TRIAL))
+            if (trial := self.folder.trial(name)) is None or trial.live != live.version:
+                self._tried.pop(name, None)
+                return None
+            attempt = (live, trial, _stamp(*sorted((home / str(trial.version)).glob("*"))))
+            if self._tried.get(name) == attempt:
+                return self.trials.get(name)
+            found = OnTrial(self._load(name, trial.version), live, trial.share)
+            log.info("Trying %s version %d beside version %d", name, trial.version, live.version)
+        except (FitserveError, OSError) as error:
+            found = None
+            if self._tried.get(name) != attempt:
+                self._on_failure(name, "trial")
+                log.error("Could not load the version of %s on trial: %s", name, error)
+        self._tried[name] = attempt
+        return found
 
     def _retire_if_deleted(self, name: str) -> None:
         model = self.live.get(name)

@@ -20,7 +20,9 @@ from prometheus_client.core import GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
 from fitserve.errors import InvalidInput
+from fitserve.monitoring.counts import Window
 from fitserve.serving.catalog import Catalog
+from fitserve.serving.drift_metrics import drift_metrics
 from fitserve.serving.model import Model
 from fitserve.serving.prediction import Prediction
 from fitserve.serving.request import Request
@@ -46,6 +48,9 @@ class Metrics:
         )
         self.reload_failures = self._counter(
             "reload_failures", "Versions that failed to load.", "model", "reason"
+        )
+        self.trial_rows = self._counter(
+            "trial_rows", "Rows given to both versions of a trial.", "model", "version", "result"
         )
         seconds = Histogram(
             "fitserve_request_duration_seconds",
@@ -73,22 +78,30 @@ class Metrics:
         for name in {problem.field if problem.field in names else "" for problem in error.problems}:
             self.refusals(model.name, name).inc()
 
-    def text(self, catalog: Catalog) -> bytes:
+    def of_record(self) -> dict[str, Counter]:
+        """Made only with a record, and at 0, so that the first drop shows as a rise."""
+        rows = self._counter("record_rows", "Rows written to the record, or dropped.", "result")
+        meaning = "Failed attempts to write to the record."
+        failures = Counter("fitserve_record_failures", meaning, registry=self._registry)
+        return {"written": rows("written"), "dropped": rows("dropped"), "failures": failures}
+
+    def text(self, catalog: Catalog, window: Window) -> bytes:
         counts: Collector = self._registry
         if "PROMETHEUS_MULTIPROC_DIR" in os.environ:
             counts = multiprocess.MultiProcessCollector(None)  # type: ignore[no-untyped-call]
-        return generate_latest(_Scrape(counts, catalog))
+        return generate_latest(_Scrape(counts, catalog, window))
 
     def _counter(self, name: str, meaning: str, *labels: str) -> Callable[..., Counter]:
         return cache(Counter(f"fitserve_{name}", meaning, labels, registry=self._registry).labels)
 
 
 class _Scrape(Collector):
-    def __init__(self, counts: Collector, catalog: Catalog) -> None:
-        self._counts, self._catalog = counts, catalog
+    def __init__(self, counts: Collector, catalog: Catalog, window: Window) -> None:
+        self._counts, self._catalog, self._window = counts, catalog, window
 
     def collect(self) -> Iterable[Metric]:
-        return [*self._counts.collect(), *self._state()]
+        live = (model.subject for model in self._catalog.live.values())
+        return [*self._counts.collect(), *self._state(), *drift_metrics(live, self._window)]
 
     def _state(self) -> Iterator[Metric]:
         live = GaugeMetricFamily("fitserve_live_version", "The version served.", labels=["model"])

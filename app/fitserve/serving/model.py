@@ -3,6 +3,7 @@
 from typing import Any
 
 from fitserve.errors import BadRequest
+from fitserve.monitoring.subject import Subject
 from fitserve.schema.validator import MAX_TEXT, Validator
 from fitserve.serving.request import OPERATIONS, Operation, Options
 from fitserve.serving.work import Work
@@ -17,6 +18,7 @@ class Model:
     def __init__(self, version: Version, max_text: int = MAX_TEXT) -> None:
         self.name, self.version, self.path = version.name, version.number, version.path
         self.manifest = manifest = version.manifest
+        self.subject = Subject(version.name, version.number, version.path, manifest)
         self.schema = manifest.inputs
         self.validator = Validator(manifest.inputs, max_text)
         self.scorer = version.scorer

@@ -1,12 +1,15 @@
 """What one server process holds, whichever transports it speaks."""
 
+from functools import partial
+
 from fitserve.errors import Unavailable
 from fitserve.serving.admission import Admission
 from fitserve.serving.catalog import Catalog
 from fitserve.serving.limits import Limits
 from fitserve.serving.metrics import Metrics
 from fitserve.serving.model import Model
-from fitserve.serving.request import Request
+from fitserve.serving.monitor import Monitor
+from fitserve.serving.routing import route
 from fitserve.serving.service import Service
 from fitserve.settings import Settings
 from fitserve.store.examples import ExampleFolder
@@ -28,14 +31,18 @@ class Worker:
             settings.default_model,
             on_failure=lambda name, kind: metrics.reload_failures(name, kind).inc(),
         )
-
-        def route(request: Request) -> Model:
-            return catalog.get(request.model, request.version)
-
+        self.monitor = Monitor(settings, catalog, metrics)
         self.limits = Limits(settings.max_rows, settings.max_body, settings.max_answer)
-        self.service = Service(route, self.limits, observers=[metrics])
+        self.service = Service(
+            partial(route, catalog), self.limits, [metrics, *self.monitor.observers]
+        )
         self.admission = Admission(settings.max_queue)
         self.draining = False
+
+    def start(self) -> None:
+        """Start the threads that work between requests. Calling it again does nothing."""
+        self.catalog.watch()
+        self.monitor.start()
 
     def check_ready(self) -> None:
         if self.draining:

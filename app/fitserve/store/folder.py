@@ -3,6 +3,7 @@
 default.txt          the model behind /predict
 NAME/live.txt        the live version
 NAME/previous.txt    the one before it, served if the live one is damaged at start
+NAME/trial.json      a shadow or a canary beside the live version
 NAME/1/              a version, which never changes
 """
 
@@ -13,6 +14,7 @@ from pathlib import Path
 from fitserve.errors import DamagedModel, NotFound, UsageError, listed, quoted
 from fitserve.store.durable import replace_file
 from fitserve.store.manifest import Manifest
+from fitserve.store.trial import TRIAL, Trial
 from fitserve.store.version import Version, check_version, open_version, read_manifest
 
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]{0,63}")
@@ -66,6 +68,17 @@ class ModelFolder:
     def previous(self, name: str) -> int | None:
         return self._version_in(name, "previous.txt")
 
+    def trial(self, name: str) -> Trial | None:
+        """None too for one that was begun beside a version that is no longer live."""
+        if (text := _pointer(path := self.path / name / TRIAL)) is None:
+            return None
+        try:
+            trial = Trial.model_validate_json(text)
+        except ValueError:
+            advice = f"Run: fitserve promote {name} VERSION"
+            raise DamagedModel(f"{path} does not describe a trial. {advice}", "pointer") from None
+        return trial if trial.version != trial.live == self.live(name) else None
+
     def default(self) -> str | None:
         """The first model trained into the folder. In one put together by hand, its only one."""
         if pointer := _pointer(self.path / "default.txt"):
@@ -96,12 +109,18 @@ class ModelFolder:
         return open_version(name, int(path.name), path, False, trust_pickles=self._trust_pickles)
 
     def promote(self, name: str, version: int) -> None:
-        """Make a version the live one, if it passes its checks."""
+        """Make a version the live one, if it passes its checks. Any trial ends."""
         check_version(self.location(name, version))
         previous = _pointer(self.path / name / "live.txt")
         if previous and previous != str(version) and VERSION.fullmatch(previous):
             replace_file(self.path / name / "previous.txt", f"{previous}\n".encode())
         replace_file(self.path / name / "live.txt", f"{version}\n".encode())
+        (self.path / name / TRIAL).unlink(missing_ok=True)
+
+    def begin_trial(self, name: str, trial: Trial) -> None:
+        """In place of any other, if its version passes its checks."""
+        check_version(self.location(name, trial.version))
+        replace_file(self.path / name / TRIAL, f"{trial.model_dump_json()}\n".encode())
 
     def keep_default(self, name: str) -> None:
         """Pin the default before a model is added: the one there is, or else that model."""

@@ -15,7 +15,7 @@ from starlette.types import Lifespan
 from fitserve.errors import quoted
 from fitserve.serving.worker import Worker
 from fitserve.settings import Settings, read_settings
-from fitserve.web import native, operations, pages, protocols
+from fitserve.web import monitoring, native, operations, pages, protocols
 from fitserve.web.gateway import Gateway
 from fitserve.web.openapi import Json, document
 from fitserve.web.routes import Call, Reply, Route, json_reply
@@ -28,7 +28,8 @@ def create_app(models: str | os.PathLike[str] | None = None, **settings: Any) ->
 
 def all_routes(openapi: Callable[[], Json] = dict) -> list[Route]:
     """The first to match wins, and a platform may claim any path, /predict too."""
-    return [*protocols.routes(), *native.ROUTES, *operations.ROUTES, *pages.routes(openapi)]
+    own = [*native.ROUTES, *monitoring.ROUTES, *operations.ROUTES]
+    return [*protocols.routes(), *own, *pages.routes(openapi)]
 
 
 def build_app(settings: Settings, lifespan: Lifespan[FastAPI] | None = None) -> FastAPI:

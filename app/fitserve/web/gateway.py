@@ -70,7 +70,7 @@ class Gateway:
     async def respond(self, route: Route, request: Request) -> Response:
         """Answer a request that came through FastAPI."""
         started = perf_counter()
-        self.worker.catalog.watch()  # A mounted app gets no start-up event.
+        self.worker.start()  # A mounted app gets no start-up event.
         call = Call(
             request.path_params, request.scope["query_string"], dict(request.headers.raw), b""
         )

@@ -56,7 +56,7 @@ def document(worker: Worker, routes: list[Route], added: Json) -> Json:
         "key": {"type": "apiKey", "in": "header", "name": "X-API-Key"},
         "bearer": {"type": "http", "scheme": "bearer"},
     }
-    paths |= _server_paths(list(models))
+    paths |= _server_paths(list(models)) | _monitoring_paths(list(models))
     for route in reversed(routes):  # Of two routes with one path, the first answers.
         for path, operation in _protocol_operations(route, models, default):
             paths.setdefault(path, {})[route.method.lower()] = operation
@@ -164,6 +164,34 @@ def _server_paths(names: list[str]) -> Json:
         "/health": get("Is the process alive?", status, security=[]),
         "/ready": get("Does it take traffic?", status, "503", security=[]),
         "/metrics": get("Prometheus metrics", text("text/plain"), "401"),
+    }
+
+
+def _monitoring_paths(names: list[str]) -> Json:
+    def operation(summary: str, answer: Json, errors: Json) -> Json:
+        own = {
+            "tags": ["monitoring"],
+            "summary": summary,
+            "parameters": _path_parameters(names)[:1],
+        }
+        return own | {"responses": {"200": answer, **errors}}
+
+    drift = _object({"feature": _STRING, "drifted": {"type": "boolean"}, "distance": _NUMBER})
+    role, metrics = {"enum": ["live", "shadow", "canary"]}, {"type": "object"}
+    counts = dict.fromkeys(("version", "rows", "outcomes"), _INTEGER)
+    versions = _array(_object(counts | {"role": role, "metrics": metrics}))
+    state = {"verdict": _STRING, "rows": _INTEGER, "drift": _array(drift), "versions": versions}
+    key = {"type": ["string", "integer"], "description": "A result's id, or the model's own key."}
+    outcomes = _array(_object({"id": key, "actual": {"type": ["string", "number", "boolean"]}}))
+    body = {"required": True, "content": {"application/json": {"schema": outcomes}}}
+    matches = _json("How many found a row", _object({"matched": _INTEGER, "unmatched": _INTEGER}))
+    refusals = {"422": _json("An outcome is not valid", _reference("Refusal")), **_errors(*_ERRORS)}
+    watch = "Drift, real scores and any trial", _json("The state", _object(state))
+    return {
+        "/models/{name}/monitor": {"get": operation(*watch, _errors("401", "404", "409", "503"))},
+        "/models/{name}/outcomes": {
+            "post": operation("Say what really happened", matches, refusals) | {"requestBody": body}
+        },
     }
 
 

@@ -16,7 +16,7 @@ def _ready(worker: Worker, call: Call) -> Reply:
 
 
 def _metrics(worker: Worker, call: Call) -> Reply:
-    text = worker.metrics.text(worker.catalog)
+    text = worker.metrics.text(worker.catalog, worker.monitor.own_counts())
     return Reply(text, content_type=CONTENT_TYPE_PLAIN_0_0_4.encode())
 
 

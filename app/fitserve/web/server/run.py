@@ -125,7 +125,9 @@ async def _lifespan(app: FastAPI) -> AsyncIterator[dict[str, Gateway]]:
 
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, partial(drain, signal.getsignal(number)))
+    gateway.worker.start()
     yield {"fitserve": gateway}
+    gateway.worker.monitor.close()
 
 
 def _stop_with(parent: multiprocessing.process.BaseProcess) -> None:

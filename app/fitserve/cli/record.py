@@ -1,0 +1,121 @@
+"""`fitserve outcomes`, `history` and `forget`: the commands that work on the record's rows."""
+
+from contextlib import closing
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from fitserve.cli.option_groups import option_group
+from fitserve.cli.options import DEFAULT_MODELS, Models, say
+from fitserve.cli.reading import read_options
+from fitserve.errors import UsageError, quoted
+
+if TYPE_CHECKING:
+    from fitserve.tables.options import ReadOptions
+
+Name = Annotated[str, typer.Argument(metavar="NAME", help="The model.")]
+Record = Annotated[
+    str,
+    typer.Option(
+        "--record",
+        metavar="PATH_OR_URL",
+        envvar="FITSERVE_RECORD",
+        help="The SQLite file or PostgreSQL database that the server records to.",
+    ),
+]
+
+
+@option_group("reading", read_options)
+def outcomes(
+    name: Name,
+    file: Annotated[
+        str, typer.Argument(metavar="FILE", help="A table with the target, and id or the key.")
+    ],
+    record: Record,
+    *,
+    target: Annotated[
+        str | None,
+        typer.Option(metavar="COLUMN", help="The column of outcomes. By default, the target."),
+    ] = None,
+    reading: "ReadOptions",
+    models: Models = DEFAULT_MODELS,
+) -> None:
+    """Add what really happened to recorded predictions."""
+    from fitserve.batch.outcomes import add_file
+    from fitserve.monitoring.record.database import Database
+    from fitserve.monitoring.state import Lineup
+    from fitserve.report.wording import counted
+    from fitserve.store.folder import ModelFolder
+
+    versions = Lineup.read(ModelFolder(models), name).serving
+    with closing(Database(record)) as database:
+        added = add_file(database, versions, file, reading, target)
+    for note in added.notes:
+        say(f"Note: {note}")
+    if added.empty:
+        say(f"Left out {counted(added.empty, 'row')} with no outcome.")
+    print(f"{counted(added.matched, 'outcome')} matched, {added.unmatched:,} unmatched.")
+
+
+def history(
+    name: Name,
+    record: Record,
+    key: Annotated[
+        str | None,
+        typer.Option("--id", metavar="KEY", help="Only the rows with this key or result's id."),
+    ] = None,
+    since: Annotated[
+        str | None,
+        typer.Option(metavar="DATE", help="From this day or moment, in UTC unless it has a zone."),
+    ] = None,
+    out: Annotated[
+        Path | None,
+        typer.Option(
+            "--output", "-o", metavar="OUT", help="A .csv, .parquet or .jsonl file to write."
+        ),
+    ] = None,
+    models: Models = DEFAULT_MODELS,
+) -> None:
+    """Print the recorded rows as CSV, with their answers and outcomes. `retrain` reads them."""
+    from fitserve.batch.history import write_history
+    from fitserve.monitoring.record.database import Database
+    from fitserve.monitoring.state import Lineup
+    from fitserve.report.wording import counted
+    from fitserve.store.folder import ModelFolder
+
+    start, out = _seconds(since) if since else 0, None if out == Path("-") else out
+    lineup = Lineup.read(ModelFolder(models), name)
+    with closing(Database(record)) as database:
+        rows, labelled = write_history(database, lineup, key, start, out)
+    found = f"{counted(rows, 'row')}, {labelled:,} with an outcome."
+    say(f"Wrote {out}: {found}" if out else f"Found {found}")
+
+
+def forget(
+    name: Name,
+    key: Annotated[
+        str, typer.Option("--id", metavar="KEY", help="The model's own key, or a result's id.")
+    ],
+    record: Record,
+) -> None:
+    """Delete one person's rows from the record, with their answers and outcomes."""
+    from fitserve.monitoring.record import deleting
+    from fitserve.monitoring.record.database import Database
+    from fitserve.report.wording import counted
+
+    with closing(Database(record)) as database:
+        rows = deleting.forget(database, name, key)
+    print(f"Deleted {counted(rows, 'row')}.")
+    if not rows:
+        say(f"The record has no row of model {quoted(name)} with that key. Check both.")
+
+
+def _seconds(date: str) -> float:
+    try:
+        moment = datetime.fromisoformat(date)
+        return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
+    except (ValueError, OverflowError):
+        message = f"--since takes 2026-01-31 or 2026-01-31T09:30, say, and not {quoted(date)}."
+        raise UsageError(message) from None

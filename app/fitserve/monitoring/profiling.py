@@ -1,0 +1,261 @@
+"""Makes a profile from the training rows. It holds no value that may not be shown to a caller."""
+
+import math
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fitserve.evaluation.metrics import Floats, Integers
+from fitserve.monitoring.profile import (
+    Bin,
+    ColumnProfile,
+    Histogram,
+    Measure,
+    Profile,
+    Watch,
+    lengths,
+    predicted,
+    single,
+    unknown,
+    words_of,
+)
+from fitserve.report.wording import named
+from fitserve.schema.columns import (
+    BooleanColumn,
+    CategoryColumn,
+    Column,
+    DateColumn,
+    NumberColumn,
+    TextColumn,
+)
+from fitserve.schema.privacy import FEWEST_ROWS, MOST_COMPARED, public_number
+from fitserve.store.manifest import ModelCard
+
+_QUANTILES = 10
+_FEW_VALUES = 12
+_COMMON = 0.05
+"""A value that this share of the rows hold has a bin of its own."""
+_RECENT = 0.2
+"""Of a column that moves on, this share of training's rows lie in the bin of all later ones."""
+_MOST_WORDS = 3000
+_MISSING = "missing"
+
+
+def make_profile(
+    card: ModelCard,
+    columns: Sequence[NDArray[Any]],
+    answers: Floats,
+    weights: Sequence[float],
+    groups: Sequence[str | None] | None = None,
+) -> Profile:
+    """`answers` are the model's for some of the rows, best from folds that did not see them."""
+    validation = card.scores.validation
+    clock = validation.column if validation and validation.kind == "time" else None
+    units = None if groups is None else np.unique([g or "" for g in groups], return_inverse=True)[1]
+    profiles = [
+        ColumnProfile(
+            name=column.name,
+            weight=weight,
+            histograms=tuple(each.counted(units) for each in _drafts(column, values, clock)),
+        )
+        for column, values, weight in zip(card.inputs.columns, columns, weights, strict=True)
+    ]
+    # The predictions are taken to be as clustered as the columns that make them.
+    clustering = max(1, sum(each.weight * each.histograms[0].clustering for each in profiles))
+    own = _predictions(card, answers).counted(None).model_copy(update={"clustering": clustering})
+    predictions = ColumnProfile(name="prediction", weight=1, histograms=(own,))
+    return Profile(rows=len(columns[0]), columns=tuple(profiles), predictions=predictions)
+
+
+@dataclass(frozen=True)
+class _Draft:
+    """A histogram without its bins, and what they are made from: training's `places` in them."""
+
+    histogram: Histogram
+    labels: Sequence[str]
+    places: Integers
+    watches: Sequence[Watch] = ()
+
+    def counted(self, units: Integers | None) -> Histogram:
+        counts = np.bincount(self.places, minlength=len(self.labels))
+        blurred = np.where((counts > 0) & (counts < FEWEST_ROWS), FEWEST_ROWS // 2, counts)
+        watches = self.watches or ["both"] * len(counts)
+        bins = tuple(
+            Bin(label=label, rows=rows, watch=watch)
+            for label, rows, watch in zip(self.labels, blurred.tolist(), watches, strict=True)
+        )
+        clustering = 1 if units is None else _design_effect(self.places, units)
+        return self.histogram.model_copy(update={"bins": bins, "clustering": clustering})
+
+
+def _design_effect(places: Integers, units: Integers) -> float:
+    """The variance of the bins' counts between groups, over that of independent rows."""
+    sizes, shares = np.bincount(units), np.bincount(places) / len(places)
+    between = sum(
+        ((np.bincount(units, places == place) - sizes * share) ** 2).sum()
+        for place, share in enumerate(shares)
+    )
+    return max(1.0, float(between / (len(places) * (shares * (1 - shares)).sum() or 1)))
+
+
+def _drafts(column: Column, values: NDArray[Any], clock: str | None) -> list[_Draft]:
+    match column:
+        case TextColumn():
+            return _texts(values.tolist())
+        case CategoryColumn():
+            return [_categories(column, values)]
+        case BooleanColumn():
+            histogram = Histogram(edges=(0.5,))
+            return [_Draft(histogram, ["false", "true", _MISSING], histogram.places(values))]
+        case DateColumn():
+            return [_moving(values, column.low, lambda days: str(column.show(days))[:10])]
+        case NumberColumn() if column.rising or column.name == clock:
+            return [_moving(values, column.low, _number)]
+    ends = (column.low, _after(column.high))
+    return [_numbers(values, np.union1d(_edges(values), single(ends)), _number)]
+
+
+def _predictions(card: ModelCard, answers: Floats) -> _Draft:
+    values = predicted(answers[np.isfinite(answers).all(axis=1)], card.decision)
+    if not card.classes:
+        return _numbers(values, _edges(values), _number)
+    own = np.argsort(-np.bincount(values, minlength=len(card.classes)), kind="stable")
+    labels = [named(card.classes[index]) for index in own[:MOST_COMPARED]]
+    labels += ["another class"] * (len(own) > MOST_COMPARED)
+    histogram = Histogram(codes=np.minimum(np.argsort(own), MOST_COMPARED).tolist())
+    return _Draft(histogram, labels, histogram.places(values))
+
+
+def _categories(column: CategoryColumn, values: Integers) -> _Draft:
+    counts = np.bincount(values, minlength=column.gap_code + 1)
+    commonest = np.argsort(-counts[: column.unseen_code], kind="stable")[:MOST_COMPARED]
+    own = commonest[counts[commonest] >= FEWEST_ROWS]
+    labels = [
+        named(column.categories[code])
+        if column.choices[code] in column.public_choices
+        else f"unnamed value {rank}"
+        for rank, code in enumerate(own, 1)
+    ]
+    codes = np.full(len(counts), len(own))
+    codes[own], codes[column.unseen_code :] = range(len(own)), (len(own) + 1, len(own) + 2)
+    places = codes[values]
+    if not column.closed:
+        # A value that one row holds would be unseen without that row, as so many new ones will be.
+        places[(counts[values] == 1) & (values < column.unseen_code)] = len(own) + 1
+    labels += ["a rarer value", "unseen in training", _MISSING]
+    return _Draft(Histogram(codes=codes.tolist()), labels, places)
+
+
+def _texts(texts: list[str]) -> list[_Draft]:
+    counts = Counter(word for text in texts for word in set(words_of(text)))
+    beyond = sorted(counts.values(), reverse=True)[_MOST_WORDS : _MOST_WORDS + 1]
+    fewest = max([FEWEST_ROWS, *(count + 1 for count in beyond)])
+    words = tuple(sorted(word for word, count in counts.items() if count >= fewest))
+    # A training text must not vouch for its own words, since a new one cannot.
+    shares = unknown(texts, {word for word in words if counts[word] > fewest})
+    sizes = lengths(texts)
+    return [
+        _numbers(sizes, _edges(sizes), _number, "length"),
+        _numbers(shares, _edges(shares), lambda x: f"{x:.3g}%", "unknown_words", words),
+    ]
+
+
+def _moving(values: Floats, low: float, spelt: Callable[[float], str]) -> _Draft:
+    known = single(values[~np.isnan(values)])
+    edges = _edges(values)
+    older = edges[edges <= np.quantile(known, 1 - _RECENT)] if len(known) else edges
+    draft = _numbers(values, np.union1d(older, single([low])), spelt)
+    rises: list[Watch] = ["rise"] * (len(draft.labels) - 2)
+    return _Draft(draft.histogram, draft.labels, draft.places, [*rises, "neither", "both"])
+
+
+def _numbers(
+    values: Floats,
+    edges: NDArray[np.float32],
+    spelt: Callable[[float], str],
+    measure: Measure = "value",
+    words: tuple[str, ...] = (),
+) -> _Draft:
+    cuts = edges[np.isfinite(edges)].tolist()
+    places, rounded = Histogram(edges=cuts).places(values), single(values)
+    labels = [
+        _label(low, high, rounded[places == place], spelt)
+        for place, (low, high) in enumerate(pairwise([None, *cuts, None]))
+    ]
+    return _Draft(Histogram(measure=measure, edges=cuts, words=words), [*labels, _MISSING], places)
+
+
+def _label(
+    low: float | None, high: float | None, held: NDArray[Any], spelt: Callable[[float], str]
+) -> str:
+    if low is not None and high == _after(low):
+        return spelt(low)
+    start = end = ""
+    if low is not None:
+        start = f"over {spelt(_before(low))}" if _is_exclusive(low) else f"from {spelt(low)}"
+    if high is not None:
+        end = f"up to {spelt(_before(high))}" if _is_exclusive(high) else f"under {spelt(high)}"
+    if start and end and len(held) >= FEWEST_ROWS and held.min() == held.max():
+        return spelt(public_number(float(held[0])))
+    return ", ".join(filter(None, [start, end])) or "any value"
+
+
+def _edges(values: Floats) -> NDArray[np.float32]:
+    """Around each common value, and at round numbers near the quantiles of the others."""
+    known = np.sort(single(values[~np.isnan(values)]))
+    levels, counts = np.unique(known, return_counts=True)
+    share = 0 if len(levels) <= _FEW_VALUES else _COMMON
+    common = levels[counts >= max(FEWEST_ROWS, share * len(known))]
+    edges = [edge for level in common.tolist() for edge in _around(level)]
+    others = known[~np.isin(known, common)]
+    parts = round(_QUANTILES * math.sqrt(len(others) / (len(known) or 1)))
+    parts = min(parts, len(others) // (2 * FEWEST_ROWS))
+    for part in range(1, parts):
+        middle, reach = len(others) * part // parts, max(FEWEST_ROWS, len(others) // parts // 4)
+        edges.append(_roundest(float(others[middle - reach]), float(others[middle + reach - 1])))
+    # Each edge must leave enough rows between itself and the last, and beyond itself.
+    kept, passed = [], 0
+    for edge in np.unique(single(edges)):
+        if passed + FEWEST_ROWS <= (below := known.searchsorted(edge)) <= len(known) - FEWEST_ROWS:
+            kept.append(edge)
+            passed = int(below)
+    return single(kept)
+
+
+def _around(level: float) -> tuple[float, float]:
+    return public_number(level), _after(public_number(level, up=True))
+
+
+def _roundest(low: float, high: float) -> float:
+    """The number with the fewest digits from `low` to `high`, which many rows lie between."""
+    middle = (low + high) / 2
+    near = (float(f"{middle:.{digits}g}") for digits in range(1, 10))
+    return public_number(next((x for x in near if low <= float(single(x)) <= high), middle))
+
+
+def _after(number: float) -> float:
+    with np.errstate(over="ignore"):
+        return float(np.nextafter(single(number), np.float32(np.inf)))
+
+
+def _before(number: float) -> float:
+    with np.errstate(over="ignore"):
+        return float(np.nextafter(single(number), np.float32(-np.inf)))
+
+
+def _is_exclusive(edge: float) -> bool:
+    """Whether an edge lies just past a round number, so that it parts that from greater ones."""
+    return _digits(_before(edge)) < _digits(edge) or _before(edge) == 0
+
+
+def _digits(number: float) -> int:
+    return len(np.format_float_scientific(np.float32(number), trim="-").partition("e")[0])
+
+
+def _number(number: float) -> str:
+    return f"{float(str(np.float32(number))):,.12g}"

@@ -1,0 +1,1 @@
+"""The record of predictions and outcomes. Only `rows` can be imported without SQLAlchemy."""

@@ -1,0 +1,100 @@
+"""Reads the record: counts and labelled rows for the monitor, and whole rows for `history`.
+
+The monitor's rows come as one text each time, since a driver gives up the GIL for every row.
+"""
+
+import json
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import orjson
+from sqlalchemy import ColumnElement, Connection, Select, func, literal, select, union
+
+from fitserve.monitoring.counts import Counts, window_start
+from fitserve.monitoring.record.database import Database
+from fitserve.monitoring.record.rows import first_id, key_text
+from fitserve.monitoring.record.schema import counts, predictions
+from fitserve.monitoring.scores import Labelled
+from fitserve.monitoring.state import Lineup, State, state_of
+
+_PAGE = 1000
+
+
+def recorded_state(database: Database, lineup: Lineup, hours: float) -> State:
+    with database.reading() as connection:
+        return state_of(lineup, _RecordSource(connection, hours), "on")
+
+
+class _RecordSource:
+    """Every replica's counts, and the outcomes."""
+
+    def __init__(self, connection: Connection, hours: float) -> None:
+        self._connection, self.hours = connection, hours
+
+    def total(self, model: str, digest: int) -> Counts:
+        """Of the window."""
+        return self._counts(model, digest, window_start(self.hours), counts.c.bins)
+
+    def lifetime(self, model: str, digest: int) -> Counts:
+        """Of all that has not expired, without bins."""
+        return self._counts(model, digest, 0, literal("null"))
+
+    def labelled(self, model: str, digest: int, most: int, shadow: int | None = None) -> Labelled:
+        """A version's rows that have an outcome; with `shadow`, those which that one scored too."""
+        table = predictions.c
+        wanted = [table.model == model, table.digest == digest, table.actual.is_not(None)]
+        if shadow is not None:
+            wanted.append(table.shadow_digest == shadow)
+        parts = [table.actual, table.answer, *([] if shadow is None else [table.shadow_answer])]
+        line = '["' + table.id + '"'
+        for part in parts:
+            line = line + "," + part
+        rows = self._all(select(line + "]").where(*wanted).order_by(table.draw).limit(most))
+        if (count := len(rows)) == most:
+            count = self._connection.scalar(select(func.count()).where(*wanted)) or 0
+        return Labelled(count, rows)
+
+    def _counts(self, model: str, digest: int, start: int, bins: ColumnElement[str]) -> Counts:
+        wanted = (counts.c.model == model, counts.c.digest == digest, counts.c.start >= start)
+        parts = self._all(select("[" + counts.c.summary + "," + bins + "]").where(*wanted))
+        return Counts.total(Counts.read(*part) for part in parts)
+
+    def _all(self, lines: Select[Any]) -> list[Any]:
+        joined = func.aggregate_strings(lines.subquery().c[0], ",")
+        return list(orjson.loads(f"[{self._connection.scalar(select(joined)) or ''}]"))
+
+
+@dataclass(frozen=True, slots=True)
+class Recorded:
+    id: str
+    time: int
+    version: int
+    inputs: dict[str, Any]
+    answer: dict[str, Any]
+    actual: Any
+
+
+def recorded_rows(
+    database: Database, model: str, key: str | None, start: float, end: float
+) -> Iterator[list[Recorded]]:
+    """In the order of time, a page at once, between two times in milliseconds since 1970."""
+    table, last = predictions.c, first_id(start)
+    rows = select(table.id, table.time, table.version, table.inputs, table.answer, table.actual)
+    rows = rows.where(table.model == model, table.id < first_id(end))
+    if key is not None:
+        own, text = select(table.id).where(table.model == model), key_text(key) or ""
+        rows = rows.where(
+            table.id.in_(union(own.where(table.key == text), own.where(table.id == text)))
+        )
+    while True:
+        with database.reading() as connection:
+            page = connection.execute(
+                rows.where(table.id > last).order_by(table.id).limit(_PAGE)
+            ).all()
+        if not page:
+            return
+        yield [
+            Recorded(*row[:3], *(json.loads(text or "null") for text in row[3:])) for row in page
+        ]
+        last = page[-1].id

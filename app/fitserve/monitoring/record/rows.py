@@ -1,0 +1,68 @@
+"""A recorded row: its id, its key and its JSON."""
+
+import hashlib
+import itertools
+import json
+import os
+import re
+import secrets
+from typing import Any
+
+import orjson
+
+from fitserve.store.manifest import Label
+
+Row = tuple[str, str, int, int, int, str | None, str, str]
+"""The model, id, time, version, digest, key, inputs and answer."""
+ShadowRow = tuple[str, str, int, str]
+"""The model, the id, and the digest and answer of the version that scored it too."""
+Outcome = tuple[str, Label]
+"""An id or a key, as `key_text` gives it, and what really happened."""
+
+_LONGEST_KEY = 200
+
+
+class _Ids:
+    """32 hexadecimal digits that begin with the time, so the order of ids is that of time."""
+
+    def __init__(self) -> None:
+        self._restart()
+        if hasattr(os, "register_at_fork"):
+            os.register_at_fork(after_in_child=self._restart)
+
+    def __call__(self, milliseconds: int) -> str:
+        return "%012x%s%010x" % (milliseconds, self._process, next(self._numbers))  # noqa: UP031
+
+    def _restart(self) -> None:
+        self._process, self._numbers = secrets.token_hex(5), itertools.count()
+
+
+new_id = _Ids()
+
+
+def is_id(text: str) -> bool:
+    return re.fullmatch("[0-9a-f]{32}", text) is not None
+
+
+def first_id(milliseconds: float) -> str:
+    """What sorts after the ids of earlier times, and before all others."""
+    return f"{max(0, int(milliseconds)):012x}"
+
+
+def key_text(key: Any) -> str | None:
+    """A key as it is matched: 42, 42.0 and "42" are one. Any database can index the result."""
+    if key is None or key != key or isinstance(key, list | dict):
+        return None
+    text = str(key).strip()
+    if text.endswith(".0") and text[:-2].isdecimal():
+        return text[:-2]
+    if len(text) <= _LONGEST_KEY and text.isprintable():
+        return text or None
+    return hashlib.sha256(ascii(text).encode()).hexdigest()
+
+
+def to_json(value: Any) -> str:
+    try:
+        return orjson.dumps(value).decode()
+    except TypeError:  # A request may hold an integer of any length, or a lone surrogate.
+        return json.dumps(value, default=str)

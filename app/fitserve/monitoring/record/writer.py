@@ -1,0 +1,164 @@
+"""Takes rows from requests at once, and writes them to the database from a thread of its own."""
+
+import logging
+import threading
+import time
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from fitserve.errors import FitserveError
+from fitserve.monitoring.counts import Slot
+from fitserve.monitoring.record.database import Database
+from fitserve.monitoring.record.deleting import expire
+from fitserve.monitoring.record.rows import Row, ShadowRow
+
+WRITE_SECONDS = 0.25
+
+_ROWS_A_TRANSACTION = 20_000
+_ROW_BYTES = 400
+"""What a row takes in memory, beside its JSON."""
+_EXPIRE_SECONDS = 10
+_LOG_SECONDS = 60
+_STOP_SECONDS = 20
+
+_INSERT = (
+    "INSERT INTO fitserve_predictions (model, id, time, version, digest, key, inputs, answer) "
+    "SELECT * FROM {rows} WHERE true ON CONFLICT DO NOTHING"
+)
+_SHADOW = (
+    "UPDATE fitserve_predictions SET shadow_digest = column3, shadow_answer = column4 "
+    "FROM {rows} WHERE model = column1 AND id = column2"
+)
+_COUNT = (
+    "INSERT INTO fitserve_counts (model, digest, start, writer, summary, bins) "
+    "SELECT * FROM {rows} WHERE true ON CONFLICT (model, digest, start, writer) "
+    "DO UPDATE SET summary = excluded.summary, bins = excluded.bins"
+)
+
+log = logging.getLogger("fitserve")
+
+
+class Writer:
+    """Holds at most `room` bytes. `count` is told of rows 'written' or 'dropped', and 'failures'.
+
+    A row leaves memory only once it is committed, and writing it twice does no harm.
+    """
+
+    def __init__(
+        self, database: Database, room: int, days: float, count: Callable[[str, int], None]
+    ) -> None:
+        self.database, self._room, self._days, self._count = database, room, days, count
+        self.is_failing = False
+        self._rows: list[Row] = []
+        self._shadows: list[ShadowRow] = []
+        self._counts: dict[Slot, tuple[Any, ...]] = {}
+        self._dropped, self._next_log, self._next_expiry = 0, 0.0, 0.0
+        self._holding, self._writing = threading.Lock(), threading.Lock()
+        self._stopping = threading.Event()
+        self._thread: threading.Thread | None = None
+
+    def add(self, row: Row) -> None:
+        size = len(row[-2]) + len(row[-1]) + _ROW_BYTES
+        with self._holding:
+            if size <= self._room:
+                self._room -= size
+                self._rows.append(row)
+                return
+            self._dropped += 1
+        self._count("dropped", 1)
+
+    def add_shadows(self, rows: Sequence[ShadowRow]) -> None:
+        """These give way to predictions: they are left out while any are waiting for long."""
+        with self._holding:
+            if not self.is_failing and (size := _size(rows, 1)) <= self._room / 2:
+                self._room -= size
+                self._shadows += rows
+
+    def add_counts(self, writer: str, changed: Mapping[Slot, tuple[str, str]]) -> None:
+        with self._holding:
+            self._counts |= {slot: (*slot, writer, *texts) for slot, texts in changed.items()}
+
+    def start(self) -> None:
+        """Calling it again does nothing."""
+        if self._thread is None or not (self._thread.is_alive() or self._stopping.is_set()):
+            self._thread = threading.Thread(target=self._run, daemon=True)
+            self._thread.start()
+
+    def flush(self, patience: float = -1) -> bool:
+        """Write all that waits now, and say whether that went well."""
+        if not self._writing.acquire(timeout=patience):
+            return False
+        try:
+            self._write()
+            if self.is_failing:
+                log.info("The record is being written again.")
+            self.is_failing = False
+        except Exception as error:
+            if not self.is_failing:
+                # Another error's own text is left out, since it may quote a row.
+                cause = error if isinstance(error, FitserveError) else type(error).__name__
+                log.error("Rows are waiting in memory. %s", cause)
+            self.is_failing = True
+            self._count("failures", 1)
+        finally:
+            self._writing.release()
+        return not self.is_failing
+
+    def stop(self) -> None:
+        """Write what is left, unless the database is away or hangs."""
+        self._stopping.set()
+        if self._thread:
+            self._thread.join(_STOP_SECONDS)
+        if self._rows:
+            log.error("Stopped with %d rows that could not be recorded.", len(self._rows))
+        self.log_drops(at_once=True)
+
+    def log_drops(self, *, at_once: bool = False) -> None:
+        if self._dropped and (at_once or time.monotonic() > self._next_log):
+            with self._holding:
+                dropped, self._dropped = self._dropped, 0
+            self._next_log = time.monotonic() + _LOG_SECONDS
+            log.error("Dropped %d rows from the record, since --record-buffer is full.", dropped)
+
+    def _run(self) -> None:
+        self.flush()
+        while not self._stopping.wait(1 if self.is_failing else WRITE_SECONDS):
+            self.flush()
+        self.flush()
+        self.database.close()
+
+    def _write(self) -> None:
+        # A shadow's answer is added after its row, so the rows of these are all among those below.
+        shadows = self._shadows.copy()
+        waiting = len(self._rows)
+        for start in range(0, waiting, _ROWS_A_TRANSACTION):
+            rows = self._rows[: min(_ROWS_A_TRANSACTION, waiting - start)]
+            self._commit(_INSERT, "text text bigint integer bigint text text text", rows)
+            self._release(self._rows, len(rows), _size(rows, 2))
+            self._count("written", len(rows))
+        self._commit(_SHADOW, "text text bigint text", shadows)
+        self._release(self._shadows, len(shadows), _size(shadows, 1))
+        counts = self._counts.copy()
+        self._commit(_COUNT, "text bigint bigint text text text", [*counts.values()])
+        with self._holding:
+            self._counts = {k: row for k, row in self._counts.items() if counts.get(k) is not row}
+        # After a failure, this also shows whether the database is back when no row waits.
+        is_due = self.is_failing or time.monotonic() > self._next_expiry
+        if is_due and expire(self.database, self._days):
+            self._next_expiry = time.monotonic() + min(_EXPIRE_SECONDS, self._days * 86_400 / 10)
+
+    def _commit(self, statement: str, types: str, rows: Sequence[Sequence[Any]]) -> None:
+        if rows:
+            with self.database.writing() as connection:
+                self.database.in_bulk(connection, statement, types, rows)
+
+    def _release(self, waiting: list[Any], rows: int, size: int) -> None:
+        with self._holding:
+            del waiting[:rows]
+            self._room += size
+
+
+def _size(rows: Sequence[Sequence[Any]], texts: int) -> int:
+    """Of rows that each end with so many texts of JSON."""
+    sizes = (sum([len(row[at]) for row in rows]) for at in range(-texts, 0))
+    return sum(sizes) + _ROW_BYTES * len(rows)

@@ -1,0 +1,150 @@
+"""A version's real scores, from recorded answers and their outcomes, beside training's promise."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+import numpy as np
+
+from fitserve.evaluation.comparison import Difference, Result, compare
+from fitserve.evaluation.metrics import LOSSES, Scored
+from fitserve.monitoring.periods import moment, period_length
+from fitserve.monitoring.subject import Answer
+from fitserve.schema.privacy import FEWEST_ROWS
+from fitserve.store.manifest import Label, Manifest
+
+Standing = Literal["holding", "fallen", "unknown"]
+
+_MOST_ROWS, _MOST_CELLS = 20_000, 200_000
+_MOST_PERIODS = 24
+_FEWEST_HOLDING = 30
+"""With fewer outcomes, that no fall shows is no sign that there is none."""
+_LATEST = 200
+"""A fall is also looked for in the last quarter of the rows, if that is so many."""
+_LEEWAY = 0.02
+
+
+@dataclass(frozen=True)
+class Labelled:
+    """How many rows have an outcome, and a random sample: each one's id, outcome and answers."""
+
+    count: int = 0
+    rows: Sequence[Sequence[Any]] = ()
+
+
+@dataclass(frozen=True)
+class Period:
+    start: str
+    seconds: int
+    outcomes: int
+    metrics: dict[str, float]
+    intervals: dict[str, tuple[float, float]]
+
+
+@dataclass(frozen=True)
+class RealScores:
+    outcomes: int
+    scored: int
+    """The outcomes that the scores are from: all, or a random sample of very many."""
+    metrics: dict[str, float] = field(default_factory=dict)
+    intervals: dict[str, tuple[float, float]] = field(default_factory=dict)
+    periods: list[Period] = field(default_factory=list)
+    standing: Standing = "unknown"
+    fallen: list[str] = field(default_factory=list)
+    """The metrics that are clearly worse than training promised."""
+
+
+def sample_size(manifest: Manifest) -> int:
+    return min(_MOST_ROWS, _MOST_CELLS // len(manifest.classes or [None]))
+
+
+def judged_by(manifest: Manifest) -> tuple[str, ...]:
+    """The metrics of a verdict. Accuracy alone would miss a fall in finding a small class."""
+    return ("accuracy", "roc_auc") if manifest.classes else ("rmse",)
+
+
+def real_scores(manifest: Manifest, labelled: Labelled, answer: int = 0) -> RealScores:
+    """`answer` is 1 for a version that was the rows' shadow."""
+    rows = _Rows(labelled.rows, {answer: manifest})
+    if (size := len(rows.seconds)) < FEWEST_ROWS:  # The error of one row gives away its outcome.
+        return RealScores(labelled.count, 0)
+    [whole] = rows.results(np.arange(size))
+    latest = rows.results(np.arange(size - size // 4, size)) if size // 4 >= _LATEST else []
+    promised = [name for name in judged_by(manifest) if name in manifest.scores.metrics]
+    fallen = [n for n in promised if any(_has_fallen(manifest, n, r) for r in (whole, *latest))]
+    standing: Standing = "holding" if promised and size >= _FEWEST_HOLDING else "unknown"
+    length = period_length(rows.seconds[-1] - rows.seconds[0], _MOST_PERIODS)
+    periods = []
+    for number in np.unique(rows.seconds // length).tolist():
+        if len(own := np.flatnonzero(rows.seconds // length == number)) >= FEWEST_ROWS:
+            [result] = [whole] if len(own) == size else rows.results(own)
+            count = round(len(own) * labelled.count / len(labelled.rows))
+            start = moment(number * length)
+            periods.append(Period(start, length, count, result.metrics, result.intervals))
+    standing = "fallen" if fallen else standing
+    return RealScores(
+        labelled.count, size, whole.metrics, whole.intervals, periods, standing, fallen
+    )
+
+
+def differences(
+    live: Manifest, other: Manifest, rows: Sequence[Sequence[Any]]
+) -> dict[str, Difference]:
+    """The other version's metrics less the live one's, on rows that hold both answers."""
+    paired = _Rows(rows, {0: live, 1: other})
+    if (size := len(paired.seconds)) < FEWEST_ROWS:
+        return {}
+    return paired.results(np.arange(size))[1].differences
+
+
+def _has_fallen(manifest: Manifest, name: str, result: Result) -> bool:
+    """Training's score is an estimate too, so it gets the leeway of its folds' spread."""
+    if name not in result.intervals:
+        return False
+    promise, (low, high) = manifest.scores.metrics[name], result.intervals[name]
+    leeway = max(manifest.scores.spread.get(name, 0), _LEEWAY * promise)
+    return low > promise + leeway if name in LOSSES else high < promise - leeway
+
+
+class _Rows:
+    """Labelled rows in the order of time, with the answers of the versions at these places."""
+
+    def __init__(self, rows: Sequence[Sequence[Any]], versions: dict[int, Manifest]) -> None:
+        manifests = list(versions.values())
+        labels = [label for each in manifests for label in each.classes or ()]
+        # An outcome that came while a version with another target was live may not suit these.
+        rows = sorted((r for r in rows if labels or type(r[1]) is float), key=lambda row: row[0])
+        actual = [row[1] for row in rows]
+        classes = {label: at for at, label in enumerate(dict.fromkeys(labels))}
+        if labels:
+            actual = [classes.setdefault(label, len(classes)) for label in actual]
+        self.seconds = np.array([int(row[0][:12], 16) // 1000 for row in rows])
+        self._scored = [
+            _scored(each, classes, np.array(actual), [row[2 + at] for row in rows])
+            for at, each in versions.items()
+            if rows
+        ]
+        self._positives = [
+            None if each.positive_class is None else classes[each.positive_class]
+            for each in manifests
+        ]
+        validations = (each.scores.validation for each in manifests)
+        self._is_dependent = any(each and each.dependence for each in validations)
+
+    def results(self, rows: Any) -> list[Result]:
+        """Where rows are tied by groups or time, neighbours are taken to err together."""
+        scored = [each.take(rows) for each in self._scored]
+        return compare(scored, self._positives, "time" if self._is_dependent else None).results
+
+
+def _scored(
+    manifest: Manifest, classes: dict[Label, int], truth: Any, answers: list[Answer]
+) -> Scored:
+    if not manifest.classes:
+        values = np.array([answer["prediction"] for answer in answers], np.float64)
+        return Scored(truth, values[:, None], values)
+    places = np.array([classes[label] for label in manifest.classes])
+    widened = np.zeros((len(truth), len(classes)))
+    has_any = "probabilities" in answers[0]
+    widened[:, places] = [answer["probabilities"] for answer in answers] if has_any else np.nan
+    return Scored(truth, widened, places[[answer["class"] for answer in answers]])

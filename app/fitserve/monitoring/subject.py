@@ -1,0 +1,59 @@
+"""A version as monitoring knows it."""
+
+import zlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Self
+
+from fitserve.monitoring.profile import Profile, read_profile
+from fitserve.store.folder import ModelFolder
+from fitserve.store.manifest import Label, Manifest
+from fitserve.store.version import read_manifest
+
+Answer = dict[str, Any]
+"""As the record holds it: `prediction`, and a classifier's `class` and any `probabilities`."""
+
+
+@dataclass(frozen=True, eq=False)
+class Subject:
+    name: str
+    version: int
+    path: Path
+    manifest: Manifest
+
+    @classmethod
+    def read(cls, folder: ModelFolder, name: str, version: int | None = None) -> Self:
+        """A version, or the live one. Only its manifest is opened."""
+        path = folder.location(name, version)
+        return cls(name, int(path.name), path, read_manifest(path))
+
+    @property
+    def classes(self) -> tuple[Label, ...]:
+        return self.manifest.classes or ()
+
+    @cached_property
+    def digest(self) -> int:
+        """Tells it from another version that was trained under the same name and number."""
+        made = f"{self.version} {self.manifest.fingerprint} {self.manifest.created}"
+        return zlib.crc32(made.encode())
+
+    @cached_property
+    def profile(self) -> Profile | None:
+        return read_profile(self.path)
+
+    @cached_property
+    def recorded(self) -> Sequence[str]:
+        """The fields that the record keeps: the key, and all that training again would need."""
+        validation, schema = self.manifest.scores.validation, self.manifest.inputs
+        names = [self.manifest.key, validation and validation.column]
+        return [*dict.fromkeys(name for name in names if name in schema.ignored), *schema.names]
+
+    @cached_property
+    def unrecorded(self) -> frozenset[str]:
+        return frozenset(self.manifest.inputs.ignored).difference(self.recorded)
+
+    def against(self, live: "Subject") -> int:
+        """The digest under which its trial beside that version is counted."""
+        return zlib.crc32(f"{self.digest} against {live.digest}".encode())

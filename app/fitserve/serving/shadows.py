@@ -1,0 +1,149 @@
+"""Scores answered rows with the other version of a trial, when the process has time to spare.
+
+A shadow scores the live version's rows, and the live version a canary's.
+"""
+
+import json
+import threading
+import time
+from collections import Counter, deque
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from fitserve.errors import FitserveError, InvalidInput
+from fitserve.monitoring.counts import Window
+from fitserve.monitoring.record.rows import ShadowRow, to_json
+from fitserve.serving.catalog import Catalog, OnTrial
+from fitserve.serving.given import given_rows
+from fitserve.serving.metrics import Metrics
+from fitserve.serving.model import Model
+from fitserve.serving.prediction import Prediction, predict_batch
+from fitserve.serving.recording import recorded_answers
+from fitserve.serving.request import Checked, Options, Request
+from fitserve.store.manifest import Label
+
+_ROOM = 8 * 2**20
+_ROW_BYTES = 300
+_AT_ONCE = 2000
+_BUSY = 0.75
+"""While requests take this share of a core, no row is scored, and those with no room are shed."""
+_ALIKE = 0.05
+"""Two values agree if they differ by no more than this share of the larger."""
+
+
+class _Waiting(NamedTuple):
+    trial: OnTrial
+    options: Options
+    values: str
+    id: str | None
+    answered: Label
+
+
+class Shadows:
+    """An observer. `keep` takes the answers that are for the record."""
+
+    def __init__(
+        self,
+        catalog: Catalog,
+        window: Window,
+        metrics: Metrics,
+        keep: Callable[[Sequence[ShadowRow]], None] | None,
+    ) -> None:
+        self._catalog, self._window, self._metrics, self._keep = catalog, window, metrics, keep
+        self._waiting: deque[_Waiting] = deque()
+        self._shed: Counter[OnTrial] = Counter()
+        self._room, self._lock = _ROOM, threading.Lock()
+        self._since, self._used = time.monotonic(), time.process_time()
+
+    def answered(self, request: Request, prediction: Prediction) -> None:
+        model, trial = prediction.model, self._catalog.trials.get(prediction.model.name)
+        if trial is None or model is not (trial.live if trial.share is None else trial.model):
+            return
+        names, taken = _other(trial).schema.names, 0
+        for row, fields in enumerate(given_rows(request.rows, model.schema.names)):
+            if self._room <= 0:
+                break
+            label = model.classes[prediction.chosen[row]] if model.classes else None
+            waiting = _Waiting(
+                trial,
+                request.options,
+                to_json([*map(fields.get, names)]),
+                prediction.ids[row] if prediction.ids else None,
+                prediction.labels[row] if label is None else label,
+            )
+            with self._lock:
+                self._room -= len(waiting.values) + _ROW_BYTES
+                self._waiting.append(waiting)
+            taken += 1
+        if shed := len(prediction.labels) - taken:
+            with self._lock:
+                self._shed[trial] += shed
+
+    def refused(self, model: Model, error: InvalidInput) -> None:
+        pass
+
+    def work(self) -> float:
+        """Score some rows unless the process has been busy, and return the seconds to rest."""
+        with self._lock:
+            shed, self._shed = self._shed, Counter()
+        for trial, rows in shed.items():
+            self._count(trial, Counter(shed=rows))
+        began = time.monotonic()
+        if time.process_time() - self._used < _BUSY * (began - self._since):
+            self._score_some()
+        self._since, self._used = time.monotonic(), time.process_time()
+        # At most a quarter of the time, which is what protects a server under a CPU quota.
+        return max(0.05, 3 * (self._since - began))
+
+    def _score_some(self) -> None:
+        groups: dict[tuple[OnTrial, Options], list[_Waiting]] = {}
+        with self._lock:
+            for _ in range(min(len(self._waiting), _AT_ONCE)):
+                row = self._waiting.popleft()
+                self._room += len(row.values) + _ROW_BYTES
+                groups.setdefault((row.trial, row.options), []).append(row)
+        for (trial, options), rows in groups.items():
+            try:
+                self._count(trial, *self._score(trial, options, rows))
+            except FitserveError:  # An uncompiled model may fail on a whole batch.
+                self._count(trial, Counter(refused=len(rows)))
+
+    def _score(
+        self, trial: OnTrial, asked: Options, rows: list[_Waiting]
+    ) -> tuple[Counter[str], float]:
+        model = _other(trial)
+        values = json.loads(f"[{','.join(row.values for row in rows)}]")
+        cells = dict(zip(model.schema.names, zip(*values, strict=True), strict=True))
+        batch = model.validator.columns(cells, asked.fill, keep_going=True)
+        options = Options(asked.threshold if model.takes_threshold else None, asked.fill)
+        prediction = predict_batch(model, Request(Checked(batch), options=options))
+        refused = {problem.row for problem in (*batch.problems, *prediction.problems)}
+        results, apart, kept = Counter(refused=len(refused)), 0.0, []
+        for at, (row, answer) in enumerate(zip(rows, recorded_answers(prediction), strict=True)):
+            if at in refused:
+                continue
+            ours, theirs = answer["prediction"], row.answered
+            agrees = ours == theirs
+            if not model.classes:
+                apart += (distance := abs(ours - theirs))
+                agrees = distance <= _ALIKE * max(abs(ours), abs(float(theirs)))
+            results["agreed" if agrees else "differed"] += 1
+            answer.pop("warnings", None)
+            if row.id:
+                kept.append((model.name, row.id, model.subject.digest, to_json(answer)))
+        if self._keep:
+            self._keep(kept)
+        return results, apart
+
+    def _count(self, trial: OnTrial, results: Counter[str], apart: float = 0) -> None:
+        model, compared = trial.model, results["agreed"] + results["differed"]
+        digest = model.subject.against(trial.live.subject)
+        with self._window.counting(model.name, digest, compared) as counts:
+            counts.trial.update(results)
+            counts.apart += apart
+        for result, rows in results.items():
+            self._metrics.trial_rows(model.name, model.version, result).inc(rows)
+
+
+def _other(trial: OnTrial) -> Model:
+    return trial.model if trial.share is None else trial.live

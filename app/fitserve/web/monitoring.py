@@ -1,0 +1,30 @@
+"""The routes that take outcomes and give a model's state. None gives out a recorded row."""
+
+from fitserve.monitoring.actuals import read_outcomes
+from fitserve.monitoring.verdict import described
+from fitserve.protocols.json_body import parse_json
+from fitserve.serving.worker import Worker
+from fitserve.web.routes import Call, Reply, Route, json_reply
+
+
+def _outcomes(worker: Worker, call: Call) -> Reply:
+    live = call.model(worker)
+    worker.monitor.check_recording()
+    body = parse_json(call.body, worker.limits.rows)
+    entries = body if type(body) is list else [body]
+    worker.limits.check_rows(len(entries))
+    trial = worker.catalog.trials.get(live.name)
+    outcomes = read_outcomes(entries, [live.subject, *([trial.model.subject] if trial else [])])
+    unmatched = worker.monitor.add_outcomes(live, outcomes)
+    return json_reply({"matched": len(outcomes) - unmatched, "unmatched": unmatched})
+
+
+def _monitor(worker: Worker, call: Call) -> Reply:
+    state = worker.monitor.state(call.model(worker))
+    return json_reply(described(state), headers=((b"cache-control", b"no-store"),))
+
+
+ROUTES = [
+    Route("POST", "/models/{name}/outcomes", _outcomes, waits=True),
+    Route("GET", "/models/{name}/monitor", _monitor, waits=True),
+]
