@@ -23,8 +23,8 @@ from fitserve.serving.prediction import Prediction
 from fitserve.serving.request import Checked, Options, Request
 from fitserve.serving.service import Service
 from fitserve.store.manifest import RANDOM, Validation
+from fitserve.tables.opening import open_table
 from fitserve.tables.options import ReadOptions
-from fitserve.tables.reading import open_table
 from fitserve.tables.source import Chunk
 
 MAX_SLICES = 200
@@ -45,7 +45,7 @@ class Evaluation:
 
 def evaluate_file(
     models: Sequence[Model],
-    path: Path,
+    location: str | Path,
     reading: ReadOptions,
     options: Options,
     *,
@@ -53,7 +53,7 @@ def evaluate_file(
     by: str | None = None,
 ) -> Evaluation:
     """`target` names the labels' column, where the versions do not or the file differs."""
-    source = open_table(path, reading, models[0].schema.names)
+    source = open_table(location, reading, models[0].schema.names)
     validators = [ChunkValidator(source, model.manifest, reading) for model in models]
     file = LabelledFile(source, [model.subject for model in models], target, reading.decimal)
     tallies = _Tallies(file, models, file.column(by) if by else None)
@@ -76,7 +76,7 @@ def evaluate_file(
             counted += len(answered)
     if not rows:
         reasons = "".join(f" See {first}" for first in file.first.values())
-        raise BadTable(f"{path.name} has no row that can be scored.{reasons}")
+        raise BadTable(f"{source.title} has no row that can be scored.{reasons}")
     largest_first = sorted(tallies.slices.values(), key=lambda each: -each[1].rows)
     slices = {value: tally.comparison() for value, tally in largest_first}
     drift = measure_drift(profile, bins, counted) if profile else None

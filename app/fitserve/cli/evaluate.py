@@ -1,19 +1,23 @@
 """`fitserve evaluate`: score versions on a labelled file."""
 
 import json
-from pathlib import Path
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from fitserve.cli import reading
+from fitserve.cli.option_groups import option_group
 from fitserve.cli.options import DEFAULT_MODELS, Models, TrustPickles
+from fitserve.cli.reading import read_options
+
+if TYPE_CHECKING:
+    from fitserve.tables.options import ReadOptions
 
 
+@option_group("reading", read_options)
 def evaluate(
     name: Annotated[str, typer.Argument(metavar="NAME", help="The model.")],
     file: Annotated[
-        Path, typer.Argument(metavar="FILE", help="Rows as `predict` takes them, with the target.")
+        str, typer.Argument(metavar="FILE", help="Rows as `predict` takes them, with the target.")
     ],
     versions: Annotated[
         list[int] | None,
@@ -38,13 +42,8 @@ def evaluate(
         typer.Option(help="What to do with a gap in a column that had none in training."),
     ] = "refuse",
     trust_pickles: TrustPickles = False,
-    header: reading.Header = None,
-    separator: reading.Separator = None,
-    encoding: reading.Encoding = None,
-    sheet: reading.Sheet = None,
-    skip_rows: reading.SkipRows = None,
-    decimal: reading.Decimal = None,
-    date_format: reading.DateFormat = None,
+    *,
+    reading: "ReadOptions",
     as_json: Annotated[bool, typer.Option("--json", help="Print the results as JSON.")] = False,
     models: Models = DEFAULT_MODELS,
 ) -> None:
@@ -54,25 +53,17 @@ def evaluate(
     from fitserve.serving.model import Model
     from fitserve.serving.request import Options
     from fitserve.store.folder import ModelFolder
-    from fitserve.tables.options import ReadOptions
 
-    read = ReadOptions(
-        header=header,
-        separator=separator,
-        encoding=encoding,
-        sheet=sheet,
-        skip_rows=skip_rows,
-        decimal=decimal,
-        date_format=date_format,
-    )
     folder = ModelFolder(models, trust_pickles)
     opened = [folder.open(name, number) for number in dict.fromkeys(versions or ())]
     chosen = [Model(version) for version in opened or [folder.open(name)]]
-    found = evaluate_file(chosen, file, read, Options(fill=missing == "fill"), target=target, by=by)
+    found = evaluate_file(
+        chosen, file, reading, Options(fill=missing == "fill"), target=target, by=by
+    )
     if as_json:
         print(json.dumps(as_dict(found, chosen), indent=2), flush=True)
     else:
         if found.file.target is not None:
             print_evaluation(found, chosen, by)
         print_drift(found, chosen[0])
-    say_caveats(found, chosen, file)
+    say_caveats(found, chosen)

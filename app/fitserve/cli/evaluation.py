@@ -1,9 +1,7 @@
 """What `evaluate` prints. Users' text is printed inert."""
 
-import hashlib
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict
-from pathlib import Path
 from typing import Any
 
 from fitserve.batch.evaluating import Evaluation
@@ -61,16 +59,13 @@ def print_drift(found: Evaluation, model: Model) -> None:
     said = f"{changed_columns(sum(each.drifted for each in columns))} version {model.version}."
     if found.rows < FEWEST_JUDGED:
         said = "The rows are too few to judge drift."
-    print(
-        "\n" * bool(found.file.target) + said,
-        *drift_lines(columns, predictions),
-        sep="\n",
-        flush=True,
-    )
+    gap = "\n" if found.file.target else ""
+    print(gap + said, *drift_lines(columns, predictions), sep="\n", flush=True)
 
 
-def say_caveats(found: Evaluation, models: Sequence[Model], file: Path) -> None:
-    for note in dict.fromkeys(found.file.source.notes):
+def say_caveats(found: Evaluation, models: Sequence[Model]) -> None:
+    source = found.file.source
+    for note in dict.fromkeys(source.notes):
         say(f"Note: {note}")
     if found.drift is None:
         say(f"Note: {NO_PROFILE}.")
@@ -80,7 +75,9 @@ def say_caveats(found: Evaluation, models: Sequence[Model], file: Path) -> None:
     if found.file.target is None:
         target = models[0].manifest.target
         cause = (
-            f"{file.name} has no column {quoted(target)}" if target else "The model has no target"
+            f"{source.title} has no column {quoted(target)}"
+            if target
+            else "The model has no target"
         )
         say(
             f"{cause}, so its {counted(found.rows, 'row')} got no scores. Name the column of "
@@ -90,11 +87,10 @@ def say_caveats(found: Evaluation, models: Sequence[Model], file: Path) -> None:
     kinds = {each.kind for model in models if (each := model.manifest.scores.validation)}
     if "group" in kinds and found.validation.kind != "group":
         say(
-            f"Warning: {file.name} lacks the column of the model's groups. Unless each group's "
+            f"Warning: {source.title} lacks the column of the model's groups. Unless each group's "
             "rows lie together, the intervals are too narrow."
         )
-    with file.open("rb") as binary:
-        digest = hashlib.file_digest(binary, "sha256").hexdigest()
+    digest = source.sha256()
     for model in models:
         if model.manifest.data_sha256 == digest:
             say(
