@@ -51,12 +51,13 @@ def document(worker: Worker, routes: list[Route], added: Json) -> Json:
         paths |= _prediction_paths(
             model, f"/models/{name}/versions/{model.version}", name, settings
         )
+        paths |= _outcomes_path(model) if settings.record else {}
     secured: Json = {"security": [{"key": []}, {"bearer": []}]} if settings.api_keys else {}
     schemes = {
         "key": {"type": "apiKey", "in": "header", "name": "X-API-Key"},
         "bearer": {"type": "http", "scheme": "bearer"},
     }
-    paths |= _server_paths(list(models)) | _monitoring_paths(list(models))
+    paths |= _server_paths(list(models))
     for route in reversed(routes):  # Of two routes with one path, the first answers.
         for path, operation in _protocol_operations(route, models, default):
             paths.setdefault(path, {})[route.method.lower()] = operation
@@ -161,38 +162,40 @@ def _server_paths(names: list[str]) -> Json:
         "/models/{name}/report": get(
             "Read the evaluation report", text("text/html"), *lookup, parameters=[name]
         ),
+        "/models/{name}/monitor": get(
+            "See drift, real scores and any trial", _state(), *lookup, parameters=[name]
+        ),
         "/health": get("Is the process alive?", status, security=[]),
         "/ready": get("Does it take traffic?", status, "503", security=[]),
         "/metrics": get("Prometheus metrics", text("text/plain"), "401"),
     }
 
 
-def _monitoring_paths(names: list[str]) -> Json:
-    def operation(summary: str, answer: Json, errors: Json) -> Json:
-        own = {
-            "tags": ["monitoring"],
-            "summary": summary,
-            "parameters": _path_parameters(names)[:1],
-        }
-        return own | {"responses": {"200": answer, **errors}}
-
-    drift = _object({"feature": _STRING, "drifted": {"type": "boolean"}, "distance": _NUMBER})
-    role, metrics = {"enum": ["live", "shadow", "canary"]}, {"type": "object"}
-    counts = dict.fromkeys(("version", "rows", "outcomes"), _INTEGER)
-    versions = _array(_object(counts | {"role": role, "metrics": metrics}))
-    state = {"verdict": _STRING, "rows": _INTEGER, "drift": _array(drift), "versions": versions}
+def _outcomes_path(model: Model) -> Json:
     key = {"type": ["string", "integer"], "description": "A result's id, or the model's own key."}
-    outcomes = _array(_object({"id": key, "actual": {"type": ["string", "number", "boolean"]}}))
-    body = {"required": True, "content": {"application/json": {"schema": outcomes}}}
-    matches = _json("How many found a row", _object({"matched": _INTEGER, "unmatched": _INTEGER}))
-    refusals = {"422": _json("An outcome is not valid", _reference("Refusal")), **_errors(*_ERRORS)}
-    watch = "Drift, real scores and any trial", _json("The state", _object(state))
-    return {
-        "/models/{name}/monitor": {"get": operation(*watch, _errors("401", "404", "409", "503"))},
-        "/models/{name}/outcomes": {
-            "post": operation("Say what really happened", matches, refusals) | {"requestBody": body}
+    actual = {"enum": model.classes} if model.classes else _NUMBER
+    example = [{"id": "a result's id", "actual": model.classes[0] if model.classes else 1.5}]
+    body = {"schema": _array(_object({"id": key, "actual": actual})), "example": example}
+    matches = _object({"matched": _INTEGER, "unmatched": _INTEGER})
+    operation = {
+        "tags": [model.name],
+        "summary": "Say what really happened",
+        "requestBody": {"required": True, "content": {"application/json": body}},
+        "responses": {
+            "200": _json("How many found their row", matches),
+            "422": _json("An outcome is not valid", _reference("Refusal")),
+            **_errors(*_ERRORS),
         },
     }
+    return {f"/models/{model.name}/outcomes": {"post": operation}}
+
+
+def _state() -> Json:
+    drift = _object({"feature": _STRING, "drifted": {"type": "boolean"}, "distance": _NUMBER})
+    version = dict.fromkeys(("version", "rows", "outcomes"), _INTEGER)
+    version |= {"role": {"enum": ["live", "shadow", "canary"]}, "metrics": {"type": "object"}}
+    lists = {"drift": _array(drift), "versions": _array(_object(version))}
+    return _json("The state", _object({"verdict": _STRING, "rows": _INTEGER, **lists}))
 
 
 def _protocol_operations(
