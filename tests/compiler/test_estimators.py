@@ -9,6 +9,7 @@ from sklearn.linear_model import SGDClassifier
 from sklearn.naive_bayes import GaussianNB
 from sklearn.neural_network import MLPClassifier, MLPRegressor
 from sklearn.pipeline import make_union
+from sklearn.preprocessing import OneHotEncoder
 from sklearn.svm import SVC, SVR, LinearSVC, NuSVC
 
 from fitserve.compiler.frames import to_frame
@@ -76,6 +77,12 @@ QUICK = {"rbf of three, probabilities", "rbf, text and numbers", "hinge", "netwo
 def test_each_gives_scikit_learns_answers_and_classes(case):
     target, first, estimator = case
     assert_parity(fitted(target, first(), estimator))
+
+
+@pytest.mark.parametrize("target", ["two", "three"])
+def test_gaussian_naive_bayes_of_columns_that_a_class_holds_constant_has_a_wider_bound(target):
+    rare = prepared(OneHotEncoder(handle_unknown="ignore", max_categories=30), sparse_threshold=0)
+    assert_parity(fitted(target, rare, GaussianNB()), tolerance=1e-5)
 
 
 def test_an_svm_predicts_by_its_margin_where_its_probabilities_disagree():

@@ -11,7 +11,7 @@ from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.model_selection import GridSearchCV, RandomizedSearchCV
 from sklearn.multiclass import OneVsRestClassifier
-from sklearn.naive_bayes import ComplementNB, GaussianNB, MultinomialNB
+from sklearn.naive_bayes import ComplementNB, MultinomialNB
 from sklearn.pipeline import make_pipeline, make_union
 from sklearn.preprocessing import (
     MaxAbsScaler,
@@ -141,8 +141,7 @@ def estimators():
 )
 def test_each_estimator_gives_scikit_learns_answers(target, estimator):
     first = text_only() if isinstance(estimator, MultinomialNB | ComplementNB) else prepared()
-    tolerance = 1e-5 if isinstance(estimator, GaussianNB) else 1e-9
-    assert_parity(fitted(target, first, estimator), tolerance=tolerance)
+    assert_parity(fitted(target, first, estimator))
 
 
 def test_products_of_too_many_categories_to_fold_give_the_same_answers(monkeypatch):
