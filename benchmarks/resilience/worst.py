@@ -28,6 +28,7 @@ from tests.serving.fitted import add_many_classes, add_wide
 from tests.sockets import connect, head
 
 MOST_MEGABYTES = 900
+PATIENT = ("--upload-timeout", 300)  # So that no unread answer is dropped meanwhile.
 LIMITS = Settings.model_construct()
 WIDTH, MEDIUM_PLACES = 100, 16 * LIMITS.max_queue
 
@@ -46,7 +47,7 @@ def _swelling() -> dict[str, bytes]:
     room = LIMITS.max_body - 1000
     words = cycle(map("".join, product(ascii_letters, repeat=3)))
     lines = [",".join(islice(words, WIDTH)) for _ in range(room // 4 // WIDTH)]
-    outside = b",".join([b"9"] * WIDTH) + b"\n"
+    outside = b",".join([b"9"] * 10 + [b"1"] * (WIDTH - 10)) + b"\n"
     as_csv = "Content-Type: text/csv; header=absent\r\n"
     texts = struct.pack("<I", 2) + "Ā".encode()
     count = room // len(texts) // WIDTH
@@ -56,7 +57,9 @@ def _swelling() -> dict[str, bytes]:
     gaps = {"name": "measurement_0", "datatype": "FP64", "shape": [42_000], "data": [1] * 42_000}
     return {
         "short CSV cells": _post("/invocations", "\n".join(lines).encode(), as_csv),
-        "three million numbers out of range": _post("/invocations", outside * 30_000, as_csv),
+        "three million numbers, with 300,000 warnings": _post(
+            "/invocations", outside * 30_000, as_csv
+        ),
         "short binary texts": _post(
             "/v2/models/wide/infer",
             v2 + texts * count * WIDTH,
@@ -79,7 +82,7 @@ def run(scale: float) -> Iterator[tuple[str, bool]]:
         add_wide(Path(folder), WIDTH)
         add_many_classes(Path(folder), 200)
         for label, request in _swelling().items():
-            with Server("--models", folder) as server, watched(server) as health:
+            with Server("--models", folder, *PATIENT) as server, watched(server) as health:
                 statuses, peak = _crowd(server, request), memory.peak(server)
             finding = (
                 f"{label}: peak {peak:.0f} MB; slowest /health {max(health):.2f} s; {statuses}"

@@ -9,8 +9,8 @@ from fitserve.errors import shortened
 from fitserve.notes import Note
 from fitserve.serving.model import Model
 from fitserve.serving.request import Options
+from fitserve.tables.opening import open_table
 from fitserve.tables.options import ReadOptions
-from fitserve.tables.reading import open_table
 from fitserve.tables.source import Source
 from fitserve.tables.writing import check_destination, for_terminal, writer
 
@@ -28,12 +28,12 @@ class Summary:
 
 
 def score_file(
-    model: Model, path: Path, out: Path | None, reading: ReadOptions, options: Options
+    model: Model, location: str | Path, out: Path | None, reading: ReadOptions, options: Options
 ) -> Summary:
     """Write the scored table to `out`, or as CSV to standard output."""
     schema, fill = model.schema, options.fill
-    source = open_table(path, reading, schema.names)
-    check_destination(path, out)
+    source = open_table(location, reading, schema.names)
+    check_destination(location, out)
     validator = ChunkValidator(source, model.manifest, reading)
     fillable = {column.name for column in schema.columns if column.fillable and not fill}
     summary = Summary()

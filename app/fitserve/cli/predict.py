@@ -2,19 +2,24 @@
 
 import gc
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from fitserve.cli import reading
-from fitserve.cli.options import DEFAULT_MODELS, Models, say
+from fitserve.cli.option_groups import option_group
+from fitserve.cli.options import DEFAULT_MODELS, Models, TrustPickles, say
+from fitserve.cli.reading import read_options
 from fitserve.errors import BadRequest, UsageError
 
+if TYPE_CHECKING:
+    from fitserve.tables.options import ReadOptions
 
+
+@option_group("reading", read_options)
 def predict(
     name: Annotated[str, typer.Argument(metavar="NAME", help="The model.")],
     file: Annotated[
-        Path, typer.Argument(metavar="FILE", help="CSV, TSV, Excel, Parquet or JSON Lines.")
+        str, typer.Argument(metavar="FILE", help="A table, a database, or - for standard input.")
     ],
     out: Annotated[
         Path | None,
@@ -34,21 +39,9 @@ def predict(
         float | None,
         typer.Option(metavar="P", help="The probability from which the positive class is chosen."),
     ] = None,
-    trust_pickles: Annotated[
-        bool,
-        typer.Option(
-            "--trust-pickles",
-            envvar="FITSERVE_TRUST_PICKLES",
-            help="Open an uncompiled model, which runs the code in its pickle.",
-        ),
-    ] = False,
-    header: reading.Header = None,
-    separator: reading.Separator = None,
-    encoding: reading.Encoding = None,
-    sheet: reading.Sheet = None,
-    skip_rows: reading.SkipRows = None,
-    decimal: reading.Decimal = None,
-    date_format: reading.DateFormat = None,
+    trust_pickles: TrustPickles = False,
+    *,
+    reading: "ReadOptions",
 ) -> None:
     """Score a table, and print it as CSV with the predictions added.
 
@@ -59,20 +52,10 @@ def predict(
     from fitserve.serving.model import Model
     from fitserve.serving.request import Options
     from fitserve.store.folder import ModelFolder
-    from fitserve.tables.options import ReadOptions
 
     if threshold is not None and not 0 <= threshold <= 1:
         raise UsageError(f"--threshold is a probability. Give one from 0 to 1, not {threshold}.")
     options = Options(threshold, fill=missing == "fill")
-    read_options = ReadOptions(
-        header=header,
-        separator=separator,
-        encoding=encoding,
-        sheet=sheet,
-        skip_rows=skip_rows,
-        decimal=decimal,
-        date_format=date_format,
-    )
     model = Model(ModelFolder(models, trust_pickles).open(name, version))
     try:
         model.check("predict", options)
@@ -81,7 +64,7 @@ def predict(
     # Each chunk makes thousands of lists and frees them, so the collector would search in vain.
     gc.set_threshold(100_000)
     out = None if out == Path("-") else out
-    summary = score_file(model, file, out, read_options, options)
+    summary = score_file(model, file, out, reading, options)
     for note in summary.notes:
         say(str(note))
     warned = f", {summary.warned:,} of them with warnings" if summary.warned else ""

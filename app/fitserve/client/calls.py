@@ -16,7 +16,7 @@ import httpx
 
 from fitserve.client.bodies import answer, array, encoded, fitting
 from fitserve.errors import InvalidInput, Problem, TooLarge, Unavailable
-from fitserve.frames import frame_columns, is_frame, results_frame
+from fitserve.frames import frame_columns, is_frame, results_like
 
 LONGEST_WAIT = 60
 """Seconds. A server that asks for a longer pause is reported as unavailable instead."""
@@ -73,7 +73,7 @@ class Calls:
             return (yield from self._in_parts(request, lines, model["limits"]))
         lines = _frame_lines(rows, model)
         results = yield from self._in_parts(request, lines, model["limits"])
-        return results_frame(results, rows.index)
+        return results_like(rows, results)
 
     def _in_parts(
         self, request: Request, lines: list[bytes], limits: dict[str, int]

@@ -1,21 +1,23 @@
 """`fitserve.load`: a model in the caller's own process, under the server's rules."""
 
+import html
 import os
 from itertools import chain
 from typing import Any, Literal
 
-from fitserve.frames import frame_columns, is_frame, results_frame
+from fitserve.frames import frame_columns, is_frame, results_like
 from fitserve.serving.model import Model
 from fitserve.serving.request import Columns, Operation, Options, Record, Records, Request, Rows
 from fitserve.serving.results import lone_result, results
 from fitserve.serving.service import Service
 from fitserve.store.folder import ModelFolder
+from fitserve.store.version import REPORT
 
 Missing = Literal["fill"] | None
 
 
 class LocalModel:
-    """One version. A dict gives a dict, a list a list, and a frame a frame with the same index."""
+    """One version. A dict gives a dict, a list a list, and a frame a frame of the same kind."""
 
     def __init__(self, model: Model) -> None:
         self._model, self._service = model, Service(lambda request: model)
@@ -23,6 +25,14 @@ class LocalModel:
 
     def __repr__(self) -> str:
         return f"<fitserve model {self.name!r}, version {self.version}>"
+
+    def _repr_html_(self) -> str | None:
+        """The report, for Jupyter. The frame keeps its styles in, and lets no script run."""
+        if not (report := self._model.path / REPORT).is_file():
+            return None
+        page = html.escape(report.read_text("utf-8", "replace"))
+        style = "width: 100%; height: 640px; border: 0; resize: vertical"
+        return f'<iframe sandbox="" title="Model report" style="{style}" srcdoc="{page}"></iframe>'
 
     @property
     def description(self) -> dict[str, Any]:
@@ -50,7 +60,7 @@ class LocalModel:
         if type(given) is Record:
             return lone_result(prediction)
         answers = list(chain.from_iterable(results(prediction)))
-        return results_frame(answers, rows.index) if is_frame(rows) else answers
+        return results_like(rows, answers) if is_frame(rows) else answers
 
 
 def load(
