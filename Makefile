@@ -28,7 +28,7 @@ data: $(VENV)/.dev  ## Download the public files that tests and benchmarks read.
 test-slow: $(VENV)/.dev  ## Real data files, fuzzing, processes and installs.
 	$(BIN)/pytest -n 2 --dist loadgroup -m slow $(ARGS)
 
-test-browser: $(VENV)/.dev  ## Needs Chromium.
+test-browser: $(VENV)/.dev  ## Needs Chromium and Firefox.
 	$(BIN)/pytest -m browser $(ARGS)
 
 test-clients: $(VENV)/.dev
