@@ -13,10 +13,13 @@ class RealFile:
     high: float = 1
     dropped: frozenset[str] | set[str] = frozenset()
     task: str | None = None
+    independent: bool = False
+    """Whether the table is in time order, and its goal that of random folds."""
 
     @property
     def options(self):
-        return ["--target", self.target, *(["--task", self.task] if self.task else [])]
+        task = ["--task", self.task] if self.task else []
+        return ["--target", self.target, *task, *["--independent"] * self.independent]
 
 
 REAL_FILES = [
@@ -39,7 +42,7 @@ REAL_FILES = [
     RealFile("wild/telco_churn.csv", "Churn", 7043, "accuracy", 0.79, dropped={"customerID"}),
     RealFile("wild/Restaurant_Reviews.tsv", "Liked", 1000, "accuracy", 0.81),
     RealFile("wild/waimai_10k.csv", "label", 11987, "accuracy", 0.89),
-    RealFile("wild/mpg.csv", "mpg", 398, "r2", 0.85),
+    RealFile("wild/mpg.csv", "mpg", 398, "r2", 0.85, independent=True),
     RealFile(
         "wild/Concrete_Data.xlsx",
         "Concrete compressive strength(MPa, megapascals) ",

@@ -17,7 +17,9 @@ TYPES = {
 
 @pytest.mark.parametrize("file", REAL_FILES, ids=lambda file: file.name)
 def test_a_real_file_reaches_its_score(file, data_file, tmp_path):
-    options = TrainOptions(top={"target": file.target, "task": file.task})
+    options = TrainOptions(
+        top={"target": file.target, "task": file.task, "independent": file.independent}
+    )
     manifest = run_recipe(
         recipe_for(data_file(file.name), options), ModelFolder(tmp_path), print
     ).manifest
@@ -29,3 +31,10 @@ def test_a_real_file_reaches_its_score(file, data_file, tmp_path):
     assert TYPES.get(file.name, {}).items() <= types.items()
     if "spam" in file.name.lower():
         assert list(types.values()) == ["text"]
+
+
+def test_cars_in_the_order_of_their_years_are_scored_on_later_years(data_file, tmp_path):
+    recipe = recipe_for(data_file("wild/mpg.csv"), TrainOptions(top={"target": "mpg"}))
+    scores = run_recipe(recipe, ModelFolder(tmp_path), print).manifest.scores
+    assert (scores.validation.kind, scores.validation.column) == ("time", "model_year")
+    assert 0.5 < scores.metrics["r2"] < scores.other_scores[0].metrics["r2"]

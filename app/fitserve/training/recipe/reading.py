@@ -10,6 +10,7 @@ from pydantic_core import ErrorDetails
 
 from fitserve.errors import UsageError, quoted, shortened, suggestion
 from fitserve.schema.rules import ColumnRule
+from fitserve.tables.locations import is_named
 from fitserve.training.recipe.sections import Recipe
 
 
@@ -20,7 +21,7 @@ def read_recipe(path: Path) -> dict[str, Any]:
     except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
         raise UsageError(f"{path} is not valid TOML: {error}.") from None
     data = keys.get("data")
-    if isinstance(data, dict) and isinstance(data.get("path"), str):
+    if isinstance(data, dict) and isinstance(data.get("path"), str) and is_named(data["path"]):
         data["path"] = path.parent / Path(data["path"]).expanduser()
     return keys
 
