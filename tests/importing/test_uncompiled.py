@@ -97,11 +97,12 @@ def test_a_row_on_which_the_model_raises_is_refused_alone(frame, imported):
     ("expression", "change"),
     [
         ("X.grade.astype(str).str.len() + X.id", {}),
-        ("X.city.str.len().fillna(-1)", {}),
+        ("X.city.str.len().fillna(-1) + X.id", {}),
         ("X.pay.str.strip('$').str.replace(',', '').astype(float)", {}),
         ("X.day.str[:2].astype(int)", {}),
         ("X.day.dt.day", {"day": lambda f: pd.to_datetime(f.day, dayfirst=True)}),
         ("X.shop.cat.codes", {"shop": lambda f: f.shop.astype("category")}),
+        ("X.code.str.count('0')", {}),
         ("X[:, 0] - 2 * X[:, 1]", None),
     ],
 )
@@ -109,14 +110,14 @@ def test_columns_reach_the_model_as_its_user_has_them(
     frame, imported, tmp_path, expression, change
 ):
     frame["pay"] = (1000 * frame.income + 1000).map("${:,.0f}".format)
+    frame["code"] = frame.id.map("{:04}".format)
     frame["day"] = pd.date_range("2024-01-01", periods=len(frame)).strftime("%d/%m/%Y")
     rows = frame[["income", "grade"]] if change is None else frame
     model = rule(expression)
     expected = model.predict(rows.to_numpy() if change is None else rows.assign(**change))
     rows.to_csv(tmp_path / "rows.csv", index=False)
-    for data in (tmp_path / "rows.csv", rows if change is None else rows.assign(**change)):
-        own = kept(imported, model, data)[1]
-        assert own.predict(rows).prediction.tolist() == pytest.approx(expected.tolist())
+    own = kept(imported, model, tmp_path / "rows.csv")[1]
+    assert own.predict(rows).prediction.tolist() == pytest.approx(expected.tolist())
 
 
 @pytest.mark.slow

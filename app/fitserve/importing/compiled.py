@@ -35,10 +35,12 @@ class NotFitted(CannotCompile):
 
 def inputs_of(pipeline: Any) -> tuple[Any, int | None]:
     """The names of its inputs, if it has any, and their number unless it takes texts."""
-    last = steps_of(pipeline) if type(pipeline).__name__ == "Pipeline" else [pipeline]
-    if type(last[-1]).__module__.startswith(("sklearn", "xgboost", "lightgbm")):
+    last = steps_of(pipeline)[-1] if type(pipeline).__name__ == "Pipeline" else pipeline
+    # A stand-in for a booster, even inside an ensemble, has none of scikit-learn's tags.
+    with suppress(AttributeError):
         try:
-            check_is_fitted(last[-1])
+            if type(last).__module__.startswith(("sklearn", "xgboost", "lightgbm")):
+                check_is_fitted(last)
         except NotFittedError:
             raise NotFitted("The model is not fitted. Fit it, then save it.") from None
     return fitted_inputs(steps_of(pipeline)[0])

@@ -46,7 +46,7 @@ def facts(model: Any) -> Facts:
             if isinstance(part, type) or hasattr(part, "__qualname__"):
                 return NotImplemented if part is tuple else (tuple, ())
             own = getattr(part, "__dict__", {})
-            fitted = own.get("categories_") or ()
+            fitted = own["categories_"] if isinstance(own.get("categories_"), list) else ()
             categories.extend(each.tolist() for each in fitted if hasattr(each, "tolist"))
             return tuple, (), [*own.values()]
 

@@ -143,7 +143,7 @@ def _reason(path: Path, error: Exception) -> str:
         )
     missing = str(error.name) if isinstance(error, ModuleNotFoundError) else None
     package = (missing or "").partition(".")[0]
-    if package in _PACKAGES and not find_spec(package):
+    if package in _PACKAGES and not sys.modules.get(package):
         return (
             f"needs {_PACKAGES[package]}, which is not installed. Run `{sys.executable} -m pip "
             f"install {_PACKAGES[package]}`, or {_OTHER_PYTHON}."

@@ -7,7 +7,7 @@ That makes a text of any category that may hold other values than the known ones
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from itertools import product
 from typing import Any
@@ -40,7 +40,7 @@ def readings(data: Data, fitted: list[list[Any]]) -> Iterator[list[Reading]]:
     """`fitted` are the categories of the model's encoders, which do not say of which columns."""
     choices = [_choices(data, name, fitted) for name in data.table.columns]
     tried = []
-    for kinds in product(("", "number"), ("", "date"), ("", "categorical")):
+    for kinds in product(("", "number"), ("", "date"), ("", "categorical"), ("", "text")):
         chosen = [next((kind for kind in kinds if kind and kind in own), "") for own in choices]
         if chosen not in tried:
             tried.append(chosen)
@@ -63,7 +63,11 @@ def _choices(data: Data, name: str, fitted: list[list[Any]]) -> dict[str, Readin
         choices["number"] = _number(data, name)
         values = {word.strip().casefold() for word in words} - NO_VALUE
         if not known and (all(map(NUMBER.fullmatch, values)) or values <= {"true", "false"}):
-            return {"": choices["number"], **_categorical(data, name, choices["number"])}
+            choices = {"": _categorical(data, choices["number"])}
+            # Digits behind a zero may have been read as a code.
+            if any(word[0] == "0" and word[1:].isdigit() for word in values):
+                choices["text"] = _words(name, cells, words, gaps)
+            return choices
     choices[""] = _words(name, cells, words | known, gaps)
     if (dates := _dates(data, name)) is not None:
         plain = data.table.columns[name]
@@ -72,10 +76,10 @@ def _choices(data: Data, name: str, fitted: list[list[Any]]) -> dict[str, Readin
             choices[""] = Reading(dates, Input(dtype="text", date_format=form), plain)
         if data.frame is not None and data.frame[name].dtype.kind == "M":
             return {"": choices["date"]}
-    elif not choices.get("number"):
-        categories = {"dtype": "category", "categories": tuple(sorted(words | known))}
-        own = choices[""]
-        choices["categorical"] = Reading(own.column, own.input.model_copy(update=categories), cells)
+    else:
+        typed = {"dtype": "category", "categories": _categories(data, name, words | known)}
+        own = replace(choices[""], input=choices[""].input.model_copy(update=typed))
+        choices["" if name in data.table.categorical else "categorical"] = own
     return choices
 
 
@@ -111,14 +115,21 @@ def as_integers(reading: Reading, data: Data) -> Reading:
     return Reading(column, Input(dtype="int64"), reading.cells)
 
 
-def _categorical(data: Data, name: str, numbers: Reading) -> dict[str, Reading]:
+def _categorical(data: Data, numbers: Reading) -> Reading:
     """Numbers are a pandas categorical only where the data says so."""
-    if name not in data.table.categorical or numbers.column.type == "boolean":
-        return {}
-    values = sorted({float(cell) for cell in numbers.cells if cell})
-    whole = numbers.column.type == "integer"
-    own = Input(dtype="category", categories=tuple(map(int, values) if whole else values))
-    return {"categorical": Reading(numbers.column, own, numbers.cells)}
+    name, kind = numbers.column.name, numbers.column.type
+    if name not in data.table.categorical or kind == "boolean":
+        return numbers
+    values = {float(cell) for cell in numbers.cells if cell}
+    categories = _categories(data, name, {*map(int, values)} if kind == "integer" else values)
+    return replace(numbers, input=Input(dtype="category", categories=categories))
+
+
+def _categories(data: Data, name: str, values: set[Any]) -> tuple[Any, ...]:
+    """In the order of their codes: a frame's own, or the one that `astype` gives."""
+    if data.frame is not None and data.frame[name].dtype == "category":
+        return tuple(data.frame[name].cat.categories.tolist())
+    return tuple(sorted(values))
 
 
 def _words(name: str, cells: Sequence[str | None], words: set[str], gaps: set[str]) -> Reading:

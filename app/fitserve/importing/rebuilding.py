@@ -91,7 +91,8 @@ class _Unpickler(pickle.Unpickler):
 def _object(kind: Any, state: State) -> Any:
     if issubclass(kind, dict):
         return kind(**state)
-    if upgrade := _UPGRADES.get(kind.__name__):
+    # A search or an ensemble also keeps the unfitted steps that it was given.
+    if "n_features_in_" in state and (upgrade := _UPGRADES.get(kind.__name__)):
         kind = upgrade(state) or kind
     made = kind.__new__(kind)
     if issubclass(kind, BaseEstimator):

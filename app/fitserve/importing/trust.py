@@ -27,9 +27,10 @@ def is_trusted(name: str) -> bool:
     if not name.startswith((*_CLASSES_OF, _DISTRIBUTIONS)) or any(own in module for own in _NEVER):
         return False
     # Cython's classes say that they come from `_loss`, which only scikit-learn's import makes.
-    found = getattr(
-        import_module("sklearn._loss._loss" if module == "_loss" else module), attribute
-    )
+    try:
+        found = getattr(import_module("sklearn._loss._loss" if module == "_loss" else module), attribute)
+    except (ImportError, AttributeError):
+        return False
     # A module also holds whatever it has imported, such as `os.system`.
     if getattr(found, "__module__", None) != module:
         return False
