@@ -66,13 +66,18 @@ def saved_by(tmp_path_factory):
 def answers(model, rows):
     if model.description["task"] == "regression":
         return np.array([result["prediction"] for result in model.predict(records(rows))])
-    return np.array([[*each["probabilities"].values()] for each in model.predict_proba(records(rows))])
+    return np.array(
+        [[*each["probabilities"].values()] for each in model.predict_proba(records(rows))]
+    )
 
 
 @pytest.mark.libraries
 @pytest.mark.parametrize(
     ("release", "name"),
-    [*((release, name) for release in ENVIRONMENTS for name in OWN), *(("1.4.2", n) for n in OTHERS)],
+    [
+        *((release, name) for release in ENVIRONMENTS for name in OWN),
+        *(("1.4.2", n) for n in OTHERS),
+    ],
 )
 def test_an_older_pickle_is_compiled_to_its_own_pythons_answers(
     frame, imported, saved_by, monkeypatch, release, name

@@ -101,7 +101,7 @@ def test_float32_gets_its_answers_from_a_file_json_and_tensors(imported, tmp_pat
     request = {"inputs": [tensor], "outputs": [{"name": "predict_proba"}]}
     with processes.Server("--models", tmp_path / "models") as server:
         body = rows.to_json(orient="records", double_precision=1)
-        results = server.http.post("/models/own/predict_proba", content=body).json()["predictions"]
+        results = server.http.post("/models/own/predict_proba", content=body).json()["results"]
         outputs = server.http.post("/v2/models/own/infer", json=request).json()["outputs"]
     assert [each["probabilities"]["1"] for each in results] == pytest.approx(expected)
     assert outputs[0]["data"][1::2] == pytest.approx(expected)

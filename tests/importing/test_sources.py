@@ -110,7 +110,11 @@ def test_a_usual_skops_file_needs_no_word_on_trust(frame, imported, tmp_path, ki
     grid = {"C": [0.1, 1]}
     estimator = {
         "search": RandomizedSearchCV(
-            LogisticRegression(max_iter=500), grid, n_iter=2, scoring="roc_auc", cv=StratifiedKFold(2)
+            LogisticRegression(max_iter=500),
+            grid,
+            n_iter=2,
+            scoring="roc_auc",
+            cv=StratifiedKFold(2),
         ),
         "histograms": HistGradientBoostingClassifier(max_iter=3),
         "calibrated": CalibratedClassifierCV(forest, cv=2),
@@ -137,7 +141,8 @@ def test_a_folder_cannot_vouch_for_its_own_skops_file(frame, imported, tmp_path)
 
 @pytest.mark.libraries
 @pytest.mark.parametrize(
-    ("flavour", "file"), [("xgboost", "model.ubj"), ("lightgbm", "model.lgb"), ("catboost", "model.cb")]
+    ("flavour", "file"),
+    [("xgboost", "model.ubj"), ("lightgbm", "model.lgb"), ("catboost", "model.cb")],
 )
 def test_an_mlflow_folder_gives_a_boosters_own_file(frame, imported, tmp_path, flavour, file):
     import catboost
@@ -154,4 +159,6 @@ def test_an_mlflow_folder_gives_a_boosters_own_file(frame, imported, tmp_path, f
     folder = mlflow_folder(tmp_path / "m", flavour, data=file)
     getattr(fitted, "booster_", fitted).save_model(str(folder / file))
     model = imported(folder, rows)[1]
-    assert probabilities(model, records(rows)) == pytest.approx(fitted.predict_proba(rows), abs=1e-6)
+    assert probabilities(model, records(rows)) == pytest.approx(
+        fitted.predict_proba(rows), abs=1e-6
+    )

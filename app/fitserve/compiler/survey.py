@@ -128,8 +128,9 @@ class _Surveyor(Builder):
         use = self._use(wire)
         use.kinds.add("category")
         *use.categories, _, gap = levels.tolist()
-        if isinstance(gap, str):
-            use.gap, use.expects_gaps = gap, True
+        if not pd.isna(gap):
+            use.gap = gap
+        use.expects_gaps |= isinstance(gap, str)
         use.native, use.closed = levels, use.closed or closed
         return list(levels)
 

@@ -10,6 +10,7 @@ import pickle
 import platform
 import sys
 import sysconfig
+from collections.abc import Sequence
 from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
@@ -23,6 +24,7 @@ _LIBRARIES = {
     **{"sklearn": "scikit-learn", "imblearn": "imbalanced-learn"},
 }
 _PORTABLE = ("builtins", "collections", "copyreg", "functools", "operator", "_operator", "numpy")
+_METHODS = ("predict", "predict_proba", "decision_function")
 _FITTED_FACTS = ("classes_", "feature_names_in_", "n_features_in_", "__name__")
 
 
@@ -71,7 +73,7 @@ def releases() -> dict[str, str]:
     return {"python": platform.python_version(), **versions}
 
 
-def category_hashes(model: Any, spellings: list[str]) -> list[int]:
+def category_hashes(model: Any, spellings: Sequence[str]) -> list[int]:
     return exports.category_hashes(spellings)
 
 
@@ -116,15 +118,11 @@ class _PlainPickler(pickle.Pickler):
             return ("object", "sklearn.pipeline", name, {"steps": steps})
         if package == "sklearn":
             return None if kind is part else ("object", module, name, _state(part))
+        methods = [method for method in _METHODS if hasattr(part, method)]
         if booster := exports.export(part):
-            return ("booster", booster)
+            return ("booster", booster, methods)
         known = {fact: getattr(part, fact) for fact in _FITTED_FACTS if hasattr(part, fact)}
-        return (
-            "unknown",
-            name,
-            known,
-            [m for m in ("predict", "predict_proba") if hasattr(part, m)],
-        )
+        return ("unknown", name, known, methods)
 
 
 def _state(part: Any) -> dict[str, Any]:

@@ -77,8 +77,11 @@ class _Unpickler(pickle.Unpickler):
 
     def persistent_load(self, described: Any) -> Any:
         match described:
-            case "booster", fields:
-                return Booster(**fields, hashes=lambda own: self._process.ask(category_hashes, own))
+            case "booster", fields, methods:
+                booster = Booster(**fields, hashes=partial(self._process.ask, category_hashes))
+                # An ensemble chooses what to take from a member by the methods that it has.
+                vars(booster).update(dict.fromkeys(methods))
+                return booster
             case "unknown", name, facts, methods:
                 unknown = type(name, (), dict.fromkeys(methods))()
                 vars(unknown).update(facts)

@@ -28,7 +28,9 @@ def is_trusted(name: str) -> bool:
         return False
     # Cython's classes say that they come from `_loss`, which only scikit-learn's import makes.
     try:
-        found = getattr(import_module("sklearn._loss._loss" if module == "_loss" else module), attribute)
+        found = getattr(
+            import_module("sklearn._loss._loss" if module == "_loss" else module), attribute
+        )
     except (ImportError, AttributeError):
         return False
     # A module also holds whatever it has imported, such as `os.system`.
