@@ -1,0 +1,142 @@
+"""`fitserve.train` and `fitserve.import_model`, on frames, as a notebook calls them."""
+
+import html
+import re
+import sys
+
+import nbformat
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pytest
+from nbclient import NotebookClient
+from sklearn.compose import make_column_transformer
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder
+
+import fitserve
+from fitserve.cli.keywords import read_keywords
+from fitserve.cli.train_options import train_options
+from fitserve.errors import BadTable, UsageError
+from fitserve.store.folder import ModelFolder
+from fitserve.training.recipe.options import recipe_again
+from tests.processes import ROOT
+from tests.training.made_up import customers
+
+ODD = '"><script>x</script>'
+FRAME = pd.DataFrame(customers(60)).rename(columns={"x": ODD})
+KINDS = pytest.mark.parametrize("convert", [pd.DataFrame, pl.from_pandas, pa.Table.from_pandas])
+
+
+@pytest.fixture(scope="module")
+def models(tmp_path_factory):
+    return tmp_path_factory.mktemp("models")
+
+
+@pytest.fixture(scope="module")
+def from_file(models, tmp_path_factory):
+    FRAME.to_csv(path := tmp_path_factory.mktemp("data") / "file.csv.gz", index=False)
+    return fitserve.train(path, target="y", models=models)
+
+
+@KINDS
+def test_a_frame_gives_the_model_that_its_file_gives(convert, from_file, models):
+    model = fitserve.train(convert(FRAME), target="y", name="frame", models=models)
+    folder = ModelFolder(models)
+    assert (from_file.name, model.name, model.version) == ("file", "frame", 1)
+    assert folder.manifest("frame").inputs == folder.manifest("file").inputs
+    assert model.description["metrics"] == from_file.description["metrics"]
+    assert model.predict_proba(FRAME).equals(from_file.predict_proba(FRAME))
+    with pytest.raises(UsageError, match="Run: fitserve retrain frame FILE"):
+        recipe_again(folder.open("frame"), None, train_options())
+
+
+@KINDS
+@pytest.mark.parametrize("operation", ["predict", "predict_proba", "explain"])
+def test_a_frame_is_answered_with_one_of_its_kind(convert, operation, from_file):
+    rows = convert(FRAME.astype({ODD: "float32", "plan": "category"}))
+    answers = getattr(from_file, operation)(rows)
+    assert type(answers) is type(rows)
+    results = from_file.predict_proba(FRAME.to_dict("records"))
+    assert answers["prediction"].to_numpy().tolist() == [each["prediction"] for each in results]
+    if operation == "predict_proba":
+        expected = [each["probabilities"]["Yes"] for each in results]
+        assert answers["probability_Yes"].to_numpy().tolist() == expected
+
+
+def test_progress_and_the_outcome_go_to_standard_error(from_file, models, capsys):
+    fitserve.train(FRAME, "y", name="frame", models=models)
+    assert re.fullmatch("Reading the input\n.*frame version 1.*", capsys.readouterr().err, re.S)
+    fitserve.train(FRAME, "y", name="frame", models=models, progress=False)
+    assert "Reading" not in "".join(capsys.readouterr())
+
+
+def test_keywords_are_the_commands_options():
+    keywords = {"drop": ["a", "--b"], "keep": "c", "type": {"zip": "category"}, "header": False}
+    keywords |= {"min_recall": 0.5, "independent": True, "keep_outliers": False, "group": None}
+    [given] = read_keywords(keywords, train_options)
+    assert given == train_options(
+        drop=["a", "--b"],
+        keep=["c"],
+        types=["zip=category"],
+        header=False,
+        min_recall=0.5,
+        independent=True,
+    )
+
+
+@pytest.mark.parametrize(
+    ("data", "keywords", "error", "message"),
+    [
+        (FRAME, {"treshold": 1}, UsageError, "Did you mean 'threshold'"),
+        (FRAME, {"threshold": 2}, UsageError, "--threshold"),
+        (FRAME, {"independent": "no"}, UsageError, "independent=True"),
+        (FRAME, {"group": ["a", "b"]}, UsageError, "takes one value"),
+        (FRAME, {"target": "Plans"}, UsageError, "Did you mean 'plan'"),
+        (FRAME, {"target": None}, UsageError, "Name the column to predict"),
+        (FRAME, {"sql": "SELECT 1"}, UsageError, "needs a SQLite file"),
+        (FRAME.head(0), {}, BadTable, "no rows"),
+        (FRAME.to_numpy(), {}, UsageError, "not a ndarray"),
+        (pl.from_pandas(FRAME).lazy(), {}, UsageError, "not a LazyFrame"),
+    ],
+)
+def test_a_mistake_raises_a_documented_error(data, keywords, error, message, tmp_path):
+    with pytest.raises(error, match=message):
+        fitserve.train(data, **{"target": "y"} | keywords, models=tmp_path)
+    assert list(tmp_path.iterdir()) == []
+
+
+def test_jupyter_gets_the_report_inside_a_sandbox(from_file, models):
+    shown = re.fullmatch(
+        r'<iframe sandbox="" [^<>]*srcdoc="([^"<>]*)"></iframe>', from_file._repr_html_()
+    )
+    assert html.unescape(shown[1]) == (models / "file/1/report.html").read_text()
+
+
+@KINDS
+def test_a_fitted_pipeline_is_imported_with_a_frame(convert, models):
+    encoder = make_column_transformer((OneHotEncoder(), ["plan"]), remainder="passthrough")
+    inputs = FRAME.drop(columns="y")
+    pipeline = make_pipeline(encoder, LogisticRegression()).fit(inputs, FRAME["y"])
+    model = fitserve.import_model(pipeline, convert(FRAME), name="own", target="y", models=models)
+    expected = pipeline.predict_proba(inputs)[:, 1]
+    assert model.predict_proba(inputs)["probability_Yes"].tolist() == pytest.approx(expected)
+    with pytest.raises(UsageError, match="--name"):
+        fitserve.import_model(pipeline, FRAME, models=models)
+
+
+def test_without_pyspark_the_message_has_the_command(monkeypatch):
+    monkeypatch.setitem(sys.modules, "pyspark.sql.functions", None)
+    with pytest.raises(fitserve.FitserveError, match=r"pip install '\.\[spark\]'"):
+        fitserve.spark_udf(None, "churn")
+
+
+@pytest.mark.slow
+def test_the_example_notebook_has_no_saved_output_and_runs(tmp_path):
+    notebook = nbformat.read(ROOT / "examples/churn.ipynb", as_version=4)
+    assert not any(cell.get("outputs") for cell in notebook.cells)
+    NotebookClient(notebook, timeout=300, resources={"metadata": {"path": tmp_path}}).execute()
+    outputs = [output for cell in notebook.cells for output in cell.get("outputs", ())]
+    assert any("<iframe" in each.get("data", {}).get("text/html", "") for each in outputs)
+    assert ModelFolder(tmp_path / "models").names() == ["churn", "churn-forest"]
