@@ -16,6 +16,8 @@ STANDARD_INPUT = "-"
 HANDED_OVER = "the input"
 QUERY_RESULT = "the query's result"
 
+_SIGN_IN = re.compile(":.*@|password=")
+
 
 def check_location(location: Location, sql: str | None) -> None:
     """Refuse what is not there. What may be a misspelt URL, with a password, is not quoted."""
@@ -35,7 +37,7 @@ def check_location(location: Location, sql: str | None) -> None:
             "must be downloaded first."
         )
     if not sql and is_named(location) and not Path(location).exists():
-        shown = "of that name" if re.search(":.*@|password=", str(location)) else location
+        shown = "of that name" if _SIGN_IN.search(str(location)) else location
         raise UsageError(f"There is no file {shown}. Check the path.")
 
 
@@ -71,7 +73,9 @@ def title_of(location: Location, sql: str | None = None) -> str:
     """What messages call the table. It holds no part of a URL."""
     if sql or is_url(location):
         return QUERY_RESULT
-    return Path(os.path.abspath(location)).name if is_named(location) else HANDED_OVER  # noqa: PTH100
+    if not is_named(location) or _SIGN_IN.search(str(location)):
+        return HANDED_OVER
+    return Path(os.path.abspath(location)).name  # noqa: PTH100
 
 
 def stem_of(location: Location) -> str | None:
