@@ -116,7 +116,3 @@ def _with_values_as_text(contributions: Any) -> list[dict[str, Any]]:
         entry | {"value": None if entry["value"] is None else str(entry["value"])}
         for entry in contributions
     ]
-
-
-def results_frame(results: Sequence[dict[str, Any]], index: Any) -> Any:
-    return results_like(sys.modules["pandas"].DataFrame(index=index), results)

@@ -1,8 +1,9 @@
 """Nothing that a column says of itself gives away a value that few rows share."""
 
+import numpy as np
 import pytest
 
-from fitserve.schema.columns import CategoryColumn, NumberColumn, Schema
+from fitserve.schema.columns import CategoryColumn, NumberColumn, Schema, TextColumn
 from fitserve.schema.example import example_row, public_example
 from fitserve.schema.rules import ColumnRule
 from fitserve.schema.validator import Validator
@@ -66,3 +67,8 @@ def test_a_rounded_range_lets_nothing_past_a_declared_bound():
     batch = Validator(Schema(columns=[column])).columns({"x": [123456788]}, keep_going=True)
     assert [problem.kind for problem in batch.problems] == ["greater_than_equal"]
     assert column.validator(1)["choices"][0]["ge"] == 123456789
+
+
+def test_an_example_text_is_in_the_language_of_its_column():
+    texts = [f"很好吃，送餐快{chr(0x5000 + n)}" for n in range(5)] + ["秘密"] * 9
+    assert next(TextColumn(name="t").typical(np.array(texts, object))) == "好吃送餐"

@@ -12,8 +12,9 @@ import pytest
 
 from fitserve.errors import BadTable, UsageError
 from fitserve.tables.inference import infer_column
+from fitserve.tables.opening import open_table
 from fitserve.tables.options import ReadOptions
-from fitserve.tables.reading import open_table, read_table
+from fitserve.tables.reading import read_table
 
 HEADER = ["zip", "age", "rate", "member", "joined"]
 ROWS = [

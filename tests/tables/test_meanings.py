@@ -16,8 +16,9 @@ from fitserve.schema.rules import ColumnRule
 from fitserve.schema.validator import Validator
 from fitserve.tables.doubts import column_notes
 from fitserve.tables.inference import infer_column
+from fitserve.tables.opening import open_table
 from fitserve.tables.options import ReadOptions
-from fitserve.tables.reading import open_table, read_table
+from fitserve.tables.reading import read_table
 from fitserve.tables.table import Table
 
 NUMBERS = [f"{n}.5" for n in range(40)]

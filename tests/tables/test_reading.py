@@ -8,8 +8,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fitserve.errors import BadTable, UsageError
+from fitserve.tables.opening import open_table
 from fitserve.tables.options import ReadOptions
-from fitserve.tables.reading import open_table, read_table
+from fitserve.tables.reading import read_table
 from fitserve.tables.source import CHUNK_ROWS
 
 HEADER = "city,age,income,plan\n"

@@ -9,7 +9,7 @@ from fitserve.notes import Note
 from fitserve.tables.cells import as_text
 from fitserve.tables.locations import Location
 from fitserve.tables.numbers import NumberReader, mostly_numbers, readings, signs_of
-from fitserve.tables.opening import open_table as open_table
+from fitserve.tables.opening import open_table
 from fitserve.tables.options import NO_OPTIONS, ReadOptions
 from fitserve.tables.source import Source
 from fitserve.tables.table import Table

@@ -1,6 +1,5 @@
 """Free text, read as it is. A gap is the empty string."""
 
-from collections import Counter
 from collections.abc import Iterator
 from functools import partial
 from typing import Any, ClassVar, Literal
@@ -19,7 +18,7 @@ from fitserve.schema.columns.base import (
     described,
     is_unicode,
 )
-from fitserve.schema.privacy import FEWEST_ROWS
+from fitserve.schema.words import made_up_text
 
 ODD_TEXTS = (
     "",
@@ -69,9 +68,7 @@ class TextColumn(BaseColumn):
         return False
 
     def typical(self, values: Values) -> Iterator[str]:
-        words = Counter(word for text in values[:2000] for word in set(text.lower().split()))
-        common = sorted((-n, w) for w, n in words.items() if n >= FEWEST_ROWS and w.isalpha())
-        yield " ".join(word for _, word in common[:8]) or "an example"
+        yield made_up_text(values[:: len(values) // 2000 + 1], 8) or "an example"
         yield "another example"
 
     def middle(self, values: Values) -> str:
