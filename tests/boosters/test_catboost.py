@@ -6,6 +6,9 @@ from sklearn.impute import SimpleImputer
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OrdinalEncoder
 
+from fitserve.compiler.boosters.booster import Booster
+from fitserve.compiler.boosters.catboost_counts import Counts
+from fitserve.compiler.boosters.exports import category_hashes, export
 from fitserve.errors import CannotCompile, InvalidInput
 from tests.boosters.made_up import MIXED, NUMBERS, THREE, TWO, VALUE, WRITTEN, after_encoders
 
@@ -92,6 +95,21 @@ def test_a_bare_model_and_its_file_stop_early(cb, same, tmp_path, kind, loss, ta
     model.save_model(tmp_path / "model", kind)
     answer = "RawFormulaVal" if loss == "RMSE" else "Probability"
     same(tmp_path / "model", ROWS, lambda rows: model.predict(rows, answer))
+
+
+def test_the_categories_of_a_column_that_is_only_in_crosses_are_known_too(cb):
+    model = cb.CatBoostRegressor(**FEW | CROSSED | {"one_hot_max_size": 1}).fit(ROWS, VALUE)
+    counts, shop = Counts(Booster(**export(model))), ROWS.columns.get_loc("shop")
+    counts.crosses = [cross for cross in counts.crosses if cross.inputs != (shop,)]
+    hashes = np.array(category_hashes(ROWS.shop.unique()), dtype=np.uint32).view(np.int32)
+    assert counts.known(shop) == set(hashes)
+
+
+def test_a_gap_is_spelt_as_in_fitting_even_in_a_column_that_no_tree_reads(cb, imported):
+    for ignored in (None, ["city"]):
+        model = cb.CatBoostRegressor(**FEW | CROSSED, ignored_features=ignored).fit(ROWS, VALUE)
+        answers = imported(model, MIXED).predict(MIXED).prediction
+        np.testing.assert_allclose(answers, model.predict(ROWS), rtol=1e-9)
 
 
 def test_an_unseen_category_is_answered_only_if_the_data_shows_all_that_are_known(cb, imported):

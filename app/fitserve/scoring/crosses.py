@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from pydantic import Field
@@ -10,14 +10,15 @@ from pydantic import Field
 from fitserve.scoring.kernels import Struct, has_form, records
 from fitserve.scoring.steps import Array, Floats, Integers, Record
 
-_M = 0x4906BA494954CB65
+MULTIPLIER = 0x4906BA494954CB65
 
 
 class Cross(Record):
     """Gives the row of `values` for the key of its parts, or the last row if `keys` lacks that.
 
     A part is an input as a whole number or, if it has a range, 1 where `low < input <= high` and
-    otherwise 0. The key starts at 0, and each part makes it `M * (key + M * part)` in 64 bits.
+    otherwise 0. The key starts at 0, and each part makes it `M * (key + M * part)` in 64 bits,
+    where M is `MULTIPLIER`.
     """
 
     inputs: tuple[int, ...] = Field(min_length=1)
@@ -40,11 +41,6 @@ class Cross(Record):
 
     def moved(self, positions: Integers) -> Self:
         return self.model_copy(update={"inputs": tuple(positions[[*self.inputs]].tolist())})
-
-
-def keys_of(whole_numbers: Any) -> Integers:
-    """The keys of these values of a cross that has one part."""
-    return np.asarray(whole_numbers, dtype=np.int64) * np.uint64(_M**2 % 2**64).view(np.int64)
 
 
 class CrossTables:

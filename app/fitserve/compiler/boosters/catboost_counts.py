@@ -1,13 +1,8 @@
-"""Compiles what CatBoost makes of categories: one-hot tests, and tables of counts on crosses.
-
-A model knows a category only by the hash of its spelling, so the names come from the data.
-"""
+"""Compiles what CatBoost makes of categories: one-hot tests, and tables of counts on crosses."""
 
 import math
-import re
-from collections.abc import Iterable
-from dataclasses import replace
-from itertools import groupby
+from collections.abc import Collection
+from itertools import groupby, product
 from operator import itemgetter
 from typing import Any
 
@@ -15,16 +10,10 @@ import numpy as np
 import pandas as pd
 
 from fitserve.compiler.boosters.booster import Booster, Json
-from fitserve.compiler.builder import Block, Builder, Given
-from fitserve.compiler.frames import unseen_among
 from fitserve.compiler.nodes import at_most
-from fitserve.schema.gaps import PANDAS_GAPS
-from fitserve.schema.spellings import NUMBER
-from fitserve.scoring.crosses import Cross, keys_of
-from fitserve.scoring.features import Lookup
+from fitserve.scoring.crosses import MULTIPLIER, Cross
 
-# CatBoost takes no gap in a category. These are what `astype(str)` and `fillna("")` make of one.
-_SPELT_GAPS = ("nan", "None", "<NA>", "")
+_MOST_TRIES = 2_000_000
 _FREE_BUCKET = -1
 
 
@@ -42,7 +31,9 @@ class Counts:
         for position, own in zip(self.positions, categorical, strict=True):
             if hashes := own.get("values"):
                 self.tests += [(self._next_input + at, 0.5) for at in range(len(hashes))]
-                self._add([(position, None)], keys_of(hashes), np.eye(len(hashes) + 1, len(hashes)))
+                self._add(
+                    [(position, None)], _keys(np.c_[hashes]), np.eye(len(hashes) + 1, len(hashes))
+                )
         # Counts of several kinds and priors can share a cross, and then stand together.
         for elements, group in groupby(info.get("ctrs", []), itemgetter("elements")):
             ctrs = list(group)
@@ -50,11 +41,21 @@ class Counts:
                 self.tests += [(self._next_input + at, border) for border in ctr["borders"]]
             self._add([*map(self._part, elements)], *_table(booster, ctrs))
 
-    def known(self, position: int) -> tuple[set[int], bool]:
-        """The keys of an input's categories, and whether any other value counts as unseen."""
+    def known(self, position: int) -> set[int] | None:
+        """The hashes for which an input is not just unseen, or None if they cannot be told."""
         reading = [cross for cross in self.crosses if position in cross.inputs]
-        alone = [cross for cross in reading if len(cross.inputs) == 1]
-        return {key for cross in alone for key in cross.keys.tolist()}, bool(alone) or not reading
+        for cross in sorted(reading, key=lambda cross: (len(cross.inputs), len(cross.keys))):
+            choices = [
+                (0,) if at == position and not bounds else (0, 1) if bounds else self._alone(at)
+                for at, bounds in zip(cross.inputs, cross.ranges, strict=True)
+            ]
+            if 0 < math.prod(map(len, choices)) * len(cross.keys) <= _MOST_TRIES:
+                return _solved(cross, cross.inputs.index(position), choices)
+        return None if reading else set()
+
+    def _alone(self, position: int) -> Collection[int]:
+        alone = (cross for cross in self.crosses if cross.inputs == (position,))
+        return next((_solved(cross, 0, [(0,)]) for cross in alone), ())
 
     def _part(self, element: Json) -> tuple[int, tuple[float, float] | None]:
         if element["combination_element"] == "float_feature":
@@ -106,66 +107,18 @@ def _counts(table: Json) -> pd.DataFrame:
     return pd.DataFrame(cells[used, 1:].astype(np.float64), index=keys[used])
 
 
-def with_hashes(builder: Builder, booster: Booster, block: Block, counts: Counts) -> Block:
-    """The block with the hash of each category in place of the category."""
-    wires = list(block.wires)
-    for position, at in booster.wires_of(block, counts.positions).items():
-        wire = wires[at]
-        if isinstance(wire, Given):
-            known, is_whole = counts.known(position)
-            fillings = [_spelt(value) for _, value in wire.fills]
-            levels, shown = _levels(booster, builder.observed(wire), known)
-            # A category that the model knows and the data lacks must not pass for an unseen one.
-            closed = not (
-                is_whole and known <= {*keys_of(_hashes(booster, [*shown, *fillings])).tolist()}
-            )
-            spelt = [*map(_spelt, builder.native(wire, levels, closed=closed))]
-            wires[at] = builder.table(wire.column, _hashes(booster, spelt))
-        elif isinstance(wire, int) and isinstance(source := builder.steps.get(wire), Lookup):
-            codes = sorted({x for x in (*source.values, source.other, source.gap) if pd.notna(x)})
-            hashes = _hashes(booster, map(_spelt, codes)).tolist()
-            wires[at] = builder.then(Lookup(sources=(wire,), keys=codes, values=hashes))
-        else:
-            raise booster.misplaced("with cat_features that are computed, but not by an encoder,")
-    return replace(block, wires=wires)
+def _keys(parts: Any) -> Any:
+    """The key of each row of parts."""
+    powers = [pow(MULTIPLIER, power + 1, 2**64) for power in range(len(parts[0]), 0, -1)]
+    return np.array(parts, dtype=np.int64) @ np.array(powers, dtype=np.uint64).view(np.int64)
 
 
-def _levels(
-    booster: Booster, observed: list[str], known: set[int]
-) -> tuple[pd.Categorical, list[str]]:
-    """A column's levels, and the model's own spellings of them."""
-    spellings = {cell: _spellings(cell) for cell in observed}
-    tried = [*_SPELT_GAPS, *(each for own in spellings.values() for each in own)]
-    keys = dict(zip(tried, keys_of(_hashes(booster, tried)).tolist(), strict=True))
-    found = {cell: [each for each in own if keys[each] in known] for cell, own in spellings.items()}
-    gap = next((each for each in _SPELT_GAPS if keys[each] in known), None)
-    names = {
-        own[0] if own else cell
-        for cell, own in found.items()
-        if own or cell.casefold() not in PANDAS_GAPS
-    } - {gap}
-    categories: list[Any] = sorted(names)
-    if {cell.casefold() for cell in observed} <= {"true", "false"} and names & {"0", "1"}:
-        categories = [False, True]
-    elif all(re.fullmatch("0|-?[1-9][0-9]{0,14}", name) for name in names):
-        categories = sorted(map(int, names))
-    levels = pd.Index([*categories, unseen_among(categories), gap], dtype=object)
-    return pd.Categorical(levels, levels.dropna()), [*names, gap or ""]
+def _solved(cross: Cross, place: int, choices: list[Collection[int]]) -> set[int]:
+    """The values that one part has in a cross's keys, given those that the others may have.
 
-
-def _spellings(cell: str) -> list[str]:
-    """What a cell may have been in the frame that the model was fitted on."""
-    if cell.casefold() in ("true", "false"):
-        return [cell, cell.capitalize(), str(int(cell.casefold() == "true"))]
-    if NUMBER.fullmatch(cell) and float(cell).is_integer():
-        return [cell, str(int(float(cell))), str(float(cell))]
-    return [cell]
-
-
-def _spelt(level: Any) -> str:
-    """A level as CatBoost spells it. It refuses a gap, so any spelling will do for one."""
-    return level if isinstance(level, str) else "" if pd.isna(level) else str(int(level))
-
-
-def _hashes(booster: Booster, spellings: Iterable[str]) -> Any:
-    return np.array(booster.hashes([*spellings]), dtype=np.uint32).view(np.int32)
+    A key is linear in its parts. With wrong values for the others, it gives none of 32 bits.
+    """
+    rests = cross.keys[:, None] - _keys([*product(*choices)])
+    inverse = pow(MULTIPLIER, place - len(choices) - 1, 2**64)
+    parts = rests * np.uint64(inverse).view(np.int64)
+    return set(parts[parts == parts.astype(np.int32)].tolist())
