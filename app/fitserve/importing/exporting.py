@@ -68,7 +68,7 @@ def facts(model: Any) -> Facts:
 
 def releases() -> dict[str, str]:
     """Those of Python and of the libraries that have been imported."""
-    loaded = {name: sys.modules[own] for own, name in _LIBRARIES.items() if own in sys.modules}
+    loaded = {name: sys.modules[own] for own, name in _LIBRARIES.items() if sys.modules.get(own)}
     versions = {name: str(module.__version__) for name, module in loaded.items()}
     return {"python": platform.python_version(), **versions}
 

@@ -125,11 +125,12 @@ def _classes(
 def _answered(rows: Accepted, trial: Trial, scorer: UncompiledScorer, data: Data) -> Accepted:
     """The rows but those on which the model itself fails."""
     try:
-        failed = np.flatnonzero(~np.isfinite(scorer.many(rows.columns)).all(axis=1))
+        answers = scorer.predict(rows.columns, Decision())[0]
     except InvalidInput:
         raise UsageError(
             "The model fails on hundreds of the data's rows. Give --data as it takes it."
         ) from None
+    failed = np.flatnonzero(~np.isfinite(answers).all(axis=1))
     message = "The model raises an error on it, or gives no answer."
     failures = [Problem(message, "model_error", rows.positions[row]) for row in failed]
     return accepted(rows.schema, trial.cells, data.table, failures) if failures else rows

@@ -117,7 +117,11 @@ class UncompiledScorer:
         return self.predict_one(values, self._decision)[0]
 
     def many(self, columns: Columns) -> Floats:
-        return self.predict(columns, self._decision)[0]
+        try:
+            return self.predict(columns, self._decision)[0]
+        except InvalidInput:
+            # A report makes up rows, and the model may fail on all of them.
+            return np.full((len(columns[0]), len(self._positions) or 1), np.nan)
 
     def explain(self, columns: Columns, predicted: Sequence[int] | Integers) -> Explanation:
         raise ValueError(self.unexplained)
