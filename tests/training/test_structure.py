@@ -3,6 +3,7 @@ import tomllib
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.datasets import load_iris
 
 from fitserve.compiler.compile import compile_pipeline
 from fitserve.errors import CannotTrain, UsageError
@@ -220,3 +221,9 @@ def test_a_target_that_was_never_negative_gets_no_negative_prediction(model):
     assert answers[-1] > 50
     signed = trained({"x": x, "z": z, "y": counts - 1}, model=LINEAR)
     assert signed.evidence.held_out.answers.min() < -1
+
+
+def test_a_measurement_that_nearly_tells_the_class_is_no_group():
+    measurements, species = load_iris(return_X_y=True)
+    table = {f"x{n}": values for n, values in enumerate(measurements.T)}
+    assert readings(table | {"y": species}) == [RANDOM]

@@ -83,11 +83,7 @@ def groupings(table: Table, typed: Mapping[str, TypedColumn], target: Target) ->
     examined = [_compared(grouping, typed, target) for grouping in found[:_MOST_EXAMINED]]
     measurements = {name for name, (column, _) in typed.items() if column.type == "number"}
     # A file may merely be sorted by a measurement, so its rows lying together says nothing alone.
-    telling = [
-        each
-        for each in examined
-        if (each.shares_columns or each.shares_target if each.name in measurements else each.signs)
-    ]
+    telling = [g for g in examined if (g.shares_columns if g.name in measurements else g.signs)]
     return sorted(telling, key=lambda grouping: -grouping.signs)
 
 
