@@ -66,6 +66,10 @@ def train_options(
         bool,
         typer.Option("--keep-outliers", help="Take no number or date as missing for being wild."),
     ] = False,
+    effort: Annotated[
+        Literal["quick", "normal", "thorough"] | None,
+        typer.Option(help="How much work goes into the model. By default, normal."),
+    ] = None,
     group: Annotated[
         str | None,
         typer.Option(
@@ -98,6 +102,13 @@ def train_options(
     min_recall: Annotated[
         float | None, typer.Option(min=0, max=1, help="Find the threshold that has this recall.")
     ] = None,
+    miss_cost: Annotated[
+        float | None,
+        typer.Option(
+            metavar="N",
+            help="A missed positive costs N false alarms. Finds the threshold of least cost.",
+        ),
+    ] = None,
     sql: reading.Sql = None,
     header: reading.Header = None,
     separator: reading.Separator = None,
@@ -116,6 +127,7 @@ def train_options(
             "task": task,
             "id": key,
             "keep_outliers": keep_outliers or None,
+            "effort": effort,
         },
         validation={"group": group, "time": time, "independent": independent or None},
         reading={
@@ -134,6 +146,7 @@ def train_options(
             "value": threshold,
             "min_precision": min_precision,
             "min_recall": min_recall,
+            "miss_cost": miss_cost,
         },
         keep=keep or (),
         drop=drop or (),

@@ -25,6 +25,7 @@ ROW_ORDER = "rows"
 
 Share = Annotated[float, Field(ge=0, le=1)]
 Kind = Literal["auto", "linear", "boosting", "sgd"]
+Effort = Literal["quick", "normal", "thorough"]
 
 _KEYS_OF_KIND: dict[Kind, set[str]] = {
     "auto": set(),
@@ -155,11 +156,14 @@ class Threshold(_Section):
     value: Share | None = None
     min_precision: float | None = Field(None, gt=0, le=1)
     min_recall: float | None = Field(None, gt=0, le=1)
+    miss_cost: float | None = Field(None, ge=1e-6, le=1e6)
 
     @model_validator(mode="after")
     def _has_one_rule(self) -> Self:
-        if [self.value, self.min_precision, self.min_recall].count(None) < 2:
-            raise ValueError("give only one of a threshold, a least precision and a least recall")
+        if [self.value, self.min_precision, self.min_recall, self.miss_cost].count(None) < 3:
+            raise ValueError(
+                "give only one of a threshold, a least precision, a least recall and a miss's cost"
+            )
         return self
 
 
@@ -175,6 +179,7 @@ class Recipe(_Section):
     time: str | None = None
     independent: bool = False
     keep_outliers: bool = False
+    effort: Effort = "normal"
     data: Data
     rows: Rows = Rows()
     labels: dict[str, Label] = {}
