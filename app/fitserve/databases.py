@@ -1,5 +1,6 @@
 """Database URLs: how one is connected to, and how it is shown without its password."""
 
+import os
 import re
 from typing import TYPE_CHECKING, Any
 from urllib.parse import unquote
@@ -8,6 +9,8 @@ from fitserve.errors import FitserveError, UsageError, missing_extra, shortened
 
 if TYPE_CHECKING:
     import psycopg
+
+SQLITE = "sqlite:///"
 
 # Stricter than libpq, which takes the rest of a password with a bare @ or / for a host's name, and
 # then quotes it. SQLAlchemy's URLs name a driver after the scheme.
@@ -28,7 +31,9 @@ def is_url(location: object) -> bool:
 
 
 def without_password(url: str) -> str:
-    """A PostgreSQL URL that is fit to save or to show."""
+    """A database's URL, fit to save or to show. A SQLite file's has no password to lose."""
+    if url.startswith(SQLITE) or os.path.isfile(url):  # noqa: PTH113 (no error if too long)
+        return url
     parts = _parts(url)
     user = f"{parts['user']}@" if parts["user"] else ""
     settings = (parts["query"] or "").split("&")
@@ -38,7 +43,7 @@ def without_password(url: str) -> str:
 
 def connect_postgres(url: str, **settings: Any) -> "psycopg.Connection[Any]":
     """`settings` go to `psycopg.connect`. No error that this raises holds the password."""
-    shown = without_password(url)
+    _parts(url)
     try:
         import psycopg
     except ImportError:
@@ -52,8 +57,8 @@ def connect_postgres(url: str, **settings: Any) -> "psycopg.Connection[Any]":
     except psycopg.Error as error:
         cause = shortened(" ".join(str(error).partition("\n")[0].split()), 300)
         raise FitserveError(
-            f"Cannot connect to {shown}: {cause}. Check the URL. A password may also come from "
-            "PGPASSWORD or ~/.pgpass."
+            f"Cannot connect to {without_password(url)}: {cause}. Check the URL. A password may "
+            "also come from PGPASSWORD or ~/.pgpass."
         ) from None
 
 

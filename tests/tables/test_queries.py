@@ -142,6 +142,7 @@ def test_a_mistake_names_its_cause(database):
 def test_a_url_is_shown_with_all_but_its_secrets():
     url = "postgres://me:a%40b@db:5432/shop?pass%77ord=c&sslmode=require&sslpassword=d"
     assert without_password(url) == "postgresql://me@db:5432/shop?sslmode=require"
+    assert without_password("sqlite:///shop.db") == "sqlite:///shop.db"
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 from typing import Any, TypeAlias
 
-from fitserve.databases import is_url
+from fitserve.databases import SQLITE, is_url
 from fitserve.errors import UsageError
 from fitserve.frames import is_frame
 
@@ -42,7 +42,7 @@ def check_location(location: Location, sql: str | None) -> None:
 
 
 def without_sqlite_scheme(location: Location) -> Location:
-    return location.removeprefix("sqlite:///") if isinstance(location, str) else location
+    return location.removeprefix(SQLITE) if isinstance(location, str) else location
 
 
 def is_named(location: Location) -> bool:
