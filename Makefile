@@ -60,6 +60,7 @@ bench-spark: $(VENV)/.spark
 
 bench-trees: $(VENV)/.libraries
 	$(BIN)/python -m benchmarks.trees $(ARGS)
+	$(BIN)/python -m benchmarks.trees_served
 
 bench-training bench-files bench-resilience bench-monitoring bench-promotion: $(VENV)/.dev
 	$(BIN)/python -m benchmarks.$(@:bench-%=%) $(ARGS)

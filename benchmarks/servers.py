@@ -48,7 +48,7 @@ def onnx(pipelines: Path) -> Server:
     return _uvicorn(python, "onnx_app:app", {"PIPELINES": pipelines})
 
 
-def mlserver(pipelines: Path, names: list[str]) -> Server:
+def mlserver(pipelines: Path, names: list[str], libraries: tuple[str, ...] = ()) -> Server:
     """Each model twice, with adaptive batching and without. Logs, metrics and gzip are off."""
     home, port = pipelines / "mlserver", free_port()
     for name in names:
@@ -64,7 +64,7 @@ def mlserver(pipelines: Path, names: list[str]) -> Server:
     settings |= {"parallel_workers": 0, "debug": False}
     settings |= {"metrics_endpoint": None, "gzip_enabled": False}
     (home / "settings.json").write_text(json.dumps(settings))
-    command = [*PINNED, _peer("mlserver") / "mlserver", "start", home]
+    command = [*PINNED, _peer("mlserver", libraries) / "mlserver", "start", home]
     return Server(command=command, port=port, env=ONE_THREAD, cwd=home)
 
 
@@ -75,10 +75,10 @@ def _uvicorn(python: str | Path, app: str, env: dict, *more: str) -> Server:
     return Server(*options, command=command, env=env | ONE_THREAD)
 
 
-def _peer(name: str) -> Path:
+def _peer(name: str, libraries: tuple[str, ...] = ()) -> Path:
     """The peer's own environment, with the libraries that wrote the pipelines."""
-    same = [f"{each}=={version(each)}" for each in ("scikit-learn", "pandas", "numpy")]
-    return _environment(name, "-r", PEERS / f"{name}.txt", *same)
+    same = [f"{each}=={version(each)}" for each in ("scikit-learn", "pandas", "numpy", *libraries)]
+    return _environment("-".join([name, *libraries[:1]]), "-r", PEERS / f"{name}.txt", *same)
 
 
 def _environment(name: str, *requirements: str | Path) -> Path:

@@ -7,14 +7,14 @@ import statistics
 import sys
 import tempfile
 import time
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 
 import psutil
 
 from benchmarks import servers, speed_report, workloads
-from benchmarks.trials import Trial, records, tensors
+from benchmarks.trials import Trial, records, run_in_turn, tensors
 from benchmarks.wrk import LOAD_CORE
 from fitserve.store.examples import EXAMPLE_NAMES, EXAMPLES
 
@@ -42,31 +42,11 @@ def main() -> None:
         trials = dict(sorted(trials.items(), key=lambda pair: pair[0][:2]))
         os.sched_setaffinity(0, {int(LOAD_CORE)})
         starts = {} if options.no_peers else measure_starts(home, work, options.rounds)
-        for number in range(options.rounds + 1):
-            print(
-                f"Round {number} of {options.rounds}" if number else "Warming up", file=sys.stderr
-            )
-            for trial in trials.values():
-                with paused({each.server for each in trials.values()} - {trial.server}):
-                    load = trial.run(options.seconds if number else 1)
-                trial.runs += [load] if number else []
+        run_in_turn(trials.values(), options.rounds, options.seconds)
     met = speed_report.print_figures(trials, starts)
     if options.chart:
         speed_report.draw_chart(trials, options.chart)
     sys.exit(0 if met else 1)
-
-
-@contextmanager
-def paused(others):
-    """Idle servers wake on timers, on the same core, which would show in another's p99."""
-    processes = [psutil.Process(server.process.pid) for server in others]
-    try:
-        for process in processes:
-            process.suspend()
-        yield
-    finally:
-        for process in processes:
-            process.resume()
 
 
 def own_trials(home, work, start):

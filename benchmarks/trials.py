@@ -2,10 +2,13 @@
 
 import json
 import statistics
+import sys
 from collections.abc import Callable
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 import numpy as np
+import psutil
 
 from benchmarks import wrk
 from benchmarks.workloads import CATEGORIES, Workload
@@ -23,7 +26,7 @@ def records(rows: list[dict]) -> object:
     return rows
 
 
-def tensors(rows: list[dict]) -> object:
+def tensors(rows: list[dict], output: str = "predict_proba") -> object:
     """A V2 request as MLServer's codecs write it: a matrix, texts, or one tensor a column."""
     names = list(rows[0])
 
@@ -35,13 +38,13 @@ def tensors(rows: list[dict]) -> object:
         texts = [value if value is None else str(value) for value in values]
         return tensor | {"datatype": "BYTES", "data": texts, "parameters": {"content_type": "str"}}
 
-    if "sepal_length" in names:
-        data = [value for row in rows for value in row.values()]
-        inputs = [{"name": "x", "shape": [len(rows), 4], "datatype": "FP64", "data": data}]
-        kind = "np"
+    data = [value for row in rows for value in row.values()]
+    if all(type(value) is float for value in data):
+        shape = [len(rows), len(names)]
+        inputs, kind = [{"name": "x", "shape": shape, "datatype": "FP64", "data": data}], "np"
     else:
         inputs, kind = list(map(column, names)), "str" if names == ["text"] else "pd"
-    outputs = [{"name": "predict_proba"}]
+    outputs = [{"name": output}]
     return {"parameters": {"content_type": kind}, "inputs": inputs, "outputs": outputs}
 
 
@@ -67,7 +70,7 @@ class Trial:
         ]
 
     def check(self) -> None:
-        """Compare the predicted class's probability with scikit-learn's, on a spread of rows."""
+        """Compare the value, or its class's probability, with the library's on a spread of rows."""
         step = max(len(self.parts) * self.size // _CHECKED_ROWS, 1)
         for part, (path, body) in list(zip(self.parts, self.requests, strict=True))[::step]:
             headers = {"Content-Type": "application/json"}
@@ -77,7 +80,8 @@ class Trial:
             if "outputs" in answer:
                 given = np.reshape(answer["outputs"][0]["data"], (len(part), -1)).max(axis=1)
             else:
-                given = [result["probability"] for result in answer.get("results", [answer])]
+                results = answer.get("results", [answer])
+                given = [each.get("probability", each["prediction"]) for each in results]
             if self.tolerance is not None:
                 expected = self.workload.answers[part].max(axis=1)
                 np.testing.assert_allclose(given, expected, 0, self.tolerance, err_msg=path)
@@ -93,3 +97,26 @@ class Trial:
 
     def median(self, figure: str) -> float:
         return statistics.median(getattr(load, figure) for load in self.runs)
+
+
+def run_in_turn(trials, rounds: int, seconds: int) -> None:
+    """Interleaved, so that a drift in the machine's speed falls on all."""
+    for number in range(rounds + 1):
+        print(f"Round {number} of {rounds}" if number else "Warming up", file=sys.stderr)
+        for trial in trials:
+            with paused({each.server for each in trials} - {trial.server}):
+                load = trial.run(seconds if number else 1)
+            trial.runs += [load] if number else []
+
+
+@contextmanager
+def paused(others):
+    """Idle servers wake on timers, on the same core, which would show in another's p99."""
+    processes = [psutil.Process(server.process.pid) for server in others]
+    try:
+        for process in processes:
+            process.suspend()
+        yield
+    finally:
+        for process in processes:
+            process.resume()
