@@ -7,7 +7,7 @@ from typing import Any
 
 from fitserve.monitoring.periods import moment
 from fitserve.monitoring.record.database import Database
-from fitserve.monitoring.record.reading import Recorded, recorded_rows
+from fitserve.monitoring.record.reading import Recorded, counted_digests, recorded_rows
 from fitserve.monitoring.state import Lineup
 from fitserve.tables.source import Chunk, Source
 from fitserve.tables.writing import check_destination, writer
@@ -23,7 +23,8 @@ def write_history(
     check_destination(database.name, out)
     live, end = lineup.live, time.time() + _CLOCK_SKEW
     target = live.manifest.target or "actual"
-    versions = (*lineup.serving, *lineup.others)
+    answered = counted_digests(database, live.name)
+    versions = [live, *(v for v in (*lineup.serving, *lineup.others) if v.digest in answered)]
     fields = [*dict.fromkeys(name for each in versions for name in each.recorded)]
     before, after = (
         [f"fitserve_{name}" if name in (*fields, target) else name for name in names]

@@ -258,4 +258,4 @@ def _digits(number: float) -> int:
 
 
 def _number(number: float) -> str:
-    return f"{float(str(np.float32(number))):,.12g}"
+    return f"{float(str(single(number))):,.12g}"

@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from fitserve.errors import InvalidInput
 from fitserve.monitoring.counts import Counts, Window
 from fitserve.serving.model import Model
 from fitserve.serving.prediction import Prediction
@@ -17,7 +16,7 @@ _AT_ONCE = 256
 
 
 class RowCounter:
-    """An observer. Arrays cost by the call, so lone rows are held until there are many."""
+    """Arrays cost by the call, so lone rows are held until there are many."""
 
     def __init__(self, window: Window) -> None:
         self._window = window
@@ -32,9 +31,6 @@ class RowCounter:
                 self._count_held(model)
         elif prediction.labels:
             self._count(model, prediction.inputs, prediction.answers)
-
-    def refused(self, model: Model, error: InvalidInput) -> None:
-        pass
 
     def flush(self) -> None:
         """Afterwards, the window has every row that was answered before."""

@@ -1,4 +1,4 @@
-"""A worker's part in monitoring: its observers, the threads behind them, and their findings."""
+"""A worker's part in monitoring: what it does with answered rows, and what it finds in them."""
 
 import logging
 import threading
@@ -8,7 +8,7 @@ import weakref
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
-from fitserve.errors import BadRequest, FitserveError, Unavailable
+from fitserve.errors import BadRequest, FitserveError, InvalidInput, Unavailable
 from fitserve.monitoring.counts import Window, shared_folder
 from fitserve.monitoring.record.rows import Outcome
 from fitserve.monitoring.state import Lineup, State, WindowSource, other_versions, state_of
@@ -16,8 +16,9 @@ from fitserve.serving.catalog import Catalog
 from fitserve.serving.counting import RowCounter
 from fitserve.serving.metrics import Metrics
 from fitserve.serving.model import Model
+from fitserve.serving.prediction import Prediction
 from fitserve.serving.recording import Recorder
-from fitserve.serving.service import Observer
+from fitserve.serving.request import Request
 from fitserve.serving.shadows import Shadows
 from fitserve.settings import Settings
 
@@ -34,6 +35,8 @@ log = logging.getLogger("fitserve")
 
 
 class Monitor:
+    """An observer."""
+
     def __init__(self, settings: Settings, catalog: Catalog, metrics: Metrics) -> None:
         self._catalog, self._shared = catalog, shared_folder()
         self._window = Window(settings.drift_window, self._shared)
@@ -43,7 +46,8 @@ class Monitor:
         self._shadows = Shadows(catalog, self._window, metrics, keep)
         # The recorder gives the ids that the shadows need.
         recorders = [Recorder(writer.add)] if writer else []
-        self.observers: Sequence[Observer] = [self._counter, *recorders, self._shadows]
+        steps: list[RowCounter | Recorder | Shadows] = [self._counter, *recorders, self._shadows]
+        self._steps = [each.answered for each in steps]
         self._publisher = _Publisher(self._counter, self._window, writer)
         self._stopping = threading.Event()
         self._threads: list[threading.Thread] = []
@@ -51,6 +55,14 @@ class Monitor:
             self, _stop, self._stopping, self._publisher, writer
         )
         """Writes what is left. An app that is mounted in another is closed when Python exits."""
+
+    def answered(self, request: Request, prediction: Prediction) -> None:
+        if not request.made_up:
+            for step in self._steps:
+                step(request, prediction)
+
+    def refused(self, model: Model, error: InvalidInput) -> None:
+        """A refused request is no traffic: the metrics count it."""
 
     def start(self) -> None:
         """Calling it again does nothing, except in a fork, which has lost the threads."""

@@ -4,7 +4,6 @@ import time
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from fitserve.errors import InvalidInput
 from fitserve.monitoring.record.rows import Row, key_text, new_id, to_json
 from fitserve.monitoring.subject import Answer
 from fitserve.serving.given import given_rows
@@ -14,8 +13,6 @@ from fitserve.serving.request import Record, Request
 
 
 class Recorder:
-    """An observer."""
-
     def __init__(self, add: Callable[[Row], None]) -> None:
         self._add = add
 
@@ -28,9 +25,6 @@ class Recorder:
         model = prediction.model
         pairs = zip(given_rows(rows, model.schema.names), recorded_answers(prediction), strict=True)
         prediction.ids = [self._record(model, now, fields, answer) for fields, answer in pairs]
-
-    def refused(self, model: Model, error: InvalidInput) -> None:
-        pass
 
     def _record(self, model: Model, now: int, fields: dict[str, Any], answer: Answer) -> str:
         subject, row = model.subject, new_id(now)

@@ -117,3 +117,5 @@ class Request:
     """None means the default model."""
     version: int | None = None
     """None leaves the choice to routing."""
+    made_up: bool = False
+    """Whether the rows are the playground's, which drift, the record and trials leave out."""

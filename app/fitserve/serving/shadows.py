@@ -10,7 +10,7 @@ from collections import Counter, deque
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from fitserve.errors import FitserveError, InvalidInput
+from fitserve.errors import FitserveError
 from fitserve.monitoring.counts import Window
 from fitserve.monitoring.record.rows import ShadowRow, to_json
 from fitserve.serving.catalog import Catalog, OnTrial
@@ -40,7 +40,7 @@ class _Waiting(NamedTuple):
 
 
 class Shadows:
-    """An observer. `keep` takes the answers that are for the record."""
+    """`keep` takes the answers that are for the record."""
 
     def __init__(
         self,
@@ -56,7 +56,8 @@ class Shadows:
         self._since, self._used = time.monotonic(), time.process_time()
 
     def answered(self, request: Request, prediction: Prediction) -> None:
-        model, trial = prediction.model, self._catalog.trials.get(prediction.model.name)
+        model = prediction.model
+        trial = self._catalog.trials.get(model.name)
         if trial is None or model is not (trial.live if trial.share is None else trial.model):
             return
         names, taken = _other(trial).schema.names, 0
@@ -78,9 +79,6 @@ class Shadows:
         if shed := len(prediction.labels) - taken:
             with self._lock:
                 self._shed[trial] += shed
-
-    def refused(self, model: Model, error: InvalidInput) -> None:
-        pass
 
     def work(self) -> float:
         """Score some rows unless the process has been busy, and return the seconds to rest."""

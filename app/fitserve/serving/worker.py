@@ -33,9 +33,7 @@ class Worker:
         )
         self.monitor = Monitor(settings, catalog, metrics)
         self.limits = Limits(settings.max_rows, settings.max_body, settings.max_answer)
-        self.service = Service(
-            partial(route, catalog), self.limits, [metrics, *self.monitor.observers]
-        )
+        self.service = Service(partial(route, catalog), self.limits, [metrics, self.monitor])
         self.admission = Admission(settings.max_queue)
         self.draining = False
 

@@ -106,7 +106,7 @@ class ModelFolder:
     def open(self, name: str, version: int | None = None) -> Version:
         """Load and check a version, or the live one."""
         path = self.location(name, version)
-        return open_version(name, int(path.name), path, False, trust_pickles=self._trust_pickles)
+        return open_version(name, int(path.name), path, self._trust_pickles)
 
     def promote(self, name: str, version: int) -> None:
         """Make a version the live one, if it passes its checks. Any trial ends."""

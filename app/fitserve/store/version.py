@@ -71,9 +71,7 @@ def check_version(path: Path) -> None:
             _checked(path, file)
 
 
-def open_version(
-    name: str, number: int, path: Path, word_cache: bool = False, trust_pickles: bool = False
-) -> Version:
+def open_version(name: str, number: int, path: Path, trust_pickles: bool = False) -> Version:
     """Read a version, and replay its probes. Without trust, nothing in the folder is run."""
     manifest, stored_format = _manifest_and_format(path)
     if not (manifest.compiled or trust_pickles):

@@ -18,7 +18,8 @@ def _answer(operation: Operation, worker: Worker, call: Call) -> Reply:
     model, options = call.model(worker), read_options(call.query)
     rows = native.decode(call.body, worker.limits.rows)
     encode = native.encode_record if type(rows) is Record else native.encode_records
-    request = Request(rows, operation, options, model.name, call.version())
+    made_up = b"x-fitserve-playground" in call.headers
+    request = Request(rows, operation, options, model.name, call.version(), made_up)
     prediction = worker.service.predict(request, call.budget.work)
     del rows, request  # The answer to a large batch needs their memory.
     return Reply(encode(prediction))
@@ -32,7 +33,9 @@ def _description(worker: Worker, model: Model) -> dict[str, Any]:
         "rows": settings.max_rows,
         "text_characters": settings.max_text,
     }
-    return model.description() | {"limits": limits}
+    trial = worker.catalog.trials.get(model.name)
+    tried = {"version": trial.model.version, "share": trial.share} if trial else None
+    return model.description() | {"limits": limits, "trial": tried}
 
 
 def _models(worker: Worker, call: Call) -> Reply:

@@ -26,6 +26,12 @@ def recorded_state(database: Database, lineup: Lineup, hours: float) -> State:
         return state_of(lineup, _RecordSource(connection, hours), "on")
 
 
+def counted_digests(database: Database, model: str) -> set[int]:
+    """Those of the versions that have answered rows."""
+    with database.reading() as connection:
+        return {*connection.scalars(select(counts.c.digest).where(counts.c.model == model))}
+
+
 class _RecordSource:
     """Every replica's counts, and the outcomes."""
 
