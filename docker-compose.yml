@@ -1,5 +1,6 @@
-# docker compose up                             one server, at http://127.0.0.1:8000
-# docker compose --profile replicas up proxy    two behind nginx, at http://127.0.0.1:8080
+# docker compose up                               one server, at http://127.0.0.1:8000
+# docker compose --profile replicas up proxy      two behind nginx, at http://127.0.0.1:8080
+# docker compose --profile record up recording    one that records to PostgreSQL, at port 8001
 name: fitserve
 
 x-confined: &confined
@@ -15,11 +16,14 @@ x-server: &server
   build: .
   volumes: ["./models:/models:ro"]
   # A name with no value is passed on from your shell or .env, if it is set there.
-  environment:
+  environment: &environment
     FITSERVE_API_KEYS:
     FITSERVE_CORS_ORIGINS:
     FITSERVE_DEFAULT_MODEL:
+    FITSERVE_RECORD:
+    FITSERVE_RECORD_DAYS:
     FITSERVE_WORKERS:
+    PGPASSWORD: &password ${POSTGRES_PASSWORD:-fitserve}
 
 services:
   fitserve:
@@ -44,3 +48,32 @@ services:
     depends_on:
       replica-1: {condition: service_healthy}
       replica-2: {condition: service_healthy}
+
+  recording:
+    <<: *server
+    profiles: [record]
+    environment:
+      <<: *environment
+      FITSERVE_RECORD: postgresql://fitserve@database/fitserve
+    ports: ["127.0.0.1:8001:8080"]
+    depends_on:
+      database: {condition: service_healthy}
+
+  # It has no port, so only these services can reach it.
+  database:
+    <<: *confined
+    profiles: [record]
+    image: postgres:17
+    user: postgres
+    environment:
+      POSTGRES_USER: fitserve
+      POSTGRES_PASSWORD: *password
+    tmpfs: ["/tmp:mode=1777", "/var/run/postgresql:mode=1777"]
+    volumes: ["record:/var/lib/postgresql/data"]
+    healthcheck:
+      test: [CMD, pg_isready, --host, 127.0.0.1, --username, fitserve]
+      interval: 2s
+      retries: 30
+
+volumes:
+  record:

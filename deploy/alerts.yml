@@ -91,3 +91,85 @@ groups:
           summary: >-
             In over 10% of rows for {{ $labels.model }}, {{ $labels.field }} is outside the training
             range. Check its unit, or train again.
+
+      - alert: FitserveRecordFailing
+        expr: sum by (job) (rate(fitserve_record_failures_total[2m])) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: The record cannot be written, and rows wait in memory. The server's log says why.
+
+      - alert: FitserveRecordDropping
+        expr: sum by (job) (increase(fitserve_record_rows_total{result="dropped"}[10m])) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: Predictions are being left out of the record, since its buffer is full.
+
+  # The monitor route's rule, on the counts of all replicas together. Replicas that each see one
+  # region may each differ from training when their sum does not.
+  - name: fitserve-drift
+    rules:
+      - record: fitserve:live_rows
+        expr: sum by (job, model, version) (fitserve_drift_rows)
+
+      - record: fitserve:training_rows
+        expr: max by (job, model, version) (fitserve_drift_training_rows)
+
+      # Live rows repeat, so they count as no more than a third of training's, or 200.
+      - record: fitserve:evidence_rows
+        expr: |
+          fitserve:live_rows < clamp_min(fitserve:training_rows / 3, 200)
+            or clamp_min(fitserve:training_rows / 3, 200)
+
+      - record: fitserve:live_share
+        expr: |
+          sum by (job, model, version, feature, bin) (fitserve_drift_bin_rows)
+            / on (job, model, version) group_left fitserve:live_rows
+
+      - record: fitserve:training_share
+        expr: max by (job, model, version, feature, bin) (fitserve_drift_training_share)
+
+      - record: fitserve:pooled_share
+        expr: |
+          (
+            fitserve:live_share * on (job, model, version) group_left fitserve:evidence_rows
+            + fitserve:training_share * on (job, model, version) group_left fitserve:training_rows
+          ) / on (job, model, version) group_left (fitserve:evidence_rows + fitserve:training_rows)
+
+      - record: fitserve:g_statistic
+        expr: |
+          2 * (
+            fitserve:live_share * ln((fitserve:live_share + 1e-12) / fitserve:pooled_share)
+            + (1 - fitserve:live_share)
+              * ln((1 - fitserve:live_share + 1e-12) / (1 - fitserve:pooled_share))
+          ) * on (job, model, version) group_left fitserve:evidence_rows
+          + 2 * (
+            fitserve:training_share * ln((fitserve:training_share + 1e-12) / fitserve:pooled_share)
+            + (1 - fitserve:training_share)
+              * ln((1 - fitserve:training_share + 1e-12) / (1 - fitserve:pooled_share))
+          ) * on (job, model, version) group_left fitserve:training_rows
+
+      - record: fitserve:odds_ratio
+        expr: |
+          fitserve:live_share * (1 - fitserve:training_share)
+            / (fitserve:training_share * (1 - fitserve:live_share))
+
+      - alert: FitserveDrift
+        expr: |
+          max by (job, model, feature) (
+            abs(fitserve:live_share - fitserve:training_share) > 0.01
+            and (
+              fitserve:odds_ratio > 1.6 and on (job, model, version, feature, bin)
+                fitserve_drift_training_share{watch!="neither"}
+              or fitserve:odds_ratio < 1 / 1.6 and on (job, model, version, feature, bin)
+                fitserve_drift_training_share{watch="both"}
+            )
+            and fitserve:g_statistic > on (job, model, version, feature) group_left
+              max by (job, model, version, feature) (fitserve_drift_chance_limit)
+          )
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: >-
+            {{ $labels.feature }} has changed since {{ $labels.model }} was trained.
+            /models/{{ $labels.model }}/monitor says how.

@@ -18,6 +18,8 @@ tests:
       - {series: 'fitserve_out_of_range_total{job="fitserve", model="iris", field="petal_width"}', values: 0+50x90}
       - {series: 'fitserve_live_version{job="fitserve", instance="a", model="iris"}', values: 1x40 2x49}
       - {series: 'fitserve_live_version{job="fitserve", instance="b", model="iris"}', values: 1x42 2x47}
+      - {series: 'fitserve_record_failures_total{job="fitserve", instance="a"}', values: 0x40 3x49}
+      - {series: 'fitserve_record_rows_total{job="fitserve", instance="a", result="written"}', values: 0+1000x90}
     promql_expr_test:
       - {expr: 'count_over_time(ALERTS{alertstate="firing"}[90m])', eval_time: 90m, exp_samples: []}
 
@@ -135,3 +137,40 @@ tests:
           - exp_labels: {severity: warning, job: fitserve, model: iris, field: petal_width}
             exp_annotations:
               summary: In over 10% of rows for iris, petal_width is outside the training range. Check its unit, or train again.
+
+  - name: a database that goes away, until one replica's buffer is full
+    interval: 1m
+    input_series:
+      - {series: 'fitserve_record_failures_total{job="fitserve", instance="a"}', values: 0+60x30}
+      - {series: 'fitserve_record_rows_total{job="fitserve", instance="a", result="dropped"}', values: 0x19 7x10}
+      - {series: 'fitserve_record_rows_total{job="fitserve", instance="b", result="dropped"}', values: 0x30}
+    alert_rule_test:
+      - alertname: FitserveRecordFailing
+        eval_time: 10m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: fitserve}
+            exp_annotations:
+              summary: The record cannot be written, and rows wait in memory. The server's log says why.
+      - {alertname: FitserveRecordDropping, eval_time: 19m, exp_alerts: []}
+      - alertname: FitserveRecordDropping
+        eval_time: 21m
+        exp_alerts:
+          - exp_labels: {severity: critical, job: fitserve}
+            exp_annotations:
+              summary: Predictions are being left out of the record, since its buffer is full.
+
+  - name: a bin that has grown from a tenth of the rows to a half
+    interval: 1m
+    input_series:
+      - {series: 'fitserve_drift_rows{job="fitserve", model="loans", version="1"}', values: 100x30}
+      - {series: 'fitserve_drift_training_rows{job="fitserve", model="loans", version="1"}', values: 900x30}
+      - {series: 'fitserve_drift_chance_limit{job="fitserve", model="loans", version="1", feature="age"}', values: 15x30}
+      - {series: 'fitserve_drift_bin_rows{job="fitserve", model="loans", version="1", feature="age", bin="1"}', values: 50x30}
+      - {series: 'fitserve_drift_training_share{job="fitserve", model="loans", version="1", feature="age", bin="1", watch="both"}', values: 0.1x30}
+    alert_rule_test:
+      - alertname: FitserveDrift
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: fitserve, model: loans, feature: age}
+            exp_annotations:
+              summary: age has changed since loans was trained. /models/loans/monitor says how.

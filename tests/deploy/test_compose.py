@@ -45,7 +45,7 @@ def test_up_runs_one_server_on_loopback_with_the_models_read_only(compose, tmp_p
 
 
 def test_every_service_is_confined_and_published_only_on_loopback(compose):
-    for service in services(compose, "--profile", "replicas").values():
+    for service in services(compose, "--profile", "replicas", "--profile", "record").values():
         assert service["read_only"]
         assert service["cap_drop"] == ["ALL"]
         assert all(port["host_ip"] == "127.0.0.1" for port in service.get("ports", []))
@@ -66,3 +66,13 @@ def test_the_replicas_are_those_that_nginx_names_and_their_command_works(compose
     assert command == "serve"
     with Server(*arguments, cwd=ROOT) as server:
         assert server.http.get("/ready").status_code == 200
+
+
+def test_the_recording_server_is_given_its_databases_name_user_and_password(compose):
+    found = services(compose, "--profile", "record", env={"POSTGRES_PASSWORD": "sesame"})
+    server, database = found["recording"]["environment"], found["database"]["environment"]
+    user = database["POSTGRES_USER"]  # The image names its database after its user.
+    assert server["FITSERVE_RECORD"] == f"postgresql://{user}@database/{user}"
+    assert server["PGPASSWORD"] == database["POSTGRES_PASSWORD"] == "sesame"
+    assert "ports" not in found["database"]
+    assert [volume["type"] for volume in found["database"]["volumes"]] == ["volume"]
