@@ -1,11 +1,12 @@
 """A made-up table of loans, models trained on it, and a server that runs in the test's process."""
 
+import asyncio
 from contextlib import contextmanager
 from unittest.mock import patch
 
+import httpx
 import numpy as np
 import pandas as pd
-from fastapi.testclient import TestClient
 from typer.testing import CliRunner
 
 from fitserve import create_app
@@ -58,7 +59,13 @@ def command(*arguments):
 def serving(models, **settings):
     """A client, with the server's `worker`. Leaving the block is a clean stop."""
     served = create_app(models, **settings)
-    with TestClient(served) as client:
+
+    async def answer(request):
+        reply = await httpx.ASGITransport(served).handle_async_request(request)
+        return httpx.Response(reply.status_code, headers=reply.headers, content=await reply.aread())
+
+    transport = httpx.MockTransport(lambda request: loop.run(answer(request)))
+    with asyncio.Runner() as loop, httpx.Client(transport=transport, base_url="http://x") as client:
         client.worker = served.state.gateway.worker
         try:
             yield client

@@ -1,0 +1,192 @@
+"""Opening the record, its migrations, and what an outage, a full disk or a stop does to rows."""
+
+import resource
+import sqlite3
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+from alembic.autogenerate import compare_metadata
+from alembic.migration import MigrationContext
+from alembic.script import ScriptDirectory
+
+from fitserve.errors import FitserveError
+from fitserve.monitoring.record import migrations
+from fitserve.monitoring.record.database import Database
+from fitserve.monitoring.record.schema import REVISION, REVISION_TABLE, metadata
+from tests.monitoring.loans import ask, command, loans, records, serving, state, tell
+from tests.postgres import PASSWORD, Postgres
+from tests.processes import Server, eventually
+
+NEW = loans(200, 1, first=5000)
+
+
+def stored(record):
+    with closing(Database(str(record))) as database, database.reading() as connection:
+        return connection.exec_driver_sql("SELECT count(*) FROM fitserve_predictions").scalar()
+
+
+def metric(http, name):
+    lines = http.get("/metrics").text.splitlines()
+    return sum(float(line.split()[-1]) for line in lines if line.startswith(f"fitserve_{name}"))
+
+
+def test_the_migrations_make_the_schema_that_the_code_uses(record):
+    assert ScriptDirectory(Path(migrations.__file__).parent).get_heads() == [REVISION]
+    with closing(Database(record, create=True)) as database, database.reading() as connection:
+        context = MigrationContext.configure(connection, opts={"version_table": REVISION_TABLE})
+        assert compare_metadata(context, metadata) == []
+
+
+def test_a_record_of_the_first_revision_opens_whole(trained, tmp_path):
+    """The dump is what that revision wrote, and is never made again."""
+    with closing(sqlite3.connect(record := tmp_path / "record.db")) as connection:
+        connection.executescript(Path(__file__).with_name("revision-1.sql").read_text())
+    text = command("history", "loans", "--record", record, "--models", trained, "--id", "A-005000")
+    assert text == Path(__file__).with_name("revision-1.csv").read_text()
+
+
+def test_a_record_of_a_later_release_is_left_alone(record):
+    with closing(Database(record, create=True)) as database, database.writing() as connection:
+        connection.exec_driver_sql(f"UPDATE {REVISION_TABLE} SET version_num = 'later'")
+    with pytest.raises(FitserveError, match="made by a later fitserve"):
+        stored(record)
+
+
+@pytest.mark.parametrize(
+    ("location", "said"),
+    [
+        ("absent/record.db", "a folder that exists"),
+        (".", "Is a directory"),
+        ("table.csv", "not a database"),
+        ("mysql://me:sesame@127.0.0.1/db", "postgresql://"),
+        ("host=db password=sesame", "postgresql://"),
+    ],
+)
+def test_a_place_that_cannot_hold_a_record_stops_the_start(tmp_path, monkeypatch, location, said):
+    monkeypatch.chdir(tmp_path)
+    (table := tmp_path / "table.csv").write_text("a,b\n" * 99)
+    with pytest.raises(FitserveError, match=said) as raised:
+        Database(location, create=True)
+    assert "sesame" not in str(raised.value)
+    assert table.read_text() == "a,b\n" * 99
+
+
+def test_a_command_makes_no_record_of_a_misspelt_path(trained, tmp_path):
+    with pytest.raises(FitserveError, match="There is no record"):
+        command("monitor", "loans", "--record", tmp_path / "typo.db", "--models", trained)
+    assert not (tmp_path / "typo.db").exists()
+
+
+def test_without_the_driver_a_url_gets_the_command_to_run(monkeypatch):
+    monkeypatch.setitem(sys.modules, "psycopg", None)
+    with pytest.raises(FitserveError, match=r"pip install '\.\[postgres\]'"):
+        Database("postgresql://127.0.0.1/db")
+
+
+def test_rows_wait_in_bounded_space_and_drops_are_counted(trained, tmp_path, monkeypatch, caplog):
+    monkeypatch.setattr("fitserve.monitoring.record.database._PATIENCE", 0.05)
+    record = tmp_path / "record.db"
+    with serving(trained, record=str(record), record_buffer=60_000) as http:
+        with closing(sqlite3.connect(record, isolation_level=None)) as other:
+            other.execute("BEGIN IMMEDIATE")
+            assert len(ask(http, NEW)) == 200
+            eventually(lambda: metric(http, "record_failures"))
+            found = state(http)
+            assert (found["record"], found["rows"]) == ("unavailable", 200)
+            refusal = http.post("/models/loans/outcomes", json=[])
+            assert (refusal.status_code, str(tmp_path) in refusal.text) == (503, False)
+        dropped = metric(http, 'record_rows_total{result="dropped"}')
+        assert 80 < dropped < 120
+        eventually(lambda: state(http)["record"] == "on")
+        ask(http, NEW[:50])
+    assert stored(record) == 250 - dropped
+    assert f"Dropped {dropped:.0f} rows" in caplog.text
+    assert "database is locked" in caplog.text
+    assert "A-005" not in caplog.text
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("workers", [1, 2])
+def test_a_clean_stop_loses_no_row(trained, tmp_path, workers):
+    record = tmp_path / "record.db"
+    with Server("--models", trained, "--record", record, "--workers", workers) as server:
+        server.http.headers["Connection"] = "close"
+        for row in records(NEW[:20]):
+            assert tell(
+                server.http, [server.http.post("/predict", json=row).json()["id"]], ["bad"]
+            )["matched"]
+        for _ in range(5):
+            ask(server.http, loans(5000))
+    assert stored(record) == 25_020
+    assert "25,020 rows" in command("monitor", "loans", "--record", record, "--models", trained)
+
+
+@pytest.mark.slow
+def test_a_kill_loses_no_row_that_is_a_second_old(trained, tmp_path):
+    with Server("--models", trained, "--record", record := tmp_path / "record.db") as server:
+        ask(server.http, NEW)
+        time.sleep(1)
+        server.process.kill()
+    assert stored(record) == 200
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(sys.platform != "linux", reason="It limits another process.")
+def test_rows_outlast_a_disk_that_takes_no_more(trained, tmp_path):
+    with Server("--models", trained, "--record", record := tmp_path / "record.db") as server:
+        limits = resource.prlimit(server.process.pid, resource.RLIMIT_FSIZE)
+        resource.prlimit(server.process.pid, resource.RLIMIT_FSIZE, (100_000, limits[1]))
+        ask(server.http, loans(3000))
+        eventually(lambda: metric(server.http, "record_failures"))
+        ask(server.http, NEW)
+        resource.prlimit(server.process.pid, resource.RLIMIT_FSIZE, limits)
+        eventually(lambda: "written again" in server.log)
+    assert stored(record) == 3200
+
+
+@pytest.mark.postgres
+def test_replicas_share_the_record(trained, postgres_url):
+    with (
+        Server("--models", trained, "--record", postgres_url) as one,
+        Server("--models", trained, env={"FITSERVE_RECORD": postgres_url}) as other,
+    ):
+        ask(other.http, NEW[100:])
+        ids = [result["id"] for result in ask(one.http, NEW[:100])]
+        assert tell(other.http, ids, NEW.status[:100]) == {"matched": 100, "unmatched": 0}
+        eventually(lambda: state(one.http)["rows"] == state(other.http)["rows"] == 200)
+        assert state(one.http) == state(other.http)
+
+
+@pytest.mark.postgres
+def test_a_migration_waits_for_another(postgres_url):
+    with ThreadPoolExecutor(1) as pool, closing(Database(postgres_url)) as first:
+        with first._engine.connect() as connection:
+            connection.exec_driver_sql("SELECT pg_advisory_xact_lock(1718187123)")
+            second = pool.submit(stored, postgres_url)
+            waiting = "SELECT count(*) FROM pg_locks WHERE NOT granted"
+            eventually(lambda: connection.exec_driver_sql(waiting).scalar())
+            first._upgrade(connection)
+            connection.commit()
+        assert second.result() == 0
+
+
+@pytest.mark.postgres
+def test_predictions_go_on_through_an_outage_and_are_recorded_after_it(trained):
+    with Postgres() as postgres:
+        url = postgres.new_database()
+        postgres.stop()
+        with Server("--models", trained, "--record", url) as server:
+            for outages in (1, 2):
+                ask(server.http, NEW)
+                eventually(lambda: state(server.http)["record"] == "unavailable")
+                assert server.http.get("/ready").status_code == 200
+                postgres.start()
+                eventually(lambda: state(server.http)["record"] == "on")
+                assert stored(url) == state(server.http)["rows"] == 200 * outages
+                postgres.stop()
+            assert "Rows are waiting" in server.log
+            assert PASSWORD not in server.log

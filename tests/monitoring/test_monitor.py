@@ -1,0 +1,157 @@
+"""The monitor route and command, metrics, and drift in `evaluate`."""
+
+import json
+import shutil
+import sys
+import time
+from subprocess import run
+
+import pytest
+
+from tests.monitoring.loans import ask, command, drifted, loans, records, serving, state, tell
+from tests.processes import ROOT, Server, eventually
+
+NEW = loans(1000, 1, first=5000)
+YOUNG = NEW.assign(age=19, amount=250)
+
+
+def test_drift_needs_no_set_up_and_rows_count_alone_or_in_batches(trained):
+    with serving(trained) as http:
+        assert state(http)["verdict"].startswith("Too few rows")
+        assert "id" not in ask(http, NEW[:500])[0]
+        assert state(http)["verdict"] == (
+            "No column has changed since training; accuracy is unknown without --record."
+        )
+        ask(http, YOUNG[:700])
+        for row in records(YOUNG[700:]):
+            http.post("/predict", json=row)
+        assert http.post("/predict", json={"age": "old"}).status_code == 422
+        found, metrics = state(http), http.get("/metrics").text
+    assert found["verdict"].startswith("Two columns have changed since training;")
+    assert drifted(found) == ["amount", "age"]
+    assert found["prediction_drift"]["drifted"]
+    assert found["rows"] == sum(period["rows"] for period in found["traffic"]) == 1500
+    [version] = found["versions"]
+    assert (version["role"], version["rows"], version["metrics"]) == ("live", 1500, {})
+    assert 'fitserve_drifted{feature="age",model="loans",version="1"} 1.0' in metrics
+    assert 'fitserve_drifted{feature="income",model="loans",version="1"} 0.0' in metrics
+
+
+def test_the_playgrounds_made_up_rows_are_no_traffic(trained, tmp_path):
+    with serving(trained, record=str(tmp_path / "record.db")) as http:
+        marked = {"X-Fitserve-Playground": "1"}
+        assert "id" not in http.post("/predict", json=records(NEW)[0], headers=marked).json()
+        assert state(http)["rows"] == 0
+
+
+def test_rows_leave_the_window(trained):
+    with serving(trained, drift_window=0.5 / 3600) as http:
+        ask(http, YOUNG)
+        eventually(lambda: state(http)["rows"] == 0)
+        assert drifted(state(http)) == []
+
+
+def test_an_older_model_says_that_it_has_no_profile(tmp_path):
+    models = shutil.copytree(ROOT / "tests/store/format-1", tmp_path / "models")
+    with serving(models) as http:
+        http.post("/models/price/predict", json=http.get("/models/price").json()["example"])
+        found = state(http, "price")
+    assert (found["rows"], found["profile"], found["drift"]) == (1, False, [])
+    assert "no profile" in found["verdict"]
+
+
+def test_evaluate_gives_a_files_drift_with_or_without_its_target(trained, tmp_path):
+    YOUNG.drop(columns="status").to_csv(file := tmp_path / "new.csv", index=False)
+    found = json.loads(command("evaluate", "loans", file, "--json", "--models", trained))
+    assert (drifted(found), found["versions"][0]["metrics"]) == (["amount", "age"], {})
+    YOUNG.to_csv(file, index=False)
+    assert "  age: In 100% of rows" in command("evaluate", "loans", file, "--models", trained)
+
+
+def test_real_scores_stand_beside_the_promise_until_they_fall(trained, record):
+    with serving(trained, record=record) as http:
+        results = ask(http, NEW)
+        assert state(http)["verdict"].endswith("accuracy is unknown until outcomes arrive.")
+        ids = [result["id"] for result in results]
+        tell(http, ids, NEW.status)
+        found = state(http)
+        assert found["verdict"] == "No column has changed since training; accuracy is holding."
+        [version] = found["versions"]
+        right = (NEW.status == [result["prediction"] for result in results]).mean()
+        assert version["metrics"]["accuracy"] == pytest.approx(right)
+        low, high = version["intervals"]["accuracy"]
+        assert low < right < high < low + 0.06
+        assert version["promised"] == http.get("/models/loans").json()["metrics"]
+        assert sum(period["outcomes"] for period in version["periods"]) == 1000
+        tell(http, ids[-150:], NEW.status[-150:].map({"good": "bad", "bad": "good"}))
+        found = state(http)
+    assert found["verdict"].endswith("accuracy has fallen.")
+    options = ("--record", record, "--models", trained)
+    assert json.loads(command("monitor", "loans", "--json", *options)) == found
+    assert command("monitor", "loans", *options).startswith(found["verdict"])
+
+
+def test_scores_are_given_for_each_period(trained, tmp_path, monkeypatch):
+    now, wrong = time.time_ns(), NEW.status.map({"good": "bad", "bad": "good"})
+    with serving(trained, record=str(tmp_path / "record.db")) as http:
+        for days, actuals in [(9, NEW.status), (2, wrong)]:
+            with monkeypatch.context() as past:
+                past.setattr(time, "time_ns", lambda days=days: now - days * 86_400 * 10**9)
+                ids = [result["id"] for result in ask(http, NEW)]
+            tell(http, ids, actuals)
+        before, after = state(http)["versions"][0]["periods"]
+    assert (before["seconds"], before["outcomes"]) == (86_400, 1000)
+    assert before["metrics"]["accuracy"] == pytest.approx(1 - after["metrics"]["accuracy"])
+    assert after["intervals"]["accuracy"][1] < 0.25
+
+
+def test_a_version_trained_anew_under_its_number_starts_afresh(models, record):
+    with serving(models, record=record) as http:
+        tell(http, [result["id"] for result in ask(http, NEW[:50])], NEW.status[:50])
+    shutil.rmtree(models / "loans/1")
+    (models / "loans/3").rename(models / "loans/1")
+    with serving(models, record=record) as http:
+        [version] = state(http)["versions"]
+    assert (version["rows"], version["outcomes"]) == (0, 0)
+
+
+def test_the_monitor_gives_out_no_row_and_needs_the_key(trained, tmp_path):
+    row = {"applicant_id": "A-secret", "age": 63, "amount": 7777.77, "purpose": "boat"}
+    with serving(trained, record=str(tmp_path / "record.db"), api_keys="k") as http:
+        assert http.get("/models/price/monitor").status_code == 401
+        assert http.post("/models/price/outcomes", json=[]).status_code == 401
+        http.headers["X-API-Key"] = "k"
+        result = http.post("/models/price/predict", json=row).json()
+        tell(http, ["A-secret"], [4321.5], "price")
+        found = state(http, "price")
+        text = json.dumps(found) + http.get("/metrics").text
+    assert not any(secret in text for secret in ("secret", "7777.77", result["id"]))
+    assert (found["versions"][0]["outcomes"], found["versions"][0]["metrics"]) == (1, {})
+
+
+@pytest.mark.slow
+def test_counts_add_up_across_workers(trained):
+    with Server("--models", trained, "--workers", 2) as server:
+        fresh, sent = {"Connection": "close"}, 0
+
+        def is_shared():
+            nonlocal sent
+            server.http.post("/predict", json=records(YOUNG[:10]), headers=fresh)
+            sent += 10
+            return server.log.count("Serving loans") == 2 and sent >= 600
+
+        def rows():
+            return server.http.get("/models/loans/monitor", headers=fresh).json()["rows"]
+
+        eventually(is_shared)
+        eventually(lambda: {rows() for _ in range(20)} == {sent})
+        assert drifted(state(server.http)) == ["amount", "age"]
+        assert f'drift_rows{{model="loans",version="1"}} {sent}' in server.http.get("/metrics").text
+
+
+@pytest.mark.slow
+def test_a_server_with_no_record_loads_no_sql_library(trained):
+    script = "import sys, fitserve; fitserve.create_app(sys.argv[1]); print(*sys.modules)"
+    loaded = run([sys.executable, "-c", script, trained], capture_output=True, text=True).stdout
+    assert "fitserve.serving.monitor" in loaded
+    assert not {"sqlalchemy", "alembic", "psycopg", "scipy"} & {*loaded.split()}

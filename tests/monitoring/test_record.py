@@ -1,0 +1,199 @@
+"""What is recorded, outcomes, `history` and deleting, on each kind of database."""
+
+import csv
+import io
+import json
+import time
+from pathlib import Path
+
+import pytest
+
+from fitserve.errors import BadTable, UsageError
+from tests.monitoring.loans import ask, command, loans, records, serving, state, tell
+from tests.processes import eventually
+
+NEW = loans(300, 1, first=5000)
+ROW = {"applicant_id": "A-1", "age": 99, "amount": 900.5, "income": None, "purpose": "car"}
+
+
+@pytest.fixture
+def history(trained, record):
+    def rows(*options, name="loans"):
+        text = command("history", name, "--record", record, "--models", trained, *options)
+        return list(csv.DictReader(io.StringIO(text)))
+
+    return rows
+
+
+@pytest.fixture
+def http(trained, record):
+    with serving(trained, record=record) as client:
+        yield client
+
+
+def test_a_prediction_is_kept_with_all_that_is_known_of_it(http, history):
+    result = http.post("/predict", json=ROW | {"status": "good"}).json()
+    http.worker.monitor.close()
+    [row] = history()
+    assert row.pop("time").startswith(time.strftime("%Y-", time.gmtime()))
+    assert row == {name: str(value or "") for name, value in ROW.items()} | {
+        "id": result["id"],
+        "version": "1",
+        "prediction": result["prediction"],
+        "probability": str(result["probability"]),
+        "warnings": " ".join(result["warnings"]),
+        "status": "",
+    }
+
+
+def test_every_protocol_is_recorded_with_its_key(http, history):
+    two = records(NEW[:2].assign(income=1000.5))
+    kinds = {str: "BYTES", int: "INT64", float: "FP64"}
+    tensors = [
+        {"name": name, "shape": [2], "datatype": kinds[type(x)], "data": [r[name] for r in two]}
+        for name, x in two[0].items()
+    ]
+    bare = [[*row.values()][1:] for row in two]
+    for path, body in [
+        ("/models/loans/explain", two),
+        ("/v2/models/loans/infer", {"inputs": tensors}),
+        ("/v1/models/loans:predict", {"instances": two}),
+        ("/invocations", {"dataframe_records": two}),
+        ("/v1/models/loans:predict", {"instances": bare}),
+    ]:
+        assert http.post(path, json=body).status_code == 200
+    http.worker.monitor.close()
+    rows = history()
+    assert [row["applicant_id"] for row in rows] == [*NEW.applicant_id[:2]] * 4 + ["", ""]
+    assert [float(row["amount"]) for row in rows] == [*NEW.amount[:2]] * 5
+
+
+def test_an_odd_key_stops_no_row_and_finds_its_own(http, history):
+    keys = ["nul\0", "k" * 3000, 10**40, 42.0, "tab\tline\n", "';--", "ß"]
+    rows = [ROW | {"applicant_id": key} for key in [*keys, {"a": [1]}, None, ""]]
+    assert http.post("/predict", json=rows).status_code == 200
+    assert tell(http, [*keys, "42"], ["bad"] * 8) == {"matched": 8, "unmatched": 0}
+    assert [row["status"] for row in history()] == ["bad"] * 7 + [""] * 3
+
+
+def test_outcomes_come_late_twice_or_corrected_by_id_or_key(http, history):
+    ids = [result["id"] for result in ask(http, NEW[:3])]
+    names = [ids[0], NEW.applicant_id[1], "nobody"]
+    for _ in range(2):
+        assert tell(http, names, ["bad", " GOOD", "bad"]) == {"matched": 2, "unmatched": 1}
+        assert [row["status"] for row in history()] == ["bad", "good", ""]
+        assert state(http)["versions"][0]["outcomes"] == 2
+    tell(http, [NEW.applicant_id[0], ids[1], ids[1]], ["good", "good", "bad"])
+    assert [row["status"] for row in history()] == ["good", "bad", ""]
+    assert tell(http, ids[:1], [5], "price") == {"matched": 0, "unmatched": 1}
+
+
+def test_a_key_has_one_outcome_which_stays_on_its_row(http, history):
+    for _ in range(2):
+        ask(http, NEW[:1])
+        ask(http, NEW[:1])
+        tell(http, NEW.applicant_id[:1], ["bad"])
+    assert [row["status"] for row in history()] == ["", "bad", "", ""]
+
+
+@pytest.mark.parametrize(
+    ("name", "entry", "place"),
+    [
+        ("loans", {"id": "A-1", "actual": "maybe"}, [1, "actual"]),
+        ("loans", {"id": "A-1", "actual": 1}, [1, "actual"]),
+        ("loans", {"id": "A-1"}, [1, "actual"]),
+        ("loans", {"id": ["A-1"], "actual": "bad"}, [1, "id"]),
+        ("loans", "A-1", [1]),
+        ("price", {"id": "A-1", "actual": "bad"}, [1, "actual"]),
+        ("price", {"id": "A-1", "actual": True}, [1, "actual"]),
+        ("price", {"id": "A-1", "actual": 1e300}, [1, "actual"]),
+    ],
+)
+def test_one_bad_outcome_refuses_them_all(trained, tmp_path, name, entry, place):
+    with serving(trained, record=str(tmp_path / "record.db")) as http:
+        http.post(f"/models/{name}/predict", json=ROW)
+        good = {"id": "A-1", "actual": "bad" if name == "loans" else 3}
+        answer = http.post(f"/models/{name}/outcomes", json=[good, entry])
+        assert answer.status_code == 422
+        assert [problem["loc"] for problem in answer.json()["detail"]] == [["body", *place]]
+        assert state(http, name)["versions"][0]["outcomes"] == 0
+
+
+def test_outcomes_without_a_record_say_what_to_do(trained):
+    with serving(trained) as http:
+        answer = http.post("/models/loans/outcomes", json=[{"id": "A-1", "actual": "bad"}])
+    assert (answer.status_code, "--record" in answer.text) == (400, True)
+
+
+def test_a_file_of_outcomes_is_taken_whole_or_not_at_all(http, history, trained, record, tmp_path):
+    ids = [result["id"] for result in ask(http, NEW[:3])]
+    http.worker.monitor.close()
+
+    def add(text):
+        (file := tmp_path / "outcomes.csv").write_text(text)
+        return command("outcomes", "loans", file, "--record", record, "--models", trained)
+
+    with pytest.raises(BadTable, match="line 3: 'so-so' is not one of the model's classes"):
+        add(f"id,status\n{ids[0]},bad\n{ids[1]},so-so\n")
+    with pytest.raises(UsageError, match="no column 'id' or 'applicant_id'"):
+        add("who,status\nA-005000,bad\n")
+    with pytest.raises(UsageError, match="no column 'status'"):
+        add("id,fate\nA-005000,bad\n")
+    assert [row["status"] for row in history()] == ["", "", ""]
+    assert add(f"id,status\n{ids[0]},bad\n{ids[1]},\n") == "1 outcome matched, 0 unmatched.\n"
+    said = add("id;Applicant_ID;Status\n1;A-005002;Good\n2;A-9;bad\n")
+    assert said == "1 outcome matched, 1 unmatched.\n"
+    assert [row["status"] for row in history()] == ["bad", "", "good"]
+
+
+def test_history_is_cut_by_key_id_and_date(http, history):
+    ids = [result["id"] for result in ask(http, loans(2100)) + ask(http, loans(1))]
+    http.worker.monitor.close()
+    assert [row["id"] for row in history("--since", "2020-01-01")] == ids
+    assert [row["id"] for row in history("--id", "A-000000")] == [ids[0], ids[-1]]
+    assert [row["id"] for row in history("--id", ids[7])] == [ids[7]]
+    assert history("--since", "2999-01-01T09:30+02:00") == history(name="price") == []
+    with pytest.raises(UsageError, match="--since"):
+        history("--since", "last Tuesday")
+
+
+@pytest.mark.parametrize("suffix", ["csv", pytest.param("parquet", marks=pytest.mark.slow)])
+def test_retrain_reads_the_history(models, tmp_path, suffix, monkeypatch):
+    monkeypatch.setattr("fitserve.publishing.saving.render_report", lambda findings: "")
+    record, out = str(tmp_path / "record.db"), tmp_path / f"history.{suffix}"
+    with serving(models, record=record) as http:
+        ask(http, NEW)
+        tell(http, NEW.applicant_id[:250], NEW.status[:250])
+    command("history", "loans", "--record", record, "--models", models, "-o", out)
+    new = json.loads(command("retrain", "loans", out, "--json", "--models", models))
+    assert (new["rows"], new["key"]) == (250, "applicant_id")
+    assert [each["name"] for each in new["features"]] == ["age", "amount", "income", "purpose"]
+
+
+def test_one_persons_rows_are_deleted_and_leave_no_trace(http, history, record):
+    ask(http, NEW[:3])
+    ask(http, NEW[1:2])
+    tell(http, NEW.applicant_id[:3], NEW.status[:3])
+    assert command("forget", "loans", "--id", "A-005001", "--record", record) == "Deleted 2 rows.\n"
+    assert [row["applicant_id"] for row in history()] == ["A-005000", "A-005002"]
+    assert state(http)["versions"][0]["outcomes"] == 2
+    if (path := Path(record)).exists():
+        http.worker.monitor.close()
+        stored = b"".join(file.read_bytes() for file in path.parent.glob("record.db*"))
+        assert (b"A-005001" in stored, b"A-005002" in stored) == (False, True)
+        assert path.stat().st_mode & 0o077 == 0
+
+
+def test_rows_expire(trained, record, history, monkeypatch):
+    now = time.time_ns()
+    monkeypatch.setattr("fitserve.monitoring.record.deleting._ROWS_AT_ONCE", 100)
+    with serving(trained, record=record) as http, monkeypatch.context() as past:
+        http.worker.start()
+        state(http)
+        for days, rows in [(8, NEW), (6, NEW[:2])]:
+            past.setattr(time, "time_ns", lambda days=days: now - days * 86_400 * 10**9)
+            ask(http, rows)
+    assert len(history()) == 302
+    with serving(trained, record=record, record_days=7) as http:
+        http.get("/health")
+        eventually(lambda: len(history()) == 2)
