@@ -2,7 +2,7 @@
 
 import shlex
 import shutil
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,7 +17,7 @@ from fitserve.store.durable import UNFINISHED, create_folder
 from fitserve.store.folder import ModelFolder, check_name
 from fitserve.store.manifest import Manifest
 from fitserve.store.recipe import RECIPE, parse_recipe
-from fitserve.store.version import check_version, version_files
+from fitserve.store.version import REPORT, check_version, version_files
 
 
 @dataclass(frozen=True)
@@ -47,8 +47,12 @@ def add_version(
     promote: bool = True,
     evidence: Evidence | None = None,
     fault: Verdict | None = None,
+    report: Callable[[int], str] | None = None,
 ) -> Published:
-    """Save the next version, held back by any `fault`. Runs that do so at once take turns."""
+    """Save the next version, held back by any `fault`. Runs that do so at once take turns.
+
+    `report` writes the page for the version's number, which is known only during this run's turn.
+    """
     check_name(name)
     files = {**extras, **version_files(manifest, model)}
     home = folder.path / name
@@ -61,6 +65,8 @@ def add_version(
             if promote and not fault:
                 verdict = _verdict(folder, name, manifest, extras.get(RECIPE, b""), evidence)
             version = max(folder.versions(name), default=0) + 1
+            if report:
+                files[REPORT] = report(version).encode()
             folder.keep_default(name)
             create_folder(home / str(version), files)
             if not verdict.objections:
