@@ -9,6 +9,7 @@ from sklearn.tree import DecisionTreeRegressor
 
 from fitserve.notes import Note
 from fitserve.report.findings import CandidateScore, HeldOut
+from fitserve.report.labels import distinct
 from fitserve.report.page import render_report
 from fitserve.report.scales import first_scales
 from fitserve.report.wording import audience
@@ -30,21 +31,44 @@ def findings():
         CandidateScore("forest", "log_loss", 0.61, 0.03, False),
         CandidateScore("line", "log_loss", 0.5, 0.02, True),
     )
-    found = two_classes(dropped=dropped, threshold=0.3, positive_class="yes")
+    created = "2026-01-02T03:04:05+00:00"
+    found = two_classes(dropped=dropped, threshold=0.3, positive_class="yes", created=created)
     notes = (Note("gap", "Mind the gap in 'age'.", "age", "O'Hara AB-1"),)
     return replace(found, leaderboard=leaderboard, epoch_losses=(0.7, 0.6, 0.5), notes=notes)
 
 
 @pytest.fixture(scope="module")
 def html(findings):
-    return render_report(findings)
+    return render_report(findings, 3)
 
 
 def test_it_opens_with_the_score_the_baseline_the_rows_and_what_was_dropped(html):
     opening = Page(html).text.partition("Scores")[0]
-    for fact in ("87.5%", "62.5%", "200 rows", "“id” (an identifier)", "Mind the gap"):
+    for fact in ("87.5%", "62.5%", "200 rows", "“id” (an identifier)", "goes mostly by “age”"):
         assert fact in opening
+    assert "Version 3, made on 2026-01-02" in opening
     assert "skewed" not in opening
+    assert "Mind the gap" not in opening
+
+
+@pytest.mark.parametrize(
+    ("tuned_for", "first"),
+    [
+        (("recall", 0.4), "it finds 42.4% of the “outcome: yes” rows, and was tuned to find 40%"),
+        (("precision", 0.9), "88% of its “outcome: yes” answers are right, and it was tuned for"),
+    ],
+)
+def test_it_opens_with_what_the_threshold_was_tuned_for(findings, tuned_for, first):
+    scores = Scores(method="folds", metrics={"accuracy": 0.7, "precision": 0.88, "recall": 0.424})
+    manifest = findings.manifest.model_copy(update={"scores": scores})
+    html = render_report(replace(findings, manifest=manifest, tuned_for=tuned_for, truth=None), 1)
+    assert f'<p class="lead">On rows like these {first}' in html
+    assert "positive" not in Page(html).text
+    assert "0.424" not in Page(html).text
+
+
+def test_names_that_are_alike_as_far_as_they_are_shown_are_told_apart():
+    assert len({*distinct(["a", "x" * 200 + "1", "x" * 200 + "2"])}) == 3
 
 
 def test_it_opens_with_whom_each_score_is_for_and_what_a_perfect_one_rests_on(findings):
@@ -90,9 +114,9 @@ def test_two_classes_get_every_plot_that_applies(html):
         *("Confusion matrix", "Each class", "ROC curve", "Precision–recall curve", "Calibration"),
         *("Precision and recall against the threshold", "Importance of each column", "Odds ratios"),
         *("Decision regions", "Scatter matrix", "The sigmoid"),
-        *("Candidates tried", "Loss for each epoch", "Columns"),
+        *("Candidates tried", "Loss for each epoch", "Columns", "Notes from the run"),
     ]
-    assert "chosen threshold, 0.3" in page.text
+    assert "chosen threshold, 30%" in page.text
     assert "○ test row" in page.text
     assert ["line chosen", "0.500 ± 0.020"] in page.figures["Candidates tried"]
 
@@ -105,7 +129,7 @@ def test_it_needs_no_script_and_no_other_file(html):
 
 def test_equal_findings_give_equal_pages_whatever_the_plotting_settings(findings, html):
     with matplotlib.rc_context({"text.usetex": True, "lines.linewidth": 9}):
-        assert render_report(findings) == html
+        assert render_report(findings, 3) == html
         assert matplotlib.rcParams["lines.linewidth"] == 9
 
 
@@ -116,8 +140,8 @@ def test_the_confusion_matrix_and_class_scores_match_the_textbook(findings):
     figures = Page(render_report(replace(findings, truth=truth, held_out=held_out))).figures
     assert figures["Confusion matrix"][2:] == [["no", "4", "1"], ["yes", "2", "3"]]
     assert figures["Each class"][1:] == [
-        ["no", "0.667", "0.800", "0.727", "5"],
-        ["yes", "0.750", "0.600", "0.667", "5"],
+        ["no", "66.7%", "80%", "0.727", "5"],
+        ["yes", "75%", "60%", "0.667", "5"],
     ]
 
 
@@ -180,7 +204,7 @@ def test_no_text_row_rare_word_or_identifier_is_shown():
         "doctor": ["Okonkwo" if row == 1 else "AB"[row % 3 % 2] for row in range(400)],
     }
     html = render_report(findings_of(cells, good, LogisticRegression(), texts=["review"])[0])
-    words = {row[0] for row in Page(html).figures["Strongest words for “true”"]}
+    words = {row[0] for row in Page(html).figures["Strongest words for “outcome: true”"]}
     assert {"lovely", "好吃"} <= words
     assert "awful" not in words
     for secret in ("zebediah", "07700900123", "example.org", "acct", "okonkwo"):

@@ -16,9 +16,11 @@ from matplotlib.ticker import MaxNLocator
 
 from fitserve.report.wording import amount
 
-INK, MUTED = "#1b2330", "#5b6675"
+INK, MUTED, _GRID = "#1b2330", "#5b6675", "#eceff3"
 WIDTH = 4.2
 """Inches. At this width the text is as readable in half a page as on a phone."""
+ACROSS, UP = 3.4, 2.5
+"""The inches that a plot's axes have for their labels."""
 
 
 @dataclass(frozen=True)
@@ -49,7 +51,7 @@ class Key:
     """A legend entry: a glyph or, with `dashes`, a line. The page sets it, so that it wraps."""
 
     label: str
-    colour: str
+    colour: str = "inherit"
     glyph: str = ""
     dashes: str = ""
 
@@ -76,7 +78,7 @@ _STYLE = {
     "axes.spines.right": False,
     "axes.axisbelow": True,
     "axes.grid": True,
-    "grid.color": "#eceff3",
+    "grid.color": _GRID,
     "xtick.color": MUTED,
     "ytick.color": MUTED,
     "xtick.major.size": 0,
@@ -132,8 +134,12 @@ def as_svg(axes: Axes) -> str:
     drawing = out.getvalue().partition("</metadata>")[2]
     # Text is escaped by now, so only matplotlib's own tags can match.
     drawing = re.sub(r'<g id="[^"]*"', "<g", drawing)
-    drawing = re.sub(r"<[^>]+>", lambda tag: _LONG_DECIMAL.sub(r"\1", tag[0]), drawing)
+    drawing = re.sub(r"<[^>]+>", lambda tag: _for_the_page(tag[0]), drawing)
     return f'<svg viewBox="0 0 {width:.0f} {height:.0f}">' + re.sub(r"\s+", " ", drawing)
 
 
-_LONG_DECIMAL = re.compile(r"(\.\d\d)\d+")
+def _for_the_page(tag: str) -> str:
+    """With shorter numbers, and with the page's own greys, which follow light and dark."""
+    for colour, name in ((INK, "ink"), (MUTED, "muted"), (_GRID, "grid")):
+        tag = tag.replace(colour, f"var(--{name})")
+    return re.sub(r"(\.\d\d)\d+", r"\1", tag)

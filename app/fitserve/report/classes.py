@@ -1,5 +1,6 @@
 """The classes as the report shows them: the largest by name, and the others as one."""
 
+import re
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,7 +9,10 @@ from numpy.typing import NDArray
 
 from fitserve.report.canvas import LOOKS, OTHER, Key, Look
 from fitserve.report.findings import Findings
+from fitserve.report.labels import distinct
 from fitserve.report.wording import named
+
+_SAYS_NOTHING = re.compile(r"[-+.\d]+|.|yes|no|true|false", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -28,7 +32,13 @@ class Group:
 
 
 def class_names(findings: Findings) -> list[str]:
-    return [named(label) for label in findings.manifest.classes or ()]
+    return distinct(findings.manifest.classes or ())
+
+
+def class_title(findings: Findings, index: int) -> str:
+    """A class as a sentence names it. One like 0 or Yes needs the target's name to mean a thing."""
+    name, target = class_names(findings)[index], findings.manifest.target
+    return f"“{named(target)}: {name}”" if target and _SAYS_NOTHING.fullmatch(name) else f"“{name}”"
 
 
 def class_sizes(findings: Findings) -> NDArray[np.intp]:

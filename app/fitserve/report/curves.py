@@ -12,7 +12,6 @@ from fitserve.report.canvas import (
     BLUE,
     INK,
     LOOKS,
-    MUTED,
     ORANGE,
     Key,
     Plot,
@@ -20,9 +19,9 @@ from fitserve.report.canvas import (
     guide,
     new_axes,
 )
-from fitserve.report.classes import Group, class_groups, positive_index, threshold
+from fitserve.report.classes import Group, class_groups, class_title, positive_index, threshold
 from fitserve.report.findings import Findings, HeldOut
-from fitserve.report.wording import amount, percent, score
+from fitserve.report.wording import percent, score
 
 Floats = NDArray[np.float64]
 Hits = NDArray[np.bool_]
@@ -43,30 +42,36 @@ def curves(findings: Findings, truth: NDArray[Any], held_out: HeldOut) -> list[P
     if positive is None:
         right, sureness = held_out.predicted == truth, held_out.answers.max(axis=1)
         calibration = _calibration(right, sureness, "the predicted class")
-        return [_roc(contests), _precision_recall(contests), calibration]
+        return [_roc(contests, "a class"), _precision_recall(contests), calibration]
     group, hits, probabilities = contests[0]
-    alone, name = [(replace(group, look=LOOKS[0]), hits, probabilities)], f"“{group.label}”"
+    alone, name = (
+        [(replace(group, look=LOOKS[0]), hits, probabilities)],
+        class_title(findings, positive),
+    )
     return [
-        _roc(alone),
+        _roc(alone, name),
         _precision_recall(alone),
         _calibration(hits, probabilities, name),
         _by_threshold(hits, probabilities, name, threshold(findings)),
     ]
 
 
-def _roc(contests: list[Contest]) -> Plot:
-    axes = _unit_axes("False positive rate", "True positive rate (recall)")
+def _roc(contests: list[Contest], name: str) -> Plot:
+    axes = _unit_axes("False alarms, as a share of the other rows", "Rows found (recall)")
     guide(axes, [0, 1], [0, 1])
     keys = []
     for group, hits, probabilities in contests:
         false, true, _ = metrics.roc_curve(hits, probabilities)
         keys.append(_trace(axes, group, false, true, f"area {score(metrics.auc(false, true))}"))
-    caption = "The nearer the top left corner, the better. The diagonal is guessing."
+    caption = (
+        f"How many rows of {name} are found as more false alarms are allowed. The nearer the top "
+        "left corner, the better. The diagonal is guessing."
+    )
     return Plot("ROC curve", caption, as_svg(axes), keys)
 
 
 def _precision_recall(contests: list[Contest]) -> Plot:
-    axes = _unit_axes("Recall", "Precision")
+    axes = _unit_axes("Rows found (recall)", "Answers that are right (precision)")
     keys = []
     for group, hits, probabilities in contests:
         precision, recall, _ = metrics.precision_recall_curve(hits, probabilities)
@@ -92,7 +97,7 @@ def _calibration(hits: Hits, probabilities: Floats, subject: str) -> Plot:
     ends = (middle - reach) / (1 + pull), (middle + reach) / (1 + pull)
     axes.vlines(said, *ends, color=BLUE, linewidth=1.2, alpha=0.4)
     sizes = 8 + 110 * np.sqrt(counts[filled] / len(hits))
-    axes.scatter(said, seen, s=sizes, color=BLUE, edgecolors="white", zorder=3, clip_on=False)
+    axes.scatter(said, seen, s=sizes, color=BLUE, linewidths=0, zorder=3, clip_on=False)
     caption = (
         f"Rows grouped by their probability of {subject}. On the diagonal, “80%” comes true 80% "
         "of the time. The bars are 95% intervals, long where rows are few."
@@ -106,17 +111,12 @@ def _by_threshold(hits: Hits, probabilities: Floats, name: str, chosen: float) -
     axes.plot(*_thinned(thresholds, precision[:-1]), color=BLUE, drawstyle="steps-pre")
     axes.plot(*_thinned(thresholds, recall[:-1]), color=ORANGE, drawstyle="steps-pre", ls="dashed")
     axes.axvline(chosen, color=INK, linewidth=0.9, linestyle="dotted")
-    caption = f"At the chosen threshold it never answers {name}."
-    if (at := np.searchsorted(thresholds, chosen)) < len(thresholds):
-        axes.scatter([chosen] * 2, [precision[at], recall[at]], s=28, c=[BLUE, ORANGE], zorder=3)
-        caption = (
-            f"At the chosen threshold it finds {percent(recall[at])} of the {name} rows, and "
-            f"{percent(precision[at])} of its {name} answers are right."
-        )
+    # It gives no figures: those of the scores are from rows that had no say in the threshold.
+    caption = f"A higher threshold finds fewer of the {name} rows, and raises fewer false alarms."
     keys = [
         Key("precision", BLUE, dashes="solid"),
         Key("recall", ORANGE, dashes="dashed"),
-        Key(f"chosen threshold, {amount(chosen)}", MUTED, dashes="dotted"),
+        Key(f"chosen threshold, {percent(chosen)}", dashes="dotted"),
     ]
     return Plot("Precision and recall against the threshold", caption, as_svg(axes), keys)
 
@@ -124,6 +124,8 @@ def _by_threshold(hits: Hits, probabilities: Floats, name: str, chosen: float) -
 def _unit_axes(x_label: str, y_label: str) -> Axes:
     axes = new_axes(x_label, y_label)
     axes.set(xlim=(-0.02, 1.02), ylim=(-0.02, 1.02))
+    for axis in (axes.xaxis, axes.yaxis):
+        axis.set_major_formatter(lambda share, _: percent(share))
     return axes
 
 

@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fitserve.report.canvas import BLUE, MUTED, Plot, as_svg, guide, new_axes
+from fitserve.report.canvas import BLUE, MUTED, UP, Plot, as_svg, guide, new_axes
+from fitserve.report.labels import fits
 from fitserve.report.rows import public, shuffled
 from fitserve.report.wording import amount, counted, named, score
 
@@ -14,7 +15,7 @@ _POINTS = 800
 
 
 def regression_plots(target: str | None, truth: NDArray[Any], answers: NDArray[Any]) -> list[Plot]:
-    name = named(target or "value", 28)
+    name = named(target) if target and fits(f"Predicted {target}", UP) else "value"
     shown = shuffled(len(truth))[:_POINTS]
     some = f" A sample of {len(shown):,} rows is shown." if len(shown) < len(truth) else ""
     residuals = truth - answers

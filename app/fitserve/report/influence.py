@@ -12,10 +12,11 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import expit, softmax
 
-from fitserve.report.canvas import BLUE, MUTED, Plot, as_svg, new_axes
 from fitserve.report.classes import class_names, positive_index
 from fitserve.report.findings import Findings
+from fitserve.report.labels import distinct
 from fitserve.report.rows import Columns, cut, sample, shuffled, take
+from fitserve.report.tables import Bar, BarChart
 from fitserve.report.wording import amount, named, percent
 from fitserve.schema.columns import NumberColumn
 from fitserve.store.manifest import ModelCard
@@ -55,22 +56,13 @@ def importances(scorer: AnyScorer, card: ModelCard, columns: Columns) -> NDArray
     return np.asarray(totals / (totals.sum() or 1))
 
 
-def importance_plot(findings: Findings, shares: NDArray[np.float64]) -> Plot:
-    strongest = np.argsort(-shares, kind="stable")[:_COLUMNS]
-    axes = new_axes("Share of all influence", "", 0.6 + 0.33 * len(strongest), left=0.12)
-    axes.barh(range(len(strongest)), shares[strongest], height=0.32, color=BLUE)
-    reach = 1.16 * (shares.max() or 1)
-    for place, position in enumerate(strongest):
-        name = named(findings.manifest.inputs.names[position])
-        axes.text(reach / 100, place - 0.27, name)
-        share = shares[position]
-        axes.text(share + reach / 80, place + 0.14, percent(share), color=MUTED, size=7.5)
-    axes.set(xlim=(0, reach), ylim=(len(strongest) - 0.5, -0.8), yticks=[])
-    axes.xaxis.set_major_formatter(lambda share, _: percent(share))
+def importance_chart(findings: Findings, shares: NDArray[np.float64]) -> BarChart:
+    names = distinct(findings.manifest.inputs.names)
+    bars = [Bar(names[at], shares[at]) for at in np.argsort(-shares, kind="stable")[:_COLUMNS]]
     caption = "How far each column moves the model's score, on average."
-    if len(shares) > len(strongest):
-        caption += f" These are the strongest {len(strongest)} of {len(shares):,}."
-    return Plot("Importance of each column", caption, as_svg(axes))
+    if len(shares) > len(bars):
+        caption += f" These are the strongest {len(bars)} of {len(shares):,}."
+    return BarChart("Importance of each column", caption, "Share of all influence", bars, percent)
 
 
 def raw_scores(findings: Findings, columns: Columns, class_index: int) -> NDArray[np.float64]:
@@ -105,9 +97,9 @@ def effects(findings: Findings, ranking: list[int]) -> Effects | None:
     moves = pairs[:, 1] - pairs[:, 0]
     if not moves.any() or not np.allclose(moves, moves[:, :1], 1e-6, 1e-9 * np.abs(scores).max()):
         return None
-    columns = findings.manifest.inputs.names
+    columns = distinct(findings.manifest.inputs.names)
     rows = [
-        Effect(named(columns[change.position]), change.words, tuple(move[0]))
+        Effect(columns[change.position], change.words, tuple(move[0]))
         for change, move in zip(changes, moves, strict=True)
     ]
     if not names:
@@ -127,10 +119,10 @@ class _Change:
 
 def _changes(findings: Findings, position: int) -> Iterator[_Change]:
     column, values = findings.manifest.inputs.columns[position], findings.columns[position]
-    if levels := [*column.levels(values).items()]:
-        (usual, usual_name), *others = levels
+    if levels := column.levels(values):
+        (usual, usual_name), *others = zip(levels, distinct(levels.values()), strict=True)
         for code, name in others[:_LEVELS]:
-            yield _Change(position, f"{named(name, 28)} vs {named(usual_name, 28)}", usual, code)
+            yield _Change(position, f"{name} vs {usual_name}", usual, code)
     elif isinstance(column, NumberColumn):
         known = values[~np.isnan(values)]
         if len(known) and 0 < (spread := known.std()) < math.inf:

@@ -9,13 +9,24 @@ from matplotlib.figure import Figure
 from numpy.typing import NDArray
 from scipy.special import expit, logit
 
-from fitserve.report.canvas import INK, MUTED, Key, Plot, as_svg, guide, new_axes, plain_ticks
-from fitserve.report.classes import Group, class_groups, class_names, positive_index, threshold
+from fitserve.report.canvas import (
+    ACROSS,
+    INK,
+    MUTED,
+    Key,
+    Plot,
+    as_svg,
+    guide,
+    new_axes,
+    plain_ticks,
+)
+from fitserve.report.classes import Group, class_groups, class_title, positive_index, threshold
 from fitserve.report.findings import Findings
 from fitserve.report.influence import log_odds
+from fitserve.report.labels import Lettering
 from fitserve.report.rows import sample, shuffled, take, typical_rows
 from fitserve.report.scales import Scale, first_scales, jitter
-from fitserve.report.wording import named
+from fitserve.report.wording import percent
 from fitserve.schema.columns import NumberColumn
 
 Floats = NDArray[np.float64]
@@ -33,15 +44,17 @@ def sigmoid_plot(findings: Findings, truth: NDArray[Any]) -> Plot | None:
     truth, groups = truth[held_out.rows], class_groups(findings)
     rows = _drawn(groups, truth)
     scores = logit(held_out.answers[rows, positive].clip(1e-15, 1 - 1e-15))
-    name = named(class_names(findings)[positive], 24)
-    axes = new_axes("Score (log-odds)", f"Probability of “{name}”")
+    name = class_title(findings, positive)
+    axes = new_axes("Score (log-odds)", "Probability")
+    axes.yaxis.set_major_formatter(lambda share, _: percent(share))
     along = np.linspace(min(scores.min(), -5), max(scores.max(), 5), 200)
     guide(axes, [along[0], along[-1]], [threshold(findings)] * 2)
     axes.plot(along, expit(along), color=INK, linewidth=1.3)
     _points(axes, groups, truth[rows], scores, (truth[rows] == positive) + jitter(len(rows), 0.04))
     caption = (
-        "The curve turns a row's score into its probability, and the level line is the threshold. "
-        f"Each held-out row lies at its score: at the top if it is “{name}”, at the bottom if not."
+        f"The curve turns a row's score into its probability of {name}, and the level line is the "
+        "threshold. Each held-out row lies at its score: at the top if it is of that class, at the "
+        "bottom if not."
     )
     return Plot("The sigmoid", caption + _sampled(rows, truth), as_svg(axes), _keys(groups))
 
@@ -54,7 +67,8 @@ def scatter_matrix(findings: Findings, truth: NDArray[Any], ranking: list[int]) 
     scales = first_scales(findings, numbers, rows, 4)
     if len(scales) < 2:
         return None
-    size = len(scales)
+    size, lettering = len(scales), Lettering()
+    names = lettering.fit([scale.name for scale in scales], 4.2 / size)
     figure = Figure(figsize=(4.9, 4.5))
     grid = figure.add_gridspec(size, size, left=0.11, bottom=0.1, right=0.99, top=0.99)
     for down, across in np.argwhere(np.tri(size)).tolist():
@@ -70,11 +84,12 @@ def scatter_matrix(findings: Findings, truth: NDArray[Any], ranking: list[int]) 
             _points(axes, groups, truth[rows], x.places, y.places, size=3)
             axes.set_ylim(y.low, y.high)
         if down == size - 1:
-            axes.set_xlabel(named(x.name, 64 // size))
+            axes.set_xlabel(names[across])
         if across == 0:
-            axes.set_ylabel(named(y.name, 64 // size))
+            axes.set_ylabel(names[down])
     caption = "The strongest number columns in pairs, with a histogram of each on the diagonal."
-    return Plot("Scatter matrix", caption + _sampled(rows, truth), as_svg(axes), _keys(groups))
+    keys = [*_keys(groups), *lettering.keys]
+    return Plot("Scatter matrix", caption + _sampled(rows, truth), as_svg(axes), keys)
 
 
 def decision_regions(findings: Findings, truth: NDArray[Any], ranking: list[int]) -> Plot | None:
@@ -84,7 +99,9 @@ def decision_regions(findings: Findings, truth: NDArray[Any], ranking: list[int]
     if len(scales) < 2:
         return None
     x, y = sorted(scales, key=lambda scale: (not scale.levels, scale.position))
-    axes = new_axes(named(x.name), named(y.name, 32), height=3.8)
+    lettering = Lettering()
+    x_name, y_name = lettering.fit([x.name, y.name], ACROSS)
+    axes = new_axes(x_name, y_name, height=3.9)
     _shade(axes, findings, groups, x, y)
     _points(axes, groups, truth[rows], x.places, y.places)
     keys = _keys(groups)
@@ -96,11 +113,12 @@ def decision_regions(findings: Findings, truth: NDArray[Any], ranking: list[int]
         marked = np.isin(rows, ringed)
         ring: dict[str, Any] = {"markersize": 7.5, "fillstyle": "none", "markeredgewidth": 0.6}
         axes.plot(x.places[marked], y.places[marked], "o", color=INK, **ring)
-        keys.append(Key(meaning, INK, "○"))
+        keys.append(Key(meaning, glyph="○"))
     axes.set(xlim=(x.low, x.high), ylim=(y.low, y.high))
     axes.grid(visible=False)
-    x.label(axes.xaxis)
-    y.label(axes.yaxis, rotation=90, va="center")
+    x.label(axes.xaxis, lettering, ACROSS)
+    y.label(axes.yaxis, lettering, ACROSS, rotation=90, va="center")
+    keys += lettering.keys
     caption = "The tint is the class that the model answers there."
     if len(ranking) > 2:
         caption += (

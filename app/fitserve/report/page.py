@@ -7,8 +7,10 @@ from typing import Any
 import jinja2
 import numpy as np
 
-from fitserve.report import influence, landscape, summary, tables, wording
+from fitserve.evaluation.metrics import Floats
+from fitserve.report import influence, labels, landscape, summary, tables, wording
 from fitserve.report.canvas import house_style
+from fitserve.report.classes import class_title, positive_index
 from fitserve.report.curves import curves
 from fitserve.report.dependence import dependence_plot
 from fitserve.report.findings import Findings
@@ -18,16 +20,21 @@ from fitserve.report.words import strongest_words
 
 def render_report(findings: Findings, version: int | None = None) -> str:
     """One HTML page that needs no other file and no script. Equal findings give equal pages."""
+    manifest, positive = findings.manifest, positive_index(findings)
     with house_style(), np.errstate(all="ignore"):
-        parts = _held_out_parts(findings) | _model_parts(findings)
+        shares = influence.importances(findings.scorer, manifest, findings.columns)
+        parts = _held_out_parts(findings) | _model_parts(findings, shares)
     return _template().render(
         name=findings.name,
         version=version,
-        manifest=findings.manifest,
+        manifest=manifest,
+        positive=None if positive is None else class_title(findings, positive),
+        verdict=summary.verdict(findings),
+        opening=summary.opening(findings, shares),
+        cautions=summary.cautions(findings),
+        method=summary.method(manifest),
         leaderboard=findings.leaderboard,
         notes=[note.message for note in findings.notes if note.kind not in summary.CAUTIONS],
-        opening=summary.opening(findings),
-        cautions=summary.cautions(findings),
         **parts,
     )
 
@@ -49,8 +56,7 @@ def _held_out_parts(findings: Findings) -> dict[str, Any]:
     }
 
 
-def _model_parts(findings: Findings) -> dict[str, Any]:
-    shares = influence.importances(findings.scorer, findings.manifest, findings.columns)
+def _model_parts(findings: Findings, shares: Floats) -> dict[str, Any]:
     ranking = np.argsort(-shares, kind="stable").tolist()
     effects = influence.effects(findings, ranking)
     ranked, plots = len(shares) > 1 and shares.any(), []
@@ -61,7 +67,7 @@ def _model_parts(findings: Findings) -> dict[str, Any]:
             landscape.sigmoid_plot(findings, findings.truth),
         ]
     return {
-        "importance": influence.importance_plot(findings, shares) if ranked else None,
+        "importance": influence.importance_chart(findings, shares) if ranked else None,
         "effects": effects,
         "dependence": None if effects else dependence_plot(findings, ranking),
         "word_lists": strongest_words(findings, ranking),
@@ -83,6 +89,9 @@ def _template() -> jinja2.Template:
         "amount": wording.amount,
         "audience": wording.audience,
         "counted": wording.counted,
+        "distinct": labels.distinct,
+        "metric_figure": wording.metric_figure,
+        "metric_meaning": wording.metric_meaning,
         "metric_name": wording.metric_name,
         "named": wording.named,
         "percent": wording.percent,

@@ -9,8 +9,8 @@ from matplotlib.axis import Axis
 from numpy.typing import NDArray
 
 from fitserve.report.findings import Findings
+from fitserve.report.labels import Lettering, distinct
 from fitserve.report.rows import public
-from fitserve.report.wording import named
 from fitserve.schema.columns import NumberColumn
 
 Floats = NDArray[np.float64]
@@ -40,9 +40,9 @@ class Scale:
         nearest = places.round().clip(0, len(self.levels) - 1).astype(int)
         return np.asarray(np.take(list(self.levels), nearest))
 
-    def label(self, axis: Axis, **text: Any) -> None:
+    def label(self, axis: Axis, lettering: Lettering, inches: float, **text: Any) -> None:
         if self.levels:
-            names = [named(name, 50 // len(self.levels)) for name in self.levels.values()]
+            names = lettering.fit([*self.levels.values()], inches / len(self.levels))
             axis.set_ticks(range(len(names)), names, **text)
 
 
@@ -51,6 +51,7 @@ def first_scales(
 ) -> list[Scale]:
     """The first few columns that can be laid along an axis."""
     scales: list[Scale] = []
+    names = distinct(findings.manifest.inputs.names)
     for position in ranking:
         column, values = findings.manifest.inputs.columns[position], findings.columns[position]
         if isinstance(column, NumberColumn):
@@ -58,13 +59,14 @@ def first_scales(
             known = places[~np.isnan(places)]
             if len(known) and 0 < (margin := np.ptp(known) / 20) < math.inf:
                 ends = known.min() - margin, known.max() + margin
-                scales.append(Scale(position, column.name, places, *ends, {}))
+                scales.append(Scale(position, names[position], places, *ends, {}))
         elif 2 <= len(levels := dict(sorted(column.levels(values).items()))) <= 6:
             places = np.full(len(rows), np.nan)
             for place, code in enumerate(levels):
                 places[values[rows] == code] = place
             places += jitter(len(rows), 0.38, seed=position)
-            scales.append(Scale(position, column.name, places, -0.5, len(levels) - 0.5, levels))
+            levels = dict(zip(levels, distinct(levels.values()), strict=True))
+            scales.append(Scale(position, names[position], places, -0.5, len(levels) - 0.5, levels))
         if len(scales) == count:
             break
     return scales

@@ -2,34 +2,59 @@
 
 from collections import defaultdict
 
-from fitserve.report.classes import class_names, class_sizes, positive_index, threshold
+import numpy as np
+from numpy.typing import NDArray
+
+from fitserve.report.classes import class_sizes, class_title, positive_index, threshold
 from fitserve.report.findings import Findings
+from fitserve.report.labels import distinct
 from fitserve.report.readings import held_out_how, other_readings
 from fitserve.report.wording import amount, audience, counted, joined, named, percent
 from fitserve.store.manifest import RANDOM, Manifest
 
-CAUTIONS = {"near_perfect"}
-"""The kinds of note that stand out in the opening."""
+CAUTIONS = {"near_perfect", "few_rows", "threshold", "leak", "not_converged"}
+"""The kinds of note that stand out in the opening. The others are for the page's end."""
 
 _SKEW = 4
 """Classes count as skewed when the largest has this many times the rows of the smallest."""
+_DRIVERS = 3
 
 
-def opening(findings: Findings) -> list[str]:
+def verdict(findings: Findings) -> str:
+    """How good the model is, at what it was tuned for, and for whom."""
+    manifest = findings.manifest
+    metrics, whom = manifest.scores.metrics, audience(manifest.scores.validation or RANDOM)
+    if threshold(findings) != 0.5 and {"precision", "recall"} <= metrics.keys():
+        return _of_the_positive_class(findings, whom)
+    if "accuracy" in metrics:
+        return _of_accuracy(manifest, whom)
+    if "mae" in metrics:
+        return _of_errors(manifest, whom)
+    rows = counted(manifest.rows, "row")
+    return f"This model was checked on {rows}, but how often it is right was not measured."
+
+
+def opening(findings: Findings, shares: NDArray[np.float64]) -> list[str]:
+    """What follows the verdict. `shares` are the columns' shares of all influence."""
     manifest = findings.manifest
     target = f"“{named(manifest.target)}”" if manifest.target else "its target"
     inputs = counted(len(manifest.inputs.columns), "column")
+    said = f"It predicts {target} from {inputs}, using {manifest.estimator}."
+    if len(shares) > 1 and shares.any():
+        names = distinct(manifest.inputs.names)
+        strongest = np.argsort(-shares, kind="stable")[: min(_DRIVERS, len(shares) - 1)]
+        drivers = [f"“{names[position]}”" for position in strongest if shares[position]]
+        said += f" It goes mostly by {joined(drivers)}."
+    if not manifest.scores.metrics:
+        return [said]
     rows = counted(manifest.rows, "row")
-    what = f"This model predicts {target} from {inputs}, using {manifest.estimator}."
-    if not manifest.scores.metrics.keys() & {"accuracy", "mae"}:
-        return [f"{what} It was checked on {rows}, but how often it is right was not measured."]
-    readings = " ".join([*held_out_how(manifest.scores), *other_readings(manifest.scores)])
-    return [
-        f"{what} {_verdict(manifest)}",
-        *([readings] if readings else []),
-        f"The data has {rows}, and the scores come from {manifest.scores.method}. "
-        + _dropped(manifest),
-    ]
+    return [said, f"The data has {rows}. {_dropped(manifest)}"]
+
+
+def method(manifest: Manifest) -> str:
+    scores = manifest.scores
+    said = [f"The scores come from {scores.method}.", *held_out_how(scores)]
+    return " ".join([*said, *other_readings(scores)])
 
 
 def cautions(findings: Findings) -> list[str]:
@@ -37,10 +62,10 @@ def cautions(findings: Findings) -> list[str]:
     said = [named(note.message, 500) for note in findings.notes if note.kind in CAUTIONS]
     if findings.manifest.scores.beats_baseline is False:
         said.append("This model does no better than the baseline, which ignores every column.")
-    sizes, names = class_sizes(findings), class_names(findings)
+    sizes = class_sizes(findings)
     if sizes.any() and sizes.max() >= _SKEW * sizes.min():
         large, small = (
-            f"“{names[index]}” has {percent(sizes[index] / sizes.sum())}"
+            f"{class_title(findings, int(index))} has {percent(sizes[index] / sizes.sum())}"
             for index in (sizes.argmax(), sizes.argmin())
         )
         said.append(
@@ -52,28 +77,43 @@ def cautions(findings: Findings) -> list[str]:
 
 def decision_rule(findings: Findings) -> str:
     positive = positive_index(findings)
-    if positive is None:
-        return "The model answers with its most probable class."
-    name, least = class_names(findings)[positive], amount(threshold(findings))
-    return f"The model answers “{name}” when that probability is at least {least}."
+    if positive is None or not findings.scorer.has_probabilities:
+        return ""
+    name, least = class_title(findings, positive), percent(threshold(findings))
+    return f"The model answers {name} when that is at least {least} probable."
 
 
-def _verdict(manifest: Manifest) -> str:
+def _of_the_positive_class(findings: Findings, whom: str) -> str:
+    metrics = findings.manifest.scores.metrics
+    name = class_title(findings, findings.manifest.decision.positive)
+    finds = f"it finds {percent(metrics['recall'])} of the {name} rows"
+    right = f"{percent(metrics['precision'])} of its {name} answers are right"
+    match findings.tuned_for:
+        case ("recall", least):
+            return f"On {whom} {finds}, and was tuned to find {percent(least)}. In return, {right}."
+        case ("precision", least):
+            return f"On {whom} {right}, and it was tuned for {percent(least)}. In return, {finds}."
+    return f"On {whom} {finds}, and {right}."
+
+
+def _of_accuracy(manifest: Manifest, whom: str) -> str:
     metrics, baseline = manifest.scores.metrics, manifest.scores.baseline
-    whom = f"On {audience(manifest.scores.validation or RANDOM)}"
-    if "accuracy" in metrics:
-        verdict = f"{whom} it gets {percent(metrics['accuracy'])} right"
-        if "accuracy" in baseline:
-            usual = percent(baseline["accuracy"])
-            verdict += f", where the baseline, always answering the commonest class, gets {usual}"
-        return f"{verdict}."
-    verdict = f"{whom} its predictions are off by {amount(metrics['mae'])} on average"
+    said = f"On {whom} it gets {percent(metrics['accuracy'])} right"
+    if "accuracy" in baseline:
+        usual = percent(baseline["accuracy"])
+        said += f", where the baseline, always answering the commonest class, gets {usual}"
+    return f"{said}."
+
+
+def _of_errors(manifest: Manifest, whom: str) -> str:
+    metrics, baseline = manifest.scores.metrics, manifest.scores.baseline
+    said = f"On {whom} its predictions are off by {amount(metrics['mae'])} on average"
     if "mae" in baseline:
         usual = amount(baseline["mae"])
-        verdict += f", where the baseline, always answering the mean, is off by {usual}"
+        said += f", where the baseline, always answering the mean, is off by {usual}"
     if metrics.get("r2", 0) > 0:
-        verdict += f". It explains {percent(metrics['r2'])} of the variance"
-    return f"{verdict}."
+        said += f". It explains {percent(metrics['r2'])} of the variance"
+    return f"{said}."
 
 
 def _dropped(manifest: Manifest) -> str:

@@ -1,5 +1,6 @@
-"""The report's tables of held-out results: each class's scores and the confusion matrix."""
+"""The report's tables: bar charts, each class's scores and the confusion matrix."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,6 +10,23 @@ from sklearn.metrics import precision_recall_fscore_support
 
 from fitserve.report.classes import class_groups, class_names, largest_classes
 from fitserve.report.findings import Findings
+
+
+@dataclass(frozen=True)
+class Bar:
+    label: str
+    value: float
+
+
+@dataclass(frozen=True)
+class BarChart:
+    """It is set as a table, so that the browser wraps a label of any length or script."""
+
+    title: str
+    caption: str
+    heading: str
+    bars: list[Bar]
+    written: Callable[[float], str]
 
 
 @dataclass(frozen=True)

@@ -12,10 +12,11 @@ from fitserve.evaluation.metrics import OF_POSITIVE
 from fitserve.store.manifest import Label, Validation
 
 METRICS = {
+    "cost": ("Cost per row", "What its mistakes cost, in false alarms; lower is better."),
     "accuracy": ("Accuracy", "The share of rows that it gets right."),
     "balanced_accuracy": ("Balanced accuracy", "Recall, averaged over the classes."),
-    "precision": ("Precision", "The share of its positive answers that are right."),
-    "recall": ("Recall", "The share of the positive rows that it finds."),
+    "precision": ("Precision", "The share of its {positive} answers that are right."),
+    "recall": ("Recall", "The share of the {positive} rows that it finds."),
     "f1": ("F1", "Precision and recall in one figure; 1 is perfect."),
     "mcc": ("MCC", "Correlation with the truth; 0 is guessing and 1 is perfect."),
     "roc_auc": ("ROC AUC", "How well it ranks rows; 0.5 is guessing and 1 is perfect."),
@@ -24,7 +25,7 @@ METRICS = {
     "rmse": ("RMSE", "Root mean squared error, in the target's units; lower is better."),
     "mae": ("MAE", "Mean absolute error, in the target's units; lower is better."),
 }
-
+_SHARES = {"accuracy", "balanced_accuracy", "precision", "recall"}
 
 _KEY_WORDS = {"id", "no", "nr", "num", "number", "code", "key", "name", "uuid"}
 
@@ -54,6 +55,15 @@ def metric_name(key: str, positive: Label | None = None) -> str:
     return (
         f"{name} of {named(positive, 20)}" if positive is not None and key in OF_POSITIVE else name
     )
+
+
+def metric_meaning(key: str, positive: str | None = None) -> str:
+    """`positive` names the class that precision and recall are of."""
+    return METRICS[key][1].format(positive=positive or "positive") if key in METRICS else ""
+
+
+def metric_figure(value: float, key: str) -> str:
+    return percent(value) if key in _SHARES else score(value)
 
 
 def named(name: Label, limit: int = 40) -> str:
@@ -86,6 +96,8 @@ def score(value: float) -> str:
 
 def percent(share: float) -> str:
     """A share, never rounded to none or all when it is neither."""
+    if math.isnan(share):
+        return "–"
     if 0 < share < 0.0005:
         return "<0.1%"
     if 0.9995 <= share < 1:

@@ -1,29 +1,20 @@
 """The words that weigh most, chosen from those common enough to give no row away."""
 
-import re
-from collections import Counter
 from dataclasses import dataclass
 
 import numpy as np
 
-from fitserve.report.classes import class_names, largest_classes
+from fitserve.report.classes import class_title, largest_classes
 from fitserve.report.findings import Findings
 from fitserve.report.influence import raw_scores
-from fitserve.report.rows import shuffled, typical_rows
+from fitserve.report.rows import sample, typical_rows
 from fitserve.report.wording import named
 from fitserve.schema.columns import TextColumn
-from fitserve.schema.privacy import FEWEST_ROWS
-from fitserve.schema.scripts import IDEOGRAPHIC
+from fitserve.schema.words import common_words
 
 _CANDIDATES = 1000
 _SHOWN = 12
-
-# Chinese and Japanese have no spaces, so their "words" are pairs of characters.
-_PAIR = re.compile(f"(?=([{IDEOGRAPHIC}]{{2}}))")
-_BETWEEN_WORDS = re.compile(f"[\\s{IDEOGRAPHIC}\u3000-\u303f\uff00-\uff20]+")
-_MARKS = "\"'.,;:!?()[]…“”‘’«»¿¡"
-_NO_WORD = re.compile(r"[\d\x00-/:-@\[-`{-\x7f]")
-"""A digit or sign inside a token marks a phone number, an address, a link or a code."""
+_TEXTS = 6000
 
 
 @dataclass(frozen=True)
@@ -35,12 +26,13 @@ class WordList:
 
 def strongest_words(findings: Findings, ranking: list[int]) -> list[WordList]:
     """Each word is scored as a text of its own, which suits character n-grams and trees too."""
-    schema, names = findings.manifest.inputs, class_names(findings)
+    schema = findings.manifest.inputs
     texts = [place for place in ranking if isinstance(schema.columns[place], TextColumn)]
-    aims = [(f"“{names[i]}”", i, 1) for i in largest_classes(findings, 6)] if names else []
+    aims = [(class_title(findings, i), i, 1) for i in largest_classes(findings, 6)]
     lists = []
     for position in [] if findings.scorer.unexplained else texts[:2]:
-        words = _common_words(findings, position)
+        some = findings.columns[position][sample(findings, _TEXTS)]
+        words = common_words(some)[:_CANDIDATES]
         rows = typical_rows(findings, len(words) + 1)
         rows[position][1:] = words
         for towards, index, sign in aims or [("a higher value", 0, 1), ("a lower value", 0, -1)]:
@@ -51,20 +43,3 @@ def strongest_words(findings: Findings, ranking: list[int]) -> list[WordList]:
                 found = [(words[i], float(weights[i])) for i in best]
                 lists.append(WordList(named(schema.names[position]), towards, found))
     return lists
-
-
-def _common_words(findings: Findings, position: int) -> list[str]:
-    texts = findings.columns[position]
-    # A text that is repeated counts once: its words are no less its own.
-    distinct = dict.fromkeys(text[:1000].lower() for text in texts[shuffled(len(texts))[:6000]])
-    counts: Counter[str] = Counter()
-    for text in distinct:
-        tokens = {token.strip(_MARKS) for token in _BETWEEN_WORDS.split(text)}
-        counts.update(tokens.union(_PAIR.findall(text)))
-    fewest = max(FEWEST_ROWS, len(distinct) // 500)
-    common = [
-        word
-        for word, count in counts.items()
-        if count >= fewest and 2 <= len(word) <= 20 and not _NO_WORD.search(word)
-    ]
-    return sorted(common, key=lambda word: (-counts[word], word))[:_CANDIDATES]
