@@ -1,4 +1,4 @@
-"""What browser tests need: Chromium from PATH, and a proxy that strips a path prefix."""
+"""What browser tests need: the system's browsers, first steps, and a proxy that strips a prefix."""
 
 import shutil
 import threading
@@ -6,19 +6,68 @@ from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import httpx
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+expect.set_options(timeout=20_000)
+
+KEY = "open-sesame"
+LABELS = ("<img src=x>", "it's <i>no</i>")
+PHONE = {"width": 390, "height": 740}
+
+only_chromium = pytest.mark.parametrize("browser", ["chromium"], indirect=True, scope="session")
+"""For what Playwright cannot do to a stock Firefox, such as touching it or making it dark."""
 
 
 @contextmanager
-def chromium():
-    from playwright.sync_api import sync_playwright
-
-    path = shutil.which("chromium") or shutil.which("chromium-browser")
-    assert path, "browser tests need chromium on PATH"
+def launched(name):
+    """Chromium or Firefox from PATH. A stock Firefox is driven over WebDriver BiDi."""
+    path = shutil.which(name) or shutil.which(f"{name}-browser") or shutil.which(f"{name}-esr")
+    assert path, f"browser tests need {name} on PATH"
+    clipboard = {"dom.events.testing.asyncClipboard": True}
+    options = (
+        {"channel": "moz-firefox", "firefox_user_prefs": clipboard} if name == "firefox" else {}
+    )
     with (
         sync_playwright() as playwright,
-        playwright.chromium.launch(executable_path=path) as browser,
+        playwright[name].launch(executable_path=path, **options) as browser,
     ):
         yield browser
+
+
+def visit(page, url, key=None, shown="#prediction"):
+    page.goto(url)
+    if key:
+        page.get_by_label("API key").fill(key)
+        page.keyboard.press("Enter")
+    expect(page.locator(shown)).to_be_visible()
+
+
+def copied(page, language):
+    page.get_by_label(language, exact=True).check()
+    page.get_by_role("button", name="Copy").click()
+    expect(page.locator("#copy")).to_have_text("Copied")
+    return page.evaluate("navigator.clipboard.readText()")
+
+
+def overflows(page):
+    return page.locator("html").evaluate("(html) => html.scrollWidth > html.clientWidth")
+
+
+def overlapping_labels(page):
+    """The pairs of texts in any plot that cover one another, and those that leave their figure."""
+    return page.evaluate("""() => [...document.querySelectorAll("svg")].flatMap((plot) => {
+        const frame = plot.closest("figure, section").getBoundingClientRect();
+        const texts = [...plot.querySelectorAll("text")].map(
+            (text) => [text.textContent, text.getBoundingClientRect()]);
+        const shared = (a, b, from, to) => Math.min(a[to], b[to]) - Math.max(a[from], b[from]);
+        const cover = (a, b) =>
+            shared(a, b, "left", "right") > 2 && shared(a, b, "top", "bottom") > 2;
+        return texts.flatMap(([text, box], at) => [
+            ...texts.slice(0, at).filter((it) => cover(box, it[1])).map((it) => [text, it[0]]),
+            ...(shared(box, frame, "left", "right") < box.width - 3 ? [[text]] : []),
+        ]);
+    })""")
 
 
 @contextmanager

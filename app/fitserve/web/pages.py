@@ -1,32 +1,69 @@
-"""The playground and the API docs. They hold no model's data, and ask for the key themselves."""
+"""The playground, the monitor and the API docs, which hold no model's data and ask for the key
+themselves, and a model's report."""
 
 from collections.abc import Callable
+from functools import cache
 from pathlib import Path
+from string import Template
 from typing import Any
 
+from fitserve.errors import NotFound
 from fitserve.serving.worker import Worker
+from fitserve.store.version import REPORT
 from fitserve.web.routes import Call, Reply, Route, json_reply
 
 STATIC = Path(__file__).with_name("static")
 
 _POLICY = b"default-src 'self'; img-src 'self' data:; style-src 'self' 'unsafe-inline'"
+_REPORT_POLICY = b"default-src 'none'; style-src 'unsafe-inline'; img-src data:; sandbox"
 _VARY = (b"vary", b"accept")
 
 
-def _page(name: str) -> Reply:
-    headers = ((b"content-security-policy", _POLICY), _VARY)
-    return Reply((STATIC / name).read_bytes(), 200, b"text/html; charset=utf-8", headers)
+@cache
+def _text(name: str) -> str:
+    return (STATIC / name).read_text(encoding="utf-8")
+
+
+def _html(page: bytes, policy: bytes = _POLICY) -> Reply:
+    headers = ((b"content-security-policy", policy), (b"cache-control", b"no-cache"), _VARY)
+    return Reply(page, 200, b"text/html; charset=utf-8", headers)
+
+
+def _framed(page: str) -> Reply:
+    frame = Template(_text("frame.html"))
+    return _html(frame.substitute(page=page, main=_text(f"{page}.html")).encode())
+
+
+def _is_browser(call: Call) -> bool:
+    return b"text/html" in call.headers.get(b"accept", b"")
 
 
 def _home(worker: Worker, call: Call) -> Reply:
-    if b"text/html" in call.headers.get(b"accept", b""):
-        return _page("playground.html")
+    if _is_browser(call):
+        return _framed("playground")
     return json_reply({"status": "alive"}, headers=(_VARY,))
+
+
+def _report(worker: Worker, call: Call) -> Reply:
+    """The saved file, which links to nothing. A browser gets the other pages' links above it."""
+    model = call.model(worker)
+    try:
+        page = (model.path / REPORT).read_bytes()
+    except OSError:
+        raise NotFound(f"Version {model.version} of {model.name!r} has no report.") from None
+    if _is_browser(call):
+        root = "../" * 2 * len(call.path)
+        links = Template(_text("report-links.html")).substitute(root=root, name=model.name)
+        page = page.replace(b"<body>", b"<body>" + links.encode(), 1)
+    return _html(page, _REPORT_POLICY)
 
 
 def routes(openapi: Callable[[], dict[str, Any]]) -> list[Route]:
     return [
         Route("GET", "/", _home, open=True),
-        Route("GET", "/docs", lambda worker, call: _page("docs.html"), open=True),
+        Route("GET", "/monitor", lambda worker, call: _framed("monitor"), open=True),
+        Route("GET", "/docs", lambda worker, call: _html(_text("docs.html").encode()), open=True),
         Route("GET", "/openapi.json", lambda worker, call: json_reply(openapi()), slow=True),
+        Route("GET", "/models/{name}/report", _report, slow=True),
+        Route("GET", "/models/{name}/versions/{version}/report", _report, slow=True),
     ]

@@ -1,31 +1,45 @@
 // Shows the OpenAPI document, asking first for a key if the server wants one.
 // Every address is relative, so the page works behind a path prefix.
 
-const form = document.getElementById("key-form");
+import * as api from "./api.js";
+import { byId } from "./dom.js";
 
-async function show(key) {
-  const headers = key ? { "X-API-Key": key } : {};
-  const response = await fetch("openapi.json", { headers });
-  form.hidden = response.status !== 401;
-  if (!form.hidden) {
-    document.getElementById("key-refused").hidden = !key;
-    document.getElementById("key").focus();
-    return;
-  }
-  if (key) sessionStorage.setItem("fitserve-key", key);
-  const spec = await response.json();
+async function show() {
+  const spec = await api.read("openapi.json").catch((error) => error);
+  const failed = spec instanceof Error;
+  byId("key-form").hidden = !failed || spec.status !== 401;
+  byId("failure").hidden = !failed || spec.status === 401;
+  if (failed) return showFailure(spec);
   spec.servers = [{ url: new URL(".", location).href.replace(/\/$/, "") }];
   const ui = SwaggerUIBundle({
     spec,
     dom_id: "#swagger",
     validatorUrl: null,
     tryItOutEnabled: true,
-    onComplete: () => key && ui.preauthorizeApiKey("key", key),
+    plugins: [() => ({ statePlugins: { auth: { wrapActions: { logout } } } })],
+    onComplete: () => api.hasKey() && ui.preauthorizeApiKey("key", api.storedKey()),
   });
 }
 
-form.addEventListener("submit", (event) => {
+/** Swagger UI would forget only its own copy of the key. */
+const logout = (original) => (schemes) => {
+  api.forgetKey();
+  return original(schemes);
+};
+
+function showFailure(error) {
+  byId("cause").textContent = error.message;
+  if (error.status !== 401) return;
+  byId("key-refused").hidden = !api.hasKey();
+  api.forgetKey();
+  byId("key").focus();
+}
+
+byId("key-form").addEventListener("submit", (event) => {
   event.preventDefault();
-  show(document.getElementById("key").value);
+  api.rememberKey(byId("key").value);
+  byId("key").value = "";
+  show();
 });
-show(sessionStorage.getItem("fitserve-key"));
+byId("retry").addEventListener("click", show);
+show();

@@ -1,23 +1,26 @@
 // Shows an answer: the prediction, the probabilities, and what each column and word contributed.
 
-import { amount, byId, element, percent, scaledTo } from "./playground-dom.js";
+import { amount, byId, element, percent, scaledTo } from "./dom.js";
+import { classTitle, saysNothing } from "./wording.js";
 
 const MOST_BARS = 8;
 const side = (value) => (value < 0 ? "down" : "up");
 
-export function showAnswer(model, row, answer) {
+export function showAnswer(model, row, threshold, answer) {
   const classes = Object.entries(answer.probabilities ?? {});
   const label = model.classes ? spelling(answer.prediction, classes) : amount(answer.prediction, 4);
-  const probable = "probability" in answer;
-  const sureness = probable ? `${percent(answer.probability)} probable` : (model.target ?? "");
+  const sureness = "probability" in answer ? `${percent(answer.probability)} probable` : "";
+  const target = model.target && (!model.classes || saysNothing(label)) ? `${model.target}:` : "";
+  byId("target").textContent = target;
   byId("prediction").textContent = label;
   byId("sureness").textContent = sureness;
-  byId("glance").replaceChildren(element("strong", {}, label), ` ${sureness}`);
+  byId("glance").replaceChildren(`${target} `, element("strong", {}, label), ` ${sureness}`);
+  byId("rule").textContent = rule(model, classes, threshold ?? model.threshold);
   showProbabilities(classes, label);
   if (!answer.contributions) return;
 
   byId("against").textContent = model.classes ? "against" : "lowers";
-  byId("towards").textContent = model.classes ? `for ${label}` : "raises";
+  byId("towards").textContent = model.classes ? `for ${classTitle(model, label)}` : "raises";
   const texts = answer.contributions.filter(({ words, feature }) => words && row[feature]);
   byId("texts").replaceChildren(...texts.map((text) => marked(row[text.feature], text.words)));
   showContributions(answer.contributions);
@@ -26,6 +29,14 @@ export function showAnswer(model, row, answer) {
   byId("sum").textContent =
     `Baseline ${written(answer.baseline)} ${total < 0 ? "−" : "+"} ${written(Math.abs(total))} ` +
     `from this row = ${model.classes ? "score " : ""}${written(answer.score)}`;
+}
+
+/** Why the answer need not be the likelier class. */
+function rule(model, classes, threshold) {
+  if (classes.length !== 2 || threshold === null || threshold === 0.5) return "";
+  const positive = spelling(model.positive_class, classes);
+  const [name, chance] = [classTitle(model, positive), percent(new Map(classes).get(positive))];
+  return `The answer is ${name} whenever that is at least ${percent(threshold)} probable. Here it is ${chance}.`;
 }
 
 /** A label as the server spells it in keys: JavaScript reads the label 1.0 as 1. */
@@ -80,7 +91,6 @@ function showBars(list, bars) {
   bars.forEach(({ name, detail = "", figure, length, kind }, position) => {
     const [label, track, number] = list.children[position].children;
     label.replaceChildren(name, " ", element("span", { className: "aside" }, detail));
-    label.title = `${name} ${detail}`.trim();
     track.firstChild.className = kind;
     track.firstChild.style.width = `${100 * length}%`;
     number.textContent = figure;

@@ -1,15 +1,17 @@
 // The form: a control for each of a model's features, with the server's remarks beside it.
 
-import { amount, element } from "./playground-dom.js";
+import { amount, element } from "./dom.js";
+import { ignoreScrolling } from "./playground-touch.js";
 
 const NUMBER = /^[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?$/i;
+const GROUPED = /^[+-]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?$/;
 const range = (low, high) => `${low}\u00a0to\u00a0${high}`;
 
 export class RowForm {
-  constructor(container, model) {
-    const example = new Map(Object.entries(model.example));
+  constructor(container, model, row = {}) {
+    const values = new Map([...Object.entries(model.example), ...Object.entries(row)]);
     this.fields = model.features.map((feature, position) =>
-      field(feature, `field-${position}`, example.get(feature.name) ?? null),
+      field(feature, `field-${position}`, values.get(feature.name) ?? null),
     );
     container.replaceChildren(...this.fields.map(({ box }) => box));
   }
@@ -35,7 +37,7 @@ function field(feature, id, value) {
   const { input, read, extra = "", hint = "" } = CONTROLS[feature.type](feature, value, id);
   input.id = id;
   input.setAttribute("aria-describedby", `${id}-hint ${id}-note`);
-  const hints = [feature.description, hint, feature.nullable && "optional"].filter(Boolean);
+  const hints = [feature.description, hint, feature.unit, feature.nullable && "optional"].filter(Boolean);
   const note = element("p", { id: `${id}-note`, ariaLive: "polite" });
   const box = element(
     "div",
@@ -56,14 +58,18 @@ function number(feature, value) {
   const tidy = (number) => Number(number.toPrecision(12));
   const input = element("input", { value: value ?? "", inputMode: low < 0 ? "text" : "decimal" });
   const read = () => {
-    const text = input.value.trim();
-    return NUMBER.test(text) && Number.isFinite(Number(text)) ? Number(text) : text || null;
+    const typed = input.value.trim();
+    let text = typed.replaceAll("−", "-");
+    // In a column of small numbers, the comma of 1,613 is more likely a decimal one.
+    if (Math.max(high, -low) >= 1000 && GROUPED.test(text)) text = text.replaceAll(",", "");
+    return NUMBER.test(text) && Number.isFinite(Number(text)) ? Number(text) : typed || null;
   };
 
   // The slider is for pointers. The arrow keys do its work in the box, which saves a tab stop.
   const slider = element("input", { type: "range", tabIndex: -1, ariaHidden: "true", step });
   slider.min = tidy(Math.ceil(tidy(low / step)) * step);
   slider.max = high;
+  ignoreScrolling(slider);
   const follow = () => (slider.value = typeof read() === "number" ? read() : low);
   follow();
   input.addEventListener("input", follow);
@@ -75,20 +81,30 @@ function number(feature, value) {
     input.value = tidy(read() === null ? low : read() + direction * step);
     input.dispatchEvent(new Event("input", { bubbles: true }));
   });
-  return { input, read, extra: slider, hint: range(amount(low, 4), amount(high, 4)) };
+  return { input, read, extra: slider, hint: range(end(low, "ceil"), end(high, "floor")) };
+}
+
+/** An end of the training range, rounded inwards so that it can be typed without a warning. */
+function end(value, roundingMode) {
+  const extreme = Math.abs(value) >= 1e15 || (value !== 0 && Math.abs(value) < 1e-5);
+  const digits = { maximumSignificantDigits: 6, maximumFractionDigits: 0, roundingMode };
+  const style = extreme ? { notation: "scientific" } : {};
+  return value.toLocaleString("en", { ...digits, ...style, roundingPriority: "morePrecision" });
 }
 
 function choice(choices, feature, value) {
-  const values = feature.nullable || value === null ? [...choices, null] : choices;
+  // A link may hold a value that is no choice. It is kept, for the server to judge.
+  const values = [...new Set([...choices, value, ...(feature.nullable ? [null] : [])])];
   const options = values.map((each) => element("option", {}, String(each ?? "(missing)")));
   const input = element("select", {}, ...options);
-  input.selectedIndex = Math.max(values.indexOf(value), 0);
+  input.selectedIndex = values.indexOf(value);
   return { input, read: () => values[input.selectedIndex] };
 }
 
 function category(feature, value, id) {
   const allShown = feature.categories.length === feature.category_count;
   if (feature.closed && allShown) return choice(feature.categories, feature, value);
+  const listed = feature.categories.length || "none";
   const options = feature.categories.map((value) => element("option", { value }));
   const input = element("input", { value: value ?? "", spellcheck: false });
   input.setAttribute("list", `${id}-list`);
@@ -96,13 +112,13 @@ function category(feature, value, id) {
     input,
     read: () => input.value || null,
     extra: element("datalist", { id: `${id}-list` }, ...options),
-    hint: `${amount(feature.category_count)} known values`,
+    hint: `${amount(feature.category_count)} known values${allShown ? "" : `, ${listed} listed`}`,
   };
 }
 
 function date(feature, value) {
   const input = element("input", { value: value ?? "", placeholder: "YYYY-MM-DD" });
-  const hint = range(...feature.training_range.map((moment) => moment.slice(0, 10)));
+  const hint = range(...feature.training_range);
   return { input, read: () => input.value.trim() || null, hint };
 }
 

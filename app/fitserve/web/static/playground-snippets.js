@@ -1,6 +1,6 @@
 // The request in the form, as code to paste elsewhere. A key is read from the environment.
 
-import { hasKey, modelPath, thresholdQuery } from "./playground-api.js";
+import { hasKey, modelPath, thresholdQuery } from "./api.js";
 
 const root = () => new URL(".", location.href).href;
 

@@ -1,113 +1,131 @@
-// The playground: loads the models, and keeps the answer in step with the form.
+// The playground: keeps the answer in step with the form, and shows none that is not.
 
+import * as api from "./api.js";
+import { byId, element } from "./dom.js";
+import { nameInAddress, showNotice, start } from "./frame.js";
 import { showAnswer } from "./playground-answer.js";
-import * as api from "./playground-api.js";
-import { amount, byId, element, percent, scaledTo } from "./playground-dom.js";
 import { RowForm } from "./playground-form.js";
+import { keep, linkTo, recall } from "./playground-link.js";
 import * as snippets from "./playground-snippets.js";
 import { Threshold } from "./playground-threshold.js";
+import { ignoreScrolling } from "./playground-touch.js";
+import { METRICS, audience, counted, figure } from "./wording.js";
 
 const PACE = 70; // The fewest milliseconds between two requests.
-const METRICS = { accuracy: "Accuracy", f1: "F1", roc_auc: "ROC AUC", r2: "R²", mae: "MAE" };
+const SLOW = 500; // After so many the old answer fades, and after LATE it goes.
+const LATE = 4000;
 
-let catalogue, model, form, threshold, timer;
-let asked = 0;
-let answered = 0;
+let model, form, threshold, timer;
+let [asked, answered] = [0, 0];
+let patience = [];
+let worthRetrying = false;
 
-async function start() {
-  try {
-    catalogue = await (await api.request("models")).json();
-  } catch (error) {
-    return showNotice(error);
-  }
-  byId("unlock").hidden = true;
-  if (!catalogue.models.length) return showNotice(new Error("This server has no model yet."));
-  byId("model").replaceChildren(...catalogue.models.map(({ name }) => new Option(name, name)));
-  for (const id of ["picker", "report-link", "playground"]) byId(id).hidden = false;
-  openModel();
-}
+const input = () => ({ row: form.row, threshold: threshold.value });
 
-function openModel() {
-  const named = (wanted) => catalogue.models.find(({ name }) => name === wanted);
-  model = named(location.hash.slice(1)) ?? named(catalogue.default) ?? catalogue.models[0];
-  document.title = `${model.name} · fitserve`;
-  byId("model").value = byId("name").textContent = model.name;
-  byId("version").textContent = `version ${model.version}`;
-  byId("about").textContent =
-    `Predicts ${model.target ?? "its target"} · ${model.estimator} · ${amount(model.rows)} rows`;
+function open(described, query) {
+  model = described;
+  const kind = `${model.estimator}${model.compiled ? "" : ", uncompiled"}`;
+  byId("about").textContent = `Predicts ${model.target ?? "its target"} · ${kind} · ${counted(model.rows, "row")}`;
   byId("credit").textContent = model.credit ? `Data: ${model.credit}` : "";
-  byId("report-link").href = `${api.modelPath(model)}/report`;
-  const measured = Object.keys(METRICS).filter((key) => key in model.metrics);
-  byId("metrics").replaceChildren(...measured.map(metric));
-  byId("notice").hidden = byId("result").hidden = byId("why").hidden = true;
-  reset();
+  byId("unexplained").hidden = model.operations.includes("explain");
+  showScores();
+  showTrial(model);
+  withdraw("");
+  try {
+    fill(recall(model, query));
+  } catch {
+    showNotice(new Error("The row in this link is cut short or damaged, so the example is shown."));
+    fill({});
+  }
 }
 
-function metric(key) {
-  const value = model.metrics[key];
-  const figure = key === "accuracy" ? percent(value) : scaledTo(key === "mae" ? value : 0.5)(value);
-  return element("div", {}, element("dt", {}, METRICS[key]), element("dd", {}, figure));
+function showScores() {
+  const tuned = model.threshold !== null && model.threshold !== 0.5;
+  const wanted = tuned ? ["recall", "precision", "roc_auc"] : ["accuracy", "f1", "roc_auc", "mae", "r2"];
+  const keys = wanted.filter((key) => key in model.metrics);
+  const figures = keys.map((key) => {
+    const { name, meaning, written } = METRICS[key];
+    return figure(name, written(model.metrics[key]), meaning);
+  });
+  byId("metrics").replaceChildren(...figures);
+  byId("audience").textContent = keys.length
+    ? `Scores for ${audience(model)}`
+    : "How often it is right was not measured.";
 }
 
-function reset() {
-  form = new RowForm(byId("fields"), model);
-  threshold = new Threshold(model);
+function showTrial({ trial }) {
+  byId("canary").textContent = trial?.share
+    ? `Version ${trial.version} is on trial, and answers ${trial.share}% of such requests.`
+    : "";
+}
+
+function fill(given) {
+  form = new RowForm(byId("fields"), model, given.row);
+  threshold = new Threshold(model, given.threshold);
   answered = asked; // Whatever is on its way was meant for the old form.
+  update();
+}
+
+function edit() {
+  if (location.hash.includes("?")) nameInAddress(model.name);
+  keep(model, input());
   update();
 }
 
 /** Ask soon, but not at every event: a slider that is dragged fires many. */
 function update() {
   showSnippet();
+  byId("share").textContent = "Get a link";
   timer ??= setTimeout(ask, PACE);
 }
 
 async function ask() {
   timer = null;
-  const [number, row] = [++asked, form.row];
-  const outcome = await api.score(model, row, threshold.value).catch((error) => error);
+  worthRetrying = false;
+  const [number, given] = [++asked, input()];
+  if (!patience.length) wait();
+  const outcome = await api.score(model, given.row, given.threshold).catch((error) => error);
   if (number <= answered) return; // A later request was answered first.
   answered = number;
-  const failed = outcome instanceof Error;
-  byId("playground").classList.toggle("outdated", failed);
-  if (failed) return showFailure(outcome);
+  patience.splice(0).forEach(clearTimeout);
+  showWaiting(false);
+  if (answered < asked) wait();
+  if (outcome instanceof Error) return showFailure(outcome);
   form.remark([], outcome.warnings ?? []);
   byId("failure").textContent = "";
   byId("result").hidden = false;
   byId("why").hidden = !outcome.contributions;
-  showAnswer(model, row, outcome);
+  showAnswer(model, given.row, given.threshold, outcome);
+}
+
+function wait() {
+  const late = () => withdraw("The server does not answer. The prediction will appear when it does.");
+  patience = [setTimeout(showWaiting, SLOW, true), setTimeout(late, LATE)];
+}
+
+function showWaiting(waiting) {
+  byId("result").inert = byId("why").inert = waiting;
+  byId("waiting").textContent = waiting ? "Waiting for the server…" : "";
+  if (waiting && !byId("result").hidden) byId("glance").textContent = byId("waiting").textContent;
+}
+
+function withdraw(message) {
+  byId("result").hidden = byId("why").hidden = true;
+  byId("failure").textContent = message;
+  byId("glance").replaceChildren(element("span", { className: "problem" }, message));
 }
 
 function showFailure(error) {
-  if (error.status === 401) return askForKey();
+  if (error.status === 401) return showNotice(error);
   const problems = error.problems ?? [];
   const elsewhere = form.remark(problems, []).map(({ msg }) => msg);
-  const message = problems.length
-    ? elsewhere.join(" ") || "Correct the marked input to go on."
-    : error.message;
-  byId("failure").textContent = byId("glance").textContent = message;
+  withdraw(problems.length ? elsewhere.join(" ") || "Correct the marked input to go on." : error.message);
+  worthRetrying = !error.status || error.status >= 500;
 }
 
-function showNotice(error) {
-  if (error.status === 401) return askForKey();
-  byId("notice").textContent = error.message;
-  byId("notice").hidden = false;
-}
-
-function askForKey() {
-  byId("key-problem").textContent = api.hasKey() ? "The server did not accept that key." : "";
-  api.forgetKey();
-  for (const id of ["picker", "report-link", "playground"]) byId(id).hidden = true;
-  byId("unlock").hidden = false;
-  byId("key").focus();
-}
-
-function unlock(event) {
-  event.preventDefault();
-  // A header cannot carry other characters, and fetch would fail without asking the server.
-  api.rememberKey(byId("key").value.trim().replace(/[^ -~]/g, "?"));
-  byId("key").value = "";
-  start();
+function beat(live) {
+  showTrial(live);
+  if (worthRetrying) update();
 }
 
 function showSnippet() {
@@ -116,44 +134,44 @@ function showSnippet() {
   byId("copy").textContent = "Copy";
 }
 
+/** Browsers keep the clipboard from pages that are served over plain HTTP. */
+const copy = async (text) => navigator.clipboard.writeText(text);
+
 async function copySnippet() {
-  try {
-    await navigator.clipboard.writeText(byId("snippet").textContent);
-    byId("copy").textContent = "Copied";
-  } catch {
-    // Browsers keep the clipboard from pages that are served over plain HTTP.
-    getSelection().selectAllChildren(byId("snippet"));
-    byId("copy").textContent = document.execCommand("copy") ? "Copied" : "Selected";
-  }
+  byId("copy").textContent = await copy(byId("snippet").textContent).then(
+    () => "Copied",
+    () => {
+      getSelection().selectAllChildren(byId("snippet"));
+      return document.execCommand("copy") ? "Copied" : "Selected";
+    },
+  );
 }
 
-/** A link cannot carry the key, so the report is then fetched and shown in a sandboxed frame. */
-async function openReport(event) {
-  if (!api.hasKey()) return;
-  event.preventDefault();
-  try {
-    const report = await (await api.request(byId("report-link").href)).blob();
-    URL.revokeObjectURL(byId("report-file").href);
-    byId("report-file").href = URL.createObjectURL(new Blob([report], { type: "text/plain" }));
-    byId("report-file").download = `${model.name}-report.html`;
-    byId("report-frame").srcdoc = await report.text();
-    byId("report").showModal();
-  } catch (error) {
-    showNotice(error);
-  }
+async function share() {
+  history.replaceState(null, "", linkTo(model, input()));
+  byId("share").textContent = await copy(location.href).then(
+    () => "Link copied",
+    () => "It is in the address bar",
+  );
 }
 
-addEventListener("hashchange", () => model && openModel());
-byId("model").addEventListener("change", ({ target }) => (location.hash = target.value));
-byId("row").addEventListener("input", update);
+ignoreScrolling(byId("threshold"));
+byId("row").addEventListener("input", edit);
 byId("row").addEventListener("submit", (event) => event.preventDefault());
-byId("reset").addEventListener("click", reset);
+byId("reset").addEventListener("click", () => {
+  fill({});
+  edit();
+});
 byId("threshold").addEventListener("input", () => {
   threshold.follow();
-  update();
+  edit();
+});
+byId("threshold-reset").addEventListener("click", () => {
+  threshold.set(null);
+  byId("threshold").focus();
+  edit();
 });
 byId("languages").addEventListener("change", showSnippet);
 byId("copy").addEventListener("click", copySnippet);
-byId("report-link").addEventListener("click", openReport);
-byId("unlock").addEventListener("submit", unlock);
-start();
+byId("share").addEventListener("click", share);
+start({ open, beat });

@@ -12,15 +12,18 @@ export class Refusal extends Error {
 }
 
 export const hasKey = () => sessionStorage.getItem(KEY) !== null;
-export const rememberKey = (key) => sessionStorage.setItem(KEY, key);
+export const storedKey = () => sessionStorage.getItem(KEY);
+// A header cannot carry other characters, and fetch would fail without asking the server.
+export const rememberKey = (key) => sessionStorage.setItem(KEY, key.trim().replace(/[^ -~]/g, "?"));
 export const forgetKey = () => sessionStorage.removeItem(KEY);
 
 export const modelPath = (model) => `models/${encodeURIComponent(model.name)}`;
+export const versionPath = (model) => `${modelPath(model)}/versions/${model.version}`;
 export const thresholdQuery = (threshold) => (threshold === null ? "" : `?threshold=${threshold}`);
 
 export async function request(path, options = {}) {
-  const headers = { "Content-Type": "application/json" };
-  if (hasKey()) headers["X-API-Key"] = sessionStorage.getItem(KEY);
+  const headers = { ...options.headers };
+  if (hasKey()) headers["X-API-Key"] = storedKey();
   const response = await fetch(path, { ...options, headers }).catch(() => {
     throw new Refusal(0, "The server does not answer. Check that it is still running.");
   });
@@ -29,14 +32,15 @@ export async function request(path, options = {}) {
   throw new Refusal(response.status, body.detail);
 }
 
+export const read = async (path, options) => (await request(path, options)).json();
+
 /** All that the model can say of a row, from the version that the form was built for. */
 export async function score(model, row, threshold) {
   const actions = [model.operations.includes("explain") ? "explain" : "predict"];
   if (model.operations.includes("predict_proba")) actions.push("predict_proba");
-  const ask = async (action) => {
-    const path = `${modelPath(model)}/versions/${model.version}/${action}`;
-    const options = { method: "POST", body: JSON.stringify(row) };
-    return (await request(path + thresholdQuery(threshold), options)).json();
-  };
+  // The second header keeps these made-up rows out of drift and the record.
+  const headers = { "Content-Type": "application/json", "X-Fitserve-Playground": "1" };
+  const options = { method: "POST", headers, body: JSON.stringify(row) };
+  const ask = (action) => read(`${versionPath(model)}/${action}${thresholdQuery(threshold)}`, options);
   return Object.assign({}, ...(await Promise.all(actions.map(ask))));
 }
