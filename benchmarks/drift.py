@@ -46,12 +46,16 @@ class Table:
         self.card = card = ModelCard(
             task="regression", target=None, rows=0, estimator="", inputs=data.schema, scores=scores
         )
-        weights = [1.0] * len(data.columns)
-        self.profile: Profile = make_profile(card, data.columns, np.zeros((9, 1)), weights)
-        source = open_table(path.with_name(f"{name}.test.csv"))
-        validator = ChunkValidator(source, card, ReadOptions())
-        batches = [validator.check(chunk, fill=True).columns for chunk in source.chunks()]
-        self.held_out = [np.concatenate(parts) for parts in zip(*batches, strict=True)]
+        columns, weights = data.columns, [1.0] * len(data.columns)
+        if name == "banking77":  # Its authors' test set is no random sample: its texts are shorter.
+            held = np.random.default_rng(0).random(len(data)) < 0.25
+            columns, self.held_out = ([each[rows] for each in columns] for rows in (~held, held))
+        else:
+            source = open_table(path.with_name(f"{name}.test.csv"))
+            validator = ChunkValidator(source, card, ReadOptions())
+            batches = [validator.check(chunk, fill=True).columns for chunk in source.chunks()]
+            self.held_out = [np.concatenate(parts) for parts in zip(*batches, strict=True)]
+        self.profile: Profile = make_profile(card, columns, np.zeros((9, 1)), weights)
 
     def sample(self, rows: int, random: np.random.Generator) -> list[np.ndarray]:
         held = len(self.held_out[0])

@@ -134,7 +134,8 @@ groups:
           (
             fitserve:live_share * on (job, model, version) group_left fitserve:evidence_rows
             + fitserve:training_share * on (job, model, version) group_left fitserve:training_rows
-          ) / on (job, model, version) group_left (fitserve:evidence_rows + fitserve:training_rows)
+          ) / on (job, model, version) group_left ()
+            (fitserve:evidence_rows + fitserve:training_rows)
 
       - record: fitserve:g_statistic
         expr: |
@@ -157,7 +158,7 @@ groups:
       - alert: FitserveDrift
         expr: |
           max by (job, model, feature) (
-            abs(fitserve:live_share - fitserve:training_share) > 0.01
+            abs(fitserve:live_share - fitserve:training_share) > 0.015
             and (
               fitserve:odds_ratio > 1.6 and on (job, model, version, feature, bin)
                 fitserve_drift_training_share{watch!="neither"}

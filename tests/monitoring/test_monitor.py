@@ -136,7 +136,7 @@ def test_counts_add_up_across_workers(trained):
 
         def is_shared():
             nonlocal sent
-            server.http.post("/predict", json=records(YOUNG[:10]), headers=fresh)
+            server.http.post("/predict", json=records(YOUNG[sent % 1000 :][:10]), headers=fresh)
             sent += 10
             return server.log.count("Serving loans") == 2 and sent >= 600
 

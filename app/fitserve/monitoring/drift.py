@@ -17,7 +17,8 @@ FEWEST_JUDGED = 20
 """With fewer rows, the counts would say much of one request and little of the traffic."""
 
 _ODDS_RATIO = 1.6
-_LEAST_CHANGE = 0.01
+_LEAST_CHANGE = 0.015
+"""The commonest of many rare values were partly lucky in training, so they tend to fall a bit."""
 _FALSE_ALARMS = 0.005
 """How often chance alone may flag any bin of any column."""
 _SUBJECTS: dict[Measure, str] = {
