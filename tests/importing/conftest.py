@@ -22,7 +22,7 @@ def imported(tmp_path, monkeypatch):
     Both go through files, unless `in_memory`. None is the model of the call before.
     """
     # Drawing the report takes longer than all the rest, and the command's own test covers it.
-    monkeypatch.setattr("fitserve.publishing.saving.render_report", lambda findings: "")
+    monkeypatch.setattr("fitserve.publishing.saving.render_report", lambda *_: "")
 
     def run(model, data, target=None, in_memory=False, **options):
         file = tmp_path / "model.joblib"
