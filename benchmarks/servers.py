@@ -33,6 +33,11 @@ def program_at(commit: str) -> Path:
     return _environment(commit, f"git+{ROOT.as_uri()}@{commit}", "-c", pins) / "fitserve"
 
 
+def automl() -> Path:
+    """The Python of CatBoost and AutoGluon, which choose their own releases of scikit-learn."""
+    return _environment("automl", "-r", PEERS / "automl.txt") / "python"
+
+
 def bare() -> Server:
     return _uvicorn(sys.executable, "bare:app", {})
 
