@@ -6,6 +6,7 @@ None of those libraries is loaded until one of its frames is given.
 import sys
 from collections.abc import Sequence
 from importlib import import_module
+from itertools import chain
 from typing import Any
 
 from fitserve.errors import MAX_PROBLEMS, InvalidInput, Problem, suggestion
@@ -90,18 +91,32 @@ def plain_values(column: Any) -> list[Any]:
     return [None if value is None else number for value, number in zip(values, wide, strict=True)]
 
 
-def results_like(frame: Any, results: Sequence[dict[str, Any]]) -> Any:
-    """A frame of the same kind and index, with a `probability_CLASS` column for each class."""
+def ranked_columns(name: str, measure: str, count: int) -> dict[str, type]:
+    """The columns of a ranking, such as `top_1`, `top_1_probability` and `top_2`."""
+    places = (f"{name}_{place}" for place in range(1, count + 1))
+    return {key: kind for at in places for key, kind in ((at, str), (f"{at}_{measure}", float))}
+
+
+def results_like(frame: Any, results: Sequence[dict[str, Any]], ranked: bool = False) -> Any:
+    """A frame of the same kind and index, with a column for each class or, if `ranked`, place."""
     rows = []
     for result in results:
         row = {key: value for key, value in result.items() if key != "probabilities"}
-        row |= {f"probability_{k}": p for k, p in result.get("probabilities", {}).items()}
+        classes = result.get("probabilities", {})
+        if ranked:
+            places = ranked_columns("top", "probability", len(classes))
+            row |= zip(places, chain.from_iterable(classes.items()), strict=True)
+        else:
+            row |= {f"probability_{name}": chance for name, chance in classes.items()}
         row["warnings"] = row.pop("warnings", [])
         rows.append(row)
     names = dict.fromkeys(key for row in rows for key in row) or ["prediction", "warnings"]
     columns = {name: [row.get(name) for row in rows] for name in names}
     if _library(frame) == "pandas":
-        return sys.modules["pandas"].DataFrame(columns, index=frame.index)
+        pandas = sys.modules["pandas"]
+        if None in columns["prediction"]:  # Or pandas would make the class 1 into 1.0.
+            columns["prediction"] = pandas.array(columns["prediction"])
+        return pandas.DataFrame(columns, index=frame.index)
     if "contributions" in columns:
         columns["contributions"] = list(map(_with_values_as_text, columns["contributions"]))
     arrow = import_module("pyarrow")

@@ -161,7 +161,12 @@ class _Tallies:
     def _tally(self) -> Tally:
         labels = [model.manifest.positive_class for model in self._models]
         positives = [None if label is None else self._file.classes.index(label) for label in labels]
-        return Tally(positives, self.validation.dependence)
+        return Tally(positives, self.validation.dependence, miss_cost(self._models))
+
+
+def miss_cost(models: Sequence[Model]) -> float | None:
+    """That of the first version which has one, so that all are held to the same."""
+    return next(filter(None, (model.manifest.miss_cost for model in models)), None)
 
 
 def _dependence(models: Sequence[Model], headings: Sequence[str]) -> Validation:

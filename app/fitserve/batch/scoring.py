@@ -22,6 +22,7 @@ class Summary:
     notes: list[Note] = field(default_factory=list)
     rows: int = 0
     warned: int = 0
+    abstained: int = 0
     refused: int = 0
     first_error: str = ""
     fillable: bool = False
@@ -37,14 +38,15 @@ def score_file(
     validator = ChunkValidator(source, model.manifest, reading)
     fillable = {column.name for column in schema.columns if column.fillable and not fill}
     summary = Summary()
-    with writer(out, source, _added_columns(model, source)) as write:
+    with writer(out, source, _added_columns(model, options, source)) as write:
         for chunk in source.chunks():
             batch = validator.check(chunk, fill)
             added = answers(model, batch, options, chunk.faults)
             write(chunk, added)
             errors = {row: error for row, error in enumerate(added[-1]) if error}
             summary.rows += len(batch)
-            summary.warned += len(batch.warnings.keys() - errors.keys())
+            summary.warned += sum(map(bool, added[-2]))
+            summary.abstained += added[0].count(None) - len(errors)
             summary.refused += len(errors)
             gaps = {cause.field for cause in causes(batch, chunk.faults) if cause.kind == "missing"}
             summary.fillable |= not gaps.isdisjoint(fillable)
@@ -56,11 +58,11 @@ def score_file(
     return summary
 
 
-def _added_columns(model: Model, source: Source) -> dict[str, type]:
+def _added_columns(model: Model, options: Options, source: Source) -> dict[str, type]:
     """The names and types of the columns that follow the file's own."""
     taken = set(source.names)
     added = {}
-    for name, kind in answer_columns(model).items():
+    for name, kind in answer_columns(model, options).items():
         while name in taken:
             name = f"fitserve_{name}"
         added[name] = kind

@@ -46,9 +46,9 @@ def spark_udf(
         raise UsageError("Give the SparkSession first: fitserve.spark_udf(spark, NAME).")
     model = Model(ModelFolder(models, trust_pickles).open(name, version))
     asked = Options.read(**options)
-    model.check("predict", asked)
+    columns = answer_columns(model, asked)
     packed = _Packed.of(model, trust_pickles)
-    schema = pa.schema((key, ADDED_TYPES[kind]) for key, kind in answer_columns(model).items())
+    schema = pa.schema((key, ADDED_TYPES[kind]) for key, kind in columns.items())
     score = arrow_udf(lambda rows: _scored(rows, packed, asked, schema), from_arrow_schema(schema))
     own = [col("`" + name.replace("`", "``") + "`") for name in model.schema.names]
     return lambda *columns: score(struct(*(columns or own)))

@@ -4,10 +4,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 from typing import Any
 
-from fitserve.batch.evaluating import Evaluation
+from fitserve.batch.evaluating import Evaluation, miss_cost
 from fitserve.cli.layout import aligned
 from fitserve.cli.options import say
 from fitserve.cli.state import drift_lines
+from fitserve.cli.summary import baseline_name
 from fitserve.errors import quoted
 from fitserve.evaluation.comparison import Comparison, Difference, Result
 from fitserve.evaluation.metrics import LOSSES
@@ -34,6 +35,7 @@ def as_dict(found: Evaluation, models: Sequence[Model]) -> dict[str, Any]:
     columns, predictions = found.drift or ([], None)
     return described(found.whole) | {
         "rows": found.rows,
+        "miss_cost": miss_cost(models),
         "profile": found.drift is not None,
         "drift": list(map(asdict, columns)),
         "prediction_drift": predictions and asdict(predictions),
@@ -45,6 +47,8 @@ def as_dict(found: Evaluation, models: Sequence[Model]) -> dict[str, Any]:
 def print_evaluation(found: Evaluation, models: Sequence[Model], by: str | None) -> None:
     rows = counted(found.rows, "row")
     print(f"{models[0].name} on {rows}, with 95% intervals{_allowing_for(found)}")
+    if cost := miss_cost(models):
+        print(f"A miss costs {cost:g}, and a false alarm 1")
     print(*_table(found.whole, models), sep="\n", flush=True)
     for value, comparison in found.slices.items():
         which = f"is {named(value)}" if value else "is empty"
@@ -114,7 +118,7 @@ def _table(comparison: Comparison, models: Sequence[Model]) -> Iterator[str]:
     keys = [key for key in METRICS if any(key in result.metrics for result in results)]
     names = {key: metric_name(key, *positives if len(positives) == 1 else ()) for key in keys}
     head = [cell for model in models for cell in (f"version {model.version}", "")]
-    rows = [["", *head, "majority class" if models[0].classes else "the mean"]]
+    rows = [["", *head, "baseline" if miss_cost(models) else baseline_name(models[0].manifest)]]
     for key in keys:
         cells = [cell for result in results for cell in _estimate(result, key)]
         usual = score(comparison.baseline[key]) if key in comparison.baseline else ""

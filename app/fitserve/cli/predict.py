@@ -9,7 +9,7 @@ import typer
 from fitserve.cli.option_groups import option_group
 from fitserve.cli.options import DEFAULT_MODELS, Models, TrustPickles, say
 from fitserve.cli.reading import read_options
-from fitserve.errors import BadRequest, UsageError
+from fitserve.errors import InvalidOption, UsageError
 
 if TYPE_CHECKING:
     from fitserve.tables.options import ReadOptions
@@ -39,6 +39,21 @@ def predict(
         float | None,
         typer.Option(metavar="P", help="The probability from which the positive class is chosen."),
     ] = None,
+    interval: Annotated[
+        float | None,
+        typer.Option(metavar="LEVEL", help="Add a regression's lower and upper bound, as at 0.9."),
+    ] = None,
+    top: Annotated[
+        int | None, typer.Option(metavar="N", help="Give the N likeliest classes, in order.")
+    ] = None,
+    min_probability: Annotated[
+        float | None,
+        typer.Option(metavar="P", help="Leave a prediction empty if it is less likely than this."),
+    ] = None,
+    reasons: Annotated[
+        int | None,
+        typer.Option(metavar="N", help="Add the N columns that speak most for the prediction."),
+    ] = None,
     trust_pickles: TrustPickles = False,
     *,
     reading: "ReadOptions",
@@ -55,12 +70,16 @@ def predict(
 
     if threshold is not None and not 0 <= threshold <= 1:
         raise UsageError(f"--threshold is a probability. Give one from 0 to 1, not {threshold}.")
-    options = Options(threshold, fill=missing == "fill")
     model = Model(ModelFolder(models, trust_pickles).open(name, version))
+    fill = "fill" if missing == "fill" else None
     try:
-        model.check("predict", options)
-    except BadRequest as error:
-        raise UsageError(f"{error} Leave out --threshold.") from None
+        options = Options.read(threshold, fill, interval, top, min_probability, reasons)
+    except InvalidOption as error:
+        [problem] = error.problems
+        raise UsageError(f"{_flag(str(problem.field))}: {problem.message}") from None
+    for option, lack in model.lacks.items():
+        if getattr(options, option) is not None:
+            raise UsageError(f"{lack} Leave out {_flag(option)}.")
     # Each chunk makes thousands of lists and frees them, so the collector would search in vain.
     gc.set_threshold(100_000)
     out = None if out == Path("-") else out
@@ -72,6 +91,8 @@ def predict(
         f"Scored {summary.rows - summary.refused:,} of {summary.rows:,} rows with {name} version "
         f"{model.version}{warned}." + (f" Wrote {out}." if out else "")
     )
+    if summary.abstained:
+        say(f"{summary.abstained:,} are below --min-probability, so their prediction is empty.")
     if summary.refused:
         say(
             f"Refused {summary.refused:,}, each with its reason. The first is {summary.first_error}"
@@ -79,3 +100,7 @@ def predict(
         if summary.fillable:
             say("To score rows with gaps all the same, give --missing fill.")
         raise typer.Exit(1)
+
+
+def _flag(option: str) -> str:
+    return f"--{option.replace('_', '-')}"

@@ -29,11 +29,19 @@ def description(saved: Saved) -> dict[str, Any]:
     return describe(saved.name, saved.version, saved.manifest)
 
 
+def baseline_name(manifest: Manifest) -> str:
+    """The cheaper constant answer need not be the majority class."""
+    if manifest.miss_cost:
+        return "baseline"
+    return "majority class" if manifest.classes else "the mean"
+
+
 def print_summary(saved: Saved, *, messages_only: bool = False) -> None:
     """The summary on standard output, and notes and what was saved on standard error."""
     manifest, findings = saved.manifest, saved.findings
     if not messages_only:
         parts = [_columns(saved), _dropped(manifest), _scores(manifest), _threshold(manifest)]
+        parts += [_intervals(manifest)]
         parts += [_confusion(findings)] if findings else []
         parts += [_next_steps(saved)]
         print("", *("\n".join(lines) + "\n" for part in parts if (lines := [*part])), sep="\n")
@@ -68,7 +76,7 @@ def _scores(manifest: Manifest) -> Iterator[str]:
         return
     whom = f" for {audience(scores.validation)}" if scores.validation else ""
     yield f"Scores{whom}, from {scores.method}"
-    rows = [["", "model", "", "majority class" if manifest.classes else "the mean"]]
+    rows = [["", "model", "", baseline_name(manifest)]]
     for key in filter(scores.metrics.__contains__, METRICS):
         spread = f"± {score(scores.spread[key])}" if key in scores.spread else ""
         usual = score(scores.baseline[key]) if key in scores.baseline else ""
@@ -85,6 +93,22 @@ def _threshold(manifest: Manifest) -> Iterator[str]:
             f"It predicts {named(manifest.positive_class)} when the probability of that is "
             f"{least} {manifest.threshold:.6g}."
         )
+    if manifest.miss_cost:
+        own, usual = manifest.scores.metrics["cost"], manifest.scores.baseline["cost"]
+        yield (
+            f"That is the threshold of least cost, where a miss costs {manifest.miss_cost:g} and a "
+            f"false alarm 1.\n1,000 rows cost {1000 * own:,.0f}, against {1000 * usual:,.0f} for "
+            "giving them all the cheaper answer."
+        )
+
+
+def _intervals(manifest: Manifest) -> Iterator[str]:
+    for each in manifest.scores.coverage:
+        if each.level == 0.9:
+            yield (
+                f"With ?interval=0.9, {each.covered:.1%} of held-out rows lay between lower and "
+                f"upper, which were {each.width:,g} apart on average."
+            )
 
 
 def _confusion(findings: Findings) -> Iterator[str]:

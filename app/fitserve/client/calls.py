@@ -29,6 +29,10 @@ class Options(TypedDict, total=False):
     version: int | None
     threshold: float | None
     missing: Literal["fill"] | None
+    interval: float | None
+    top: int | None
+    min_probability: float | None
+    reasons: int | None
 
 
 @dataclass(frozen=True)
@@ -73,7 +77,7 @@ class Calls:
             return (yield from self._in_parts(request, lines, model["limits"]))
         lines = _frame_lines(rows, model)
         results = yield from self._in_parts(request, lines, model["limits"])
-        return results_like(rows, results)
+        return results_like(rows, results, "top" in query)
 
     def _in_parts(
         self, request: Request, lines: list[bytes], limits: dict[str, int]

@@ -15,6 +15,7 @@ from fitserve.evaluation.metrics import (
     Integers,
     Scored,
     class_auc,
+    constant_cost,
     finite,
     from_sums,
     sums,
@@ -49,7 +50,7 @@ class Comparison:
     rows: int
     results: list[Result]
     baseline: dict[str, float]
-    """Of always answering these rows' commonest class, or their mean."""
+    """Of always answering these rows' commonest class (for `cost`, the cheaper), or their mean."""
 
 
 @dataclass(frozen=True)
@@ -79,8 +80,13 @@ class Tally:
     need the rows themselves, so past `cells` they come from a random sample.
     """
 
-    def __init__(self, positives: Sequence[int | None], dependence: Dependence = None) -> None:
-        self._positives, self._dependence = positives, dependence
+    def __init__(
+        self,
+        positives: Sequence[int | None],
+        dependence: Dependence = None,
+        miss_cost: float | None = None,
+    ) -> None:
+        self._positives, self._dependence, self._miss_cost = positives, dependence, miss_cost
         self.rows, self.cells = 0, SAMPLE_CELLS
         self._totals: Any = 0
         self._origin = 0.0
@@ -135,8 +141,9 @@ class Tally:
         self, model: Scored, totals: Floats, positive: int | None, units: Integers, narrowing: float
     ) -> tuple[dict[str, float], dict[str, Floats]]:
         """The metrics, and each of them without each unit in turn."""
-        metrics, parts = from_sums(totals, positive), sums(model, self._origin, units)
-        without = from_sums(parts.sum(axis=0) - parts, positive)
+        metrics = from_sums(totals, positive, miss_cost=self._miss_cost)
+        parts = sums(model, self._origin, units)
+        without = from_sums(parts.sum(axis=0) - parts, positive, miss_cost=self._miss_cost)
         replicates = {name: values * narrowing for name, values in without.items()}
         if ranking := class_auc(model, positive):
             metrics["roc_auc"], replicates["roc_auc"] = ranking[0], left_out(*ranking, units)
@@ -154,7 +161,10 @@ class Tally:
         usual = np.arange(len(actual)) == actual.argmax()
         losses = actual * np.log(self.rows / np.maximum(actual, 1))
         constant = np.array([actual, usual * self.rows, usual * actual, losses])
-        return finite(from_sums(constant, self._positives[0]) | {"roc_auc": 0.5})
+        scores = from_sums(constant, positive := self._positives[0]) | {"roc_auc": 0.5}
+        if self._miss_cost and positive is not None:
+            scores["cost"] = constant_cost(actual[positive] / self.rows, self._miss_cost)
+        return finite(scores)
 
 
 def compare(
@@ -162,9 +172,10 @@ def compare(
     positives: Sequence[int | None],
     dependence: Dependence = None,
     keys: NDArray[Any] | None = None,
+    miss_cost: float | None = None,
 ) -> Comparison:
     """For rows that are in memory already."""
-    tally = Tally(positives, dependence)
+    tally = Tally(positives, dependence, miss_cost)
     tally.add(models, keys)
     return tally.comparison()
 

@@ -14,9 +14,9 @@ from numpy.typing import NDArray
 Floats = NDArray[np.float64]
 Integers = NDArray[np.intp]
 
-LOSSES = frozenset({"log_loss", "rmse", "mae"})
+LOSSES = frozenset({"log_loss", "rmse", "mae", "cost"})
 """The metrics of which less is better."""
-OF_POSITIVE = frozenset({"precision", "recall", "f1"})
+OF_POSITIVE = frozenset({"precision", "recall", "f1", "cost"})
 """The metrics that, of two classes, are the positive one's."""
 
 _CHANCE = 3
@@ -48,10 +48,11 @@ def measure(
     predicted: NDArray[Any],
     positive: int | None,
     unscored: Sequence[int] = (),
+    miss_cost: float | None = None,
 ) -> dict[str, float]:
     """The scores that these rows allow. F1 and AUC are means over the classes but `unscored`."""
     scored = Scored(truth, answers, predicted)
-    scores = from_sums(sums(scored, truth[0])[0], positive, unscored)
+    scores = from_sums(sums(scored, truth[0])[0], positive, unscored, miss_cost)
     if ranking := class_auc(scored, positive, unscored):
         scores["roc_auc"] = ranking[0]
     return finite(scores)
@@ -82,7 +83,12 @@ def sums(scored: Scored, origin: float, units: Integers | None = None) -> Floats
 
 
 @np.errstate(all="ignore")
-def from_sums(totals: Floats, positive: int | None, unscored: Sequence[int] = ()) -> dict[str, Any]:
+def from_sums(
+    totals: Floats,
+    positive: int | None,
+    unscored: Sequence[int] = (),
+    miss_cost: float | None = None,
+) -> dict[str, Any]:
     """The metrics of one unit's sums, or arrays of them for many units'."""
     if totals.shape[-1] == 1:
         rows, values, squares, squared, absolute = np.moveaxis(totals[..., 0], -1, 0)
@@ -104,7 +110,14 @@ def from_sums(totals: Floats, positive: int | None, unscored: Sequence[int] = ()
     if positive is not None:
         scores["precision"] = _share(right, said)[..., positive]
         scores["recall"] = _share(right, actual)[..., positive]
+        if miss_cost:
+            scores["cost"] = (miss_cost * (actual - right) + said - right)[..., positive] / rows
     return scores
+
+
+def constant_cost(positives: float, miss_cost: float) -> float:
+    """A row's cost under the cheaper of the two constant answers, given the share of positives."""
+    return min(miss_cost * positives, 1 - positives)
 
 
 def class_auc(

@@ -7,6 +7,7 @@ from typing import Any, Literal
 import numpy as np
 
 from fitserve.evaluation.comparison import Difference, Result, compare
+from fitserve.evaluation.intervals import Dependence
 from fitserve.evaluation.metrics import LOSSES, Scored
 from fitserve.monitoring.periods import moment, period_length
 from fitserve.monitoring.subject import Answer
@@ -60,6 +61,8 @@ def sample_size(manifest: Manifest) -> int:
 
 def judged_by(manifest: Manifest) -> tuple[str, ...]:
     """The metrics of a verdict. Accuracy alone would miss a fall in finding a small class."""
+    if manifest.miss_cost:
+        return "cost", "roc_auc"
     return ("accuracy", "roc_auc") if manifest.classes else ("rmse",)
 
 
@@ -128,13 +131,15 @@ class _Rows:
             None if each.positive_class is None else classes[each.positive_class]
             for each in manifests
         ]
+        self._miss_cost = next(filter(None, (each.miss_cost for each in manifests)), None)
         validations = (each.scores.validation for each in manifests)
         self._is_dependent = any(each and each.dependence for each in validations)
 
     def results(self, rows: Any) -> list[Result]:
         """Where rows are tied by groups or time, neighbours are taken to err together."""
         scored = [each.take(rows) for each in self._scored]
-        return compare(scored, self._positives, "time" if self._is_dependent else None).results
+        dependence: Dependence = "time" if self._is_dependent else None
+        return compare(scored, self._positives, dependence, miss_cost=self._miss_cost).results
 
 
 def _scored(

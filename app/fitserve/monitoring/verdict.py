@@ -10,7 +10,7 @@ from fitserve.report.wording import counted, percent
 NO_PROFILE = "This version has no profile, so drift is not measured until it is trained again"
 
 _NUMBERS = ("No", "One", "Two", "Three", "Four", "Five", "Six", "Seven", "Eight", "Nine")
-_NAMES = {"accuracy": "accuracy", "roc_auc": "ROC AUC", "rmse": "the error"}
+_NAMES = {"accuracy": "accuracy", "roc_auc": "ROC AUC", "rmse": "the error", "cost": "the cost"}
 
 
 def described(state: State) -> dict[str, Any]:

@@ -9,13 +9,19 @@ from fitserve.errors import MAX_PROBLEMS, BadRequest, listed, nearest, quoted
 from fitserve.serving.limits import Limits
 from fitserve.serving.model import Model
 from fitserve.serving.prediction import Prediction
-from fitserve.serving.request import OPTION_NAMES, Options, Request, Rows, invalid_option
+from fitserve.serving.request import (
+    NO_OPTIONS,
+    OPTION_NAMES,
+    Options,
+    Request,
+    Rows,
+    invalid_option,
+)
 
 Method = Literal["predict", "predict_proba"]
 
 PARAMETERS = ("predict_method", *OPTION_NAMES)
 _USUAL = frozenset({*PARAMETERS, "content_type", "binary_data_output"})
-_NO_OPTIONS = Options()
 
 
 @dataclass(slots=True)
@@ -37,10 +43,15 @@ class Endpoint:
 
         With no method, the protocol chooses.
         """
-        method, options = self.method if self.model.has_probabilities else None, _NO_OPTIONS
+        method, options = self.method if self.model.has_probabilities else None, NO_OPTIONS
         if given := {**self.parameters, **parameters}:
             _refuse_slips(given)
             options = Options.read(**{name: given.get(name) for name in OPTION_NAMES})
+            if options.native:
+                raise BadRequest(
+                    f"This protocol's answer has no place for what {options.native[0]!r} gives. "
+                    f"Ask fitserve's own routes, under /models/{self.model.name}."
+                )
             method = given.get("predict_method", method)
         if method not in (None, "predict", "predict_proba"):
             raise invalid_option("predict_method", "Choose 'predict' or 'predict_proba'.")

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from fitserve.evaluation.comparison import Comparison, compare
-from fitserve.evaluation.metrics import Scored
+from fitserve.evaluation.metrics import LOSSES, Scored
 from fitserve.publishing.replay import Replay, changed_labels, replay
 from fitserve.publishing.seen import read_seen
 from fitserve.report.findings import Evidence, HeldOut
@@ -13,11 +13,12 @@ from fitserve.report.wording import audience, counted
 from fitserve.store.manifest import RANDOM, Manifest, Scores, Validation
 from fitserve.store.version import Version
 
-_JUDGED = ("mcc", "r2", "roc_auc")
 _FEWEST_ROWS = 40
 _FEWEST_GROUPS = 5
 _DOUBTFUL = 0.03
 """If every metric loses this much and that is still within noise, the rows are too few to tell."""
+_DOUBTFUL_COST, _COST_ALLOWANCE = 0.1, 0.04
+"""As shares of the live version's cost."""
 
 
 @dataclass(frozen=True)
@@ -50,11 +51,11 @@ def contest(live: Version, new: Manifest, evidence: Evidence | None) -> Verdict:
         # Having seen part of a period, the live version would know more of the rest than a fold.
         fair = not in_time or unseen.mean() > 0.8 * seen.recognised
         asked = replay(live, new, evidence, rows[unseen]) if fair else None
-        if asked and (verdict := _on_unseen_rows(asked, held)):
+        if asked and (verdict := _on_unseen_rows(asked, held, new)):
             return verdict
     # The live version may have been fitted on these rows, so they can acquit but not convict.
     if asked := replay(live, new, evidence, rows):
-        paired = _paired(asked, held)
+        paired = _paired(asked, held, new)
         if not (losses := _clear_losses(paired)):
             return Verdict(
                 remark=f"Compared on {counted(paired.rows, 'row')} that the live version may have "
@@ -75,36 +76,52 @@ def is_stricter(live: Manifest, new: Manifest) -> bool:
     return ours.dependence is not None and ours != _validation(live.scores)
 
 
-def _on_unseen_rows(asked: Replay, held: HeldOut) -> Verdict | None:
+def _on_unseen_rows(asked: Replay, held: HeldOut, new: Manifest) -> Verdict | None:
     few_groups = asked.dependence == "group" and len(np.unique(asked.keys)) < _FEWEST_GROUPS
     if len(asked.rows) < _FEWEST_ROWS or few_groups:
         return None
-    paired = _paired(asked, held)
+    paired = _paired(asked, held, new)
     rows = f"{counted(paired.rows, 'row')} that the live version never saw"
     if losses := _clear_losses(paired):
         return Verdict((f"{losses[0]}, worse beyond noise on {rows}",))
-    changes = [
-        each.value for name, each in paired.results[1].differences.items() if name in _JUDGED
-    ]
-    if max(changes, default=-1) < -_DOUBTFUL:
+    theirs, ours = (result.metrics for result in paired.results)
+    if all(
+        _worsening(name, ours[name] - theirs[name])
+        > (_DOUBTFUL_COST * theirs[name] if name == "cost" else _DOUBTFUL)
+        for name in _judged(ours, theirs)
+    ):
         return None
     return Verdict(remark=f"Compared on {rows}: {_figures(paired)}.")
 
 
-def _paired(asked: Replay, held: HeldOut) -> Comparison:
+def _paired(asked: Replay, held: HeldOut, new: Manifest) -> Comparison:
     own = np.searchsorted(held.rows, asked.rows)
     ours = Scored(asked.live.truth, held.answers[own], held.predicted[own])
-    return compare([asked.live, ours], [None, None], asked.dependence, asked.keys)
+    positives = [new.decision.positive if new.miss_cost else None] * 2
+    return compare([asked.live, ours], positives, asked.dependence, asked.keys, new.miss_cost)
+
+
+def _judged(ours: dict[str, float], theirs: dict[str, float]) -> list[str]:
+    """The metrics that decide, foremost first. Where errors have a cost, nothing else does."""
+    shared = ours.keys() & theirs.keys()
+    return (
+        ["cost"] if "cost" in shared else [*filter(shared.__contains__, ("mcc", "r2", "roc_auc"))]
+    )
+
+
+def _worsening(metric: str, change: float) -> float:
+    return change if metric in LOSSES else -change
 
 
 def _clear_losses(paired: Comparison) -> list[str]:
     theirs, ours = paired.results
     return [
         _against(name, ours.metrics[name], theirs.metrics[name])
-        for name in _JUDGED
+        for name in _judged(ours.metrics, theirs.metrics)
         if (change := ours.differences.get(name))
         and change.interval
-        and change.interval[1] < -_allowance(theirs.metrics[name])
+        and min(_worsening(name, end) for end in change.interval)
+        > _allowance(name, theirs.metrics[name])
     ]
 
 
@@ -123,21 +140,23 @@ def _like_with_like(live: Manifest, new: Manifest, why: str) -> Verdict:
                 remark=f"Scores were not compared: the live version has none for {whom}."
             )
     method = f"Compared by each one's own held-out score for {audience(shared)}, since {why}"
-    for name in _JUDGED[:2]:
-        if name in theirs[shared] and name in ours[shared]:
+    for name in _judged(ours[shared], theirs[shared]):
+        if name != "roc_auc":
             before, now = theirs[shared][name], ours[shared][name]
             both = (live.scores, new.scores)
             spreads = [each.spread.get(name, 0) for each in both if _validation(each) == shared]
-            noise, figures = max([_allowance(before), *spreads]), _against(name, now, before)
-            if now < before - noise:
+            noise, figures = max([_allowance(name, before), *spreads]), _against(name, now, before)
+            if _worsening(name, now - before) > noise:
                 worse = f"{figures}, worse by more than the folds' spread of {noise:.3f}"
                 return Verdict((worse,), f"{method}.")
             method += f": {figures}"
     return Verdict(remark=f"{method}.")
 
 
-def _allowance(score: float) -> float:
+def _allowance(metric: str, score: float) -> float:
     """What a fold's model may lose by being fitted on fewer rows than the served one."""
+    if metric == "cost":
+        return _COST_ALLOWANCE * score
     return min(max(0.1 * (1 - score), 0.002), 0.02)
 
 
@@ -153,7 +172,7 @@ def _by_validation(scores: Scores) -> dict[Validation, dict[str, float]]:
 
 def _figures(paired: Comparison) -> str:
     theirs, ours = (result.metrics for result in paired.results)
-    name = next((name for name in _JUDGED if name in ours and name in theirs), "rmse")
+    name = next(iter(_judged(ours, theirs)), "rmse")
     return _against(name, ours.get(name, np.nan), theirs.get(name, np.nan))
 
 

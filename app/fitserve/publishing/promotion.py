@@ -38,6 +38,8 @@ def canary_objections(live: Manifest, new: Manifest) -> list[str]:
     reasons = [*_changed_answers(live, new), *_changed_fields(live, new)]
     if retired := _retired(live, new):
         reasons.append(f"it would refuse rows without names that hold {listed(retired)}")
+    if live.has_intervals and not new.has_intervals:
+        reasons.append("it would refuse requests for an interval")
     if live.compiled and not new.compiled:
         reasons.append("it is uncompiled, so a server runs it only with --trust-pickles")
     return reasons

@@ -19,6 +19,7 @@ from fitserve.scoring.curves import Bounds, Interpolation
 from fitserve.scoring.features import FeatureStep
 from fitserve.scoring.functions import Apply, Function
 from fitserve.scoring.gaussians import Gaussians
+from fitserve.scoring.intervals import Intervals
 from fitserve.scoring.linear import Linear
 from fitserve.scoring.links import Link
 from fitserve.scoring.outputs import Affine, Average
@@ -45,6 +46,7 @@ class Outputs(Record):
     answers: int = Field(description="The value, the probabilities, or a 1 for the class.")
     ranking: int | None = Field(None, description="Its largest names the class, if not `answers`.")
     score: int | None = Field(None, description="What an explanation adds up to, if there is one.")
+    error_size: int | None = Field(None, description="What a regression's intervals scale with.")
 
     def slots(self) -> dict[str, int]:
         return {name: slot for name, slot in self if isinstance(slot, int)}
@@ -54,6 +56,7 @@ class Plan(Record):
     columns: int = Field(gt=0, description="How many columns the schema has.")
     steps: tuple[Annotated[AnyStep, Field(discriminator="kind")], ...]
     outputs: Outputs
+    intervals: Intervals | None = None
     tolerance: float = Field(TOLERANCE, gt=0, le=1e-3, description="The proof's bound.")
 
     @model_validator(mode="after")
@@ -69,6 +72,8 @@ class Plan(Record):
             self.outputs.kind == "value"
         ):
             raise ValueError("the outputs' sizes do not fit each other")
+        if sizes.get("error_size") != (1 if self.intervals else None):
+            raise ValueError("intervals need one size of error for each row")
         return self
 
     def by_slot(self) -> dict[int, Step]:

@@ -58,6 +58,7 @@ class Scorer:
         self.has_probabilities = outputs.kind == "probabilities"
         self.work = sum(runner.work for runner in runners)
         """About how many microseconds a row of a batch takes, apart from the length of texts."""
+        self.intervals, self._error_size = plan.intervals, outputs.error_size
         self.unexplained: str | None = None
         """Why `explain` cannot be used, as a sentence."""
         if outputs.score is None:
@@ -114,6 +115,15 @@ class Scorer:
     def many(self, columns: Columns) -> Floats:
         """Each row's answers alone."""
         return self.predict(columns, Decision())[0]
+
+    def error_sizes(self, columns: Columns) -> Floats:
+        """What each row's `intervals` scale with. No other method runs the steps for this."""
+        assert self._error_size is not None
+        sizes = np.empty(len(columns[0]))
+        with np.errstate(all="ignore"):
+            for rows, batch in self._chunks(columns):
+                sizes[rows] = batch[self._error_size][:, 0]
+        return sizes
 
     def explain(self, columns: Columns, predicted: Sequence[int] | Integers) -> Explanation:
         """Why each row has the score that it has for the class given, or its predicted value."""

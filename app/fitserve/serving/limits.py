@@ -38,7 +38,7 @@ class Limits:
             max(_MOST_CELLS, self.body_bytes // 2) // len(model.schema.columns),
             self.answer_bytes // _ANSWER_BYTES_A_PROBABILITY // max(len(model.classes), 1),
         )
-        self._check_size(rows, rows * model.work.answer[request.operation])
+        self._check_size(rows, rows * model.work.answer(request.operation, request.options))
         if rows > max(most, 1):
             raise TooLarge(f"Model {model.name!r} takes at most {most:,} rows in one request.")
 
@@ -46,7 +46,7 @@ class Limits:
         """Warnings can be most of an answer, and are known only once the rows are read."""
         if prediction.warnings:
             rows, texts = len(prediction.labels), [*chain(*prediction.warnings.values())]
-            size = rows * prediction.model.work.answer[prediction.operation]
+            size = rows * prediction.model.work.answer(prediction.operation, prediction.options)
             self._check_size(rows, size + len(texts) * _WARNING + sum(map(len, texts)))
 
     def explained_rows(self, schema: Schema) -> int:

@@ -3,17 +3,35 @@
 import html
 import os
 from itertools import chain
-from typing import Any, Literal
+from typing import Any, Literal, TypedDict, Unpack
 
 from fitserve.frames import frame_columns, is_frame, results_like
 from fitserve.serving.model import Model
-from fitserve.serving.request import Columns, Operation, Options, Record, Records, Request, Rows
+from fitserve.serving.request import (
+    NO_OPTIONS,
+    Columns,
+    Operation,
+    Options,
+    Record,
+    Records,
+    Request,
+    Rows,
+)
 from fitserve.serving.results import lone_result, results
 from fitserve.serving.service import Service
 from fitserve.store.folder import ModelFolder
 from fitserve.store.version import REPORT
 
-Missing = Literal["fill"] | None
+
+class Keywords(TypedDict, total=False):
+    """A request's query."""
+
+    threshold: float | None
+    missing: Literal["fill"] | None
+    interval: float | None
+    top: int | None
+    min_probability: float | None
+    reasons: int | None
 
 
 class LocalModel:
@@ -38,19 +56,17 @@ class LocalModel:
     def description(self) -> dict[str, Any]:
         return self._model.description()
 
-    def predict(self, rows: Any, *, threshold: float | None = None, missing: Missing = None) -> Any:
-        return self._answer("predict", rows, Options.read(threshold, missing))
+    def predict(self, rows: Any, **options: Unpack[Keywords]) -> Any:
+        return self._answer("predict", rows, options)
 
-    def predict_proba(
-        self, rows: Any, *, threshold: float | None = None, missing: Missing = None
-    ) -> Any:
-        return self._answer("predict_proba", rows, Options.read(threshold, missing))
+    def predict_proba(self, rows: Any, **options: Unpack[Keywords]) -> Any:
+        return self._answer("predict_proba", rows, options)
 
-    def explain(self, rows: Any, *, threshold: float | None = None, missing: Missing = None) -> Any:
-        return self._answer("explain", rows, Options.read(threshold, missing))
+    def explain(self, rows: Any, **options: Unpack[Keywords]) -> Any:
+        return self._answer("explain", rows, options)
 
-    def _answer(self, operation: Operation, rows: Any, options: Options) -> Any:
-        schema = self._model.schema
+    def _answer(self, operation: Operation, rows: Any, keywords: Keywords) -> Any:
+        schema, options = self._model.schema, Options.read(**keywords) if keywords else NO_OPTIONS
         given: Rows = Record(rows)
         if isinstance(rows, list | tuple):
             given = Records(rows)
@@ -60,7 +76,7 @@ class LocalModel:
         if type(given) is Record:
             return lone_result(prediction)
         answers = list(chain.from_iterable(results(prediction)))
-        return results_like(rows, answers) if is_frame(rows) else answers
+        return results_like(rows, answers, bool(options.top)) if is_frame(rows) else answers
 
 
 def load(

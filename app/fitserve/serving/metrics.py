@@ -7,6 +7,7 @@ import collections
 import os
 from collections.abc import Callable, Iterable, Iterator
 from functools import cache
+from itertools import compress
 
 from prometheus_client import (
     CollectorRegistry,
@@ -64,6 +65,9 @@ class Metrics:
     def answered(self, request: Request, prediction: Prediction) -> None:
         model, chosen = prediction.model, prediction.chosen
         name, version, labels = model.name, model.version, model.class_names or ("",)
+        if request.options.min_probability is not None:
+            chosen = [*compress(chosen, (label is not None for label in prediction.labels))]
+            self.predictions(name, version, "").inc(len(prediction.labels) - len(chosen))
         if len(chosen) == 1:
             self.predictions(name, version, labels[chosen[0]]).inc()
         else:

@@ -1,11 +1,12 @@
 """A loaded version, ready to answer: its validator, its scorer and its rule of decision."""
 
+from collections.abc import Iterator
 from typing import Any
 
 from fitserve.errors import BadRequest
 from fitserve.monitoring.subject import Subject
 from fitserve.schema.validator import MAX_TEXT, Validator
-from fitserve.serving.request import OPERATIONS, Operation, Options
+from fitserve.serving.request import OPERATIONS, OPTION_NAMES, Operation, Options
 from fitserve.serving.work import Work
 from fitserve.store.description import describe
 from fitserve.store.manifest import Label
@@ -29,25 +30,53 @@ class Model:
         self.decision = manifest.decision
         lacking = {"predict_proba": not self.has_probabilities, "explain": self.scorer.unexplained}
         self.operations = tuple(each for each in OPERATIONS if not lacking.get(each))
+        self.lacks = dict(self._lacks())
+        """By the name of each option that it cannot take, why."""
         times = (self.scorer.work, 0) if manifest.compiled else (_UNCOMPILED_ROW, self.scorer.work)
         self.work = Work(self.schema.names, self.class_names, *times)
 
     def description(self) -> dict[str, Any]:
-        return describe(self.name, self.version, self.manifest) | {"operations": [*self.operations]}
+        options = [name for name in OPTION_NAMES if name not in self.lacks]
+        able = {"operations": [*self.operations], "options": options}
+        return describe(self.name, self.version, self.manifest) | able
 
     def check(self, operation: Operation, options: Options) -> None:
         """Refuse what this kind of model cannot give."""
         if operation not in self.operations:
             if operation == "explain":
-                cause = self.scorer.unexplained
-                raise BadRequest(f"Model {self.name!r} cannot be explained. {cause}")
-            kind = "gives labels only" if self.classes else "is a regression"
-            raise BadRequest(
-                f"Model {self.name!r} {kind}, so it has no probabilities. Use predict."
-            )
+                raise BadRequest(self.lacks["reasons"])
+            raise BadRequest(f"{self._no_probabilities()}. Use predict.")
         if options.threshold is not None and not self.takes_threshold:
+            raise BadRequest(self.lacks["threshold"])
+        for name in options.native:
+            if name in self.lacks:
+                raise BadRequest(self.lacks[name])
+            if name == "reasons" and operation != "explain":
+                raise BadRequest(f"Reasons come from explain, not from {operation}.")
+
+    def _lacks(self) -> Iterator[tuple[str, str]]:
+        model = f"Model {self.name!r}"
+        if not self.takes_threshold:
             needs = "probabilities" if len(self.classes) == 2 else "two classes"
-            raise BadRequest(f"A threshold needs {needs}, which model {self.name!r} lacks.")
+            yield "threshold", f"A threshold needs {needs}, which model {self.name!r} lacks."
+        if not self.has_probabilities:
+            for name in ("top", "min_probability"):
+                yield name, f"{self._no_probabilities()} for {name!r} to use."
+        if self.scorer.unexplained:
+            yield "reasons", f"{model} cannot be explained. {self.scorer.unexplained}"
+        if self.classes:
+            yield "interval", f"{model} predicts a class, and an interval is for a regression."
+        elif not self.manifest.has_intervals:
+            cause = (
+                "it was saved in format 1, without its held-out errors. Train it again for them"
+                if self.manifest.scores.metrics
+                else "it was imported, so it has no held-out errors. A trained model has them"
+            )
+            yield "interval", f"{model} version {self.version} has no intervals: {cause}."
+
+    def _no_probabilities(self) -> str:
+        kind = "gives labels only" if self.classes else "is a regression"
+        return f"Model {self.name!r} {kind}, so it has no probabilities"
 
 
 def _as_key(label: Label) -> str:

@@ -9,17 +9,17 @@ import numpy as np
 
 from fitserve.errors import InvalidInput, Problem
 from fitserve.schema.validator import MAX_WARNINGS, Batch, warning
-from fitserve.scoring.scorer import Explanation
+from fitserve.scoring.scorer import Explanation, Scorer
 from fitserve.scoring.steps import Floats, Integers
 from fitserve.serving.model import Model
-from fitserve.serving.request import Checked, Operation, Options, Request
-from fitserve.store.manifest import Label
+from fitserve.serving.request import NO_OPTIONS, Checked, Operation, Options, Request
 
 _OVERFLOW = (
     "The model cannot compute with these numbers: one is too large, or outside the range of a "
     "function in it."
 )
 _FAILURE = "The model fails on this row."
+_EXTRAPOLATED = "interval: Too few rows were held out to measure this level, so it is extrapolated."
 
 
 @dataclass(slots=True)
@@ -30,12 +30,12 @@ class Prediction:
     operation: Operation
     inputs: Sequence[Any]
     """What was scored: a lone row's values, or an array for each column."""
-    labels: list[Label]
-    """Each row's class, or a regression's value."""
+    labels: list[Any]
+    """Each row's class, or a regression's value. None where the model abstains."""
     answers: Floats | list[list[float]]
     """A row for each: every class's probability, or the one value. A lone row's is a list."""
     chosen: list[int]
-    """For each row, the column of `answers` that was predicted."""
+    """For each row, the column of `answers` that was predicted, or would have been."""
     warnings: dict[int, list[str]]
     out_of_range: Mapping[str, int]
     """By field, how many values lay outside the training range."""
@@ -44,6 +44,10 @@ class Prediction:
     explained: tuple[Batch, Explanation] | None = None
     ids: list[str] | None = None
     """Each row's id in the record, which an observer sets."""
+    options: Options = NO_OPTIONS
+    """Those of a batch."""
+    bounds: Floats | None = None
+    """Each row's lower and upper bound, if an interval was asked for."""
 
 
 def predict_record(model: Model, record: Any, operation: Operation, options: Options) -> Prediction:
@@ -60,14 +64,27 @@ def predict_record(model: Model, record: Any, operation: Operation, options: Opt
 
 
 def predict_batch(model: Model, request: Request) -> Prediction:
-    batch = request.rows.check(model.validator, request.options.fill)
-    answers, chosen = _scored(model, batch, request.options)
+    options = request.options
+    batch = request.rows.check(model.validator, options.fill)
+    answers, chosen = _scored(model, batch, options)
     labels = np.array(model.classes, dtype=object)[chosen] if model.classes else answers[:, 0]
-    finite, explained = np.isfinite(answers).all(axis=1), None
+    if options.min_probability is not None:
+        labels[answers[np.arange(len(batch)), chosen] < options.min_probability] = None
+    finite, warnings = np.all(np.isfinite(answers), axis=1), batch.warnings
+    explained = bounds = None
+    if options.interval is not None:
+        assert isinstance(model.scorer, Scorer)
+        assert model.scorer.intervals
+        intervals, sizes = model.scorer.intervals, model.scorer.error_sizes(batch.columns)
+        bounds = intervals.bounds(answers[:, 0], sizes, options.interval)
+        finite &= np.isfinite(bounds).all(axis=1)
+        if options.interval > intervals.levels[-1]:
+            warnings = {row: [*warnings.get(row, ()), _EXTRAPOLATED] for row in range(len(batch))}
     if request.operation == "explain" and len(batch):
         why = model.scorer.explain(batch.columns, chosen)
         finite &= np.isfinite(why.contributions).all(axis=1) & np.isfinite(why.score)
         explained = (batch, why)
+    finite[[problem.row or 0 for problem in batch.problems]] = True  # They have their reason.
     problems = [_unanswered(model, row) for row in np.flatnonzero(~finite).tolist()]
     if problems and not isinstance(request.rows, Checked):
         raise InvalidInput(problems)
@@ -78,10 +95,12 @@ def predict_batch(model: Model, request: Request) -> Prediction:
         labels.tolist(),
         answers,
         chosen.tolist(),
-        batch.warnings,
+        warnings,
         batch.out_of_range,
         problems,
         explained,
+        options=options,
+        bounds=bounds,
     )
 
 

@@ -1,7 +1,8 @@
 """What a caller asks of the prediction service, whichever way it came."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from numbers import Real
 from typing import Any, Literal, Self, get_args
 
 from fitserve.errors import InvalidOption, Problem
@@ -11,7 +12,8 @@ from fitserve.schema.validator import Batch, Cells, Validator
 Operation = Literal["predict", "predict_proba", "explain"]
 OPERATIONS: tuple[Operation, ...] = get_args(Operation)
 
-OPTION_NAMES = ("threshold", "missing")
+_NATIVE = ("interval", "top", "min_probability", "reasons")
+OPTION_NAMES = ("threshold", "missing", *_NATIVE)
 """The keywords of `Options.read`: what a query, or a protocol's parameters, may hold."""
 
 
@@ -21,18 +23,61 @@ class Options:
 
     threshold: float | None = None
     fill: bool = False
+    interval: float | None = None
+    top: int | None = None
+    min_probability: float | None = None
+    reasons: int | None = None
+    native: tuple[str, ...] = field(init=False)
+    """The names of those given that change a result's shape, as no other protocol allows."""
+
+    def __post_init__(self) -> None:
+        given = tuple(name for name in _NATIVE if getattr(self, name) is not None)
+        object.__setattr__(self, "native", given)
 
     @classmethod
-    def read(cls, threshold: Any = None, missing: Any = None) -> Self:
+    def read(
+        cls,
+        threshold: Any = None,
+        missing: Any = None,
+        interval: Any = None,
+        top: Any = None,
+        min_probability: Any = None,
+        reasons: Any = None,
+    ) -> Self:
         """The options as a caller wrote them."""
-        if isinstance(threshold, str) and NUMBER.fullmatch(threshold):
-            threshold = float(threshold)
-        number = isinstance(threshold, int | float) and not isinstance(threshold, bool)
-        if threshold is not None and not (number and 0 <= threshold <= 1):
-            raise invalid_option("threshold", "Must be a number from 0 to 1.")
         if missing not in (None, "fill"):
             raise invalid_option("missing", "The only choice is 'fill'.")
-        return cls(threshold, missing == "fill")
+        return cls(
+            _probability("threshold", threshold),
+            missing == "fill",
+            _number("interval", interval, lambda x: 0 < x < 1, "between 0 and 1, such as 0.9"),
+            _count("top", top),
+            _probability("min_probability", min_probability),
+            _count("reasons", reasons),
+        )
+
+
+NO_OPTIONS = Options()
+
+
+def _probability(name: str, given: Any) -> float | None:
+    return _number(name, given, lambda x: 0 <= x <= 1, "a number from 0 to 1")
+
+
+def _count(name: str, given: Any) -> int | None:
+    rule = "a whole number from 1 to 1,000,000"
+    count = _number(name, given, lambda x: 1 <= x <= 1e6 and x % 1 == 0, rule)
+    return None if count is None else int(count)
+
+
+def _number(name: str, given: Any, fits: Callable[[Any], bool], rule: str) -> float | None:
+    if given is None:
+        return None
+    if isinstance(given, str) and NUMBER.fullmatch(given):
+        given = float(given)
+    if isinstance(given, bool) or not isinstance(given, Real) or not fits(given):
+        raise invalid_option(name, f"Must be {rule}.")
+    return float(given)
 
 
 def invalid_option(name: str, message: str) -> InvalidOption:
@@ -112,7 +157,7 @@ Rows = Record | Records | Positional | Columns | Checked
 class Request:
     rows: Rows
     operation: Operation = "predict"
-    options: Options = Options()
+    options: Options = NO_OPTIONS
     model: str | None = None
     """None means the default model."""
     version: int | None = None

@@ -7,6 +7,7 @@ import numpy as np
 
 from fitserve.schema.validator import Batch
 from fitserve.scoring.scorer import Explanation
+from fitserve.scoring.steps import Floats
 from fitserve.serving.model import Model
 from fitserve.serving.prediction import Prediction
 
@@ -42,8 +43,9 @@ def results(prediction: Prediction) -> Iterator[list[Result]]:
 def _results(prediction: Prediction, start: int) -> list[Result]:
     model, rows = prediction.model, slice(start, start + _ROWS_AT_ONCE)
     labels, answers = prediction.labels[rows], np.asarray(prediction.answers[rows])
+    top = prediction.options.top
     part: list[Result]
-    if not model.has_probabilities:
+    if not model.has_probabilities or (top and prediction.operation == "predict_proba"):
         part = [{"prediction": label} for label in labels]
     elif prediction.operation == "predict_proba":
         names = model.class_names
@@ -54,8 +56,17 @@ def _results(prediction: Prediction, start: int) -> list[Result]:
     else:
         own = answers[np.arange(len(labels)), prediction.chosen[rows]].tolist()
         part = [{"prediction": x, "probability": p} for x, p in zip(labels, own, strict=True)]
+    if top:
+        for result, ranked in zip(part, _likeliest(model, answers, top), strict=True):
+            result["probabilities"] = ranked
+    if prediction.bounds is not None:
+        for result, bounds in zip(part, prediction.bounds[rows].tolist(), strict=True):
+            result["lower"], result["upper"] = bounds
     if prediction.explained:
         _explain(model, *prediction.explained, rows, part)
+        if prediction.options.reasons:
+            for result in part:
+                result["contributions"] = _reasons(model, result)[: prediction.options.reasons]
     if prediction.ids:
         for result, row_id in zip(part, prediction.ids[rows], strict=True):
             result["id"] = row_id
@@ -63,6 +74,24 @@ def _results(prediction: Prediction, start: int) -> list[Result]:
         for row in filter(warnings.__contains__, range(start, start + len(part))):
             part[row - start]["warnings"] = warnings[row]
     return part
+
+
+def _likeliest(model: Model, answers: Floats, top: int) -> Iterator[dict[str, float]]:
+    order = np.argsort(-answers, axis=1, kind="stable")[:, :top]
+    names = np.array(model.class_names, dtype=object)[order].tolist()
+    return map(dict, map(zip, names, np.take_along_axis(answers, order, axis=1).tolist()))
+
+
+def _reasons(model: Model, result: Result) -> list[Result]:
+    """What speaks for the class, or moves a value the way that it lies from the baseline."""
+    if result["prediction"] is None:
+        return []
+    way = 1 if model.classes or result["score"] >= result["baseline"] else -1
+    reasons = [entry for entry in result["contributions"] if way * entry["contribution"] > 0]
+    for entry in reasons:
+        if "words" in entry:
+            entry["words"] = [word for word in entry["words"] if way * word["contribution"] > 0]
+    return reasons
 
 
 def _explain(model: Model, batch: Batch, why: Explanation, rows: slice, part: list[Result]) -> None:

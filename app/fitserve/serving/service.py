@@ -32,17 +32,18 @@ class Service:
     def predict(self, request: Request, budget: float = math.inf) -> Prediction:
         """Raises `OverBudget`, having done nothing, if it would take over so many microseconds."""
         model, rows, operation = self._route(request), request.rows, request.operation
-        model.check(operation, request.options)
+        model.check(operation, options := request.options)
         work = model.work.lone_row
-        if type(rows) is not Record or operation == "explain":
+        is_plain_row = type(rows) is Record and operation != "explain" and not options.native
+        if not is_plain_row:
             if self._limits:
                 self._limits.check(model, request)
-            work = model.work.batch + len(rows) * model.work.row[operation]
+            work = model.work.batch + len(rows) * model.work.row(operation, options)
         if work > budget:
             raise OverBudget
         try:
-            if type(rows) is Record and operation != "explain":
-                prediction = predict_record(model, rows.fields, operation, request.options)
+            if is_plain_row and type(rows) is Record:
+                prediction = predict_record(model, rows.fields, operation, options)
             else:
                 prediction = predict_batch(model, request)
                 if self._limits:

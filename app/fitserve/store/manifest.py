@@ -44,6 +44,23 @@ class OtherScores(_Record):
     metrics: dict[str, float]
 
 
+class Coverage(_Record):
+    """How a regression's intervals at one level did, on rows that set no width."""
+
+    level: float
+    covered: float
+    noisiest: float = Field(description="The share covered of the quarter with the widest ones.")
+    width: float = Field(description="Their mean width.")
+
+
+class Abstention(_Record):
+    """The share of held-out rows that a classifier answers, and the share of those it has right."""
+
+    min_probability: float
+    answered: float
+    right: float
+
+
 class Scores(_Record):
     """How a model did on rows that neither fitting nor choosing saw."""
 
@@ -54,6 +71,8 @@ class Scores(_Record):
     baseline: dict[str, float] = Field({}, description="Of the majority class, or of the mean.")
     beats_baseline: bool | None = Field(None, description="None when nothing was measured.")
     other_scores: tuple[OtherScores, ...] = ()
+    coverage: tuple[Coverage, ...] = ()
+    abstention: tuple[Abstention, ...] = ()
 
 
 class OperatingPoint(_Record):
@@ -69,6 +88,7 @@ class Probe(_Record):
 
     row: dict[str, Any]
     answer: tuple[float, ...]
+    error_size: float | None = Field(None, description="Of a regression that has intervals.")
 
 
 class ModelCard(_Record):
@@ -86,6 +106,7 @@ class ModelCard(_Record):
     positive_class: Label | None = None
     threshold: float | None = None
     strict_threshold: bool = Field(False, description="Whether a tie goes to the other class.")
+    miss_cost: float | None = Field(None, description="Of a missed positive, in false alarms.")
     operating_points: tuple[OperatingPoint, ...] = ()
     scores: Scores
     example: dict[str, Any] = Field({}, description="A request. Saving makes one up if need be.")
@@ -106,3 +127,7 @@ class Manifest(ModelCard):
     fingerprint: str = Field(description="Equal for two runs only when nothing they read differs.")
     libraries: dict[str, str]
     created: str = Field(description="When it was trained, in ISO 8601.")
+
+    @property
+    def has_intervals(self) -> bool:
+        return any(probe.error_size is not None for probe in self.probes)

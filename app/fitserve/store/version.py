@@ -141,8 +141,15 @@ def _replays(manifest: Manifest, scorer: AnyScorer, tolerance: float) -> bool:
     validator = Validator(manifest.inputs)
     rows = [probe.row for probe in manifest.probes]
     recorded = np.array([probe.answer for probe in manifest.probes])
+    columns = validator.records(rows, fill=True).columns
+    if isinstance(scorer, Scorer) and scorer.intervals:
+        sizes = np.array([probe.error_size for probe in manifest.probes], np.float64)
+        if not np.allclose(scorer.error_sizes(columns), sizes, tolerance, 0):
+            return False
+    elif manifest.has_intervals:
+        return False
     forms = (
-        scorer.many(validator.records(rows, fill=True).columns),
+        scorer.many(columns),
         np.array([scorer.one(validator.row(row, fill=True)[0]) for row in rows]),
     )
     return all(np.allclose(answers, recorded, tolerance, tolerance) for answers in forms)

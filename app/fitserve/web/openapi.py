@@ -19,6 +19,8 @@ _STRING: Json = {"type": "string"}
 _NUMBER: Json = {"type": "number"}
 _INTEGER: Json = {"type": "integer"}
 _PROBABILITY: Json = {"type": "number", "minimum": 0, "maximum": 1}
+_LEVEL: Json = {"type": "number", "exclusiveMinimum": 0, "exclusiveMaximum": 1}
+_COUNT: Json = {"type": "integer", "minimum": 1, "maximum": 1_000_000}
 _SUMMARIES: dict[Operation, str] = {
     "predict": "Predict",
     "predict_proba": "Give each class's probability",
@@ -83,18 +85,13 @@ def _prediction_paths(model: Model, prefix: str, tag: str, settings: Settings) -
     row = _reference(f"{model.name}.Row")
     rows = {"type": "array", "items": row, "maxItems": settings.max_rows}
     body = {"schema": {"anyOf": [row, rows]}, "example": model.manifest.example}
-    options = [_parameter("missing", "query", {"enum": ["fill"], **_STRING}, "Impute every gap.")]
-    if model.takes_threshold:
-        own = model.manifest.threshold
-        meaning = "In place of the model's " + ("own rule." if own is None else f"{own:.4g}.")
-        options.append(_parameter("threshold", "query", _PROBABILITY, meaning))
     return {
         f"{prefix}/{operation}": {
             "post": {
                 "tags": [tag],
                 "summary": summary,
                 "operationId": f"{prefix}/{operation}"[1:].replace("/", "."),
-                "parameters": options,
+                "parameters": _options(model, operation),
                 "requestBody": {"required": True, "content": {"application/json": body}},
                 "responses": {
                     "200": _json("One answer, or one for each row", _answer(model, operation)),
@@ -106,6 +103,21 @@ def _prediction_paths(model: Model, prefix: str, tag: str, settings: Settings) -
         for operation, summary in _SUMMARIES.items()
         if operation in model.operations
     }
+
+
+def _options(model: Model, operation: Operation) -> list[Json]:
+    own = model.manifest.threshold
+    rule = "own rule" if own is None else f"{own:.4g}"
+    options = {
+        "missing": ({"enum": ["fill"], **_STRING}, "Impute every gap."),
+        "threshold": (_PROBABILITY, f"In place of the model's {rule}."),
+        "interval": (_LEVEL, "Adds lower and upper, between which this share of outcomes lie."),
+        "top": (_COUNT, "Gives the probabilities of so many likeliest classes, in order."),
+        "min_probability": (_PROBABILITY, "A prediction that is less likely than this is null."),
+    }
+    if operation == "explain":
+        options["reasons"] = (_COUNT, "Only so many contributions, which speak for the prediction.")
+    return [_parameter(n, "query", *own) for n, own in options.items() if n not in model.lacks]
 
 
 def _row(model: Model, settings: Settings) -> Json:
@@ -127,15 +139,20 @@ def _field(column: Column, settings: Settings) -> Json:
 
 def _answer(model: Model, operation: Operation) -> Json:
     result: Json = {"prediction": {"enum": model.classes} if model.classes else _NUMBER}
-    if operation == "predict_proba":
-        result["probabilities"] = _object(dict.fromkeys(model.class_names, _PROBABILITY))
-    elif model.has_probabilities:
-        result["probability"] = _PROBABILITY
+    optional = {"warnings": _array(_STRING), "id": _STRING}
+    if model.has_probabilities:
+        result["prediction"] = {"enum": [*model.classes, None]}
+        probabilities = _object({}, dict.fromkeys(model.class_names, _PROBABILITY))
+        if operation == "predict_proba":
+            result["probabilities"] = probabilities
+        else:
+            result["probability"], optional["probabilities"] = _PROBABILITY, probabilities
+    if model.manifest.has_intervals:
+        optional |= {"lower": _NUMBER, "upper": _NUMBER}
     if operation == "explain":
         contributions = _array(_reference("Contribution"))
         result |= {"score": _NUMBER, "baseline": _NUMBER, "contributions": contributions}
     source = {"model": {"const": model.name, **_STRING}, "version": _INTEGER}
-    optional = {"warnings": _array(_STRING), "id": _STRING}
     many = _object(source | {"results": _array(_object(result, optional))})
     return {"anyOf": [_object(source | result, optional), many]}
 

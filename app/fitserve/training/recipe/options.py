@@ -28,7 +28,7 @@ from fitserve.tables.reading import read_table
 from fitserve.training.recipe.reading import checked, read_recipe
 from fitserve.training.recipe.sections import ON_REQUEST, Recipe
 
-_THRESHOLD_RULES = {"value", "min_precision", "min_recall"}
+_THRESHOLD_RULES = {"value", "min_precision", "min_recall", "miss_cost"}
 _SOURCE = {"path", "url", "sklearn", "sha256", "file"}
 _VALIDATIONS = {"group", "time", "independent"}
 

@@ -26,8 +26,14 @@ def caveats(scores: Scores, tested: int, rule: Threshold, positive: int | None) 
         yield Note(
             "threshold",
             "The probabilities tell the classes apart, but at the threshold 0.5 the model is "
-            "no more accurate than the majority class. Set one with --min-recall, "
-            "--min-precision or --threshold.",
+            "no more accurate than the majority class. Set one with --miss-cost, "
+            "--min-recall, --min-precision or --threshold.",
+        )
+    if rule.miss_cost and got["cost"] >= usual["cost"]:
+        yield Note(
+            "threshold",
+            f"Where a miss costs {rule.miss_cost:g} false alarms, the model costs no less than "
+            "giving every row the same answer.",
         )
     for name, least in (("precision", rule.min_precision), ("recall", rule.min_recall)):
         if least and got[name] < least:

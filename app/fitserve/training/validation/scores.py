@@ -5,11 +5,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from fitserve.evaluation.abstention import abstention
 from fitserve.evaluation.metrics import (
     Floats,
+    Scored,
     baseline_answers,
     beats,
     clearly_lower,
+    constant_cost,
     measure,
     row_losses,
 )
@@ -52,12 +55,16 @@ class OutOfFold:
 
 
 def metrics_of(
-    data: Dataset, held: HeldOut, positive: int | None, part: Positions | slice = slice(None)
+    data: Dataset,
+    held: HeldOut,
+    positive: int | None,
+    miss_cost: float | None = None,
+    part: Positions | slice = slice(None),
 ) -> dict[str, float]:
     """The metrics over the held-out rows, or over a part of them."""
     rare = np.flatnonzero(np.bincount(data.target.strata) < MIN_CLASS_ROWS).tolist()
     truth = data.target.truth[held.rows[part]]
-    return measure(truth, held.answers[part], held.predicted[part], positive, rare)
+    return measure(truth, held.answers[part], held.predicted[part], positive, rare, miss_cost)
 
 
 def scores_of(
@@ -69,21 +76,27 @@ def scores_of(
     positive: int | None,
     validation: Validation,
     method: str,
+    miss_cost: float | None = None,
 ) -> Scores:
     """The scores over all held-out rows, and their spread over the `parts` of those rows."""
     usual = baseline_answers(data.target.truth[fitted], data.width, len(held.rows))
+    truth = data.target.truth[held.rows]
+    baseline = metrics_of(data, HeldOut(held.rows, usual, decide(usual)), positive)
+    if miss_cost:
+        baseline["cost"] = constant_cost(np.mean(truth == positive), miss_cost)
     spread = {}
     if len(parts) > 1:
-        each = [metrics_of(data, held, positive, part) for part in parts]
+        each = [metrics_of(data, held, positive, miss_cost, part) for part in parts]
         shared = [name for name in each[0] if all(name in scores for scores in each)]
         spread = {name: float(np.std([scores[name] for scores in each])) for name in shared}
     return Scores(
         method=method,
         validation=validation,
-        metrics=metrics_of(data, held, positive),
+        metrics=metrics_of(data, held, positive, miss_cost),
         spread=spread,
-        baseline=metrics_of(data, HeldOut(held.rows, usual, decide(usual)), positive),
+        baseline=baseline,
         beats_baseline=_beats(data, held, usual),
+        abstention=abstention(Scored(truth, held.answers, held.predicted)),
     )
 
 

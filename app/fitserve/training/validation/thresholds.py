@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fitserve.errors import CannotTrain
-from fitserve.evaluation.metrics import Floats
+from fitserve.evaluation.metrics import Floats, clearly_lower
 from fitserve.scoring.decision import Decision
 from fitserve.store.manifest import OperatingPoint
 from fitserve.training.recipe.sections import Threshold
@@ -23,26 +23,47 @@ def decide(answers: Floats, positive: int | None = None, threshold: float = USUA
 
 def is_sought(rule: Threshold) -> bool:
     """Whether the threshold has to be found in the data."""
-    return bool(rule.min_precision or rule.min_recall)
+    return bool(rule.min_precision or rule.min_recall or rule.miss_cost)
 
 
 def threshold_for(rule: Threshold, actual: NDArray[np.bool_], chances: Floats) -> float:
-    """The most recall at the least precision, or the most precision at the least recall.
+    """The least cost, most recall at the least precision, or most precision at the least recall.
 
     Where the precision cannot be reached, it is the threshold that comes nearest.
     """
     if not is_sought(rule):
         return USUAL if rule.value is None else rule.value
+    if rule.miss_cost:
+        return _cheapest(rule.miss_cost, actual, chances)
     levels = np.unique(chances)
     precision, recall = _curve(actual, chances, levels)
     if rule.min_precision:
         allowed, order = precision >= min(rule.min_precision, precision.max()), (precision, recall)
     else:
         allowed, order = recall >= min(rule.min_recall or 0, recall.max()), (recall, precision)
-    best = np.lexsort((*order, allowed))[-1]
+    return _just_below(levels, np.lexsort((*order, allowed))[-1])
+
+
+def _cheapest(miss_cost: float, actual: NDArray[np.bool_], chances: Floats) -> float:
+    """If the probabilities are true, 1 / (1 + cost) is best. Another must be clearly cheaper.
+
+    The cost is nearly level around its least, so the rows' own best is mostly their luck.
+    """
+
+    def costs(threshold: float) -> Floats:
+        return np.where(actual, miss_cost * (chances < threshold), chances >= threshold)
+
+    levels = np.unique([0, *chances, 1])
+    called, right = _counts(actual, chances, levels)
+    found = _just_below(levels, int(np.argmin(called - right - miss_cost * right)))
+    in_theory = 1 / (1 + miss_cost)
+    return found if clearly_lower(costs(found), costs(in_theory), errors=2) else in_theory
+
+
+def _just_below(levels: Floats, best: int) -> float:
+    """Halfway to the next lower chance decides these rows alike, and is not on a knife's edge."""
     if best == 0:
         return float(levels[0])
-    # Halfway to the next lower chance decides these rows alike, and is not on a knife's edge.
     halfway = (levels[best] + levels[best - 1]) / 2
     return float(halfway if halfway > levels[best - 1] else levels[best])
 
@@ -68,6 +89,11 @@ def operating_points(
 
 def _curve(actual: NDArray[np.bool_], chances: Floats, levels: Floats) -> tuple[Floats, Floats]:
     """Precision and recall at each level. Where nothing is predicted, both are 0."""
-    called = len(chances) - np.searchsorted(np.sort(chances), levels)
-    right = actual.sum() - np.searchsorted(np.sort(chances[actual]), levels)
+    called, right = _counts(actual, chances, levels)
     return right / np.maximum(called, 1), right / max(actual.sum(), 1)
+
+
+def _counts(actual: NDArray[np.bool_], chances: Floats, levels: Floats) -> tuple[Any, Any]:
+    """How many rows reach each level, and how many of those are positive."""
+    called = len(chances) - np.searchsorted(np.sort(chances), levels)
+    return called, actual.sum() - np.searchsorted(np.sort(chances[actual]), levels)

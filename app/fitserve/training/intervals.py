@@ -1,0 +1,178 @@
+"""Makes a regression's intervals of its held-out errors, and measures what they cover.
+
+This is conformal prediction with normalised errors. A small model learns how large a row's error
+tends to be, and a level's factor is a quantile of the errors divided by that size.
+"""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn.compose import ColumnTransformer
+from sklearn.ensemble import HistGradientBoostingRegressor
+from sklearn.pipeline import Pipeline
+from sklearn.preprocessing import OrdinalEncoder
+
+from fitserve.compiler.compile import Compiled, compile_pipeline
+from fitserve.compiler.dates import date_parts
+from fitserve.compiler.error_model import add_error_model, with_prediction
+from fitserve.compiler.frames import to_frame
+from fitserve.report.findings import HeldOut
+from fitserve.schema.columns import CategoryColumn
+from fitserve.scoring.intervals import Intervals
+from fitserve.scoring.steps import Floats
+from fitserve.store.manifest import Coverage, Scores
+from fitserve.training.dataset import Dataset, Positions, value_codes
+
+_REPORTED_LEVELS = (0.5, 0.8, 0.9, 0.95, 0.99)
+_PARTS = 5
+_MOST_FITTED_ROWS, _MOST_FITTED_CELLS = 20_000, 500_000
+_ROWS_A_LEAF = 30
+_MOST_TREES = 60
+_LEAST_SIZE = 0.01
+"""As a share of the mean error. The gamma loss cannot take an error of 0."""
+
+
+class _Trial(NamedTuple):
+    """Three sets of held-out rows: for the errors' sizes, for the factors, and for the coverage."""
+
+    fitted: Positions
+    calibrating: Positions
+    tested: Positions
+
+
+def with_intervals(
+    pipeline: Any, data: Dataset, held: HeldOut, scores: Scores
+) -> tuple[Compiled, Scores]:
+    """The compiled regression with its intervals, and its scores with their coverage."""
+    errors = _Errors(data, held)
+    tested, sizes, bounds = [], [], []
+    # The last model is served. One of all rows would be better than those that set the factors.
+    for trial in sorted(_trials(data, held), key=lambda trial: len(trial.fitted)):
+        model = errors.fit(trial.fitted)
+        own = errors.intervals(trial.calibrating, errors.sizes(model, trial.calibrating))
+        tested.append(trial.tested)
+        sizes.append(size := errors.sizes(model, trial.tested))
+        values = errors.predicted[trial.tested]
+        bounds.append([own.bounds(values, size, level) for level in _REPORTED_LEVELS])
+    if tested:
+        rows = np.concatenate(tested)
+        intervals = errors.intervals(rows, np.concatenate(sizes))
+        by_level = zip(_REPORTED_LEVELS, np.concatenate(bounds, axis=1), strict=True)
+        coverage = tuple(_coverage(level, errors.truth[rows], own) for level, own in by_level)
+    else:
+        model = errors.fit(rows := np.arange(len(held.rows)))
+        intervals, coverage = errors.intervals(rows, errors.sizes(model, rows)), ()
+    compiled = compile_pipeline(pipeline, data.schema, data.columns)
+    return (
+        add_error_model(compiled, data.schema, data.columns, model, intervals),
+        scores.model_copy(update={"coverage": coverage}),
+    )
+
+
+class _Errors:
+    """The errors of held-out rows. `rows` are positions among those."""
+
+    def __init__(self, data: Dataset, held: HeldOut) -> None:
+        self._data = data
+        self._least = 0.0 if data.target.truth.min() >= 0 else -np.inf
+        self.truth, self.predicted = data.target.truth[held.rows], held.answers[:, 0]
+        self._errors = np.abs(self.truth - self.predicted.clip(self._least))
+        columns = [*(values[held.rows] for values in data.columns), self.predicted]
+        self._frame = to_frame(with_prediction(data.schema, self.predicted), columns)
+
+    def fit(self, rows: Positions) -> Pipeline:
+        """A model of how large the errors are. With few rows it has no split, and one size."""
+        most = min(_MOST_FITTED_ROWS, _MOST_FITTED_CELLS // self._frame.shape[1])
+        rows = np.random.default_rng(0).permutation(rows)[:most]
+        errors = self._errors[rows] / (self._errors.mean() or 1)
+        trees = HistGradientBoostingRegressor(
+            loss="gamma",
+            max_iter=int(np.clip(len(rows) // 15, 1, _MOST_TREES)),
+            max_leaf_nodes=8,
+            min_samples_leaf=_ROWS_A_LEAF,
+            l2_regularization=_ROWS_A_LEAF,
+            max_bins=64,
+            early_stopping=False,
+            random_state=0,
+        )
+        frame = self._frame.iloc[rows]
+        model = Pipeline([("columns", self._encoder(frame)), ("trees", trees)])
+        return model.fit(frame, errors.clip(_LEAST_SIZE))
+
+    def sizes(self, model: Pipeline, rows: Positions) -> Floats:
+        return np.asarray(model.predict(self._frame.iloc[rows]))
+
+    def intervals(self, rows: Positions, sizes: Floats) -> Intervals:
+        """A new row's ratio is at most the kth smallest of n with a chance of k / (n + 1)."""
+        ratios, count = np.sort(self._errors[rows] / sizes), len(rows)
+        ranks = np.unique(count + 1 - np.geomspace(1, count, 100).round().astype(int))
+        return Intervals(
+            levels=(ranks / (count + 1)).tolist(),
+            # Rounded, so that no row's own error can be worked out.
+            factors=[float(f"{ratio:.3g}") for ratio in ratios[ranks - 1]],
+            least=self._least,
+        )
+
+    def _encoder(self, frame: Any) -> ColumnTransformer:
+        """A category becomes its rank by count, since rare and unseen ones tend to err most."""
+        # The trees fail on a column that holds only gaps.
+        data, filled = self._data, set(frame.columns[frame.notna().any()])
+
+        def names(*types: str) -> list[str]:
+            return [column.name for column, _ in data.of_type(*types) if column.name in filled]
+
+        ranked = {
+            column.name: _by_count(column, values)
+            for column, values in data.of_type("category")
+            if isinstance(column, CategoryColumn) and column.name in filled
+        }
+        ranks = OrdinalEncoder(
+            categories=[*ranked.values()],
+            handle_unknown="use_encoded_value",
+            unknown_value=max(map(len, ranked.values()), default=0),
+        )
+        branches = [
+            ("categories", ranks, [*ranked]),
+            ("numbers", "passthrough", [*names("number", "integer", "boolean"), frame.columns[-1]]),
+            ("dates", date_parts(), names("date")),
+        ]
+        return ColumnTransformer([branch for branch in branches if branch[2]])
+
+
+def _by_count(column: CategoryColumn, values: Positions) -> Any:
+    counts = np.bincount(values, minlength=column.gap_code)[: column.unseen_code]
+    names = [column.categories[code] for code in np.argsort(-counts, kind="stable")]
+    return np.array([*names, np.nan], dtype=object)
+
+
+def _trials(data: Dataset, held: HeldOut) -> Iterator[_Trial]:
+    """Groups stay whole, and in time the rows that set a width come before those that test it."""
+    count, keys = len(held.rows), data.structure.keys
+    keys = np.arange(count) if keys is None else keys[held.rows]
+    in_time = data.structure.validation.kind == "time"
+    if in_time:
+        part = np.searchsorted(np.sort(keys), keys) * _PARTS // count
+    elif held.fold is not None and held.fold.max() > 1:
+        part = held.fold
+    else:
+        part = value_codes(keys) % _PARTS
+    if len(np.unique(part)) < 3:
+        part = np.arange(count) * _PARTS // count
+    part = np.unique(part, return_inverse=True)[1]
+    parts = int(part.max()) + 1
+    for tested in range(2 if in_time else 0, parts if parts > 2 else 0):
+        calibrating = (tested - 1) % parts
+        fitted = part < calibrating if in_time else (part != tested) & (part != calibrating)
+        yield _Trial(*map(np.flatnonzero, (fitted, part == calibrating, part == tested)))
+
+
+def _coverage(level: float, truth: Floats, bounds: Floats) -> Coverage:
+    lower, upper = bounds.T
+    inside, widths = (lower <= truth) & (truth <= upper), upper - lower
+    return Coverage(
+        level=level,
+        covered=inside.mean(),
+        noisiest=inside[widths >= np.quantile(widths, 0.75)].mean(),
+        width=float(f"{widths.mean():.3g}"),
+    )
