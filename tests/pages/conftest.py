@@ -14,6 +14,9 @@ from tests.browser import KEY, LABELS, launched, prefix_proxy
 from tests.processes import Server, fitserve
 from tests.serving.fitted import add_fitted, add_margin, add_votes
 
+# Firefox reports these as it does a throw: its own request for an icon, and a script's 404.
+NO_FAULT = re.compile("favicon.ico|disallowed MIME type")
+
 
 @pytest.fixture(scope="session", params=["chromium", "firefox"])
 def browser(request):
@@ -27,7 +30,7 @@ def page(browser):
     faults = []
     with browser.new_context(permissions=["clipboard-read", "clipboard-write"]) as context:
         page = context.new_page()
-        page.on("pageerror", lambda error: faults.append(error))
+        page.on("pageerror", lambda error: NO_FAULT.search(error.message) or faults.append(error))
         page.on("console", lambda line: "Content Security" in line.text and faults.append(line))
         page.on("request", lambda r: re.match(r"http(?!://127\.)", r.url) and faults.append(r))
         yield page

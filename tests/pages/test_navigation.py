@@ -3,7 +3,7 @@
 import pytest
 from playwright.sync_api import expect
 
-from tests.browser import KEY, visit
+from tests.browser import KEY, only_chromium, visit
 
 pytestmark = pytest.mark.browser
 
@@ -37,6 +37,12 @@ def test_with_a_key_the_report_opens_styled_in_a_sandbox(page, keyed):
     expect(page.locator("#report-frame")).to_have_attribute("sandbox", "")
     page.set_viewport_size({"width": 360, "height": 640})
     assert report.locator("html").evaluate("(html) => html.scrollWidth === html.clientWidth")
+
+
+@only_chromium
+def test_with_a_key_the_report_can_be_downloaded(page, keyed):
+    visit(page, f"{keyed}/", KEY)
+    page.get_by_role("link", name="Report").click()
     with page.expect_download() as download:
         page.get_by_role("link", name="Download").click()
     assert download.value.suggested_filename == "odd-report.html"

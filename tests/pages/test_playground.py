@@ -6,7 +6,7 @@ import sys
 import pytest
 from playwright.sync_api import expect
 
-from tests.browser import KEY, LABELS, PHONE, copied, only_chromium, visit
+from tests.browser import KEY, LABELS, PHONE, copied, only_chromium, overflows, visit
 from tests.processes import environment
 
 pytestmark = pytest.mark.browser
@@ -95,7 +95,7 @@ def test_on_a_phone_the_answer_stays_in_sight_and_nothing_overflows(page, exampl
     page.set_viewport_size({"width": 340, "height": 640})
     visit(page, f"{examples_server.url}/#{name}")
     expect(page.locator("#glance strong")).to_be_in_viewport()
-    assert page.evaluate("document.documentElement.scrollWidth") == 340
+    assert not overflows(page)
 
 
 @only_chromium

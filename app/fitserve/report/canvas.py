@@ -19,7 +19,7 @@ from fitserve.report.wording import amount
 INK, MUTED, _GRID = "#1b2330", "#5b6675", "#eceff3"
 WIDTH = 4.2
 """Inches. At this width the text is as readable in half a page as on a phone."""
-ACROSS, UP = 3.4, 2.5
+ACROSS, UP = 3.3, 2.5
 """The inches that a plot's axes have for their labels."""
 
 
@@ -97,9 +97,9 @@ def house_style() -> Iterator[None]:
         yield
 
 
-def new_axes(x_label: str, y_label: str, height: float = 3.1, left: float = 0.62) -> Axes:
+def new_axes(x_label: str, y_label: str, height: float = 3.1) -> Axes:
     """A figure with one plot. Its margins are fixed, which takes half the time of a layout."""
-    figure = Figure(figsize=(WIDTH, height))
+    figure, left = Figure(figsize=(WIDTH, height)), 0.7
     axes = figure.add_axes((left / WIDTH, 0.45 / height, 0.96 - left / WIDTH, 1 - 0.53 / height))
     axes.set_xlabel(x_label)
     axes.set_ylabel(y_label)
