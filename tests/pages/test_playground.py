@@ -148,6 +148,28 @@ def test_a_regression_shows_its_value_and_no_probabilities(page, keyed):
     expect(page.locator("#threshold")).to_be_hidden()
 
 
+def test_a_regression_shows_the_interval_that_its_request_gives(page, keyed):
+    visit(page, f"{keyed}/#prices", KEY)
+    command = ["sh", "-c", copied(page, "curl")]
+    answer = json.loads(
+        subprocess.check_output(command, env=environment({"FITSERVE_API_KEY": KEY}))
+    )
+    said = page.get_by_text("90% of the time").inner_text()
+    shown = [float(number) for number in re.findall(r"[\d.]+\d", said)[:2]]
+    assert shown == pytest.approx([answer["lower"], answer["upper"]], rel=1e-3)
+
+
+def test_the_reasons_are_only_what_speaks_for_the_answer(page, examples_server, http):
+    visit(page, f"{examples_server.url}/#titanic")
+    row = http.get("/models/titanic").json()["example"] | {"sex": "male", "age": 1}
+    page.get_by_label("sex").select_option("male")
+    page.get_by_label("age").fill("1")
+    answer = http.post("/models/titanic/explain?reasons=3", json=row).json()
+    first, second, third = (reason["feature"] for reason in answer["contributions"])
+    expect(page.get_by_text(f"for this answer: {first}, {second} and {third}.")).to_be_visible()
+    expect(page.locator("#contributions li", has=page.locator(".down"))).to_contain_text(["sex"])
+
+
 def test_a_model_without_probabilities_or_explanations_shows_what_it_has(page, shapes):
     for name, explained in (("votes", False), ("margin", True)):
         visit(page, f"{shapes}/#{name}")

@@ -13,7 +13,7 @@ from fitserve.report.labels import distinct
 from fitserve.report.page import render_report
 from fitserve.report.scales import first_scales
 from fitserve.report.wording import audience
-from fitserve.store.manifest import RANDOM, Dropped, OtherScores, Scores, Validation
+from fitserve.store.manifest import RANDOM, Abstention, Coverage, Dropped, OtherScores, Scores, Validation
 from tests.report.runs import Page, findings_of
 
 
@@ -65,6 +65,19 @@ def test_it_opens_with_what_the_threshold_was_tuned_for(findings, tuned_for, fir
     assert f'<p class="lead">On rows like these {first}' in html
     assert "positive" not in Page(html).text
     assert "0.424" not in Page(html).text
+
+
+def test_it_gives_the_cost_and_what_abstaining_gains(findings):
+    scores = Scores(
+        method="folds",
+        metrics={"cost": 0.546, "precision": 0.4, "recall": 0.9},
+        baseline={"cost": 0.7},
+        abstention=[Abstention(min_probability=0.8, answered=0.55, right=0.93)],
+    )
+    manifest = findings.manifest.model_copy(update={"scores": scores, "miss_cost": 5})
+    page = Page(render_report(replace(findings, manifest=manifest), 1))
+    assert "its mistakes cost 546 for each 1,000, against 700" in page.text.partition("Scores")[0]
+    assert page.figures["Answering only when sure"][1] == ["80%", "55%", "93%"]
 
 
 def test_names_that_are_alike_as_far_as_they_are_shown_are_told_apart():
@@ -163,11 +176,14 @@ def test_names_and_labels_stay_text_in_tables_and_plots():
     assert "\x07" not in html
 
 
-def test_a_regression_gets_its_errors_and_coefficients():
+def test_a_regression_gets_its_errors_intervals_and_coefficients():
+    coverage = [Coverage(level=0.9, covered=0.912, noisiest=0.87, width=12.5)]
+    scores = Scores(method="a split", metrics={"mae": 1}, coverage=coverage)
     size = np.random.default_rng(0).normal(size=100)
-    found, _ = findings_of({"size": size}, 3 * size + 1, LinearRegression())
+    found, _ = findings_of({"size": size}, 3 * size + 1, LinearRegression(), scores=scores)
     figures = Page(render_report(found)).figures
     assert {"Predicted against actual", "Residuals"} <= figures.keys()
+    assert figures["Intervals"][1] == ["90%", "91.2%", "87%", "12.5"]
     assert figures["Coefficients"][1][1] == "+3"
 
 

@@ -24,7 +24,8 @@ def verdict(findings: Findings) -> str:
     """How good the model is, at what it was tuned for, and for whom."""
     manifest = findings.manifest
     metrics, whom = manifest.scores.metrics, audience(manifest.scores.validation or RANDOM)
-    if threshold(findings) != 0.5 and {"precision", "recall"} <= metrics.keys():
+    is_tuned = manifest.miss_cost or findings.tuned_for or threshold(findings) != 0.5
+    if is_tuned and {"precision", "recall"} <= metrics.keys():
         return _of_the_positive_class(findings, whom)
     if "accuracy" in metrics:
         return _of_accuracy(manifest, whom)
@@ -88,6 +89,14 @@ def _of_the_positive_class(findings: Findings, whom: str) -> str:
     name = class_title(findings, findings.manifest.decision.positive)
     finds = f"it finds {percent(metrics['recall'])} of the {name} rows"
     right = f"{percent(metrics['precision'])} of its {name} answers are right"
+    if miss_cost := findings.manifest.miss_cost:
+        costs = metrics["cost"], findings.manifest.scores.baseline["cost"]
+        own, usual = (f"{1000 * cost:,.0f}" for cost in costs)
+        return (
+            f"It was tuned for the least cost, where a missed {name} costs {miss_cost:g} and a "
+            f"false alarm 1. On {whom} its mistakes cost {own} for each 1,000, against {usual} "
+            f"for giving them all the cheaper answer: {finds}, and {right}."
+        )
     match findings.tuned_for:
         case ("recall", least):
             return f"On {whom} {finds}, and was tuned to find {percent(least)}. In return, {right}."

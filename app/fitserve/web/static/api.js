@@ -19,7 +19,7 @@ export const forgetKey = () => sessionStorage.removeItem(KEY);
 
 export const modelPath = (model) => `models/${encodeURIComponent(model.name)}`;
 export const versionPath = (model) => `${modelPath(model)}/versions/${model.version}`;
-export const thresholdQuery = (threshold) => (threshold === null ? "" : `?threshold=${threshold}`);
+export const query = (options) => (Object.keys(options).length ? `?${new URLSearchParams(options)}` : "");
 
 export async function request(path, options = {}) {
   const headers = { ...options.headers };
@@ -35,12 +35,12 @@ export async function request(path, options = {}) {
 export const read = async (path, options) => (await request(path, options)).json();
 
 /** All that the model can say of a row, from the version that the form was built for. */
-export async function score(model, row, threshold) {
+export async function score(model, row, options) {
   const actions = [model.operations.includes("explain") ? "explain" : "predict"];
   if (model.operations.includes("predict_proba")) actions.push("predict_proba");
   // The second header keeps these made-up rows out of drift and the record.
   const headers = { "Content-Type": "application/json", "X-Fitserve-Playground": "1" };
-  const options = { method: "POST", headers, body: JSON.stringify(row) };
-  const ask = (action) => read(`${versionPath(model)}/${action}${thresholdQuery(threshold)}`, options);
+  const post = { method: "POST", headers, body: JSON.stringify(row) };
+  const ask = (action) => read(`${versionPath(model)}/${action}${query(options)}`, post);
   return Object.assign({}, ...(await Promise.all(actions.map(ask))));
 }

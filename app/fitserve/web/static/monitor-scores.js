@@ -8,7 +8,7 @@ const { aside, code, endOf, folded, legend, moment, paragraph, section, shape, s
 
 const TITLE = "Real scores";
 const TONES = { live: "up", shadow: "down", canary: "down", earlier: "other" };
-const LOSSES = ["mae", "rmse"];
+const LOSSES = ["cost", "mae", "rmse"];
 
 export function scoresSection(state, model) {
   const [live] = state.versions;

@@ -4,9 +4,10 @@ import { amount, byId, element, percent, scaledTo } from "./dom.js";
 import { classTitle, saysNothing } from "./wording.js";
 
 const MOST_BARS = 8;
+const MOST_REASONS = 3;
 const side = (value) => (value < 0 ? "down" : "up");
 
-export function showAnswer(model, row, threshold, answer) {
+export function showAnswer(model, row, options, answer) {
   const classes = Object.entries(answer.probabilities ?? {});
   const label = model.classes ? spelling(answer.prediction, classes) : amount(answer.prediction, 4);
   const sureness = "probability" in answer ? `${percent(answer.probability)} probable` : "";
@@ -15,12 +16,15 @@ export function showAnswer(model, row, threshold, answer) {
   byId("prediction").textContent = label;
   byId("sureness").textContent = sureness;
   byId("glance").replaceChildren(`${target} `, element("strong", {}, label), ` ${sureness}`);
-  byId("rule").textContent = rule(model, classes, threshold ?? model.threshold);
+  byId("rule").textContent = options.interval
+    ? range(options.interval, answer)
+    : rule(model, classes, options.threshold ?? model.threshold);
   showProbabilities(classes, label);
   if (!answer.contributions) return;
 
   byId("against").textContent = model.classes ? "against" : "lowers";
   byId("towards").textContent = model.classes ? `for ${classTitle(model, label)}` : "raises";
+  byId("reasons").textContent = reasons(model, answer);
   const texts = answer.contributions.filter(({ words, feature }) => words && row[feature]);
   byId("texts").replaceChildren(...texts.map((text) => marked(row[text.feature], text.words)));
   showContributions(answer.contributions);
@@ -30,6 +34,28 @@ export function showAnswer(model, row, threshold, answer) {
     `Baseline ${written(answer.baseline)} ${total < 0 ? "−" : "+"} ${written(Math.abs(total))} ` +
     `from this row = ${model.classes ? "score " : ""}${written(answer.score)}`;
 }
+
+function range(level, { lower, upper, warnings = [] }) {
+  const rough = warnings.some((text) => text.startsWith("interval: ")) ? " Few rows went into that estimate." : "";
+  return `The true value is between ${amount(lower, 4)} and ${amount(upper, 4)}, ${100 * level}% of the time.${rough}`;
+}
+
+/** Only what speaks for the answer, as `?reasons=` gives it, but with no further request. */
+function reasons(model, { contributions, score, baseline }) {
+  const way = model.classes || score >= baseline ? 1 : -1;
+  const parts = loneWords(contributions) ?? contributions;
+  const names = parts
+    .filter(({ contribution }) => way * contribution > 0)
+    .slice(0, MOST_REASONS)
+    .map((part) => (part.word ? `“${part.word}”` : part.feature));
+  const subject = model.classes ? "this answer" : `a value ${way > 0 ? "above" : "below"} the usual`;
+  return names.length
+    ? `What speaks most for ${subject}: ${new Intl.ListFormat("en-GB").format(names)}.`
+    : "Nothing in this row speaks for the answer more than in a usual row.";
+}
+
+/** A lone text column would be one bar that says nothing, so its words take its place. */
+const loneWords = (contributions) => (contributions.length === 1 ? contributions[0].words : undefined);
 
 /** Why the answer need not be the likelier class. */
 function rule(model, classes, threshold) {
@@ -58,8 +84,7 @@ function showProbabilities(classes, predicted) {
 }
 
 function showContributions(contributions) {
-  // A lone text column would be one bar that says nothing, so its words take its place.
-  const words = contributions.length === 1 && contributions[0].words;
+  const words = loneWords(contributions);
   const parts = words || contributions;
   const shown = parts.slice(0, MOST_BARS).map((part) => ({
     name: part.word ?? part.feature,

@@ -1,6 +1,6 @@
 // The request in the form, as code to paste elsewhere. A key is read from the environment.
 
-import { hasKey, modelPath, thresholdQuery } from "./api.js";
+import { hasKey, modelPath, query } from "./api.js";
 
 const root = () => new URL(".", location.href).href;
 
@@ -11,8 +11,8 @@ function lines(row, literal, indent) {
 
 const shellQuoted = (text) => `'${text.replaceAll("'", String.raw`'\''`)}'`;
 
-export function curl(model, row, threshold) {
-  const url = `${root()}${modelPath(model)}/predict${thresholdQuery(threshold)}`;
+export function curl(model, row, options) {
+  const url = `${root()}${modelPath(model)}/predict${query(options)}`;
   return [
     `curl ${shellQuoted(url)}`,
     ...(hasKey() ? ['-H "X-API-Key: $FITSERVE_API_KEY"'] : []),
@@ -23,16 +23,16 @@ export function curl(model, row, threshold) {
 
 const CONSTANTS = new Map([[null, "None"], [true, "True"], [false, "False"]]);
 
-export function python(model, row, threshold) {
+export function python(model, row, options) {
   const literal = (value) => CONSTANTS.get(value) ?? JSON.stringify(value);
   const key = hasKey() ? ', api_key=os.environ["FITSERVE_API_KEY"]' : "";
-  const option = threshold === null ? "" : `, threshold=${threshold}`;
+  const keywords = Object.entries(options).map(([name, value]) => `, ${name}=${value}`).join("");
   return [
     ...(hasKey() ? ["import os"] : []),
     "import fitserve",
     "",
     `client = fitserve.Client(${literal(root().slice(0, -1))}${key})`,
     `row = ${lines(row, literal, "").replaceAll("\n  ", "\n    ")}`,
-    `print(client.predict(${literal(model.name)}, row${option}))`,
+    `print(client.predict(${literal(model.name)}, row${keywords}))`,
   ].join("\n");
 }

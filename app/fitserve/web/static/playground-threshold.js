@@ -9,7 +9,7 @@ export class Threshold {
 
   constructor(model, value = null) {
     this.model = model;
-    const applies = model.threshold !== null && model.operations.includes("predict_proba");
+    const applies = model.threshold !== null && model.options.includes("threshold");
     byId("threshold-panel").hidden = !applies;
     if (!applies) return;
     this.positive = classTitle(model, model.positive_class);

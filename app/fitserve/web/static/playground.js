@@ -14,6 +14,7 @@ import { METRICS, audience, counted, figure } from "./wording.js";
 const PACE = 70; // The fewest milliseconds between two requests.
 const SLOW = 500; // After so many the old answer fades, and after LATE it goes.
 const LATE = 4000;
+const INTERVAL = 0.9;
 
 let model, form, threshold, timer;
 let [asked, answered] = [0, 0];
@@ -21,6 +22,10 @@ let patience = [];
 let worthRetrying = false;
 
 const input = () => ({ row: form.row, threshold: threshold.value });
+const options = () => ({
+  ...(threshold.value !== null && { threshold: threshold.value }),
+  ...(model.options.includes("interval") && { interval: INTERVAL }),
+});
 
 function open(described, query) {
   model = described;
@@ -41,7 +46,7 @@ function open(described, query) {
 
 function showScores() {
   const tuned = model.threshold !== null && model.threshold !== 0.5;
-  const wanted = tuned ? ["recall", "precision", "roc_auc"] : ["accuracy", "f1", "roc_auc", "mae", "r2"];
+  const wanted = tuned ? ["cost", "recall", "precision", "roc_auc"] : ["accuracy", "f1", "roc_auc", "mae", "r2"];
   const keys = wanted.filter((key) => key in model.metrics);
   const figures = keys.map((key) => {
     const { name, meaning, written } = METRICS[key];
@@ -82,9 +87,9 @@ function update() {
 async function ask() {
   timer = null;
   worthRetrying = false;
-  const [number, given] = [++asked, input()];
+  const [number, row, chosen] = [++asked, form.row, options()];
   if (!patience.length) wait();
-  const outcome = await api.score(model, given.row, given.threshold).catch((error) => error);
+  const outcome = await api.score(model, row, chosen).catch((error) => error);
   if (number <= answered) return; // A later request was answered first.
   answered = number;
   patience.splice(0).forEach(clearTimeout);
@@ -95,7 +100,7 @@ async function ask() {
   byId("failure").textContent = "";
   byId("result").hidden = false;
   byId("why").hidden = !outcome.contributions;
-  showAnswer(model, given.row, given.threshold, outcome);
+  showAnswer(model, row, chosen, outcome);
 }
 
 function wait() {
@@ -130,7 +135,7 @@ function beat(live) {
 
 function showSnippet() {
   const language = byId("languages").querySelector(":checked").value;
-  byId("snippet").textContent = snippets[language](model, form.row, threshold.value);
+  byId("snippet").textContent = snippets[language](model, form.row, options());
   byId("copy").textContent = "Copy";
 }
 

@@ -7,6 +7,7 @@ const quantity = (value) => scaledTo(value)(value);
 
 /** Each metric's name, its meaning, and how its value is written. */
 export const METRICS = {
+  cost: { name: "Cost per row", meaning: "of its mistakes, in false alarms", written: quantity },
   accuracy: { name: "Accuracy", meaning: "rows that it gets right", written: percent },
   recall: { name: "Recall", meaning: "cases that it finds", written: percent },
   precision: { name: "Precision", meaning: "finds that are right", written: percent },
