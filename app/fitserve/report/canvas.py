@@ -134,12 +134,16 @@ def as_svg(axes: Axes) -> str:
     drawing = out.getvalue().partition("</metadata>")[2]
     # Text is escaped by now, so only matplotlib's own tags can match.
     drawing = re.sub(r'<g id="[^"]*"', "<g", drawing)
-    drawing = re.sub(r"<[^>]+>", lambda tag: _for_the_page(tag[0]), drawing)
+    drawing = re.sub(r"<[^>]+>", lambda tag: themed(_LONG_DECIMAL.sub(r"\1", tag[0])), drawing)
     return f'<svg viewBox="0 0 {width:.0f} {height:.0f}">' + re.sub(r"\s+", " ", drawing)
 
 
-def _for_the_page(tag: str) -> str:
-    """With shorter numbers, and with the page's own greys, which follow light and dark."""
-    for colour, name in ((INK, "ink"), (MUTED, "muted"), (_GRID, "grid")):
-        tag = tag.replace(colour, f"var(--{name})")
-    return re.sub(r"(\.\d\d)\d+", r"\1", tag)
+def themed(style: str) -> str:
+    """With the page's own colours, which follow light and dark."""
+    names = {INK: "ink", MUTED: "muted", _GRID: "grid", BLUE: "blue", ORANGE: "orange"}
+    for colour, name in names.items():
+        style = style.replace(colour, f"var(--{name})")
+    return style
+
+
+_LONG_DECIMAL = re.compile(r"(\.\d\d)\d+")

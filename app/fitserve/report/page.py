@@ -9,7 +9,7 @@ import numpy as np
 
 from fitserve.evaluation.metrics import Floats
 from fitserve.report import influence, labels, landscape, summary, tables, wording
-from fitserve.report.canvas import house_style
+from fitserve.report.canvas import house_style, themed
 from fitserve.report.classes import class_title, positive_index
 from fitserve.report.curves import curves
 from fitserve.report.dependence import dependence_plot
@@ -96,6 +96,7 @@ def _template() -> jinja2.Template:
         "named": wording.named,
         "percent": wording.percent,
         "score": wording.score,
+        "themed": themed,
         "odds_ratio": lambda log: wording.amount(math.exp(log) if log < 700 else math.inf),
     }
     return environment.get_template("report.html")
