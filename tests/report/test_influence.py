@@ -1,11 +1,12 @@
 import numpy as np
 import pytest
 from sklearn.ensemble import HistGradientBoostingClassifier, RandomForestClassifier
-from sklearn.linear_model import LogisticRegression
+from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.multiclass import OneVsRestClassifier
 from sklearn.preprocessing import PolynomialFeatures
 
 from fitserve.report.influence import effects, importances
+from fitserve.training.selection.estimators import floored
 from tests.report.runs import findings_of
 
 RANDOM = np.random.default_rng(0)
@@ -26,6 +27,12 @@ def test_odds_ratios_are_the_fitted_coefficients_in_the_users_own_units(positive
     found = effects(findings, [0, 1])
     assert [row.change for row in found.rows] == ["per 10", "pro vs basic"]
     assert [row.sizes[0] for row in found.rows] == pytest.approx([10 * age / spread, pro - basic])
+
+
+def test_a_floor_at_zero_leaves_a_regression_its_coefficients():
+    findings, _ = findings_of(CELLS, CELLS["age"] - 25, floored(LinearRegression()))
+    assert findings.scorer.many(findings.columns).min() == 0
+    assert effects(findings, [0]).rows[0].sizes == pytest.approx([10], rel=0.15)
 
 
 def test_with_more_classes_the_odds_are_against_the_first():

@@ -93,20 +93,28 @@ def effects(findings: Findings, ranking: list[int]) -> Effects | None:
     scores = log_odds(findings, asked) if names else raw_scores(findings, asked, 0)[:, None]
     if scores is None:
         return None
-    pairs = scores.reshape(len(changes), 2, -1, scores.shape[1])
-    moves = pairs[:, 1] - pairs[:, 0]
-    if not moves.any() or not np.allclose(moves, moves[:, :1], 1e-6, 1e-9 * np.abs(scores).max()):
+    sizes = _even_moves(scores.reshape(len(changes), 2, -1, scores.shape[1]))
+    if sizes is None:
         return None
     columns = distinct(findings.manifest.inputs.names)
     rows = [
-        Effect(columns[change.position], change.words, tuple(move[0]))
-        for change, move in zip(changes, moves, strict=True)
+        Effect(columns[change.position], change.words, tuple(size))
+        for change, size in zip(changes, sizes, strict=True)
     ]
     if not names:
         return Effects([named(findings.manifest.target or "prediction")], None, rows)
     if positive is None:
         return Effects(names[1:], names[0], rows)
     return Effects([names[positive]], names[1 - positive], rows)
+
+
+def _even_moves(pairs: NDArray[np.float64]) -> NDArray[np.float64] | None:
+    """Each change's move, if all rows make the same, but for a few that a floor holds at 0."""
+    moves, free = pairs[:, 1] - pairs[:, 0], pairs.all(axis=1)
+    sizes = np.take_along_axis(moves, free.argmax(axis=1, keepdims=True), axis=1)
+    alike = np.isclose(moves, sizes, 1e-6, 1e-9 * np.abs(pairs).max())
+    is_even = sizes.any() and alike[free].all() and free.mean(axis=1).min() > 0.5
+    return sizes[:, 0] if is_even else None
 
 
 @dataclass(frozen=True)

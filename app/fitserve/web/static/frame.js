@@ -26,9 +26,12 @@ export function showNotice(error) {
   else if (byId("notice").textContent !== error?.message) byId("notice").textContent = error?.message ?? "";
 }
 
-/** Leaves only the name in the address, which is "#name" and may go on with "?" and a query. */
-export function nameInAddress(name) {
-  history.replaceState(history.state, "", `#${encodeURIComponent(name)}`);
+/** The address ends in "#name", and may go on with "?" and a query. */
+const address = () => location.hash.slice(1).split("?");
+
+export function dropQuery() {
+  const [name, query] = address();
+  if (query !== undefined) history.replaceState(null, "", `#${name}`);
 }
 
 async function load() {
@@ -46,7 +49,7 @@ async function load() {
 }
 
 function choose() {
-  const [name, query] = location.hash.slice(1).split("?");
+  const [name] = address();
   const wanted = new URLSearchParams(`name=${name}`).get("name");
   const names = catalogue.models.map((each) => each.name);
   const chosen = wanted || (names.includes(catalogue.default) ? catalogue.default : names[0]);
@@ -56,10 +59,10 @@ function choose() {
   byId("news").textContent = "";
   main.hidden = byId("report-link").hidden = !model;
   showNotice(model ? null : new Error(`There is no model “${wanted}” on this server. Choose one above.`));
-  if (model) open(new URLSearchParams(query));
+  if (model) open();
 }
 
-function open(query) {
+function open() {
   const hash = `#${encodeURIComponent(model.name)}`;
   document.title = `${model.name} · fitserve ${main.id}`;
   byId("name").textContent = model.name;
@@ -67,7 +70,7 @@ function open(query) {
   byId("playground-link").href = `./${hash}`;
   byId("monitor-link").href = `monitor${hash}`;
   byId("report-link").href = `${api.versionPath(model)}/report`;
-  page.open(model, query);
+  page.open(model, new URLSearchParams(address()[1]));
 }
 
 async function followLive() {
@@ -75,12 +78,12 @@ async function followLive() {
   if (!shown) return;
   const live = await api.read(api.modelPath(shown)).catch((error) => error);
   if (shown !== model) return;
-  if (live instanceof Error) return live.status === 401 || live.status === 404 ? showNotice(live) : null;
+  if (live instanceof Error) return [401, 404].includes(live.status) && load();
   model = catalogue.models[catalogue.models.indexOf(shown)] = live;
   if (live.version === shown.version) return page.beat(live);
   byId("news").textContent =
     `Version ${live.version} has replaced version ${shown.version}, and this page now shows it.`;
-  open(new URLSearchParams());
+  open();
 }
 
 function askForKey() {

@@ -2,7 +2,7 @@
 
 import * as api from "./api.js";
 import { byId, element } from "./dom.js";
-import { nameInAddress, showNotice, start } from "./frame.js";
+import { dropQuery, showNotice, start } from "./frame.js";
 import { showAnswer } from "./playground-answer.js";
 import { RowForm } from "./playground-form.js";
 import { keep, linkTo, recall } from "./playground-link.js";
@@ -72,7 +72,7 @@ function fill(given) {
 }
 
 function edit() {
-  if (location.hash.includes("?")) nameInAddress(model.name);
+  dropQuery();
   keep(model, input());
   update();
 }
