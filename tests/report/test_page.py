@@ -13,7 +13,15 @@ from fitserve.report.labels import distinct
 from fitserve.report.page import render_report
 from fitserve.report.scales import first_scales
 from fitserve.report.wording import audience
-from fitserve.store.manifest import RANDOM, Abstention, Coverage, Dropped, OtherScores, Scores, Validation
+from fitserve.store.manifest import (
+    RANDOM,
+    Abstention,
+    Coverage,
+    Dropped,
+    OtherScores,
+    Scores,
+    Validation,
+)
 from tests.report.runs import Page, findings_of
 
 
@@ -93,7 +101,7 @@ def test_it_opens_with_whom_each_score_is_for_and_what_a_perfect_one_rests_on(fi
     )
     manifest = findings.manifest.model_copy(update={"scores": scores})
     notes = (Note("near_perfect", "It rests on 'age'."),)
-    html = render_report(replace(findings, manifest=manifest, notes=notes, truth=None))
+    html = render_report(replace(findings, manifest=manifest, notes=notes, truth=None), 1)
     opening = Page(html.partition("</header>")[0]).text
     assert "On new patients it gets 60% right" in opening
     assert "(--group patient_id)" in opening
@@ -150,7 +158,7 @@ def test_the_confusion_matrix_and_class_scores_match_the_textbook(findings):
     predicted = np.array([0, 1, 0, 0, 0, 0, 0, 1, 1, 1])
     truth = np.concatenate([np.repeat([0, 1], 5), findings.truth[10:]])
     held_out = HeldOut(np.arange(10), np.eye(2)[predicted], predicted)
-    figures = Page(render_report(replace(findings, truth=truth, held_out=held_out))).figures
+    figures = Page(render_report(replace(findings, truth=truth, held_out=held_out), 1)).figures
     assert figures["Confusion matrix"][2:] == [["no", "4", "1"], ["yes", "2", "3"]]
     assert figures["Each class"][1:] == [
         ["no", "66.7%", "80%", "0.727", "5"],
@@ -160,7 +168,7 @@ def test_the_confusion_matrix_and_class_scores_match_the_textbook(findings):
 
 def test_skewed_classes_and_a_useless_model_are_pointed_out():
     scores = Scores(method="a split", metrics={"accuracy": 0.9}, beats_baseline=False)
-    text = Page(render_report(two_classes(["age"], cut=2, scores=scores))).text
+    text = Page(render_report(two_classes(["age"], cut=2, scores=scores), 1)).text
     assert "The classes are skewed" in text
     assert "no better than the baseline" in text
 
@@ -168,7 +176,7 @@ def test_skewed_classes_and_a_useless_model_are_pointed_out():
 def test_names_and_labels_stay_text_in_tables_and_plots():
     names = ("<b>x</b>", r"$\frac{$ 年龄", "bell\x07\n")
     labels = ("</svg><script>1</script>", "_{{7*7}}")
-    html = render_report(two_classes(names, labels, target="<img src=x>"))
+    html = render_report(two_classes(names, labels, target="<img src=x>"), 1)
     page = Page(html)
     assert not page.tags & {"b", "script", "img"}
     assert all(name in page.text for name in (*names[:2], *labels))
@@ -181,7 +189,7 @@ def test_a_regression_gets_its_errors_intervals_and_coefficients():
     scores = Scores(method="a split", metrics={"mae": 1}, coverage=coverage)
     size = np.random.default_rng(0).normal(size=100)
     found, _ = findings_of({"size": size}, 3 * size + 1, LinearRegression(), scores=scores)
-    figures = Page(render_report(found)).figures
+    figures = Page(render_report(found, 1)).figures
     assert {"Predicted against actual", "Residuals"} <= figures.keys()
     assert figures["Intervals"][1] == ["90%", "91.2%", "87%", "12.5"]
     assert figures["Coefficients"][1][1] == "+3"
@@ -192,14 +200,14 @@ def test_a_model_with_no_coefficients_shows_the_effect_of_its_strongest_column()
     found, _ = findings_of(
         {"noise": noise, "size": size}, size**2, DecisionTreeRegressor(random_state=0)
     )
-    figures = Page(render_report(found)).figures
+    figures = Page(render_report(found, 1)).figures
     assert "The effect of “size”" in figures
     assert "Coefficients" not in figures
 
 
 def test_a_model_with_no_known_truth_says_that_it_was_not_measured(findings):
     manifest = findings.manifest.model_copy(update={"scores": Scores(method="", metrics={})})
-    page = Page(render_report(replace(findings, manifest=manifest, truth=None, held_out=None)))
+    page = Page(render_report(replace(findings, manifest=manifest, truth=None, held_out=None), 1))
     assert "was not measured" in page.text
     assert "Odds ratios" in page.figures
     assert "ROC curve" not in page.figures
@@ -219,7 +227,7 @@ def test_no_text_row_rare_word_or_identifier_is_shown():
         "customer": [f"ACCT{row % 40}" for row in range(400)],
         "doctor": ["Okonkwo" if row == 1 else "AB"[row % 3 % 2] for row in range(400)],
     }
-    html = render_report(findings_of(cells, good, LogisticRegression(), texts=["review"])[0])
+    html = render_report(findings_of(cells, good, LogisticRegression(), texts=["review"])[0], 1)
     words = {row[0] for row in Page(html).figures["Strongest words for “outcome: true”"]}
     assert {"lovely", "好吃"} <= words
     assert "awful" not in words
@@ -244,4 +252,4 @@ def test_it_stays_under_a_megabyte_whatever_the_rows_columns_or_classes(rows, wi
     # Noise gives the most ragged curves and regions.
     labels = [f"{n} {'long label ' * 30}" for n in random.integers(classes, size=rows)]
     forest = RandomForestClassifier(3, max_leaf_nodes=2000, random_state=0)
-    assert len(render_report(findings_of(cells, labels, forest)[0]).encode()) < 1_000_000
+    assert len(render_report(findings_of(cells, labels, forest)[0], 1).encode()) < 1_000_000

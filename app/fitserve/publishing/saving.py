@@ -5,6 +5,7 @@ import io
 import json
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from functools import partial
 from importlib.metadata import version as installed
 from pathlib import Path
 from typing import Any
@@ -96,7 +97,6 @@ def publish(
         name=name, manifest=manifest, scorer=compiled.scorer, **vars(model.evidence)
     )
     extras = {
-        "report.html": render_report(findings).encode(),
         PROFILE: _profile(findings).model_dump_json(exclude_defaults=True).encode(),
     }
     if model.pipeline is not None:
@@ -117,6 +117,7 @@ def publish(
         promote=promote,
         evidence=findings,
         fault=fault,
+        report=partial(render_report, findings),
     )
     return Saved(
         name=name,

@@ -18,7 +18,7 @@ from fitserve.report.fit import loss_plot, regression_plots
 from fitserve.report.words import strongest_words
 
 
-def render_report(findings: Findings, version: int | None = None) -> str:
+def render_report(findings: Findings, version: int) -> str:
     """One HTML page that needs no other file and no script. Equal findings give equal pages."""
     manifest, positive = findings.manifest, positive_index(findings)
     with house_style(), np.errstate(all="ignore"):

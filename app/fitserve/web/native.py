@@ -3,15 +3,11 @@
 from functools import partial
 from typing import Any
 
-from fitserve.errors import NotFound
 from fitserve.protocols import native
 from fitserve.serving.model import Model
 from fitserve.serving.request import OPERATIONS, Operation, Record, Request
 from fitserve.serving.worker import Worker
-from fitserve.store.version import REPORT
 from fitserve.web.routes import Call, Reply, Route, json_reply, read_options
-
-_REPORT_POLICY = b"default-src 'none'; style-src 'unsafe-inline'; img-src data:; sandbox"
 
 
 def _answer(operation: Operation, worker: Worker, call: Call) -> Reply:
@@ -47,16 +43,6 @@ def _model(worker: Worker, call: Call) -> Reply:
     return json_reply(_description(worker, call.model(worker)))
 
 
-def _report(worker: Worker, call: Call) -> Reply:
-    model = call.model(worker)
-    try:
-        page = (model.path / REPORT).read_bytes()
-    except OSError:
-        raise NotFound(f"Version {model.version} of {model.name!r} has no report.") from None
-    headers = ((b"content-security-policy", _REPORT_POLICY), (b"cache-control", b"no-cache"))
-    return Reply(page, content_type=b"text/html; charset=utf-8", headers=headers)
-
-
 _MODEL_PATHS = ("/models/{name}", "/models/{name}/versions/{version}")
 
 ROUTES = [
@@ -67,5 +53,4 @@ ROUTES = [
     ),
     Route("GET", "/models", _models, slow=True),
     *(Route("GET", path, _model) for path in _MODEL_PATHS),
-    *(Route("GET", f"{path}/report", _report, slow=True) for path in _MODEL_PATHS),
 ]
