@@ -26,8 +26,8 @@ COPY --from=source /wheel /wheel
 RUN python -m pip --python /opt/fitserve/bin/python install --no-deps /wheel/*.whl
 
 FROM builder AS training-packages
-COPY requirements/training.txt ./
-RUN python -m pip --python /opt/fitserve/bin/python install --no-deps -r training.txt
+COPY requirements/serving.txt requirements/training.txt ./
+RUN python -m pip --python /opt/fitserve/bin/python install --no-deps -r serving.txt -r training.txt
 COPY --from=source /wheel /wheel
 RUN python -m pip --python /opt/fitserve/bin/python install --no-deps /wheel/*.whl
 
@@ -49,7 +49,8 @@ ENV PATH=/opt/fitserve/bin:$PATH \
 WORKDIR /
 # A number, or Kubernetes cannot tell that it is not root.
 USER 10001:10001
-EXPOSE 8080
+# The second is for gRPC, which FITSERVE_GRPC_PORT=8081 turns on.
+EXPOSE 8080 8081
 # SageMaker sets SAGEMAKER_BIND_TO_PORT only for an image that says that it follows it.
 LABEL com.amazonaws.sagemaker.capabilities.accept-bind-to-port=true
 HEALTHCHECK --interval=10s --timeout=5s --start-period=30s \

@@ -55,7 +55,7 @@ def onnx(pipelines: Path) -> Server:
 
 def mlserver(pipelines: Path, names: list[str], libraries: tuple[str, ...] = ()) -> Server:
     """Each model twice, with adaptive batching and without. Logs, metrics and gzip are off."""
-    home, port = pipelines / "mlserver", free_port()
+    home, port, grpc_port = pipelines / "mlserver", free_port(), free_port()
     for name in names:
         for suffix, batching in {
             "": {},
@@ -65,12 +65,14 @@ def mlserver(pipelines: Path, names: list[str], libraries: tuple[str, ...] = ())
             shutil.copytree(pipelines / name, folder)
             model = {"name": folder.name, "implementation": "mlserver_sklearn.SKLearnModel"}
             (folder / "model-settings.json").write_text(json.dumps(model | batching))
-    settings = {"host": "127.0.0.1", "http_port": port, "grpc_port": free_port()}
+    settings = {"host": "127.0.0.1", "http_port": port, "grpc_port": grpc_port}
     settings |= {"parallel_workers": 0, "debug": False}
     settings |= {"metrics_endpoint": None, "gzip_enabled": False}
     (home / "settings.json").write_text(json.dumps(settings))
     command = [*PINNED, _peer("mlserver", libraries) / "mlserver", "start", home]
-    return Server(command=command, port=port, env=ONE_THREAD, cwd=home)
+    server = Server(command=command, port=port, env=ONE_THREAD, cwd=home)
+    server.grpc_port = grpc_port
+    return server
 
 
 def _uvicorn(python: str | Path, app: str, env: dict, *more: str) -> Server:

@@ -28,6 +28,7 @@ class Settings(BaseSettings):
     host: str = Field("127.0.0.1", min_length=1)
     port: int = Field(8000, ge=0, le=65535)
     metrics_port: int | None = Field(None, ge=1, le=65535)
+    grpc_port: int | None = Field(None, ge=1, le=65535)
     workers: PositiveInt | Literal["auto"] = 1
     api_keys: CommaSeparated = Field((), repr=False)
     cors_origins: CommaSeparated = ()

@@ -8,6 +8,7 @@ import yaml
 
 from tests.deploy.cluster import start_cluster
 from tests.deploy.programs import DEPLOY, documented
+from tests.grpc_calls import Caller
 from tests.processes import ROOT, Server, eventually, free_port
 
 pytestmark = pytest.mark.deploy
@@ -60,7 +61,9 @@ def test_the_service_budget_and_autoscaler_find_the_pods(cluster):
     labels, (container,) = template["metadata"]["labels"], template["spec"]["containers"]
     service = cluster.get("service")["spec"]
     assert service["selector"] == labels
-    assert service["ports"][0]["targetPort"] == container["ports"][0]["name"]
+    ports = {port["name"]: port["containerPort"] for port in container["ports"]}
+    assert [ports[port["targetPort"]] for port in service["ports"]] == [8080, 8081]
+    assert {"name": "FITSERVE_GRPC_PORT", "value": "8081"} in container["env"]
     assert cluster.get("poddisruptionbudget")["spec"]["selector"] == {"matchLabels": labels}
     target = cluster.get("horizontalpodautoscaler")["spec"]["scaleTargetRef"]
     assert cluster.get(target["kind"])["metadata"]["name"] == target["name"]
@@ -93,9 +96,10 @@ def test_a_server_with_the_pods_settings_passes_its_probes_and_drains(cluster):
     env = {each["name"]: each.get("value", "sesame") for each in container["env"]}
     assert env["FITSERVE_METRICS_PORT"] == annotations["prometheus.io/port"]
     env["FITSERVE_METRICS_PORT"] = scraped = free_port()
+    env["FITSERVE_GRPC_PORT"] = free_port()
     assert spec["enableServiceLinks"] is False
     assert int(env["FITSERVE_DRAIN_DELAY"]) < spec["terminationGracePeriodSeconds"]
-    with Server(env=env, cwd=ROOT) as server:
+    with Server(env=env, cwd=ROOT) as server, Caller(env["FITSERVE_GRPC_PORT"]) as call:
 
         def probe(kind):
             path = container[f"{kind}Probe"]["httpGet"]["path"]
@@ -103,6 +107,7 @@ def test_a_server_with_the_pods_settings_passes_its_probes_and_drains(cluster):
 
         assert [probe(kind) for kind in ("startup", "readiness", "liveness")] == [200] * 3
         assert server.http.get(f"http://127.0.0.1:{scraped}/metrics").status_code == 200
+        assert call("ServerReady").ready
         server.process.terminate()
         eventually(lambda: probe("readiness") == 503)
         assert probe("liveness") == 200
@@ -124,6 +129,20 @@ def test_the_kserve_runtimes_container_is_admitted_and_its_arguments_work(cluste
         assert server.http.get(container["readinessProbe"]["httpGet"]["path"]).status_code == 200
         for path in ("/v1/models/iris", "/v2/models/iris/ready"):
             assert server.http.get(path).status_code == 200
+        server.process.kill()
+
+
+def test_the_kserve_runtime_for_grpc_is_admitted_and_routes_to_the_port_it_opens(cluster):
+    runtime = yaml.safe_load((DEPLOY / "kserve" / "servingruntime-grpc.yaml").read_text())["spec"]
+    created = create_pod(cluster, {"containers": runtime["containers"]})
+    assert (created.returncode, created.stderr) == (0, "")
+    (container,) = runtime["containers"]
+    (routed,) = (port["containerPort"] for port in container["ports"])
+    assert f"--grpc-port={routed}" in container["args"]
+    assert container["readinessProbe"]["tcpSocket"]["port"] == routed
+    own = ["--models", ROOT / "models", "--grpc-port", port := free_port()]
+    with Server(*container["args"][1:], *own) as server, Caller(port) as call:
+        assert call("ModelReady", name="iris").ready
         server.process.kill()
 
 

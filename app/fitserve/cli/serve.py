@@ -28,6 +28,9 @@ def serve(
     metrics_port: Annotated[
         int | None, _option("A second port, where /metrics needs no key.", "PORT")
     ] = None,
+    grpc_port: Annotated[
+        int | None, _option("A port for the Open Inference Protocol over gRPC. [off]", "PORT")
+    ] = None,
     workers: Annotated[str | None, _option("Processes, or 'auto' for one a CPU. [1]", "N")] = None,
     cors_origins: Annotated[
         str | None, _option("Web origins that may call the API, comma-separated.", "LIST")

@@ -49,8 +49,13 @@ class Wanted(NamedTuple):
 
 def decode(endpoint: Endpoint, text: bytes, binary: memoryview) -> tuple[Request, Wanted]:
     """The request in a message's JSON, and the bytes of its binary tensors."""
+    return read(endpoint, parse_json(text, endpoint.limits.rows), binary)
+
+
+def read(endpoint: Endpoint, content: Any, binary: memoryview) -> tuple[Request, Wanted]:
+    """The request in a message that has been parsed, whether from JSON or from protobuf."""
     try:
-        message = _InferenceRequest.model_validate(parse_json(text, endpoint.limits.rows))
+        message = _InferenceRequest.model_validate(content)
     except ValidationError as error:
         first = error.errors(include_input=False)[0]
         cause = "Input should be an object" if first["type"] == "model_type" else first["msg"]

@@ -6,7 +6,8 @@ import hmac
 import logging
 import re
 import traceback
-from collections.abc import Mapping
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import replace
 from functools import partial
 from time import perf_counter
 
@@ -36,22 +37,21 @@ class _Fault(FitserveError):
 class _Answer(Response):
     """Keeps its request's place in a queue until the client has taken it, or it could pile up."""
 
-    def __init__(self, reply: Reply, ticket: Ticket, patience: float) -> None:
+    def __init__(self, reply: Reply, ticket: Ticket, patience: Callable[[int], float]) -> None:
         super().__init__(reply.body, reply.status)
         self.raw_headers += [(b"content-type", reply.content_type), *reply.headers]
         self._ticket, self._patience = ticket, patience
-        ticket.hold(len(reply.body))
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         head = {"status": self.status_code, "headers": self.raw_headers}
         began = asyncio.get_running_loop().time()
         try:
             # Buffers hide a slow reader's progress for minutes, so it is held to an average rate.
-            async with asyncio.timeout(self._patience) as deadline:
+            async with asyncio.timeout(self._patience(0)) as deadline:
                 await send({"type": "http.response.start", **head})
                 for start in range(0, len(self.body) + 1, _PIECE):
                     if start:
-                        deadline.reschedule(began + self._patience * (1 + start // _PIECE))
+                        deadline.reschedule(began + self._patience(start))
                     end = start + _PIECE
                     piece = {"body": self.body[start:end], "more_body": end <= len(self.body)}
                     await send({"type": "http.response.body", **piece})
@@ -69,16 +69,27 @@ class Gateway:
 
     async def respond(self, route: Route, request: Request) -> Response:
         """Answer a request that came through FastAPI."""
-        started = perf_counter()
         self.worker.start()  # A mounted app gets no start-up event.
         call = Call(
             request.path_params, request.scope["query_string"], dict(request.headers.raw), b""
         )
+        if self._is_scrape(route, request):
+            route = replace(route, open=True)
+        reply, ticket = await self.receive(route, call, partial(self._read_body, request))
+        return _Answer(reply, ticket, self.patience)
+
+    async def receive(
+        self, route: Route, call: Call, read: Callable[[Ticket], Awaitable[bytes]]
+    ) -> tuple[Reply, Ticket]:
+        """Answer a request whose body is yet to be read. Close the ticket once the reply has gone.
+
+        `read` gives the body, and makes the ticket fit it.
+        """
+        started = perf_counter()
         ticket = self.worker.admission.ticket(route.waits)
         try:
-            if not self._is_scrape(route, request):
-                self._authorize(route, call.headers)
-            body = await self._read_body(request, ticket) if route.method == "POST" else b""
+            self._authorize(route, call.headers)
+            body = await self._in_time(read(ticket)) if route.method == "POST" else b""
             if route.slow or route.waits:
                 ticket.fit(MEDIUM.size)
             reply = await ticket.run(partial(self._unpack_and_handle, route, call, body))
@@ -88,7 +99,15 @@ class Gateway:
             ticket.close()
             raise
         reply = self._finish(route, call, reply, started)
-        return _Answer(reply, ticket, self._settings.upload_timeout)
+        ticket.hold(len(reply.body))
+        return reply, ticket
+
+    def patience(self, size: int) -> float:
+        """The seconds in which a client must have read so many bytes of its answer."""
+        return self._settings.upload_timeout * (1 + size // _PIECE)
+
+    def flush(self) -> None:
+        """Send whatever a subclass has kept for later."""
 
     def answer(self, route: Route, call: Call, started: float) -> Reply | None:
         """Answer at once, or give None for a request that is over its budget."""
@@ -119,8 +138,16 @@ class Gateway:
                 "A valid API key is needed. Send 'Authorization: Bearer KEY' or 'X-API-Key: KEY'."
             )
 
+    async def _in_time(self, body: Awaitable[bytes]) -> bytes:
+        timeout = self._settings.upload_timeout
+        try:
+            async with asyncio.timeout(timeout):
+                return await body
+        except TimeoutError:
+            raise UploadStalled(f"The body did not arrive within {timeout:g} seconds.") from None
+
     async def _read_body(self, request: Request, ticket: Ticket) -> bytes:
-        limit, timeout = self._settings.max_body, self._settings.upload_timeout
+        limit = self._settings.max_body
 
         def admit(size: int) -> None:
             if size > limit:
@@ -130,12 +157,9 @@ class Gateway:
         admit(int(request.headers.get("content-length", 0)))
         body = bytearray()
         try:
-            async with asyncio.timeout(timeout):
-                async for chunk in request.stream():
-                    admit(len(body) + len(chunk))
-                    body += chunk
-        except TimeoutError:
-            raise UploadStalled(f"The body did not arrive within {timeout:g} seconds.") from None
+            async for chunk in request.stream():
+                admit(len(body) + len(chunk))
+                body += chunk
         except ClientDisconnect:
             raise BadRequest("The client left before its body had arrived.") from None
         return bytes(body)

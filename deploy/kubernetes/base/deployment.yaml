@@ -38,12 +38,16 @@ spec:
           ports:
             - name: http
               containerPort: 8080
+            - name: grpc
+              containerPort: 8081
             - name: metrics
               containerPort: 8082
           env:
             # Requests go on arriving after SIGTERM, until every node has dropped the endpoint.
             - name: FITSERVE_DRAIN_DELAY
               value: "10"
+            - name: FITSERVE_GRPC_PORT
+              value: "8081"
             # Prometheus sends no key to a pod that it finds by annotations. The Service omits this.
             - name: FITSERVE_METRICS_PORT
               value: "8082"

@@ -13,7 +13,7 @@ from fitserve.publishing.versions import add_version
 from fitserve.schema.columns import BooleanColumn, CategoryColumn, NumberColumn, Schema
 from fitserve.store.folder import ModelFolder
 from tests.folders import add_line, line
-from tests.processes import Server
+from tests.processes import Server, free_port
 
 POLICY = Schema(
     columns=[
@@ -48,7 +48,7 @@ def add_policy(path, name, classes):
 
 
 @pytest.fixture(scope="session")
-def others(tmp_path_factory):
+def others_server(tmp_path_factory):
     """`policy` is the default. Version N of `line` predicts N * x. The row limit is 100."""
     folder = tmp_path_factory.mktemp("others")
     add_policy(folder, "policy", ("-1", "=1+1, or so"))
@@ -56,12 +56,21 @@ def others(tmp_path_factory):
     add_policy(folder, "truth", (False, True))
     add_line(folder, 1)
     add_line(folder, 2)
-    with Server("--models", folder, "--max-rows", 100, "--max-body", 100_000) as server:
-        yield server.http
+    limits, port = ["--max-rows", 100, "--max-body", 100_000], free_port()
+    with Server("--models", folder, *limits, "--grpc-port", port) as server:
+        server.grpc_port = port
+        yield server
+
+
+@pytest.fixture(scope="session")
+def others(others_server):
+    return others_server.http
 
 
 @pytest.fixture(scope="session")
 def titanic_server():
-    """The examples, with titanic behind /invocations."""
-    with Server("--examples", "--default-model", "titanic") as server:
+    """The examples, with titanic behind /invocations, and gRPC on `.grpc_port`."""
+    port = free_port()
+    with Server("--examples", "--default-model", "titanic", "--grpc-port", port) as server:
+        server.grpc_port = port
         yield server

@@ -38,7 +38,7 @@ def test_passengers_with_gaps_get_the_same_answers_in_every_form(
     clients_python, titanic_server, script, tmp_path
 ):
     done = subprocess.run(
-        [clients_python, script, titanic_server.url],
+        [clients_python, script, titanic_server.url, f"127.0.0.1:{titanic_server.grpc_port}"],
         input=json.dumps(PASSENGERS),
         # No proxy is inherited, and MLflow sends no usage figures.
         env={"HOME": str(tmp_path), "MLFLOW_DISABLE_TELEMETRY": "true"},
@@ -56,3 +56,25 @@ def test_passengers_with_gaps_get_the_same_answers_in_every_form(
         assert answer["labels"] == ["died", "survived", "survived"], form
     assert set(seen["checks"]) == {True}, seen["checks"]
     assert "'x' is not one of" in seen["error"]
+
+
+def test_the_descriptor_is_compiled_from_the_proto_file(clients_python, tmp_path):
+    folder, made = ROOT / "app/fitserve/web/grpc", tmp_path / "made"
+    protoc = [clients_python, "-m", "grpc_tools.protoc", "-I.", f"--descriptor_set_out={made}"]
+    subprocess.run([*protoc, "inference.proto"], cwd=folder, check=True)
+    assert made.read_bytes() == (folder / "inference.binpb").read_bytes()
+
+
+def test_our_messages_load_beside_tritons_and_have_the_same_fields(clients_python):
+    check = """
+from tritonclient.grpc import service_pb2
+from fitserve.web.grpc.messages import MESSAGES
+
+del MESSAGES["Outline"]
+for name, message in MESSAGES.items():
+    theirs = getattr(service_pb2, name).DESCRIPTOR
+    fields = [{(f.name, f.number, f.type) for f in m.fields} for m in (message.DESCRIPTOR, theirs)]
+    print(fields[0] == fields[1])
+"""
+    done = subprocess.run([clients_python, "-c", check], cwd=ROOT / "app", capture_output=True)
+    assert done.stdout.split() == [b"True"] * 14, done.stderr

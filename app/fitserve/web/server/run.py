@@ -10,15 +10,16 @@ import tempfile
 import threading
 import time
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext
 from functools import partial
+from importlib.util import find_spec
 from typing import Any
 
 import uvicorn
 from fastapi import FastAPI
 from uvicorn.supervisors import Multiprocess
 
-from fitserve.errors import FitserveError
+from fitserve.errors import FitserveError, missing_extra
 from fitserve.platforms import models_come_late
 from fitserve.serving.cpus import worker_count
 from fitserve.settings import Settings
@@ -26,7 +27,7 @@ from fitserve.store.folder import ModelFolder
 from fitserve.web.app import build_app
 from fitserve.web.gateway import Gateway
 from fitserve.web.server.logs import log_config
-from fitserve.web.server.sockets import listen, raise_file_limit
+from fitserve.web.server.sockets import authority, listen, raise_file_limit
 
 _FAST_PATH = "fitserve.web.server.shortcut:ShortcutConnection"
 
@@ -35,6 +36,8 @@ log = logging.getLogger("fitserve")
 
 def serve(settings: Settings) -> None:
     """Serve until SIGTERM or Ctrl-C. The port opens only once the models have loaded."""
+    if settings.grpc_port and not all(map(_is_installed, ("grpc", "google.protobuf"))):
+        raise missing_extra("gRPC", "grpc")
     workers = worker_count(settings)
     config = uvicorn.Config(
         partial(_worker_app, settings),
@@ -73,6 +76,14 @@ class _Supervisor(Multiprocess):
         for listener in self.sockets:
             listener.close()
         super().terminate_all()
+
+
+def _is_installed(module: str) -> bool:
+    """Without importing it, which a supervisor need not."""
+    try:
+        return find_spec(module) is not None
+    except ImportError:
+        return False
 
 
 def _wait_for_models(settings: Settings) -> None:
@@ -126,8 +137,20 @@ async def _lifespan(app: FastAPI) -> AsyncIterator[dict[str, Gateway]]:
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, partial(drain, signal.getsignal(number)))
     gateway.worker.start()
-    yield {"fitserve": gateway}
+    async with _grpc(gateway):
+        yield {"fitserve": gateway}
     gateway.worker.monitor.close()
+    gateway.flush()
+
+
+def _grpc(gateway: Gateway) -> AbstractAsyncContextManager[None]:
+    settings = gateway.worker.settings
+    if settings.grpc_port is None:
+        return nullcontext()
+    from fitserve.web.grpc.server import serving
+
+    shared = multiprocessing.parent_process() is not None
+    return serving(gateway, authority(settings.host, settings.grpc_port), shared)
 
 
 def _stop_with(parent: multiprocessing.process.BaseProcess) -> None:

@@ -26,14 +26,22 @@ def listen(settings: Settings, workers: int) -> list[socket.socket]:
     listeners = [_listener(host, settings.port, "--port")]
     if settings.metrics_port is not None:
         listeners.append(_listener(host, settings.metrics_port, "--metrics-port"))
+    if settings.grpc_port is not None:
+        # Each worker opens it for itself, and would as gladly share it with another server.
+        _listener(host, settings.grpc_port, "--grpc-port").close()
+        log.info("Listening for gRPC on %s.", authority(host, settings.grpc_port))
     address, port = listeners[0].getsockname()[:2]
-    url = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+    url = f"http://{authority(host, port)}"
     log.info(
         "Listening on %s with %d worker(s). Open it in a browser to try a model.", url, workers
     )
     if not settings.api_keys and not ipaddress.ip_address(address).is_loopback:
         log.warning("Anyone who can reach this port can use the models. Set FITSERVE_API_KEYS.")
     return listeners
+
+
+def authority(host: str, port: int) -> str:
+    return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
 
 
 def raise_file_limit() -> None:

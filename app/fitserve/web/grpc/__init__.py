@@ -1,0 +1,1 @@
+"""The Open Inference Protocol over gRPC. Its methods are routes, and pass through the gateway."""

@@ -1,0 +1,117 @@
+"""Translates between protobuf's messages and V2's, whose rules are in `fitserve.protocols.v2`."""
+
+from typing import Any
+
+from fitserve.errors import BadRequest, quoted
+from fitserve.protocols import v2
+from fitserve.protocols.endpoint import Endpoint
+from fitserve.serving.prediction import Prediction
+from fitserve.serving.request import Request
+from fitserve.web.grpc.messages import MESSAGES
+
+_FIELDS = {
+    "BOOL": "bool_contents",
+    **dict.fromkeys(("INT8", "INT16", "INT32"), "int_contents"),
+    "INT64": "int64_contents",
+    **dict.fromkeys(("UINT8", "UINT16", "UINT32"), "uint_contents"),
+    "UINT64": "uint64_contents",
+    "FP16": "raw_input_contents",
+    "FP32": "fp32_contents",
+    "FP64": "fp64_contents",
+    "BYTES": "bytes_contents",
+}
+
+
+def decode(endpoint: Endpoint, message: Any) -> tuple[Request, v2.Wanted]:
+    """Raw contents are answered with raw ones, which are all that Triton's client reads."""
+    inputs, chunks = [*map(_input, message.inputs)], message.raw_input_contents[:]
+    if chunks:
+        _share_out(chunks, inputs)
+    content = {
+        "id": message.id or None,
+        "parameters": _read_parameters(message),
+        "inputs": inputs,
+        "outputs": [{"name": o.name, "parameters": _read_parameters(o)} for o in message.outputs],
+    }
+    request, wanted = v2.read(endpoint, content, memoryview(b"".join(chunks)))
+    return request, v2.Wanted(wanted.id, dict.fromkeys(wanted.outputs, bool(chunks)))
+
+
+def encode(prediction: Prediction, wanted: v2.Wanted) -> Any:
+    content, chunks = v2.encode(prediction, wanted)
+    outputs, parameters = content.pop("outputs"), content.pop("parameters", {})
+    response = MESSAGES["ModelInferResponse"](**content, raw_output_contents=chunks)
+    _write_parameters(response, parameters)
+    for output in outputs:
+        tensor = _add_tensor(response.outputs, output)
+        if not chunks:
+            data, datatype = output["data"], output["datatype"]
+            values = [*map(str.encode, data)] if datatype == "BYTES" else data.tolist()
+            getattr(tensor.contents, _FIELDS[datatype]).extend(values)
+    return response
+
+
+def encode_metadata(content: dict[str, Any]) -> Any:
+    response = MESSAGES["ModelMetadataResponse"](
+        name=content["name"], versions=content["versions"], platform=content["platform"]
+    )
+    for side in ("inputs", "outputs"):
+        for head in content[side]:
+            _add_tensor(getattr(response, side), head)
+    return response
+
+
+def _input(tensor: Any) -> dict[str, Any]:
+    parameters = _read_parameters(tensor)
+    parameters.pop("binary_data_size", None)  # KServe's client leaves REST's in.
+    return {
+        "name": tensor.name,
+        "datatype": tensor.datatype,
+        "shape": tensor.shape[:],
+        "parameters": parameters,
+        "data": _data(tensor),
+    }
+
+
+def _data(tensor: Any) -> list[Any]:
+    data: list[Any] = []
+    for field, values in tensor.contents.ListFields():
+        if field.name != (proper := _FIELDS.get(tensor.datatype, field.name)):
+            raise BadRequest(
+                f"The tensor {quoted(tensor.name)} is {tensor.datatype}, so its elements "
+                f"belong in {proper}, not {field.name}."
+            )
+        try:
+            data = [*map(bytes.decode, values)] if proper == "bytes_contents" else values[:]
+        except UnicodeDecodeError:
+            raise BadRequest(f"The tensor {quoted(tensor.name)} is not UTF-8.") from None
+    return data
+
+
+def _share_out(chunks: list[bytes], inputs: list[dict[str, Any]]) -> None:
+    """Raw contents are laid out as REST's binary tensors are."""
+    empty = [entry for entry in inputs if not entry["data"]]
+    if len(empty) != len(chunks):
+        raise BadRequest(
+            f"The request has {len(chunks):,} raw_input_contents, and {len(empty):,} inputs "
+            "without contents. Give one for each."
+        )
+    for entry, chunk in zip(empty, chunks, strict=True):
+        entry["data"], entry["parameters"]["binary_data_size"] = None, len(chunk)
+
+
+def _add_tensor(tensors: Any, head: dict[str, Any]) -> Any:
+    tensor = tensors.add(name=head["name"], datatype=head["datatype"], shape=head["shape"])
+    _write_parameters(tensor, head.get("parameters", {}))
+    return tensor
+
+
+def _read_parameters(message: Any) -> dict[str, Any]:
+    given = message.parameters
+    return {name: value for name in given for _, value in given[name].ListFields()}
+
+
+def _write_parameters(message: Any, parameters: dict[str, Any]) -> None:
+    for name, value in parameters.items():
+        if name != "binary_data_size":
+            message.parameters[name].string_param = value

@@ -1,0 +1,110 @@
+"""Runs grpcio's server on a worker's event loop."""
+
+import asyncio
+import logging
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from functools import partial
+from typing import Any
+from weakref import WeakSet
+
+import grpc
+
+from fitserve.errors import BadRequest
+from fitserve.serving.admission import Ticket
+from fitserve.web.gateway import Gateway
+from fitserve.web.grpc.messages import SERVICE
+from fitserve.web.grpc.methods import routes
+from fitserve.web.routes import Call, Route
+
+_CODES = {
+    400: grpc.StatusCode.INVALID_ARGUMENT,
+    401: grpc.StatusCode.UNAUTHENTICATED,
+    404: grpc.StatusCode.NOT_FOUND,
+    408: grpc.StatusCode.DEADLINE_EXCEEDED,
+    409: grpc.StatusCode.FAILED_PRECONDITION,
+    413: grpc.StatusCode.RESOURCE_EXHAUSTED,
+    503: grpc.StatusCode.UNAVAILABLE,
+}
+_LONGEST_DETAILS = 2000
+"""Bytes. Escaping can treble them, and clients drop a status of over 8 KiB."""
+_CONNECTIONS = {
+    "grpc.max_concurrent_streams": 100,
+    # Clients keep one connection, and so one worker, until they are asked to make another.
+    "grpc.max_connection_age_ms": 300_000,
+    "grpc.max_connection_age_grace_ms": 600_000,
+}
+
+_calls: WeakSet[asyncio.Task[Any]] = WeakSet()
+
+
+@asynccontextmanager
+async def serving(gateway: Gateway, address: str, shared: bool) -> AsyncIterator[None]:
+    """Listen, with other workers if `shared`. Leaving waits for the calls in flight."""
+    settings = gateway.worker.settings
+    options = _CONNECTIONS | {
+        "grpc.so_reuseport": shared,
+        "grpc.max_receive_message_length": settings.max_body,
+        "grpc.max_connection_idle_ms": 1000 * settings.keep_alive,
+    }
+    # On the wire a lone message is a stream of one. As a stream, it is read only when asked for.
+    handlers = {
+        route.path.rpartition("/")[2]: grpc.stream_unary_rpc_method_handler(
+            partial(_answer, gateway, route)
+        )
+        for route in routes()
+    }
+    server = grpc.aio.server(
+        handlers=[grpc.method_handlers_generic_handler(SERVICE, handlers)],
+        options=[(name, min(int(value), 2**31 - 1)) for name, value in options.items()],
+    )
+    logging.getLogger("grpc._cython.cygrpc").addFilter(_is_a_fault)
+    server.add_insecure_port(address)
+    await server.start()
+    try:
+        yield
+    finally:
+        await server.stop(2 * settings.upload_timeout)
+        # Their tasks end a moment later, and grpcio prints a traceback for one that is cut short.
+        if _calls:
+            await asyncio.wait(set(_calls), timeout=1)
+
+
+async def _answer(gateway: Gateway, route: Route, _: Any, context: Any) -> bytes:
+    metadata = context.invocation_metadata()
+    headers = {name.encode(): value.encode() for name, value in metadata if type(value) is str}
+    reply, ticket = await gateway.receive(
+        route, Call({}, b"", headers, b""), partial(_read, context)
+    )
+    # grpcio sends the answer in this task, once the handler has returned. It cannot drop one that
+    # goes unread, which gives up its place in time, and its memory with its connection.
+    task = asyncio.current_task()
+    assert task is not None
+    _calls.add(task)
+    deadline = task.get_loop().call_later(gateway.patience(len(reply.body)), ticket.close)
+    task.add_done_callback(partial(_release, ticket, deadline))
+    if reply.headers:
+        context.set_trailing_metadata([(n.decode(), v.decode()) for n, v in reply.headers])
+    if reply.status != 200:
+        details = reply.body[:_LONGEST_DETAILS].decode(errors="ignore")
+        await context.abort(_CODES.get(reply.status, grpc.StatusCode.INTERNAL), details)
+    return reply.body
+
+
+async def _read(context: Any, ticket: Ticket) -> bytes:
+    """A message's size is known only once it has arrived."""
+    message = await context.read()
+    if not isinstance(message, bytes):
+        raise BadRequest("The call ended without a message.")
+    ticket.fit(len(message))
+    return message
+
+
+def _release(ticket: Ticket, deadline: asyncio.TimerHandle, _: Any) -> None:
+    deadline.cancel()
+    ticket.close()
+
+
+def _is_a_fault(record: logging.LogRecord) -> bool:
+    """grpcio logs a traceback when it cannot answer a call that has just ended."""
+    return not (record.exc_info and isinstance(record.exc_info[1], grpc.aio.InternalError))
