@@ -55,6 +55,15 @@ def predict_method(environment: Mapping[str, str]) -> Literal["predict_proba"] |
     return "predict_proba" if environment.get("PREDICT_PROBA", "").lower() == "true" else None
 
 
+def wants_traces(environment: Mapping[str, str]) -> bool:
+    """Whether OpenTelemetry's variables say where spans are to go."""
+    exporter = environment.get("OTEL_TRACES_EXPORTER", "").strip().lower()
+    if exporter == "none" or environment.get("OTEL_SDK_DISABLED", "").strip().lower() == "true":
+        return False
+    endpoints = ("OTEL_EXPORTER_OTLP_ENDPOINT", "OTEL_EXPORTER_OTLP_TRACES_ENDPOINT")
+    return bool(exporter or any(map(environment.get, endpoints)))
+
+
 def _route(environment: Mapping[str, str], variable: str) -> str | None:
     path = environment.get(variable)
     if path and not _ROUTE.fullmatch(path):

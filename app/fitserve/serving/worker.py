@@ -1,5 +1,6 @@
 """What one server process holds, whichever transports it speaks."""
 
+from collections.abc import Sequence
 from functools import partial
 
 from fitserve.errors import Unavailable
@@ -10,14 +11,14 @@ from fitserve.serving.metrics import Metrics
 from fitserve.serving.model import Model
 from fitserve.serving.monitor import Monitor
 from fitserve.serving.routing import route
-from fitserve.serving.service import Service
+from fitserve.serving.service import Observer, Service
 from fitserve.settings import Settings
 from fitserve.store.examples import ExampleFolder
 from fitserve.store.folder import ModelFolder
 
 
 class Worker:
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, observers: Sequence[Observer] = ()) -> None:
         self.settings = settings
         self.metrics = metrics = Metrics()
         folder = (
@@ -33,7 +34,8 @@ class Worker:
         )
         self.monitor = Monitor(settings, catalog, metrics)
         self.limits = Limits(settings.max_rows, settings.max_body, settings.max_answer)
-        self.service = Service(partial(route, catalog), self.limits, [metrics, self.monitor])
+        observers = [metrics, self.monitor, *observers]
+        self.service = Service(partial(route, catalog), self.limits, observers)
         self.admission = Admission(settings.max_queue)
         self.draining = False
 

@@ -1,7 +1,9 @@
 """`fitserve.create_app`: every route on a FastAPI app, so that its middleware sees them all."""
 
+import logging
 import os
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
 from functools import partial
 from typing import Any
 
@@ -12,7 +14,8 @@ from fastapi.staticfiles import StaticFiles
 from starlette.exceptions import HTTPException
 from starlette.types import Lifespan
 
-from fitserve.errors import quoted
+from fitserve.errors import FitserveError, missing_extra, quoted
+from fitserve.platforms import wants_traces
 from fitserve.serving.worker import Worker
 from fitserve.settings import Settings, read_settings
 from fitserve.web import monitoring, native, operations, pages, protocols
@@ -20,10 +23,12 @@ from fitserve.web.gateway import Gateway
 from fitserve.web.openapi import Json, document
 from fitserve.web.routes import Call, Reply, Route, json_reply
 
+log = logging.getLogger("fitserve")
+
 
 def create_app(models: str | os.PathLike[str] | None = None, **settings: Any) -> FastAPI:
     """An app to run or to mount. Any setting of `fitserve serve` is a keyword."""
-    return build_app(read_settings(models=models, **settings))
+    return build_app(read_settings(models=models, **settings), _flushing)
 
 
 def all_routes(openapi: Callable[[], Json] = dict) -> list[Route]:
@@ -34,10 +39,17 @@ def all_routes(openapi: Callable[[], Json] = dict) -> list[Route]:
 
 def build_app(settings: Settings, lifespan: Lifespan[FastAPI] | None = None) -> FastAPI:
     """The app, with its gateway in `app.state.gateway`."""
-    worker = Worker(settings)
+    app = FastAPI(
+        title="fitserve",
+        openapi_url=None,
+        redirect_slashes=False,
+        lifespan=lifespan,
+        # FastAPI's own spans would hold the query, and its events the text of errors.
+        telemetry={"tracing": False, "logs": False},
+    )
+    app.state.gateway = gateway = _gateway(settings, all_routes(lambda: app.openapi()))
+    worker = gateway.worker
     worker.catalog.watch()
-    app = FastAPI(title="fitserve", openapi_url=None, redirect_slashes=False, lifespan=lifespan)
-    app.state.gateway = gateway = Gateway(worker, all_routes(lambda: app.openapi()))
 
     def openapi() -> Json:
         added = get_openapi(title=app.title, version=app.version, routes=app.routes)
@@ -59,6 +71,28 @@ def build_app(settings: Settings, lifespan: Lifespan[FastAPI] | None = None) -> 
             expose_headers=["Retry-After", "X-Request-ID"],
         )
     return app
+
+
+def _gateway(settings: Settings, routes: list[Route]) -> Gateway:
+    """A cluster may set the variables for traces in every pod, so they never stop a server."""
+    if wants_traces(os.environ):
+        try:
+            from fitserve.web.tracing import TracedGateway, tracer_provider
+
+            provider = tracer_provider()
+        except ImportError:
+            log.warning("No traces are sent. %s", missing_extra("Tracing", "tracing"))
+        except (FitserveError, ValueError) as error:
+            log.warning("No traces are sent. %s", error)
+        else:
+            return TracedGateway(settings, routes, provider)
+    return Gateway(Worker(settings), routes)
+
+
+@asynccontextmanager
+async def _flushing(app: FastAPI) -> AsyncIterator[None]:
+    yield
+    app.state.gateway.flush()
 
 
 async def _unmatched(gateway: Gateway, request: Request, error: Exception) -> Response:
