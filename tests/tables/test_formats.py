@@ -167,21 +167,39 @@ def test_a_zero_that_only_stands_in_for_a_formula_s_value_is_none(workbook, save
     assert list(open_table(path).unreadable) == ([] if is_computed else ["twice"])
 
 
-def test_merged_cells_in_an_opendocument_sheet_are_pointed_out(tmp_path):
-    def cell(text, span=1):
-        attributes = f'office:value-type="string" table:number-rows-spanned="{span}"'
+def test_a_merge_s_value_fills_its_cells_in_opendocument(tmp_path):
+    def cell(text, rows=1, columns=1):
+        spans = f'table:number-rows-spanned="{rows}" table:number-columns-spanned="{columns}"'
+        attributes = f'office:value-type="string" {spans}'
         return f"<table:table-cell {attributes}><text:p>{text}</text:p></table:table-cell>"
 
-    rows = [
-        cell("region") + cell("n"),
-        cell("north", 2) + cell(1),
-        f"<table:covered-table-cell/>{cell(2)}",
-    ]
-    sheet = "".join(f"<table:table-row>{row}</table:table-row>" for row in rows)
+    def sheet(name, *rows):
+        above = (
+            '<table:table-row table:number-rows-repeated="2"><table:table-cell/></table:table-row>'
+        )
+        margin = '<table:table-cell table:number-columns-repeated="3"/>'
+        body = "".join(f"<table:table-row>{margin}{row}</table:table-row>" for row in rows)
+        return f'<table:table table:name="{name}">{above}{body}</table:table>'
+
+    covered = "<table:covered-table-cell/>"
+    sheets = sheet("other", cell("title", 4, 3)) + sheet(
+        "data",
+        cell("region") + cell("plan") + cell("real"),
+        cell("north", rows=2) + cell(1) + cell(2),
+        covered + cell(3, columns=2) + covered,
+        cell("south", rows=2) + cell(5) + cell(6),
+        covered + cell(7) + cell(8),
+    )
+    spaces = " ".join(
+        f'xmlns:{name}="urn:oasis:names:tc:opendocument:xmlns:{name}:1.0"'
+        for name in ("office", "table", "text")
+    )
     with zipfile.ZipFile(tmp_path / "book.ods", "w") as book:
         book.writestr("mimetype", "application/vnd.oasis.opendocument.spreadsheet")
         book.writestr("META-INF/manifest.xml", "<manifest:manifest/>")
-        book.writestr("content.xml", f'<table:table table:name="data">{sheet}</table:table>')
-    table = read_table(tmp_path / "book.ods")
-    assert table.columns["region"] == ["north", None]
-    assert [note.kind for note in table.notes] == ["merged_cells"]
+        book.writestr("content.xml", f"<office:body {spaces}>{sheets}</office:body>")
+    assert read_table(tmp_path / "book.ods").columns == {
+        "region": ["north", "north", "south", "south"],
+        "plan": ["1", "3", "5", "7"],
+        "real": ["2", "3", "6", "8"],
+    }

@@ -11,7 +11,8 @@ Place = tuple[int, int]
 """A cell's row and column, counted from 0."""
 
 _FORMULA = re.compile(rb"<(?:\w+:)?f[ >/]")
-_ROWS_SPANNED = re.compile(rb'number-rows-spanned="(?:[2-9]|[0-9]{2})')
+_SPANNED = re.compile(rb'-spanned="(?:[2-9]|[0-9]{2})')
+_TABLE = "{urn:oasis:names:tc:opendocument:xmlns:table:1.0}"
 
 
 def uncomputed_formulas(path: Path, sheet: str) -> dict[Place, str]:
@@ -29,15 +30,37 @@ def uncomputed_formulas(path: Path, sheet: str) -> dict[Place, str]:
     return {_place(name): name for name, value in values.items() if are_stand_ins or value is None}
 
 
-def has_opendocument_merges(path: Path) -> bool:
-    """Whether the file is an .ods workbook in which a cell is merged over several rows."""
+def opendocument_merges(path: Path, sheet: str) -> list[tuple[Place, Place]]:
+    """The first and the last cell of each merge in an .ods sheet."""
     if not zipfile.is_zipfile(path):
-        return False
+        return []
     with zipfile.ZipFile(path) as book:
         if "content.xml" not in book.namelist():
-            return False
+            return []
         with book.open("content.xml") as file:
-            return _holds(file, _ROWS_SPANNED)
+            if not _holds(file, _SPANNED):
+                return []
+            file.seek(0)
+            return list(_spans(file, sheet))
+
+
+def _spans(file: IO[bytes], sheet: str) -> Iterator[tuple[Place, Place]]:
+    def count(element: ElementTree.Element, what: str) -> int:
+        return int(element.get(f"{_TABLE}number-{what}", 1))
+
+    name, row = None, 0
+    for event, element in ElementTree.iterparse(file, ("start", "end")):
+        if (event, element.tag) == ("start", f"{_TABLE}table"):
+            name, row = element.get(f"{_TABLE}name"), 0
+        elif (event, element.tag) == ("end", f"{_TABLE}table-row"):
+            column = 0
+            for cell in element if name == sheet else ():
+                rows, columns = count(cell, "rows-spanned"), count(cell, "columns-spanned")
+                if rows * columns > 1:
+                    yield (row, column), (row + rows - 1, column + columns - 1)
+                column += count(cell, "columns-repeated")
+            row += count(element, "rows-repeated")
+            element.clear()
 
 
 def _holds(file: IO[bytes], pattern: re.Pattern[bytes]) -> bool:

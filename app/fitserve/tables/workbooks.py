@@ -24,7 +24,7 @@ from fitserve.schema.names import name_key
 from fitserve.tables.cells import as_text
 from fitserve.tables.layout import lay_out
 from fitserve.tables.options import ReadOptions
-from fitserve.tables.sheet_xml import Place, has_opendocument_merges, uncomputed_formulas
+from fitserve.tables.sheet_xml import Place, opendocument_merges, uncomputed_formulas
 from fitserve.tables.source import Chunk, Row, Source
 
 
@@ -34,10 +34,8 @@ def open_workbook(path: Path, options: ReadOptions, expected: Collection[str]) -
             book = CalamineWorkbook.from_filelike(file)
             sheet, notes = _choose(path, book, options.sheet, expected)
         formulas = uncomputed_formulas(path, sheet.name)
-        if has_opendocument_merges(path):
-            message = "Merged cells are read as gaps below their first row. Save the file as .xlsx."
-            notes.append(Note("merged_cells", message))
-    except (CalamineError, BadZipFile, ParseError, KeyError) as error:
+        merged = _merged_values(path, sheet)
+    except (CalamineError, BadZipFile, ParseError, KeyError, ValueError) as error:
         raise BadTable(
             f"{path.name} cannot be read as a workbook: {quoted(str(error))}. Save it again, "
             "without a password."
@@ -48,7 +46,6 @@ def open_workbook(path: Path, options: ReadOptions, expected: Collection[str]) -
 
     source = lay_out(path, rows, options, expected, notes, "row")
     source = replace(source, unreadable=_unreadable(source, sheet, formulas))
-    merged = _merged_values(sheet)
     # Merges are filled once the table is found, or a title across it would pass for a full row.
     return replace(source, chunks=lambda: (_filled(chunk, merged) for chunk in source.chunks()))
 
@@ -67,12 +64,12 @@ def _unreadable(source: Source, sheet: CalamineSheet, formulas: dict[Place, str]
     }
 
 
-def _merged_values(sheet: CalamineSheet) -> dict[int, list[tuple[range, Any]]]:
+def _merged_values(path: Path, sheet: CalamineSheet) -> dict[int, list[tuple[range, Any]]]:
     """By row number, the positions that each merge covers, and its value."""
     try:
         merges = sheet.merged_cell_ranges
     except MergedCellsNotSupported:
-        merges = []
+        merges = opendocument_merges(path, sheet.name)
     corners = {top + 1 for (top, _), _ in merges}
     rows = {line: cells for line, cells in _rows(sheet) if line in corners} if merges else {}
     found: dict[int, list[tuple[range, Any]]] = {}
