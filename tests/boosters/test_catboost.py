@@ -53,6 +53,7 @@ def test_a_regression(cb, same, options):
     [
         (np.array(["no", "yes"])[TWO], {}),
         (TWO, {"loss_function": "CrossEntropy"}),
+        (TWO, {"loss_function": "Focal:focal_alpha=0.25;focal_gamma=2"}),
         (np.array(["c", "a", "b"])[THREE], {}),
         (THREE, {"grow_policy": "Depthwise"}),
     ],
@@ -133,3 +134,9 @@ def test_what_cannot_be_compiled_is_named(cb, imported, options, reason):
     rows = WRITTEN[["debt", *options.get("text_features", ())]]
     with pytest.raises(CannotCompile, match=f"CatBoostClassifier with {reason}"):
         imported(cb.CatBoostClassifier(2, **QUIET, **options).fit(rows, THREE), rows)
+
+
+@pytest.mark.parametrize("loss", ["YetiRank", "QueryRMSE"])
+def test_a_ranker(cb, same, loss):
+    model = cb.CatBoostRanker(loss_function=loss, **FEW)
+    same(model.fit(NUMBERS, THREE, group_id=np.arange(500) // 50), NUMBERS)

@@ -118,3 +118,8 @@ def test_what_cannot_be_compiled_is_named(lgb, imported, options):
 def test_probabilities_that_do_not_add_up_are_refused(lgb, imported):
     with pytest.raises(CannotCompile, match="objective='multiclassova'"):
         imported(lgb.LGBMClassifier(**FEW, objective="ova").fit(NUMBERS, THREE), NUMBERS)
+
+
+@pytest.mark.parametrize("objective", ["lambdarank", "rank_xendcg"])
+def test_a_ranker(lgb, same, objective):
+    same(lgb.LGBMRanker(objective=objective, **FEW).fit(MIXED, THREE, group=[50] * 10), MIXED)

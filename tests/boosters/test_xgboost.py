@@ -155,3 +155,17 @@ def test_what_cannot_be_compiled_is_named(xgb, imported, options, target, reason
     model = xgb.XGBClassifier(n_estimators=2, n_jobs=1, **options).fit(NUMBERS, target)
     with pytest.raises(CannotCompile, match=reason):
         imported(model, NUMBERS)
+
+
+@pytest.mark.parametrize(
+    "objective", ["survival:cox", "reg:squaredlogerror", "rank:pairwise", "rank:map"]
+)
+def test_the_rarer_objectives(xgb, same, objective):
+    model = xgb.XGBRegressor(objective=objective, **FEW)
+    same(model.fit(NUMBERS, TWO if "rank" in objective else VALUE), NUMBERS, tolerance=1e-6)
+
+
+def test_a_bare_model_of_times_to_failure(xgb, same):
+    rows = xgb.DMatrix(NUMBERS, label_lower_bound=VALUE, label_upper_bound=VALUE + 1)
+    model = xgb.train({"objective": "survival:aft", "nthread": 1}, rows, 9)
+    same(model, NUMBERS, lambda fresh: model.predict(xgb.DMatrix(fresh)), tolerance=1e-6)
