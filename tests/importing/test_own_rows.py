@@ -201,3 +201,14 @@ def test_a_wide_import_takes_few_calls_and_finds_the_gaps_that_it_can_fill(impor
     assert [name for name, own in columns_of(saved).items() if own.fillable] == ["x7"]
     found = [result["prediction"] for result in model.predict(records(rows))]
     assert found == pytest.approx(pipeline.predict(rows))
+
+
+def test_an_imputers_columns_take_gaps_among_many_that_cannot(imported, monkeypatch):
+    rows = pd.DataFrame(np.random.default_rng(0).normal(size=(20, 100))).add_prefix("x")
+    filled = ["x7", "x60"]
+    columns = make_column_transformer((SimpleImputer(), filled), remainder="passthrough")
+    pipeline = make_pipeline(columns, Ridge()).fit(rows, rows.x0)
+    monkeypatch.setattr("fitserve.importing.limits._CELLS_TRIED", 0)
+    rows.iloc[0, 1:] = np.nan
+    saved = imported(pipeline, rows)[0]
+    assert [name for name, own in columns_of(saved).items() if own.nullable] == filled

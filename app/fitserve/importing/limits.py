@@ -25,9 +25,11 @@ def with_limits(
     columns, known = schema.columns, [uses.get(name, Use()) for name in schema.names]
     usual = [_usual(column, cells[column.name]) for column in columns]
 
-    def passing(odd: dict[int, Any], groups: list[list[int]]) -> set[int]:
-        """Groups of odd values are tried whole and then in halves. What is never reached fails."""
-        passed, waiting = set[int](), deque(filter(None, groups))
+    def passing(
+        odd: dict[int, Any],
+    ) -> set[int]:
+        """The odd values are tried together and then in halves. What is never reached fails."""
+        passed, waiting = set[int](), deque([[*odd]] if odd else [])
         for _ in range(max(_CELLS_TRIED // len(columns), _FEWEST_CALLS)):
             if not waiting:
                 break
@@ -39,21 +41,26 @@ def with_limits(
                 waiting += [group[: len(group) // 2], group[len(group) // 2 :]]
         return passed
 
-    likely = [own.nullable or use.expects_gaps for own, use in zip(columns, known, strict=True)]
-    gaps = {at: column.gap_value for at, column in enumerate(columns) if column.fillable}
-    fillable = passing(gaps, [[at for at in gaps if likely[at] == kind] for kind in (True, False)])
+    # Columns that are alike mostly pass together, so each sort is tried apart from the others.
+    sorts: dict[str, dict[int, Any]] = {"imputed": {}, "nullable": {}, "whole": {}}
+    for at, (column, use) in enumerate(zip(columns, known, strict=True)):
+        if column.fillable:
+            sort = "imputed" if use.expects_gaps else "nullable" if column.nullable else "whole"
+            sorts[sort][at] = column.gap_value
+    fillable = set[int]().union(*map(passing, sorts.values()))
+    nullable = fillable - sorts["whole"].keys()
     unseen = {
         at: column.unseen_code
         for at, column in enumerate(columns)
         if isinstance(column, CategoryColumn) and not column.closed
     }
-    still_open = passing(unseen, [[*unseen]])
+    still_open = passing(unseen)
     rules = {at: use.rule for at, use in enumerate(known) if use.rule and use.kinds == {"number"}}
     outside = {at: bound - (field == "minimum") for at, (field, bound) in rules.items()}
-    bounded = rules.keys() - passing(outside, [[*outside]])
+    bounded = rules.keys() - passing(outside)
     settled = [
         column.model_copy(
-            update={"fillable": at in fillable, "nullable": at in fillable and likely[at]}
+            update={"fillable": at in fillable, "nullable": at in nullable}
             | ({"closed": at not in still_open} if at in unseen else {})
             | (dict([rules[at]]) if at in bounded and columns[at].type != "boolean" else {})
         )
