@@ -61,19 +61,22 @@ def import_model(
     """
     options_for, reading = read_keywords(options, import_options, read_options)
     model = Path(model) if isinstance(model, str | os.PathLike) else model
+    asked = options_for(model=model, data=data, reading=reading)
     saved = import_pipeline(
-        options_for(model=model, data=data, reading=reading),
+        asked,
         ModelFolder(models),
         say if progress else _silent,
         promote=not no_promote,
     )
-    return _opened(saved, models)
-
-
-def _opened(saved: Saved, models: str | os.PathLike[str]) -> LocalModel:
-    print_summary(saved, messages_only=True)
     # An uncompiled version's pickle is the caller's own model.
-    return load(saved.name, models, saved.version, trust_pickles=not saved.manifest.compiled)
+    return _opened(saved, models, trust_pickles=asked.uncompiled)
+
+
+def _opened(
+    saved: Saved, models: str | os.PathLike[str], trust_pickles: bool = False
+) -> LocalModel:
+    print_summary(saved, messages_only=True)
+    return load(saved.name, models, saved.version, trust_pickles=trust_pickles)
 
 
 def _silent(message: str) -> None:

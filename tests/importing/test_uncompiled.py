@@ -1,6 +1,7 @@
 """Any object with `predict` is kept as a pickle, and is run only where it is trusted."""
 
 import json
+import pickle
 import subprocess
 import sys
 from textwrap import dedent
@@ -17,9 +18,10 @@ from sklearn.preprocessing import OneHotEncoder
 
 import fitserve
 from fitserve.errors import BadRequest, CannotCompile, DamagedModel, InvalidInput, UsageError
-from fitserve.store.version import check_version
+from fitserve.store.version import check_version, read_manifest, version_files
 from tests import processes
 from tests.importing.made_up import columns_of, probabilities, records, usual
+from tests.importing.test_sources import Intruder
 
 NOTEBOOK = """
 import joblib, pandas as pd
@@ -201,3 +203,67 @@ def test_the_users_own_class_is_saved_with_the_model(frame, tmp_path, in_noteboo
     (tmp_path / "features.py").unlink()
     own = fitserve.load("own", models=tmp_path / "models", trust_pickles=True)
     assert probabilities(own, records(frame)).tolist() == json.loads(fitting.stdout)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("uncompiled", [False, True])
+def test_importing_again_runs_no_pickle_that_was_put_in_the_folder(frame, tmp_path, uncompiled):
+    pipeline, rows = usual(frame), frame.drop(columns=["plan", "spend"])
+    options = {"name": "own", "models": tmp_path, "uncompiled": uncompiled}
+    for _ in range(2):
+        assert fitserve.import_model(pipeline, rows, **options).description["version"] == 1
+    manifest = read_manifest(tmp_path / "own/1").model_copy(update={"compiled": False})
+    planted = {
+        "model.pickle": pickle.dumps(Intruder(tmp_path / "ran")),
+        "calling.json": b'{"form": "frame", "inputs": []}',
+    }
+    for name, content in version_files(manifest, planted).items():
+        (tmp_path / "own/1" / name).write_bytes(content)
+    assert fitserve.import_model(pipeline, rows, **options).description["version"] == 2
+    assert not (tmp_path / "ran").exists()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("unit", "given"), [("s", None), ("ns", "days.parquet"), (None, "days.csv")]
+)
+def test_dates_reach_the_model_in_the_unit_of_its_user(imported, tmp_path, unit, given):
+    written = pd.DataFrame({"day": pd.date_range("2024-01-01", periods=30).astype(str)})
+    days = pd.to_datetime(written.day)
+    rows = written.assign(day=days.dt.as_unit(unit) if unit else days)
+    model = rule("X.day.dt.floor('D').astype('int64') / 1e9")
+    written.to_csv(tmp_path / "days.csv", index=False)
+    rows.to_parquet(tmp_path / "days.parquet")
+    own = kept(imported, model, tmp_path / given if given else rows)[1]
+    assert own.predict(written).prediction.tolist() == model.predict(rows).tolist()
+    if unit == "ns":
+        with pytest.raises(InvalidInput):
+            own.predict({"day": "9999-12-31"})
+
+
+@pytest.mark.slow
+def test_refused_rows_of_a_file_never_reach_the_model(frame, imported, tmp_path):
+    rows = frame[["grade", "income"]].assign(id=frame.id + 10**18)
+    model = rule("X.grade.astype(str).str.len() + X.income.astype(int)")
+    kept(imported, model, rows)
+    spoilt = [rows.assign(grade="high"), rows.assign(income=None), rows.assign(income=None)]
+    pd.concat([rows, *spoilt]).to_csv(tmp_path / "new.csv", index=False)
+    done = processes.fitserve(
+        "predict", "own", "new.csv", "-o", "out.csv", "--trust-pickles", cwd=tmp_path
+    )
+    assert "Traceback" not in done.stderr
+    scored = pd.read_csv(tmp_path / "out.csv")
+    assert scored.prediction.dropna().tolist() == model.predict(rows).tolist()
+    assert scored.error.count() == 3 * len(rows)
+
+
+@pytest.mark.slow
+def test_a_version_is_evaluated_only_where_it_is_trusted(frame, imported, tmp_path):
+    model = rule("np.where(X.spend > 12, 'gold', 'basic')")
+    frame.to_csv(tmp_path / "data.csv", index=False)
+    kept(imported, model, frame, "plan")
+    command = ["evaluate", "own", "data.csv"]
+    assert "--trust-pickles" in processes.fitserve(*command, cwd=tmp_path).stderr
+    done = processes.fitserve(*command, "--trust-pickles", cwd=tmp_path)
+    assert done.returncode == 0, done.stderr
+    assert "accuracy" in done.stdout.lower()

@@ -118,7 +118,7 @@ def _levels(schema: Schema, uses: dict[str, Use]) -> dict[str, Any]:
 
 def _float32(feed: Feed, schema: Schema, uses: dict[str, Use], data: Data) -> frozenset[str]:
     """The inputs that had this type in fitting: by the data's own types, or else by the model."""
-    shown = set(data.narrow) or {name for name, use in uses.items() if use.float32}
+    shown = data.narrow or {name for name, use in uses.items() if use.float32}
     if not shown:
         return frozenset()
     others = {*feed.levels, *(c.name for c in schema.columns if c.type in ("date", "text"))}

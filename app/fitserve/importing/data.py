@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -24,14 +25,14 @@ from fitserve.tables.table import Table
 class Data:
     """`written` has the table's cells before they were tidied, as a model's own user has them.
 
-    `narrow` are the columns whose own type is float32, or one that NumPy computes beside it.
+    `dtypes` are pandas' for the columns of a frame or of Parquet. A text file has none.
     """
 
     name: str
     sha256: str
     table: Table
     written: Mapping[str, Sequence[str | None]]
-    narrow: Mapping[str, str]
+    dtypes: Mapping[str, Any]
     frame: pd.DataFrame | None = None
 
     @classmethod
@@ -46,9 +47,9 @@ class Data:
                 cells.extend(more if source.separator else map(_as_written, more))
         stored = source.arrow_schema
         dtypes = (
-            () if stored is None else stored.empty_table().to_pandas(ignore_metadata=True).dtypes
+            {} if stored is None else _dtypes(stored.empty_table().to_pandas(ignore_metadata=True))
         )
-        return cls(source.title, source.sha256(), table, written, _narrow(dict(dtypes)))
+        return cls(source.title, source.sha256(), table, written, dtypes)
 
     @classmethod
     def _of(cls, given: Any) -> Self:
@@ -59,9 +60,14 @@ class Data:
         values = frame_columns(frame, list(frame.columns))
         written = {name: [*map(_as_written, cells)] for name, cells in values.items()}
         digest = hashlib.sha256(repr((written, [*map(str, frame.dtypes)])).encode()).hexdigest()
-        return cls(
-            "the frame", digest, Table.of(values), written, _narrow(dict(frame.dtypes)), frame
-        )
+        return cls("the frame", digest, Table.of(values), written, _dtypes(frame), frame)
+
+    @cached_property
+    def narrow(self) -> set[str]:
+        """The columns whose own type is float32, or one that NumPy computes beside it."""
+        plain = {name: own for name, own in self.dtypes.items() if isinstance(own, np.dtype)}
+        narrow = {name for name, own in plain.items() if np.can_cast(own, np.float32)}
+        return narrow if np.dtype(np.float32) in plain.values() else set()
 
     def target(self, name: str | None) -> str | None:
         """The heading that a user means by the name of their target."""
@@ -120,8 +126,8 @@ class Data:
         frame = self.frame
         if frame is not None:
             frame = frame[[*headings.values()]].set_axis([*headings], axis=1)
-        written, narrow = renamed(self.written), renamed(self.narrow)
-        return replace(self, table=table, written=written, narrow=narrow, frame=frame)
+        written, dtypes = renamed(self.written), renamed(self.dtypes)
+        return replace(self, table=table, written=written, dtypes=dtypes, frame=frame)
 
     def take(self, rows: Sequence[int]) -> Self:
         written = {name: [cells[row] for row in rows] for name, cells in self.written.items()}
@@ -139,10 +145,5 @@ def _as_written(cell: Any) -> str | None:
     return cell if isinstance(cell, str) else as_text(cell) or None
 
 
-def _narrow(dtypes: Mapping[Any, Any]) -> dict[str, str]:
-    narrow = {
-        str(name).strip(): str(dtype)
-        for name, dtype in dtypes.items()
-        if isinstance(dtype, np.dtype) and np.can_cast(dtype, np.float32)
-    }
-    return narrow if "float32" in narrow.values() else {}
+def _dtypes(frame: pd.DataFrame) -> dict[str, Any]:
+    return {str(name).strip(): dtype for name, dtype in frame.dtypes.items()}

@@ -4,6 +4,7 @@ Nothing is known of its steps, so a column must reach it as pandas would read it
 That makes a text of any category that may hold other values than the known ones.
 """
 
+import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -71,10 +72,12 @@ def _choices(data: Data, name: str, fitted: list[list[Any]]) -> dict[str, Readin
     choices[""] = _words(name, cells, words | known, gaps)
     if (dates := _dates(data, name)) is not None:
         plain = data.table.columns[name]
-        choices["date"] = Reading(dates, Input(dtype="datetime64[ns]"), plain)
+        stored = str(data.dtypes.get(name))
+        dtype = stored if re.fullmatch(r"datetime64\[\w+\]", stored) else "date"
+        choices["date"] = Reading(dates, Input(dtype=dtype), plain)
         if form := _format_of(dates, words):
             choices[""] = Reading(dates, Input(dtype="text", date_format=form), plain)
-        if data.frame is not None and data.frame[name].dtype.kind == "M":
+        if dtype == stored:
             return {"": choices["date"]}
     else:
         typed = {"dtype": "category", "categories": _categories(data, name, words | known)}

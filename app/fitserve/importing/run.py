@@ -54,6 +54,8 @@ class _Opened:
     names: Sequence[str] | None
     digest: str
     prepare: Callable[[Data, str | None], Imported]
+    is_in: Callable[[Saved], bool] = lambda saved: saved.manifest.compiled
+    """Whether an earlier version would run no code but this model's. Anyone can copy a digest."""
 
 
 def import_pipeline(
@@ -77,7 +79,8 @@ def import_pipeline(
         data = Data.read(options.data, options.reading, expected)
         settings = options.target, python, options.reading.model_dump()
         fingerprint = fingerprint_of(opened.digest, data.sha256, *settings)
-        if earlier := already_saved(folder, options.name, fingerprint):
+        earlier = already_saved(folder, options.name, fingerprint)
+        if earlier and opened.is_in(earlier):
             return earlier
         work = "Trying the model" if options.uncompiled else "Compiling the model and proving it"
         progress(f"{work} on {data.name}, and writing the report")
@@ -157,6 +160,7 @@ def _to_keep(pickled: bytes, python: str | None) -> _Opened:
         known.names,
         f"uncompiled {hashlib.sha256(pickled).hexdigest()}",
         lambda data, target: uncompiled.keep_model(pickled, process, known, data, target),
+        lambda saved: not saved.manifest.compiled and uncompiled.runs(saved.path, pickled, python),
     )
 
 

@@ -1,6 +1,7 @@
 """Keeps any object that has `predict`, and finds out by trying how it takes its rows."""
 
 from collections import Counter
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -18,7 +19,7 @@ from fitserve.importing.trials import Trial, first_answered
 from fitserve.notes import Note
 from fitserve.pickles.calls import unpickled
 from fitserve.pickles.process import ModelError, ModelProcess
-from fitserve.pickles.scorer import CALLING_FILE, PICKLE_FILE, UncompiledScorer
+from fitserve.pickles.scorer import CALLING_FILE, PICKLE_FILE, Calling, UncompiledScorer
 from fitserve.report.wording import counted
 from fitserve.schema.columns import Schema
 from fitserve.schema.example import example_row
@@ -41,6 +42,15 @@ def start(pickled: bytes, python: str | None) -> tuple[ModelProcess, Facts]:
             f"The model cannot be opened apart from the code around it ({error}). Import what it "
             "needs at the top of its module, or install that as a package."
         ) from None
+
+
+def runs(version: Path, pickled: bytes, python: str | None) -> bool:
+    """Whether an uncompiled version runs just this pickle, in just this Python."""
+    try:
+        calling = Calling.model_validate_json((version / CALLING_FILE).read_bytes())
+    except ValueError:
+        return False
+    return calling.python == python and (version / PICKLE_FILE).read_bytes() == pickled
 
 
 def keep_model(

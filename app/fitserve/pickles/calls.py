@@ -11,7 +11,7 @@ _MOST_FAILURES = 200
 
 
 class Series(NamedTuple):
-    """A column in built-in values. The `dtype` "text" is whichever pandas has for strings."""
+    """A column in built-in values. "text" and "date" are whichever `dtype` pandas reads them as."""
 
     name: str
     dtype: str
@@ -40,13 +40,21 @@ class Rows(NamedTuple):
         def series(own: Series) -> Any:
             if own.dtype == "category":
                 return pd.Categorical(own.values, own.categories)
-            dtype = pd.Series([""]).dtype if own.dtype == "text" else None
-            return pd.Series(values := _array(own), dtype=dtype or values.dtype)
+            values = _array(own)
+            if values.dtype.kind == "M":
+                # pandas raises where a date overflows its unit. NumPy gives another date.
+                dtype = pd.to_datetime(["2000-01-01"]).dtype if own.dtype == "date" else own.dtype
+                return pd.Series(values).astype(dtype)
+            return pd.Series(
+                values, dtype=pd.Series([""]).dtype if own.dtype == "text" else own.dtype
+            )
 
         return pd.DataFrame({own.name: series(own) for own in self.columns})
 
 
 def _array(own: Series) -> Any:
+    if own.dtype.startswith("date"):
+        return np.array(own.values, dtype="datetime64[s]")
     return np.array(own.values, dtype=object if own.dtype in ("text", "category") else own.dtype)
 
 

@@ -42,14 +42,14 @@ class Input(Record):
         elif column.type == "date":
             seconds = np.rint(np.nan_to_num(values) * 86400).astype("datetime64[s]")
             values = np.where(np.isnan(values), "NaT", seconds.astype(str))
+        elif self.dtype == "int64":
+            values = np.nan_to_num(values).astype(np.int64)
         cells = values.tolist()
         if form := self.date_format:
             cells = [
                 math.nan if cell == "NaT" else f"{datetime.fromisoformat(cell):{form}}"
                 for cell in cells
             ]
-        if self.dtype == "int64":
-            cells = [*map(int, cells)]
         if self.gaps:
             cells = [math.nan if cell in self.gaps else cell for cell in cells]
         categories = None if self.categories is None else [*self.categories]
@@ -101,9 +101,9 @@ class UncompiledScorer:
         size = len(columns[0])
         answers = np.full((size, len(self._positions) or 1), np.nan)
         classes = np.zeros(size, dtype=np.intp)
-        for start in range(0, size, _CHUNK_ROWS):
-            part = slice(start, start + _CHUNK_ROWS)
-            self._fill([column[part] for column in columns], answers[part], classes[part])
+        asked = self._answerable(columns)
+        for start in range(0, len(asked), _CHUNK_ROWS):
+            self._fill(columns, asked[start : start + _CHUNK_ROWS], answers, classes)
         if self.has_probabilities and decision.threshold not in (None, self._decision.threshold):
             classes = decision.many(answers)
         return answers, classes
@@ -126,15 +126,23 @@ class UncompiledScorer:
     def explain(self, columns: Columns, predicted: Sequence[int] | Integers) -> Explanation:
         raise ValueError(self.unexplained)
 
-    def _fill(self, columns: Columns, answers: Floats, classes: Integers) -> None:
+    def _answerable(self, columns: Columns) -> Integers:
+        """The rows with no gap that the model cannot take. A refused value is held as a gap."""
+        whole = np.ones(len(columns[0]), dtype=np.bool_)
+        for column, values in zip(self._schema.columns, columns, strict=True):
+            if not column.fillable and column.type != "text":
+                whole &= column.filled(values)
+        return np.flatnonzero(whole)
+
+    def _fill(self, columns: Columns, asked: Integers, answers: Floats, classes: Integers) -> None:
         methods = ["predict", *["predict_proba"] * self.has_probabilities]
-        rows = self._calling.rows(self._schema, columns)
+        rows = self._calling.rows(self._schema, [column[asked] for column in columns])
         try:
             found = self._process.ask(call_each, methods, rows)
         except ModelError:
             # Its message may quote the training data.
             raise InvalidInput([Problem(_FAILS, "model_error")]) from None
-        for row, (label, *chances) in enumerate(zip(*found, strict=True)):
+        for row, label, *chances in zip(asked.tolist(), *found, strict=True):
             if not self._positions:
                 answers[row] = label if isinstance(label, int | float) else math.nan
             elif isinstance(label, Value) and label in self._positions:
