@@ -1,6 +1,6 @@
 """Output steps that take each number through a curve of straight pieces."""
 
-from math import isfinite, nan
+from math import inf, isfinite, nan
 from typing import Literal
 
 import numpy as np
@@ -20,6 +20,10 @@ class Bounds(OutputStep):
 
     def size(self, inputs: int) -> int:
         return inputs
+
+    @property
+    def rectifies(self) -> bool:
+        return (self.low, self.high) == (0, inf)
 
     def one(self, *at: int) -> RowStep:
         (place,), low, high = at, self.low, self.high

@@ -8,7 +8,7 @@ the weights of what is left of each product.
 import math
 from collections.abc import Callable
 from itertools import product
-from operator import add, itemgetter, mul
+from operator import add, getitem, itemgetter, mul
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -18,6 +18,7 @@ from fitserve.schema.columns import CategoryColumn
 from fitserve.scoring.features import Lookup, Product
 from fitserve.scoring.graph import picker
 from fitserve.scoring.heads import Head
+from fitserve.scoring.outputs import packer
 from fitserve.scoring.steps import Array, Batch, Context, Credits, Floats, Integers, RowStep
 from fitserve.scoring.term_weights import TermWeights
 from fitserve.scoring.text import TermCredits
@@ -89,7 +90,7 @@ class LinearRunner:
             codes[0] if len(codes) == 1 else codes: outputs
             for codes, outputs in zip(combinations, rows, strict=True)
         }
-        tables = [(column, table.tolist()) for column, table in self._apart.items()]
+        codes_of, tables = picker([*self._apart]), [each.tolist() for each in self._apart.values()]
         texts = list(zip(at[len(self._factors) :], self._term_weights, strict=True))
 
         def step(row: list[Any]) -> list[float]:
@@ -97,8 +98,8 @@ class LinearRunner:
             raw = []
             for bias, weights in folded[key(row)] if key else uncrossed:
                 raw.append(sum(map(mul, weights, factors), bias))
-            for column, table in tables:
-                raw = [*map(add, raw, table[row[column]])]
+            if tables:
+                raw = [*map(sum, zip(raw, *map(getitem, tables, codes_of(row))))]  # noqa: B905
             for text, term_weights in texts:
                 raw = [*map(add, raw, term_weights.one(*row[text]))]
             return raw
@@ -209,15 +210,22 @@ class _MatrixRunner(LinearRunner):
         self.work /= 4
 
     def one(self, *at: int) -> RowStep:
-        factors_of, tables = picker(at[: len(self._factors)]), self._apart.items()
+        factors_of, pack = picker(at[: len(self._factors)]), packer(len(self._factors))
         texts = list(zip(at[len(self._factors) :], self._term_weights, strict=True))
+        # The bias and all tables lie in one array, so that one call picks a row's entries.
+        entries = np.vstack([self._bias, *self._apart.values()])
+        starts = np.cumsum([1, *map(len, self._apart.values())]).tolist()
+        codes_of, ones = picker([*self._apart]), np.ones(len(starts))
+        times, bias, pack_outputs = self._weights.dot, self._bias, packer(len(self._bias))
 
         def step(row: list[Any]) -> Any:
-            raw = self._weights.dot(factors_of(row)) + self._bias
-            for column, table in tables:
-                raw += table[row[column]]
+            raw = times(np.frombuffer(pack(*factors_of(row))))
+            if codes := codes_of(row):
+                raw += ones.dot(entries.take([0, *map(add, starts, codes)], 0))
+            else:
+                raw += bias
             for text, term_weights in texts:
-                raw += term_weights.one(*row[text])
+                raw += np.frombuffer(pack_outputs(*term_weights.one(*row[text])))
             return raw.tolist()
 
         return np.errstate(all="ignore")(step)

@@ -1,7 +1,8 @@
 """Output steps, which make a vector of other vectors: what they share, and the linear ones."""
 
 from collections.abc import Callable, Sequence
-from operator import mul
+from operator import add, mul
+from struct import Struct
 from typing import Any, Literal
 
 import numpy as np
@@ -32,6 +33,11 @@ class OutputStep(Step):
     def size(self, inputs: int) -> int:
         """How many numbers it makes of so many. Raises ValueError if it takes another count."""
         raise NotImplementedError
+
+    @property
+    def rectifies(self) -> bool:
+        """Whether it only turns its one source's negative numbers into 0."""
+        return False
 
     def work(self, cells: int) -> float:
         """About how many microseconds it takes for a row of so many numbers."""
@@ -93,7 +99,26 @@ class _OutputRunner:
 
     def explain(self, batch: Batch, baselines: Batch, credit: Floats) -> Credits:
         slopes = self._step.slopes(self._step.inputs(batch), self._step.inputs(baselines), credit)
-        return zip(self.sources, np.hsplit(slopes, self._ends), strict=True)
+        return zip(self._step.sources, np.hsplit(slopes, self._ends), strict=True)
+
+
+class _LayerRunner(_OutputRunner):
+    """A network's layer. For one row it reads past the rectifier, and does that step's work too."""
+
+    def __init__(self, step: "Affine", rectifier: OutputStep) -> None:
+        super().__init__(step, [step.weights.shape[1]])
+        self._layer, self.sources = step, rectifier.sources
+
+    def one(self, *at: int) -> RowStep:
+        (place,), weights, bias = at, self._layer.weights, self._layer.bias
+        pack = packer(weights.shape[1])
+
+        def step(row: list[Any]) -> Any:
+            x = np.frombuffer(pack(*row[place]))
+            # Unlike a maximum, a product keeps an overflow.
+            return (weights.dot(x * (x > 0)) + bias).tolist()
+
+        return np.errstate(all="ignore")(step)
 
 
 class Affine(OutputStep):
@@ -110,10 +135,20 @@ class Affine(OutputStep):
     def work(self, cells: int) -> float:
         return 0.03 + 0.0003 * self.weights.size
 
+    def prepare(self, context: Context) -> Runner:
+        before, *others = map(context.steps.get, self.sources)
+        if isinstance(before, OutputStep) and before.rectifies and not others:
+            return _LayerRunner(self, before)
+        return super().prepare(context)
+
     def one(self, *at: int) -> RowStep:
-        if self.weights.size > _MOST_WEIGHTS_IN_PYTHON or len(at) > 1:
+        place, *others = at
+        factors, shifts = self.weights.diagonal().tolist(), self.bias.tolist()
+        if not others and np.array_equal(self.weights, np.diag(factors)):
+            return lambda row: [*map(add, map(mul, factors, row[place]), shifts)]
+        if others or self.weights.size > _MOST_WEIGHTS_IN_PYTHON:
             return super().one(*at)
-        (place,), outputs = at, list(zip(self.weights.tolist(), self.bias.tolist(), strict=True))
+        outputs = list(zip(self.weights.tolist(), shifts, strict=True))
         return lambda row: [sum(map(mul, weights, row[place])) + bias for weights, bias in outputs]
 
     def many(self, x: Floats) -> Floats:
@@ -156,6 +191,11 @@ class Average(OutputStep):
 def joiner(at: Sequence[int]) -> Callable[[list[Any]], list[float]]:
     """A function from one row to the vectors at these places, laid end to end."""
     return lambda row: [x for place in at for x in row[place]]
+
+
+def packer(count: int) -> Callable[..., bytes]:
+    """From so many floats to their bytes, which NumPy reads several times faster than a list."""
+    return Struct(f"{count}d").pack
 
 
 def row_sums(x: Floats) -> Floats:
