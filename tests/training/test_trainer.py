@@ -10,8 +10,9 @@ from fitserve.training.recipe.sections import FeatureSettings, ModelSettings
 from fitserve.training.selection import search
 from fitserve.training.selection.candidates import families
 from fitserve.training.selection.fitting import Fitter
+from fitserve.training.selection.workers import Workers
 from fitserve.training.validation.splitters import random_folds
-from tests.training.made_up import LINEAR, customers, notes_of, prepared, trained
+from tests.training.made_up import LINEAR, customers, notes_of, prepared, recipe, trained
 
 pytestmark = pytest.mark.filterwarnings("ignore:Found unknown categories")
 
@@ -73,9 +74,9 @@ def test_the_choice_for_a_fold_never_depends_on_that_folds_labels(monkeypatch, p
     folds = random_folds(data.columns, data.target.strata, rows)
     flipped = np.where(folds.part == 2, 1 - data.target.truth, data.target.truth)
     other = replace(data, target=replace(data.target, truth=flipped))
-    tried = families(data, FeatureSettings(), ModelSettings(kind="linear"))
+    tried = search.Trials.of(data, recipe(model={"kind": "linear"}))
     first, second = (
-        search.choose(Fitter(each), tried, folds, rows, [None, 0, 1, 2], print)
+        search.choose(Fitter(each), tried, folds, rows, [None, 0, 1, 2], Workers(print))
         for each in (data, other)
     )
     assert first[3] == second[3]
@@ -148,7 +149,7 @@ def test_a_fold_is_fitted_as_the_saved_pipeline_is_and_that_compiles(regression,
     assert len({column.type for column in data.schema.columns}) == 5
     (candidate,), *_ = families(data, FeatureSettings(**features), ModelSettings(**model))
     fitter, train, test = Fitter(data), np.arange(110), np.arange(110, 150)
-    pipeline = fitter.pipeline(candidate, train)
+    pipeline = fitter.fitted(candidate, train).pipeline
     quick = next(fitter.path((candidate,), train, test))
     assert quick == pytest.approx(
         fitter.answers(pipeline, test),

@@ -57,6 +57,17 @@ def calibrated_folds(calibrated: Any) -> list[tuple[Any, list[Any]]]:
     return [(fold.estimator, fold.calibrators) for fold in calibrated.calibrated_classifiers_]
 
 
+def calibrates_logits(calibrated: Any) -> bool:
+    """An import marks a model that another release saved."""
+    return bool(getattr(calibrated, "_calibrates_logits", CALIBRATES_LOGITS))
+
+
+def set_sharpness(calibrated: Any, sharpness: float) -> None:
+    """Give a classifier that is calibrated by temperature the inverse of another one."""
+    ((_, (scaling,)),) = calibrated_folds(calibrated)
+    scaling.beta_ = np.float64(sharpness)
+
+
 def tuned_label(tuned_threshold: Any) -> Any:
     """The class that the threshold is for, or None for the second."""
     return tuned_threshold._curve_scorer._get_pos_label()

@@ -29,7 +29,7 @@ def _calibrated(builder: Builder, step: Any, block: Block) -> Prediction:
         prediction = predict(builder, estimator, block)
         method = response_method(estimator, ("decision_function", "predict_proba"))
         if step.method == "temperature":
-            logits = _logits(builder, estimator, prediction, method)
+            logits = _logits(builder, step, estimator, prediction, method)
             raw = builder.affine([logits], calibrators[0].beta_ * np.eye(len(step.classes_)))
             folds.append(builder.linked(raw, "softmax"))
             continue
@@ -39,7 +39,7 @@ def _calibrated(builder: Builder, step: Any, block: Block) -> Prediction:
             chances = builder.add(Interpolation(sources=(scores,), points=points))
             folds.append(builder.linked(chances, "share"))
             continue
-        if method == "predict_proba" and internals.CALIBRATES_LOGITS:
+        if method == "predict_proba" and internals.calibrates_logits(step):
             scores = builder.add(Apply(sources=(_short_of_sure(builder, scores),), name="logit"))
         slopes, shifts = -np.array([(each.a_, each.b_) for each in calibrators]).T
         folds.append(builder.linked(builder.affine([scores], np.diag(slopes), shifts), "logistic"))
@@ -47,12 +47,14 @@ def _calibrated(builder: Builder, step: Any, block: Block) -> Prediction:
     return Prediction("probabilities", answers, answers)
 
 
-def _logits(builder: Builder, estimator: Any, prediction: Prediction, method: str) -> int:
+def _logits(
+    builder: Builder, step: Any, estimator: Any, prediction: Prediction, method: str
+) -> int:
     """One for each class, as temperature scaling takes them."""
     if method == "decision_function":
         margins = response(builder, estimator, prediction, method)
         return margins if builder.size(margins) > 1 else builder.affine([margins], [[-1], [1]])
-    if internals.CALIBRATES_LOGITS:
+    if internals.calibrates_logits(step):
         chances = _short_of_sure(builder, prediction.answers)
     else:
         chances = builder.affine([prediction.answers], np.eye(len(estimator.classes_)), 1e-12)

@@ -3,13 +3,17 @@
 import math
 import re
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, ClassVar
+
+import numpy as np
+from sklearn.svm import LinearSVC
 
 from fitserve.errors import UsageError
 from fitserve.schema.scripts import DENSE
 from fitserve.training.dataset import Dataset
 from fitserve.training.recipe.sections import FeatureSettings, ModelSettings
-from fitserve.training.selection.estimators import estimator_name
+from fitserve.training.selection.estimators import balance, estimator, estimator_name
+from fitserve.training.selection.features import Encoding
 
 # Bounds on the work, so that a run takes about a minute whatever the shape of its table.
 _MOST_TREES = 600
@@ -23,6 +27,8 @@ _LEAST_ROWS_FOR_DEEP_TREES = 500
 _TERMS_FOR_TREES = 100
 _MOST_TERMS = 200_000
 _MOST_TEXT_WEIGHTS = 500_000
+_MOST_SVM_WEIGHTS = 3_000_000
+_MOST_ANSWERS_FOR_LOGISTIC = 50_000
 _MUCH_TEXT = 5_000_000
 _MOST_PRODUCTS = 5_000
 
@@ -30,22 +36,61 @@ _WORD = re.compile(r"\w\w")
 _UNSPACED = re.compile(f"[{DENSE}]")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Candidate:
-    """Settings with nothing left open. `fixed_rounds` says that the recipe gave the iterations."""
+    """Settings with nothing left open. `fixed_rounds` says that the recipe gave the iterations.
+
+    This class is a model that a recipe can name. Its subclasses are those that only "auto" tries.
+    """
+
+    has_chances: ClassVar[bool] = True
+    """Whether it gives probabilities. One that does not must be calibrated."""
 
     features: FeatureSettings
     model: ModelSettings
     fixed_rounds: bool = False
 
+    def __eq__(self, other: object) -> bool:
+        return repr(self) == repr(other)
+
+    def __hash__(self) -> int:
+        return hash(repr(self))
+
     @property
     def trees(self) -> bool:
         return self.model.kind == "boosting"
 
+    @property
+    def is_linear(self) -> bool:
+        return not self.trees
+
+    @property
+    def resumes(self) -> bool:
+        """Whether its fit may start from that of the one before it in its family."""
+        return self.model.kind != "sgd"
+
+    @property
+    def encoding(self) -> Encoding:
+        return "codes" if self.trees else "one-hot"
+
+    @property
+    def readings(self) -> tuple[FeatureSettings, ...]:
+        """The ways in which it cuts each text into terms."""
+        return (self.features,)
+
+    @property
+    def least_gain(self) -> float:
+        """The share of the loss that it must save, for the next of its family to be tried."""
+        return 0.02 if self.trees else 0
+
+    def kind(self, data: Dataset) -> str:
+        return estimator_name(self.model, data)
+
     def name(self, data: Dataset) -> str:
         """Such as 'logistic regression on words'."""
-        name = estimator_name(self.model, data)
-        return f"{name} on {self.features.text}" if data.of_type("text") else name
+        terms = " and ".join(str(each.text) for each in self.readings)
+        name = self.kind(data).removeprefix("a ")
+        return f"{name} on {terms}" if data.of_type("text") else name
 
     def title(self, data: Dataset) -> str:
         """The name with the settings that were tuned."""
@@ -54,13 +99,57 @@ class Candidate:
             return f"{name}, {self.model.iterations} rounds of {self.model.leaves} leaves"
         return f"{name}, C {self.model.C:g}" if self.model.C else name
 
+    def estimator(self, data: Dataset, rows: int) -> Any:
+        return estimator(self.model, data, rows)
+
+    def fit(self, model: Any, matrix: Any, labels: Any, **weights: Any) -> None:
+        model.fit(matrix, labels, **weights)
+
+    def most_rounds(self, data: Dataset) -> int:
+        return _most_rounds(data)
+
     def for_more_rows(self, ratio: float, data: Dataset) -> "Candidate":
         """What suits `ratio` times the rows that this was chosen on: more rows bear more trees."""
         rounds = self.model.iterations or 0
-        more = min(round(rounds * math.sqrt(ratio)), _most_rounds(data))
+        more = min(round(rounds * math.sqrt(ratio)), self.most_rounds(data))
         if not self.trees or self.fixed_rounds or more <= rounds:
             return self
         return replace(self, model=self.model.model_copy(update={"iterations": more}))
+
+    def microseconds(self, data: Dataset) -> float:
+        """About what one row costs once it is compiled. See benchmarks/quality.py."""
+        fixed = 1.5 + 0.06 * len(data.columns) + 0.15 * data.width + 6 * len(data.of_type("text"))
+        if not self.trees:
+            return fixed + 0.02 * len(data.columns) * min(data.width, 8)
+        trees = (self.model.iterations or 0) * (data.width if data.width > 2 else 1)
+        return fixed + 0.0012 * trees * min((self.model.leaves or 0) - 1, 8)
+
+
+@dataclass(frozen=True, eq=False)
+class Svm(Candidate):
+    """A linear SVM on all readings of the texts at once. It is quick even with many classes."""
+
+    has_chances: ClassVar[bool] = False
+
+    others: tuple[FeatureSettings, ...] = ()
+
+    @property
+    def readings(self) -> tuple[FeatureSettings, ...]:
+        return (self.features, *self.others)
+
+    def kind(self, data: Dataset) -> str:
+        return "linear SVM"
+
+    def estimator(self, data: Dataset, rows: int) -> Any:
+        return LinearSVC(
+            C=self.model.C, dual=True, tol=0.05, class_weight=balance(self.model), random_state=0
+        )
+
+    def fit(self, model: Any, matrix: Any, labels: Any, **weights: Any) -> None:
+        """Its weights keep eight bits, which is plenty, and makes its files a third of the size."""
+        model.fit(matrix, labels, **weights)
+        fractions, exponents = np.frexp(model.coef_)
+        model.coef_ = np.ldexp(np.round(fractions * 256) / 256, exponents)
 
 
 Family = tuple[Candidate, ...]
@@ -70,14 +159,17 @@ Family = tuple[Candidate, ...]
 def families(data: Dataset, features: FeatureSettings, model: ModelSettings) -> list[Family]:
     """Linear models first, then trees."""
     _check(data, features, model)
-    readings = _readings(data, features)
+    readings = _readings(data, features, _MOST_TEXT_WEIGHTS)
     found: list[Family] = []
-    if model.kind != "boosting":
+    svms = _svms(data, features, model)
+    # On a text of many classes, logistic regression takes many times as long, to do no better.
+    is_slow = data.width > _MANY_CLASSES and len(data) * data.width > _MOST_ANSWERS_FOR_LOGISTIC
+    if model.kind != "boosting" and not (svms and is_slow):
         linear = model.model_copy(update={"kind": "sgd" if model.kind == "sgd" else "linear"})
         found += [_varied(reading, linear, "C", _strengths(data, model)) for reading in readings]
+    found += [svms] if svms else []
     if model.kind == "boosting" or (model.kind == "auto" and _suits_trees(data)):
-        terms = {"max_terms": features.max_terms or _TERMS_FOR_TREES}
-        reading = readings[0].model_copy(update=terms) if data.of_type("text") else features
+        reading = for_trees(data, features)
         # Many classes leave time for few rounds, so each must go further.
         rate = model.learning_rate or (0.2 if data.width > _MANY_CLASSES else 0.1)
         for leaves in _tree_sizes(data, model):
@@ -85,6 +177,24 @@ def families(data: Dataset, features: FeatureSettings, model: ModelSettings) -> 
             trees = model.model_copy(update=settings)
             found.append(_varied(reading, trees, "iterations", _rounds(data, trees)))
     return found
+
+
+def for_trees(data: Dataset, features: FeatureSettings) -> FeatureSettings:
+    """The settings for a model that can take only a text's commonest terms."""
+    if not data.of_type("text"):
+        return features
+    terms = {"max_terms": features.max_terms or _TERMS_FOR_TREES}
+    return _readings(data, features, _MOST_TEXT_WEIGHTS)[0].model_copy(update=terms)
+
+
+def _svms(data: Dataset, features: FeatureSettings, model: ModelSettings) -> Family:
+    if model.kind != "auto" or not (data.target.classes and (texts := data.of_type("text"))):
+        return ()
+    first, *others = _readings(data, features, _MOST_SVM_WEIGHTS // len(texts))
+    return tuple(
+        Svm(first, model.model_copy(update={"kind": "linear", "C": c}), others=tuple(others))
+        for c in ([0.1, 0.5, 2.0] if data.width <= _MANY_CLASSES else [0.5])
+    )
 
 
 def quick_candidates(data: Dataset) -> list[Candidate]:
@@ -139,7 +249,7 @@ def _suits_trees(data: Dataset, least_rows: int = _LEAST_ROWS_FOR_TREES) -> bool
     )
 
 
-def _readings(data: Dataset, features: FeatureSettings) -> list[FeatureSettings]:
+def _readings(data: Dataset, features: FeatureSettings, weights: int) -> list[FeatureSettings]:
     """The ways to turn the texts into terms: by words, by characters, or both."""
     texts = [values for _, values in data.of_type("text")]
     if not texts:
@@ -160,8 +270,7 @@ def _readings(data: Dataset, features: FeatureSettings) -> list[FeatureSettings]
                 "text": text,
                 "ngrams": features.ngrams or ngrams,
                 "min_df": features.min_df or (1 if text == "words" and len(data) < 5000 else 2),
-                "max_terms": features.max_terms
-                or min(_MOST_TERMS, _MOST_TEXT_WEIGHTS // data.width),
+                "max_terms": features.max_terms or min(_MOST_TERMS, weights // data.width),
             }
         )
         for text, ngrams in usual.items()

@@ -64,7 +64,7 @@ def _logistic(settings: ModelSettings, data: Dataset) -> Any:
         l1_ratio=ratio,
         solver=settings.solver or usual,
         max_iter=settings.iterations or _SOLVER_ITERATIONS,
-        class_weight=_balance(settings),
+        class_weight=balance(settings),
         random_state=0,
     )
     return OneVsRestClassifier(model) if _is_ovr(settings, data) else model
@@ -90,7 +90,7 @@ def _row_by_row(settings: ModelSettings, rows: int) -> Any:
         max_iter=settings.iterations or EPOCHS,
         tol=None,
         shuffle=False,
-        class_weight=_balance(settings),
+        class_weight=balance(settings),
         random_state=0,
     )
 
@@ -107,7 +107,7 @@ def _boosting(settings: ModelSettings, data: Dataset) -> Any:
         "random_state": 0,
     }
     if data.target.classes:
-        return HistGradientBoostingClassifier(**shared, class_weight=_balance(settings))
+        return HistGradientBoostingClassifier(**shared, class_weight=balance(settings))
     return HistGradientBoostingRegressor(**shared)
 
 
@@ -121,6 +121,6 @@ def _is_ovr(settings: ModelSettings, data: Dataset) -> bool:
     return settings.multiclass == "ovr" and data.width > 2
 
 
-def _balance(settings: ModelSettings) -> str | None:
+def balance(settings: ModelSettings) -> str | None:
     """Weights by class name are given to `fit` as a weight for each row instead."""
     return "balanced" if settings.class_weight == "balanced" else None

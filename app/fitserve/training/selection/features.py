@@ -1,14 +1,17 @@
 """The scikit-learn steps that turn a frame of columns into a matrix of numbers."""
 
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.compose import ColumnTransformer
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.impute import SimpleImputer
+from sklearn.model_selection import KFold
 from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import (
+    FunctionTransformer,
     MaxAbsScaler,
     MinMaxScaler,
     OneHotEncoder,
@@ -16,6 +19,7 @@ from sklearn.preprocessing import (
     PolynomialFeatures,
     RobustScaler,
     StandardScaler,
+    TargetEncoder,
 )
 
 from fitserve.compiler.dates import date_parts
@@ -25,12 +29,17 @@ from fitserve.training.recipe.sections import FeatureSettings
 
 Step = tuple[str, Any]
 Branch = tuple[str, Any, str | list[str]]
+Encoding = Literal["one-hot", "smooth", "codes", "means"]
+"""For a linear model, for a network, for trees that split on categories, and for any trees."""
 
 RARE = 5
 """A value of an open category with fewer rows than this is rare, like one never seen."""
 
 _MOST_ONE_HOT = 1000
+MOST_IN_NETWORKS = 400
 _MOST_IN_TREES = 250
+_MOST_MEANS = 60
+_LEAST_CODES = 10
 _SCALERS = {
     "standard": StandardScaler,
     "minmax": MinMaxScaler,
@@ -40,21 +49,27 @@ _SCALERS = {
 
 
 def feature_steps(
-    data: Dataset, features: FeatureSettings, trees: bool, *, text: bool = True
+    data: Dataset,
+    features: FeatureSettings,
+    encoding: Encoding,
+    readings: Sequence[FeatureSettings] = (),
 ) -> list[Step]:
-    """The steps before the estimator. In the matrix, categories come first for trees, text last."""
-    branches = _for_trees(data) if trees else _for_linear(data, features)
-    if text:
-        texts = enumerate(data.of_type("text"), start=1)
-        branches += [(f"text_{n}", vectorizer(features), column.name) for n, (column, _) in texts]
+    """The steps before the estimator. In the matrix, codes of categories come first, text last."""
+    if encoding == "one-hot":
+        branches = _for_linear(data, features)
+    else:
+        branches = {"smooth": _for_network, "codes": _as_codes, "means": _as_means}[encoding](data)
+    texts = [(column.name, each) for column, _ in data.of_type("text") for each in readings]
+    branches += [(f"text_{n}", vectorizer(each), name) for n, (name, each) in enumerate(texts, 1)]
     branches = [branch for branch in branches if branch[2] != []]
     if not branches:
         return []
-    dense = trees or features.polynomial > 1
+    multiplies = encoding == "one-hot" and features.polynomial > 1
+    dense = multiplies or encoding in ("codes", "means")
     steps: list[Step] = [
         ("columns", ColumnTransformer(branches, sparse_threshold=0 if dense else 0.3))
     ]
-    if features.polynomial > 1 and not trees:
+    if multiplies:
         products = PolynomialFeatures(
             features.polynomial, interaction_only=features.interactions_only, include_bias=False
         )
@@ -96,7 +111,68 @@ def _for_linear(data: Dataset, features: FeatureSettings) -> list[Branch]:
     ]
 
 
-def _for_trees(data: Dataset) -> list[Branch]:
+def _for_network(data: Dataset) -> list[Branch]:
+    """Long tails are cut off, since a network would follow them as far as they go."""
+
+    def scaled() -> list[Step]:
+        return [
+            (
+                "fill",
+                SimpleImputer(strategy="median", add_indicator=True, keep_empty_features=True),
+            ),
+            ("scale", RobustScaler(quantile_range=(5, 95), unit_variance=True)),
+            ("clip", FunctionTransformer(np.clip, kw_args={"a_min": -4, "a_max": 4})),
+        ]
+
+    one_hot = OneHotEncoder(
+        handle_unknown="infrequent_if_exist", min_frequency=2, max_categories=MOST_IN_NETWORKS
+    )
+    flags = SimpleImputer(strategy="mean", add_indicator=True, keep_empty_features=True)
+    means = Pipeline([("means", _means(data)), ("scale", StandardScaler())])
+    return [
+        ("numbers", Pipeline(scaled()), _names(data, "number", "integer")),
+        ("booleans", flags, _names(data, "boolean")),
+        ("dates", Pipeline([("parts", date_parts()), *scaled()]), _names(data, "date")),
+        ("categories", one_hot, _names(data, "category")),
+        ("codes", means, _may_be_codes(data)),
+    ]
+
+
+def _as_means(data: Dataset) -> list[Branch]:
+    """A category becomes the target's mean in it. Of many classes, only the largest ones do."""
+    by_size = sorted(_categories(data), key=lambda pair: -len(pair[0].categories))
+    names = [column.name for column, _ in by_size if len(column.categories) > 2]
+    encoded = names[: _MOST_MEANS // data.width if data.width > 2 else None]
+    _, *numbers = _as_codes(data)
+    codes = OrdinalEncoder(handle_unknown="use_encoded_value", unknown_value=-1)
+    return [
+        ("categories", codes, [name for name in _names(data, "category") if name not in encoded]),
+        ("means", _means(data), encoded),
+        ("codes", _means(data), _may_be_codes(data)),
+        *numbers,
+    ]
+
+
+def _means(data: Dataset) -> TargetEncoder:
+    """While it is fitted, each row gets the means of other rows."""
+    folds = KFold(10, shuffle=True, random_state=0)
+    if data.target.classes:
+        return TargetEncoder(smooth=3.0, cv=folds)
+    return TargetEncoder(target_type="continuous", smooth=0.5, cv=folds)
+
+
+def _may_be_codes(data: Dataset) -> list[str]:
+    """Whole numbers that recur, and are strewn too thinly over their range to be counts."""
+    found = []
+    for column, values in data.of_type("integer"):
+        distinct = np.unique(values[~np.isnan(values)])
+        recur = _LEAST_CODES <= len(distinct) <= len(values) / 3
+        if recur and np.ptp(distinct) > 3 * len(distinct):
+            found.append(column.name)
+    return found[: _MOST_MEANS // data.width]
+
+
+def _as_codes(data: Dataset) -> list[Branch]:
     """Trees split on categories and gaps as they are. Rare and unseen values share one code."""
     categories = _categories(data)
     codes = OrdinalEncoder(

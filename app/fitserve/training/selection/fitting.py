@@ -1,12 +1,16 @@
 """Fits candidates: quickly on folds, to predict held-out rows, and as the pipeline to be saved."""
 
-from collections.abc import Iterator
+import warnings
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
+from scipy.special import softmax
 from sklearn.base import clone
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.feature_extraction.text import CountVectorizer, TfidfTransformer
 from sklearn.metrics import log_loss
 from sklearn.pipeline import Pipeline
@@ -14,13 +18,22 @@ from sklearn.pipeline import Pipeline
 from fitserve.compiler.frames import to_frame
 from fitserve.training.dataset import Dataset, Positions
 from fitserve.training.recipe.sections import FeatureSettings
+from fitserve.training.selection.blends import Blend
 from fitserve.training.selection.candidates import Candidate, Family
-from fitserve.training.selection.estimators import estimator, floored
+from fitserve.training.selection.estimators import floored
 from fitserve.training.selection.features import feature_steps, vectorizer
 from fitserve.training.validation.splitters import Fold
 
 Answers = NDArray[np.float64]
 """For each row, the probability of each class, or one column with the value."""
+
+
+@dataclass(frozen=True)
+class Fitted:
+    """`pipeline` takes a frame and predicts the labels."""
+
+    pipeline: Pipeline
+    converged: bool
 
 
 class Fitter:
@@ -35,13 +48,28 @@ class Fitter:
         self._never_negative = not data.target.classes and truth.min() >= 0
         self._counts: dict[tuple[Any, ...], Any] = {}
 
-    def pipeline(self, candidate: Candidate, rows: Positions) -> Pipeline:
-        """The plain scikit-learn pipeline, which takes a frame and predicts the labels."""
-        steps = feature_steps(self.data, candidate.features, candidate.trees)
-        model = estimator(candidate.model, self.data, len(rows))
-        pipeline = Pipeline([*steps, ("model", floored(model) if self._never_negative else model)])
-        weights = {f"model__{key}": value for key, value in self._weights(candidate, rows).items()}
-        return pipeline.fit(self._frame.iloc[rows], self._labels[rows], **weights)
+    def count_terms(self, candidates: Sequence[Candidate]) -> None:
+        """Count now what the fits will need, so that each process need not count it again."""
+        for column, _ in self.data.of_type("text"):
+            for candidate in candidates:
+                for reading in candidate.readings:
+                    self._counted(column.name, reading)
+
+    def fitted(self, candidate: Candidate, rows: Positions) -> Fitted:
+        """The candidate as a plain scikit-learn pipeline."""
+        labels = self._labels[rows]
+        steps = feature_steps(self.data, candidate.features, candidate.encoding, candidate.readings)
+        matrix = (encoder := Pipeline(steps)).fit_transform(self._frame.iloc[rows], labels)
+        model = candidate.estimator(self.data, len(rows))
+        model = floored(model) if self._never_negative else model
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always", ConvergenceWarning)
+            candidate.fit(model, matrix, labels, **self._weights(candidate, rows))
+        stopped = any(issubclass(each.category, ConvergenceWarning) for each in caught)
+        return Fitted(Pipeline([*encoder.steps, ("model", model)]), converged=not stopped)
+
+    def joined(self, blend: Blend, members: Sequence[Pipeline]) -> Pipeline:
+        return blend.pipeline(members, self._frame.iloc[:1])
 
     def answers(self, pipeline: Pipeline, rows: Positions) -> Answers:
         return self._answered(pipeline, self._frame.iloc[rows])
@@ -62,13 +90,13 @@ class Fitter:
             known = np.where(np.isnan(known).all(axis=0), 0, known)
         model = None
         for candidate in family:
-            fresh = estimator(candidate.model, self.data, len(train))
+            fresh = candidate.estimator(self.data, len(train))
             settings = fresh.get_params(deep=False)
-            if model is None or "warm_start" not in settings or candidate.model.kind == "sgd":
+            if model is None or "warm_start" not in settings or not candidate.resumes:
                 model = fresh
             else:
                 model.set_params(**settings | {"warm_start": True})
-            model.fit(known, self._labels[train], **self._weights(candidate, train))
+            candidate.fit(model, known, self._labels[train], **self._weights(candidate, train))
             yield self._answered(model, unknown)
 
     def epoch_losses(
@@ -91,7 +119,7 @@ class Fitter:
             return np.maximum(values, 0.0) if self._never_negative else values
         # A small class may have no row in a fold's training part.
         answers = np.zeros((matrix.shape[0], self.data.width))
-        answers[:, np.searchsorted(self._classes, model.classes_)] = model.predict_proba(matrix)
+        answers[:, np.searchsorted(self._classes, model.classes_)] = _chances(model, matrix)
         return answers
 
     def _weights(self, candidate: Candidate, rows: Positions) -> dict[str, NDArray[np.float64]]:
@@ -105,12 +133,12 @@ class Fitter:
     def _matrices(self, candidate: Candidate, train: Positions, test: Positions) -> list[Any]:
         """What the pipeline's steps, fitted on the training rows, would make of both parts."""
         blocks = []
-        if steps := feature_steps(self.data, candidate.features, candidate.trees, text=False):
+        if steps := feature_steps(self.data, candidate.features, candidate.encoding):
             encoder = Pipeline(steps)
             known = encoder.fit_transform(self._frame.iloc[train], self._labels[train])
             blocks.append((known, encoder.transform(self._frame.iloc[test])))
         for column, _ in self.data.of_type("text"):
-            blocks.append(self._terms(column.name, candidate.features, train, test))
+            blocks += [self._terms(column.name, each, train, test) for each in candidate.readings]
         if not self.data.of_type("text"):
             return list(blocks[0])
         joined = [
@@ -123,6 +151,17 @@ class Fitter:
     ) -> tuple[Any, Any]:
         """TF-IDF from counts that are made once. Only training rows set the terms and weights."""
         model = vectorizer(features)
+        counts = self._counted(name, features)
+        known, unknown = counts[train], counts[test]
+        terms = np.flatnonzero(np.bincount(known.indices) >= model.min_df)
+        if model.max_features and len(terms) > model.max_features:
+            totals = np.asarray(known.sum(axis=0)).ravel()[terms]
+            terms = np.sort(terms[(-totals).argsort()[: model.max_features]])
+        weigher = TfidfTransformer(sublinear_tf=model.sublinear_tf)
+        return weigher.fit_transform(known[:, terms]), weigher.transform(unknown[:, terms])
+
+    def _counted(self, name: str, features: FeatureSettings) -> Any:
+        model = vectorizer(features)
         key = (name, model.analyzer, model.ngram_range, model.min_df)
         if key not in self._counts:
             counter = CountVectorizer(
@@ -132,10 +171,12 @@ class Fitter:
                 dtype=np.int32,
             )
             self._counts[key] = counter.fit_transform(self._frame[name])
-        known, unknown = self._counts[key][train], self._counts[key][test]
-        terms = np.flatnonzero(np.bincount(known.indices) >= model.min_df)
-        if model.max_features and len(terms) > model.max_features:
-            totals = np.asarray(known.sum(axis=0)).ravel()[terms]
-            terms = np.sort(terms[(-totals).argsort()[: model.max_features]])
-        weigher = TfidfTransformer(sublinear_tf=model.sublinear_tf)
-        return weigher.fit_transform(known[:, terms]), weigher.transform(unknown[:, terms])
+        return self._counts[key]
+
+
+def _chances(model: Any, matrix: Any) -> Any:
+    """Its probabilities, or what its margins give at a temperature of 1."""
+    if hasattr(model, "predict_proba"):
+        return model.predict_proba(matrix)
+    margins = model.decision_function(matrix)
+    return softmax(margins if margins.ndim > 1 else np.column_stack([-margins, margins]), axis=1)

@@ -3,43 +3,72 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
-from numpy.typing import NDArray
 
-from fitserve.evaluation.metrics import clearly_lower, row_losses
-from fitserve.progress import Progress
+from fitserve.evaluation.metrics import Floats, clearly_lower, row_losses
 from fitserve.report.findings import CandidateScore
 from fitserve.training.dataset import Dataset, Positions
-from fitserve.training.selection.candidates import Candidate, Family
-from fitserve.training.selection.fitting import Fitter
+from fitserve.training.recipe.sections import Recipe
+from fitserve.training.selection.blends import Blend, best_blend, calibrated
+from fitserve.training.selection.candidates import Family, families
+from fitserve.training.selection.fitting import Answers, Fitter
+from fitserve.training.selection.members import members
+from fitserve.training.selection.workers import Workers
 from fitserve.training.validation.splitters import Fold, Splitter, sample_rows
 
 _MOST_ROWS = 10_000
 _MOST_CELLS = 250_000
 _MOST_CHARACTERS = 1_000_000
 _LEAST_ROWS = 500
+_TIMES_THE_ROWS = {"normal": 2, "thorough": 10}
 _PLENTY_OF_ANSWERS = 3_000
-_WORTHWHILE_GAIN = 0.02
+
+
+@dataclass(frozen=True)
+class Trials:
+    """What to try, on how many rows at most, and whether to blend it."""
+
+    families: Sequence[Family]
+    rows: int
+    blends: bool = False
+
+    @classmethod
+    def of(cls, data: Dataset, recipe: Recipe) -> "Trials":
+        usual = families(data, recipe.features, recipe.model)
+        more = members(data, recipe.features, recipe.model, recipe.effort)
+        rows = affordable_rows(data)
+        if recipe.effort != "quick" and (more or not usual[0][0].has_chances):
+            # Weights and a temperature suit only models that have seen about as many rows.
+            rows = max(rows, _rows_within(data, _TIMES_THE_ROWS[recipe.effort]))
+        if not more:
+            return cls(usual, rows)
+        return cls([*more, *(family for family in usual if family[0].is_linear)], rows, True)
+
+    def are_long(self, data: Dataset) -> bool:
+        return self.blends or len(data) * data.width > _MOST_ROWS
 
 
 @dataclass(frozen=True)
 class Choice:
     """The winner, and how the best of each family did."""
 
-    candidate: Candidate
+    model: Blend
     leaderboard: tuple[CandidateScore, ...] = ()
 
 
 @dataclass(frozen=True)
 class _Result:
-    candidate: Candidate
-    rows: Positions
-    by_fold: list[NDArray[np.float64]]
+    """A model's answers and losses for the test rows of some folds, laid end to end."""
 
-    @property
-    def losses(self) -> NDArray[np.float64]:
-        return np.concatenate(self.by_fold)
+    model: Blend
+    answers: Answers
+    losses: Floats
+
+    @classmethod
+    def of(cls, model: Blend, answers: Sequence[Answers], truth: Positions) -> "_Result":
+        return cls(model, blended := model.answers(answers), row_losses(truth, blended))
 
     @property
     def loss(self) -> float:
@@ -62,61 +91,72 @@ class _Search:
             key: fitter.path(family, alike[0].train, self._tested[key])
             for key, alike in sharing.items()
         }
-        self._losses: dict[bytes, list[NDArray[np.float64]]] = defaultdict(list)
+        self._answers: dict[bytes, list[Answers]] = defaultdict(list)
 
     def best(self, folds: Sequence[Fold]) -> _Result:
         """Go up the family while it pays on these folds."""
         results: list[_Result] = []
-        rows = np.concatenate([fold.test for fold in folds])
+        truth = self._truth[_tested(folds)]
         for step, candidate in enumerate(self._family):
-            results.append(_Result(candidate, rows, [self._loss(step, fold) for fold in folds]))
-            gain = _WORTHWHILE_GAIN if candidate.trees else 0
-            if step and results[-1].loss > (1 - gain) * results[-2].loss:
+            answers = np.concatenate([self._answered(step, fold) for fold in folds])
+            alone = Blend((candidate,))
+            model = alone if candidate.has_chances else calibrated(candidate, answers, truth)
+            results.append(_Result.of(model, [answers], truth))
+            if step and results[-1].loss > (1 - candidate.least_gain) * results[-2].loss:
                 break
         return min(results, key=lambda result: result.loss)
 
-    def _loss(self, step: int, fold: Fold) -> NDArray[np.float64]:
+    def _answered(self, step: int, fold: Fold) -> Answers:
         key = fold.train.tobytes()
-        tested, steps = self._tested[key], self._losses[key]
+        tested, steps = self._tested[key], self._answers[key]
         if step == len(steps):
-            steps.append(row_losses(self._truth[tested], next(self._paths[key])))
+            steps.append(next(self._paths[key]))
         return steps[step][np.searchsorted(tested, fold.test)]
 
 
 def choose(
     fitter: Fitter,
-    tried: Sequence[Family],
+    trials: Trials,
     splitter: Splitter,
     rows: Positions,
     outer: Sequence[int | None],
-    progress: Progress,
+    workers: Workers,
 ) -> list[Choice]:
     """One choice for each of `outer`: a fold whose test rows it must not see, or None to see all.
 
     `rows` are all that the splitter divides. Where they are many, a sample of them chooses.
     """
-    if sum(map(len, tried)) == 1:
-        return [Choice(tried[0][0])] * len(outer)
-    data, sample = fitter.data, None
-    if len(rows) > 1.25 * (affordable := affordable_rows(data)):
-        sample = sample_rows(rows, affordable, data.target.strata)
-        progress(f"Choosing the model on a sample of {len(sample):,} rows")
+    tried, data, sample = trials.families, fitter.data, None
+    if sum(map(len, tried)) == 1 and tried[0][0].has_chances:
+        return [Choice(Blend(tried[0]))] * len(outer)
+    if len(rows) > 1.25 * trials.rows:
+        sample = sample_rows(rows, trials.rows, data.target.strata)
+        workers.progress(f"Choosing the model on a sample of {len(sample):,} rows")
         fitter = Fitter(data.take(sample))
-    few = _are_plenty(len(rows if sample is None else sample), fitter.data)
+    few = trials.blends or _are_plenty(len(rows if sample is None else sample), fitter.data)
     inner = [splitter.inner_folds(number, few=few) for number in outer]
     if sample is not None:
         inner = [_in_sample(folds, sample) for folds in inner]
-    results: list[list[_Result]] = [[] for _ in outer]
-    for number, family in enumerate(tried, start=1):
-        progress(f"Trying {family[0].name(data)} ({number} of {len(tried)})")
-        search = _Search(fitter, family, [fold for folds in inner for fold in folds])
-        for found, folds in zip(results, inner, strict=True):
-            found.append(search.best(folds))
-    choices = [_winner(found, fitter.data) for found in results]
-    if sample is None:
-        return choices
-    ratio = len(rows) / len(sample)
-    return [replace(c, candidate=c.candidate.for_more_rows(ratio, data)) for c in choices]
+    fitter.count_terms([family[0] for family in tried])
+    names = ", ".join(dict.fromkeys(family[0].name(data) for family in tried))
+    results = workers.run(f"Trying {names}", [partial(_best_of, fitter, f, inner) for f in tried])
+    choices = []
+    for folds, found in zip(inner, zip(*results, strict=True), strict=True):
+        choice = _winner([*found], folds, fitter.data, trials.blends)
+        ratio = len(rows) / len(fitter.data if sample is not None else rows)
+        # Its members were fitted on three fifths of the rows.
+        ratio *= 1.5 if trials.blends else 1
+        choices.append(replace(choice, model=choice.model.for_more_rows(ratio, data)))
+    return choices
+
+
+def _best_of(fitter: Fitter, family: Family, inner: Sequence[Sequence[Fold]]) -> list[_Result]:
+    search = _Search(fitter, family, [fold for folds in inner for fold in folds])
+    return [search.best(folds) for folds in inner]
+
+
+def _tested(folds: Sequence[Fold]) -> Positions:
+    return np.concatenate([fold.test for fold in folds])
 
 
 def least_loss(
@@ -136,37 +176,52 @@ def _in_sample(folds: Sequence[Fold], rows: Positions) -> list[Fold]:
 
 def affordable_rows(data: Dataset) -> int:
     """How many rows to choose on, so that choosing takes no longer as the table grows."""
+    rows = _rows_within(data, 1) * min(1, 4 / data.width)
+    return max(_LEAST_ROWS, 30 * data.width, round(rows))
+
+
+def _rows_within(data: Dataset, times: int) -> int:
     characters = sum(len(text) for _, values in data.of_type("text") for text in values)
-    rows = min(
-        _MOST_ROWS,
-        _MOST_CELLS / len(data.columns),
-        _MOST_CHARACTERS * len(data) / max(characters, 1),
-    )
-    return max(_LEAST_ROWS, 30 * data.width, round(rows * min(1, 4 / data.width)))
+    by_text = _MOST_CHARACTERS * len(data) / max(characters, 1)
+    return round(times * min(_MOST_ROWS, _MOST_CELLS / len(data.columns), by_text))
 
 
 def _are_plenty(rows: int, data: Dataset) -> bool:
     return rows * data.width >= _PLENTY_OF_ANSWERS or rows >= affordable_rows(data) / 4
 
 
-def _winner(results: list[_Result], data: Dataset) -> Choice:
+def _winner(results: list[_Result], folds: Sequence[Fold], data: Dataset, blends: bool) -> Choice:
     """The lowest loss, but a linear model where it is within one standard error of that."""
+    rows = _tested(folds)
+    truth = data.target.truth[rows]
+    if blends:
+        answers = {r.model.members[0]: r.answers for r in results if r.model.sharpness is None}
+        blend = best_blend(answers, truth, data)
+        if blend.members[1:]:
+            results = [*results, _Result.of(blend, [answers[m] for m in blend.members], truth)]
     ranked = sorted(results, key=lambda result: result.loss)
     winner = ranked[0]
-    linear = next((result for result in ranked if not result.candidate.trees), winner)
-    best, simplest = (data.totals(result.losses, result.rows) for result in (winner, linear))
+    linear = next((result for result in ranked if result.model.is_linear), winner)
+    best, simplest = (data.totals(result.losses, rows) for result in (winner, linear))
     if not clearly_lower(best, simplest, errors=1):
         winner = linear
-    leaderboard = tuple(_score(result, data, result is winner) for result in results)
-    return Choice(winner.candidate, leaderboard)
+    return Choice(winner.model, tuple(_score(each, winner, folds, data) for each in results))
 
 
-def _score(result: _Result, data: Dataset, chosen: bool) -> CandidateScore:
+def _score(
+    result: _Result, winner: _Result, folds: Sequence[Fold], data: Dataset
+) -> CandidateScore:
     metric, power = ("log_loss", 1.0) if data.target.classes else ("rmse", 0.5)
+    by_fold = np.split(result.losses, np.cumsum([len(fold.test) for fold in folds[:-1]], dtype=int))
+    first, *others = result.model.members
+    name = "the blend" if others else first.title(data)
+    shares = dict(zip(winner.model.members, winner.model.weights, strict=True))
+    if not others and result is not winner and first in shares:
+        name += f" ({shares[first]:.0%} of the blend)"
     return CandidateScore(
-        name=result.candidate.title(data),
+        name=name,
         metric=metric,
         score=result.loss**power,
-        spread=float(np.std([losses.mean() ** power for losses in result.by_fold])),
-        chosen=chosen,
+        spread=float(np.std([losses.mean() ** power for losses in by_fold])),
+        chosen=result is winner,
     )

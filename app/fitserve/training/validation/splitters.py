@@ -15,7 +15,7 @@ FEWEST_PARTS = 3
 _FEW_VALUES = 20
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Fold:
     """The rows to fit on, in the order that gradient descent takes them, and the rows to test."""
 

@@ -1,0 +1,148 @@
+"""A weighted mean of candidates' answers, with one temperature: how it is found, and built."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from scipy.optimize import minimize
+from scipy.special import softmax
+from sklearn.calibration import CalibratedClassifierCV
+from sklearn.ensemble import VotingClassifier, VotingRegressor
+from sklearn.frozen import FrozenEstimator
+from sklearn.pipeline import Pipeline
+
+from fitserve.compiler import internals
+from fitserve.evaluation.metrics import Floats, row_losses
+from fitserve.training.dataset import Dataset
+from fitserve.training.selection.candidates import Candidate
+
+_MICROSECONDS = 42
+"""What a row may cost, by the members' estimates, so that a server keeps a quarter of its rate."""
+
+_LEAST_WEIGHT = 0.04
+_MOST_CELLS = 400_000
+# What scikit-learn adds to a probability before it takes the logarithm.
+_TINY = 1e-12
+
+
+@dataclass(frozen=True)
+class Blend:
+    """A single candidate is a blend of one. `sharpness` is the inverse of a temperature."""
+
+    members: tuple[Candidate, ...]
+    weights: tuple[float, ...] = (1.0,)
+    sharpness: float | None = None
+
+    @property
+    def is_linear(self) -> bool:
+        return len(self.members) == 1 and self.members[0].is_linear
+
+    def kind(self, data: Dataset) -> str:
+        """Such as 'a blend of gradient boosting and extra trees'."""
+        *others, last = dict.fromkeys(member.kind(data) for member in self.members)
+        return f"a blend of {', '.join(others)} and {last}" if others else last.removeprefix("a ")
+
+    def title(self, data: Dataset) -> str:
+        return self.kind(data) if self.members[1:] else self.members[0].title(data)
+
+    def for_more_rows(self, ratio: float, data: Dataset) -> "Blend":
+        return replace(self, members=tuple(m.for_more_rows(ratio, data) for m in self.members))
+
+    def answers(self, answers: Sequence[Floats]) -> Floats:
+        """Its answers, given each member's."""
+        mean: Floats = np.average(answers, axis=0, weights=self.weights)
+        if self.sharpness is None:
+            return mean
+        return np.asarray(softmax(self.sharpness * np.log(mean + _TINY), axis=1))
+
+    def pipeline(self, fitted: Sequence[Pipeline], row: Any) -> Pipeline:
+        """The plain pipeline, given each member's, and a frame with any one row."""
+        if len(fitted) == 1 and self.sharpness is None:
+            return fitted[0]
+        model, classes = fitted[0], getattr(fitted[0], "classes_", None)
+        # These wrappers learn nothing from the rows, but must be fitted to know the classes.
+        labels = np.zeros(1) if classes is None else classes
+        rows = row.iloc[np.zeros(len(labels), dtype=int)]
+        if fitted[1:]:
+            named = [(f"member_{n}", FrozenEstimator(each)) for n, each in enumerate(fitted, 1)]
+            voting = VotingRegressor(named) if classes is None else VotingClassifier(named)
+            voting.set_params(**{} if classes is None else {"voting": "soft"})
+            model = voting.set_params(weights=list(self.weights)).fit(rows, labels)
+        if self.sharpness is not None:
+            every = np.arange(len(labels))
+            model = CalibratedClassifierCV(
+                FrozenEstimator(model), method="temperature", cv=[(every, every)]
+            ).fit(rows, every)
+            model.classes_ = classes
+            internals.set_sharpness(model, self.sharpness)
+        return Pipeline([("model", model)])
+
+
+def calibrated(candidate: Candidate, answers: Floats, truth: Any) -> Blend:
+    """One candidate, with the temperature that suits its held-out answers."""
+    return _weighed({candidate: answers}, truth)
+
+
+def best_blend(answers: dict[Candidate, Floats], truth: Any, data: Dataset) -> Blend:
+    """The blend with the least loss on held-out answers, of those that are fast enough."""
+
+    def cost(blend: Blend) -> float:
+        return sum(member.microseconds(data) for member in blend.members)
+
+    def loss(blend: Blend) -> float:
+        return float(row_losses(truth, blend.answers([answers[m] for m in blend.members])).mean())
+
+    def without(blend: Blend, member: Candidate) -> Blend:
+        return _weighed({m: answers[m] for m in blend.members if m is not member}, truth)
+
+    # Reading a request's fields, and writing its probabilities, take their share first.
+    allowed = _MICROSECONDS - 0.15 * len(data.columns) - 0.3 * data.width
+    blend = _weighed(answers, truth)
+    while min(blend.weights) < _LEAST_WEIGHT:
+        blend = without(blend, blend.members[int(np.argmin(blend.weights))])
+    while blend.members[1:] and cost(blend) > allowed:
+        whole, smaller = blend, [without(blend, member) for member in blend.members]
+        blend = min(smaller, key=lambda b: (loss(b) - loss(whole)) / (cost(whole) - cost(b)))
+    return blend
+
+
+def _weighed(answers: dict[Candidate, Floats], truth: Any) -> Blend:
+    """The weights, and of classes the temperature, with the least loss."""
+    rows, width = next(iter(answers.values())).shape
+    some = slice(None, None, 1 + rows * width // _MOST_CELLS)
+    stacked, truth = np.stack([each[some] for each in answers.values()]), truth[some]
+    count, rows = stacked.shape[:2]
+    if width == 1:
+        misses = stacked[:, :, 0] - truth
+        products = misses @ misses.T
+        products /= products.diagonal().min() or 1
+
+    def loss_and_slopes(point: Floats) -> tuple[float, Floats]:
+        total, sharpness = point[:-1].sum(), point[-1]
+        weights = point[:-1] / total
+        if width == 1:
+            loss, slopes, by_sharpness = weights @ products @ weights, 2 * products @ weights, 0
+        else:
+            mean = np.tensordot(weights, stacked, 1) + _TINY
+            errors = softmax(sharpness * (logs := np.log(mean)), axis=1)
+            loss = -np.log(errors[np.arange(rows), truth] + 1e-300).mean()
+            errors[np.arange(rows), truth] -= 1
+            slopes = np.tensordot(stacked, errors / mean, 2) * sharpness / rows
+            by_sharpness = np.vdot(errors, logs) / rows
+        return loss, np.append((slopes - slopes @ weights) / total, by_sharpness)
+
+    # An SVM's margins are much flatter than log-odds.
+    limits = (0.5, 3) if all(member.has_chances for member in answers) else (0.1, 15)
+    found = minimize(
+        loss_and_slopes,
+        np.ones(count + 1),
+        jac=True,
+        method="L-BFGS-B",
+        bounds=[(1e-3, None)] * count + [limits],
+        options={"ftol": 1e-6},
+    ).x
+    weights = (found[:-1] / found[:-1].sum()).round(3).tolist()
+    # A lone model with probabilities of its own stays as plain as it is.
+    is_plain = width == 1 or (count == 1 and next(iter(answers)).has_chances)
+    return Blend(tuple(answers), tuple(weights), None if is_plain else round(float(found[-1]), 3))

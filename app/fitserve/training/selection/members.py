@@ -1,0 +1,230 @@
+"""The models that a blend is made of, each sized to a budget of work, of bytes and of speed.
+
+A budget counts splits of trees and passes over rows, never seconds, so that runs repeat.
+"""
+
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar
+
+import numpy as np
+from scipy.stats import skew
+from sklearn.compose import TransformedTargetRegressor
+from sklearn.ensemble import ExtraTreesClassifier, ExtraTreesRegressor
+from sklearn.neural_network import MLPClassifier, MLPRegressor
+from sklearn.preprocessing import StandardScaler
+
+from fitserve.training.dataset import Dataset
+from fitserve.training.recipe.sections import Effort, FeatureSettings, ModelSettings
+from fitserve.training.selection.candidates import Candidate, Family, for_trees
+from fitserve.training.selection.estimators import balance
+from fitserve.training.selection.features import MOST_IN_NETWORKS, Encoding
+
+_WORK = {"normal": 1, "thorough": 4}
+_LEAST_ROWS = {"normal": 500, "thorough": 100}
+_MOST_COLUMNS = 1_000
+_MOST_CLASSES_FOR_BOOSTING = 15
+_MOST_CLASSES_FOR_FORESTS = 60
+_SPLITS = 40_000
+# Scoring a row costs the depth of a tree's deepest leaf.
+_DEPTH = 8
+_MOST_TREES = 1_000
+_FOREST_LEAVES = 130_000
+_PASSES = 500_000
+_USUAL_ROWS = 20_000
+_UNITS = 128
+
+
+@dataclass(frozen=True, eq=False)
+class Boosting(Candidate):
+    """Small steps on a share of the columns. `most` is the most rounds that the budget allows."""
+
+    least_gain: ClassVar[float] = 0.002
+
+    most: int = 0
+    by_target: bool = False
+    multiplies: bool = False
+    """Whether the columns' effects multiply, as they tend to for counts and prices."""
+
+    @property
+    def encoding(self) -> Encoding:
+        return "means" if self.by_target else "codes"
+
+    def estimator(self, data: Dataset, rows: int) -> Any:
+        settings: dict[str, Any] = {
+            "max_features": min(1.0, max(0.2, 3 / len(data.columns))),
+            "max_depth": _DEPTH,
+            "min_samples_leaf": int(np.clip(rows // 800, 10 if data.target.classes else 5, 20)),
+        }
+        settings |= {"categorical_features": None} if self.by_target else {}
+        settings |= {"loss": "poisson"} if self.multiplies else {}
+        return super().estimator(data, rows).set_params(**settings)
+
+    def most_rounds(self, data: Dataset) -> int:
+        return self.most
+
+
+@dataclass(frozen=True, eq=False)
+class ExtraTrees(Candidate):
+    encoding: ClassVar[Encoding] = "means"
+
+    def kind(self, data: Dataset) -> str:
+        return "extra trees"
+
+    def title(self, data: Dataset) -> str:
+        return f"{self.name(data)}, {self.model.iterations} trees"
+
+    def estimator(self, data: Dataset, rows: int) -> Any:
+        shared = {
+            "n_estimators": self.model.iterations,
+            "max_leaf_nodes": self.model.leaves,
+            "max_depth": 32,
+            "random_state": 0,
+        }
+        if not data.target.classes:
+            return ExtraTreesRegressor(**shared, max_features=0.6)
+        # Between two classes, a leaf of one row is mostly noise.
+        least = 3 if data.width == 2 else 1
+        return ExtraTreesClassifier(
+            **shared, max_features=0.3, min_samples_leaf=least, class_weight=balance(self.model)
+        )
+
+    def for_more_rows(self, ratio: float, data: Dataset) -> Candidate:
+        return self
+
+    def microseconds(self, data: Dataset) -> float:
+        return 2 + 0.1 * len(data.columns) + (self.model.iterations or 0) * (0.1 + data.width / 500)
+
+
+@dataclass(frozen=True, eq=False)
+class Network(Candidate):
+    """Two hidden layers. `passes` is the most rows that the budget lets it see, over all epochs."""
+
+    encoding: ClassVar[Encoding] = "smooth"
+    is_linear: ClassVar[bool] = False
+    resumes: ClassVar[bool] = False
+    least_gain: ClassVar[float] = 0.01
+    # Each stage's share of the epochs, and its learning rate. A constant one never settles.
+    _STAGES: ClassVar = ((0.55, 4e-3), (0.3, 1e-3), (0.15, 2e-4))
+
+    passes: int = 0
+
+    def kind(self, data: Dataset) -> str:
+        return "a neural network"
+
+    def title(self, data: Dataset) -> str:
+        return f"{self.name(data)}, {self.model.iterations} epochs"
+
+    def estimator(self, data: Dataset, rows: int) -> Any:
+        network = (MLPClassifier if data.target.classes else MLPRegressor)(
+            hidden_layer_sizes=(_UNITS, _UNITS if data.width > 2 else _UNITS // 2),
+            alpha=min(1.0, 150 / rows),
+            batch_size=min(rows, 64 if rows < 3_000 else 128),
+            n_iter_no_change=1_000,
+            random_state=0,
+        )
+        if data.target.classes:
+            return network
+        return TransformedTargetRegressor(network, transformer=StandardScaler())
+
+    def fit(self, model: Any, matrix: Any, labels: Any, **weights: Any) -> None:
+        """It is fitted in float32, which is twice as fast, and run in float64, to be proven."""
+        epochs = min(self.model.iterations or 1, self.passes / len(labels))
+        matrix = matrix.astype(np.float32)
+        for stage, (share, rate) in enumerate(self._STAGES):
+            _innermost(model, "regressor").set_params(
+                max_iter=max(1, round(share * epochs)), learning_rate_init=rate
+            )
+            model.fit(matrix, labels, **weights)
+            if stage == 0:
+                while isinstance(model, TransformedTargetRegressor):
+                    labels = model.transformer_.transform(labels[:, np.newaxis]).ravel()
+                    model = model.regressor_
+                model.set_params(warm_start=True)
+        model.coefs_ = [each.astype(np.float64) for each in model.coefs_]
+        model.intercepts_ = [each.astype(np.float64) for each in model.intercepts_]
+        model.set_params(warm_start=False)
+
+    def microseconds(self, data: Dataset) -> float:
+        return 8 + 0.2 * len(data.columns) + 0.1 * data.width + 6 * len(data.of_type("text"))
+
+
+def _innermost(model: Any, attribute: str) -> Any:
+    return _innermost(getattr(model, attribute), attribute) if hasattr(model, attribute) else model
+
+
+def members(
+    data: Dataset, features: FeatureSettings, model: ModelSettings, effort: Effort
+) -> list[Family]:
+    """The families to blend with the linear ones. There are none where a blend would not pay."""
+    if effort == "quick" or model.kind != "auto" or len(data) < _LEAST_ROWS[effort]:
+        return []
+    if not len(data.of_type("text")) < len(data.columns) <= _MOST_COLUMNS:
+        return []
+    work, reading = _WORK[effort], for_trees(data, features)
+    # A split's cost grows with the columns, and so does that of a pass over a row.
+    share = work / (1 + len(data.columns) / 80)
+    found = []
+    if data.width <= _MOST_CLASSES_FOR_BOOSTING:
+        found += _boosting(data, reading, model, share)
+    # A network cannot weigh its classes by itself.
+    if model.class_weight != "balanced":
+        # Without boosting, its budget is the network's.
+        found.append(_networks(data, reading, model, share * (1 if found else 3), work))
+    if data.width <= _MOST_CLASSES_FOR_FORESTS:
+        found.append(_forest(data, reading, model))
+    return found
+
+
+def _boosting(
+    data: Dataset, features: FeatureSettings, model: ModelSettings, share: float
+) -> list[Family]:
+    """Large trees on the target's means, and small ones on the categories themselves."""
+    truth, found = data.target.truth, []
+    large = int(np.clip(np.sqrt(len(data)) / 3, 12, 48))
+    is_skewed = not data.target.classes and truth.min() >= 0 and bool(skew(truth) > 0.5)
+    for leaves, splits in ((large, _SPLITS), (6, _SPLITS // 10)):
+        trees = min(share * splits / leaves, _MOST_TREES)
+        most = max(20, round(trees / (data.width if data.width > 2 else 1)))
+        slowest = np.clip(np.sqrt(len(data)) / 2000, 0.04, 0.07) if leaves == large else 0.07
+        rate = round(float(np.clip(12 / most, slowest, 0.25)), 2)
+        settings = {"kind": "boosting", "leaves": leaves, "learning_rate": rate}
+        first = Boosting(
+            features,
+            model.model_copy(update=settings),
+            most=most,
+            by_target=leaves == large,
+            multiplies=is_skewed and leaves != large,
+        )
+        rounds = {round(most / 1.5**step) for step in range(8)}
+        found.append(_lengths(first, [each for each in sorted(rounds) if each * rate > 2]))
+    return found
+
+
+def _networks(
+    data: Dataset, features: FeatureSettings, model: ModelSettings, share: float, work: int
+) -> Family:
+    # Each value of a category is an input, with weights of its own.
+    inputs = sum(
+        min(len(getattr(c, "categories", ())), MOST_IN_NETWORKS) for c in data.schema.columns
+    )
+    passes = round(share * _PASSES / (1 + inputs / 400))
+    most = max(4, min(60 * work, passes // min(len(data), _USUAL_ROWS)))
+    # Each length is a fit of its own, and only a small table is soon overfitted.
+    lengths = [most // 9, most // 3, most] if len(data) < 5_000 else [most // 4, most]
+    first = Network(features, model, passes=max(passes, 4 * len(data)))
+    return _lengths(first, [each for each in lengths if each >= 4])
+
+
+def _forest(data: Dataset, features: FeatureSettings, model: ModelSettings) -> Family:
+    budget = _FOREST_LEAVES / (1 + data.width / 60)
+    # A tree of classes stops where they are pure, and so needs fewer leaves.
+    trees = int(np.clip((4 if data.target.classes else 2) * budget / len(data), 40, 80))
+    settings = {"kind": "boosting", "iterations": trees, "leaves": round(budget / trees)}
+    return (ExtraTrees(features, model.model_copy(update=settings)),)
+
+
+def _lengths(first: Candidate, iterations: list[int]) -> Family:
+    return tuple(
+        replace(first, model=first.model.model_copy(update={"iterations": each}))
+        for each in iterations
+    )
