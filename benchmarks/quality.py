@@ -1,0 +1,148 @@
+"""`make bench-quality`: each table of FITSERVE_DATA_DIR/arena, beside CatBoost and AutoGluon.
+
+fitserve is told only the target. The exit status is 1 if a figure misses its bound.
+"""
+
+import argparse
+import json
+import shutil
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import pandas as pd
+import psutil
+
+from benchmarks import servers, wrk
+from benchmarks.arena import PEERS, TABLES, Table
+from fitserve.store.examples import EXAMPLES
+from tests.processes import FITSERVE
+
+MOST_MEAN_RATIO, MOST_RATIO = 1.0, 1.1
+MOST_SECONDS, MOST_MEMORY, MOST_SIZE, LEAST_SPEED = 120, 2_000, 20, 0.25
+IRIS = b'{"sepal_length": 6.1, "sepal_width": 2.8, "petal_length": 4.7, "petal_width": 1.2}'
+
+
+@dataclass(frozen=True)
+class Training:
+    model: dict
+    seconds: float
+    cpu_seconds: float
+    megabytes: float
+
+
+def train(table: Table, effort: str, models: Path) -> Training:
+    """Processor time and memory are those of all its processes, looked at ten times a second."""
+    command = [FITSERVE, "train", table.path("train"), "--target", table.target]
+    command += ["--name", table.name, "--effort", effort, "--models", models, "--json"]
+    cpu, peak, start = {}, 0, time.perf_counter()
+    with tempfile.TemporaryFile("w+") as out, tempfile.TemporaryFile("w+") as messages:
+        parent = psutil.Popen(command, stdout=out, stderr=messages)
+        while parent.poll() is None:
+            with suppress(psutil.Error):
+                family = [parent, *parent.children(recursive=True)]
+                cpu |= {each.pid: sum(each.cpu_times()[:2]) for each in family}
+                peak = max(peak, sum(each.memory_info().rss for each in family))
+            time.sleep(0.1)
+        seconds = time.perf_counter() - start
+        out.seek(0)
+        messages.seek(0)
+        if parent.returncode:
+            sys.exit(f"Training on {table.name} failed:\n{messages.read()}")
+        return Training(json.load(out), seconds, sum(cpu.values()), peak / 1e6)
+
+
+def answers_of(table: Table, models: Path) -> pd.DataFrame:
+    command = [FITSERVE, "predict", table.name, table.path("test"), "--models", models]
+    subprocess.run([*command, "-o", out := models.parent / "answers.csv"], capture_output=True)
+    return pd.read_csv(out, dtype={"prediction": str})
+
+
+def speed(table: Table, models: Path) -> float:
+    """Its one-row requests a second over iris's, from one server, in interleaved rounds."""
+    shutil.copytree(EXAMPLES / "iris", models / "iris")
+    rows = pd.read_csv(table.path("test"), keep_default_na=False, nrows=500)
+    bodies = [
+        json.dumps(row).encode() for row in rows.drop(columns=table.target).to_dict("records")
+    ]
+    path = f"/models/{table.name}/predict"
+    with servers.fitserve(models) as server:
+        own = [(path, each) for each in bodies if server.http.post(path, content=each).is_success]
+        loads = own, [("/models/iris/predict", IRIS)]
+        rounds = [[wrk.run(server.port, each, 32, 1).rate for each in loads] for _ in range(3)]
+    return statistics.median(ours / iris for ours, iris in rounds)
+
+
+def figure(value: float | None, form: str, low: float = 0, high: float = float("inf")) -> str:
+    if value is None:
+        return ""
+    return format(value, form) + ("" if low <= value <= high else " MISSED")
+
+
+def judge(table: Table, options: argparse.Namespace) -> tuple[dict[str, str], float | None]:
+    """The cells of its line, and its loss over the better peer's."""
+    with tempfile.TemporaryDirectory() as scratch:
+        run = train(table, options.effort, models := Path(scratch, "models"))
+        answers = answers_of(table, models)
+        size = sum(path.stat().st_size for path in (models / table.name).rglob("*")) / 1e6
+        rate = None if options.no_speed else speed(table, models)
+    loss, peers = table.loss(answers), dict.fromkeys(PEERS)
+    ratio = accuracy = None
+    if table.least_accuracy:
+        accuracy = table.accuracy(answers)
+    elif not options.no_peers:
+        peers = {p: table.peer_loss(p, options.peer_seconds, options.peer_python) for p in PEERS}
+        ratio = loss / min(peers.values())
+    reported = run.model["metrics"]["rmse" if table.task == "regression" else "log_loss"]
+    most_seconds = float("inf") if options.effort == "thorough" else MOST_SECONDS
+    return {
+        "Table": table.name,
+        "Loss": figure(loss, ",.5g"),
+        **{peer: figure(own, ",.5g") for peer, own in peers.items()},
+        "Ratio": figure(ratio, ".3f", high=MOST_RATIO),
+        "Accuracy": figure(accuracy, ".4f", table.least_accuracy),
+        "Reported / real": figure(reported / loss, ".2f", *table.honest or ()),
+        "Refused": figure(answers["error"].count(), "d", high=0),
+        "Seconds": figure(run.seconds, ".0f", high=most_seconds),
+        "CPU seconds": figure(run.cpu_seconds, ".0f"),
+        "Peak MB": figure(run.megabytes, ".0f", high=MOST_MEMORY),
+        "Size, MB": figure(size, ".1f", high=MOST_SIZE),
+        "Rate / iris": figure(rate, ".2f", LEAST_SPEED),
+        "Model": run.model["estimator"],
+    }, ratio
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("tables", nargs="*", metavar="TABLE", help="by default, all of them")
+    parser.add_argument("--effort", choices=["quick", "normal", "thorough"], default="normal")
+    parser.add_argument("--no-peers", action="store_true", help="leave out the peers")
+    parser.add_argument("--no-speed", action="store_true", help="start no server, and need no wrk")
+    parser.add_argument("--peer-seconds", type=int, default=60, help="AutoGluon's time limit")
+    parser.add_argument("--peer-python", type=Path, help="a Python that has the peers already")
+    options = parser.parse_args()
+    if unknown := set(options.tables) - {table.name for table in TABLES}:
+        parser.error(f"there is no table {min(unknown)}")
+    lines, ratios = [], []
+    for table in TABLES:
+        if table.name in options.tables or not options.tables:
+            cells, ratio = judge(table, options)
+            if not lines:
+                print(f"| {' | '.join(cells)} |\n{'| --- ' * len(cells)}|")
+            lines.append(f"| {' | '.join(cells.values())} |")
+            print(lines[-1], flush=True)
+            ratios += [ratio] if ratio and table.independent else []
+    if ratios:
+        mean = figure(statistics.geometric_mean(ratios), ".3f", high=MOST_MEAN_RATIO)
+        lines.append(f"\nGeometric mean of the independent tables' ratios: {mean}")
+        print(lines[-1])
+    sys.exit(any("MISSED" in line for line in lines))
+
+
+if __name__ == "__main__":
+    main()
