@@ -6,6 +6,7 @@
 """
 
 import json
+import random
 import statistics
 import sys
 import tempfile
@@ -21,7 +22,8 @@ from tests.monitoring.loans import loans, records, state, tell, train
 from tests.processes import Server
 
 ROUNDS, CONNECTIONS = 5, 32
-MOST_COST = {"drift counting": 0.1, "recording to SQLite": 0.4}
+SHUFFLED = "recording, with keys in no order"
+MOST_COST = {"drift counting": 0.1, "recording to SQLite": 0.4, SHUFFLED: 0.4}
 MILLION = 1_000_000
 
 # The same server, with its monitor's observer taken out.
@@ -34,9 +36,8 @@ main()
 
 
 def requests() -> list[tuple[str, bytes]]:
-    """One row each, with 50,000 keys in no order."""
-    rows = records(loans(50_000, 1).sample(frac=1, random_state=0))
-    return [("/predict", json.dumps(row).encode()) for row in rows]
+    """One row each, with 50,000 rising keys."""
+    return [("/predict", json.dumps(row).encode()) for row in records(loans(50_000, 1))]
 
 
 def cost(models: Path) -> bool:
@@ -46,8 +47,10 @@ def cost(models: Path) -> bool:
         "neither": Server("--models", models, command=unwatched),
         "drift counting": servers.fitserve(models),
         "recording to SQLite": servers.fitserve(models, "--record", str(models / "cost.db")),
+        SHUFFLED: servers.fitserve(models, "--record", str(models / "shuffled.db")),
     }
     sent, rates = requests(), {name: [] for name in each}
+    shuffled = random.Random(0).sample(sent, len(sent))
     with ExitStack() as running:
         for server in each.values():
             running.enter_context(server)
@@ -55,11 +58,11 @@ def cost(models: Path) -> bool:
             for name, server in each.items():
                 process = psutil.Process(server.process.pid)
                 before = _answered(server), sum(process.cpu_times()[:2])
-                wrk.run(server.port, sent, CONNECTIONS, 2)
+                wrk.run(server.port, shuffled if name == SHUFFLED else sent, CONNECTIONS, 2)
                 time.sleep(0.5)  # For the last rows to be written.
                 seconds = sum(process.cpu_times()[:2]) - before[1]
                 rates[name].append((_answered(server) - before[0]) / seconds)
-        dropped = _total(each["recording to SQLite"], 'record_rows_total{result="dropped"}')
+        dropped = sum(_total(s, 'record_rows_total{result="dropped"}') for s in each.values())
     print("| Server | Requests a processor second | Cost |\n| --- | ---: | ---: |")
     met = not dropped
     for name, own in rates.items():

@@ -10,24 +10,25 @@ import numpy as np
 from fitserve.monitoring.counts import Counts, Window
 from fitserve.serving.model import Model
 from fitserve.serving.prediction import Prediction
-from fitserve.serving.request import Request
 
-_AT_ONCE = 256
+_AT_ONCE, _FEWEST = 4096, 128
+"""So many values and so many rows more, so that a wide model does not hold the event loop."""
 
 
 class RowCounter:
-    """Arrays cost by the call, so lone rows are held until there are many."""
+    """Arrays cost by the call, so lone rows' values wait in one flat list until there are many."""
 
     def __init__(self, window: Window) -> None:
         self._window = window
-        self._held: defaultdict[Model, list[Prediction]] = defaultdict(list)
+        self._held: defaultdict[Model, list[Any]] = defaultdict(list)
         self._flushing = threading.Lock()
 
-    def answered(self, request: Request, prediction: Prediction) -> None:
+    def answered(self, prediction: Prediction) -> None:
         model = prediction.model
         if type(prediction.answers) is list:
-            (held := self._held[model]).append(prediction)
-            if len(held) >= _AT_ONCE:
+            values = [*prediction.inputs, *prediction.answers[0]]
+            (held := self._held[model]).extend(values)
+            if len(held) >= _AT_ONCE + _FEWEST * len(values):
                 self._count_held(model)
         elif prediction.labels:
             self._count(model, prediction.inputs, prediction.answers)
@@ -40,8 +41,10 @@ class RowCounter:
 
     def _count_held(self, model: Model) -> None:
         if held := self._held.pop(model, None):
-            columns = list(zip(*[each.inputs for each in held], strict=True))
-            self._count(model, columns, np.array([each.answers[0] for each in held]))
+            inputs = len(model.schema.columns)
+            width = inputs + (len(model.classes) or 1)
+            columns = [held[start::width] for start in range(width)]
+            self._count(model, columns[:inputs], np.array(columns[inputs:], np.float64).T)
 
     def _count(self, model: Model, columns: Sequence[Any], answers: Any) -> None:
         profile = model.subject.profile

@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 
 _PUBLISH_SECONDS = 0.2
 _WRITER_PATIENCE = 10
-_IN_FLIGHT = 0.6
+_IN_FLIGHT = 0.8
 """The seconds in which another process writes a row that it has answered."""
 _AWAY = "The record's database cannot be used now. Try again later. The server's log says why."
 
@@ -44,10 +44,7 @@ class Monitor:
         self._counter = RowCounter(self._window)
         keep = writer.add_shadows if writer else None
         self._shadows = Shadows(catalog, self._window, metrics, keep)
-        # The recorder gives the ids that the shadows need.
-        recorders = [Recorder(writer.add)] if writer else []
-        steps: list[RowCounter | Recorder | Shadows] = [self._counter, *recorders, self._shadows]
-        self._steps = [each.answered for each in steps]
+        self._recorder = Recorder(writer.add) if writer else None
         self._publisher = _Publisher(self._counter, self._window, writer)
         self._stopping = threading.Event()
         self._threads: list[threading.Thread] = []
@@ -57,9 +54,13 @@ class Monitor:
         """Writes what is left. An app that is mounted in another is closed when Python exits."""
 
     def answered(self, request: Request, prediction: Prediction) -> None:
-        if not request.made_up:
-            for step in self._steps:
-                step(request, prediction)
+        if request.made_up:
+            return
+        self._counter.answered(prediction)
+        if self._recorder:
+            self._recorder.answered(request, prediction)
+        if self._catalog.trials:  # After the recorder, which gives the ids.
+            self._shadows.answered(request, prediction)
 
     def refused(self, model: Model, error: InvalidInput) -> None:
         """A refused request is no traffic: the metrics count it."""

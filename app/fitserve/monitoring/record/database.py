@@ -24,7 +24,11 @@ _PATIENCE = 5
 _MIGRATION_LOCK = 0x66697473
 _SQLITE_SETTINGS = (
     "journal_mode=WAL",  # Readers and the writer do not wait for each other.
-    "journal_size_limit=16000000",
+    "journal_size_limit=64000000",
+    # Keys in no order touch pages all over their index. Each is written once for a transaction.
+    "cache_size=-8000",
+    "cache_spill=OFF",
+    "wal_autocheckpoint=10000",
     "synchronous=NORMAL",
     "secure_delete=ON",
 )

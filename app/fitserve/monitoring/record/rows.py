@@ -6,6 +6,7 @@ import json
 import os
 import re
 import secrets
+from collections.abc import Iterator
 from typing import Any
 
 import orjson
@@ -20,24 +21,24 @@ Outcome = tuple[str, Label]
 """An id or a key, as `key_text` gives it, and what really happened."""
 
 _LONGEST_KEY = 200
+_NUMBER_BITS = 80
 
 
-class _Ids:
+def _restart() -> None:
+    """Each process counts on from a random number."""
+    global _numbers
+    _numbers = itertools.count(secrets.randbits(_NUMBER_BITS - 1))
+
+
+_numbers: Iterator[int]
+_restart()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_restart)
+
+
+def new_id(milliseconds: int) -> str:
     """32 hexadecimal digits that begin with the time, so the order of ids is that of time."""
-
-    def __init__(self) -> None:
-        self._restart()
-        if hasattr(os, "register_at_fork"):
-            os.register_at_fork(after_in_child=self._restart)
-
-    def __call__(self, milliseconds: int) -> str:
-        return "%012x%s%010x" % (milliseconds, self._process, next(self._numbers))  # noqa: UP031
-
-    def _restart(self) -> None:
-        self._process, self._numbers = secrets.token_hex(5), itertools.count()
-
-
-new_id = _Ids()
+    return (milliseconds << _NUMBER_BITS | next(_numbers)).to_bytes(16).hex()
 
 
 def is_id(text: str) -> bool:
@@ -51,10 +52,10 @@ def first_id(milliseconds: float) -> str:
 
 def key_text(key: Any) -> str | None:
     """A key as it is matched: 42, 42.0 and "42" are one. Any database can index the result."""
-    if key is None or key != key or isinstance(key, list | dict):
+    if key is None or key != key or isinstance(key, (list, dict)):
         return None
     text = str(key).strip()
-    if text.endswith(".0") and text[:-2].isdecimal():
+    if text[-2:] == ".0" and text[:-2].isdecimal():
         return text[:-2]
     if len(text) <= _LONGEST_KEY and text.isprintable():
         return text or None

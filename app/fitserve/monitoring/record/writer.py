@@ -12,8 +12,7 @@ from fitserve.monitoring.record.database import Database
 from fitserve.monitoring.record.deleting import expire
 from fitserve.monitoring.record.rows import Row, ShadowRow
 
-WRITE_SECONDS = 0.25
-
+_WRITE_SECONDS = 0.4
 _ROWS_A_TRANSACTION = 20_000
 _ROW_BYTES = 400
 """What a row takes in memory, beside its JSON."""
@@ -122,7 +121,7 @@ class Writer:
 
     def _run(self) -> None:
         self.flush()
-        while not self._stopping.wait(1 if self.is_failing else WRITE_SECONDS):
+        while not self._stopping.wait(1 if self.is_failing else _WRITE_SECONDS):
             self.flush()
         self.flush()
         self.database.close()
