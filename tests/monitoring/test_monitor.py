@@ -37,10 +37,11 @@ def test_drift_needs_no_set_up_and_rows_count_alone_or_in_batches(trained):
     assert 'fitserve_drifted{feature="income",model="loans",version="1"} 0.0' in metrics
 
 
-def test_the_playgrounds_made_up_rows_are_no_traffic(trained, tmp_path):
+def test_the_playgrounds_made_up_rows_are_recorded_but_are_no_traffic(trained, tmp_path):
     with serving(trained, record=str(tmp_path / "record.db")) as http:
         marked = {"X-Fitserve-Playground": "1"}
-        assert "id" not in http.post("/predict", json=records(NEW)[0], headers=marked).json()
+        result = http.post("/predict", json=records(NEW)[0], headers=marked).json()
+        assert tell(http, [result["id"]], ["bad"])["matched"] == 1
         assert state(http)["rows"] == 0
 
 

@@ -54,11 +54,11 @@ class Monitor:
         """Writes what is left. An app that is mounted in another is closed when Python exits."""
 
     def answered(self, request: Request, prediction: Prediction) -> None:
+        if self._recorder:  # No caller can keep a prediction out of the record.
+            self._recorder.answered(request, prediction)
         if request.made_up:
             return
         self._counter.answered(prediction)
-        if self._recorder:
-            self._recorder.answered(request, prediction)
         if self._catalog.trials:  # After the recorder, which gives the ids.
             self._shadows.answered(request, prediction)
 
