@@ -54,7 +54,7 @@ def keyed(tmp_path_factory):
             table.writerow([size, chance.randint(18, 80), kind, member, day, price, label])
     # Swagger UI loses a key named __proto__, so the model that it tries has none.
     for options in ("--target label", "--target price --name prices --drop __proto__"):
-        done = fitserve("train", "odd.csv", *options.split(), cwd=folder)
+        done = fitserve("train", "odd.csv", *options.split(), "--effort", "quick", cwd=folder)
         assert done.returncode == 0, done.stderr
     server = Server("--models", folder / "models", env={"FITSERVE_API_KEYS": KEY})
     with server, prefix_proxy(server, "/ml") as url:

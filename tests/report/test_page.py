@@ -84,7 +84,7 @@ def test_it_gives_the_cost_and_what_abstaining_gains(findings):
     )
     manifest = findings.manifest.model_copy(update={"scores": scores, "miss_cost": 5})
     page = Page(render_report(replace(findings, manifest=manifest), 1))
-    assert "its mistakes cost 546 for each 1,000, against 700" in page.text.partition("Scores")[0]
+    assert "1,000 rows cost 546, against 700" in page.text.partition("Scores")[0]
     assert page.figures["Answering only when sure"][1] == ["80%", "55%", "93%"]
 
 

@@ -93,9 +93,9 @@ def _of_the_positive_class(findings: Findings, whom: str) -> str:
         costs = metrics["cost"], findings.manifest.scores.baseline["cost"]
         own, usual = (f"{1000 * cost:,.0f}" for cost in costs)
         return (
-            f"It was tuned for the least cost, where a missed {name} costs {miss_cost:g} and a "
-            f"false alarm 1. On {whom} its mistakes cost {own} for each 1,000, against {usual} "
-            f"for giving them all the cheaper answer: {finds}, and {right}."
+            f"On {whom} {finds}, and {right}. It was tuned for the least cost: at {miss_cost:g} "
+            f"for a miss and 1 for a false alarm, 1,000 rows cost {own}, against {usual} if all "
+            "got the same answer."
         )
     match findings.tuned_for:
         case ("recall", least):
