@@ -13,6 +13,7 @@ from fitserve.scoring.plan import Plan
 from tests.decisions.made_up import deliveries, train
 from tests.monitoring.loans import command
 from tests.processes import ROOT
+from tests.publishing.runs import patients
 
 NEW = deliveries(4000, seed=1)
 ROW = {"distance": 5.0, "route": "road"}
@@ -111,3 +112,14 @@ def test_a_higher_level_is_always_wider():
     assert np.all(np.diff(factors) > 0)
     with pytest.raises(ValueError, match="rise together"):
         Intervals(levels=(0.25, 0.5), factors=(2, 1))
+
+
+def test_a_model_for_new_groups_has_intervals_that_hold_for_new_groups(tmp_path):
+    def visits(first, count):
+        table = patients(first, count, seed=first)
+        return table[["patient_id", "x", "z", "y"]]
+
+    train(visits(0, 60), tmp_path / "models", "m", independent=False, group="patient_id")
+    new = visits(100, 200)
+    found = fitserve.load("m", tmp_path / "models").predict(new, interval=0.9)
+    assert inside(found, new.y).mean() == pytest.approx(0.9, abs=0.05)

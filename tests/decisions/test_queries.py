@@ -176,3 +176,16 @@ def test_openapi_lists_what_each_model_takes_and_describes_the_answers(http):
         answer = http.post(f"/models/{name}/explain?{query}", json=example(http, name)).json()
         jsonschema_rs.validate(schema | {"components": document["components"]}, answer)
         assert answer.keys() <= schema["anyOf"][0]["properties"].keys()
+
+
+def test_a_reasons_words_all_speak_for_the_prediction(examples_server):
+    row = example(examples_server.http, "spam")
+    row = dict.fromkeys(
+        row, "WINNER! Txt WIN to 80082 to claim your free £900 prize, sorry, ok later"
+    )
+    whole, found = (
+        examples_server.http.post(f"/models/spam/explain{query}", json=row).json()["contributions"]
+        for query in ("", "?reasons=1")
+    )
+    in_favour = [word for word in whole[0]["words"] if word["contribution"] > 0]
+    assert found[0]["words"] == in_favour != whole[0]["words"]

@@ -125,7 +125,7 @@ class Tally:
                 if ends := interval(name, value, margin_of(replicates[name]), int(cases)):
                     intervals[name] = ends
             first, firsts = measured[0]
-            unlike = () if positive == self._positives[0] else OF_POSITIVE
+            unlike = () if positive == self._positives[0] else {*OF_POSITIVE, "cost"}
             differences = {
                 name: _difference(value - first[name], replicates[name] - firsts[name])
                 for name, value in metrics.items()

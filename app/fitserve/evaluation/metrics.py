@@ -16,7 +16,7 @@ Integers = NDArray[np.intp]
 
 LOSSES = frozenset({"log_loss", "rmse", "mae", "cost"})
 """The metrics of which less is better."""
-OF_POSITIVE = frozenset({"precision", "recall", "f1", "cost"})
+OF_POSITIVE = frozenset({"precision", "recall", "f1"})
 """The metrics that, of two classes, are the positive one's."""
 
 _CHANCE = 3

@@ -32,4 +32,4 @@ class Intervals(Record):
     def bounds(self, values: Floats, error_sizes: Floats, level: float) -> Floats:
         """Each row's lower and upper bound, as (rows, 2)."""
         reach = np.outer(error_sizes * self.factor(level), (-1, 1))
-        return np.maximum(np.maximum(values, self.least)[:, None] + reach, self.least)
+        return np.asarray(np.maximum(np.maximum(values, self.least)[:, None] + reach, self.least))
