@@ -42,7 +42,7 @@ def test_evaluate_gives_the_cost_beside_the_cheaper_constant_answer(models, tmp_
 
 
 def test_the_summary_and_the_gate_go_by_the_cost(tmp_path, monkeypatch):
-    monkeypatch.setattr("fitserve.publishing.saving.render_report", lambda findings: "")
+    monkeypatch.setattr("fitserve.publishing.saving.render_report", lambda *_: "")
     home = Home(tmp_path)
     first = home.train(customers(600, 0, (4, 2)), "--miss-cost", 5)
     assert "a miss costs 5" in first.stdout

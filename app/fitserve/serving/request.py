@@ -163,4 +163,4 @@ class Request:
     version: int | None = None
     """None leaves the choice to routing."""
     made_up: bool = False
-    """Whether the rows are the playground's, which drift, the record and trials leave out."""
+    """Whether the rows are the playground's, which drift and trials leave out."""
