@@ -72,7 +72,6 @@ def test_an_object_with_only_predict_is_served_where_it_is_trusted(frame, import
     for worker in psutil.Process().children():
         if "worker.py" in " ".join(worker.cmdline()):
             worker.kill()
-            processes.eventually(lambda own=worker: own.status() == psutil.STATUS_ZOMBIE)
     assert own.predict(frame).prediction.tolist() == model.predict(frame).tolist()
 
     with (saved.path / "model.pickle").open("ab") as file:

@@ -44,7 +44,7 @@ class Rows(NamedTuple):
             if values.dtype.kind == "M":
                 # pandas raises where a date overflows its unit. NumPy gives another date.
                 dtype = pd.to_datetime(["2000-01-01"]).dtype if own.dtype == "date" else own.dtype
-                return pd.Series(values).astype(dtype)
+                return pd.Series(values).astype(np.dtype(str(dtype)))
             return pd.Series(
                 values, dtype=pd.Series([""]).dtype if own.dtype == "text" else own.dtype
             )

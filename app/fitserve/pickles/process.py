@@ -8,7 +8,7 @@ import threading
 import weakref
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 from fitserve.errors import Unavailable, shortened
 from fitserve.pickles import worker
@@ -38,18 +38,17 @@ class ModelProcess:
         self._start()
 
     def ask(self, function: Callable[..., Result], *arguments: Any) -> Result:
-        """`function(model, *arguments)`. A worker that has died is started again."""
+        """`function(model, *arguments)`. A worker that has died is started again, once."""
+        request = (False, function, arguments)
         with self._lock:
-            if self._process.poll() is not None:
-                self.close()
-                try:
-                    self._start()
-                except ModelError:
-                    raise Unavailable(
-                        "The model's process ended, and cannot start again."
-                    ) from None
-            result: Result = self._exchange((False, function, arguments))
-            return result
+            # Only asking tells: a process that is being killed still polls as running.
+            with suppress(Unavailable):
+                return cast(Result, self._exchange(request))
+            try:
+                self._start()
+            except ModelError:
+                raise Unavailable("The model's process ended, and cannot start again.") from None
+            return cast(Result, self._exchange(request))
 
     def _start(self) -> None:
         try:
