@@ -1,6 +1,5 @@
 """Checks rows against a schema. Every route, protocol, file and Python call comes through here."""
 
-from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -41,7 +40,7 @@ class Batch:
     columns: list[NDArray[Any]]
     warnings: dict[int, list[str]] = field(default_factory=dict)
     problems: list[Problem] = field(default_factory=list)
-    out_of_range: Counter[str] = field(default_factory=Counter)
+    out_of_range: dict[str, int] = field(default_factory=dict)
     given: list[Cells] = field(default_factory=list)
 
     def __len__(self) -> int:
@@ -132,7 +131,7 @@ class Validator:
             raise InvalidInput([Problem(message, "column_length")])
         size = sizes.pop()
         batch = Batch([])
-        remarker = _Remarker(batch, size, fill, None if keep_going else MAX_PROBLEMS)
+        remarker = None
         absent = [None] * size
         values: NDArray[Any]
         remarks: dict[int, Remark]
@@ -143,12 +142,15 @@ class Validator:
                 if given is absent
                 else _read_column(column, given, self._max_text)
             )
-            if remarks or len(gaps):
-                remarker.note(column, values, gaps, remarks)
             batch.given.append(given)
             batch.columns.append(values)
-            if len(batch.problems) >= MAX_PROBLEMS and not keep_going:
-                break
+            if remarks or len(gaps):
+                remarker = remarker or _Remarker(batch, size, fill, keep_going)
+                remarker.note(column, values, gaps, remarks)
+                if len(batch.problems) >= MAX_PROBLEMS and not keep_going:
+                    break
+        if remarker is None:
+            return batch
         if empty := set((remarker.gaps == len(self.schema.columns)).nonzero()[0].tolist()):
             refused = {problem.row for problem in batch.problems}
             batch.problems.extend(Problem(_EMPTY_ROW, "empty_row", row) for row in empty - refused)
@@ -225,8 +227,9 @@ def _settled(column: Column, remark: Remark, fill: bool) -> Remark:
 class _Remarker:
     """Turns each column's gaps and remarks into a batch's warnings and problems."""
 
-    def __init__(self, batch: Batch, size: int, fill: bool, most_problems: int | None) -> None:
-        self._batch, self._fill, self._most_problems = batch, fill, most_problems
+    def __init__(self, batch: Batch, size: int, fill: bool, keep_going: bool) -> None:
+        self._batch, self._fill = batch, fill
+        self._most_problems = None if keep_going else MAX_PROBLEMS
         self._warned = np.zeros(size, dtype=np.intp)
         self.gaps = np.zeros(size, dtype=np.intp)
 
@@ -250,7 +253,7 @@ class _Remarker:
                 self._warned[row] += 1
                 batch.warnings.setdefault(row, []).append(warning(column.name, remark))
             if remark.kind == "out_of_range":
-                batch.out_of_range[column.name] += 1
+                batch.out_of_range[column.name] = batch.out_of_range.get(column.name, 0) + 1
 
     def _note_gaps(self, column: Column, values: NDArray[Any], rows: NDArray[np.intp]) -> None:
         """A small request can leave out millions of cells, so these are taken all at once."""

@@ -63,17 +63,19 @@ class NumberColumn(RangedColumn):
         return self.high + (_RISE * max(self.high - self.low, 1) if self.rising else 0)
 
     @cached_property
-    def _usual_ranges(self) -> list[tuple[float, float]]:
-        """The stretches, ends included, in which a number of the column's type needs no word."""
+    def _usual_ranges(self) -> list[tuple[Values, Values]]:
+        """The stretches, ends included, in which a number of the column's type needs no word.
+
+        The ends are arrays, which NumPy would otherwise make of them at every comparison.
+        """
         lows = [self.low, self.minimum, _next(self.above, math.inf)]
         highs = [self.ceiling, self.maximum, _next(self.below, -math.inf)]
         low = max(bound for bound in lows if bound is not None)
         high = min(bound for bound in highs if bound is not None)
         inside = sorted(marker for marker in self.markers if low <= marker <= high)
         cuts = [math.nextafter(low, -math.inf), *inside, math.nextafter(high, math.inf)]
-        return [
-            (math.nextafter(a, math.inf), math.nextafter(b, -math.inf)) for a, b in pairwise(cuts)
-        ]
+        ends = ((_next(a, math.inf), _next(b, -math.inf)) for a, b in pairwise(cuts))
+        return [(np.array(first), np.array(last)) for first, last in ends]
 
     def validator(self, max_text: int) -> CoreSchema:
         usual: list[CoreSchema] = [
@@ -82,7 +84,7 @@ class NumberColumn(RangedColumn):
             )
             if self.type == "integer"
             else core_schema.float_schema(ge=low, le=high, allow_inf_nan=False, strict=True)
-            for low, high in self._usual_ranges
+            for low, high in np.array(self._usual_ranges).tolist()
         ]
         return core_schema.union_schema([*usual, super().validator(max_text)], mode="left_to_right")
 
