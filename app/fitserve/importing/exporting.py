@@ -19,7 +19,7 @@ from typing import Any, NamedTuple
 from fitserve.compiler.boosters import exports
 from fitserve.pickles.calls import classes_of
 
-_LIBRARIES = {
+PACKAGES = {
     **{name: name for name in ("numpy", "scipy", "pandas", "xgboost", "lightgbm", "catboost")},
     **{"sklearn": "scikit-learn", "imblearn": "imbalanced-learn"},
 }
@@ -68,7 +68,7 @@ def facts(model: Any) -> Facts:
 
 def releases() -> dict[str, str]:
     """Those of Python and of the libraries that have been imported."""
-    loaded = {name: sys.modules[own] for own, name in _LIBRARIES.items() if sys.modules.get(own)}
+    loaded = {name: sys.modules[own] for own, name in PACKAGES.items() if sys.modules.get(own)}
     versions = {name: str(module.__version__) for name, module in loaded.items()}
     return {"python": platform.python_version(), **versions}
 

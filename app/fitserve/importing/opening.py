@@ -16,15 +16,13 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from fitserve.compiler.boosters.exports import as_estimator, library_of, open_booster
+from fitserve.importing.exporting import PACKAGES
 from fitserve.importing.trust import is_trusted
 
 # Whoever names such a file expects that no code is run, whatever is in it.
 _NO_PICKLES = (".skops", ".json", ".ubj", ".txt", ".cbm", ".cb", ".lgb", ".xgb")
 _SCIENTIFIC = ("sklearn", "numpy", "scipy", "pandas", "_loss")
-_PACKAGES = {
-    **{name: name for name in ("xgboost", "lightgbm", "catboost", "skops", "numpy", "pandas")},
-    **{"sklearn": "scikit-learn", "imblearn": "imbalanced-learn"},
-}
+_PACKAGES = {**PACKAGES, "skops": "skops"}
 _OTHER_PYTHON = "name the Python that saved it with --python"
 
 
@@ -65,8 +63,8 @@ def open_model(source: Source, to_compile: bool) -> Any:
 
 
 def _load(path: Path, source: Source, to_compile: bool) -> Any:
-    if library_of(path):
-        return open_booster(path)
+    if library := library_of(path):
+        return open_booster(path, library)
     with path.open("rb") as file:
         is_archive = file.read(4) == b"PK\x03\x04"
     if is_archive:

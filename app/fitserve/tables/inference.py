@@ -22,7 +22,7 @@ from fitserve.schema.columns import (
     NumberColumn,
     TextColumn,
 )
-from fitserve.schema.columns.category import MOST_CLOSED as MOST_CLOSED
+from fitserve.schema.columns.category import MOST_CLOSED
 from fitserve.schema.gaps import GAP_SPELLINGS, NO_CATEGORY, NO_VALUE
 from fitserve.schema.privacy import public_codes
 from fitserve.schema.rules import ColumnRule

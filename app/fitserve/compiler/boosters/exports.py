@@ -40,18 +40,15 @@ def library_of(path: Path) -> str | None:
     return next((name for name, begins in _SIGNATURES.items() if begins.match(start)), None)
 
 
-def open_booster(path: Path) -> Any:
-    """The model in a library's own file, in its wrapper, or None if this is no such file."""
-    name = library_of(path)
-    if name is None:
-        return None
+def open_booster(path: Path, name: str) -> Any:
+    """The bare model in the named library's own file."""
     library, content = import_module(name), path.read_bytes()
     if name == "xgboost":
-        return as_estimator(library.Booster(model_file=bytearray(content)))
+        return library.Booster(model_file=bytearray(content))
     if name == "lightgbm":
-        return as_estimator(library.Booster(model_str=path.read_text(encoding="utf-8")))
+        return library.Booster(model_str=path.read_text(encoding="utf-8"))
     kind = "cbm" if content.startswith(b"CBM1") else "json"
-    return as_estimator(library.CatBoost().load_model(str(path), kind))
+    return library.CatBoost().load_model(str(path), kind)
 
 
 def as_estimator(model: Any) -> Any:
