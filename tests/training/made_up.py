@@ -31,8 +31,8 @@ def prepared(columns, /, **keys):
         return prepare(table, recipe(**keys))
 
 
-def trained(columns, /, **keys):
-    ready = prepared(columns, **keys)
+def trained(columns, /, effort="quick", **keys):
+    ready = prepared(columns, effort=effort, **keys)
     with threadpool_limits(1), warnings.catch_warnings(action="ignore"):
         return train(*ready, lambda message: None)
 

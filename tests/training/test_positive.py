@@ -59,7 +59,11 @@ def test_a_saved_recipe_that_names_no_positive_class_keeps_the_last_and_says_so(
 
 def test_a_retrain_keeps_the_live_versions_positive_class_unless_it_is_told():
     table = Table.of(labelled("fraud", "legit"))
-    live = SimpleNamespace(classes=("fraud", "legit"), positive_class="legit")
+    live = SimpleNamespace(
+        classes=("fraud", "legit"),
+        positive_class="legit",
+        inputs=prepared(labelled("fraud", "legit")).data.schema,
+    )
     found = prepare(table, recipe(), live)
     assert found.recipe.threshold.positive == "legit"
     assert (

@@ -17,7 +17,7 @@ from fitserve.evaluation.metrics import Floats, row_losses
 from fitserve.training.dataset import Dataset
 from fitserve.training.selection.candidates import Candidate
 
-_MICROSECONDS = 42
+_MICROSECONDS = 50
 """What a row may cost, by the members' estimates, so that a server keeps a quarter of its rate."""
 
 _LEAST_WEIGHT = 0.04
@@ -98,6 +98,7 @@ def best_blend(answers: dict[Candidate, Floats], truth: Any, data: Dataset) -> B
 
     # Reading a request's fields, and writing its probabilities, take their share first.
     allowed = _MICROSECONDS - 0.15 * len(data.columns) - 0.3 * data.width
+    allowed -= 4 * len(data.of_type("date"))
     blend = _weighed(answers, truth)
     while min(blend.weights) < _LEAST_WEIGHT:
         blend = without(blend, blend.members[int(np.argmin(blend.weights))])

@@ -103,6 +103,9 @@ class Candidate:
         return estimator(self.model, data, rows)
 
     def fit(self, model: Any, matrix: Any, labels: Any, **weights: Any) -> None:
+        if self.trees:
+            # scikit-learn cannot bin a column that is empty in these rows, as one added late is.
+            matrix = np.where(np.isnan(matrix).all(axis=0), 0, matrix)
         model.fit(matrix, labels, **weights)
 
     def most_rounds(self, data: Dataset) -> int:

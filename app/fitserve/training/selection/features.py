@@ -26,6 +26,7 @@ from fitserve.compiler.dates import date_parts
 from fitserve.schema.columns import CategoryColumn
 from fitserve.training.dataset import Dataset
 from fitserve.training.recipe.sections import FeatureSettings
+from fitserve.training.selection.codes import may_be_codes
 
 Step = tuple[str, Any]
 Branch = tuple[str, Any, str | list[str]]
@@ -39,7 +40,6 @@ _MOST_ONE_HOT = 1000
 MOST_IN_NETWORKS = 400
 _MOST_IN_TREES = 250
 _MOST_MEANS = 60
-_LEAST_CODES = 10
 _SCALERS = {
     "standard": StandardScaler,
     "minmax": MinMaxScaler,
@@ -54,7 +54,7 @@ def feature_steps(
     encoding: Encoding,
     readings: Sequence[FeatureSettings] = (),
 ) -> list[Step]:
-    """The steps before the estimator. In the matrix, codes of categories come first, text last."""
+    """The steps for these rows. In the matrix, codes of categories come first, and text last."""
     if encoding == "one-hot":
         branches = _for_linear(data, features)
     else:
@@ -162,14 +162,7 @@ def _means(data: Dataset) -> TargetEncoder:
 
 
 def _may_be_codes(data: Dataset) -> list[str]:
-    """Whole numbers that recur, and are strewn too thinly over their range to be counts."""
-    found = []
-    for column, values in data.of_type("integer"):
-        distinct = np.unique(values[~np.isnan(values)])
-        recur = _LEAST_CODES <= len(distinct) <= len(values) / 3
-        if recur and np.ptp(distinct) > 3 * len(distinct):
-            found.append(column.name)
-    return found[: _MOST_MEANS // data.width]
+    return may_be_codes(data)[: _MOST_MEANS // data.width]
 
 
 def _as_codes(data: Dataset) -> list[Branch]:

@@ -57,8 +57,8 @@ class Fitter:
 
     def fitted(self, candidate: Candidate, rows: Positions) -> Fitted:
         """The candidate as a plain scikit-learn pipeline."""
-        labels = self._labels[rows]
-        steps = feature_steps(self.data, candidate.features, candidate.encoding, candidate.readings)
+        labels, known = self._labels[rows], self.data.take(rows)
+        steps = feature_steps(known, candidate.features, candidate.encoding, candidate.readings)
         matrix = (encoder := Pipeline(steps)).fit_transform(self._frame.iloc[rows], labels)
         model = candidate.estimator(self.data, len(rows))
         model = floored(model) if self._never_negative else model
@@ -85,9 +85,6 @@ class Fitter:
             yield from (only for _ in family)
             return
         known, unknown = self._matrices(family[0], train, test)
-        if family[0].trees:
-            # scikit-learn cannot bin a column that is empty in these rows, as one added late is.
-            known = np.where(np.isnan(known).all(axis=0), 0, known)
         model = None
         for candidate in family:
             fresh = candidate.estimator(self.data, len(train))
@@ -133,7 +130,7 @@ class Fitter:
     def _matrices(self, candidate: Candidate, train: Positions, test: Positions) -> list[Any]:
         """What the pipeline's steps, fitted on the training rows, would make of both parts."""
         blocks = []
-        if steps := feature_steps(self.data, candidate.features, candidate.encoding):
+        if steps := feature_steps(self.data.take(train), candidate.features, candidate.encoding):
             encoder = Pipeline(steps)
             known = encoder.fit_transform(self._frame.iloc[train], self._labels[train])
             blocks.append((known, encoder.transform(self._frame.iloc[test])))

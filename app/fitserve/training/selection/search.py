@@ -22,6 +22,7 @@ _MOST_ROWS = 10_000
 _MOST_CELLS = 250_000
 _MOST_CHARACTERS = 1_000_000
 _LEAST_ROWS = 500
+_MANY_ANSWERS = 50_000
 _TIMES_THE_ROWS = {"normal": 2, "thorough": 10}
 _PLENTY_OF_ANSWERS = 3_000
 
@@ -47,7 +48,7 @@ class Trials:
         return cls([*more, *(family for family in usual if family[0].is_linear)], rows, True)
 
     def are_long(self, data: Dataset) -> bool:
-        return self.blends or len(data) * data.width > _MOST_ROWS
+        return self.blends or len(data) * data.width > _MANY_ANSWERS
 
 
 @dataclass(frozen=True)
