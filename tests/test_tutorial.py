@@ -10,14 +10,24 @@ from pathlib import Path
 import pytest
 
 from tests.processes import FITSERVE, ROOT, environment, free_port
-from tests.public_data import FILES
+from tests.public_data import FILES, FOLDER
 
 pytestmark = pytest.mark.slow
 
-BLOCKS = re.findall(
-    r"^```(sh|text)\n(.*?)^```", (ROOT / "docs/tutorial.md").read_text(), re.S | re.M
-)
+TUTORIAL = (ROOT / "docs/tutorial.md").read_text()
+BLOCKS = re.findall(r"^```(sh|text)\n(.*?)^```", TUTORIAL, re.S | re.M)
 BREAK = "-- next block --"
+[BIKES] = re.findall(r"https://\S+/bike\.csv", TUTORIAL)
+
+
+def bikes(folder):
+    """The table's address: of a copy, if the benchmarks' two parts of it are at hand."""
+    first, second = (FOLDER / f"arena/bikes.{part}.csv" for part in ("train", "test"))
+    if not first.is_file():
+        return BIKES
+    whole = folder / "both-years.csv"
+    whole.write_text(first.read_text() + second.read_text().partition("\n")[2])
+    return whole.as_uri()
 
 
 def test_each_command_prints_the_lines_shown_after_it(data_file, tmp_path):
@@ -27,6 +37,7 @@ def test_each_command_prints_the_lines_shown_after_it(data_file, tmp_path):
     for name, pinned in FILES.items():
         if pinned["url"] in script:
             script = script.replace(pinned["url"], data_file(name).as_uri())
+    script = script.replace(BIKES, bikes(tmp_path))
     path = f"{Path(FITSERVE).parent}{os.pathsep}{os.environ['PATH']}"
     with (tmp_path / "printed").open("w+") as log:
         shell = subprocess.Popen(
