@@ -43,8 +43,8 @@ def key_of(parts):
     return key - 2**64 * (key >= 2**63)
 
 
-def made_up_tree(random, inputs, width, symmetric):
-    depth = random.integers(5)
+def made_up_tree(random, inputs, width, symmetric, depth=None):
+    depth = depth or random.integers(5)
     by_level = random.integers(inputs, size=depth + 1), random.integers(-1, 5, depth + 1)
     levels, left = [0], []
     for level in levels:
@@ -69,14 +69,14 @@ def made_up_tree(random, inputs, width, symmetric):
     )
 
 
-def made_up_plan(seed):
+def made_up_plan(seed, count=None, depth=None):
     """Trees on three numbers, five terms and a cross of two values."""
     random = np.random.default_rng(seed)
     groups, width = [(1, 1), (3, 1), (1, 3), (2, 2)][seed % 4]
     outputs = [
         [
-            made_up_tree(random, 10, width, random.random() < 0.4)
-            for _ in range(random.integers(1, 20))
+            made_up_tree(random, 10, width, random.random() < 0.4, depth)
+            for _ in range(count or random.integers(1, 20))
         ]
         for _ in range(groups)
     ]
@@ -137,6 +137,15 @@ def test_trees_give_the_bits_of_a_plain_walk_alone_and_in_any_batch(seed):
     assert scorer.many([np.tile(column, 9) for column in columns]).tolist() == answers * 9
     why = scorer.explain(columns, np.argmax(answers, axis=1))
     np.testing.assert_allclose(why.baseline + why.contributions.sum(axis=1), why.score, atol=1e-12)
+
+
+def test_a_lone_row_in_many_large_trees_has_the_bits_of_a_batch():
+    plan, columns = made_up_plan(1, count=45, depth=10), made_up_rows(1, 32)
+    trees, scorer = plan.steps[1], Scorer(SCHEMA, plan)
+    assert len(trees.input) > 600 * len(trees.roots)
+    rows = list(zip(*(column.tolist() for column in columns), strict=True))
+    assert [*map(scorer.one, rows)] == scorer.many(columns).tolist()
+    assert scorer.one(rows[0]) == walked(plan, rows[0])
 
 
 @pytest.mark.parametrize(("function", "size"), [("exp", 1), ("logistic", 1), ("softmax", 3)])

@@ -17,7 +17,7 @@
 #define SPECIALIZED static inline __attribute__((always_inline))
 #define UNROLLED _Pragma("GCC unroll 16")
 
-enum { LANES = 16 };
+enum { LANES = 16, WIDE_LANES = 128, LARGE_TREE = 512 /* nodes */ };
 
 typedef int32_t Bin;
 /* Every 64-bit processor has instructions for four at once. */
@@ -121,18 +121,41 @@ static inline void walk_symmetric(const Forest *forest, int64_t at[LANES], Tree 
         at[lane] = level + leaves[lane / 4][lane % 4];
 }
 
+/* The same for one row in large trees, where most steps miss the cache. Each node is fetched while
+ * many other lanes move, and a lane drops out at its leaf. */
+static void walk_large(const Forest *forest, int64_t *at, int count, const Bin *bins) {
+    int moving[WIDE_LANES];
+    for (int lane = 0; lane < count; lane++)
+        moving[lane] = lane;
+    for (int kept; count > 0; count = kept) {
+        kept = 0;
+        for (int place = 0; place < count; place++) {
+            int lane = moving[kept] = moving[place];
+            const Node *node = &forest->nodes[at[lane]];
+            kept += node->left != at[lane];
+            at[lane] = child(forest, node, bins[node->column]);
+            __builtin_prefetch(&forest->nodes[at[lane]]);
+            __builtin_prefetch(&forest->nodes[at[lane]].left); /* A node may span two lines. */
+        }
+    }
+}
+
 /* Adds all trees to one row, whose sums are `rows` apart. */
-static void score_row(const Forest *forest, const Bin *bins, double *sums, int64_t rows) {
-    for (int64_t first = 0; first < forest->tree_count; first += LANES) {
+SPECIALIZED void score_row(const Forest *forest, const Bin *bins, double *sums, int64_t rows,
+                           int lanes) {
+    for (int64_t first = 0; first < forest->tree_count; first += lanes) {
         const Tree *trees = &forest->trees[first];
-        int count = least(LANES, forest->tree_count - first), depth = 0;
-        int64_t at[LANES];
-        for (int lane = 0; lane < LANES; lane++) {
+        int count = least(lanes, forest->tree_count - first), depth = 0;
+        int64_t at[WIDE_LANES];
+        for (int lane = 0; lane < lanes; lane++) {
             Tree tree = trees[least(lane, count - 1)];
             at[lane] = tree.root;
             depth = tree.depth > depth ? tree.depth : depth;
         }
-        walk(forest, at, depth, bins, true);
+        if (lanes == WIDE_LANES)
+            walk_large(forest, at, count, bins);
+        else
+            walk(forest, at, depth, bins, true);
         for (int lane = 0; lane < count; lane++) {
             const double *leaf = &forest->values[at[lane] * forest->width];
             for (int64_t place = 0; place < forest->width; place++) {
@@ -185,9 +208,13 @@ bool score_trees(const Forest *forest, const double *inputs, int64_t rows, doubl
                     score_lanes(forest, *tree, &bins[row * columns], &sums[first + row], rows,
                                 forest->width);
     }
+    int64_t last = forest->tree_count - 1;
     for (int64_t row = in_lanes; row < rows; row++) {
         find_bins(forest, &inputs[row], rows, bins, 1);
-        score_row(forest, bins, &sums[row], rows);
+        if (forest->trees[last].root > last * LARGE_TREE)
+            score_row(forest, bins, &sums[row], rows, WIDE_LANES);
+        else
+            score_row(forest, bins, &sums[row], rows, LANES);
     }
     for (int64_t at = 0; at < forest->outputs * rows; at++)
         sums[at] /= forest->divisor;
