@@ -29,6 +29,7 @@ DATATYPES: dict[str, np.dtype[Any]] = {
 }
 
 _LENGTH = struct.Struct("<I")
+_FEW = 100
 _CONTENT_TYPES = (None, "np", "pd", "str", "datetime", "pd_json")
 
 
@@ -72,7 +73,7 @@ class Tensor:
 
     def _numbers(self, data: list[Any], dtype: np.dtype[Any]) -> NDArray[Any]:
         """NumPy would take true for 1 and cut 5.1 to 5, so the elements' types are checked."""
-        if dtype.kind == "f":
+        if dtype.kind == "f" and len(data) > _FEW:
             # The usual case, several times sooner: only a 0 or a 1 can have been a boolean.
             with suppress(struct.error, OverflowError):
                 values = np.frombuffer(struct.Struct(f"{len(data)}d").pack(*data))

@@ -1,9 +1,10 @@
 """The Open Inference Protocol (V2), with binary tensors and MLServer's conventions."""
 
+import random
 from collections.abc import Iterable
 from importlib.metadata import version
 from typing import Any, NamedTuple
-from uuid import uuid4
+from uuid import UUID
 
 import numpy as np
 import orjson
@@ -92,7 +93,7 @@ def encode(prediction: Prediction, wanted: Wanted) -> tuple[dict[str, Any], list
     message: dict[str, Any] = {
         "model_name": model.name,
         "model_version": str(model.version),
-        "id": str(uuid4()) if wanted.id is None else wanted.id,
+        "id": _new_id() if wanted.id is None else wanted.id,
         "outputs": outputs,
     }
     if prediction.warnings:
@@ -163,6 +164,11 @@ def _output_head(model: Model, name: str, rows: int) -> dict[str, Any]:
         kind = np.array(model.classes).dtype.kind
         datatype, width = {"b": "BOOL", "i": "INT64", "f": "FP64"}.get(kind, "BYTES"), 1
     return {"name": name, "datatype": datatype, "shape": [rows, width], "parameters": parameters}
+
+
+def _new_id() -> str:
+    """As `uuid4` gives, without its system call, in which another thread takes the interpreter."""
+    return str(UUID(int=random.getrandbits(128), version=4))
 
 
 def _as_parameter(value: Any) -> str:

@@ -123,6 +123,7 @@ def test_the_text_of_a_null_is_never_a_gap_in_a_text_column(http):
     ("inputs", "cause"),
     [
         ([tensor("in", "FP64", [[5.1, True, 1.4, 0.2]])], "element 1 is not"),
+        ([tensor("in", "FP64", [*FLOWERS * 20, [5.1, True, 1.4, 0.2]])], "element 241 is not"),
         ([tensor("in", "FP64", [[5.1, "3.5", 1.4, 0.2]])], "element 1 is not"),
         ([tensor("in", "INT32", FLOWERS)], "element 0 is not"),
         ([tensor("in", "BOOL", [[True] * 4] * 2)], "Expected a number"),

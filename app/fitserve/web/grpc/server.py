@@ -11,7 +11,7 @@ from weakref import WeakSet
 import grpc
 
 from fitserve.errors import BadRequest
-from fitserve.serving.admission import Ticket
+from fitserve.serving.admission import SMALL, Ticket
 from fitserve.web.gateway import Gateway
 from fitserve.web.grpc.messages import SERVICE
 from fitserve.web.grpc.methods import routes
@@ -76,13 +76,18 @@ async def _answer(gateway: Gateway, route: Route, _: Any, context: Any) -> bytes
     reply, ticket = await gateway.receive(
         route, Call({}, b"", headers, b""), partial(_read, context)
     )
-    # grpcio sends the answer in this task, once the handler has returned. It cannot drop one that
-    # goes unread, which gives up its place in time, and its memory with its connection.
     task = asyncio.current_task()
     assert task is not None
     _calls.add(task)
-    deadline = task.get_loop().call_later(gateway.patience(len(reply.body)), ticket.close)
-    task.add_done_callback(partial(_release, ticket, deadline))
+    if len(reply.body) <= SMALL.size:
+        ticket.close()
+    else:
+        # grpcio sends the answer in this task, once the handler has returned. It cannot drop one
+        # that goes unread, which gives up its place in time, and its memory with its connection.
+        deadline = task.get_loop().call_later(gateway.patience(len(reply.body)), ticket.close)
+        task.add_done_callback(partial(_release, ticket, deadline))
+    # This turn's other predictions go first: system calls between them would cool the caches.
+    await asyncio.sleep(0)
     if reply.headers:
         context.set_trailing_metadata([(n.decode(), v.decode()) for n, v in reply.headers])
     if reply.status != 200:
