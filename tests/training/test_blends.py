@@ -80,6 +80,34 @@ def test_a_blend_is_scored_in_folds_as_it_is_saved_and_that_compiles_and_explain
     assert why.baseline + why.contributions.sum(axis=1) == pytest.approx(why.score)
 
 
+def test_ctrl_c_within_a_network_stops_the_run(monkeypatch):
+    def interrupted(*_):
+        raise KeyboardInterrupt
+
+    data = prepared(curved("two"), independent=True).data
+    network = next(each for each in short_members(data) if "network" in each.kind(data))
+    monkeypatch.setattr("sklearn.neural_network.MLPClassifier._backprop", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        Fitter(data).fitted(network, np.arange(100))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("target", ["y", "spent"])
+def test_every_member_takes_a_text_an_empty_column_and_a_fold_of_zeros(target):
+    table, late = curved("three"), np.arange(600) >= 450
+    words = np.random.default_rng(0).choice(["the", "parcel", "came", "late", "box"], (600, 9))
+    table |= {"note": [" ".join(row) for row in words], "new": np.where(late, table["a"], None)}
+    table["spent"] = late * np.exp(table["a"] / 2).round(3)
+    kept = {"note": {"type": "text"}, "new": {}}
+    data = prepared(table, target=target, independent=True, columns=kept).data
+    fitter, fold = Fitter(data), Fold(np.flatnonzero(~late), np.flatnonzero(late))
+    for member in (each for each in short_members(data) if each.has_chances):
+        pipeline = fitter.fitted(member, fold.train).pipeline
+        columns = [values[fold.test] for values in data.columns]
+        scorer = compile_pipeline(pipeline, data.schema, columns).scorer
+        assert scorer.many(columns) == pytest.approx(fitter.held_out(member, fold), abs=0.02)
+
+
 def test_the_weights_and_the_temperature_are_those_that_made_the_labels(monkeypatch):
     data = prepared(curved("three"), independent=True).data
     random, members = np.random.default_rng(0), short_members(data)[:3]

@@ -155,7 +155,7 @@ def _as_means(data: Dataset) -> list[Branch]:
 
 def _means(data: Dataset) -> TargetEncoder:
     """While it is fitted, each row gets the means of other rows."""
-    folds = KFold(10, shuffle=True, random_state=0)
+    folds = KFold(min(10, len(data)), shuffle=True, random_state=0)
     if data.target.classes:
         return TargetEncoder(smooth=3.0, cv=folds)
     return TargetEncoder(target_type="continuous", smooth=0.5, cv=folds)

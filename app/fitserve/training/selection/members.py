@@ -3,6 +3,7 @@
 A budget counts splits of trees and passes over rows, never seconds, so that runs repeat.
 """
 
+import warnings
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
@@ -58,6 +59,12 @@ class Boosting(Candidate):
         settings |= {"categorical_features": None} if self.by_target else {}
         settings |= {"loss": "poisson"} if self.multiplies else {}
         return super().estimator(data, rows).set_params(**settings)
+
+    def fit(self, model: Any, matrix: Any, labels: Any, **weights: Any) -> None:
+        if self.multiplies and not labels.any():
+            # The Poisson loss refuses a fold whose target is always 0.
+            labels = labels + np.finfo(np.float32).tiny
+        super().fit(model, matrix, labels, **weights)
 
     def most_rounds(self, data: Dataset) -> int:
         return self.most
@@ -134,7 +141,7 @@ class Network(Candidate):
             _innermost(model, "regressor").set_params(
                 max_iter=max(1, round(share * epochs)), learning_rate_init=rate
             )
-            model.fit(matrix, labels, **weights)
+            _fit_or_stop(model, matrix, labels, **weights)
             if stage == 0:
                 while isinstance(model, TransformedTargetRegressor):
                     labels = model.transformer_.transform(labels[:, np.newaxis]).ravel()
@@ -146,6 +153,16 @@ class Network(Candidate):
 
     def microseconds(self, data: Dataset) -> float:
         return 8 + 0.2 * len(data.columns) + 0.1 * data.width + 6 * len(data.of_type("text"))
+
+
+def _fit_or_stop(model: Any, matrix: Any, labels: Any, **weights: Any) -> None:
+    """scikit-learn's networks turn Ctrl-C into a warning, and would go on half-fitted."""
+    with warnings.catch_warnings():
+        warnings.filterwarnings("error", "Training interrupted by user")
+        try:
+            model.fit(matrix, labels, **weights)
+        except UserWarning as warning:
+            raise warning.__context__ or warning from None
 
 
 def _innermost(model: Any, attribute: str) -> Any:
