@@ -167,7 +167,8 @@ def test_the_reasons_are_only_what_speaks_for_the_answer(page, examples_server, 
     answer = http.post("/models/titanic/explain?reasons=3", json=row).json()
     first, second, third = (reason["feature"] for reason in answer["contributions"])
     expect(page.get_by_text(f"for this answer: {first}, {second} and {third}.")).to_be_visible()
-    expect(page.locator("#contributions li", has=page.locator(".down"))).to_contain_text(["sex"])
+    expect(page.locator("#contributions li:has(.down)").first).to_contain_text("pclass")
+    expect(page.locator("#reasons")).not_to_contain_text("pclass")
 
 
 def test_a_model_without_probabilities_or_explanations_shows_what_it_has(page, shapes):

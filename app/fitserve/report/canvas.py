@@ -128,6 +128,8 @@ def as_svg(axes: Axes) -> str:
     """The figure that holds the axes, as an element that takes its size and font from the page."""
     figure = axes.get_figure(root=True)
     assert figure is not None
+    if figure.axes == [axes]:
+        _widen_margin(figure, axes)
     out = io.StringIO()
     figure.savefig(out, format="svg", transparent=True)
     width, height = figure.get_size_inches() * 72
@@ -136,6 +138,14 @@ def as_svg(axes: Axes) -> str:
     drawing = re.sub(r'<g id="[^"]*"', "<g", drawing)
     drawing = re.sub(r"<[^>]+>", lambda tag: themed(_LONG_DECIMAL.sub(r"\1", tag[0])), drawing)
     return f'<svg viewBox="0 0 {width:.0f} {height:.0f}">' + re.sub(r"\s+", " ", drawing)
+
+
+def _widen_margin(figure: Figure, axes: Axes) -> None:
+    """Long numbers beside the plot would push its label off the edge."""
+    labels = axes.yaxis.get_tightbbox()
+    if labels and (short := 0.02 - labels.x0 / figure.bbox.width) > 0:
+        left, bottom, width, height = axes.get_position().bounds
+        axes.set_position((left + short, bottom, width - short, height))
 
 
 def themed(style: str) -> str:

@@ -70,11 +70,11 @@ def scatter_matrix(findings: Findings, truth: NDArray[Any], ranking: list[int]) 
     size, lettering = len(scales), Lettering()
     names = lettering.fit([scale.name for scale in scales], 4.2 / size)
     figure = Figure(figsize=(4.9, 4.5))
-    grid = figure.add_gridspec(size, size, left=0.13, bottom=0.1, right=0.99, top=0.99)
+    grid = figure.add_gridspec(size, size, left=0.13, bottom=0.11, right=0.99, top=0.99)
     for down, across in np.argwhere(np.tri(size)).tolist():
         axes, x, y = figure.add_subplot(grid[down, across]), scales[across], scales[down]
         plain_ticks(axes, 3)
-        axes.tick_params(pad=5)  # The corner's two ticks would touch.
+        axes.xaxis.set_tick_params(pad=8)  # The corner's two ticks would touch.
         axes.set_xlim(x.low, x.high)
         axes.tick_params(
             labelbottom=bool(down == size - 1), labelleft=bool(across == 0), labelsize=7.5
