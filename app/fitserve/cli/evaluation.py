@@ -1,5 +1,6 @@
 """What `evaluate` prints. Users' text is printed inert."""
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 from typing import Any
@@ -133,7 +134,7 @@ def _table(comparison: Comparison, models: Sequence[Model]) -> Iterator[str]:
 def _estimate(result: Result, key: str) -> list[str]:
     if key not in result.metrics:
         return ["", ""]
-    return [score(result.metrics[key]), _span(result.intervals.get(key))]
+    return [score(result.metrics[key]), _span([*map(score, result.intervals.get(key) or ())])]
 
 
 def _change(key: str, change: Difference) -> list[str]:
@@ -141,8 +142,18 @@ def _change(key: str, change: Difference) -> list[str]:
     if change.beyond_noise:
         better = (change.value < 0) == (key in LOSSES)
         verdict = f"{'better' if better else 'worse'}, beyond noise"
-    return ["+" * (change.value > 0) + score(change.value), _span(change.interval), verdict]
+    value, *ends = _alike([change.value, *(change.interval or ())])
+    return ["+" * (change.value > 0) + value, _span(ends), verdict]
 
 
-def _span(ends: tuple[float, float] | None) -> str:
-    return f"({score(ends[0])} to {score(ends[1])})" if ends else "(too few cases)"
+def _alike(numbers: Sequence[float]) -> list[str]:
+    """All to one precision, which shows two digits or more of the largest."""
+    largest = max(filter(math.isfinite, map(abs, numbers)), default=0) or 1
+    power = math.floor(math.log10(largest))
+    decimals = max(3, 1 - power) if power < 2 else max(0, 3 - power)
+    form = f"z,.{decimals}f" if -7 < power < 9 else "z.2e"
+    return [format(number, form).replace("-", "−") for number in numbers]
+
+
+def _span(ends: Sequence[str]) -> str:
+    return f"({' to '.join(ends)})" if ends else "(too few cases)"
