@@ -189,3 +189,15 @@ def test_a_reasons_words_all_speak_for_the_prediction(examples_server):
     )
     in_favour = [word for word in whole[0]["words"] if word["contribution"] > 0]
     assert found[0]["words"] == in_favour != whole[0]["words"]
+
+
+@pytest.mark.parametrize("path", ["/models/fruit/predict", "/v1/models/fruit:predict"])
+def test_only_a_real_slip_for_an_option_is_refused(http, path):
+    rows = records(FRUIT[:1], FRUIT.columns[-1])
+    body = {"instances": rows} if ":" in path else rows
+    for name in ("stop", "to", "internal", "seasons", "probability"):
+        assert http.post(path, params={name: 1}, json=body).status_code == 200
+    slips = {"Top": "top", "intervals": "interval", "treshold": "threshold", "thresh": "threshold"}
+    for name, meant in slips.items():
+        answer = http.post(path, params={name: 1}, json=body)
+        assert (answer.is_client_error, repr(meant) in answer.text) == (True, True)

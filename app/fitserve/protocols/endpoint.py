@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import Any, Literal
 
-from fitserve.errors import MAX_PROBLEMS, BadRequest, listed, nearest, quoted
+from fitserve.errors import MAX_PROBLEMS, BadRequest, listed, quoted
 from fitserve.serving.limits import Limits
 from fitserve.serving.model import Model
 from fitserve.serving.prediction import Prediction
@@ -16,6 +16,7 @@ from fitserve.serving.request import (
     Request,
     Rows,
     invalid_option,
+    meant_option,
 )
 
 Method = Literal["predict", "predict_proba"]
@@ -75,7 +76,6 @@ def listed_warnings(prediction: Prediction) -> list[dict[str, Any]]:
 
 
 def _refuse_slips(parameters: Iterable[str]) -> None:
-    """Clients and proxies add parameters of their own, so only a near miss is refused."""
     for name in islice(parameters, MAX_PROBLEMS):
-        if name not in _USUAL and (meant := nearest(name, PARAMETERS, 0.8)):
+        if name not in _USUAL and (meant := meant_option(name, PARAMETERS)):
             raise BadRequest(f"There is no parameter {quoted(name)}. Did you mean {meant!r}?")

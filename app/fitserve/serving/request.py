@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from numbers import Real
 from typing import Any, Literal, Self, get_args
 
-from fitserve.errors import InvalidOption, Problem
+from fitserve.errors import InvalidOption, Problem, nearest
 from fitserve.schema.spellings import NUMBER
 from fitserve.schema.validator import Batch, Cells, Validator
 
@@ -78,6 +78,15 @@ def _number(name: str, given: Any, fits: Callable[[Any], bool], rule: str) -> fl
     if isinstance(given, bool) or not isinstance(given, Real) or not fits(given):
         raise invalid_option(name, f"Must be {rule}.")
     return float(given)
+
+
+def meant_option(name: str, known: Sequence[str] = OPTION_NAMES) -> str | None:
+    """The option that a parameter is, or is a slip for. Clients and proxies add their own.
+
+    A result shows whether a native option was heeded, so a slip for one must be nearer to count.
+    """
+    meant = nearest(name, known, 0.8)
+    return nearest(name, _NATIVE, 0.9) if meant in _NATIVE else meant
 
 
 def invalid_option(name: str, message: str) -> InvalidOption:

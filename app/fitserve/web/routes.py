@@ -8,12 +8,12 @@ from urllib.parse import parse_qsl
 
 import orjson
 
-from fitserve.errors import FitserveError, NotFound, nearest, quoted, shortened
+from fitserve.errors import FitserveError, NotFound, quoted, shortened
 from fitserve.protocols import native
 from fitserve.protocols.endpoint import Endpoint, Method
 from fitserve.serving.admission import LARGE, SMALL, Budget
 from fitserve.serving.model import Model
-from fitserve.serving.request import OPTION_NAMES, Options, invalid_option
+from fitserve.serving.request import Options, invalid_option, meant_option
 from fitserve.serving.work import OverBudget
 from fitserve.serving.worker import Worker
 from fitserve.store.folder import VERSION
@@ -102,8 +102,7 @@ class Route:
 def read_options(query: bytes) -> Options:
     given: dict[str, str] = {}
     for name, value in _pairs(query):
-        # Proxies add parameters of their own, so only what looks like a slip is refused.
-        if (meant := nearest(name, OPTION_NAMES, 0.8)) is None:
+        if (meant := meant_option(name)) is None:
             continue
         if meant != name or name in given:
             raise invalid_option(shortened(name), f"Give {meant!r} once, spelt exactly so.")
