@@ -33,25 +33,28 @@ class Service:
         """Raises `OverBudget`, having done nothing, if it would take over so many microseconds."""
         model, rows, operation = self._route(request), request.rows, request.operation
         model.check(operation, options := request.options)
-        work = model.work.lone_row
-        is_plain_row = type(rows) is Record and operation != "explain" and not options.native
-        if not is_plain_row:
-            if self._limits:
-                self._limits.check(model, request)
-            work = model.work.batch + len(rows) * model.work.row(operation, options)
-        if work > budget:
-            raise OverBudget
         try:
-            if is_plain_row and type(rows) is Record:
-                prediction = predict_record(model, rows.fields, operation, options)
+            if type(rows) is not Record or operation == "explain" or options.native:
+                prediction = self._batch(model, request, budget)
+            elif model.work.lone_row > budget:
+                raise OverBudget
             else:
-                prediction = predict_batch(model, request)
-                if self._limits:
-                    self._limits.check_answer(prediction)
+                prediction = predict_record(model, rows.fields, operation, options)
         except InvalidInput as error:
             for observer in self._observers:
                 observer.refused(model, error)
             raise
         for observer in self._observers:
             observer.answered(request, prediction)
+        return prediction
+
+    def _batch(self, model: Model, request: Request, budget: float) -> Prediction:
+        if self._limits:
+            self._limits.check(model, request)
+        row = model.work.row(request.operation, request.options)
+        if model.work.batch + len(request.rows) * row > budget:
+            raise OverBudget
+        prediction = predict_batch(model, request)
+        if self._limits:
+            self._limits.check_answer(prediction)
         return prediction

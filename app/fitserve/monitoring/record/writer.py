@@ -16,6 +16,8 @@ _WRITE_SECONDS = 0.4
 _ROWS_A_TRANSACTION = 20_000
 _ROW_BYTES = 400
 """What a row takes in memory, beside its JSON."""
+_MOST_SLOTS = 10_000
+"""Of counts that wait out a database's absence. The oldest give way."""
 _EXPIRE_SECONDS = 10
 _LOG_SECONDS = 60
 _STOP_SECONDS = 20
@@ -76,6 +78,8 @@ class Writer:
     def add_counts(self, writer: str, changed: Mapping[Slot, tuple[str, str]]) -> None:
         with self._holding:
             self._counts |= {slot: (*slot, writer, *texts) for slot, texts in changed.items()}
+            for slot in [*self._counts][:-_MOST_SLOTS]:
+                del self._counts[slot]
 
     def start(self) -> None:
         """Calling it again does nothing."""
