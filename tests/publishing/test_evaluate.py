@@ -98,3 +98,10 @@ def test_an_imported_model_gets_real_scores(home):
     found, _ = evaluated(home, home.file(LATER, "later.csv"), "--target", "y")
     loss = metrics.log_loss(LATER.y, model.predict_proba(LATER[["x", "z"]]))
     assert found["versions"][0]["metrics"]["log_loss"] == pytest.approx(loss)
+
+
+def test_a_retrain_repeats_no_old_reason_for_dropping_a_column(home):
+    assert "the same in every row" in home.train(prices(100, 0).assign(yr=0)).stdout
+    later = prices(100, 1).assign(yr=np.arange(100) % 2)
+    said = home.retrain(later).stdout
+    assert ("the recipe leaves it out" in said, "the same in every row" in said) == (True, False)

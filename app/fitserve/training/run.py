@@ -2,6 +2,7 @@
 
 import warnings
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 from threadpoolctl import threadpool_limits
@@ -10,9 +11,9 @@ from fitserve.errors import DamagedModel, NotFound
 from fitserve.progress import Progress
 from fitserve.publishing.saving import Origin, Saved, already_saved, fingerprint_of, publish
 from fitserve.store.folder import ModelFolder, check_name
-from fitserve.store.manifest import Manifest
+from fitserve.store.manifest import Dropped, Manifest, ModelCard
 from fitserve.training.preparation.prepare import prepare
-from fitserve.training.recipe.sections import Recipe
+from fitserve.training.recipe.sections import ON_REQUEST, Recipe
 from fitserve.training.sources import load, title
 from fitserve.training.trainer import train
 
@@ -33,12 +34,16 @@ def run_recipe(
         progress(f"Reading {title(recipe.data)}")
         by_position = recipe.target in ("first", "last") or recipe.target.isdecimal()
         table, digest = load(recipe.data, [] if by_position else [recipe.target], progress, frame)
-        data, recipe = prepare(table, recipe, _live(folder, recipe.name))
+        live = _live(folder, recipe.name)
+        earlier_drops = live.dropped if live and recipe.is_settled else ()
+        inherited = {each.name for each in earlier_drops if each.name in recipe.drop}
+        data, recipe = prepare(table, recipe, live)
         del table  # Its cells take more memory than the fits do.
         origin = Origin(digest, _fingerprint(recipe, digest))
         if earlier := already_saved(folder, recipe.name, origin.fingerprint):
             return earlier
         model = train(data, recipe, progress)
+        model = replace(model, card=_without_old_reasons(model.card, inherited))
         progress("Compiling the model, proving it equal to scikit-learn and writing the report")
         return publish(model, folder, recipe.name, origin, promote=promote)
 
@@ -48,6 +53,17 @@ def _live(folder: ModelFolder, name: str) -> Manifest | None:
     with suppress(DamagedModel, NotFound):
         return folder.manifest(name) if folder.live(name) else None
     return None
+
+
+def _without_old_reasons(card: ModelCard, inherited: set[str]) -> ModelCard:
+    """What an earlier run found in these columns need not be true of this table."""
+    dropped = tuple(
+        Dropped(name=each.name, reason="the recipe leaves it out")
+        if each.name in inherited and each.reason != ON_REQUEST
+        else each
+        for each in card.dropped
+    )
+    return card.model_copy(update={"dropped": dropped})
 
 
 def _fingerprint(recipe: Recipe, digest: str) -> str:
