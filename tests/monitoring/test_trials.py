@@ -1,5 +1,6 @@
 """Shadows and canaries."""
 
+import sys
 import time
 
 import pytest
@@ -7,7 +8,7 @@ import pytest
 from fitserve.errors import FitserveError, UsageError
 from tests.folders import truncate
 from tests.monitoring.loans import ask, command, loans, records, serving, state, tell, train
-from tests.processes import eventually
+from tests.processes import Server, eventually
 
 NEW = loans(400, 1, first=5000)
 
@@ -121,6 +122,25 @@ def test_a_canary_keeps_its_keys_in_every_process_and_as_its_share_grows(models)
         keyless = inside[0] | {"applicant_id": None}
         assert 30 < sum(version_for(http, keyless) == 2 for _ in range(100)) < 88
         assert http.post("/predict", json=[3, None]).status_code == 422
+
+
+@pytest.mark.parametrize("path", ["/models/loans/predict", "/v1/models/loans:predict"])
+def test_a_request_keeps_its_draw_in_a_slower_queue(models, path):
+    promote(models, 2, "--share", 50)
+    slow_canary = (
+        "from fitserve.cli.main import main; from fitserve.serving.model import Model\n"
+        "def load(self, version, *rest, init=Model.__init__):\n"
+        "    init(self, version, *rest)\n"
+        "    self.work.batch = 10_000 * (version.number == 2)\n"
+        "Model.__init__ = load; main()"
+    )
+    rows = records(NEW[:1].assign(applicant_id=None))
+    with Server("--models", models, command=[sys.executable, "-c", slow_canary, "serve"]) as server:
+        for _ in range(200):
+            server.http.post(path, json={"instances": rows} if ":" in path else rows)
+        lines = server.http.get("/metrics").text.splitlines()
+    counted = [line for line in lines if line.startswith("fitserve_predictions_total")]
+    assert 68 < sum(float(line.split()[-1]) for line in counted if 'version="2"' in line) < 132
 
 
 def test_a_canary_is_compared_with_the_live_version_on_its_own_rows(models, record):

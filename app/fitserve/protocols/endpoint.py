@@ -36,6 +36,8 @@ class Endpoint:
     limits: Limits
     parameters: Mapping[str, Any]
     """Those that came outside the message, as in a query."""
+    draw: float
+    """See `Request.draw`."""
     method: Method | None = None
     """What the platform asks of classifiers."""
 
@@ -59,7 +61,8 @@ class Endpoint:
         return method, options
 
     def request(self, rows: Rows, method: Method | None, options: Options) -> Request:
-        return Request(rows, method or "predict", options, self.model.name, self.version)
+        operation = method or "predict"
+        return Request(rows, operation, options, self.model.name, self.version, draw=self.draw)
 
     def check_width(self, width: int, holder: str) -> None:
         """Refuse positional values that are too many or too few."""

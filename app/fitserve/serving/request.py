@@ -1,5 +1,6 @@
 """What a caller asks of the prediction service, whichever way it came."""
 
+import random
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from numbers import Real
@@ -173,3 +174,5 @@ class Request:
     """None leaves the choice to routing."""
     made_up: bool = False
     """Whether the rows are the playground's, which drift and trials leave out."""
+    draw: float = field(default_factory=random.random)
+    """From 0 to 1. A canary answers rows that have no key if this lies within its share."""

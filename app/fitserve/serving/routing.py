@@ -1,7 +1,6 @@
 """Chooses the version that answers a request: the one it names, the live one, or a canary."""
 
 import hashlib
-import random
 
 from fitserve.errors import BadRequest
 from fitserve.monitoring.record.rows import key_text
@@ -36,7 +35,7 @@ def _is_for_canary(trial: OnTrial, request: Request) -> bool:
                 if _percentile(trial.model, key) >= trial.share:
                     return False
                 is_keyed = True
-    return is_keyed or 100 * random.random() < trial.share
+    return is_keyed or 100 * request.draw < trial.share
 
 
 def _percentile(canary: Model, key: str) -> float:

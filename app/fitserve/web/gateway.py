@@ -23,6 +23,9 @@ from fitserve.web.bodies import decompressed, too_large
 from fitserve.web.operations import METRICS
 from fitserve.web.routes import Call, Reply, Route
 
+DRAW = "fitserve.draw"
+"""The key in a scope of a request that has been tried on the event loop."""
+
 _PIECE = 128 * 1024
 _REQUEST_ID = re.compile(rb"[!-~][ -~]{0,199}")
 _ERROR_HEADERS = {401: ((b"www-authenticate", b"Bearer"),), 503: ((b"retry-after", b"1"),)}
@@ -73,6 +76,7 @@ class Gateway:
         call = Call(
             request.path_params, request.scope["query_string"], dict(request.headers.raw), b""
         )
+        call.draw = request.scope.get(DRAW, call.draw)
         if self._is_scrape(route, request):
             route = replace(route, open=True)
         reply, ticket = await self.receive(route, call, partial(self._read_body, request))
@@ -173,7 +177,7 @@ class Gateway:
             if limit < self._settings.max_body:
                 raise OverBudget from None
             raise
-        return self._handle(route, Call(call.path, call.query, call.headers, body, budget))
+        return self._handle(route, replace(call, body=body, budget=budget))
 
     def _handle(self, route: Route, call: Call) -> Reply:
         try:

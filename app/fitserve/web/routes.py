@@ -1,7 +1,8 @@
 """What a route is: a plain function from a call to a reply, which knows nothing of ASGI."""
 
+import random
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any, NamedTuple
 from urllib.parse import parse_qsl
@@ -32,6 +33,8 @@ class Call:
     headers: Mapping[bytes, bytes]
     body: bytes
     budget: Budget = LARGE
+    draw: float = field(default_factory=random.random)
+    """For a canary. It is made once, or a request would get another chance in each queue."""
 
     def version(self) -> int | None:
         if (version := self.path.get("version")) is None:
@@ -54,7 +57,7 @@ class Call:
         if self.query:
             read_options(self.query)  # To refuse one that is given twice.
             parameters = {name: value for name, value in _pairs(self.query) if value}
-        return Endpoint(model, self.version(), worker.limits, parameters, method)
+        return Endpoint(model, self.version(), worker.limits, parameters, self.draw, method)
 
 
 @dataclass(slots=True)

@@ -11,7 +11,7 @@ from typing import Any
 from starlette.routing import compile_path
 
 from fitserve.serving.admission import SMALL
-from fitserve.web.gateway import Gateway
+from fitserve.web.gateway import DRAW, Gateway
 from fitserve.web.routes import Call, Route
 from fitserve.web.server.connection import Connection
 
@@ -81,12 +81,13 @@ class ShortcutConnection(Connection):
             if reply is not None:
                 connection._write(reply, headers, draining or connection._closing)
             elif not connection.transport.is_closing():
-                connection._hand_over(call.body)
+                connection._hand_over(call)
 
-    def _hand_over(self, body: bytes) -> None:
+    def _hand_over(self, call: Call) -> None:
         """Give uvicorn a whole request that has proved too heavy for the event loop."""
         super().on_headers_complete()
-        super().on_body(body)
+        self.scope[DRAW] = call.draw  # type: ignore[literal-required]
+        super().on_body(call.body)
         super().on_message_complete()
 
 
