@@ -81,6 +81,7 @@ _STYLE = {
     "grid.color": _GRID,
     "xtick.color": MUTED,
     "ytick.color": MUTED,
+    "xtick.major.pad": 7,  # Or the two numbers in the corner would touch.
     "xtick.major.size": 0,
     "ytick.major.size": 0,
     "lines.linewidth": 1.7,

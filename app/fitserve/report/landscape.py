@@ -74,7 +74,6 @@ def scatter_matrix(findings: Findings, truth: NDArray[Any], ranking: list[int]) 
     for down, across in np.argwhere(np.tri(size)).tolist():
         axes, x, y = figure.add_subplot(grid[down, across]), scales[across], scales[down]
         plain_ticks(axes, 3)
-        axes.xaxis.set_tick_params(pad=8)  # The corner's two ticks would touch.
         axes.set_xlim(x.low, x.high)
         axes.tick_params(
             labelbottom=bool(down == size - 1), labelleft=bool(across == 0), labelsize=7.5
