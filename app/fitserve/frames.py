@@ -71,6 +71,22 @@ def frame_columns(
     return {name: plain_values(columns[position][1]) for name, position in found.items()}
 
 
+def spare_columns(
+    frame: Any, names: Sequence[str], features: Sequence[str]
+) -> dict[str, list[Any]]:
+    """Those of these ignored columns that the frame has. A value that JSON lacks is a text."""
+    columns = labelled_columns(frame)
+    found = match_columns(names, [label for label, _ in columns], features)
+    return {
+        name: [
+            value if value is None or isinstance(value, str | int | float) else str(value)
+            for value in plain_values(columns[positions[0]][1])
+        ]
+        for name, positions in found.items()
+        if len(positions) == 1
+    }
+
+
 def plain_values(column: Any) -> list[Any]:
     """A column of pandas' or Arrow's as Python's values, with None for each gap."""
     if hasattr(column, "dtype"):

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from fitserve import Client
 from fitserve.errors import BadTable, UsageError
 from tests.monitoring.loans import ask, command, loans, records, serving, state, tell
 from tests.processes import eventually
@@ -197,3 +198,13 @@ def test_rows_expire(trained, record, history, monkeypatch):
     with serving(trained, record=record, record_days=7) as http:
         http.get("/health")
         eventually(lambda: len(history()) == 2)
+
+
+def test_the_client_sends_a_frames_keys_to_the_record(models, tmp_path):
+    table = loans(5, 1)
+    with serving(models, record=str(tmp_path / "record.db")) as http:
+        client = Client("http://x", transport=http._transport)
+        assert len(client.predict("loans", table.drop(columns="applicant_id"))) == 5
+        assert tell(http, table.applicant_id, table.status)["matched"] == 0
+        client.predict("loans", table)
+        assert tell(http, table.applicant_id, table.status)["matched"] == 5

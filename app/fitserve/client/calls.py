@@ -16,7 +16,7 @@ import httpx
 
 from fitserve.client.bodies import answer, array, encoded, fitting
 from fitserve.errors import InvalidInput, Problem, TooLarge, Unavailable
-from fitserve.frames import frame_columns, is_frame, results_like
+from fitserve.frames import frame_columns, is_frame, results_like, spare_columns
 
 LONGEST_WAIT = 60
 """Seconds. A server that asks for a longer pause is reported as unavailable instead."""
@@ -100,7 +100,7 @@ class Calls:
         return list(answer(response, first_row)["results"])
 
     def _send(self, request: Request) -> Call[httpx.Response]:
-        """No route changes anything, so any request is safe to send again."""
+        """Any request is safe to send again, though a record may then hold its rows twice."""
         outcome: Outcome = yield request
         for attempt in range(self.retries):
             if (pause := _pause(outcome, attempt)) is None or pause > LONGEST_WAIT:
@@ -127,10 +127,14 @@ def _lines(rows: Any) -> list[bytes]:
 
 
 def _frame_lines(frame: Any, model: dict[str, Any]) -> list[bytes]:
+    """The features and, for the record, any key and column of groups or time."""
     names = [feature["name"] for feature in model["features"]]
-    ignored = [model["target"], *(column["name"] for column in model["dropped"])]
-    rows = zip(*frame_columns(frame, names, [*filter(None, ignored)]).values(), strict=True)
-    return _lines([dict(zip(names, row, strict=True)) for row in rows])
+    ignored = [*filter(None, [model["target"], *(column["name"] for column in model["dropped"])])]
+    columns = frame_columns(frame, names, ignored)
+    recorded = {model.get("key"), (model.get("validation") or {}).get("column")}
+    columns |= spare_columns(frame, [name for name in ignored if name in recorded], names)
+    rows = zip(*columns.values(), strict=True)
+    return _lines([dict(zip(columns, row, strict=True)) for row in rows])
 
 
 def _pause(outcome: Outcome, attempt: int) -> float | None:
