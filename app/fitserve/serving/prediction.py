@@ -52,7 +52,8 @@ class Prediction:
 
 def predict_record(model: Model, record: Any, operation: Operation, options: Options) -> Prediction:
     values, remarks = model.validator.row(record, options.fill)
-    answers, chosen = model.scorer.predict_one(values, model.decision.at(options.threshold))
+    decision = model.decision if options.threshold is None else model.decision.at(options.threshold)
+    answers, chosen = model.scorer.predict_one(values, decision)
     if not math.isfinite(sum(answers)):
         raise InvalidInput([_unanswered(model, None)])
     label = model.classes[chosen] if model.classes else answers[0]

@@ -14,8 +14,9 @@ def _answer(operation: Operation, worker: Worker, call: Call) -> Reply:
     model, options = call.model(worker), read_options(call.query)
     rows = native.decode(call.body, worker.limits.rows)
     encode = native.encode_record if type(rows) is Record else native.encode_records
+    version = model.version if "version" in call.path else None
     made_up = b"x-fitserve-playground" in call.headers
-    request = Request(rows, operation, options, model.name, call.version(), made_up, call.draw)
+    request = Request(rows, operation, options, model.name, version, made_up, call.draw)
     prediction = worker.service.predict(request, call.budget.work)
     del rows, request  # The answer to a large batch needs their memory.
     return Reply(encode(prediction))
