@@ -25,6 +25,7 @@ from tests.processes import FITSERVE
 
 MOST_MEAN_RATIO, MOST_RATIO = 1.0, 1.1
 MOST_SECONDS, MOST_MEMORY, MOST_SIZE, LEAST_SPEED = 120, 2_000, 20, 0.25
+COVERED, LEAST_OF_WIDEST = (0.87, 0.93), 0.84
 IRIS = b'{"sepal_length": 6.1, "sepal_width": 2.8, "petal_length": 4.7, "petal_width": 1.2}'
 
 
@@ -59,8 +60,18 @@ def train(table: Table, effort: str, models: Path) -> Training:
 
 def answers_of(table: Table, models: Path) -> pd.DataFrame:
     command = [FITSERVE, "predict", table.name, table.path("test"), "--models", models]
+    command += ["--interval", "0.9"] if table.task == "regression" else []
     subprocess.run([*command, "-o", out := models.parent / "answers.csv"], capture_output=True)
     return pd.read_csv(out, dtype={"prediction": str})
+
+
+def coverage(table: Table, answers: pd.DataFrame) -> tuple[float | None, float | None]:
+    """The share of rows inside their intervals: of all, and of the quarter with the widest."""
+    if "lower" not in answers:
+        return None, None
+    inside = answers[table.target].between(answers["lower"], answers["upper"])
+    widths = answers["upper"] - answers["lower"]
+    return inside.mean(), inside[widths >= widths.quantile(0.75)].mean()
 
 
 def speed(table: Table, models: Path) -> float:
@@ -99,6 +110,7 @@ def judge(table: Table, options: argparse.Namespace) -> tuple[dict[str, str], fl
         peers = {p: table.peer_loss(p, options.peer_seconds, options.peer_python) for p in PEERS}
         ratio = loss / min(peers.values())
     reported = run.model["metrics"]["rmse" if table.task == "regression" else "log_loss"]
+    covered, widest = coverage(table, answers)
     most_seconds = float("inf") if options.effort == "thorough" else MOST_SECONDS
     return {
         "Table": table.name,
@@ -107,6 +119,8 @@ def judge(table: Table, options: argparse.Namespace) -> tuple[dict[str, str], fl
         "Ratio": figure(ratio, ".3f", high=MOST_RATIO),
         "Accuracy": figure(accuracy, ".4f", table.least_accuracy),
         "Reported / real": figure(reported / loss, ".2f", *table.honest or ()),
+        "Covered": figure(covered, ".1%", *COVERED if table.independent else ()),
+        "Widest quarter": figure(widest, ".1%", LEAST_OF_WIDEST if table.independent else 0),
         "Refused": figure(answers["error"].count(), "d", high=0),
         "Seconds": figure(run.seconds, ".0f", high=most_seconds),
         "CPU seconds": figure(run.cpu_seconds, ".0f"),
