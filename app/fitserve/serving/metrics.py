@@ -1,13 +1,17 @@
 """The Prometheus metrics. Every label comes from a route or a model, never from a request.
 
 With several workers, prometheus-client keeps the counts in files that every worker reads.
+Its calls take locks, and three cost a fifth of a lone row's time. So what every request counts
+waits in lists, and is added in bulk before any scrape can miss it.
 """
 
 import collections
-import os
+import threading
+from bisect import bisect_right
 from collections.abc import Callable, Iterable, Iterator
 from functools import cache
 from itertools import compress
+from typing import TypeVar
 
 from prometheus_client import (
     CollectorRegistry,
@@ -21,7 +25,7 @@ from prometheus_client.core import GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
 from fitserve.errors import InvalidInput
-from fitserve.monitoring.counts import Window
+from fitserve.monitoring.counts import Window, shared_folder
 from fitserve.serving.catalog import Catalog
 from fitserve.serving.drift_metrics import drift_metrics
 from fitserve.serving.model import Model
@@ -29,10 +33,23 @@ from fitserve.serving.prediction import Prediction
 from fitserve.serving.request import Request
 
 _SECONDS = (0.0001, 0.00025, 0.001, 0.0025, 0.01, 0.025, 0.1, 0.25, 1, 2.5, 10, 60)
+_MOST_WAITING = 512
+
+T = TypeVar("T")
+
+
+class _BulkHistogram(Histogram):
+    def observe_all(self, amounts: list[float]) -> None:
+        amounts, below = sorted(amounts), 0
+        self._sum.inc(sum(amounts))
+        for bound, bucket in zip(self._upper_bounds, self._buckets, strict=True):
+            if (within := bisect_right(amounts, bound)) > below:
+                bucket.inc(within - below)
+                below = within
 
 
 class Metrics:
-    """An observer. Each attribute gives, for label values, the series to `inc` or `observe`."""
+    """An observer. Each attribute gives, for label values, the series to `inc`."""
 
     def __init__(self) -> None:
         disable_created_metrics()  # type: ignore[no-untyped-call]
@@ -53,14 +70,28 @@ class Metrics:
         self.trial_rows = self._counter(
             "trial_rows", "Rows given to both versions of a trial.", "model", "version", "result"
         )
-        seconds = Histogram(
+        seconds = _BulkHistogram(
             "fitserve_request_duration_seconds",
             "From a request's head to its answer.",
             ["route"],
             buckets=_SECONDS,
             registry=self._registry,
         )
-        self.duration: Callable[[str], Histogram] = cache(seconds.labels)
+        self._duration: Callable[[str], _BulkHistogram] = cache(seconds.labels)
+        self._finished: list[tuple[tuple[str, int], float]] = []
+        self._lone_rows: list[tuple[str, int, str]] = []
+        self._adding, self._is_shared = threading.Lock(), shared_folder() is not None
+
+    def finished(self, route: str, status: int, seconds: float) -> None:
+        """Count a request. Call `share` before its answer is sent."""
+        self._finished.append(((route, status), seconds))
+        if len(self._finished) >= _MOST_WAITING:
+            self._add_waiting()
+
+    def share(self) -> None:
+        """Let a scrape of any other worker see all that this one has counted."""
+        if self._is_shared and self._finished:
+            self._add_waiting()
 
     def answered(self, request: Request, prediction: Prediction) -> None:
         model, chosen = prediction.model, prediction.chosen
@@ -69,7 +100,7 @@ class Metrics:
             chosen = [*compress(chosen, (label is not None for label in prediction.labels))]
             self.predictions(name, version, "").inc(len(prediction.labels) - len(chosen))
         if len(chosen) == 1:
-            self.predictions(name, version, labels[chosen[0]]).inc()
+            self._lone_rows.append((name, version, labels[chosen[0]]))
         else:
             for position, count in collections.Counter(chosen).items():
                 self.predictions(name, version, labels[position]).inc(count)
@@ -90,13 +121,32 @@ class Metrics:
         return {"written": rows("written"), "dropped": rows("dropped"), "failures": failures}
 
     def text(self, catalog: Catalog, window: Window) -> bytes:
+        self._add_waiting()
         counts: Collector = self._registry
-        if "PROMETHEUS_MULTIPROC_DIR" in os.environ:
+        if self._is_shared:
             counts = multiprocess.MultiProcessCollector(None)  # type: ignore[no-untyped-call]
         return generate_latest(_Scrape(counts, catalog, window))
 
+    def _add_waiting(self) -> None:
+        with self._adding:
+            for labels, rows in collections.Counter(_take(self._lone_rows)).items():
+                self.predictions(*labels).inc(rows)
+            durations = collections.defaultdict(list)
+            for outcome, seconds in _take(self._finished):
+                durations[outcome].append(seconds)
+            for (route, status), each in durations.items():
+                self.requests(route, status).inc(len(each))
+                self._duration(route).observe_all(each)
+
     def _counter(self, name: str, meaning: str, *labels: str) -> Callable[..., Counter]:
         return cache(Counter(f"fitserve_{name}", meaning, labels, registry=self._registry).labels)
+
+
+def _take(waiting: list[T]) -> list[T]:
+    """What another thread appends meanwhile stays for the next time."""
+    taken = waiting.copy()
+    del waiting[: len(taken)]
+    return taken
 
 
 class _Scrape(Collector):

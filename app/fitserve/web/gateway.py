@@ -103,6 +103,7 @@ class Gateway:
             ticket.close()
             raise
         reply = self._finish(route, call, reply, started)
+        self.worker.metrics.share()
         ticket.hold(len(reply.body))
         return reply, ticket
 
@@ -194,9 +195,7 @@ class Gateway:
 
     def _finish(self, route: Route, call: Call, reply: Reply, started: float) -> Reply:
         seconds = perf_counter() - started
-        metrics = self.worker.metrics
-        metrics.requests(route.path, reply.status).inc()
-        metrics.duration(route.path).observe(seconds)
+        self.worker.metrics.finished(route.path, reply.status, seconds)
         request_id = call.headers.get(b"x-request-id")
         if request_id is not None and _REQUEST_ID.fullmatch(request_id):
             reply.headers += ((b"x-request-id", request_id),)

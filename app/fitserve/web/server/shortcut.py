@@ -75,6 +75,7 @@ class ShortcutConnection(Connection):
         requests, answer = _arrived.copy(), self._gateway.answer
         _arrived.clear()
         replies = [answer(route, call, since) for _, route, call, since in requests]
+        self._gateway.worker.metrics.share()
         draining, headers = self.server_state.lame_duck, self._common_headers()
         for (connection, _, call, _), reply in zip(requests, replies, strict=True):
             connection._waiting = False
