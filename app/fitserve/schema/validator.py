@@ -83,15 +83,15 @@ class Validator:
         values = [*self._record(record).values()]
         if Remark not in map(type, values):
             return values, {}
-        if all(value is GAP for value in values):
+        if values[0] is GAP and all(value is GAP for value in values):
             raise InvalidInput(self._empty_row(fill))
         remarks, problems = {}, []
-        for position, column in enumerate(self.schema.columns):
-            if type(values[position]) is Remark:
-                remark = remarks[column.name] = _settled(column, values[position], fill)
-                values[position] = remark.value
-                if remark.value is None:
-                    problems.append(Problem(remark.message, remark.kind, None, column.name))
+        for position in [at for at, value in enumerate(values) if type(value) is Remark]:
+            column = self.schema.columns[position]
+            remark = remarks[column.name] = _settled(column, values[position], fill)
+            values[position] = remark.value
+            if remark.value is None:
+                problems.append(Problem(remark.message, remark.kind, None, column.name))
         if problems:
             raise InvalidInput(problems)
         return values, remarks

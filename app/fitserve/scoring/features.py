@@ -9,7 +9,7 @@ from bisect import bisect_right
 from collections.abc import Callable, Sequence
 from ctypes import c_float
 from datetime import datetime, timedelta
-from operator import itemgetter, mul
+from operator import attrgetter, itemgetter, mul
 from typing import Any, ClassVar, Literal
 
 import numpy as np
@@ -173,12 +173,12 @@ class DatePart(Feature):
     part: Part
 
     def one(self, at: int) -> RowStep:
-        pick = itemgetter({"year": 0, "month": 1, "day": 2, "hour": 3, "weekday": 6}[self.part])
+        pick = datetime.weekday if self.part == "weekday" else attrgetter(self.part)
 
         def step(row: list[Any]) -> float:
             if math.isnan(row[at]):
                 return math.nan
-            return float(pick((_EPOCH + timedelta(seconds=round(row[at] * 86400))).timetuple()))
+            return float(pick(_EPOCH + timedelta(0, round(row[at] * 86400))))
 
         return step
 

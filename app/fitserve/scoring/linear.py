@@ -18,7 +18,7 @@ from fitserve.schema.columns import CategoryColumn
 from fitserve.scoring.features import Lookup, Product
 from fitserve.scoring.graph import picker
 from fitserve.scoring.heads import Head
-from fitserve.scoring.outputs import packer
+from fitserve.scoring.outputs import as_list, packer
 from fitserve.scoring.steps import Array, Batch, Context, Credits, Floats, Integers, RowStep
 from fitserve.scoring.term_weights import TermWeights
 from fitserve.scoring.text import TermCredits
@@ -210,6 +210,9 @@ class _MatrixRunner(LinearRunner):
         self.work /= 4
 
     def one(self, *at: int) -> RowStep:
+        return as_list(self.one_array(*at))
+
+    def one_array(self, *at: int) -> RowStep:
         factors_of, pack = picker(at[: len(self._factors)]), packer(len(self._factors))
         texts = list(zip(at[len(self._factors) :], self._term_weights, strict=True))
         # The bias and all tables lie in one array, so that one call picks a row's entries.
@@ -226,9 +229,9 @@ class _MatrixRunner(LinearRunner):
                 raw += bias
             for text, term_weights in texts:
                 raw += np.frombuffer(pack_outputs(*term_weights.one(*row[text])))
-            return raw.tolist()
+            return raw
 
-        return np.errstate(all="ignore")(step)
+        return step
 
     def run(self, batch: Batch) -> Floats:
         raw = np.matvec(self._weights, batch.matrix(self._factors)) + self._bias

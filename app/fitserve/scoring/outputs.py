@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from operator import add, mul
 from struct import Struct
-from typing import Any, Literal
+from typing import Any, Literal, Protocol, runtime_checkable
 
 import numpy as np
 from pydantic import Field
@@ -102,23 +102,41 @@ class _OutputRunner:
         return zip(self._step.sources, np.hsplit(slopes, self._ends), strict=True)
 
 
-class _LayerRunner(_OutputRunner):
-    """A network's layer. For one row it reads past the rectifier, and does that step's work too."""
+@runtime_checkable
+class Layer(Runner, Protocol):
+    """A runner that can hand one row's vector to the next as an array, which spares two copies."""
 
-    def __init__(self, step: "Affine", rectifier: OutputStep) -> None:
+    def one_array(self, *at: int) -> RowStep:
+        """`one`, but it gives an array, and its caller silences NumPy's warnings."""
+
+
+def as_list(step: RowStep) -> RowStep:
+    """A layer's `one`, from its `one_array`."""
+    return np.errstate(all="ignore")(lambda row: step(row).tolist())
+
+
+class _LayerRunner(_OutputRunner):
+    """A network's layer. For one row it also does the work of the rectifier and layers before."""
+
+    def __init__(self, step: "Affine", before: Layer) -> None:
         super().__init__(step, [step.weights.shape[1]])
-        self._layer, self.sources = step, rectifier.sources
+        self._layer, self._before, self.sources = step, before, tuple(before.sources)
+        self.cells += before.cells
+        self.work += before.work
 
     def one(self, *at: int) -> RowStep:
-        (place,), weights, bias = at, self._layer.weights, self._layer.bias
-        pack = packer(weights.shape[1])
+        return as_list(self.one_array(*at))
+
+    def one_array(self, *at: int) -> RowStep:
+        before, times, bias = self._before.one_array(*at), self._layer.weights.dot, self._layer.bias
+        zeros = np.zeros(self._layer.weights.shape[1])
 
         def step(row: list[Any]) -> Any:
-            x = np.frombuffer(pack(*row[place]))
+            x = before(row)
             # Unlike a maximum, a product keeps an overflow.
-            return (weights.dot(x * (x > 0)) + bias).tolist()
+            return times(x * (x > zeros)) + bias
 
-        return np.errstate(all="ignore")(step)
+        return step
 
 
 class Affine(OutputStep):
@@ -136,9 +154,11 @@ class Affine(OutputStep):
         return 0.03 + 0.0003 * self.weights.size
 
     def prepare(self, context: Context) -> Runner:
-        before, *others = map(context.steps.get, self.sources)
-        if isinstance(before, OutputStep) and before.rectifies and not others:
-            return _LayerRunner(self, before)
+        rectifier, *others = map(context.steps.get, self.sources)
+        if isinstance(rectifier, OutputStep) and rectifier.rectifies and not others:
+            before = context.runners.get(rectifier.sources[0])
+            if isinstance(before, Layer):
+                return _LayerRunner(self, before)
         return super().prepare(context)
 
     def one(self, *at: int) -> RowStep:

@@ -1,7 +1,6 @@
 """Runs a plan: for one row, for a batch, and with an explanation."""
 
 from collections.abc import Iterator, Sequence
-from itertools import takewhile
 from typing import Any
 
 import numpy as np
@@ -9,9 +8,9 @@ import numpy as np
 from fitserve.schema.columns import Schema
 from fitserve.scoring.decision import Decision, clear_winner
 from fitserve.scoring.explanations import Explainer, Explanation
-from fitserve.scoring.features import Feature
-from fitserve.scoring.graph import needed, renumbered
+from fitserve.scoring.graph import needed
 from fitserve.scoring.plan import Plan
+from fitserve.scoring.rows import row_form
 from fitserve.scoring.steps import Batch, Columns, Context, Floats, Integers
 
 __all__ = ["Explanation", "Scorer"]
@@ -35,7 +34,9 @@ class Scorer:
             raise ValueError("the plan was made for other columns")
         shapes, outputs = plan.shapes(), plan.outputs
         context = Context(schema, plan.by_slot(), shapes)
-        self._runners = {slot: step.prepare(context) for slot, step in plan.by_slot().items()}
+        self._runners = context.runners
+        for slot, step in plan.by_slot().items():
+            self._runners[slot] = step.prepare(context)
         for slot in context.steps.keys() - self._runners.keys():
             self._runners[slot] = context.steps[slot].prepare(context)
         self._answers, self._size = outputs.answers, shapes[outputs.answers].size
@@ -45,13 +46,10 @@ class Scorer:
             s.sources[0] for at, s in plan.by_slot().items() if shapes[at].kind == "terms"
         ]
 
-        places = renumbered(plan.columns, needed(self._runners, [self._answers, self._ranking]))
-        runners = [self._runners[slot] for slot in places if slot >= plan.columns]
-        steps = [each.one(*(places[slot] for slot in each.sources)) for each in runners]
-        # Python's calls are faster from a loop that meets only a few kinds of function.
-        features = len([*takewhile(lambda runner: isinstance(runner, Feature), runners)])
-        self._features, self._steps = steps[:features], steps[features:]
+        wanted = needed(self._runners, [self._answers, self._ranking])
+        self._filled, places = row_form(schema, self._runners, wanted)
         self._answers_at, self._ranking_at = places[self._answers], places[self._ranking]
+        runners = [self._runners[slot] for slot in wanted if slot >= plan.columns]
         cells = plan.columns + sum(runner.cells for runner in runners)
         self._chunk_rows = max(_CHUNK_CELLS // cells, min(_WIDE_CHUNK_CELLS // cells, 256), 32)
 
@@ -73,11 +71,7 @@ class Scorer:
 
     def predict_one(self, values: Sequence[Any], decision: Decision) -> tuple[list[float], int]:
         """One row's answers and its class, which is the one that it gets in any batch."""
-        row = [*values]
-        for feature in self._features:
-            row.append(feature(row))
-        for step in self._steps:
-            row.append(step(row))
+        row = self._filled(values)
         answers = row[self._answers_at]
         if self._ranking == self._answers or decision.threshold is not None:
             chosen = decision.one(answers)
@@ -104,12 +98,7 @@ class Scorer:
 
     def one(self, values: Sequence[Any]) -> list[float]:
         """One row's answers alone."""
-        row = [*values]
-        for feature in self._features:
-            row.append(feature(row))
-        for step in self._steps:
-            row.append(step(row))
-        answers: list[float] = row[self._answers_at]
+        answers: list[float] = self._filled(values)[self._answers_at]
         return answers
 
     def many(self, columns: Columns) -> Floats:

@@ -10,7 +10,7 @@ slots, its `sources`, and fills its own with one of three things:
 """
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Annotated, Any, ClassVar, Literal, NamedTuple, Protocol
 
 import numpy as np
@@ -115,6 +115,8 @@ class Context:
     schema: Schema
     steps: dict[int, Step]
     shapes: Sequence[Shape]
+    runners: dict[int, Runner] = field(default_factory=dict)
+    """Those of the earlier steps."""
 
     def add(self, step: Step) -> int:
         slot = len(self.schema.columns) + len(self.steps)

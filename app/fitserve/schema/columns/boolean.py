@@ -7,6 +7,7 @@ from typing import Any, Literal, Self
 
 import numpy as np
 from pydantic import Field
+from pydantic_core import CoreSchema, core_schema
 
 from fitserve.errors import listed
 from fitserve.schema.columns.base import (
@@ -22,6 +23,8 @@ from fitserve.schema.spellings import (
     category_key,
 )
 
+_KEY_TYPES = {str, bool, int}
+
 
 class BooleanColumn(BaseColumn):
     """Yes or no."""
@@ -34,6 +37,17 @@ class BooleanColumn(BaseColumn):
     def _values(self) -> dict[str, float]:
         words = {"true": True, "false": False, "1": True, "0": False} | self.spellings
         return {word: float(truth) for word, truth in words.items()}
+
+    def validator(self, max_text: int) -> CoreSchema:
+        words = [form(word) for word in self._values for form in (str.lower, str.title, str.upper)]
+        # As keys, True and False are 1 and 0, and they read the same unless those mark a gap.
+        usual: list[Any] = [*words, *([] if self.markers else [0, 1])]
+        known, read = {raw: self.read(raw) for raw in usual}, self.read
+
+        def value(raw: Any) -> Value | Remark:
+            return known[raw] if type(raw) in _KEY_TYPES and raw in known else read(raw)
+
+        return core_schema.no_info_plain_validator_function(value)
 
     def show(self, value: Any) -> bool | float | None:
         if math.isnan(value):
