@@ -145,6 +145,17 @@ def test_whole_numbers_are_codes_when_their_order_tells_nothing():
     assert may_be_codes(prepared(table, independent=True).data) == ["kind"]
 
 
+@pytest.mark.parametrize("as_classes", [False, True])
+def test_an_id_that_recurs_is_kept_as_a_code_if_it_tells_of_the_target(as_classes):
+    random = np.random.default_rng(0)
+    manager, desk = random.integers(150, size=(2, 900))
+    y = random.normal(size=150)[manager] + (x := random.normal(size=900))
+    table = {"MGR_ID": manager * 41, "DESK_ID": desk * 41, "x": x, "y": y > 0 if as_classes else y}
+    data = prepared(table).data
+    assert may_be_codes(data) == ["MGR_ID"]
+    assert "DESK_ID" in data.schema.ignored
+
+
 def test_a_text_of_many_classes_gets_an_svm_with_true_probabilities(monkeypatch):
     monkeypatch.setattr("fitserve.training.selection.candidates._MOST_ANSWERS_FOR_LOGISTIC", 0)
     random = np.random.default_rng(0)

@@ -12,6 +12,7 @@ from fitserve.errors import quoted
 from fitserve.schema.columns import CategoryColumn, Column, TextColumn
 from fitserve.training.dataset import Target, TypedColumn, value_codes
 from fitserve.training.preparation import names
+from fitserve.training.selection.codes import ROWS_A_CODE
 
 ROW_NUMBER = "a row number or identifier"
 IDENTIFIER = "an identifier"
@@ -38,7 +39,8 @@ def uselessness(column: Column, values: NDArray[Any], target: Target) -> str | N
     named = (many and names.is_id(name)) or (unique and names.is_serial(name))
     may_count = len(known) >= 0.9 * len(values) and not names.counts_time(name)
     if column.type == "integer" and (named or (may_count and _counts_rows(known, distinct))):
-        return ROW_NUMBER
+        recurs = distinct <= len(known) / ROWS_A_CODE
+        return None if recurs and _tells_of_target(known, filled, target) else ROW_NUMBER
     if isinstance(column, CategoryColumn | TextColumn) and named:
         return IDENTIFIER
     if unique and _are_codes(column, known):
@@ -79,6 +81,17 @@ def _rows_stand_out(rows: NDArray[np.bool_], target: Target) -> bool:
     shares = np.bincount(target.truth) / len(rows)
     counts = np.bincount(target.truth[rows], minlength=len(shares))
     return bool(stats.binom.sf(counts - 1, rows.sum(), shares).min() * len(shares) < _LUCK)
+
+
+def _tells_of_target(known: NDArray[np.float64], rows: NDArray[np.bool_], target: Target) -> bool:
+    """Whether rows with one value are more alike in the target than luck would make them."""
+    truth = target.truth[rows]
+    if not np.ptp(truth):
+        return False
+    _, codes, counts = np.unique(known, return_inverse=True, return_counts=True)
+    sides = (truth == at for at in np.unique(truth)) if target.classes else [stats.rankdata(truth)]
+    spreads = [(np.bincount(codes, stats.zscore(side * 1.0)) ** 2 / counts).sum() for side in sides]
+    return bool(stats.chi2.sf(max(spreads), len(counts) - 1) * len(spreads) < _LUCK)
 
 
 def _counts_rows(known: NDArray[np.float64], distinct: int) -> bool:

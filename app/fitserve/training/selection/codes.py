@@ -6,7 +6,7 @@ from fitserve.evaluation.metrics import Floats
 from fitserve.training.dataset import Dataset
 
 _LEAST_CODES = 10
-_ROWS_A_CODE = 3
+ROWS_A_CODE = 3
 _STANDARD_ERRORS = 3
 
 
@@ -15,7 +15,7 @@ def may_be_codes(data: Dataset) -> list[str]:
     found = []
     for column, values in data.of_type("integer"):
         distinct = np.unique(values[~np.isnan(values)])
-        if _LEAST_CODES <= len(distinct) <= len(values) / _ROWS_A_CODE and (
+        if _LEAST_CODES <= len(distinct) <= len(values) / ROWS_A_CODE and (
             np.ptp(distinct) > 3 * len(distinct) or _is_rough(values, data)
         ):
             found.append(column.name)
