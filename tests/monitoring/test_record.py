@@ -160,7 +160,7 @@ def test_history_is_cut_by_key_id_and_date(http, history):
 
 @pytest.mark.parametrize("suffix", ["csv", pytest.param("parquet", marks=pytest.mark.slow)])
 def test_retrain_reads_the_history(models, tmp_path, suffix, monkeypatch):
-    monkeypatch.setattr("fitserve.publishing.saving.render_report", lambda findings: "")
+    monkeypatch.setattr("fitserve.publishing.saving.render_report", lambda *_: "")
     record, out = str(tmp_path / "record.db"), tmp_path / f"history.{suffix}"
     with serving(models, record=record) as http:
         ask(http, NEW)
