@@ -49,7 +49,8 @@ class Endpoint:
         method, options = self.method if self.model.has_probabilities else None, NO_OPTIONS
         if given := {**self.parameters, **parameters}:
             _refuse_slips(given)
-            options = Options.read(**{name: given.get(name) for name in OPTION_NAMES})
+            if chosen := {name: given[name] for name in given.keys() & OPTION_NAMES}:
+                options = Options.read(**chosen)
             if options.native:
                 raise BadRequest(
                     f"This protocol's answer has no place for what {options.native[0]!r} gives. "

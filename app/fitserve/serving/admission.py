@@ -42,9 +42,10 @@ class _Lane:
         self._unread, self._changed = 0, threading.Condition()
 
     def add_unread(self, size: int) -> None:
-        with self._changed:
-            self._unread += size
-            self._changed.notify()
+        if self.thread and size:  # Only a thread waits for answers to be read.
+            with self._changed:
+                self._unread += size
+                self._changed.notify()
 
     def work(self, job: Callable[[Budget], T]) -> T:
         with self._changed:

@@ -41,10 +41,11 @@ class RowCounter:
 
     def _count_held(self, model: Model) -> None:
         if held := self._held.pop(model, None):
-            inputs = len(model.schema.columns)
-            width = inputs + (len(model.classes) or 1)
-            columns = [held[start::width] for start in range(width)]
-            self._count(model, columns[:inputs], np.array(columns[inputs:], np.float64).T)
+            dtypes: list[Any] = [column.dtype for column in model.schema.columns]
+            inputs = len(dtypes)
+            dtypes += [np.float64] * (len(model.classes) or 1)
+            columns = [np.fromiter(held[at :: len(dtypes)], t) for at, t in enumerate(dtypes)]
+            self._count(model, columns[:inputs], np.array(columns[inputs:]).T)
 
     def _count(self, model: Model, columns: Sequence[Any], answers: Any) -> None:
         profile = model.subject.profile

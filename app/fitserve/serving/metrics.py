@@ -78,19 +78,19 @@ class Metrics:
             registry=self._registry,
         )
         self._duration: Callable[[str], _BulkHistogram] = cache(seconds.labels)
-        self._finished: list[tuple[tuple[str, int], float]] = []
+        self._seconds: dict[tuple[str, int], list[float]] = collections.defaultdict(list)
         self._lone_rows: list[tuple[str, int, str]] = []
         self._adding, self._is_shared = threading.Lock(), shared_folder() is not None
 
     def finished(self, route: str, status: int, seconds: float) -> None:
         """Count a request. Call `share` before its answer is sent."""
-        self._finished.append(((route, status), seconds))
-        if len(self._finished) >= _MOST_WAITING:
+        (waiting := self._seconds[route, status]).append(seconds)
+        if len(waiting) >= _MOST_WAITING:
             self._add_waiting()
 
     def share(self) -> None:
         """Let a scrape of any other worker see all that this one has counted."""
-        if self._is_shared and self._finished:
+        if self._is_shared:
             self._add_waiting()
 
     def answered(self, request: Request, prediction: Prediction) -> None:
@@ -131,12 +131,10 @@ class Metrics:
         with self._adding:
             for labels, rows in collections.Counter(_take(self._lone_rows)).items():
                 self.predictions(*labels).inc(rows)
-            durations = collections.defaultdict(list)
-            for outcome, seconds in _take(self._finished):
-                durations[outcome].append(seconds)
-            for (route, status), each in durations.items():
-                self.requests(route, status).inc(len(each))
-                self._duration(route).observe_all(each)
+            for (route, status), waiting in self._seconds.copy().items():
+                if waiting:
+                    self.requests(route, status).inc(len(seconds := _take(waiting)))
+                    self._duration(route).observe_all(seconds)
 
     def _counter(self, name: str, meaning: str, *labels: str) -> Callable[..., Counter]:
         return cache(Counter(f"fitserve_{name}", meaning, labels, registry=self._registry).labels)

@@ -178,7 +178,9 @@ class Gateway:
             if limit < self._settings.max_body:
                 raise OverBudget from None
             raise
-        return self._handle(route, replace(call, body=body, budget=budget))
+        return self._handle(
+            route, Call(call.path, call.query, call.headers, body, budget, call.draw)
+        )
 
     def _handle(self, route: Route, call: Call) -> Reply:
         try:

@@ -172,7 +172,7 @@ class Connection(HttpToolsProtocol):
         headers = self.server_state.default_headers
         if self._gateway.worker.settings.cors_origins:  # As the middleware adds it.
             headers = [*headers, (b"vary", b"Origin")]
-        return b"".join(b"%b: %b\r\n" % header for header in headers)
+        return b"".join([b"%b: %b\r\n" % header for header in headers])
 
     def _is_unused(self) -> bool:
         return self._is_idle() and not (self._receiving or self._waiting or self._unparsed)
