@@ -1,8 +1,10 @@
 """Functions of one number, as a feature and as an output step.
 
-Even one row goes through NumPy, whose last bit may differ from that of Python's `math`.
+Even one row goes through NumPy, whose last bit may differ from that of Python's `math`. Only the
+output step's logarithm does not, since every calibrated blend takes it.
 """
 
+import math
 from collections.abc import Callable, Sequence
 from typing import Any, ClassVar, Literal
 
@@ -90,6 +92,19 @@ class Apply(OutputStep):
     def size(self, inputs: int) -> int:
         require(self.name in _FUNCTIONS, self)
         return inputs
+
+    def one(self, *at: int) -> RowStep:
+        through_numpy, (place, *others) = super().one(*at), at
+        if self.name != "log" or others:
+            return through_numpy
+
+        def step(row: list[Any]) -> Any:
+            try:
+                return [*map(math.log, row[place])]
+            except ValueError:
+                return through_numpy(row)
+
+        return step
 
     def many(self, x: Floats) -> Floats:
         values: Floats = _FUNCTIONS[self.name](np.ascontiguousarray(x), self.parameter)

@@ -78,15 +78,28 @@ class NumberColumn(RangedColumn):
         return [(np.array(first), np.array(last)) for first, last in ends]
 
     def validator(self, max_text: int) -> CoreSchema:
+        ranges, read = np.array(self._usual_ranges).tolist(), self.read
+        takes_fractions = self.type == "number"
+
+        def other(raw: Any) -> Value | Remark:
+            """A column with gaps often comes from a file with its numbers still as strings."""
+            if type(raw) is str and NUMBER.fullmatch(raw):
+                value = float(raw)
+                for low, high in ranges:
+                    if low <= value <= high and (takes_fractions or value.is_integer()):
+                        return value
+            return read(raw)
+
         usual: list[CoreSchema] = [
             core_schema.int_schema(
                 ge=math.ceil(max(low, -(2**53))), le=math.floor(min(high, 2**53)), strict=True
             )
             if self.type == "integer"
             else core_schema.float_schema(ge=low, le=high, allow_inf_nan=False, strict=True)
-            for low, high in np.array(self._usual_ranges).tolist()
+            for low, high in ranges
         ]
-        return core_schema.union_schema([*usual, super().validator(max_text)], mode="left_to_right")
+        rest = core_schema.no_info_plain_validator_function(other)
+        return core_schema.union_schema([*usual, rest], mode="left_to_right")
 
     def read_usual(self, cells: Cells, max_text: int) -> tuple[Values, Values] | None:
         if isinstance(cells, np.ndarray):
