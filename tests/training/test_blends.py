@@ -80,6 +80,21 @@ def test_a_blend_is_scored_in_folds_as_it_is_saved_and_that_compiles_and_explain
     assert why.baseline + why.contributions.sum(axis=1) == pytest.approx(why.score)
 
 
+def test_one_member_learns_from_the_rare_values_that_a_line_lumps_together():
+    random = np.random.default_rng(0)
+    job = random.permutation(np.arange(600) // 4)
+    table = {"job": [f"job {n}" for n in job], "y": random.normal(size=150)[job] + job % 2}
+    data = prepared(table, independent=True, columns={"job": {"type": "category"}}).data
+    fitter, fold = Fitter(data), Fold(np.arange(450), np.arange(450, 600))
+    member = next(
+        f[-1] for f in search.Trials.of(data, recipe()).families if "rare" in f[0].name(data)
+    )
+    columns, truth = [data.columns[0][fold.test]], data.target.truth[fold.test]
+    pipeline = fitter.fitted(member, fold.train).pipeline
+    answers = compile_pipeline(pipeline, data.schema, columns).scorer.many(columns)
+    assert np.std(answers[:, 0] - truth) < 0.5 * truth.std()
+
+
 def test_ctrl_c_within_a_network_stops_the_run(monkeypatch):
     def interrupted(*_):
         raise KeyboardInterrupt

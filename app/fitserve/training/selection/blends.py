@@ -17,8 +17,12 @@ from fitserve.evaluation.metrics import Floats, row_losses
 from fitserve.training.dataset import Dataset
 from fitserve.training.selection.candidates import Candidate
 
-_MICROSECONDS = 50
-"""What a row may cost, by the members' estimates, so that a server keeps a quarter of its rate."""
+_MICROSECONDS = 32
+"""What a row may cost, by the estimates, so that a server keeps a quarter of its rate for iris.
+
+Those are of each part in a loop of its own, where iris's whole request takes 16 microseconds. In a
+server the parts share the processor's caches, and take about half as long again.
+"""
 
 _LEAST_WEIGHT = 0.04
 _MOST_CELLS = 400_000
@@ -97,8 +101,8 @@ def best_blend(answers: dict[Candidate, Floats], truth: Any, data: Dataset) -> B
         return _weighed({m: answers[m] for m in blend.members if m is not member}, truth)
 
     # Reading a request's fields, and writing its probabilities, take their share first.
-    allowed = _MICROSECONDS - 0.15 * len(data.columns) - 0.3 * data.width
-    allowed -= 4 * len(data.of_type("date"))
+    allowed = _MICROSECONDS - 2 - 0.07 * len(data.columns) - 0.35 * data.width
+    allowed -= 0.13 * len(data.of_type("category", "boolean")) + 10 * len(data.of_type("date"))
     blend = _weighed(answers, truth)
     while min(blend.weights) < _LEAST_WEIGHT:
         blend = without(blend, blend.members[int(np.argmin(blend.weights))])

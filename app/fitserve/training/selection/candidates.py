@@ -120,12 +120,8 @@ class Candidate:
         return replace(self, model=self.model.model_copy(update={"iterations": more}))
 
     def microseconds(self, data: Dataset) -> float:
-        """About what one row costs once it is compiled. See benchmarks/quality.py."""
-        fixed = 1.5 + 0.06 * len(data.columns) + 0.15 * data.width + 6 * len(data.of_type("text"))
-        if not self.trees:
-            return fixed + 0.02 * len(data.columns) * min(data.width, 8)
-        trees = (self.model.iterations or 0) * (data.width if data.width > 2 else 1)
-        return fixed + 0.0012 * trees * min((self.model.leaves or 0) - 1, 8)
+        """About what one row costs in a blend, once it is compiled. See `blends`."""
+        return 1 + 0.06 * len(data.columns) + 0.25 * data.width + 6 * len(data.of_type("text"))
 
 
 @dataclass(frozen=True, eq=False)

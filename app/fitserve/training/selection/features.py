@@ -30,8 +30,8 @@ from fitserve.training.selection.codes import may_be_codes
 
 Step = tuple[str, Any]
 Branch = tuple[str, Any, str | list[str]]
-Encoding = Literal["one-hot", "smooth", "codes", "means"]
-"""For a linear model, for a network, for trees that split on categories, and for any trees."""
+Encoding = Literal["one-hot", "every value", "smooth", "codes", "means"]
+"""Two for linear models, then for a network, for trees that split on categories, and for any."""
 
 RARE = 5
 """A value of an open category with fewer rows than this is rare, like one never seen."""
@@ -55,8 +55,8 @@ def feature_steps(
     readings: Sequence[FeatureSettings] = (),
 ) -> list[Step]:
     """The steps for these rows. In the matrix, codes of categories come first, and text last."""
-    if encoding == "one-hot":
-        branches = _for_linear(data, features)
+    if is_linear := encoding in ("one-hot", "every value"):
+        branches = _for_linear(data, features, RARE if encoding == "one-hot" else 1)
     else:
         branches = {"smooth": _for_network, "codes": _as_codes, "means": _as_means}[encoding](data)
     texts = [(column.name, each) for column, _ in data.of_type("text") for each in readings]
@@ -64,7 +64,7 @@ def feature_steps(
     branches = [branch for branch in branches if branch[2] != []]
     if not branches:
         return []
-    multiplies = encoding == "one-hot" and features.polynomial > 1
+    multiplies = is_linear and features.polynomial > 1
     dense = multiplies or encoding in ("codes", "means")
     steps: list[Step] = [
         ("columns", ColumnTransformer(branches, sparse_threshold=0 if dense else 0.3))
@@ -87,7 +87,7 @@ def vectorizer(features: FeatureSettings) -> TfidfVectorizer:
     )
 
 
-def _for_linear(data: Dataset, features: FeatureSettings) -> list[Branch]:
+def _for_linear(data: Dataset, features: FeatureSettings, least_rows: int) -> list[Branch]:
     def filled(strategy: str, scaled: bool = True) -> list[Step]:
         imputer = SimpleImputer(strategy=strategy, add_indicator=True, keep_empty_features=True)
         scaler = _SCALERS.get(features.scaling) if scaled else None
@@ -107,7 +107,7 @@ def _for_linear(data: Dataset, features: FeatureSettings) -> list[Branch]:
         ("booleans", Pipeline(filled("mean", scaled=False)), _names(data, "boolean")),
         ("dates", Pipeline([("parts", date_parts()), *filled("median")]), _names(data, "date")),
         ("categories", one_hot(None), [column.name for column in categories if column.closed]),
-        ("open_categories", one_hot(RARE), [c.name for c in categories if not c.closed]),
+        ("open_categories", one_hot(least_rows), [c.name for c in categories if not c.closed]),
     ]
 
 
@@ -178,6 +178,12 @@ def _as_codes(data: Dataset) -> list[Branch]:
         ("numbers", "passthrough", _names(data, "number", "integer", "boolean")),
         ("dates", date_parts(), _names(data, "date")),
     ]
+
+
+def share_of_rare(data: Dataset) -> float:
+    """The largest share of rows in which one open category has a rare value."""
+    counts = (np.bincount(values) for column, values in _categories(data) if not column.closed)
+    return max((float(own[own < RARE].sum()) / len(data) for own in counts), default=0.0)
 
 
 def _common(column: CategoryColumn, values: NDArray[Any]) -> NDArray[Any]:

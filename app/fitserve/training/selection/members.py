@@ -18,7 +18,7 @@ from fitserve.training.dataset import Dataset
 from fitserve.training.recipe.sections import Effort, FeatureSettings, ModelSettings
 from fitserve.training.selection.candidates import Candidate, Family, for_trees
 from fitserve.training.selection.estimators import balance
-from fitserve.training.selection.features import MOST_IN_NETWORKS, Encoding
+from fitserve.training.selection.features import MOST_IN_NETWORKS, Encoding, share_of_rare
 
 _WORK = {"normal": 1, "thorough": 4}
 _LEAST_ROWS = {"normal": 500, "thorough": 100}
@@ -27,10 +27,13 @@ _MOST_CLASSES_FOR_BOOSTING = 15
 _MOST_CLASSES_FOR_FORESTS = 60
 _SPLITS = 40_000
 # Scoring a row costs the depth of a tree's deepest leaf.
-_DEPTH = 8
+_DEPTH_A_DOUBLING = 1.5
 _MOST_TREES = 1_000
+_MOST_FINE_TREES = 1_400
+_LEAST_RARE = 0.01
 _FOREST_LEAVES = 130_000
 _PASSES = 500_000
+_MANY_ROWS = 10_000
 _USUAL_ROWS = 20_000
 _UNITS = 128
 
@@ -42,6 +45,7 @@ class Boosting(Candidate):
     least_gain: ClassVar[float] = 0.002
 
     most: int = 0
+    depth: int = 8
     by_target: bool = False
     multiplies: bool = False
     """Whether the columns' effects multiply, as they tend to for counts and prices."""
@@ -53,7 +57,7 @@ class Boosting(Candidate):
     def estimator(self, data: Dataset, rows: int) -> Any:
         settings: dict[str, Any] = {
             "max_features": min(1.0, max(0.2, 3 / len(data.columns))),
-            "max_depth": _DEPTH,
+            "max_depth": self.depth,
             "min_samples_leaf": int(np.clip(rows // 800, 10 if data.target.classes else 5, 20)),
         }
         settings |= {"categorical_features": None} if self.by_target else {}
@@ -68,6 +72,24 @@ class Boosting(Candidate):
 
     def most_rounds(self, data: Dataset) -> int:
         return self.most
+
+    def microseconds(self, data: Dataset) -> float:
+        # The last fit has more rows than a fold, and so more rounds.
+        rounds = self.for_more_rows(1.5, data).model.iterations or 0
+        trees = rounds * (data.width if data.width > 2 else 1)
+        walks = trees * (0.001 * (self.depth + 1) + (self.model.leaves or 0) / 25_000)
+        return 1 + 0.035 * len(data.columns) + 0.1 * data.width + walks + _for_texts(data)
+
+
+@dataclass(frozen=True, eq=False)
+class EveryValue(Candidate):
+    """A linear model with a weight for each rare value too, which only a blend has a use for."""
+
+    encoding: ClassVar[Encoding] = "every value"
+    is_linear: ClassVar[bool] = False
+
+    def name(self, data: Dataset) -> str:
+        return f"{super().name(data)} with rare values"
 
 
 @dataclass(frozen=True, eq=False)
@@ -99,7 +121,8 @@ class ExtraTrees(Candidate):
         return self
 
     def microseconds(self, data: Dataset) -> float:
-        return 2 + 0.1 * len(data.columns) + (self.model.iterations or 0) * (0.1 + data.width / 500)
+        walks = (self.model.iterations or 0) * (0.11 + data.width / 500)
+        return 1 + 0.02 * len(data.columns) + walks + _for_texts(data)
 
 
 @dataclass(frozen=True, eq=False)
@@ -152,7 +175,11 @@ class Network(Candidate):
         model.set_params(warm_start=False)
 
     def microseconds(self, data: Dataset) -> float:
-        return 8 + 0.2 * len(data.columns) + 0.1 * data.width + 6 * len(data.of_type("text"))
+        return 5 + 0.06 * len(data.columns) + 0.2 * data.width + _for_texts(data)
+
+
+def _for_texts(data: Dataset) -> float:
+    return 6 * len(data.of_type("text"))
 
 
 def _fit_or_stop(model: Any, matrix: Any, labels: Any, **weights: Any) -> None:
@@ -189,6 +216,9 @@ def members(
         found.append(_networks(data, reading, model, share * (1 if found else 3), work))
     if data.width <= _MOST_CLASSES_FOR_FORESTS:
         found.append(_forest(data, reading, model))
+    if data.width <= _MOST_CLASSES_FOR_BOOSTING and share_of_rare(data) > _LEAST_RARE:
+        lines = (model.model_copy(update={"kind": "linear", "C": c}) for c in (0.3, 2.0, 10.0))
+        found.append(tuple(EveryValue(reading, line) for line in lines))
     return found
 
 
@@ -203,12 +233,18 @@ def _boosting(
         trees = min(share * splits / leaves, _MOST_TREES)
         most = max(20, round(trees / (data.width if data.width > 2 else 1)))
         slowest = np.clip(np.sqrt(len(data)) / 2000, 0.04, 0.07) if leaves == large else 0.07
+        # A value on many rows has finer detail than classes do, and repays more and deeper trees.
+        is_fine = leaves == large and not data.target.classes and len(data) >= _MANY_ROWS
+        if is_fine:
+            most = max(20, round(min(2 * share * splits / leaves, _MOST_FINE_TREES)))
+            slowest *= 0.6
         rate = round(float(np.clip(12 / most, slowest, 0.25)), 2)
         settings = {"kind": "boosting", "leaves": leaves, "learning_rate": rate}
         first = Boosting(
             features,
             model.model_copy(update=settings),
             most=most,
+            depth=round(_DEPTH_A_DOUBLING * np.log2(leaves)) + 2 * is_fine,
             by_target=leaves == large,
             multiplies=is_skewed and leaves != large,
         )
@@ -235,7 +271,7 @@ def _networks(
 def _forest(data: Dataset, features: FeatureSettings, model: ModelSettings) -> Family:
     budget = _FOREST_LEAVES / (1 + data.width / 60)
     # A tree of classes stops where they are pure, and so needs fewer leaves.
-    trees = int(np.clip((4 if data.target.classes else 2) * budget / len(data), 40, 80))
+    trees = int(np.clip((4 if data.target.classes else 2) * budget / len(data), 40, 48))
     settings = {"kind": "boosting", "iterations": trees, "leaves": round(budget / trees)}
     return (ExtraTrees(features, model.model_copy(update=settings)),)
 

@@ -75,6 +75,12 @@ class _Result:
     def loss(self) -> float:
         return float(self.losses.mean())
 
+    @property
+    def optimism(self) -> float:
+        """Akaike's estimate of what a row's loss gains from weights fitted on these very rows."""
+        fitted = len(self.model.members) - 1 + (self.model.sharpness is not None)
+        return fitted * (2 * self.loss if self.answers.shape[1] == 1 else 1) / len(self.losses)
+
 
 class _Search:
     """One family's fits, made only as far as is asked. Folds that train alike share theirs."""
@@ -203,7 +209,7 @@ def _winner(results: list[_Result], folds: Sequence[Fold], data: Dataset, blends
     ranked = sorted(results, key=lambda result: result.loss)
     winner = ranked[0]
     linear = next((result for result in ranked if result.model.is_linear), winner)
-    best, simplest = (data.totals(result.losses, rows) for result in (winner, linear))
+    best, simplest = (data.totals(each.losses + each.optimism, rows) for each in (winner, linear))
     if not clearly_lower(best, simplest, errors=1):
         winner = linear
     return Choice(winner.model, tuple(_score(each, winner, folds, data) for each in results))
