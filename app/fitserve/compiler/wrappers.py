@@ -22,12 +22,14 @@ _EPSILON = float(np.finfo(np.float64).eps)
 
 
 def _calibrated(builder: Builder, step: Any, block: Block) -> Prediction:
-    folds = []
+    folds, methods = [], ("decision_function", "predict_proba")
+    # The releases that calibrate logits also prefer probabilities, where an estimator has both.
+    methods = (methods[1], methods[0]) if internals.calibrates_logits(step) else methods
     for estimator, calibrators in internals.calibrated_folds(step):
         if len(estimator.classes_) != len(step.classes_):
             raise refusal(step, "with a fold that lacks a class")
         prediction = predict(builder, estimator, block)
-        method = response_method(estimator, ("decision_function", "predict_proba"))
+        method = response_method(estimator, methods)
         if step.method == "temperature":
             logits = _logits(builder, step, estimator, prediction, method)
             raw = builder.affine([logits], calibrators[0].beta_ * np.eye(len(step.classes_)))
