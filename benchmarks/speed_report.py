@@ -98,7 +98,7 @@ def _targets(trials, starts):
 
 def draw_chart(trials, path):
     """One-row requests a second: a panel for each model, a bar for each server."""
-    shown = [key for key in SERVERS if key != "bare" and any(key == trial[2] for trial in trials)]
+    shown = [key for key in SERVERS if key in {trial[2] for trial in trials} - {"bare", "earlier"}]
     figure = Figure(figsize=(11, 2.9), layout="constrained")
     panels = figure.subplots(1, len(MODELS), sharey=True, sharex=True)
     for model, panel in zip(MODELS, panels, strict=True):

@@ -15,7 +15,7 @@ from benchmarks.trials import Trial, run_in_turn, tensors
 from benchmarks.workloads import Workload
 from tests.processes import FITSERVE
 
-ROUNDS, SECONDS = 5, 2
+ROUNDS, SECONDS = 3, 2
 TIMES_FASTER = 10
 LIBRARIES = ("catboost", "lightgbm", "xgboost-cpu")
 
