@@ -34,11 +34,13 @@ class Scorer:
             raise ValueError("the plan was made for other columns")
         shapes, outputs = plan.shapes(), plan.outputs
         context = Context(schema, plan.by_slot(), shapes)
-        self._runners = context.runners
         for slot, step in plan.by_slot().items():
-            self._runners[slot] = step.prepare(context)
-        for slot in context.steps.keys() - self._runners.keys():
-            self._runners[slot] = context.steps[slot].prepare(context)
+            context.runners[slot] = step.prepare(context)
+        for slot in context.steps.keys() - context.runners.keys():
+            context.runners[slot] = context.steps[slot].prepare(context)
+        self._runners = dict(context.runners)
+        # A runner may keep its context. In that cycle, a dropped model would wait for a collection.
+        context.runners.clear()
         self._answers, self._size = outputs.answers, shapes[outputs.answers].size
         self._ranking = outputs.answers if outputs.ranking is None else outputs.ranking
         self._dtypes = [column.dtype for column in schema.columns]
