@@ -50,7 +50,9 @@ _NOT_CONVERGED = Note(
 def train(data: Dataset, recipe: Recipe, progress: Progress) -> TrainedModel:
     """The model for a typed table and its settled recipe, as `prepare` gives them."""
     try:
-        return _Trainer(data, recipe, progress).run()
+        trials = Trials.of(data, recipe)
+        with Workers.started(progress, long=trials.are_long(data)) as workers:
+            return _Trainer(data, recipe, trials, workers).run()
     except ValueError as error:
         cause = shortened(str(error).partition("\n")[0], 300)
         raise CannotTrain(
@@ -68,10 +70,8 @@ def _tuned_for(rule: Threshold) -> tuple[Literal["precision", "recall"], float] 
 class _Trainer:
     """One recipe on one dataset. Making it checks the recipe, and `run` does the long work."""
 
-    def __init__(self, data: Dataset, recipe: Recipe, progress: Progress) -> None:
-        self._data, self._recipe = data, recipe
-        self._trials = Trials.of(data, recipe)
-        self._workers = Workers(progress, long=self._trials.are_long(data))
+    def __init__(self, data: Dataset, recipe: Recipe, trials: Trials, workers: Workers) -> None:
+        self._data, self._recipe, self._trials, self._workers = data, recipe, trials, workers
         positive = recipe.threshold.positive
         self._positive = None if positive is None else data.target.index(positive, "--positive")
         self._split = fixed_split(data.target, recipe.split) if recipe.split else None

@@ -1,63 +1,93 @@
-"""Runs fits side by side. Each has one thread, so no answer depends on the number of cores."""
+"""Runs fits side by side. Each has one thread, so no answer depends on the number of cores.
 
-import signal
-import threading
-import warnings
+The pools of multiprocessing and joblib will not do. The first runs a user's script again in each
+process, and the second has threads that race with Ctrl-C. Here there is no thread and no lock, only
+a socket to each process, so an exception at any point leaves nothing to put right.
+"""
+
+import os
+import subprocess
+import sys
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
-from typing import TypeVar
+from multiprocessing.connection import Connection, Pipe, wait
+from typing import Any, TypeVar
 
 import joblib
-from threadpoolctl import threadpool_limits
 
+from fitserve.errors import CannotTrain
 from fitserve.progress import Progress, with_bar
+from fitserve.training.selection import worker
 
 Result = TypeVar("Result")
 
 # Each holds the libraries and a copy of the table, and there are seldom more fits to share out.
-_MOST_PROCESSES = 4
+_MOST_PROCESSES = 4 if os.name == "posix" else 1
 
 
 @dataclass(frozen=True)
 class Workers:
-    """A process takes a second or two to start, so only `long` work is shared out."""
+    """With no connection to a process, the work is done in this one."""
 
     progress: Progress
     long: bool = False
+    connections: Sequence[Connection] = ()
+
+    @classmethod
+    @contextmanager
+    def started(cls, progress: Progress, *, long: bool) -> Iterator["Workers"]:
+        """A process takes a second or two to start, so only `long` work is shared out."""
+        count = min(joblib.cpu_count(), _MOST_PROCESSES) if long else 1
+        with ExitStack() as stack:
+            processes = (stack.enter_context(_process()) for _ in range(count))
+            yield cls(progress, long, [*processes] if count > 1 else ())
 
     def run(self, title: str, tasks: Sequence[Callable[[], Result]]) -> list[Result]:
         """Each task's result. They start in order, so the longest should come first."""
-        if not self.long:
-            self.progress(title)
-            return [task() for task in tasks]
-        parallel = joblib.Parallel(
-            n_jobs=min(joblib.cpu_count(), _MOST_PROCESSES),
-            backend="loky",
-            return_as="generator_unordered",
-            batch_size=1,
-            max_nbytes=None,
-        )
-        with _deaf_children():
-            done = parallel(joblib.delayed(_numbered)(*each) for each in enumerate(tasks))
         self.progress(title)
-        results = dict(with_bar(done, len(tasks)))
+        done = self._shared_out(tasks) if self.connections else enumerate(task() for task in tasks)
+        results = dict(with_bar(done, len(tasks)) if self.long else done)
         return [results[number] for number in range(len(tasks))]
+
+    def _shared_out(self, tasks: Sequence[Callable[[], Result]]) -> Iterator[tuple[int, Result]]:
+        waiting = enumerate(tasks)
+        busy: dict[Any, int] = {}
+        while True:
+            idle = [each for each in self.connections if each not in busy]
+            try:
+                for connection, (number, task) in zip(idle, waiting, strict=False):
+                    connection.send(task)
+                    busy[connection] = number
+                if not busy:
+                    return
+                ready: Any = wait(busy)[0]
+                result = ready.recv()
+            except (EOFError, OSError):
+                raise CannotTrain(
+                    "A process that was fitting a model was ended, most likely for want of memory. "
+                    "Set LOKY_MAX_CPU_COUNT=1 to fit one at a time, or give --effort quick."
+                ) from None
+            if isinstance(result, Exception):
+                raise result
+            yield busy.pop(ready), result
 
 
 @contextmanager
-def _deaf_children() -> Iterator[None]:
-    """Processes that start meanwhile ignore Ctrl-C. This one ends them, with no tracebacks."""
-    if threading.current_thread() is not threading.main_thread():
-        yield
-        return
-    handler = signal.signal(signal.SIGINT, signal.SIG_IGN)
-    try:
-        yield
-    finally:
-        signal.signal(signal.SIGINT, handler)
-
-
-def _numbered(number: int, task: Callable[[], Result]) -> tuple[int, Result]:
-    with threadpool_limits(1), warnings.catch_warnings(action="ignore"):
-        return number, task()
+def _process() -> Iterator[Connection]:
+    """It has a process group of its own, so that Ctrl-C in a terminal never reaches it."""
+    ours, theirs = Pipe()
+    with ours:
+        with theirs:
+            process = subprocess.Popen(
+                [sys.executable, "-P", "-m", worker.__name__],
+                stdin=theirs.fileno(),
+                stdout=subprocess.DEVNULL,
+                env=os.environ | {"PYTHONPATH": os.pathsep.join(map(str, sys.path))},
+                process_group=0,
+            )
+        try:
+            yield ours
+        finally:
+            process.kill()
+            process.wait()
