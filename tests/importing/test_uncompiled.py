@@ -17,7 +17,14 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 
 import fitserve
-from fitserve.errors import BadRequest, CannotCompile, DamagedModel, InvalidInput, UsageError
+from fitserve.errors import (
+    BadRequest,
+    CannotCompile,
+    DamagedModel,
+    InvalidInput,
+    Unavailable,
+    UsageError,
+)
 from fitserve.store.version import check_version, read_manifest, version_files
 from tests import processes
 from tests.importing.made_up import columns_of, probabilities, records, usual
@@ -80,6 +87,19 @@ def test_an_object_with_only_predict_is_served_where_it_is_trusted(frame, import
         fitserve.load("own", models=tmp_path / "models", trust_pickles=True)
     with pytest.raises(DamagedModel, match="checksum"):
         check_version(saved.path)
+
+
+@pytest.mark.slow
+def test_a_model_that_hangs_is_stopped_and_then_answers_again(frame, imported, monkeypatch):
+    model = rule("__import__('signal').pause() if (X.income == 4.321).any() else 2 * X.income")
+    own = kept(imported, model, frame[["income"]])[1]
+    before = set(psutil.Process().children())
+    with monkeypatch.context() as patch:
+        patch.setattr("fitserve.pickles.scorer._CALL_SECONDS", 0)
+        with pytest.raises(Unavailable, match="stopped: it gave no answer"):
+            own.predict({"income": 4.321})
+    assert set(psutil.Process().children()) < before
+    assert own.predict({"income": 4})["prediction"] == 8
 
 
 @pytest.mark.slow

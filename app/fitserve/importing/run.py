@@ -13,7 +13,7 @@ import pandas as pd
 from threadpoolctl import threadpool_limits
 
 from fitserve.compiler.boosters.exports import as_estimator
-from fitserve.errors import CannotCompile, FitserveError, Unavailable, UsageError, shortened
+from fitserve.errors import CannotCompile, FitserveError, UsageError, shortened
 from fitserve.importing import uncompiled
 from fitserve.importing.compiled import NotFitted, compile_model, inputs_of
 from fitserve.importing.data import Data
@@ -22,7 +22,7 @@ from fitserve.importing.imported import Imported, described
 from fitserve.importing.opening import Source, Unopened, open_model
 from fitserve.importing.rebuilding import OLDEST, RemoteModel, rebuilt, release_of
 from fitserve.importing.sources import find_python, find_source
-from fitserve.pickles.process import ModelError, ModelProcess
+from fitserve.pickles.process import ModelError, ModelProcess, ProcessEnded
 from fitserve.progress import Progress
 from fitserve.publishing.saving import Origin, Saved, already_saved, fingerprint_of, publish
 from fitserve.store.folder import ModelFolder, check_name
@@ -121,7 +121,7 @@ def _open(source: Source, python: str | None, as_it_is: bool) -> _Opened:
         advice = "Name a Python that has NumPy, joblib and the model's libraries with --python."
         message = f"{python or sys.executable} cannot hand the model over ({error}). {advice}"
         raise CannotCompile(message) from None
-    except Unavailable:
+    except ProcessEnded:
         raise CannotCompile(
             f"{python or sys.executable} ended as it opened the model. Give --python the Python "
             "that saved it, which must be 3.9 or later."

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,7 @@ from fitserve.importing.exporting import Facts
 from fitserve.importing.readings import Reading, as_integers, readings
 from fitserve.pickles.calls import call
 from fitserve.pickles.process import ModelError, ModelProcess
-from fitserve.pickles.scorer import Calling
+from fitserve.pickles.scorer import Calling, timeout_for
 from fitserve.schema.columns import Schema
 from fitserve.schema.names import find_column
 from fitserve.schema.validator import Validator
@@ -50,11 +51,12 @@ def first_answered(process: ModelProcess, known: Facts, data: Data, target: str 
         cells = {own.column.name: own.cells for own in columns}
         some = {name: [own[row] for row in sample] for name, own in cells.items()}
         rows = calling.rows(schema, Validator(schema).columns(some, True, keep_going=True).columns)
-        labels = process.ask(call, "predict", rows)
+        ask = partial(process.ask, call, timeout=timeout_for(len(sample)))
+        labels = ask("predict", rows)
         chances: Any = None
         with suppress(ModelError):
             if known.has_probabilities:
-                chances = np.array(process.ask(call, "predict_proba", rows), dtype=np.float64)
+                chances = np.array(ask("predict_proba", rows), dtype=np.float64)
         return Trial(schema, calling, cells, labels, chances if np.ndim(chances) == 2 else None)
 
     def quietly(form: Form, columns: list[Reading]) -> Trial | None:

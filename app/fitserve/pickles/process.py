@@ -2,6 +2,8 @@
 
 import os
 import pickle
+import select
+import signal
 import subprocess
 import sys
 import threading
@@ -16,6 +18,8 @@ from fitserve.pickles.worker import PROTOCOL
 
 Result = TypeVar("Result")
 
+_OPENING_SECONDS = 300
+
 
 class ModelError(Exception):
     """What a function raised in the worker. `kind` is the name of its type."""
@@ -23,6 +27,10 @@ class ModelError(Exception):
     def __init__(self, kind: str, message: str) -> None:
         super().__init__(f"{kind}: {shortened(message.strip().partition(chr(10))[0], 200)}")
         self.kind, self.message = kind, message
+
+
+class ProcessEnded(Unavailable):
+    """The worker was gone, or went, before it answered."""
 
 
 class ModelProcess:
@@ -37,18 +45,23 @@ class ModelProcess:
         self._lock = threading.Lock()
         self._start()
 
-    def ask(self, function: Callable[..., Result], *arguments: Any) -> Result:
-        """`function(model, *arguments)`. A worker that has died is started again, once."""
+    def ask(
+        self, function: Callable[..., Result], *arguments: Any, timeout: float | None = None
+    ) -> Result:
+        """`function(model, *arguments)`. A worker that has died is started again, once.
+
+        One that takes more than `timeout` seconds is killed, and the next call starts another.
+        """
         request = (False, function, arguments)
         with self._lock:
             # Only asking tells: a process that is being killed still polls as running.
-            with suppress(Unavailable):
-                return cast(Result, self._exchange(request))
+            with suppress(ProcessEnded):
+                return cast(Result, self._exchange(request, timeout))
             try:
                 self._start()
             except ModelError:
                 raise Unavailable("The model's process ended, and cannot start again.") from None
-            return cast(Result, self._exchange(request))
+            return cast(Result, self._exchange(request, timeout))
 
     def _start(self) -> None:
         try:
@@ -66,29 +79,34 @@ class ModelProcess:
             raise Unavailable(f"{self.python} cannot be run: {error.strerror}.") from None
         self.close = weakref.finalize(self, _stop, self._process)
         try:
-            self._exchange(self._opening)
+            self._exchange(self._opening, _OPENING_SECONDS)
         except ModelError:
             self.close()
             raise
 
-    def _exchange(self, request: tuple[Any, ...]) -> Any:
+    def _exchange(self, request: tuple[Any, ...], timeout: float | None) -> Any:
         assert self._process.stdin
         assert self._process.stdout
         try:
             pickle.dump(pickle.dumps(request, PROTOCOL), self._process.stdin, PROTOCOL)
             self._process.stdin.flush()
+            replies = select.poll()
+            replies.register(self._process.stdout, select.POLLIN)
+            if not replies.poll(None if timeout is None else 1000 * timeout):
+                raise Unavailable(f"The model was stopped: it gave no answer in {timeout:.0f} s.")
             result, error = pickle.load(self._process.stdout)
         except BaseException as interruption:
             # A reply that was left unread would be taken for the next call's.
             self.close()
-            if not isinstance(interruption, Exception):
+            if isinstance(interruption, Unavailable) or not isinstance(interruption, Exception):
                 raise
-            raise Unavailable("The model's process ended before it answered.") from None
+            raise ProcessEnded("The model's process ended before it answered.") from None
         if error:
             raise ModelError(*error)
         return result
 
 
 def _stop(process: "subprocess.Popen[bytes]") -> None:
+    # Its group holds any processes that the model has started.
     with suppress(OSError), process:
-        process.kill()
+        os.killpg(process.pid, signal.SIGKILL)

@@ -21,9 +21,15 @@ PICKLE_FILE = "model.pickle"
 CALLING_FILE = "calling.json"
 
 _CHUNK_ROWS = 5_000
+_CALL_SECONDS, _ROW_SECONDS = 30.0, 0.1
 _FAILS = "The model fails on many of these rows. Send one alone to see whether it is among them."
 
 Value = bool | int | float | str
+
+
+def timeout_for(rows: int) -> float:
+    """The seconds after which a model that was given so many rows is taken to hang."""
+    return _CALL_SECONDS + _ROW_SECONDS * rows
 
 
 class Input(Record):
@@ -138,7 +144,7 @@ class UncompiledScorer:
         methods = ["predict", *["predict_proba"] * self.has_probabilities]
         rows = self._calling.rows(self._schema, [column[asked] for column in columns])
         try:
-            found = self._process.ask(call_each, methods, rows)
+            found = self._process.ask(call_each, methods, rows, timeout=timeout_for(len(asked)))
         except ModelError:
             # Its message may quote the training data.
             raise InvalidInput([Problem(_FAILS, "model_error")]) from None
