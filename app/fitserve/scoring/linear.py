@@ -59,7 +59,7 @@ class Linear(Head):
 class LinearRunner:
     def __init__(self, head: Linear, context: Context) -> None:
         layout = head.layout(context)
-        self._head, self._texts, self._context = head, layout.texts, context
+        self._head, self._texts = head, layout.texts
         self._codes = {
             position: column.gap_code + 1
             for position, column in enumerate(context.schema.columns)
@@ -70,11 +70,11 @@ class LinearRunner:
         self._table_means: dict[int, Floats] = {}
         self._others: dict[int, int] = {}
         for position, slot in enumerate(layout.numbers):
-            if lookup := self._category_lookup(slot):
+            if lookup := self._category_lookup(context, slot):
                 self._add_to_table(lookup, head.weights[:, position], head.means[position])
             else:
                 self._others[position] = slot
-        self._crossed, self._factors, self._folded = self._fold()
+        self._crossed, self._factors, self._folded = self._fold(context)
         self._apart = {at: table for at, table in self._tables.items() if at not in self._crossed}
         self.sources = (*self._factors, *self._texts)
         self.cells = len(head.bias)
@@ -144,8 +144,8 @@ class LinearRunner:
             total = np.bincount(found.rows, own, batch.size).astype(np.float64)
             yield slot, TermCredits(total, own)
 
-    def _category_lookup(self, slot: int) -> Lookup | None:
-        feature = self._context.steps.get(slot)
+    def _category_lookup(self, context: Context, slot: int) -> Lookup | None:
+        feature = context.steps.get(slot)
         if isinstance(feature, Lookup) and feature.sources[0] in self._codes:
             return feature
         return None
@@ -165,10 +165,10 @@ class LinearRunner:
         else:
             self._tables[column] += np.outer(self._by_code(lookup), weights)
 
-    def _fold(self) -> tuple[list[int], list[int], Floats]:
+    def _fold(self, context: Context) -> tuple[list[int], list[int], Floats]:
         """The crossed columns, the factors' slots and (combinations, outputs, 1 + factors)."""
         head = self._head
-        terms = {position: self._split(slot) for position, slot in self._others.items()}
+        terms = {position: self._split(context, slot) for position, slot in self._others.items()}
         crossed = sorted({each.sources[0] for lookups, _ in terms.values() for each in lookups})
         shape = [self._codes[column] for column in crossed]
         factors = len({rest for _, rest in terms.values()}) + 1
@@ -186,18 +186,19 @@ class LinearRunner:
         for column in set(crossed) & set(self._tables):
             folded[()] += self._tables[column][codes[column]]
         slots = [
-            rest[0] if len(rest) == 1 else self._context.add(Product(sources=rest))
+            rest[0] if len(rest) == 1 else context.add(Product(sources=rest))
             for rest in folded
             if rest
         ]
         return crossed, slots, np.stack(list(folded.values()), axis=2)
 
-    def _split(self, slot: int) -> tuple[list[Lookup], tuple[int, ...]]:
+    def _split(self, context: Context, slot: int) -> tuple[list[Lookup], tuple[int, ...]]:
         """An input as a product of category lookups and of other slots."""
-        feature = self._context.steps.get(slot)
+        feature = context.steps.get(slot)
         sources = feature.sources if isinstance(feature, Product) else (slot,)
-        lookups = [lookup for source in sources if (lookup := self._category_lookup(source))]
-        return lookups, tuple(source for source in sources if not self._category_lookup(source))
+        found = {source: self._category_lookup(context, source) for source in sources}
+        lookups = [lookup for source in sources if (lookup := found[source])]
+        return lookups, tuple(source for source in sources if not found[source])
 
 
 class _MatrixRunner(LinearRunner):

@@ -17,6 +17,7 @@ from pydantic import Field, model_validator
 
 from fitserve.scoring.curves import Bounds, Interpolation
 from fitserve.scoring.features import FeatureStep
+from fitserve.scoring.float32_links import Float32Link
 from fitserve.scoring.functions import Apply, Function
 from fitserve.scoring.gaussians import Gaussians
 from fitserve.scoring.intervals import Intervals
@@ -25,17 +26,18 @@ from fitserve.scoring.links import Link
 from fitserve.scoring.outputs import Affine, Average
 from fitserve.scoring.steps import NUMBER, Record, Shape, Step
 from fitserve.scoring.support_vectors import SupportVectors
-from fitserve.scoring.text import TextStep
-from fitserve.scoring.trees import TreeStep
+from fitserve.scoring.text import Text
+from fitserve.scoring.trees import Trees
 from fitserve.scoring.votes import Coupling, Vote, Wins
 
 PLAN_FILE = "plan.json"
 WEIGHTS_FILE = "weights.npz"
 TOLERANCE = 1e-9
 
-_Heads = Linear | TreeStep | SupportVectors | Gaussians
-_OutputSteps = Link | Affine | Average | Apply | Bounds | Interpolation | Vote | Wins | Coupling
-AnyStep = FeatureStep | Function | TextStep | _Heads | _OutputSteps
+_Heads = Linear | Trees | SupportVectors | Gaussians
+_Curves = Link | Float32Link | Apply | Bounds | Interpolation
+_Combinations = Affine | Average | Vote | Wins | Coupling
+AnyStep = FeatureStep | Function | Text | _Heads | _Curves | _Combinations
 Upgrade = Callable[[dict[str, Any], dict[str, NDArray[Any]]], None]
 
 

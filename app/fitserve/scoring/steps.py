@@ -110,7 +110,10 @@ class Runner(Protocol):
 
 @dataclass(frozen=True)
 class Context:
-    """What a step may consult as it is prepared. It may add features to `steps`."""
+    """What a step may consult as it is prepared. It may add features to `steps`.
+
+    No runner may keep it: in that cycle, a dropped model would wait for a garbage collection.
+    """
 
     schema: Schema
     steps: dict[int, Step]
