@@ -1,7 +1,7 @@
 """Functions of one number, as a feature and as an output step.
 
 Even one row goes through NumPy, whose last bit may differ from that of Python's `math`. Only the
-output step's logarithm does not, since every calibrated blend takes it.
+feature's rounding and the output step's logarithm do not, since trained blends take them.
 """
 
 import math
@@ -20,6 +20,7 @@ NUMPY_FUNCTIONS = (
     *("sin", "cos", "tan", "arctan", "sinh", "cosh", "tanh", "arcsinh", "deg2rad", "radians"),
     *("absolute", "fabs", "negative", "sign", "floor", "ceil", "trunc"),
 )
+_EXACT_POWERS_OF_TEN = 22
 
 
 def _box_cox(logs: Any, power: float) -> Any:
@@ -74,6 +75,9 @@ class Function(Feature):
         return super().shape(sources)
 
     def one(self, at: int) -> RowStep:
+        if self.name == "round" and 0 <= self.parameter <= _EXACT_POWERS_OF_TEN:
+            scale = 10.0 ** int(self.parameter)
+            return lambda row: round(row[at] * scale, 0) / scale
         function, parameter = np.errstate(all="ignore")(_FUNCTIONS[self.name]), self.parameter
         return lambda row: float(function(float(row[at]), parameter))
 
