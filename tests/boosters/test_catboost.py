@@ -140,3 +140,11 @@ def test_what_cannot_be_compiled_is_named(cb, imported, options, reason):
 def test_a_ranker(cb, same, loss):
     model = cb.CatBoostRanker(loss_function=loss, **FEW)
     same(model.fit(NUMBERS, THREE, group_id=np.arange(500) // 50), NUMBERS)
+
+
+def test_a_file_that_was_cut_short_is_refused(cb, imported, tmp_path):
+    file = tmp_path / "model.json"
+    cb.CatBoostRegressor(**FEW).fit(NUMBERS, VALUE).save_model(file, format="json")
+    file.write_bytes(file.read_bytes()[:-40])
+    with pytest.raises(CannotCompile, match="cannot be opened"):
+        imported(file, NUMBERS)

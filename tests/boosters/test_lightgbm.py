@@ -123,3 +123,10 @@ def test_probabilities_that_do_not_add_up_are_refused(lgb, imported):
 @pytest.mark.parametrize("objective", ["lambdarank", "rank_xendcg"])
 def test_a_ranker(lgb, same, objective):
     same(lgb.LGBMRanker(objective=objective, **FEW).fit(MIXED, THREE, group=[50] * 10), MIXED)
+
+
+def test_a_file_that_was_cut_short_is_refused(lgb, imported, tmp_path):
+    text = lgb.LGBMRegressor(**FEW).fit(NUMBERS, VALUE).booster_.model_to_string()
+    (tmp_path / "model.txt").write_text(text[: len(text) // 3])
+    with pytest.raises(CannotCompile, match="cut short"):
+        imported(tmp_path / "model.txt", NUMBERS)

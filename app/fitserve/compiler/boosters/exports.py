@@ -45,9 +45,14 @@ def open_booster(path: Path, name: str) -> Any:
     library, content = import_module(name), path.read_bytes()
     if name == "xgboost":
         return library.Booster(model_file=bytearray(content))
+    # On a text that was cut short, the other two crash the process.
     if name == "lightgbm":
+        if b"end of parameters" not in content:
+            raise EOFError("the file was cut short")
         return library.Booster(model_str=path.read_text(encoding="utf-8"))
     kind = "cbm" if content.startswith(b"CBM1") else "json"
+    if kind == "json":
+        json.loads(content)
     return library.CatBoost().load_model(str(path), kind)
 
 
