@@ -135,6 +135,14 @@ def test_categories_beyond_ascii_are_named_by_the_data(xgb, same, imported):
         imported(model, rows[rows.city != "Köln"])
 
 
+def test_a_word_that_pandas_read_as_a_gap_is_no_category_beyond_ascii(xgb, imported):
+    written = MIXED.assign(city=MIXED.city.cat.rename_categories(["Bern", "Köln", "NA", "東京"]))
+    rows = written.assign(city=written.city.cat.remove_categories("NA"))
+    model = xgb.XGBRegressor(**FEW).fit(rows, VALUE)
+    answers = imported(model, written).predict(written).prediction
+    assert answers.tolist() == model.predict(rows).tolist()
+
+
 def test_an_unseen_category_is_a_gap(xgb, imported):
     model = xgb.XGBRegressor(**FEW).fit(MIXED, VALUE)
     row = MIXED.dropna()[:1].assign(shop=lambda rows: pd.Categorical([None], dtype=rows.shop.dtype))

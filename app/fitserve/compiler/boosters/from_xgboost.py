@@ -13,6 +13,7 @@ import pandas as pd
 from fitserve.compiler.boosters.booster import Booster, Json
 from fitserve.compiler.builder import Block, Builder, Given, Prediction, Wire
 from fitserve.compiler.nodes import Tree, at_most, joined, less_than
+from fitserve.schema.gaps import PANDAS_GAPS
 from fitserve.scoring.links import LinkName
 
 # The last bit of its sigmoid, softmax and exp hangs on the machine's C library.
@@ -132,8 +133,9 @@ def _categories(booster: Booster, stored: Json, observed: list[str]) -> "pd.Inde
     if spelt.isascii():
         return pd.Index([spelt[at].decode() for at in map(slice, ends, ends[1:])])
     # XGBoost 3.2 measures names in characters but keeps bytes, so it cuts the last ones off.
-    names = sorted(observed)
-    for lengths in ([len(name) for name in names], [len(name.encode()) for name in names]):
-        if np.diff(ends).tolist() == lengths and "".join(names).encode().startswith(spelt):
+    words = [name for name in observed if name.casefold() not in PANDAS_GAPS]
+    for names in (sorted(observed), sorted(words)):
+        lengths = [len(name) for name in names], [len(name.encode()) for name in names]
+        if np.diff(ends).tolist() in lengths and "".join(names).encode().startswith(spelt):
             return pd.Index(names)
     raise booster.refusal("with categories beyond ASCII, unless --data shows just those,")
