@@ -17,7 +17,7 @@ from fitserve.compiler import internals
 from fitserve.compiler.builder import Block, Builder
 from fitserve.compiler.dates import date_function
 from fitserve.compiler.dispatch import invert, transform
-from fitserve.compiler.refusals import Refusal, refusal
+from fitserve.compiler.refusals import refusal
 from fitserve.scoring.curves import Bounds
 from fitserve.scoring.features import Clip
 from fitserve.scoring.functions import NUMPY_FUNCTIONS, Apply, Function
@@ -59,29 +59,25 @@ _PARTIAL_MEANINGS: dict[Any, Callable[..., _Named | _Range]] = {
 }
 
 
-def _meaning(function: Any, keywords: Mapping[str, Any] | None) -> _Named | _Range | None:
-    """Raises LookupError or TypeError for any other function, or other arguments."""
-    bound = function if isinstance(function, partial) else None
-    if bound is None:
-        return _MEANINGS[function](**keywords or {})
-    meanings = _PARTIAL_MEANINGS if bound.args else _MEANINGS
-    return meanings[bound.func](*bound.args, **{**bound.keywords, **(keywords or {})})
-
-
-def _unknown(step: Any, option: str, keywords: Mapping[str, Any] | None) -> Refusal:
+def _meaning(step: Any, option: str, keywords: Mapping[str, Any] | None) -> _Named | _Range | None:
+    """What the function in one of a step's options means. Any other than these is refused."""
     function = getattr(step, option)
-    name = getattr(getattr(function, "func", function), "__name__", type(function).__name__)
-    return refusal(step, f"with {option}={name}" + (" and these arguments" if keywords else ""))
+    arguments: tuple[Any, ...] = ()
+    named = {**getattr(function, "keywords", {}), **(keywords or {})}
+    if isinstance(function, partial):
+        arguments, function = function.args, function.func
+    try:
+        return (_PARTIAL_MEANINGS if arguments else _MEANINGS)[function](*arguments, **named)
+    except (LookupError, TypeError):
+        name = getattr(function, "__name__", type(function).__name__)
+        given = " and these arguments" if keywords else ""
+        raise refusal(step, f"with {option}={name}{given}") from None
 
 
 def _function(builder: Builder, step: Any, block: Block) -> Block:
     if (dates := date_function(builder, step, block)) is not None:
         return dates
-    try:
-        meaning = _meaning(step.func, step.kw_args)
-    except (LookupError, TypeError):
-        raise _unknown(step, "func", step.kw_args) from None
-    if meaning is None:
+    if (meaning := _meaning(step, "func", step.kw_args)) is None:
         return block
     kind = Clip if isinstance(meaning, _Range) else Function
     slots = builder.numbers(step, block)
@@ -89,11 +85,7 @@ def _function(builder: Builder, step: Any, block: Block) -> Block:
 
 
 def _inverse_function(builder: Builder, step: Any, slot: int) -> int:
-    try:
-        meaning = _meaning(step.inverse_func, step.inv_kw_args)
-    except (LookupError, TypeError):
-        raise _unknown(step, "inverse_func", step.inv_kw_args) from None
-    if meaning is None:
+    if (meaning := _meaning(step, "inverse_func", step.inv_kw_args)) is None:
         return slot
     kind = Bounds if isinstance(meaning, _Range) else Apply
     return builder.add(kind(sources=(slot,), **vars(meaning)))

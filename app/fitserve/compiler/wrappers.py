@@ -22,9 +22,10 @@ _EPSILON = float(np.finfo(np.float64).eps)
 
 
 def _calibrated(builder: Builder, step: Any, block: Block) -> Prediction:
-    folds, methods = [], ("decision_function", "predict_proba")
+    folds, methods = [], ["decision_function", "predict_proba"]
     # The releases that calibrate logits also prefer probabilities, where an estimator has both.
-    methods = (methods[1], methods[0]) if internals.calibrates_logits(step) else methods
+    if internals.calibrates_logits(step):
+        methods.reverse()
     for estimator, calibrators in internals.calibrated_folds(step):
         if len(estimator.classes_) != len(step.classes_):
             raise refusal(step, "with a fold that lacks a class")
@@ -82,9 +83,9 @@ def _thresholded(
     estimator = getattr(step, "estimator_", step.estimator)
     prediction = predict(builder, estimator, block)
     positive = 1 if label is None else step.classes_.tolist().index(label)
-    methods = ("predict_proba", "decision_function")
+    methods = ["predict_proba", "decision_function"]
     if step.response_method != "auto":
-        methods = (step.response_method,) * 2
+        methods = [step.response_method]
     if response_method(estimator, methods) == "predict_proba":
         decision = Decision(0.5 if threshold is None else float(threshold), positive)
         return replace(prediction, ranking=None, decision=decision)

@@ -25,9 +25,7 @@ def with_limits(
     columns, known = schema.columns, [uses.get(name, Use()) for name in schema.names]
     usual = [_usual(column, cells[column.name]) for column in columns]
 
-    def passing(
-        odd: dict[int, Any],
-    ) -> set[int]:
+    def passing(odd: dict[int, Any]) -> set[int]:
         """The odd values are tried together and then in halves. What is never reached fails."""
         passed, waiting = set[int](), deque([[*odd]] if odd else [])
         for _ in range(max(_CELLS_TRIED // len(columns), _FEWEST_CALLS)):
