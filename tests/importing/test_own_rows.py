@@ -9,10 +9,16 @@ from sklearn.impute import KNNImputer, SimpleImputer
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, StandardScaler
+from sklearn.preprocessing import (
+    FunctionTransformer,
+    KBinsDiscretizer,
+    OneHotEncoder,
+    RobustScaler,
+    StandardScaler,
+)
 
 from fitserve.compiler import edges
-from fitserve.errors import CannotCompile, InvalidInput
+from fitserve.errors import CannotCompile, InvalidInput, UsageError
 from fitserve.store.description import describe
 from tests import processes
 from tests.importing.made_up import columns_of, notes_of, probabilities, records, usual
@@ -71,6 +77,46 @@ def test_one_float32_column_among_others_is_told_apart(imported):
     assert model.predict_proba(rows).probability_1.to_numpy() == pytest.approx(
         pipeline.predict_proba(rows)[:, 1]
     )
+
+
+@pytest.mark.parametrize("step", [KBinsDiscretizer(20), RobustScaler()])
+def test_float32_shows_in_the_values_that_a_step_keeps_of_a_column(imported, step):
+    rows, truth = measurements({"a": "float32"}, 201)
+    pipeline = make_pipeline(step, Ridge()).fit(rows, truth)
+    saved, model = imported(pipeline, rows)
+    assert "rounds these to it: 'a'." in notes_of(saved)
+    answers = model.predict(rows.astype(str).astype(float)).prediction
+    assert answers.to_numpy() == pytest.approx(pipeline.predict(rows), abs=1e-12)
+
+
+def test_large_whole_numbers_beside_float32_need_data_that_has_types(imported):
+    rows, truth = measurements("float32", 100)
+    rows["c"] = 10**9 + 100 * truth + rows.index
+    pipeline = make_pipeline(StandardScaler(), Ridge()).fit(rows, truth)
+    with pytest.raises(UsageError, match=r"whether 'c' had that type too.*to_parquet"):
+        imported(pipeline, rows)
+    answers = imported(pipeline, rows, in_memory=True)[1].predict(rows).prediction
+    assert answers.to_numpy() == pytest.approx(pipeline.predict(rows), abs=1e-9)
+
+
+def test_a_column_that_was_scaled_before_fitting_is_named(imported):
+    rows, truth = measurements("float64", 100)
+    forest = RandomForestClassifier(3, random_state=0).fit(rows.assign(b=rows.b / 100), truth)
+    assert "split 'b' on another scale" in notes_of(imported(forest, rows)[0])
+    assert "another scale" not in notes_of(imported(None, rows.assign(b=rows.b / 100))[0])
+
+
+def test_a_column_that_get_dummies_made_is_traced_to_its_source(frame, imported):
+    model = Ridge().fit(pd.get_dummies(frame[["shop"]]), frame.spend)
+    with pytest.raises(UsageError, match="made it of 'shop', as `get_dummies` does"):
+        imported(model, frame)
+
+
+def test_nullable_booleans_are_booleans(frame, imported):
+    rows = frame[["member"]].convert_dtypes()
+    pipeline = make_pipeline(OneHotEncoder(), Ridge()).fit(rows, frame.spend)
+    answers = imported(pipeline, rows)[1].predict(frame[["member"]]).prediction
+    assert answers.to_numpy() == pytest.approx(pipeline.predict(rows))
 
 
 def test_the_proof_reports_a_linear_models_true_difference_in_float32(imported):

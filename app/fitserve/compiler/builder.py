@@ -19,7 +19,7 @@ from fitserve.scoring.plan import TOLERANCE
 from fitserve.scoring.steps import Integers, Step
 from fitserve.scoring.text import Text
 
-_FLOAT32_TOLERANCE = 1e-4
+FLOAT32_TOLERANCE = 1e-4
 
 Fill = tuple[Any, Any]
 AnyHead = TypeVar("AnyHead", bound=Head)
@@ -142,7 +142,7 @@ class Builder:
 
     def wired(self, step: Any, head: AnyHead, block: Block) -> AnyHead:
         if head.smooth and self.is_float32(block):
-            self.tolerance = max(self.tolerance, _FLOAT32_TOLERANCE)
+            self.tolerance = max(self.tolerance, FLOAT32_TOLERANCE)
         numbers = [self.number(step, w) for w in block.wires if isinstance(w, Given | int)]
         texts: list[int] = []
         positions: list[Integers] = []
@@ -214,7 +214,7 @@ class Builder:
     def numbers(self, step: Any, block: Block) -> list[int]:
         """The slots of a block that a step computes with, in a way that float32 would change."""
         if self.is_float32(block):
-            self.tolerance = max(self.tolerance, _FLOAT32_TOLERANCE)
+            self.tolerance = max(self.tolerance, FLOAT32_TOLERANCE)
         return [self.number(step, wire) for wire in block.wires]
 
     def number(self, step: Any, wire: Wire) -> int:

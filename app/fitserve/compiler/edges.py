@@ -1,6 +1,7 @@
 """Makes up the rows on which a plan is most likely to differ from its pipeline."""
 
 import math
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,8 @@ from fitserve.schema.columns import NumberColumn, Schema
 from fitserve.scoring.features import Bin, Clip, Float32, Scale
 from fitserve.scoring.heads import Head
 from fitserve.scoring.plan import Plan
-from fitserve.scoring.steps import NUMBER, Columns
+from fitserve.scoring.steps import Columns, Floats, Integers, Step
+from fitserve.scoring.text import Text
 
 _MOST_THRESHOLDS = 1000
 _MIXED_ROWS = 200
@@ -44,22 +46,33 @@ def edge_rows(schema: Schema, plan: Plan, columns: Columns) -> list[NDArray[Any]
 
 def _on_thresholds(plan: Plan, random: np.random.Generator) -> dict[int, list[float]]:
     """By column, values that land on a threshold or a bin's edge, and on the floats either side."""
-    steps, shapes = plan.by_slot(), plan.shapes()
+    steps = plan.by_slot()
     jumps = [(s.sources[0], edge) for s in plan.steps if isinstance(s, Bin) for edge in s.edges]
     heads = [step for step in plan.steps if isinstance(step, Head)]
     for head in heads:
-        inputs, thresholds = head.thresholds()
-        numbers = sum(shapes[slot] == NUMBER for slot in head.sources)
-        splits = np.flatnonzero((inputs < numbers) & (abs(thresholds) < 1e30))
-        nodes = random.permutation(splits)[: math.ceil(_MOST_THRESHOLDS / len(heads))]
-        jumps += [(head.sources[inputs[node]], float(thresholds[node])) for node in nodes]
+        slots, thresholds = splits(steps, head)
+        some = random.permutation(len(slots))[: math.ceil(_MOST_THRESHOLDS / len(heads))]
+        jumps += zip(slots[some].tolist(), thresholds[some].tolist(), strict=True)
     values: dict[int, list[float]] = {}
     for slot, edge in jumps:
-        near = np.array([edge, np.float32(edge)])
-        while isinstance(step := steps.get(slot), Scale | Clip | Float32):
-            if isinstance(step, Scale):
-                near = (near - step.add) / step.multiply * step.divide + step.subtract
-            slot = step.sources[0]
+        source, near = before_scaling(steps, slot, np.array([edge, np.float32(edge)]))
         around = [*near, *np.nextafter(near[0], [-np.inf, np.inf])]
-        values.setdefault(slot, []).extend(filter(math.isfinite, around))
+        values.setdefault(source, []).extend(filter(math.isfinite, around))
     return values
+
+
+def splits(steps: Mapping[int, Step], head: Head) -> tuple[Integers, Floats]:
+    """The slot and the threshold of each of a head's splits on a number."""
+    inputs, thresholds = head.thresholds()
+    numbers = np.array([at for at in head.sources if not isinstance(steps.get(at), Text)], np.intp)
+    own = (inputs < len(numbers)) & (abs(thresholds) < 1e30)
+    return numbers[inputs[own]], thresholds[own]
+
+
+def before_scaling(steps: Mapping[int, Step], slot: int, values: Floats) -> tuple[int, Floats]:
+    """The slot that this one was scaled from, and what these values were there."""
+    while isinstance(step := steps.get(slot), Scale | Clip | Float32):
+        if isinstance(step, Scale):
+            values = (values - step.add) / step.multiply * step.divide + step.subtract
+        slot = step.sources[0]
+    return slot, values

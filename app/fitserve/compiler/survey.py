@@ -13,7 +13,7 @@ from fitserve.compiler.boosters.booster import fitted_inputs
 from fitserve.compiler.builder import AnyHead, Block, Builder, Given, Wire
 from fitserve.compiler.dispatch import predict, steps_of
 from fitserve.compiler.domains import column_limits
-from fitserve.compiler.dtypes import learnt_in_float32, split_in_float32
+from fitserve.compiler.dtypes import learnt_in_float32, sampled_in_float32, split_in_float32
 from fitserve.compiler.frames import unseen_among
 from fitserve.compiler.refusals import Refusal, refusal
 from fitserve.scoring.graph import columns_behind, needed
@@ -76,6 +76,10 @@ class _Surveyor(Builder):
 
     def float32_columns(self) -> list[int]:
         shown = [own for step, own in self._read.values() if learnt_in_float32(step)]
+        for step, own in self._read.values():
+            # Terms are not among the slots, so positions hold only for a step that reads none.
+            if len(own) >= getattr(step, "n_features_in_", 0):
+                shown.append([own[position] for position in sampled_in_float32(step)])
         slots = needed(self.steps, chain(self._split_in_float32, *shown))
         return [slot for slot in slots if slot < self.columns]
 

@@ -47,7 +47,9 @@ def column_of(data: Data, name: str, use: Use) -> Column:
         words = {cell.strip().casefold() for cell in data.written[name] if cell is not None}
         gaps -= words - {spelt(use.gap).casefold()}
     nullable = any(cell is None or cell.strip().casefold() in gaps for cell in data.written[name])
-    if [*map(type, use.categories)] == [bool, bool]:
+    # pandas' nullable booleans reach an encoder as 0.0 and 1.0.
+    is_spelt_as_truth = {cell.casefold() for cell in cells if cell} - gaps <= {"true", "false"}
+    if use.categories == [False, True] and (type(use.categories[0]) is bool or is_spelt_as_truth):
         return BooleanColumn(name=name, nullable=nullable)
     numeric = not any(isinstance(category, str) for category in use.categories)
     return CategoryColumn(

@@ -19,9 +19,11 @@ from fitserve.errors import CannotCompile, UsageError, listed, quoted
 from fitserve.importing.columns import cells_of, column_of, own_values
 from fitserve.importing.data import Data
 from fitserve.importing.exporting import releases
+from fitserve.importing.float32 import check_whole_numbers, float32_inputs
 from fitserve.importing.imported import LIBRARIES, Imported, ignored
 from fitserve.importing.limits import with_limits
 from fitserve.importing.rows import accepted
+from fitserve.importing.scales import other_scales
 from fitserve.notes import Note
 from fitserve.pickles.calls import classes_of
 from fitserve.report.wording import counted
@@ -57,7 +59,7 @@ def compile_model(pipeline: Any, model: Any, data: Data, target: str | None) -> 
     columns = tuple(column_of(own, name, use) for name, use in uses.items())
     schema = Schema(columns=columns, ignored=ignored(data, names, headings))
     feed = Feed(tuple(names), _levels(schema, uses), form)
-    feed = replace(feed, float32=_float32(feed, schema, uses, own))
+    feed = replace(feed, float32=float32_inputs(feed, schema, uses, own))
 
     def answers(row: Columns) -> bool:
         with suppress(Exception):  # Each library has errors of its own.
@@ -67,6 +69,8 @@ def compile_model(pipeline: Any, model: Any, data: Data, target: str | None) -> 
 
     cells = {column.name: cells_of(own, column) for column in columns}
     rows = accepted(with_limits(schema, cells, answers, uses), cells, own.table)
+    if feed.float32 and not own.narrow:
+        check_whole_numbers(model, feed, rows)
     read, kept = feed.values(schema, rows.columns), own.take(rows.positions)
     values = {c.name: own_values(kept, c, uses[c.name], read[c.name]) for c in columns}
     last = steps_of(pipeline)[-1]
@@ -85,7 +89,7 @@ def compile_model(pipeline: Any, model: Any, data: Data, target: str | None) -> 
         form=form,
         estimator=estimator,
         classes=tuple(classes_of(model) or ()) or None,
-        notes=[*_assumptions(feed, uses), Note("proof", proof)],
+        notes=[*_assumptions(feed, uses), *other_scales(proven.plan, rows), Note("proof", proof)],
         libraries=releases(),
         pipeline=pipeline,
     )
@@ -114,17 +118,6 @@ def _levels(schema: Schema, uses: dict[str, Use]) -> dict[str, Any]:
         if isinstance(column, BooleanColumn) and isinstance(levels.get(column.name), list):
             levels[column.name] = [False, True, False, uses[column.name].gap]
     return levels
-
-
-def _float32(feed: Feed, schema: Schema, uses: dict[str, Use], data: Data) -> frozenset[str]:
-    """The inputs that had this type in fitting: by the data's own types, or else by the model."""
-    shown = data.narrow or {name for name, use in uses.items() if use.float32}
-    if not shown:
-        return frozenset()
-    others = {*feed.levels, *(c.name for c in schema.columns if c.type in ("date", "text"))}
-    # An array has one type, and a column that is never read widens no other.
-    narrow = {n for n in feed.names if n in shown or n not in uses or feed.form == "array"}
-    return frozenset(narrow - others)
 
 
 def _assumptions(feed: Feed, uses: dict[str, Use]) -> list[Note]:

@@ -105,7 +105,7 @@ class Data:
             if len(matches[name]) != 1:
                 raise UsageError(
                     f"The pipeline reads the column {quoted(name)}, which the data lacks. Give "
-                    f"--data with the columns that it was fitted on. {suggestion(name, columns)}"
+                    f"--data with the columns that it was fitted on. {_advice(name, columns)}"
                 )
         headings = {name: columns[matches[name][0]] for name in names}
         if target in headings.values():
@@ -139,6 +139,16 @@ class Data:
             return infer_column(self.table, name).type == "text"
         except BadTable:
             return False
+
+
+def _advice(lacking: str, columns: Sequence[str]) -> str:
+    for column in columns:
+        if lacking.startswith(f"{column}_"):
+            return (
+                f"If you made it of {quoted(column)}, as `get_dummies` does, make that a step of "
+                "the pipeline, and callers can send the column as it is."
+            )
+    return suggestion(lacking, columns)
 
 
 def _as_written(cell: Any) -> str | None:
