@@ -117,7 +117,7 @@ def test_a_column_fitted_on_some_rows_knows_only_their_range_and_categories():
     assert (number.low, number.high) == (2, 2)
     category, codes = SEX.fitted_on(np.array([1, SEX.gap_code, 0]), rows)
     assert category.categories == ("male",)
-    assert codes.tolist() == [category.read("male"), category.gap_code, category.unseen_code]
+    assert codes.tolist() == [category.read("male").value, category.gap_code, category.unseen_code]
     assert category.read("female").kind == "unseen"
 
 

@@ -35,6 +35,26 @@ def test_a_category_that_fewer_than_five_rows_share_is_never_shown(rows, common,
     assert ("desk@" in text) == bool(common)
 
 
+@pytest.mark.parametrize("spelt", [str, str.upper])
+def test_a_right_guess_at_a_rare_category_is_told_what_a_wrong_one_is(spelt):
+    cells = RARE * 4 + ["desk@example.org"] * 5
+    column = inferred(cells).model_copy(update={"closed": False})
+    (values,) = Validator(Schema(columns=[column])).columns({"x": cells}).columns
+    column, _ = column.fitted_on(values, np.arange(len(cells)))
+    validator = Validator(Schema(columns=[column]))
+
+    def told(guess):
+        batch = validator.columns({"x": [guess]})
+        lone = validator.row({"x": guess})[1]["x"]
+        said = [batch.warnings, batch.shown(0, column, slice(1)), lone.kind, lone.message]
+        return repr(said).replace(guess, "…")
+
+    assert told(spelt(RARE[0])) == told(spelt("nobody@example.org"))
+    assert column.show(column.read(RARE[0]).value) == RARE[0]
+    assert column.show(column.read(spelt("desk@example.org"))) == "desk@example.org"
+    assert column.public_value(RARE[0]) == "desk@example.org"
+
+
 def test_only_the_ten_commonest_categories_are_shown():
     cells = [f"town{n:02}" for n in range(25) for _ in range(5 + n)]
     described = inferred(cells).describe()

@@ -9,7 +9,7 @@ import numpy as np
 from fitserve.batch.matching import find_columns
 from fitserve.errors import BadTable, Problem, quoted
 from fitserve.notes import Note
-from fitserve.schema.columns import CategoryColumn, Column, DateColumn, NumberColumn, Remark, Schema
+from fitserve.schema.columns import CategoryColumn, Column, DateColumn, NumberColumn, Schema
 from fitserve.schema.spellings import PERCENT
 from fitserve.schema.validator import Batch, Cells, Validator
 from fitserve.store.manifest import Manifest
@@ -79,11 +79,11 @@ class ChunkValidator:
         self, column: CategoryColumn, name: str, texts: set[str]
     ) -> dict[str, str]:
         """Training respells a column of numbers before it is made a category, so 1,5 is 1.5."""
-        unknown = [text for text in texts if isinstance(column.read(text), Remark)]
+        unknown = [text for text in texts if not column.knows(text)]
         return {
             text: plain
             for text, plain in self._numbers.respell(name, unknown).items()
-            if isinstance(plain, str) and not isinstance(column.read(plain), Remark)
+            if isinstance(plain, str) and column.knows(plain)
         }
 
     def _whole_file(self) -> Iterator[tuple[str, Sequence[Any]]]:

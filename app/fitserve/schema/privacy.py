@@ -17,10 +17,14 @@ LONG_NUMBER = 1e8
 """A number of nine digits may be a phone's or an account's, so only its first three are shown."""
 
 
+def shared_codes(counts: Sequence[int]) -> tuple[int, ...]:
+    """The categories that are no one person's, given how many rows have each."""
+    return tuple(code for code, count in enumerate(counts) if count >= FEWEST_ROWS)
+
+
 def public_codes(counts: Sequence[int]) -> tuple[int, ...]:
-    """The categories that may be named, commonest first, given how many rows have each."""
-    shared = [code for code, count in enumerate(counts) if count >= FEWEST_ROWS]
-    return tuple(sorted(shared, key=lambda code: -counts[code])[:MOST_SHOWN])
+    """The categories that may be named, commonest first."""
+    return tuple(sorted(shared_codes(counts), key=lambda code: -counts[code])[:MOST_SHOWN])
 
 
 def public_number(number: float, *, up: bool = False) -> float:

@@ -23,11 +23,8 @@ from fitserve.schema.columns.base import (
     described,
     is_unicode,
 )
-from fitserve.schema.privacy import MOST_COMPARED, public_codes
-from fitserve.schema.spellings import (
-    category_key,
-    folded,
-)
+from fitserve.schema.privacy import MOST_COMPARED, public_codes, shared_codes
+from fitserve.schema.spellings import category_key, folded
 
 MOST_CLOSED = 10
 
@@ -49,6 +46,9 @@ class CategoryColumn(BaseColumn):
     declared: bool = Field(False, description="Whether the recipe lists the categories.")
     public: tuple[int, ...] | None = Field(
         None, description="The categories that may be named, commonest first, if they were counted."
+    )
+    common: tuple[int, ...] | None = Field(
+        None, description="The categories that draw no warning, where that is not all of them."
     )
 
     @property
@@ -78,6 +78,16 @@ class CategoryColumn(BaseColumn):
         }  # fmt: skip
 
     @cached_property
+    def _rare(self) -> frozenset[int]:
+        """These draw the warning of an unseen value, which would else confirm a guess at them."""
+        codes = frozenset(range(self.unseen_code))
+        return frozenset() if self.common is None else codes.difference(self.common)
+
+    @cached_property
+    def _usual(self) -> dict[str | int, int]:
+        return {name: code for name, code in self._exact.items() if code not in self._rare}
+
+    @cached_property
     def _alike(self) -> dict[str, list[int]]:
         codes: dict[str, list[int]] = {}
         for code, name in enumerate(self.categories):
@@ -103,12 +113,12 @@ class CategoryColumn(BaseColumn):
         return len({*map(folded, self.categories)}) > len(self._alike)
 
     def validator(self, max_text: int) -> CoreSchema:
-        exact, read = self._exact, self.read
+        usual, read = self._usual, self.read
 
         def code(raw: Any) -> Value | Remark:
             # The type is checked because True equals 1 as a key.
-            if (type(raw) is str or type(raw) is int) and raw in exact:
-                return exact[raw]
+            if (type(raw) is str or type(raw) is int) and raw in usual:
+                return usual[raw]
             return read(raw)
 
         return core_schema.no_info_plain_validator_function(code)
@@ -116,7 +126,7 @@ class CategoryColumn(BaseColumn):
     def read_usual(self, cells: Cells, max_text: int) -> tuple[Values, Values] | None:
         if not {*map(type, cells)} <= _KEY_TYPES:
             return None
-        codes = np.fromiter(map(self._exact.get, cells, itertools.repeat(-1)), np.intp, len(cells))
+        codes = np.fromiter(map(self._usual.get, cells, itertools.repeat(-1)), np.intp, len(cells))
         return codes, codes >= 0
 
     def counted(self, values: Values) -> Self:
@@ -126,16 +136,24 @@ class CategoryColumn(BaseColumn):
     def fitted_on(self, values: Values, rows: Values) -> tuple[Self, Values]:
         kept = np.flatnonzero(self._counts(values[rows]))
         if self.declared or len(kept) in (0, len(self.categories)):
-            return self.counted(values[rows]), values
+            return self._trained_on(values[rows]), values
         categories = [self.categories[code] for code in kept]
         column = self.model_copy(update={"categories": categories, "closed": False})
         codes = np.full(self.gap_code + 1, column.unseen_code)
         codes[kept], codes[self.gap_code] = range(len(kept)), column.gap_code
-        return column.counted(codes[values[rows]]), codes[values]
+        return column._trained_on(codes[values[rows]]), codes[values]
+
+    def _trained_on(self, values: Values) -> Self:
+        common = None if self.closed else shared_codes(self._counts(values).tolist())
+        return self.counted(values).model_copy(update={"common": common})
+
+    def knows(self, text: str) -> bool:
+        read = self.read(text)
+        return not isinstance(read, Remark) or read.value in self._rare
 
     def public_value(self, raw: Any) -> Any:
         code = self.read(raw)
-        if isinstance(code, Remark) or self.show(code) in self.public_choices:
+        if not self.knows(raw) or (isinstance(code, int) and self._is_public(code)):
             return raw
         if self.public_choices:
             return self.public_choices[0]
@@ -146,13 +164,13 @@ class CategoryColumn(BaseColumn):
             if self._are_integers
             else map("example {}".format, itertools.count(1))
         )
-        return next(value for value in made_up if isinstance(self.read(value), Remark))
+        return next(value for value in made_up if not self.knows(str(value)))
 
     def show(self, value: Any) -> str | int | None:
         return self.choices[value] if value < len(self.categories) else None
 
     def show_given(self, value: Any, raw: Any) -> Any:
-        return str(raw) if value == self.unseen_code else self.show(value)
+        return str(raw) if value == self.unseen_code or value in self._rare else self.show(value)
 
     def describe(self) -> Json:
         return super().describe() | {
@@ -196,7 +214,8 @@ class CategoryColumn(BaseColumn):
             return Remark("string_too_long", message)
         if not is_unicode(text):
             return NOT_UNICODE
-        return self._matched(text, is_written=isinstance(raw, str))
+        read = self._matched(text, is_written=isinstance(raw, str))
+        return _unfamiliar(text, read) if isinstance(read, int) and read in self._rare else read
 
     def _matched(self, text: str, *, is_written: bool) -> Value | Remark:
         codes = self._alike.get(key := category_key(text), [])
@@ -222,8 +241,7 @@ class CategoryColumn(BaseColumn):
 
     def _unknown(self, text: str) -> Remark:
         if not self.closed:
-            message = f"{quoted(text)} was not seen in training, and is taken as a rare value."
-            return Remark("unseen", message, self.unseen_code)
+            return _unfamiliar(text, self.unseen_code)
         known = listed(map(str, self.public_choices))
         if len(self.public_choices) < len(self.categories):
             known = f"the {len(self.categories):,} known values" + (known and f", such as {known}")
@@ -261,3 +279,7 @@ class CategoryColumn(BaseColumn):
 
     def _words(self) -> tuple[str, ...]:
         return self.categories
+
+
+def _unfamiliar(text: str, code: int) -> Remark:
+    return Remark("unseen", f"{quoted(text)} was not seen in training, or only rarely.", code)
