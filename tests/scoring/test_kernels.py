@@ -69,13 +69,13 @@ def made_up_tree(random, inputs, width, symmetric, depth=None):
     )
 
 
-def made_up_plan(seed, count=None, depth=None):
+def made_up_plan(seed, count=None, depth=None, symmetric=0.4):
     """Trees on three numbers, five terms and a cross of two values."""
     random = np.random.default_rng(seed)
     groups, width = [(1, 1), (3, 1), (1, 3), (2, 2)][seed % 4]
     outputs = [
         [
-            made_up_tree(random, 10, width, random.random() < 0.4, depth)
+            made_up_tree(random, 10, width, random.random() < symmetric, depth)
             for _ in range(count or random.integers(1, 20))
         ]
         for _ in range(groups)
@@ -139,13 +139,23 @@ def test_trees_give_the_bits_of_a_plain_walk_alone_and_in_any_batch(seed):
     np.testing.assert_allclose(why.baseline + why.contributions.sum(axis=1), why.score, atol=1e-12)
 
 
-def test_a_lone_row_in_many_large_trees_has_the_bits_of_a_batch():
-    plan, columns = made_up_plan(1, count=45, depth=10), made_up_rows(1, 32)
-    trees, scorer = plan.steps[1], Scorer(SCHEMA, plan)
-    assert len(trees.input) > 600 * len(trees.roots)
+@pytest.mark.parametrize(
+    ("seed", "count", "depth", "symmetric"),
+    [
+        pytest.param(1, 45, 10, 0.4, id="too many leaves for masks"),
+        pytest.param(4, 70, 6, 0.9, id="as many leaves as a mask has bits"),
+        pytest.param(0, 40, None, 1, id="symmetric"),
+        pytest.param(3, 5, 8, 1, id="symmetric and deep, with several values a leaf"),
+        pytest.param(9, 9, None, 1, id="symmetric, with trees for each output"),
+    ],
+)
+def test_each_way_through_trees_gives_the_bits_of_a_plain_walk(seed, count, depth, symmetric):
+    plan, columns = made_up_plan(seed, count, depth, symmetric), made_up_rows(seed, 341)
+    scorer = Scorer(SCHEMA, plan)
     rows = list(zip(*(column.tolist() for column in columns), strict=True))
-    assert [*map(scorer.one, rows)] == scorer.many(columns).tolist()
-    assert scorer.one(rows[0]) == walked(plan, rows[0])
+    answers = scorer.many(columns).tolist()
+    assert answers == [*map(scorer.one, rows)]
+    assert answers[::100] == [walked(plan, row) for row in rows[::100]]
 
 
 @pytest.mark.parametrize(("function", "size"), [("exp", 1), ("logistic", 1), ("softmax", 3)])

@@ -24,22 +24,28 @@ if not LIBRARY.exists():
 class Struct:
     """A C struct of pointers, `int64_t` and `double`, from its fields in the order of the C.
 
-    It keeps its arrays alive. None is a null pointer.
+    It keeps alive the arrays and structs that it points to. None is a null pointer.
     """
 
-    def __init__(self, **fields: NDArray[Any] | int | float | None) -> None:
-        self._arrays: list[NDArray[Any]] = []
+    def __init__(self, **fields: "Field") -> None:
+        self._kept: list[Any] = []
         codes, values = zip(*map(self._field, fields.values()), strict=True)
         self._as_parameter_ = pack("".join(codes), *values)
 
     def __bytes__(self) -> bytes:
         return self._as_parameter_
 
-    def _field(self, value: NDArray[Any] | int | float | None) -> tuple[str, int | float]:
+    def _field(self, value: "Field") -> tuple[str, int | float]:
+        if isinstance(value, Struct):
+            self._kept.append(value)
+            value = np.frombuffer(bytes(value), np.int64).copy()
         if isinstance(value, np.ndarray):
-            self._arrays.append(np.ascontiguousarray(value))
-            return "P", self._arrays[-1].ctypes.data
+            self._kept.append(np.ascontiguousarray(value))
+            return "P", self._kept[-1].ctypes.data
         return ("P", 0) if value is None else ("d" if isinstance(value, float) else "q", value)
+
+
+Field = NDArray[Any] | Struct | int | float | None
 
 
 def records(**fields: NDArray[Any]) -> NDArray[np.void]:

@@ -1,0 +1,137 @@
+"""Lays small trees out as `kernels/masks.c` reads them.
+
+The masks are those of QuickScorer (Lucchese and others, 2015). A number's higher bin applies all
+the masks of a lower one and some more, so each long run of them is combined beforehand in a table.
+"""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fitserve.scoring.kernels import Struct, records
+from fitserve.scoring.splits import Splits
+from fitserve.scoring.steps import Integers
+
+if TYPE_CHECKING:
+    from fitserve.scoring.trees import Trees
+
+Words = NDArray[np.uint64]
+
+_MOST_LEAVES = 64
+_RUN = 16
+_ALL = ~np.uint64(0)
+# Each bin of a column of categories has a table. Together they may have so many words a node.
+_MOST_WORDS_A_NODE = 16
+
+
+def masks_of(trees: "Trees", splits: Splits, levels: list[Integers]) -> "Masks | None":
+    """None if a tree has more leaves than a word has bits, or the tables would dwarf the trees."""
+    sizes = np.ones(len(trees.input), dtype=np.int64)
+    for nodes in reversed(levels):
+        nodes = nodes[trees.input[nodes] >= 0]
+        sizes[nodes] = sizes[trees.left[nodes]] + sizes[trees.right[nodes]]
+    tables = splits.bin_counts[np.unique(splits.column[splits.on_categories])].sum()
+    if sizes.max() > _MOST_LEAVES or tables * _words(trees) > _MOST_WORDS_A_NODE * len(sizes):
+        return None
+    return Masks(trees, splits, levels, sizes)
+
+
+class Masks(Struct):
+    """The kernel's `Masks`. `sizes` is the number of leaves under each node."""
+
+    def __init__(
+        self, trees: "Trees", splits: Splits, levels: list[Integers], sizes: Integers
+    ) -> None:
+        is_split, words = trees.input >= 0, _words(trees)
+        tree, before = _places(trees, levels, sizes)
+        on_left = np.where(is_split, sizes[trees.left * is_split], 0).astype(np.uint64)
+        masks = ~(((np.uint64(1) << on_left) - np.uint64(1)) << before.astype(np.uint64))
+        first_leaf = sizes[trees.roots].cumsum() - sizes[trees.roots]
+        leaves = np.empty((len(sizes) - is_split.sum(), trees.value.shape[1]))
+        leaves[(first_leaf[tree] + before)[~is_split]] = trees.value[~is_split]
+
+        rulings = _Rulings(splits, words)
+        on_numbers = is_split & ~splits.on_categories
+        rulings.add_numbers(np.flatnonzero(on_numbers), tree, masks)
+        for column in np.unique(splits.column[splits.on_categories]):
+            rulings.add_categories(column, np.flatnonzero(splits.column == column), tree, masks)
+        self.steps = rulings.steps + len(trees.roots) * leaves.shape[1]
+        """About how long a row takes, in steps of a walk."""
+        super().__init__(
+            first_ruling=rulings.first,
+            rulings=records(
+                table=rulings.table.astype(np.int32),
+                first_mask=rulings.first_mask.astype(np.int32),
+                last_mask=rulings.last_mask.astype(np.int32),
+            ),
+            tables=np.concatenate(rulings.tables),
+            masks=rulings.masks,
+            owners=rulings.owners.astype(np.int32),
+            first_leaf=first_leaf.astype(np.int32),
+            leaves=leaves,
+            starts=np.append(trees.starts, len(trees.roots)),
+            column_count=len(splits.columns),
+            words=words,
+            groups=len(trees.starts),
+            width=leaves.shape[1],
+            float32=trees.float32,
+        )
+
+
+class _Rulings:
+    """For each bin of each column, its table and the masks that the table lacks."""
+
+    def __init__(self, splits: Splits, words: int) -> None:
+        self._splits, self._words = splits, words
+        self.first = splits.bin_counts.cumsum() - splits.bin_counts
+
+    def add_numbers(self, nodes: Integers, tree: Integers, masks: Words) -> None:
+        splits, words = self._splits, self._words
+        first_right = splits.first_right - splits.first_turn[nodes]
+        keys = (self.first[splits.column[nodes]] + first_right) * words + tree[nodes]
+        keys, places = np.unique(keys, return_inverse=True)
+        self.masks = np.full(len(keys), _ALL)
+        np.bitwise_and.at(self.masks, places, masks[nodes])
+        rulings, self.owners = np.divmod(keys, words)
+
+        run = words // 4
+        starts = rulings.searchsorted(self.first)
+        counts = np.diff(starts, append=len(keys))
+        runs, column = counts // run, np.arange(len(starts)).repeat(splits.bin_counts)
+        self.last_mask = rulings.searchsorted(np.arange(len(column)), side="right")
+        whole, rest = np.divmod(self.last_mask - starts[column], run)
+        self.first_mask = self.last_mask - rest
+        self.table = np.where(whole, (runs.cumsum() - runs)[column] + whole - 1, -1)
+        self.tables = [np.empty((0, words), dtype=np.uint64)]
+        for start, count in zip(starts[runs > 0], runs[runs > 0], strict=True):
+            own, tables = np.arange(count * run), np.full((count, words), _ALL)
+            np.bitwise_and.at(tables, (own // run, self.owners[start + own]), self.masks[start + own])
+            self.tables.append(np.bitwise_and.accumulate(tables))
+        self.steps = int(np.count_nonzero(runs) * words / 8 + np.minimum(counts, run).sum() / 4)
+
+    def add_categories(self, column: int, nodes: Integers, tree: Integers, masks: Words) -> None:
+        splits, bins = self._splits, np.arange(self._splits.bin_counts[column])
+        tables = np.full((len(bins), self._words), _ALL)
+        for table, at in zip(tables, bins, strict=True):
+            turning = nodes[splits.turns[splits.first_turn[nodes] + at] == 1]
+            np.bitwise_and.at(table, tree[turning], masks[turning])
+        self.table[self.first[column] + bins] = sum(map(len, self.tables)) + bins
+        self.tables.append(tables)
+        self.steps += self._words // 8
+
+
+def _words(trees: "Trees") -> int:
+    return -(-len(trees.roots) // _RUN) * _RUN
+
+
+def _places(trees: "Trees", levels: list[Integers], sizes: Integers) -> tuple[Integers, Integers]:
+    """Each node's tree, and how many of that tree's leaves lie to the left of its own."""
+    tree, before = np.zeros((2, len(sizes)), dtype=np.int64)
+    tree[trees.roots] = np.arange(len(trees.roots))
+    for nodes in levels:
+        nodes = nodes[trees.input[nodes] >= 0]
+        left, right = trees.left[nodes], trees.right[nodes]
+        tree[left] = tree[right] = tree[nodes]
+        before[left], before[right] = before[nodes], before[nodes] + sizes[left]
+    return tree, before
