@@ -13,6 +13,7 @@ import grpc
 from fitserve.errors import BadRequest
 from fitserve.serving.admission import SMALL, Ticket
 from fitserve.web.gateway import Gateway
+from fitserve.web.grpc.gathering import Gathering
 from fitserve.web.grpc.messages import SERVICE
 from fitserve.web.grpc.methods import routes
 from fitserve.web.routes import Call, Route
@@ -47,10 +48,11 @@ async def serving(gateway: Gateway, address: str, shared: bool) -> AsyncIterator
         "grpc.max_receive_message_length": settings.max_body,
         "grpc.max_connection_idle_ms": 1000 * settings.keep_alive,
     }
+    gathering = Gathering()
     # On the wire a lone message is a stream of one. As a stream, it is read only when asked for.
     handlers = {
         route.path.rpartition("/")[2]: grpc.stream_unary_rpc_method_handler(
-            partial(_answer, gateway, route)
+            partial(_answer, gateway, gathering, route)
         )
         for route in routes()
     }
@@ -70,11 +72,13 @@ async def serving(gateway: Gateway, address: str, shared: bool) -> AsyncIterator
             await asyncio.wait(set(_calls), timeout=1)
 
 
-async def _answer(gateway: Gateway, route: Route, _: Any, context: Any) -> bytes:
+async def _answer(
+    gateway: Gateway, gathering: Gathering, route: Route, _: Any, context: Any
+) -> bytes:
     metadata = context.invocation_metadata()
     headers = {name.encode(): value.encode() for name, value in metadata if type(value) is str}
     reply, ticket = await gateway.receive(
-        route, Call({}, b"", headers, b""), partial(_read, context)
+        route, Call({}, b"", headers, b""), partial(_read, context, gathering)
     )
     task = asyncio.current_task()
     assert task is not None
@@ -96,12 +100,13 @@ async def _answer(gateway: Gateway, route: Route, _: Any, context: Any) -> bytes
     return reply.body
 
 
-async def _read(context: Any, ticket: Ticket) -> bytes:
+async def _read(context: Any, gathering: Gathering, ticket: Ticket) -> bytes:
     """A message's size is known only once it has arrived."""
     message = await context.read()
     if not isinstance(message, bytes):
         raise BadRequest("The call ended without a message.")
     ticket.fit(len(message))
+    await gathering.join()
     return message
 
 
