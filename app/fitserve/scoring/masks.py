@@ -46,16 +46,12 @@ class Masks(Struct):
         is_split, words = trees.input >= 0, _words(trees)
         tree, before = _places(trees, levels, sizes)
         on_left = np.where(is_split, sizes[trees.left * is_split], 0).astype(np.uint64)
-        masks = ~(((np.uint64(1) << on_left) - np.uint64(1)) << before.astype(np.uint64))
+        masks: Words = _ALL ^ (~(_ALL << on_left) << before.astype(np.uint64))
         first_leaf = sizes[trees.roots].cumsum() - sizes[trees.roots]
         leaves = np.empty((len(sizes) - is_split.sum(), trees.value.shape[1]))
         leaves[(first_leaf[tree] + before)[~is_split]] = trees.value[~is_split]
 
-        rulings = _Rulings(splits, words)
-        on_numbers = is_split & ~splits.on_categories
-        rulings.add_numbers(np.flatnonzero(on_numbers), tree, masks)
-        for column in np.unique(splits.column[splits.on_categories]):
-            rulings.add_categories(column, np.flatnonzero(splits.column == column), tree, masks)
+        rulings = _Rulings(splits, is_split, tree, masks, words)
         self.steps = rulings.steps + len(trees.roots) * leaves.shape[1]
         """About how long a row takes, in steps of a walk."""
         super().__init__(
@@ -65,7 +61,7 @@ class Masks(Struct):
                 first_mask=rulings.first_mask.astype(np.int32),
                 last_mask=rulings.last_mask.astype(np.int32),
             ),
-            tables=np.concatenate(rulings.tables),
+            tables=np.array(rulings.tables, dtype=np.uint64),
             masks=rulings.masks,
             owners=rulings.owners.astype(np.int32),
             first_leaf=first_leaf.astype(np.int32),
@@ -82,43 +78,46 @@ class Masks(Struct):
 class _Rulings:
     """For each bin of each column, its table and the masks that the table lacks."""
 
-    def __init__(self, splits: Splits, words: int) -> None:
-        self._splits, self._words = splits, words
+    def __init__(
+        self, splits: Splits, is_split: NDArray[np.bool_], tree: Integers, masks: Words, words: int
+    ) -> None:
         self.first = splits.bin_counts.cumsum() - splits.bin_counts
+        # Each mask on a number is filed under the first bin that applies it, one for each tree.
+        nodes = np.flatnonzero(is_split & ~splits.on_categories)
+        first_bin = self.first[splits.column[nodes]] + splits.first_right - splits.first_turn[nodes]
+        keys, places = np.unique(first_bin * words + tree[nodes], return_inverse=True)
+        self.masks = _combined(len(keys), places, masks[nodes])
+        bins, self.owners = np.divmod(keys, words)
 
-    def add_numbers(self, nodes: Integers, tree: Integers, masks: Words) -> None:
-        splits, words = self._splits, self._words
-        first_right = splits.first_right - splits.first_turn[nodes]
-        keys = (self.first[splits.column[nodes]] + first_right) * words + tree[nodes]
-        keys, places = np.unique(keys, return_inverse=True)
-        self.masks = np.full(len(keys), _ALL)
-        np.bitwise_and.at(self.masks, places, masks[nodes])
-        rulings, self.owners = np.divmod(keys, words)
-
-        run = words // 4
-        starts = rulings.searchsorted(self.first)
+        run, starts = words // 4, bins.searchsorted(self.first)
         counts = np.diff(starts, append=len(keys))
         runs, column = counts // run, np.arange(len(starts)).repeat(splits.bin_counts)
-        self.last_mask = rulings.searchsorted(np.arange(len(column)), side="right")
+        self.last_mask = bins.searchsorted(np.arange(len(column)), side="right")
         whole, rest = np.divmod(self.last_mask - starts[column], run)
         self.first_mask = self.last_mask - rest
         self.table = np.where(whole, (runs.cumsum() - runs)[column] + whole - 1, -1)
-        self.tables = [np.empty((0, words), dtype=np.uint64)]
+        self.tables: list[Words] = []
         for start, count in zip(starts[runs > 0], runs[runs > 0], strict=True):
-            own, tables = np.arange(count * run), np.full((count, words), _ALL)
-            np.bitwise_and.at(tables, (own // run, self.owners[start + own]), self.masks[start + own])
-            self.tables.append(np.bitwise_and.accumulate(tables))
-        self.steps = int(np.count_nonzero(runs) * words / 8 + np.minimum(counts, run).sum() / 4)
+            table = np.full(words, _ALL)
+            for own in np.arange(start, start + count * run).reshape(count, run):
+                table = table & _combined(words, self.owners[own], self.masks[own])
+                self.tables.append(table)
 
-    def add_categories(self, column: int, nodes: Integers, tree: Integers, masks: Words) -> None:
-        splits, bins = self._splits, np.arange(self._splits.bin_counts[column])
-        tables = np.full((len(bins), self._words), _ALL)
-        for table, at in zip(tables, bins, strict=True):
-            turning = nodes[splits.turns[splits.first_turn[nodes] + at] == 1]
-            np.bitwise_and.at(table, tree[turning], masks[turning])
-        self.table[self.first[column] + bins] = sum(map(len, self.tables)) + bins
-        self.tables.append(tables)
-        self.steps += self._words // 8
+        on_categories = np.unique(splits.column[splits.on_categories])
+        for own in on_categories:
+            nodes = np.flatnonzero(splits.column == own)
+            for at in range(splits.bin_counts[own]):
+                turning = nodes[splits.turns[splits.first_turn[nodes] + at] == 1]
+                self.table[self.first[own] + at] = len(self.tables)
+                self.tables.append(_combined(words, tree[turning], masks[turning]))
+        tabled = np.count_nonzero(runs) + len(on_categories)
+        self.steps = int(tabled * words / 8 + np.minimum(counts, run).sum() / 4)
+
+
+def _combined(size: int, places: Integers, masks: Words) -> Words:
+    words = np.full(size, _ALL)
+    np.bitwise_and.at(words, places, masks)
+    return words
 
 
 def _words(trees: "Trees") -> int:

@@ -38,9 +38,7 @@ class Scorer:
             context.runners[slot] = step.prepare(context)
         for slot in context.steps.keys() - context.runners.keys():
             context.runners[slot] = context.steps[slot].prepare(context)
-        self._runners = dict(context.runners)
-        # A runner may keep its context. In that cycle, a dropped model would wait for a collection.
-        context.runners.clear()
+        self._runners = context.runners
         self._answers, self._size = outputs.answers, shapes[outputs.answers].size
         self._ranking = outputs.answers if outputs.ranking is None else outputs.ranking
         self._dtypes = [column.dtype for column in schema.columns]

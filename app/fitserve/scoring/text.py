@@ -77,9 +77,6 @@ class Text(Step):
         return Vectorizer(self)
 
 
-TextStep = Text
-
-
 @dataclass(frozen=True, slots=True)
 class Terms:
     """A sparse matrix of rows by terms, ordered by row and then by term."""

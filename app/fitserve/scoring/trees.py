@@ -1,4 +1,4 @@
-"""A head of decision trees, which `kernels/trees.c` walks."""
+"""A head of decision trees, which `kernels/trees.c` scores."""
 
 from ctypes import c_double
 from struct import Struct
@@ -9,7 +9,6 @@ from pydantic import Field
 
 from fitserve.scoring import kernels
 from fitserve.scoring.crosses import Cross, CrossTables
-from fitserve.scoring.float32_links import Float32Link
 from fitserve.scoring.forest import Forest
 from fitserve.scoring.graph import picker
 from fitserve.scoring.heads import Head, Layout
@@ -40,7 +39,7 @@ class Trees(Head):
     left: Array = Field(description="(nodes,)")
     right: Array = Field(description="(nodes,)")
     value: Array = Field(description="(nodes, outputs a tree). At a split, the mean of its leaves.")
-    float32: bool = Field(False, description="Whether the sum is rounded so after each tree.")
+    float32: bool = Field(False, description="Whether the leaves are added in float32.")
     missing: tuple[float, float] | None = Field(
         None, description="At a threshold, an input in this closed range is missing too."
     )
@@ -105,9 +104,6 @@ class Trees(Head):
             and 0 < nodes < 2**31
             and 0 < self.bias.size < 2**31
         )
-
-
-TreeStep = Trees | Float32Link
 
 
 class TreesRunner:
