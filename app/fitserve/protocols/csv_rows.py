@@ -102,7 +102,8 @@ def _is_value(cell: str, column: Column | None) -> bool:
 
 
 def _is_only_text(cell: str, column: Column | None) -> bool:
-    """Many words are near a name, as 'test' is near 'text'. Only its own letters make a slip."""
+    """Many words are near a name, as 'test' is near 'text'. A slip keeps the name's letters."""
     if column is None or column.type != "text":
         return False
-    return sorted(name_key(cell)) != sorted(name_key(column.name))
+    given, name = name_key(cell), name_key(column.name)
+    return sorted(given) != sorted(name) and (name not in given or " " in cell)

@@ -116,7 +116,8 @@ def test_a_lone_text_column_never_has_its_header_scored_or_its_lines_shifted():
 
         assert count('text\nhello\n"hello,\nagain"\n') == count("hello\nagain\n") == 2
         assert count("text\nhello", "text/csv; header=absent") == 2
-        assert "misspelt header" in refusal(send_csv(server.http, "txet\nhello"))
+        for slip in ("txet", "texts", "text_1"):
+            assert "misspelt header" in refusal(send_csv(server.http, f"{slip}\nhello"))
         assert [count(f"{word}\nhello") for word in ("test", "next", "tent")] == [2, 2, 2]
         assert count("a" * 200_000) == 1
         assert "limit is 200,000" in refusal(send_csv(server.http, "a" * 200_001))
