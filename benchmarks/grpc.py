@@ -19,7 +19,7 @@ from benchmarks.wrk import LOAD_CORE, Load
 from fitserve.store.examples import EXAMPLE_NAMES
 from fitserve.web.grpc.messages import SERVICE
 from tests.grpc_calls import Caller, outputs, serialized, typed
-from tests.processes import free_port
+from tests.processes import Server, free_port
 
 GOAL = 3
 _CHECKED_ROWS = 40
@@ -40,6 +40,8 @@ class GrpcTrial(Trial):
         )
 
     def check(self) -> None:
+        if self.tolerance is None:
+            return
         rows, answers = self.workload.rows, self.workload.answers
         with Caller(self.server.grpc_port) as call:
             for at in range(0, len(rows), len(rows) // _CHECKED_ROWS):
@@ -50,6 +52,17 @@ class GrpcTrial(Trial):
         load = h2load(self.server.grpc_port, self.message(self.workload.rows[0]), seconds)
         self.check()
         return load
+
+
+class BareServer(Server):
+    def __init__(self) -> None:
+        self.grpc_port = free_port()
+        command = [*servers.PINNED, sys.executable, servers.PEERS / "bare_grpc.py", self.grpc_port]
+        super().__init__(command=command, port=self.grpc_port)
+
+    def _is_up(self) -> bool:
+        assert self.process.poll() is None, self.log
+        return "Listening" in self.log
 
 
 def h2load(port: int, message: bytes, seconds: int) -> Load:
@@ -85,6 +98,7 @@ def main() -> None:
         with (
             servers.fitserve(models, "--grpc-port", str(port)) as ours,
             servers.mlserver(pipelines, options.models) as theirs,
+            BareServer() as bare,
         ):
             ours.grpc_port = port
             trials = {
@@ -94,7 +108,8 @@ def main() -> None:
                 ]
                 for name in options.models
             }
-            every = [trial for three in trials.values() for trial in three]
+            floor = GrpcTrial(bare, ["iris"], work["iris"], tolerance=None)
+            every = [floor, *(trial for three in trials.values() for trial in three)]
             run_in_turn(every, options.rounds, options.seconds)
     print("Requests a second, and p99 in milliseconds\n")
     print("| Model | fitserve | MLServer | MLServer, batching | Times the better |")
@@ -104,6 +119,7 @@ def main() -> None:
         ratios.append(own.median("rate") / max(peer.median("rate") for peer in peers))
         cells = [f"{t.median('rate'):,.0f} ({t.median('p99'):.1f})" for t in (own, *peers)]
         print(f"| {name} | {' | '.join(cells)} | {ratios[-1]:.1f} |")
+    print(f"\ngrpcio alone, with a constant answer: {floor.median('rate'):,.0f}")
     sys.exit(0 if min(ratios) >= GOAL else 1)
 
 
