@@ -261,6 +261,14 @@ def test_one_late_word_shows_the_encoding(read, word, encoding):
     assert read(content.encode(encoding)).columns["city"][-1] == word
 
 
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be"])
+def test_utf_16_without_its_mark_is_read_once_it_is_named(read, encoding):
+    content = "n,city\n1,Oslo\n".encode(encoding)
+    with pytest.raises(BadTable, match="--encoding"):
+        read(content)
+    assert read(content, encoding=encoding).columns["city"] == ["Oslo"]
+
+
 def test_a_wrong_encoding_is_refused(read):
     with pytest.raises(BadTable, match="--encoding"):
         read((HEADER + ROWS).encode("cp1252"), encoding="utf-8")

@@ -1,6 +1,5 @@
 """Turns a file's bytes into lines of text."""
 
-import codecs
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -47,7 +46,9 @@ class TextFile:
         """The lines with their own endings, and without a byte-order mark."""
         try:
             with self.path.open(encoding=self.encoding, newline="") as file:
-                if first := file.readline().removeprefix(codecs.BOM_UTF8.decode()):
+                if "\0" in (first := file.readline().removeprefix("\ufeff")):
+                    raise UnicodeError
+                if first:
                     yield first
                 yield from file
         except UnicodeError:
@@ -61,11 +62,6 @@ def _telling_bytes(path: Path) -> bytes:
     """The cells that are not ASCII. Thousands of numbers around them would only blur the guess."""
     cells: dict[bytes, None] = {}
     with path.open("rb") as file:
-        start = file.read(_BLOCK)
-        # Where a character takes several bytes, the cells cannot be cut out yet.
-        if start.startswith((codecs.BOM_LE, codecs.BOM_BE)) or start.count(0) > len(start) / 10:
-            return start
-        file.seek(0)
         while sum(map(len, cells)) < _BLOCK and (
             block := file.read(_BLOCK) + file.readline(_BLOCK)
         ):
