@@ -1,6 +1,6 @@
 """The columns that are added to a table's own: the answers, and why a row has none."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from itertools import chain, zip_longest
 from typing import Any
 
@@ -38,11 +38,7 @@ def answers(
     """Their cells. A refused row, or one that its reader found `faults` in, has only its error."""
     request = Request(Checked(batch), _operation(options), options)
     prediction = Service(lambda request: model).predict(request)
-    reasons: dict[int, list[str]] = {}
-    for cause in (*causes(batch, faults), *prediction.problems):
-        reason = f"{cause.field}: {cause.message}" if cause.field else cause.message
-        reasons.setdefault(cause.row or 0, []).append(reason)
-    errors = {row: " ".join(each) for row, each in reasons.items()} | {**faults}
+    errors = refusals([*causes(batch, faults), *prediction.problems], faults)
     rows = range(len(batch))
     columns: list[list[Any]] = [prediction.labels]
     if prediction.bounds is not None:
@@ -79,3 +75,12 @@ def _ranked(prediction: Prediction) -> list[list[Any]]:
 def causes(batch: Batch, faults: Mapping[int, str]) -> list[Problem]:
     """Of two problems with one field, the later is the cause, and of a faulty row neither is."""
     return [*{(p.row, p.field): p for p in batch.problems if p.row not in faults}.values()]
+
+
+def refusals(problems: Iterable[Problem], faults: Mapping[int, str]) -> dict[int, str]:
+    """Why each row was refused. Its reader's `faults` stand in place of its problems."""
+    reasons: dict[int, list[str]] = {}
+    for problem in dict.fromkeys(problems):
+        reason = f"{problem.field}: {problem.message}" if problem.field else problem.message
+        reasons.setdefault(problem.row or 0, []).append(reason)
+    return {row: " ".join(each) for row, each in reasons.items()} | {**faults}

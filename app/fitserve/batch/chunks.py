@@ -1,6 +1,6 @@
 """Takes a model's columns out of a file's chunks, in the spellings that its validator reads."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -29,7 +29,7 @@ class ChunkValidator:
         for position in self._positions.values():
             if reason := source.unreadable.get(source.names[position]):
                 raise BadTable(reason)
-        self._numbers = NumberReader(options.decimal, source.separator, self._whole_file)
+        self._numbers = NumberReader(options.decimal, source.separator, source.named_cells)
         self._columns = self._with_date_formats(manifest.inputs.columns, options.date_format)
         self._validator = Validator(Schema(columns=tuple(self._columns)))
 
@@ -85,10 +85,6 @@ class ChunkValidator:
             for text, plain in self._numbers.respell(name, unknown).items()
             if isinstance(plain, str) and column.knows(plain)
         }
-
-    def _whole_file(self) -> Iterator[tuple[str, Sequence[Any]]]:
-        for chunk in self._source.chunks():
-            yield from zip(self._source.names, chunk.columns, strict=True)
 
     def _with_date_formats(self, columns: Sequence[Column], given: str | None) -> list[Column]:
         """The columns, with the formats of this file's dates. It takes one pass over the file."""

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from fitserve.batch.answers import causes, refusals
 from fitserve.batch.chunks import ChunkValidator
 from fitserve.batch.labelled import LabelledFile
 from fitserve.errors import BadTable, UsageError, quoted
@@ -87,12 +88,12 @@ def _answered(
     file: LabelledFile, chunk: Chunk, batches: list[Batch], predictions: list[Prediction]
 ) -> Integers:
     """The rows that no version refuses."""
-    problems = [problem for each in predictions for problem in each.problems]
-    problems += [problem for batch in batches for problem in batch.problems]
-    refused = {p.row or 0: f"{p.field}: {p.message}" if p.field else p.message for p in problems}
-    for row, cause in sorted((refused | chunk.faults).items()):
+    problems = [problem for batch in batches for problem in causes(batch, chunk.faults)]
+    problems += [problem for each in predictions for problem in each.problems]
+    refused = refusals(problems, chunk.faults)
+    for row, cause in sorted(refused.items()):
         file.leave_out(chunk, row, "refused", cause)
-    return np.setdiff1d(np.arange(len(chunk.lines)), [*refused, *chunk.faults])
+    return np.setdiff1d(np.arange(len(chunk.lines)), [*refused])
 
 
 class _Tallies:

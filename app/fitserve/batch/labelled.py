@@ -1,8 +1,7 @@
 """Reads what a file holds beside a model's inputs: the labels, and columns such as the groups."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -40,7 +39,7 @@ class LabelledFile:
             {old: new for recipe in recipes for old, new in recipe.labels.items()},
             [gap for recipe in recipes for gap in recipe.data.gaps],
         )
-        self._numbers = NumberReader(decimal, source.separator, self._whole_file)
+        self._numbers = NumberReader(decimal, source.separator, source.named_cells)
 
     def column(self, name: str) -> str:
         """The column that a user means."""
@@ -91,10 +90,6 @@ class LabelledFile:
                 features = find_columns(self.source, manifest).values()
                 return None if self.source.names.index(name) in features else name
         return None
-
-    def _whole_file(self) -> Iterator[tuple[str, Sequence[Any]]]:
-        for chunk in self.source.chunks():
-            yield from zip(self.source.names, chunk.columns, strict=True)
 
 
 def _all_classes(models: Sequence[Subject]) -> list[Label]:

@@ -7,13 +7,14 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
 import pyarrow as pa
 
 from fitserve.batch.answers import answer_columns, answers
 from fitserve.errors import UsageError, missing_extra
 from fitserve.frames import find_positions, plain_values
+from fitserve.keywords import Keywords
 from fitserve.schema.validator import Cells
 from fitserve.serving.model import Model
 from fitserve.serving.request import Options
@@ -29,7 +30,7 @@ def spark_udf(
     version: int | None = None,
     *,
     trust_pickles: bool = False,
-    **options: Any,
+    **options: Unpack[Keywords],
 ) -> Callable[..., Any]:
     """A function for `DataFrame.withColumn`, which gives a struct of each row's answers.
 

@@ -9,7 +9,7 @@ from collections.abc import Generator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from email.utils import mktime_tz, parsedate_tz
-from typing import Any, Literal, TypedDict, TypeVar
+from typing import Any, TypeVar
 from urllib.parse import quote
 
 import httpx
@@ -17,6 +17,7 @@ import httpx
 from fitserve.client.bodies import answer, array, encoded, fitting
 from fitserve.errors import InvalidInput, Problem, TooLarge, Unavailable
 from fitserve.frames import frame_columns, is_frame, results_like, spare_columns
+from fitserve.keywords import Keywords
 
 LONGEST_WAIT = 60
 """Seconds. A server that asks for a longer pause is reported as unavailable instead."""
@@ -25,14 +26,8 @@ _SMALL_BODY = 32_768
 """Bytes. A list this small is tried without first asking the server for its limits."""
 
 
-class Options(TypedDict, total=False):
+class Options(Keywords, total=False):
     version: int | None
-    threshold: float | None
-    missing: Literal["fill"] | None
-    interval: float | None
-    top: int | None
-    min_probability: float | None
-    reasons: int | None
 
 
 @dataclass(frozen=True)

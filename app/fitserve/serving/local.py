@@ -3,9 +3,10 @@
 import html
 import os
 from itertools import chain
-from typing import Any, Literal, TypedDict, Unpack
+from typing import Any, Unpack
 
 from fitserve.frames import frame_columns, is_frame, results_like
+from fitserve.keywords import Keywords
 from fitserve.serving.model import Model
 from fitserve.serving.request import (
     NO_OPTIONS,
@@ -21,17 +22,6 @@ from fitserve.serving.results import lone_result, results
 from fitserve.serving.service import Service
 from fitserve.store.folder import ModelFolder
 from fitserve.store.version import REPORT
-
-
-class Keywords(TypedDict, total=False):
-    """A request's query."""
-
-    threshold: float | None
-    missing: Literal["fill"] | None
-    interval: float | None
-    top: int | None
-    min_probability: float | None
-    reasons: int | None
 
 
 class LocalModel:

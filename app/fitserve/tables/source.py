@@ -56,6 +56,11 @@ class Source:
     unreadable: Mapping[str, str] = field(default_factory=dict)
     file: Path | None = None
 
+    def named_cells(self) -> Iterator[tuple[str, Sequence[Any]]]:
+        """Each column's name and cells, for one chunk after another."""
+        for chunk in self.chunks():
+            yield from zip(self.names, chunk.columns, strict=True)
+
     def sha256(self) -> str:
         """The digest of its file or, where it has none, of its cells."""
         if self.file:
