@@ -2,10 +2,31 @@
 
 import json
 import subprocess
+from importlib.metadata import version
 
+import pytest
+from typer.testing import CliRunner
+
+from fitserve.cli.main import app
+from fitserve.errors import BadTable, UsageError
 from fitserve.store.examples import EXAMPLES
 from tests.processes import FITSERVE, environment, eventually
 from tests.rows import FLOWER
+
+
+def test_the_version_is_printed():
+    result = CliRunner().invoke(app, ["--version"])
+    assert (result.exit_code, result.stdout) == (0, f"fitserve {version('fitserve')}\n")
+
+
+@pytest.mark.parametrize(
+    ("option", "error"), [("--sql=", UsageError), (f"--skip-rows={10**20}", BadTable)]
+)
+def test_an_absurd_reading_option_gets_a_message(tmp_path, option, error):
+    (rows := tmp_path / "rows.csv").write_text("a,b\n1,2\n")
+    result = CliRunner().invoke(app, ["predict", "iris", str(rows), option, f"--models={EXAMPLES}"])
+    assert type(result.exception) is error
+    assert "is empty" in str(result.exception)
 
 
 def test_sigterm_leaves_no_half_written_file(tmp_path):

@@ -1,12 +1,12 @@
 """`fitserve evaluate`: score versions on a labelled file."""
 
 import json
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from fitserve.cli.option_groups import option_group
-from fitserve.cli.options import DEFAULT_MODELS, Models, TrustPickles
+from fitserve.cli.options import DEFAULT_MODELS, Missing, Models, Name, TrustPickles
 from fitserve.cli.reading import read_options
 
 if TYPE_CHECKING:
@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 @option_group("reading", read_options)
 def evaluate(
-    name: Annotated[str, typer.Argument(metavar="NAME", help="The model.")],
+    name: Name,
     file: Annotated[
         str, typer.Argument(metavar="FILE", help="Rows as `predict` takes them, with the target.")
     ],
@@ -37,10 +37,7 @@ def evaluate(
             metavar="COLUMN", help="The column of labels. By default, the model's target."
         ),
     ] = None,
-    missing: Annotated[
-        Literal["refuse", "fill"],
-        typer.Option(help="What to do with a gap in a column that had none in training."),
-    ] = "refuse",
+    missing: Missing = "refuse",
     trust_pickles: TrustPickles = False,
     *,
     reading: "ReadOptions",

@@ -3,6 +3,8 @@
 import io
 import signal
 import sys
+from collections.abc import Callable
+from typing import Annotated
 
 import typer
 
@@ -28,18 +30,41 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-app.command("train")(train.train)
-app.command("retrain")(retrain.retrain)
-app.command("import")(import_.import_)
-app.command("serve")(serve.serve)
-app.command("predict")(predict.predict)
-app.command("evaluate")(evaluate.evaluate)
-app.command("models")(models.models)
-app.command("promote")(promote.promote)
-app.command("monitor")(monitor.monitor)
-app.command("outcomes")(record.outcomes)
-app.command("history")(record.history)
-app.command("forget")(record.forget)
+
+# Each has a summary, since the list of commands would cut its first sentence short.
+_COMMANDS: list[tuple[str, Callable[..., None], str]] = [
+    ("train", train.train, "Train a model on a table, or from a recipe."),
+    ("retrain", retrain.retrain, "Train again by the live version's recipe."),
+    ("import", import_.import_, "Compile a model that was fitted elsewhere."),
+    ("serve", serve.serve, "Serve the models in a folder."),
+    ("predict", predict.predict, "Score a table."),
+    ("evaluate", evaluate.evaluate, "Measure and compare versions on labelled rows."),
+    ("models", models.models, "List the models, or one model's versions."),
+    ("promote", promote.promote, "Make a version the live one, or try it beside that."),
+    ("monitor", monitor.monitor, "Show a model's drift, real scores and trial."),
+    ("outcomes", record.outcomes, "Add what really happened to recorded predictions."),
+    ("history", record.history, "Print the recorded rows."),
+    ("forget", record.forget, "Delete one person's rows from the record."),
+]
+for name, command, summary in _COMMANDS:
+    app.command(name, short_help=summary)(command)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(f"fitserve {version('fitserve')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Show the version and exit.")
+    ] = False,
+) -> None:
+    pass
 
 
 def main() -> None:

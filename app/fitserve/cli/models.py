@@ -18,7 +18,9 @@ _HEADLINE = ("accuracy", "mcc", "roc_auc", "r2", "rmse")
 
 
 def models(
-    name: Annotated[str | None, typer.Argument(help="List this model's versions.")] = None,
+    name: Annotated[
+        str | None, typer.Argument(metavar="NAME", help="List this model's versions.")
+    ] = None,
     models: Models = DEFAULT_MODELS,
     as_json: Annotated[bool, typer.Option("--json", help="Print their descriptions.")] = False,
 ) -> None:

@@ -3,20 +3,22 @@
 import inspect
 from collections.abc import Callable
 from functools import wraps
-from typing import Any
+from typing import Any, TypeVar
 
-Command = Callable[..., None]
+T = TypeVar("T")
 
 
-def option_group(parameter: str, build: Callable[..., Any]) -> Callable[[Command], Command]:
-    """Gives a command the options of `build`, and passes it their result as `parameter`."""
+def option_group(
+    parameter: str, build: Callable[..., Any]
+) -> Callable[[Callable[..., T]], Callable[..., T]]:
+    """Gives a command or a group the options of `build`, and their result as `parameter`."""
     shared = inspect.signature(build).parameters
 
-    def decorate(command: Command) -> Command:
+    def decorate(command: Callable[..., T]) -> Callable[..., T]:
         @wraps(command)
-        def with_group(**given: Any) -> None:
-            built = build(**{name: given.pop(name) for name in shared})
-            command(**given, **{parameter: built})
+        def with_group(**given: Any) -> T:
+            built = build(**{name: given.pop(name) for name in shared if name in given})
+            return command(**given, **{parameter: built})
 
         parameters = [
             each.replace(kind=inspect.Parameter.KEYWORD_ONLY)

@@ -1,13 +1,18 @@
-"""What the commands share: the model folder option, and messages on standard error."""
+"""What the commands share: some options, and messages on standard error."""
 
 import sys
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
 DEFAULT_MODELS = Path("models")
 
+Name = Annotated[str, typer.Argument(metavar="NAME", help="The model.")]
+Missing = Annotated[
+    Literal["refuse", "fill"],
+    typer.Option(help="What to do with a gap in a column that had none in training."),
+]
 Models = Annotated[
     Path,
     typer.Option("--models", metavar="DIR", envvar="FITSERVE_MODELS", help="The model folder."),

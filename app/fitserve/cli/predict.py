@@ -2,12 +2,12 @@
 
 import gc
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from fitserve.cli.option_groups import option_group
-from fitserve.cli.options import DEFAULT_MODELS, Models, TrustPickles, say
+from fitserve.cli.options import DEFAULT_MODELS, Missing, Models, Name, TrustPickles, say
 from fitserve.cli.reading import read_options
 from fitserve.errors import InvalidOption, UsageError
 
@@ -17,20 +17,20 @@ if TYPE_CHECKING:
 
 @option_group("reading", read_options)
 def predict(
-    name: Annotated[str, typer.Argument(metavar="NAME", help="The model.")],
+    name: Name,
     file: Annotated[
         str, typer.Argument(metavar="FILE", help="A table, a database, or - for standard input.")
     ],
     out: Annotated[
         Path | None,
         typer.Option(
-            "--output", "-o", metavar="OUT", help="A .csv, .parquet or .jsonl file to write."
+            "--output",
+            "-o",
+            metavar="OUT",
+            help="A .csv, .parquet or .jsonl file to write instead.",
         ),
     ] = None,
-    missing: Annotated[
-        Literal["refuse", "fill"],
-        typer.Option(help="What to do with a gap in a column that had none in training."),
-    ] = "refuse",
+    missing: Missing = "refuse",
     models: Models = DEFAULT_MODELS,
     version: Annotated[
         int | None, typer.Option(metavar="N", min=1, help="A version other than the live one.")
@@ -68,15 +68,13 @@ def predict(
     from fitserve.serving.request import Options
     from fitserve.store.folder import ModelFolder
 
-    if threshold is not None and not 0 <= threshold <= 1:
-        raise UsageError(f"--threshold is a probability. Give one from 0 to 1, not {threshold}.")
-    model = Model(ModelFolder(models, trust_pickles).open(name, version))
     fill = "fill" if missing == "fill" else None
     try:
         options = Options.read(threshold, fill, interval, top, min_probability, reasons)
     except InvalidOption as error:
         [problem] = error.problems
         raise UsageError(f"{_flag(str(problem.field))}: {problem.message}") from None
+    model = Model(ModelFolder(models, trust_pickles).open(name, version))
     for option, lack in model.lacks.items():
         if getattr(options, option) is not None:
             raise UsageError(f"{lack} Leave out {_flag(option)}.")

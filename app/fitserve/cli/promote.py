@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from fitserve.cli.options import DEFAULT_MODELS, Models
+from fitserve.cli.options import DEFAULT_MODELS, Models, Name
 from fitserve.errors import FitserveError, UsageError
 
 if TYPE_CHECKING:
@@ -12,8 +12,10 @@ if TYPE_CHECKING:
 
 
 def promote(
-    name: Annotated[str, typer.Argument(help="The model.")],
-    version: Annotated[int, typer.Argument(help="The version to make live, or to try.")],
+    name: Name,
+    version: Annotated[
+        int, typer.Argument(metavar="VERSION", help="The version to make live, or to try.")
+    ],
     shadow: Annotated[
         bool, typer.Option("--shadow", help="Only have it score the live version's rows too.")
     ] = False,

@@ -10,7 +10,9 @@ if TYPE_CHECKING:
 Sql = Annotated[
     str | None,
     typer.Option(
-        "--sql", metavar="QUERY", help="Read this query's rows. FILE is then SQLite's, or a URL."
+        "--sql",
+        metavar="QUERY",
+        help="Read a query's rows. FILE is then a SQLite file or a PostgreSQL URL.",
     ),
 ]
 Header = Annotated[

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from fitserve.cli.option_groups import option_group
-from fitserve.cli.options import DEFAULT_MODELS, Models, say
+from fitserve.cli.options import DEFAULT_MODELS, Models, Name, say
 from fitserve.cli.train_options import AsJson, NoPromote, train_options
 
 if TYPE_CHECKING:
@@ -15,12 +15,10 @@ if TYPE_CHECKING:
 
 @option_group("options", train_options)
 def retrain(
-    model: Annotated[str, typer.Argument(metavar="NAME", help="The model.")],
+    model: Name,
     file: Annotated[
         str | None,
-        typer.Argument(
-            metavar="[FILE]", help="A table. By default, the recipe's own, as it is now."
-        ),
+        typer.Argument(metavar="FILE", help="A table. By default, the recipe's own, as it is now."),
     ] = None,
     *,
     options: "TrainOptions",

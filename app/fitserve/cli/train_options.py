@@ -1,12 +1,14 @@
 """The options that `train` and `retrain` share."""
 
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
-from fitserve.cli import reading
+from fitserve.cli.option_groups import option_group
+from fitserve.cli.reading import read_options
 
 if TYPE_CHECKING:
+    from fitserve.tables.options import ReadOptions
     from fitserve.training.recipe.options import TrainOptions
 
 NoPromote = Annotated[
@@ -17,13 +19,15 @@ AsJson = Annotated[
 ]
 
 
-def _column_option(name: str, help: str, metavar: str = "COLUMN") -> typer.models.OptionInfo:
-    option: typer.models.OptionInfo = typer.Option(
-        name, metavar=metavar, help=f"{help} Repeatable."
-    )
-    return option
+def _repeatable(name: str, help: str, metavar: str = "COLUMN") -> Any:
+    return typer.Option(name, metavar=metavar, help=f"{help} Repeatable.")
 
 
+def _share(help: str) -> Any:
+    return typer.Option(min=0, max=1, metavar="P", help=help)
+
+
+@option_group("reading", read_options)
 def train_options(
     target: Annotated[
         str | None,
@@ -34,19 +38,19 @@ def train_options(
     ] = None,
     name: Annotated[
         str | None,
-        typer.Option("--name", metavar="NAME", help="The model's name. By default, the file's."),
+        typer.Option("--name", metavar="NAME", help="The model's name. For a new one, the file's."),
     ] = None,
     task: Annotated[
         Literal["classification", "regression"] | None,
         typer.Option(help="Predict classes or a quantity. By default, the target's values decide."),
     ] = None,
-    drop: Annotated[list[str] | None, _column_option("--drop", "Leave a column out.")] = None,
+    drop: Annotated[list[str] | None, _repeatable("--drop", "Leave a column out.")] = None,
     keep: Annotated[
-        list[str] | None, _column_option("--keep", "Use a column that would be dropped.")
+        list[str] | None, _repeatable("--keep", "Use a column that would be dropped.")
     ] = None,
     types: Annotated[
         list[str] | None,
-        _column_option(
+        _repeatable(
             "--type",
             "Use a column as a number, integer, boolean, category, text or date.",
             "COLUMN=TYPE",
@@ -60,7 +64,7 @@ def train_options(
     ] = None,
     gap: Annotated[
         list[str] | None,
-        _column_option("--gap", "Among numbers or dates, take this text as missing.", "TEXT"),
+        _repeatable("--gap", "Among numbers or dates, take this text as missing.", "TEXT"),
     ] = None,
     keep_outliers: Annotated[
         bool,
@@ -93,15 +97,12 @@ def train_options(
         ),
     ] = None,
     threshold: Annotated[
-        float | None,
-        typer.Option(min=0, max=1, help="Predict the positive class from this probability up."),
+        float | None, _share("Predict the positive class from this probability up.")
     ] = None,
     min_precision: Annotated[
-        float | None, typer.Option(min=0, max=1, help="Find the threshold that has this precision.")
+        float | None, _share("Find the threshold that has this precision.")
     ] = None,
-    min_recall: Annotated[
-        float | None, typer.Option(min=0, max=1, help="Find the threshold that has this recall.")
-    ] = None,
+    min_recall: Annotated[float | None, _share("Find the threshold that has this recall.")] = None,
     miss_cost: Annotated[
         float | None,
         typer.Option(
@@ -109,14 +110,8 @@ def train_options(
             help="A missed positive costs N false alarms. Finds the threshold of least cost.",
         ),
     ] = None,
-    sql: reading.Sql = None,
-    header: reading.Header = None,
-    separator: reading.Separator = None,
-    encoding: reading.Encoding = None,
-    sheet: reading.Sheet = None,
-    skip_rows: reading.SkipRows = None,
-    decimal: reading.Decimal = None,
-    date_format: reading.DateFormat = None,
+    *,
+    reading: "ReadOptions",
 ) -> "TrainOptions":
     from fitserve.training.recipe.options import TrainOptions
 
@@ -130,17 +125,7 @@ def train_options(
             "effort": effort,
         },
         validation={"group": group, "time": time, "independent": independent or None},
-        reading={
-            "sql": sql,
-            "header": header,
-            "separator": separator,
-            "encoding": encoding,
-            "sheet": sheet,
-            "skip_rows": skip_rows,
-            "decimal": decimal,
-            "date_format": date_format,
-            "gaps": gap or None,
-        },
+        reading=reading.model_dump() | {"gaps": gap or None},
         threshold={
             "positive": positive,
             "value": threshold,

@@ -2,6 +2,7 @@
 
 import io
 import re
+import sys
 from datetime import UTC, datetime
 
 from pydantic import BaseModel, ConfigDict, Field, field_validator
@@ -16,7 +17,7 @@ class ReadOptions(BaseModel):
 
     model_config = ConfigDict(frozen=True, extra="forbid", coerce_numbers_to_str=True)
 
-    sql: str | None = Field(None, min_length=1)
+    sql: str | None = None
     header: bool | None = None
     separator: str | None = None
     encoding: str | None = None
@@ -24,6 +25,18 @@ class ReadOptions(BaseModel):
     skip_rows: int | None = Field(None, ge=0)
     decimal: str | None = None
     date_format: str | None = None
+
+    @field_validator("sql")
+    @classmethod
+    def _not_empty(cls, given: str | None) -> str | None:
+        if given == "":
+            raise UsageError("The query is empty. Give --sql 'SELECT * FROM TABLE'.")
+        return given
+
+    @field_validator("skip_rows")
+    @classmethod
+    def _countable(cls, given: int | None) -> int | None:
+        return given and min(given, sys.maxsize)
 
     @field_validator("separator")
     @classmethod
