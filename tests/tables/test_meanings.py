@@ -150,6 +150,7 @@ def test_values_that_the_data_tells_apart_stay_apart(learn, from_file):
     ("name", "kind"),
     [
         *((name, "category") for name in ("zipcode", "Postal Code", "homeZip", "store_code")),
+        *((name, "category") for name in ("Postleitzahl", "ZIP_CD", "郵便番号")),
         *((name, "integer") for name in ("income", "zip_population", "unzip")),
     ],
 )

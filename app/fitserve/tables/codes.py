@@ -4,7 +4,8 @@ import re
 from collections.abc import Collection, Mapping
 
 _POSTAL_NAME = re.compile(
-    r"(?i:(?:\b|_)(?:zip5?|postal|plz|cep|fips)|(?:zip|post|postal|pin)[\W_]?code)$|[a-z]Zip$"
+    r"(?i:(?:\b|_)(?:zip5?|zcta5?|postal|postale|plz|cep|fips|postleitzahl|postnummer|postnr)"
+    r"|(?:zip|post|postal|pin)[\W_]?(?:code|cd)|郵便番号|邮编|우편번호)$|[a-z]Zip$"
 )
 _CODE_NAME = re.compile(r"(?i:(?:\b|_)(?:code|sku))$|[a-z]Code$")
 _UNSIGNED = re.compile(r"[0-9]+(?:\.[0-9]+|[eE][0-9]+)?")
