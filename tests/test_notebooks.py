@@ -1,8 +1,12 @@
 """`fitserve.train` and `fitserve.import_model`, on frames, as a notebook calls them."""
 
 import html
+import json
 import re
 import sys
+from datetime import time
+from decimal import Decimal
+from uuid import UUID
 
 import nbformat
 import pandas as pd
@@ -18,8 +22,13 @@ from sklearn.preprocessing import OneHotEncoder
 import fitserve
 from fitserve.cli.keywords import read_keywords
 from fitserve.cli.train_options import train_options
+from fitserve.client.bodies import encoded
 from fitserve.errors import BadTable, UsageError
+from fitserve.frames import frame_columns
+from fitserve.schema.rules import ColumnRule
 from fitserve.store.folder import ModelFolder
+from fitserve.tables.inference import infer_column
+from fitserve.tables.reading import read_table
 from fitserve.training.recipe.options import recipe_again
 from tests.processes import ROOT
 from tests.training.made_up import customers
@@ -63,6 +72,29 @@ def test_a_frame_is_answered_with_one_of_its_kind(convert, operation, from_file)
     if operation == "predict_proba":
         expected = [each["probabilities"]["Yes"] for each in results]
         assert answers["probability_Yes"].to_numpy().tolist() == expected
+
+
+@pytest.mark.parametrize(
+    ("cells", "kind"),
+    [
+        (pd.cut([1, 9], [0, 5, 10]), None),
+        ([time(9, 30), time(14)], None),
+        (pd.to_timedelta([30, 90], unit="D"), None),
+        ([UUID(int=1), UUID(int=2)], None),
+        ([Decimal(0), Decimal(1)], None),
+        (pd.period_range("2024-01", periods=2, freq="M"), None),
+        (pd.to_datetime(["2024-01-01", "2024-02-01"]), "category"),
+    ],
+)
+def test_a_column_that_was_learnt_from_a_frame_reads_that_frame(cells, kind):
+    frame = pd.concat([pd.DataFrame({"x": cells})] * 5)
+    table = read_table(frame)
+    column = infer_column(table, "x", ColumnRule(type=kind))
+    trained = list(map(column.read, table.columns["x"]))
+    given = frame_columns(frame, ["x"])["x"]
+    assert list(map(column.read, given)) == trained
+    assert list(map(column.read, json.loads(encoded(given)))) == trained
+    assert len(set(map(float, trained))) == 2
 
 
 def test_progress_and_the_outcome_go_to_standard_error(from_file, models, capsys):

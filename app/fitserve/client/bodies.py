@@ -3,7 +3,6 @@
 import json
 from bisect import bisect_left
 from collections.abc import Mapping
-from datetime import date, time, timedelta
 from decimal import Decimal
 from itertools import accumulate
 from typing import Any
@@ -12,6 +11,7 @@ import httpx
 
 from fitserve import errors
 from fitserve.errors import FitserveError, InvalidInput, Problem
+from fitserve.schema.spellings import written
 
 _ERRORS = {
     kind.status: kind
@@ -78,9 +78,9 @@ def _plain(value: Any) -> Any:
     """What JSON carries for the values of NumPy, pandas and the standard library."""
     if str(value) in ("NaT", "<NA>"):
         return None
-    if isinstance(value, date):
-        return value.isoformat()
-    if isinstance(value, Decimal | time | timedelta):
+    if text := written(value):
+        return text
+    if isinstance(value, Decimal):
         return str(value)
     if isinstance(value, Mapping):
         return dict(value)

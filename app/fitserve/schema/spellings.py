@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Mapping
-from datetime import date, datetime, timedelta
+from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from typing import Any
 
@@ -93,6 +93,16 @@ def moment_of(raw: Any, formats: tuple[str, ...] = ()) -> datetime | None:
     if not isinstance(raw, date):
         return None
     return raw if isinstance(raw, datetime) else datetime(raw.year, raw.month, raw.day)
+
+
+def written(value: Any) -> str | None:
+    """A frame's date, duration, interval or UUID, as a file would hold it. None for any other."""
+    if type(value).__name__ == "Period":
+        value = value.start_time
+    if isinstance(value, date | time):
+        return value.isoformat().removesuffix("T00:00:00")
+    is_label = isinstance(value, timedelta) or type(value).__name__ in ("Interval", "UUID")
+    return str(value) if is_label else None
 
 
 def days_of(moment: datetime) -> float:

@@ -76,7 +76,7 @@ class BaseColumn(BaseModel):
             else type(raw).__name__ in PANDAS_GAP_TYPES
         ):
             return GAP
-        return GAP if self.markers and _number_in(raw) in self.markers else self._read(raw)
+        return GAP if self.markers and number_in(raw) in self.markers else self._read(raw)
 
     def validator(self, max_text: int) -> CoreSchema:
         """`read` as a pydantic schema. A type may put a native check of its usual case in front."""
@@ -196,7 +196,8 @@ class BaseColumn(BaseModel):
         raise NotImplementedError
 
 
-def _number_in(raw: Any) -> Any:
+def number_in(raw: Any) -> Any:
+    """The number that a value is or spells, or None."""
     if isinstance(raw, str):
         return float(text) if NUMBER.fullmatch(text := raw.strip()) else None
     if isinstance(raw, Decimal):

@@ -17,11 +17,9 @@ from fitserve.schema.columns.base import (
     Value,
     Values,
     described,
+    number_in,
 )
-from fitserve.schema.spellings import (
-    NUMBER,
-    category_key,
-)
+from fitserve.schema.spellings import category_key
 
 _KEY_TYPES = {str, bool, int}
 
@@ -67,10 +65,8 @@ class BooleanColumn(BaseColumn):
     def _read(self, raw: Any) -> Value | Remark:
         if isinstance(raw, str) and (value := self._values.get(category_key(raw))) is not None:
             return value
-        is_number = (
-            NUMBER.fullmatch(raw.strip()) if isinstance(raw, str) else isinstance(raw, int | float)
-        )
-        if is_number and abs(number := float(raw) if isinstance(raw, str) else raw) < 1e300:
+        number = raw if isinstance(raw, int | float) else number_in(raw)
+        if number is not None and abs(number) < 1e300:
             if number in (0, 1):
                 return float(number)
             if self.numeric:

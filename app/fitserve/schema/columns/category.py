@@ -24,7 +24,7 @@ from fitserve.schema.columns.base import (
     is_unicode,
 )
 from fitserve.schema.privacy import MOST_COMPARED, public_codes, shared_codes
-from fitserve.schema.spellings import category_key, folded
+from fitserve.schema.spellings import category_key, folded, written
 
 MOST_CLOSED = 10
 
@@ -205,6 +205,8 @@ class CategoryColumn(BaseColumn):
 
     def _read(self, raw: Any) -> Value | Remark:
         if not isinstance(raw, str | int | float | Decimal):
+            if label := written(raw):
+                return self._read(label)
             return Remark("category_type", f"Expected a category, not {described(raw)}.")
         if not isinstance(raw, str) and not -1e300 < raw < 1e300:
             return Remark("finite_number", "Expected a category, not an infinite number.")
