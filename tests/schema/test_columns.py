@@ -74,6 +74,7 @@ def test_written_gaps_count_in_numbers_and_dates_and_a_blank_in_categories_too(s
         (DECLARED, 21, "at most 20"),
         (SEX, "x", "'female', 'male'"),
         (SEX, ["male"], "Expected a category"),
+        (DAY, "45322", "format its cells as dates"),
         (CODES, "1.100", "could be any of"),
         (CODES, "\ud800", "surrogate"),
         (MEMBER, 2, "'yes'"),

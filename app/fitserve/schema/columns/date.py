@@ -23,6 +23,7 @@ from fitserve.schema.spellings import (
     EPOCH,
     days_of,
     days_since_1970,
+    is_serial,
     moment_of,
 )
 
@@ -70,7 +71,10 @@ class DateColumn(RangedColumn):
         moment = moment_of(raw, self.formats)
         if moment is None or (days := self._days(moment)) is None:
             forms = " or ".join(["ISO 8601, such as 2024-01-31", *map(repr, self.formats)])
-            return Remark("date_type", f"Expected a date in {forms}, not {described(raw)}.")
+            message = f"Expected a date in {forms}, not {described(raw)}."
+            if isinstance(raw, str) and is_serial(raw.strip()):
+                message += " If a spreadsheet saved it, format its cells as dates."
+            return Remark("date_type", message)
         if days_of(moment) in self._marked_days:
             return GAP
         return self._out_of_range(days) or self._other_zone(moment, days) or days
