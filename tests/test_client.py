@@ -1,11 +1,12 @@
 import asyncio
 import json
+import socket
 import subprocess
 import sys
-import time
 from datetime import date
 from decimal import Decimal
 from email.utils import formatdate
+from types import SimpleNamespace
 
 import httpx
 import numpy as np
@@ -14,7 +15,7 @@ import pytest
 
 from fitserve import AsyncClient, Client, FitserveError, InvalidInput, errors
 from fitserve.client.bodies import encoded
-from tests.processes import Server, free_port
+from tests.processes import Server
 
 KEY = "open-sesame"
 MOST_ROWS, MOST_BYTES = 10, 2000
@@ -65,7 +66,7 @@ def client(strict_server, wire):
 @pytest.fixture
 def pauses(monkeypatch, client):
     taken = []
-    monkeypatch.setattr("fitserve.client.clients.time.sleep", taken.append)
+    monkeypatch.setattr("fitserve.client.clients.time", SimpleNamespace(sleep=taken.append))
     return taken
 
 
@@ -164,12 +165,13 @@ def test_values_from_numpy_and_pandas_need_no_converting(value, sent):
     assert json.loads(encoded({"x": value})) == {"x": sent}
 
 
-def test_a_busy_server_is_tried_again_when_it_says(client, wire, pauses):
-    waits = ["2", formatdate(time.time() + 30, usegmt=True), "soon"]
+def test_a_busy_server_is_tried_again_when_it_says(client, wire, pauses, monkeypatch):
+    monkeypatch.setattr("fitserve.client.calls.time", SimpleNamespace(time=lambda: 1000))
+    waits = ["2", formatdate(1030, usegmt=True), "soon"]
     busy = (httpx.Response(503, headers={"Retry-After": wait}) for wait in waits)
     wire.meddle = lambda request: next(busy, None)
     assert client.predict("iris", FLOWER)["prediction"] == "setosa"
-    assert pauses == [2, pytest.approx(25, abs=5), 1]
+    assert pauses == [2, 30, 1]
 
 
 @pytest.mark.parametrize(("wait", "tries"), [("1", 4), ("3600", 1)])
@@ -183,9 +185,12 @@ def test_retries_are_bounded(client, wire, pauses, wait, tries):
 
 
 def test_a_server_that_is_not_there_is_named_without_its_password(pauses):
-    place = f"127.0.0.1:{free_port()}"
-    with Client(f"http://ann:hush@{place}") as client, pytest.raises(errors.Unavailable) as raised:
-        client.models()
+    with socket.socket() as held:  # So that no other test's server takes the port.
+        held.bind(("127.0.0.1", 0))
+        place = f"127.0.0.1:{held.getsockname()[1]}"
+        client = Client(f"http://ann:hush@{place}")
+        with client, pytest.raises(errors.Unavailable) as raised:
+            client.models()
     assert f"http://{place}" in str(raised.value)
     assert pauses == [0.25, 0.5, 1]
 
