@@ -13,7 +13,7 @@ from fitserve.compiler.compile import compile_pipeline
 from fitserve.compiler.frames import to_frame
 from fitserve.report.findings import Findings, HeldOut
 from fitserve.schema.columns import CategoryColumn, NumberColumn, Schema, TextColumn
-from fitserve.store.manifest import Manifest, Scores
+from fitserve.store.manifest import Manifest, Scores, Validation
 
 
 def findings_of(cells, labels, *steps, texts=(), **manifest):
@@ -42,7 +42,12 @@ def findings_of(cells, labels, *steps, texts=(), **manifest):
         "estimator": "a test model",
         "inputs": schema,
         "classes": classes.tolist() if classifies else None,
-        "scores": Scores(method="a split", metrics={metric: 0.875}, baseline={metric: 0.625}),
+        "scores": Scores(
+            method="a split",
+            validation=Validation(kind="split"),
+            metrics={metric: 0.875},
+            baseline={metric: 0.625},
+        ),
         **{"example": {}, "probes": (), "libraries": {}},
         **dict.fromkeys(["data_sha256", "fingerprint", "created"], ""),
     }

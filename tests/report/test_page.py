@@ -12,7 +12,7 @@ from fitserve.report.findings import CandidateScore, HeldOut
 from fitserve.report.labels import distinct
 from fitserve.report.page import render_report
 from fitserve.report.scales import first_scales
-from fitserve.report.wording import audience
+from fitserve.report.wording import amount, audience
 from fitserve.store.manifest import (
     RANDOM,
     Abstention,
@@ -121,6 +121,11 @@ def test_it_opens_with_whom_each_score_is_for_and_what_a_perfect_one_rests_on(fi
 )
 def test_groups_are_called_by_their_columns_name(column, whom):
     assert audience(Validation(kind="group", column=column)) == whom
+
+
+def test_an_amount_that_rounds_up_takes_the_next_unit():
+    written = map(amount, (999_900, -999_900_000, 9_999.7, 12_345, 999.7))
+    assert [*written] == ["1M", "−1B", "10k", "12.3k", "1000"]
 
 
 def test_a_note_keeps_the_names_that_it_quotes_and_loses_the_cells(html):

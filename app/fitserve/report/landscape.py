@@ -28,6 +28,7 @@ from fitserve.report.rows import sample, shuffled, take, typical_rows
 from fitserve.report.scales import Scale, first_scales, jitter
 from fitserve.report.wording import percent
 from fitserve.schema.columns import NumberColumn
+from fitserve.store.manifest import Validation
 
 Floats = NDArray[np.float64]
 
@@ -107,7 +108,7 @@ def decision_regions(findings: Findings, truth: NDArray[Any], ranking: list[int]
     keys = _keys(groups)
     if held_out := findings.held_out:
         ringed, meaning = held_out.rows, "test row"
-        if len(held_out.rows) == len(truth):
+        if findings.manifest.scores.validation != Validation(kind="split"):
             ringed = held_out.rows[held_out.predicted != truth[held_out.rows]]
             meaning = "wrong when it was a test row"
         marked = np.isin(rows, ringed)

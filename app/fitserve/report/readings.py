@@ -15,6 +15,7 @@ def held_out_how(scores: Scores) -> Iterator[str]:
     column = f"“{named(validation.column)}”" if validation.column else None
     if validation.kind == "group":
         how = f"Rows with the same {column} were held out together"
+        how += ", and predicted from earlier rows of the others" if validation.time else ""
     elif validation.kind == "time":
         order = f"by {column}" if column else "in the file"
         how = f"Each row was predicted from those before it {order}"

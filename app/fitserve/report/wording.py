@@ -14,7 +14,6 @@ from fitserve.store.manifest import Label, Validation
 METRICS = {
     "cost": ("Cost per row", "What its mistakes cost, in false alarms; lower is better."),
     "accuracy": ("Accuracy", "The share of rows that it gets right."),
-    "balanced_accuracy": ("Balanced accuracy", "Recall, averaged over the classes."),
     "precision": ("Precision", "The share of its {positive} answers that are right."),
     "recall": ("Recall", "The share of the {positive} rows that it finds."),
     "f1": ("F1", "Precision and recall in one figure; 1 is perfect."),
@@ -25,7 +24,7 @@ METRICS = {
     "rmse": ("RMSE", "Root mean squared error, in the target's units; lower is better."),
     "mae": ("MAE", "Mean absolute error, in the target's units; lower is better."),
 }
-_SHARES = {"accuracy", "balanced_accuracy", "precision", "recall"}
+_SHARES = {"accuracy", "precision", "recall"}
 
 _KEY_WORDS = {"id", "no", "nr", "num", "number", "code", "key", "name", "uuid"}
 
@@ -34,7 +33,11 @@ def audience(validation: Validation) -> str:
     """Whom a score is for, such as 'new patients' for groups by `patient_id`."""
     if validation.kind != "group":
         return "later rows" if validation.kind == "time" else "rows like these"
-    column = validation.column or ""
+    groups = _new_groups(validation.column or "")
+    return f"later rows of {groups}" if validation.time else groups
+
+
+def _new_groups(column: str) -> str:
     words = [word.lower() for word in re.findall("[A-Z]?[a-z]+|[A-Z]+(?![a-z])", column)]
     noun = " ".join(word for word in words if word not in _KEY_WORDS)
     if not column.isascii() or re.search("[0-9]", column) or not 3 <= len(noun) <= 30:
@@ -47,7 +50,10 @@ def option_for(validation: Validation) -> str:
     """The option of `train` that asks for this validation."""
     if validation.dependence is None:
         return "--independent"
-    return f"--{validation.kind} {shlex.quote(named(validation.column or 'rows', 200))}"
+    options = [f"--{validation.kind}", named(validation.column or "rows", 200)]
+    if validation.time:
+        options += ["--time", named(validation.time, 200)]
+    return shlex.join(options)
 
 
 def metric_name(key: str, positive: Label | None = None) -> str:
@@ -76,11 +82,11 @@ def amount(value: float, digits: int = 3) -> str:
     """A quantity of any size, to so many significant digits."""
     if not math.isfinite(value):
         return "–"
-    size = abs(value)
+    size = float(f"{abs(value):.{max(digits, 3)}g}")  # 999,900 rounds into the next unit.
     if 1e4 <= size < 1e15:
         power = int(math.log10(size)) // 3
-        text = f"{value / 1000**power:.{max(digits, 3)}g}{' kMBT'[power]}"
-    elif 10 ** (digits - 1) <= size < 1e4:
+        text = f"{math.copysign(size, value) / 1000**power:.{max(digits, 3)}g}{' kMBT'[power]}"
+    elif 10 ** (digits - 1) <= abs(value) < 1e4:
         text = f"{value:.0f}"
     else:
         text = f"{value + 0.0:.{digits}g}"

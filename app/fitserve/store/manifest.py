@@ -27,6 +27,11 @@ class Validation(_Record):
 
     kind: Literal["random", "group", "time", "split"]
     column: str | None = Field(None, description="Of the groups or the time. None for row order.")
+    time: str | None = Field(
+        None,
+        exclude_if=lambda time: time is None,
+        description="If new groups' rows were later ones too: the time's column, or 'rows'.",
+    )
 
     @property
     def dependence(self) -> Literal["group", "time"] | None:
