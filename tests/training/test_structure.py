@@ -7,7 +7,9 @@ from sklearn.datasets import load_iris
 
 from fitserve.compiler.compile import compile_pipeline
 from fitserve.errors import CannotTrain, UsageError
+from fitserve.report.wording import audience, option_for
 from fitserve.training.recipe.recording import recorded
+from fitserve.training.validation.splitters import splitter_for
 from tests.training.made_up import LINEAR, customers, prepared, trained
 from tests.training.shapes import (
     coin_tosses,
@@ -52,6 +54,14 @@ SHAPES = {
     "patients shuffled": (lambda s: shuffled(visits(seed=s)), [PATIENTS, RANDOM]),
     "codes under any name": (lambda s: shuffled(coin_tosses(s)), [("group", "file"), RANDOM]),
     "groups with no name": (lambda s: without(visits(seed=s), "patient"), [WEIGHTS, RANDOM]),
+    "groups with no name, some of one weight": (
+        lambda s: without(visits(200, 3, s), "patient"),
+        [WEIGHTS, RANDOM],
+    ),
+    "the same, shuffled": (
+        lambda s: shuffled(without(visits(200, 3, s), "patient")),
+        [RANDOM, WEIGHTS],
+    ),
     "a number under any name": (
         lambda s: {"编号": visits()["patient"]} | without(visits(seed=s), "patient"),
         [("group", "编号"), RANDOM],
@@ -112,13 +122,41 @@ def test_an_option_settles_the_validation(table, keys, expected):
         ({"group": "arm"}, CannotTrain, "at least 3 groups"),
         ({"time": "arm"}, UsageError, "dates or numbers"),
         ({"time": "stage"}, CannotTrain, "--time rows"),
-        ({"group": "patient", "time": "x"}, UsageError, "only one of"),
+        ({"group": "patient", "independent": True}, UsageError, "only one of"),
+        ({"group": "site", "time": "rows"}, CannotTrain, "Too few groups of 'site'"),
         ({"time": "x", "split": {"first": 100}}, UsageError, "only one of"),
     ],
 )
 def test_a_structure_that_cannot_be_used_is_refused(keys, error, message):
+    more = {"arm": ["a", "b"] * 120, "stage": [2, 3] * 120, "site": np.repeat([*"abcd"], 60)}
     with pytest.raises(error, match=message):
-        prepared(visits() | {"arm": ["a", "b"] * 120, "stage": [2, 3] * 120}, **keys)
+        prepared(visits() | more, **keys)
+
+
+@pytest.mark.parametrize("periods", [3, 20])
+def test_with_both_options_a_fold_is_fitted_on_other_groups_and_earlier_rows(periods):
+    table = shuffled(shops(each=periods))
+    ready = prepared(table, group="shop", time="when")
+    splitter = splitter_for(ready.data, ready.data.structure)
+    folds = splitter.folds()
+    tested = np.concatenate([fold.test for fold in folds])
+    assert sorted(tested) == np.flatnonzero(table["when"] >= min(table["when"][tested])).tolist()
+    for number, outer in enumerate(folds):
+        inner = splitter.inner_folds(number, few=False)
+        assert {row for fold in inner for row in (*fold.train, *fold.test)} <= set(outer.train)
+        for fold in (outer, *inner):
+            assert set(table["shop"][fold.train]).isdisjoint(table["shop"][fold.test])
+            assert max(table["when"][fold.train]) < min(table["when"][fold.test])
+
+
+def test_a_model_for_later_rows_of_new_groups_is_scored_by_each_alone_too():
+    model = trained(shops(wander=2), group="shop", time="when", model=LINEAR)
+    scores = model.card.scores
+    assert audience(scores.validation) == "later rows of new shops"
+    assert option_for(scores.validation) == "--group shop --time when"
+    assert [other.validation.kind for other in scores.other_scores] == ["random", "time", "group"]
+    assert tomllib.loads(model.recipe).items() >= {"group": "shop", "time": "when"}.items()
+    assert "shop" in model.card.inputs.ignored
 
 
 def test_what_only_known_groups_have_is_dropped_unless_it_is_kept():
@@ -176,6 +214,13 @@ def test_forward_in_time_the_threshold_comes_from_later_rows_and_the_last_fit_fr
     assert point.recall >= 0.9
     assert point.recall * actual.sum() == pytest.approx(round(point.recall * actual.sum()))
     assert model.pipeline[0].named_transformers_["numbers"][-1].n_samples_seen_ == 200
+
+
+def test_no_threshold_is_sought_on_later_rows_of_one_class():
+    table = customers(100)
+    table["y"][45:] = "No"
+    with pytest.raises(CannotTrain, match="all held-out rows are of one class"):
+        trained(table, time="rows", model=LINEAR, threshold={"min_recall": 0.8})
 
 
 @pytest.mark.parametrize("keys", [{"time": "rows"}, {"time": "year"}, {"group": "year"}])

@@ -1,7 +1,9 @@
+import numpy as np
 import pytest
 
 from fitserve.errors import CannotTrain, UsageError
 from tests.training.made_up import notes_of, prepared
+from tests.training.shapes import visits
 
 
 def ready(labels, /, **keys):
@@ -75,3 +77,44 @@ def test_a_misspelt_target_gets_the_nearest_name():
 def test_many_numbered_kinds_get_a_line_that_offers_the_task(kinds):
     assert "give --task classification" in notes_of(ready([*kinds] * 4))[0]
     assert len(ready([*kinds] * 4, task="classification").data.target.classes) == len(kinds)
+
+
+def numbered(seed=0):
+    """Columns for the numbers 0 to 24: each says something of them, as kinds or as a count."""
+    random = np.random.default_rng(seed)
+    y = random.integers(0, 25, 500)
+    words = random.choice([f"word{n}" for n in range(80)], (25, 3))
+
+    def noisy(values):
+        return (values + random.normal(size=500)).round(3)
+
+    return y, {
+        "kinds": noisy(3 * random.normal(size=25)[y]),
+        "texts": [f"{' '.join(words[n])} and so on, asked {random.integers(9999)}" for n in y],
+        "line": noisy(y / 3),
+        "wave": noisy(3 * np.sin(y / 4)),
+        "zero": noisy(9 * (y == 0)),
+        "noise": noisy(0),
+    }
+
+
+@pytest.mark.parametrize("column", ["kinds", "texts"])
+def test_numbers_whose_order_tells_nothing_are_classes(column):
+    y, columns = numbered()
+    table = {"x": columns[column], "y": y}
+    found = prepared(table, independent=True)
+    assert found.data.target.classes == tuple(range(25))
+    assert found.data.target.truth.tolist() == y.tolist()
+    assert ["--task regression" in note for note in notes_of(found)] == [True]
+    assert prepared(table, task="regression", independent=True).data.target.classes is None
+
+
+@pytest.mark.parametrize("column", ["line", "wave", "zero", "noise"])
+def test_numbers_that_count_stay_a_quantity(column):
+    y, columns = numbered()
+    assert prepared({"x": columns[column], "y": y}, independent=True).recipe.task == "regression"
+
+
+def test_a_number_for_each_patient_stays_a_quantity():
+    table = visits(50, 8)
+    assert prepared(table | {"y": table["patient"] % 25}).recipe.task == "regression"

@@ -43,6 +43,8 @@ def contest(live: Version, new: Manifest, evidence: Evidence | None) -> Verdict:
     seen = read_seen(live.path)
     if _validation(live.manifest.scores) != _validation(new.scores):
         why = "the two were validated differently"
+    elif _validation(new.scores).time:
+        why = "both groups and time were held out"
     elif seen is None:
         why = "the rows that the live version saw cannot be told"
     else:

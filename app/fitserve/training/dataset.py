@@ -61,9 +61,12 @@ class Structure:
     keys: Positions | None = None
     cells: Sequence[str | None] | None = None
     """Each row's group as it was written, by which a later version knows it again."""
+    times: Positions | None = None
+    """Each row's place in time, where groups are held out in time too."""
 
     def take(self, rows: Positions) -> "Structure":
-        return self if self.keys is None else Structure(self.validation, self.keys[rows])
+        keys, times = (None if each is None else each[rows] for each in (self.keys, self.times))
+        return Structure(self.validation, keys, times=times)
 
 
 INDEPENDENT = Structure(RANDOM)

@@ -51,10 +51,8 @@ def with_real_names(recipe: Recipe, table: Table, absent: Container[str]) -> Rec
 
     source = title(recipe.data)
     target = column_named(recipe.target, table, source)
-    columns, drop = (
-        real(recipe.columns),
-        real({n: why for n, why in recipe.drop.items() if n not in absent}),
-    )
+    columns = real(recipe.columns)
+    drop = real({name: why for name, why in recipe.drop.items() if name not in absent})
     if target in columns or target in drop:
         raise UsageError(f"{quoted(target)} is the target, so it cannot be kept, typed or dropped.")
     for name in columns.keys() & drop.keys():
@@ -122,8 +120,9 @@ def with_rising(
         for name, (column, values) in typed.items()
         if column.type == "date" and not names.is_birth(name)
     ][:_MOST_CLOCKS]
-    if structure.validation.kind == "time" and structure.keys is not None:
-        clocks.append(structure.keys)
+    times = structure.keys if structure.validation.kind == "time" else structure.times
+    if times is not None:
+        clocks.append(times)
 
     def marked(column: Column, values: NDArray[Any]) -> TypedColumn:
         if not isinstance(column, NumberColumn):

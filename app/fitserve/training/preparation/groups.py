@@ -84,7 +84,12 @@ def groupings(table: Table, typed: Mapping[str, TypedColumn], target: Target) ->
     measurements = {name for name, (column, _) in typed.items() if column.type == "number"}
     # A file may merely be sorted by a measurement, so its rows lying together says nothing alone.
     telling = [g for g in examined if (g.shares_columns if g.name in measurements else g.signs)]
-    return sorted(telling, key=lambda grouping: -grouping.signs)
+    # Of the numbers that stand in for groups, the finest merges the fewest.
+    numbers = {name for name, (_, values) in typed.items() if values.dtype.kind == "f"}
+    stand_ins = [g for g in telling if g.name in numbers and g.shares_columns and not g.identifier]
+    stand_ins.sort(key=lambda grouping: (grouping.signs, grouping.keys.max()))
+    coarser = {grouping.name for grouping in stand_ins[:-1]}
+    return sorted((g for g in telling if g.name not in coarser), key=lambda g: -g.signs)
 
 
 def is_nested(pair: TypedColumn, groups: Positions) -> bool:
@@ -115,17 +120,22 @@ def _repeated(table: Table, name: str, typed: Mapping[str, TypedColumn]) -> Grou
 def _compared(grouping: Grouping, typed: Mapping[str, TypedColumn], target: Target) -> Grouping:
     """The grouping, with what pairs of rows from one group agree in."""
     random = np.random.default_rng(0)
-    order = np.lexsort((random.random(len(grouping.keys)), grouping.keys))
-    starts = random.permutation(np.flatnonzero(np.diff(grouping.keys[order]) == 0))[:_PAIRS]
+    # A measurement that stands in for groups, such as a weight, may be the same in two of them.
+    # Where rows lie together their runs tell those apart, and elsewhere fewer pairs agree.
+    keys, least = grouping.keys, 0.9 if grouping.identifier or grouping.together else 0.6
+    if grouping.together and not grouping.identifier:
+        keys = np.cumsum(np.diff(keys, prepend=0) != 0)
+    order = np.lexsort((random.random(len(keys)), keys))
+    starts = random.permutation(np.flatnonzero(np.diff(keys[order]) == 0))[:_PAIRS]
     first, second = order[starts], order[starts + 1]
 
     def shared_values(values: NDArray[Any]) -> int:
         """How many values there are, if such pairs agree far more often than any two rows do."""
         known = values[first] == values[first]
-        if known.mean() < 0.5 or np.mean((values[first] == values[second])[known]) < 0.9:
+        if known.mean() < 0.5 or np.mean((values[first] == values[second])[known]) < least:
             return 0
         sizes = np.bincount(value_codes(values))
-        return len(sizes) if sizes.max() < 0.8 * len(values) else 0
+        return len(sizes) if sizes.max() < (least - 0.1) * len(values) else 0
 
     # Any coarse column may follow from a finer one, so unnamed groups must share a fine one.
     fine = FOLDS if grouping.identifier else min(_FINE, grouping.keys.max() / 2)

@@ -1,6 +1,6 @@
 """From a table and a recipe to a dataset: picks the rows, types the columns and drops some."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -13,7 +13,7 @@ from fitserve.store.manifest import ModelCard
 from fitserve.tables.doubts import column_notes
 from fitserve.tables.table import Table
 from fitserve.training.dataset import Dataset, Target, TypedColumn
-from fitserve.training.preparation import columns, dropping, leaks, screening
+from fitserve.training.preparation import columns, dropping, kinds, leaks, screening
 from fitserve.training.preparation.outliers import without_outliers
 from fitserve.training.preparation.positive import positive_class
 from fitserve.training.preparation.rows import chosen_rows
@@ -37,13 +37,20 @@ def prepare(table: Table, recipe: Recipe, live: ModelCard | None = None) -> Prep
     notes = list(table.notes)
     table, target, row_notes = chosen_rows(table, recipe)
     positive, class_notes = positive_class(target, recipe, live)
-    dropped = dropping.unwanted(table, recipe)
-    typed, cell_notes = _typed(table, recipe, dropped)
-    features, settled, dropped = _features(table, typed, dropped, target, recipe)
+    unwanted = dropping.unwanted(table, recipe)
+    typed, cell_notes = _typed(table, recipe, unwanted)
+    features, settled, dropped = _features(table, typed, unwanted, target, recipe)
+    # Rows of one group are alike whatever their number means.
+    may_be_kinds = not (recipe.task or target.classes or settled.has_groups)
+    if may_be_kinds and kinds.are_kinds(target, features.values()):
+        target, said = kinds.read_kinds(table, target.name)
+        row_notes = [note for note in row_notes if note.kind != "target"] + said
+        features, settled, dropped = _features(table, typed, unwanted, target, recipe)
     dropped |= absent
     notes += [*row_notes, *(note for note in cell_notes if note.column in features)]
-    notes += [*_suspicions(features, target, recipe), *settled.notes, *class_notes]
-    if live and recipe.is_settled and features.keys() == set(live.inputs.names):
+    is_retrain = live is not None and recipe.is_settled
+    notes += [*_suspicions(features, target, recipe, is_retrain), *settled.notes, *class_notes]
+    if live and is_retrain and features.keys() == set(live.inputs.names):
         # Callers who send bare rows rely on the order, and a later file may have another.
         features = {name: features[name] for name in live.inputs.names}
     if recipe.split:
@@ -68,12 +75,12 @@ def prepare(table: Table, recipe: Recipe, live: ModelCard | None = None) -> Prep
 
 def _absent(table: Table, recipe: Recipe, live: ModelCard | None) -> dict[str, str]:
     """What an earlier run dropped and this table lacks. Callers may still send it."""
-    ignored = live.inputs.ignored if live else ()
+    known = (*live.inputs.names, *live.inputs.ignored) if live else ()
     return {
         name: reason
         for name, reason in recipe.drop.items()
         if recipe.is_settled
-        and (reason != ON_REQUEST or name in ignored)
+        and (reason != ON_REQUEST or name in known)
         and find_column(name, table.columns) is None
     }
 
@@ -132,17 +139,20 @@ def _features(
     return columns.with_rising(features, known, structure), settled, dropped
 
 
-def _suspicions(features: Mapping[str, TypedColumn], target: Target, recipe: Recipe) -> list[Note]:
-    return [
-        Note(
-            "leak",
-            f"{quoted(name)} alone {doubt}. If the target was made from it, or it is known only "
-            "afterwards, leave it out with --drop.",
-            name,
-        )
-        for name, pair in features.items()
-        if name not in recipe.columns and (doubt := leaks.suspicion(*pair, target))
-    ]
+def _suspicions(
+    features: Mapping[str, TypedColumn], target: Target, recipe: Recipe, is_retrain: bool
+) -> Iterator[Note]:
+    for name, pair in features.items():
+        if name not in recipe.columns:
+            doubt = leaks.suspicion(*pair, target)
+        elif is_retrain:
+            # A saved recipe lists every column, and in new data one may have become a leak.
+            doubt = leaks.leak(*pair, target) or leaks.suspicion(*pair, target)
+        else:
+            continue
+        if doubt:
+            advice = "If the target was made from it, or it is known only afterwards, leave it out"
+            yield Note("leak", f"{quoted(name)} alone {doubt}. {advice} with --drop.", name)
 
 
 def _check_example(recipe: Recipe, schema: Schema) -> None:

@@ -13,13 +13,14 @@ import numpy as np
 
 from fitserve.errors import CannotTrain, UsageError, quoted
 from fitserve.notes import Note
+from fitserve.store.manifest import Validation
 from fitserve.tables.table import Table
 from fitserve.training.dataset import INDEPENDENT, Dataset, Structure, Target, TypedColumn
 from fitserve.training.preparation.groups import Grouping, group_keys, groupings, is_nested
 from fitserve.training.preparation.order import Ordering, orderings, time_keys
 from fitserve.training.recipe.sections import ROW_ORDER, Recipe
 from fitserve.training.selection.probes import optimism
-from fitserve.training.validation.splitters import FEWEST_PARTS, time_parts
+from fitserve.training.validation.splitters import FEWEST_PARTS, PanelFolds, time_parts
 
 _LEAST_ROWS = 30
 _MOST_PROBED = 4
@@ -38,12 +39,16 @@ class Settled:
     notes: tuple[Note, ...] = ()
 
     @property
-    def recipe_keys(self) -> dict[str, str]:
+    def has_groups(self) -> bool:
+        return any(each.validation.kind == "group" for each in (self.structure, *self.others))
+
+    @property
+    def recipe_keys(self) -> dict[str, str | None]:
         """What a recipe says to get this structure again."""
         validation = self.structure.validation
-        return (
-            {} if self.structure.keys is None else {validation.kind: validation.column or ROW_ORDER}
-        )
+        if not validation.dependence:
+            return {}
+        return {"time": validation.time, validation.kind: validation.column or ROW_ORDER}
 
 
 def settle_structure(
@@ -56,7 +61,12 @@ def settle_structure(
     """`features` are the columns in use, and `typed` holds dropped ones too."""
     if recipe.group:
         grouping = _declared_groups(table, typed, recipe.group)
-        return Settled(grouping.structure, (INDEPENDENT,), _own_columns(grouping, features))
+        dropped = _own_columns(grouping, features)
+        if not recipe.time:
+            return Settled(grouping.structure, (INDEPENDENT,), dropped)
+        ordering = _declared_time(table, typed, recipe.time)
+        alone = (ordering.structure, grouping.structure)
+        return Settled(_panel(grouping, ordering), (INDEPENDENT, *alone), dropped)
     if recipe.time:
         return Settled(_declared_time(table, typed, recipe.time).structure, (INDEPENDENT,))
     if recipe.independent or recipe.split or len(table) < _LEAST_ROWS or not features:
@@ -112,10 +122,12 @@ def _own_columns(grouping: Grouping, features: Mapping[str, TypedColumn]) -> dic
 
 def _found(sign: Grouping | Ordering) -> Note:
     name = quoted(str(sign.name))
-    if isinstance(sign, Grouping):
+    if isinstance(sign, Ordering):
+        seen = f"The rows are in the order of {name}"
+    elif sign.identifier:
         seen = f"Rows with the same {name} belong together"
     else:
-        seen = f"The rows are in the order of {name}"
+        seen = f"Rows with the same {name} agree in other columns too, as one person's would"
     message = f"{seen}, and random folds would flatter the model."
     return Note("validation", message, sign.name)
 
@@ -128,6 +140,17 @@ def _declared_groups(table: Table, typed: Mapping[str, TypedColumn], name: str) 
             f"has {count}. Add rows of other groups, or give --independent."
         )
     return Grouping(name, keys, table.columns[name], identifier=True, together=False)
+
+
+def _panel(grouping: Grouping, ordering: Ordering) -> Structure:
+    splitter = PanelFolds.of(np.arange(len(grouping.keys)), grouping.keys, ordering.keys)
+    if len(splitter.folds()) < FEWEST_PARTS:
+        raise CannotTrain(
+            f"Too few groups of {quoted(grouping.name)} have rows in the last quarter of the time "
+            "to hold out by both. Give only --time, or only --group."
+        )
+    validation = Validation(kind="group", column=grouping.name, time=ordering.name or ROW_ORDER)
+    return Structure(validation, grouping.keys, grouping.cells, ordering.keys)
 
 
 def _declared_time(table: Table, typed: Mapping[str, TypedColumn], name: str) -> Ordering:

@@ -198,8 +198,10 @@ class Recipe(_Section):
 
     @model_validator(mode="after")
     def _has_one_validation(self) -> Self:
-        if sum(map(bool, (self.group, self.time, self.independent or self.split))) > 1:
-            raise ValueError("give only one of 'group', 'time' and 'independent' or a [split]")
+        if (self.group or self.time) and (self.independent or self.split):
+            ours = "'group'" if self.group else "'time'"
+            theirs = "a [split]" if self.split else "'independent'"
+            raise ValueError(f"give only one of {ours} and {theirs}")
         return self
 
     @field_validator("target", "id", "group", "time", mode="before")

@@ -1,9 +1,13 @@
 """Finds the columns of whole numbers that may name things, and so deserve a category's encoding."""
 
+from collections.abc import Iterable
+from typing import Any
+
 import numpy as np
+from numpy.typing import NDArray
 
 from fitserve.evaluation.metrics import Floats
-from fitserve.training.dataset import Dataset
+from fitserve.training.dataset import Dataset, Positions
 
 _LEAST_CODES = 10
 ROWS_A_CODE = 3
@@ -26,15 +30,23 @@ def _is_rough(values: Floats, data: Dataset) -> bool:
     """Whether the target differs between neighbouring values about as much as between any two."""
     truth = data.target.truth
     wanted = (truth == at for at in range(data.width)) if data.target.classes else [truth]
-    _, codes, counts = np.unique(values, return_inverse=True, return_counts=True)
-    by_class = [(np.bincount(codes, each) / counts, each.var()) for each in wanted]
-    means, noise = np.array([own for own, _ in by_class]), sum(own for _, own in by_class)
+    near, far = (each.mean() for each in steps(values, wanted))
+    levels = len(np.unique(values))
+    return bool(near > max(_STANDARD_ERRORS * np.sqrt(3 / levels), far / 2))
 
-    def excess(order: np.ndarray) -> float:
-        """The squared steps between means over what noise alone gives, less 1."""
+
+def steps(values: NDArray[Any], measures: Iterable[NDArray[Any]]) -> tuple[Floats, Floats]:
+    """How the measures' means move from each value to the next, and in a random order of values.
+
+    Each step is squared and divided by what noise alone gives, less 1.
+    """
+    _, codes, counts = np.unique(values, return_inverse=True, return_counts=True)
+    found = [(np.bincount(codes, each) / counts, each.var()) for each in measures]
+    means, noise = np.array([own for own, _ in found]), sum(own for _, own in found)
+
+    def along(order: Positions) -> Floats:
         by_chance = noise * (1 / counts[order[1:]] + 1 / counts[order[:-1]])
-        return float(((np.diff(means[:, order]) ** 2).sum(axis=0) / by_chance).mean() - 1)
+        return np.asarray((np.diff(means[:, order]) ** 2).sum(axis=0) / by_chance - 1)
 
     order = np.arange(len(counts))
-    near, far = excess(order), excess(np.random.default_rng(0).permutation(order))
-    return bool(near > max(_STANDARD_ERRORS * np.sqrt(3 / len(order)), far / 2))
+    return along(order), along(np.random.default_rng(0).permutation(order))

@@ -94,7 +94,7 @@ class ForwardFolds:
             return self.folds()
         part = self._tested[outer]
         earlier = range(max(1, part - (2 if few else 4)), part)
-        return [self._fold(each) for each in earlier] or [self._first_halved()]
+        return [self._fold(each) for each in earlier] or [_halved(self.rows[self.part == 0])]
 
     @property
     def _tested(self) -> range:
@@ -104,9 +104,48 @@ class ForwardFolds:
     def _fold(self, part: int) -> Fold:
         return Fold(self.rows[self.part < part], self.rows[self.part == part])
 
-    def _first_halved(self) -> Fold:
-        first = self.rows[self.part == 0]
-        return Fold(first[::2], first[1::2])
+
+@dataclass(frozen=True)
+class PanelFolds:
+    """Each part's groups are tested in the last periods, on other groups' rows from before them."""
+
+    rows: Positions
+    part: Positions
+    period: Positions
+
+    @classmethod
+    def of(cls, rows: Positions, groups: Positions, times: Positions) -> "PanelFolds":
+        period = time_parts(times)
+        is_tested = np.isin(groups, groups[period >= _late(period)])
+        part = assign_parts(groups, is_tested.astype(np.intp), np.random.default_rng(0))
+        return cls(rows, part, period)
+
+    @property
+    def method(self) -> str:
+        return f"{len(self.folds())}-fold cross-validation, by whole groups and forward in time"
+
+    def folds(self) -> list[Fold]:
+        late = self.period >= _late(self.period)
+        owns = (self.part == part for part in range(FOLDS))
+        folds = (Fold(self.rows[~own & ~late], self.rows[own & late]) for own in owns)
+        return [fold for fold in folds if len(fold.train) > 1 and len(fold.test)]
+
+    def inner_folds(self, outer: int | None, *, few: bool) -> list[Fold]:
+        if outer is None:
+            return self.folds()
+        rows = self.folds()[outer].train
+        kept = np.isin(self.rows, rows)
+        return PanelFolds(rows, self.part[kept], self.period[kept]).folds() or [_halved(rows)]
+
+
+def _late(period: Positions) -> int:
+    """Where the last quarter of the periods, or a little more, begins."""
+    return (int(period.max()) + 1) * 3 // 4
+
+
+def _halved(rows: Positions) -> Fold:
+    """The last resort, where the rows' own groups or times give no fold."""
+    return Fold(rows[::2], rows[1::2])
 
 
 def splitter_for(data: Dataset, structure: Structure, rows: Positions | None = None) -> Splitter:
@@ -117,6 +156,8 @@ def splitter_for(data: Dataset, structure: Structure, rows: Positions | None = N
     if structure.validation.kind == "time":
         return ForwardFolds(rows, time_parts(structure.keys[rows]))
     groups = value_codes(structure.keys[rows])
+    if structure.times is not None:
+        return PanelFolds.of(rows, groups, structure.times[rows])
     part = assign_parts(groups, data.target.strata[rows], np.random.default_rng(0))
     return KFold(rows, part, f"{part.max() + 1}-fold cross-validation, with whole groups held out")
 

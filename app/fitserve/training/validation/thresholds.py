@@ -72,6 +72,11 @@ def operating_points(
     rule: Threshold, threshold: float, actual: NDArray[np.bool_], chances: Floats
 ) -> tuple[OperatingPoint, ...]:
     """Precision and recall at each hundredth and at the threshold, which must meet the rule."""
+    if is_sought(rule) and (actual.all() or not actual.any()):
+        raise CannotTrain(
+            "No threshold can be found, since all held-out rows are of one class. Add later rows "
+            "of the other, or set it with --threshold."
+        )
     levels = np.unique([*(np.arange(1, 100) / 100), threshold])
     points = tuple(
         OperatingPoint(threshold=level, precision=precision, recall=recall)
