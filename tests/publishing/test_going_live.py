@@ -10,6 +10,7 @@ import typer
 from sklearn.datasets import load_iris
 from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.preprocessing import StandardScaler
+from sklearn.svm import LinearSVC
 
 import fitserve
 from fitserve.cli.main import app
@@ -145,6 +146,28 @@ def test_retrain_takes_every_option_of_train_and_reads_the_recipes_file_again(ho
     home.run("retrain", "m")
     recipe = tomllib.loads((home.models / "m/2/recipe.toml").read_text())
     assert (home.live, recipe["model"]) == (2, {"kind": "linear", "C": 1})
+
+
+def test_a_column_that_has_come_to_give_the_answer_away_holds_a_retrain_back(home):
+    home.train(OLD)
+    said = home.retrain(MORE.assign(z=(MORE.y == "yes") * 1.5)).stderr
+    assert (home.live, "as if 'z' gave the answer away" in said) == (1, True)
+
+
+def test_retrain_drops_a_column_named_in_any_case_though_the_new_file_lacks_it(home):
+    home.train(OLD)
+    assert (
+        "it lacks the fields 'plan'" in home.retrain(OLD[["x", "z", "y"]], "--drop", "PLAN").stderr
+    )
+
+
+@pytest.mark.parametrize(("labels", "live"), [({}, 2), (SWAP, 1)])
+def test_a_trained_version_may_follow_an_import_that_has_no_probabilities(home, labels, live):
+    table = OLD[["x", "z", "y"]]
+    joblib.dump(LinearSVC().fit(table[["x", "z"]], table.y), home.path / "m.joblib")
+    home.run("import", home.path / "m.joblib", "--data", home.file(table), "--name", "m")
+    home.train(MORE[["x", "z", "y"]].replace(labels))
+    assert home.live == live
 
 
 def test_the_filter_misses_no_row_and_leaves_a_guesser_half_of_all_values():

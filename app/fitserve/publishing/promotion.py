@@ -1,13 +1,16 @@
 """The rules by which a new version may replace the live one without anyone's say."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from fitserve.errors import listed, quoted
+from fitserve.notes import Note
 from fitserve.publishing.contest import Verdict, contest, is_stricter
 from fitserve.report.findings import Evidence
 from fitserve.store.manifest import Manifest
 from fitserve.store.recipe import RECIPE, SavedRecipe, saved_recipe
 from fitserve.store.version import Version
+
+_FAR_FROM_PERFECT = 0.9
 
 
 def review(live: Version, new: Manifest, recipe: SavedRecipe, evidence: Evidence | None) -> Verdict:
@@ -21,6 +24,7 @@ def review(live: Version, new: Manifest, recipe: SavedRecipe, evidence: Evidence
         reasons.append(f"its decision rule is {after}, and the live version's is {before}")
         advice = f"To keep the live version's options, use: fitserve retrain {live.name} FILE"
         return Verdict(tuple(reasons), advice if (live.path / RECIPE).is_file() else "")
+    reasons += _new_leaks(old, evidence.notes if evidence else ())
     scores = contest(live, new, evidence)
     remarks = [scores.remark]
     if not reasons and (retired := _retired(old, new)):
@@ -58,14 +62,22 @@ def _rule(manifest: Manifest, recipe: SavedRecipe) -> str:
     """What was asked of the decision. A threshold that was sought may move with the data."""
     asked = {key: value for key, value in recipe.threshold.items() if key != "positive"}
     parts = [f"--{key.replace('_', '-')} {value}" for key, value in sorted(asked.items())]
-    if manifest.threshold is None:
+    if len(manifest.classes or ()) != 2:
         parts = ["the likeliest class"]
     elif asked.keys() <= {"value"}:
-        parts = [f"a threshold of {manifest.threshold}"]
+        parts = [f"a threshold of {0.5 if manifest.threshold is None else manifest.threshold}"]
     if weights := recipe.model.get("class_weight"):
         weights = dict(sorted(weights.items())) if isinstance(weights, dict) else weights
         parts.append(f"with the class weights {weights!r}")
     return " ".join(parts)
+
+
+def _new_leaks(live: Manifest, notes: Sequence[Note]) -> Iterator[str]:
+    """A column that was honest may be filled in afterwards in a later export."""
+    before = live.scores.metrics.get("mcc", live.scores.metrics.get("r2", 1))
+    leaks = [str(note.column) for note in notes if note.kind == "leak"]
+    if leaks and before < _FAR_FROM_PERFECT and any(note.kind == "near_perfect" for note in notes):
+        yield f"its score is suddenly nearly perfect, as if {listed(leaks)} gave the answer away"
 
 
 def _changed_answers(live: Manifest, new: Manifest) -> Iterator[str]:

@@ -8,7 +8,7 @@ from typing import Any, get_args
 from fitserve.databases import is_url
 from fitserve.errors import UsageError, listed, quoted, suggestion
 from fitserve.schema.columns import ColumnType
-from fitserve.schema.names import match_columns
+from fitserve.schema.names import find_column, match_columns
 from fitserve.store.folder import name_from
 from fitserve.store.recipe import RECIPE
 from fitserve.store.version import Version
@@ -127,19 +127,30 @@ def _changed(recipe: Recipe, options: TrainOptions) -> dict[str, Any]:
         threshold = {key: threshold[key] for key in threshold.keys() - _THRESHOLD_RULES}
     if validation := _given(options.validation):
         keys = {key: keys[key] for key in keys if key not in _VALIDATIONS} | validation
+    return keys | {"threshold": threshold | asked} | _changed_columns(recipe, options)
+
+
+def _changed_columns(recipe: Recipe, options: TrainOptions) -> dict[str, Any]:
+    def as_in_recipe(name: str) -> str:
+        return find_column(name, [*recipe.columns, *recipe.drop]) or name
+
+    rules: list[tuple[str, dict[str, str]]] = [(name, {}) for name in options.keep]
+    kept = {as_in_recipe(name): rule for name, rule in [*rules, *map(_typed, options.types)]}
+    dropped = dict.fromkeys(map(as_in_recipe, options.drop), ON_REQUEST)
+    unused, new_id = {*dropped}, options.top.get("id")
     if recipe.is_settled:
         # A saved recipe lists every column, and that is no wish to keep these as features.
-        for name in (validation.get("group"), options.top.get("id")):
-            keys.get("columns", {}).pop(name, None)
-    if recipe.id in options.keep and not options.top.get("id"):
-        del keys["id"]
-    kept: dict[str, dict[str, str]] = {name: {} for name in options.keep}
-    kept |= dict(map(_typed, options.types))
-    columns = {n: rule for n, rule in keys.get("columns", {}).items() if n not in options.drop}
-    columns |= {name: columns.get(name, {}) | rule for name, rule in kept.items()}
-    drop = {name: reason for name, reason in recipe.drop.items() if name not in kept}
-    drop |= dict.fromkeys(options.drop, ON_REQUEST)
-    return keys | {"threshold": threshold | asked, "columns": columns, "drop": drop}
+        unused |= {*map(as_in_recipe, filter(None, (options.validation.get("group"), new_id)))}
+    columns = {
+        name: rule.model_dump(exclude_defaults=True)
+        for name, rule in recipe.columns.items()
+        if name not in unused
+    }
+    return {
+        "id": None if recipe.id in kept and not new_id else recipe.id,
+        "columns": columns | {name: columns.get(name, {}) | rule for name, rule in kept.items()},
+        "drop": {name: why for name, why in recipe.drop.items() if name not in kept} | dropped,
+    }
 
 
 def _typed(option: str) -> tuple[str, dict[str, str]]:
