@@ -4,6 +4,8 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
+import numpy as np
+
 from fitserve.errors import CannotTrain, InvalidInput, UsageError, quoted
 from fitserve.notes import Note
 from fitserve.schema.columns import Schema
@@ -53,9 +55,8 @@ def prepare(table: Table, recipe: Recipe, live: ModelCard | None = None) -> Prep
     if live and is_retrain and features.keys() == set(live.inputs.names):
         # Callers who send bare rows rely on the order, and a later file may have another.
         features = {name: features[name] for name in live.inputs.names}
-    if recipe.split:
-        rows = fixed_split(target, recipe.split).train
-        features = {name: c.fitted_on(values, rows) for name, (c, values) in features.items()}
+    rows = fixed_split(target, recipe.split).train if recipe.split else np.arange(len(table))
+    features = {name: c.fitted_on(values, rows) for name, (c, values) in features.items()}
     schema = Schema(
         columns=tuple(column for column, _ in features.values()), ignored=(target.name, *dropped)
     )
