@@ -17,9 +17,9 @@ from pathlib import Path
 import psutil
 
 from benchmarks import drift, servers, wrk
-from benchmarks.resilience.memory import resident
+from benchmarks.resilience.memory import peak, resident
 from tests.monitoring.loans import loans, records, state, tell, train
-from tests.processes import Server
+from tests.processes import Server, eventually
 
 ROUNDS, CONNECTIONS = 5, 32
 SHUFFLED = "recording, with keys in no order"
@@ -73,13 +73,16 @@ def cost(models: Path) -> bool:
 
 
 def million(models: Path) -> bool:
+    """Memory is read once the rows that wait have been written. The peak includes them."""
     sent, sizes = requests(), {}
     with servers.fitserve(models, "--record", str(models / "million.db")) as server:
         while (rows := _answered(server)) < MILLION:
             wrk.run(server.port, sent, CONNECTIONS, 3)
+            eventually(lambda: _total(server, "record_rows_total") == _answered(server))
             sizes[_answered(server)] = resident(server)
         first, last = next(s for n, s in sizes.items() if n > MILLION / 10), sizes[rows]
-        print(f"Memory: {first:.0f} MB after a tenth of {rows:,} requests, and then {last:.0f} MB")
+        print("MB, after so many requests:", *(f"{s:.0f} ({n:,})" for n, s in sizes.items()))
+        print(f"Memory: {first:.0f} MB after a tenth, then {last:.0f}; peak {peak(server):.0f}")
         dropped = _total(server, 'record_rows_total{result="dropped"}')
         times = [_monitor(server)]
         table = loans(50_000, 1)

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from fitserve.monitoring.drift import measure_drift
-from fitserve.monitoring.profile import Profile
+from fitserve.monitoring.profile import Histogram, Profile
 from fitserve.monitoring.profiling import make_profile
 from fitserve.schema.columns import (
     BooleanColumn,
@@ -191,3 +191,13 @@ def test_no_share_is_shown_that_points_to_a_few_requests(model):
 def test_an_odd_column_has_a_profile_that_its_own_rows_fit(values):
     table = {"x": np.array(values), "day": np.arange(len(values)) * 1.0}
     assert Trained(table).flagged({name: np.tile(own, 9) for name, own in table.items()}) == []
+
+
+def test_live_values_are_counted_in_the_bins_in_which_training_places_them():
+    bins = [{"label": "", "rows": 0}] * 5
+    histogram, random = Histogram(edges=(-1, 0, 5.1), bins=bins), np.random.default_rng(0)
+    odd = [-1, 0, -0.0, 5.1, np.nan, -np.nan, np.inf, -np.inf, 1e308, -1e308, 1e-300, -1e-30]
+    for rows in (0, 1, 7, 500):
+        values = random.choice([*odd, *random.normal(0, 4, 9)], rows)
+        placed = np.bincount(histogram.places(values), minlength=5)
+        assert histogram.count(values).tolist() == placed.tolist()

@@ -60,9 +60,19 @@ class Histogram(_Stored):
         """The bin of each of a column's values."""
         if self.codes:
             return np.asarray(self._lookup[np.asarray(values)])
+        return np.asarray(self._lookup.searchsorted(self._measured(values), "right"))
+
+    def count(self, values: Any) -> Integers:
+        """How many lie in each bin. Sorting numbers is quicker than finding each one's place."""
+        if self.codes:
+            return np.bincount(self.places(values), minlength=len(self.bins))
+        ends = np.sort(self._measured(values)).searchsorted(self._lookup).tolist()
+        return np.asarray(np.subtract([*ends, len(values)], [0, *ends]))
+
+    def _measured(self, values: Any) -> NDArray[np.float32]:
         if self.measure != "value":
             values = lengths(values) if self.measure == "length" else unknown(values, self._known)
-        return np.asarray(self._lookup.searchsorted(single(values), "right"))
+        return single(values)
 
 
 class ColumnProfile(_Stored):
@@ -97,7 +107,7 @@ class Profile(_Stored):
         values = (*columns, predicted(answers, decision))
         return np.concatenate(
             [
-                np.bincount(histogram.places(own), minlength=len(histogram.bins))
+                histogram.count(own)
                 for (column, _), own in zip(self.parts, values, strict=True)
                 for histogram in column.histograms
             ]

@@ -1,37 +1,66 @@
 """Counts answered rows into their version's bins."""
 
+import struct
 import threading
-from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from fitserve.monitoring.counts import Counts, Window
+from fitserve.scoring.steps import Floats
 from fitserve.serving.model import Model
 from fitserve.serving.prediction import Prediction
 
-_AT_ONCE, _FEWEST = 4096, 128
-"""So many values and so many rows more, so that a wide model does not hold the event loop."""
+_AT_ONCE, _NUMBER, _TEXT = 1000, 0.04, 4
+"""Microseconds: how long counting may hold the event loop, and what it takes for each value."""
+_FEWEST = 128
+"""So many rows more, or a wide model would pay for each column's calls too often."""
+
+
+class _Rows:
+    """Arrays cost by the call, so a model's lone rows wait in one flat list, with their answers."""
+
+    def __init__(self, model: Model) -> None:
+        self.values: list[Any] = []
+        self._dtypes = [column.dtype for column in model.schema.columns]
+        self._texts = [at for at, dtype in enumerate(self._dtypes) if dtype is object]
+        self._width = len(self._dtypes) + (len(model.classes) or 1)
+        row = self._width * _NUMBER + len(self._texts) * _TEXT
+        self.most = (_FEWEST + int(_AT_ONCE / row)) * self._width
+
+    def arrays(self) -> tuple[list[Any], Floats]:
+        """The columns, and the answers. It can be called only once."""
+        values, width = self.values, self._width
+        texts = {at: values[at::width] for at in self._texts}
+        for at, own in texts.items():
+            values[at::width] = [0] * len(own)
+        # struct reads a list twice as fast as NumPy does.
+        table = np.frombuffer(struct.pack(f"{len(values)}d", *values)).reshape(-1, width)
+        columns = [texts.get(at) or table[:, at].astype(t) for at, t in enumerate(self._dtypes)]
+        return columns, table[:, len(columns) :]
 
 
 class RowCounter:
-    """Arrays cost by the call, so lone rows' values wait in one flat list until there are many."""
-
     def __init__(self, window: Window) -> None:
         self._window = window
-        self._held: defaultdict[Model, list[Any]] = defaultdict(list)
-        self._flushing = threading.Lock()
+        self._held: dict[Model, _Rows] = {}
+        self._holding, self._flushing = threading.Lock(), threading.Lock()
 
     def answered(self, prediction: Prediction) -> None:
-        model = prediction.model
-        if type(prediction.answers) is list:
-            values = [*prediction.inputs, *prediction.answers[0]]
-            (held := self._held[model]).extend(values)
-            if len(held) >= _AT_ONCE + _FEWEST * len(values):
-                self._count_held(model)
+        model, answers = prediction.model, prediction.answers
+        if type(answers) is list:
+            row = [*prediction.inputs, *answers[0]]
+            try:
+                # No call lies between finding the list and adding to it, so no thread takes it.
+                (held := self._held[model]).values += row
+            except KeyError:
+                self._hold_first(model, row)
+            else:
+                if len(held.values) >= held.most:
+                    self._count_held(model)
         elif prediction.labels:
-            self._count(model, prediction.inputs, prediction.answers)
+            self._count(model, prediction.inputs, answers)
 
     def flush(self) -> None:
         """Afterwards, the window has every row that was answered before."""
@@ -39,13 +68,15 @@ class RowCounter:
             for model in list(self._held):
                 self._count_held(model)
 
+    def _hold_first(self, model: Model, row: list[Any]) -> None:
+        with self._holding:
+            self._held.setdefault(model, _Rows(model)).values += row
+
     def _count_held(self, model: Model) -> None:
-        if held := self._held.pop(model, None):
-            dtypes: list[Any] = [column.dtype for column in model.schema.columns]
-            inputs = len(dtypes)
-            dtypes += [np.float64] * (len(model.classes) or 1)
-            columns = [np.fromiter(held[at :: len(dtypes)], t) for at, t in enumerate(dtypes)]
-            self._count(model, columns[:inputs], np.array(columns[inputs:]).T)
+        with self._holding:
+            held = self._held.pop(model, None)
+        if held:
+            self._count(model, *held.arrays())
 
     def _count(self, model: Model, columns: Sequence[Any], answers: Any) -> None:
         profile = model.subject.profile

@@ -7,7 +7,6 @@ waits in lists, and is added in bulk before any scrape can miss it.
 
 import collections
 import threading
-from bisect import bisect_right
 from collections.abc import Callable, Iterable, Iterator
 from functools import cache
 from itertools import compress
@@ -16,7 +15,6 @@ from typing import TypeVar
 from prometheus_client import (
     CollectorRegistry,
     Counter,
-    Histogram,
     disable_created_metrics,
     generate_latest,
     multiprocess,
@@ -28,24 +26,14 @@ from fitserve.errors import InvalidInput
 from fitserve.monitoring.counts import Window, shared_folder
 from fitserve.serving.catalog import Catalog
 from fitserve.serving.drift_metrics import drift_metrics
+from fitserve.serving.durations import Durations, with_histogram
 from fitserve.serving.model import Model
 from fitserve.serving.prediction import Prediction
 from fitserve.serving.request import Request
 
-_SECONDS = (0.0001, 0.00025, 0.001, 0.0025, 0.01, 0.025, 0.1, 0.25, 1, 2.5, 10, 60)
-_MOST_WAITING = 512
+_MOST_WAITING = 2048
 
 T = TypeVar("T")
-
-
-class _BulkHistogram(Histogram):
-    def observe_all(self, amounts: list[float]) -> None:
-        amounts, below = sorted(amounts), 0
-        self._sum.inc(sum(amounts))
-        for bound, bucket in zip(self._upper_bounds, self._buckets, strict=True):
-            if (within := bisect_right(amounts, bound)) > below:
-                bucket.inc(within - below)
-                below = within
 
 
 class Metrics:
@@ -70,14 +58,7 @@ class Metrics:
         self.trial_rows = self._counter(
             "trial_rows", "Rows given to both versions of a trial.", "model", "version", "result"
         )
-        seconds = _BulkHistogram(
-            "fitserve_request_duration_seconds",
-            "From a request's head to its answer.",
-            ["route"],
-            buckets=_SECONDS,
-            registry=self._registry,
-        )
-        self._duration: Callable[[str], _BulkHistogram] = cache(seconds.labels)
+        self._durations = Durations(self._registry)
         self._seconds: dict[tuple[str, int], list[float]] = collections.defaultdict(list)
         self._lone_rows: list[tuple[str, int, str]] = []
         self._adding, self._is_shared = threading.Lock(), shared_folder() is not None
@@ -134,7 +115,7 @@ class Metrics:
             for (route, status), waiting in self._seconds.copy().items():
                 if waiting:
                     self.requests(route, status).inc(len(seconds := _take(waiting)))
-                    self._duration(route).observe_all(seconds)
+                    self._durations.add(route, seconds)
 
     def _counter(self, name: str, meaning: str, *labels: str) -> Callable[..., Counter]:
         return cache(Counter(f"fitserve_{name}", meaning, labels, registry=self._registry).labels)
@@ -153,7 +134,8 @@ class _Scrape(Collector):
 
     def collect(self) -> Iterable[Metric]:
         live = (model.subject for model in self._catalog.live.values())
-        return [*self._counts.collect(), *self._state(), *drift_metrics(live, self._window)]
+        counts = with_histogram(self._counts.collect())
+        return [*counts, *self._state(), *drift_metrics(live, self._window)]
 
     def _state(self) -> Iterator[Metric]:
         live = GaugeMetricFamily("fitserve_live_version", "The version served.", labels=["model"])

@@ -23,12 +23,12 @@ _PATIENCE = 5
 """Seconds to wait for a lock or a connection."""
 _MIGRATION_LOCK = 0x66697473
 _SQLITE_SETTINGS = (
+    "page_size=8192",
     "journal_mode=WAL",  # Readers and the writer do not wait for each other.
     "journal_size_limit=64000000",
-    # Keys in no order touch pages all over their index. Each is written once for a transaction.
+    "wal_autocheckpoint=5000",
     "cache_size=-8000",
-    "cache_spill=OFF",
-    "wal_autocheckpoint=10000",
+    "temp_store=MEMORY",  # Or a statement of many rows keeps its own journal in a file.
     "synchronous=NORMAL",
     "secure_delete=ON",
 )

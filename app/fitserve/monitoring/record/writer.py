@@ -136,6 +136,7 @@ class Writer:
         waiting = len(self._rows)
         for start in range(0, waiting, _ROWS_A_TRANSACTION):
             rows = self._rows[: min(_ROWS_A_TRANSACTION, waiting - start)]
+            rows.sort(key=lambda row: row[5] or "")  # So each page of the keys' index is met once.
             self._commit(_INSERT, "text text bigint integer bigint text text text", rows)
             self._release(self._rows, len(rows), _size(rows, 2))
             self._count("written", len(rows))
