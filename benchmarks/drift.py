@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
+from scipy.stats import fisher_exact
 
 from fitserve.batch.chunks import ChunkValidator
 from fitserve.monitoring.drift import measure_drift
@@ -34,7 +35,7 @@ TARGETS = {
 }
 SIZES = {50: 100, 200: 100, 1000: 50, 10_000: 10, 100_000: 3}
 """How many samples of each size. One larger than the held-out rows repeats them."""
-FAULTY_ROWS = 500
+FAULTY_ROWS, MOST_ALARMS = 500, 0.02
 
 
 class Table:
@@ -67,11 +68,19 @@ class Table:
         counts = self.profile.count(columns, np.zeros((rows, 1)), self.card.decision)
         return [d.feature for d in measure_drift(self.profile, counts, rows)[0] if d.drifted]
 
+    def is_beyond_chance(self, at: int, code: int, changed: np.ndarray) -> bool:
+        """By Fisher's exact test of a rise, the most powerful one, with all of the 2% to spend."""
+        histogram = self.profile.columns[at].histograms[0]
+        place = histogram.codes[code]
+        before, now = histogram.bins[place].rows, histogram.count(changed)[place]
+        counts = [[now, len(changed) - now], [before, self.profile.rows - before]]
+        return fisher_exact(counts, "greater").pvalue < MOST_ALARMS / self.profile.size
+
 
 def faults(
     column: Column, values: np.ndarray, every: np.ndarray
-) -> Iterator[tuple[str, np.ndarray]]:
-    """Those that change at least a twentieth of the rows, but for the rare category's."""
+) -> Iterator[tuple[str, np.ndarray, int | None]]:
+    """Those that change at least a twentieth of the rows, but for a category's, with its code."""
     changes = {
         "gone empty": np.full_like(values, column.gap_value),
         "stuck": np.full_like(values, values[0]),
@@ -80,18 +89,19 @@ def faults(
         changes |= {"unit × 2.2": values * 2.2, "unit ÷ 1000": values / 1000}
     for name, changed in changes.items():
         if ((changed != values) & (column.filled(values) | column.filled(changed))).mean() >= 0.05:
-            yield name, changed
+            yield name, changed, None
     shares = np.bincount(every) / len(every) if isinstance(column, CategoryColumn) else []
     for code, share in enumerate(shares):
         if 0.02 <= share < 0.15:
             others = np.flatnonzero(values != code)[: round(share * len(values))]
             band = "2 to 5%" if share < 0.05 else "5 to 10%" if share < 0.1 else "10 to 15%"
             changed = np.where(np.isin(np.arange(len(values)), others), code, values)
-            yield f"a category of {band} doubled", changed
+            yield f"a category of {band} doubled", changed, code
 
 
 def measure(_: Path) -> bool:
-    random, alarms, tried, found = np.random.default_rng(0), Counter(), Counter(), Counter()
+    random = np.random.default_rng(0)
+    alarms, tried, found, allowed = Counter(), Counter(), Counter(), Counter()
     print(f"| Checks that flag a column | {' | '.join(f'{size:,} rows' for size in SIZES)} |")
     for name in TARGETS:
         table, cells = Table(name), []
@@ -102,11 +112,14 @@ def measure(_: Path) -> bool:
         print(f"| {name} | {' | '.join(cells)} |", flush=True)
         for at, column in enumerate(table.card.inputs.columns):
             columns = table.sample(FAULTY_ROWS, random)
-            for fault, changed in faults(column, columns[at], table.held_out[at]):
+            for fault, changed, code in faults(column, columns[at], table.held_out[at]):
                 tried[fault] += 1
+                if code is not None:
+                    allowed[fault] += table.is_beyond_chance(at, code, changed)
                 found[fault] += column.name in table.flagged(
                     [*columns[:at], changed, *columns[at + 1 :]]
                 )
     for fault in sorted(tried):
-        print(f"{fault}: found in {found[fault]} of {tried[fault]}")
-    return all(alarms[size] < 0.02 * checks * len(TARGETS) for size, checks in SIZES.items())
+        most = f"; chance allows {allowed[fault]}" * (fault in allowed)
+        print(f"{fault}: found in {found[fault]} of {tried[fault]}{most}")
+    return all(alarms[size] < MOST_ALARMS * SIZES[size] * len(TARGETS) for size in SIZES)

@@ -1,5 +1,6 @@
 """Opening the record, its migrations, and what an outage, a full disk or a stop does to rows."""
 
+import re
 import resource
 import sqlite3
 import sys
@@ -7,6 +8,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from alembic.autogenerate import compare_metadata
@@ -104,7 +106,7 @@ def test_rows_wait_in_bounded_space_and_drops_are_counted(trained, tmp_path, mon
         eventually(lambda: state(http)["record"] == "on")
         ask(http, NEW[:50])
     assert stored(record) == 250 - dropped
-    assert f"Dropped {dropped:.0f} rows" in caplog.text
+    assert sum(map(int, re.findall(r"Dropped (\d+) rows", caplog.text))) == dropped
     assert "database is locked" in caplog.text
     assert "A-005" not in caplog.text
 
@@ -128,7 +130,9 @@ def test_a_clean_stop_loses_no_row(trained, tmp_path, workers):
 @pytest.mark.slow
 def test_a_kill_loses_no_row_that_is_a_second_old(trained, tmp_path):
     with Server("--models", trained, "--record", record := tmp_path / "record.db") as server:
-        ask(server.http, NEW)
+        ask(server.http, NEW[:1])
+        state(server.http)  # The first write waits for the disk, and no later one does.
+        ask(server.http, NEW[1:])
         time.sleep(1)
         server.process.kill()
     assert stored(record) == 200
@@ -159,6 +163,27 @@ def test_replicas_share_the_record(trained, postgres_url):
         assert tell(other.http, ids, NEW.status[:100]) == {"matched": 100, "unmatched": 0}
         eventually(lambda: state(one.http)["rows"] == state(other.http)["rows"] == 200)
         assert state(one.http) == state(other.http)
+
+
+def test_an_outcome_waits_for_a_row_that_another_worker_is_slow_to_write(
+    trained, tmp_path, monkeypatch
+):
+    record, waits = str(tmp_path / "record.db"), []
+    monkeypatch.setattr("fitserve.monitoring.record.writer.Writer.start", lambda self: None)
+    monkeypatch.setattr("fitserve.serving.monitor.shared_folder", lambda: tmp_path)
+    with serving(trained, record=record) as slow, serving(trained, record=record) as http:
+
+        def sleep(seconds):
+            waits.append(seconds)
+            if len(waits) == 3:
+                slow.worker.monitor.check_recording().flush()
+
+        monkeypatch.setattr("fitserve.serving.monitor.time", SimpleNamespace(sleep=sleep))
+        monkeypatch.setattr("fitserve.serving.monitor._LATEST", 600)
+        [result] = ask(slow, NEW[:1])
+        assert (tell(http, [result["id"]], ["bad"])["matched"], len(waits)) == (1, 3)
+        strangers = ["A-999999", "0" * 32, "f" * 32]
+        assert (tell(http, strangers, ["bad"] * 3)["unmatched"], len(waits)) == (3, 4)
 
 
 @pytest.mark.postgres

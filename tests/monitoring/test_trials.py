@@ -93,7 +93,7 @@ def test_a_shadow_is_shed_while_the_server_is_busy(models, monkeypatch):
     promote(models, 2, "--shadow")
     monkeypatch.setattr("fitserve.serving.shadows._ROOM", 30_000)
     with monkeypatch.context() as busy:
-        busy.setattr(time, "process_time", time.monotonic)
+        busy.setattr(time, "process_time", time.monotonic_ns)  # However threads take turns.
         with serving(models) as http:
             assert len(ask(http, NEW)) == 400
             shed = eventually(lambda: state(http)["trial"]["shed"])
@@ -132,7 +132,7 @@ def test_a_request_keeps_its_draw_in_a_slower_queue(models, path):
         "def load(self, version, *rest, init=Model.__init__):\n"
         "    init(self, version, *rest)\n"
         "    self.work.batch = 10_000 * (version.number == 2)\n"
-        "Model.__init__ = load; main()"
+        "Model.__init__ = load; import random; random.seed(0); main()"
     )
     rows = records(NEW[:1].assign(applicant_id=None))
     with Server("--models", models, command=[sys.executable, "-c", slow_canary, "serve"]) as server:

@@ -10,6 +10,7 @@ from fitserve.evaluation.comparison import Difference, Result, compare
 from fitserve.evaluation.intervals import Dependence
 from fitserve.evaluation.metrics import LOSSES, Scored
 from fitserve.monitoring.periods import moment, period_length
+from fitserve.monitoring.record.rows import id_time
 from fitserve.monitoring.subject import Answer
 from fitserve.schema.privacy import FEWEST_ROWS
 from fitserve.store.manifest import Label, Manifest
@@ -121,7 +122,7 @@ class _Rows:
         classes = {label: at for at, label in enumerate(dict.fromkeys(labels))}
         if labels:
             actual = [classes.setdefault(label, len(classes)) for label in actual]
-        self.seconds = np.array([int(row[0][:12], 16) // 1000 for row in rows])
+        self.seconds = np.array([id_time(row[0]) // 1000 for row in rows])
         self._scored = [
             _scored(each, classes, np.array(actual), [row[2 + at] for row in rows])
             for at, each in versions.items()

@@ -37,7 +37,9 @@ class _Rows:
             values[at::width] = [0] * len(own)
         # struct reads a list twice as fast as NumPy does.
         table = np.frombuffer(struct.pack(f"{len(values)}d", *values)).reshape(-1, width)
-        columns = [texts.get(at) or table[:, at].astype(t) for at, t in enumerate(self._dtypes)]
+        columns: list[Any] = [
+            texts.get(at) or table[:, at].astype(dtype) for at, dtype in enumerate(self._dtypes)
+        ]
         return columns, table[:, len(columns) :]
 
 

@@ -7,11 +7,13 @@ waits in lists, and is added in bulk before any scrape can miss it.
 
 import collections
 import threading
+from array import array
 from collections.abc import Callable, Iterable, Iterator
 from functools import cache
 from itertools import compress
 from typing import TypeVar
 
+import numpy as np
 from prometheus_client import (
     CollectorRegistry,
     Counter,
@@ -83,8 +85,9 @@ class Metrics:
         if len(chosen) == 1:
             self._lone_rows.append((name, version, labels[chosen[0]]))
         else:
-            for position, count in collections.Counter(chosen).items():
-                self.predictions(name, version, labels[position]).inc(count)
+            counts = np.bincount(array("I", chosen))
+            for position in counts.nonzero()[0].tolist():
+                self.predictions(name, version, labels[position]).inc(int(counts[position]))
         if prediction.out_of_range:
             for field, count in prediction.out_of_range.items():
                 self.out_of_range(name, field).inc(count)

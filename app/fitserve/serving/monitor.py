@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 from fitserve.errors import BadRequest, FitserveError, InvalidInput, Unavailable
 from fitserve.monitoring.counts import Window, shared_folder
-from fitserve.monitoring.record.rows import Outcome
+from fitserve.monitoring.record.rows import Outcome, is_new_id
 from fitserve.monitoring.state import Lineup, State, WindowSource, other_versions, state_of
 from fitserve.serving.catalog import Catalog
 from fitserve.serving.counting import RowCounter
@@ -27,8 +27,10 @@ if TYPE_CHECKING:
 
 _PUBLISH_SECONDS = 0.2
 _WRITER_PATIENCE = 10
-_IN_FLIGHT = 0.8
-"""The seconds in which another process writes a row that it has answered."""
+_IN_FLIGHT, _LATEST = 0.8, 5
+"""The seconds in which another process writes a row that it has answered: as a rule, and at worst.
+
+An id tells its own age, so it is waited for longer than a key."""
 _AWAY = "The record's database cannot be used now. Try again later. The server's log says why."
 
 log = logging.getLogger("fitserve")
@@ -115,8 +117,10 @@ class Monitor:
 
         try:
             unmatched = add_outcomes(writer.database, model.name, outcomes)
-            if unmatched and (self._shared or writer.database.is_shared):
+            may_come = bool(self._shared or writer.database.is_shared)
+            while unmatched and may_come:
                 time.sleep(_IN_FLIGHT)
+                may_come = any(is_new_id(name, _LATEST) for name, _ in unmatched)
                 unmatched = add_outcomes(writer.database, model.name, unmatched)
         except FitserveError as error:
             log.error("%s", error)

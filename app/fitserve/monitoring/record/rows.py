@@ -6,6 +6,7 @@ import json
 import os
 import re
 import secrets
+import time
 from collections.abc import Iterator
 from typing import Any
 
@@ -45,6 +46,16 @@ def is_id(text: str) -> bool:
     return re.fullmatch("[0-9a-f]{32}", text) is not None
 
 
+def is_new_id(text: str, seconds: float) -> bool:
+    """Whether it is an id from within so many seconds of now, since clocks differ either way."""
+    return is_id(text) and abs(id_time(text) / 1000 - time.time()) < seconds
+
+
+def id_time(row: str) -> int:
+    """In milliseconds since 1970."""
+    return int(row, 16) >> _NUMBER_BITS
+
+
 def first_id(milliseconds: float) -> str:
     """What sorts after the ids of earlier times, and before all others."""
     return f"{max(0, int(milliseconds)):012x}"
@@ -55,7 +66,7 @@ def key_text(key: Any) -> str | None:
     if key is None or key != key or isinstance(key, (list, dict)):
         return None
     text = str(key).strip()
-    if text[-2:] == ".0" and text[:-2].isdecimal():
+    if text[-2:] == ".0" and text[:-2].removeprefix("-").isdecimal():
         return text[:-2]
     if len(text) <= _LONGEST_KEY and text.isprintable():
         return text or None
