@@ -8,9 +8,11 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
+from subprocess import run
 from types import SimpleNamespace
 
 import pytest
+import yaml
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 from alembic.script import ScriptDirectory
@@ -21,7 +23,7 @@ from fitserve.monitoring.record.database import Database
 from fitserve.monitoring.record.schema import REVISION, REVISION_TABLE, metadata
 from tests.monitoring.loans import ask, command, loans, records, serving, state, tell
 from tests.postgres import PASSWORD, Postgres
-from tests.processes import Server, eventually
+from tests.processes import ROOT, Server, environment, eventually, fitserve
 
 NEW = loans(200, 1, first=5000)
 
@@ -184,6 +186,21 @@ def test_an_outcome_waits_for_a_row_that_another_worker_is_slow_to_write(
         assert (tell(http, [result["id"]], ["bad"])["matched"], len(waits)) == (1, 3)
         strangers = ["A-999999", "0" * 32, "f" * 32]
         assert (tell(http, strangers, ["bad"] * 3)["unmatched"], len(waits)) == (3, 4)
+
+
+@pytest.mark.postgres
+def test_composes_record_profile_works_with_a_database_at_another_address(postgres, postgres_url):
+    services = yaml.safe_load((ROOT / "docker-compose.yml").read_text())["services"]
+    record = services["recording"]["environment"]["FITSERVE_RECORD"]
+    local = record.replace("database/fitserve", postgres_url.partition("@")[2])
+    env = {"FITSERVE_RECORD": local, "PGPASSWORD": PASSWORD, "PGPORT": postgres.port}
+    _, *health_check = services["database"]["healthcheck"]["test"]
+    run(health_check, env=environment(env), check=True)
+    with Server(env=env, cwd=ROOT) as server:
+        row = server.http.get("/models/titanic").json()["example"]
+        result = server.http.post("/models/titanic/predict", json=row).json()
+        assert tell(server.http, [result["id"]], [result["prediction"]], "titanic")["matched"]
+    assert "1 row, 1 outcome" in fitserve("monitor", "titanic", env=env, cwd=ROOT).stdout
 
 
 @pytest.mark.postgres

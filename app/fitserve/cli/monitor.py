@@ -5,8 +5,8 @@ from typing import Annotated
 
 import typer
 
-from fitserve.cli.options import DEFAULT_MODELS, Models
-from fitserve.cli.record import Name, Record
+from fitserve.cli.options import DEFAULT_MODELS, Models, Name
+from fitserve.cli.record import Record
 from fitserve.errors import UsageError
 
 

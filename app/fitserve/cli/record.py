@@ -8,14 +8,13 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from fitserve.cli.option_groups import option_group
-from fitserve.cli.options import DEFAULT_MODELS, Models, say
+from fitserve.cli.options import DEFAULT_MODELS, Models, Name, say
 from fitserve.cli.reading import read_options
 from fitserve.errors import UsageError, quoted
 
 if TYPE_CHECKING:
     from fitserve.tables.options import ReadOptions
 
-Name = Annotated[str, typer.Argument(metavar="NAME", help="The model.")]
 Record = Annotated[
     str,
     typer.Option(

@@ -55,7 +55,9 @@ def make_profile(
 ) -> Profile:
     """`answers` are the model's for some of the rows, best from folds that did not see them."""
     validation = card.scores.validation
-    clock = validation.column if validation and validation.kind == "time" else None
+    clock = None
+    if validation:
+        clock = validation.column if validation.kind == "time" else validation.time
     units = None if groups is None else np.unique([g or "" for g in groups], return_inverse=True)[1]
     profiles = [
         ColumnProfile(

@@ -47,7 +47,7 @@ class Subject:
     def recorded(self) -> Sequence[str]:
         """The fields that the record keeps: the key, and all that training again would need."""
         validation, schema = self.manifest.scores.validation, self.manifest.inputs
-        names = [self.manifest.key, validation and validation.column]
+        names = [self.manifest.key, *((validation.column, validation.time) if validation else ())]
         return [*dict.fromkeys(name for name in names if name in schema.ignored), *schema.names]
 
     @cached_property

@@ -25,7 +25,7 @@ export const classTitle = ({ target }, label) =>
   target && saysNothing(label) ? `“${target}: ${label}”` : `“${label}”`;
 
 export function audience({ validation }) {
-  if (validation?.kind === "group") return `new values of “${validation.column}”`;
+  if (validation?.kind === "group") return `${validation.time ? "later rows of " : ""}new values of “${validation.column}”`;
   return validation?.kind === "time" ? "later rows" : "rows like its data";
 }
 
