@@ -85,6 +85,7 @@ def _facts(manifest: "Manifest") -> list[str]:
     folds = "none"
     if validation := manifest.scores.validation:
         folds = validation.kind + (f" by {quoted(validation.column)}" if validation.column else "")
+        folds += f" and time by {quoted(validation.time)}" if validation.time else ""
     rows = f"{manifest.rows:,}"
     return [trained, rows, manifest.estimator, threshold, folds, scores or "not measured"]
 
