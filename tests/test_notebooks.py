@@ -97,6 +97,19 @@ def test_a_column_that_was_learnt_from_a_frame_reads_that_frame(cells, kind):
     assert len(set(map(float, trained))) == 2
 
 
+def test_what_is_neither_rows_nor_a_frame_is_named(from_file):
+    with pytest.raises(fitserve.InvalidInput, match="or a data frame, not Series"):
+        from_file.predict(FRAME.iloc[0])
+
+
+def test_a_trained_model_confirms_no_guess_at_a_rare_category(models):
+    frame = FRAME.assign(by=["ann@example.org"] + ["desk@example.org"] * 29 + ["web"] * 30)
+    model = fitserve.train(frame, "y", name="rare", keep=["by"], effort="quick", models=models)
+    guesses = frame.iloc[[0, 0, 0]].assign(by=["ann@example.org", "bob@example.org", "web"])
+    right, wrong, common = model.predict(guesses)["warnings"]
+    assert ([said.replace("ann", "bob") for said in right], len(wrong), common) == (wrong, 1, [])
+
+
 def test_progress_and_the_outcome_go_to_standard_error(from_file, models, capsys):
     fitserve.train(FRAME, "y", name="frame", models=models)
     assert re.fullmatch("Reading the input\n.*frame version 1.*", capsys.readouterr().err, re.S)

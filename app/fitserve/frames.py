@@ -20,6 +20,11 @@ def is_frame(rows: object) -> bool:
     return _library(rows) is not None
 
 
+def not_rows(given: object) -> InvalidInput:
+    message = f"Expected a dict, a list of dicts or a data frame, not {type(given).__name__}."
+    return InvalidInput([Problem(message, "rows_type")])
+
+
 def _library(rows: object) -> str | None:
     for name, classes in _CLASSES.items():
         if any(isinstance(rows, getattr(sys.modules.get(name), each, ())) for each in classes):

@@ -105,6 +105,11 @@ def test_what_was_only_inferred_warns_and_never_refuses(column, raw, kind, value
     assert (remark.kind, remark.value) == (kind, value)
 
 
+@pytest.mark.parametrize("unit", ["D", "ns"])
+def test_numpys_dates_are_dates(unit):
+    assert DAY.read(np.datetime64("2060-01-01", unit)) == 32872
+
+
 def test_later_dates_and_rising_numbers_draw_no_warning_until_they_are_absurd():
     year = NumberColumn(name="n", type="integer", low=2011, high=2012, rising=True)
     assert (year.read(2030), DAY.read("2060-01-01")) == (2030, 32872)

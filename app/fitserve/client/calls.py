@@ -15,8 +15,8 @@ from urllib.parse import quote
 import httpx
 
 from fitserve.client.bodies import answer, array, encoded, fitting
-from fitserve.errors import InvalidInput, Problem, TooLarge, Unavailable
-from fitserve.frames import frame_columns, is_frame, results_like, spare_columns
+from fitserve.errors import TooLarge, Unavailable
+from fitserve.frames import frame_columns, is_frame, not_rows, results_like, spare_columns
 from fitserve.keywords import Keywords
 
 LONGEST_WAIT = 60
@@ -116,8 +116,7 @@ def _path(name: str, version: object) -> str:
 
 def _lines(rows: Any) -> list[bytes]:
     if not isinstance(rows, list | tuple):
-        message = f"Expected a dict, a list of dicts or a data frame, not {type(rows).__name__}."
-        raise InvalidInput([Problem(message, "rows_type")])
+        raise not_rows(rows)
     return [encoded(row, number) for number, row in enumerate(rows)]
 
 

@@ -5,7 +5,7 @@ import os
 from itertools import chain
 from typing import Any, Unpack
 
-from fitserve.frames import frame_columns, is_frame, results_like
+from fitserve.frames import frame_columns, is_frame, not_rows, results_like
 from fitserve.keywords import Keywords
 from fitserve.serving.model import Model
 from fitserve.serving.request import (
@@ -57,11 +57,15 @@ class LocalModel:
 
     def _answer(self, operation: Operation, rows: Any, keywords: Keywords) -> Any:
         schema, options = self._model.schema, Options.read(**keywords) if keywords else NO_OPTIONS
-        given: Rows = Record(rows)
-        if isinstance(rows, list | tuple):
+        given: Rows
+        if isinstance(rows, dict):
+            given = Record(rows)
+        elif isinstance(rows, list | tuple):
             given = Records(rows)
         elif is_frame(rows):
             given = Columns(frame_columns(rows, schema.names, schema.ignored))
+        else:
+            raise not_rows(rows)
         prediction = self._service.predict(Request(given, operation, options))
         if type(given) is Record:
             return lone_result(prediction)

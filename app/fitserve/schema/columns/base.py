@@ -67,7 +67,8 @@ class BaseColumn(BaseModel):
 
     def read(self, raw: Any) -> Value | Remark:
         if isinstance(raw, np.generic):
-            raw = raw.item()
+            # A datetime64 in nanoseconds would otherwise become an integer.
+            raw = (raw.astype("datetime64[us]") if raw.dtype.kind == "M" else raw).item()
         if raw is None or (isinstance(raw, float) and math.isnan(raw)):
             return GAP
         if (
