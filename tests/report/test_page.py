@@ -3,7 +3,7 @@ from dataclasses import replace
 import matplotlib
 import numpy as np
 import pytest
-from sklearn.ensemble import RandomForestClassifier
+from sklearn.ensemble import RandomForestClassifier, VotingClassifier
 from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.tree import DecisionTreeRegressor
 
@@ -238,6 +238,16 @@ def test_no_text_row_rare_word_or_identifier_is_shown():
     assert "awful" not in words
     for secret in ("zebediah", "07700900123", "example.org", "acct", "okonkwo"):
         assert secret not in html.lower()
+
+
+def test_words_for_a_large_class_keep_their_weight_in_a_model_explained_in_probabilities():
+    spam = np.arange(200) % 10 == 0
+    verbs = ["meet", "walk", "talk"]
+    texts = [f"{'prize' if s else verbs[n % 3]} today {n}" for n, s in enumerate(spam)]
+    model = VotingClassifier([(str(c), LogisticRegression(C=c)) for c in (10, 99)], voting="soft")
+    html = render_report(findings_of({"sms": texts}, spam, model, texts=["sms"])[0], 1)
+    weights = dict(row[:2] for row in Page(html).figures["Strongest words for “outcome: false”"])
+    assert float(weights["meet"]) > 1
 
 
 def test_a_long_number_is_plotted_rounded():

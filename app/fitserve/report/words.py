@@ -3,11 +3,13 @@
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.special import logit
 
+from fitserve.evaluation.metrics import Floats
 from fitserve.report.classes import class_title, largest_classes
 from fitserve.report.findings import Findings
 from fitserve.report.influence import raw_scores
-from fitserve.report.rows import sample, typical_rows
+from fitserve.report.rows import Columns, sample, typical_rows
 from fitserve.report.wording import named
 from fitserve.schema.columns import TextColumn
 from fitserve.schema.words import common_words
@@ -36,10 +38,17 @@ def strongest_words(findings: Findings, ranking: list[int]) -> list[WordList]:
         rows = typical_rows(findings, len(words) + 1)
         rows[position][1:] = words
         for towards, index, sign in aims or [("a higher value", 0, 1), ("a lower value", 0, -1)]:
-            scores = sign * raw_scores(findings, rows, index)
+            scores = sign * _scores(findings, rows, index)
             weights = scores[1:] - scores[0]
             best = [i for i in np.argsort(-weights, kind="stable")[:_SHOWN] if weights[i] > 1e-9]
             if best:
                 found = [(words[i], float(weights[i])) for i in best]
                 lists.append(WordList(named(schema.names[position]), towards, found))
     return lists
+
+
+def _scores(findings: Findings, rows: Columns, index: int) -> Floats:
+    """Log-odds where there are any. As probabilities, words for a large class all weigh nothing."""
+    if findings.manifest.classes and findings.scorer.has_probabilities:
+        return np.asarray(logit(findings.scorer.many(rows)[:, index].clip(1e-15, 1 - 1e-15)))
+    return raw_scores(findings, rows, index)

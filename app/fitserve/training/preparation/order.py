@@ -90,9 +90,10 @@ def rises(values: NDArray[np.float64], keys: NDArray[Any] | None = None) -> bool
     if len(values) < 2 or np.ptp(values) == 0 or np.ptp(keys) == 0:
         return False
     ordered = values[np.lexsort((values, keys))]
-    in_turn = np.mean(ordered == np.maximum.accumulate(ordered))
-    correlation = stats.spearmanr(keys, values)[0] if in_turn > 0.97 or _may_rise(ordered) else 0
-    return bool(correlation > (0.5 if in_turn > 0.97 else 0.97))
+    if np.mean(ordered == np.maximum.accumulate(ordered)) > 0.97:
+        # They rise in steps, whose ties keep the correlation down.
+        return bool(stats.spearmanr(keys, values)[0] > 0.5)
+    return _may_rise(ordered) and bool(stats.spearmanr(keys, values)[0] > 0.97)
 
 
 def _may_rise(ordered: NDArray[np.float64]) -> bool:

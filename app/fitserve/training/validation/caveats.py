@@ -55,8 +55,11 @@ def what_it_rests_on(names: Sequence[str], shares: Floats) -> Note:
     # A column that weighs nearly as much as the last of those is no less to be doubted.
     least = shares[ranking[:enough]].min() / 2
     strongest = [names[position] for position in ranking if shares[position] >= least]
-    return Note(
-        "near_perfect",
-        f"The score is nearly perfect, and rests on {listed(strongest, 8)}. If the target was made "
-        "from such a column, or it is known only afterwards, leave it out with --drop.",
+    advice = (
+        "If the target was made from such a column, or it is known only afterwards, leave it out "
+        "with --drop."
+        if len(names) > 1
+        else "Check that it is known before the target is, and was not made from it."
     )
+    message = f"The score is nearly perfect, and rests on {listed(strongest, 8)}. {advice}"
+    return Note("near_perfect", message)
