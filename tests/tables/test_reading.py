@@ -269,6 +269,14 @@ def test_utf_16_without_its_mark_is_read_once_it_is_named(read, encoding):
     assert read(content, encoding=encoding).columns["city"] == ["Oslo"]
 
 
+@pytest.mark.parametrize(("first", "guard"), [("id", ""), ("fitserve_id", ""), ("row", "'")])
+def test_only_a_history_loses_the_guards_before_its_formulas(read, first, guard):
+    header = f"{first},time,version,'@user,prediction,probability,warnings,test\n"
+    table = read(header + "a,2024-01-31,1,'@car,'+ve,0.9,,'-ve\nb,2024-01-31,1,'tis,x,0.8,,x\n")
+    assert table.columns[f"{guard}@user"] == [f"{guard}@car", "'tis"]
+    assert table.columns["test"] == [f"{guard}-ve", "x"]
+
+
 def test_a_wrong_encoding_is_refused(read):
     with pytest.raises(BadTable, match="--encoding"):
         read((HEADER + ROWS).encode("cp1252"), encoding="utf-8")

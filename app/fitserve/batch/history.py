@@ -9,10 +9,10 @@ from fitserve.monitoring.periods import moment
 from fitserve.monitoring.record.database import Database
 from fitserve.monitoring.record.reading import Recorded, counted_digests, recorded_rows
 from fitserve.monitoring.state import Lineup
+from fitserve.tables.recorded import AFTER_INPUTS, BEFORE_INPUTS
 from fitserve.tables.source import Chunk, Source
 from fitserve.tables.writing import check_destination, writer
 
-_BEFORE, _AFTER = ("id", "time", "version"), ("prediction", "probability", "warnings")
 _CLOCK_SKEW = 3600
 
 
@@ -28,7 +28,7 @@ def write_history(
     fields = [*dict.fromkeys(name for each in versions for name in each.recorded)]
     before, after = (
         [f"fitserve_{name}" if name in (*fields, target) else name for name in names]
-        for names in (_BEFORE, _AFTER)
+        for names in (BEFORE_INPUTS, AFTER_INPUTS)
     )
 
     def chunks() -> Iterator[Chunk]:

@@ -28,6 +28,7 @@ from fitserve.tables.locations import (
 )
 from fitserve.tables.options import NO_OPTIONS, ReadOptions
 from fitserve.tables.queries import open_query
+from fitserve.tables.recorded import is_history, unguarded
 from fitserve.tables.source import Chunk, Source
 from fitserve.tables.text import TextFile
 from fitserve.tables.workbooks import open_workbook
@@ -103,4 +104,5 @@ def _open_file(path: Path, options: ReadOptions, expected: Collection[str]) -> S
     start = "".join(line[:1000] for line, _ in zip(file.lines(), range(5), strict=False))
     if start.strip() and (_JSON_START.match(start) or path.suffix.lower() in (".jsonl", ".ndjson")):
         return open_json_lines(file)
-    return open_delimited(file, options, expected)
+    source = open_delimited(file, options, expected)
+    return unguarded(source) if is_history(source) else source
