@@ -40,7 +40,7 @@ def import_options(
     ] = None,
     trust_type: Annotated[
         list[str] | None,
-        typer.Option(metavar="NAME", help="A type that a skops file may hold. Can be repeated."),
+        typer.Option(metavar="NAME", help="A type that a skops file may hold. Repeatable."),
     ] = None,
 ) -> "Callable[..., ImportOptions]":
     """All that an import is told but its model and its data, which Python gives as objects."""
