@@ -277,6 +277,12 @@ def test_only_a_history_loses_the_guards_before_its_formulas(read, first, guard)
     assert table.columns["test"] == [f"{guard}-ve", "x"]
 
 
+def test_a_history_is_read_as_written_whatever_the_training_file_needed(read):
+    history = "id,time,version,x,prediction,probability,warnings,y\na,2024-01-31,1,1.234,2,,,é\n"
+    table = read(history, separator=";", decimal=",", skip_rows=1, encoding="cp1252", header=False)
+    assert (table.columns["x"], table.columns["y"]) == (["1.234"], ["é"])
+
+
 def test_a_wrong_encoding_is_refused(read):
     with pytest.raises(BadTable, match="--encoding"):
         read((HEADER + ROWS).encode("cp1252"), encoding="utf-8")

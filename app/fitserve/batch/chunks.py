@@ -29,7 +29,7 @@ class ChunkValidator:
         for position in self._positions.values():
             if reason := source.unreadable.get(source.names[position]):
                 raise BadTable(reason)
-        self._numbers = NumberReader(options.decimal, source.separator, source.named_cells)
+        self._numbers = NumberReader(source.decimal, source.separator, source.named_cells)
         self._columns = self._with_date_formats(manifest.inputs.columns, options.date_format)
         self._validator = Validator(Schema(columns=tuple(self._columns)))
 

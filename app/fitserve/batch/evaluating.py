@@ -56,7 +56,7 @@ def evaluate_file(
     """`target` names the labels' column, where the versions do not or the file differs."""
     source = open_table(location, reading, models[0].schema.names)
     validators = [ChunkValidator(source, model.manifest, reading) for model in models]
-    file = LabelledFile(source, [model.subject for model in models], target, reading.decimal)
+    file = LabelledFile(source, [model.subject for model in models], target)
     tallies = _Tallies(file, models, file.column(by) if by else None)
     by_number: dict[int | None, Model] = {model.version: model for model in models}
     service, rows = Service(lambda request: by_number[request.version]), 0

@@ -25,9 +25,7 @@ class LabelledFile:
     `first` says where its first row is, and why.
     """
 
-    def __init__(
-        self, source: Source, models: Sequence[Subject], target: str | None, decimal: str | None
-    ) -> None:
+    def __init__(self, source: Source, models: Sequence[Subject], target: str | None) -> None:
         self.source = source
         self.classes = _all_classes(models)
         self.target = self.column(target) if target else self._own_target(models)
@@ -39,7 +37,7 @@ class LabelledFile:
             {old: new for recipe in recipes for old, new in recipe.labels.items()},
             [gap for recipe in recipes for gap in recipe.data.gaps],
         )
-        self._numbers = NumberReader(decimal, source.separator, source.named_cells)
+        self._numbers = NumberReader(source.decimal, source.separator, source.named_cells)
 
     def column(self, name: str) -> str:
         """The column that a user means."""

@@ -46,7 +46,7 @@ def add_file(
             f"{source.title} has no column {' or '.join(map(quoted, dict.fromkeys(lacking)))}. It "
             f"has {listed(source.names)}. Rename one{'' if target else ', or give --target'}."
         )
-    file = LabelledFile(source, versions, target, reading.decimal)
+    file = LabelledFile(source, versions, target)
     total, empty = sum(map(len, _outcomes(file, naming))), file.left_out["unlabelled"]
     unmatched = sum(
         len(add_outcomes(database, versions[0].name, part)) for part in _outcomes(file, naming)

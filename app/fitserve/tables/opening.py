@@ -28,7 +28,7 @@ from fitserve.tables.locations import (
 )
 from fitserve.tables.options import NO_OPTIONS, ReadOptions
 from fitserve.tables.queries import open_query
-from fitserve.tables.recorded import is_history, unguarded
+from fitserve.tables.recorded import AS_WRITTEN, is_history, unguarded
 from fitserve.tables.source import Chunk, Source
 from fitserve.tables.text import TextFile
 from fitserve.tables.workbooks import open_workbook
@@ -47,7 +47,7 @@ def open_table(
         """Holds on to the copies for as long as they can be read."""
         yield from source.chunks()
 
-    return replace(source, chunks=chunks)
+    return replace(source, chunks=chunks, decimal=source.decimal or options.decimal)
 
 
 class _Scratch:
@@ -75,7 +75,10 @@ def _open(
     if not is_file(location):
         path = _copy_of_stream(location, scratch.folder() / HANDED_OVER)
     table = unpack(path, scratch.folder()) if is_archive(path) else path
-    return replace(_open_file(table, options, expected), file=path)
+    with table.open(encoding="utf-8", errors="replace") as file:
+        if is_history(file.readline(1 << 20).rstrip().split(",")):
+            options = AS_WRITTEN
+    return replace(_open_file(table, options, expected), file=path, decimal=options.decimal)
 
 
 def _copy_of_stream(location: str | Path, copy: Path) -> Path:
@@ -105,4 +108,4 @@ def _open_file(path: Path, options: ReadOptions, expected: Collection[str]) -> S
     if start.strip() and (_JSON_START.match(start) or path.suffix.lower() in (".jsonl", ".ndjson")):
         return open_json_lines(file)
     source = open_delimited(file, options, expected)
-    return unguarded(source) if is_history(source) else source
+    return unguarded(source) if is_history(source.headings) else source

@@ -35,7 +35,7 @@ def whole_table(source: Source, options: ReadOptions) -> Table:
             cells.extend(more)
     if not lines or not written:
         raise BadTable(f"{source.title} has no rows of data. Check the export that made it.")
-    numbers = NumberReader(options.decimal, source.separator, written.items)
+    numbers = NumberReader(source.decimal, source.separator, written.items)
     columns: dict[str, list[str | None]] = {}
     signs: dict[str, str] = {}
     for heading, (name, cells) in zip(source.headings, written.items(), strict=True):

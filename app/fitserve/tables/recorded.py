@@ -4,15 +4,18 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from fitserve.formulas import FORMULA
+from fitserve.tables.options import ReadOptions
 from fitserve.tables.source import Chunk, Source
 
 BEFORE_INPUTS = ("id", "time", "version")
 AFTER_INPUTS = ("prediction", "probability", "warnings")
 """The target follows these."""
+AS_WRITTEN = ReadOptions(header=True, separator=",", decimal=".")
+"""A recipe's options tell of the training file, and would misread a history."""
 
 
-def is_history(source: Source) -> bool:
-    names = [name.removeprefix("fitserve_") for name in source.headings]
+def is_history(headings: Sequence[str]) -> bool:
+    names = [name.removeprefix("fitserve_") for name in headings]
     return (*names[:3], *names[-4:-1]) == BEFORE_INPUTS + AFTER_INPUTS
 
 

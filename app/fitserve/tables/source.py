@@ -37,10 +37,11 @@ class Source:
     """A table whose layout is known. Each call of `chunks` reads it from the start.
 
     `title` is what messages call it. `headings` are the names as written, so they may be empty or
-    repeated. `separator` is None for a format whose cells have types. `notes` say what was skipped
-    or assumed, and are complete once the last chunk has been read. `categorical` and `index` name
-    the columns that pandas saved as such, and `unreadable` says of a column why its cells cannot
-    be had. `file` is the one file that holds the table and nothing else, if there is such.
+    repeated. `separator` is None for a format whose cells have types, and `decimal` where the mark
+    is yet to be worked out. `notes` say what was skipped or assumed, and are complete once the last
+    chunk has been read. `categorical` and `index` name the columns that pandas saved as such, and
+    `unreadable` says of a column why its cells cannot be had. `file` is the one file that holds the
+    table and nothing else, if there is such.
     """
 
     title: str
@@ -50,6 +51,7 @@ class Source:
     notes: list[Note] = field(default_factory=list)
     has_header: bool = True
     separator: str | None = None
+    decimal: str | None = None
     arrow_schema: Any = None
     categorical: frozenset[str] = frozenset()
     index: frozenset[str] = frozenset()
