@@ -92,6 +92,14 @@ def test_a_quantity_may_rise_but_not_change_its_sign_or_unit(home, change, live,
     assert (home.live, words in said) == (live, True)
 
 
+@pytest.mark.parametrize(("change", "live"), [(100, 1), (0.001, 1), (1.5, 2)])
+def test_a_column_may_rise_but_not_change_the_unit_that_callers_send(home, change, live):
+    first, later = (prices(300, seed).eval("x = x + 10") for seed in (0, 1))
+    home.train(first)
+    said = home.retrain(later.assign(x=later.x * change)).stderr
+    assert (home.live, "'x' is about" in said) == (live, live == 1), said
+
+
 @pytest.mark.parametrize("has_filter", [True, False])
 def test_a_decayed_version_is_replaced_by_one_that_scores_less_than_it_once_did(home, has_filter):
     home.train(customers(600, 0, (5, 0)))

@@ -1,11 +1,14 @@
 """The rules by which a new version may replace the live one without anyone's say."""
 
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 from fitserve.errors import listed, quoted
 from fitserve.notes import Note
 from fitserve.publishing.contest import Verdict, contest, is_stricter
+from fitserve.publishing.replay import OTHER_SCALE
 from fitserve.report.findings import Evidence
+from fitserve.schema.columns import Column, NumberColumn
 from fitserve.store.manifest import Manifest
 from fitserve.store.recipe import RECIPE, SavedRecipe, saved_recipe
 from fitserve.store.version import Version
@@ -109,6 +112,23 @@ def _changed_fields(live: Manifest, new: Manifest) -> Iterator[str]:
     for old, column in zip(kept, after.columns, strict=True):
         for demand in column.new_demands(old):
             yield f"{quoted(column.name)} {demand}"
+        if ratio := _rescaling(old, column, live.example.get(old.name), new.example.get(old.name)):
+            yield (
+                f"{quoted(column.name)} is about {float(f'{ratio:.2g}'):,g} times its size in the "
+                "live version, as if it were in another unit"
+            )
+
+
+def _rescaling(old: Column, new: Column, typical: Any, now: Any) -> float | None:
+    """By how much a number's typical value and its range have both grown, if they agree on it."""
+    if not (isinstance(old, NumberColumn) and isinstance(new, NumberColumn)) or new.rising:
+        return None
+    if not ({type(typical), type(now)} <= {int, float} and typical and old.high > old.low):
+        return None
+    ratio, wider = float(now / typical), (new.high - new.low) / (old.high - old.low)
+    if min(ratio, wider) >= OTHER_SCALE or max(ratio, wider) <= 1 / OTHER_SCALE:
+        return ratio if wider / 3 < ratio < wider * 3 else None
+    return None
 
 
 def _retired(live: Manifest, new: Manifest) -> list[str]:

@@ -21,7 +21,8 @@ _MOST_ROWS = 20_000
 _MOST_CELLS = 2_000_000
 _FALSE_ALARMS = 0.002
 """How often a live version that merely guesses may be taken for one that is worse than chance."""
-_OTHER_SCALE = 4
+OTHER_SCALE = 4
+"""Numbers that have grown or shrunk so many times are taken to be in another unit."""
 
 
 @dataclass(frozen=True)
@@ -105,7 +106,7 @@ def _is_reversed(hits: NDArray[np.bool_], scores: Floats, units: Integers, tests
 def _rescaled(truth: Floats, predicted: Floats) -> str | None:
     """Labels that the live version still ranks well, at many times its size, changed their unit."""
     ratio = np.abs(truth).mean() / np.abs(predicted).mean()
-    if 1 / _OTHER_SCALE < ratio < _OTHER_SCALE or rank_correlation(truth, predicted) < 0.5:
+    if 1 / OTHER_SCALE < ratio < OTHER_SCALE or rank_correlation(truth, predicted) < 0.5:
         return None
     return (
         f"the new labels are {ratio:.3g} times the size of the live version's answers, as if they "
