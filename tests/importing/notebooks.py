@@ -22,6 +22,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.svm import SVC
 
 warnings.simplefilter("ignore")
+np.random.seed(0)
 table = pd.read_csv("data.csv")
 rows = table[["age", "income", "grade", "city", "shop"]]
 native = rows.astype({"city": "category", "shop": "category"})
