@@ -217,6 +217,17 @@ def test_a_first_import_without_its_scaler_is_not_live(home, options):
     assert (home.live, "a scaler" in said) == (None, True)
 
 
+@pytest.mark.parametrize(("unit", "live"), [(1, 1), (1000, None)])
+def test_a_weighted_import_goes_live_unless_it_is_sure_of_its_mistakes(home, unit, live):
+    random = np.random.default_rng(0)
+    x, z, noise = random.normal(size=(3, 600))
+    table = pd.DataFrame({"x": x, "z": z, "y": (x + noise > 1.2).astype(int)})
+    model = LogisticRegression(class_weight="balanced").fit(table[["x", "z"]], table.y)
+    assert model.score(table[["x", "z"]], table.y) < 1 - table.y.mean()
+    imported(home, model, table.assign(x=x * unit), "--target", "y")
+    assert home.live == live
+
+
 def test_an_unread_column_is_not_taken_for_the_answers_without_cause(home):
     table = prices(100, 0)
     model = LinearRegression().fit(table[["x", "z"]], table.y)

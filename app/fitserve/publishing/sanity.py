@@ -45,7 +45,8 @@ def check_import(findings: Findings, labels: Mapping[str, Sequence[str | None]])
         if card.target is None and not all(map(reader.is_gap, compress(cells, np.isnan(truth)))):
             continue
         if card.classes:
-            failure = _of_classes(truth[known].astype(np.intp), answers[known], chosen[known])
+            own = truth[known].astype(np.intp), answers[known], chosen[known]
+            failure = _of_classes(*own, findings.scorer.has_probabilities)
         else:
             failure = _of_values(truth[known], answers[known, 0])
         if failure is None:
@@ -61,13 +62,17 @@ def check_import(findings: Findings, labels: Mapping[str, Sequence[str | None]])
     return Verdict((f"it does no better than the baseline on {where}: {figures}",), causes)
 
 
-def _of_classes(truth: Integers, answers: Floats, chosen: Integers) -> tuple[str, str] | None:
+def _of_classes(
+    truth: Integers, answers: Floats, chosen: Integers, has_probabilities: bool
+) -> tuple[str, str] | None:
     """Any sign of skill will do, since the rows may be few and the classes weighted."""
     usual = baseline_answers(truth, answers.shape[1], len(truth))
     scores = measure(truth, answers, chosen, None)
-    commonest = float(usual[0].max())
+    commonest, usual_loss = float(usual[0].max()), row_losses(truth, usual).mean()
     skilled = scores["mcc"] > 0.2 or scores["accuracy"] > commonest + 0.02
-    if skilled or scores["log_loss"] < row_losses(truth, usual).mean():
+    # Weights also cost accuracy, but only unscaled inputs make a model so sure when it is wrong.
+    reckless = scores["accuracy"] < commonest - 0.05 and scores["log_loss"] > 8 * usual_loss
+    if (skilled and not (reckless and has_probabilities)) or scores["log_loss"] < usual_loss:
         return None
     return (
         f"it is right on {percent(scores['accuracy'])}, and the commonest class on "

@@ -61,7 +61,7 @@ def add_version(
         with FileLock(folder.path / ".lock"):
             for abandoned in home.glob(f"{UNFINISHED}*/"):
                 shutil.rmtree(abandoned, ignore_errors=True)
-            verdict = fault or Verdict(("it was held back",))
+            verdict = fault or Verdict(("it was not to be promoted",))
             if promote and not fault:
                 verdict = _verdict(folder, name, manifest, extras.get(RECIPE, b""), evidence)
             version = max(folder.versions(name), default=0) + 1
