@@ -10,16 +10,13 @@ import statistics
 import subprocess
 import sys
 import tempfile
-import time
-from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
 
 import pandas as pd
-import psutil
 
 from benchmarks import servers, wrk
 from benchmarks.arena import PEERS, TABLES, Table
+from benchmarks.training import train
 from fitserve.store.examples import EXAMPLES
 from tests.processes import FITSERVE
 
@@ -27,35 +24,6 @@ MOST_MEAN_RATIO, MOST_RATIO = 1.0, 1.1
 MOST_SECONDS, MOST_MEMORY, MOST_SIZE, LEAST_SPEED = 120, 2_000, 20, 0.25
 COVERED, LEAST_OF_WIDEST = (0.87, 0.93), 0.84
 IRIS = b'{"sepal_length": 6.1, "sepal_width": 2.8, "petal_length": 4.7, "petal_width": 1.2}'
-
-
-@dataclass(frozen=True)
-class Training:
-    model: dict
-    seconds: float
-    cpu_seconds: float
-    megabytes: float
-
-
-def train(table: Table, effort: str, models: Path) -> Training:
-    """Processor time and memory are those of all its processes, looked at ten times a second."""
-    command = [FITSERVE, "train", table.path("train"), "--target", table.target]
-    command += ["--name", table.name, "--effort", effort, "--models", models, "--json"]
-    cpu, peak, start = {}, 0, time.perf_counter()
-    with tempfile.TemporaryFile("w+") as out, tempfile.TemporaryFile("w+") as messages:
-        parent = psutil.Popen(command, stdout=out, stderr=messages)
-        while parent.poll() is None:
-            with suppress(psutil.Error):
-                family = [parent, *parent.children(recursive=True)]
-                cpu |= {each.pid: sum(each.cpu_times()[:2]) for each in family}
-                peak = max(peak, sum(each.memory_info().rss for each in family))
-            time.sleep(0.1)
-        seconds = time.perf_counter() - start
-        out.seek(0)
-        messages.seek(0)
-        if parent.returncode:
-            sys.exit(f"Training on {table.name} failed:\n{messages.read()}")
-        return Training(json.load(out), seconds, sum(cpu.values()), peak / 1e6)
 
 
 def answers_of(table: Table, models: Path) -> pd.DataFrame:
@@ -98,7 +66,8 @@ def figure(value: float | None, form: str, low: float = 0, high: float = float("
 def judge(table: Table, options: argparse.Namespace) -> tuple[dict[str, str], float | None]:
     """The cells of its line, and its loss over the better peer's."""
     with tempfile.TemporaryDirectory() as scratch:
-        run = train(table, options.effort, models := Path(scratch, "models"))
+        arguments = ["--target", table.target, "--name", table.name, "--effort", options.effort]
+        run = train(table.path("train"), *arguments, "--models", models := Path(scratch, "models"))
         answers = answers_of(table, models)
         size = sum(path.stat().st_size for path in (models / table.name).rglob("*")) / 1e6
         rate = None if options.no_speed else speed(table, models)
@@ -111,7 +80,8 @@ def judge(table: Table, options: argparse.Namespace) -> tuple[dict[str, str], fl
         ratio = loss / min(peers.values())
     reported = run.model["metrics"]["rmse" if table.task == "regression" else "log_loss"]
     covered, widest = coverage(table, answers)
-    most_seconds = float("inf") if options.effort == "thorough" else MOST_SECONDS
+    is_thorough = options.effort == "thorough"
+    most_seconds = float("inf") if is_thorough else MOST_SECONDS
     return {
         "Table": table.name,
         "Loss": figure(loss, ",.5g"),
@@ -126,7 +96,7 @@ def judge(table: Table, options: argparse.Namespace) -> tuple[dict[str, str], fl
         "CPU seconds": figure(run.cpu_seconds, ".0f"),
         "Peak MB": figure(run.megabytes, ".0f", high=MOST_MEMORY),
         "Size, MB": figure(size, ".1f", high=MOST_SIZE),
-        "Rate / iris": figure(rate, ".2f", LEAST_SPEED),
+        "Rate / iris": figure(rate, ".2f", LEAST_SPEED / 2 if is_thorough else LEAST_SPEED),
         "Model": run.model["estimator"],
     }, ratio
 

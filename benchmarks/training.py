@@ -9,12 +9,15 @@ run misses its score, its time or its memory.
 import json
 import sys
 import tempfile
+import time
+from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import psutil
 
-from benchmarks.commands import Run, timed
 from tests.processes import FITSERVE
 from tests.public_data import public_file
 from tests.training.real_files import REAL_FILES
@@ -24,9 +27,37 @@ LARGE_ROWS, LARGE_SECONDS, LARGE_MEGABYTES = 100_000, 120, 2_000
 WIDE_COLUMNS, WIDE_MEGABYTES = 5_000, 1_000
 
 
-def train(*arguments) -> Run:
+@dataclass(frozen=True)
+class Training:
+    model: dict
+    seconds: float
+    cpu_seconds: float
+    megabytes: float
+
+
+def train(file, *options) -> Training:
+    """Processor time and memory are those of all its processes, looked at ten times a second."""
+    command = [FITSERVE, "train", file, *options, "--json"]
+    cpu, peak, start = {}, 0, time.perf_counter()
+    with tempfile.TemporaryFile("w+") as out, tempfile.TemporaryFile("w+") as messages:
+        parent = psutil.Popen(command, stdout=out, stderr=messages)
+        while parent.poll() is None:
+            with suppress(psutil.Error):
+                family = [parent, *parent.children(recursive=True)]
+                cpu |= {each.pid: sum(each.cpu_times()[:2]) for each in family}
+                peak = max(peak, sum(each.memory_info().rss for each in family))
+            time.sleep(0.1)
+        seconds = time.perf_counter() - start
+        out.seek(0)
+        messages.seek(0)
+        if parent.returncode:
+            sys.exit(f"Training on {file} failed:\n{messages.read()}")
+        return Training(json.load(out), seconds, sum(cpu.values()), peak / 1e6)
+
+
+def train_and_discard(file, *options) -> Training:
     with tempfile.TemporaryDirectory() as folder:
-        return timed(FITSERVE, "train", *arguments, "--json", "--models", folder)
+        return train(file, *options, "--models", folder)
 
 
 def made_up(rows: int, path: Path) -> Path:
@@ -63,8 +94,8 @@ def wide(path: Path) -> Path:
     return path
 
 
-def show(name: str, run: Run, metric: str, wanted: str, met: bool) -> bool:
-    model = json.loads(run.printed)
+def show(name: str, run: Training, metric: str, wanted: str, met: bool) -> bool:
+    model = run.model
     cells = [name, f"{model['rows']:,}", model["estimator"]]
     cells += [f"{metric} {model['metrics'][metric]:.3f}", wanted]
     cells += [f"{run.seconds:.0f}", f"{run.cpu_seconds:.0f}", f"{run.megabytes:.0f}"]
@@ -80,15 +111,15 @@ def main(names: list[str]) -> None:
     print("| --- " * 8 + "|")
     results = []
     for file in filter(lambda file: chosen(file.name), REAL_FILES):
-        run = train(public_file(file.name), *file.options)
-        met = file.low <= json.loads(run.printed)["metrics"][file.metric] <= file.high
+        run = train_and_discard(public_file(file.name), *file.options)
+        met = file.low <= run.model["metrics"][file.metric] <= file.high
         wanted = f"{file.low}" + (f" to {file.high}" if file.high < 1 else " or more")
         met &= run.seconds < MOST_SECONDS
         results.append(show(Path(file.name).name, run, file.metric, wanted, met))
     if chosen("made-up"):
         with tempfile.TemporaryDirectory() as folder:
             small, large = (
-                train(made_up(rows, Path(folder) / "table.csv"), "--target", "label")
+                train_and_discard(made_up(rows, Path(folder) / "table.csv"), "--target", "label")
                 for rows in (LARGE_ROWS // 10, LARGE_ROWS)
             )
         met = large.seconds < LARGE_SECONDS and large.megabytes < LARGE_MEGABYTES
@@ -97,7 +128,7 @@ def main(names: list[str]) -> None:
         results.append(show("made-up, 20 columns", large, "accuracy", "", met))
     if chosen("wide"):
         with tempfile.TemporaryDirectory() as folder:
-            run = train(wide(Path(folder) / "table.csv"), "--target", "label")
+            run = train_and_discard(wide(Path(folder) / "table.csv"), "--target", "label")
         met = run.seconds < MOST_SECONDS and run.megabytes < WIDE_MEGABYTES
         results.append(show(f"wide, {WIDE_COLUMNS:,} columns", run, "accuracy", "", met))
     sys.exit(0 if all(results) else 1)
