@@ -8,6 +8,10 @@ Progress = Callable[[str], None]
 Item = TypeVar("Item")
 
 
+def silent(message: str) -> None:
+    """The progress of a caller who wants none, and no bar either."""
+
+
 def with_bar(items: Iterable[Item], total: int) -> Iterator[Item]:
     """The items, counted by a bar while they come, if standard error is a terminal."""
     if not sys.stderr.isatty():

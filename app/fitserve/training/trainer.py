@@ -40,6 +40,7 @@ from fitserve.training.validation.thresholds import (
     threshold_for,
 )
 
+_SCORING = "Scoring on held-out rows"
 _NOT_CONVERGED = Note(
     "not_converged",
     "The solver has not converged, so the weights are not the best ones. "
@@ -158,7 +159,7 @@ class _Trainer:
         return pipeline, [_NOT_CONVERGED] if is_short else []
 
     def _out_of_fold(
-        self, by_fold: Sequence[Blend], folds: Sequence[Fold], title: str = "held-out rows"
+        self, by_fold: Sequence[Blend], folds: Sequence[Fold], title: str
     ) -> OutOfFold:
         """Each fold's answers, from its own model."""
         pairs = list(zip(by_fold, folds, strict=True))
@@ -166,7 +167,7 @@ class _Trainer:
         if new := [fit for fit in fits if fit not in self._answered]:
             self._fitter.count_terms([member for member, _ in new])
             tasks = [partial(self._fitter.held_out, *fit) for fit in new]
-            answers = self._workers.run(f"Scoring on {title}", tasks)
+            answers = self._workers.run(title, tasks)
             self._answered.update(zip(new, answers, strict=True))
         return OutOfFold.of(
             folds, [b.answers([self._answered[m, fold] for m in b.members]) for b, fold in pairs]
@@ -178,9 +179,11 @@ class _Trainer:
         if self._positive is None:
             return None, ()
         rule = self._recipe.threshold
-        # A threshold suits only the settings whose probabilities it was found on.
-        models = [chosen] * len(by_fold) if is_sought(rule) else by_fold
-        found = self._out_of_fold(models, self._folds)
+        if is_sought(rule):
+            # A threshold suits only the settings whose probabilities it was found on.
+            found = self._out_of_fold([chosen] * len(by_fold), self._folds, "Finding the threshold")
+        else:
+            found = self._out_of_fold(by_fold, self._folds, _SCORING)
         actual = self._data.target.truth[found.rows] == self._positive
         chances = found.answers[:, self._positive]
         threshold = threshold_for(rule, actual, chances)
@@ -188,7 +191,7 @@ class _Trainer:
 
     def _cross_validated(self, by_fold: Sequence[Blend], *, nested: bool) -> tuple[HeldOut, Scores]:
         positive, rule = self._positive, self._recipe.threshold
-        found = self._out_of_fold(by_fold, self._folds)
+        found = self._out_of_fold(by_fold, self._folds, _SCORING)
         held = found.decided(self._data, positive, rule)
         return held, scores_of(
             self._data,
@@ -204,7 +207,7 @@ class _Trainer:
     def _scored_under(self, structure: Structure, chosen: Blend) -> OtherScores:
         # This score is only for comparison, and a blend's fits are costly.
         folds = splitter_for(self._data, structure).folds()[:: 2 if chosen.members[1:] else 1]
-        title = f"{structure.validation.kind} folds too"
+        title = f"Scoring on {structure.validation.kind} folds too"
         found = self._out_of_fold([chosen] * len(folds), folds, title)
         held = found.decided(self._data, self._positive, self._recipe.threshold)
         metrics = metrics_of(self._data, held, self._positive, self._recipe.threshold.miss_cost)

@@ -17,7 +17,7 @@ from typing import Any, TypeVar
 import joblib
 
 from fitserve.errors import CannotTrain
-from fitserve.progress import Progress, with_bar
+from fitserve.progress import Progress, silent, with_bar
 from fitserve.training.selection import worker
 
 Result = TypeVar("Result")
@@ -31,7 +31,7 @@ class Workers:
     """With no connection to a process, the work is done in this one."""
 
     progress: Progress
-    long: bool = False
+    bar: bool = False
     connections: Sequence[Connection] = ()
 
     @classmethod
@@ -41,13 +41,13 @@ class Workers:
         count = min(joblib.cpu_count(), _MOST_PROCESSES) if long else 1
         with ExitStack() as stack:
             processes = (stack.enter_context(_process()) for _ in range(count))
-            yield cls(progress, long, [*processes] if count > 1 else ())
+            yield cls(progress, long and progress is not silent, [*processes] if count > 1 else ())
 
     def run(self, title: str, tasks: Sequence[Callable[[], Result]]) -> list[Result]:
         """Each task's result. They start in order, so the longest should come first."""
         self.progress(title)
         done = self._shared_out(tasks) if self.connections else enumerate(task() for task in tasks)
-        results = dict(with_bar(done, len(tasks)) if self.long else done)
+        results = dict(with_bar(done, len(tasks)) if self.bar else done)
         return [results[number] for number in range(len(tasks))]
 
     def _shared_out(self, tasks: Sequence[Callable[[], Result]]) -> Iterator[tuple[int, Result]]:
