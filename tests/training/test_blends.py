@@ -13,6 +13,7 @@ from fitserve.scoring.decision import Decision
 from fitserve.training.selection import blends, search
 from fitserve.training.selection.blends import Blend, best_blend
 from fitserve.training.selection.codes import may_be_codes
+from fitserve.training.selection.correlated import correlated_groups
 from fitserve.training.selection.fitting import Fitter
 from fitserve.training.selection.workers import Workers
 from fitserve.training.validation.splitters import Fold, random_folds
@@ -95,6 +96,23 @@ def test_one_member_learns_from_the_rare_values_that_a_line_lumps_together():
     assert np.std(answers[:, 0] - truth) < 0.5 * truth.std()
 
 
+def test_trees_follow_the_difference_of_two_columns_and_are_proven_beside_a_copy():
+    random = np.random.default_rng(0)
+    opened, margin, heat, idle = random.integers(40, size=(4, 600))
+    table = {"opened": 9 * opened, "closed": 9 * opened + margin, "idle": idle, "y": margin / 2}
+    table |= {"celsius": heat, "kelvin": heat + 273.15}
+    data = prepared(
+        table, independent=True, columns={name: {} for name in table if name != "y"}
+    ).data
+    assert correlated_groups(data) == [["celsius", "kelvin"], ["opened", "closed"]]
+    fitter, fold = Fitter(data), Fold(np.arange(450), np.arange(450, 600))
+    trees = short_members(data)[0]
+    trees = replace(trees, model=trees.model.model_copy(update={"iterations": 60}))
+    pipeline = fitter.fitted(trees, fold.train).pipeline
+    answers = compile_pipeline(pipeline, data.schema, data.columns).scorer.many(data.columns)
+    assert np.std((answers[:, 0] - data.target.truth)[fold.test]) < 0.35 * data.target.truth.std()
+
+
 def test_ctrl_c_within_a_network_stops_the_run(monkeypatch):
     def interrupted(*_):
         raise KeyboardInterrupt
@@ -129,12 +147,13 @@ def test_the_weights_and_the_temperature_are_those_that_made_the_labels(monkeypa
     answers = dict(zip(members, softmax(2 * random.normal(size=(3, 9000, 3)), axis=2), strict=True))
     chances = Blend(tuple(members), (0.7, 0.3, 0), 2).answers([*answers.values()])
     truth = (chances.cumsum(axis=1) < random.random((9000, 1))).sum(axis=1)
-    found = best_blend(answers, truth, data)
+    found = best_blend(answers, truth, data, "normal")
     assert found.members == tuple(members[:2])
     assert (*found.weights, found.sharpness) == pytest.approx((0.7, 0.3, 2), rel=0.1)
 
-    monkeypatch.setattr(blends, "_MICROSECONDS", 1)
-    assert best_blend(answers, truth, data) == Blend((members[0],))
+    monkeypatch.setitem(blends._MICROSECONDS, "normal", 1)
+    assert best_blend(answers, truth, data, "normal") == Blend((members[0],))
+    assert best_blend(answers, truth, data, "thorough") == found
 
 
 def test_a_folds_blend_never_depends_on_that_folds_labels():

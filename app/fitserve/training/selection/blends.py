@@ -15,13 +15,15 @@ from sklearn.pipeline import Pipeline
 from fitserve.compiler import internals
 from fitserve.evaluation.metrics import Floats, row_losses
 from fitserve.training.dataset import Dataset
+from fitserve.training.recipe.sections import Effort
 from fitserve.training.selection.candidates import Candidate
+from fitserve.training.selection.correlated import correlated_groups
 
-_MICROSECONDS = 32
-"""What a row may cost, by the estimates, so that a server keeps a quarter of its rate for iris.
+_MICROSECONDS = {"normal": 31, "thorough": 62}
+"""What a row may cost, by the estimates. At 31 a server keeps a quarter of its rate for iris.
 
 Those are of each part in a loop of its own, where iris's whole request takes 16 microseconds. In a
-server the parts share the processor's caches, and take about half as long again.
+server the parts share the processor's caches, and take nearly twice as long.
 """
 
 _LEAST_WEIGHT = 0.04
@@ -88,7 +90,9 @@ def calibrated(candidate: Candidate, answers: Floats, truth: Any) -> Blend:
     return _weighed({candidate: answers}, truth)
 
 
-def best_blend(answers: dict[Candidate, Floats], truth: Any, data: Dataset) -> Blend:
+def best_blend(
+    answers: dict[Candidate, Floats], truth: Any, data: Dataset, effort: Effort
+) -> Blend:
     """The blend with the least loss on held-out answers, of those that are fast enough."""
 
     def cost(blend: Blend) -> float:
@@ -100,9 +104,10 @@ def best_blend(answers: dict[Candidate, Floats], truth: Any, data: Dataset) -> B
     def without(blend: Blend, member: Candidate) -> Blend:
         return _weighed({m: answers[m] for m in blend.members if m is not member}, truth)
 
-    # Reading a request's fields, and writing its probabilities, take their share first.
-    allowed = _MICROSECONDS - 2 - 0.07 * len(data.columns) - 0.35 * data.width
-    allowed -= 0.13 * len(data.of_type("category", "boolean")) + 10 * len(data.of_type("date"))
+    # A request's fields, their components and its probabilities take their share first.
+    allowed = _MICROSECONDS[effort] - 2 - 0.07 * len(data.columns) - 0.35 * data.width
+    allowed -= 0.3 * len(data.of_type("category", "boolean")) + 10 * len(data.of_type("date"))
+    allowed -= sum(map(len, correlated_groups(data)))
     blend = _weighed(answers, truth)
     while min(blend.weights) < _LEAST_WEIGHT:
         blend = without(blend, blend.members[int(np.argmin(blend.weights))])

@@ -6,6 +6,7 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.compose import ColumnTransformer
+from sklearn.decomposition import PCA
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.impute import SimpleImputer
 from sklearn.model_selection import KFold
@@ -27,6 +28,7 @@ from fitserve.schema.columns import CategoryColumn
 from fitserve.training.dataset import Dataset
 from fitserve.training.recipe.sections import FeatureSettings
 from fitserve.training.selection.codes import may_be_codes
+from fitserve.training.selection.correlated import correlated_groups
 
 Step = tuple[str, Any]
 Branch = tuple[str, Any, str | list[str]]
@@ -40,6 +42,7 @@ _MOST_ONE_HOT = 1000
 MOST_IN_NETWORKS = 400
 _MOST_IN_TREES = 250
 _MOST_MEANS = 60
+_MANY_VALUES = 30
 _SCALERS = {
     "standard": StandardScaler,
     "minmax": MinMaxScaler,
@@ -111,46 +114,62 @@ def _for_linear(data: Dataset, features: FeatureSettings, least_rows: int) -> li
     ]
 
 
+def _tamed(*, marks: bool) -> list[Step]:
+    """Numbers on one scale, with no gap and no long tail. `marks` adds columns for the gaps."""
+    return [
+        ("fill", SimpleImputer(strategy="median", add_indicator=marks, keep_empty_features=True)),
+        ("scale", RobustScaler(quantile_range=(5, 95), unit_variance=True)),
+        ("clip", FunctionTransformer(np.clip, kw_args={"a_min": -4, "a_max": 4})),
+    ]
+
+
 def _for_network(data: Dataset) -> list[Branch]:
-    """Long tails are cut off, since a network would follow them as far as they go."""
-
-    def scaled() -> list[Step]:
-        return [
-            (
-                "fill",
-                SimpleImputer(strategy="median", add_indicator=True, keep_empty_features=True),
-            ),
-            ("scale", RobustScaler(quantile_range=(5, 95), unit_variance=True)),
-            ("clip", FunctionTransformer(np.clip, kw_args={"a_min": -4, "a_max": 4})),
-        ]
-
     one_hot = OneHotEncoder(
         handle_unknown="infrequent_if_exist", min_frequency=2, max_categories=MOST_IN_NETWORKS
     )
     flags = SimpleImputer(strategy="mean", add_indicator=True, keep_empty_features=True)
     means = Pipeline([("means", _means(data)), ("scale", StandardScaler())])
     return [
-        ("numbers", Pipeline(scaled()), _names(data, "number", "integer")),
+        ("numbers", Pipeline(_tamed(marks=True)), _names(data, "number", "integer")),
         ("booleans", flags, _names(data, "boolean")),
-        ("dates", Pipeline([("parts", date_parts()), *scaled()]), _names(data, "date")),
+        ("dates", Pipeline([("parts", date_parts()), *_tamed(marks=True)]), _names(data, "date")),
         ("categories", one_hot, _names(data, "category")),
         ("codes", means, _may_be_codes(data)),
     ]
 
 
 def _as_means(data: Dataset) -> list[Branch]:
-    """A category becomes the target's mean in it. Of many classes, only the largest ones do."""
+    """A category becomes the target's mean in it. Of many classes, only the largest ones do.
+
+    One of many values keeps its place in the alphabet too, since like names are often like things.
+    """
     by_size = sorted(_categories(data), key=lambda pair: -len(pair[0].categories))
     names = [column.name for column, _ in by_size if len(column.categories) > 2]
     encoded = names[: _MOST_MEANS // data.width if data.width > 2 else None]
+    ranked = [
+        column.name
+        for column, _ in _categories(data)
+        if column.name not in encoded or len(column.categories) > _MANY_VALUES
+    ]
     _, *numbers = _as_codes(data)
     codes = OrdinalEncoder(handle_unknown="use_encoded_value", unknown_value=-1)
     return [
-        ("categories", codes, [name for name in _names(data, "category") if name not in encoded]),
+        ("categories", codes, ranked),
         ("means", _means(data), encoded),
         ("codes", _means(data), _may_be_codes(data)),
         *numbers,
+        *(
+            (f"components_{n}", _components(), names)
+            for n, names in enumerate(correlated_groups(data), 1)
+        ),
     ]
+
+
+def _components() -> Pipeline:
+    """They are rounded, or trees would split on a last bit that hangs on the order of a sum."""
+    pca = PCA(svd_solver="covariance_eigh")
+    rounded = FunctionTransformer(np.round, kw_args={"decimals": 4})
+    return Pipeline([*_tamed(marks=False), ("pca", pca), ("round", rounded)])
 
 
 def _means(data: Dataset) -> TargetEncoder:

@@ -28,9 +28,10 @@ _MOST_CLASSES_FOR_FORESTS = 60
 _SPLITS = 40_000
 # Scoring a row costs the depth of a tree's deepest leaf.
 _DEPTH_A_DOUBLING = 1.5
-_MOST_TREES = 1_000
-_MOST_FINE_TREES = 1_400
+_MOST_TREES = 800
+_MOST_FINE_TREES = 1_200
 _LEAST_RARE = 0.01
+_OFTEN_RARE = 0.05
 _FOREST_LEAVES = 130_000
 _PASSES = 500_000
 _MANY_ROWS = 10_000
@@ -47,6 +48,8 @@ class Boosting(Candidate):
     most: int = 0
     depth: int = 8
     by_target: bool = False
+    small_leaves: bool = False
+    """Whether the few rows of a rare value may have a leaf to themselves."""
     multiplies: bool = False
     """Whether the columns' effects multiply, as they tend to for counts and prices."""
 
@@ -55,11 +58,15 @@ class Boosting(Candidate):
         return "means" if self.by_target else "codes"
 
     def estimator(self, data: Dataset, rows: int) -> Any:
+        columns = len(data.columns)
+        # A quantity is less noisy than a class, and bears a choice among more columns at a split.
+        offered = 3 if data.target.classes else np.clip(columns / 2, 3, 7)
         settings: dict[str, Any] = {
-            "max_features": min(1.0, max(0.2, 3 / len(data.columns))),
+            "max_features": float(np.clip(offered / columns, 0.2, 1)),
             "max_depth": self.depth,
             "min_samples_leaf": int(np.clip(rows // 800, 10 if data.target.classes else 5, 20)),
         }
+        settings |= {"min_samples_leaf": 2} if self.small_leaves else {}
         settings |= {"categorical_features": None} if self.by_target else {}
         settings |= {"loss": "poisson"} if self.multiplies else {}
         return super().estimator(data, rows).set_params(**settings)
@@ -175,7 +182,8 @@ class Network(Candidate):
         model.set_params(warm_start=False)
 
     def microseconds(self, data: Dataset) -> float:
-        return 5 + 0.06 * len(data.columns) + 0.2 * data.width + _for_texts(data)
+        inputs = 0.06 * len(data.columns) + 0.1 * len(data.of_type("number", "integer"))
+        return 4.2 + inputs + 0.2 * data.width + _for_texts(data)
 
 
 def _for_texts(data: Dataset) -> float:
@@ -215,7 +223,7 @@ def members(
         # Without boosting, its budget is the network's.
         found.append(_networks(data, reading, model, share * (1 if found else 3), work))
     if data.width <= _MOST_CLASSES_FOR_FORESTS:
-        found.append(_forest(data, reading, model))
+        found.append(_forest(data, reading, model, effort))
     if data.width <= _MOST_CLASSES_FOR_BOOSTING and share_of_rare(data) > _LEAST_RARE:
         lines = (model.model_copy(update={"kind": "linear", "C": c}) for c in (0.3, 2.0, 10.0))
         found.append(tuple(EveryValue(reading, line) for line in lines))
@@ -229,6 +237,7 @@ def _boosting(
     truth, found = data.target.truth, []
     large = int(np.clip(np.sqrt(len(data)) / 3, 12, 48))
     is_skewed = not data.target.classes and truth.min() >= 0 and bool(skew(truth) > 0.5)
+    is_sparse = not data.target.classes and share_of_rare(data) > _OFTEN_RARE
     for leaves, splits in ((large, _SPLITS), (6, _SPLITS // 10)):
         trees = min(share * splits / leaves, _MOST_TREES)
         most = max(20, round(trees / (data.width if data.width > 2 else 1)))
@@ -246,6 +255,7 @@ def _boosting(
             most=most,
             depth=round(_DEPTH_A_DOUBLING * np.log2(leaves)) + 2 * is_fine,
             by_target=leaves == large,
+            small_leaves=leaves == large and is_sparse,
             multiplies=is_skewed and leaves != large,
         )
         rounds = {round(most / 1.5**step) for step in range(8)}
@@ -263,16 +273,23 @@ def _networks(
     passes = round(share * _PASSES / (1 + inputs / 400))
     most = max(4, min(60 * work, passes // min(len(data), _USUAL_ROWS)))
     # Each length is a fit of its own, and only a small table is soon overfitted.
-    lengths = [most // 9, most // 3, most] if len(data) < 5_000 else [most // 4, most]
+    step = 3 if len(data) < 5_000 else 2
+    lengths = [most // step**2, most // step, most]
     first = Network(features, model, passes=max(passes, 4 * len(data)))
     return _lengths(first, [each for each in lengths if each >= 4])
 
 
-def _forest(data: Dataset, features: FeatureSettings, model: ModelSettings) -> Family:
+def _forest(
+    data: Dataset, features: FeatureSettings, model: ModelSettings, effort: Effort
+) -> Family:
     budget = _FOREST_LEAVES / (1 + data.width / 60)
     # A tree of classes stops where they are pure, and so needs fewer leaves.
     trees = int(np.clip((4 if data.target.classes else 2) * budget / len(data), 40, 48))
-    settings = {"kind": "boosting", "iterations": trees, "leaves": round(budget / trees)}
+    leaves = round(budget / trees)
+    if 2 < data.width <= _MOST_CLASSES_FOR_BOOSTING and effort == "normal":
+        # Boosting has trees for each class, which leaves a request time for half a forest.
+        trees //= 2
+    settings = {"kind": "boosting", "iterations": trees, "leaves": leaves}
     return (ExtraTrees(features, model.model_copy(update=settings)),)
 
 

@@ -10,7 +10,7 @@ import numpy as np
 from fitserve.evaluation.metrics import Floats, clearly_lower, row_losses
 from fitserve.report.findings import CandidateScore
 from fitserve.training.dataset import Dataset, Positions
-from fitserve.training.recipe.sections import Recipe
+from fitserve.training.recipe.sections import Effort, Recipe
 from fitserve.training.selection.blends import Blend, best_blend, calibrated
 from fitserve.training.selection.candidates import Family, families
 from fitserve.training.selection.fitting import Answers, Fitter
@@ -34,6 +34,7 @@ class Trials:
     families: Sequence[Family]
     rows: int
     blends: bool = False
+    effort: Effort = "normal"
 
     @classmethod
     def of(cls, data: Dataset, recipe: Recipe) -> "Trials":
@@ -45,7 +46,8 @@ class Trials:
             rows = max(rows, _rows_within(data, _TIMES_THE_ROWS[recipe.effort]))
         if not more:
             return cls(usual, rows)
-        return cls([*more, *(family for family in usual if family[0].is_linear)], rows, True)
+        lines = [family for family in usual if family[0].is_linear]
+        return cls([*more, *lines], rows, blends=True, effort=recipe.effort)
 
     def are_long(self, data: Dataset) -> bool:
         return self.blends or len(data) * data.width > _MANY_ANSWERS
@@ -149,7 +151,7 @@ def choose(
     results = workers.run(f"Trying {names}", [partial(_best_of, fitter, f, inner) for f in tried])
     choices = []
     for folds, found in zip(inner, zip(*results, strict=True), strict=True):
-        choice = _winner([*found], folds, fitter.data, trials.blends)
+        choice = _winner([*found], folds, fitter.data, trials)
         ratio = len(rows) / len(fitter.data if sample is not None else rows)
         # Its members were fitted on three fifths of the rows.
         ratio *= 1.5 if trials.blends else 1
@@ -197,13 +199,13 @@ def _are_plenty(rows: int, data: Dataset) -> bool:
     return rows * data.width >= _PLENTY_OF_ANSWERS or rows >= affordable_rows(data) / 4
 
 
-def _winner(results: list[_Result], folds: Sequence[Fold], data: Dataset, blends: bool) -> Choice:
+def _winner(results: list[_Result], folds: Sequence[Fold], data: Dataset, trials: Trials) -> Choice:
     """The lowest loss, but a linear model where it is within one standard error of that."""
     rows = _tested(folds)
     truth = data.target.truth[rows]
-    if blends:
+    if trials.blends:
         answers = {r.model.members[0]: r.answers for r in results if r.model.sharpness is None}
-        blend = best_blend(answers, truth, data)
+        blend = best_blend(answers, truth, data, trials.effort)
         if blend.members[1:]:
             results = [*results, _Result.of(blend, [answers[m] for m in blend.members], truth)]
     ranked = sorted(results, key=lambda result: result.loss)
