@@ -104,10 +104,7 @@ def best_blend(
     def without(blend: Blend, member: Candidate) -> Blend:
         return _weighed({m: answers[m] for m in blend.members if m is not member}, truth)
 
-    # A request's fields, their components and its probabilities take their share first.
-    allowed = _MICROSECONDS[effort] - 2 - 0.07 * len(data.columns) - 0.35 * data.width
-    allowed -= 0.3 * len(data.of_type("category", "boolean")) + 10 * len(data.of_type("date"))
-    allowed -= sum(map(len, correlated_groups(data)))
+    allowed = _MICROSECONDS[effort] - _around_the_model(data)
     blend = _weighed(answers, truth)
     while min(blend.weights) < _LEAST_WEIGHT:
         blend = without(blend, blend.members[int(np.argmin(blend.weights))])
@@ -115,6 +112,13 @@ def best_blend(
         whole, smaller = blend, [without(blend, member) for member in blend.members]
         blend = min(smaller, key=lambda b: (loss(b) - loss(whole)) / (cost(whole) - cost(b)))
     return blend
+
+
+def _around_the_model(data: Dataset) -> float:
+    """The microseconds for a request's fields, their components and its probabilities."""
+    by_type = {"category": 0.13, "boolean": 0.35, "date": 10}
+    fields = sum(0.07 + by_type.get(column.type, 0) for column in data.schema.columns)
+    return 2 + fields + sum(map(len, correlated_groups(data))) + 0.35 * data.width
 
 
 def _weighed(answers: dict[Candidate, Floats], truth: Any) -> Blend:
