@@ -8,6 +8,7 @@ import struct
 import subprocess
 import sys
 import tempfile
+import time
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -75,6 +76,8 @@ def h2load(port: int, message: bytes, seconds: int) -> Load:
         command += [f"--log-file={log}", f"http://127.0.0.1:{port}/{SERVICE}/ModelInfer"]
         output = subprocess.run(command, check=True, capture_output=True, text=True).stdout
         milliseconds = np.loadtxt(log, usecols=2) / 1000
+    # MLServer never answers a call that it has batched with one of those that h2load left behind.
+    time.sleep(1)
     answered, failed = map(int, re.findall(r"(\d+) succeeded, (\d+) failed", output)[0])
     # A refusal is a 200 too, but without a message.
     with Caller(port) as call:
