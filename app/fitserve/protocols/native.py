@@ -2,13 +2,14 @@
 
 from typing import Any
 
+import numpy as np
 import orjson
 
 from fitserve.errors import FitserveError, InvalidInput, InvalidOption
 from fitserve.protocols.json_body import parse_json
 from fitserve.serving.prediction import Prediction
 from fitserve.serving.request import Record, Records
-from fitserve.serving.results import lone_result, results
+from fitserve.serving.results import is_plain, lone_result, results
 
 
 def decode(body: bytes, max_rows: int) -> Record | Records:
@@ -22,8 +23,22 @@ def encode_record(prediction: Prediction) -> bytes:
 
 def encode_records(prediction: Prediction) -> bytes:
     head = orjson.dumps({"model": prediction.model.name, "version": prediction.model.version})
-    parts = (orjson.dumps(part)[1:-1] for part in results(prediction))
-    return b'%b,"results":[%b]}' % (head[:-1], b",".join(parts))
+    if is_plain(prediction):
+        rows = _classes_with_probabilities(prediction)
+    else:
+        rows = b",".join(orjson.dumps(part)[1:-1] for part in results(prediction))
+    return b'%b,"results":[%b]}' % (head[:-1], rows)
+
+
+def _classes_with_probabilities(prediction: Prediction) -> bytes:
+    """The bytes of `results` for the commonest batch, without making a dict for each row."""
+    template = b'{"prediction":%b,"probability":%%b}'
+    forms = [
+        template % orjson.dumps(each).replace(b"%", b"%%") for each in prediction.model.classes
+    ]
+    own = np.asarray(prediction.answers)[np.arange(len(prediction.chosen)), prediction.chosen]
+    numbers = orjson.dumps(own, option=orjson.OPT_SERIALIZE_NUMPY)[1:-1].split(b",")
+    return b",".join([forms[chosen] for chosen in prediction.chosen]) % tuple(numbers)
 
 
 def encode_error(error: FitserveError) -> dict[str, Any]:

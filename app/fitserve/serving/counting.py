@@ -12,7 +12,7 @@ from fitserve.scoring.steps import Floats
 from fitserve.serving.model import Model
 from fitserve.serving.prediction import Prediction
 
-_AT_ONCE, _NUMBER, _TEXT = 1000, 0.04, 4
+_AT_ONCE, _NUMBER, _TEXT = 300, 0.04, 4
 """Microseconds: how long counting may hold the event loop, and what it takes for each value."""
 _FEWEST = 128
 """So many rows more, or a wide model would pay for each column's calls too often."""

@@ -33,7 +33,7 @@ from fitserve.serving.model import Model
 from fitserve.serving.prediction import Prediction
 from fitserve.serving.request import Request
 
-_MOST_WAITING = 2048
+_MOST_WAITING = 1024
 
 T = TypeVar("T")
 

@@ -40,6 +40,13 @@ def results(prediction: Prediction) -> Iterator[list[Result]]:
         yield _results(prediction, start)
 
 
+def is_plain(prediction: Prediction) -> bool:
+    """Whether there are results, and each holds only a class and its probability."""
+    more = prediction.options.native or prediction.ids or prediction.warnings
+    asked = prediction.operation == "predict" and prediction.model.has_probabilities
+    return bool(asked and prediction.labels and not more)
+
+
 def _results(prediction: Prediction, start: int) -> list[Result]:
     model, rows = prediction.model, slice(start, start + _ROWS_AT_ONCE)
     labels, answers = prediction.labels[rows], np.asarray(prediction.answers[rows])

@@ -7,6 +7,8 @@ from decimal import Decimal
 from functools import cached_property
 from itertools import pairwise
 from numbers import Real
+from operator import countOf
+from struct import Struct
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -108,6 +110,8 @@ class NumberColumn(RangedColumn):
             with np.errstate(invalid="ignore"):
                 # Adding quiets a signalling NaN, which a binary tensor can hold.
                 values = cells.astype(np.float64) + 0.0
+        elif countOf(map(type, cells), float) == len(cells):
+            values = np.frombuffer(bytearray(Struct(f"{len(cells)}d").pack(*cells)))
         elif {*map(type, cells)} <= _PLAIN_TYPES:
             try:
                 values = np.fromiter(cells, np.float64, len(cells))
