@@ -107,6 +107,33 @@ class Clip(Feature):
     def many(self, x: Floats) -> Floats:
         return x.clip(self.low, self.high)
 
+    def prepare(self, context: Context) -> Runner:
+        scale = context.steps.get(self.sources[0])
+        if isinstance(scale, Scale) and (scale.multiply, scale.add) == (1, 0):
+            return _ScaledClip(sources=scale.sources, scale=scale, clip=self).prepare(context)
+        return super().prepare(context)
+
+
+class _ScaledClip(Feature):
+    """A `Scale` and then a `Clip` in one call, since each number that a network reads has both."""
+
+    kind: Literal["clip"] = "clip"
+    scale: Scale
+    clip: Clip
+
+    def one(self, at: int) -> RowStep:
+        subtract, divide = self.scale.subtract, self.scale.divide
+        low, high, gap = self.clip.low, self.clip.high, self.clip.one(0)([self.scale.gap])
+
+        def step(row: list[Any]) -> Any:
+            x = (row[at] - subtract) / divide
+            return x if low <= x <= high else low if x < low else high if x > high else gap
+
+        return step
+
+    def many(self, x: Floats) -> Floats:
+        return self.clip.many(self.scale.many(x))
+
 
 class Float32(Feature):
     """x, rounded to the nearest float32."""

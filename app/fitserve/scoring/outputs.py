@@ -1,14 +1,14 @@
 """Output steps, which make a vector of other vectors: what they share, and the linear ones."""
 
 from collections.abc import Callable, Sequence
-from operator import add, mul
+from itertools import repeat
+from operator import add, mul, truediv
 from struct import Struct
 from typing import Any, Literal, Protocol, runtime_checkable
 
 import numpy as np
 from pydantic import Field
 
-from fitserve.scoring.graph import picker
 from fitserve.scoring.steps import (
     Array,
     Batch,
@@ -195,10 +195,16 @@ class Average(OutputStep):
         return inputs // len(self.sources)
 
     def one(self, *at: int) -> RowStep:
-        pick, weights, total = picker(at), self.weights, sum(self.weights)
-        return lambda row: [
-            sum(map(mul, weights, own)) / total for own in zip(*pick(row), strict=True)
-        ]
+        (first, weight), *others = zip(at, map(repeat, self.weights), strict=True)
+        total = repeat(sum(self.weights))
+
+        def step(row: list[Any]) -> list[float]:
+            sums = map(mul, weight, row[first])
+            for place, own in others:
+                sums = map(add, sums, map(mul, own, row[place]))
+            return [*map(truediv, sums, total)]
+
+        return step
 
     def many(self, x: Floats) -> Floats:
         parts = np.hsplit(x, len(self.sources))

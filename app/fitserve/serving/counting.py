@@ -12,10 +12,10 @@ from fitserve.scoring.steps import Floats
 from fitserve.serving.model import Model
 from fitserve.serving.prediction import Prediction
 
-_AT_ONCE, _NUMBER, _TEXT = 300, 0.04, 4
+_AT_ONCE, _NUMBER, _TEXT = 200, 0.04, 4
 """Microseconds: how long counting may hold the event loop, and what it takes for each value."""
-_FEWEST = 128
-"""So many rows more, or a wide model would pay for each column's calls too often."""
+_FEWEST, _A_COLUMN = 128, 20
+"""So many rows and microseconds more, or it would pay for each column's calls too often."""
 
 
 class _Rows:
@@ -27,7 +27,7 @@ class _Rows:
         self._texts = [at for at, dtype in enumerate(self._dtypes) if dtype is object]
         self._width = len(self._dtypes) + (len(model.classes) or 1)
         row = self._width * _NUMBER + len(self._texts) * _TEXT
-        self.most = (_FEWEST + int(_AT_ONCE / row)) * self._width
+        self.most = (_FEWEST + int((_AT_ONCE + _A_COLUMN * self._width) / row)) * self._width
 
     def arrays(self) -> tuple[list[Any], Floats]:
         """The columns, and the answers. It can be called only once."""

@@ -3,9 +3,9 @@
  * The thresholds on an input cut it into bins, and a node looks up its turn by a row's bin. So a
  * test of a number and a test of a category are the same few instructions.
  *
- * A step down a tree waits on memory, and its direction cannot be predicted. So several walks advance
- * together, with no branch: many rows down one tree or, for a single row, many trees. Small trees
- * need no walk, by `masks.c`. Every way adds a row's leaves in the order of the trees, so its
+ * A step down a tree waits on memory, and its direction cannot be predicted. So several walks
+ * advance together, with no branch: many rows down one tree or, for a single row, many trees. Small
+ * trees need no walk, by `masks.c`. Every way adds a row's leaves in the order of the trees, so its
  * answer has the same bits.
  */
 
