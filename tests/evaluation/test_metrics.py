@@ -53,8 +53,9 @@ def test_no_other_threshold_that_meets_the_rule_does_better(rows, least, bounded
     rule = Threshold(**{f"min_{bounded}": least})
     threshold = threshold_for(rule, actual, chances)
     allowed = [point[free] for point in map(at, chances) if point[bounded] >= least]
-    if not allowed:
-        with pytest.raises(CannotTrain, match="No threshold gives a precision"):
+    if actual.all() or not allowed:
+        cause = "are of one class" if actual.all() else "No threshold gives a precision"
+        with pytest.raises(CannotTrain, match=cause):
             operating_points(rule, threshold, actual, chances)
         return
     assert at(threshold)[bounded] >= least
