@@ -4,6 +4,7 @@ Each kind of batch gets a new server, so that its peak memory is its own.
 """
 
 import random
+import re
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -56,6 +57,8 @@ def run(scale: float) -> Iterator[tuple[str, bool]]:
         explained = Limits(LIMITS.max_rows, LIMITS.max_body, 0).explained_rows(schema)
         for operation, most in (("predict_proba", LIMITS.max_rows), ("explain", explained)):
             body, rows = _largest(make_row, most, scale)
+            while fewer := _fewer_rows(model, operation, body):
+                body, rows = _largest(make_row, fewer, 1)
             finding, held = _overload(model, operation, body, rows)
             yield f"{operation}, {rows:,} {kind} in {len(body) / 1e6:.1f} MB: {finding}", held
 
@@ -70,6 +73,14 @@ def _largest(
             break
         rows.append(row)
     return b"[%b]" % b",".join(rows), len(rows)
+
+
+def _fewer_rows(model: str, operation: str, body: bytes) -> int | None:
+    """How many the server asks for, if the answer with its warnings would be too large."""
+    with Server("--examples") as server:
+        answer = server.http.post(f"/models/{model}/{operation}", content=body, timeout=900)
+    asked = answer.status_code == 413 and re.search(r"Send up to ([\d,]+) rows", answer.text)
+    return int(asked[1].replace(",", "")) if asked else None
 
 
 def _overload(model: str, operation: str, body: bytes, rows: int) -> tuple[str, bool]:
