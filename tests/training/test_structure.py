@@ -120,6 +120,7 @@ def test_an_option_settles_the_validation(table, keys, expected):
         ({"group": "patinet"}, UsageError, "Did you mean 'patient'"),
         ({"group": "y"}, UsageError, "is the target, so --group"),
         ({"group": "arm"}, CannotTrain, "at least 3 groups"),
+        ({"group": "ward"}, CannotTrain, "'ward' is empty in 50% of the rows"),
         ({"time": "arm"}, UsageError, "dates or numbers"),
         ({"time": "stage"}, CannotTrain, "--time rows"),
         ({"group": "patient", "independent": True}, UsageError, "only one of"),
@@ -129,6 +130,7 @@ def test_an_option_settles_the_validation(table, keys, expected):
 )
 def test_a_structure_that_cannot_be_used_is_refused(keys, error, message):
     more = {"arm": ["a", "b"] * 120, "stage": [2, 3] * 120, "site": np.repeat([*"abcd"], 60)}
+    more["ward"] = [f"w{row // 8}" if row % 2 else "" for row in range(240)]
     with pytest.raises(error, match=message):
         prepared(visits() | more, **keys)
 

@@ -11,7 +11,7 @@ import typer
 from fitserve.cli.option_groups import option_group
 from fitserve.cli.options import DEFAULT_MODELS, Models, say
 from fitserve.cli.reading import read_options
-from fitserve.cli.train_options import AsJson, NoPromote
+from fitserve.cli.train_options import AsJson, Key, NoPromote
 
 if TYPE_CHECKING:
     from fitserve.importing.run import ImportOptions
@@ -23,6 +23,7 @@ def import_options(
     target: Annotated[
         str | None, typer.Option(metavar="COLUMN", help="The data's column of answers, if any.")
     ] = None,
+    key: Key = None,
     python: Annotated[
         Path | None,
         typer.Option(metavar="PATH", help="The Python that saved it, if its libraries differ."),
@@ -50,6 +51,7 @@ def import_options(
         ImportOptions,
         name=name,
         target=target,
+        key=key,
         python=python,
         uncompiled=uncompiled,
         code=code,

@@ -14,6 +14,12 @@ if TYPE_CHECKING:
 NoPromote = Annotated[
     bool, typer.Option("--no-promote", help="Save the version, but do not make it live.")
 ]
+Key = Annotated[
+    str | None,
+    typer.Option(
+        "--id", metavar="COLUMN", help="The key that callers send with a row. Never a feature."
+    ),
+]
 AsJson = Annotated[
     bool, typer.Option("--json", help="Print the model's description instead of the summary.")
 ]
@@ -56,12 +62,7 @@ def train_options(
             "COLUMN=TYPE",
         ),
     ] = None,
-    key: Annotated[
-        str | None,
-        typer.Option(
-            "--id", metavar="COLUMN", help="The key that callers send with a row. Never a feature."
-        ),
-    ] = None,
+    key: Key = None,
     gap: Annotated[
         list[str] | None,
         _repeatable("--gap", "Among numbers or dates, take this text as missing.", "TEXT"),

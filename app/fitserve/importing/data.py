@@ -69,8 +69,8 @@ class Data:
         narrow = {name for name, own in plain.items() if np.can_cast(own, np.float32)}
         return narrow if np.dtype(np.float32) in plain.values() else set()
 
-    def target(self, name: str | None) -> str | None:
-        """The heading that a user means by the name of their target."""
+    def heading(self, name: str | None) -> str | None:
+        """The heading that a user means by a name."""
         if name is None or (heading := find_column(name, self.table.columns)) is not None:
             return name and heading
         advice = suggestion(name, self.table.columns)

@@ -11,7 +11,7 @@ from sklearn.metrics import r2_score
 
 from fitserve.compiler.compile import Proven
 from fitserve.compiler.frames import Form
-from fitserve.errors import listed, quoted
+from fitserve.errors import UsageError, listed, quoted
 from fitserve.evaluation.labels import LabelReader
 from fitserve.importing.data import Data
 from fitserve.importing.rows import Accepted
@@ -20,6 +20,8 @@ from fitserve.publishing.model import TrainedModel
 from fitserve.report.findings import Evidence
 from fitserve.report.wording import counted, percent
 from fitserve.store.manifest import Dropped, Label, ModelCard, Scores
+from fitserve.tables.keys import row_key
+from fitserve.tables.names import names_entity
 
 LIBRARIES = {"XGB": "XGBoost", "LGBM": "LightGBM", "CatBoost": "CatBoost"}
 """By how their classes' names begin."""
@@ -42,7 +44,7 @@ class Imported:
     example: dict[str, Any] = field(default_factory=dict)
 
 
-def described(imported: Imported, data: Data, target: str | None) -> TrainedModel:
+def described(imported: Imported, data: Data, target: str | None, key: str | None) -> TrainedModel:
     rows, classes, decision = imported.rows, imported.classes, imported.proven.decision
     notes = [*data.table.notes, *rows.notes]
     if imported.form == "array":
@@ -53,6 +55,8 @@ def described(imported: Imported, data: Data, target: str | None) -> TrainedMode
         notes.append(Note("unnamed_columns", message))
     notes += imported.notes
     unread = [name for name in rows.schema.ignored if name != target]
+    if key is not None and key not in unread:
+        raise UsageError(f"{quoted(key)} is an input or the target, so it cannot be the --id.")
     labels = {
         name: [data.table.columns[name][row] for row in rows.positions]
         for name in ([target] if target else unread)
@@ -69,6 +73,7 @@ def described(imported: Imported, data: Data, target: str | None) -> TrainedMode
         estimator=_in_words(imported.estimator),
         compiled=imported.compiled,
         inputs=rows.schema,
+        key=key or row_key(data.table, [*filter(names_entity, unread)]),
         dropped=tuple(Dropped(name=n, reason="the pipeline does not read it") for n in unread),
         classes=classes,
         positive_class=classes[decision.positive] if classes and len(classes) == 2 else None,

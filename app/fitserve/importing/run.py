@@ -40,6 +40,7 @@ class ImportOptions:
     data: Path | pd.DataFrame
     name: str
     target: str | None = None
+    key: str | None = None
     reading: ReadOptions
     python: Path | None = None
     uncompiled: bool = False
@@ -77,15 +78,15 @@ def import_pipeline(
             opened = _take(as_estimator(options.model), options.uncompiled)
         expected = [*(opened.names or ()), *([options.target] if options.target else [])]
         data = Data.read(options.data, options.reading, expected)
-        settings = options.target, python, options.reading.model_dump()
+        settings = options.target, options.key, python, options.reading.model_dump()
         fingerprint = fingerprint_of(opened.digest, data.sha256, *settings)
         earlier = already_saved(folder, options.name, fingerprint)
         if earlier and opened.is_in(earlier):
             return earlier
         work = "Trying the model" if options.uncompiled else "Compiling the model and proving it"
         progress(f"{work} on {data.name}, and writing the report")
-        target = data.target(options.target)
-        model = described(opened.prepare(data, target), data, target)
+        target, key = data.heading(options.target), data.heading(options.key)
+        model = described(opened.prepare(data, target), data, target, key)
         origin = Origin(data.sha256, fingerprint)
         return publish(model, folder, options.name, origin, promote=promote)
 

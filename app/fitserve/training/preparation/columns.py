@@ -13,11 +13,11 @@ from fitserve.schema.columns import BooleanColumn, Column, NumberColumn, Schema
 from fitserve.schema.names import find_column
 from fitserve.schema.rules import ColumnRule
 from fitserve.schema.validator import Validator
+from fitserve.tables import names
 from fitserve.tables.dates import looks_like_date
 from fitserve.tables.inference import infer_column
 from fitserve.tables.table import Table
 from fitserve.training.dataset import Structure, TypedColumn
-from fitserve.training.preparation import names
 from fitserve.training.preparation.order import rises, time_keys
 from fitserve.training.preparation.target import LARGEST
 from fitserve.training.recipe.sections import ROW_ORDER, Recipe, Rows

@@ -1,13 +1,14 @@
 """Decides which columns to leave out, and why. One that the recipe lists always stays."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 
 from fitserve.errors import listed
 from fitserve.schema.gaps import NO_VALUE
 from fitserve.schema.rules import ColumnRule
+from fitserve.tables import names
 from fitserve.tables.table import Table
 from fitserve.training.dataset import Structure, Target, TypedColumn
-from fitserve.training.preparation import leaks, names, screening
+from fitserve.training.preparation import leaks, screening
 from fitserve.training.preparation.columns import read_column
 from fitserve.training.preparation.order import changes_along, is_sorted_by
 from fitserve.training.preparation.sums import parts_of_target
@@ -32,16 +33,6 @@ def unwanted(table: Table, recipe: Recipe) -> dict[str, str]:
         elif all(cell is None or (cell.startswith('{"') and cell[-1] == "}") for cell in cells):
             dropped[name] = "holds JSON objects: give each of their fields a column"
     return dropped
-
-
-def row_key(table: Table, dropped: Mapping[str, str]) -> str | None:
-    """The first column that was dropped as an identifier, has a name and tells the rows apart."""
-    identifiers = (screening.ROW_NUMBER, screening.IDENTIFIER, screening.OWN_CODES)
-    for name, cells in table.columns.items():
-        has_name = table.has_header and name != table.index and not names.is_unnamed(name)
-        if has_name and dropped.get(name) in identifiers and len(set(cells)) >= 0.95 * len(cells):
-            return name
-    return None
 
 
 def _is_empty(cells: Iterable[str | None]) -> bool:

@@ -15,9 +15,9 @@ from numpy.typing import NDArray
 
 from fitserve.schema.gaps import GAP_SPELLINGS
 from fitserve.store.manifest import Validation
+from fitserve.tables import names
 from fitserve.tables.table import Table
 from fitserve.training.dataset import Positions, Structure, Target, TypedColumn, value_codes
-from fitserve.training.preparation import names
 from fitserve.training.validation.splitters import FOLDS
 
 _LEAST_UNNAMED_GROUPS = 10
@@ -61,13 +61,19 @@ class Grouping:
 
 def group_keys(table: Table, name: str, typed: Mapping[str, TypedColumn]) -> Positions:
     """Each row's group, numbered as they appear. A row with a gap is a group of its own."""
+    values, filled = group_values(table, name, typed)
+    return value_codes(np.where(filled, value_codes(values), -1 - np.arange(len(values))))
+
+
+def group_values(
+    table: Table, name: str, typed: Mapping[str, TypedColumn]
+) -> tuple[NDArray[Any], NDArray[np.bool_]]:
+    """The column's values, and which of them are no gap."""
     if name in typed:
         column, values = typed[name]
-        filled = column.filled(values)
-    else:
-        values = np.array([(cell or "").casefold() for cell in table.columns[name]], dtype=object)
-        filled = ~np.isin(values, list(GAP_SPELLINGS))
-    return value_codes(np.where(filled, value_codes(values), -1 - np.arange(len(values))))
+        return values, column.filled(values)
+    values = np.array([(cell or "").casefold() for cell in table.columns[name]], dtype=object)
+    return values, ~np.isin(values, list(GAP_SPELLINGS))
 
 
 def groupings(table: Table, typed: Mapping[str, TypedColumn], target: Target) -> list[Grouping]:

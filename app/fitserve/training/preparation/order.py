@@ -13,8 +13,8 @@ from numpy.typing import NDArray
 from scipy import stats
 
 from fitserve.store.manifest import Validation
+from fitserve.tables import names
 from fitserve.training.dataset import Positions, Structure, Target, TypedColumn, value_codes
-from fitserve.training.preparation import names
 from fitserve.training.validation.splitters import FEWEST_PARTS, time_parts
 
 _LUCK = 1e-3

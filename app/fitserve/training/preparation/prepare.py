@@ -13,6 +13,7 @@ from fitserve.schema.names import find_column
 from fitserve.schema.validator import Validator
 from fitserve.store.manifest import ModelCard
 from fitserve.tables.doubts import column_notes
+from fitserve.tables.keys import row_key
 from fitserve.tables.table import Table
 from fitserve.training.dataset import Dataset, Target, TypedColumn
 from fitserve.training.preparation import columns, dropping, kinds, leaks, screening
@@ -63,10 +64,11 @@ def prepare(table: Table, recipe: Recipe, live: ModelCard | None = None) -> Prep
     _check_example(recipe, schema)
     values = [values for _, values in features.values()]
     data = Dataset(schema, values, target, settled.structure, settled.others, tuple(notes))
+    identifiers = [name for name, why in dropped.items() if why in screening.IDENTIFIERS]
     keys = {
         "task": target.task,
         "other_columns": "drop",
-        "id": recipe.id or dropping.row_key(table, dropped),
+        "id": recipe.id or row_key(table, identifiers),
         "columns": {column.name: columns.pinned(recipe, column) for column in schema.columns},
         "drop": dropped,
         "threshold": recipe.threshold.model_copy(update={"positive": positive}),

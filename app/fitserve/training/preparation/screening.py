@@ -10,13 +10,14 @@ from scipy import stats
 
 from fitserve.errors import quoted
 from fitserve.schema.columns import CategoryColumn, Column, TextColumn
+from fitserve.tables import names
 from fitserve.training.dataset import Target, TypedColumn, value_codes
-from fitserve.training.preparation import names
 from fitserve.training.selection.codes import ROWS_A_CODE
 
 ROW_NUMBER = "a row number or identifier"
 IDENTIFIER = "an identifier"
 OWN_CODES = "an identifier: nearly every row has its own code"
+IDENTIFIERS = (ROW_NUMBER, IDENTIFIER, OWN_CODES)
 
 _NEARLY_EMPTY = 0.05
 _SHORT_TEXT = 40

@@ -16,13 +16,20 @@ from fitserve.notes import Note
 from fitserve.store.manifest import Validation
 from fitserve.tables.table import Table
 from fitserve.training.dataset import INDEPENDENT, Dataset, Structure, Target, TypedColumn
-from fitserve.training.preparation.groups import Grouping, group_keys, groupings, is_nested
+from fitserve.training.preparation.groups import (
+    Grouping,
+    group_keys,
+    group_values,
+    groupings,
+    is_nested,
+)
 from fitserve.training.preparation.order import Ordering, orderings, time_keys
 from fitserve.training.recipe.sections import ROW_ORDER, Recipe
 from fitserve.training.selection.probes import optimism
 from fitserve.training.validation.splitters import FEWEST_PARTS, PanelFolds, time_parts
 
 _LEAST_ROWS = 30
+_MOST_UNGROUPED = 0.25
 _MOST_PROBED = 4
 _CLEARLY_MORE = 1.1
 
@@ -133,7 +140,13 @@ def _found(sign: Grouping | Ordering) -> Note:
 
 
 def _declared_groups(table: Table, typed: Mapping[str, TypedColumn], name: str) -> Grouping:
-    keys = group_keys(table, name, typed)
+    keys, (_, filled) = group_keys(table, name, typed), group_values(table, name, typed)
+    if (gaps := 1 - filled.mean()) > _MOST_UNGROUPED:
+        raise CannotTrain(
+            f"{quoted(name)} is empty in {gaps:.0%} of the rows, so whole groups cannot be held "
+            "out. Fill it in, with a value of its own for a row that has no group; for a record of "
+            "predictions, callers must send it. If no rows belong together, give --independent."
+        )
     if (count := keys.max() + 1) < FEWEST_PARTS:
         raise CannotTrain(
             f"--group needs at least {FEWEST_PARTS} groups to hold some out, and {quoted(name)} "
