@@ -12,6 +12,7 @@ from fitserve.cli.layout import aligned
 from fitserve.cli.options import DEFAULT_MODELS, say
 from fitserve.publishing.saving import Saved
 from fitserve.report.findings import Findings
+from fitserve.report.labels import distinct
 from fitserve.report.readings import held_out_how, other_readings
 from fitserve.report.wording import METRICS, audience, counted, metric_name, named, score
 from fitserve.store.description import describe
@@ -119,8 +120,9 @@ def _confusion(findings: Findings) -> Iterator[str]:
     np.add.at(counts, (findings.truth[held.rows], held.predicted), 1)
     if len(classes) <= _MOST_CLASSES:
         yield "Confusion matrix (a row for each true class, a column for each predicted one)"
-        rows = [[named(c, 20), *map(str, row)] for c, row in zip(classes, counts, strict=True)]
-        yield from aligned([["", *(named(c, 20) for c in classes)], *rows], numbers=True)
+        named_rows = zip(distinct(classes, 60), counts, strict=True)
+        rows = [[name, *map(str, row)] for name, row in named_rows]
+        yield from aligned([["", *distinct(classes, 20)], *rows], numbers=True)
         return
     np.fill_diagonal(counts, 0)
     worst = np.column_stack(np.unravel_index(np.argsort(-counts, axis=None)[:10], counts.shape))

@@ -13,9 +13,9 @@ _LONGEST = 100
 _POINTS_A_LETTER = 5.2
 
 
-def distinct(names: Iterable[Label]) -> list[str]:
+def distinct(names: Iterable[Label], longest: int = _LONGEST) -> list[str]:
     """The names for running text and tables. Any that come out alike are numbered."""
-    labels = [named(name, _LONGEST) for name in names]
+    labels = [named(name, longest) for name in names]
     counts = Counter(labels)
     return [f"{label} ({n})" if counts[label] > 1 else label for n, label in enumerate(labels, 1)]
 

@@ -18,6 +18,8 @@ CAUTIONS = {"near_perfect", "few_rows", "threshold", "leak", "not_converged"}
 _SKEW = 4
 """Classes count as skewed when the largest has this many times the rows of the smallest."""
 _DRIVERS = 3
+_A_DRIVER = 0.1
+"""The least share of the strongest column's influence that a column needs to be named."""
 
 
 def verdict(findings: Findings) -> str:
@@ -44,7 +46,8 @@ def opening(findings: Findings, shares: NDArray[np.float64]) -> list[str]:
     if len(shares) > 1 and shares.any():
         names = distinct(manifest.inputs.names)
         strongest = np.argsort(-shares, kind="stable")[: min(_DRIVERS, len(shares) - 1)]
-        drivers = [f"“{names[position]}”" for position in strongest if shares[position]]
+        least = _A_DRIVER * shares.max()
+        drivers = [f"“{names[position]}”" for position in strongest if shares[position] >= least]
         said += f" It goes mostly by {joined(drivers)}."
     if not manifest.scores.metrics:
         return [said]
