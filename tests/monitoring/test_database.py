@@ -91,6 +91,17 @@ def test_without_the_driver_a_url_gets_the_command_to_run(monkeypatch):
         Database("postgresql://127.0.0.1/db")
 
 
+def test_rows_wait_while_the_records_file_is_gone(trained, tmp_path, caplog):
+    with serving(trained, record=str(record := tmp_path / "record.db")) as http:
+        moved = record.rename(tmp_path / "moved.db")
+        ask(http, NEW)
+        assert state(http)["record"] == "unavailable"
+        assert "was moved, replaced or deleted" in caplog.text
+        moved.rename(record)
+        eventually(lambda: state(http)["record"] == "on")
+    assert stored(record) == len(NEW)
+
+
 def test_rows_wait_in_bounded_space_and_drops_are_counted(trained, tmp_path, monkeypatch, caplog):
     monkeypatch.setattr("fitserve.monitoring.record.database._PATIENCE", 0.05)
     record = tmp_path / "record.db"

@@ -115,6 +115,7 @@ def doubled(kinds):
         ("kind", doubled, "16% of rows it is “rare”"),
         ("town", lambda values: -values, "“unseen in training”"),
         ("day", lambda values: values * 0, "“under 2022-01-08”"),
+        ("day", lambda values: values * 0 + 47_481, "100% of rows it is “from 207"),
         ("day", lambda values: values * np.nan, "“missing”"),
         ("note", lambda texts: np.array([t.replace("w", "z") for t in texts]), "unknown words"),
         ("note", lambda texts: np.array([f"{t} {t} {t}" for t in texts]), "length"),

@@ -6,9 +6,20 @@ import sys
 import time
 from subprocess import run
 
+import numpy as np
 import pytest
 
-from tests.monitoring.loans import ask, command, drifted, loans, records, serving, state, tell
+from tests.monitoring.loans import (
+    ask,
+    command,
+    drifted,
+    loans,
+    records,
+    serving,
+    state,
+    tell,
+    train,
+)
 from tests.processes import ROOT, Server, eventually
 
 NEW = loans(1000, 1, first=5000)
@@ -90,6 +101,55 @@ def test_real_scores_stand_beside_the_promise_until_they_fall(trained, record):
     options = ("--record", record, "--models", trained)
     assert json.loads(command("monitor", "loans", "--json", *options)) == found
     assert command("monitor", "loans", *options).startswith(found["verdict"])
+
+
+def test_a_model_is_judged_by_what_it_was_tuned_for(tmp_path):
+    train(loans(2000), models := tmp_path / "models", threshold={"min_recall": 0.97})
+    train(loans(2000), models, promote=False)
+    command("promote", "loans", 2, "--shadow", "--models", models)
+    with serving(models, record=str(tmp_path / "record.db")) as http:
+        results = ask(http, NEW)
+        # Half of those that it lets pass turn out bad, and all that it stops.
+        passed = [each["prediction"] == "good" and row % 2 for row, each in enumerate(results)]
+        tell(http, [each["id"] for each in results], np.where(passed, "good", "bad"))
+        eventually(lambda: state(http)["trial"]["outcomes"] == len(NEW))
+        found = state(http)
+    assert found["verdict"].endswith("recall has fallen.")
+    assert "recall is worse, beyond noise; but precision is better" in found["trial"]["verdict"]
+
+
+def test_a_callers_threshold_does_not_count_against_the_model(trained, tmp_path):
+    with serving(trained, record=str(tmp_path / "record.db")) as http:
+        results = ask(http, NEW[:900], path := "/models/loans/predict?threshold=0.001")
+        results += [http.post(path, json=row).json() for row in records(NEW[900:])]
+        tell(http, [result["id"] for result in results], NEW.status)
+        [version] = state(http)["versions"]
+        given, own = ([each["prediction"] for each in some] for some in (results, ask(http, NEW)))
+    assert (NEW.status == given).mean() < 0.6
+    assert version["metrics"]["accuracy"] == pytest.approx((NEW.status == own).mean())
+
+
+def test_outcomes_of_one_class_give_no_verdict(trained, tmp_path):
+    with serving(trained, record=str(tmp_path / "record.db")) as http:
+        ask(http, NEW)
+        bad = NEW[NEW.status == "bad"]
+        tell(http, bad.applicant_id, bad.status)
+        assert "accuracy is unknown, since all outcomes are of one class" in state(http)["verdict"]
+
+
+def test_the_verdict_opens_with_refusals_if_they_are_many(trained, record, tmp_path):
+    with serving(trained, record=record) as http:
+        ask(http, NEW[:300])
+        for row in records(NEW[:10]):
+            http.post("/predict", json=row | {"amount": None})
+        assert not state(http)["troubled"]
+        http.post("/predict", json=records(NEW[:85].assign(amount=None)))
+        http.post("/predict", json=[records(NEW)[0] | {"a secret": 1}] * 5)
+        found = state(http)
+    assert found["verdict"].startswith("25% of rows were refused, above all for “amount”. No")
+    assert (found["troubled"], found["refused"]) == (True, {"amount": 95, "": 5})
+    NEW.assign(amount=NEW.amount[:600]).to_csv(file := tmp_path / "new.csv", index=False)
+    assert "40% of rows were refused. No" in command("evaluate", "loans", file, "--models", trained)
 
 
 def test_scores_are_given_for_each_period(trained, tmp_path, monkeypatch):

@@ -3,13 +3,15 @@
 import csv
 import io
 import json
+import sqlite3
 import time
+from contextlib import closing
 from pathlib import Path
 
 import pytest
 
 from fitserve import Client
-from fitserve.errors import BadTable, UsageError
+from fitserve.errors import BadTable, Unavailable, UsageError
 from tests.monitoring.loans import ask, command, loans, records, serving, state, tell
 from tests.processes import eventually
 
@@ -95,6 +97,21 @@ def test_a_key_has_one_outcome_which_stays_on_its_row(http, history):
         ask(http, NEW[:1])
         tell(http, NEW.applicant_id[:1], ["bad"])
     assert [row["status"] for row in history()] == ["", "bad", "", ""]
+
+
+def test_a_later_case_of_a_key_overwrites_no_outcome(http, history):
+    keys = NEW.applicant_id[:2]
+    ask(http, NEW[:2])
+    tell(http, keys, ["bad", "bad"])
+    ask(http, NEW[:1])
+    answer = tell(http, keys, ["good", "good"])
+    assert (answer["matched"], answer["unmatched"]) == (1, 1)
+    assert answer["warnings"][0].startswith("1 key had another outcome already")
+    assert [row["status"] for row in history()] == ["bad", "good", ""]
+    ask(http, NEW[:1], "/models/loans/versions/2/predict")
+    for _ in range(2):
+        assert tell(http, keys[:1], ["good"])["matched"] == 1
+        assert [row["status"] for row in history()] == ["bad", "good", "", "good"]
 
 
 @pytest.mark.parametrize(
@@ -183,6 +200,22 @@ def test_one_persons_rows_are_deleted_and_leave_no_trace(http, history, record):
         stored = b"".join(file.read_bytes() for file in path.parent.glob("record.db*"))
         assert (b"A-005001" in stored, b"A-005002" in stored) == (False, True)
         assert path.stat().st_mode & 0o077 == 0
+
+
+def test_deleting_says_so_if_a_reader_keeps_the_rows_from_being_overwritten(
+    trained, tmp_path, monkeypatch
+):
+    monkeypatch.setattr("fitserve.monitoring.record.database._PATIENCE", 0.1)
+    with serving(trained, record=str(record := tmp_path / "record.db")) as http:
+        ask(http, NEW[:3])
+    forget = ("forget", "loans", "--id", "A-005001", "--record", record)
+    with closing(sqlite3.connect(record)) as reader:
+        with closing(reader.execute("SELECT id FROM fitserve_predictions")):
+            with pytest.raises(Unavailable, match="not yet overwritten"):
+                command(*forget)
+            assert b"A-005001" in record.read_bytes()
+        command(*forget)
+        assert not any(b"A-005001" in file.read_bytes() for file in tmp_path.glob("record.db*"))
 
 
 def test_rows_expire(trained, record, history, monkeypatch):

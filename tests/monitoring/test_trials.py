@@ -64,7 +64,7 @@ def test_a_regressions_shadow_that_is_as_good_is_within_noise(models, tmp_path):
 
 
 def test_a_version_that_refuses_the_live_ones_requests_can_only_be_a_shadow(models):
-    with pytest.raises(FitserveError, match=r"cannot be a canary.*adds the fields 'years'"):
+    with pytest.raises(FitserveError, match=r"be a canary.*adds the fields 'years'.*evaluate"):
         promote(models, 3, "--share", 10)
     assert not (models / "loans/trial.json").exists()
     promote(models, 3, "--shadow")

@@ -21,7 +21,7 @@ class Seen(list):
     def answered(self, request, prediction):
         self.append(prediction)
 
-    def refused(self, model, error):
+    def refused(self, request, model, error):
         self.append(error)
 
 

@@ -22,6 +22,7 @@ from fitserve.tables.source import Source
 class Added:
     matched: int
     unmatched: int
+    doubtful: int
     empty: int
     notes: Sequence[Note]
 
@@ -48,10 +49,11 @@ def add_file(
         )
     file = LabelledFile(source, versions, target)
     total, empty = sum(map(len, _outcomes(file, naming))), file.left_out["unlabelled"]
-    unmatched = sum(
-        len(add_outcomes(database, versions[0].name, part)) for part in _outcomes(file, naming)
-    )
-    return Added(total - unmatched, unmatched, empty, list(dict.fromkeys(source.notes)))
+    unmatched = doubtful = 0
+    for part in _outcomes(file, naming):
+        joined = add_outcomes(database, versions[0].name, part)
+        unmatched, doubtful = unmatched + len(joined.unmatched), doubtful + joined.doubtful
+    return Added(total - unmatched, unmatched, doubtful, empty, list(dict.fromkeys(source.notes)))
 
 
 def _first(source: Source, names: Sequence[str]) -> str | None:

@@ -14,7 +14,7 @@ from fitserve.errors import quoted
 from fitserve.evaluation.comparison import Comparison, Difference, Result
 from fitserve.evaluation.metrics import LOSSES
 from fitserve.monitoring.drift import FEWEST_JUDGED
-from fitserve.monitoring.verdict import NO_PROFILE, changed_columns
+from fitserve.monitoring.verdict import NO_PROFILE, changed_columns, many_refused
 from fitserve.report.wording import METRICS, counted, metric_name, named, score
 from fitserve.serving.model import Model
 
@@ -64,6 +64,7 @@ def print_drift(found: Evaluation, model: Model) -> None:
     said = f"{changed_columns(sum(each.drifted for each in columns))} version {model.version}."
     if found.rows < FEWEST_JUDGED:
         said = "The rows are too few to judge drift."
+    said = many_refused({"": found.file.left_out["refused"]}, found.rows) + said
     gap = "\n" if found.file.target else ""
     print(gap + said, *drift_lines(columns, predictions), sep="\n", flush=True)
 

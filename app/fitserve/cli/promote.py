@@ -4,8 +4,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from fitserve.cli.options import DEFAULT_MODELS, Models, Name
-from fitserve.errors import FitserveError, UsageError
+from fitserve.cli.options import DEFAULT_MODELS, Models, Name, say
+from fitserve.errors import FitserveError, UsageError, listed
 
 if TYPE_CHECKING:
     from fitserve.store.folder import ModelFolder
@@ -46,7 +46,7 @@ def promote(
 
 def _begin_trial(folder: "ModelFolder", name: str, version: int, share: float | None) -> str:
     from fitserve.monitoring.subject import Subject
-    from fitserve.publishing.promotion import canary_objections, shadow_objections
+    from fitserve.publishing.promotion import canary_objections, shadow_objections, unsent_fields
     from fitserve.store.trial import Trial
 
     live, new = Subject.read(folder, name), folder.manifest(name, version)
@@ -57,10 +57,21 @@ def _begin_trial(folder: "ModelFolder", name: str, version: int, share: float | 
             f"Version {version} cannot be compared with version {live.version}: "
             f"{'; '.join(reasons)}. Train it under another name."
         )
+    unsent = unsent_fields(live.manifest, new)
+    on_a_file = (
+        f"Compare them on a file: fitserve evaluate {name} FILE --version {live.version} "
+        f"--version {version}"
+    )
     if share and (reasons := canary_objections(live.manifest, new)):
         raise FitserveError(
             f"Version {version} cannot be a canary beside version {live.version}: "
-            f"{'; '.join(reasons)}. Try it with --shadow, which answers no caller."
+            f"{'; '.join(reasons)}. "
+            + (on_a_file if unsent else "Try it with --shadow, which answers no caller.")
+        )
+    if unsent:
+        say(
+            f"Warning: it needs {listed(unsent)}, which the live version refuses, so it can score "
+            f"no request. {on_a_file}"
         )
     folder.begin_trial(name, Trial(version=version, live=live.version, share=share))
     role = f"a canary with {share:g}% of requests" if share else "a shadow"

@@ -43,6 +43,7 @@ def outcomes(
 ) -> None:
     """Add what really happened to recorded predictions."""
     from fitserve.batch.outcomes import add_file
+    from fitserve.monitoring.actuals import doubt
     from fitserve.monitoring.record.database import Database
     from fitserve.monitoring.state import Lineup
     from fitserve.report.wording import counted
@@ -55,6 +56,8 @@ def outcomes(
         say(f"Note: {note}")
     if added.empty:
         say(f"Left out {counted(added.empty, 'row')} with no outcome.")
+    if added.doubtful:
+        say(f"Warning: {doubt(added.doubtful)}")
     print(f"{counted(added.matched, 'outcome')} matched, {added.unmatched:,} unmatched.")
 
 

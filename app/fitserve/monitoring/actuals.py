@@ -9,6 +9,7 @@ from fitserve.errors import MAX_PROBLEMS, InvalidInput, Problem, listed
 from fitserve.evaluation.labels import LabelReader
 from fitserve.monitoring.record.rows import Outcome, key_text
 from fitserve.monitoring.subject import Subject
+from fitserve.report.wording import counted
 from fitserve.schema.columns.base import described
 from fitserve.store.recipe import saved_recipe
 
@@ -42,6 +43,15 @@ def read_outcomes(entries: Sequence[Any], versions: Sequence[Subject]) -> list[O
     if problems:
         raise InvalidInput(problems)
     return outcomes
+
+
+def doubt(keys: int) -> str:
+    """What to tell the sender of outcomes that `Joined` calls doubtful."""
+    return (
+        f"{counted(keys, 'key')} had another outcome already, and had been scored again since. "
+        "That could be a correction or a later case, so the earlier outcome stands. Name each row "
+        "by its result's id, which `fitserve history` lists."
+    )
 
 
 def _as_text(actual: Any) -> str:

@@ -34,6 +34,8 @@ class Slot(NamedTuple):
 class Counts:
     minutes: Counter[int] = field(default_factory=Counter)
     """The rows that it scored in each minute since 1970."""
+    refused: Counter[str] = field(default_factory=Counter)
+    """The rows of refused requests, by the first field at fault, or under "" if it has none."""
     trial: Counter[str] = field(default_factory=Counter)
     """Of a trial, the rows that `agreed`, `differed`, were `refused` or were `shed`."""
     apart: float = 0
@@ -47,6 +49,7 @@ class Counts:
 
     def add(self, other: "Counts") -> None:
         self.minutes.update(other.minutes)
+        self.refused.update(other.refused)
         self.trial.update(other.trial)
         self.apart += other.apart
         if other.bins is not None:
@@ -55,6 +58,7 @@ class Counts:
     def as_json(self) -> tuple[str, str]:
         """Its summary, and its bins."""
         summary = {"minutes": [*self.minutes.items()], "trial": self.trial, "apart": self.apart}
+        summary |= {"refused": self.refused} if self.refused else {}
         bins = orjson.dumps(self.bins, option=orjson.OPT_SERIALIZE_NUMPY)
         return orjson.dumps(summary).decode(), bins.decode()
 
@@ -63,9 +67,8 @@ class Counts:
         counted = None if bins is None else np.array(bins)
         minutes, trial = Counter(dict(summary["minutes"])), Counter(summary["trial"])
         # A sum that has overflowed is null in JSON.
-        return cls(
-            minutes, trial, math.inf if summary["apart"] is None else summary["apart"], counted
-        )
+        apart = math.inf if summary["apart"] is None else summary["apart"]
+        return cls(minutes, Counter(summary.get("refused", {})), trial, apart, counted)
 
     @classmethod
     def total(cls, parts: Iterable["Counts"]) -> Self:

@@ -42,6 +42,8 @@ _COMMON = 0.05
 """A value that this share of the rows hold has a bin of its own."""
 _RECENT = 0.2
 """Of a column that moves on, this share of training's rows lie in the bin of all later ones."""
+_FAR_OFF, _LAST_DAY = 18_262, 2_932_896
+"""Fifty years, after which a date is a stand-in such as 2099-12-31; and 9999-12-31."""
 _MOST_WORDS = 3000
 _MISSING = "missing"
 
@@ -115,7 +117,8 @@ def _drafts(column: Column, values: NDArray[Any], clock: str | None) -> list[_Dr
             histogram = Histogram(edges=(0.5,))
             return [_Draft(histogram, ["false", "true", _MISSING], histogram.places(values))]
         case DateColumn():
-            return [_moving(values, column.low, lambda days: str(column.show(days))[:10])]
+            far = [edge] if (edge := column.high + _FAR_OFF) < _LAST_DAY else []
+            return [_moving(values, column.low, lambda days: str(column.show(days))[:10], far)]
         case NumberColumn() if column.rising or column.name == clock:
             return [_moving(values, column.low, _number)]
     ends = (column.low, _after(column.high))
@@ -167,13 +170,17 @@ def _texts(texts: list[str]) -> list[_Draft]:
     ]
 
 
-def _moving(values: Floats, low: float, spelt: Callable[[float], str]) -> _Draft:
+def _moving(
+    values: Floats, low: float, spelt: Callable[[float], str], far: Sequence[float] = ()
+) -> _Draft:
+    """The bin of recent and later values is not watched. One from a `far` edge on is."""
     known = single(values[~np.isnan(values)])
     edges = _edges(values)
     older = edges[edges <= np.quantile(known, 1 - _RECENT)] if len(known) else edges
-    draft = _numbers(values, np.union1d(older, single([low])), spelt)
-    rises: list[Watch] = ["rise"] * (len(draft.labels) - 2)
-    return _Draft(draft.histogram, draft.labels, draft.places, [*rises, "neither", "both"])
+    draft = _numbers(values, np.union1d(older, single([low, *far])), spelt)
+    watches: list[Watch] = ["rise"] * len(draft.labels)
+    watches[-2 - len(far)], watches[-1] = "neither", "both"
+    return _Draft(draft.histogram, draft.labels, draft.places, watches)
 
 
 def _numbers(

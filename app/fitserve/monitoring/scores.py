@@ -11,11 +11,11 @@ from fitserve.evaluation.intervals import Dependence
 from fitserve.evaluation.metrics import LOSSES, Scored
 from fitserve.monitoring.periods import moment, period_length
 from fitserve.monitoring.record.rows import id_time
-from fitserve.monitoring.subject import Answer
+from fitserve.monitoring.subject import Answer, Subject
 from fitserve.schema.privacy import FEWEST_ROWS
 from fitserve.store.manifest import Label, Manifest
 
-Standing = Literal["holding", "fallen", "unknown"]
+Standing = Literal["holding", "fallen", "one_class", "unknown"]
 
 _MOST_ROWS, _MOST_CELLS = 20_000, 200_000
 _MOST_PERIODS = 24
@@ -60,23 +60,19 @@ def sample_size(manifest: Manifest) -> int:
     return min(_MOST_ROWS, _MOST_CELLS // len(manifest.classes or [None]))
 
 
-def judged_by(manifest: Manifest) -> tuple[str, ...]:
-    """The metrics of a verdict. Accuracy alone would miss a fall in finding a small class."""
-    if manifest.miss_cost:
-        return "cost", "roc_auc"
-    return ("accuracy", "roc_auc") if manifest.classes else ("rmse",)
-
-
-def real_scores(manifest: Manifest, labelled: Labelled, answer: int = 0) -> RealScores:
+def real_scores(subject: Subject, labelled: Labelled, answer: int = 0) -> RealScores:
     """`answer` is 1 for a version that was the rows' shadow."""
+    manifest = subject.manifest
     rows = _Rows(labelled.rows, {answer: manifest})
     if (size := len(rows.seconds)) < FEWEST_ROWS:  # The error of one row gives away its outcome.
         return RealScores(labelled.count, 0)
     [whole] = rows.results(np.arange(size))
     latest = rows.results(np.arange(size - size // 4, size)) if size // 4 >= _LATEST else []
-    promised = [name for name in judged_by(manifest) if name in manifest.scores.metrics]
+    promised = [name for name in subject.judged_by if name in manifest.scores.metrics]
     fallen = [n for n in promised if any(_has_fallen(manifest, n, r) for r in (whole, *latest))]
     standing: Standing = "holding" if promised and size >= _FEWEST_HOLDING else "unknown"
+    if rows.are_one_class:  # As when a team reports only the customers who left.
+        standing, fallen = "one_class", []
     length = period_length(rows.seconds[-1] - rows.seconds[0], _MOST_PERIODS)
     periods = []
     for number in np.unique(rows.seconds // length).tolist():
@@ -122,6 +118,7 @@ class _Rows:
         classes = {label: at for at, label in enumerate(dict.fromkeys(labels))}
         if labels:
             actual = [classes.setdefault(label, len(classes)) for label in actual]
+        self.are_one_class = bool(labels) and len(set(actual)) == 1
         self.seconds = np.array([id_time(row[0]) // 1000 for row in rows])
         self._scored = [
             _scored(each, classes, np.array(actual), [row[2 + at] for row in rows])
@@ -153,4 +150,5 @@ def _scored(
     widened = np.zeros((len(truth), len(classes)))
     has_any = "probabilities" in answers[0]
     widened[:, places] = [answer["probabilities"] for answer in answers] if has_any else np.nan
-    return Scored(truth, widened, places[[answer["class"] for answer in answers]])
+    chosen: list[Any] = [answer.get("own_class", answer["class"]) for answer in answers]
+    return Scored(truth, widened, places[chosen])

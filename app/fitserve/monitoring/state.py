@@ -17,7 +17,6 @@ from fitserve.monitoring.scores import (
     Labelled,
     RealScores,
     differences,
-    judged_by,
     real_scores,
     sample_size,
 )
@@ -120,10 +119,12 @@ class State:
     rows: int
     """Those that the live version and a canary answered."""
     record: RecordState
-    headline: str
-    """The metric to show first."""
+    judged_by: tuple[str, ...]
+    """The metrics of the verdicts, with the one to show first."""
     profile: bool
     window: dict[str, float]
+    refused: dict[str, int]
+    """The rows of the window's refused requests, by the field at fault, with the most first."""
     drift: list[Drift]
     prediction_drift: Drift | None
     traffic: list[dict[str, Any]]
@@ -150,9 +151,10 @@ def state_of(lineup: Lineup, source: Source, record: RecordState) -> State:
         model=name,
         rows=sum(each.rows for each in versions if each.role != "shadow"),
         record=record,
-        headline=judged_by(live.manifest)[0],
+        judged_by=live.judged_by,
         profile=profile is not None,
         window={"hours": source.hours, "rows": recent.rows},
+        refused=dict(recent.refused.most_common()),
         drift=drift,
         prediction_drift=of_predictions,
         traffic=_traffic(Counts.total(counts.values()).minutes),
@@ -164,7 +166,7 @@ def state_of(lineup: Lineup, source: Source, record: RecordState) -> State:
 
 def _answering(subject: Subject, role: Role, counts: Counts, source: Source) -> VersionState:
     labelled = source.labelled(subject.name, subject.digest, sample_size(subject.manifest))
-    return _version(subject, role, counts.rows, real_scores(subject.manifest, labelled))
+    return _version(subject, role, counts.rows, real_scores(subject, labelled))
 
 
 def _version(subject: Subject, role: Role, rows: int, scores: RealScores) -> VersionState:
@@ -182,7 +184,7 @@ def _on_trial(
     both = source.lifetime(name, other.against(live))
     if lineup.share is None:
         paired = source.labelled(name, live.digest, most, other.digest)
-        version = _version(other, "shadow", both.rows, real_scores(other.manifest, paired, 1))
+        version = _version(other, "shadow", both.rows, real_scores(other, paired, 1))
         rows = paired.rows
     else:
         paired = source.labelled(name, other.digest, most, live.digest)

@@ -10,10 +10,14 @@ from typing import Any, Self
 from fitserve.monitoring.profile import Profile, read_profile
 from fitserve.store.folder import ModelFolder
 from fitserve.store.manifest import Label, Manifest
+from fitserve.store.recipe import saved_recipe
 from fitserve.store.version import read_manifest
 
 Answer = dict[str, Any]
-"""As the record holds it: `prediction`, and a classifier's `class` and any `probabilities`."""
+"""As the record holds it: `prediction`, and a classifier's `class` and any `probabilities`.
+
+Where a caller chose the threshold, `own_class` is the class at the model's.
+"""
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,6 +46,23 @@ class Subject:
     @cached_property
     def profile(self) -> Profile | None:
         return read_profile(self.path)
+
+    @cached_property
+    def judged_by(self) -> tuple[str, ...]:
+        """The metrics of a verdict, led by what it was tuned for.
+
+        Accuracy alone would miss a fall in finding a small class.
+        """
+        if not self.classes:
+            return ("rmse",)
+        if self.manifest.miss_cost:
+            return "cost", "roc_auc"
+        rule = saved_recipe(self.path).threshold
+        if rule.get("min_recall"):
+            return "recall", "precision", "roc_auc"
+        if rule.get("min_precision"):
+            return "precision", "recall", "roc_auc"
+        return "accuracy", "roc_auc"
 
     @cached_property
     def recorded(self) -> Sequence[str]:

@@ -1,26 +1,42 @@
 """A model's state in plain words."""
 
+from collections.abc import Mapping
 from typing import Any
 
+from fitserve.evaluation.comparison import Difference
 from fitserve.evaluation.metrics import LOSSES
 from fitserve.monitoring.drift import FEWEST_JUDGED
 from fitserve.monitoring.state import State, TrialState
-from fitserve.report.wording import counted, percent
+from fitserve.report.wording import counted, named, percent
 
 NO_PROFILE = "This version has no profile, so drift is not measured until it is trained again"
 
 _NUMBERS = ("No", "One", "Two", "Three", "Four", "Five", "Six", "Seven", "Eight", "Nine")
-_NAMES = {"accuracy": "accuracy", "roc_auc": "ROC AUC", "rmse": "the error", "cost": "the cost"}
+_NAMES = {"roc_auc": "ROC AUC", "rmse": "the error", "cost": "the cost"}
+_ALIKE = "no different, within noise"
+_MANY_REFUSED = 0.1
 
 
 def described(state: State) -> dict[str, Any]:
     """The state with its verdicts, for orjson."""
     trial = state.trial and vars(state.trial) | {"verdict": trial_verdict(state, state.trial)}
-    return {"model": state.model, "verdict": verdict(state)} | vars(state) | {"trial": trial}
+    opening = {"model": state.model, "verdict": verdict(state), "troubled": _is_troubled(state)}
+    return opening | vars(state) | {"trial": trial}
 
 
 def verdict(state: State) -> str:
-    return f"{_of_drift(state)}; {_of_scores(state)}."
+    refusals = many_refused(state.refused, int(state.window["rows"]))
+    return f"{refusals}{_of_drift(state)}; {_of_scores(state)}."
+
+
+def many_refused(refused: Mapping[str, int], answered: int) -> str:
+    """A sentence to go first, if so many rows were refused that the rest may hide a change."""
+    total = sum(refused.values())
+    if total < max(FEWEST_JUDGED, _MANY_REFUSED * (total + answered)):
+        return ""
+    field = max(refused, key=refused.__getitem__)
+    cause = f", above all for “{named(field)}”" if field else ""
+    return f"{percent(total / (total + answered))} of rows were refused{cause}. "
 
 
 def trial_verdict(state: State, trial: TrialState) -> str:
@@ -31,17 +47,34 @@ def trial_verdict(state: State, trial: TrialState) -> str:
         return f"{said} has not yet been compared with the live one on any row.{refused}"
     said += f" agrees with the live one on {percent(trial.agreement)} of"
     said += f" {counted(trial.compared, 'row')}."
-    if change := trial.differences.get(state.headline):
-        better = (change.value < 0) == (state.headline in LOSSES)
-        found = f"{'better' if better else 'worse'}, beyond noise"
-        found = found if change.beyond_noise else "no different, within noise"
-        said += f" On {counted(trial.outcomes, 'outcome')}, {_NAMES[state.headline]} is {found}."
+    if judged := [key for key in state.judged_by if key in trial.differences]:
+        first, *others = (_compared(key, trial.differences[key]) for key in judged)
+        found = f"{_name(judged[0])} is {first}"
+        for key, other in zip(judged[1:], others, strict=True):
+            found += f"; but {_name(key)} is {other}" * (other not in (first, _ALIKE))
+        said += f" On {counted(trial.outcomes, 'outcome')}, {found}."
     return said + refused
 
 
 def changed_columns(count: int) -> str:
     number = _NUMBERS[count] if count < len(_NUMBERS) else f"{count:,}"
     return f"{number} {'columns have' if count > 1 else 'column has'} changed since training"
+
+
+def _name(metric: str) -> str:
+    return _NAMES.get(metric, metric)
+
+
+def _compared(metric: str, change: Difference) -> str:
+    if not change.beyond_noise:
+        return _ALIKE
+    return f"{'better' if (change.value < 0) == (metric in LOSSES) else 'worse'}, beyond noise"
+
+
+def _is_troubled(state: State) -> bool:
+    drifted = any(each and each.drifted for each in (*state.drift, state.prediction_drift))
+    refusals = many_refused(state.refused, int(state.window["rows"]))
+    return bool(drifted or refusals or state.versions[0].fallen)
 
 
 def _of_drift(state: State) -> str:
@@ -56,15 +89,17 @@ def _of_drift(state: State) -> str:
 
 
 def _of_scores(state: State) -> str:
-    live, name = state.versions[0], _NAMES[state.headline]
+    live, name = state.versions[0], _name(state.judged_by[0])
     if state.record != "on":
         cause = "without --record" if state.record == "off" else "while the database is away"
         return f"{name} is unknown {cause}"
     if live.fallen:
         worse = "grown" if live.fallen[0] in LOSSES else "fallen"
-        return f"{_NAMES[live.fallen[0]]} has {worse}"
+        return f"{_name(live.fallen[0])} has {worse}"
     if live.standing == "holding":
         return f"{name} is holding"
-    if live.metrics and state.headline not in live.promised:
+    if live.standing == "one_class":
+        return f"{name} is unknown, since all outcomes are of one class: send the others too"
+    if live.metrics and state.judged_by[0] not in live.promised:
         return f"training measured nothing to compare {name} with"
     return f"{name} is unknown until {'more ' * bool(live.outcomes)}outcomes arrive"

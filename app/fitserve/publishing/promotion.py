@@ -61,6 +61,12 @@ def shadow_objections(live: Manifest, new: Manifest) -> list[str]:
     return list(_changed_answers(live, new))
 
 
+def unsent_fields(live: Manifest, new: Manifest) -> list[str]:
+    """Those that the new version needs and the live one refuses, so that no request has them."""
+    taken = {*live.inputs.names, *live.inputs.ignored}
+    return [c.name for c in new.inputs.columns if not (c.nullable or c.name in taken)]
+
+
 def _rule(manifest: Manifest, recipe: SavedRecipe) -> str:
     """What was asked of the decision. A threshold that was sought may move with the data."""
     asked = {key: value for key, value in recipe.threshold.items() if key != "positive"}

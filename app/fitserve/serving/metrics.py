@@ -92,7 +92,7 @@ class Metrics:
             for field, count in prediction.out_of_range.items():
                 self.out_of_range(name, field).inc(count)
 
-    def refused(self, model: Model, error: InvalidInput) -> None:
+    def refused(self, request: Request, model: Model, error: InvalidInput) -> None:
         names = model.schema.names
         for name in {problem.field if problem.field in names else "" for problem in error.problems}:
             self.refusals(model.name, name).inc()

@@ -23,6 +23,7 @@ from fitserve.serving.shadows import Shadows
 from fitserve.settings import Settings
 
 if TYPE_CHECKING:
+    from fitserve.monitoring.record.outcomes import Joined
     from fitserve.monitoring.record.writer import Writer
 
 _PUBLISH_SECONDS = 0.2
@@ -64,8 +65,11 @@ class Monitor:
         if self._catalog.trials:  # After the recorder, which gives the ids.
             self._shadows.answered(request, prediction)
 
-    def refused(self, model: Model, error: InvalidInput) -> None:
-        """A refused request is no traffic: the metrics count it."""
+    def refused(self, request: Request, model: Model, error: InvalidInput) -> None:
+        if not request.made_up:
+            at_fault = (p.field for p in error.problems if p.field in model.schema.names)
+            with self._window.counting(model.name, model.subject.digest, 0) as counts:
+                counts.refused[next(at_fault, None) or ""] += len(request.rows)
 
     def start(self) -> None:
         """Calling it again does nothing, except in a fork, which has lost the threads."""
@@ -108,24 +112,23 @@ class Monitor:
             )
         return self._writer
 
-    def add_outcomes(self, model: Model, outcomes: Sequence[Outcome]) -> int:
-        """Returns how many match no recorded row."""
+    def add_outcomes(self, model: Model, outcomes: Sequence[Outcome]) -> "Joined":
         writer = self.check_recording()
         if not writer.flush(_WRITER_PATIENCE):
             raise Unavailable(_AWAY)
-        from fitserve.monitoring.record.outcomes import add_outcomes
+        from fitserve.monitoring.record.outcomes import Joined, add_outcomes
 
         try:
-            unmatched = add_outcomes(writer.database, model.name, outcomes)
+            unmatched, doubtful = add_outcomes(writer.database, model.name, outcomes)
             may_come = bool(self._shared or writer.database.is_shared)
             while unmatched and may_come:
                 time.sleep(_IN_FLIGHT)
                 may_come = any(is_new_id(name, _LATEST) for name, _ in unmatched)
-                unmatched = add_outcomes(writer.database, model.name, unmatched)
+                unmatched = add_outcomes(writer.database, model.name, unmatched).unmatched
         except FitserveError as error:
             log.error("%s", error)
             raise Unavailable(_AWAY) from None
-        return len(unmatched)
+        return Joined(unmatched, doubtful)
 
 
 class _Publisher:

@@ -45,7 +45,6 @@ class Prediction:
     ids: list[str] | None = None
     """Each row's id in the record, which an observer sets."""
     options: Options = NO_OPTIONS
-    """Those of a batch."""
     bounds: Floats | None = None
     """Each row's lower and upper bound, if an interval was asked for."""
 
@@ -58,6 +57,7 @@ def predict_record(model: Model, record: Any, operation: Operation, options: Opt
         raise InvalidInput([_unanswered(model, None)])
     label = model.classes[chosen] if model.classes else answers[0]
     prediction = Prediction(model, operation, values, [label], [answers], [chosen], {}, {})
+    prediction.options = options
     if remarks:
         prediction.warnings[0] = [warning(*remark) for remark in remarks.items()][:MAX_WARNINGS]
         prediction.out_of_range = {n: 1 for n, r in remarks.items() if r.kind == "out_of_range"}

@@ -4,6 +4,8 @@ import time
 from collections.abc import Callable, Iterator
 from typing import Any
 
+import numpy as np
+
 from fitserve.monitoring.record.rows import Row, key_text, new_id, to_json
 from fitserve.monitoring.subject import Answer
 from fitserve.serving.given import given_rows
@@ -49,6 +51,8 @@ def _answer(prediction: Prediction, row: int, answers: list[float]) -> Answer:
         answer["class"] = prediction.chosen[row]
         if model.has_probabilities:
             answer["probabilities"] = answers
+        if prediction.options.threshold is not None:
+            answer["own_class"] = int(model.decision.many(np.array([answers]))[0])
     if row in prediction.warnings:
         answer["warnings"] = prediction.warnings[row]
     return answer

@@ -20,7 +20,7 @@ class Observer(Protocol):
 
     def answered(self, request: Request, prediction: Prediction) -> None: ...
 
-    def refused(self, model: Model, error: InvalidInput) -> None: ...
+    def refused(self, request: Request, model: Model, error: InvalidInput) -> None: ...
 
 
 class Service:
@@ -42,7 +42,7 @@ class Service:
                 prediction = predict_record(model, rows.fields, operation, options)
         except InvalidInput as error:
             for observer in self._observers:
-                observer.refused(model, error)
+                observer.refused(request, model, error)
             raise
         for observer in self._observers:
             observer.answered(request, prediction)

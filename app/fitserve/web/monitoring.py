@@ -1,6 +1,6 @@
 """The routes that take outcomes and give a model's state. None gives out a recorded row."""
 
-from fitserve.monitoring.actuals import read_outcomes
+from fitserve.monitoring.actuals import doubt, read_outcomes
 from fitserve.monitoring.verdict import described
 from fitserve.protocols.json_body import parse_json
 from fitserve.serving.worker import Worker
@@ -15,8 +15,9 @@ def _outcomes(worker: Worker, call: Call) -> Reply:
     worker.limits.check_rows(len(entries))
     trial = worker.catalog.trials.get(live.name)
     outcomes = read_outcomes(entries, [live.subject, *([trial.model.subject] if trial else [])])
-    unmatched = worker.monitor.add_outcomes(live, outcomes)
-    return json_reply({"matched": len(outcomes) - unmatched, "unmatched": unmatched})
+    joined = worker.monitor.add_outcomes(live, outcomes)
+    counts = {"matched": len(outcomes) - len(joined.unmatched), "unmatched": len(joined.unmatched)}
+    return json_reply(counts | ({"warnings": [doubt(joined.doubtful)]} if joined.doubtful else {}))
 
 
 def _monitor(worker: Worker, call: Call) -> Reply:

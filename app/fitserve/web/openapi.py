@@ -193,7 +193,7 @@ def _outcomes_path(model: Model) -> Json:
     actual = {"enum": model.classes} if model.classes else _NUMBER
     example = [{"id": "a result's id", "actual": model.classes[0] if model.classes else 1.5}]
     body = {"schema": _array(_object({"id": key, "actual": actual})), "example": example}
-    matches = _object({"matched": _INTEGER, "unmatched": _INTEGER})
+    matches = _object({"matched": _INTEGER, "unmatched": _INTEGER}, {"warnings": _array(_STRING)})
     operation = {
         "tags": [model.name],
         "summary": "Say what really happened",

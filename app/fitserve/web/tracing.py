@@ -37,7 +37,7 @@ class _Notes(threading.local):
     def answered(self, request: Request, prediction: Prediction) -> None:
         self.noted = _naming(prediction.model) | {"fitserve.rows": len(prediction.labels)}
 
-    def refused(self, model: Model, error: InvalidInput) -> None:
+    def refused(self, request: Request, model: Model, error: InvalidInput) -> None:
         self.noted = _naming(model)
 
 

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from functools import partial
 from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from sqlalchemy import Connection, QueuePool, create_engine, inspect
 from sqlalchemy.exc import SQLAlchemyError
@@ -44,13 +44,15 @@ class Database:
     def __init__(self, location: str, *, create: bool = False) -> None:
         self.is_shared = is_url(location)
         self._is_current, self._migrating = False, threading.Lock()
+        self._file: tuple[Path, int] | None = None
         if self.is_shared:
             self.name, dialect = without_password(location), "postgresql+psycopg://"
             limits = {"connect_timeout": _PATIENCE, "tcp_user_timeout": 30_000}
             connect: Any = partial(connect_postgres, location, keepalives_idle=10, **limits)
         else:
             self.name, dialect = location, "sqlite://"
-            connect = partial(_connect_sqlite, _sqlite_file(location, create))
+            path = _sqlite_file(location, create)
+            self._file, connect = (path, path.stat().st_ino), partial(_connect_sqlite, path)
         try:
             self._engine = create_engine(
                 dialect,
@@ -68,6 +70,10 @@ class Database:
 
     @contextmanager
     def reading(self) -> Iterator[Connection]:
+        if self._file and _is_gone(*self._file):
+            raise RecordError(
+                f"The record {self.name} was moved, replaced or deleted. Put it back, or restart."
+            )
         try:
             with self._engine.connect() as connection:
                 if not self._is_current:
@@ -107,11 +113,16 @@ class Database:
                 values = tuple(chain.from_iterable(part))
             connection.exec_driver_sql(statement.format(rows=table), [values])
 
-    def erase_deleted(self) -> None:
-        """SQLite's log still holds deleted rows until it is emptied."""
-        if not self.is_shared:
-            with self.reading() as connection:
-                connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)")
+    def checkpoint(self, mode: Literal["PASSIVE", "TRUNCATE"]) -> bool:
+        """Copy SQLite's log into its file, and say whether no reader stood in the way.
+
+        Until then the file lacks the new rows and holds the deleted ones. So does the log, until
+        it is truncated, which waits for readers.
+        """
+        if self.is_shared:
+            return True
+        with self.reading() as connection:
+            return not connection.exec_driver_sql(f"PRAGMA wal_checkpoint({mode})").scalar()
 
     def close(self) -> None:
         self._engine.dispose()
@@ -170,6 +181,14 @@ def _sqlite_file(location: str, create: bool) -> Path:
             f"Cannot keep a record in {location}: {error.strerror}. {advice}"
         ) from None
     return path
+
+
+def _is_gone(path: Path, inode: int) -> bool:
+    """An open connection would go on writing to a file that nobody can find."""
+    try:
+        return path.stat().st_ino != inode
+    except OSError:
+        return True
 
 
 def _connect_sqlite(path: Path) -> sqlite3.Connection:

@@ -4,7 +4,7 @@ import time
 
 from sqlalchemy import delete, func, select
 
-from fitserve.monitoring.record.database import Database
+from fitserve.monitoring.record.database import Database, RecordError
 from fitserve.monitoring.record.rows import first_id, key_text
 from fitserve.monitoring.record.schema import counts, predictions
 
@@ -24,6 +24,7 @@ def expire(database: Database, days: float) -> bool:
                 old, is_done = (table.model == model) & (table.id < end), False
             connection.execute(delete(predictions).where(old))
         connection.execute(delete(counts).where(counts.c.start < before))
+    database.checkpoint("PASSIVE")
     return is_done
 
 
@@ -37,5 +38,9 @@ def forget(database: Database, model: str, key: str) -> int:
             ).rowcount
             for column in (table.key, table.id)
         )
-    database.erase_deleted()
+    if not database.checkpoint("TRUNCATE"):
+        raise RecordError(
+            f"The rows are deleted, but not yet overwritten in {database.name}, since another "
+            "program is reading it. Close that, and run this again."
+        )
     return deleted

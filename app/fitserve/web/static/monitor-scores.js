@@ -14,7 +14,7 @@ export function scoresSection(state, model) {
   const [live] = state.versions;
   const scored = [...state.versions, ...state.earlier].filter(({ scored }) => scored);
   if (!scored.length) return section(TITLE, paragraph(...whyUnscored(state)));
-  const plotted = [...new Set([state.headline, ...live.fallen])];
+  const plotted = [...new Set([state.judged_by[0], ...live.fallen])];
   const rows = known(scored).map((key) => [
     element("span", {}, METRICS[key].name, " ", element("span", { className: "aside meaning" }, METRICS[key].meaning)),
     key in live.promised ? METRICS[key].written(live.promised[key]) : "–",
@@ -73,7 +73,9 @@ const withInterval = ({ metrics, intervals }, key) =>
   key in metrics ? ranged(metrics[key], intervals[key], METRICS[key].written) : "–";
 
 function overTime(key, versions, promise) {
-  const { name, written } = METRICS[key];
+  const { name } = METRICS[key];
+  // Ticks are round, so they need every digit that they have and no more.
+  const written = METRICS[key].written === percent ? percent : (tick) => amount(tick, 12);
   const lines = versions
     .map((version) => ({ ...version, periods: version.periods.filter(({ metrics }) => key in metrics) }))
     .filter(({ periods }) => periods.length);

@@ -35,8 +35,7 @@ async function refresh() {
 
 function show(state) {
   const [live] = state.versions;
-  const changed = state.drift.some(({ drifted }) => drifted) || state.prediction_drift?.drifted;
-  const tone = changed || live.standing === "fallen" ? "down" : live.standing === "holding" ? "up" : "";
+  const tone = state.troubled ? "down" : live.standing === "holding" ? "up" : "";
   byId("verdict").className = `card verdict ${tone}`;
   if (byId("verdict").textContent !== state.verdict) byId("verdict").textContent = state.verdict;
   byId("updated").textContent = `As of ${new Date().toLocaleTimeString("en-GB")}`;
