@@ -109,9 +109,9 @@ def test_a_model_is_judged_by_what_it_was_tuned_for(tmp_path):
     command("promote", "loans", 2, "--shadow", "--models", models)
     with serving(models, record=str(tmp_path / "record.db")) as http:
         results = ask(http, NEW)
-        # Half of those that it lets pass turn out bad, and all that it stops.
-        passed = [each["prediction"] == "good" and row % 2 for row, each in enumerate(results)]
-        tell(http, [each["id"] for each in results], np.where(passed, "good", "bad"))
+        # Half of those that it lets pass turn out bad.
+        missed = [each["prediction"] == "good" and row % 2 for row, each in enumerate(results)]
+        tell(http, [each["id"] for each in results], np.where(missed, "bad", NEW.status))
         eventually(lambda: state(http)["trial"]["outcomes"] == len(NEW))
         found = state(http)
     assert found["verdict"].endswith("recall has fallen.")
