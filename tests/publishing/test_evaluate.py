@@ -90,6 +90,18 @@ def test_intervals_allow_for_the_models_groups(home):
     assert (wide > 1.5 * narrow, "lacks the column of the model's groups" in said) == (True, True)
 
 
+def test_labels_are_read_with_the_stand_ins_and_the_currency_of_training(home):
+    def in_money(table, sign):
+        return table.assign(y=table.y.where(table.index % 20 > 0, -9999).map(f"{sign}{{}}".format))
+
+    home.train(in_money(prices(300, 0), "$"))
+    found, _ = evaluated(home, home.file(in_money(prices(200, 1), "$"), "new.csv"))
+    assert found["left_out"]["unlabelled"] == 10
+    assert found["versions"][0]["metrics"]["r2"] > 0.9
+    with pytest.raises(BadTable, match=r"is not in \$"):
+        evaluated(home, home.file(in_money(prices(200, 1), "€"), "new.csv"))
+
+
 def test_an_imported_model_gets_real_scores(home):
     table = customers(200, 0).drop(columns="plan")
     model = LogisticRegression().fit(table[["x", "z"]], table.y)

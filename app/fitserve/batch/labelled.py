@@ -14,7 +14,7 @@ from fitserve.schema.names import find_column
 from fitserve.store.manifest import Label
 from fitserve.store.recipe import saved_recipe
 from fitserve.tables.cells import as_text
-from fitserve.tables.numbers import NumberReader
+from fitserve.tables.numbers import NumberReader, sign_of
 from fitserve.tables.source import Chunk, Source
 
 
@@ -35,8 +35,10 @@ class LabelledFile:
         self._labels = LabelReader(
             self.classes,
             {old: new for recipe in recipes for old, new in recipe.labels.items()},
-            [gap for recipe in recipes for gap in recipe.data.gaps],
+            [gap for recipe in recipes for gap in recipe.data.gaps]
+            + [gap for model in models for gap in model.manifest.target_gaps],
         )
+        self._unit = models[0].manifest.target_unit
         self._numbers = NumberReader(source.decimal, source.separator, source.named_cells)
 
     def column(self, name: str) -> str:
@@ -76,6 +78,11 @@ class LabelledFile:
         for text, number in self._numbers.respell(name, texts).items():
             if isinstance(number, BadTable):
                 raise BadTable(f"Column {quoted(name)}: {number}")
+            if self._unit and sign_of(text) not in ("", self._unit):
+                raise BadTable(
+                    f"Column {quoted(name)}: {quoted(text)} is not in {self._unit}, as training's "
+                    "values were. Convert it."
+                )
             plain[text] = number
         return [
             plain.get(cell, cell) if isinstance(cell, str) else as_text(cell) for cell in written

@@ -101,6 +101,8 @@ class ModelCard(_Record):
 
     task: Task
     target: str | None
+    target_unit: str | None = Field(None, description="The currency or % that its numbers had.")
+    target_gaps: tuple[str, ...] = Field((), description="Its stand-ins, such as -9999.")
     rows: int
     estimator: str = Field(description="The kind of model in words, such as 'logistic regression'.")
     compiled: bool = Field(True, description="If not, it runs from its pickle, where trusted.")

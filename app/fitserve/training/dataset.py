@@ -24,11 +24,16 @@ TypedColumn = tuple[Column, NDArray[Any]]
 
 @dataclass(frozen=True)
 class Target:
-    """`truth` holds each row's index into `classes`, or its value in a regression."""
+    """`truth` holds each row's index into `classes`, or its value in a regression.
+
+    A regression's values may have been written in a `unit`, and with `stand_ins` for a gap.
+    """
 
     name: str
     truth: NDArray[Any]
     classes: tuple[Label, ...] | None = None
+    unit: str | None = None
+    stand_ins: tuple[str, ...] = ()
 
     @property
     def task(self) -> Task:

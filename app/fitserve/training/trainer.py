@@ -133,6 +133,8 @@ class _Trainer:
         return ModelCard(
             task=data.target.task,
             target=data.target.name,
+            target_unit=data.target.unit,
+            target_gaps=data.target.stand_ins,
             rows=len(data),
             estimator=chosen.kind(data),
             inputs=data.schema,

@@ -5,6 +5,7 @@ counts is a void: the distance from all other values, in units of those values' 
 """
 
 import re
+from collections import Counter
 from collections.abc import Callable
 from itertools import product
 
@@ -44,17 +45,22 @@ def without_outliers(table: Table, pair: TypedColumn) -> tuple[TypedColumn, list
     if not wild:
         return pair, []
     rows = np.isin(values, [*wild])
-    cells = table.columns[column.name]
-    stand_ins = [value for value, count in wild.items() if count > 2 or _is_nines(value)]
-    spellings = {str(cells[row]).casefold() for row in np.flatnonzero(np.isin(values, stand_ins))}
+    spellings = stand_ins(table, column.name, values, rows)
     values = np.where(rows, np.nan, values)
     changes = {
         "gaps": tuple(sorted({*column.gaps, *spellings})),
-        "nullable": column.nullable or bool(stand_ins),
+        "nullable": column.nullable or bool(spellings),
     }
-    outcome = "taken as missing" + (", and will be in requests too" if stand_ins else "")
+    outcome = "taken as missing" + (", and will be in requests too" if spellings else "")
     note = _note(table, column.name, rows, outcome)
     return column.model_copy(update=changes).fitted_on(values, np.flatnonzero(~rows)), [note]
+
+
+def stand_ins(table: Table, name: str, values: Floats, wild: NDArray[np.bool_]) -> set[str]:
+    """The spellings of those wild values that will come again."""
+    counts, cells = Counter(values[wild].tolist()), table.columns[name]
+    found = [value for value, count in counts.items() if count > 2 or _is_nines(value)]
+    return {str(cells[row]).casefold() for row in np.flatnonzero(np.isin(values, found))}
 
 
 def wild_targets(table: Table, name: str, truth: Floats) -> tuple[NDArray[np.bool_], list[Note]]:

@@ -1,5 +1,7 @@
 """Picks the rows to train on, and reads their target."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from fitserve.errors import UsageError, quoted, suggestion
@@ -9,7 +11,7 @@ from fitserve.tables.table import Table
 from fitserve.training.dataset import Target
 from fitserve.training.preparation.columns import read_column
 from fitserve.training.preparation.dropping import unwanted
-from fitserve.training.preparation.outliers import wild_targets
+from fitserve.training.preparation.outliers import stand_ins, wild_targets
 from fitserve.training.preparation.target import labelled_rows, read_target
 from fitserve.training.recipe.sections import Recipe
 
@@ -40,8 +42,10 @@ def chosen_rows(table: Table, recipe: Recipe) -> tuple[Table, Target, list[Note]
         wild, said = wild_targets(table, target.name, target.truth)
         if wild.any():
             notes += said
+            gaps = sorted(stand_ins(table, target.name, target.truth, wild))
             table = table.take(np.flatnonzero(~wild))
             target, found = read_target(table, recipe.target, "regression", recipe.labels)
+            target = replace(target, stand_ins=tuple(gaps))
     return table, target, notes + found
 
 

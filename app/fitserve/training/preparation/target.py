@@ -76,7 +76,8 @@ def read_target(
                 "To predict it as a quantity, give --task regression."
             )
     if task == "regression":
-        return _quantity(name, cells), [Note("target", note, name) for note in notes]
+        target = _quantity(name, cells, table.signs.get(name))
+        return target, [Note("target", note, name) for note in notes]
     labels = _labels(counts, names)
     classes = tuple(sorted(set(labels.values())))
     position = {label: index for index, label in enumerate(classes)}
@@ -86,7 +87,7 @@ def read_target(
     return Target(name, truth, classes), [Note("target", note, name) for note in notes]
 
 
-def _quantity(name: str, cells: list[str]) -> Target:
+def _quantity(name: str, cells: list[str], sign: str | None) -> Target:
     truth = np.array(list(map(float, cells)))
     if truth.min() == truth.max():
         raise CannotTrain(
@@ -94,7 +95,7 @@ def _quantity(name: str, cells: list[str]) -> Target:
         )
     if np.abs(truth).max() > LARGEST:
         raise CannotTrain(f"The target {quoted(name)} holds numbers past {LARGEST:g}. Rescale it.")
-    return Target(name, truth)
+    return Target(name, truth, unit=sign or None)
 
 
 def _labels(counts: Counter[str], names: Mapping[str, Label]) -> dict[str, Label]:
@@ -151,6 +152,6 @@ def _checked_sizes(
     if small:
         return [
             f"Classes with fewer than {MIN_CLASS_ROWS} rows can hardly be learnt, and F1 and AUC "
-            f"leave them out: {listed(small)}."
+            f"leave them out: {listed(small)}. Callers will see their names, so mend any slips."
         ]
     return []
