@@ -120,6 +120,48 @@ def test_a_currency_is_a_unit(learn, from_file):
     assert (column.read("$1000"), column.read("€1000").kind) == (1000, "unit")
 
 
+@pytest.mark.parametrize(
+    ("cells", "unit"),
+    [
+        (["USD 1,200.50", "USD -5", "USD 0"], "USD"),
+        (["1.200,50 EUR", "-5 EUR", "0 EUR"], "EUR"),
+        ([" $1,200.50 ", " $(5.00)", " $-   "], "$"),
+    ],
+)
+def test_money_is_read_with_a_code_or_as_accounts_show_it(learn, from_file, cells, unit):
+    column = learn(cells)
+    assert (column.unit, from_file(column, cells).columns[0].tolist()) == (unit, [1200.5, -5, 0])
+    assert f"Expected a value in {unit}" in from_file(column, ["GBP 7"]).problems[0].message
+
+
+def test_a_year_of_two_digits_takes_the_century_of_the_others(learn):
+    born = [f"03/15/{year}" for year in range(1945, 2003)]
+    short = [text[:6] + text[8:] for text in born]
+    column = learn(short)
+    assert (column.show(column.low), column.show(column.high)) == ("1945-03-15", "2002-03-15")
+    days = [column.show(column.read(text)) for text in ("03/15/62", "03/15/10", "2062-03-15")]
+    assert days == ["1962-03-15", "2010-03-15", "2062-03-15"]
+    recent = learn(
+        ["01/01/70", *(f"03/15/{year}" for year in range(20, 25))], date_format="%m/%d/%y"
+    )
+    assert recent.show(recent.high) == "2024-03-15"
+
+
+@pytest.mark.parametrize("form", ["%m/%d/%Y, %I:%M %p", "%d%b%Y", "%Y-%m-%d %H:%M:%S.000 -0800"])
+def test_dates_are_read_as_other_programs_export_them(learn, form):
+    column = learn([datetime(2023, 3, day).strftime(form) for day in range(1, 29)])
+    assert column.show(column.high) == "2023-03-28"
+
+
+def test_figures_in_a_spelling_that_is_not_read_get_a_note():
+    def kinds(cells):
+        table = Table.of({"x": cells})
+        return [note.kind for note in column_notes(table, infer_column(table, "x"))]
+
+    assert kinds([f"Rs. {n * 137:,} only" for n in range(60)]) == ["unread_figures"]
+    assert kinds([f"S{n:02}" for n in range(60)] * 5) == []
+
+
 def test_a_currency_on_bare_numbers_draws_one_warning_from_a_file_and_a_request(learn, from_file):
     column = learn(NUMBERS)
     batch = from_file(column, ["€12.50", "12.5"])
@@ -134,7 +176,8 @@ def test_a_percentage_is_a_share_unless_training_s_bare_numbers_could_be_percent
 ):
     for cells in (["0%", "1,500.5%", "0"], ["0.01", "0.5"]):
         assert from_file(learn(cells), ["12%"]).columns[0].tolist() == [0.12]
-    assert "could be 0.12 or 12" in from_file(learn(NUMBERS), ["12%"]).problems[-1].message
+    for cells in (NUMBERS, ["0.06", "8.53"]):
+        assert "could be 0.12 or 12" in from_file(learn(cells), ["12%"]).problems[-1].message
 
 
 def test_values_that_the_data_tells_apart_stay_apart(learn, from_file):

@@ -116,6 +116,27 @@ def test_a_last_row_with_gaps_is_not_taken_for_a_footer(read):
     assert read(HEADER + ROWS + "Oslo,,,\n").columns["city"][-1] == "Oslo"
 
 
+@pytest.mark.parametrize(
+    ("label", "last"),
+    [("{} Total", "Grand Total"), ("Total {}", "Total général"), ("{} Ergebnis", "Gesamtergebnis")],
+)
+def test_a_group_s_total_needs_no_blank_if_it_is_the_very_sum(read, label, last):
+    def group(name):
+        return "".join(f"{name},{n},2\n" for n in range(15)) + f"{label.format(name)},105,30\n"
+
+    text = "region,visits,sales\n" + group("North") + group("South")
+    assert set(read(f"{text}{last},210,60\n").columns["region"]) == {"North", "South"}
+    assert len(read(text.replace(",105,30", ",106,31"))) == 32
+
+
+def test_a_first_row_that_is_as_like_data_as_like_names_is_asked_about(read):
+    rows = [
+        f"Ann{n} Lee,{'York' if n % 3 else 'Bath'},{'yes' if n % 2 else 'no'}" for n in range(20)
+    ]
+    with pytest.raises(BadTable, match="--header or --no-header"):
+        read("\n".join(["Jo Roe,Leeds,yes", *rows]))
+
+
 def test_a_last_row_of_a_firm_called_total_is_data(read):
     assert len(read("firm,sales\nTotal,1\nShell,2\nTotal,3\n")) == 3
 

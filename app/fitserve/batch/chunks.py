@@ -19,6 +19,9 @@ from fitserve.tables.numbers import NumberReader, sign_of
 from fitserve.tables.options import ReadOptions
 from fitserve.tables.source import Chunk, Source
 
+_LARGEST_SHARE = 2
+"""Numbers that go past this may be percentages without their sign."""
+
 
 class ChunkValidator:
     """Checks the chunks of one file. Raises `BadTable` if the file does not suit the model."""
@@ -144,10 +147,10 @@ def _in_unit(column: NumberColumn, text: str, plain: str | BadTable) -> str | Ba
     if isinstance(plain, BadTable) or plain == text or (sign := sign_of(text)) in ("", column.unit):
         return plain
     if sign != PERCENT:
-        return f"{sign}{plain}"
+        return f"{sign} {plain}"
     if column.unit:
         return text
-    if column.high >= 10 and column.low <= 100 * float(plain) <= column.high:
+    if max(column.high, -column.low) > _LARGEST_SHARE:
         return BadTable(
             f"{quoted(text)} could be {plain} or {100 * float(plain):.12g}, as training's numbers "
             "had no percent sign. Write it as they were."

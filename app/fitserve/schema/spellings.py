@@ -12,7 +12,9 @@ _PLAIN_NUMBER = re.compile(r"-?(?:0|[1-9][0-9]*)(?:\.[0-9]+)?")
 MINUTES, SECONDS = "h:mm", "h:mm:ss"
 """The units of times of day and durations, which are read as hours."""
 PERCENT = "%"
-CURRENCY = r"(?:[A-Z]{1,2}\$|[$¢£¤¥฿\u20a0-\u20c0])"
+_CURRENCY_WORDS = "AUD|BRL|CAD|CHF|CNY|DKK|EUR|GBP|INR|JPY|MXN|NOK|PLN|SEK|USD|kr|zł|円|元"
+# Letters that digits follow at once are a code, such as CAD1234.
+CURRENCY = rf"(?:[A-Z]{{1,2}}\$|[$¢£¤¥฿\u20a0-\u20c0]|(?:{_CURRENCY_WORDS})(?![0-9]))"
 SERIAL = "spreadsheet serial numbers"
 """The date format in which 45322 is 2024-01-31."""
 
@@ -93,6 +95,17 @@ def moment_of(raw: Any, formats: tuple[str, ...] = ()) -> datetime | None:
     if not isinstance(raw, date):
         return None
     return raw if isinstance(raw, datetime) else datetime(raw.year, raw.month, raw.day)
+
+
+def lacks_century(raw: Any, moment: datetime, formats: tuple[str, ...]) -> bool:
+    """Whether its year had two digits, which `strptime` puts in 1969 to 2068."""
+    is_short = isinstance(raw, str) and str(moment.year) not in raw and not is_serial(raw.strip())
+    return is_short and any("%y" in form for form in formats)
+
+
+def century_earlier(moment: datetime) -> datetime:
+    """Of a moment after 2000. Any other stays, since 1900 had no leap day."""
+    return moment.replace(year=moment.year - 100) if moment.year > 2000 else moment
 
 
 def written(value: Any) -> str | None:

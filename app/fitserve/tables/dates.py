@@ -5,25 +5,29 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from datetime import datetime
 from functools import lru_cache
+from itertools import pairwise
 
 from fitserve.errors import quoted
-from fitserve.schema.spellings import days_since_1970
+from fitserve.schema.spellings import century_earlier, days_since_1970, lacks_century
 
-_TIMES = (" %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %I:%M %p", " %I:%M:%S %p", " %H:%M:%S %z")
+_CLOCKS = ("%H:%M", "%H:%M:%S", "%H:%M:%S.%f", "%I:%M %p", "%I:%M:%S %p")
+_ZONED = ("%H:%M:%S %z", "%H:%M:%S.%f %z", "%H:%M:%S %Z")
+_TIMES = tuple(gap + clock for gap in (" ", ", ") for clock in (*_CLOCKS, *_ZONED))
 _MONTH_NAMES = ("%d {} %Y", "%d-{}-%Y", "%d-{}-%y", "%d {} %y", "%d/{}/%Y", "{} %d, %Y", "{} %d %Y")
 _ONE_WAY = (
-    *("%Y/%m/%d", "%Y.%m.%d", "%Y-%m-%d", "%Y-%m", "%Y年%m月%d日", "%b %Y", "%B %Y"),
+    *("%Y/%m/%d", "%Y.%m.%d", "%Y-%m-%d", "%Y-%m", "%Y年%m月%d日", "%b %Y", "%B %Y", "%d%b%Y"),
     *(form.format(month) for form in _MONTH_NAMES for month in ("%b", "%B")),
 )
 _DAY_FIRST = tuple(f"%d{mark}%m{mark}{year}" for mark in "/-." for year in ("%Y", "%y"))
 _SHAPE = re.compile(
     r"(?:(?:19|20)\d\d-\d\d|\d{4}-\d\d?-\d\d?|\d{4}[/.年]\d\d?[/.月]\d\d?日?"
     r"|\d\d?[/-]\d\d?[/-]\d\d(?:\d\d)?|\d\d?\.\d\d?\.\d{4}|\d\d\.\d\d\.\d\d"
-    r"|\d\d?[ /-][a-z]{3,9}[ /-]\d\d(?:\d\d)?|[a-z]{3,9} (?:\d\d?,? )?\d{4})"
-    r"(?:[T ]+\d\d?:\d\d[\d:.,+ -]*(?:[ap]m|z|utc)?)?"
+    r"|\d\d?[ /-][a-z]{3,9}[ /-]\d\d(?:\d\d)?|[a-z]{3,9} (?:\d\d?,? )?\d{4}|\d\d[a-z]{3}\d{4})"
+    r"(?:,?[T ]+\d\d?:\d\d[\d:.,+ -]*(?:[ap]m|z|utc)?)?"
     r"|(?:19|20)\d{6}T\d{4}[\d:.,+-]*z?",
     re.IGNORECASE,
 )
+_RUNS_ON = 10
 _SHORT = re.compile(r"(\d\d)([/.-])(?:0[1-9]|1[0-2])\2(\d\d)\b")
 _CLOCK = re.compile(r"\d\d?:\d\d|(?<=:\d\d):\d\d|(?<=:\d\d\.)\d+")
 
@@ -47,6 +51,17 @@ def swapped(form: str) -> str:
     if not form.startswith(("%d", "%m")) or "%d" not in form or "%m" not in form:
         return form
     return re.sub("%[dm]", lambda code: "%m" if code[0] == "%d" else "%d", form)
+
+
+def in_one_century(dates: dict[str, datetime], formats: tuple[str, ...]) -> dict[str, datetime]:
+    """Where years of two digits run on from 68 to 69, they begin after their longest void."""
+    short = {text: at for text, at in dates.items() if lacks_century(text, at, formats)}
+    years = sorted({moment.year for moment in short.values()})
+    if not years or (across := years[0] + 100 - years[-1]) > _RUNS_ON:
+        return dates
+    void, last = max((later - year, year) for year, later in pairwise(years))
+    moved = (text for text, moment in short.items() if void > across and moment.year > last)
+    return dates | {text: century_earlier(short[text]) for text in moved}
 
 
 @dataclass
@@ -143,6 +158,6 @@ def _choice(one: str, other: str) -> str:
 @lru_cache(maxsize=1024)
 def _candidates(days: tuple[str, ...], shape: str) -> list[str]:
     """The formats that can read a text of this shape, which has a 1 for every digit."""
-    times = (*_TIMES, " %H:%M:%S %Z") if ":" in shape else ("",)
+    times = _TIMES if ":" in shape else ("",)
     forms = (day + time for day in (*days, *_ONE_WAY) for time in times)
     return [form for form in forms if fits(form, shape)]

@@ -2,15 +2,21 @@
 
 import re
 from collections import Counter
+from itertools import islice
 
 from fitserve.errors import quoted
 from fitserve.notes import Note
-from fitserve.schema.columns import CategoryColumn, Column, NumberColumn
+from fitserve.schema.columns import CategoryColumn, Column, NumberColumn, TextColumn
 from fitserve.schema.spellings import NUMBER, folded, is_serial
 from fitserve.tables.codes import may_be_codes
 from fitserve.tables.table import Table
 
 _DATE_NAME = re.compile(r"(?i:date|datum|fecha|(?:\b|_)(?:day|dob|dt|at|on|when|time)$)")
+_DIGITS = re.compile("[0-9][0-9., ]*")
+_PARTED = re.compile("[0-9][.,'/: ][0-9]")
+_FEW_SHAPES = 12
+"""Enough for a date with its month's name."""
+_SHORT = 32
 # 1990 to 2040, as a spreadsheet counts days.
 _RECENT_SERIALS = (32874, 51136)
 
@@ -19,6 +25,12 @@ def column_notes(table: Table, column: Column) -> list[Note]:
     """For a column whose type was inferred."""
     name = column.name
     counts = Counter(filter(None, table.columns[name]))
+    if isinstance(column, CategoryColumn | TextColumn) and _are_figures(counts):
+        message = (
+            f"{quoted(name)} was taken as words. If it holds numbers or dates, the model would "
+            "make more of them: write them plainly, or give --date-format."
+        )
+        return [Note("unread_figures", message, name)]
     if isinstance(column, CategoryColumn):
         return _merged_spellings(name, counts)
     if not isinstance(column, NumberColumn) or column.unit:
@@ -38,6 +50,15 @@ def column_notes(table: Table, column: Column) -> list[Note]:
         f"--type {quoted(f'{name}={other}')}."
     )
     return [Note(kind, message, name)]
+
+
+def _are_figures(counts: Counter[str]) -> bool:
+    """Whether the texts are many, short, alike but for their digits, and unlike codes in those."""
+    texts = [*islice(counts, 1000)]
+    shapes = Counter(_DIGITS.sub("0", text) for text in texts if len(text) <= _SHORT)
+    are_alike = sum(count for _, count in shapes.most_common(_FEW_SHAPES)) > 0.9 * len(texts)
+    are_many = len(counts) > max(4 * _FEW_SHAPES, counts.total() / 2)
+    return are_many and are_alike and sum(map(bool, map(_PARTED.search, texts))) > len(texts) / 2
 
 
 def _merged_spellings(name: str, counts: Counter[str]) -> list[Note]:

@@ -154,6 +154,8 @@ def _is_header(row: list[str], below: list[list[str]]) -> bool | None:
         return None if signs.new_labels > 1 and not signs.known_labels else False
     if signs.known_labels > signs.new_labels:
         return False
+    if signs.known_labels == signs.new_labels > 0:
+        return None
     if all(other == row for other in below):
         return not any(map(is_value, row))
     sentences = any(len(cell) > _LONGEST_NAME or len(cell.split()) > 4 for cell in row)

@@ -40,7 +40,7 @@ from fitserve.schema.spellings import (
     moment_of,
 )
 from fitserve.tables.codes import are_codes
-from fitserve.tables.dates import DateSurvey, fits, looks_like_date, swapped
+from fitserve.tables.dates import DateSurvey, fits, in_one_century, looks_like_date, swapped
 from fitserve.tables.markers import marked
 from fitserve.tables.numbers import mostly_numbers, readings, signs_of
 from fitserve.tables.options import checked_date_format
@@ -119,7 +119,8 @@ class _Cells:
     @cached_property
     def dates(self) -> dict[str, datetime]:
         read = ((text, moment_of(text, self.date_formats)) for text in self.values)
-        return {text: moment for text, moment in read if moment is not None}
+        dates = {text: moment for text, moment in read if moment is not None}
+        return in_one_century(dates, self.date_formats)
 
     def shared(self, filled: int) -> dict[str, Any]:
         """The fields of every type, for a column with a value in so many rows."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
-from itertools import islice
+from itertools import islice, takewhile
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +12,7 @@ from fitserve.tables.cells import as_text
 from fitserve.tables.header import SAMPLE_ROWS, Head, filled, find_head, is_value
 from fitserve.tables.options import ReadOptions
 from fitserve.tables.source import CHUNK_CHARACTERS, CHUNK_ROWS, Chunk, Row, Source
-from fitserve.tables.totals import FEWEST_KEPT, is_subtotal, is_total
+from fitserve.tables.totals import FEWEST_KEPT, GROUP_TOTAL, is_subtotal, is_total
 
 _FOOTER_ROWS = 10
 _HELD_BACK = _FOOTER_ROWS + FEWEST_KEPT
@@ -71,7 +71,7 @@ class _Body:
                 empty.add(line)
             elif second is not None and second in text and self._is_header(cells):
                 repeats.add(line)
-            elif "total" in text.lower() and _closes_group(cells, held, group_start):
+            elif GROUP_TOTAL.search(text.lower()) and _closes_group(cells, held, group_start):
                 subtotals.add(group_start := line)
             else:
                 held.append(row)
@@ -162,8 +162,8 @@ class _Tally:
 
 
 def _closes_group(cells: list[Any], held: list[Row], group_start: int) -> bool:
-    group = (_texts(above) for line, above in held[-FEWEST_KEPT:] if line > group_start)
-    return is_subtotal(_texts(cells), group)
+    group = takewhile(lambda row: row[0] > group_start, reversed(held))
+    return is_subtotal(_texts(cells), (_texts(above) for _, above in group))
 
 
 def _texts(cells: list[Any]) -> list[str]:

@@ -20,11 +20,14 @@ _DRESSED = re.compile(
 )
 _QUALIFIED = re.compile(
     rf"[<>≤≥~≈=±]{{0,2}} ?[+-]?{CURRENCY}?[0-9.,]{{1,20}}"
-    r"(?:[%+*]| ?[a-z°µ]{2,8}| [a-zA-Z°]{1,8})?"
+    r"(?:[%+*]| ?[a-z°µ]{2,8}| [a-zA-Z°]{1,8})?|"
+    rf"{CURRENCY} ?[0-9.,]{{1,20}}[kKmMB]"
 )
 _SIGN = re.compile(f"{CURRENCY}|{PERCENT}")
 _MANY = 20
-_DEBIT = re.compile(r"\(([^()]+)\)|(.*[0-9])-")
+_DEBIT = re.compile(rf"(?:{CURRENCY} *)?\(([^()]+)\)|(.*[0-9])-")
+_NIL = re.compile(rf"{CURRENCY} *-|- *{CURRENCY}")
+"""How a spreadsheet's accounting format shows 0."""
 _DIGITS = {
     mark: re.compile(
         rf"(?:[0-9]*|[1-9][0-9]{{0,2}}([{other}' ])(?:[0-9]{{3}}\1)*[0-9]{{3}}{lakhs})"
@@ -48,6 +51,8 @@ def readings(text: str) -> dict[str, str]:
         return {}
     if not text.isascii():
         text = unicodedata.normalize("NFKC", text).translate(_TYPESET)
+    if _NIL.fullmatch(text):
+        return {".": "0", ",": "0"}
     if debit := _DEBIT.fullmatch(text):
         text = f"-{debit[1] or debit[2]}"
     match = _DRESSED.fullmatch(text)

@@ -2,7 +2,8 @@
 
 import math
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterator, Sequence
+from itertools import islice
 
 from fitserve.tables.header import is_value
 from fitserve.tables.numbers import readings
@@ -11,42 +12,58 @@ FEWEST_KEPT = 10
 """Of the rows above, at least so many are at hand, if there are so many."""
 
 _TOTAL = re.compile(
-    r"((grand |sub-?)?totals?|totale|totaal|sum|summe|gesamt|итого|合计|总计|合計) ?:?",
+    r"((grand |sub-?)?totals?|total g[eé]n[eé]ral|totale|totaal|sum|summe|gesamt(ergebnis)?"
+    r"|итого|合计|总计|合計|総計) ?:?",
     re.IGNORECASE,
 )
 _SUBTOTAL = re.compile(r"(.+ )?(sub-?)?total ?:?", re.IGNORECASE)
+GROUP_TOTAL = re.compile("total|ergebnis|汇总|集計")
+"""What a spreadsheet puts in the label of a group's totals, in lower case."""
 
 Cells = Sequence[str]
 
 
 def is_total(cells: Cells, above: Sequence[Cells]) -> bool:
     """Whether a row at the end holds totals: so labelled, and with blanks or with sums."""
-    label = next(filter(None, cells))
+    if not _TOTAL.fullmatch(label := _label(cells)):
+        return False
     column = cells.index(label)
-    if not _is_labelled(_TOTAL, cells) or any(label in row[column : column + 1] for row in above):
+    if any(label in row[column : column + 1] for row in above):
         return False
     return "" in cells or _has_sum(cells, above)
 
 
-def is_subtotal(cells: Cells, above: Iterable[Cells]) -> bool:
-    """Whether a row such as 'North Total' closes the group above it. Here both signs are needed."""
-    return "" in cells and _is_labelled(_SUBTOTAL, cells) and _has_sum(cells, [*above])
+def is_subtotal(cells: Cells, group: Iterator[Cells]) -> bool:
+    """Whether a row such as 'North Total' closes the group, whose rows come last first.
+
+    It needs that very label and blanks, or else a sum of all the group's rows.
+    """
+    if not GROUP_TOTAL.search((label := _label(cells)).lower()):
+        return False
+    if not _has_sum(cells, last := [*islice(group, FEWEST_KEPT)]):
+        return False
+    if "" in cells and _SUBTOTAL.fullmatch(label):
+        return True
+    rows = [*last, *group]
+    is_new = not any(label in row for row in rows)
+    return is_new and len(rows) > 1 and _has_sum(cells, rows, is_whole=True)
 
 
-def _is_labelled(pattern: re.Pattern[str], cells: Cells) -> bool:
+def _label(cells: Cells) -> str:
+    """The words of a row that has only numbers after them."""
     label, *others = filter(None, cells)
-    return bool(pattern.fullmatch(label) and others) and all(
-        is_value(c) or c == "-" for c in others
-    )
+    return label if others and all(is_value(c) or c == "-" for c in others) else ""
 
 
-def _has_sum(cells: Cells, above: Sequence[Cells]) -> bool:
+def _has_sum(cells: Cells, above: Sequence[Cells], is_whole: bool = False) -> bool:
     """Whether a number could be its column's sum. `above` may be only the last of its rows."""
     for column, cell in enumerate(cells):
         for mark, total in readings(cell).items():
             spelt = [readings(row[column]).get(mark) for row in above if column < len(row)]
             parts = [float(part) for part in spelt if part]
-            exceeds = len(above) >= FEWEST_KEPT and float(total) > sum(map(abs, parts))
-            if any(parts) and (exceeds or math.isclose(float(total), sum(parts), rel_tol=0.01)):
+            is_part = not is_whole and len(above) >= FEWEST_KEPT
+            exceeds = is_part and float(total) > sum(map(abs, parts))
+            equals = math.isclose(float(total), sum(parts), rel_tol=1e-4 if is_whole else 0.01)
+            if any(parts) and (exceeds or equals):
                 return True
     return False

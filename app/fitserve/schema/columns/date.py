@@ -21,9 +21,11 @@ from fitserve.schema.columns.base import (
 from fitserve.schema.columns.ranged import RangedColumn
 from fitserve.schema.spellings import (
     EPOCH,
+    century_earlier,
     days_of,
     days_since_1970,
     is_serial,
+    lacks_century,
     moment_of,
 )
 
@@ -69,6 +71,8 @@ class DateColumn(RangedColumn):
 
     def _read(self, raw: Any) -> Value | Remark:
         moment = moment_of(raw, self.formats)
+        if moment and self.formats and lacks_century(raw, moment, self.formats):
+            moment = self._nearest_century(moment)
         if moment is None or (days := self._days(moment)) is None:
             forms = " or ".join(["ISO 8601, such as 2024-01-31", *map(repr, self.formats)])
             message = f"Expected a date in {forms}, not {described(raw)}."
@@ -78,6 +82,10 @@ class DateColumn(RangedColumn):
         if days_of(moment) in self._marked_days:
             return GAP
         return self._out_of_range(days) or self._other_zone(moment, days) or days
+
+    def _nearest_century(self, moment: datetime) -> datetime:
+        earlier = century_earlier(moment)
+        return earlier if self.low - days_of(earlier) < days_of(moment) - self.high else moment
 
     def _days(self, moment: datetime) -> float | None:
         try:
