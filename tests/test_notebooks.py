@@ -97,6 +97,11 @@ def test_a_column_that_was_learnt_from_a_frame_reads_that_frame(cells, kind):
     assert len(set(map(float, trained))) == 2
 
 
+def test_the_index_that_arrow_keeps_of_a_shuffled_frame_is_no_column():
+    table = read_table(pa.Table.from_pandas(FRAME.sample(frac=1, random_state=0)))
+    assert list(table.columns) == list(FRAME.columns)
+
+
 def test_what_is_neither_rows_nor_a_frame_is_named(from_file):
     with pytest.raises(fitserve.InvalidInput, match="or a data frame, not Series"):
         from_file.predict(FRAME.iloc[0])

@@ -6,7 +6,7 @@ from typing import Any
 
 from fitserve.frames import labelled_columns, plain_values
 from fitserve.tables.locations import HANDED_OVER
-from fitserve.tables.source import Chunk, Source
+from fitserve.tables.source import UNNAMED_INDEX, Chunk, Source
 
 
 def open_frame(frame: Any) -> Source:
@@ -23,7 +23,8 @@ def open_frame(frame: Any) -> Source:
         for name, (_, column), values in zip(source.names, labelled, columns, strict=True)
         if _is_categorical(column) or _are_digits(values)
     )
-    return replace(source, categorical=frozenset(categorical))
+    index = filter(UNNAMED_INDEX.fullmatch, source.names)
+    return replace(source, categorical=frozenset(categorical), index=frozenset(index))
 
 
 def _is_categorical(column: Any) -> bool:

@@ -1,7 +1,6 @@
 """Reads and writes Parquet, a batch of rows at a time."""
 
 import math
-import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -13,10 +12,9 @@ import pyarrow.parquet as pq
 from fitserve.errors import BadTable, quoted
 from fitserve.frames import plain_values
 from fitserve.tables.cells import as_text
-from fitserve.tables.source import CHUNK_CHARACTERS, CHUNK_ROWS, Chunk, Source
+from fitserve.tables.source import CHUNK_CHARACTERS, CHUNK_ROWS, UNNAMED_INDEX, Chunk, Source
 
 _GROUP_BYTES = 8 << 20
-_UNNAMED_INDEX = re.compile("__index_level_[0-9]+__")
 ADDED_TYPES = {
     bool: pa.bool_(),
     int: pa.int64(),
@@ -81,7 +79,7 @@ def arrow_source(title: str, schema: Any, batches: Callable[[], Iterator[Any]]) 
         "row",
         arrow_schema=schema,
         categorical=frozenset(str(name).strip() for name in categorical),
-        index=frozenset(filter(_UNNAMED_INDEX.fullmatch, names)),
+        index=frozenset(filter(UNNAMED_INDEX.fullmatch, names)),
     )
 
 

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -13,6 +14,8 @@ from fitserve.tables.cells import as_text
 
 CHUNK_ROWS = 4096
 CHUNK_CHARACTERS = 2_000_000
+UNNAMED_INDEX = re.compile("__index_level_[0-9]+__")
+"""What Arrow calls a pandas index that has no name."""
 
 Row = tuple[int, list[Any]]
 """A line number, and the cells on that line."""
