@@ -122,7 +122,11 @@ def test_a_row_on_which_the_model_raises_is_refused_alone(frame, imported):
         ("X.pay.str.strip('$').str.replace(',', '').astype(float)", {}),
         ("X.day.str[:2].astype(int)", {}),
         ("X.day.dt.day", {"day": lambda f: pd.to_datetime(f.day, dayfirst=True)}),
-        ("X.shop.cat.codes", {"shop": lambda f: f.shop.astype("category")}),
+        (
+            "X.shop.cat.remove_unused_categories().str.len()",
+            {"shop": lambda f: f.shop.astype("category")},
+        ),
+        ("X.grade.astype(pd.CategoricalDtype([3, 1, 2])).cat.codes", {}),
         ("X.code.str.count('0')", {}),
         ("X[:, 0] - 2 * X[:, 1]", None),
     ],

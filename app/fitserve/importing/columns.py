@@ -5,6 +5,7 @@ the other columns' types and ranges.
 """
 
 import math
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -24,11 +25,13 @@ from fitserve.schema.columns import (
     TextColumn,
 )
 from fitserve.schema.columns.category import MOST_CLOSED
-from fitserve.schema.gaps import NO_VALUE, PANDAS_GAPS
+from fitserve.schema.gaps import GAP_SPELLINGS, NO_VALUE, PANDAS_GAPS
 from fitserve.schema.rules import ColumnRule
 from fitserve.schema.spellings import NUMBER
 from fitserve.tables.inference import infer_column
 from fitserve.tables.table import Table
+
+INFINITY = re.compile("[+-]?inf(inity)?", re.IGNORECASE)
 
 
 def column_of(data: Data, name: str, use: Use) -> Column:
@@ -86,8 +89,10 @@ def own_values(data: Data, column: Column, use: Use, read: Any) -> Any:
         elif isinstance(said, Remark) and said.kind == "respelt":
             meant[cell] = use.categories[int(said.value or 0)]
     values = np.array([meant[cell] for cell in cells], dtype=object)
-    if data.frame is not None and not isinstance(use.gap, str) and data.frame[name].dtype == object:
-        values = np.where(data.frame[name].isna(), data.frame[name], values)
+    # Only a frame in memory tells None from NaN.
+    held = None if data.frame is None or data.is_file else data.frame[name]
+    if held is not None and not isinstance(use.gap, str) and held.dtype == object:
+        values = np.where(held.isna(), held, values)
     if isinstance(read, pd.Categorical):
         codes = read.categories.get_indexer(pd.Index(values, dtype=object))
         return pd.Categorical.from_codes(codes, dtype=read.dtype)
@@ -98,8 +103,11 @@ def quantity(table: Table, name: str) -> Column:
     """A column of numbers, or of true and false."""
     cells = table.columns[name]
     values = [cell for cell in dict.fromkeys(cells) if cell and cell.casefold() not in NO_VALUE]
+    # The rows that hold an infinity are left out later, since no request can hold one.
+    values = [value for value in values if not INFINITY.fullmatch(value)]
     if not values:
-        raise BadTable(f"Column {quoted(name)} is empty. Give --data that shows its range.")
+        gaps = sorted({cell.casefold() for cell in cells if cell} & (NO_VALUE - GAP_SPELLINGS))
+        return NumberColumn(name=name, low=0, high=0, nullable=True, gaps=tuple(gaps))
     if {value.casefold() for value in values} <= {"true", "false"}:
         return infer_column(table, name, ColumnRule(type="boolean"))
     for value in values:

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -11,6 +11,7 @@ import pandas as pd
 
 from fitserve.errors import BadTable, UsageError, listed, quoted, suggestion
 from fitserve.frames import frame_columns, is_frame
+from fitserve.importing.saved_frames import saved_frame
 from fitserve.schema.names import find_column, match_columns
 from fitserve.tables.cells import as_text
 from fitserve.tables.inference import infer_column
@@ -25,7 +26,8 @@ from fitserve.tables.table import Table
 class Data:
     """`written` has the table's cells before they were tidied, as a model's own user has them.
 
-    `dtypes` are pandas' for the columns of a frame or of Parquet. A text file has none.
+    `frame` and its `dtypes` are pandas' for a frame or for Parquet. Other tables have none.
+    `ascending` has the categoricals whose order Parquet lost, and whether it has all their values.
     """
 
     name: str
@@ -34,6 +36,8 @@ class Data:
     written: Mapping[str, Sequence[str | None]]
     dtypes: Mapping[str, Any]
     frame: pd.DataFrame | None = None
+    ascending: Mapping[str, bool] = field(default_factory=dict)
+    is_file: bool = True
 
     @classmethod
     def read(cls, location: Location, options: ReadOptions, expected: Sequence[str]) -> Self:
@@ -42,14 +46,18 @@ class Data:
         source = open_table(location, options, expected)
         table = whole_table(source, options)
         written: dict[str, list[Any]] = {name: [] for name in source.names}
+        batches = []
         for chunk in source.chunks():
+            batches.append(chunk.arrow)
             for cells, more in zip(written.values(), chunk.columns, strict=True):
                 cells.extend(more if source.separator else map(_as_written, more))
-        stored = source.arrow_schema
-        dtypes = (
-            {} if stored is None else _dtypes(stored.empty_table().to_pandas(ignore_metadata=True))
-        )
-        return cls(source.title, source.sha256(), table, written, dtypes)
+        data = cls(source.title, source.sha256(), table, written, {})
+        if (stored := source.arrow_schema) is None:
+            return data
+        frame, ascending = saved_frame(stored, batches, source.names)
+        plain = stored.empty_table().to_pandas(ignore_metadata=True).dtypes
+        dtypes = dict(zip(source.names, plain, strict=True))
+        return replace(data, dtypes=dtypes, frame=frame, ascending=ascending)
 
     @classmethod
     def _of(cls, given: Any) -> Self:
@@ -59,8 +67,16 @@ class Data:
             raise BadTable("The frame has no rows of data.")
         values = frame_columns(frame, list(frame.columns))
         written = {name: [*map(_as_written, cells)] for name, cells in values.items()}
-        digest = hashlib.sha256(repr((written, [*map(str, frame.dtypes)])).encode()).hexdigest()
-        return cls("the frame", digest, Table.of(values), written, _dtypes(frame), frame)
+        types = [(str(own), [*getattr(own, "categories", ())]) for own in frame.dtypes]
+        digest = hashlib.sha256(repr((written, types)).encode()).hexdigest()
+        dtypes = dict(zip(frame.columns, frame.dtypes, strict=True))
+        return cls("the frame", digest, Table.of(values), written, dtypes, frame, is_file=False)
+
+    @cached_property
+    def categorical(self) -> dict[str, list[Any]]:
+        """The categories of each pandas categorical, in the order of their codes."""
+        columns = () if self.frame is None else self.frame.select_dtypes("category").items()
+        return {str(name): column.cat.categories.tolist() for name, column in columns}
 
     @cached_property
     def narrow(self) -> set[str]:
@@ -126,8 +142,10 @@ class Data:
         frame = self.frame
         if frame is not None:
             frame = frame[[*headings.values()]].set_axis([*headings], axis=1)
-        written, dtypes = renamed(self.written), renamed(self.dtypes)
-        return replace(self, table=table, written=written, dtypes=dtypes, frame=frame)
+        written, dtypes, ascending = map(renamed, (self.written, self.dtypes, self.ascending))
+        return replace(
+            self, table=table, written=written, dtypes=dtypes, frame=frame, ascending=ascending
+        )
 
     def take(self, rows: Sequence[int]) -> Self:
         written = {name: [cells[row] for row in rows] for name, cells in self.written.items()}
@@ -153,7 +171,3 @@ def _advice(lacking: str, columns: Sequence[str]) -> str:
 
 def _as_written(cell: Any) -> str | None:
     return cell if isinstance(cell, str) else as_text(cell) or None
-
-
-def _dtypes(frame: pd.DataFrame) -> dict[str, Any]:
-    return {str(name).strip(): dtype for name, dtype in frame.dtypes.items()}

@@ -13,14 +13,17 @@ from datetime import datetime
 from itertools import product
 from typing import Any
 
+from pandas.api.types import infer_dtype
+
 from fitserve.errors import BadTable
-from fitserve.importing.columns import quantity
+from fitserve.importing.columns import INFINITY, quantity
 from fitserve.importing.data import Data
-from fitserve.pickles.scorer import Input
+from fitserve.pickles.scorer import Input, Value
 from fitserve.schema.columns import CategoryColumn, Column, DateColumn, TextColumn
 from fitserve.schema.columns.category import MOST_CLOSED
 from fitserve.schema.gaps import NO_VALUE
 from fitserve.schema.spellings import NUMBER
+from fitserve.tables.cells import as_text
 from fitserve.tables.inference import infer_column
 
 # What `read_csv` takes for a gap.
@@ -35,6 +38,8 @@ class Reading:
     column: Column
     input: Input
     cells: Sequence[str | None]
+    loose: "Reading | None" = None
+    """The same as floats, if this is one of integers."""
 
 
 def readings(data: Data, fitted: list[list[Any]]) -> Iterator[list[Reading]]:
@@ -55,35 +60,42 @@ def _choices(data: Data, name: str, fitted: list[list[Any]]) -> dict[str, Readin
     words = seen - _GAPS if data.frame is None else seen
     known = _fitted_among(words, fitted)
     gaps = seen - words - known
-    if data.frame is not None and data.frame[name].dtype.kind != "O":
+    are_strings = data.frame is not None and _holds_strings(data, name)
+    if data.frame is not None and not are_strings:
         known = set()
-    elif data.frame is not None and data.frame[name].dtype != "category":
-        known = known or words
     choices: dict[str, Reading] = {}
     with suppress(BadTable):
         choices["number"] = _number(data, name)
         values = {word.strip().casefold() for word in words} - NO_VALUE
-        if not known and (all(map(NUMBER.fullmatch, values)) or values <= {"true", "false"}):
-            choices = {"": _categorical(data, choices["number"])}
-            # Digits behind a zero may have been read as a code.
-            if any(word[0] == "0" and word[1:].isdigit() for word in values):
+        are_numbers = all(NUMBER.fullmatch(own) or INFINITY.fullmatch(own) for own in values)
+        if not (known or are_strings) and (are_numbers or values <= {"true", "false"}):
+            choices = {"": choices["number"]}
+            if name in data.categorical:
+                return {"": _categorical(choices[""], data.categorical[name])}
+            # Digits behind a zero may have been read as a code, and an empty column as anything.
+            if not values or any(word[0] == "0" and word[1:].isdigit() for word in values):
                 choices["text"] = _words(name, cells, words, gaps)
             return choices
     choices[""] = _words(name, cells, words | known, gaps)
-    if (dates := _dates(data, name)) is not None:
+    if name in data.categorical:
+        return {"": _categorical(choices[""], [*map(as_text, data.categorical[name])])}
+    stored = str(data.dtypes.get(name))
+    dtype = stored if re.fullmatch(r"datetime64\[\w+(, UTC)?\]", stored) else "date"
+    if (dates := _dates(data, name, in_utc="UTC" in dtype)) is not None:
         plain = data.table.columns[name]
-        stored = str(data.dtypes.get(name))
-        dtype = stored if re.fullmatch(r"datetime64\[\w+\]", stored) else "date"
         choices["date"] = Reading(dates, Input(dtype=dtype), plain)
-        if form := _format_of(dates, words):
-            choices[""] = Reading(dates, Input(dtype="text", date_format=form), plain)
         if dtype == stored:
             return {"": choices["date"]}
+        if form := _format_of(dates, words):
+            choices[""] = Reading(dates, Input(dtype="text", date_format=form), plain)
     else:
-        typed = {"dtype": "category", "categories": _categories(data, name, words | known)}
-        own = replace(choices[""], input=choices[""].input.model_copy(update=typed))
-        choices["" if name in data.table.categorical else "categorical"] = own
+        choices["categorical"] = _categorical(choices[""], sorted(words | known))
     return choices
+
+
+def _holds_strings(data: Data, name: str) -> bool:
+    assert data.frame is not None
+    return infer_dtype(data.categorical.get(name, data.frame[name])) == "string"
 
 
 def _fitted_among(words: set[str], fitted: list[list[Any]]) -> set[str]:
@@ -115,24 +127,14 @@ def as_integers(reading: Reading, data: Data) -> Reading:
         return reading
     bounds = {"minimum": -(2.0**53), "maximum": 2.0**53}
     column = column.model_copy(update={"whole": True, "fillable": False, **bounds})
-    return Reading(column, Input(dtype="int64"), reading.cells)
+    return Reading(column, Input(dtype="int64"), reading.cells, loose=reading)
 
 
-def _categorical(data: Data, numbers: Reading) -> Reading:
-    """Numbers are a pandas categorical only where the data says so."""
-    name, kind = numbers.column.name, numbers.column.type
-    if name not in data.table.categorical or kind == "boolean":
-        return numbers
-    values = {float(cell) for cell in numbers.cells if cell}
-    categories = _categories(data, name, {*map(int, values)} if kind == "integer" else values)
-    return replace(numbers, input=Input(dtype="category", categories=categories))
-
-
-def _categories(data: Data, name: str, values: set[Any]) -> tuple[Any, ...]:
-    """In the order of their codes: a frame's own, or the one that `astype` gives."""
-    if data.frame is not None and data.frame[name].dtype == "category":
-        return tuple(data.frame[name].cat.categories.tolist())
-    return tuple(sorted(values))
+def _categorical(reading: Reading, categories: Sequence[Any]) -> Reading:
+    """`categories` are in the order of their codes. One that JSON lacks is given as its text."""
+    plain = tuple(own if isinstance(own, Value) else as_text(own) for own in categories)
+    typed = {"dtype": "category", "categories": plain}
+    return replace(reading, input=reading.input.model_copy(update=typed))
 
 
 def _words(name: str, cells: Sequence[str | None], words: set[str], gaps: set[str]) -> Reading:
@@ -155,10 +157,12 @@ def _words(name: str, cells: Sequence[str | None], words: set[str], gaps: set[st
     return Reading(column, Input(dtype="text", levels=categories), cells)
 
 
-def _dates(data: Data, name: str) -> DateColumn | None:
+def _dates(data: Data, name: str, in_utc: bool) -> DateColumn | None:
     with suppress(BadTable):
-        if isinstance(column := infer_column(data.table, name), DateColumn) and not column.zones:
-            return column
+        if isinstance(column := infer_column(data.table, name), DateColumn):
+            if in_utc:
+                return column.model_copy(update={"clock": "utc", "zones": ()})
+            return None if column.zones else column
     return None
 
 

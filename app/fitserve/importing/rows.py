@@ -4,12 +4,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
 
 from fitserve.errors import BadTable, Problem, quoted
 from fitserve.notes import Note
 from fitserve.report.wording import counted
-from fitserve.schema.columns import CategoryColumn, Remark, Schema
+from fitserve.schema.columns import CategoryColumn, NumberColumn, Remark, Schema
 from fitserve.schema.validator import Validator
 from fitserve.tables.table import Table
 
@@ -45,6 +46,9 @@ def accepted(
         if isinstance(column, CategoryColumn):
             notes += _odd_categories(column, cells[column.name])
             column = column.counted(values)
+        elif isinstance(column, NumberColumn) and np.isnan(values).all():
+            message = f"{quoted(column.name)} is empty, so any number in it but 0 draws a warning."
+            notes.append(Note("empty_column", message, column.name))
         described.append(column)
     return Accepted(Schema(columns=tuple(described), ignored=schema.ignored), columns, rows, notes)
 

@@ -9,13 +9,15 @@ import numpy as np
 from fitserve.compiler.compile import Proven
 from fitserve.compiler.probes import make_probes
 from fitserve.compiler.proof import differences
-from fitserve.errors import CannotCompile, InvalidInput, Problem, UsageError
+from fitserve.errors import CannotCompile, InvalidInput, Problem, UsageError, listed
+from fitserve.importing.asking import Answers, Asker
 from fitserve.importing.data import Data
+from fitserve.importing.doubts import check_codes, check_objects
 from fitserve.importing.exporting import Facts, facts
 from fitserve.importing.imported import Imported, ignored
 from fitserve.importing.limits import with_limits
 from fitserve.importing.rows import Accepted, accepted
-from fitserve.importing.trials import Trial, first_answered
+from fitserve.importing.trials import UNSTEADY, Way, first_answered
 from fitserve.notes import Note
 from fitserve.pickles.calls import unpickled
 from fitserve.pickles.process import ModelError, ModelProcess
@@ -56,26 +58,30 @@ def runs(version: Path, pickled: bytes, python: str | None) -> bool:
 def keep_model(
     pickled: bytes, process: ModelProcess, known: Facts, data: Data, target: str | None
 ) -> Imported:
-    trial = first_answered(process, known, data, target)
-    classes, has_probabilities = _classes(trial, known, data, target)
-    calling = trial.calling.model_copy(
+    asker = Asker(process, known.has_probabilities)
+    trial = first_answered(asker, known, data, target)
+    check_objects(trial, known.categories)
+    way = trial.way
+    classes, has_probabilities = _classes(trial.answers, known, data, target)
+    calling = way.calling.model_copy(
         update={
             "classes": classes,
             "has_probabilities": has_probabilities,
             "python": process.python,
         }
     )
-    unread = ignored(data, [], data.headings(trial.schema.names, target))
-    schema = Schema(columns=trial.schema.columns, ignored=unread)
+    unread = ignored(data, [], data.headings(way.schema.names, target))
+    schema = Schema(columns=way.schema.columns, ignored=unread)
     scorer = UncompiledScorer(schema, calling, process, Decision())
 
     def answers(row: Columns) -> bool:
         return bool(np.isfinite(scorer.many(row)).all())
 
-    schema = with_limits(schema, trial.cells, answers, {})
-    rows = _answered(accepted(schema, trial.cells, data.table), trial, scorer, data)
+    schema = with_limits(schema, way.cells, answers, {})
+    rows = _answered(accepted(schema, way.cells, data.table), way, scorer, data)
     found, chosen = scorer.predict(rows.columns, Decision())
     _check_steady(rows.columns, found, scorer)
+    notes = [*check_codes(asker, trial), *_left_out(way)]
     halves = Decision(0.5, strict=True)
     is_halved = has_probabilities and found.shape[1] == 2 and (halves.many(found) == chosen).all()
     decision = halves if is_halved else Decision()
@@ -91,18 +97,27 @@ def keep_model(
         form=calling.form,
         estimator=known.estimator,
         classes=classes,
-        notes=[Note("uncompiled", message)],
+        notes=[*notes, Note("uncompiled", message)],
         libraries=known.libraries,
         compiled=False,
         example=_example(rows),
     )
 
 
+def _left_out(way: Way) -> list[Note]:
+    names = [name for name in way.data.table.columns if name not in way.cells]
+    message = (
+        f"No row of the data is answered otherwise without {listed(names)}, so the model is not "
+        "given that. If it matters for other rows, import the model with some of those."
+    )
+    return [Note("unread_columns", message)] if names else []
+
+
 def _classes(
-    trial: Trial, known: Facts, data: Data, target: str | None
+    answers: Answers, known: Facts, data: Data, target: str | None
 ) -> tuple[tuple[Any, ...] | None, bool]:
     """Its classes, unless it predicts numbers, and whether it has a probability for each."""
-    kinds = {type(label) for label in trial.labels}
+    kinds = {type(label) for label in answers.labels}
     if not kinds <= {bool, int, float, str} or not all(
         isinstance(label, bool | int | float | str) for label in known.classes or ()
     ):
@@ -110,12 +125,12 @@ def _classes(
             "The model's `predict` does not give one number or label for each row. Wrap it in an "
             "object whose `predict` does, and save that."
         )
-    chances = trial.chances
+    chances = answers.chances
     if known.classes:
         return tuple(known.classes), chances is not None and chances.shape[1] == len(known.classes)
     if kinds <= {int, float} and (chances is None or kinds != {int}):
         return None, False
-    labels: set[Any] = set(trial.labels) | ({False, True} if kinds == {bool} else set())
+    labels: set[Any] = set(answers.labels) | ({False, True} if kinds == {bool} else set())
     if kinds == {int} and chances is not None:
         labels |= set(range(chances.shape[1])) if labels <= set(range(chances.shape[1])) else set()
     elif kinds == {str} and target and labels <= (written := {*filter(None, data.written[target])}):
@@ -129,10 +144,10 @@ def _classes(
     # With no `classes_`, the order of the probabilities must show in what it predicts.
     if chances is None or chances.shape[1] != len(classes):
         return classes, False
-    return classes, [classes[at] for at in chances.argmax(axis=1)] == trial.labels[: len(chances)]
+    return classes, [classes[at] for at in chances.argmax(axis=1)] == answers.labels[: len(chances)]
 
 
-def _answered(rows: Accepted, trial: Trial, scorer: UncompiledScorer, data: Data) -> Accepted:
+def _answered(rows: Accepted, way: Way, scorer: UncompiledScorer, data: Data) -> Accepted:
     """The rows but those on which the model itself fails."""
     try:
         answers = scorer.predict(rows.columns, Decision())[0]
@@ -143,15 +158,12 @@ def _answered(rows: Accepted, trial: Trial, scorer: UncompiledScorer, data: Data
     failed = np.flatnonzero(~np.isfinite(answers).all(axis=1))
     message = "The model raises an error on it, or gives no answer."
     failures = [Problem(message, "model_error", rows.positions[row]) for row in failed]
-    return accepted(rows.schema, trial.cells, data.table, failures) if failures else rows
+    return accepted(rows.schema, way.cells, data.table, failures) if failures else rows
 
 
 def _check_steady(columns: Columns, found: Any, scorer: UncompiledScorer) -> None:
     if differences(scorer.many(columns), found).max() > scorer.tolerance:
-        raise CannotCompile(
-            "The model gives other answers when it is asked again, so no load of it could be "
-            "checked. Fix its random seed in `predict`, and save it again."
-        )
+        raise CannotCompile(UNSTEADY)
     some = np.arange(0, len(found), len(found) // _SINGLE_ROWS + 1)
     singly = np.concatenate([scorer.many([column[[row]] for column in columns]) for row in some])
     if differences(singly, found[some]).max() > scorer.tolerance:

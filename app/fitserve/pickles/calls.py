@@ -11,12 +11,17 @@ _MOST_FAILURES = 200
 
 
 class Series(NamedTuple):
-    """A column in built-in values. "text" and "date" are whichever `dtype` pandas reads them as."""
+    """A column in built-in values. "text" and "date" are whichever `dtype` pandas reads them as.
+
+    One that is `held` comes from a user's frame, and may have any of pandas' types and values.
+    """
 
     name: str
     dtype: str
     values: list[Any]
     categories: list[Any] | None = None
+    ordered: bool = False
+    held: bool = False
 
 
 class Rows(NamedTuple):
@@ -25,31 +30,51 @@ class Rows(NamedTuple):
     form: str
     columns: list[Series]
 
+    @property
+    def size(self) -> int:
+        return len(self.columns[0].values)
+
     def part(self, rows: range) -> Rows:
         cut = slice(rows.start, rows.stop)
         return Rows(self.form, [own._replace(values=own.values[cut]) for own in self.columns])
+
+    def replacing(self, columns: list[Series]) -> Rows:
+        others = {own.name: own for own in columns}
+        return Rows(self.form, [others.get(own.name, own) for own in self.columns])
 
     def built(self) -> Any:
         """The rows as a model takes them."""
         if self.form == "texts":
             return self.columns[0].values
-        if self.form == "array":
+        if self.form == "array" and not any(own.held for own in self.columns):
             return np.column_stack([_array(own) for own in self.columns])
         import pandas as pd
 
-        def series(own: Series) -> Any:
-            if own.dtype == "category":
-                return pd.Categorical(own.values, own.categories)
-            values = _array(own)
-            if values.dtype.kind == "M":
-                # pandas raises where a date overflows its unit. NumPy gives another date.
-                dtype = pd.to_datetime(["2000-01-01"]).dtype if own.dtype == "date" else own.dtype
-                return pd.Series(values).astype(np.dtype(str(dtype)))
-            return pd.Series(
-                values, dtype=pd.Series([""]).dtype if own.dtype == "text" else own.dtype
-            )
+        frame = pd.DataFrame({own.name: _series(own) for own in self.columns})
+        return frame.to_numpy() if self.form == "array" else frame
 
-        return pd.DataFrame({own.name: series(own) for own in self.columns})
+
+class Untouchable:
+    """A value that makes a model raise as soon as it looks at it."""
+
+    def _touched(self, *others: Any) -> Any:
+        raise RuntimeError("the column is read")
+
+    __eq__ = __ne__ = __hash__ = __bool__ = __float__ = __str__ = _touched
+
+
+def _series(own: Series) -> Any:
+    import pandas as pd
+
+    if own.dtype == "category":
+        return pd.Categorical(own.values, own.categories, own.ordered)
+    values = own.values if own.held else _array(own)
+    if own.held or not own.dtype.startswith("date"):
+        return pd.Series(values, dtype=pd.Series([""]).dtype if own.dtype == "text" else own.dtype)
+    dtype = str(pd.to_datetime(["2000-01-01"]).dtype) if own.dtype == "date" else own.dtype
+    # pandas raises where a date overflows its unit. NumPy gives another date.
+    dates = pd.Series(values).astype(np.dtype(dtype.replace(", UTC", "")))
+    return dates.dt.tz_localize("UTC") if "UTC" in dtype else dates
 
 
 def _array(own: Series) -> Any:
@@ -69,7 +94,7 @@ def classes_of(model: Any) -> list[Any] | None:
 
 def call(model: Any, method: str, rows: Rows) -> list[Any]:
     """One answer for each row. An answer of several numbers is a list."""
-    count = len(rows.columns[0].values)
+    count = rows.size
     answers = np.asarray(getattr(model, method)(rows.built()))
     if answers.shape[:1] != (count,):
         raise ValueError(f"{method} gave the shape {answers.shape} for {count} rows")
@@ -79,7 +104,7 @@ def call(model: Any, method: str, rows: Rows) -> list[Any]:
 
 def call_each(model: Any, methods: list[str], rows: Rows) -> list[list[Any]]:
     """By method, each row's answer. That of a row on which the model raises is None."""
-    count, failures = len(rows.columns[0].values), 0
+    count, failures = rows.size, 0
     answers: list[list[Any]] = [[None] * count for _ in methods]
     parts = [range(count)]
     while parts:

@@ -20,7 +20,8 @@ from fitserve.scoring.steps import Columns, Floats, Integers, Record
 PICKLE_FILE = "model.pickle"
 CALLING_FILE = "calling.json"
 
-_CHUNK_ROWS = 5_000
+CHUNK_ROWS = 5_000
+TOLERANCE = 1e-5
 _CALL_SECONDS, _ROW_SECONDS = 30.0, 0.1
 _FAILS = "The model fails on many of these rows. Send one alone to see whether it is among them."
 
@@ -70,7 +71,7 @@ class Calling(Record):
     classes: tuple[Value, ...] | None = None
     has_probabilities: bool = False
     python: str | None = Field(None, description="The Python that opens it, if not the server's.")
-    tolerance: float = Field(1e-5, gt=0, le=1e-3, description="For its probes.")
+    tolerance: float = Field(TOLERANCE, gt=0, le=1e-3, description="For its probes.")
 
     def rows(self, schema: Schema, columns: Columns) -> Rows:
         parts = zip(self.inputs, schema.columns, columns, strict=True)
@@ -108,8 +109,8 @@ class UncompiledScorer:
         answers = np.full((size, len(self._positions) or 1), np.nan)
         classes = np.zeros(size, dtype=np.intp)
         asked = self._answerable(columns)
-        for start in range(0, len(asked), _CHUNK_ROWS):
-            self._fill(columns, asked[start : start + _CHUNK_ROWS], answers, classes)
+        for start in range(0, len(asked), CHUNK_ROWS):
+            self._fill(columns, asked[start : start + CHUNK_ROWS], answers, classes)
         if self.has_probabilities and decision.threshold not in (None, self._decision.threshold):
             classes = decision.many(answers)
         return answers, classes
