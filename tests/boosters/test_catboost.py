@@ -148,3 +148,8 @@ def test_a_file_that_was_cut_short_is_refused(cb, imported, tmp_path):
     file.write_bytes(file.read_bytes()[:-40])
     with pytest.raises(CannotCompile, match="cannot be opened"):
         imported(file, NUMBERS)
+
+
+def test_a_model_that_is_not_fitted_is_told_so(cb, imported):
+    with pytest.raises(CannotCompile, match=r"not fitted\. Fit it, then save it\.$"):
+        imported(cb.CatBoostClassifier(), NUMBERS)

@@ -3,6 +3,7 @@ import pandas as pd
 import pytest
 from sklearn.ensemble import VotingClassifier
 
+import fitserve
 from fitserve.errors import CannotCompile
 from tests.boosters.made_up import MIXED, NUMBERS, THREE, TWO, VALUE, WRITTEN, after_encoders
 
@@ -130,3 +131,16 @@ def test_a_file_that_was_cut_short_is_refused(lgb, imported, tmp_path):
     (tmp_path / "model.txt").write_text(text[: len(text) // 3])
     with pytest.raises(CannotCompile, match="cut short"):
         imported(tmp_path / "model.txt", NUMBERS)
+
+
+@pytest.mark.parametrize("as_parquet", [False, True])
+def test_the_datas_types_tell_a_category_from_numbers_like_it(lgb, imported, tmp_path, as_parquet):
+    children, rating = np.random.default_rng(0).integers(1, 4, (2, len(VALUE)))
+    rows = pd.DataFrame({"children": children, "rating": pd.Categorical(rating, ordered=True)})
+    model = lgb.LGBMRegressor(**FEW).fit(rows, children + rating**2)
+    with pytest.raises(CannotCompile, match="Parquet marks them"):
+        imported(model, rows)
+    rows.to_parquet(tmp_path / "rows.parquet")
+    data = tmp_path / "rows.parquet" if as_parquet else rows
+    own = fitserve.import_model(model, data, name="typed", models=tmp_path)
+    assert own.predict(rows).prediction.tolist() == pytest.approx(model.predict(rows))

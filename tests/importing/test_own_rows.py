@@ -258,3 +258,21 @@ def test_an_imputers_columns_take_gaps_among_many_that_cannot(imported, monkeypa
     rows.iloc[0, 1:] = np.nan
     saved = imported(pipeline, rows)[0]
     assert [name for name, own in columns_of(saved).items() if own.nullable] == filled
+
+
+def test_infinities_are_left_out_and_an_empty_column_is_taken(frame, imported):
+    rows = pd.DataFrame({"ratio": frame.income / (frame.id % 50), "empty": np.nan})
+    finite = rows[np.isfinite(rows.ratio)]
+    model = make_pipeline(SimpleImputer(keep_empty_features=True), Ridge())
+    saved, own = imported(model.fit(finite, frame.spend[finite.index]), rows, in_memory=True)
+    assert own.predict(finite).prediction.tolist() == pytest.approx(model.predict(finite))
+    assert "refuses 3 of the data's 150 rows" in notes_of(saved)
+    assert "'empty' is empty" in notes_of(saved)
+
+
+def test_a_row_may_have_the_integer_keys_of_a_frame_without_names(frame, imported):
+    rows = pd.DataFrame(frame[["income", "grade"]].to_numpy())
+    own = imported(Ridge().fit(rows, frame.spend), rows, in_memory=True)[1]
+    given, expected = rows.to_dict("records"), own.predict(records(rows))
+    assert own.predict(given) == expected
+    assert own.predict(given[0])["prediction"] == pytest.approx(expected[0]["prediction"])

@@ -66,7 +66,7 @@ def test_a_folder_with_no_model_gets_a_message(
 @pytest.mark.parametrize("name", ["model.skops", "model.json", "model.txt", "model.cbm"])
 def test_a_pickle_under_a_safe_formats_name_is_not_opened(frame, imported, tmp_path, name):
     (tmp_path / name).write_bytes(pickle.dumps(Intruder(tmp_path / "ran")))
-    with pytest.raises(CannotCompile, match="If it is a pickle that you trust"):
+    with pytest.raises(CannotCompile, match=r"`save_model`.*If it is a pickle that you trust"):
         imported(tmp_path / name, frame)
     assert not (tmp_path / "ran").exists()
 

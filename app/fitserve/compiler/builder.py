@@ -256,6 +256,10 @@ class Builder:
         """A column's distinct values, for a library that keeps too little about its categories."""
         return [*map(str, (self.levels(wire) or [])[:-2])]
 
+    def is_categorical(self, wire: Wire) -> bool:
+        """Whether the data says that a column is a pandas categorical."""
+        return False
+
     def native(self, wire: Given, levels: pd.Categorical, closed: bool = False) -> list[Any]:
         """The `levels` of a column that a library itself reads as a category, as it names them.
 

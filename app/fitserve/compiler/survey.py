@@ -18,7 +18,13 @@ from fitserve.compiler.frames import unseen_among
 from fitserve.compiler.refusals import Refusal, refusal
 from fitserve.scoring.graph import columns_behind, needed
 
-Cells = Callable[[int], Iterable[str | None]]
+
+@dataclass(frozen=True)
+class Shown:
+    """What the data shows of an input: its cells, and whether it is a pandas categorical."""
+
+    cells: Iterable[str | None] = ()
+    is_categorical: bool = False
 
 
 @dataclass
@@ -47,12 +53,12 @@ class Use:
         return [*self.categories, unseen_among(self.categories), self.gap]
 
 
-def survey(pipeline: Any, cells: Cells = lambda position: ()) -> list[Use]:
+def survey(pipeline: Any, shown: Callable[[int], Shown] = lambda position: Shown()) -> list[Use]:
     """The use of each input. Raises CannotCompile, naming every step that has no plan.
 
-    `cells` gives the data's column for an input, since a booster may keep no names of categories.
+    `shown` gives the data's column for an input, since a booster may keep no names of categories.
     """
-    surveyor = _Surveyor(fitted_inputs(steps_of(pipeline)[0])[1] or 1, cells)
+    surveyor = _Surveyor(fitted_inputs(steps_of(pipeline)[0])[1] or 1, shown)
     with warnings.catch_warnings(action="ignore"):
         predict(surveyor, pipeline, Block([Given(at) for at in range(surveyor.columns)]))
     if surveyor.obstacles:
@@ -67,10 +73,10 @@ def survey(pipeline: Any, cells: Cells = lambda position: ()) -> list[Use]:
 class _Surveyor(Builder):
     """A builder that notes what each step asks of a given column. Its steps are thrown away."""
 
-    def __init__(self, columns: int, cells: Cells) -> None:
+    def __init__(self, columns: int, shown: Callable[[int], Shown]) -> None:
         super().__init__(columns, {})
         self.uses = [Use() for _ in range(columns)]
-        self._cells = cells
+        self._shown = shown
         self._read: dict[int, tuple[Any, list[int]]] = {}
         self._split_in_float32: list[int] = []
 
@@ -125,8 +131,11 @@ class _Surveyor(Builder):
         return list(use.levels)
 
     def observed(self, wire: Wire) -> list[str]:
-        cells = self._cells(wire.column) if isinstance(wire, Given) else ()
+        cells = self._shown(wire.column).cells if isinstance(wire, Given) else ()
         return [cell for cell in dict.fromkeys(cells) if cell]
+
+    def is_categorical(self, wire: Wire) -> bool:
+        return isinstance(wire, Given) and self._shown(wire.column).is_categorical
 
     def native(self, wire: Given, levels: pd.Categorical, closed: bool = False) -> list[Any]:
         use = self._use(wire)

@@ -14,7 +14,7 @@ from fitserve.compiler.compile import compile_pipeline
 from fitserve.compiler.dispatch import steps_of
 from fitserve.compiler.frames import Feed, Form
 from fitserve.compiler.proof import Reference, pipeline_answers
-from fitserve.compiler.survey import Use, survey
+from fitserve.compiler.survey import Shown, Use, survey
 from fitserve.errors import CannotCompile, UsageError, listed, quoted
 from fitserve.importing.columns import cells_of, column_of, own_values
 from fitserve.importing.data import Data
@@ -43,6 +43,8 @@ def inputs_of(pipeline: Any) -> tuple[Any, int | None]:
         try:
             if type(last).__module__.startswith(("sklearn", "xgboost", "lightgbm")):
                 check_is_fitted(last)
+            elif type(last).__module__.startswith("catboost") and not last.is_fitted():
+                raise NotFittedError
         except NotFittedError:
             raise NotFitted("The model is not fitted. Fit it, then save it.") from None
     return fitted_inputs(steps_of(pipeline)[0])
@@ -102,13 +104,14 @@ def _surveyed(pipeline: Any, data: Data, target: str | None) -> tuple[list[str],
     def names() -> list[str]:
         return data.names_for(*inputs_of(pipeline), target)
 
-    def cells(position: int) -> Any:
+    def shown(position: int) -> Shown:
         with suppress(UsageError):
             name = names()[position]
-            return data.written[name if name in data.written else data.headings([name], None)[name]]
-        return ()
+            heading = name if name in data.written else data.headings([name], None)[name]
+            return Shown(data.written[heading], heading in data.categorical)
+        return Shown()
 
-    uses = survey(pipeline, cells)
+    uses = survey(pipeline, shown)
     return names(), uses
 
 

@@ -72,6 +72,7 @@ def _load(path: Path, source: Source, to_compile: bool) -> Any:
     if path.suffix.lower() in _NO_PICKLES:
         raise Unopened(
             f"{path.name} is neither a skops file nor a model of XGBoost, LightGBM or CatBoost. "
+            "If `dump_model` wrote it, save the model with `save_model` instead. "
             "If it is a pickle that you trust, give it the suffix .pkl."
         )
     with _own_code(source, to_compile):

@@ -30,6 +30,7 @@ class LocalModel:
     def __init__(self, model: Model) -> None:
         self._model, self._service = model, Service(lambda request: model)
         self.name, self.version = model.name, model.version
+        self._is_numbered = any(map(str.isdecimal, model.schema.names))
 
     def __repr__(self) -> str:
         return f"<fitserve model {self.name!r}, version {self.version}>"
@@ -59,9 +60,9 @@ class LocalModel:
         schema, options = self._model.schema, Options.read(**keywords) if keywords else NO_OPTIONS
         given: Rows
         if isinstance(rows, dict):
-            given = Record(rows)
+            given = Record(_named(rows) if self._is_numbered else rows)
         elif isinstance(rows, list | tuple):
-            given = Records(rows)
+            given = Records([*map(_named, rows)] if self._is_numbered else rows)
         elif is_frame(rows):
             given = Columns(frame_columns(rows, schema.names, schema.ignored))
         else:
@@ -71,6 +72,11 @@ class LocalModel:
             return lone_result(prediction)
         answers = list(chain.from_iterable(results(prediction)))
         return results_like(rows, answers, bool(options.top)) if is_frame(rows) else answers
+
+
+def _named(row: Any) -> Any:
+    """pandas keys a row by integers where its frame's columns have no names."""
+    return {str(key): value for key, value in row.items()} if isinstance(row, dict) else row
 
 
 def load(

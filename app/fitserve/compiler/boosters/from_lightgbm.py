@@ -115,13 +115,16 @@ def _with_codes(builder: Builder, booster: Booster, block: Block, header: Fields
     unordered = [at for at, info in enumerate(infos) if not info.startswith("[")]
     observed = [{*map(category_key, builder.observed(wire))} for wire in wires]
     known = [{category_key(str(category)) for category in own} for own in lists]
-    for columns, share in ((unordered, 0.0), (range(len(wires)), 0.5)):
+    typed = [at for at, wire in enumerate(wires) if builder.is_categorical(wire)]
+    for columns, share in ((typed, 0.0), (unordered, 0.0), (range(len(wires)), 0.5)):
         places = _matched(known, observed, columns, share)
         if places and places[::-1] == _matched(known[::-1], observed, columns[::-1], share):
             for at, categories in zip(places, lists, strict=True):
                 wires[at] = booster.codes(builder, wires[at], pd.Index(categories))
             return replace(block, wires=wires)
-    raise booster.misplaced("with pandas categories whose columns cannot be told from --data")
+    raise booster.misplaced(
+        "with pandas categories whose columns cannot be told from --data (Parquet marks them)"
+    )
 
 
 def _matched(
