@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 import typer
 from sklearn.datasets import load_iris
+from sklearn.ensemble import RandomForestClassifier
 from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import LinearSVC
@@ -215,6 +216,17 @@ def test_a_first_import_without_its_scaler_is_not_live(home, options):
     scaled = StandardScaler().set_output(transform="pandas").fit_transform(table[["x", "z"]])
     said = imported(home, LogisticRegression().fit(scaled, table.y), table, *options).stderr
     assert (home.live, "a scaler" in said) == (None, True)
+
+
+@pytest.mark.parametrize(("shift", "live"), [(0, 1), (50, None)])
+def test_a_forest_that_barely_beats_the_baseline_is_live_unless_it_lacks_a_scaler(
+    home, shift, live
+):
+    table = customers(1000, 0, (0.3, 0.3))[["x", "z", "y"]]
+    forest = RandomForestClassifier(10, max_depth=2, random_state=0).fit(table[["x", "z"]], table.y)
+    data = table.assign(x=table.x - shift)
+    imported(home, forest, data, "--target", "y")
+    assert home.live == live
 
 
 @pytest.mark.parametrize(("unit", "live"), [(1, 1), (1000, None)])

@@ -20,6 +20,8 @@ from fitserve.report.findings import Findings
 from fitserve.report.wording import counted, percent, score
 
 _FEWEST_ROWS = 10
+_CLEAR_GAIN = 0.1
+"""The share of the baseline's loss that a model must save, if it seems to lack its scaler."""
 _INVERSES: dict[str, Callable[[Floats], Floats]] = {
     "log1p": np.expm1,
     "log": np.exp,
@@ -37,6 +39,8 @@ def check_import(findings: Findings, labels: Mapping[str, Sequence[str | None]])
     card = findings.manifest
     answers, chosen = findings.scorer.predict(findings.columns, card.decision)
     reader, failures = LabelReader(card.classes), []
+    # Trees that lack their scaler still tell a few rows apart, and so may edge past the baseline.
+    suspect = any(note.kind == "other_scale" for note in findings.notes)
     for name, cells in labels.items():
         truth = reader.read(cells)
         known = np.isfinite(truth) & np.isfinite(answers).all(axis=1)
@@ -46,9 +50,9 @@ def check_import(findings: Findings, labels: Mapping[str, Sequence[str | None]])
             continue
         if card.classes:
             own = truth[known].astype(np.intp), answers[known], chosen[known]
-            failure = _of_classes(*own, findings.scorer.has_probabilities)
+            failure = _of_classes(*own, findings.scorer.has_probabilities, suspect)
         else:
-            failure = _of_values(truth[known], answers[known, 0])
+            failure = _of_values(truth[known], answers[known, 0], suspect)
         if failure is None:
             return None
         if card.target or card.classes or _is_like(truth[known], answers[known, 0], len(labels)):
@@ -59,11 +63,12 @@ def check_import(findings: Findings, labels: Mapping[str, Sequence[str | None]])
     if card.target is None:
         causes += f" If {quoted(name)} is not its target, name the right one with --target."
     where = f"{quoted(name)} in the data's {counted(rows, 'labelled row')}"
-    return Verdict((f"it does no better than the baseline on {where}: {figures}",), causes)
+    gain = "little or no" if suspect else "no"
+    return Verdict((f"it does {gain} better than the baseline on {where}: {figures}",), causes)
 
 
 def _of_classes(
-    truth: Integers, answers: Floats, chosen: Integers, has_probabilities: bool
+    truth: Integers, answers: Floats, chosen: Integers, has_probabilities: bool, suspect: bool
 ) -> tuple[str, str] | None:
     """Any sign of skill will do, since the rows may be few and the classes weighted."""
     usual = baseline_answers(truth, answers.shape[1], len(truth))
@@ -72,7 +77,8 @@ def _of_classes(
     skilled = scores["mcc"] > 0.2 or scores["accuracy"] > commonest + 0.02
     # Weights also cost accuracy, but only unscaled inputs make a model so sure when it is wrong.
     reckless = scores["accuracy"] < commonest - 0.05 and scores["log_loss"] > 8 * usual_loss
-    if (skilled and not (reckless and has_probabilities)) or scores["log_loss"] < usual_loss:
+    to_beat = usual_loss * (1 - _CLEAR_GAIN * suspect)
+    if (skilled and not (reckless and has_probabilities)) or scores["log_loss"] < to_beat:
         return None
     return (
         f"it is right on {percent(scores['accuracy'])}, and the commonest class on "
@@ -81,8 +87,8 @@ def _of_classes(
     )
 
 
-def _of_values(truth: Floats, predicted: Floats) -> tuple[str, str] | None:
-    if (explained := _r2(truth, predicted)) > 0:
+def _of_values(truth: Floats, predicted: Floats, suspect: bool) -> tuple[str, str] | None:
+    if (explained := _r2(truth, predicted)) > _CLEAR_GAIN * suspect:
         return None
     causes = _CAUSES.format(target="the target was scaled or transformed before fitting")
     if transform := _transform(truth, predicted):
