@@ -2,14 +2,16 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
 
 from fitserve.errors import CannotTrain, InvalidInput, UsageError, quoted
 from fitserve.notes import Note
-from fitserve.schema.columns import Schema
+from fitserve.schema.columns import GAP, Schema
 from fitserve.schema.names import find_column
+from fitserve.schema.rules import ColumnRule
 from fitserve.schema.validator import Validator
 from fitserve.store.manifest import ModelCard
 from fitserve.tables.doubts import column_notes
@@ -53,9 +55,8 @@ def prepare(table: Table, recipe: Recipe, live: ModelCard | None = None) -> Prep
     notes += [*row_notes, *(note for note in cell_notes if note.column in features)]
     is_retrain = live is not None and recipe.is_settled
     notes += [*_suspicions(features, target, recipe, is_retrain), *settled.notes, *class_notes]
-    if live and is_retrain and features.keys() == set(live.inputs.names):
-        # Callers who send bare rows rely on the order, and a later file may have another.
-        features = {name: features[name] for name in live.inputs.names}
+    if live and is_retrain:
+        features = _as_callers_send(features, live.inputs, table, recipe)
     rows = fixed_split(target, recipe.split).train if recipe.split else np.arange(len(table))
     features = {name: c.fitted_on(values, rows) for name, (c, values) in features.items()}
     schema = Schema(
@@ -86,6 +87,25 @@ def _absent(table: Table, recipe: Recipe, live: ModelCard | None) -> dict[str, s
         and (reason != ON_REQUEST or name in known)
         and find_column(name, table.columns) is None
     }
+
+
+def _as_callers_send(
+    features: Mapping[str, TypedColumn], live: Schema, table: Table, recipe: Recipe
+) -> dict[str, TypedColumn]:
+    """The features in the live version's order and with its gaps, which a later file may lack."""
+    kept = dict(features)
+    for old in live.columns:
+        if old.name not in kept or recipe.columns.get(old.name, ColumnRule()).nullable is False:
+            continue
+        column, values = kept[old.name]
+        if old.nullable:
+            column = column.model_copy(update={"nullable": True})
+        if not set(old.gaps) <= set(column.gaps):
+            wider = column.model_copy(update={"gaps": tuple(sorted({*column.gaps, *old.gaps}))})
+            learnt = set(compress(table.columns[old.name], column.filled(values)))
+            column = column if any(wider.read(cell) is GAP for cell in learnt) else wider
+        kept[old.name] = column, values
+    return {name: kept[name] for name in live.names} if kept.keys() == set(live.names) else kept
 
 
 def _typed(
