@@ -33,14 +33,18 @@ def contest(live: Version, new: Manifest, evidence: Evidence | None) -> Verdict:
     """For two versions that answer the same question."""
     if evidence is None or evidence.truth is None or evidence.held_out is None:
         return _like_with_like(live.manifest, new, "its rows are not at hand")
-    everywhere = replay(live, new, evidence, np.arange(len(evidence.truth)))
-    if everywhere and (change := changed_labels(everywhere, new)):
-        return Verdict((change,))
     held, rows = evidence.held_out, evidence.held_out.rows
     in_time = _validation(new.scores).kind == "time"
     if in_time and held.fold is not None:
         rows = rows[held.fold == held.fold.max()]  # Earlier folds were fitted on far fewer rows.
     seen = read_seen(live.path)
+    if asked := replay(live, new, evidence, np.arange(len(evidence.truth))):
+        parts = {"the new rows": seen.unseen(new.inputs, evidence, asked.rows)} if seen else {}
+        parts[f"the rows after the first {live.manifest.rows:,}"] = asked.rows >= live.manifest.rows
+        if in_time:
+            parts["the latest rows"] = np.isin(asked.rows, rows)
+        if change := changed_labels(asked, new, parts):
+            return Verdict((change,))
     if _validation(live.manifest.scores) != _validation(new.scores):
         why = "the two were validated differently"
     elif _validation(new.scores).time:
@@ -58,7 +62,8 @@ def contest(live: Version, new: Manifest, evidence: Evidence | None) -> Verdict:
     # The live version may have been fitted on these rows, so they can acquit but not convict.
     if asked := replay(live, new, evidence, rows):
         paired = _paired(asked, held, new)
-        if not (losses := _clear_losses(paired)):
+        losses = _clear_losses(paired)
+        if not losses and not (live.manifest.scores.metrics and _is_doubtful(paired)):
             return Verdict(
                 remark=f"Compared on {counted(paired.rows, 'row')} that the live version may have "
                 f"seen, since {why}: {_figures(paired)}."
@@ -86,14 +91,18 @@ def _on_unseen_rows(asked: Replay, held: HeldOut, new: Manifest) -> Verdict | No
     rows = f"{counted(paired.rows, 'row')} that the live version never saw"
     if losses := _clear_losses(paired):
         return Verdict((f"{losses[0]}, worse beyond noise on {rows}",))
+    if _is_doubtful(paired):
+        return None
+    return Verdict(remark=f"Compared on {rows}: {_figures(paired)}.")
+
+
+def _is_doubtful(paired: Comparison) -> bool:
     theirs, ours = (result.metrics for result in paired.results)
-    if all(
+    return all(
         _worsening(name, ours[name] - theirs[name])
         > (_DOUBTFUL_COST * theirs[name] if name == "cost" else _DOUBTFUL)
         for name in _judged(ours, theirs)
-    ):
-        return None
-    return Verdict(remark=f"Compared on {rows}: {_figures(paired)}.")
+    )
 
 
 def _paired(asked: Replay, held: HeldOut, new: Manifest) -> Comparison:

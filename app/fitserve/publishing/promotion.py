@@ -1,11 +1,12 @@
 """The rules by which a new version may replace the live one without anyone's say."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import Any
 
 from fitserve.errors import listed, quoted
-from fitserve.notes import Note
+from fitserve.monitoring.profile import Profile
 from fitserve.publishing.contest import Verdict, contest, is_stricter
+from fitserve.publishing.faults import find_faults
 from fitserve.publishing.replay import OTHER_SCALE
 from fitserve.report.findings import Evidence
 from fitserve.schema.columns import Column, NumberColumn
@@ -13,10 +14,14 @@ from fitserve.store.manifest import Manifest
 from fitserve.store.recipe import RECIPE, SavedRecipe, saved_recipe
 from fitserve.store.version import Version
 
-_FAR_FROM_PERFECT = 0.9
 
-
-def review(live: Version, new: Manifest, recipe: SavedRecipe, evidence: Evidence | None) -> Verdict:
+def review(
+    live: Version,
+    new: Manifest,
+    recipe: SavedRecipe,
+    evidence: Evidence | None,
+    profile: Profile | None = None,
+) -> Verdict:
     """Each way in which the new version could break the live one's callers or serve them worse."""
     old = live.manifest
     reasons = objections(old, new)
@@ -27,9 +32,10 @@ def review(live: Version, new: Manifest, recipe: SavedRecipe, evidence: Evidence
         reasons.append(f"its decision rule is {after}, and the live version's is {before}")
         advice = f"To keep the live version's options, use: fitserve retrain {live.name} FILE"
         return Verdict(tuple(reasons), advice if (live.path / RECIPE).is_file() else "")
-    reasons += _new_leaks(old, evidence.notes if evidence else ())
+    faults = find_faults(live, new, evidence, profile) if evidence and profile else Verdict()
+    reasons += faults.objections
     scores = contest(live, new, evidence)
-    remarks = [scores.remark]
+    remarks = [scores.remark, faults.remark]
     if not reasons and (retired := _retired(old, new)):
         remarks += [f"It ignores {listed(retired)}, which rows without names must now leave out."]
     return Verdict((*reasons, *scores.objections), " ".join(filter(None, remarks)))
@@ -79,14 +85,6 @@ def _rule(manifest: Manifest, recipe: SavedRecipe) -> str:
         weights = dict(sorted(weights.items())) if isinstance(weights, dict) else weights
         parts.append(f"with the class weights {weights!r}")
     return " ".join(parts)
-
-
-def _new_leaks(live: Manifest, notes: Sequence[Note]) -> Iterator[str]:
-    """A column that was honest may be filled in afterwards in a later export."""
-    before = live.scores.metrics.get("mcc", live.scores.metrics.get("r2", 1))
-    leaks = [str(note.column) for note in notes if note.kind == "leak"]
-    if leaks and before < _FAR_FROM_PERFECT and any(note.kind == "near_perfect" for note in notes):
-        yield f"its score is suddenly nearly perfect, as if {listed(leaks)} gave the answer away"
 
 
 def _changed_answers(live: Manifest, new: Manifest) -> Iterator[str]:

@@ -1,6 +1,7 @@
 """Asks the live version about a new version's rows, and checks that their labels mean the same."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import combinations
 from statistics import NormalDist
@@ -13,6 +14,7 @@ from fitserve.errors import quoted
 from fitserve.evaluation.intervals import Dependence, left_out, margin_of, units_of
 from fitserve.evaluation.metrics import Floats, Integers, Scored, auc, rank_correlation
 from fitserve.report.findings import Evidence
+from fitserve.report.wording import percent
 from fitserve.schema.validator import Validator
 from fitserve.store.manifest import Manifest
 from fitserve.store.version import Version
@@ -23,6 +25,10 @@ _FALSE_ALARMS = 0.002
 """How often a live version that merely guesses may be taken for one that is worse than chance."""
 OTHER_SCALE = 4
 """Numbers that have grown or shrunk so many times are taken to be in another unit."""
+_OTHER_SCALE_IN_TIME = 20
+_FEWEST_IN_PART = 20
+_FEWEST_EXPECTED = 15
+"""With fewer rows of the other classes to be expected, luck may leave nearly none."""
 
 
 @dataclass(frozen=True)
@@ -34,6 +40,9 @@ class Replay:
     dependence: Dependence
     keys: NDArray[Any]
     """Each row's group, or its place in time."""
+
+    def take(self, part: NDArray[np.bool_]) -> "Replay":
+        return Replay(self.rows[part], self.live.take(part), self.dependence, self.keys[part])
 
 
 def replay(live: Version, new: Manifest, evidence: Evidence, rows: Integers) -> Replay | None:
@@ -64,17 +73,39 @@ def replay(live: Version, new: Manifest, evidence: Evidence, rows: Integers) -> 
     return Replay(rows[taken], scored, dependence, keys[taken])
 
 
-def changed_labels(asked: Replay, new: Manifest) -> str | None:
-    """Why the labels cannot mean what they did. A version that has decayed is only near chance."""
+def changed_labels(
+    asked: Replay, new: Manifest, parts: Mapping[str, NDArray[np.bool_]]
+) -> str | None:
+    """Why the labels cannot mean what they did, in all rows or in one of the named parts.
+
+    A part is of rows that may have been appended, whose fault the sound older ones would hide.
+    """
+    if change := _changed(asked, new, is_part=False):
+        return change
+    for name, part in parts.items():
+        if part.sum() < _FEWEST_IN_PART or part.all():
+            continue
+        if change := _changed(asked.take(part), new, is_part=True) or _one_class(asked, part, new):
+            return f"in {name}, {change}"
+    return None
+
+
+def _changed(asked: Replay, new: Manifest, *, is_part: bool) -> str | None:
+    """A version that has decayed is only near chance."""
     truth, answers = asked.live.truth, asked.live.answers
     units = units_of(asked.keys, asked.dependence)
+    alarms, scale = _FALSE_ALARMS / (10 if is_part else 1), OTHER_SCALE
+    if is_part and asked.dependence == "time":
+        # A trend may really turn or soar, so only how answers differ within a period counts.
+        levels = [answers[units == unit].mean(axis=0) for unit in range(units.max() + 1)]
+        answers, scale = answers - np.array(levels)[units], _OTHER_SCALE_IN_TIME
     if new.classes is None:
-        if _is_reversed(truth > np.median(truth), answers[:, 0], units, 1):
+        if _is_reversed(truth > np.median(truth), answers[:, 0], units, alarms):
             return (
                 "the live version is clearly worse than chance on the new labels, as if their "
                 "order were reversed"
             )
-        return _rescaled(truth, answers[:, 0])
+        return _rescaled(truth, asked.live.answers[:, 0], scale)
     members = {index: np.flatnonzero(truth == index) for index in np.unique(truth).tolist()}
     means = {index: answers[rows].mean(axis=0) for index, rows in members.items()}
     for one, other in combinations(members, 2):
@@ -82,7 +113,7 @@ def changed_labels(asked: Replay, new: Manifest) -> str | None:
             continue
         rows = np.concatenate([members[one], members[other]])
         lead = answers[rows, one] - answers[rows, other]
-        if _is_reversed(truth[rows] == one, lead, units[rows], math.comb(len(members), 2)):
+        if _is_reversed(truth[rows] == one, lead, units[rows], alarms / math.comb(len(members), 2)):
             first, second = (quoted(str(new.classes[index])) for index in (one, other))
             return (
                 f"the live version is clearly worse than chance on the new labels, as if {first} "
@@ -91,22 +122,44 @@ def changed_labels(asked: Replay, new: Manifest) -> str | None:
     return None
 
 
-def _is_reversed(hits: NDArray[np.bool_], scores: Floats, units: Integers, tests: int) -> bool:
-    """Whether misses outscore hits by more than luck, in one of so many tests."""
+def _one_class(asked: Replay, part: NDArray[np.bool_], new: Manifest) -> str | None:
+    """Outcomes that are not known yet tend to be exported as the usual class."""
+    if new.classes is None:
+        return None
+    truth, order = asked.live.truth, np.argsort(asked.keys[~part], kind="stable")
+    usual = np.bincount(truth[part]).argmax()
+    # Where classes come in runs, as in a sorted file or in groups, only the runs are cases.
+    others = truth[~part][order] != usual
+    share = np.count_nonzero(np.diff(others)) / 2 / len(others)
+    if asked.dependence == "time":  # Nor is it news if the class has come and gone before.
+        periods = units_of(asked.keys[~part][order], "time")
+        share = min(share, (np.bincount(periods, others) / np.bincount(periods)).min())
+    foreseen = (1 - asked.live.answers[part, usual]).sum()
+    expected = np.fmin(foreseen, share * part.sum())
+    if expected < _FEWEST_EXPECTED or (truth[part] != usual).sum() > expected / 5:
+        return None
+    return (
+        f"{percent((truth[part] == usual).mean())} of the labels are "
+        f"{quoted(str(new.classes[usual]))}, as if their outcomes were not known yet"
+    )
+
+
+def _is_reversed(hits: NDArray[np.bool_], scores: Floats, units: Integers, alarms: float) -> bool:
+    """Whether misses outscore hits by more than luck would make them in this share of tests."""
     if not 0 < hits.sum() < len(hits):
         return False
     area, influence = auc(hits, scores)
     by_chance = math.sqrt((len(hits) + 1) / (12 * hits.sum() * (~hits).sum()))
     units = np.unique(units, return_inverse=True)[1]
     error = max(by_chance, margin_of(left_out(area, influence, units)) / 1.96)
-    return (area - 0.5) / error < NormalDist().inv_cdf(_FALSE_ALARMS / tests)
+    return (area - 0.5) / error < NormalDist().inv_cdf(alarms)
 
 
 @np.errstate(all="ignore")
-def _rescaled(truth: Floats, predicted: Floats) -> str | None:
+def _rescaled(truth: Floats, predicted: Floats, scale: float) -> str | None:
     """Labels that the live version still ranks well, at many times its size, changed their unit."""
     ratio = np.abs(truth).mean() / np.abs(predicted).mean()
-    if 1 / OTHER_SCALE < ratio < OTHER_SCALE or rank_correlation(truth, predicted) < 0.5:
+    if 1 / scale < ratio < scale or rank_correlation(truth, predicted) < 0.5:
         return None
     return (
         f"the new labels are {ratio:.3g} times the size of the live version's answers, as if they "

@@ -40,6 +40,10 @@ class SeenRows(BaseModel):
         """The share of new rows that it can tell to be new."""
         return 1 - float(self._slots().mean())
 
+    def tells_apart(self, rows: int, schema: Schema) -> bool:
+        """Whether most of the `rows` that it was made from differ in columns that `schema` has."""
+        return 8 * len(self.bits) >= rows and set(self.columns) <= set(schema.names)
+
     def unseen(self, schema: Schema, evidence: Evidence, rows: NDArray[np.intp]) -> NDArray[Any]:
         """Which of these rows were certainly not among those that the filter was made from."""
         slots, keys = self._slots(), _keys(self.columns, schema, evidence, rows)

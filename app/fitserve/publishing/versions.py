@@ -10,6 +10,7 @@ from pathlib import Path
 from filelock import FileLock
 
 from fitserve.errors import DamagedModel, FitserveError, NotFound
+from fitserve.monitoring.profile import PROFILE, Profile
 from fitserve.publishing.contest import Verdict
 from fitserve.publishing.promotion import objections, review
 from fitserve.report.findings import Evidence
@@ -63,7 +64,7 @@ def add_version(
                 shutil.rmtree(abandoned, ignore_errors=True)
             verdict = fault or Verdict(("it was not to be promoted",))
             if promote and not fault:
-                verdict = _verdict(folder, name, manifest, extras.get(RECIPE, b""), evidence)
+                verdict = _verdict(folder, name, manifest, extras, evidence)
             version = max(folder.versions(name), default=0) + 1
             if report:
                 files[REPORT] = report(version).encode()
@@ -95,7 +96,11 @@ def promote_command(folder: ModelFolder, name: str, version: int) -> str:
 
 
 def _verdict(
-    folder: ModelFolder, name: str, manifest: Manifest, recipe: bytes, evidence: Evidence | None
+    folder: ModelFolder,
+    name: str,
+    manifest: Manifest,
+    extras: Mapping[str, bytes],
+    evidence: Evidence | None,
 ) -> Verdict:
     try:
         if folder.live(name) is None:
@@ -103,6 +108,8 @@ def _verdict(
         if not (live := folder.manifest(name)).compiled:
             unrun = "the live version is uncompiled, and its pickle was not run to compare the two"
             return Verdict((*objections(live, manifest), unrun))
-        return review(folder.open(name), manifest, parse_recipe(recipe), evidence)
+        recipe = parse_recipe(extras.get(RECIPE, b""))
+        profile = Profile.model_validate_json(extras[PROFILE]) if PROFILE in extras else None
+        return review(folder.open(name), manifest, recipe, evidence, profile)
     except (DamagedModel, NotFound):
         return Verdict(("the live version is damaged, so the two cannot be compared",))
