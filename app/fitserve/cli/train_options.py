@@ -6,6 +6,7 @@ import typer
 
 from fitserve.cli.option_groups import option_group
 from fitserve.cli.reading import read_options
+from fitserve.errors import UsageError, listed
 
 if TYPE_CHECKING:
     from fitserve.tables.options import ReadOptions
@@ -31,6 +32,13 @@ def _repeatable(name: str, help: str, metavar: str = "COLUMN") -> Any:
 
 def _share(help: str) -> Any:
     return typer.Option(min=0, max=1, metavar="P", help=help)
+
+
+def _once(option: str, columns: list[str] | None, advice: str) -> str | None:
+    """Of an option that is given twice, the parser would keep the last without a word."""
+    if columns and len(set(columns)) > 1:
+        raise UsageError(f"{option} takes one value, and was given {listed(columns)}. {advice}")
+    return columns[0] if columns else None
 
 
 @option_group("reading", read_options)
@@ -76,13 +84,13 @@ def train_options(
         typer.Option(help="How much work goes into the model. By default, normal."),
     ] = None,
     group: Annotated[
-        str | None,
+        list[str] | None,
         typer.Option(
             metavar="COLUMN", help="Rows with one value belong together. Score on new groups."
         ),
     ] = None,
     time: Annotated[
-        str | None,
+        list[str] | None,
         typer.Option(
             metavar="COLUMN",
             help="Rows come in this order, or with 'rows' in the file's. Score on later ones.",
@@ -125,7 +133,11 @@ def train_options(
             "keep_outliers": keep_outliers or None,
             "effort": effort,
         },
-        validation={"group": group, "time": time, "independent": independent or None},
+        validation={
+            "group": _once("--group", group, "Join the columns into one."),
+            "time": _once("--time", time, "A year brings its month, week or quarter with it."),
+            "independent": independent or None,
+        },
         reading=reading.model_dump() | {"gaps": gap or None},
         threshold={
             "positive": positive,
