@@ -37,3 +37,8 @@ def other_readings(scores: Scores) -> Iterator[str]:
             f"For {audience(other.validation)}: {figures}. To train a model for those, give "
             f"{option_for(other.validation)}."
         )
+    if scores.other_scores and scores.validation and scores.validation.dependence:
+        yield (
+            "All these figures are this model's. One trained for other rows may keep other "
+            "columns, and do far better on them."
+        )
