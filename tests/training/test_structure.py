@@ -5,12 +5,15 @@ import pandas as pd
 import pytest
 from sklearn.datasets import load_iris
 
+from fitserve.cli.keywords import read_keywords
+from fitserve.cli.train_options import train_options
 from fitserve.compiler.compile import compile_pipeline
 from fitserve.errors import CannotTrain, UsageError
+from fitserve.report.readings import other_readings
 from fitserve.report.wording import audience, option_for
 from fitserve.training.recipe.recording import recorded
 from fitserve.training.validation.splitters import splitter_for
-from tests.training.made_up import LINEAR, customers, prepared, trained
+from tests.training.made_up import LINEAR, customers, notes_of, prepared, trained
 from tests.training.shapes import (
     coin_tosses,
     days,
@@ -49,7 +52,42 @@ def orders(seed, wander):
     return keys | without(table, "patient") | {"y": table["y"] + level}
 
 
+def by_shop(seed, name="shop", counted=False):
+    """Each shop's days, one shop after another."""
+    table = shops(8, 24, seed, wander=2)
+    if counted:
+        table = {"week": np.arange(192) // 8 + 1} | without(table, "when")
+    table = sorted_by(table, "shop")
+    return {name: table["shop"]} | without(table, "shop")
+
+
+def few_return(seed, others, returning=15):
+    """Some customers have twelve rows with one label. The many other rows have these IDs."""
+    random = np.random.default_rng(seed)
+    who = np.concatenate([np.repeat(range(returning), 12), returning + np.arange(len(others))])
+    own = {name: random.normal(size=who.max() + 1).round(3)[who] for name in ("age", "income")}
+    own["amount"] = random.normal(size=len(who)).round(3)
+    ids = [f"C{number:04}" for number in who[: 12 * returning]] + others
+    labels = random.choice(["won", "lost"], who.max() + 1)[who]
+    return shuffled({"customer_id": ids} | own | {"y": labels})
+
+
+CUSTOMERS = ("group", "customer_id")
 SHAPES = {
+    "the same shops, one after another": (by_shop, [WHEN, RANDOM, SHOPS]),
+    "the same, by a count of weeks": (
+        lambda s: by_shop(s, counted=True),
+        [("time", "week"), RANDOM, SHOPS],
+    ),
+    "patients, each in weeks of their own": (
+        lambda s: by_shop(s, "patient", counted=True),
+        [PATIENTS, RANDOM, ("time", "week")],
+    ),
+    "mostly guests": (lambda s: few_return(s, ["GUEST"] * 200), [CUSTOMERS, RANDOM]),
+    "mostly one row each": (
+        lambda s: few_return(s, [f"D{number:04}" for number in range(700)]),
+        [CUSTOMERS, RANDOM],
+    ),
     "patients in blocks": (lambda s: visits(seed=s), [PATIENTS, RANDOM]),
     "patients shuffled": (lambda s: shuffled(visits(seed=s)), [PATIENTS, RANDOM]),
     "codes under any name": (lambda s: shuffled(coin_tosses(s)), [("group", "file"), RANDOM]),
@@ -120,7 +158,7 @@ def test_an_option_settles_the_validation(table, keys, expected):
         ({"group": "patinet"}, UsageError, "Did you mean 'patient'"),
         ({"group": "y"}, UsageError, "is the target, so --group"),
         ({"group": "arm"}, CannotTrain, "at least 3 groups"),
-        ({"group": "ward"}, CannotTrain, "'ward' is empty in 50% of the rows"),
+        ({"group": "ward"}, CannotTrain, "'ward' is empty in 88% of the rows"),
         ({"time": "arm"}, UsageError, "dates or numbers"),
         ({"time": "stage"}, CannotTrain, "--time rows"),
         ({"group": "patient", "independent": True}, UsageError, "only one of"),
@@ -130,7 +168,7 @@ def test_an_option_settles_the_validation(table, keys, expected):
 )
 def test_a_structure_that_cannot_be_used_is_refused(keys, error, message):
     more = {"arm": ["a", "b"] * 120, "stage": [2, 3] * 120, "site": np.repeat([*"abcd"], 60)}
-    more["ward"] = [f"w{row // 8}" if row % 2 else "" for row in range(240)]
+    more["ward"] = [f"w{row // 6}" if row < 30 else "" for row in range(240)]
     with pytest.raises(error, match=message):
         prepared(visits() | more, **keys)
 
@@ -175,6 +213,29 @@ def test_a_saved_recipe_names_what_was_found():
     assert keys["group"] == "patient"
     assert prepared(visits(), **keys).recipe.columns == first.recipe.columns
     assert "same 'patient' belong together" in str(first.data.notes[0])
+
+
+def test_groups_that_were_found_among_many_gaps_train_again_and_the_gaps_get_a_note():
+    table = few_return(0, [""] * 200)
+    keys = tomllib.loads(recorded(prepared(table).recipe, None))
+    assert keys["group"] == "customer_id"
+    assert "empty in 53% of the rows" in notes_of(prepared(table, **keys))[-1]
+
+
+def test_a_value_that_may_stand_for_no_group_gets_a_note():
+    found = prepared(few_return(0, ["GUEST"] * 200), group="customer_id")
+    assert "'GUEST' were held out as one group" in notes_of(found)[-1]
+
+
+def test_a_score_without_the_groups_column_is_not_promised_for_another_model():
+    scores = trained(visits(), group="patient", model=LINEAR).card.scores
+    assert "may keep other columns" in [*other_readings(scores)][-1]
+
+
+@pytest.mark.parametrize("option", ["group", "time"])
+def test_a_second_column_for_one_option_is_refused(option):
+    with pytest.raises(UsageError, match=f"--{option} takes one value"):
+        read_keywords({option: ["year", "month"]}, train_options)
 
 
 @pytest.mark.parametrize(

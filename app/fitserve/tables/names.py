@@ -29,10 +29,20 @@ _PLACES_AND_KINDS = _set(
     "neighbourhood postal postcode province region state town zip zipcode "
     "category class grade kind level status type"
 )
-_YEARS = _set("year yr")
+_SUBJECTS = _set("animal individual participant patient person respondent subject volunteer")
+_YEARS = _set("year yr jahr jaar année annee anno año ano 年")
+_PARTS_OF_YEARS = {
+    "month": _set("month mnth mon mo monat maand mois mes mese mês 月"),
+    "week": _set("week wk woche kw semaine semana settimana"),
+    "quarter": _set("quarter qtr quartal kwartaal trimestre"),
+}
 _MOMENTS = _YEARS | _set("date datetime epoch timestamp ts")
-_PERIODS = _set("second minute hour day week month quarter period time")
-_BIRTH = _set("birth birthdate birthday born built dob")
+_LONG_PERIODS = _set("day week month quarter period")
+_PERIODS = _LONG_PERIODS | _set("second minute hour time")
+_BIRTH = _set(
+    "birth birthdate birthday birthyear born built dob yob "
+    "baujahr bouwjaar geburtsdatum geburtsjahr geburtstag nacimiento naissance nascita"
+)
 
 
 def _words(name: str) -> list[str]:
@@ -67,6 +77,11 @@ def names_entity(name: str) -> bool:
     return is_id(name) or is_serial(name) or tagged or (len(bare) == 1 and bare[0] in _ENTITIES)
 
 
+def names_subject(name: str) -> bool:
+    """Such as patient_id: a study follows a few of them, to learn about all others."""
+    return not _SUBJECTS.isdisjoint(_words(name))
+
+
 def names_place_or_kind(name: str) -> bool:
     """Such as zip or product_type. New rows come from the same ones."""
     return not _PLACES_AND_KINDS.isdisjoint(_words(name))
@@ -82,6 +97,21 @@ def tells_time(name: str) -> bool:
     words = [word for word in _words(name) if word not in _TAGS | {"index"}]
     when = bool(words) and (words[-1] in _MOMENTS or (len(words) == 1 and words[0] in _PERIODS))
     return when and not is_birth(name)
+
+
+def counts_periods(name: str) -> bool:
+    """Such as week_no. Under hour or time, numbers mostly go round or are each group's own."""
+    return tells_time(name) and not _LONG_PERIODS.isdisjoint(_words(name))
+
+
+def part_of_year(name: str, year: str | None = None) -> str | None:
+    """Month, week or quarter, if the name says so and is otherwise the year's: MoSold to YrSold."""
+    words = set(_words(name))
+    for unit, spellings in _PARTS_OF_YEARS.items():
+        unshared = words.symmetric_difference(_words(year or name))
+        if words & spellings and unshared <= spellings | _YEARS | _TAGS | {"of"}:
+            return unit
+    return None
 
 
 def is_year(name: str) -> bool:

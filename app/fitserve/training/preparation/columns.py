@@ -18,6 +18,7 @@ from fitserve.tables.dates import looks_like_date
 from fitserve.tables.inference import infer_column
 from fitserve.tables.table import Table
 from fitserve.training.dataset import Structure, TypedColumn
+from fitserve.training.preparation.clocks import clocks, dates_of, may_be_period
 from fitserve.training.preparation.order import rises, time_keys
 from fitserve.training.preparation.target import LARGEST
 from fitserve.training.recipe.sections import ROW_ORDER, Recipe, Rows
@@ -102,9 +103,10 @@ def dropped_times(table: Table, recipe: Recipe, dropped: Iterable[str]) -> dict[
     found = {}
     for name in dropped:
         first = next(filter(None, table.columns[name]), "")
+        is_named = names.tells_time(name) or names.part_of_year(name)
         if name == recipe.time:
             found[name] = read_column(table, name)
-        elif names.tells_time(name) or looks_like_date(first):
+        elif is_named or looks_like_date(first) or may_be_period(first):
             # A column may have been dropped because it cannot be read.
             with suppress(BadTable, CannotTrain):
                 found[name] = read_column(table, name)
@@ -115,22 +117,20 @@ def with_rising(
     features: Mapping[str, TypedColumn], typed: Mapping[str, TypedColumn], structure: Structure
 ) -> dict[str, TypedColumn]:
     """The features, with years and counters marked: later rows will pass their training range."""
-    clocks = [
-        time_keys(values)
-        for name, (column, values) in typed.items()
-        if column.type == "date" and not names.is_birth(name)
-    ][:_MOST_CLOCKS]
+    dated = [clock for clock in clocks(typed).values() if clock.dated]
+    orders = [time_keys(clock.values) for clock in dated[:_MOST_CLOCKS]]
     times = structure.keys if structure.validation.kind == "time" else structure.times
     if times is not None:
-        clocks.append(times)
+        orders.append(times)
 
     def marked(column: Column, values: NDArray[Any]) -> TypedColumn:
         if not isinstance(column, NumberColumn):
             return column, values
         rising = (
             (names.is_year(column.name) and 1900 <= column.high <= 2100)
+            or dates_of((column, values)) is not None
             or (names.tells_time(column.name) and rises(values))
-            or any(rises(values, keys) for keys in clocks)
+            or any(rises(values, keys) for keys in orders)
         )
         return column.model_copy(update={"rising": True}) if rising else column, values
 

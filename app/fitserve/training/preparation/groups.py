@@ -18,7 +18,11 @@ from fitserve.store.manifest import Validation
 from fitserve.tables import names
 from fitserve.tables.table import Table
 from fitserve.training.dataset import Positions, Structure, Target, TypedColumn, value_codes
-from fitserve.training.validation.splitters import FOLDS
+from fitserve.training.preparation.clocks import labelled
+from fitserve.training.validation.splitters import FOLDS, outsized
+
+MOST_UNGROUPED = 0.8
+"""With gaps in more of the rows, folds by a column would be random ones under another name."""
 
 _LEAST_UNNAMED_GROUPS = 10
 _MOST_EXAMINED = 30
@@ -37,6 +41,8 @@ class Grouping:
     cells: Sequence[str | None]
     identifier: bool
     together: bool
+    gaps: float
+    """The share of the rows that have no value."""
     shares_columns: bool = False
     shares_target: bool = False
 
@@ -59,13 +65,20 @@ class Grouping:
         return 2 * (not self.strong) + (not self.identifier)
 
 
-def group_keys(table: Table, name: str, typed: Mapping[str, TypedColumn]) -> Positions:
-    """Each row's group, numbered as they appear. A row with a gap is a group of its own."""
-    values, filled = group_values(table, name, typed)
-    return value_codes(np.where(filled, value_codes(values), -1 - np.arange(len(values))))
+def group_keys(
+    table: Table, name: str, typed: Mapping[str, TypedColumn]
+) -> tuple[Positions, float]:
+    """Each row's group, and the share of gaps. A row with a gap is a group of its own."""
+    values, filled = _group_values(table, name, typed)
+    return _apart(value_codes(values), ~filled), float(np.mean(~filled))
 
 
-def group_values(
+def _apart(groups: Positions, rows: NDArray[np.bool_]) -> Positions:
+    """The groups, numbered as they appear, with each of these rows in one of its own."""
+    return value_codes(np.where(rows, -1 - np.arange(len(groups)), groups))
+
+
+def _group_values(
     table: Table, name: str, typed: Mapping[str, TypedColumn]
 ) -> tuple[NDArray[Any], NDArray[np.bool_]]:
     """The column's values, and which of them are no gap."""
@@ -80,7 +93,9 @@ def groupings(table: Table, typed: Mapping[str, TypedColumn], target: Target) ->
     """The columns that show a sign, with the most signs first. Dropped columns count too."""
     found = []
     for name in table.columns:
-        is_time = names.tells_time(name) or (name in typed and typed[name][0].type == "date")
+        is_time = names.tells_time(name) or (
+            name in typed and (typed[name][0].type == "date" or labelled(typed[name]) is not None)
+        )
         if name == target.name or is_time or names.names_place_or_kind(name):
             continue
         if grouping := _repeated(table, name, typed):
@@ -110,17 +125,22 @@ def is_nested(pair: TypedColumn, groups: Positions) -> bool:
 
 def _repeated(table: Table, name: str, typed: Mapping[str, TypedColumn]) -> Grouping | None:
     """The grouping by a column of many repeated values, with the signs that it shows alone."""
-    keys = group_keys(table, name, typed)
-    sizes = np.bincount(keys)
-    if len(sizes) > 0.8 * len(keys) or sizes.max() > len(keys) / 2:
-        return None
-    cells = [cell for cell in table.columns[name][:: 1 + len(keys) // 100] if cell]
+    keys, gaps = group_keys(table, name, typed)
+    # A value such as GUEST would drown the signs that the real groups show.
+    shown = np.flatnonzero(~outsized(keys))
+    cells = [cell for row in shown[:: 1 + len(shown) // 100] if (cell := table.columns[name][row])]
     coded = sum(map(bool, map(_CODE.fullmatch, cells))) > 0.9 * len(cells)
     identifier = coded or names.names_entity(name)
-    if np.count_nonzero(sizes > 1) < (FOLDS if identifier else _LEAST_UNNAMED_GROUPS):
+    # An identifier needs only a few values that recur. Any other column's do so by chance too.
+    own = value_codes(keys[shown]) if identifier else keys
+    sizes = np.bincount(own)
+    most_values, least_groups = (0.95, FOLDS) if identifier else (0.8, _LEAST_UNNAMED_GROUPS)
+    if gaps + 1 - len(own) / len(keys) > MOST_UNGROUPED or sizes.max() > len(keys) / 2:
         return None
-    together = np.count_nonzero(keys[1:] == keys[:-1]) >= 0.75 * (len(keys) - len(sizes))
-    return Grouping(name, keys, table.columns[name], identifier, bool(together))
+    if len(sizes) > most_values * len(own) or np.count_nonzero(sizes > 1) < least_groups:
+        return None
+    together = np.count_nonzero(own[1:] == own[:-1]) >= 0.75 * (len(own) - len(sizes))
+    return Grouping(name, keys, table.columns[name], identifier, bool(together), gaps)
 
 
 def _compared(grouping: Grouping, typed: Mapping[str, TypedColumn], target: Target) -> Grouping:
@@ -129,7 +149,9 @@ def _compared(grouping: Grouping, typed: Mapping[str, TypedColumn], target: Targ
     # A measurement that stands in for groups, such as a weight, may be the same in two of them.
     # Where rows lie together their runs tell those apart, and elsewhere fewer pairs agree.
     keys, least = grouping.keys, 0.9 if grouping.identifier or grouping.together else 0.6
-    if grouping.together and not grouping.identifier:
+    if grouping.identifier:
+        keys = _apart(keys, outsized(keys))
+    elif grouping.together:
         keys = np.cumsum(np.diff(keys, prepend=0) != 0)
     order = np.lexsort((random.random(len(keys)), keys))
     starts = random.permutation(np.flatnonzero(np.diff(keys[order]) == 0))[:_PAIRS]

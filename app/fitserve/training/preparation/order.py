@@ -1,11 +1,12 @@
 """Finds what may put the rows in time order: a date, a year or a count of time, or the file.
 
-A time that rises through the file is a strong sign. A date in no order, or the bare order of the
-rows, is a weak one, and counts only if the target changes along it.
+A time that rises through the file, or that the same groups all run through, is a strong sign. A
+date in no order, or the bare order of the rows, is a weak one, and counts only if the target
+changes along it.
 """
 
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Container, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,8 @@ from scipy import stats
 from fitserve.store.manifest import Validation
 from fitserve.tables import names
 from fitserve.training.dataset import Positions, Structure, Target, TypedColumn, value_codes
+from fitserve.training.preparation.clocks import Clock, clocks
+from fitserve.training.preparation.groups import Grouping
 from fitserve.training.validation.splitters import FEWEST_PARTS, time_parts
 
 _LUCK = 1e-3
@@ -31,6 +34,9 @@ class Ordering:
     name: str | None
     keys: Positions
     strong: bool = False
+    part: str | None = None
+    recurring: tuple[str, ...] = ()
+    """The columns whose groups last through this time, so that later rows will be theirs."""
 
     @property
     def structure(self) -> Structure:
@@ -48,19 +54,33 @@ def time_keys(values: NDArray[np.float64]) -> Positions:
 
 
 def orderings(
-    typed: Mapping[str, TypedColumn], features: Mapping[str, TypedColumn], target: Target
+    typed: Mapping[str, TypedColumn],
+    features: Mapping[str, TypedColumn],
+    target: Target,
+    groups: Sequence[Grouping],
 ) -> list[Ordering]:
-    """The finest time that rises through the file or, with none, the weak signs.
+    """The finest time that is a strong sign or, with none, the weak signs.
 
     `typed` holds the dropped columns too, and `features` only those in use.
     """
-    times = [*_times(typed)]
-    if rising := [each for each in times if each.strong]:
-        return [max(rising, key=lambda each: each.keys.max())]
-    if not _is_sorted(features, target):
-        times.append(Ordering(None, np.arange(len(target.truth))))
     numbers = [values for _, values in features.values() if values.dtype.kind == "f"]
-    return [each for each in times if changes_along(each.keys, target, numbers[:_MOST_COLUMNS])]
+
+    def matters(time: Ordering) -> bool:
+        return changes_along(time.keys, target, numbers[:_MOST_COLUMNS])
+
+    found = clocks(typed)
+    times = [*_times(found, groups)]
+    # Where one time orders the file, another that groups run through is their age or the like.
+    times = [each for each in times if each.strong] or times
+    for place, time in enumerate(times):
+        lasting = tuple(group.name for group in groups if _lasts(group, time.keys))
+        if lasting and matters(time):
+            times[place] = replace(time, strong=True, recurring=lasting)
+    if strong := [each for each in times if each.strong]:
+        return [max(strong, key=lambda each: each.keys.max())]
+    if not _is_sorted(features, target, found):
+        times.append(Ordering(None, np.arange(len(target.truth))))
+    return [*filter(matters, times)]
 
 
 def changes_along(keys: NDArray[Any], target: Target, numbers: list[NDArray[Any]]) -> bool:
@@ -102,33 +122,50 @@ def _may_rise(ordered: NDArray[np.float64]) -> bool:
     return bool(np.mean(early < np.median(late)) > 0.9)
 
 
-def _times(typed: Mapping[str, TypedColumn]) -> Iterator[Ordering]:
-    for name, (column, values) in typed.items():
-        is_date = column.type == "date" and not names.is_birth(name)
-        if not (is_date or (column.type in ("number", "integer") and names.tells_time(name))):
-            continue
-        keys = time_keys(values)
+def _times(found: Mapping[str, Clock], groups: Sequence[Grouping]) -> Iterator[Ordering]:
+    for name, clock in found.items():
+        values, keys = clock.values, time_keys(clock.values)
         if np.isnan(values).mean() > 0.1 or time_parts(keys).max() + 1 < FEWEST_PARTS:
             continue
-        strong = rises(values) or rises(-values) or (is_date and _holds_series(values))
-        if strong or is_date:
-            yield Ordering(name, keys, strong)
+        # A file may be sorted by its years alone.
+        readings = [values, values // 100] if clock.part else [values]
+        strong = any(rises(each) or rises(-each) for each in readings)
+        strong = strong or (clock.dated and _is_steady(np.diff(values)))
+        is_long_count = names.counts_periods(name) and keys.max() >= _LONG_RUN
+        if strong or clock.dated or (is_long_count and any(_runs(keys, each) for each in groups)):
+            yield Ordering(name, keys, strong, clock.part)
 
 
-def _holds_series(dates: NDArray[np.float64]) -> bool:
-    """Whether the file holds long series one after another, such as each shop's days."""
-    steps = np.diff(dates)
-    return bool(np.sum(steps > 0) > _LONG_RUN * np.sum(steps < 0))
+def _is_steady(steps: NDArray[Any]) -> bool:
+    """Whether the steps are those of long series one after another, such as each shop's days."""
+    fewer, more = sorted([np.sum(steps > 0), np.sum(steps < 0)])
+    return bool(more > _LONG_RUN * fewer)
 
 
-def _is_sorted(features: Mapping[str, TypedColumn], target: Target) -> bool:
+def _runs(keys: Positions, group: Grouping) -> bool:
+    """Whether a count goes one way among each group's rows, and not round as a month's days do."""
+    steps = np.diff(keys)[np.diff(group.keys) == 0]
+    return group.together and bool((steps > 0).any() != (steps < 0).any())
+
+
+def _lasts(group: Grouping, keys: Positions) -> bool:
+    """Whether most groups are there from the first fifth of the time to the last, as shops are."""
+    if not (group.strong and group.identifier) or names.names_subject(group.name):
+        return False
+    early, late = np.quantile(keys, [0.2, 0.8])
+    lasting = np.intersect1d(group.keys[keys <= early], group.keys[keys >= late])
+    return bool(len(lasting) > 0.75 * (group.keys.max() + 1))
+
+
+def _is_sorted(features: Mapping[str, TypedColumn], target: Target, times: Container[str]) -> bool:
     """Whether the file's order comes from sorting it by the target, or by what is no time."""
     if is_sorted_by(target.truth):
         return True
     return any(
         is_sorted_by(values)
         for name, (column, values) in features.items()
-        if column.type != "text" and not (names.tells_time(name) or _is_counter(values))
+        if column.type != "text"
+        and not (name in times or names.tells_time(name) or _is_counter(values))
     )
 
 

@@ -4,7 +4,7 @@ A sign of groups or of time counts when holding rows out by it changes the score
 strong one then settles the validation. A weak one only adds a second score beside the usual one.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from itertools import groupby
 from typing import TypeVar
@@ -16,20 +16,21 @@ from fitserve.notes import Note
 from fitserve.store.manifest import Validation
 from fitserve.tables.table import Table
 from fitserve.training.dataset import INDEPENDENT, Dataset, Structure, Target, TypedColumn
+from fitserve.training.preparation.clocks import declared_clock, labelled
 from fitserve.training.preparation.groups import (
+    MOST_UNGROUPED,
     Grouping,
     group_keys,
-    group_values,
     groupings,
     is_nested,
 )
-from fitserve.training.preparation.order import Ordering, orderings, time_keys
+from fitserve.training.preparation.order import Ordering, orderings, rises, time_keys
 from fitserve.training.recipe.sections import ROW_ORDER, Recipe
 from fitserve.training.selection.probes import optimism
-from fitserve.training.validation.splitters import FEWEST_PARTS, PanelFolds, time_parts
+from fitserve.training.validation.splitters import FEWEST_PARTS, PanelFolds, outsized, time_parts
 
 _LEAST_ROWS = 30
-_MOST_UNGROUPED = 0.25
+_MANY_GAPS = 0.25
 _MOST_PROBED = 4
 _CLEARLY_MORE = 1.1
 
@@ -68,19 +69,24 @@ def settle_structure(
     """`features` are the columns in use, and `typed` holds dropped ones too."""
     if recipe.group:
         grouping = _declared_groups(table, typed, recipe.group)
-        dropped = _own_columns(grouping, features)
+        dropped, notes = _own_columns(grouping, features), (*_doubts(grouping),)
         if not recipe.time:
-            return Settled(grouping.structure, (INDEPENDENT,), dropped)
+            return Settled(grouping.structure, (INDEPENDENT,), dropped, notes)
         ordering = _declared_time(table, typed, recipe.time)
-        alone = (ordering.structure, grouping.structure)
-        return Settled(_panel(grouping, ordering), (INDEPENDENT, *alone), dropped)
+        others = (INDEPENDENT, ordering.structure, grouping.structure)
+        dropped |= _own_columns(ordering, features)
+        return Settled(_panel(grouping, ordering), others, dropped, notes)
     if recipe.time:
-        return Settled(_declared_time(table, typed, recipe.time).structure, (INDEPENDENT,))
+        ordering = _declared_time(table, typed, recipe.time)
+        return Settled(ordering.structure, (INDEPENDENT,), _own_columns(ordering, features))
     if recipe.independent or recipe.split or len(table) < _LEAST_ROWS or not features:
         return Settled()
     data = Dataset.of(features.values(), target)
-    group, by_group = _most_telling(groupings(table, typed, target), data)
-    times = orderings(typed, features, target)
+    groups = groupings(table, typed, target)
+    times = orderings(typed, features, target, groups)
+    # Folds in time keep a period's rows together too.
+    groups = [each for each in groups if each.name not in {time.name for time in times}]
+    group, by_group = _most_telling(groups, data)
     # Where groups lie together, they are all that the bare order of the rows shows.
     times = [each for each in times if each.name or not (group and group.together)]
     time, by_time = _most_telling(times, data)
@@ -88,11 +94,11 @@ def settle_structure(
     # Along a time any period has its rows together, so that makes it no group.
     if chosen is not group and chosen and group and not group.identifier:
         group = None
-    others = tuple(sign.structure for sign in (group, time) if sign and sign is not chosen)
+    beside = tuple(sign.structure for sign in (group, time) if sign and sign is not chosen)
     if chosen is None:
-        return Settled(others=others)
-    dropped = _own_columns(chosen, features) if isinstance(chosen, Grouping) else {}
-    return Settled(chosen.structure, (INDEPENDENT, *others), dropped, (_found(chosen),))
+        return Settled(others=beside)
+    notes = (_found(chosen), *(_doubts(chosen) if isinstance(chosen, Grouping) else ()))
+    return Settled(chosen.structure, (INDEPENDENT, *beside), _own_columns(chosen, features), notes)
 
 
 def _most_telling(signs: list[_Sign], data: Dataset) -> tuple[_Sign | None, float]:
@@ -113,24 +119,34 @@ def _cautious(
     """The strong sign. Of two, the costlier, or time if the same groups keep coming back."""
     if not (time and time.strong):
         return group if group and group.strong else None
-    are_new = group and group.strong and (group.together or group.shares_target)
+    lie_apart = group and group.together and group.name not in time.recurring
+    are_new = group and group.strong and (lie_apart or group.shares_target)
     return group if are_new and not time_costs_more else time
 
 
-def _own_columns(grouping: Grouping, features: Mapping[str, TypedColumn]) -> dict[str, str]:
-    """The columns whose values no new group will have."""
+def _own_columns(sign: Grouping | Ordering, features: Mapping[str, TypedColumn]) -> dict[str, str]:
+    """The columns whose values no new group, or no later row, will have."""
+    if isinstance(sign, Ordering):
+        return {
+            name: "names the periods, and the model is for later ones"
+            for name, pair in features.items()
+            if (periods := labelled(pair)) is not None and rises(periods, sign.keys)
+        }
     reason = "names the groups, and the model is for new ones"
     return {
         name: reason
         for name, pair in features.items()
-        if (name == grouping.name and grouping.identifier) or is_nested(pair, grouping.keys)
+        if (name == sign.name and sign.identifier) or is_nested(pair, sign.keys)
     }
 
 
 def _found(sign: Grouping | Ordering) -> Note:
     name = quoted(str(sign.name))
     if isinstance(sign, Ordering):
+        name += f" and {quoted(sign.part)}" if sign.part else ""
         seen = f"The rows are in the order of {name}"
+        if sign.recurring:
+            seen = f"The same values of {quoted(sign.recurring[0])} come back along {name}"
     elif sign.identifier:
         seen = f"Rows with the same {name} belong together"
     else:
@@ -139,9 +155,27 @@ def _found(sign: Grouping | Ordering) -> Note:
     return Note("validation", message, sign.name)
 
 
+def _doubts(grouping: Grouping) -> Iterator[Note]:
+    """What only the user can know of the rows that may have no group."""
+    name = quoted(grouping.name)
+    if grouping.gaps > _MANY_GAPS:
+        message = (
+            f"{name} is empty in {grouping.gaps:.0%} of the rows, and each of those was held out "
+            "alone. If some of them belong together, the scores flatter the model: fill it in."
+        )
+        yield Note("validation", message, grouping.name)
+    if (rows := outsized(grouping.keys)).any():
+        value = quoted(str(grouping.cells[int(rows.argmax())]))
+        message = (
+            f"The many rows whose {name} is {value} were held out as one group. If that value "
+            "stands for none, empty those cells."
+        )
+        yield Note("validation", message, grouping.name)
+
+
 def _declared_groups(table: Table, typed: Mapping[str, TypedColumn], name: str) -> Grouping:
-    keys, (_, filled) = group_keys(table, name, typed), group_values(table, name, typed)
-    if (gaps := 1 - filled.mean()) > _MOST_UNGROUPED:
+    keys, gaps = group_keys(table, name, typed)
+    if gaps > MOST_UNGROUPED:
         raise CannotTrain(
             f"{quoted(name)} is empty in {gaps:.0%} of the rows, so whole groups cannot be held "
             "out. Fill it in, with a value of its own for a row that has no group; for a record of "
@@ -152,7 +186,7 @@ def _declared_groups(table: Table, typed: Mapping[str, TypedColumn], name: str) 
             f"--group needs at least {FEWEST_PARTS} groups to hold some out, and {quoted(name)} "
             f"has {count}. Add rows of other groups, or give --independent."
         )
-    return Grouping(name, keys, table.columns[name], identifier=True, together=False)
+    return Grouping(name, keys, table.columns[name], identifier=True, together=False, gaps=gaps)
 
 
 def _panel(grouping: Grouping, ordering: Ordering) -> Structure:
@@ -169,15 +203,16 @@ def _panel(grouping: Grouping, ordering: Ordering) -> Structure:
 def _declared_time(table: Table, typed: Mapping[str, TypedColumn], name: str) -> Ordering:
     if name not in table.columns:
         return Ordering(None, np.arange(len(table)))
-    instead = f"If the file is in time order, give --time {ROW_ORDER}."
-    if name not in typed or typed[name][0].type not in ("date", "number", "integer"):
+    instead = f"If the file is in time order, with the oldest row first, give --time {ROW_ORDER}."
+    if (clock := declared_clock(name, typed)) is None:
         raise UsageError(
-            f"--time takes dates or numbers, and {quoted(name)} holds neither. {instead}"
+            f"--time takes dates or numbers, or periods such as 2024-Q1, and {quoted(name)} holds "
+            f"none of those. {instead}"
         )
-    keys = time_keys(typed[name][1])
+    keys = time_keys(clock.values)
     if time_parts(keys).max() + 1 < FEWEST_PARTS:
         raise CannotTrain(
             f"Too many rows have the same {quoted(name)} to part them into earlier and later "
             f"ones. {instead}"
         )
-    return Ordering(name, keys)
+    return Ordering(name, keys, part=clock.part)

@@ -1,6 +1,7 @@
 """Quick fits on a sample, by which preparation asks what a column or a structure is worth."""
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fitserve.evaluation.metrics import Floats, baseline_answers, clearly_lower, row_losses
 from fitserve.training.dataset import (
@@ -10,12 +11,13 @@ from fitserve.training.dataset import (
     Structure,
     Target,
     TypedColumn,
+    value_codes,
 )
 from fitserve.training.recipe.sections import FeatureSettings, ModelSettings
 from fitserve.training.selection.candidates import families, quick_candidates
 from fitserve.training.selection.fitting import Fitter
 from fitserve.training.selection.search import affordable_rows, least_loss
-from fitserve.training.validation.splitters import Fold, sample_rows, splitter_for
+from fitserve.training.validation.splitters import Fold, outsized, sample_rows, splitter_for
 
 _MOST_ROWS = 3_000
 _MOST_COLUMNS = 200
@@ -56,14 +58,27 @@ def optimism(data: Dataset, structure: Structure, *, likely: bool) -> float | No
     """
     rows = _sample(data, structure)
     data, structure = data.take(rows), structure.take(rows)
+    pairs = zip(data.schema.columns, data.columns, strict=True)
+    if not (filled := [(column, each) for column, each in pairs if column.filled(each).any()]):
+        return None
+    data = Dataset.of(filled, data.target)
     fitter = Fitter(data)
     cautious = _errors(fitter, splitter_for(data, structure).folds())
     usual = _errors(fitter, splitter_for(data, INDEPENDENT).folds())
-    tested = ~np.isnan(cautious[0])
-    worse, better = (min((e[tested] for e in each), key=np.sum) for each in (cautious, usual))
-    ratio = float(worse.sum() / max(better.sum(), np.finfo(float).eps))
-    is_real = ratio > _MATERIAL_LOSS and clearly_lower(better, worse, errors=2 if likely else 3)
-    return ratio if is_real else None
+    tested = telling = ~np.isnan(cautious[0])
+    if likely and structure.validation.kind == "group":
+        # A row that is alone in its group is scored alike either way, and only adds noise.
+        assert structure.keys is not None
+        telling = tested & (np.bincount(structure.keys)[structure.keys] > 1)
+    worse, better = (min(each, key=lambda e: e[telling].sum()) for each in (cautious, usual))
+
+    def ratio(rows: NDArray[np.bool_]) -> float:
+        return float(worse[rows].sum() / max(better[rows].sum(), np.finfo(float).eps))
+
+    is_real = ratio(telling) > _MATERIAL_LOSS and clearly_lower(
+        better[telling], worse[telling], errors=2 if likely else 3
+    )
+    return ratio(tested) if is_real else None
 
 
 def _errors(fitter: Fitter, folds: list[Fold]) -> list[Floats]:
@@ -87,13 +102,18 @@ def _sample(data: Dataset, structure: Structure) -> Positions:
     """Whole groups or stretches of time, since it is a row's neighbours that give it away."""
     assert structure.keys is not None
     size, blocks = _size(data), structure.keys
-    if len(data) <= size:
-        return np.arange(len(data))
+    rows = np.arange(len(data))
+    if structure.validation.kind == "group":
+        # Holding out all guests at once would show only that they are unlike the customers.
+        rows = rows[~outsized(blocks)]
+        blocks = value_codes(blocks[rows])
+    if len(rows) <= size:
+        return rows
     if structure.validation.kind == "time":
         blocks = np.argsort(np.argsort(blocks, kind="stable")) * _LEAST_BLOCKS // size
     count = blocks.max() + 1
-    wanted = max(_LEAST_BLOCKS, count * size // len(data))
-    rows = np.flatnonzero(np.isin(blocks, np.linspace(0, count - 1, wanted).round()))
+    wanted = max(_LEAST_BLOCKS, count * size // len(rows))
+    rows = rows[np.isin(blocks, np.linspace(0, count - 1, wanted).round())]
     return sample_rows(rows, size, data.target.strata)
 
 

@@ -184,6 +184,13 @@ def assign_parts(groups: Positions, strata: Positions, random: np.random.Generat
     return part[groups]
 
 
+def outsized(groups: Positions) -> NDArray[np.bool_]:
+    """The rows of a group that is more than a fold, and dwarfs the usual one."""
+    sizes = np.bincount(groups)
+    is_outsized = (sizes > len(groups) / FOLDS) & (sizes > 10 * np.median(sizes))
+    return np.asarray(is_outsized[groups])
+
+
 def time_parts(times: Positions) -> Positions:
     """Each row's tenth of the table, in time. Rows of one time stay together, so some merge."""
     earlier = np.searchsorted(np.sort(times), times)

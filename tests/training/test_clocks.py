@@ -1,0 +1,98 @@
+import tomllib
+
+import numpy as np
+import pytest
+
+from fitserve.tables.table import Table
+from fitserve.training.preparation.clocks import clocks
+from fitserve.training.preparation.columns import read_column
+from fitserve.training.recipe.recording import recorded
+from tests.training.made_up import prepared
+from tests.training.shapes import series, shuffled, taken, without
+
+STEP = np.arange(240) // 10
+YEAR, MONTH = 2019 + STEP // 12, STEP % 12 + 1
+QUARTERS = [f"{year}-Q{(month + 2) // 3}" for year, month in zip(YEAR, MONTH, strict=True)]
+
+
+def monthly(**columns):
+    return columns | without(series(), "when")
+
+
+def clocks_of(**columns):
+    table = Table.of({name: np.asarray(cells).tolist() for name, cells in columns.items()})
+    return clocks({name: read_column(table, name) for name in columns})
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        2000 + STEP,
+        YEAR * 100 + MONTH,
+        YEAR * 10_000 + MONTH * 100 + 28,
+        1_600_000_000 + STEP * 50_000,
+        1_600_000_000_000 + STEP * 50_000_000,
+        QUARTERS,
+        [f"W{month} {year}" for year, month in zip(YEAR, MONTH, strict=True)],
+    ],
+    ids=lambda cells: str(cells[0]),
+)
+def test_a_time_is_known_by_its_values_under_any_name(cells):
+    assert (np.diff(clocks_of(Zeit=cells)["Zeit"].values) >= 0).all()
+
+
+@pytest.mark.parametrize(
+    ("name", "cells"),
+    [
+        ("Baujahr", 2000 + STEP),
+        ("store_id", 2000 + STEP),
+        ("district", 2000 + STEP),
+        ("vintage", 1930 + 3 * STEP),
+        ("price", 1999.5 + STEP),
+        ("price", 199_900 + 100 * STEP),
+        ("Kunde", 200_001 + STEP),
+        ("Konto", 1_000_000_000 + STEP),
+        ("phone", 1_000_000_000 + STEP * 45_000_000),
+        ("part", [f"2019-X{step}" for step in STEP]),
+    ],
+)
+def test_what_only_looks_like_a_time_is_none(name, cells):
+    assert not clocks_of(**{name: cells})
+
+
+@pytest.mark.parametrize(
+    ("year", "part", "cells", "belongs"),
+    [
+        ("Jahr", "Monat", MONTH, True),
+        ("order_year", "order_month", np.array(["January", "February"])[MONTH // 7], True),
+        ("year", "quarter", [label[-2:] for label in QUARTERS], True),
+        ("year", "birth_month", MONTH, False),
+        ("year", "rating", MONTH, False),
+        ("year", "month", STEP, False),
+    ],
+)
+def test_a_year_is_refined_only_by_its_own_parts(year, part, cells, belongs):
+    assert clocks_of(**{year: YEAR, part: cells})[year].part == (part if belongs else None)
+
+
+def test_two_years_go_by_their_months_newest_first_and_again_by_the_saved_recipe():
+    table = taken(monthly(Jahr=YEAR, Monat=MONTH), slice(None, None, -1))
+    first = prepared(table, drop=["Monat"])
+    again = tomllib.loads(recorded(first.recipe, None))
+    for each in (first, prepared(table, **again), prepared(table, time="Monat")):
+        assert each.data.structure.keys.tolist() == STEP[::-1].tolist()
+
+
+def test_periods_in_no_order_get_a_second_score_and_later_ones_no_warning():
+    data = prepared(shuffled(monthly(Periode=YEAR * 100 + MONTH))).data
+    assert data.structure.validation.kind == "random"
+    assert [each.validation.kind for each in data.other_structures] == ["time"]
+    assert data.schema.columns[0].read(202103) == 202103
+
+
+def test_labels_of_periods_tell_the_time_and_are_no_feature_of_a_model_for_later_ones():
+    table = monthly(quarter=QUARTERS)
+    recipe = prepared(table).recipe
+    assert (recipe.time, [*recipe.drop]) == ("quarter", ["quarter"])
+    again = prepared(table, **tomllib.loads(recorded(recipe, None)))
+    assert again.data.structure.keys.tolist() == (STEP // 3).tolist()
