@@ -7,7 +7,7 @@ from scipy import stats
 from sklearn import metrics
 
 from fitserve.evaluation.comparison import Tally, compare
-from fitserve.evaluation.intervals import margin_of
+from fitserve.evaluation.intervals import margin_of, units_of
 from fitserve.evaluation.labels import LabelReader
 from fitserve.evaluation.metrics import Scored, measure, rank_correlation
 
@@ -141,3 +141,8 @@ def test_labels_are_read_in_any_spelling(reader, cells, values):
 def test_it_needs_no_training_library():
     code = "import sys, fitserve.batch.evaluating; print({'scipy', 'sklearn'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
+
+
+def test_rows_of_one_time_stay_together_unless_the_times_are_too_few():
+    assert units_of(np.repeat([4, 3, 2, 1], 4), "time").tolist() == [*np.repeat([3, 2, 1, 0], 4)]
+    assert units_of(np.repeat([2025, 2024], 4), "time").tolist() == [4, 5, 6, 7, 0, 1, 2, 3]
