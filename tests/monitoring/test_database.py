@@ -141,6 +141,23 @@ def test_a_clean_stop_loses_no_row(trained, tmp_path, workers):
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("name", ["ml", "app"])
+def test_nor_does_that_of_create_app_by_itself_or_mounted(trained, tmp_path, name):
+    (tmp_path / "own.py").write_text(
+        "import fastapi, fitserve\n"
+        "from fitserve.monitoring.record import writer\n"
+        "writer._WRITE_SECONDS = 600\n"
+        f"ml = fitserve.create_app({str(trained)!r}, record='record.db')\n"
+        "app = fastapi.FastAPI(on_shutdown=[ml.state.gateway.flush])\n"
+        "app.mount('/', ml)\n"
+    )
+    with Server(command=[sys.executable, "-m", "uvicorn", f"own:{name}"], cwd=tmp_path) as server:
+        ask(server.http, NEW)
+        ask(server.http, NEW)
+    assert stored(tmp_path / "record.db") == 2 * len(NEW)
+
+
+@pytest.mark.slow
 def test_a_kill_loses_no_row_that_is_a_second_old(trained, tmp_path):
     with Server("--models", trained, "--record", record := tmp_path / "record.db") as server:
         ask(server.http, NEW[:1])

@@ -26,6 +26,13 @@ class Feedback(pydantic.BaseModel):
 def feedback(given: Feedback):
     return given.stars
 
+class Error(pydantic.BaseModel):
+    code: int
+
+@inner.get("/orders", responses={{409: {{"model": Error}}}})
+def orders():
+    raise fastapi.HTTPException(404)
+
 app = fastapi.FastAPI()
 app.get("/health")(lambda: "mine")
 app.mount("/ml", inner)
@@ -52,6 +59,16 @@ def test_a_mounted_app_serves_its_docs_and_their_assets(mounted):
     for asset in ("static/swagger/swagger-ui-bundle.js", "static/docs.js"):
         assert f'"{asset}"' in page
         assert mounted.get(f"/ml/{asset}").status_code == 200
+
+
+def test_a_users_route_keeps_its_own_404_and_a_schema_with_a_name_of_ours(mounted):
+    assert mounted.get("/ml/orders").json() == {"detail": "Not Found"}
+    assert "There is no route" in mounted.get("/ml/order").json()["detail"]
+    document = mounted.get("/ml/openapi.json").json()
+    [content] = document["paths"]["/orders"]["get"]["responses"]["409"]["content"].values()
+    schemas = document["components"]["schemas"]
+    assert [*schemas[content["schema"]["$ref"].rpartition("/")[2]]["properties"]] == ["code"]
+    assert [*schemas["Error"]["properties"]] == ["detail"]
 
 
 def test_a_route_that_a_user_adds_is_in_the_document_with_its_schema(mounted):

@@ -54,7 +54,7 @@ class Monitor:
         self.close: Callable[[], None] = weakref.finalize(
             self, _stop, self._stopping, self._publisher, writer
         )
-        """Writes what is left. An app that is mounted in another is closed when Python exits."""
+        """Writes what is left. It runs when Python exits, too, but not if a signal ends it."""
 
     def answered(self, request: Request, prediction: Prediction) -> None:
         if self._recorder:  # No caller can keep a prediction out of the record.
@@ -83,6 +83,12 @@ class Monitor:
             if self._writer:
                 self._writer.start()
 
+    def flush(self) -> bool:
+        """Whether there is a record, and it now has all that this worker has answered."""
+        self._publisher.publish()
+        writer = self._writer
+        return bool(writer and not writer.is_failing and writer.flush(_WRITER_PATIENCE))
+
     def own_counts(self) -> Window:
         """This server's, without those of other replicas."""
         self._counter.flush()
@@ -94,8 +100,8 @@ class Monitor:
         tried = trial.model.subject if trial else None
         others = other_versions(self._catalog.folder, live.subject, tried)
         lineup = Lineup(live.subject, tried, trial.share if trial else None, others)
-        self._publisher.publish()
-        if (writer := self._writer) and not writer.is_failing and writer.flush(_WRITER_PATIENCE):
+        writer = self._writer
+        if self.flush() and writer:
             from fitserve.monitoring.record.reading import recorded_state
 
             try:

@@ -2,14 +2,15 @@
 
 import logging
 import os
-from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 from fastapi import FastAPI, Request, Response
+from fastapi.exception_handlers import http_exception_handler
 from fastapi.middleware.cors import CORSMiddleware
 from fastapi.openapi.utils import get_openapi
+from fastapi.routing import APIRoute
 from fastapi.staticfiles import StaticFiles
 from starlette.exceptions import HTTPException
 from starlette.types import Lifespan
@@ -28,7 +29,10 @@ log = logging.getLogger("fitserve")
 
 def create_app(models: str | os.PathLike[str] | None = None, **settings: Any) -> FastAPI:
     """An app to run or to mount. Any setting of `fitserve serve` is a keyword."""
-    return build_app(read_settings(models=models, **settings), _flushing)
+    app = build_app(read_settings(models=models, **settings))
+    # A lifespan in its place would keep a user's own handlers from running.
+    app.router.add_event_handler("shutdown", app.state.gateway.flush)
+    return app
 
 
 def all_routes(openapi: Callable[[], Json] = dict) -> list[Route]:
@@ -89,14 +93,10 @@ def _gateway(settings: Settings, routes: list[Route]) -> Gateway:
     return Gateway(Worker(settings), routes)
 
 
-@asynccontextmanager
-async def _flushing(app: FastAPI) -> AsyncIterator[None]:
-    yield
-    app.state.gateway.flush()
-
-
 async def _unmatched(gateway: Gateway, request: Request, error: Exception) -> Response:
     assert isinstance(error, HTTPException)
+    if isinstance(request.scope.get("route"), APIRoute):  # One that a user has added.
+        return await http_exception_handler(request, error)
     headers = error.headers or {}
     detail = error.detail
     if "Allow" in headers:

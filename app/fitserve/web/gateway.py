@@ -112,7 +112,8 @@ class Gateway:
         return self._settings.upload_timeout * (1 + size // _PIECE)
 
     def flush(self) -> None:
-        """Send whatever a subclass has kept for later."""
+        """Write or send all that has been kept for later."""
+        self.worker.monitor.flush()
 
     def answer(self, route: Route, call: Call, started: float) -> Reply | None:
         """Answer at once, or give None for a request that is over its budget."""

@@ -1,6 +1,7 @@
 """The OpenAPI document, written from the live models' schemas each time it is asked for."""
 
 import html
+import json
 import re
 from collections.abc import Iterator
 from importlib.metadata import version
@@ -63,6 +64,7 @@ def document(worker: Worker, routes: list[Route], added: Json) -> Json:
     for route in reversed(routes):  # Of two routes with one path, the first answers.
         for path, operation in _protocol_operations(route, models, default):
             paths.setdefault(path, {})[route.method.lower()] = operation
+    added = _without_names(added, schemas)
     for path, item in added["paths"].items():
         # The server's keys do not guard these.
         own = {method: {"security": []} | operation for method, operation in item.items()}
@@ -79,6 +81,16 @@ def document(worker: Worker, routes: list[Route], added: Json) -> Json:
         },
         **secured,
     }
+
+
+def _without_names(added: Json, taken: Json) -> Json:
+    """A user's document, with each schema renamed whose name one of ours has."""
+    own = added.get("components", {}).get("schemas", {})
+    for name in sorted(own.keys() & taken.keys()):
+        added = json.loads(json.dumps(added).replace(f'/schemas/{name}"', f'/schemas/app.{name}"'))
+        own = added["components"]["schemas"]
+        own[f"app.{name}"] = own.pop(name)
+    return added
 
 
 def _prediction_paths(model: Model, prefix: str, tag: str, settings: Settings) -> Json:

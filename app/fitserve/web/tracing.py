@@ -53,6 +53,7 @@ class TracedGateway(Gateway):
         self._tracer = provider.get_tracer("fitserve", version("fitserve"))
 
     def flush(self) -> None:
+        super().flush()
         self._provider.force_flush()
 
     def _handle(self, route: Route, call: Call) -> Reply:

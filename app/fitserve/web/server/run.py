@@ -139,8 +139,8 @@ async def _lifespan(app: FastAPI) -> AsyncIterator[dict[str, Gateway]]:
     gateway.worker.start()
     async with _grpc(gateway):
         yield {"fitserve": gateway}
-    gateway.worker.monitor.close()
     gateway.flush()
+    gateway.worker.monitor.close()
 
 
 def _grpc(gateway: Gateway) -> AbstractAsyncContextManager[None]:
