@@ -129,12 +129,21 @@ def test_a_callers_threshold_does_not_count_against_the_model(trained, tmp_path)
     assert version["metrics"]["accuracy"] == pytest.approx((NEW.status == own).mean())
 
 
-def test_outcomes_of_one_class_give_no_verdict(trained, tmp_path):
-    with serving(trained, record=str(tmp_path / "record.db")) as http:
+@pytest.mark.parametrize("settled", [0, 100])
+def test_outcomes_of_one_class_that_come_alone_or_sooner_give_no_verdict(tmp_path, settled):
+    train(loans(2000), models := tmp_path / "models", threshold={"value": 0.1, "positive": "good"})
+    train(loans(2000), models, promote=False)
+    command("promote", "loans", 2, "--shadow", "--models", models)
+    with serving(models, record=str(tmp_path / "record.db")) as http:
         ask(http, NEW)
-        bad = NEW[NEW.status == "bad"]
-        tell(http, bad.applicant_id, bad.status)
-        assert "accuracy is unknown, since all outcomes are of one class" in state(http)["verdict"]
+        known = NEW[(NEW.status == "bad") | (NEW.index < settled)]
+        tell(http, known.applicant_id, known.status)
+        eventually(lambda: state(http)["trial"]["outcomes"] == len(known))
+        found = state(http)
+        assert found["verdict"].endswith("unknown, since the latest outcomes are all of one class.")
+        assert not found["trial"]["differences"]
+        tell(http, NEW.applicant_id, NEW.status)
+        assert state(http)["verdict"].endswith("accuracy is holding.")
 
 
 def test_the_verdict_opens_with_refusals_if_they_are_many(trained, record, tmp_path):

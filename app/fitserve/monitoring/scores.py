@@ -24,6 +24,7 @@ _FEWEST_HOLDING = 30
 _LATEST = 200
 """A fall is also looked for in the last quarter of the rows, if that is so many."""
 _LEEWAY = 0.02
+_LUCK = 1e-6
 
 
 @dataclass(frozen=True)
@@ -71,7 +72,7 @@ def real_scores(subject: Subject, labelled: Labelled, answer: int = 0) -> RealSc
     promised = [name for name in subject.judged_by if name in manifest.scores.metrics]
     fallen = [n for n in promised if any(_has_fallen(manifest, n, r) for r in (whole, *latest))]
     standing: Standing = "holding" if promised and size >= _FEWEST_HOLDING else "unknown"
-    if rows.are_one_class:  # As when a team reports only the customers who left.
+    if rows.are_one_class or (fallen and rows.end_in_one_class):
         standing, fallen = "one_class", []
     length = period_length(rows.seconds[-1] - rows.seconds[0], _MOST_PERIODS)
     periods = []
@@ -92,7 +93,8 @@ def differences(
 ) -> dict[str, Difference]:
     """The other version's metrics less the live one's, on rows that hold both answers."""
     paired = _Rows(rows, {0: live, 1: other})
-    if (size := len(paired.seconds)) < FEWEST_ROWS:
+    size = len(paired.seconds)
+    if size < FEWEST_ROWS or paired.are_one_class or paired.end_in_one_class:
         return {}
     return paired.results(np.arange(size))[1].differences
 
@@ -118,7 +120,9 @@ class _Rows:
         classes = {label: at for at, label in enumerate(dict.fromkeys(labels))}
         if labels:
             actual = [classes.setdefault(label, len(classes)) for label in actual]
+        # A team may report only the customers who left, or learn of those sooner.
         self.are_one_class = bool(labels) and len(set(actual)) == 1
+        self.end_in_one_class = bool(labels) and _ends_in_a_run(actual)
         self.seconds = np.array([id_time(row[0]) // 1000 for row in rows])
         self._scored = [
             _scored(each, classes, np.array(actual), [row[2 + at] for row in rows])
@@ -138,6 +142,14 @@ class _Rows:
         scored = [each.take(rows) for each in self._scored]
         dependence: Dependence = "time" if self._is_dependent else None
         return compare(scored, self._positives, dependence, miss_cost=self._miss_cost).results
+
+
+def _ends_in_a_run(classes: list[int]) -> bool:
+    """Whether the last are of one class for far longer than its share of the others allows."""
+    others = [at for at, each in enumerate(classes) if each != classes[-1]]
+    before = others[-1] + 1 if others else 0
+    share = (before - len(others) + 1) / (before + 2)
+    return bool(others) and share ** (len(classes) - before) < _LUCK
 
 
 def _scored(

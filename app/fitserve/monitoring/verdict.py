@@ -99,7 +99,7 @@ def _of_scores(state: State) -> str:
     if live.standing == "holding":
         return f"{name} is holding"
     if live.standing == "one_class":
-        return f"{name} is unknown, since all outcomes are of one class: send the others too"
+        return f"{name} is unknown, since the latest outcomes are all of one class"
     if live.metrics and state.judged_by[0] not in live.promised:
         return f"training measured nothing to compare {name} with"
     return f"{name} is unknown until {'more ' * bool(live.outcomes)}outcomes arrive"
