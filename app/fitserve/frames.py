@@ -10,7 +10,9 @@ from itertools import chain
 from typing import Any
 
 from fitserve.errors import MAX_PROBLEMS, InvalidInput, Problem, suggestion
+from fitserve.keywords import Keywords
 from fitserve.schema.names import match_columns
+from fitserve.schema.spellings import class_key
 
 _CLASSES = {"pandas": ["DataFrame"], "polars": ["DataFrame"], "pyarrow": ["Table", "RecordBatch"]}
 _NARROW_FLOATS = {"float": "float32", "halffloat": "float16"}
@@ -118,32 +120,61 @@ def ranked_columns(name: str, measure: str, count: int) -> dict[str, type]:
     return {key: kind for at in places for key, kind in ((at, str), (f"{at}_{measure}", float))}
 
 
-def results_like(frame: Any, results: Sequence[dict[str, Any]], ranked: bool = False) -> Any:
-    """A frame of the same kind and index, with a column for each class or, if `ranked`, place."""
-    rows = []
-    for result in results:
-        row = {key: value for key, value in result.items() if key != "probabilities"}
-        classes = result.get("probabilities", {})
-        if ranked:
-            places = ranked_columns("top", "probability", len(classes))
-            row |= zip(places, chain.from_iterable(classes.items()), strict=True)
-        else:
-            row |= {f"probability_{name}": chance for name, chance in classes.items()}
-        row["warnings"] = row.pop("warnings", [])
-        rows.append(row)
-    names = dict.fromkeys(key for row in rows for key in row) or ["prediction", "warnings"]
+def results_like(
+    frame: Any,
+    results: Sequence[dict[str, Any]],
+    model: dict[str, Any],
+    operation: str,
+    options: Keywords,
+) -> Any:
+    """A frame of the same kind and index. Its columns and their types do not hang on the rows."""
+    usual = _usual_result(model, operation, options)
+    rows = [_flat(result, bool(options.get("top"))) for result in results or [usual]]
+    names = dict.fromkeys(key for row in rows for key in row)
     columns = {name: [row.get(name) for row in rows] for name in names}
+    typed = [usual["prediction"], *columns["prediction"]]
     if _library(frame) == "pandas":
         pandas = sys.modules["pandas"]
-        if None in columns["prediction"]:  # Or pandas would make the class 1 into 1.0.
-            columns["prediction"] = pandas.array(columns["prediction"])
-        return pandas.DataFrame(columns, index=frame.index)
+        if options.get("min_probability") is not None:  # Or a null would make the class 1 into 1.0.
+            columns["prediction"] = pandas.array(typed)[1:]
+        return pandas.DataFrame(columns)[: len(results)].set_axis(frame.index)
     if "contributions" in columns:
         columns["contributions"] = list(map(_with_values_as_text, columns["contributions"]))
     arrow = import_module("pyarrow")
     warnings = arrow.array(columns["warnings"], arrow.list_(arrow.string()))
-    table = arrow.table(columns | {"warnings": warnings})
+    columns |= {"prediction": arrow.array(typed)[1:], "warnings": warnings}
+    table = arrow.table(columns)[: len(results)]
     return sys.modules["polars"].from_arrow(table) if _library(frame) == "polars" else table
+
+
+def _usual_result(model: dict[str, Any], operation: str, options: Keywords) -> dict[str, Any]:
+    """One with the keys and types that a result of the described model has."""
+    classes, top = model["classes"] or [], options.get("top")
+    result: dict[str, Any] = {"prediction": classes[0] if classes else 0.0}
+    if top or operation == "predict_proba":
+        shown = classes[: int(top) if top else None]
+        result["probabilities"] = dict.fromkeys(map(class_key, shown), 0.0)
+    if operation != "predict_proba" and "predict_proba" in model["operations"]:
+        result["probability"] = 0.0
+    if options.get("interval"):
+        result |= {"lower": 0.0, "upper": 0.0}
+    if operation == "explain":
+        entry = {"feature": "", "value": "", "contribution": 0.0}
+        result |= {"score": 0.0, "baseline": 0.0, "contributions": [entry]}
+    return result
+
+
+def _flat(result: dict[str, Any], ranked: bool) -> dict[str, Any]:
+    """With a key for each class or, if `ranked`, place."""
+    row = {key: value for key, value in result.items() if key != "probabilities"}
+    classes = result.get("probabilities", {})
+    if ranked:
+        places = ranked_columns("top", "probability", len(classes))
+        row |= zip(places, chain.from_iterable(classes.items()), strict=True)
+    else:
+        row |= {f"probability_{name}": chance for name, chance in classes.items()}
+    row["warnings"] = row.pop("warnings", [])
+    return row
 
 
 def _with_values_as_text(contributions: Any) -> list[dict[str, Any]]:

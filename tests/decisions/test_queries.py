@@ -2,6 +2,7 @@
 
 import io
 import shutil
+from functools import partial
 
 import jsonschema_rs
 import pandas as pd
@@ -108,6 +109,25 @@ def test_a_file_and_frames_get_columns_for_each_place(models, tmp_path):
         polars = client.explain("fruit", pl.DataFrame(records(FRUIT.head(29), "kind")), **keywords)
         assert polars["prediction"].null_count() == frame.prediction.isna().sum()
         assert {"lower", "upper"} < {*client.predict("deliveries", deliveries(2), interval=0.9)}
+
+
+@pytest.mark.parametrize(
+    ("name", "operation", "options"),
+    [
+        ("fruit", "predict", {"min_probability": 1}),
+        ("fruit", "predict", {"top": 2}),
+        ("fruit", "predict_proba", {}),
+        ("fruit", "predict_proba", {"top": 9}),
+        ("deliveries", "explain", {"interval": 0.9}),
+    ],
+)
+def test_a_frames_columns_and_types_do_not_hang_on_its_rows(models, name, operation, options):
+    answer = partial(getattr(fitserve.load(name, models), operation), **options)
+    rows = FRUIT.head(3) if name == "fruit" else deliveries(3)
+    pd.testing.assert_frame_equal(answer(rows[:0]), answer(rows)[:0])
+    rows = pl.DataFrame(rows.to_dict("list"), nan_to_null=True)
+    assert answer(rows[:0]).schema == answer(rows).schema
+    assert answer(rows).schema["prediction"] != pl.Null
 
 
 @pytest.mark.parametrize(

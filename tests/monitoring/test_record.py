@@ -12,7 +12,7 @@ import pytest
 
 from fitserve import Client
 from fitserve.errors import BadTable, Unavailable, UsageError
-from tests.monitoring.loans import ask, command, loans, records, serving, state, tell
+from tests.monitoring.loans import ask, command, loans, records, serving, state, tell, train
 from tests.processes import eventually
 
 NEW = loans(300, 1, first=5000)
@@ -231,6 +231,17 @@ def test_rows_expire(trained, record, history, monkeypatch):
     with serving(trained, record=record, record_days=7) as http:
         http.get("/health")
         eventually(lambda: len(history()) == 2)
+
+
+def test_the_client_sends_a_frames_group_and_time_to_the_record(tmp_path):
+    table = loans(400).assign(shop=[f"S{n % 20}" for n in range(400)], day=range(400))
+    keys = {"independent": False, "group": "shop", "time": "day", "drop": ["day"]}
+    train(table, models := tmp_path / "models", **keys)
+    with serving(models, record=str(record := tmp_path / "record.db")) as http:
+        Client("http://x", transport=http._transport).predict("loans", table[7:8])
+    text = command("history", "loans", "--record", record, "--models", models)
+    [row] = csv.DictReader(io.StringIO(text))
+    assert (row["shop"], row["day"]) == ("S7", "7")
 
 
 def test_the_client_sends_a_frames_keys_to_the_record(models, tmp_path):

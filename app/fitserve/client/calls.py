@@ -72,7 +72,7 @@ class Calls:
             return (yield from self._in_parts(request, lines, model["limits"]))
         lines = _frame_lines(rows, model)
         results = yield from self._in_parts(request, lines, model["limits"])
-        return results_like(rows, results, "top" in query)
+        return results_like(rows, results, model, action, options)
 
     def _in_parts(
         self, request: Request, lines: list[bytes], limits: dict[str, int]
@@ -121,11 +121,12 @@ def _lines(rows: Any) -> list[bytes]:
 
 
 def _frame_lines(frame: Any, model: dict[str, Any]) -> list[bytes]:
-    """The features and, for the record, any key and column of groups or time."""
+    """The features and, for the record, any key and columns of groups and time."""
     names = [feature["name"] for feature in model["features"]]
     ignored = [*filter(None, [model["target"], *(column["name"] for column in model["dropped"])])]
     columns = frame_columns(frame, names, ignored)
-    recorded = {model.get("key"), (model.get("validation") or {}).get("column")}
+    validation = model.get("validation") or {}
+    recorded = {model.get("key"), validation.get("column"), validation.get("time")}
     columns |= spare_columns(frame, [name for name in ignored if name in recorded], names)
     rows = zip(*columns.values(), strict=True)
     return _lines([dict(zip(columns, row, strict=True)) for row in rows])

@@ -49,6 +49,11 @@ def category_key(text: str) -> str:
     return key
 
 
+def class_key(label: bool | int | float | str) -> str:
+    """A class as a JSON object's key spells it."""
+    return str(label).lower() if isinstance(label, bool) else str(label)
+
+
 def category_names(counts: Mapping[str, int]) -> dict[str, str]:
     """For each spelling in a column, its category: the commonest spelling of the same value.
 

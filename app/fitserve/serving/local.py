@@ -2,6 +2,7 @@
 
 import html
 import os
+from functools import cached_property
 from itertools import chain
 from typing import Any, Unpack
 
@@ -47,6 +48,11 @@ class LocalModel:
     def description(self) -> dict[str, Any]:
         return self._model.description()
 
+    @cached_property
+    def _description(self) -> dict[str, Any]:
+        """A copy that no caller can change."""
+        return self.description
+
     def predict(self, rows: Any, **options: Unpack[Keywords]) -> Any:
         return self._answer("predict", rows, options)
 
@@ -71,7 +77,9 @@ class LocalModel:
         if type(given) is Record:
             return lone_result(prediction)
         answers = list(chain.from_iterable(results(prediction)))
-        return results_like(rows, answers, bool(options.top)) if is_frame(rows) else answers
+        if not is_frame(rows):
+            return answers
+        return results_like(rows, answers, self._description, operation, keywords)
 
 
 def _named(row: Any) -> Any:

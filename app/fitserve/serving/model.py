@@ -5,11 +5,11 @@ from typing import Any
 
 from fitserve.errors import BadRequest
 from fitserve.monitoring.subject import Subject
+from fitserve.schema.spellings import class_key
 from fitserve.schema.validator import MAX_TEXT, Validator
 from fitserve.serving.request import OPERATIONS, OPTION_NAMES, Operation, Options
 from fitserve.serving.work import Work
 from fitserve.store.description import describe
-from fitserve.store.manifest import Label
 from fitserve.store.version import Version
 
 _UNCOMPILED_ROW = 100  # Microseconds: a guess, since nothing is known of what it does.
@@ -24,7 +24,7 @@ class Model:
         self.validator = Validator(manifest.inputs, max_text)
         self.scorer = version.scorer
         self.classes = manifest.classes or ()
-        self.class_names = tuple(map(_as_key, self.classes))
+        self.class_names = tuple(map(class_key, self.classes))
         self.has_probabilities = self.scorer.has_probabilities
         self.takes_threshold = self.has_probabilities and len(self.classes) == 2
         self.decision = manifest.decision
@@ -77,8 +77,3 @@ class Model:
     def _no_probabilities(self) -> str:
         kind = "gives labels only" if self.classes else "is a regression"
         return f"Model {self.name!r} {kind}, so it has no probabilities"
-
-
-def _as_key(label: Label) -> str:
-    """A class as a JSON object's key spells it."""
-    return str(label).lower() if isinstance(label, bool) else str(label)
