@@ -112,3 +112,28 @@ def test_a_retrain_on_cleaner_data_takes_the_gaps_that_the_live_version_does(hom
     assert home.live == 2, said
     rows = pd.DataFrame([{"x": gap, "z": 0, "plan": None}])
     assert fitserve.load("m", home.models).predict_proba(rows).notna().all(axis=None)
+
+
+def test_corrected_mistakes_and_more_of_a_rare_class_go_live(home):
+    home.train(OLD, "--independent")
+    pool = customers(3000, 2)
+    mistakes = pool[fitserve.load("m", home.models).predict(pool).prediction != pool.y]
+    home.retrain(corrected := pd.concat([OLD, mistakes[:25]]))
+    assert home.live == 2
+    home.retrain(pd.concat([corrected, pool[pool.y == "yes"][:80]]))
+    assert home.live == 3
+
+
+def test_larger_cases_than_the_live_version_saw_are_in_no_other_unit(home):
+    old, large = prices(600, 0), prices(60, 1)
+    home.train(old, "--independent", keys=BOOSTED)
+    large = large.assign(x=large.x + 8, y=100 + 6 * large.y)
+    assert "another unit" not in home.retrain(pd.concat([old, large])).stderr
+
+
+def test_a_slip_in_the_live_versions_dates_makes_no_newer_file_an_older_one(home):
+    table = dated(prices(600, 0))
+    slipped = table.day.mask(table.index == 490, table.day[490] + pd.Timedelta(days=365))
+    home.train(table.assign(day=slipped)[:500], "--time", "day")
+    said = home.retrain(table).stderr
+    assert home.live == 2, said

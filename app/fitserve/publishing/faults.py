@@ -19,8 +19,8 @@ _FAR_BELOW = 0.15
 _MATTERS, _SHIFT = 0.05, 0.2
 """As shares of a model's influence."""
 _FEWEST_VARIED = 20
-_CLEARLY_LESS = 0.02
-"""As a share of the live version's time, or of its rows."""
+_EARLIER, _FEWER = 0.02, 0.1
+"""As shares of the live version's time, and of its rows."""
 
 
 def find_faults(live: Version, new: Manifest, evidence: Evidence, profile: Profile) -> Verdict:
@@ -75,7 +75,8 @@ def _emptied(before: Profile, new: Manifest, evidence: Evidence) -> Iterator[str
             state = "has one value" if column.filled(values)[first[counts.argmax()]] else "is empty"
             yield (
                 f"{quoted(column.name)}, which the live version relies on, now {state} in "
-                f"{percent(counts.max() / len(values))} of the rows"
+                f"{percent(counts.max() / len(values))} of the rows, as after a failed join or in "
+                "another season"
             )
 
 
@@ -86,19 +87,23 @@ def _older(live: Version, new: Manifest, evidence: Evidence) -> Iterator[str]:
         return
     name = validation.time or validation.column
     theirs, ours = ({c.name: c for c in each.inputs.columns}.get(name or "") for each in (old, new))
+    seen, rows = read_seen(live.path), np.arange(len(evidence.columns[0]))
+    can_tell = seen is not None and seen.tells_apart(old.rows, new.inputs)
+    unseen = (
+        seen.unseen(new.inputs, evidence, rows) if seen and can_tell else np.zeros(len(rows), bool)
+    )
     if isinstance(theirs, DateColumn | NumberColumn) and isinstance(ours, type(theirs)):
-        if theirs.high - ours.high > _CLEARLY_LESS * (theirs.high - theirs.low):
+        short, span = theirs.high - ours.high, theirs.high - theirs.low
+        times = evidence.columns[new.inputs.names.index(ours.name)]
+        # If its latest rows are new, the live version's time may end in a slip.
+        is_new = short < span / 2 and unseen[times >= np.nanquantile(times, 0.95)].any()
+        if short > _EARLIER * span and not is_new:
             yield (
                 f"its {quoted(ours.name)} ends at {ours.show(ours.high)} and the live version's at "
                 f"{theirs.show(theirs.high)}, as if the file were an older one"
             )
-    elif new.rows < (1 - _CLEARLY_LESS) * old.rows and (seen := read_seen(live.path)):
-        rows = np.arange(len(evidence.columns[0]))
-        if (
-            seen.tells_apart(old.rows, new.inputs)
-            and not seen.unseen(new.inputs, evidence, rows).any()
-        ):
-            yield "its rows are only some of the live version's, as if the file were an older one"
+    elif can_tell and new.rows < (1 - _FEWER) * old.rows and not unseen.any():
+        yield "its rows are only some of the live version's, so the file may be an older one"
 
 
 def _fall(live: Manifest, new: Manifest, weights: dict[str, tuple[float, float]]) -> str:

@@ -15,6 +15,7 @@ from fitserve.evaluation.intervals import Dependence, left_out, margin_of, units
 from fitserve.evaluation.metrics import Floats, Integers, Scored, auc, rank_correlation
 from fitserve.report.findings import Evidence
 from fitserve.report.wording import percent
+from fitserve.schema.columns import NumberColumn
 from fitserve.schema.validator import Validator
 from fitserve.store.manifest import Manifest
 from fitserve.store.version import Version
@@ -26,7 +27,7 @@ _FALSE_ALARMS = 0.002
 OTHER_SCALE = 4
 """Numbers that have grown or shrunk so many times are taken to be in another unit."""
 _OTHER_SCALE_IN_TIME = 20
-_FEWEST_IN_PART = 20
+_FEWEST_IN_PART, _LEAST_PART = 20, 0.05
 _FEWEST_EXPECTED = 15
 """With fewer rows of the other classes to be expected, luck may leave nearly none."""
 
@@ -40,9 +41,12 @@ class Replay:
     dependence: Dependence
     keys: NDArray[Any]
     """Each row's group, or its place in time."""
+    in_range: NDArray[np.bool_]
+    """Whether the row's numbers are such as the live version was trained on."""
 
     def take(self, part: NDArray[np.bool_]) -> "Replay":
-        return Replay(self.rows[part], self.live.take(part), self.dependence, self.keys[part])
+        rows, keys, in_range = self.rows[part], self.keys[part], self.in_range[part]
+        return Replay(rows, self.live.take(part), self.dependence, keys, in_range)
 
 
 def replay(live: Version, new: Manifest, evidence: Evidence, rows: Integers) -> Replay | None:
@@ -70,7 +74,11 @@ def replay(live: Version, new: Manifest, evidence: Evidence, rows: Integers) -> 
     answers, chosen = live.scorer.predict(columns, live.manifest.decision)
     predicted = chosen if new.classes else answers[:, 0]
     scored = Scored(evidence.truth[rows[taken]], answers, predicted)
-    return Replay(rows[taken], scored, dependence, keys[taken])
+    in_range = np.ones(len(taken), dtype=bool)
+    for column, values in zip(schema.columns, columns, strict=True):
+        if isinstance(column, NumberColumn):
+            in_range &= ~((values < column.low) | (values > column.ceiling))
+    return Replay(rows[taken], scored, dependence, keys[taken], in_range)
 
 
 def changed_labels(
@@ -82,8 +90,13 @@ def changed_labels(
     """
     if change := _changed(asked, new, is_part=False):
         return change
-    for name, part in parts.items():
-        if part.sum() < _FEWEST_IN_PART or part.all():
+    # A few rows on which the live version errs may be its mistakes, put right for the next.
+    is_mixed_in = new.classes is not None and asked.dependence != "time"
+    fewest = max(_FEWEST_IN_PART, _LEAST_PART * len(asked.rows) * is_mixed_in)
+    for name, appended in parts.items():
+        # On larger cases than it ever saw, a quantity's answers rightly fall short.
+        part = appended if new.classes else appended & asked.in_range
+        if part.sum() < fewest or appended.all():
             continue
         if change := _changed(asked.take(part), new, is_part=True) or _one_class(asked, part, new):
             return f"in {name}, {change}"
@@ -128,6 +141,9 @@ def _one_class(asked: Replay, part: NDArray[np.bool_], new: Manifest) -> str | N
         return None
     truth, order = asked.live.truth, np.argsort(asked.keys[~part], kind="stable")
     usual = np.bincount(truth[part]).argmax()
+    is_negative = new.positive_class not in (None, new.classes[usual])
+    if not is_negative and usual != np.bincount(truth[~part]).argmax():
+        return None  # More examples of a rare class were added.
     # Where classes come in runs, as in a sorted file or in groups, only the runs are cases.
     others = truth[~part][order] != usual
     share = np.count_nonzero(np.diff(others)) / 2 / len(others)
