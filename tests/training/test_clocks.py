@@ -96,3 +96,19 @@ def test_labels_of_periods_tell_the_time_and_are_no_feature_of_a_model_for_later
     assert (recipe.time, [*recipe.drop]) == ("quarter", ["quarter"])
     again = prepared(table, **tomllib.loads(recorded(recipe, None)))
     assert again.data.structure.keys.tolist() == (STEP // 3).tolist()
+
+
+def test_a_weight_near_2000_is_no_year():
+    assert not clocks_of(weight=np.random.default_rng(0).normal(2000, 3, 240).round())
+
+
+def test_a_year_and_a_dealer_that_are_scattered_through_the_rows_are_no_panel():
+    random = np.random.default_rng(0)
+    dealer, year = random.integers(30, size=900), random.integers(2005, 2025, 900)
+    table = {
+        "dealer_id": [f"D{each:03}" for each in dealer],
+        "rating": random.uniform(3, 5, 30).round(2)[dealer],
+        "year": year,
+        "y": (35_000 * 0.87 ** (2024 - year) * random.lognormal(0, 0.1, 900)).round(),
+    }
+    assert prepared(table).data.structure.validation.kind == "random"

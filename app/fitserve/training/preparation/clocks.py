@@ -105,8 +105,10 @@ def _spell_dates(known: Floats, is_named: bool) -> bool:
     if (known % 1).any():
         return False
     if within(known, 1900, 2100):
-        span, has_most = np.ptp(known), len(np.unique(known)) > np.ptp(known) / 2
-        return is_named or bool(span <= _MOST_YEARS and has_most)
+        span, steps = np.ptp(known), np.sign(np.diff(known))
+        # A weight may lie near 2000 too, but does not go one way down the file.
+        is_steady = abs(steps.sum()) > 0.7 * np.count_nonzero(steps)
+        return is_named or bool(is_steady and span / 2 < len(np.unique(known)) <= _MOST_YEARS)
     head, tail = np.divmod(known, 100)
     if within(head, 1900, 2100):
         # 200001 to 200040 are serial numbers, unless they start anew in another year.

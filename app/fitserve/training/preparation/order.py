@@ -149,12 +149,15 @@ def _runs(keys: Positions, group: Grouping) -> bool:
 
 
 def _lasts(group: Grouping, keys: Positions) -> bool:
-    """Whether most groups are there from the first fifth of the time to the last, as shops are."""
+    """Whether most groups have one row at most times, as shops have a row a week.
+
+    Rows that are merely scattered over groups and years fill few of those places, or share them.
+    """
     if not (group.strong and group.identifier) or names.names_subject(group.name):
         return False
-    early, late = np.quantile(keys, [0.2, 0.8])
-    lasting = np.intersect1d(group.keys[keys <= early], group.keys[keys >= late])
-    return bool(len(lasting) > 0.75 * (group.keys.max() + 1))
+    times, groups = keys.max() + 1, group.keys.max() + 1
+    filled = len(np.unique(group.keys * times + keys))
+    return bool(filled > 0.9 * len(keys) and filled > 0.6 * groups * times)
 
 
 def _is_sorted(features: Mapping[str, TypedColumn], target: Target, times: Container[str]) -> bool:
