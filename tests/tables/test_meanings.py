@@ -134,6 +134,11 @@ def test_money_is_read_with_a_code_or_as_accounts_show_it(learn, from_file, cell
     assert f"Expected a value in {unit}" in from_file(column, ["GBP 7"]).problems[0].message
 
 
+def test_a_code_that_begins_as_a_currency_does_is_no_money(learn):
+    for form in ("AUD-{}", "CAD{}"):
+        assert learn([form.format(n) for n in range(101, 113)] * 3).type == "category"
+
+
 def test_a_year_of_two_digits_takes_the_century_of_the_others(learn):
     born = [f"03/15/{year}" for year in range(1945, 2003)]
     short = [text[:6] + text[8:] for text in born]

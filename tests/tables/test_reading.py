@@ -135,6 +135,7 @@ def test_a_first_row_that_is_as_like_data_as_like_names_is_asked_about(read):
     ]
     with pytest.raises(BadTable, match="--header or --no-header"):
         read("\n".join(["Jo Roe,Leeds,yes", *rows]))
+    assert "yes" in read("\n".join(["name,city,yes", *rows]), expected=["yes"]).columns
 
 
 def test_a_last_row_of_a_firm_called_total_is_data(read):

@@ -13,8 +13,8 @@ MINUTES, SECONDS = "h:mm", "h:mm:ss"
 """The units of times of day and durations, which are read as hours."""
 PERCENT = "%"
 _CURRENCY_WORDS = "AUD|BRL|CAD|CHF|CNY|DKK|EUR|GBP|INR|JPY|MXN|NOK|PLN|SEK|USD|kr|zł|円|元"
-# Letters that digits follow at once are a code, such as CAD1234.
-CURRENCY = rf"(?:[A-Z]{{1,2}}\$|[$¢£¤¥฿\u20a0-\u20c0]|(?:{_CURRENCY_WORDS})(?![0-9]))"
+# Letters that digits follow at once are a code, such as CAD1234 or AUD-106.
+CURRENCY = rf"(?:[A-Z]{{1,2}}\$|[$¢£¤¥฿\u20a0-\u20c0]|(?:{_CURRENCY_WORDS})(?!-?[0-9]))"
 SERIAL = "spreadsheet serial numbers"
 """The date format in which 45322 is 2024-01-31."""
 

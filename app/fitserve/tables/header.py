@@ -63,6 +63,8 @@ def find_head(
     has_header = options.header
     if has_header is None:
         has_header = start == named or _is_header(grid[start], grid[start + 1 :])
+        if has_header and _may_be_labels(grid[start], grid[start + 1 :], expected):
+            has_header = None
     if has_header is None:
         raise BadTable(
             f"The first row of {path.name} could be data or the names of the columns: "
@@ -154,12 +156,17 @@ def _is_header(row: list[str], below: list[list[str]]) -> bool | None:
         return None if signs.new_labels > 1 and not signs.known_labels else False
     if signs.known_labels > signs.new_labels:
         return False
-    if signs.known_labels == signs.new_labels > 0:
-        return None
     if all(other == row for other in below):
         return not any(map(is_value, row))
     sentences = any(len(cell) > _LONGEST_NAME or len(cell.split()) > 4 for cell in row)
     return None if sentences and not signs.new_labels else True
+
+
+def _may_be_labels(row: list[str], below: list[list[str]], expected: Collection[str]) -> bool:
+    """Whether as many of a row's words recur below as are new there, and none was asked for."""
+    signs = _signs(row, below)
+    is_tied = signs.known_labels == signs.new_labels > 0 and not signs.words_over_values
+    return is_tied and not any(name_key(cell) in expected for cell in row)
 
 
 def _signs(row: list[str], below: list[list[str]]) -> _Signs:
