@@ -12,7 +12,7 @@ from fitserve.tables.cells import as_text
 from fitserve.tables.header import SAMPLE_ROWS, Head, filled, find_head, is_value
 from fitserve.tables.options import ReadOptions
 from fitserve.tables.source import CHUNK_CHARACTERS, CHUNK_ROWS, Chunk, Row, Source
-from fitserve.tables.totals import FEWEST_KEPT, GROUP_TOTAL, is_subtotal, is_total
+from fitserve.tables.totals import FEWEST_KEPT, is_subtotal, is_total, mentions_total
 
 _FOOTER_ROWS = 10
 _HELD_BACK = _FOOTER_ROWS + FEWEST_KEPT
@@ -71,7 +71,7 @@ class _Body:
                 empty.add(line)
             elif second is not None and second in text and self._is_header(cells):
                 repeats.add(line)
-            elif GROUP_TOTAL.search(text.lower()) and _closes_group(cells, held, group_start):
+            elif mentions_total(text) and _closes_group(cells, held, group_start):
                 subtotals.add(group_start := line)
             else:
                 held.append(row)

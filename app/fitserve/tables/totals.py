@@ -17,8 +17,6 @@ _TOTAL = re.compile(
     re.IGNORECASE,
 )
 _SUBTOTAL = re.compile(r"(.+ )?(sub-?)?total ?:?", re.IGNORECASE)
-GROUP_TOTAL = re.compile("total|ergebnis|汇总|集計")
-"""What a spreadsheet puts in the label of a group's totals, in lower case."""
 
 Cells = Sequence[str]
 
@@ -33,12 +31,18 @@ def is_total(cells: Cells, above: Sequence[Cells]) -> bool:
     return "" in cells or _has_sum(cells, above)
 
 
+def mentions_total(text: str) -> bool:
+    """Whether it has a spreadsheet's word for a group's totals. A pattern would slow every row."""
+    text = text.lower()
+    return "total" in text or "ergebnis" in text or "汇总" in text or "集計" in text
+
+
 def is_subtotal(cells: Cells, group: Iterator[Cells]) -> bool:
     """Whether a row such as 'North Total' closes the group, whose rows come last first.
 
     It needs that very label and blanks, or else a sum of all the group's rows.
     """
-    if not GROUP_TOTAL.search((label := _label(cells)).lower()):
+    if not mentions_total(label := _label(cells)):
         return False
     if not _has_sum(cells, last := [*islice(group, FEWEST_KEPT)]):
         return False
