@@ -85,6 +85,8 @@ class Monitor:
 
     def flush(self) -> bool:
         """Whether there is a record, and it now has all that this worker has answered."""
+        if self._stopping.is_set():  # Closing wrote what it could, within its own limit.
+            return False
         self._publisher.publish()
         writer = self._writer
         return bool(writer and not writer.is_failing and writer.flush(_WRITER_PATIENCE))

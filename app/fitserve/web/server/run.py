@@ -139,8 +139,8 @@ async def _lifespan(app: FastAPI) -> AsyncIterator[dict[str, Gateway]]:
     gateway.worker.start()
     async with _grpc(gateway):
         yield {"fitserve": gateway}
-    gateway.flush()
     gateway.worker.monitor.close()
+    gateway.flush()
 
 
 def _grpc(gateway: Gateway) -> AbstractAsyncContextManager[None]:
