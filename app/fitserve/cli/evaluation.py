@@ -12,7 +12,6 @@ from fitserve.cli.state import drift_lines
 from fitserve.cli.summary import baseline_name
 from fitserve.errors import quoted
 from fitserve.evaluation.comparison import Comparison, Difference, Result
-from fitserve.evaluation.metrics import LOSSES
 from fitserve.monitoring.drift import FEWEST_JUDGED
 from fitserve.monitoring.verdict import NO_PROFILE, changed_columns, many_refused
 from fitserve.report.wording import METRICS, counted, metric_name, named, score
@@ -139,10 +138,7 @@ def _estimate(result: Result, key: str) -> list[str]:
 
 
 def _change(key: str, change: Difference) -> list[str]:
-    verdict = "within noise"
-    if change.beyond_noise:
-        better = (change.value < 0) == (key in LOSSES)
-        verdict = f"{'better' if better else 'worse'}, beyond noise"
+    verdict = change.finding(key) or "within noise"
     value, *ends = _alike([change.value, *(change.interval or ())])
     return ["+" * (change.value > 0) + value, _span(ends), verdict]
 

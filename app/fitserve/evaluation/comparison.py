@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from fitserve.evaluation.intervals import Dependence, interval, left_out, margin_of, units_of
 from fitserve.evaluation.metrics import (
+    LOSSES,
     OF_POSITIVE,
     Floats,
     Integers,
@@ -34,6 +35,11 @@ class Difference:
     value: float
     interval: tuple[float, float] | None
     beyond_noise: bool
+
+    def finding(self, metric: str) -> str | None:
+        """In words, if it is beyond noise."""
+        way = "better" if (self.value < 0) == (metric in LOSSES) else "worse"
+        return f"{way}, beyond noise" if self.beyond_noise else None
 
 
 @dataclass(frozen=True)

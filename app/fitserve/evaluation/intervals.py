@@ -27,9 +27,8 @@ def units_of(keys: NDArray[Any], dependence: Dependence) -> Integers:
     _, levels, counts = np.unique(keys, return_inverse=True, return_counts=True)
     if dependence == "group":
         return levels % _MOST_UNITS
-    if (
-        len(counts) < _PERIODS / 2
-    ):  # So coarse a time, such as a year, is parted by the rows' order.
+    # So coarse a time, such as a year, is parted by the rows' order.
+    if len(counts) < _PERIODS / 2:
         levels, counts = np.argsort(np.argsort(levels, kind="stable")), np.ones_like(levels)
     periods = (counts.cumsum() - counts) * _PERIODS // len(keys)
     return np.unique(periods, return_inverse=True)[1][levels]

@@ -57,9 +57,7 @@ def make_profile(
 ) -> Profile:
     """`answers` are the model's for some of the rows, best from folds that did not see them."""
     validation = card.scores.validation
-    clock = None
-    if validation:
-        clock = validation.column if validation.kind == "time" else validation.time
+    clock = validation.time_column if validation else None
     units = None if groups is None else np.unique([g or "" for g in groups], return_inverse=True)[1]
     profiles = [
         ColumnProfile(

@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 from typing import Any
 
-from fitserve.evaluation.comparison import Difference
 from fitserve.evaluation.metrics import LOSSES
 from fitserve.monitoring.drift import FEWEST_JUDGED
 from fitserve.monitoring.state import State, TrialState
@@ -13,7 +12,6 @@ NO_PROFILE = "This version has no profile, so drift is not measured until it is 
 
 _NUMBERS = ("No", "One", "Two", "Three", "Four", "Five", "Six", "Seven", "Eight", "Nine")
 _NAMES = {"roc_auc": "ROC AUC", "rmse": "the error", "cost": "the cost"}
-_ALIKE = "no different, within noise"
 _MANY_REFUSED = 0.1
 
 
@@ -48,10 +46,11 @@ def trial_verdict(state: State, trial: TrialState) -> str:
     said += f" agrees with the live one on {percent(trial.agreement)} of"
     said += f" {counted(trial.compared, 'row')}."
     if judged := [key for key in state.judged_by if key in trial.differences]:
-        first, *others = (_compared(key, trial.differences[key]) for key in judged)
-        found = f"{_name(judged[0])} is {first}"
+        first, *others = (trial.differences[key].finding(key) for key in judged)
+        found = f"{_name(judged[0])} is {first or 'no different, within noise'}"
         for key, other in zip(judged[1:], others, strict=True):
-            found += f"; but {_name(key)} is {other}" * (other not in (first, _ALIKE))
+            if other and other != first:
+                found += f"; but {_name(key)} is {other}"
         said += f" On {counted(trial.outcomes, 'outcome')}, {found}."
     return said + refused
 
@@ -63,12 +62,6 @@ def changed_columns(count: int) -> str:
 
 def _name(metric: str) -> str:
     return _NAMES.get(metric, metric)
-
-
-def _compared(metric: str, change: Difference) -> str:
-    if not change.beyond_noise:
-        return _ALIKE
-    return f"{'better' if (change.value < 0) == (metric in LOSSES) else 'worse'}, beyond noise"
 
 
 def _is_troubled(state: State) -> bool:

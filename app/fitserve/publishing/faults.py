@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from fitserve.errors import listed, quoted
+from fitserve.evaluation.metrics import Integers
 from fitserve.monitoring.profile import Profile, read_profile
 from fitserve.publishing.contest import Verdict
 from fitserve.publishing.seen import read_seen
@@ -25,9 +26,9 @@ _EARLIER, _FEWER = 0.02, 0.1
 
 def find_faults(live: Version, new: Manifest, evidence: Evidence, profile: Profile) -> Verdict:
     """For two versions that answer the same question. `profile` is the new one's."""
-    old, before = live.manifest, read_profile(live.path)
-    if new.data_sha256 == old.data_sha256:
+    if new.data_sha256 == live.manifest.data_sha256:
         return Verdict()
+    old, before = live.manifest, read_profile(live.path)
     now = {column.name: column.weight for column in profile.columns}
     then = {column.name: column.weight for column in before.columns} if before else {}
     weights = {name: (then[name], now[name]) for name in then if name in now}
@@ -85,25 +86,32 @@ def _older(live: Version, new: Manifest, evidence: Evidence) -> Iterator[str]:
     old, validation = live.manifest, live.manifest.scores.validation
     if not validation or not (validation.kind == "time" or validation.time):
         return
-    name = validation.time or validation.column
-    theirs, ours = ({c.name: c for c in each.inputs.columns}.get(name or "") for each in (old, new))
-    seen, rows = read_seen(live.path), np.arange(len(evidence.columns[0]))
-    can_tell = seen is not None and seen.tells_apart(old.rows, new.inputs)
-    unseen = (
-        seen.unseen(new.inputs, evidence, rows) if seen and can_tell else np.zeros(len(rows), bool)
-    )
+    name = validation.time_column or ""
+    theirs, ours = ({c.name: c for c in each.inputs.columns}.get(name) for each in (old, new))
     if isinstance(theirs, DateColumn | NumberColumn) and isinstance(ours, type(theirs)):
         short, span = theirs.high - ours.high, theirs.high - theirs.low
-        times = evidence.columns[new.inputs.names.index(ours.name)]
+        if short <= _EARLIER * span:
+            return
+        times = evidence.columns[new.inputs.names.index(name)]
+        latest = np.flatnonzero(times >= np.nanquantile(times, 0.95))
         # If its latest rows are new, the live version's time may end in a slip.
-        is_new = short < span / 2 and unseen[times >= np.nanquantile(times, 0.95)].any()
-        if short > _EARLIER * span and not is_new:
+        if not (short < span / 2 and _holds_new(live, new, evidence, latest)):
             yield (
-                f"its {quoted(ours.name)} ends at {ours.show(ours.high)} and the live version's at "
+                f"its {quoted(name)} ends at {ours.show(ours.high)} and the live version's at "
                 f"{theirs.show(theirs.high)}, as if the file were an older one"
             )
-    elif can_tell and new.rows < (1 - _FEWER) * old.rows and not unseen.any():
-        yield "its rows are only some of the live version's, so the file may be an older one"
+    elif new.rows < (1 - _FEWER) * old.rows:
+        rows = np.arange(len(evidence.columns[0]))
+        if _holds_new(live, new, evidence, rows) is False:
+            yield "its rows are only some of the live version's, so the file may be an older one"
+
+
+def _holds_new(live: Version, new: Manifest, evidence: Evidence, rows: Integers) -> bool | None:
+    """Whether any of these rows is new to the live version. None if that cannot be told."""
+    seen = read_seen(live.path)
+    if seen is None or not seen.tells_apart(live.manifest.rows, new.inputs):
+        return None
+    return bool(seen.unseen(new.inputs, evidence, rows).any())
 
 
 def _fall(live: Manifest, new: Manifest, weights: dict[str, tuple[float, float]]) -> str:

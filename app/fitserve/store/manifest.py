@@ -38,6 +38,11 @@ class Validation(_Record):
         """What ties the table's rows together, if anything does."""
         return self.kind if self.kind == "group" or self.kind == "time" else None
 
+    @property
+    def time_column(self) -> str | None:
+        """That of the time, alone or beside groups."""
+        return self.column if self.kind == "time" else self.time
+
 
 RANDOM = Validation(kind="random")
 
