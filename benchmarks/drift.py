@@ -82,7 +82,7 @@ def faults(
 ) -> Iterator[tuple[str, np.ndarray, int | None]]:
     """Those that change at least a twentieth of the rows, but for a category's, with its code."""
     changes = {
-        "gone empty": np.full_like(values, column.gap_value),
+        "gone empty": np.full_like(values, column.missing_value),
         "stuck": np.full_like(values, values[0]),
     }
     if isinstance(column, NumberColumn):

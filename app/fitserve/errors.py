@@ -8,7 +8,7 @@ import difflib
 import heapq
 import shlex
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import islice
 
@@ -24,6 +24,29 @@ class FitserveError(Exception):
 
 class UsageError(FitserveError):
     """The options of a command contradict each other or name something that is not there."""
+
+
+@dataclass(frozen=True, slots=True)
+class Choice:
+    """An answer to a question: what it is for, and its options, such as `{"time": "year"}`."""
+
+    purpose: str
+    options: Mapping[str, str | bool]
+
+    def __str__(self) -> str:
+        keywords = ", ".join(f"{name}={value!r}" for name, value in self.options.items())
+        return f"{self.purpose}: {keywords}"
+
+
+class ChoiceRequired(UsageError):
+    """The data cannot tell what its user wants. Run again with the options of one of `choices`."""
+
+    def __init__(self, question: str, choices: Sequence[Choice]) -> None:
+        super().__init__(question, tuple(choices))
+        self.question, self.choices = question, tuple(choices)
+
+    def __str__(self) -> str:
+        return "\n  ".join([self.question, *map(str, self.choices)])
 
 
 class BadTable(FitserveError):

@@ -14,7 +14,7 @@ from fitserve.tables.options import ReadOptions
 @pytest.fixture
 def imported(tmp_path, monkeypatch):
     """Imports a model or its file, with a frame as the data, and loads it."""
-    monkeypatch.setattr("fitserve.publishing.saving.render_report", lambda *findings: "")
+    monkeypatch.setattr("fitserve.publishing.saving.render_report", lambda *report: "")
 
     names = map("model-{}".format, itertools.count())
 

@@ -60,4 +60,4 @@ def columns_of(saved):
 
 
 def notes_of(saved):
-    return " ".join(map(str, saved.findings.notes))
+    return " ".join(map(str, saved.report.notes))

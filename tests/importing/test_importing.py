@@ -185,7 +185,7 @@ def test_data_that_does_not_fit_the_pipeline_gets_a_message(
 def test_importing_the_same_files_again_writes_no_version(frame, imported):
     imported(usual(frame), frame)
     saved, _ = imported(None, frame)
-    assert (saved.version, saved.findings) == (1, None)
+    assert (saved.version, saved.report) == (1, None)
 
 
 def test_a_pickle_from_another_scikit_learn_names_both_versions(frame, imported, monkeypatch):

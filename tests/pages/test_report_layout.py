@@ -7,7 +7,7 @@ from sklearn.linear_model import LinearRegression, LogisticRegression
 
 from fitserve.report.page import render_report
 from tests.browser import only_chromium, overflows, overlapping_labels
-from tests.report.runs import findings_of
+from tests.report.runs import report_of
 
 pytestmark = pytest.mark.browser
 
@@ -49,7 +49,7 @@ def reports():
         (CLASSES[np.digitize(score, [2, 4])], LogisticRegression()),
         (score, LinearRegression()),
     ]
-    return [render_report(findings_of(cells, *run, target=NUMBERS[0] * 2)[0], 1) for run in runs]
+    return [render_report(report_of(cells, *run, target=NUMBERS[0] * 2)[0], 1) for run in runs]
 
 
 @pytest.mark.parametrize("width", [390, 1200])

@@ -17,7 +17,7 @@ import fitserve
 from fitserve.cli.main import app
 from fitserve.errors import UsageError
 from fitserve.publishing.seen import seen_rows
-from fitserve.report.findings import Evidence
+from fitserve.report.evidence import Evidence
 from fitserve.schema.columns import NumberColumn, Schema
 from tests.processes import ROOT
 from tests.publishing.runs import customers, patients, prices

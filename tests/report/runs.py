@@ -11,12 +11,12 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 from fitserve.compiler.compile import compile_pipeline
 from fitserve.compiler.frames import to_frame
-from fitserve.report.findings import Findings, HeldOut
+from fitserve.report.evidence import HeldOut, ModelReport
 from fitserve.schema.columns import CategoryColumn, NumberColumn, Schema, TextColumn
 from fitserve.store.manifest import Manifest, Scores, Validation
 
 
-def findings_of(cells, labels, *steps, texts=(), **manifest):
+def report_of(cells, labels, *steps, texts=(), **manifest):
     """Fit the steps on the cells. Every fourth row is held out. Returns the pipeline too."""
     schema, columns = _typed(cells, texts)
     frame = to_frame(schema, columns)
@@ -54,7 +54,7 @@ def findings_of(cells, labels, *steps, texts=(), **manifest):
     held_out = HeldOut(np.flatnonzero(tested), answers, predicted)
     saved = Manifest(**facts | manifest)
     evidence = {"columns": columns, "truth": truth, "held_out": held_out}
-    return Findings(name="trial", manifest=saved, scorer=compiled.scorer, **evidence), pipeline
+    return ModelReport(name="trial", manifest=saved, scorer=compiled.scorer, **evidence), pipeline
 
 
 def _typed(cells, texts):

@@ -7,7 +7,7 @@ from sklearn.preprocessing import PolynomialFeatures
 
 from fitserve.report.influence import effects, importances
 from fitserve.training.selection.estimators import floored
-from tests.report.runs import findings_of
+from tests.report.runs import report_of
 
 RANDOM = np.random.default_rng(0)
 CELLS = {
@@ -21,24 +21,24 @@ TWO, THREE = np.digitize(SIGNAL, [0]), np.digitize(SIGNAL, [-1, 1])
 
 @pytest.mark.parametrize(("positive", "sign"), [(1, 1), (0, -1)])
 def test_odds_ratios_are_the_fitted_coefficients_in_the_users_own_units(positive, sign):
-    findings, pipeline = findings_of(CELLS, TWO, LogisticRegression(), positive_class=positive)
+    report, pipeline = report_of(CELLS, TWO, LogisticRegression(), positive_class=positive)
     age, basic, pro, _ = sign * pipeline[-1].coef_[0]
     spread = pipeline[0].transformers_[0][1].scale_[0]
-    found = effects(findings, [0, 1])
+    found = effects(report, [0, 1])
     assert [row.change for row in found.rows] == ["per 10", "pro vs basic"]
     assert [row.sizes[0] for row in found.rows] == pytest.approx([10 * age / spread, pro - basic])
 
 
 def test_a_floor_at_zero_leaves_a_regression_its_coefficients():
-    findings, _ = findings_of(CELLS, CELLS["age"] - 25, floored(LinearRegression()))
-    assert findings.scorer.many(findings.columns).min() == 0
-    assert effects(findings, [0]).rows[0].sizes == pytest.approx([10], rel=0.15)
+    report, _ = report_of(CELLS, CELLS["age"] - 25, floored(LinearRegression()))
+    assert report.scorer.many(report.columns).min() == 0
+    assert effects(report, [0]).rows[0].sizes == pytest.approx([10], rel=0.15)
 
 
 def test_with_more_classes_the_odds_are_against_the_first():
-    findings, pipeline = findings_of(CELLS, THREE, LogisticRegression())
+    report, pipeline = report_of(CELLS, THREE, LogisticRegression())
     moves = pipeline[-1].coef_[:, 2] - pipeline[-1].coef_[:, 1]
-    found = effects(findings, [1])
+    found = effects(report, [1])
     assert (found.headings, found.against) == (["1", "2"], "0")
     assert found.rows[0].sizes == pytest.approx(moves[1:] - moves[0])
 
@@ -53,8 +53,8 @@ def test_with_more_classes_the_odds_are_against_the_first():
     ],
 )
 def test_a_model_with_no_single_odds_ratio_gets_importances_alone(labels, steps):
-    findings, _ = findings_of(CELLS, labels, *steps)
-    assert effects(findings, [0, 1, 2]) is None
-    shares = importances(findings.scorer, findings.manifest, findings.columns)
+    report, _ = report_of(CELLS, labels, *steps)
+    assert effects(report, [0, 1, 2]) is None
+    shares = importances(report.scorer, report.manifest, report.columns)
     assert shares.argmax() == 0
     assert shares.sum() == pytest.approx(1)

@@ -7,8 +7,8 @@ from sklearn.ensemble import RandomForestClassifier, VotingClassifier
 from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.tree import DecisionTreeRegressor
 
-from fitserve.notes import Note
-from fitserve.report.findings import CandidateScore, HeldOut
+from fitserve.checks import Finding
+from fitserve.report.evidence import CandidateScore, HeldOut
 from fitserve.report.labels import distinct
 from fitserve.report.page import render_report
 from fitserve.report.scales import first_scales
@@ -22,18 +22,18 @@ from fitserve.store.manifest import (
     Scores,
     Validation,
 )
-from tests.report.runs import Page, findings_of
+from tests.report.runs import Page, report_of
 
 
 def two_classes(names=("age", "income"), labels=("no", "yes"), cut=0.0, **manifest):
     random = np.random.default_rng(0)
     cells = {name: random.normal(size=200) for name in names}
     truth = np.where(cells[names[0]] + random.normal(size=200) > cut, labels[1], labels[0])
-    return findings_of(cells, truth, LogisticRegression(), **manifest)[0]
+    return report_of(cells, truth, LogisticRegression(), **manifest)[0]
 
 
 @pytest.fixture(scope="module")
-def findings():
+def report():
     dropped = (Dropped(name="id", reason="an identifier"),)
     leaderboard = (
         CandidateScore("forest", "log_loss", 0.61, 0.03, False),
@@ -41,13 +41,13 @@ def findings():
     )
     created = "2026-01-02T03:04:05+00:00"
     found = two_classes(dropped=dropped, threshold=0.3, positive_class="yes", created=created)
-    notes = (Note("gap", "Mind the gap in 'age'.", "age", "O'Hara AB-1"),)
+    notes = (Finding("gap", "Mind the gap in 'age'.", "age", "O'Hara AB-1"),)
     return replace(found, leaderboard=leaderboard, epoch_losses=(0.7, 0.6, 0.5), notes=notes)
 
 
 @pytest.fixture(scope="module")
-def html(findings):
-    return render_report(findings, 3)
+def html(report):
+    return render_report(report, 3)
 
 
 def test_it_opens_with_the_score_the_baseline_the_rows_and_what_was_dropped(html):
@@ -66,24 +66,24 @@ def test_it_opens_with_the_score_the_baseline_the_rows_and_what_was_dropped(html
         (("precision", 0.9), "88% of its “outcome: yes” answers are right, and it was tuned for"),
     ],
 )
-def test_it_opens_with_what_the_threshold_was_tuned_for(findings, tuned_for, first):
+def test_it_opens_with_what_the_threshold_was_tuned_for(report, tuned_for, first):
     scores = Scores(method="folds", metrics={"accuracy": 0.7, "precision": 0.88, "recall": 0.424})
-    manifest = findings.manifest.model_copy(update={"scores": scores})
-    html = render_report(replace(findings, manifest=manifest, tuned_for=tuned_for, truth=None), 1)
+    manifest = report.manifest.model_copy(update={"scores": scores})
+    html = render_report(replace(report, manifest=manifest, tuned_for=tuned_for, truth=None), 1)
     assert f'<p class="lead">On rows like these {first}' in html
     assert "positive" not in Page(html).text
     assert "0.424" not in Page(html).text
 
 
-def test_it_gives_the_cost_and_what_abstaining_gains(findings):
+def test_it_gives_the_cost_and_what_abstaining_gains(report):
     scores = Scores(
         method="folds",
         metrics={"cost": 0.546, "precision": 0.4, "recall": 0.9},
         baseline={"cost": 0.7},
         abstention=[Abstention(min_probability=0.8, answered=0.55, right=0.93)],
     )
-    manifest = findings.manifest.model_copy(update={"scores": scores, "miss_cost": 5})
-    page = Page(render_report(replace(findings, manifest=manifest), 1))
+    manifest = report.manifest.model_copy(update={"scores": scores, "miss_cost": 5})
+    page = Page(render_report(replace(report, manifest=manifest), 1))
     assert "1,000 rows cost 546, against 700" in page.text.partition("Scores")[0]
     assert page.figures["Answering only when sure"][1] == ["80%", "55%", "93%"]
 
@@ -92,16 +92,16 @@ def test_names_that_are_alike_as_far_as_they_are_shown_are_told_apart():
     assert len({*distinct(["a", "x" * 200 + "1", "x" * 200 + "2"])}) == 3
 
 
-def test_it_opens_with_whom_each_score_is_for_and_what_a_perfect_one_rests_on(findings):
+def test_it_opens_with_whom_each_score_is_for_and_what_a_perfect_one_rests_on(report):
     scores = Scores(
         method="folds",
         validation=Validation(kind="group", column="patient_id"),
         metrics={"accuracy": 0.6},
         other_scores=[OtherScores(validation=RANDOM, metrics={"accuracy": 0.999})],
     )
-    manifest = findings.manifest.model_copy(update={"scores": scores})
-    notes = (Note("near_perfect", "It rests on 'age'."),)
-    html = render_report(replace(findings, manifest=manifest, notes=notes, truth=None), 1)
+    manifest = report.manifest.model_copy(update={"scores": scores})
+    notes = (Finding("near_perfect", "It rests on 'age'."),)
+    html = render_report(replace(report, manifest=manifest, notes=notes, truth=None), 1)
     opening = Page(html.partition("</header>")[0]).text
     assert "On new patients it gets 60% right" in opening
     assert "(--group patient_id)" in opening
@@ -153,17 +153,17 @@ def test_it_needs_no_script_and_no_other_file(html):
     assert {link[0] for link in page.links} == {"#"}
 
 
-def test_equal_findings_give_equal_pages_whatever_the_plotting_settings(findings, html):
+def test_equal_reports_give_equal_pages_whatever_the_plotting_settings(report, html):
     with matplotlib.rc_context({"text.usetex": True, "lines.linewidth": 9}):
-        assert render_report(findings, 3) == html
+        assert render_report(report, 3) == html
         assert matplotlib.rcParams["lines.linewidth"] == 9
 
 
-def test_the_confusion_matrix_and_class_scores_match_the_textbook(findings):
+def test_the_confusion_matrix_and_class_scores_match_the_textbook(report):
     predicted = np.array([0, 1, 0, 0, 0, 0, 0, 1, 1, 1])
-    truth = np.concatenate([np.repeat([0, 1], 5), findings.truth[10:]])
+    truth = np.concatenate([np.repeat([0, 1], 5), report.truth[10:]])
     held_out = HeldOut(np.arange(10), np.eye(2)[predicted], predicted)
-    figures = Page(render_report(replace(findings, truth=truth, held_out=held_out), 1)).figures
+    figures = Page(render_report(replace(report, truth=truth, held_out=held_out), 1)).figures
     assert figures["Confusion matrix"][2:] == [["no", "4", "1"], ["yes", "2", "3"]]
     assert figures["Each class"][1:] == [
         ["no", "66.7%", "80%", "0.727", "5"],
@@ -193,7 +193,7 @@ def test_a_regression_gets_its_errors_intervals_and_coefficients():
     coverage = [Coverage(level=0.9, covered=0.912, noisiest=0.87, width=12.5)]
     scores = Scores(method="a split", metrics={"mae": 1}, coverage=coverage)
     size = np.random.default_rng(0).normal(size=100)
-    found, _ = findings_of({"size": size}, 3 * size + 1, LinearRegression(), scores=scores)
+    found, _ = report_of({"size": size}, 3 * size + 1, LinearRegression(), scores=scores)
     figures = Page(render_report(found, 1)).figures
     assert {"Predicted against actual", "Residuals"} <= figures.keys()
     assert figures["Intervals"][1] == ["90%", "91.2%", "87%", "12.5"]
@@ -202,7 +202,7 @@ def test_a_regression_gets_its_errors_intervals_and_coefficients():
 
 def test_a_model_with_no_coefficients_shows_the_effect_of_its_strongest_column():
     noise, size = np.random.default_rng(0).normal(size=(2, 100))
-    found, _ = findings_of(
+    found, _ = report_of(
         {"noise": noise, "size": size}, size**2, DecisionTreeRegressor(random_state=0)
     )
     figures = Page(render_report(found, 1)).figures
@@ -210,9 +210,9 @@ def test_a_model_with_no_coefficients_shows_the_effect_of_its_strongest_column()
     assert "Coefficients" not in figures
 
 
-def test_a_model_with_no_known_truth_says_that_it_was_not_measured(findings):
-    manifest = findings.manifest.model_copy(update={"scores": Scores(method="", metrics={})})
-    page = Page(render_report(replace(findings, manifest=manifest, truth=None, held_out=None), 1))
+def test_a_model_with_no_known_truth_says_that_it_was_not_measured(report):
+    manifest = report.manifest.model_copy(update={"scores": Scores(method="", metrics={})})
+    page = Page(render_report(replace(report, manifest=manifest, truth=None, held_out=None), 1))
     assert "was not measured" in page.text
     assert "Odds ratios" in page.figures
     assert "ROC curve" not in page.figures
@@ -232,7 +232,7 @@ def test_no_text_row_rare_word_or_identifier_is_shown():
         "customer": [f"ACCT{row % 40}" for row in range(400)],
         "doctor": ["Okonkwo" if row == 1 else "AB"[row % 3 % 2] for row in range(400)],
     }
-    html = render_report(findings_of(cells, good, LogisticRegression(), texts=["review"])[0], 1)
+    html = render_report(report_of(cells, good, LogisticRegression(), texts=["review"])[0], 1)
     words = {row[0] for row in Page(html).figures["Strongest words for “outcome: true”"]}
     assert {"lovely", "好吃"} <= words
     assert "awful" not in words
@@ -245,14 +245,14 @@ def test_words_for_a_large_class_keep_their_weight_in_a_model_explained_in_proba
     verbs = ["meet", "walk", "talk"]
     texts = [f"{'prize' if s else verbs[n % 3]} today {n}" for n, s in enumerate(spam)]
     model = VotingClassifier([(str(c), LogisticRegression(C=c)) for c in (10, 99)], voting="soft")
-    html = render_report(findings_of({"sms": texts}, spam, model, texts=["sms"])[0], 1)
+    html = render_report(report_of({"sms": texts}, spam, model, texts=["sms"])[0], 1)
     weights = dict(row[:2] for row in Page(html).figures["Strongest words for “outcome: false”"])
     assert float(weights["meet"]) > 1
 
 
 def test_a_long_number_is_plotted_rounded():
     phones = np.random.default_rng(0).integers(10**9, 10**10, 60).astype(float)
-    found, _ = findings_of({"phone": phones}, np.arange(60) % 3 == 0, LogisticRegression())
+    found, _ = report_of({"phone": phones}, np.arange(60) % 3 == 0, LogisticRegression())
     [scale] = first_scales(found, [0], np.arange(60), 1)
     assert scale.places.tolist() == (phones // 1e7 * 1e7).tolist()
 
@@ -267,4 +267,4 @@ def test_it_stays_under_a_megabyte_whatever_the_rows_columns_or_classes(rows, wi
     # Noise gives the most ragged curves and regions.
     labels = [f"{n} {'long label ' * 30}" for n in random.integers(classes, size=rows)]
     forest = RandomForestClassifier(3, max_leaf_nodes=2000, random_state=0)
-    assert len(render_report(findings_of(cells, labels, forest)[0], 1).encode()) < 1_000_000
+    assert len(render_report(report_of(cells, labels, forest)[0], 1).encode()) < 1_000_000

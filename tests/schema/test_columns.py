@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from fitserve.schema.columns import (
-    GAP,
+    MISSING,
     BooleanColumn,
     CategoryColumn,
     DateColumn,
@@ -51,14 +51,14 @@ def test_each_spelling_of_a_value_reads_the_same(column, spellings, value):
 
 @pytest.mark.parametrize("column", [NUMBER, SEX, MEMBER, DAY, TEXT])
 def test_null_and_nan_are_gaps_in_every_column(column):
-    assert column.read(None) is column.read(math.nan) is GAP
+    assert column.read(None) is column.read(math.nan) is MISSING
 
 
 @pytest.mark.parametrize("spelling", ["", " ", "?", "NA"])
 def test_written_gaps_count_in_numbers_and_dates_and_a_blank_in_categories_too(spelling):
-    assert NUMBER.read(spelling) is DAY.read(spelling) is GAP
-    assert TEXT.read(spelling) is not GAP
-    assert (CODES.read(spelling) is GAP) == (not spelling.strip())
+    assert NUMBER.read(spelling) is DAY.read(spelling) is MISSING
+    assert TEXT.read(spelling) is not MISSING
+    assert (CODES.read(spelling) is MISSING) == (not spelling.strip())
 
 
 @pytest.mark.parametrize(
@@ -121,9 +121,13 @@ def test_a_column_fitted_on_some_rows_knows_only_their_range_and_categories():
     rows = np.array([0, 1])
     number, _ = NUMBER.fitted_on(np.array([2, math.nan, 10]), rows)
     assert (number.low, number.high) == (2, 2)
-    category, codes = SEX.fitted_on(np.array([1, SEX.gap_code, 0]), rows)
+    category, codes = SEX.fitted_on(np.array([1, SEX.missing_code, 0]), rows)
     assert category.categories == ("male",)
-    assert codes.tolist() == [category.read("male").value, category.gap_code, category.unseen_code]
+    assert codes.tolist() == [
+        category.read("male").value,
+        category.missing_code,
+        category.unseen_code,
+    ]
     assert category.read("female").kind == "unseen"
 
 

@@ -119,7 +119,7 @@ def test_parquet_keeps_what_pandas_meant_and_not_its_index(tmp_path):
         "count": ["1", None],
     }
     assert infer_column(table, "kind").type == "category"
-    assert [note.kind for note in table.notes] == ["index"]
+    assert [note.code for note in table.notes] == ["index"]
     part.set_index("kind").to_parquet(tmp_path / "named.parquet")
     assert "kind" in read_table(tmp_path / "named.parquet").columns
 

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fitserve.errors import BadTable
-from fitserve.schema.columns import GAP, Schema
+from fitserve.schema.columns import MISSING, Schema
 from fitserve.schema.rules import ColumnRule
 from fitserve.schema.validator import Validator
 from fitserve.tables.inference import infer_column
@@ -109,7 +109,7 @@ def test_na_is_a_city_but_a_question_mark_is_a_gap():
     column = infer(["NA", "Oslo", "?", "Nan"])
     assert column.categories == ("NA", "Nan", "Oslo")
     assert column.nullable
-    assert column.read("?") is column.read("") is GAP
+    assert column.read("?") is column.read("") is MISSING
 
 
 def test_spellings_of_one_category_take_the_commonest():

@@ -11,7 +11,7 @@ import pytest
 
 from fitserve.batch.chunks import ChunkValidator
 from fitserve.errors import BadTable
-from fitserve.schema.columns import GAP, CategoryColumn, DateColumn, Schema
+from fitserve.schema.columns import MISSING, CategoryColumn, DateColumn, Schema
 from fitserve.schema.rules import ColumnRule
 from fitserve.schema.validator import Validator
 from fitserve.tables.doubts import column_notes
@@ -74,17 +74,17 @@ def test_a_marker_counts_in_booleans_dates_units_and_columns_that_never_had_it(l
     days = learn(["31/01/2024", "01/01/1900", "-1", "13/02/2024"], gaps=gaps)
     assert days.show(days.low) == "2024-01-31"
     for raw in ("01/01/1900", "1900-01-01T00:00:00Z", date(1900, 1, 1), -1):
-        assert days.read(raw) is GAP
-    assert learn([0, 1, -1], gaps=gaps).read(-1.0) is GAP
+        assert days.read(raw) is MISSING
+    assert learn([0, 1, -1], gaps=gaps).read(-1.0) is MISSING
     weights = learn([f"{n} kg" for n in range(-1, 30)], gaps=gaps)
-    assert (weights.low, weights.read("-1 kg")) == (0, GAP)
-    assert learn(NUMBERS, gaps=gaps).read(-1) is GAP
+    assert (weights.low, weights.read("-1 kg")) == (0, MISSING)
+    assert learn(NUMBERS, gaps=gaps).read(-1) is MISSING
 
 
 def test_a_marker_empties_the_target_and_an_unused_one_is_pointed_out():
     table = replace(Table.of({"y": [1, -99.0, "Void"]}), gaps=frozenset({"-99", "void", "-999"}))
-    assert table.without_gaps("y").columns["y"] == ["1", None, None]
-    assert ["'-999'" in note.message for note in table.unused_gaps()] == [True]
+    assert table.without_missing("y").columns["y"] == ["1", None, None]
+    assert ["'-999'" in note.message for note in table.unused_markers()] == [True]
 
 
 def test_a_version_that_forgets_a_marker_makes_a_new_demand(learn):
@@ -161,7 +161,7 @@ def test_dates_are_read_as_other_programs_export_them(learn, form):
 def test_figures_in_a_spelling_that_is_not_read_get_a_note():
     def kinds(cells):
         table = Table.of({"x": cells})
-        return [note.kind for note in column_notes(table, infer_column(table, "x"))]
+        return [note.code for note in column_notes(table, infer_column(table, "x"))]
 
     assert kinds([f"Rs. {n * 137:,} only" for n in range(60)]) == ["unread_figures"]
     assert kinds([f"S{n:02}" for n in range(60)] * 5) == []

@@ -76,7 +76,7 @@ def test_what_surrounds_the_table_is_skipped_with_a_note(read, surrounding, expe
     content, place = SURROUNDINGS[surrounding]
     table = read(content, expected)
     assert table.columns == CLEAN
-    assert any(note.kind == "skipped_rows" and place in note.message for note in table.notes)
+    assert any(note.code == "skipped_rows" and place in note.message for note in table.notes)
 
 
 def test_a_clean_file_needs_no_note(read):

@@ -43,7 +43,7 @@ def test_columns_that_only_predict_the_target_stay(total):
 def test_kept_parts_stay_and_the_perfect_score_names_them():
     model = trained(IDLE | {"a": A, "b": B, "y": A + B}, columns={"a": {}, "b": {}}, model=LINEAR)
     (note,) = model.evidence.notes
-    assert note.kind == "near_perfect"
+    assert note.code == "near_perfect"
     assert "'a'" in note.message
     assert "'b'" in note.message
     assert "idle" not in note.message
@@ -54,7 +54,7 @@ def test_a_column_that_the_classes_were_cut_from_stays_and_is_named():
     trees = {"kind": "boosting", "leaves": 4, "iterations": 30}
     model = trained(IDLE | {"points": A, "y": grades}, model=trees)
     assert "points" in model.card.inputs.names
-    assert [note.kind for note in model.evidence.notes] == ["leak", "near_perfect"]
+    assert [note.code for note in model.evidence.notes] == ["leak", "near_perfect"]
     assert all("'points'" in note and "idle" not in note for note in notes_of(model))
 
 

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from fitserve.schema.columns import GAP
+from fitserve.schema.columns import MISSING
 from tests.training.made_up import LINEAR, notes_of, prepared, trained
 from tests.training.shapes import days
 
@@ -21,7 +21,7 @@ def test_a_stand_in_is_a_gap_in_training_and_in_requests(marker):
     model = trained({"x": spoilt(X, TENTH, marker), "y": Y}, model=LINEAR)
     (column,) = model.card.inputs.columns
     assert model.card.scores.metrics["r2"] > 0.75
-    assert column.read(marker) is column.read(float(marker)) is GAP
+    assert column.read(marker) is column.read(float(marker)) is MISSING
     assert (column.low, column.high, column.nullable) == (X[~TENTH].min(), X[~TENTH].max(), True)
     (note,) = model.evidence.notes
     assert f"--gap '{marker}'" in str(note)
@@ -43,7 +43,7 @@ def test_dates_have_stand_ins_and_slips_too(rows, cell):
     table = {"due": spoilt(days(X * 60), rows, cell), "y": Y}
     model = trained(table, model=LINEAR, independent=True)
     assert model.card.scores.metrics["r2"] > 0.75
-    assert (model.card.inputs.columns[0].read(cell) is GAP) == (rows is TENTH)
+    assert (model.card.inputs.columns[0].read(cell) is MISSING) == (rows is TENTH)
     assert f"--gap '{cell}'" in notes_of(model)[0]
 
 

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from fitserve.errors import BadTable, CannotTrain, UsageError
-from fitserve.schema.columns import GAP
+from fitserve.schema.columns import MISSING
 from fitserve.tables.options import ReadOptions
 from fitserve.tables.reading import read_table
 from fitserve.tables.table import Table
@@ -112,7 +112,7 @@ def test_a_word_among_numbers_can_be_declared_a_gap():
     with pytest.raises(BadTable, match="--gap 'Prefer not to say'"):
         prepared(table)
     found = prepared(table, data={"path": "t.csv", "gaps": ["prefer NOT to say"]})
-    assert found.data.schema.columns[0].read("Prefer not to say") is GAP
+    assert found.data.schema.columns[0].read("Prefer not to say") is MISSING
 
 
 def test_a_number_that_parts_the_classes_stays_with_a_note():

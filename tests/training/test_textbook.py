@@ -86,7 +86,7 @@ def test_gradient_descent_row_by_row(served):
     assert stepped - intercept == pytest.approx([3.0776768, -3.14456113], abs=1e-6)
     assert model.accuracy(tested) == 29 / 30
     assert log_loss(tested.species, model.chances(tested)) == pytest.approx(0.084018, abs=1e-6)
-    losses = model.saved.findings.epoch_losses
+    losses = model.saved.report.epoch_losses
     assert len(losses) == 100
     assert losses[0] > losses[-1] == pytest.approx(log_loss(fitted.species, model.chances(fitted)))
     assert "epoch" in model.http.get("/models/iris-sgd/report").text.lower()
@@ -125,7 +125,7 @@ def test_titanic_passengers_with_no_gap(served, data_file, iterations, loss):
     model = served("titanic-complete", iterations=iterations)
     assert model.saved.manifest.rows == 182
     assert log_loss(tested.survived, model.chances(tested)) == pytest.approx(loss, abs=2e-4)
-    assert any("not converged" in note.message for note in model.saved.findings.notes) == (
+    assert any("not converged" in note.message for note in model.saved.report.notes) == (
         iterations == 100
     )
 

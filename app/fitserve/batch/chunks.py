@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from fitserve.batch.matching import find_columns
+from fitserve.checks import Finding
 from fitserve.errors import BadTable, Problem, quoted
-from fitserve.notes import Note
 from fitserve.schema.columns import CategoryColumn, Column, DateColumn, NumberColumn, Schema
 from fitserve.schema.spellings import PERCENT
 from fitserve.schema.validator import Batch, Cells, Validator
@@ -126,7 +126,7 @@ class ChunkValidator:
         if not any(fits(form, text) for form in column.formats):
             place = self._place(column, text)
             message = f"{place}: the order of day, month and year is unclear. Give --date-format."
-            note = Note("date_order", message, column.name, text, f"{place}: {doubt}")
+            note = Finding("date_order", message, column.name, text, f"{place}: {doubt}")
             self._source.notes.append(note)
         return tuple(dict.fromkeys(column.formats + one_way))
 

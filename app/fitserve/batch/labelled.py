@@ -58,7 +58,7 @@ class LabelledFile:
         truth = self._labels.read(cells)
         kind = "one of the model's classes" if self.classes else "a number"
         for row in rows[np.isnan(truth[rows])].tolist():
-            if self._labels.is_gap(cells[row]):
+            if self._labels.is_missing(cells[row]):
                 self.leave_out(chunk, row, "unlabelled", "It has no label.")
             else:
                 self.leave_out(chunk, row, "unknown_label", f"{quoted(cells[row])} is not {kind}.")

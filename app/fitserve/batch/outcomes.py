@@ -6,12 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from fitserve.batch.labelled import LabelledFile
+from fitserve.checks import Finding
 from fitserve.errors import BadTable, UsageError, listed, quoted
 from fitserve.monitoring.record.database import Database
 from fitserve.monitoring.record.outcomes import add_outcomes
 from fitserve.monitoring.record.rows import Outcome, is_id, key_text
 from fitserve.monitoring.subject import Subject
-from fitserve.notes import Note
 from fitserve.schema.names import find_column
 from fitserve.tables.opening import open_table
 from fitserve.tables.options import ReadOptions
@@ -24,7 +24,7 @@ class Added:
     unmatched: int
     doubtful: int
     empty: int
-    notes: Sequence[Note]
+    notes: Sequence[Finding]
 
 
 def add_file(

@@ -5,8 +5,8 @@ from pathlib import Path
 
 from fitserve.batch.answers import answer_columns, answers, causes
 from fitserve.batch.chunks import ChunkValidator
+from fitserve.checks import Finding
 from fitserve.errors import shortened
-from fitserve.notes import Note
 from fitserve.serving.model import Model
 from fitserve.serving.request import Options
 from fitserve.tables.opening import open_table
@@ -19,7 +19,7 @@ from fitserve.tables.writing import check_destination, for_terminal, writer
 class Summary:
     """What became of a file's rows. `first_error` says where the first refused one is, and why."""
 
-    notes: list[Note] = field(default_factory=list)
+    notes: list[Finding] = field(default_factory=list)
     rows: int = 0
     warned: int = 0
     abstained: int = 0

@@ -11,7 +11,7 @@ import numpy as np
 from fitserve.cli.layout import aligned
 from fitserve.cli.options import DEFAULT_MODELS, say
 from fitserve.publishing.saving import Saved
-from fitserve.report.findings import Findings
+from fitserve.report.evidence import ModelReport
 from fitserve.report.labels import distinct
 from fitserve.report.readings import held_out_how, other_readings
 from fitserve.report.wording import METRICS, audience, counted, metric_name, named, score
@@ -39,15 +39,15 @@ def baseline_name(manifest: Manifest) -> str:
 
 def print_summary(saved: Saved, *, messages_only: bool = False) -> None:
     """The summary on standard output, and notes and what was saved on standard error."""
-    manifest, findings = saved.manifest, saved.findings
+    manifest, report = saved.manifest, saved.report
     if not messages_only:
         parts = [_columns(saved), _dropped(manifest), _scores(manifest), _threshold(manifest)]
         parts += [_intervals(manifest)]
-        parts += [_confusion(findings)] if findings else []
+        parts += [_confusion(report)] if report else []
         parts += [_next_steps(saved)]
         print("", *("\n".join(lines) + "\n" for part in parts if (lines := [*part])), sep="\n")
         print(end="", flush=True)
-    for note in findings.notes if findings else ():
+    for note in report.notes if report else ():
         say(f"Note: {note}")
     if manifest.scores.beats_baseline is False:
         say(_NO_BETTER.format(usual="the commonest class" if manifest.classes else "the mean"))
@@ -112,12 +112,12 @@ def _intervals(manifest: Manifest) -> Iterator[str]:
             )
 
 
-def _confusion(findings: Findings) -> Iterator[str]:
-    classes, held = findings.manifest.classes, findings.held_out
-    if classes is None or held is None or findings.truth is None:
+def _confusion(report: ModelReport) -> Iterator[str]:
+    classes, held = report.manifest.classes, report.held_out
+    if classes is None or held is None or report.truth is None:
         return
     counts = np.zeros((len(classes), len(classes)), dtype=int)
-    np.add.at(counts, (findings.truth[held.rows], held.predicted), 1)
+    np.add.at(counts, (report.truth[held.rows], held.predicted), 1)
     if len(classes) <= _MOST_CLASSES:
         yield "Confusion matrix (a row for each true class, a column for each predicted one)"
         named_rows = zip(distinct(classes, 60), counts, strict=True)

@@ -35,7 +35,7 @@ class Use:
     categories: list[Any] = field(default_factory=list)
     gap: Any = math.nan
     """What a gap was in fitting: NaN, None or an imputer's own mark."""
-    expects_gaps: bool = False
+    expects_missing: bool = False
     """Whether an imputer fills it, or an encoder has a category for a gap."""
     native: Any = None
     """Its levels as a pandas categorical, if a booster reads it as a category itself."""
@@ -127,7 +127,7 @@ class _Surveyor(Builder):
             both = " and ".join(map(repr, blanks))
             raise refusal(encoder, f"with {both} as categories, which a file cannot tell apart,")
         if gaps:
-            use.gap, use.expects_gaps = gaps[0], True
+            use.gap, use.expects_missing = gaps[0], True
         return list(use.levels)
 
     def observed(self, wire: Wire) -> list[str]:
@@ -143,7 +143,7 @@ class _Surveyor(Builder):
         *use.categories, _, gap = levels.tolist()
         if not pd.isna(gap):
             use.gap = gap
-        use.expects_gaps |= isinstance(gap, str)
+        use.expects_missing |= isinstance(gap, str)
         use.native, use.closed = levels, use.closed or closed
         return list(levels)
 
@@ -167,12 +167,12 @@ class _Surveyor(Builder):
 
     def filled(self, slot: int, mark: Any, value: float) -> int:
         for column in columns_behind(self.steps, slot):
-            self.uses[column].expects_gaps = True
+            self.uses[column].expects_missing = True
         return super().filled(slot, mark, value)
 
     def _use(self, wire: Given) -> Use:
         use = self.uses[wire.column]
         if wire.fills:
             mark = wire.fills[0][0]
-            use.gap, use.expects_gaps = math.nan if mark is pd.NA else mark, True
+            use.gap, use.expects_missing = math.nan if mark is pd.NA else mark, True
         return use

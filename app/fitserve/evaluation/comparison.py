@@ -34,12 +34,12 @@ class Difference:
 
     value: float
     interval: tuple[float, float] | None
-    beyond_noise: bool
+    significant: bool
 
     def finding(self, metric: str) -> str | None:
         """In words, if it is beyond noise."""
         way = "better" if (self.value < 0) == (metric in LOSSES) else "worse"
-        return f"{way}, beyond noise" if self.beyond_noise else None
+        return f"{way}, beyond noise" if self.significant else None
 
 
 @dataclass(frozen=True)

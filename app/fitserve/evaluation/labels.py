@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 import numpy as np
 
 from fitserve.evaluation.metrics import Floats
-from fitserve.schema.gaps import NO_VALUE
+from fitserve.schema.missing import NO_VALUE
 from fitserve.schema.spellings import NUMBER, category_key
 from fitserve.store.manifest import Label
 
@@ -35,7 +35,7 @@ class LabelReader:
         values = {cell: self._value((cell or "").strip()) for cell in set(cells)}
         return np.array([values[cell] for cell in cells], dtype=np.float64)
 
-    def is_gap(self, cell: str | None) -> bool:
+    def is_missing(self, cell: str | None) -> bool:
         """Whether a cell that `read` gave nothing for is empty, as opposed to unknown."""
         key = category_key(cell or "")
         return key in NO_VALUE or key in self._gaps
@@ -44,6 +44,6 @@ class LabelReader:
         if self._exact:
             text = self._renamed.get(category_key(text), text)
             return self._exact.get(text, self._alike.get(category_key(text), math.nan))
-        if not NUMBER.fullmatch(text) or (self._gaps and self.is_gap(text)):
+        if not NUMBER.fullmatch(text) or (self._gaps and self.is_missing(text)):
             return math.nan
         return float(text) if abs(float(text)) < _LARGEST else math.nan

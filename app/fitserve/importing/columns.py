@@ -16,7 +16,7 @@ from fitserve.compiler.survey import Use
 from fitserve.errors import BadTable, quoted
 from fitserve.importing.data import Data
 from fitserve.schema.columns import (
-    GAP,
+    MISSING,
     BooleanColumn,
     CategoryColumn,
     Column,
@@ -25,7 +25,7 @@ from fitserve.schema.columns import (
     TextColumn,
 )
 from fitserve.schema.columns.category import MOST_CLOSED
-from fitserve.schema.gaps import GAP_SPELLINGS, NO_VALUE, PANDAS_GAPS
+from fitserve.schema.missing import MISSING_SPELLINGS, NO_VALUE, PANDAS_MISSING
 from fitserve.schema.rules import ColumnRule
 from fitserve.schema.spellings import NUMBER
 from fitserve.tables.inference import infer_column
@@ -43,7 +43,7 @@ def column_of(data: Data, name: str, use: Use) -> Column:
     if "category" not in use.kinds:
         return quantity(data.table, name)
     categories = tuple(map(spelt, use.categories))
-    gaps = PANDAS_GAPS | {spelt(use.gap).casefold()}
+    gaps = PANDAS_MISSING | {spelt(use.gap).casefold()}
     gaps -= {category.strip().casefold() for category in categories}
     if data.frame is not None:
         # A frame has gaps of its own, so a word in it is a value.
@@ -84,7 +84,7 @@ def own_values(data: Data, column: Column, use: Use, read: Any) -> Any:
     meant: dict[str | None, Any] = {cell: cell for cell in cells}
     for cell in meant:
         # Where fitserve assumes something, its warning says so.
-        if (said := column.read(cell)) is GAP:
+        if (said := column.read(cell)) is MISSING:
             meant[cell] = use.gap
         elif isinstance(said, Remark) and said.kind == "respelt":
             meant[cell] = use.categories[int(said.value or 0)]
@@ -106,7 +106,7 @@ def quantity(table: Table, name: str) -> Column:
     # The rows that hold an infinity are left out later, since no request can hold one.
     values = [value for value in values if not INFINITY.fullmatch(value)]
     if not values:
-        gaps = sorted({cell.casefold() for cell in cells if cell} & (NO_VALUE - GAP_SPELLINGS))
+        gaps = sorted({cell.casefold() for cell in cells if cell} & (NO_VALUE - MISSING_SPELLINGS))
         return NumberColumn(name=name, low=0, high=0, nullable=True, gaps=tuple(gaps))
     if {value.casefold() for value in values} <= {"true", "false"}:
         return infer_column(table, name, ColumnRule(type="boolean"))

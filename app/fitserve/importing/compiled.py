@@ -9,6 +9,7 @@ import numpy as np
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import check_is_fitted
 
+from fitserve.checks import Finding
 from fitserve.compiler.boosters.booster import Booster, fitted_inputs
 from fitserve.compiler.compile import compile_pipeline
 from fitserve.compiler.dispatch import steps_of
@@ -24,7 +25,6 @@ from fitserve.importing.imported import LIBRARIES, Imported, ignored
 from fitserve.importing.limits import with_limits
 from fitserve.importing.rows import accepted
 from fitserve.importing.scales import other_scales
-from fitserve.notes import Note
 from fitserve.pickles.calls import classes_of
 from fitserve.report.wording import counted
 from fitserve.schema.columns import BooleanColumn, Schema
@@ -91,7 +91,11 @@ def compile_model(pipeline: Any, model: Any, data: Data, target: str | None) -> 
         form=form,
         estimator=estimator,
         classes=tuple(classes_of(model) or ()) or None,
-        notes=[*_assumptions(feed, uses), *other_scales(proven.plan, rows), Note("proof", proof)],
+        notes=[
+            *_assumptions(feed, uses),
+            *other_scales(proven.plan, rows),
+            Finding("proof", proof),
+        ],
         libraries=releases(),
         pipeline=pipeline,
     )
@@ -123,16 +127,16 @@ def _levels(schema: Schema, uses: dict[str, Use]) -> dict[str, Any]:
     return levels
 
 
-def _assumptions(feed: Feed, uses: dict[str, Use]) -> list[Note]:
+def _assumptions(feed: Feed, uses: dict[str, Use]) -> list[Finding]:
     notes = []
     if narrow := [name for name in uses if name in feed.float32]:
         message = f"The pipeline was fitted on float32, so it rounds these to it: {listed(narrow)}."
-        notes.append(Note("float32", message))
+        notes.append(Finding("float32", message))
     for name, use in uses.items():
         if use.closed:
             message = (
                 f"The model knows categories of {quoted(name)} that the data lacks, so any other "
                 "value is refused. Import it with all the training rows to serve them."
             )
-            notes.append(Note("unnamed_categories", message, name))
+            notes.append(Finding("unnamed_categories", message, name))
     return notes

@@ -4,11 +4,11 @@ from typing import Any
 
 import numpy as np
 
+from fitserve.checks import Finding
 from fitserve.compiler.frames import unseen_among
 from fitserve.errors import CannotCompile, UsageError, listed
 from fitserve.importing.asking import Asker
 from fitserve.importing.trials import MOST_TRIED, Trial
-from fitserve.notes import Note
 from fitserve.pickles.calls import Series
 from fitserve.pickles.scorer import Value
 from fitserve.tables.cells import as_text
@@ -28,7 +28,7 @@ def check_objects(trial: Trial, fitted: list[list[Any]]) -> None:
         )
 
 
-def check_codes(asker: Asker, trial: Trial) -> list[Note]:
+def check_codes(asker: Asker, trial: Trial) -> list[Finding]:
     """Parquet keeps no order of numbers as categories, so it is noted where one is assumed."""
     data = trial.way.data
     unproven = () if trial.proven else trial.way.schema.names
@@ -45,7 +45,7 @@ def check_codes(asker: Asker, trial: Trial) -> list[Note]:
         f"The model reads the codes of {listed(coded)}, and the categories were taken to ascend. "
         "If they had another order in fitting, give that frame to `fitserve.import_model`."
     )
-    return [Note("category_order", message)] if coded else []
+    return [Finding("category_order", message)] if coded else []
 
 
 def _coded(asker: Asker, trial: Trial, names: set[str]) -> list[str]:

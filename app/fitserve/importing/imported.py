@@ -9,15 +9,15 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.metrics import r2_score
 
+from fitserve.checks import Finding
 from fitserve.compiler.compile import Proven
 from fitserve.compiler.frames import Form
 from fitserve.errors import UsageError, listed, quoted
 from fitserve.evaluation.labels import LabelReader
 from fitserve.importing.data import Data
 from fitserve.importing.rows import Accepted
-from fitserve.notes import Note
 from fitserve.publishing.model import TrainedModel
-from fitserve.report.findings import Evidence
+from fitserve.report.evidence import Evidence
 from fitserve.report.wording import counted, percent
 from fitserve.store.manifest import Dropped, Label, ModelCard, Scores
 from fitserve.tables.keys import row_key
@@ -37,7 +37,7 @@ class Imported:
     estimator: str
     """The name of its last step's class."""
     classes: tuple[Label, ...] | None
-    notes: list[Note]
+    notes: list[Finding]
     libraries: Mapping[str, str]
     pipeline: Any = None
     compiled: bool = True
@@ -52,7 +52,7 @@ def described(imported: Imported, data: Data, target: str | None, key: str | Non
             "The pipeline was fitted without column names, so it takes the data's columns in their "
             f"order: {listed(rows.schema.names)}. Check that this was the order in fitting."
         )
-        notes.append(Note("unnamed_columns", message))
+        notes.append(Finding("unnamed_columns", message))
     notes += imported.notes
     unread = [name for name in rows.schema.ignored if name != target]
     if key is not None and key not in unread:
@@ -65,7 +65,7 @@ def described(imported: Imported, data: Data, target: str | None, key: str | Non
     truth = None
     if target is not None:
         truth, message = _checked(imported, target, LabelReader(classes).read(labels[target]))
-        notes.append(Note("score_on_data", message, target))
+        notes.append(Finding("score_on_data", message, target))
     card = ModelCard(
         task="classification" if classes else "regression",
         target=target,

@@ -43,8 +43,8 @@ def with_limits(
     sorts: dict[str, dict[int, Any]] = {"imputed": {}, "nullable": {}, "whole": {}}
     for at, (column, use) in enumerate(zip(columns, known, strict=True)):
         if column.fillable:
-            sort = "imputed" if use.expects_gaps else "nullable" if column.nullable else "whole"
-            sorts[sort][at] = column.gap_value
+            sort = "imputed" if use.expects_missing else "nullable" if column.nullable else "whole"
+            sorts[sort][at] = column.missing_value
     fillable = set[int]().union(*map(passing, sorts.values()))
     nullable = fillable - sorts["whole"].keys()
     unseen = {

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from fitserve.checks import Finding
 from fitserve.errors import BadTable, Problem, quoted
-from fitserve.notes import Note
 from fitserve.report.wording import counted
 from fitserve.schema.columns import CategoryColumn, NumberColumn, Remark, Schema
 from fitserve.schema.validator import Validator
@@ -27,7 +27,7 @@ class Accepted:
     schema: Schema
     columns: list[NDArray[Any]]
     positions: list[int]
-    notes: list[Note]
+    notes: list[Finding]
 
 
 def accepted(
@@ -48,27 +48,27 @@ def accepted(
             column = column.counted(values)
         elif isinstance(column, NumberColumn) and np.isnan(values).all():
             message = f"{quoted(column.name)} is empty, so any number in it but 0 draws a warning."
-            notes.append(Note("empty_column", message, column.name))
+            notes.append(Finding("empty_column", message, column.name))
         described.append(column)
     return Accepted(Schema(columns=tuple(described), ignored=schema.ignored), columns, rows, notes)
 
 
-def _left_out(first: Problem, kept: int, table: Table) -> Note:
+def _left_out(first: Problem, kept: int, table: Table) -> Finding:
     field = f", column {quoted(first.field)}" if first.field else ""
     count = f"{len(table) - kept:,} of the data's {counted(len(table), 'row')}"
     where = f"The model refuses {count}. The first is {table.place(first.row or 0)}{field}"
     if kept < len(table) / 2:
         raise BadTable(f"{where}: {first.message} Give --data as the pipeline takes it.")
     detail = f"{where}: {first.message} They were left out."
-    return Note("rows_left_out", f"{where}. They were left out.", first.field, detail=detail)
+    return Finding("rows_left_out", f"{where}. They were left out.", first.field, detail=detail)
 
 
-def _odd_categories(column: CategoryColumn, cells: Sequence[Any]) -> list[Note]:
+def _odd_categories(column: CategoryColumn, cells: Sequence[Any]) -> list[Finding]:
     kinds = {c: read.kind for c in set(cells) if isinstance(read := column.read(c), Remark)}
     notes = []
     for kind, what in _ODD_CATEGORIES.items():
         if odd := [cell for cell in cells if kinds.get(cell) == kind]:
             said = f"In {counted(len(odd), 'row')}, {quoted(column.name)} holds {what}"
             detail = f"{said}, such as {quoted(odd[0])}."
-            notes.append(Note(f"{kind}_category", f"{said}.", column.name, odd[0], detail))
+            notes.append(Finding(f"{kind}_category", f"{said}.", column.name, odd[0], detail))
     return notes

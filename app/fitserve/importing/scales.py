@@ -5,10 +5,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from fitserve.checks import Finding
 from fitserve.compiler.edges import before_scaling, splits
 from fitserve.errors import listed
 from fitserve.importing.rows import Accepted
-from fitserve.notes import Note
 from fitserve.schema.columns import NumberColumn
 from fitserve.scoring.heads import Head
 from fitserve.scoring.plan import Plan
@@ -17,7 +17,7 @@ from fitserve.scoring.steps import Floats
 _FEWEST_ROWS = 50
 
 
-def other_scales(plan: Plan, rows: Accepted) -> Iterator[Note]:
+def other_scales(plan: Plan, rows: Accepted) -> Iterator[Finding]:
     steps, thresholds = plan.by_slot(), defaultdict[int, list[Floats]](list)
     for head in (step for step in plan.steps if isinstance(step, Head)):
         slots, values = splits(steps, head)
@@ -37,7 +37,7 @@ def other_scales(plan: Plan, rows: Accepted) -> Iterator[Note]:
             "encoded or scaled that before fitting, the answers are wrong. Make it a step of the "
             "pipeline, or give --data and send requests with the values that it was fitted on."
         )
-        yield Note("other_scale", message)
+        yield Finding("other_scale", message)
 
 
 def _misses(thresholds: Floats, values: Floats) -> bool:

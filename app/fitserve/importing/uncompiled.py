@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from fitserve.checks import Finding
 from fitserve.compiler.compile import Proven
 from fitserve.compiler.probes import make_probes
 from fitserve.compiler.proof import differences
@@ -18,7 +19,6 @@ from fitserve.importing.imported import Imported, ignored
 from fitserve.importing.limits import with_limits
 from fitserve.importing.rows import Accepted, accepted
 from fitserve.importing.trials import UNSTEADY, Way, first_answered
-from fitserve.notes import Note
 from fitserve.pickles.calls import unpickled
 from fitserve.pickles.process import ModelError, ModelProcess
 from fitserve.pickles.scorer import CALLING_FILE, PICKLE_FILE, Calling, UncompiledScorer
@@ -97,20 +97,20 @@ def keep_model(
         form=calling.form,
         estimator=known.estimator,
         classes=classes,
-        notes=[*notes, Note("uncompiled", message)],
+        notes=[*notes, Finding("uncompiled", message)],
         libraries=known.libraries,
         compiled=False,
         example=_example(rows),
     )
 
 
-def _left_out(way: Way) -> list[Note]:
+def _left_out(way: Way) -> list[Finding]:
     names = [name for name in way.data.table.columns if name not in way.cells]
     message = (
         f"No row of the data is answered otherwise without {listed(names)}, so the model is not "
         "given that. If it matters for other rows, import the model with some of those."
     )
-    return [Note("unread_columns", message)] if names else []
+    return [Finding("unread_columns", message)] if names else []
 
 
 def _classes(

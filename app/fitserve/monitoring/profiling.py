@@ -135,7 +135,7 @@ def _predictions(card: ModelCard, answers: Floats) -> _Draft:
 
 
 def _categories(column: CategoryColumn, values: Integers) -> _Draft:
-    counts = np.bincount(values, minlength=column.gap_code + 1)
+    counts = np.bincount(values, minlength=column.missing_code + 1)
     commonest = np.argsort(-counts[: column.unseen_code], kind="stable")[:MOST_COMPARED]
     own = commonest[counts[commonest] >= FEWEST_ROWS]
     labels = [

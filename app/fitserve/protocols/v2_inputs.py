@@ -9,7 +9,7 @@ from fitserve.protocols.endpoint import Endpoint
 from fitserve.protocols.layouts import from_columns, refuse_repeats
 from fitserve.protocols.tensors import Input, Tensor
 from fitserve.schema.columns import Column, TextColumn
-from fitserve.schema.gaps import PRINTED_GAPS
+from fitserve.schema.missing import PRINTED_MISSING
 from fitserve.schema.validator import Cells
 from fitserve.serving.request import Rows
 
@@ -63,6 +63,6 @@ def _cells(column: Column, values: NDArray[Any]) -> Cells:
     if isinstance(column, TextColumn):
         return cells
     # A binary tensor has no null, and clients write str() of each element even in JSON.
-    found = PRINTED_GAPS.intersection(cell for cell in cells if type(cell) is str)
+    found = PRINTED_MISSING.intersection(cell for cell in cells if type(cell) is str)
     gaps = {text for text in found if not column.knows(text)}
     return [None if type(c) is str and c in gaps else c for c in cells] if gaps else cells

@@ -8,7 +8,7 @@ from fitserve.evaluation.comparison import Comparison, compare
 from fitserve.evaluation.metrics import LOSSES, Scored
 from fitserve.publishing.replay import Replay, changed_labels, replay
 from fitserve.publishing.seen import read_seen
-from fitserve.report.findings import Evidence, HeldOut
+from fitserve.report.evidence import Evidence, HeldOut
 from fitserve.report.wording import audience, counted
 from fitserve.store.manifest import RANDOM, Manifest, Scores, Validation
 from fitserve.store.version import Version

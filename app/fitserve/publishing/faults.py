@@ -9,7 +9,7 @@ from fitserve.evaluation.metrics import Integers
 from fitserve.monitoring.profile import Profile, read_profile
 from fitserve.publishing.contest import Verdict
 from fitserve.publishing.seen import read_seen
-from fitserve.report.findings import Evidence
+from fitserve.report.evidence import Evidence
 from fitserve.report.wording import percent
 from fitserve.schema.columns import Column, DateColumn, NumberColumn
 from fitserve.store.manifest import Manifest
@@ -49,10 +49,10 @@ def _new_leaks(
     """
     before = live.scores.metrics.get(_metric(live), 1)
     leaps = new.scores.metrics.get(_metric(new), 0) > max(_FAR_FROM_PERFECT, 1 - (1 - before) / 4)
-    is_perfect = any(note.kind == "near_perfect" for note in evidence.notes)
+    is_perfect = any(note.code == "near_perfect" for note in evidence.notes)
     if before >= _FAR_FROM_PERFECT or not (leaps or is_perfect):
         return
-    leaks = [str(note.column) for note in evidence.notes if note.kind == "leak"]
+    leaks = [str(note.column) for note in evidence.notes if note.code == "leak"]
     if not leaks and live.scores.beats_baseline:
         leaks = [
             name

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from fitserve.compiler.compile import Proven
-from fitserve.report.findings import Evidence
+from fitserve.report.evidence import Evidence
 from fitserve.store.manifest import ModelCard
 
 

@@ -8,7 +8,7 @@ from fitserve.monitoring.profile import Profile
 from fitserve.publishing.contest import Verdict, contest, is_stricter
 from fitserve.publishing.faults import find_faults
 from fitserve.publishing.replay import OTHER_SCALE
-from fitserve.report.findings import Evidence
+from fitserve.report.evidence import Evidence
 from fitserve.schema.columns import Column, NumberColumn
 from fitserve.store.manifest import Manifest
 from fitserve.store.recipe import RECIPE, SavedRecipe, saved_recipe

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from fitserve.errors import quoted
 from fitserve.evaluation.intervals import Dependence, left_out, margin_of, units_of
 from fitserve.evaluation.metrics import Floats, Integers, Scored, auc, rank_correlation
-from fitserve.report.findings import Evidence
+from fitserve.report.evidence import Evidence
 from fitserve.report.wording import percent
 from fitserve.schema.columns import NumberColumn
 from fitserve.schema.validator import Validator

@@ -16,7 +16,7 @@ from fitserve.evaluation.metrics import (
     row_losses,
 )
 from fitserve.publishing.contest import Verdict
-from fitserve.report.findings import Findings
+from fitserve.report.evidence import ModelReport
 from fitserve.report.wording import counted, percent, score
 
 _FEWEST_ROWS = 10
@@ -34,23 +34,25 @@ _CAUSES = (
 )
 
 
-def check_import(findings: Findings, labels: Mapping[str, Sequence[str | None]]) -> Verdict | None:
+def check_import(report: ModelReport, labels: Mapping[str, Sequence[str | None]]) -> Verdict | None:
     """`labels` has the target's cells or, if none was named, those of each unread column."""
-    card = findings.manifest
-    answers, chosen = findings.scorer.predict(findings.columns, card.decision)
+    card = report.manifest
+    answers, chosen = report.scorer.predict(report.columns, card.decision)
     reader, failures = LabelReader(card.classes), []
     # Trees that lack their scaler still tell a few rows apart, and so may edge past the baseline.
-    suspect = any(note.kind == "other_scale" for note in findings.notes)
+    suspect = any(note.code == "other_scale" for note in report.notes)
     for name, cells in labels.items():
         truth = reader.read(cells)
         known = np.isfinite(truth) & np.isfinite(answers).all(axis=1)
         if known.sum() < _FEWEST_ROWS or np.ptp(truth[known]) == 0:
             continue
-        if card.target is None and not all(map(reader.is_gap, compress(cells, np.isnan(truth)))):
+        if card.target is None and not all(
+            map(reader.is_missing, compress(cells, np.isnan(truth)))
+        ):
             continue
         if card.classes:
             own = truth[known].astype(np.intp), answers[known], chosen[known]
-            failure = _of_classes(*own, findings.scorer.has_probabilities, suspect)
+            failure = _of_classes(*own, report.scorer.has_probabilities, suspect)
         else:
             failure = _of_values(truth[known], answers[known, 0], suspect)
         if failure is None:

@@ -19,7 +19,7 @@ from fitserve.publishing.model import TrainedModel
 from fitserve.publishing.sanity import check_import
 from fitserve.publishing.seen import SEEN, seen_rows
 from fitserve.publishing.versions import add_version, find_version, promote_command
-from fitserve.report.findings import Findings
+from fitserve.report.evidence import ModelReport
 from fitserve.report.influence import importances
 from fitserve.report.page import render_report
 from fitserve.report.rows import sample
@@ -43,7 +43,7 @@ class Origin:
 
 @dataclass(frozen=True, kw_only=True)
 class Saved:
-    """A version in the model folder. `findings` is None when an earlier run made it."""
+    """A version in the model folder. `report` is None when an earlier run made it."""
 
     name: str
     version: int
@@ -51,7 +51,7 @@ class Saved:
     live: bool
     message: str
     manifest: Manifest
-    findings: Findings | None = None
+    report: ModelReport | None = None
 
 
 def fingerprint_of(*inputs: Any) -> str:
@@ -93,11 +93,11 @@ def publish(
         libraries={library: installed(library) for library in _LIBRARIES} | {**model.libraries},
         created=datetime.now(UTC).isoformat(timespec="seconds"),
     )
-    findings = Findings(
+    report = ModelReport(
         name=name, manifest=manifest, scorer=compiled.scorer, **vars(model.evidence)
     )
     extras = {
-        PROFILE: _profile(findings).model_dump_json(exclude_defaults=True).encode(),
+        PROFILE: _profile(report).model_dump_json(exclude_defaults=True).encode(),
     }
     if model.pipeline is not None:
         joblib.dump(model.pipeline, pickled := io.BytesIO(), compress=3)
@@ -107,7 +107,7 @@ def publish(
     # An import's rows need not be those that it was fitted on.
     if model.evidence.held_out and (seen := seen_rows(card.inputs, model.evidence)):
         extras[SEEN] = seen.model_dump_json().encode()
-    fault = check_import(findings, model.labels) if model.labels else None
+    fault = check_import(report, model.labels) if model.labels else None
     published = add_version(
         folder,
         name,
@@ -115,9 +115,9 @@ def publish(
         compiled.files,
         extras,
         promote=promote,
-        evidence=findings,
+        evidence=report,
         fault=fault,
-        report=partial(render_report, findings),
+        report=partial(render_report, report),
     )
     return Saved(
         name=name,
@@ -126,16 +126,16 @@ def publish(
         live=published.live,
         message=published.message,
         manifest=manifest,
-        findings=findings,
+        report=report,
     )
 
 
-def _profile(findings: Findings) -> Profile:
-    manifest, scorer, columns = findings.manifest, findings.scorer, findings.columns
-    if findings.held_out:
-        answers = findings.held_out.answers
+def _profile(report: ModelReport) -> Profile:
+    manifest, scorer, columns = report.manifest, report.scorer, report.columns
+    if report.held_out:
+        answers = report.held_out.answers
     else:
-        rows = sample(findings, _MOST_PREDICTED)
+        rows = sample(report, _MOST_PREDICTED)
         answers = scorer.many([values[rows] for values in columns])
     weights = importances(scorer, manifest, columns).tolist()
-    return make_profile(manifest, columns, answers, weights, findings.groups)
+    return make_profile(manifest, columns, answers, weights, report.groups)

@@ -16,7 +16,7 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict
 
-from fitserve.report.findings import Evidence
+from fitserve.report.evidence import Evidence
 from fitserve.schema.columns import Schema
 from fitserve.schema.spellings import category_key
 

@@ -13,7 +13,7 @@ from fitserve.errors import DamagedModel, FitserveError, NotFound
 from fitserve.monitoring.profile import PROFILE, Profile
 from fitserve.publishing.contest import Verdict
 from fitserve.publishing.promotion import objections, review
-from fitserve.report.findings import Evidence
+from fitserve.report.evidence import Evidence
 from fitserve.store.durable import UNFINISHED, create_folder
 from fitserve.store.folder import ModelFolder, check_name
 from fitserve.store.manifest import Manifest

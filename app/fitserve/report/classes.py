@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fitserve.report.canvas import LOOKS, OTHER, Key, Look
-from fitserve.report.findings import Findings
+from fitserve.report.evidence import ModelReport
 from fitserve.report.labels import distinct
 from fitserve.report.wording import named
 
@@ -31,43 +31,43 @@ class Group:
         return np.isin(classes, self.members)
 
 
-def class_names(findings: Findings) -> list[str]:
-    return distinct(findings.manifest.classes or ())
+def class_names(report: ModelReport) -> list[str]:
+    return distinct(report.manifest.classes or ())
 
 
-def class_title(findings: Findings, index: int) -> str:
+def class_title(report: ModelReport, index: int) -> str:
     """A class as a sentence names it. One like 0 or Yes needs the target's name to mean a thing."""
-    name, target = class_names(findings)[index], findings.manifest.target
+    name, target = class_names(report)[index], report.manifest.target
     return f"“{named(target)}: {name}”" if target and _SAYS_NOTHING.fullmatch(name) else f"“{name}”"
 
 
-def class_sizes(findings: Findings) -> NDArray[np.intp]:
+def class_sizes(report: ModelReport) -> NDArray[np.intp]:
     """Rows in each class: all 0 when the truth is not known, and none in a regression."""
-    count = len(findings.manifest.classes or ())
-    if findings.truth is None or not count:
+    count = len(report.manifest.classes or ())
+    if report.truth is None or not count:
         return np.zeros(count, dtype=np.intp)
-    return np.bincount(findings.truth, minlength=count)
+    return np.bincount(report.truth, minlength=count)
 
 
-def largest_classes(findings: Findings, limit: int) -> list[int]:
+def largest_classes(report: ModelReport, limit: int) -> list[int]:
     """The classes with the most rows, in the model's order."""
-    return sorted(np.argsort(-class_sizes(findings), kind="stable")[:limit].tolist())
+    return sorted(np.argsort(-class_sizes(report), kind="stable")[:limit].tolist())
 
 
-def positive_index(findings: Findings) -> int | None:
+def positive_index(report: ModelReport) -> int | None:
     """Which class the threshold applies to. None unless there are two."""
-    manifest = findings.manifest
+    manifest = report.manifest
     return manifest.decision.positive if len(manifest.classes or ()) == 2 else None
 
 
-def threshold(findings: Findings) -> float:
-    return 0.5 if findings.manifest.threshold is None else findings.manifest.threshold
+def threshold(report: ModelReport) -> float:
+    return 0.5 if report.manifest.threshold is None else report.manifest.threshold
 
 
-def class_groups(findings: Findings, limit: int = len(LOOKS)) -> list[Group]:
-    names, shown = class_names(findings), largest_classes(findings, limit)
+def class_groups(report: ModelReport, limit: int = len(LOOKS)) -> list[Group]:
+    names, shown = class_names(report), largest_classes(report, limit)
     # The positive class is orange whichever comes first.
-    looks = LOOKS[1::-1] if positive_index(findings) == 0 else LOOKS * limit
+    looks = LOOKS[1::-1] if positive_index(report) == 0 else LOOKS * limit
     groups = [
         Group(names[index], (index,), look) for index, look in zip(shown, looks, strict=False)
     ]

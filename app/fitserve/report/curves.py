@@ -20,7 +20,7 @@ from fitserve.report.canvas import (
     new_axes,
 )
 from fitserve.report.classes import Group, class_groups, class_title, positive_index, threshold
-from fitserve.report.findings import Findings, HeldOut
+from fitserve.report.evidence import HeldOut, ModelReport
 from fitserve.report.wording import percent, score
 
 Floats = NDArray[np.float64]
@@ -29,11 +29,11 @@ Contest = tuple[Group, Hits, Floats]
 """One class against the rest: which rows are in it, and their probabilities of being so."""
 
 
-def curves(findings: Findings, truth: NDArray[Any], held_out: HeldOut) -> list[Plot]:
-    positive = positive_index(findings)
+def curves(report: ModelReport, truth: NDArray[Any], held_out: HeldOut) -> list[Plot]:
+    positive = positive_index(report)
     contests = [
         (group, group.holds(truth), held_out.answers[:, group.members[0]])
-        for group in class_groups(findings)
+        for group in class_groups(report)
         if len(group.members) == 1 and positive in (None, group.members[0])
     ]
     contests = [contest for contest in contests if 0 < contest[1].sum() < len(truth)]
@@ -46,13 +46,13 @@ def curves(findings: Findings, truth: NDArray[Any], held_out: HeldOut) -> list[P
     group, hits, probabilities = contests[0]
     alone, name = (
         [(replace(group, look=LOOKS[0]), hits, probabilities)],
-        class_title(findings, positive),
+        class_title(report, positive),
     )
     return [
         _roc(alone, name),
         _precision_recall(alone),
         _calibration(hits, probabilities, name),
-        _by_threshold(hits, probabilities, name, threshold(findings)),
+        _by_threshold(hits, probabilities, name, threshold(report)),
     ]
 
 

@@ -5,7 +5,7 @@ import numpy as np
 from fitserve.evaluation.metrics import Floats
 from fitserve.report.canvas import ACROSS, LOOKS, Key, Plot, as_svg, new_axes
 from fitserve.report.classes import Group, class_groups, class_title, positive_index
-from fitserve.report.findings import Findings
+from fitserve.report.evidence import ModelReport
 from fitserve.report.labels import Lettering
 from fitserve.report.rows import sample, take
 from fitserve.report.scales import Scale, first_scales
@@ -16,34 +16,34 @@ _ROWS = 100
 _STEPS = 40
 
 
-def dependence_plot(findings: Findings, ranking: list[int]) -> Plot | BarChart | None:
+def dependence_plot(report: ModelReport, ranking: list[int]) -> Plot | BarChart | None:
     """The partial dependence: the mean answer for a sample of rows, as one column is varied."""
-    rows = sample(findings, _ROWS)
-    if not (scales := first_scales(findings, ranking, rows, 1)):
+    rows = sample(report, _ROWS)
+    if not (scales := first_scales(report, ranking, rows, 1)):
         return None
     (scale,) = scales
     if scale.levels:
         places = np.arange(len(scale.levels), dtype=np.float64)
     else:
         places = np.linspace(np.nanmin(scale.places), np.nanmax(scale.places), _STEPS)
-    columns, means = take(findings, rows, characters=200), []
+    columns, means = take(report, rows, characters=200), []
     for value in scale.values(places):
         columns[scale.position][:] = value
-        means.append(findings.scorer.many(columns).mean(axis=0))
-    answers, positive = np.array(means), positive_index(findings)
+        means.append(report.scorer.many(columns).mean(axis=0))
+    answers, positive = np.array(means), positive_index(report)
 
     title = f"The effect of “{scale.name}”"
     caption = f"The mean answer for {len(rows)} rows, when only this column is changed."
-    measure = "Mean probability" if findings.scorer.has_probabilities else "Share of answers"
-    if scale.levels and not findings.manifest.classes:
+    measure = "Mean probability" if report.scorer.has_probabilities else "Share of answers"
+    if scale.levels and not report.manifest.classes:
         bars = [Bar(*pair) for pair in zip(scale.levels.values(), answers[:, 0], strict=True)]
         return BarChart(title, caption, "Mean prediction", bars, amount)
     if scale.levels and positive is not None:
         chances = answers[:, positive]
         bars = [Bar(*pair) for pair in zip(scale.levels.values(), chances, strict=True)]
-        heading = f"{measure} of {class_title(findings, positive)}"
+        heading = f"{measure} of {class_title(report, positive)}"
         return BarChart(title, caption, heading, bars, percent)
-    groups = [group for group in class_groups(findings) if positive in (None, *group.members)]
+    groups = [group for group in class_groups(report) if positive in (None, *group.members)]
     return Plot(title, caption, *_curves(scale, places, answers, groups, measure))
 
 

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from scipy.special import expit, softmax
 
 from fitserve.report.classes import class_names, positive_index
-from fitserve.report.findings import Findings
+from fitserve.report.evidence import ModelReport
 from fitserve.report.labels import distinct
 from fitserve.report.rows import Columns, cut, sample, shuffled, take
 from fitserve.report.tables import Bar, BarChart
@@ -56,8 +56,8 @@ def importances(scorer: AnyScorer, card: ModelCard, columns: Columns) -> NDArray
     return np.asarray(totals / (totals.sum() or 1))
 
 
-def importance_chart(findings: Findings, shares: NDArray[np.float64]) -> BarChart:
-    names = distinct(findings.manifest.inputs.names)
+def importance_chart(report: ModelReport, shares: NDArray[np.float64]) -> BarChart:
+    names = distinct(report.manifest.inputs.names)
     bars = [Bar(names[at], shares[at]) for at in np.argsort(-shares, kind="stable")[:_COLUMNS]]
     caption = "How far each column moves the model's score, on average."
     if len(shares) > len(bars):
@@ -65,44 +65,44 @@ def importance_chart(findings: Findings, shares: NDArray[np.float64]) -> BarChar
     return BarChart("Importance of each column", caption, "Share of all influence", bars, percent)
 
 
-def raw_scores(findings: Findings, columns: Columns, class_index: int) -> NDArray[np.float64]:
-    return findings.scorer.explain(columns, np.full(len(columns[0]), class_index)).score
+def raw_scores(report: ModelReport, columns: Columns, class_index: int) -> NDArray[np.float64]:
+    return report.scorer.explain(columns, np.full(len(columns[0]), class_index)).score
 
 
-def log_odds(findings: Findings, columns: Columns) -> NDArray[np.float64] | None:
+def log_odds(report: ModelReport, columns: Columns) -> NDArray[np.float64] | None:
     """The log-odds of each class against a reference, or None if the scores are no such thing."""
-    if findings.scorer.unexplained or not findings.scorer.has_probabilities:
+    if report.scorer.unexplained or not report.scorer.has_probabilities:
         return None
-    probabilities = findings.scorer.many(columns)
-    if (positive := positive_index(findings)) is not None:
-        scores = raw_scores(findings, columns, positive)
+    probabilities = report.scorer.many(columns)
+    if (positive := positive_index(report)) is not None:
+        scores = raw_scores(report, columns, positive)
         return scores[:, None] if np.allclose(expit(scores), probabilities[:, positive]) else None
     every = range(probabilities.shape[1])
-    logits = np.column_stack([raw_scores(findings, columns, index) for index in every])
+    logits = np.column_stack([raw_scores(report, columns, index) for index in every])
     true = np.allclose(softmax(logits, axis=1), probabilities)
     return logits[:, 1:] - logits[:, :1] if true else None
 
 
-def effects(findings: Findings, ranking: list[int]) -> Effects | None:
+def effects(report: ModelReport, ranking: list[int]) -> Effects | None:
     """The coefficients, if each change moves every row alike, as in a plain linear model."""
-    names, positive = class_names(findings), positive_index(findings)
-    changes = [change for position in ranking[:_COLUMNS] for change in _changes(findings, position)]
-    if not changes or findings.scorer.unexplained or len(names) > _CLASSES:
+    names, positive = class_names(report), positive_index(report)
+    changes = [change for position in ranking[:_COLUMNS] for change in _changes(report, position)]
+    if not changes or report.scorer.unexplained or len(names) > _CLASSES:
         return None
-    asked = _paired_rows(findings, changes)
-    scores = log_odds(findings, asked) if names else raw_scores(findings, asked, 0)[:, None]
+    asked = _paired_rows(report, changes)
+    scores = log_odds(report, asked) if names else raw_scores(report, asked, 0)[:, None]
     if scores is None:
         return None
     sizes = _even_moves(scores.reshape(len(changes), 2, -1, scores.shape[1]))
     if sizes is None:
         return None
-    columns = distinct(findings.manifest.inputs.names)
+    columns = distinct(report.manifest.inputs.names)
     rows = [
         Effect(columns[change.position], change.words, tuple(size))
         for change, size in zip(changes, sizes, strict=True)
     ]
     if not names:
-        return Effects([named(findings.manifest.target or "prediction")], None, rows)
+        return Effects([named(report.manifest.target or "prediction")], None, rows)
     if positive is None:
         return Effects(names[1:], names[0], rows)
     return Effects([names[positive]], names[1 - positive], rows)
@@ -125,8 +125,8 @@ class _Change:
     after: Any
 
 
-def _changes(findings: Findings, position: int) -> Iterator[_Change]:
-    column, values = findings.manifest.inputs.columns[position], findings.columns[position]
+def _changes(report: ModelReport, position: int) -> Iterator[_Change]:
+    column, values = report.manifest.inputs.columns[position], report.columns[position]
     if levels := column.levels(values):
         (usual, usual_name), *others = zip(levels, distinct(levels.values()), strict=True)
         for code, name in others[:_LEVELS]:
@@ -141,10 +141,10 @@ def _changes(findings: Findings, position: int) -> Iterator[_Change]:
             yield _Change(position, f"per {amount(step)}", starts, starts + step)
 
 
-def _paired_rows(findings: Findings, changes: list[_Change]) -> Columns:
+def _paired_rows(report: ModelReport, changes: list[_Change]) -> Columns:
     """For each change, the same sampled rows before it and after it."""
-    rows = np.resize(sample(findings, _TEST_ROWS), _TEST_ROWS)
-    asked = take(findings, np.tile(rows, 2 * len(changes)), characters=40)
+    rows = np.resize(sample(report, _TEST_ROWS), _TEST_ROWS)
+    asked = take(report, np.tile(rows, 2 * len(changes)), characters=40)
     for number, change in enumerate(changes):
         pair = asked[change.position].reshape(len(changes), 2, -1)[number]
         pair[0], pair[1] = change.before, change.after

@@ -21,7 +21,7 @@ from fitserve.report.canvas import (
     plain_ticks,
 )
 from fitserve.report.classes import Group, class_groups, class_title, positive_index, threshold
-from fitserve.report.findings import Findings
+from fitserve.report.evidence import ModelReport
 from fitserve.report.influence import log_odds
 from fitserve.report.labels import Lettering
 from fitserve.report.rows import sample, shuffled, take, typical_rows
@@ -35,21 +35,21 @@ Floats = NDArray[np.float64]
 _POINTS = 300
 
 
-def sigmoid_plot(findings: Findings, truth: NDArray[Any]) -> Plot | None:
-    held_out, positive = findings.held_out, positive_index(findings)
+def sigmoid_plot(report: ModelReport, truth: NDArray[Any]) -> Plot | None:
+    held_out, positive = report.held_out, positive_index(report)
     if held_out is None or positive is None:
         return None
-    if log_odds(findings, take(findings, sample(findings, 20))) is None:
+    if log_odds(report, take(report, sample(report, 20))) is None:
         return None
     # The served model's own scores would part the rows that it was fitted on too neatly.
-    truth, groups = truth[held_out.rows], class_groups(findings)
+    truth, groups = truth[held_out.rows], class_groups(report)
     rows = _drawn(groups, truth)
     scores = logit(held_out.answers[rows, positive].clip(1e-15, 1 - 1e-15))
-    name = class_title(findings, positive)
+    name = class_title(report, positive)
     axes = new_axes("Score (log-odds)", "Probability")
     axes.yaxis.set_major_formatter(lambda share, _: percent(share))
     along = np.linspace(min(scores.min(), -5), max(scores.max(), 5), 200)
-    guide(axes, [along[0], along[-1]], [threshold(findings)] * 2)
+    guide(axes, [along[0], along[-1]], [threshold(report)] * 2)
     axes.plot(along, expit(along), color=INK, linewidth=1.3)
     _points(axes, groups, truth[rows], scores, (truth[rows] == positive) + jitter(len(rows), 0.04))
     caption = (
@@ -60,12 +60,12 @@ def sigmoid_plot(findings: Findings, truth: NDArray[Any]) -> Plot | None:
     return Plot("The sigmoid", caption + _sampled(rows, truth), as_svg(axes), _keys(groups))
 
 
-def scatter_matrix(findings: Findings, truth: NDArray[Any], ranking: list[int]) -> Plot | None:
-    columns = findings.manifest.inputs.columns
-    groups = class_groups(findings)
+def scatter_matrix(report: ModelReport, truth: NDArray[Any], ranking: list[int]) -> Plot | None:
+    columns = report.manifest.inputs.columns
+    groups = class_groups(report)
     rows = _drawn(groups, truth)
     numbers = [place for place in ranking if isinstance(columns[place], NumberColumn)]
-    scales = first_scales(findings, numbers, rows, 4)
+    scales = first_scales(report, numbers, rows, 4)
     if len(scales) < 2:
         return None
     size, lettering = len(scales), Lettering()
@@ -93,22 +93,22 @@ def scatter_matrix(findings: Findings, truth: NDArray[Any], ranking: list[int]) 
     return Plot("Scatter matrix", caption + _sampled(rows, truth), as_svg(axes), keys)
 
 
-def decision_regions(findings: Findings, truth: NDArray[Any], ranking: list[int]) -> Plot | None:
-    groups = class_groups(findings)
+def decision_regions(report: ModelReport, truth: NDArray[Any], ranking: list[int]) -> Plot | None:
+    groups = class_groups(report)
     rows = _drawn(groups, truth)
-    scales = first_scales(findings, ranking, rows, 2)
+    scales = first_scales(report, ranking, rows, 2)
     if len(scales) < 2:
         return None
     x, y = sorted(scales, key=lambda scale: (not scale.levels, scale.position))
     lettering = Lettering()
     x_name, y_name = lettering.fit([x.name, y.name], ACROSS)
     axes = new_axes(x_name, y_name, height=3.9)
-    _shade(axes, findings, groups, x, y)
+    _shade(axes, report, groups, x, y)
     _points(axes, groups, truth[rows], x.places, y.places)
     keys = _keys(groups)
-    if held_out := findings.held_out:
+    if held_out := report.held_out:
         ringed, meaning = held_out.rows, "test row"
-        if findings.manifest.scores.validation != Validation(kind="split"):
+        if report.manifest.scores.validation != Validation(kind="split"):
             ringed = held_out.rows[held_out.predicted != truth[held_out.rows]]
             meaning = "wrong when it was a test row"
         marked = np.isin(rows, ringed)
@@ -129,17 +129,17 @@ def decision_regions(findings: Findings, truth: NDArray[Any], ranking: list[int]
     return Plot("Decision regions", caption + _sampled(rows, truth), as_svg(axes), keys)
 
 
-def _shade(axes: Axes, findings: Findings, groups: list[Group], x: Scale, y: Scale) -> None:
+def _shade(axes: Axes, report: ModelReport, groups: list[Group], x: Scale, y: Scale) -> None:
     """Tint the region in which each group wins, and draw its edge."""
-    width = len(findings.columns) + len(findings.manifest.classes or ())
+    width = len(report.columns) + len(report.manifest.classes or ())
     side = min(72, math.isqrt(2_000_000 // width))
     across, up = np.meshgrid(x.grid(side), y.grid(side))
-    rows = typical_rows(findings, across.size)
+    rows = typical_rows(report, across.size)
     rows[x.position][:], rows[y.position][:] = x.values(across.ravel()), y.values(up.ravel())
-    chances = findings.scorer.many(rows)
-    if (positive := positive_index(findings)) is not None:
-        chances[:, positive] *= 1 - threshold(findings)
-        chances[:, 1 - positive] *= threshold(findings)
+    chances = report.scorer.many(rows)
+    if (positive := positive_index(report)) is not None:
+        chances[:, positive] *= 1 - threshold(report)
+        chances[:, 1 - positive] *= threshold(report)
     # A linear model's edge is straight in logarithms, so it is found exactly between grid points.
     best = np.log([chances[:, group.members].max(axis=1) + 1e-300 for group in groups])
     for number, group in enumerate(groups):

@@ -13,66 +13,66 @@ from fitserve.report.canvas import house_style, themed
 from fitserve.report.classes import class_title, positive_index
 from fitserve.report.curves import curves
 from fitserve.report.dependence import dependence_plot
-from fitserve.report.findings import Findings
+from fitserve.report.evidence import ModelReport
 from fitserve.report.fit import loss_plot, regression_plots
 from fitserve.report.words import strongest_words
 
 
-def render_report(findings: Findings, version: int) -> str:
-    """One HTML page that needs no other file and no script. Equal findings give equal pages."""
-    manifest, positive = findings.manifest, positive_index(findings)
+def render_report(report: ModelReport, version: int) -> str:
+    """One HTML page that needs no other file and no script. Equal report give equal pages."""
+    manifest, positive = report.manifest, positive_index(report)
     with house_style(), np.errstate(all="ignore"):
-        shares = influence.importances(findings.scorer, manifest, findings.columns)
-        parts = _held_out_parts(findings) | _model_parts(findings, shares)
+        shares = influence.importances(report.scorer, manifest, report.columns)
+        parts = _held_out_parts(report) | _model_parts(report, shares)
     return _template().render(
-        name=findings.name,
+        name=report.name,
         version=version,
         manifest=manifest,
-        positive=None if positive is None else class_title(findings, positive),
-        verdict=summary.verdict(findings),
-        opening=summary.opening(findings, shares),
-        cautions=summary.cautions(findings),
+        positive=None if positive is None else class_title(report, positive),
+        verdict=summary.verdict(report),
+        opening=summary.opening(report, shares),
+        cautions=summary.cautions(report),
         method=summary.method(manifest),
-        leaderboard=findings.leaderboard,
-        notes=[note.message for note in findings.notes if note.kind not in summary.CAUTIONS],
+        leaderboard=report.leaderboard,
+        notes=[note.message for note in report.notes if note.code not in summary.CAUTIONS],
         **parts,
     )
 
 
-def _held_out_parts(findings: Findings) -> dict[str, Any]:
-    held_out = findings.held_out
-    if held_out is None or findings.truth is None:
+def _held_out_parts(report: ModelReport) -> dict[str, Any]:
+    held_out = report.held_out
+    if held_out is None or report.truth is None:
         return {}
-    truth = findings.truth[held_out.rows]
-    if findings.manifest.task == "regression":
-        plots = regression_plots(findings.manifest.target, truth, held_out.answers[:, 0])
+    truth = report.truth[held_out.rows]
+    if report.manifest.task == "regression":
+        plots = regression_plots(report.manifest.target, truth, held_out.answers[:, 0])
         return {"tested": len(truth), "held_out_plots": plots}
     return {
         "tested": len(truth),
-        "rule": summary.decision_rule(findings),
-        "class_scores": tables.class_scores(findings, truth, held_out.predicted),
-        "confusion": tables.confusion(findings, truth, held_out.predicted),
-        "held_out_plots": curves(findings, truth, held_out),
+        "rule": summary.decision_rule(report),
+        "class_scores": tables.class_scores(report, truth, held_out.predicted),
+        "confusion": tables.confusion(report, truth, held_out.predicted),
+        "held_out_plots": curves(report, truth, held_out),
     }
 
 
-def _model_parts(findings: Findings, shares: Floats) -> dict[str, Any]:
+def _model_parts(report: ModelReport, shares: Floats) -> dict[str, Any]:
     ranking = np.argsort(-shares, kind="stable").tolist()
-    effects = influence.effects(findings, ranking)
+    effects = influence.effects(report, ranking)
     ranked, plots = len(shares) > 1 and shares.any(), []
-    if findings.manifest.classes and findings.truth is not None:
+    if report.manifest.classes and report.truth is not None:
         plots = [
-            landscape.decision_regions(findings, findings.truth, ranking),
-            landscape.scatter_matrix(findings, findings.truth, ranking),
-            landscape.sigmoid_plot(findings, findings.truth),
+            landscape.decision_regions(report, report.truth, ranking),
+            landscape.scatter_matrix(report, report.truth, ranking),
+            landscape.sigmoid_plot(report, report.truth),
         ]
     return {
-        "importance": influence.importance_chart(findings, shares) if ranked else None,
+        "importance": influence.importance_chart(report, shares) if ranked else None,
         "effects": effects,
-        "dependence": None if effects else dependence_plot(findings, ranking),
-        "word_lists": strongest_words(findings, ranking),
+        "dependence": None if effects else dependence_plot(report, ranking),
+        "word_lists": strongest_words(report, ranking),
         "data_plots": [plot for plot in plots if plot],
-        "loss": loss_plot(findings.epoch_losses) if findings.epoch_losses else None,
+        "loss": loss_plot(report.epoch_losses) if report.epoch_losses else None,
     }
 
 

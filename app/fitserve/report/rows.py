@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fitserve.report.findings import Findings
+from fitserve.report.evidence import ModelReport
 from fitserve.schema.privacy import public_number
 
 Columns = list[NDArray[Any]]
@@ -16,12 +16,12 @@ def shuffled(count: int) -> NDArray[np.intp]:
     return np.random.default_rng(0).permutation(count)
 
 
-def sample(findings: Findings, limit: int) -> NDArray[np.intp]:
-    return shuffled(len(findings.columns[0]))[:limit]
+def sample(report: ModelReport, limit: int) -> NDArray[np.intp]:
+    return shuffled(len(report.columns[0]))[:limit]
 
 
-def take(findings: Findings, rows: NDArray[np.intp], characters: int = 0) -> Columns:
-    return cut(findings.columns, rows, characters)
+def take(report: ModelReport, rows: NDArray[np.intp], characters: int = 0) -> Columns:
+    return cut(report.columns, rows, characters)
 
 
 def cut(columns: Columns, rows: NDArray[np.intp], characters: int) -> Columns:
@@ -38,10 +38,10 @@ def public(values: NDArray[Any]) -> NDArray[np.float64]:
     return np.array([public_number(x) if math.isfinite(x) else x for x in values.tolist()], float)
 
 
-def typical_rows(findings: Findings, count: int) -> Columns:
+def typical_rows(report: ModelReport, count: int) -> Columns:
     """Equal rows of each column's middle or commonest value, with empty texts."""
-    some = take(findings, sample(findings, 2000))
+    some = take(report, sample(report, 2000))
     return [
         np.full(count, column.middle(values), dtype=column.dtype)
-        for column, values in zip(findings.manifest.inputs.columns, some, strict=True)
+        for column, values in zip(report.manifest.inputs.columns, some, strict=True)
     ]

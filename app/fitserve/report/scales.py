@@ -8,7 +8,7 @@ import numpy as np
 from matplotlib.axis import Axis
 from numpy.typing import NDArray
 
-from fitserve.report.findings import Findings
+from fitserve.report.evidence import ModelReport
 from fitserve.report.labels import Lettering, distinct
 from fitserve.report.rows import public
 from fitserve.schema.columns import NumberColumn
@@ -47,13 +47,13 @@ class Scale:
 
 
 def first_scales(
-    findings: Findings, ranking: list[int], rows: NDArray[Any], count: int
+    report: ModelReport, ranking: list[int], rows: NDArray[Any], count: int
 ) -> list[Scale]:
     """The first few columns that can be laid along an axis."""
     scales: list[Scale] = []
-    names = distinct(findings.manifest.inputs.names)
+    names = distinct(report.manifest.inputs.names)
     for position in ranking:
-        column, values = findings.manifest.inputs.columns[position], findings.columns[position]
+        column, values = report.manifest.inputs.columns[position], report.columns[position]
         if isinstance(column, NumberColumn):
             places = public(values[rows])
             known = places[~np.isnan(places)]

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fitserve.report.classes import class_sizes, class_title, positive_index, threshold
-from fitserve.report.findings import Findings
+from fitserve.report.evidence import ModelReport
 from fitserve.report.labels import distinct
 from fitserve.report.readings import held_out_how, other_readings
 from fitserve.report.wording import amount, audience, counted, joined, named, percent
@@ -22,13 +22,13 @@ _A_DRIVER = 0.1
 """The least share of the strongest column's influence that a column needs to be named."""
 
 
-def verdict(findings: Findings) -> str:
+def verdict(report: ModelReport) -> str:
     """How good the model is, at what it was tuned for, and for whom."""
-    manifest = findings.manifest
+    manifest = report.manifest
     metrics, whom = manifest.scores.metrics, audience(manifest.scores.validation or RANDOM)
-    is_tuned = manifest.miss_cost or findings.tuned_for or threshold(findings) != 0.5
+    is_tuned = manifest.miss_cost or report.tuned_for or threshold(report) != 0.5
     if is_tuned and {"precision", "recall"} <= metrics.keys():
-        return _of_the_positive_class(findings, whom)
+        return _of_the_positive_class(report, whom)
     if "accuracy" in metrics:
         return _of_accuracy(manifest, whom)
     if "mae" in metrics:
@@ -37,9 +37,9 @@ def verdict(findings: Findings) -> str:
     return f"This model was checked on {rows}, but how often it is right was not measured."
 
 
-def opening(findings: Findings, shares: NDArray[np.float64]) -> list[str]:
+def opening(report: ModelReport, shares: NDArray[np.float64]) -> list[str]:
     """What follows the verdict. `shares` are the columns' shares of all influence."""
-    manifest = findings.manifest
+    manifest = report.manifest
     target = f"“{named(manifest.target)}”" if manifest.target else "its target"
     inputs = counted(len(manifest.inputs.columns), "column")
     said = f"It predicts {target} from {inputs}, using {manifest.estimator}."
@@ -61,15 +61,15 @@ def method(manifest: Manifest) -> str:
     return " ".join([*said, *other_readings(scores)])
 
 
-def cautions(findings: Findings) -> list[str]:
+def cautions(report: ModelReport) -> list[str]:
     """What a reader must know before trusting the figures."""
-    said = [named(note.message, 500) for note in findings.notes if note.kind in CAUTIONS]
-    if findings.manifest.scores.beats_baseline is False:
+    said = [named(note.message, 500) for note in report.notes if note.code in CAUTIONS]
+    if report.manifest.scores.beats_baseline is False:
         said.append("This model does no better than the baseline, which ignores every column.")
-    sizes = class_sizes(findings)
+    sizes = class_sizes(report)
     if sizes.any() and sizes.max() >= _SKEW * sizes.min():
         large, small = (
-            f"{class_title(findings, int(index))} has {percent(sizes[index] / sizes.sum())}"
+            f"{class_title(report, int(index))} has {percent(sizes[index] / sizes.sum())}"
             for index in (sizes.argmax(), sizes.argmin())
         )
         said.append(
@@ -79,28 +79,28 @@ def cautions(findings: Findings) -> list[str]:
     return said
 
 
-def decision_rule(findings: Findings) -> str:
-    positive = positive_index(findings)
-    if positive is None or not findings.scorer.has_probabilities:
+def decision_rule(report: ModelReport) -> str:
+    positive = positive_index(report)
+    if positive is None or not report.scorer.has_probabilities:
         return ""
-    name, least = class_title(findings, positive), percent(threshold(findings))
+    name, least = class_title(report, positive), percent(threshold(report))
     return f"The model answers {name} when that is at least {least} probable."
 
 
-def _of_the_positive_class(findings: Findings, whom: str) -> str:
-    metrics = findings.manifest.scores.metrics
-    name = class_title(findings, findings.manifest.decision.positive)
+def _of_the_positive_class(report: ModelReport, whom: str) -> str:
+    metrics = report.manifest.scores.metrics
+    name = class_title(report, report.manifest.decision.positive)
     finds = f"it finds {percent(metrics['recall'])} of the {name} rows"
     right = f"{percent(metrics['precision'])} of its {name} answers are right"
-    if miss_cost := findings.manifest.miss_cost:
-        costs = metrics["cost"], findings.manifest.scores.baseline["cost"]
+    if miss_cost := report.manifest.miss_cost:
+        costs = metrics["cost"], report.manifest.scores.baseline["cost"]
         own, usual = (f"{1000 * cost:,.0f}" for cost in costs)
         return (
             f"On {whom} {finds}, and {right}. It was tuned for the least cost: at {miss_cost:g} "
             f"for a miss and 1 for a false alarm, 1,000 rows cost {own}, against {usual} if all "
             "got the same answer."
         )
-    match findings.tuned_for:
+    match report.tuned_for:
         case ("recall", least):
             return f"On {whom} {finds}, and was tuned to find {percent(least)}. In return, {right}."
         case ("precision", least):

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from sklearn.metrics import precision_recall_fscore_support
 
 from fitserve.report.classes import class_groups, class_names, largest_classes
-from fitserve.report.findings import Findings
+from fitserve.report.evidence import ModelReport
 
 
 @dataclass(frozen=True)
@@ -49,9 +49,9 @@ class ConfusionRow:
 
 
 def class_scores(
-    findings: Findings, truth: NDArray[Any], predicted: NDArray[Any]
+    report: ModelReport, truth: NDArray[Any], predicted: NDArray[Any]
 ) -> list[ClassScores]:
-    names, shown = class_names(findings), largest_classes(findings, 40)
+    names, shown = class_names(report), largest_classes(report, 40)
     found = precision_recall_fscore_support(
         truth, predicted, labels=shown, average=None, zero_division=np.nan
     )
@@ -62,9 +62,9 @@ def class_scores(
 
 
 def confusion(
-    findings: Findings, truth: NDArray[Any], predicted: NDArray[Any]
+    report: ModelReport, truth: NDArray[Any], predicted: NDArray[Any]
 ) -> list[ConfusionRow]:
-    groups = class_groups(findings, 12)
+    groups = class_groups(report, 12)
     rows = []
     for group in groups:
         answers = predicted[group.holds(truth)]

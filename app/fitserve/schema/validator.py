@@ -12,7 +12,7 @@ from pydantic_core import SchemaValidator, core_schema
 
 from fitserve.errors import MAX_PROBLEMS, InvalidInput, Problem, listed, shortened, suggestion
 from fitserve.schema.columns import (
-    GAP,
+    MISSING,
     Column,
     Remark,
     Schema,
@@ -69,7 +69,7 @@ class Validator:
     def _record(self) -> Callable[[Any], dict[str, Any]]:
         fields = {
             column.name: core_schema.typed_dict_field(
-                core_schema.with_default_schema(column.validator(self._max_text), default=GAP),
+                core_schema.with_default_schema(column.validator(self._max_text), default=MISSING),
                 required=False,
             )
             for column in self.schema.columns
@@ -83,7 +83,7 @@ class Validator:
         values = [*self._record(record).values()]
         if Remark not in map(type, values):
             return values, {}
-        if values[0] is GAP and all(value is GAP for value in values):
+        if values[0] is MISSING and all(value is MISSING for value in values):
             raise InvalidInput(self._empty_row(fill))
         remarks, problems = {}, []
         for position in [at for at, value in enumerate(values) if type(value) is Remark]:
@@ -176,8 +176,8 @@ class Validator:
         return list(islice(problems(), MAX_PROBLEMS))
 
     def _empty_row(self, fill: bool) -> list[Problem]:
-        required = [c.name for c in self.schema.columns if _settled(c, GAP, fill).value is None]
-        problems = [Problem(GAP.message, GAP.kind, None, name) for name in required]
+        required = [c.name for c in self.schema.columns if _settled(c, MISSING, fill).value is None]
+        problems = [Problem(MISSING.message, MISSING.kind, None, name) for name in required]
         return problems or [Problem(_EMPTY_ROW, "empty_row")]
 
 
@@ -199,14 +199,14 @@ def _read_column(
     for row in np.flatnonzero(~usual).tolist():
         raw = cells[row]
         if raw is None:
-            value: Value | Remark = GAP
+            value: Value | Remark = MISSING
         elif not isinstance(raw, str | int):
             value = column.read_limited(raw, max_text)
         elif (key := (type(raw), raw)) in seen:
             value = seen[key]
         else:
             value = seen[key] = column.read_limited(raw, max_text)
-        if value is GAP:
+        if value is MISSING:
             gaps.append(row)
         elif isinstance(value, Remark):
             remarks[row] = value
@@ -217,11 +217,11 @@ def _read_column(
 
 def _settled(column: Column, remark: Remark, fill: bool) -> Remark:
     """A gap as the warning or the refusal that it is in this column. Other remarks stand."""
-    if remark is not GAP:
+    if remark is not MISSING:
         return remark
     if column.fillable and (column.nullable or fill):
-        return Remark(GAP.kind, "Missing, so it was filled in.", column.gap_value)
-    return GAP
+        return Remark(MISSING.kind, "Missing, so it was filled in.", column.missing_value)
+    return MISSING
 
 
 class _Remarker:
@@ -245,7 +245,7 @@ class _Remarker:
             self._note_gaps(column, values, gaps)
         for row, remark in remarks.items():
             if remark.value is None:
-                values[row] = column.gap_value
+                values[row] = column.missing_value
                 batch.problems.append(Problem(remark.message, remark.kind, row, column.name))
                 continue
             values[row] = remark.value
@@ -257,12 +257,12 @@ class _Remarker:
 
     def _note_gaps(self, column: Column, values: NDArray[Any], rows: NDArray[np.intp]) -> None:
         """A small request can leave out millions of cells, so these are taken all at once."""
-        values[rows] = column.gap_value
+        values[rows] = column.missing_value
         self.gaps[rows] += 1
-        if (gap := _settled(column, GAP, self._fill)) is GAP:
+        if (gap := _settled(column, MISSING, self._fill)) is MISSING:
             refused = rows[: self._most_problems].tolist()
             self._batch.problems.extend(
-                Problem(GAP.message, GAP.kind, row, column.name) for row in refused
+                Problem(MISSING.message, MISSING.kind, row, column.name) for row in refused
             )
             return
         rows = rows[self._warned[rows] < MAX_WARNINGS]

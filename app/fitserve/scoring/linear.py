@@ -61,7 +61,7 @@ class LinearRunner:
         layout = head.layout(context)
         self._head, self._texts = head, layout.texts
         self._codes = {
-            position: column.gap_code + 1
+            position: column.missing_code + 1
             for position, column in enumerate(context.schema.columns)
             if isinstance(column, CategoryColumn)
         }

@@ -28,7 +28,7 @@ def row_form(
             continue
         column = schema.columns[step.sources[0]] if step.sources[0] < columns else None
         if isinstance(step, Lookup) and isinstance(column, CategoryColumn) and _fills(step, column):
-            tables[slot] = step.many(np.arange(column.gap_code + 1.0)).tolist()
+            tables[slot] = step.many(np.arange(column.missing_code + 1.0)).tolist()
         elif all(at < columns or at in tables or at in features for at in step.sources):
             features[slot] = None
     places = renumbered(columns, [*tables, *features, *wanted])
@@ -50,4 +50,4 @@ def row_form(
 
 def _fills(lookup: Lookup, column: CategoryColumn) -> bool:
     """Whether its table would be small for its keys. A wide column's one-hot tables would not."""
-    return column.gap_code <= 32 * len(lookup.keys)
+    return column.missing_code <= 32 * len(lookup.keys)

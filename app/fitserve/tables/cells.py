@@ -4,7 +4,7 @@ import json
 import math
 from typing import Any
 
-from fitserve.schema.gaps import PANDAS_GAP_TYPES
+from fitserve.schema.missing import PANDAS_MISSING_TYPES
 from fitserve.schema.spellings import written
 
 
@@ -15,7 +15,7 @@ def as_text(cell: Any) -> str:
             return cell
         case None:
             return ""
-        case _ if type(cell).__name__ in PANDAS_GAP_TYPES:
+        case _ if type(cell).__name__ in PANDAS_MISSING_TYPES:
             return ""
         case bool():
             return "true" if cell else "false"

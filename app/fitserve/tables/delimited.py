@@ -9,8 +9,8 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
+from fitserve.checks import Finding
 from fitserve.errors import BadTable
-from fitserve.notes import Note
 from fitserve.schema.names import name_key
 from fitserve.tables.header import is_value
 from fitserve.tables.layout import lay_out
@@ -61,7 +61,7 @@ def open_delimited(file: TextFile, options: ReadOptions, expected: Collection[st
     if _quotes_are_text(lines, sample, dialect, width):
         dialect = replace(dialect, quotes=False)
         message = "Read quote marks as ordinary text, since they do not enclose whole cells."
-        notes.append(Note("quotes", message))
+        notes.append(Finding("quotes", message))
 
     def rows() -> Iterator[Row]:
         return _rows(file.path, dialect, lines(), skipped, notes)
@@ -80,7 +80,7 @@ def _sample(lines: Iterator[str]) -> list[str]:
 
 
 def _rows(
-    path: Path, dialect: _Dialect, lines: Iterable[str], skipped: int, notes: list[Note]
+    path: Path, dialect: _Dialect, lines: Iterable[str], skipped: int, notes: list[Finding]
 ) -> Iterator[Row]:
     reader = dialect.reader(lines)
     line, spanning, first = skipped + 1, 0, 0
@@ -105,7 +105,7 @@ def _rows(
             f"Kept line breaks inside quotes as part of a cell, in {spanning:,} of the rows. "
             f"The first starts on line {first}."
         )
-        notes.append(Note("line_breaks", message))
+        notes.append(Finding("line_breaks", message))
 
 
 def _swallows_rows(cells: list[str], separator: str) -> bool:

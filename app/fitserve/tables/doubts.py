@@ -4,8 +4,8 @@ import re
 from collections import Counter
 from itertools import islice
 
+from fitserve.checks import Finding
 from fitserve.errors import quoted
-from fitserve.notes import Note
 from fitserve.schema.columns import CategoryColumn, Column, NumberColumn, TextColumn
 from fitserve.schema.spellings import NUMBER, folded, is_serial
 from fitserve.tables.codes import may_be_codes
@@ -21,7 +21,7 @@ _SHORT = 32
 _RECENT_SERIALS = (32874, 51136)
 
 
-def column_notes(table: Table, column: Column) -> list[Note]:
+def column_notes(table: Table, column: Column) -> list[Finding]:
     """For a column whose type was inferred."""
     name = column.name
     counts = Counter(filter(None, table.columns[name]))
@@ -30,7 +30,7 @@ def column_notes(table: Table, column: Column) -> list[Note]:
             f"{quoted(name)} was taken as words. If it holds numbers or dates, the model would "
             "make more of them: write them plainly, or give --date-format."
         )
-        return [Note("unread_figures", message, name)]
+        return [Finding("unread_figures", message, name)]
     if isinstance(column, CategoryColumn):
         return _merged_spellings(name, counts)
     if not isinstance(column, NumberColumn) or column.unit:
@@ -49,7 +49,7 @@ def column_notes(table: Table, column: Column) -> list[Note]:
         f"{quoted(name)} was taken as a quantity. If its numbers are {doubt}, give "
         f"--type {quoted(f'{name}={other}')}."
     )
-    return [Note(kind, message, name)]
+    return [Finding(kind, message, name)]
 
 
 def _are_figures(counts: Counter[str]) -> bool:
@@ -61,7 +61,7 @@ def _are_figures(counts: Counter[str]) -> bool:
     return are_many and are_alike and sum(map(bool, map(_PARTED.search, texts))) > len(texts) / 2
 
 
-def _merged_spellings(name: str, counts: Counter[str]) -> list[Note]:
+def _merged_spellings(name: str, counts: Counter[str]) -> list[Finding]:
     """Two spellings that are both common may be two values, as the genotypes AA and aa are."""
     usual: dict[str, str] = {}
     for text, count in counts.most_common():
@@ -70,5 +70,5 @@ def _merged_spellings(name: str, counts: Counter[str]) -> list[Note]:
             advice = "If they differ, list the column's `categories` in a recipe."
             message = f"{quoted(name)} has values in two letter cases, taken as one. {advice}"
             detail = f"{quoted(name)}: took {quoted(text)} for {quoted(first)}. {advice}"
-            return [Note("merged_spellings", message, name, text, detail)]
+            return [Finding("merged_spellings", message, name, text, detail)]
     return []

@@ -9,7 +9,7 @@ from pathlib import Path
 from statistics import median_high
 
 from fitserve.errors import BadTable, listed
-from fitserve.schema.gaps import NO_VALUE
+from fitserve.schema.missing import NO_VALUE
 from fitserve.schema.names import name_key
 from fitserve.tables.dates import looks_like_date
 from fitserve.tables.numbers import readings

@@ -23,7 +23,7 @@ from fitserve.schema.columns import (
     TextColumn,
 )
 from fitserve.schema.columns.category import MOST_CLOSED
-from fitserve.schema.gaps import GAP_SPELLINGS, NO_CATEGORY, NO_VALUE
+from fitserve.schema.missing import MISSING_SPELLINGS, NO_CATEGORY, NO_VALUE
 from fitserve.schema.privacy import public_codes
 from fitserve.schema.rules import ColumnRule
 from fitserve.schema.scripts import UNSPACED
@@ -131,7 +131,7 @@ class _Cells:
         """The same and `gaps`, for numbers, dates and booleans."""
         gaps = {text.casefold() for text in self.counts.keys() - self.values.keys()}
         return self.shared(sum(self.values.values())) | {
-            "gaps": sorted((gaps | self.table.gaps) - GAP_SPELLINGS)
+            "gaps": sorted((gaps | self.table.gaps) - MISSING_SPELLINGS)
         }
 
     def error(self, text: str, message: str) -> BadTable:

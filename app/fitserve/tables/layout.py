@@ -6,8 +6,8 @@ from itertools import islice, takewhile
 from pathlib import Path
 from typing import Any
 
+from fitserve.checks import Finding
 from fitserve.errors import BadTable, listed, quoted
-from fitserve.notes import Note
 from fitserve.tables.cells import as_text
 from fitserve.tables.header import SAMPLE_ROWS, Head, filled, find_head, is_value
 from fitserve.tables.options import ReadOptions
@@ -23,7 +23,7 @@ def lay_out(
     rows: Callable[[], Iterator[Row]],
     options: ReadOptions,
     expected: Collection[str],
-    notes: list[Note],
+    notes: list[Finding],
     unit: str,
 ) -> Source:
     """The table in a grid. `rows` reads the grid from its start, and `unit` is what it counts."""
@@ -40,7 +40,7 @@ def lay_out(
             "Found no header, so the columns are column_1, column_2 and so on. "
             f"If the first {unit} holds their names, give --header."
         )
-        notes.append(Note("no_header", message))
+        notes.append(Finding("no_header", message))
     body = _Body(rows, head, notes, unit)
     return Source(path.name, head.headings, body.chunks, unit, notes, has_header=bool(head.lines))
 
@@ -51,7 +51,7 @@ class _Body:
 
     rows: Callable[[], Iterator[Row]]
     head: Head
-    notes: list[Note]
+    notes: list[Finding]
     unit: str
 
     def chunks(self) -> Iterator[Chunk]:
@@ -96,9 +96,9 @@ class _Body:
         texts = [text.strip('\ufeff"') for text in _texts(cells)]
         return texts == self.head.headings and not any(map(is_value, texts))
 
-    def _footer(self, rows: list[Row]) -> list[Note]:
+    def _footer(self, rows: list[Row]) -> list[Finding]:
         """A note for each of the last rows that is a total or a remark."""
-        notes: list[Note] = []
+        notes: list[Finding] = []
         for position in range(len(rows) - 1, max(0, len(rows) - _FOOTER_ROWS - 1), -1):
             line, cells = rows[position][0], _texts(rows[position][1])
             label, *others = filter(None, cells)
@@ -156,9 +156,9 @@ class _Tally:
     def add(self, line: int) -> None:
         self.count, self.first = self.count + 1, self.first or line
 
-    def note(self, unit: str) -> Note:
+    def note(self, unit: str) -> Finding:
         more = f", and {self.count - 1:,} more" if self.count > 1 else ""
-        return Note("skipped_rows", f"Skipped the {self.kind} at {unit} {self.first}{more}.")
+        return Finding("skipped_rows", f"Skipped the {self.kind} at {unit} {self.first}{more}.")
 
 
 def _closes_group(cells: list[Any], held: list[Row], group_start: int) -> bool:
@@ -170,6 +170,6 @@ def _texts(cells: list[Any]) -> list[str]:
     return [as_text(cell).strip() for cell in cells]
 
 
-def _skipped(unit: str, line: int, cells: list[str], reason: str) -> Note:
+def _skipped(unit: str, line: int, cells: list[str], reason: str) -> Finding:
     said, text = f"Skipped {unit} {line}, which {reason}", " ".join(filter(None, cells))
-    return Note("skipped_rows", f"{said}.", value=text, detail=f"{said}: {quoted(text)}.")
+    return Finding("skipped_rows", f"{said}.", value=text, detail=f"{said}: {quoted(text)}.")

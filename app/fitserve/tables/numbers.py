@@ -12,7 +12,7 @@ from decimal import Decimal
 from typing import Any
 
 from fitserve.errors import BadTable, quoted
-from fitserve.schema.gaps import NO_VALUE
+from fitserve.schema.missing import NO_VALUE
 from fitserve.schema.spellings import CURRENCY, NUMBER, PERCENT
 
 _DRESSED = re.compile(

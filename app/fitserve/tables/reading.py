@@ -4,8 +4,8 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
+from fitserve.checks import Finding
 from fitserve.errors import BadTable, quoted
-from fitserve.notes import Note
 from fitserve.tables.cells import as_text
 from fitserve.tables.locations import Location
 from fitserve.tables.numbers import NumberReader, mostly_numbers, readings, signs_of
@@ -41,7 +41,7 @@ def whole_table(source: Source, options: ReadOptions) -> Table:
     for heading, (name, cells) in zip(source.headings, written.items(), strict=True):
         if name in source.index:
             message = "Left out pandas' index, which has no name. To use it, give it one."
-            source.notes.append(Note("index", message))
+            source.notes.append(Finding("index", message))
             continue
         column, signs[name] = _plain(source, name, cells, lines, numbers)
         if heading or not source.has_header or any(column):
@@ -49,7 +49,7 @@ def whole_table(source: Source, options: ReadOptions) -> Table:
             if source.has_header and name != heading:
                 had = f"a second {quoted(heading)}" if heading else "no name"
                 message = f"Called a column {quoted(name)}, since the header has {had}."
-                source.notes.append(Note("renamed", message, name))
+                source.notes.append(Finding("renamed", message, name))
     notes = tuple(dict.fromkeys(source.notes))
     return Table(
         columns,
@@ -93,7 +93,7 @@ def _plain(
         text = next(iter(respelt))
         message = f"Column {quoted(name)}: read formatted numbers as plain ones."
         detail = f"Column {quoted(name)}: read {quoted(text)} as {respelt[text]}."
-        source.notes.append(Note("respelt", message, name, text, detail))
+        source.notes.append(Finding("respelt", message, name, text, detail))
     if source.separator or not respelt:
         return list(map(plain.__getitem__, texts)), sign
     pairs = zip(cells, texts, strict=True)

@@ -9,7 +9,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from fitserve.notes import Note
+from fitserve.checks import Finding
 from fitserve.tables.cells import as_text
 
 CHUNK_ROWS = 4096
@@ -51,7 +51,7 @@ class Source:
     headings: Sequence[str]
     chunks: Callable[[], Iterator[Chunk]]
     unit: str
-    notes: list[Note] = field(default_factory=list)
+    notes: list[Finding] = field(default_factory=list)
     has_header: bool = True
     separator: str | None = None
     decimal: str | None = None

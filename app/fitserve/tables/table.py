@@ -4,8 +4,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
+from fitserve.checks import Finding
 from fitserve.errors import quoted
-from fitserve.notes import Note
 from fitserve.tables.cells import as_text
 from fitserve.tables.markers import marked
 
@@ -24,7 +24,7 @@ class Table:
 
     columns: dict[str, list[str | None]]
     has_header: bool = True
-    notes: tuple[Note, ...] = ()
+    notes: tuple[Finding, ...] = ()
     lines: Sequence[int] = ()
     unit: str = "row"
     date_format: str | None = None
@@ -49,16 +49,16 @@ class Table:
         columns = {name: [cells[row] for row in rows] for name, cells in self.columns.items()}
         return replace(self, columns=columns, lines=[self._line(row) for row in rows])
 
-    def without_gaps(self, name: str) -> Self:
+    def without_missing(self, name: str) -> Self:
         """The table with this column's cells emptied where they hold one of `gaps`."""
         found = marked({*filter(None, self.columns[name])}, self.gaps)
         cells = [None if cell in found else cell for cell in self.columns[name]]
         return replace(self, columns=self.columns | {name: cells})
 
-    def unused_gaps(self) -> list[Note]:
+    def unused_markers(self) -> list[Finding]:
         """A note for each of `gaps` that no cell holds."""
         return [
-            Note(
+            Finding(
                 "unused_gap", f"No cell holds {quoted(gap)}, which --gap names. Check its spelling."
             )
             for gap in sorted(self.gaps)

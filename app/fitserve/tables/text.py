@@ -8,8 +8,8 @@ from typing import Self
 
 import chardet
 
+from fitserve.checks import Finding
 from fitserve.errors import BadTable
-from fitserve.notes import Note
 
 _BLOCK = 1 << 17
 
@@ -20,7 +20,7 @@ class TextFile:
 
     path: Path
     encoding: str
-    notes: tuple[Note, ...] = ()
+    notes: tuple[Finding, ...] = ()
 
     @classmethod
     def open(cls, path: Path, encoding: str | None) -> Self:
@@ -40,7 +40,7 @@ class TextFile:
         if encoding.lower().startswith("utf"):
             return cls(path, encoding)
         note = f"Read the text as {encoding}. If letters look wrong, give --encoding."
-        return cls(path, encoding, (Note("encoding", note),))
+        return cls(path, encoding, (Finding("encoding", note),))
 
     def lines(self) -> Iterator[str]:
         """The lines with their own endings, and without a byte-order mark."""

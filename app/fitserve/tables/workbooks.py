@@ -18,8 +18,8 @@ from python_calamine import (
     SheetVisibleEnum,
 )
 
+from fitserve.checks import Finding
 from fitserve.errors import BadTable, UsageError, listed, quoted, suggestion
-from fitserve.notes import Note
 from fitserve.schema.names import name_key
 from fitserve.tables.cells import as_text
 from fitserve.tables.layout import lay_out
@@ -97,7 +97,7 @@ def _left(sheet: CalamineSheet) -> int:
 
 def _choose(
     path: Path, book: CalamineWorkbook, wanted: str | None, expected: Collection[str]
-) -> tuple[CalamineSheet, list[Note]]:
+) -> tuple[CalamineSheet, list[Finding]]:
     """The sheet that was asked for, or the only one with data, or with the most expected names."""
 
     def load(name: str) -> CalamineSheet:
@@ -128,7 +128,7 @@ def _choose(
         )
     others = [sheet.name for sheet in sheets if sheet is not best[0]]
     note = f"Read the sheet {quoted(best[0].name)}, not {listed(others)}. --sheet chooses another."
-    return best[0], [Note("sheet", note)] if others else []
+    return best[0], [Finding("sheet", note)] if others else []
 
 
 def _merit(sheet: CalamineSheet, expected: Collection[str]) -> tuple[int, bool]:

@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from fitserve.checks import Finding
 from fitserve.errors import UsageError, quoted, suggestion
-from fitserve.notes import Note
 from fitserve.schema.columns import Column, Schema
 from fitserve.schema.spellings import category_key
 from fitserve.store.manifest import RANDOM, Label, Task, Validation
@@ -87,7 +87,7 @@ class Dataset:
     structure: Structure = INDEPENDENT
     other_structures: tuple[Structure, ...] = ()
     """The other readings of the table, under which the chosen model is scored too."""
-    notes: tuple[Note, ...] = ()
+    notes: tuple[Finding, ...] = ()
 
     @property
     def groups(self) -> Positions | None:

@@ -17,7 +17,7 @@ from fitserve.compiler.compile import Compiled, compile_pipeline
 from fitserve.compiler.dates import date_parts
 from fitserve.compiler.error_model import add_error_model, with_prediction
 from fitserve.compiler.frames import to_frame
-from fitserve.report.findings import HeldOut
+from fitserve.report.evidence import HeldOut
 from fitserve.schema.columns import CategoryColumn
 from fitserve.scoring.intervals import Intervals
 from fitserve.scoring.steps import Floats
@@ -141,7 +141,7 @@ class _Errors:
 
 
 def _by_count(column: CategoryColumn, values: Positions) -> Any:
-    counts = np.bincount(values, minlength=column.gap_code)[: column.unseen_code]
+    counts = np.bincount(values, minlength=column.missing_code)[: column.unseen_code]
     names = [column.categories[code] for code in np.argsort(-counts, kind="stable")]
     return np.array([*names, np.nan], dtype=object)
 

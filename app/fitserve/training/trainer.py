@@ -6,12 +6,12 @@ from typing import Any, Literal
 
 import numpy as np
 
+from fitserve.checks import Finding
 from fitserve.compiler.compile import compile_pipeline
 from fitserve.errors import CannotTrain, shortened
-from fitserve.notes import Note
 from fitserve.progress import Progress
 from fitserve.publishing.model import TrainedModel
-from fitserve.report.findings import Evidence, HeldOut
+from fitserve.report.evidence import Evidence, HeldOut
 from fitserve.report.influence import importances
 from fitserve.store.manifest import (
     Dropped,
@@ -41,7 +41,7 @@ from fitserve.training.validation.thresholds import (
 )
 
 _SCORING = "Scoring on held-out rows"
-_NOT_CONVERGED = Note(
+_NOT_CONVERGED = Finding(
     "not_converged",
     "The solver has not converged, so the weights are not the best ones. "
     "Raise 'model.iterations', or scale the columns.",
@@ -150,7 +150,7 @@ class _Trainer:
             credit=recipe.data.credit,
         )
 
-    def _fitted(self, blend: Blend) -> tuple[Any, list[Note]]:
+    def _fitted(self, blend: Blend) -> tuple[Any, list[Finding]]:
         members = self._workers.run(
             f"Fitting {blend.title(self._data)} on {len(self._rows):,} rows",
             [partial(self._fitter.fitted, member, self._rows) for member in blend.members],

@@ -12,7 +12,7 @@ from fitserve.compiler.boosters.booster import Booster
 from fitserve.compiler.boosters.catboost_counts import Counts
 from fitserve.compiler.builder import Block, Builder, Given
 from fitserve.compiler.frames import unseen_among
-from fitserve.schema.gaps import PANDAS_GAPS
+from fitserve.schema.missing import PANDAS_MISSING
 from fitserve.schema.spellings import NUMBER
 from fitserve.scoring.features import Lookup
 
@@ -50,7 +50,7 @@ def _levels(builder: Builder, booster: Booster, wire: Given, known: set[int] | N
     names = {
         next((name for name in own if name in recognised), cell)
         for cell, own in spellings.items()
-        if cell in recognised or cell.casefold() not in PANDAS_GAPS
+        if cell in recognised or cell.casefold() not in PANDAS_MISSING
     } - {gap}
     # A category that the model knows and the data lacks must not pass for an unseen one.
     closed = known is None or not known <= {hashes.get(name) for name in (*names, *fillings, gap)}

@@ -13,7 +13,7 @@ import pandas as pd
 from fitserve.compiler.boosters.booster import Booster, Json
 from fitserve.compiler.builder import Block, Builder, Given, Prediction, Wire
 from fitserve.compiler.nodes import Tree, at_most, joined, less_than
-from fitserve.schema.gaps import PANDAS_GAPS
+from fitserve.schema.missing import PANDAS_MISSING
 from fitserve.scoring.links import LinkName
 
 # The last bit of its sigmoid, softmax and exp hangs on the machine's C library.
@@ -133,7 +133,7 @@ def _categories(booster: Booster, stored: Json, observed: list[str]) -> "pd.Inde
     if spelt.isascii():
         return pd.Index([spelt[at].decode() for at in map(slice, ends, ends[1:])])
     # XGBoost 3.2 measures names in characters but keeps bytes, so it cuts the last ones off.
-    words = [name for name in observed if name.casefold() not in PANDAS_GAPS]
+    words = [name for name in observed if name.casefold() not in PANDAS_MISSING]
     for names in (sorted(observed), sorted(words)):
         lengths = [len(name) for name in names], [len(name.encode()) for name in names]
         if np.diff(ends).tolist() in lengths and "".join(names).encode().startswith(spelt):

@@ -9,7 +9,7 @@ from typing import Annotated, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from fitserve.schema.columns.base import GAP, Remark, Value
+from fitserve.schema.columns.base import MISSING, Remark, Value
 from fitserve.schema.columns.boolean import BooleanColumn
 from fitserve.schema.columns.category import CategoryColumn
 from fitserve.schema.columns.date import DateColumn
@@ -17,7 +17,7 @@ from fitserve.schema.columns.number import NumberColumn
 from fitserve.schema.columns.text import TextColumn
 
 __all__ = [
-    "GAP",
+    "MISSING",
     "BooleanColumn",
     "CategoryColumn",
     "Column",

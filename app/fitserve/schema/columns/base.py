@@ -14,7 +14,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from pydantic_core import CoreSchema, core_schema
 
 from fitserve.errors import listed, quoted
-from fitserve.schema.gaps import GAP_SPELLINGS, PANDAS_GAP_TYPES
+from fitserve.schema.missing import MISSING_SPELLINGS, PANDAS_MISSING_TYPES
 from fitserve.schema.spellings import NUMBER
 
 Value = float | int | str
@@ -34,7 +34,7 @@ class Remark:
     value: Value | None = None
 
 
-GAP = Remark("missing", "A value is required.")
+MISSING = Remark("missing", "A value is required.")
 NOT_UNICODE = Remark("string_unicode", "Holds a lone surrogate, which is not valid Unicode.")
 
 
@@ -52,7 +52,7 @@ class BaseColumn(BaseModel):
     gaps: tuple[str, ...] = Field((), description="Other spellings of a gap, in lower case.")
 
     @property
-    def gap_value(self) -> Value:
+    def missing_value(self) -> Value:
         return math.nan
 
     @cached_property
@@ -70,14 +70,14 @@ class BaseColumn(BaseModel):
             # A datetime64 in nanoseconds would otherwise become an integer.
             raw = (raw.astype("datetime64[us]") if raw.dtype.kind == "M" else raw).item()
         if raw is None or (isinstance(raw, float) and math.isnan(raw)):
-            return GAP
+            return MISSING
         if (
             self._spells_gap(raw)
             if isinstance(raw, str)
-            else type(raw).__name__ in PANDAS_GAP_TYPES
+            else type(raw).__name__ in PANDAS_MISSING_TYPES
         ):
-            return GAP
-        return GAP if self.markers and number_in(raw) in self.markers else self._read(raw)
+            return MISSING
+        return MISSING if self.markers and number_in(raw) in self.markers else self._read(raw)
 
     def validator(self, max_text: int) -> CoreSchema:
         """`read` as a pydantic schema. A type may put a native check of its usual case in front."""
@@ -113,7 +113,7 @@ class BaseColumn(BaseModel):
 
     def filled(self, values: Values) -> NDArray[np.bool_]:
         """Which rows have a value, and not a gap."""
-        gaps = np.isnan(values) if values.dtype.kind == "f" else values == self.gap_value
+        gaps = np.isnan(values) if values.dtype.kind == "f" else values == self.missing_value
         return np.asarray(~gaps)
 
     def describe(self) -> Json:
@@ -139,7 +139,7 @@ class BaseColumn(BaseModel):
     def middle(self, values: Values) -> Any:
         """The median or commonest value, at which to hold the column while another varies."""
         known = np.sort(values[self.filled(values)])
-        return known[len(known) // 2] if len(known) else self.gap_value
+        return known[len(known) // 2] if len(known) else self.missing_value
 
     def levels(self, values: Values) -> dict[int, str]:
         """The values that a report may name, with their names. The one to compare with is first."""
@@ -147,7 +147,7 @@ class BaseColumn(BaseModel):
 
     def mild_values(self) -> list[Any]:
         """Made-up values to try a model on, with a gap and an unseen category if it takes them."""
-        return [*self._mild_values(), *([self.gap_value] if self.fillable else [])]
+        return [*self._mild_values(), *([self.missing_value] if self.fillable else [])]
 
     def extreme_values(self, seen: Values, random: np.random.Generator) -> list[Any]:
         """Values at and far past the edges of those seen, on which arithmetic may go wrong."""
@@ -171,7 +171,7 @@ class BaseColumn(BaseModel):
 
     def _refuses(self, text: str) -> bool:
         read = self.read(text)
-        return isinstance(read, Remark) and read.value is None and read is not GAP
+        return isinstance(read, Remark) and read.value is None and read is not MISSING
 
     def _new_demands(self, old: Self) -> Iterator[str]:
         yield from ()
@@ -191,7 +191,7 @@ class BaseColumn(BaseModel):
 
     def _spells_gap(self, text: str) -> bool:
         folded = text.strip().casefold()
-        return folded in GAP_SPELLINGS or folded in self.gaps
+        return folded in MISSING_SPELLINGS or folded in self.gaps
 
     def _read(self, raw: Any) -> Value | Remark:
         raise NotImplementedError

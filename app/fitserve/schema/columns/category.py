@@ -1,4 +1,4 @@
-"""Categories, read as indexes. An unseen value is `unseen_code`, and a gap `gap_code`."""
+"""Categories, read as indexes. An unseen value is `unseen_code`, and a gap `missing_code`."""
 
 import itertools
 import re
@@ -56,12 +56,12 @@ class CategoryColumn(BaseColumn):
         return len(self.categories)
 
     @property
-    def gap_code(self) -> int:
+    def missing_code(self) -> int:
         return len(self.categories) + 1
 
     @property
-    def gap_value(self) -> Value:
-        return self.gap_code
+    def missing_value(self) -> Value:
+        return self.missing_code
 
     @cached_property
     def choices(self) -> tuple[str | int, ...]:
@@ -139,8 +139,8 @@ class CategoryColumn(BaseColumn):
             return self._trained_on(values[rows]), values
         categories = [self.categories[code] for code in kept]
         column = self.model_copy(update={"categories": categories, "closed": False})
-        codes = np.full(self.gap_code + 1, column.unseen_code)
-        codes[kept], codes[self.gap_code] = range(len(kept)), column.gap_code
+        codes = np.full(self.missing_code + 1, column.unseen_code)
+        codes[kept], codes[self.missing_code] = range(len(kept)), column.missing_code
         return column._trained_on(codes[values[rows]]), codes[values]
 
     def _trained_on(self, values: Values) -> Self:

@@ -11,7 +11,7 @@ from pydantic import Field
 
 from fitserve.errors import listed
 from fitserve.schema.columns.base import (
-    GAP,
+    MISSING,
     Json,
     Remark,
     Value,
@@ -80,7 +80,7 @@ class DateColumn(RangedColumn):
                 message += " If a spreadsheet saved it, format its cells as dates."
             return Remark("date_type", message)
         if days_of(moment) in self._marked_days:
-            return GAP
+            return MISSING
         return self._out_of_range(days) or self._other_zone(moment, days) or days
 
     def _nearest_century(self, moment: datetime) -> datetime:

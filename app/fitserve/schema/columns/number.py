@@ -17,7 +17,7 @@ from pydantic_core import CoreSchema, core_schema
 
 from fitserve.errors import quoted
 from fitserve.schema.columns.base import (
-    GAP,
+    MISSING,
     Cells,
     Json,
     Remark,
@@ -171,7 +171,7 @@ class NumberColumn(RangedColumn):
         if not math.isfinite(value):
             return Remark("finite_number", "Expected a finite number.")
         if value in self.markers:
-            return GAP
+            return MISSING
         return (
             self._broken_rule(value) or self._out_of_range(value) or self._fraction(value) or value
         )

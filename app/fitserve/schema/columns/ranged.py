@@ -8,7 +8,7 @@ import numpy as np
 from pydantic import Field
 
 from fitserve.schema.columns.base import (
-    GAP,
+    MISSING,
     BaseColumn,
     Json,
     Remark,
@@ -71,7 +71,7 @@ class RangedColumn(BaseColumn):
         return Remark("out_of_range", message, value)
 
     def _misses(self, gap: str) -> bool:
-        return self.read(gap) is not GAP
+        return self.read(gap) is not MISSING
 
     def _spelt(self, value: float) -> str:
         return str(self.show(value))

@@ -42,7 +42,7 @@ class TextColumn(BaseColumn):
     type: Literal["text"] = "text"
 
     @property
-    def gap_value(self) -> Value:
+    def missing_value(self) -> Value:
         return ""
 
     def validator(self, max_text: int) -> CoreSchema:

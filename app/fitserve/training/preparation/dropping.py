@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from fitserve.errors import listed
-from fitserve.schema.gaps import NO_VALUE
+from fitserve.schema.missing import NO_VALUE
 from fitserve.schema.rules import ColumnRule
 from fitserve.tables import names
 from fitserve.tables.table import Table

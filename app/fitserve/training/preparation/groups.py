@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fitserve.schema.gaps import GAP_SPELLINGS
+from fitserve.schema.missing import MISSING_SPELLINGS
 from fitserve.store.manifest import Validation
 from fitserve.tables import names
 from fitserve.tables.table import Table
@@ -86,7 +86,7 @@ def _group_values(
         column, values = typed[name]
         return values, column.filled(values)
     values = np.array([(cell or "").casefold() for cell in table.columns[name]], dtype=object)
-    return values, ~np.isin(values, list(GAP_SPELLINGS))
+    return values, ~np.isin(values, list(MISSING_SPELLINGS))
 
 
 def groupings(table: Table, typed: Mapping[str, TypedColumn], target: Target) -> list[Grouping]:

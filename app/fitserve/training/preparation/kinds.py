@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 from scipy import stats
 from sklearn.feature_extraction.text import HashingVectorizer
 
+from fitserve.checks import Finding
 from fitserve.errors import quoted
-from fitserve.notes import Note
 from fitserve.tables.table import Table
 from fitserve.training.dataset import MIN_CLASS_ROWS, Target, TypedColumn
 from fitserve.training.preparation.target import MAX_CLASSES, read_target
@@ -37,13 +37,13 @@ def are_kinds(target: Target, columns: Collection[TypedColumn]) -> bool:
     return bool(near > max(1, _LEAST_SHARE * size, far / 2))
 
 
-def read_kinds(table: Table, name: str) -> tuple[Target, list[Note]]:
+def read_kinds(table: Table, name: str) -> tuple[Target, list[Finding]]:
     target, notes = read_target(table, name, "classification", {})
     message = (
         f"The numbers in {quoted(name)} were taken as classes, since rows with neighbouring ones "
         "are no more alike than others. To predict it as a quantity, give --task regression."
     )
-    return target, [Note("target", message, name), *notes]
+    return target, [Finding("target", message, name), *notes]
 
 
 def _measures(values: NDArray[Any]) -> NDArray[np.float64]:

@@ -12,8 +12,8 @@ from itertools import product
 import numpy as np
 from numpy.typing import NDArray
 
+from fitserve.checks import Finding
 from fitserve.errors import quoted
-from fitserve.notes import Note
 from fitserve.schema.columns import DateColumn, NumberColumn
 from fitserve.tables.table import Table
 from fitserve.training.dataset import TypedColumn
@@ -27,7 +27,7 @@ _NARROW_VOID, _VOID, _WIDE_VOID = 2, 10, 20
 _NINES = re.compile(r"-?9+[789](\.9+)?")
 
 
-def without_outliers(table: Table, pair: TypedColumn) -> tuple[TypedColumn, list[Note]]:
+def without_outliers(table: Table, pair: TypedColumn) -> tuple[TypedColumn, list[Finding]]:
     """The column with gaps for such values. A stand-in is then a gap in requests too."""
     column, values = pair
     if not isinstance(column, NumberColumn | DateColumn):
@@ -63,7 +63,7 @@ def stand_ins(table: Table, name: str, values: Floats, wild: NDArray[np.bool_]) 
     return {str(cells[row]).casefold() for row in np.flatnonzero(np.isin(values, found))}
 
 
-def wild_targets(table: Table, name: str, truth: Floats) -> tuple[NDArray[np.bool_], list[Note]]:
+def wild_targets(table: Table, name: str, truth: Floats) -> tuple[NDArray[np.bool_], list[Finding]]:
     """The rows whose quantity is such a value. Leaving a real one out would flatter the scores."""
     quartiles = np.quantile(truth, [0.25, 0.75])
 
@@ -108,7 +108,7 @@ def _is_nines(value: float) -> bool:
     return bool(_NINES.fullmatch(f"{value:.15g}"))
 
 
-def _note(table: Table, name: str, rows: NDArray[np.bool_], outcome: str) -> Note:
+def _note(table: Table, name: str, rows: NDArray[np.bool_], outcome: str) -> Finding:
     first, count = int(rows.argmax()), int(rows.sum())
     cell = str(table.columns[name][first])
     where = f"In {count:,} rows" if count > 1 else f"At {table.place(first)}"
@@ -121,4 +121,4 @@ def _note(table: Table, name: str, rows: NDArray[np.bool_], outcome: str) -> Not
         )
 
     detail = worded(f"{quoted(cell)},", f"--gap {quoted(cell)}")
-    return Note("outlier", worded("a value", "--gap"), name, cell, detail)
+    return Finding("outlier", worded("a value", "--gap"), name, cell, detail)

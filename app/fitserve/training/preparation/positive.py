@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from fitserve.checks import Finding
 from fitserve.errors import UsageError, quoted
-from fitserve.notes import Note
 from fitserve.schema.spellings import category_key
 from fitserve.store.manifest import Label, ModelCard
 from fitserve.tables.inference import TRUTH_PAIRS
@@ -15,7 +15,7 @@ _USUAL_PAIRS = (*TRUTH_PAIRS, ("1", "-1"), ("positive", "negative"), ("pos", "ne
 
 def positive_class(
     target: Target, recipe: Recipe, live: ModelCard | None
-) -> tuple[Label | None, list[Note]]:
+) -> tuple[Label | None, list[Finding]]:
     """None unless there are two classes. What an earlier version aimed at stays."""
     rule, classes = recipe.threshold, target.classes or ()
     if len(classes) != 2:
@@ -44,7 +44,7 @@ def positive_class(
         f"The threshold, precision, recall and F1 are for the class {quoted(str(positive))}, "
         f"{why}. To aim at the other, give --positive {other}."
     )
-    return positive, [Note("positive_class", message)]
+    return positive, [Finding("positive_class", message)]
 
 
 def _by_labels(classes: tuple[Label, ...]) -> Label | None:

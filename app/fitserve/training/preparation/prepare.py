@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fitserve.checks import Finding
 from fitserve.errors import CannotTrain, InvalidInput, UsageError, quoted
-from fitserve.notes import Note
-from fitserve.schema.columns import GAP, Schema
+from fitserve.schema.columns import MISSING, Schema
 from fitserve.schema.names import find_column
 from fitserve.schema.rules import ColumnRule
 from fitserve.schema.validator import Validator
@@ -49,7 +49,7 @@ def prepare(table: Table, recipe: Recipe, live: ModelCard | None = None) -> Prep
     may_be_kinds = not (recipe.task or target.classes or settled.has_groups)
     if may_be_kinds and kinds.are_kinds(target, features.values()):
         target, said = kinds.read_kinds(table, target.name)
-        row_notes = [note for note in row_notes if note.kind != "target"] + said
+        row_notes = [note for note in row_notes if note.code != "target"] + said
         features, settled, dropped = _features(table, typed, unwanted, target, recipe)
     dropped |= absent
     notes += [*row_notes, *(note for note in cell_notes if note.column in features)]
@@ -103,14 +103,14 @@ def _as_callers_send(
         if not set(old.gaps) <= set(column.gaps):
             wider = column.model_copy(update={"gaps": tuple(sorted({*column.gaps, *old.gaps}))})
             learnt = set(compress(table.columns[old.name], column.filled(values)))
-            column = column if any(wider.read(cell) is GAP for cell in learnt) else wider
+            column = column if any(wider.read(cell) is MISSING for cell in learnt) else wider
         kept[old.name] = column, values
     return {name: kept[name] for name in live.names} if kept.keys() == set(live.names) else kept
 
 
 def _typed(
     table: Table, recipe: Recipe, dropped: Mapping[str, str]
-) -> tuple[dict[str, TypedColumn], list[Note]]:
+) -> tuple[dict[str, TypedColumn], list[Finding]]:
     typed, notes = {}, []
     for name in table.columns:
         if name != recipe.target and name not in dropped:
@@ -164,7 +164,7 @@ def _features(
 
 def _suspicions(
     features: Mapping[str, TypedColumn], target: Target, recipe: Recipe, is_retrain: bool
-) -> Iterator[Note]:
+) -> Iterator[Finding]:
     for name, pair in features.items():
         if name not in recipe.columns:
             doubt = leaks.suspicion(*pair, target)
@@ -175,7 +175,7 @@ def _suspicions(
             continue
         if doubt:
             advice = "If the target was made from it, or it is known only afterwards, leave it out"
-            yield Note("leak", f"{quoted(name)} alone {doubt}. {advice} with --drop.", name)
+            yield Finding("leak", f"{quoted(name)} alone {doubt}. {advice} with --drop.", name)
 
 
 def _check_example(recipe: Recipe, schema: Schema) -> None:

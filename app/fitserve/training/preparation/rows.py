@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
+from fitserve.checks import Finding
 from fitserve.errors import UsageError, quoted, suggestion
-from fitserve.notes import Note
 from fitserve.schema.spellings import category_key
 from fitserve.tables.table import Table
 from fitserve.training.dataset import Target
@@ -16,9 +16,9 @@ from fitserve.training.preparation.target import labelled_rows, read_target
 from fitserve.training.recipe.sections import Recipe
 
 
-def chosen_rows(table: Table, recipe: Recipe) -> tuple[Table, Target, list[Note]]:
-    notes = table.unused_gaps()
-    table = table.without_gaps(recipe.target)
+def chosen_rows(table: Table, recipe: Recipe) -> tuple[Table, Target, list[Finding]]:
+    notes = table.unused_markers()
+    table = table.without_missing(recipe.target)
     for name, values in recipe.rows.where.items():
         cells = [category_key(cell or "") for cell in table.columns[name]]
         allowed, present = {category_key(str(value)) for value in values}, dict.fromkeys(cells)
@@ -49,9 +49,9 @@ def chosen_rows(table: Table, recipe: Recipe) -> tuple[Table, Target, list[Note]
     return table, target, notes + found
 
 
-def _taken(table: Table, rows: list[int], fault: str, notes: list[Note]) -> Table:
+def _taken(table: Table, rows: list[int], fault: str, notes: list[Finding]) -> Table:
     if len(rows) == len(table):
         return table
     message = f"Left out {len(table) - len(rows):,} of {len(table):,} rows, which {fault}."
-    notes.append(Note("rows_left_out", message))
+    notes.append(Finding("rows_left_out", message))
     return table.take(rows)

@@ -11,8 +11,8 @@ from typing import TypeVar
 
 import numpy as np
 
+from fitserve.checks import Finding
 from fitserve.errors import CannotTrain, UsageError, quoted
-from fitserve.notes import Note
 from fitserve.store.manifest import Validation
 from fitserve.tables.table import Table
 from fitserve.training.dataset import INDEPENDENT, Dataset, Structure, Target, TypedColumn
@@ -44,7 +44,7 @@ class Settled:
     structure: Structure = INDEPENDENT
     others: tuple[Structure, ...] = ()
     dropped: Mapping[str, str] = field(default_factory=dict)
-    notes: tuple[Note, ...] = ()
+    notes: tuple[Finding, ...] = ()
 
     @property
     def has_groups(self) -> bool:
@@ -140,7 +140,7 @@ def _own_columns(sign: Grouping | Ordering, features: Mapping[str, TypedColumn])
     }
 
 
-def _found(sign: Grouping | Ordering) -> Note:
+def _found(sign: Grouping | Ordering) -> Finding:
     name = quoted(str(sign.name))
     if isinstance(sign, Ordering):
         name += f" and {quoted(sign.part)}" if sign.part else ""
@@ -152,10 +152,10 @@ def _found(sign: Grouping | Ordering) -> Note:
     else:
         seen = f"Rows with the same {name} agree in other columns too, as one person's would"
     message = f"{seen}, and random folds would flatter the model."
-    return Note("validation", message, sign.name)
+    return Finding("validation", message, sign.name)
 
 
-def _doubts(grouping: Grouping) -> Iterator[Note]:
+def _doubts(grouping: Grouping) -> Iterator[Finding]:
     """What only the user can know of the rows that may have no group."""
     name = quoted(grouping.name)
     if grouping.gaps > _MANY_GAPS:
@@ -163,14 +163,14 @@ def _doubts(grouping: Grouping) -> Iterator[Note]:
             f"{name} is empty in {grouping.gaps:.0%} of the rows, and each of those was held out "
             "alone. If some of them belong together, the scores flatter the model: fill it in."
         )
-        yield Note("validation", message, grouping.name)
+        yield Finding("validation", message, grouping.name)
     if (rows := outsized(grouping.keys)).any():
         value = quoted(str(grouping.cells[int(rows.argmax())]))
         message = (
             f"The many rows whose {name} is {value} were held out as one group. If that value "
             "stands for none, empty those cells."
         )
-        yield Note("validation", message, grouping.name)
+        yield Finding("validation", message, grouping.name)
 
 
 def _declared_groups(table: Table, typed: Mapping[str, TypedColumn], name: str) -> Grouping:

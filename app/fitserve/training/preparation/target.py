@@ -8,9 +8,9 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
+from fitserve.checks import Finding
 from fitserve.errors import CannotTrain, UsageError, listed, quoted, suggestion
-from fitserve.notes import Note
-from fitserve.schema.gaps import GAP_SPELLINGS, NO_VALUE
+from fitserve.schema.missing import MISSING_SPELLINGS, NO_VALUE
 from fitserve.schema.spellings import NUMBER, category_key, category_names
 from fitserve.store.manifest import Label, Task
 from fitserve.tables.table import Table
@@ -32,7 +32,7 @@ def labelled_rows(cells: Sequence[str | None]) -> list[int]:
     if plain and all(map(NUMBER.fullmatch, plain)):
         labels = plain
     else:
-        labels = {text for text in texts if text.casefold() not in GAP_SPELLINGS}
+        labels = {text for text in texts if text.casefold() not in MISSING_SPELLINGS}
         codes = labels.isdisjoint({"YES", "NO"}) and all(map(_SHORT_CODE.fullmatch, labels))
         labels |= {"NA"} if labels and codes else set()
     return [row for row, cell in enumerate(cells) if cell in labels]
@@ -40,7 +40,7 @@ def labelled_rows(cells: Sequence[str | None]) -> list[int]:
 
 def read_target(
     table: Table, name: str, task: Task | None, names: Mapping[str, Label]
-) -> tuple[Target, list[Note]]:
+) -> tuple[Target, list[Finding]]:
     """The target of a table whose rows all have a label. `names` renames classes."""
     cells = [cell or "" for cell in table.columns[name]]
     if len(cells) < MIN_ROWS:
@@ -77,14 +77,14 @@ def read_target(
             )
     if task == "regression":
         target = _quantity(name, cells, table.signs.get(name))
-        return target, [Note("target", note, name) for note in notes]
+        return target, [Finding("target", note, name) for note in notes]
     labels = _labels(counts, names)
     classes = tuple(sorted(set(labels.values())))
     position = {label: index for index, label in enumerate(classes)}
     truth = np.array([position[labels[cell]] for cell in cells], dtype=np.intp)
     hint = "" if words else " To predict it as a quantity, give --task regression."
     notes += _checked_sizes(name, classes, np.bincount(truth), hint)
-    return Target(name, truth, classes), [Note("target", note, name) for note in notes]
+    return Target(name, truth, classes), [Finding("target", note, name) for note in notes]
 
 
 def _quantity(name: str, cells: list[str], sign: str | None) -> Target:

@@ -206,7 +206,7 @@ def share_of_rare(data: Dataset) -> float:
 
 
 def _common(column: CategoryColumn, values: NDArray[Any]) -> NDArray[Any]:
-    counts = np.bincount(values, minlength=column.gap_code)[: column.unseen_code]
+    counts = np.bincount(values, minlength=column.missing_code)[: column.unseen_code]
     commonest = np.argsort(-counts, kind="stable")[:_MOST_IN_TREES]
     names = [column.categories[code] for code in commonest if column.closed or counts[code] >= RARE]
     return np.array([*sorted(names), np.nan], dtype=object)

@@ -8,7 +8,7 @@ from functools import partial
 import numpy as np
 
 from fitserve.evaluation.metrics import Floats, clearly_lower, row_losses
-from fitserve.report.findings import CandidateScore
+from fitserve.report.evidence import CandidateScore
 from fitserve.training.dataset import Dataset, Positions
 from fitserve.training.recipe.sections import Effort, Recipe
 from fitserve.training.selection.blends import Blend, best_blend, calibrated

@@ -4,9 +4,9 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from fitserve.checks import Finding
 from fitserve.errors import listed
 from fitserve.evaluation.metrics import Floats
-from fitserve.notes import Note
 from fitserve.store.manifest import Scores
 from fitserve.training.recipe.sections import Threshold
 
@@ -15,29 +15,31 @@ _NEARLY_PERFECT = {"r2": 0.98, "mcc": 0.96, "roc_auc": 0.999}
 _MOST_OF_THE_INFLUENCE = 0.8
 
 
-def caveats(scores: Scores, tested: int, rule: Threshold, positive: int | None) -> Iterator[Note]:
+def caveats(
+    scores: Scores, tested: int, rule: Threshold, positive: int | None
+) -> Iterator[Finding]:
     if tested < _FEW_ROWS:
-        yield Note("few_rows", f"The scores come from only {tested} rows, so they are rough.")
+        yield Finding("few_rows", f"The scores come from only {tested} rows, so they are rough.")
     if positive is None:
         return
     got, usual = scores.metrics, scores.baseline
     unset = not rule.given().keys() - {"positive"}
     if unset and scores.beats_baseline and got["accuracy"] <= usual["accuracy"]:
-        yield Note(
+        yield Finding(
             "threshold",
             "The probabilities tell the classes apart, but at the threshold 0.5 the model is "
             "no more accurate than the majority class. Set one with --miss-cost, "
             "--min-recall, --min-precision or --threshold.",
         )
     if rule.miss_cost and got["cost"] >= usual["cost"]:
-        yield Note(
+        yield Finding(
             "threshold",
             f"Where a miss costs {rule.miss_cost:g} false alarms, the model costs no less than "
             "giving every row the same answer.",
         )
     for name, least in (("precision", rule.min_precision), ("recall", rule.min_recall)):
         if least and got[name] < least:
-            yield Note(
+            yield Finding(
                 "threshold",
                 f"The threshold gives a {name} of {least:g} on the rows that it was found on, "
                 f"and {got[name]:.4f} on others. Ask for more to leave a margin.",
@@ -48,7 +50,7 @@ def is_nearly_perfect(scores: Scores) -> bool:
     return any(scores.metrics.get(name, 0) >= least for name, least in _NEARLY_PERFECT.items())
 
 
-def what_it_rests_on(names: Sequence[str], shares: Floats) -> Note:
+def what_it_rests_on(names: Sequence[str], shares: Floats) -> Finding:
     """The note for a nearly perfect score. `shares` are the columns' shares of all influence."""
     ranking = np.argsort(-shares, kind="stable")
     enough = np.searchsorted(shares[ranking].cumsum(), _MOST_OF_THE_INFLUENCE) + 1
@@ -62,4 +64,4 @@ def what_it_rests_on(names: Sequence[str], shares: Floats) -> Note:
         else "Check that it is known before the target is, and was not made from it."
     )
     message = f"The score is nearly perfect, and rests on {listed(strongest, 8)}. {advice}"
-    return Note("near_perfect", message)
+    return Finding("near_perfect", message)

@@ -16,7 +16,7 @@ from fitserve.evaluation.metrics import (
     measure,
     row_losses,
 )
-from fitserve.report.findings import HeldOut
+from fitserve.report.evidence import HeldOut
 from fitserve.store.manifest import Scores, Validation
 from fitserve.training.dataset import MIN_CLASS_ROWS, Dataset, Positions
 from fitserve.training.recipe.sections import Threshold

@@ -7,7 +7,7 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from fitserve.notes import Note
+from fitserve.checks import Finding
 from fitserve.store.manifest import Manifest
 from fitserve.store.version import AnyScorer
 
@@ -51,11 +51,11 @@ class Evidence:
     """What the threshold was to give at the least."""
     leaderboard: tuple[CandidateScore, ...] = ()
     epoch_losses: tuple[float, ...] = ()
-    notes: tuple[Note, ...] = ()
+    notes: tuple[Finding, ...] = ()
 
 
 @dataclass(frozen=True, kw_only=True)
-class Findings(Evidence):
+class ModelReport(Evidence):
     """The evidence, with the compiled model that it is about."""
 
     name: str

@@ -1,9 +1,9 @@
 """The words for a missing value. The more else a word could mean, the fewer places take it."""
 
-GAP_SPELLINGS = frozenset({"", "?", "na", "n/a", "#n/a", "nan", "null"})
+MISSING_SPELLINGS = frozenset({"", "?", "na", "n/a", "#n/a", "nan", "null"})
 """A gap in any number, date or boolean. In lower case."""
 
-NO_VALUE = GAP_SPELLINGS | {
+NO_VALUE = MISSING_SPELLINGS | {
     *("-", "--", "---", "–", "—", ".", "..", "??", "\\n", "<na>", "n.a.", "nat"),
     *("none", "nil", "missing", "unknown"),
     *("#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!"),
@@ -13,11 +13,11 @@ NO_VALUE = GAP_SPELLINGS | {
 NO_CATEGORY = frozenset({"?", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "<NA>", "\\N"})
 """A gap among categories that held it in training. Case counts: NA, Nan and Null are names."""
 
-PRINTED_GAPS = frozenset({"", "None", "nan", "<NA>", "NaT"})
+PRINTED_MISSING = frozenset({"", "None", "nan", "<NA>", "NaT"})
 """What `str` makes of a gap, as clients do for a format that has no null."""
 
-PANDAS_GAPS = GAP_SPELLINGS | {"none", "<na>"}
+PANDAS_MISSING = MISSING_SPELLINGS | {"none", "<na>"}
 """What pandas reads as a gap, and so what an imported pipeline met as one. In lower case."""
 
-PANDAS_GAP_TYPES = ("NAType", "NaTType")
+PANDAS_MISSING_TYPES = ("NAType", "NaTType")
 """The names of the types of `pd.NA` and `pd.NaT`, which tell them without importing pandas."""
