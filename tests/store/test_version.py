@@ -39,8 +39,8 @@ def test_a_damaged_file_is_named(version, name, damage):
 
 
 def test_a_newer_format_is_refused_by_name(version):
-    rewrite(version, "manifest.json", b'{"format": 3}')
-    with pytest.raises(DamagedModel, match=r"has format 3, .* Upgrade fitserve"):
+    rewrite(version, "manifest.json", b'{"format": 99}')
+    with pytest.raises(DamagedModel, match=r"has format 99, .* Upgrade fitserve"):
         load(version)
 
 

@@ -17,7 +17,7 @@ from fitserve.schema.spellings import NUMBER
 
 Json = dict[str, Any]
 
-FORMAT = 2
+FORMAT = 3
 
 _YEAR = re.compile(r"(?i)(\b|_)(year|yr|jahr|anno)(\b|_)")
 
@@ -74,6 +74,14 @@ def _plan_from_1(plan: Json, arrays: dict[str, NDArray[Any]]) -> None:
     }
 
 
+def _manifest_from_2(manifest: Json) -> None:
+    """A field that format 3 adds needs no line here if its default suits a format-2 model."""
+
+
+def _plan_from_2(plan: Json, arrays: dict[str, NDArray[Any]]) -> None:
+    """Every plan of format 2 is one of format 3."""
+
+
 # The first of each takes format 1 to format 2, and so on.
-MANIFEST_UPGRADES: list[Callable[[Json], None]] = [_manifest_from_1]
-PLAN_UPGRADES = [_plan_from_1]
+MANIFEST_UPGRADES: list[Callable[[Json], None]] = [_manifest_from_1, _manifest_from_2]
+PLAN_UPGRADES = [_plan_from_1, _plan_from_2]
