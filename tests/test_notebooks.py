@@ -20,11 +20,10 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 
 import fitserve
-from fitserve.cli.keywords import read_keywords
-from fitserve.cli.train_options import train_options
 from fitserve.client.bodies import encoded
 from fitserve.errors import BadTable, UsageError
 from fitserve.frames import frame_columns
+from fitserve.options import TrainOptions
 from fitserve.schema.rules import ColumnRule
 from fitserve.store.folder import ModelFolder
 from fitserve.tables.inference import infer_column
@@ -58,7 +57,7 @@ def test_a_frame_gives_the_model_that_its_file_gives(convert, from_file, models)
     assert model.description["metrics"] == from_file.description["metrics"]
     assert model.predict_proba(FRAME).equals(from_file.predict_proba(FRAME))
     with pytest.raises(UsageError, match="Run: fitserve retrain frame FILE"):
-        recipe_again(folder.open("frame"), None, train_options())
+        recipe_again(folder.open("frame"), None, TrainOptions())
 
 
 @KINDS
@@ -125,11 +124,15 @@ def test_progress_and_the_outcome_go_to_standard_error(from_file, models, capsys
 def test_keywords_are_the_commands_options():
     keywords = {"drop": ["a", "--b"], "keep": "c", "type": {"zip": "category"}, "header": False}
     keywords |= {"min_recall": 0.5, "independent": True, "keep_outliers": False, "group": None}
-    [given] = read_keywords(keywords, train_options)
-    assert given == train_options(
-        drop=["a", "--b"],
-        keep=["c"],
-        types=["zip=category"],
+    keywords |= {"target": 3, "positive": True, "gap": pd.Index([-999]), "skip_rows": "2"}
+    assert TrainOptions.of(keywords) == TrainOptions(
+        target="3",
+        positive="True",
+        gap=("-999",),
+        skip_rows=2,
+        drop=("a", "--b"),
+        keep=("c",),
+        type=("zip=category",),
         header=False,
         min_recall=0.5,
         independent=True,
@@ -141,6 +144,9 @@ def test_keywords_are_the_commands_options():
     [
         (FRAME, {"treshold": 1}, UsageError, "Did you mean 'threshold'"),
         (FRAME, {"threshold": 2}, UsageError, "--threshold"),
+        (FRAME, {"threshold": "high"}, UsageError, "--threshold cannot be 'high'"),
+        (FRAME, {"effort": "fast"}, UsageError, "--effort cannot be 'fast'.*'quick'"),
+        (FRAME, {"skip_rows": -1}, UsageError, "--skip-rows cannot be -1"),
         (FRAME, {"independent": "no"}, UsageError, "independent=True"),
         (FRAME, {"group": ["a", "b"]}, UsageError, "takes one value"),
         (FRAME, {"target": "Plans"}, UsageError, "Did you mean 'plan'"),

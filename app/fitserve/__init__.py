@@ -7,7 +7,7 @@ The public names are imported on first use, so `fitserve.Client` loads no server
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from fitserve.errors import FitserveError, InvalidInput
+from fitserve.errors import ChoiceRequired, FitserveError, InvalidInput
 
 if TYPE_CHECKING:
     from fitserve.batch.spark import spark_udf
@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "AsyncClient",
+    "ChoiceRequired",
     "Client",
     "FitserveError",
     "InvalidInput",

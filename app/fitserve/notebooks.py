@@ -4,14 +4,12 @@ import os
 from pathlib import Path
 from typing import Any
 
-from fitserve.cli.import_ import import_options
-from fitserve.cli.keywords import read_keywords
 from fitserve.cli.options import DEFAULT_MODELS, say
-from fitserve.cli.reading import read_options
 from fitserve.cli.summary import print_summary
-from fitserve.cli.train_options import train_options
 from fitserve.frames import is_frame
 from fitserve.importing.run import import_pipeline
+from fitserve.options import ImportOptions, TrainOptions
+from fitserve.progress import silent
 from fitserve.publishing.saving import Saved
 from fitserve.serving.local import LocalModel, load
 from fitserve.store.folder import ModelFolder
@@ -33,12 +31,12 @@ def train(
 
     `data` is a pandas or Polars frame, an Arrow table, or whatever `fitserve train` takes as FILE.
     Any option of that command is a keyword, such as `name="churn"` or `drop=["notes"]`.
+    Where the command would ask what the model is for, this raises `ChoiceRequired`.
     """
-    [train_as] = read_keywords(options | {"target": target}, train_options)
     saved = run_recipe(
-        recipe_for(data, train_as),
+        recipe_for(data, TrainOptions.of(options | {"target": target})),
         ModelFolder(models),
-        say if progress else _silent,
+        say if progress else silent,
         promote=not no_promote,
         frame=data if is_frame(data) else None,
     )
@@ -59,13 +57,13 @@ def import_model(
     `model` may also be the path of a saved one. Any option of `fitserve import` is a keyword, and
     `name` is required.
     """
-    options_for, reading = read_keywords(options, import_options, read_options)
-    model = Path(model) if isinstance(model, str | os.PathLike) else model
-    asked = options_for(model=model, data=data, reading=reading)
+    asked = ImportOptions.of(options)
     saved = import_pipeline(
+        Path(model) if isinstance(model, str | os.PathLike) else model,
+        data,
         asked,
         ModelFolder(models),
-        say if progress else _silent,
+        say if progress else silent,
         promote=not no_promote,
     )
     # An uncompiled version's pickle is the caller's own model.
@@ -77,7 +75,3 @@ def _opened(
 ) -> LocalModel:
     print_summary(saved, messages_only=True)
     return load(saved.name, models, saved.version, trust_pickles=trust_pickles)
-
-
-def _silent(message: str) -> None:
-    pass

@@ -6,9 +6,9 @@ import pandas as pd
 import pytest
 
 import fitserve
-from fitserve.importing.run import ImportOptions, import_pipeline
+from fitserve.importing.run import import_pipeline
+from fitserve.options import ImportOptions
 from fitserve.store.folder import ModelFolder
-from fitserve.tables.options import ReadOptions
 
 
 @pytest.fixture
@@ -23,10 +23,8 @@ def imported(tmp_path, monkeypatch):
         if not isinstance(path := model, type(tmp_path)):
             joblib.dump(model, path := tmp_path / "model.joblib")
         data.to_csv(tmp_path / "data.csv", index=False)
-        options = ImportOptions(
-            model=path, data=tmp_path / "data.csv", name=name, reading=ReadOptions()
-        )
-        import_pipeline(options, ModelFolder(tmp_path / "models"), lambda message: None)
+        options, folder = ImportOptions(name=name), ModelFolder(tmp_path / "models")
+        import_pipeline(path, tmp_path / "data.csv", options, folder, lambda message: None)
         return fitserve.load(name, models=tmp_path / "models")
 
     return run

@@ -4,9 +4,9 @@ import joblib
 import pytest
 
 import fitserve
-from fitserve.importing.run import ImportOptions, import_pipeline
+from fitserve.importing.run import import_pipeline
+from fitserve.options import ImportOptions
 from fitserve.store.folder import ModelFolder
-from fitserve.tables.options import ReadOptions
 from tests.importing.made_up import customers
 
 
@@ -35,10 +35,10 @@ def imported(tmp_path, monkeypatch):
         if not (in_memory or isinstance(data, Path)):
             data.to_csv(tmp_path / "data.csv", index=False)
             data = tmp_path / "data.csv"
-        given = ImportOptions(
-            model=file, data=data, name="own", target=target, reading=ReadOptions(), **options
+        given = ImportOptions(name="own", target=target, **options)
+        saved = import_pipeline(
+            file, data, given, ModelFolder(tmp_path / "models"), lambda message: None
         )
-        saved = import_pipeline(given, ModelFolder(tmp_path / "models"), lambda message: None)
         trust = not saved.manifest.compiled
         return saved, fitserve.load("own", tmp_path / "models", saved.version, trust_pickles=trust)
 

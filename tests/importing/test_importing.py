@@ -44,9 +44,9 @@ def test_the_key_is_an_unread_identifier_or_the_column_that_is_named(frame, impo
     pipeline, frame = usual(frame), frame.assign(mail=frame.id.map("{}@example.com".format))
     assert imported(pipeline, frame, "plan")[0].manifest.key == "id"
     assert imported(pipeline, frame.drop(columns="id"), "plan")[0].manifest.key is None
-    assert imported(pipeline, frame, "plan", key="MAIL")[0].manifest.key == "mail"
+    assert imported(pipeline, frame, "plan", id="MAIL")[0].manifest.key == "mail"
     with pytest.raises(UsageError, match="'age' is an input or the target"):
-        imported(pipeline, frame, "plan", key="age")
+        imported(pipeline, frame, "plan", id="age")
 
 
 def test_categories_and_gaps_come_from_the_fitted_steps_and_not_the_data(frame, imported):

@@ -136,7 +136,7 @@ def test_a_folder_cannot_vouch_for_its_own_skops_file(frame, imported, tmp_path)
     skops.io.dump(pipeline, folder / "model.skops")
     with pytest.raises(CannotCompile, match=r"give --trust-type 'posix.getcwd'$"):
         imported(folder, frame)
-    assert imported(folder, frame, trusted_types=["posix.getcwd"])[0].live
+    assert imported(folder, frame, trust_type=["posix.getcwd"])[0].live
 
 
 @pytest.mark.libraries

@@ -2,8 +2,9 @@
 
 import pytest
 
+from fitserve.options import TrainOptions
 from fitserve.store.folder import ModelFolder
-from fitserve.training.recipe.options import TrainOptions, recipe_for
+from fitserve.training.recipe.options import recipe_for
 from fitserve.training.run import run_recipe
 from tests.training.real_files import REAL_FILES
 
@@ -17,9 +18,7 @@ TYPES = {
 
 @pytest.mark.parametrize("file", REAL_FILES, ids=lambda file: file.name)
 def test_a_real_file_reaches_its_score(file, data_file, tmp_path):
-    options = TrainOptions(
-        top={"target": file.target, "task": file.task, "independent": file.independent}
-    )
+    options = TrainOptions(target=file.target, task=file.task, independent=bool(file.independent))
     manifest = run_recipe(
         recipe_for(data_file(file.name), options), ModelFolder(tmp_path), print
     ).manifest
@@ -34,7 +33,7 @@ def test_a_real_file_reaches_its_score(file, data_file, tmp_path):
 
 
 def test_cars_in_the_order_of_their_years_are_scored_on_later_years(data_file, tmp_path):
-    recipe = recipe_for(data_file("wild/mpg.csv"), TrainOptions(top={"target": "mpg"}))
+    recipe = recipe_for(data_file("wild/mpg.csv"), TrainOptions(target="mpg"))
     scores = run_recipe(recipe, ModelFolder(tmp_path), print).manifest.scores
     assert (scores.validation.kind, scores.validation.column) == ("time", "model_year")
     assert 0.5 < scores.metrics["r2"] < scores.other_scores[0].metrics["r2"]

@@ -4,7 +4,8 @@ import tomllib
 import pytest
 
 from fitserve.errors import UsageError
-from fitserve.training.recipe.options import TrainOptions, recipe_for
+from fitserve.options import TrainOptions
+from fitserve.training.recipe.options import recipe_for
 from fitserve.training.recipe.reading import checked
 from fitserve.training.recipe.recording import recorded
 from tests.training.made_up import customers, prepared, recipe
@@ -56,9 +57,7 @@ def test_options_overrule_a_recipe(tmp_path):
         'target = "y"\ndrop = ["a"]\n[data]\npath = "t.csv"\n[columns]\nb = {}\nc = {minimum = 0}\n'
         '[threshold]\npositive = "No"\nvalue = 0.3\n'
     )
-    options = TrainOptions(
-        keep=["a"], drop=["b"], types=["c=integer"], threshold={"min_recall": 0.9}
-    )
+    options = TrainOptions(keep=["a"], drop=["b"], type=["c=integer"], min_recall=0.9)
     found = recipe_for(tmp_path / "r.toml", options)
     assert (set(found.columns), set(found.drop)) == ({"a", "c"}, {"b"})
     assert (found.columns["c"].type, found.columns["c"].minimum) == ("integer", 0)

@@ -5,10 +5,9 @@ import pandas as pd
 import pytest
 from sklearn.datasets import load_iris
 
-from fitserve.cli.keywords import read_keywords
-from fitserve.cli.train_options import train_options
 from fitserve.compiler.compile import compile_pipeline
 from fitserve.errors import CannotTrain, UsageError
+from fitserve.options import TrainOptions
 from fitserve.report.readings import other_readings
 from fitserve.report.wording import audience, option_for
 from fitserve.training.recipe.recording import recorded
@@ -235,7 +234,7 @@ def test_a_score_without_the_groups_column_is_not_promised_for_another_model():
 @pytest.mark.parametrize("option", ["group", "time"])
 def test_a_second_column_for_one_option_is_refused(option):
     with pytest.raises(UsageError, match=f"--{option} takes one value"):
-        read_keywords({option: ["year", "month"]}, train_options)
+        TrainOptions.of({option: ["year", "month"]})
 
 
 @pytest.mark.parametrize(

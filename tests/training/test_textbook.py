@@ -9,8 +9,9 @@ from sklearn.datasets import load_iris
 from sklearn.metrics import log_loss, matthews_corrcoef
 from sklearn.model_selection import train_test_split
 
+from fitserve.options import TrainOptions
 from fitserve.store.folder import ModelFolder
-from fitserve.training.recipe.options import TrainOptions, recipe_for
+from fitserve.training.recipe.options import recipe_for
 from fitserve.training.run import run_recipe
 from tests.processes import ROOT, Server
 

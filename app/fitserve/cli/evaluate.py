@@ -1,19 +1,15 @@
 """`fitserve evaluate`: score versions on a labelled file."""
 
 import json
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
-from fitserve.cli.option_groups import option_group
-from fitserve.cli.options import DEFAULT_MODELS, Missing, Models, Name, TrustPickles
-from fitserve.cli.reading import read_options
-
-if TYPE_CHECKING:
-    from fitserve.tables.options import ReadOptions
+from fitserve.cli.options import DEFAULT_MODELS, Missing, Models, Name, TrustPickles, with_options
+from fitserve.options import TableOptions
 
 
-@option_group("reading", read_options)
+@with_options
 def evaluate(
     name: Name,
     file: Annotated[
@@ -40,7 +36,7 @@ def evaluate(
     missing: Missing = "refuse",
     trust_pickles: TrustPickles = False,
     *,
-    reading: "ReadOptions",
+    table: TableOptions,
     as_json: Annotated[bool, typer.Option("--json", help="Print the results as JSON.")] = False,
     models: Models = DEFAULT_MODELS,
 ) -> None:
@@ -55,7 +51,7 @@ def evaluate(
     opened = [folder.open(name, number) for number in dict.fromkeys(versions or ())]
     chosen = [Model(version) for version in opened or [folder.open(name)]]
     found = evaluate_file(
-        chosen, file, reading, Options(fill=missing == "fill"), target=target, by=by
+        chosen, file, table.reading, Options(fill=missing == "fill"), target=target, by=by
     )
     if as_json:
         print(json.dumps(as_dict(found, chosen), indent=2), flush=True)

@@ -8,18 +8,7 @@ from typing import Annotated
 
 import typer
 
-from fitserve.cli import (
-    evaluate,
-    import_,
-    models,
-    monitor,
-    predict,
-    promote,
-    record,
-    retrain,
-    serve,
-    train,
-)
+from fitserve.cli import evaluate, models, monitor, predict, promote, record, serve, train
 from fitserve.cli.options import say
 from fitserve.errors import FitserveError, UsageError
 
@@ -34,8 +23,8 @@ app = typer.Typer(
 # Each has a summary, since the list of commands would cut its first sentence short.
 _COMMANDS: list[tuple[str, Callable[..., None], str]] = [
     ("train", train.train, "Train a model on a table, or from a recipe."),
-    ("retrain", retrain.retrain, "Train again by the live version's recipe."),
-    ("import", import_.import_, "Compile a model that was fitted elsewhere."),
+    ("retrain", train.retrain, "Train again by the live version's recipe."),
+    ("import", train.import_, "Compile a model that was fitted elsewhere."),
     ("serve", serve.serve, "Serve the models in a folder."),
     ("predict", predict.predict, "Score a table."),
     ("evaluate", evaluate.evaluate, "Measure and compare versions on labelled rows."),

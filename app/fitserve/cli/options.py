@@ -1,17 +1,23 @@
 """What the commands share: some options, and messages on standard error."""
 
+import inspect
 import sys
+from collections.abc import Callable
+from dataclasses import MISSING, Field
+from functools import wraps
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import typer
+
+from fitserve.options import Repeatable, TableOptions, flag
 
 DEFAULT_MODELS = Path("models")
 
 Name = Annotated[str, typer.Argument(metavar="NAME", help="The model.")]
 Missing = Annotated[
     Literal["refuse", "fill"],
-    typer.Option(help="What to do with a gap in a column that had none in training."),
+    typer.Option(help="What to do with a missing value in a column that had none in training."),
 ]
 Models = Annotated[
     Path,
@@ -25,6 +31,47 @@ TrustPickles = Annotated[
         help="Open an uncompiled model, which runs the code in its pickle.",
     ),
 ]
+
+
+def with_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Gives a command a flag for each field of its parameter of a class in `fitserve.options`."""
+    own = inspect.signature(command).parameters
+    [(name, kind)] = [
+        (name, each.annotation)
+        for name, each in own.items()
+        if isinstance(each.annotation, type) and issubclass(each.annotation, TableOptions)
+    ]
+    flags = [_parameter(each) for each in kind.declared()]
+
+    @wraps(command)
+    def run(**given: Any) -> None:
+        options = kind.of({each.name: given.pop(each.name) for each in flags})
+        command(**given, **{name: options})
+
+    # Typer reads a command's options from its signature.
+    parameters = [
+        each.replace(kind=inspect.Parameter.KEYWORD_ONLY)
+        for parameter in own.values()
+        for each in (flags if parameter.name == name else [parameter])
+    ]
+    run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    run.__annotations__ = {each.name: each.annotation for each in parameters}
+    return run
+
+
+def _parameter(declared: Field[Any]) -> inspect.Parameter:
+    name, kind, default = declared.name, declared.type, declared.default
+    spelling = flag(name) + (f"/{flag(f'no_{name}')}" if kind == bool | None else "")
+    help = declared.metadata["help"] + (" Repeatable." if kind == Repeatable else "")
+    if kind == Repeatable or declared.metadata["once"]:
+        kind, default = list[str] | None, None
+    option = typer.Option(spelling, metavar=declared.metadata["metavar"], help=help)
+    return inspect.Parameter(
+        name,
+        inspect.Parameter.KEYWORD_ONLY,
+        default=inspect.Parameter.empty if default is MISSING else default,
+        annotation=Annotated[kind, option],
+    )
 
 
 def say(message: str) -> None:

@@ -2,20 +2,24 @@
 
 import gc
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
-from fitserve.cli.option_groups import option_group
-from fitserve.cli.options import DEFAULT_MODELS, Missing, Models, Name, TrustPickles, say
-from fitserve.cli.reading import read_options
+from fitserve.cli.options import (
+    DEFAULT_MODELS,
+    Missing,
+    Models,
+    Name,
+    TrustPickles,
+    say,
+    with_options,
+)
 from fitserve.errors import InvalidOption, UsageError
-
-if TYPE_CHECKING:
-    from fitserve.tables.options import ReadOptions
+from fitserve.options import TableOptions, flag
 
 
-@option_group("reading", read_options)
+@with_options
 def predict(
     name: Name,
     file: Annotated[
@@ -56,7 +60,7 @@ def predict(
     ] = None,
     trust_pickles: TrustPickles = False,
     *,
-    reading: "ReadOptions",
+    table: TableOptions,
 ) -> None:
     """Score a table, and print it as CSV with the predictions added.
 
@@ -73,15 +77,15 @@ def predict(
         options = Options.read(threshold, fill, interval, top, min_probability, reasons)
     except InvalidOption as error:
         [problem] = error.problems
-        raise UsageError(f"{_flag(str(problem.field))}: {problem.message}") from None
+        raise UsageError(f"{flag(str(problem.field))}: {problem.message}") from None
     model = Model(ModelFolder(models, trust_pickles).open(name, version))
     for option, lack in model.lacks.items():
         if getattr(options, option) is not None:
-            raise UsageError(f"{lack} Leave out {_flag(option)}.")
+            raise UsageError(f"{lack} Leave out {flag(option)}.")
     # Each chunk makes thousands of lists and frees them, so the collector would search in vain.
     gc.set_threshold(100_000)
     out = None if out == Path("-") else out
-    summary = score_file(model, file, out, reading, options)
+    summary = score_file(model, file, out, table.reading, options)
     for note in summary.notes:
         say(str(note))
     warned = f", {summary.warned:,} of them with warnings" if summary.warned else ""
@@ -98,7 +102,3 @@ def predict(
         if summary.fillable:
             say("To score rows with gaps all the same, give --missing fill.")
         raise typer.Exit(1)
-
-
-def _flag(option: str) -> str:
-    return f"--{option.replace('_', '-')}"

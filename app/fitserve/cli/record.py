@@ -3,17 +3,13 @@
 from contextlib import closing
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
-from fitserve.cli.option_groups import option_group
-from fitserve.cli.options import DEFAULT_MODELS, Models, Name, say
-from fitserve.cli.reading import read_options
+from fitserve.cli.options import DEFAULT_MODELS, Models, Name, say, with_options
 from fitserve.errors import UsageError, quoted
-
-if TYPE_CHECKING:
-    from fitserve.tables.options import ReadOptions
+from fitserve.options import TableOptions
 
 Record = Annotated[
     str,
@@ -26,7 +22,7 @@ Record = Annotated[
 ]
 
 
-@option_group("reading", read_options)
+@with_options
 def outcomes(
     name: Name,
     file: Annotated[
@@ -38,7 +34,7 @@ def outcomes(
         str | None,
         typer.Option(metavar="COLUMN", help="The column of outcomes. By default, the target."),
     ] = None,
-    reading: "ReadOptions",
+    table: TableOptions,
     models: Models = DEFAULT_MODELS,
 ) -> None:
     """Add what really happened to recorded predictions."""
@@ -51,7 +47,7 @@ def outcomes(
 
     versions = Lineup.read(ModelFolder(models), name).serving
     with closing(Database(record)) as database:
-        added = add_file(database, versions, file, reading, target)
+        added = add_file(database, versions, file, table.reading, target)
     for note in added.notes:
         say(f"Note: {note}")
     if added.empty:

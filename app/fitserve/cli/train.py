@@ -1,20 +1,27 @@
-"""`fitserve train`: from a table or a recipe to a saved version."""
+"""`fitserve train`, `retrain` and `import`: the commands that save a version."""
 
 import json
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from fitserve.cli.option_groups import option_group
-from fitserve.cli.options import DEFAULT_MODELS, Models, say
-from fitserve.cli.train_options import AsJson, NoPromote, train_options
+from fitserve.cli.options import DEFAULT_MODELS, Models, Name, say, with_options
 from fitserve.errors import UsageError
+from fitserve.options import ImportOptions, TrainOptions
 
 if TYPE_CHECKING:
-    from fitserve.training.recipe.options import TrainOptions
+    from fitserve.publishing.saving import Saved
+
+NoPromote = Annotated[
+    bool, typer.Option("--no-promote", help="Save the version, but do not make it live.")
+]
+AsJson = Annotated[
+    bool, typer.Option("--json", help="Print the model's description instead of the summary.")
+]
 
 
-@option_group("options", train_options)
+@with_options
 def train(
     file: Annotated[
         str | None,
@@ -24,7 +31,7 @@ def train(
         ),
     ] = None,
     *,
-    options: "TrainOptions",
+    options: TrainOptions,
     examples: Annotated[
         bool, typer.Option("--examples", help="Rebuild iris, titanic and spam from their recipes.")
     ] = False,
@@ -35,6 +42,8 @@ def train(
     """Train a model on a table, or from a recipe, and save it as a new version."""
     if examples == (file is not None):
         raise UsageError("Give one of: FILE --target COLUMN, a RECIPE.toml, or --examples.")
+    if examples and options != TrainOptions():
+        raise UsageError("--examples runs its recipes as they are. To change one, train it alone.")
 
     from fitserve.cli.summary import description, print_summary
     from fitserve.store.examples import EXAMPLE_NAMES, EXAMPLES
@@ -42,15 +51,83 @@ def train(
     from fitserve.training.recipe.options import recipe_for
     from fitserve.training.run import run_recipe
 
-    if examples and not options.is_empty:
-        raise UsageError("--examples runs its recipes as they are. To change one, train it alone.")
-    described = []
-    for path in (
-        [file] if file is not None else [EXAMPLES / each / "recipe.toml" for each in EXAMPLE_NAMES]
-    ):
+    def run(path: str | Path, options: TrainOptions) -> "Saved":
         recipe = recipe_for(path, options)
-        saved = run_recipe(recipe, ModelFolder(models), say, promote=not no_promote)
+        return run_recipe(recipe, ModelFolder(models), say, promote=not no_promote)
+
+    if file is not None:
+        _print(run(file, options), as_json)
+        return
+    described = []
+    for name in EXAMPLE_NAMES:
+        saved = run(EXAMPLES / name / "recipe.toml", options)
         print_summary(saved, messages_only=as_json)
         described.append(description(saved))
     if as_json:
-        print(json.dumps({"models": described} if examples else described[0], indent=2))
+        print(json.dumps({"models": described}, indent=2))
+
+
+@with_options
+def retrain(
+    model: Name,
+    file: Annotated[
+        str | None,
+        typer.Argument(metavar="FILE", help="A table. By default, the recipe's own, as it is now."),
+    ] = None,
+    *,
+    options: TrainOptions,
+    no_promote: NoPromote = False,
+    as_json: AsJson = False,
+    models: Models = DEFAULT_MODELS,
+) -> None:
+    """Train again by the live version's recipe. An option replaces what the recipe says."""
+    from fitserve.store.folder import ModelFolder
+    from fitserve.training.recipe.options import recipe_again
+    from fitserve.training.run import run_recipe
+
+    folder = ModelFolder(models)
+    recipe = recipe_again(folder.open(model), file, options)
+    _print(run_recipe(recipe, folder, say, promote=not no_promote), as_json)
+
+
+@with_options
+def import_(
+    model: Annotated[
+        Path,
+        typer.Argument(
+            metavar="SOURCE",
+            help="A pickle, a skops file, an MLflow folder, or a model file of XGBoost, LightGBM "
+            "or CatBoost.",
+        ),
+    ],
+    data: Annotated[
+        str,
+        typer.Option(
+            metavar="FILE",
+            help="Rows as the pipeline takes them, with a header. They give the columns' types "
+            "and ranges, and the compiled model is proven equal on them.",
+        ),
+    ],
+    options: ImportOptions,
+    no_promote: NoPromote = False,
+    as_json: AsJson = False,
+    models: Models = DEFAULT_MODELS,
+) -> None:
+    """Compile a model that was fitted elsewhere, and save it as a new version.
+
+    Opening a pickle runs any code that is in it, with your permissions. Import only a pickle, or an
+    MLflow folder, that you would trust as a program.
+    """
+    from fitserve.importing.run import import_pipeline
+    from fitserve.store.folder import ModelFolder
+
+    folder = ModelFolder(models)
+    _print(import_pipeline(model, data, options, folder, say, promote=not no_promote), as_json)
+
+
+def _print(saved: "Saved", as_json: bool) -> None:
+    from fitserve.cli.summary import description, print_summary
+
+    print_summary(saved, messages_only=as_json)
+    if as_json:
+        print(json.dumps(description(saved), indent=2))

@@ -9,7 +9,6 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-import pandas as pd
 from threadpoolctl import threadpool_limits
 
 from fitserve.compiler.boosters.exports import as_estimator
@@ -22,30 +21,14 @@ from fitserve.importing.imported import Imported, described
 from fitserve.importing.opening import Source, Unopened, open_model
 from fitserve.importing.rebuilding import OLDEST, RemoteModel, rebuilt, release_of
 from fitserve.importing.sources import find_python, find_source
+from fitserve.options import ImportOptions
 from fitserve.pickles.process import ModelError, ModelProcess, ProcessEnded
 from fitserve.progress import Progress
 from fitserve.publishing.saving import Origin, Saved, already_saved, fingerprint_of, publish
 from fitserve.store.folder import ModelFolder, check_name
-from fitserve.tables.options import ReadOptions
+from fitserve.tables.locations import Location
 
 _UNCOMPILED = "To serve it as it is, from its pickle and at its own speed, give --uncompiled."
-
-
-@dataclass(frozen=True, kw_only=True)
-class ImportOptions:
-    """What `fitserve import` is asked to do."""
-
-    model: Any
-    """The `Path` of a file or an MLflow folder, or else the fitted object itself."""
-    data: Path | pd.DataFrame
-    name: str
-    target: str | None = None
-    key: str | None = None
-    reading: ReadOptions
-    python: Path | None = None
-    uncompiled: bool = False
-    code: Path | None = None
-    trusted_types: Sequence[str] = ()
 
 
 @dataclass(frozen=True)
@@ -60,9 +43,18 @@ class _Opened:
 
 
 def import_pipeline(
-    options: ImportOptions, folder: ModelFolder, progress: Progress, *, promote: bool = True
+    model: Any,
+    location: Location,
+    options: ImportOptions,
+    folder: ModelFolder,
+    progress: Progress,
+    *,
+    promote: bool = True,
 ) -> Saved:
-    """Save a version, unless the same model and data have given one already."""
+    """Save a version, unless the same model and data have given one already.
+
+    `model` is the `Path` of a file or an MLflow folder, or else the fitted object itself.
+    """
     check_name(options.name)
     python = find_python(options.python) if options.python else None
     # A pipeline that was fitted with `verbose` prints as it predicts.
@@ -71,24 +63,24 @@ def import_pipeline(
         warnings.catch_warnings(action="ignore"),
         redirect_stdout(sys.stderr),
     ):
-        if isinstance(options.model, Path):
-            source = find_source(options.model, options.code, options.trusted_types)
+        if isinstance(model, Path):
+            source = find_source(model, options.code, options.trust_type)
             opened = _open(source, python, options.uncompiled)
         else:
-            opened = _take(as_estimator(options.model), options.uncompiled)
+            opened = _take(as_estimator(model), options.uncompiled)
         expected = [*(opened.names or ()), *([options.target] if options.target else [])]
-        data = Data.read(options.data, options.reading, expected)
-        settings = options.target, options.key, python, options.reading.model_dump()
+        data = Data.read(location, options.reading, expected)
+        settings = options.target, options.id, python, options.reading.model_dump()
         fingerprint = fingerprint_of(opened.digest, data.sha256, *settings)
         earlier = already_saved(folder, options.name, fingerprint)
         if earlier and opened.is_in(earlier):
             return earlier
         work = "Trying the model" if options.uncompiled else "Compiling the model and proving it"
         progress(f"{work} on {data.name}, and writing the report")
-        target, key = data.heading(options.target), data.heading(options.key)
-        model = described(opened.prepare(data, target), data, target, key)
+        target, key = data.heading(options.target), data.heading(options.id)
+        trained = described(opened.prepare(data, target), data, target, key)
         origin = Origin(data.sha256, fingerprint)
-        return publish(model, folder, options.name, origin, promote=promote)
+        return publish(trained, folder, options.name, origin, promote=promote)
 
 
 def _take(model: Any, as_it_is: bool) -> _Opened:

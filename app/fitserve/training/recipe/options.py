@@ -1,12 +1,12 @@
-"""Makes a recipe from what the command line is given: a table or a recipe, and options on top."""
+"""Makes a recipe from a table or a recipe file, with the options on top."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, get_args
 
 from fitserve.databases import is_url
 from fitserve.errors import UsageError, listed, quoted, suggestion
+from fitserve.options import TrainOptions, flag
 from fitserve.schema.columns import ColumnType
 from fitserve.schema.names import find_column, match_columns
 from fitserve.store.folder import name_from
@@ -28,27 +28,13 @@ from fitserve.tables.reading import read_table
 from fitserve.training.recipe.reading import checked, read_recipe
 from fitserve.training.recipe.sections import ON_REQUEST, Recipe
 
-_THRESHOLD_RULES = {"value", "min_precision", "min_recall", "miss_cost"}
 _SOURCE = {"path", "url", "sklearn", "sha256", "file"}
-_VALIDATIONS = {"group", "time", "independent"}
-
-
-@dataclass(frozen=True)
-class TrainOptions:
-    """The options of `fitserve train`. The mappings hold recipe keys, and None where not given."""
-
-    top: Mapping[str, Any] = field(default_factory=dict)
-    reading: Mapping[str, Any] = field(default_factory=dict)
-    validation: Mapping[str, Any] = field(default_factory=dict)
-    threshold: Mapping[str, Any] = field(default_factory=dict)
-    keep: Sequence[str] = ()
-    drop: Sequence[str] = ()
-    types: Sequence[str] = ()
-
-    @property
-    def is_empty(self) -> bool:
-        options = [*map(_given, (self.top, self.reading, self.validation, self.threshold))]
-        return not any([*options, self.keep, self.drop, self.types])
+_KEYS = {each.name: each.metadata["key"] or each.name for each in TrainOptions.declared()}
+_ALTERNATIVES = [
+    {"group", "time", "independent"},
+    {"threshold.value", "threshold.min_precision", "threshold.min_recall", "threshold.miss_cost"},
+]
+"""An option from one of these sets replaces all that the recipe says of that set."""
 
 
 def recipe_for(location: Location, options: TrainOptions) -> Recipe:
@@ -57,15 +43,15 @@ def recipe_for(location: Location, options: TrainOptions) -> Recipe:
         if not (path := Path(location)).is_file():
             raise UsageError(f"There is no file {path}. Check the path.")
         name = path.resolve().parent.name if path.stem == "recipe" else path.stem
-        keys = {"name": name_from(name)} | read_recipe(path) | _given(options.top)
+        keys = {"name": name_from(name)} | read_recipe(path) | _given(options, "name", "target")
         recipe = checked(keys, str(path))
     else:
-        keys = {"data": _source(location, options.reading.get("sql"))} | _given(options.top)
+        keys = {"data": _source(location, options.sql)} | _given(options, "name", "target")
         if "target" not in keys:
             raise _no_target(location, options)
         name = name_from(stem_of(location) or keys["target"])
         recipe = checked({"name": name} | keys, "the options")
-    return checked(_changed(recipe, options), "the options")
+    return _changed(recipe, options)
 
 
 def _is_recipe(location: Location) -> bool:
@@ -89,19 +75,21 @@ def recipe_again(version: Version, data: Location, options: TrainOptions) -> Rec
             "is lost. Import a newer model, or run: fitserve train FILE --target COLUMN --name "
             f"{version.name}"
         )
-    keys: dict[str, Any] = read_recipe(path) | {"name": version.name} | _given(options.top)
+    keys: dict[str, Any] = (
+        read_recipe(path) | {"name": version.name} | _given(options, "name", "target")
+    )
     if data is not None:
         kept = keys.get("data", {}) | ({} if is_database(data) else {"sql": None})
-        keys["data"] = _other_file(kept | _given(options.reading), data)
+        keys["data"] = _other_file(kept | options.reading.model_dump(exclude_none=True), data)
     elif keys.get("data", {}).get("path") == STANDARD_INPUT:
         raise UsageError(
             f"{version.name} was trained on a data frame or a pipe, whose rows are not kept. Run: "
             f"fitserve retrain {version.name} FILE"
         )
     # Left to the default, the positive class could change with the classes' sizes.
-    if (positive := version.manifest.positive_class) is not None and not options.top.get("target"):
+    if (positive := version.manifest.positive_class) is not None and not options.target:
         keys["threshold"] = {"positive": positive} | keys.get("threshold", {})
-    return checked(_changed(checked(keys, str(path)), options), "the options")
+    return _changed(checked(keys, str(path)), options)
 
 
 def _other_file(keys: Mapping[str, Any], location: Location) -> dict[str, Any]:
@@ -119,15 +107,19 @@ def _other_file(keys: Mapping[str, Any], location: Location) -> dict[str, Any]:
     return kept | _source(location, kept.get("sql"))
 
 
-def _changed(recipe: Recipe, options: TrainOptions) -> dict[str, Any]:
-    keys = recipe.model_dump(exclude_defaults=True)
-    keys["data"] |= _given(options.reading)
-    threshold, asked = keys.get("threshold", {}), _given(options.threshold)
-    if asked.keys() & _THRESHOLD_RULES:
-        threshold = {key: threshold[key] for key in threshold.keys() - _THRESHOLD_RULES}
-    if validation := _given(options.validation):
-        keys = {key: keys[key] for key in keys if key not in _VALIDATIONS} | validation
-    return keys | {"threshold": threshold | asked} | _changed_columns(recipe, options)
+def _changed(recipe: Recipe, options: TrainOptions) -> Recipe:
+    """The recipe with each option that was given put at its key."""
+    keys, given = recipe.model_dump(exclude_defaults=True), _given(options)
+    replaced = [key for each in _ALTERNATIVES if each & given.keys() for key in each]
+    for key in [*replaced, *given]:
+        section, _, name = key.rpartition(".")
+        table = keys.setdefault(section, {}) if section else keys
+        if key in given:
+            table[name] = given[key]
+        else:
+            table.pop(name, None)
+    flags = {key: flag(name) for name, key in _KEYS.items()}
+    return checked(keys | _changed_columns(recipe, options), "the options", flags)
 
 
 def _changed_columns(recipe: Recipe, options: TrainOptions) -> dict[str, Any]:
@@ -135,19 +127,19 @@ def _changed_columns(recipe: Recipe, options: TrainOptions) -> dict[str, Any]:
         return find_column(name, [*recipe.columns, *recipe.drop]) or name
 
     rules: list[tuple[str, dict[str, str]]] = [(name, {}) for name in options.keep]
-    kept = {as_in_recipe(name): rule for name, rule in [*rules, *map(_typed, options.types)]}
+    kept = {as_in_recipe(name): rule for name, rule in [*rules, *map(_typed, options.type)]}
     dropped = dict.fromkeys(map(as_in_recipe, options.drop), ON_REQUEST)
-    unused, new_id = {*dropped}, options.top.get("id")
+    unused, new_id = {*dropped}, options.id
     if recipe.is_settled:
         # A saved recipe lists every column, and that is no wish to keep these as features.
-        unused |= {*map(as_in_recipe, filter(None, (options.validation.get("group"), new_id)))}
+        unused |= {*map(as_in_recipe, filter(None, (options.group, new_id)))}
     columns = {
         name: rule.model_dump(exclude_defaults=True)
         for name, rule in recipe.columns.items()
         if name not in unused
     }
     return {
-        "id": None if recipe.id in kept and not new_id else recipe.id,
+        "id": None if recipe.id in kept and not new_id else new_id or recipe.id,
         "columns": columns | {name: columns.get(name, {}) | rule for name, rule in kept.items()},
         "drop": {name: why for name, why in recipe.drop.items() if name not in kept} | dropped,
     }
@@ -163,7 +155,7 @@ def _typed(option: str) -> tuple[str, dict[str, str]]:
 
 
 def _no_target(location: Location, options: TrainOptions) -> UsageError:
-    table = read_table(location, ReadOptions(**_given({**options.reading, "gaps": None})))
+    table = read_table(location, options.reading)
     if table.has_header:
         return UsageError(f"Name the column to predict with --target: {listed(table.columns, 40)}.")
     return UsageError(
@@ -172,5 +164,10 @@ def _no_target(location: Location, options: TrainOptions) -> UsageError:
     )
 
 
-def _given(options: Mapping[str, Any]) -> dict[str, Any]:
-    return {key: value for key, value in options.items() if value is not None}
+def _given(options: TrainOptions, *only: str) -> dict[str, Any]:
+    """The options that differ from their defaults, or those of them named, by their recipe keys."""
+    return {
+        _KEYS[each.name]: value
+        for each in options.declared()
+        if (value := getattr(options, each.name)) != each.default and each.name in (only or _KEYS)
+    }

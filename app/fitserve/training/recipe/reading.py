@@ -26,21 +26,21 @@ def read_recipe(path: Path) -> dict[str, Any]:
     return keys
 
 
-def checked(keys: Mapping[str, Any], source: str) -> Recipe:
-    """The recipe that the keys spell. `source` names where they came from, for the message."""
+def checked(keys: Mapping[str, Any], source: str, flags: Mapping[str, str] = {}) -> Recipe:
+    """The recipe that the keys spell. A message names their `source`, and a key by its flag."""
     try:
         return Recipe.model_validate(keys)
     except ValidationError as error:
         # A misspelt key also shows as a missing one, and the misspelling is the cause.
         faults = sorted(error.errors(), key=lambda fault: fault["type"] != "extra_forbidden")
-        raise UsageError(f"In {source}, {_explained(faults[0])}") from None
+        raise UsageError(f"In {source}, {_explained(faults[0], flags)}") from None
 
 
-def _explained(fault: ErrorDetails) -> str:
+def _explained(fault: ErrorDetails, flags: Mapping[str, str]) -> str:
     if not fault["loc"]:
         return f"{fault['ctx']['error']}."
     section, known, path = _followed(fault["loc"])
-    key = quoted(".".join(path))
+    key = flags.get(".".join(path)) or quoted(".".join(path))
     if fault["type"] == "extra_forbidden":
         return (
             f"{key} is not a recipe key. {suggestion(path[-1], known) + _home(path[-1], section)}"

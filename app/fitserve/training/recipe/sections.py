@@ -15,6 +15,7 @@ from pydantic import (
 )
 
 from fitserve.databases import without_password
+from fitserve.options import Effort as Effort
 from fitserve.schema.rules import ColumnRule
 from fitserve.store.manifest import Label, Task
 from fitserve.tables.options import ReadOptions
@@ -25,7 +26,6 @@ ROW_ORDER = "rows"
 
 Share = Annotated[float, Field(ge=0, le=1)]
 Kind = Literal["auto", "linear", "boosting", "sgd"]
-Effort = Literal["quick", "normal", "thorough"]
 
 _KEYS_OF_KIND: dict[Kind, set[str]] = {
     "auto": set(),
