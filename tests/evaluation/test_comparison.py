@@ -8,8 +8,10 @@ from sklearn import metrics
 
 from fitserve.evaluation.comparison import Tally, compare
 from fitserve.evaluation.intervals import margin_of, units_of
-from fitserve.evaluation.labels import LabelReader
-from fitserve.evaluation.metrics import Scored, measure, rank_correlation
+from fitserve.tasks import Binary, Multiclass, Regression, task_of
+from fitserve.tasks.metrics import Scored, rank_correlation
+
+NUMBER, TWO = Regression(), Binary((0, 1))
 
 
 def classified(random, rows, width=2, skill=1.5):
@@ -25,7 +27,7 @@ def regressed(truth, errors):
 
 def test_two_classes_and_their_baseline_score_as_in_scikit_learn():
     scored = classified(np.random.default_rng(0), 301)
-    found, truth = compare([scored], [0]), scored.truth
+    found, truth = compare([scored], [Binary((0, 1), 0)]), scored.truth
     shares = np.tile(np.bincount(truth) / len(truth), (len(truth), 1))
     for ours, answers in ((found.results[0].metrics, scored.answers), (found.baseline, shares)):
         said, own = answers.argmax(axis=1), {"pos_label": 0, "zero_division": 0}
@@ -38,6 +40,7 @@ def test_two_classes_and_their_baseline_score_as_in_scikit_learn():
                 "recall": metrics.recall_score(truth, said, **own),
                 "mcc": metrics.matthews_corrcoef(truth, said),
                 "roc_auc": metrics.roc_auc_score(truth == 0, answers[:, 0]),
+                "average_precision": metrics.average_precision_score(truth == 0, answers[:, 0]),
             }
         )
 
@@ -45,7 +48,7 @@ def test_two_classes_and_their_baseline_score_as_in_scikit_learn():
 def test_a_regression_far_from_zero_and_its_baseline_score_as_in_scikit_learn():
     truth, errors = np.random.default_rng(0).normal(size=(2, 200))
     scored = regressed(truth + 1e9, errors / 2)
-    found, mean = compare([scored], [None]), np.full(200, scored.truth.mean())
+    found, mean = compare([scored], [NUMBER]), np.full(200, scored.truth.mean())
     for ours, said in ((found.results[0].metrics, scored.predicted), (found.baseline, mean)):
         theirs = (metrics.r2_score, metrics.root_mean_squared_error, metrics.mean_absolute_error)
         assert [*ours.values()] == pytest.approx([f(scored.truth, said) for f in theirs], abs=1e-5)
@@ -60,11 +63,11 @@ def test_the_jackknife_of_a_mean_is_students_interval(count):
     assert margin_of((values.sum() - values) / (count - 1)) == pytest.approx(expected, rel=1e-4)
 
 
-@pytest.mark.parametrize(("width", "positive"), [(2, 1), (4, None)])
-def test_intervals_cover_the_true_scores(width, positive):
-    random = np.random.default_rng(0)
-    true = measure(*vars(classified(random, 100_000, width)).values(), positive)
-    found = [compare([classified(random, 120, width)], [positive]).results[0] for _ in range(300)]
+@pytest.mark.parametrize("task", [TWO, Multiclass((0, 1, 2, 3))])
+def test_intervals_cover_the_true_scores(task):
+    random, width = np.random.default_rng(0), task.width
+    true = task.measure(classified(random, 100_000, width))
+    found = [compare([classified(random, 120, width)], [task]).results[0] for _ in range(300)]
     for name, value in true.items():
         covered = np.mean(
             [each.intervals[name][0] < value < each.intervals[name][1] for each in found]
@@ -80,7 +83,7 @@ def test_rows_that_err_together_widen_the_interval(dependence):
         errors = 0.8 * random.normal(size=24)[spell] + 0.6 * random.normal(size=960)
         order = random.permutation(960)
         scored = regressed(random.normal(size=960), errors[order])
-        both = compare([scored], [None], dependence, spell[order]), compare([scored], [None])
+        both = compare([scored], [NUMBER], dependence, spell[order]), compare([scored], [NUMBER])
         ends = [each.results[0].intervals["rmse"] for each in both]
         covered.append([low < 1 < high for low, high in ends])
     allowing, ignoring = np.mean(covered, axis=0)
@@ -91,34 +94,35 @@ def test_rows_that_err_together_widen_the_interval(dependence):
 def test_ten_right_answers_prove_no_perfect_model_and_one_row_gives_no_interval():
     truth = np.arange(10) % 2
     perfect = Scored(truth, np.eye(2)[truth], truth)
-    assert compare([perfect], [1]).results[0].intervals["accuracy"] == pytest.approx(
+    assert compare([perfect], [TWO]).results[0].intervals["accuracy"] == pytest.approx(
         (0.722, 1), 1e-3
     )
-    assert compare([perfect.take([0])], [1]).results[0].intervals == {}
+    assert compare([perfect.take([0])], [TWO]).results[0].intervals == {}
 
 
 def test_a_paired_difference_shows_what_the_two_intervals_hide_and_is_seldom_luck():
     random = np.random.default_rng(0)
     truth, errors = random.normal(size=(2, 200))
     first, second = compare(
-        [regressed(truth, errors), regressed(truth, 1.02 * errors)], [None] * 2
+        [regressed(truth, errors), regressed(truth, 1.02 * errors)], [NUMBER] * 2
     ).results
     assert second.intervals["rmse"][0] < first.metrics["rmse"]
     assert second.differences["rmse"].significant
     equals = [[regressed(truth, random.normal(size=200)) for _ in "ab"] for _ in range(200)]
     alarms = [
-        compare(pair, [None] * 2).results[1].differences["rmse"].significant for pair in equals
+        compare(pair, [NUMBER] * 2).results[1].differences["rmse"].significant for pair in equals
     ]
     assert np.mean(alarms) < 0.1
 
 
 def test_past_its_sample_a_tally_keeps_exact_sums_and_like_intervals():
-    scored, tally = classified(np.random.default_rng(0), 40_000), Tally([1])
+    scored, tally = classified(np.random.default_rng(0), 40_000), Tally([TWO])
     tally.cells = 8000
     for rows in np.split(np.arange(40_000), 200):
         tally.add([scored.take(rows)])
-    [sampled], [whole] = tally.comparison().results, compare([scored], [1]).results
-    assert 0 < abs(sampled.metrics.pop("roc_auc") - whole.metrics.pop("roc_auc")) < 0.02
+    [sampled], [whole] = tally.comparison().results, compare([scored], [TWO]).results
+    for name in ("roc_auc", "average_precision"):
+        assert 0 < abs(sampled.metrics.pop(name) - whole.metrics.pop(name)) < 0.02
     assert sampled.metrics == pytest.approx(whole.metrics)
     widths = [np.ptp(each.intervals["accuracy"]) for each in (sampled, whole)]
     assert widths[0] == pytest.approx(widths[1], rel=0.15)
@@ -127,11 +131,11 @@ def test_past_its_sample_a_tally_keeps_exact_sums_and_like_intervals():
 @pytest.mark.parametrize(
     ("reader", "cells", "values"),
     [
-        (LabelReader(["No", "Yes"]), [" yes", "NO", "maybe", None], [1, 0, np.nan, np.nan]),
-        (LabelReader([False, True]), ["TRUE", "0", "1.0"], [1, 0, 1]),
-        (LabelReader(["a", "A"]), ["a", "A"], [0, 1]),
-        (LabelReader(["died", "lived"], {"0": "died", "1": "lived"}), ["1.0", "died"], [1, 0]),
-        (LabelReader(None, gaps=["-99"]), ["1e3", "-99.0", "1e999"], [1000, np.nan, np.nan]),
+        (task_of(["No", "Yes"]).reader(), [" yes", "NO", "maybe", None], [1, 0, np.nan, np.nan]),
+        (task_of([False, True]).reader(), ["TRUE", "0", "1.0"], [1, 0, 1]),
+        (task_of(["a", "A"]).reader(), ["a", "A"], [0, 1]),
+        (task_of(["died", "lived"]).reader({"0": "died", "1": "lived"}), ["1.0", "died"], [1, 0]),
+        (NUMBER.reader(missing=["-99"]), ["1e3", "-99.0", "1e999"], [1000, np.nan, np.nan]),
     ],
 )
 def test_labels_are_read_in_any_spelling(reader, cells, values):

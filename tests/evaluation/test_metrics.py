@@ -5,7 +5,8 @@ from hypothesis import strategies as st
 from sklearn import metrics
 
 from fitserve.errors import CannotTrain
-from fitserve.evaluation.metrics import measure
+from fitserve.tasks import task_of
+from fitserve.tasks.metrics import Scored
 from fitserve.training.recipe.sections import Threshold
 from fitserve.training.validation.thresholds import decide, operating_points, threshold_for
 
@@ -19,7 +20,7 @@ ROWS = st.lists(st.tuples(st.booleans(), st.integers(0, 20)), min_size=2, max_si
 )
 def test_the_textbook_evaluation_gives_its_figures(positive, precision, recall, f1):
     truth, said = np.repeat([0, 1], 5), np.array([0, 1, 0, 0, 0, 0, 0, 1, 1, 1])
-    scores = measure(truth, np.eye(2)[said], said, positive)
+    scores = task_of((0, 1), positive).measure(Scored(truth, np.eye(2)[said], said))
     found = [scores[name] for name in ("accuracy", "precision", "recall", "f1")]
     assert found == pytest.approx([0.7, precision, recall, f1], abs=1e-3)
 
@@ -27,7 +28,7 @@ def test_the_textbook_evaluation_gives_its_figures(positive, precision, recall, 
 def test_scores_for_many_classes_equal_scikit_learns():
     random = np.random.default_rng(0)
     truth, answers = random.integers(0, 4, 200), random.dirichlet(np.ones(4), 200)
-    scores = measure(truth, answers, decide(answers), None)
+    scores = task_of(range(4)).measure(Scored(truth, answers, decide(answers)))
     assert scores["log_loss"] == pytest.approx(metrics.log_loss(truth, answers))
     assert scores["roc_auc"] == pytest.approx(
         metrics.roc_auc_score(truth, answers, multi_class="ovr")

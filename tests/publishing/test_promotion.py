@@ -17,8 +17,8 @@ CITY = CategoryColumn(name="city", categories=["Oslo", "Rome"], closed=True)
 
 def manifest(*columns, ignored=("id",), scores=None, **changes):
     inputs = Schema(columns=columns or (AGE, CITY), ignored=ignored)
-    facts = {"task": "classification", "classes": (0, 1), "positive_class": 1, "inputs": inputs}
-    facts["scores"] = SCORES.model_copy(update=scores)
+    facts = {"task_name": "classification", "classes": (0, 1), "positive_class": 1}
+    facts |= {"inputs": inputs, "scores": SCORES.model_copy(update=scores)}
     return line(1)[0].model_copy(update=facts | changes)
 
 
@@ -47,7 +47,7 @@ def changed(column, **changes):
         ([], {"target": "upgraded"}, "it predicts 'upgraded', not 'y'"),
         ([], {"positive_class": 0}, "positive class"),
         ([], {"compiled": False}, "--trust-pickles"),
-        ([], {"task": "regression"}, "it is a regression"),
+        ([], {"task_name": "regression", "classes": None}, "it is a regression"),
         ([], {"scores": {"beats_baseline": False}}, "no better than the baseline"),
         ([], {"scores": {"beats_baseline": None}}, "no scores on unseen rows"),
         ([], {"scores": {"metrics": {"r2": 0.84}}}, "0.840 against 0.900"),

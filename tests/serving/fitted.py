@@ -31,7 +31,7 @@ def add_fitted(path, name, pipeline, schema, columns, target):
     if is_classifier(pipeline):
         classes = tuple(pipeline.classes_.tolist())
         changes |= {
-            "task": "classification",
+            "task_name": "classification",
             "classes": classes,
             "positive_class": classes[1] if len(classes) == 2 else None,
             "threshold": compiled.decision.threshold,

@@ -38,10 +38,10 @@ def test_rows_with_no_label_are_left_out_and_counted(labels):
 
 def test_few_whole_numbers_are_classes_with_a_hint_and_more_are_a_quantity():
     few = ready(list(range(20)) * 5)
-    assert few.data.target.task == "classification"
+    assert few.data.target.task.name == "classification"
     assert "--task regression" in notes_of(few)[0]
-    assert ready(list(range(21)) * 5).data.target.task == "regression"
-    assert ready(list(range(20)) * 5, task="regression").data.target.task == "regression"
+    assert ready(list(range(21)) * 5).data.target.task.name == "regression"
+    assert ready(list(range(20)) * 5, task="regression").data.target.task.name == "regression"
 
 
 def test_a_recipe_renames_and_merges_classes():

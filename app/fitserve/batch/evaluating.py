@@ -14,7 +14,6 @@ from fitserve.batch.chunks import ChunkValidator
 from fitserve.batch.labelled import LabelledFile
 from fitserve.errors import BadTable, UsageError, quoted
 from fitserve.evaluation.comparison import SAMPLE_CELLS, Comparison, Tally
-from fitserve.evaluation.metrics import Floats, Integers, Scored
 from fitserve.monitoring.drift import Drift, measure_drift
 from fitserve.schema.names import find_column
 from fitserve.schema.spellings import category_key
@@ -27,6 +26,7 @@ from fitserve.store.manifest import RANDOM, Validation
 from fitserve.tables.opening import open_table
 from fitserve.tables.options import ReadOptions
 from fitserve.tables.source import Chunk
+from fitserve.tasks.metrics import Floats, Integers, Scored
 
 MAX_SLICES = 200
 
@@ -138,14 +138,11 @@ class _Tallies:
         return [(self.slices[key][1], np.array(own)) for key, own in members.items()]
 
     def _scored(self, prediction: Prediction, truth: Floats, rows: Integers) -> Scored:
-        """With the classes of all the versions, so that they can be compared."""
-        answers, classes = np.asarray(prediction.answers)[rows], self._file.classes
-        if not classes:
-            return Scored(truth[rows], answers, answers[:, 0])
-        places = np.array(list(map(classes.index, prediction.model.classes)))
-        widened = np.zeros((len(rows), len(classes)))
-        widened[:, places] = answers if prediction.model.scorer.has_probabilities else np.nan
-        return Scored(truth[rows].astype(np.intp), widened, places[prediction.chosen][rows])
+        model, answers = prediction.model, np.asarray(prediction.answers)[rows]
+        if model.classes and not model.has_probabilities:
+            answers = np.full_like(answers, np.nan)
+        chosen = np.asarray(prediction.chosen)[rows]
+        return self._file.task.scored(truth[rows], answers, chosen, model.manifest.task)
 
     def _keys(self, chunk: Chunk, rows: Integers, batches: list[Batch]) -> NDArray[Any]:
         """Each row's group, or its place in time."""
@@ -160,9 +157,7 @@ class _Tallies:
         return self.whole.rows + np.arange(len(rows))
 
     def _tally(self) -> Tally:
-        labels = [model.manifest.positive_class for model in self._models]
-        positives = [None if label is None else self._file.classes.index(label) for label in labels]
-        return Tally(positives, self.validation.dependence, miss_cost(self._models))
+        return Tally(self._file.tasks, self.validation.dependence)
 
 
 def miss_cost(models: Sequence[Model]) -> float | None:

@@ -7,15 +7,14 @@ import numpy as np
 
 from fitserve.batch.matching import find_columns
 from fitserve.errors import BadTable, UsageError, quoted, shortened, suggestion
-from fitserve.evaluation.labels import LabelReader
-from fitserve.evaluation.metrics import Floats, Integers
+from fitserve.evaluation.comparison import alike
 from fitserve.monitoring.subject import Subject
 from fitserve.schema.names import find_column
-from fitserve.store.manifest import Label
 from fitserve.store.recipe import saved_recipe
 from fitserve.tables.cells import as_text
 from fitserve.tables.numbers import NumberReader, sign_of
 from fitserve.tables.source import Chunk, Source
+from fitserve.tasks.metrics import Floats, Integers
 
 
 class LabelledFile:
@@ -27,13 +26,14 @@ class LabelledFile:
 
     def __init__(self, source: Source, models: Sequence[Subject], target: str | None) -> None:
         self.source = source
-        self.classes = _all_classes(models)
+        _check_comparable(models)
+        self.tasks = alike([model.manifest.task for model in models])
+        self.task, self.classes = self.tasks[0], self.tasks[0].classes
         self.target = self.column(target) if target else self._own_target(models)
         self.left_out: Counter[str] = Counter()
         self.first: dict[str, str] = {}
         recipes = [saved_recipe(model.path) for model in models]
-        self._labels = LabelReader(
-            self.classes,
+        self._labels = self.task.reader(
             {old: new for recipe in recipes for old, new in recipe.labels.items()},
             [gap for recipe in recipes for gap in recipe.data.gaps]
             + [gap for model in models for gap in model.manifest.target_gaps],
@@ -56,7 +56,7 @@ class LabelledFile:
         assert self.target
         cells = (self.cells if self.classes else self._plain_numbers)(chunk, self.target)
         truth = self._labels.read(cells)
-        kind = "one of the model's classes" if self.classes else "a number"
+        kind = self.task.expected
         for row in rows[np.isnan(truth[rows])].tolist():
             if self._labels.is_missing(cells[row]):
                 self.leave_out(chunk, row, "unlabelled", "It has no label.")
@@ -97,15 +97,12 @@ class LabelledFile:
         return None
 
 
-def _all_classes(models: Sequence[Subject]) -> list[Label]:
-    """Those of any of the versions, which must answer the same question."""
+def _check_comparable(models: Sequence[Subject]) -> None:
     first = models[0]
     for model in models[1:]:
         targets = {first.manifest.target, model.manifest.target} - {None}
-        shared = set(first.classes) & set(model.classes)
-        if len(targets) > 1 or ((first.classes or model.classes) and len(shared) < 2):
+        if len(targets) > 1 or not first.manifest.task.is_comparable(model.manifest.task):
             raise UsageError(
                 f"Versions {first.version} and {model.version} differ in their target or classes, "
                 "so they cannot be compared. Evaluate each alone."
             )
-    return list(dict.fromkeys(label for model in models for label in model.classes))

@@ -1,26 +1,16 @@
 """Scores one or more models on the same labelled rows, however many, in bounded memory."""
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from fitserve.evaluation.intervals import Dependence, interval, left_out, margin_of, units_of
-from fitserve.evaluation.metrics import (
-    LOSSES,
-    OF_POSITIVE,
-    Floats,
-    Integers,
-    Scored,
-    class_auc,
-    constant_cost,
-    finite,
-    from_sums,
-    sums,
-)
+from fitserve.tasks import Label, Task
+from fitserve.tasks.metrics import LOSSES, OF_POSITIVE, Floats, Integers, Scored, finite
 
 SAMPLE_CELLS = 1_000_000
 """How many probabilities of each model are kept for what sums cannot give."""
@@ -80,19 +70,14 @@ class _Sample:
 
 
 class Tally:
-    """Takes rows a chunk at a time. `positives` has each model's positive class, or None.
+    """Takes rows a chunk at a time. `tasks` has each model's, as `alike` gives them.
 
-    Metrics come from sums over every row. ROC AUC, the baseline's MAE and the intervals' widths
-    need the rows themselves, so past `cells` they come from a random sample.
+    Metrics come from sums over every row. Those of ranks, the baseline's MAE and the intervals'
+    widths need the rows themselves, so past `cells` they come from a random sample.
     """
 
-    def __init__(
-        self,
-        positives: Sequence[int | None],
-        dependence: Dependence = None,
-        miss_cost: float | None = None,
-    ) -> None:
-        self._positives, self._dependence, self._miss_cost = positives, dependence, miss_cost
+    def __init__(self, tasks: Sequence[Task], dependence: Dependence = None) -> None:
+        self._tasks, self._dependence = tasks, dependence
         self.rows, self.cells = 0, SAMPLE_CELLS
         self._totals: Any = 0
         self._origin = 0.0
@@ -104,7 +89,8 @@ class Tally:
         if not (count := len(models[0].truth)):
             return
         self._origin = self._origin if self.rows else models[0].truth[0]
-        self._totals += np.array([sums(model, self._origin)[0] for model in models])
+        pairs = zip(self._tasks, models, strict=True)
+        self._totals += np.array([task.sums(model, self._origin)[0] for task, model in pairs])
         keys = np.arange(self.rows, self.rows + count) if keys is None else keys
         self.rows += count
         self._share = min(1.0, self.cells / max(models[0].width, 2) / self.rows)
@@ -115,73 +101,63 @@ class Tally:
     @np.errstate(invalid="ignore")
     def comparison(self) -> Comparison:
         if not self.rows:
-            return Comparison(0, [Result({}, {}, {}) for _ in self._positives], {})
+            return Comparison(0, [Result({}, {}, {}) for _ in self._tasks], {})
         sample = self._sample()
         units = units_of(sample.keys, self._dependence)
         # More independent rows narrow an interval. More rows of the same groups or months may not.
         narrowing = 1 if self._dependence else math.sqrt(len(units) / self.rows)
-        each = list(zip(sample.models, self._totals, self._positives, strict=True))
+        each = list(zip(sample.models, self._totals, self._tasks, strict=True))
         measured = [self._measured(*own, units, narrowing) for own in each]
         results: list[Result] = []
-        for (_, totals, positive), (metrics, replicates) in zip(each, measured, strict=True):
+        for (_, totals, task), (metrics, replicates) in zip(each, measured, strict=True):
             intervals = {}
             for name, value in metrics.items():
-                cases = _cases(name, totals, positive)
+                cases = task.cases(name, totals)
                 cases = min(cases, units.max() + 1) if self._dependence else cases
                 if ends := interval(name, value, margin_of(replicates[name]), int(cases)):
                     intervals[name] = ends
             first, firsts = measured[0]
-            unlike = () if positive == self._positives[0] else {*OF_POSITIVE, "cost"}
+            unlike = () if task.positive == self._tasks[0].positive else {*OF_POSITIVE, "cost"}
             differences = {
                 name: _difference(value - first[name], replicates[name] - firsts[name])
                 for name, value in metrics.items()
                 if results and name in first and name not in unlike
             }
             results.append(Result(metrics, intervals, differences))
-        return Comparison(self.rows, results, self._baseline(sample.models[0].truth))
+        truth = sample.models[0].truth - self._origin
+        return Comparison(
+            self.rows, results, self._tasks[0].baseline_metrics(self._totals[0], truth)
+        )
 
     def _sample(self) -> _Sample:
         return _Sample.joined([part.below(self._share) for part in self._parts])
 
     def _measured(
-        self, model: Scored, totals: Floats, positive: int | None, units: Integers, narrowing: float
+        self, model: Scored, totals: Floats, task: Task, units: Integers, narrowing: float
     ) -> tuple[dict[str, float], dict[str, Floats]]:
         """The metrics, and each of them without each unit in turn."""
-        metrics = from_sums(totals, positive, miss_cost=self._miss_cost)
-        parts = sums(model, self._origin, units)
-        without = from_sums(parts.sum(axis=0) - parts, positive, miss_cost=self._miss_cost)
+        metrics, parts = task.from_sums(totals), task.sums(model, self._origin, units)
+        without = task.from_sums(parts.sum(axis=0) - parts)
         replicates = {name: values * narrowing for name, values in without.items()}
-        if ranking := class_auc(model, positive):
-            metrics["roc_auc"], replicates["roc_auc"] = ranking[0], left_out(*ranking, units)
+        for name, (value, influence) in task.from_ranks(model).items():
+            metrics[name], replicates[name] = value, left_out(value, influence, units)
         return finite(metrics), replicates
 
-    @np.errstate(all="ignore")
-    def _baseline(self, sampled: NDArray[Any]) -> dict[str, float]:
-        totals = self._totals[0]
-        if totals.shape[1] == 1:
-            rows, values, squares = totals[:3, 0]
-            deviation = np.sqrt(max(squares - values**2 / rows, 0) / rows)
-            distance = np.abs(sampled - self._origin - values / rows).mean()
-            return finite({"r2": 0 / deviation, "rmse": deviation, "mae": distance})
-        actual = totals[0]
-        usual = np.arange(len(actual)) == actual.argmax()
-        losses = actual * np.log(self.rows / np.maximum(actual, 1))
-        constant = np.array([actual, usual * self.rows, usual * actual, losses])
-        scores = from_sums(constant, positive := self._positives[0]) | {"roc_auc": 0.5}
-        if self._miss_cost and positive is not None:
-            scores["cost"] = constant_cost(actual[positive] / self.rows, self._miss_cost)
-        return finite(scores)
+
+def alike(tasks: Sequence[Task], more: Iterable[Label] = ()) -> list[Task]:
+    """Each with the classes of all and `more`, and the first cost of a miss that any has."""
+    cost, more = next(filter(None, (task.miss_cost for task in tasks)), None), tuple(more)
+    return [replace(task.among(tasks, more), miss_cost=cost) for task in tasks]
 
 
 def compare(
     models: Sequence[Scored],
-    positives: Sequence[int | None],
+    tasks: Sequence[Task],
     dependence: Dependence = None,
     keys: NDArray[Any] | None = None,
-    miss_cost: float | None = None,
 ) -> Comparison:
     """For rows that are in memory already."""
-    tally = Tally(positives, dependence, miss_cost)
+    tally = Tally(tasks, dependence)
     tally.add(models, keys)
     return tally.comparison()
 
@@ -190,13 +166,3 @@ def _difference(value: float, replicates: Floats) -> Difference:
     margin = margin_of(replicates)
     ends = None if margin == math.inf else (value - margin, value + margin)
     return Difference(value, ends, abs(value) > margin + 1e-12)
-
-
-def _cases(metric: str, totals: Floats, positive: int | None) -> float:
-    """How many rows a share is a share of."""
-    actual, said = totals[:2]
-    if metric in ("precision", "recall"):
-        return float((said if metric == "precision" else actual)[positive])
-    if metric == "accuracy":
-        return float(actual.sum())
-    return float(actual.sum() - actual.max())

@@ -10,7 +10,7 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from fitserve.evaluation.metrics import LOSSES, Floats, Integers
+from fitserve.tasks.metrics import LOSSES, Floats, Integers
 
 Dependence = Literal["group", "time"] | None
 """What ties rows together, if anything does."""

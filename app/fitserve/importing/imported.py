@@ -67,7 +67,7 @@ def described(imported: Imported, data: Data, target: str | None, key: str | Non
         truth, message = _checked(imported, target, LabelReader(classes).read(labels[target]))
         notes.append(Finding("score_on_data", message, target))
     card = ModelCard(
-        task="classification" if classes else "regression",
+        task_name="classification" if classes else "regression",
         target=target,
         rows=len(rows.positions),
         estimator=_in_words(imported.estimator),

@@ -6,14 +6,15 @@ from typing import Any, Literal
 
 import numpy as np
 
-from fitserve.evaluation.comparison import Difference, Result, compare
+from fitserve.evaluation.comparison import Difference, Result, alike, compare
 from fitserve.evaluation.intervals import Dependence
-from fitserve.evaluation.metrics import LOSSES, Scored
 from fitserve.monitoring.periods import moment, period_length
 from fitserve.monitoring.record.rows import id_time
 from fitserve.monitoring.subject import Answer, Subject
 from fitserve.schema.privacy import FEWEST_ROWS
-from fitserve.store.manifest import Label, Manifest
+from fitserve.store.manifest import Manifest
+from fitserve.tasks import Task
+from fitserve.tasks.metrics import LOSSES, Scored
 
 Standing = Literal["holding", "fallen", "one_class", "unknown"]
 
@@ -58,7 +59,7 @@ class RealScores:
 
 
 def sample_size(manifest: Manifest) -> int:
-    return min(_MOST_ROWS, _MOST_CELLS // len(manifest.classes or [None]))
+    return min(_MOST_ROWS, _MOST_CELLS // manifest.task.width)
 
 
 def real_scores(subject: Subject, labelled: Labelled, answer: int = 0) -> RealScores:
@@ -113,27 +114,22 @@ class _Rows:
 
     def __init__(self, rows: Sequence[Sequence[Any]], versions: dict[int, Manifest]) -> None:
         manifests = list(versions.values())
-        labels = [label for each in manifests for label in each.classes or ()]
+        has_classes = bool(manifests[0].classes)
         # An outcome that came while a version with another target was live may not suit these.
-        rows = sorted((r for r in rows if labels or type(r[1]) is float), key=lambda row: row[0])
+        rows = sorted((r for r in rows if has_classes or type(r[1]) is float), key=lambda r: r[0])
         actual = [row[1] for row in rows]
-        classes = {label: at for at, label in enumerate(dict.fromkeys(labels))}
-        if labels:
-            actual = [classes.setdefault(label, len(classes)) for label in actual]
+        self._tasks = alike([each.task for each in manifests], actual)
+        codes = {label: at for at, label in enumerate(self._tasks[0].classes)}
+        actual = [codes.get(label, label) for label in actual]
         # A team may report only the customers who left, or learn of those sooner.
-        self.are_one_class = bool(labels) and len(set(actual)) == 1
-        self.end_in_one_class = bool(labels) and _ends_in_a_run(actual)
+        self.are_one_class = has_classes and len(set(actual)) == 1
+        self.end_in_one_class = has_classes and _ends_in_a_run(actual)
         self.seconds = np.array([id_time(row[0]) // 1000 for row in rows])
         self._scored = [
-            _scored(each, classes, np.array(actual), [row[2 + at] for row in rows])
+            _scored(self._tasks[0], each.task, np.array(actual), [row[2 + at] for row in rows])
             for at, each in versions.items()
             if rows
         ]
-        self._positives = [
-            None if each.positive_class is None else classes[each.positive_class]
-            for each in manifests
-        ]
-        self._miss_cost = next(filter(None, (each.miss_cost for each in manifests)), None)
         validations = (each.scores.validation for each in manifests)
         self._is_dependent = any(each and each.dependence for each in validations)
 
@@ -141,7 +137,7 @@ class _Rows:
         """Where rows are tied by groups or time, neighbours are taken to err together."""
         scored = [each.take(rows) for each in self._scored]
         dependence: Dependence = "time" if self._is_dependent else None
-        return compare(scored, self._positives, dependence, miss_cost=self._miss_cost).results
+        return compare(scored, self._tasks, dependence).results
 
 
 def _ends_in_a_run(classes: list[int]) -> bool:
@@ -152,15 +148,11 @@ def _ends_in_a_run(classes: list[int]) -> bool:
     return bool(others) and share ** (len(classes) - before) < _LUCK
 
 
-def _scored(
-    manifest: Manifest, classes: dict[Label, int], truth: Any, answers: list[Answer]
-) -> Scored:
-    if not manifest.classes:
-        values = np.array([answer["prediction"] for answer in answers], np.float64)
-        return Scored(truth, values[:, None], values)
-    places = np.array([classes[label] for label in manifest.classes])
-    widened = np.zeros((len(truth), len(classes)))
-    has_any = "probabilities" in answers[0]
-    widened[:, places] = [answer["probabilities"] for answer in answers] if has_any else np.nan
-    chosen: list[Any] = [answer.get("own_class", answer["class"]) for answer in answers]
-    return Scored(truth, widened, places[chosen])
+def _scored(task: Task, own: Task, truth: Any, answers: list[Answer]) -> Scored:
+    """A model that gives only labels has no probabilities, and a regression no class."""
+    given = [
+        each.get("probabilities", [np.nan if "class" in each else each["prediction"]])
+        for each in answers
+    ]
+    chosen = [each.get("own_class", each.get("class", 0)) for each in answers]
+    return task.scored(truth, np.array(given, np.float64), np.array(chosen), own)

@@ -85,8 +85,8 @@ def other_versions(folder: ModelFolder, live: Subject, trial: Subject | None) ->
         with suppress(DamagedModel, NotFound):
             if version not in (live.version, trial and trial.version):
                 others.append(Subject.read(folder, name, version))
-    question = (live.manifest.task, live.manifest.target)
-    return [each for each in others if (each.manifest.task, each.manifest.target) == question]
+    question = (live.manifest.task_name, live.manifest.target)
+    return [each for each in others if (each.manifest.task_name, each.manifest.target) == question]
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -108,8 +108,7 @@ def _is_doubtful(paired: Comparison) -> bool:
 def _paired(asked: Replay, held: HeldOut, new: Manifest) -> Comparison:
     own = np.searchsorted(held.rows, asked.rows)
     ours = Scored(asked.live.truth, held.answers[own], held.predicted[own])
-    positives = [new.decision.positive if new.miss_cost else None] * 2
-    return compare([asked.live, ours], positives, asked.dependence, asked.keys, new.miss_cost)
+    return compare([asked.live, ours], [new.task] * 2, asked.dependence, asked.keys)
 
 
 def _judged(ours: dict[str, float], theirs: dict[str, float]) -> list[str]:

@@ -61,8 +61,7 @@ def canary_objections(live: Manifest, new: Manifest) -> list[str]:
 def shadow_objections(live: Manifest, new: Manifest) -> list[str]:
     """A shadow answers nobody, so it is enough that its answers can be compared."""
     targets = {live.target, new.target} - {None}
-    shared = {*map(repr, live.classes or ())} & {*map(repr, new.classes or ())}
-    if new.task == live.task and len(targets) < 2 and (len(shared) > 1 or not live.classes):
+    if len(targets) < 2 and live.task.is_comparable(new.task):
         return []
     return list(_changed_answers(live, new))
 
@@ -88,8 +87,8 @@ def _rule(manifest: Manifest, recipe: SavedRecipe) -> str:
 
 
 def _changed_answers(live: Manifest, new: Manifest) -> Iterator[str]:
-    if new.task != live.task:
-        yield f"it is a {new.task}, not a {live.task}"
+    if new.task_name != live.task_name:
+        yield f"it is a {new.task_name}, not a {live.task_name}"
     elif repr(new.classes) != repr(live.classes):  # Unlike ==, repr tells 1 from True.
         ours, theirs = (listed(map(str, each.classes or ())) for each in (new, live))
         yield f"its classes are {ours}, which differ from {theirs}"

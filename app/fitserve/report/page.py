@@ -44,7 +44,7 @@ def _held_out_parts(report: ModelReport) -> dict[str, Any]:
     if held_out is None or report.truth is None:
         return {}
     truth = report.truth[held_out.rows]
-    if report.manifest.task == "regression":
+    if report.manifest.task_name == "regression":
         plots = regression_plots(report.manifest.target, truth, held_out.answers[:, 0])
         return {"tested": len(truth), "held_out_plots": plots}
     return {

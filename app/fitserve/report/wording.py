@@ -19,6 +19,10 @@ METRICS = {
     "f1": ("F1", "Precision and recall in one figure; 1 is perfect."),
     "mcc": ("MCC", "Correlation with the truth; 0 is guessing and 1 is perfect."),
     "roc_auc": ("ROC AUC", "How well it ranks rows; 0.5 is guessing and 1 is perfect."),
+    "average_precision": (
+        "Average precision",
+        "Its precision over all thresholds; guessing gets the share of {positive} rows.",
+    ),
     "log_loss": ("Log loss", "How far off its probabilities are; lower is better."),
     "r2": ("R²", "The share of the variance that it explains; 1 is perfect."),
     "rmse": ("RMSE", "Root mean squared error, in the target's units; lower is better."),

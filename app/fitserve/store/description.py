@@ -5,7 +5,7 @@ from typing import Any
 from fitserve.store.manifest import Manifest
 
 _AS_SAVED = {
-    *("task", "target", "rows", "estimator", "classes", "positive_class", "threshold", "key"),
+    *("task_name", "target", "rows", "estimator", "classes", "positive_class", "threshold", "key"),
     *("dropped", "example", "operating_points", "credit", "libraries", "created", "compiled"),
     "miss_cost",
 }

@@ -1,14 +1,15 @@
 """What a saved version says about itself. A change here needs a new format number."""
 
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from fitserve.schema.columns import Schema
 from fitserve.scoring.decision import Decision
+from fitserve.tasks import Label as Label
+from fitserve.tasks import TaskName, base, task_of
 
-Label = bool | int | float | str
-Task = Literal["classification", "regression"]
+Task = TaskName
 
 
 class _Record(BaseModel):
@@ -39,9 +40,24 @@ class Validation(_Record):
         return self.kind if self.kind == "group" or self.kind == "time" else None
 
     @property
+    def by_groups(self) -> bool:
+        """Whether whole groups were held out, so that the score is for new ones."""
+        return self.kind == "group"
+
+    @property
+    def by_time(self) -> bool:
+        """Whether time alone parted the rows."""
+        return self.kind == "time"
+
+    @property
+    def tests_later_rows(self) -> bool:
+        """By time alone, or beside groups."""
+        return self.by_time or self.time is not None
+
+    @property
     def time_column(self) -> str | None:
         """That of the time, alone or beside groups."""
-        return self.column if self.kind == "time" else self.time
+        return self.column if self.by_time else self.time
 
 
 RANDOM = Validation(kind="random")
@@ -104,7 +120,9 @@ class Probe(_Record):
 class ModelCard(_Record):
     """What a model takes and answers, and how well: all that is known of it before it is saved."""
 
-    task: Task
+    model_config = ConfigDict(serialize_by_alias=True, validate_by_name=True)
+
+    task_name: TaskName = Field(alias="task")
     target: str | None
     target_unit: str | None = Field(None, description="The currency or % that its numbers had.")
     target_gaps: tuple[str, ...] = Field((), description="Its stand-ins, such as -9999.")
@@ -125,10 +143,17 @@ class ModelCard(_Record):
     credit: str | None = Field(None, description="Who made the data.")
 
     @property
+    def task(self) -> base.Task:
+        return task_of(self.classes, self.positive_class, self.miss_cost, self.task_name)
+
+    @property
     def decision(self) -> Decision:
-        classes, positive = self.classes or (), self.positive_class
-        index = 1 if positive is None else classes.index(positive)
-        return Decision(self.threshold, index, self.strict_threshold)
+        return self.task.decision(self.threshold, self.strict_threshold)
+
+    @model_validator(mode="after")
+    def _can_decide(self) -> Self:
+        _ = self.decision  # Raises if the task, the classes and the positive one disagree.
+        return self
 
 
 class Manifest(ModelCard):

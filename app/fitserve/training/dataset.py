@@ -12,7 +12,8 @@ from fitserve.checks import Finding
 from fitserve.errors import UsageError, quoted, suggestion
 from fitserve.schema.columns import Column, Schema
 from fitserve.schema.spellings import category_key
-from fitserve.store.manifest import RANDOM, Label, Task, Validation
+from fitserve.store.manifest import RANDOM, Validation
+from fitserve.tasks import Label, Task, task_of
 
 MIN_ROWS = 10
 MIN_CLASS_ROWS = 3
@@ -26,7 +27,7 @@ TypedColumn = tuple[Column, NDArray[Any]]
 class Target:
     """`truth` holds each row's index into `classes`, or its value in a regression.
 
-    A regression's values may have been written in a `unit`, and with `stand_ins` for a gap.
+    A regression's values may have been written in a `unit`, and with `stand_ins` (sentinel values).
     """
 
     name: str
@@ -37,12 +38,12 @@ class Target:
 
     @property
     def task(self) -> Task:
-        return "classification" if self.classes else "regression"
+        return task_of(self.classes)
 
     @property
     def strata(self) -> Positions:
         """Each row's class. A regression has one for all rows."""
-        return self.truth if self.classes else np.zeros(len(self.truth), np.intp)
+        return self.task.strata(self.truth)
 
     def index(self, label: Label, key: str) -> int:
         """The position of a class that the user names under the given key or option."""
@@ -92,15 +93,18 @@ class Dataset:
     @property
     def groups(self) -> Positions | None:
         """Each row's group, if the model is for new groups."""
-        return self.structure.keys if self.structure.validation.kind == "group" else None
+        return self.structure.keys if self.structure.validation.by_groups else None
 
     def __len__(self) -> int:
         return len(self.target.truth)
 
     @property
+    def task(self) -> Task:
+        return self.target.task
+
+    @property
     def width(self) -> int:
-        """How many numbers a model answers for one row."""
-        return len(self.target.classes) if self.target.classes else 1
+        return self.task.width
 
     def totals(self, losses: NDArray[np.float64], rows: Positions) -> NDArray[np.float64]:
         """These rows' losses, summed for each group: its rows are one piece of evidence."""
@@ -126,5 +130,5 @@ class Dataset:
 
 
 def value_codes(values: NDArray[Any]) -> Positions:
-    """Equal values, gaps too, get equal numbers, counted from 0 in order of appearance."""
+    """Equal values, missing ones too, get equal numbers, counted from 0 in order of appearance."""
     return np.asarray(pd.factorize(values, use_na_sentinel=False)[0], dtype=np.intp)

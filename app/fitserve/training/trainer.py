@@ -131,7 +131,7 @@ class _Trainer:
     ) -> ModelCard:
         data, recipe = self._data, self._recipe
         return ModelCard(
-            task=data.target.task,
+            task_name=data.task.name,
             target=data.target.name,
             target_unit=data.target.unit,
             target_gaps=data.target.stand_ins,

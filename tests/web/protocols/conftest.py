@@ -36,7 +36,7 @@ def add_policy(path, name, classes):
     pipeline.fit(to_frame(POLICY, columns), np.where(columns[0] > 3, *reversed(classes)))
     compiled = compile_pipeline(pipeline, POLICY, columns)
     changes = {
-        "task": "classification",
+        "task_name": "classification",
         "inputs": POLICY,
         "classes": classes,
         "positive_class": classes[1],

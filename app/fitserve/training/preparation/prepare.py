@@ -67,7 +67,7 @@ def prepare(table: Table, recipe: Recipe, live: ModelCard | None = None) -> Prep
     data = Dataset(schema, values, target, settled.structure, settled.others, tuple(notes))
     identifiers = [name for name, why in dropped.items() if why in screening.IDENTIFIERS]
     keys = {
-        "task": target.task,
+        "task": target.task.name,
         "other_columns": "drop",
         "id": recipe.id or row_key(table, identifiers),
         "columns": {column.name: columns.pinned(recipe, column) for column in schema.columns},

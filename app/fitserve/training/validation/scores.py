@@ -5,19 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fitserve.evaluation.abstention import abstention
-from fitserve.evaluation.metrics import (
-    Floats,
-    Scored,
-    baseline_answers,
-    beats,
-    clearly_lower,
-    constant_cost,
-    measure,
-    row_losses,
-)
 from fitserve.report.evidence import HeldOut
 from fitserve.store.manifest import Scores, Validation
+from fitserve.tasks import Task, task_of
+from fitserve.tasks.metrics import Floats, Scored, clearly_lower
 from fitserve.training.dataset import MIN_CLASS_ROWS, Dataset, Positions
 from fitserve.training.recipe.sections import Threshold
 from fitserve.training.validation.splitters import Fold
@@ -62,9 +53,15 @@ def metrics_of(
     part: Positions | slice = slice(None),
 ) -> dict[str, float]:
     """The metrics over the held-out rows, or over a part of them."""
-    rare = np.flatnonzero(np.bincount(data.target.strata) < MIN_CLASS_ROWS).tolist()
     truth = data.target.truth[held.rows[part]]
-    return measure(truth, held.answers[part], held.predicted[part], positive, rare, miss_cost)
+    scored = Scored(truth, held.answers[part], held.predicted[part])
+    return _task(data, positive, miss_cost).measure(scored)
+
+
+def _task(data: Dataset, positive: int | None, miss_cost: float | None) -> Task:
+    label = None if positive is None else data.task.label(positive)
+    task = task_of(data.target.classes, label, miss_cost)
+    return task.for_rows(data.target.truth, MIN_CLASS_ROWS)
 
 
 def scores_of(
@@ -79,11 +76,11 @@ def scores_of(
     miss_cost: float | None = None,
 ) -> Scores:
     """The scores over all held-out rows, and their spread over the `parts` of those rows."""
-    usual = baseline_answers(data.target.truth[fitted], data.width, len(held.rows))
+    usual = data.task.baseline(data.target.truth[fitted], len(held.rows))
     truth = data.target.truth[held.rows]
     baseline = metrics_of(data, HeldOut(held.rows, usual, decide(usual)), positive)
     if miss_cost:
-        baseline["cost"] = constant_cost(np.mean(truth == positive), miss_cost)
+        baseline["cost"] = min(miss_cost * np.mean(truth == positive), np.mean(truth != positive))
     spread = {}
     if len(parts) > 1:
         each = [metrics_of(data, held, positive, miss_cost, part) for part in parts]
@@ -96,7 +93,7 @@ def scores_of(
         spread=spread,
         baseline=baseline,
         beats_baseline=_beats(data, held, usual),
-        abstention=abstention(Scored(truth, held.answers, held.predicted)),
+        abstention=data.task.abstention(Scored(truth, held.answers, held.predicted)),
     )
 
 
@@ -104,11 +101,11 @@ def _beats(data: Dataset, held: HeldOut, usual: Floats) -> bool:
     """Whether it beats the baseline. A group counts once, since its rows are lucky together."""
     truth = data.target.truth[held.rows]
     if data.groups is None:
-        return beats(truth, held.answers, usual)
+        return data.task.beats(truth, held.answers, usual)
     own, others = (
-        data.totals(row_losses(truth, each), held.rows) for each in (held.answers, usual)
+        data.totals(data.task.losses(truth, each), held.rows) for each in (held.answers, usual)
     )
     first = np.unique(data.groups[held.rows], return_index=True)[1]
-    return clearly_lower(own, others, errors=2) or beats(
+    return clearly_lower(own, others, errors=2) or data.task.beats(
         truth[first], held.answers[first], usual[first]
     )

@@ -1,0 +1,220 @@
+"""All that differs between kinds of target, so that no other code asks which kind it has.
+
+A row's *truth* is its class's position or its value, and its *answers* are each class's
+probability or the one value. Most metrics are functions of a few sums over the rows. Sums add up
+over the chunks of a file, and taking some rows' sums away gives the metric without them, as the
+jackknife needs.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, Literal, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fitserve.schema.missing import NO_VALUE
+from fitserve.schema.spellings import category_key
+from fitserve.scoring.decision import Decision
+from fitserve.tasks.metrics import Floats, Integers, Scored, TopScored, clearly_lower, finite
+
+Label = bool | int | float | str
+TaskName = Literal["classification", "regression"]
+
+_CHANCE = 3
+"""How many standard errors from zero a correlation must be, not to be taken for luck."""
+
+
+class LabelReader:
+    """Reads true answers, as a file or a caller spells them, in a model's own terms."""
+
+    def __init__(self, parse: Callable[[str], float], missing: Iterable[str]) -> None:
+        self._parse, self._missing = parse, {*NO_VALUE, *map(category_key, missing)}
+
+    def read(self, cells: Sequence[str | None]) -> Floats:
+        """Each cell's truth. NaN for one that has none."""
+        values = {cell: self._parse((cell or "").strip()) for cell in set(cells)}
+        return np.array([values[cell] for cell in cells], dtype=np.float64)
+
+    def is_missing(self, cell: str | None) -> bool:
+        """Whether a cell that `read` gave nothing for is empty, as opposed to unknown."""
+        return category_key(cell or "") in self._missing
+
+
+@dataclass(frozen=True)
+class Task(ABC):
+    classes: tuple[Label, ...] = ()
+    positive_class: Label | None = None
+    miss_cost: float | None = None
+    """Of a missed positive, in false alarms."""
+    unscored: tuple[int, ...] = ()
+    """The classes too small to count in a mean over the classes."""
+
+    name: ClassVar[TaskName]
+    class_counts: ClassVar[range]
+    dtype: ClassVar[type[np.generic]]
+    """Of the truth."""
+    usual: ClassVar[str]
+    """What the baseline always answers, such as 'the mean'."""
+    baseline_title: ClassVar[str]
+    expected: ClassVar[str]
+    """What a label must be, such as 'a number'."""
+    loss_metric: ClassVar[str]
+    loss_power: ClassVar[float]
+    """The power of the mean of `losses` that is the `loss_metric`."""
+    skill_metric: ClassVar[str]
+    """One that is 0 for the baseline and 1 for a perfect model."""
+    judged_by: ClassVar[tuple[str, ...]]
+    """The metrics by which a version is judged, unless it was tuned for others."""
+    takes_threshold: ClassVar[bool] = False
+    takes_interval: ClassVar[bool] = False
+
+    # The target's coding
+
+    @property
+    def width(self) -> int:
+        """How many numbers a model answers for one row."""
+        return len(self.classes) or 1
+
+    @property
+    def positive(self) -> int | None:
+        """The position of the class that a threshold is for."""
+        return None
+
+    @abstractmethod
+    def reader(
+        self, renamed: Mapping[str, Label] | None = None, missing: Iterable[str] = ()
+    ) -> LabelReader:
+        """`renamed` and `missing` are the recipe's `labels` and its spellings of no value."""
+
+    @abstractmethod
+    def label(self, truth: float) -> Label:
+        """One row's truth or prediction, as users know it."""
+
+    @abstractmethod
+    def labels(self, truth: NDArray[Any]) -> NDArray[Any]:
+        """Like `label`, for many rows."""
+
+    @abstractmethod
+    def strata(self, truth: NDArray[Any]) -> Integers:
+        """What folds and samples keep in proportion."""
+
+    @abstractmethod
+    def ideal_answers(self, truth: NDArray[Any]) -> Floats:
+        """Those of a model that is never wrong."""
+
+    # The decision and the result
+
+    def decision(self, threshold: float | None = None, strict: bool = False) -> Decision:
+        return Decision(threshold, 1 if self.positive is None else self.positive, strict)
+
+    @abstractmethod
+    def predicted(self, answers: Floats, chosen: Integers) -> NDArray[Any]:
+        """Each row's prediction, coded like the truth, from what a scorer gives."""
+
+    def decide(self, answers: Floats, decision: Decision | None = None) -> NDArray[Any]:
+        return self.predicted(answers, (decision or self.decision()).many(answers))
+
+    @property
+    @abstractmethod
+    def prediction_type(self) -> type: ...
+
+    @property
+    @abstractmethod
+    def prediction_schema(self) -> dict[str, Any]:
+        """The JSON Schema of a prediction, and of an outcome."""
+
+    # Losses and metrics
+
+    @abstractmethod
+    def losses(self, truth: NDArray[Any], answers: Floats) -> Floats:
+        """Each row's loss, by which models are chosen."""
+
+    @abstractmethod
+    def sums(self, scored: Scored, origin: float, units: Integers | None = None) -> Floats:
+        """The sums of each unit's rows, or of all as one unit: an array of (unit, sum, class).
+
+        Values are counted from `origin`, one of them, so that their squares lose no digits.
+        """
+
+    @abstractmethod
+    def from_sums(self, totals: Floats) -> dict[str, Any]:
+        """The metrics of one unit's sums, or arrays of them for many units'."""
+
+    def from_ranks(self, scored: Scored) -> dict[str, tuple[float, Floats]]:
+        """The metrics that sums cannot give, each with what each row adds to it."""
+        return {}
+
+    def top_scored(self, scored: Scored) -> tuple[TopScored, ...]:
+        return ()
+
+    def abstention(self, scored: Scored) -> list[dict[str, float]]:
+        """What is gained by answering only the rows of some `min_probability`."""
+        return []
+
+    @abstractmethod
+    def cases(self, metric: str, totals: Floats) -> float:
+        """How many rows a metric rests on."""
+
+    def measure(self, scored: Scored) -> dict[str, float]:
+        """All the metrics that these rows allow."""
+        ranked = {name: value for name, (value, _) in self.from_ranks(scored).items()}
+        return finite(self.from_sums(self.sums(scored, scored.truth[0])[0]) | ranked)
+
+    # The baseline
+
+    @property
+    def baseline_name(self) -> str:
+        """The heading of its scores. The cheaper constant answer need not be the usual one."""
+        return "baseline" if self.miss_cost else self.baseline_title
+
+    def baseline(self, known: NDArray[Any], rows: int) -> Floats:
+        """What can be answered for so many rows with no column at all."""
+        return np.tile(self._constant(known), (rows, 1))
+
+    @abstractmethod
+    def _constant(self, known: NDArray[Any]) -> Floats: ...
+
+    @abstractmethod
+    def baseline_metrics(self, totals: Floats, sample: NDArray[Any]) -> dict[str, float]:
+        """Of the best constant answer for the rows with these sums, and a sample of their truths.
+
+        Both are counted from one origin.
+        """
+
+    def beats(self, truth: NDArray[Any], answers: Floats, baseline: Floats) -> bool:
+        """Whether the model is better than the baseline by more than luck.
+
+        Accuracy cannot tell, since with skewed classes a useful model may never predict the small
+        one. The loss can, unless class weights or a few outliers blur it: then ranks decide.
+        """
+        losses, others = self.losses(truth, answers), self.losses(truth, baseline)
+        if clearly_lower(losses, others, errors=2):
+            return True
+        correlation = self._correlation(truth, answers, losses.sum() < others.sum())
+        return bool(correlation * np.sqrt(len(truth)) > _CHANCE)
+
+    @abstractmethod
+    def _correlation(self, truth: NDArray[Any], answers: Floats, is_lower: bool) -> float: ...
+
+    # Comparing versions
+
+    def is_comparable(self, other: "Task") -> bool:
+        """Whether the answers of the two can be scored against the same labels."""
+        return self.name == other.name
+
+    def among(self, tasks: Iterable["Task"], more: Iterable[Label] = ()) -> Self:
+        """With the classes of all these tasks and `more`, so that all code a label alike."""
+        return self
+
+    def for_rows(self, truth: NDArray[Any], fewest: int) -> Self:
+        """Leaving out of its means each class that has under `fewest` of these rows."""
+        small = np.flatnonzero(np.bincount(self.strata(truth)) < fewest)
+        return replace(self, unscored=tuple(small.tolist()))
+
+    def scored(
+        self, truth: NDArray[Any], answers: Floats, chosen: Integers, own: "Task | None" = None
+    ) -> Scored:
+        """What a scorer gave, beside the truth. `own` is the model's task, if this one is wider."""
+        return Scored(truth.astype(self.dtype), answers, self.predicted(answers, chosen))

@@ -1,0 +1,150 @@
+"""A target that is one of some classes."""
+
+import math
+import sys
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fitserve.schema.spellings import category_key
+from fitserve.tasks.base import Label, LabelReader, Task
+from fitserve.tasks.metrics import Floats, Integers, Scored, auc, finite, share, summed
+
+_SURE_LEVELS = (0.0, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99)
+
+
+class Multiclass(Task):
+    name = "classification"
+    class_counts = range(1, sys.maxsize)
+    dtype = np.intp
+    usual, baseline_title = "the commonest class", "majority class"
+    expected = "one of the model's classes"
+    loss_metric, loss_power = "log_loss", 1.0
+    skill_metric = "mcc"
+    # Accuracy alone would miss a fall in finding a small class.
+    judged_by = ("accuracy", "roc_auc")
+
+    def reader(
+        self, renamed: Mapping[str, Label] | None = None, missing: Iterable[str] = ()
+    ) -> LabelReader:
+        labels = list(enumerate(self.classes))
+        exact = {str(label): index for index, label in labels}
+        alike = {str(int(label)): index for index, label in labels if type(label) is bool}
+        alike |= {category_key(text): index for text, index in exact.items()}
+        names = {category_key(old): str(new) for old, new in (renamed or {}).items()}
+
+        def parse(text: str) -> float:
+            text = names.get(category_key(text), text)
+            return exact.get(text, alike.get(category_key(text), math.nan))
+
+        return LabelReader(parse, missing)
+
+    def label(self, truth: float) -> Label:
+        return self.classes[int(truth)]
+
+    def labels(self, truth: NDArray[Any]) -> NDArray[Any]:
+        return np.array(self.classes, dtype=object).take(truth)
+
+    def strata(self, truth: NDArray[Any]) -> Integers:
+        return truth
+
+    def ideal_answers(self, truth: NDArray[Any]) -> Floats:
+        return np.eye(self.width).take(truth, axis=0)
+
+    def predicted(self, answers: Floats, chosen: Integers) -> NDArray[Any]:
+        return chosen
+
+    @property
+    def prediction_type(self) -> type:
+        return type(self.classes[0])
+
+    @property
+    def prediction_schema(self) -> dict[str, Any]:
+        return {"enum": list(self.classes)}
+
+    def losses(self, truth: NDArray[Any], answers: Floats) -> Floats:
+        given = answers[np.arange(len(truth)), truth]
+        return np.asarray(-np.log(np.maximum(given, np.finfo(np.float64).eps)))
+
+    def sums(self, scored: Scored, origin: float, units: Integers | None = None) -> Floats:
+        units = np.zeros(len(scored.truth), np.intp) if units is None else units
+        actual, said = units * self.width + scored.truth, units * self.width + scored.predicted
+        losses = self.losses(scored.truth, scored.answers)
+        terms = [(actual, None), (said, None), (actual, actual == said), (actual, losses)]
+        return summed(terms, units.max() + 1, self.width)
+
+    @np.errstate(all="ignore")
+    def from_sums(self, totals: Floats) -> dict[str, Any]:
+        actual, said, right, losses = np.moveaxis(totals, -2, 0)
+        rows, judged = actual.sum(-1), self._judged(actual)
+        scatter = (rows**2 - (actual**2).sum(-1)) * (rows**2 - (said**2).sum(-1))
+        return {
+            "accuracy": right.sum(-1) / rows,
+            "log_loss": losses.sum(-1) / rows,
+            "f1": (share(2 * right, actual + said) * judged).sum(-1) / judged.sum(-1),
+            "mcc": share(right.sum(-1) * rows - (actual * said).sum(-1), np.sqrt(scatter)),
+        }
+
+    def from_ranks(self, scored: Scored) -> dict[str, tuple[float, Floats]]:
+        """ROC AUC is the mean of each class's against the rest, where two can be ranked."""
+        sizes = np.bincount(scored.truth, minlength=self.width)
+        judged = np.flatnonzero(self._judged(sizes) & (sizes > 0))
+        if np.count_nonzero(sizes) < 2 or not len(judged) or np.isnan(scored.answers).any():
+            return {}
+        areas, influence = [], np.zeros(len(scored.truth))
+        for index in judged:
+            area, own = auc(scored.truth == index, scored.answers[:, index])
+            areas.append(area)
+            influence += own / len(judged)
+        return {"roc_auc": (float(np.mean(areas)), influence)}
+
+    def _judged(self, sizes: NDArray[Any]) -> NDArray[Any]:
+        """Which classes F1 and AUC are a mean over."""
+        wanted = (sizes > 0) & ~np.isin(np.arange(self.width), self.unscored)
+        return np.where(wanted.any(-1, keepdims=True), wanted, sizes > 0)
+
+    def abstention(self, scored: Scored) -> list[dict[str, float]]:
+        own = scored.answers[np.arange(len(scored.truth)), scored.predicted]
+        right = scored.truth == scored.predicted
+        return [
+            {"min_probability": level, "answered": sure.mean(), "right": right[sure].mean()}
+            for level in _SURE_LEVELS
+            if (sure := own >= level).any()
+        ]
+
+    def cases(self, metric: str, totals: Floats) -> float:
+        actual = totals[0]
+        return float(actual.sum() if metric == "accuracy" else actual.sum() - actual.max())
+
+    def _constant(self, known: NDArray[Any]) -> Floats:
+        return np.bincount(known, minlength=self.width) / len(known)
+
+    def baseline_metrics(self, totals: Floats, sample: NDArray[Any]) -> dict[str, float]:
+        actual, rows = totals[0], totals[0].sum()
+        usual = np.arange(self.width) == actual.argmax()
+        losses = actual * np.log(rows / np.maximum(actual, 1))
+        constant = np.array([actual, usual * rows, usual * actual, losses])
+        return finite(self.from_sums(constant) | {"roc_auc": 0.5})
+
+    def _correlation(self, truth: NDArray[Any], answers: Floats, is_lower: bool) -> float:
+        likeliest = Scored(truth, answers, answers.argmax(axis=1))
+        return float(self.from_sums(self.sums(likeliest, 0)[0])["mcc"])
+
+    def is_comparable(self, other: Task) -> bool:
+        # Unlike ==, repr tells 1 from True.
+        return len({*map(repr, self.classes)} & {*map(repr, other.classes)}) > 1
+
+    def among(self, tasks: Iterable[Task], more: Iterable[Label] = ()) -> Self:
+        labels = [*(label for task in tasks for label in task.classes), *more]
+        return replace(self, classes=tuple(dict.fromkeys(labels)))
+
+    def scored(
+        self, truth: NDArray[Any], answers: Floats, chosen: Integers, own: Task | None = None
+    ) -> Scored:
+        places = np.array(list(map(self.classes.index, (own or self).classes)))
+        widened = np.zeros((len(truth), self.width))
+        widened[:, places] = answers
+        return super().scored(truth, widened, places[chosen])

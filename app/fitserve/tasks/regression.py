@@ -1,0 +1,97 @@
+"""A numeric target."""
+
+import math
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fitserve.schema.spellings import NUMBER, category_key
+from fitserve.tasks.base import Label, LabelReader, Task
+from fitserve.tasks.metrics import Floats, Integers, Scored, finite, rank_correlation, summed
+
+_LARGEST = 1e100
+"""Past this, a sum of squares may overflow."""
+
+
+class Regression(Task):
+    name = "regression"
+    class_counts = range(1)
+    dtype = np.float64
+    usual = baseline_title = "the mean"
+    expected = "a number"
+    loss_metric, loss_power = "rmse", 0.5
+    skill_metric = "r2"
+    judged_by = ("rmse",)
+    takes_interval = True
+
+    def reader(
+        self, renamed: Mapping[str, Label] | None = None, missing: Iterable[str] = ()
+    ) -> LabelReader:
+        sentinels = set(map(category_key, missing))
+
+        def parse(text: str) -> float:
+            if not NUMBER.fullmatch(text) or (sentinels and category_key(text) in sentinels):
+                return math.nan
+            return float(text) if abs(float(text)) < _LARGEST else math.nan
+
+        return LabelReader(parse, sentinels)
+
+    def label(self, truth: float) -> Label:
+        return float(truth)
+
+    def labels(self, truth: NDArray[Any]) -> NDArray[Any]:
+        return truth
+
+    def strata(self, truth: NDArray[Any]) -> Integers:
+        return np.zeros(len(truth), np.intp)
+
+    def ideal_answers(self, truth: NDArray[Any]) -> Floats:
+        return truth[:, np.newaxis]
+
+    def predicted(self, answers: Floats, chosen: Integers) -> NDArray[Any]:
+        return answers[:, 0]
+
+    @property
+    def prediction_type(self) -> type:
+        return float
+
+    @property
+    def prediction_schema(self) -> dict[str, Any]:
+        return {"type": "number"}
+
+    def losses(self, truth: NDArray[Any], answers: Floats) -> Floats:
+        return np.asarray((answers[:, 0] - truth) ** 2)
+
+    def sums(self, scored: Scored, origin: float, units: Integers | None = None) -> Floats:
+        units = np.zeros(len(scored.truth), np.intp) if units is None else units
+        moved, squared = scored.truth - origin, self.losses(scored.truth, scored.answers)
+        terms = (None, moved, moved**2, squared, np.sqrt(squared))
+        return summed([(units, term) for term in terms], units.max() + 1, 1)
+
+    @np.errstate(all="ignore")
+    def from_sums(self, totals: Floats) -> dict[str, Any]:
+        rows, values, squares, squared, absolute = np.moveaxis(totals[..., 0], -1, 0)
+        return {
+            # Rounded, so that the mean's own is 0.
+            "r2": np.round(1 - squared / (squares - values**2 / rows), 12) + 0.0,
+            "rmse": np.sqrt(squared / rows),
+            "mae": absolute / rows,
+        }
+
+    def cases(self, metric: str, totals: Floats) -> float:
+        return float(totals[0, 0])
+
+    def _constant(self, known: NDArray[Any]) -> Floats:
+        return np.array([known.mean()], np.float64)
+
+    @np.errstate(all="ignore")
+    def baseline_metrics(self, totals: Floats, sample: NDArray[Any]) -> dict[str, float]:
+        rows, values, squares = totals[:3, 0]
+        deviation = np.sqrt(max(squares - values**2 / rows, 0) / rows)
+        distance = np.abs(sample - values / rows).mean()
+        return finite({"r2": 0 / deviation, "rmse": deviation, "mae": distance})
+
+    def _correlation(self, truth: NDArray[Any], answers: Floats, is_lower: bool) -> float:
+        return rank_correlation(truth, answers[:, 0]) if is_lower else 0
