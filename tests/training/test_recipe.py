@@ -5,9 +5,11 @@ import pytest
 
 from fitserve.errors import UsageError
 from fitserve.options import TrainOptions
+from fitserve.tables.table import Table
 from fitserve.training.recipe.options import recipe_for
 from fitserve.training.recipe.reading import checked
 from fitserve.training.recipe.recording import recorded
+from fitserve.training.recipe.roles import with_real_names
 from tests.training.made_up import customers, prepared, recipe
 
 
@@ -76,3 +78,47 @@ def test_a_recorded_recipe_gives_the_same_columns_again():
     assert keys["drop"] == {"id": "a row number or identifier"}
     assert checked(keys, "r.toml").data.path.is_absolute()
     assert prepared(columns, **keys).data.schema == first.data.schema
+
+
+TABLE = Table.of({name: ["1"] for name in ("Shop ID", "Week", "x", "y")})
+
+
+def test_every_role_takes_a_name_in_any_case_or_a_position():
+    given = recipe(target="last", id="shop id", group=1, time="WEEK", columns={"X": {}})
+    found = with_real_names(given, TABLE, "t.csv")
+    named = [found.target, found.id, found.group, found.time, *found.columns]
+    assert named == ["y", "Shop ID", "Shop ID", "Week", "x"]
+    assert with_real_names(recipe(time="rows"), TABLE, "t.csv").time == "rows"
+
+
+@pytest.mark.parametrize(
+    ("keys", "message"),
+    [
+        ({"time": "Y"}, "'y' is the target, so it cannot be the --time"),
+        ({"drop": ["last"]}, "'y' is the target, so it cannot be dropped"),
+        ({"id": "x", "columns": {"X": {}}}, "'x' is the --id, so it cannot be kept"),
+        ({"drop": ["x"], "columns": {"3": {}}}, "'x' is dropped, so it cannot be kept"),
+        ({"group": "shop_id"}, "'shop_id' is not in t.csv. Did you mean 'Shop ID'"),
+    ],
+)
+def test_a_column_cannot_have_roles_that_contradict_each_other(keys, message):
+    with pytest.raises(UsageError, match=message):
+        with_real_names(recipe(**keys), TABLE, "t.csv")
+
+
+@pytest.mark.parametrize(
+    ("options", "features"),
+    [
+        ({"time": "week"}, {"x", "shop"}),
+        ({"time": "week", "group": "shop"}, {"x"}),
+        ({"time": "week", "drop": ["SHOP"]}, {"x"}),
+        ({"id": "X"}, set()),
+    ],
+)
+def test_a_saved_recipes_features_follow_the_roles_that_options_give(tmp_path, options, features):
+    (tmp_path / "r.toml").write_text(
+        'target = "y"\ntask = "regression"\nother_columns = "drop"\ngroup = "shop"\n'
+        '[data]\npath = "t.csv"\n[columns]\nx = {}\n[drop]\nshop = "names the groups"\n'
+    )
+    found = recipe_for(tmp_path / "r.toml", TrainOptions(**options))
+    assert (set(found.columns), "shop" in found.drop) == (features, "shop" not in features)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from fitserve.cli.options import DEFAULT_MODELS, Models, Name, say, with_options
-from fitserve.errors import UsageError
+from fitserve.errors import ChoiceRequired, UsageError
 from fitserve.options import ImportOptions, TrainOptions
 
 if TYPE_CHECKING:
@@ -23,6 +23,7 @@ AsJson = Annotated[
 
 @with_options
 def train(
+    context: typer.Context,
     file: Annotated[
         str | None,
         typer.Argument(
@@ -45,6 +46,7 @@ def train(
     if examples and options != TrainOptions():
         raise UsageError("--examples runs its recipes as they are. To change one, train it alone.")
 
+    from fitserve.cli.question import answer
     from fitserve.cli.summary import description, print_summary
     from fitserve.store.examples import EXAMPLE_NAMES, EXAMPLES
     from fitserve.store.folder import ModelFolder
@@ -55,9 +57,11 @@ def train(
         recipe = recipe_for(path, options)
         return run_recipe(recipe, ModelFolder(models), say, promote=not no_promote)
 
-    if file is not None:
-        _print(run(file, options), as_json)
-        return
+    while file is not None:
+        try:
+            return _print(run(file, options), as_json)
+        except ChoiceRequired as asked:
+            options = TrainOptions.of({**vars(options), **answer(asked, file, context).options})
     described = []
     for name in EXAMPLE_NAMES:
         saved = run(EXAMPLES / name / "recipe.toml", options)

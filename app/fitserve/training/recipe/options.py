@@ -26,12 +26,13 @@ from fitserve.tables.opening import open_table
 from fitserve.tables.options import ReadOptions
 from fitserve.tables.reading import read_table
 from fitserve.training.recipe.reading import checked, read_recipe
+from fitserve.training.recipe.roles import ROLES
 from fitserve.training.recipe.sections import ON_REQUEST, Recipe
 
 _SOURCE = {"path", "url", "sklearn", "sha256", "file"}
 _KEYS = {each.name: each.metadata["key"] or each.name for each in TrainOptions.declared()}
 _ALTERNATIVES = [
-    {"group", "time", "independent"},
+    {"independent", *(role.key for role in ROLES if role.validates)},
     {"threshold.value", "threshold.min_precision", "threshold.min_recall", "threshold.miss_cost"},
 ]
 """An option from one of these sets replaces all that the recipe says of that set."""
@@ -129,17 +130,27 @@ def _changed_columns(recipe: Recipe, options: TrainOptions) -> dict[str, Any]:
     rules: list[tuple[str, dict[str, str]]] = [(name, {}) for name in options.keep]
     kept = {as_in_recipe(name): rule for name, rule in [*rules, *map(_typed, options.type)]}
     dropped = dict.fromkeys(map(as_in_recipe, options.drop), ON_REQUEST)
-    unused, new_id = {*dropped}, options.id
-    if recipe.is_settled:
-        # A saved recipe lists every column, and that is no wish to keep these as features.
-        unused |= {*map(as_in_recipe, filter(None, (options.group, new_id)))}
+    unused, ended = {*dropped}, {}
+    for role in ROLES:
+        if role.many or role.exclusive or role.as_feature == "yes":
+            continue
+        old, new = getattr(recipe, role.key), getattr(options, role.key)
+        if new and recipe.is_settled:
+            # A saved recipe lists every column, and that is no wish to keep this as a feature.
+            unused.add(as_in_recipe(new))
+        elif not new and old in kept and role.as_feature == "never":
+            ended[role.key] = None
+    # In time the same entities come again, so the column that named the groups is a feature.
+    if recipe.is_settled and recipe.group and options.time and not options.group:
+        spoken_for = {*unused, recipe.id}
+        if recipe.group not in spoken_for and recipe.drop.get(recipe.group) != ON_REQUEST:
+            kept.setdefault(recipe.group, {})
     columns = {
         name: rule.model_dump(exclude_defaults=True)
         for name, rule in recipe.columns.items()
         if name not in unused
     }
-    return {
-        "id": None if recipe.id in kept and not new_id else new_id or recipe.id,
+    return ended | {
         "columns": columns | {name: columns.get(name, {}) | rule for name, rule in kept.items()},
         "drop": {name: why for name, why in recipe.drop.items() if name not in kept} | dropped,
     }

@@ -19,10 +19,10 @@ from fitserve.options import Effort as Effort
 from fitserve.schema.rules import ColumnRule
 from fitserve.store.manifest import Label, Task
 from fitserve.tables.options import ReadOptions
+from fitserve.training.recipe.roles import ROLES
+from fitserve.training.recipe.roles import ROW_ORDER as ROW_ORDER
 
 ON_REQUEST = "dropped on request"
-ROW_ORDER = "rows"
-"""What `time` says when the order of the rows is all that tells their time."""
 
 Share = Annotated[float, Field(ge=0, le=1)]
 Kind = Literal["auto", "linear", "boosting", "sgd"]
@@ -198,13 +198,13 @@ class Recipe(_Section):
 
     @model_validator(mode="after")
     def _has_one_validation(self) -> Self:
-        if (self.group or self.time) and (self.independent or self.split):
-            ours = "'group'" if self.group else "'time'"
-            theirs = "a [split]" if self.split else "'independent'"
-            raise ValueError(f"give only one of {ours} and {theirs}")
+        for role in ROLES:
+            if role.validates and getattr(self, role.key) and (self.independent or self.split):
+                other = "a [split]" if self.split else "'independent'"
+                raise ValueError(f"give only one of '{role.key}' and {other}")
         return self
 
-    @field_validator("target", "id", "group", "time", mode="before")
+    @field_validator(*(role.key for role in ROLES if not role.many), mode="before")
     @classmethod
     def _takes_a_position(cls, column: Any) -> Any:
         return str(column) if type(column) is int else column
