@@ -59,7 +59,8 @@ def train(
 
     while file is not None:
         try:
-            return _print(run(file, options), as_json)
+            _print(run(file, options), as_json)
+            return
         except ChoiceRequired as asked:
             options = TrainOptions.of({**vars(options), **answer(asked, file, context).options})
     described = []

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from fitserve.checks import Finding
 from fitserve.compiler.compile import Proven
 from fitserve.report.evidence import Evidence
 from fitserve.store.manifest import ModelCard
@@ -23,5 +24,7 @@ class TrainedModel:
     """A proof that was already made, and need not be made again."""
     libraries: Mapping[str, str] = field(default_factory=dict)
     """The releases that fitted it, where they are not the ones installed here."""
+    findings: Sequence[Finding] = ()
+    """What its maker's own checks say of its going live."""
     labels: Mapping[str, Sequence[str | None]] = field(default_factory=dict)
     """Of an import, the cells of its target or, if none was named, of each unread column."""

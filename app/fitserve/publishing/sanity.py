@@ -5,6 +5,7 @@ from itertools import compress
 
 import numpy as np
 
+from fitserve.checks import Finding
 from fitserve.errors import quoted
 from fitserve.evaluation.labels import LabelReader
 from fitserve.evaluation.metrics import (
@@ -15,7 +16,6 @@ from fitserve.evaluation.metrics import (
     rank_correlation,
     row_losses,
 )
-from fitserve.publishing.contest import Verdict
 from fitserve.report.evidence import ModelReport
 from fitserve.report.wording import counted, percent, score
 
@@ -34,7 +34,7 @@ _CAUSES = (
 )
 
 
-def check_import(report: ModelReport, labels: Mapping[str, Sequence[str | None]]) -> Verdict | None:
+def check_import(report: ModelReport, labels: Mapping[str, Sequence[str | None]]) -> list[Finding]:
     """`labels` has the target's cells or, if none was named, those of each unread column."""
     card = report.manifest
     answers, chosen = report.scorer.predict(report.columns, card.decision)
@@ -56,17 +56,18 @@ def check_import(report: ModelReport, labels: Mapping[str, Sequence[str | None]]
         else:
             failure = _of_values(truth[known], answers[known, 0], suspect)
         if failure is None:
-            return None
+            return []
         if card.target or card.classes or _is_like(truth[known], answers[known, 0], len(labels)):
             failures.append((name, int(known.sum()), *failure))
     if not failures:
-        return None
+        return []
     name, rows, figures, causes = failures[0]
     if card.target is None:
         causes += f" If {quoted(name)} is not its target, name the right one with --target."
     where = f"{quoted(name)} in the data's {counted(rows, 'labelled row')}"
     gain = "little or no" if suspect else "no"
-    return Verdict((f"it does {gain} better than the baseline on {where}: {figures}",), causes)
+    reason = f"it does {gain} better than the baseline on {where}: {figures}"
+    return [Finding("below_baseline", reason, action="hold back"), Finding("likely_causes", causes)]
 
 
 def _of_classes(

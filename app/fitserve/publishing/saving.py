@@ -107,7 +107,9 @@ def publish(
     # An import's rows need not be those that it was fitted on.
     if model.evidence.held_out and (seen := seen_rows(card.inputs, model.evidence)):
         extras[SEEN] = seen.model_dump_json().encode()
-    fault = check_import(report, model.labels) if model.labels else None
+    findings = (
+        [*model.findings, *check_import(report, model.labels)] if model.labels else model.findings
+    )
     published = add_version(
         folder,
         name,
@@ -116,7 +118,7 @@ def publish(
         extras,
         promote=promote,
         evidence=report,
-        fault=fault,
+        findings=findings,
         report=partial(render_report, report),
     )
     return Saved(

@@ -2,13 +2,14 @@
 
 import shlex
 import shutil
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from filelock import FileLock
 
+from fitserve.checks import Finding
 from fitserve.errors import DamagedModel, FitserveError, NotFound
 from fitserve.monitoring.profile import PROFILE, Profile
 from fitserve.publishing.contest import Verdict
@@ -47,14 +48,17 @@ def add_version(
     *,
     promote: bool = True,
     evidence: Evidence | None = None,
-    fault: Verdict | None = None,
+    findings: Sequence[Finding] = (),
     report: Callable[[int], str] | None = None,
 ) -> Published:
-    """Save the next version, held back by any `fault`. Runs that do so at once take turns.
+    """Save the next version, held back by any `findings`. Runs that do so at once take turns.
 
     `report` writes the page for the version's number, which is known only during this run's turn.
     """
     check_name(name)
+    reasons = tuple(each.message for each in findings if each.action == "hold back")
+    notes = " ".join(each.message for each in findings if each.action == "note")
+    fault = Verdict(reasons, notes) if reasons else None
     files = {**extras, **version_files(manifest, model)}
     home = folder.path / name
     try:
