@@ -14,7 +14,7 @@ import pandas as pd
 import pytest
 
 from fitserve import AsyncClient, Client, FitserveError, InvalidInput, errors
-from fitserve.client.bodies import encoded
+from fitserve.client.calls import encoded
 from tests.processes import Server
 
 KEY = "open-sesame"

@@ -20,7 +20,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 
 import fitserve
-from fitserve.client.bodies import encoded
+from fitserve.client.calls import encoded
 from fitserve.errors import BadTable, UsageError
 from fitserve.frames import frame_columns
 from fitserve.options import TrainOptions

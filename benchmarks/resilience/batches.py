@@ -14,7 +14,7 @@ import orjson
 
 from benchmarks.resilience import memory
 from benchmarks.resilience.words import message
-from fitserve.serving.limits import Limits
+from fitserve.serving.service import Limits
 from fitserve.settings import Settings
 from fitserve.store.examples import EXAMPLES
 from fitserve.store.folder import ModelFolder

@@ -7,9 +7,8 @@ import pytest
 
 import fitserve
 from fitserve.errors import TooLarge
-from fitserve.serving.admission import SMALL, Admission
+from fitserve.serving.admission import SMALL, Admission, OverBudget
 from fitserve.serving.request import Columns, Options, Request
-from fitserve.serving.work import OverBudget
 from fitserve.serving.worker import Worker
 from fitserve.settings import read_settings
 from tests.processes import Server

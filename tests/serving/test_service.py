@@ -6,11 +6,10 @@ import threading
 import pytest
 
 from fitserve.errors import InvalidInput, Unavailable
-from fitserve.serving.admission import MEDIUM, SMALL, Admission
+from fitserve.serving.admission import MEDIUM, SMALL, Admission, OverBudget
 from fitserve.serving.model import Model
 from fitserve.serving.request import Checked, Columns, Positional, Record, Records, Request
 from fitserve.serving.service import Service
-from fitserve.serving.work import OverBudget
 from fitserve.store.examples import ExampleFolder
 from tests.rows import FLOWER
 

@@ -10,7 +10,7 @@ import httpx
 import psutil
 import pytest
 
-from fitserve.serving.cpus import usable_cpus
+from fitserve.platforms import usable_cpus
 from tests.folders import add_line, truncate
 from tests.processes import Server, eventually, fitserve
 from tests.rows import FLOWER

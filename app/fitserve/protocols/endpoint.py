@@ -1,23 +1,33 @@
-"""What the other servers' protocols share: where a message was sent, and its parameters."""
+"""What the other servers' protocols share: a message's address, parameters and layouts of rows.
 
-from collections.abc import Iterable, Mapping
+In any layout, a single row becomes a lone `Record`.
+"""
+
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from typing import Any, Literal
 
+import numpy as np
+
 from fitserve.errors import MAX_PROBLEMS, BadRequest, listed, quoted
-from fitserve.serving.limits import Limits
+from fitserve.schema.validator import Cells
 from fitserve.serving.model import Model
 from fitserve.serving.prediction import Prediction
 from fitserve.serving.request import (
     NO_OPTIONS,
     OPTION_NAMES,
+    Columns,
     Options,
+    Positional,
+    Record,
+    Records,
     Request,
     Rows,
     invalid_option,
     meant_option,
 )
+from fitserve.serving.service import Limits
 
 Method = Literal["predict", "predict_proba"]
 
@@ -83,3 +93,53 @@ def _refuse_slips(parameters: Iterable[str]) -> None:
     for name in islice(parameters, MAX_PROBLEMS):
         if name not in _USUAL and (meant := meant_option(name, PARAMETERS)):
             raise BadRequest(f"There is no parameter {quoted(name)}. Did you mean {meant!r}?")
+
+
+def from_records(records: Sequence[Any]) -> Rows:
+    return Record(records[0]) if len(records) == 1 else Records(records)
+
+
+def from_positions(endpoint: Endpoint, rows: Sequence[Any]) -> Rows:
+    names = endpoint.model.schema.names
+    if len(rows) == 1 and type(rows[0]) is list and len(rows[0]) == len(names):
+        return Record(dict(zip(names, rows[0], strict=True)))
+    return Positional(rows)
+
+
+def from_columns(columns: Mapping[str, Cells]) -> Rows:
+    if {*map(len, columns.values())} == {1}:
+        return Record({name: _first(cells) for name, cells in columns.items()})
+    return Columns(columns)
+
+
+def from_table(endpoint: Endpoint, header: Sequence[str], rows: Sequence[Any]) -> Rows:
+    """Rows under a header. pandas numbers the columns of a frame that has no names."""
+    schema = endpoint.model.schema
+    if is_numbering(header) and not {*header} <= {*schema.names}:
+        return from_positions(endpoint, rows)
+    known = len(schema.names) + len(schema.ignored)
+    if len(header) > known:  # These few already hold a name that will be refused.
+        header, rows = header[: known + 1], []
+    refuse_repeats(header)
+    endpoint.limits.check_rows(len(rows))
+    for number, row in enumerate(rows):
+        if type(row) is not list or len(row) != len(header):
+            raise BadRequest(f"Row {number} needs one value for each of {listed(header)}.")
+    cells = zip(*rows, strict=True) if rows else ([] for _ in header)
+    return from_columns(dict(zip(header, map(list, cells), strict=True)))
+
+
+def is_numbering(header: Sequence[str]) -> bool:
+    return bool(header) and all(name == str(place) for place, name in enumerate(header))
+
+
+def refuse_repeats(names: Iterable[str]) -> None:
+    seen = set()
+    for name in names:
+        if name in seen:
+            raise BadRequest(f"The name {quoted(name)} is given twice. Give it once.")
+        seen.add(name)
+
+
+def _first(cells: Cells) -> Any:
+    return cells.item() if isinstance(cells, np.ndarray) else cells[0]

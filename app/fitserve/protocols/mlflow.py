@@ -3,10 +3,9 @@
 from typing import Any
 
 from fitserve.errors import BadRequest, FitserveError, InvalidInput
-from fitserve.protocols.csv_rows import read_csv
-from fitserve.protocols.endpoint import Endpoint
-from fitserve.protocols.instances import Envelope, read_envelope, read_instances
-from fitserve.protocols.layouts import from_positions, from_records, from_table
+from fitserve.protocols.endpoint import Endpoint, from_positions, from_records, from_table
+from fitserve.protocols.sagemaker import read_csv
+from fitserve.protocols.v1 import Envelope, read_envelope, read_instances
 from fitserve.serving.model import Model
 from fitserve.serving.request import Request, Rows
 

@@ -13,9 +13,12 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple, TypeVar
 
 from fitserve.errors import Unavailable
-from fitserve.serving.work import OverBudget
 
 T = TypeVar("T")
+
+
+class OverBudget(Exception):
+    """The work is too heavy for where it is running. Nothing was done, so it can run elsewhere."""
 
 
 class Budget(NamedTuple):

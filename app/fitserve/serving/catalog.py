@@ -1,8 +1,9 @@
-"""The live models of a folder, kept up to date, with any on trial and a few loaded on demand.
+"""The live models of a folder, kept up to date, and the choice of the version that answers.
 
 The folder is polled, because mounted volumes often send no file events.
 """
 
+import hashlib
 import logging
 import threading
 import time
@@ -12,8 +13,10 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from fitserve.errors import DamagedModel, FitserveError, NotFound
+from fitserve.errors import BadRequest, DamagedModel, FitserveError, NotFound
+from fitserve.monitoring.record.rows import key_text
 from fitserve.serving.model import Model
+from fitserve.serving.request import Positional, Request, given_rows
 from fitserve.store.folder import ModelFolder, no_such_model
 from fitserve.store.trial import TRIAL
 from fitserve.store.version import CHECKSUMS
@@ -241,3 +244,38 @@ def _poll(reference: weakref.ref[Catalog]) -> None:
                 log.error("Could not read the model folder: %s", error, exc_info=unexpected)
             failing = True
         del catalog
+
+
+def route(catalog: Catalog, request: Request) -> Model:
+    """The version that the request names, the live one, or a canary."""
+    model = catalog.get(request.model, request.version)
+    if not catalog.trials or request.version is not None:
+        return model
+    trial = catalog.trials.get(model.name)
+    if trial is None or trial.live is not model or not _is_for_canary(trial, request):
+        return model
+    try:
+        trial.model.check(request.operation, request.options)
+    except BadRequest:
+        return model
+    return trial.model
+
+
+def _is_for_canary(trial: OnTrial, request: Request) -> bool:
+    """One version answers a whole request, so a key outside the share keeps it from the canary."""
+    if trial.share is None:
+        return False
+    name, is_keyed = trial.live.manifest.key, False
+    if name is not None and type(request.rows) is not Positional:
+        for row in given_rows(request.rows, ()):
+            if isinstance(row, dict) and (key := key_text(row.get(name))) is not None:
+                if _percentile(trial.model, key) >= trial.share:
+                    return False
+                is_keyed = True
+    return is_keyed or 100 * request.draw < trial.share
+
+
+def _percentile(canary: Model, key: str) -> float:
+    """The same in every process. Each canary draws anew, so no one is always first."""
+    digest = hashlib.blake2b(f"{canary.name} {canary.version} {key}".encode(), digest_size=8)
+    return 100 * int.from_bytes(digest.digest()) / 2**64

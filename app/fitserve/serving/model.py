@@ -1,18 +1,69 @@
-"""A loaded version, ready to answer: its validator, its scorer and its rule of decision."""
+"""A loaded version, ready to answer: what it can give, and how much work an answer takes."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
+
+import orjson
 
 from fitserve.errors import BadRequest
 from fitserve.monitoring.subject import Subject
 from fitserve.schema.spellings import class_key
 from fitserve.schema.validator import MAX_TEXT, Validator
 from fitserve.serving.request import OPERATIONS, OPTION_NAMES, Operation, Options
-from fitserve.serving.work import Work
 from fitserve.store.description import describe
 from fitserve.store.version import Version
 
+# Microseconds, each for its worst case.
+_LONE_CELL = 2  # A gap that is filled, with its warning.
+_COLUMN = 15  # Of a batch, whatever its rows.
+_CELL = 0.3
+_ANSWER_BYTE = 0.05  # Several times its true cost, so that a quick lane holds only small answers.
+
+# Bytes of JSON, with their keys and punctuation but without names.
+_RESULT = 56
+_PROBABILITY = 24
+_BOUNDS = 60
+_EXPLANATION = 80
+_CONTRIBUTION = 66
+
 _UNCOMPILED_ROW = 100  # Microseconds: a guess, since nothing is known of what it does.
+
+
+class Work:
+    """What one model's answers may take, in microseconds and in bytes."""
+
+    def __init__(
+        self, columns: Sequence[str], classes: Sequence[str], scoring: float, call: float
+    ) -> None:
+        """`scoring` is the scorer's time for each row, and `call` its time whatever the rows."""
+        result = _RESULT + max(map(_size, classes), default=0)
+        self._answer: dict[Operation, int] = {
+            "predict": result,
+            "predict_proba": result + sum(_PROBABILITY + _size(name) for name in classes),
+            "explain": result + _EXPLANATION + sum(_CONTRIBUTION + _size(n) for n in columns),
+        }
+        self._classes = len(classes)
+        self._ranked = _PROBABILITY + max(map(_size, classes), default=0)
+        self._scoring, self._reading = scoring, len(columns) * _CELL
+        self.batch = call + len(columns) * _COLUMN
+        self.lone_row = call + scoring + len(columns) * _LONE_CELL
+
+    def answer(self, operation: Operation, options: Options) -> int:
+        """The bytes of one row's result."""
+        if not options.top:
+            return self._answer[operation] + (_BOUNDS if options.interval else 0)
+        size = self._answer["explain" if operation == "explain" else "predict"]
+        return size + min(options.top, self._classes) * self._ranked
+
+    def row(self, operation: Operation, options: Options) -> float:
+        """The time for each row of a batch."""
+        passes = 1 + (operation == "explain") + bool(options.interval)
+        writing = self.answer(operation, options) * _ANSWER_BYTE
+        return passes * self._scoring + self._reading + writing
+
+
+def _size(name: str) -> int:
+    return len(orjson.dumps(name))
 
 
 class Model:

@@ -8,10 +8,9 @@ import numpy as np
 
 from fitserve.monitoring.record.rows import Row, key_text, new_id, to_json
 from fitserve.monitoring.subject import Answer
-from fitserve.serving.given import given_rows
 from fitserve.serving.model import Model
 from fitserve.serving.prediction import Prediction
-from fitserve.serving.request import Record, Request
+from fitserve.serving.request import Record, Request, given_rows
 
 
 class Recorder:

@@ -1,10 +1,12 @@
 """What a caller asks of the prediction service, whichever way it came."""
 
 import random
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from numbers import Real
 from typing import Any, Literal, Self, get_args
+
+import numpy as np
 
 from fitserve.errors import InvalidOption, Problem, nearest
 from fitserve.schema.spellings import NUMBER
@@ -176,3 +178,21 @@ class Request:
     """Whether the rows are the playground's, which drift and trials leave out."""
     draw: float = field(default_factory=random.random)
     """From 0 to 1. A canary answers rows that have no key if this lies within its share."""
+
+
+def given_rows(rows: Rows, names: Sequence[str]) -> Iterator[Any]:
+    """The rows as the caller gave them, each by column name. `names` are for positional values."""
+    match rows:
+        case Record():
+            yield rows.fields
+        case Records():
+            yield from rows.records
+        case Positional():
+            yield from (dict(zip(names, row, strict=False)) for row in _plain(rows.rows))
+        case Columns():
+            cells = zip(*map(_plain, rows.columns.values()), strict=False)
+            yield from (dict(zip(rows.columns, row, strict=True)) for row in cells)
+
+
+def _plain(cells: Any) -> Any:
+    return cells.tolist() if isinstance(cells, np.ndarray) else cells

@@ -1,18 +1,75 @@
-"""The one way to a prediction, for every route and protocol, `load` and files."""
+"""The one way to a prediction, for every route and protocol, `load` and files, and its limits."""
 
 import math
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from itertools import chain
 from typing import Protocol
 
-from fitserve.errors import InvalidInput
-from fitserve.serving.limits import Limits
+from fitserve.errors import InvalidInput, TooLarge
+from fitserve.schema.columns import Schema
+from fitserve.serving.admission import OverBudget
 from fitserve.serving.model import Model
 from fitserve.serving.prediction import Prediction, predict_batch, predict_record
 from fitserve.serving.request import Record, Request
-from fitserve.serving.work import OverBudget
+
+_MOST_CELLS = 5_000_000
+_ANSWER_BYTES_A_PROBABILITY = 3  # Every class's is computed, whether or not it is sent.
+_WARNING = 28  # Bytes beside its text.
+_EXPLAINED_COLUMNS_AT_MAX_ROWS = 20
+_COLUMNS_A_TEXT = 200
 
 Router = Callable[[Request], Model]
 """Chooses the version that answers the whole of a request."""
+
+
+@dataclass(frozen=True, slots=True)
+class Limits:
+    """How much a request may ask. Its bytes do not bound that: an absent field takes none."""
+
+    rows: int
+    body_bytes: int
+    answer_bytes: int
+
+    def check_rows(self, rows: int) -> None:
+        if rows > self.rows:
+            raise TooLarge(
+                f"The request has {rows:,} rows, and the limit is {self.rows:,}. "
+                "Send them in several requests."
+            )
+
+    def check(self, model: Model, request: Request) -> None:
+        rows = len(request.rows)
+        if request.operation == "explain" and rows > (most := self.explained_rows(model.schema)):
+            raise TooLarge(f"Model {model.name!r} explains at most {most:,} rows in one request.")
+        self.check_rows(rows)
+        most = min(
+            max(_MOST_CELLS, self.body_bytes // 2) // len(model.schema.columns),
+            self.answer_bytes // _ANSWER_BYTES_A_PROBABILITY // max(len(model.classes), 1),
+        )
+        self._check_size(rows, rows * model.work.answer(request.operation, request.options))
+        if rows > max(most, 1):
+            raise TooLarge(f"Model {model.name!r} takes at most {most:,} rows in one request.")
+
+    def check_answer(self, prediction: Prediction) -> None:
+        """Warnings can be most of an answer, and are known only once the rows are read."""
+        if prediction.warnings:
+            rows, texts = len(prediction.labels), [*chain(*prediction.warnings.values())]
+            size = rows * prediction.model.work.answer(prediction.operation, prediction.options)
+            self._check_size(rows, size + len(texts) * _WARNING + sum(map(len, texts)))
+
+    def explained_rows(self, schema: Schema) -> int:
+        """The most rows in one explanation, whose work and answer can dwarf its request."""
+        width = sum(_COLUMNS_A_TEXT if column.type == "text" else 1 for column in schema.columns)
+        return max(min(self.rows, self.rows * _EXPLAINED_COLUMNS_AT_MAX_ROWS // width), 1)
+
+    def _check_size(self, rows: int, size: int) -> None:
+        if size > self.answer_bytes and rows > 1:
+            raise TooLarge(
+                f"The answer would take about {size:,} bytes, and the limit is "
+                f"{self.answer_bytes:,}. Send up to {max(rows * self.answer_bytes // size, 1):,} "
+                "rows at a time."
+            )
 
 
 class Observer(Protocol):

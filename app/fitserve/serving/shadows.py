@@ -14,12 +14,11 @@ from fitserve.errors import FitserveError
 from fitserve.monitoring.counts import Window
 from fitserve.monitoring.record.rows import ShadowRow, to_json
 from fitserve.serving.catalog import Catalog, OnTrial
-from fitserve.serving.given import given_rows
 from fitserve.serving.metrics import Metrics
 from fitserve.serving.model import Model
 from fitserve.serving.prediction import Prediction, predict_batch
 from fitserve.serving.recording import recorded_answers
-from fitserve.serving.request import Checked, Options, Request
+from fitserve.serving.request import Checked, Options, Request, given_rows
 from fitserve.store.manifest import Label
 
 _ROOM = 8 * 2**20

@@ -5,13 +5,11 @@ from functools import partial
 
 from fitserve.errors import Unavailable
 from fitserve.serving.admission import Admission
-from fitserve.serving.catalog import Catalog
-from fitserve.serving.limits import Limits
+from fitserve.serving.catalog import Catalog, route
 from fitserve.serving.metrics import Metrics
 from fitserve.serving.model import Model
 from fitserve.serving.monitor import Monitor
-from fitserve.serving.routing import route
-from fitserve.serving.service import Observer, Service
+from fitserve.serving.service import Limits, Observer, Service
 from fitserve.settings import Settings
 from fitserve.store.examples import ExampleFolder
 from fitserve.store.folder import ModelFolder

@@ -6,6 +6,7 @@ import hmac
 import logging
 import re
 import traceback
+import zlib
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import replace
 from functools import partial
@@ -15,12 +16,18 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
-from fitserve.errors import BadRequest, FitserveError, TooLarge, Unauthorized, UploadStalled
-from fitserve.serving.admission import MEDIUM, Budget, Ticket
-from fitserve.serving.work import OverBudget
+from fitserve.errors import (
+    BadRequest,
+    FitserveError,
+    TooLarge,
+    Unauthorized,
+    UnsupportedMedia,
+    UploadStalled,
+    quoted,
+)
+from fitserve.serving.admission import MEDIUM, Budget, OverBudget, Ticket
 from fitserve.serving.worker import Worker
-from fitserve.web.bodies import decompressed, too_large
-from fitserve.web.operations import METRICS
+from fitserve.web.native import METRICS
 from fitserve.web.routes import Call, Reply, Route
 
 DRAW = "fitserve.draw"
@@ -31,6 +38,12 @@ _REQUEST_ID = re.compile(rb"[!-~][ -~]{0,199}")
 _ERROR_HEADERS = {401: ((b"www-authenticate", b"Bearer"),), 503: ((b"retry-after", b"1"),)}
 
 log = logging.getLogger("fitserve")
+
+_WINDOWS = {
+    b"gzip": 16 + zlib.MAX_WBITS,
+    b"x-gzip": 16 + zlib.MAX_WBITS,
+    b"deflate": zlib.MAX_WBITS,
+}
 
 
 class _Fault(FitserveError):
@@ -222,3 +235,26 @@ def _refusal(route: Route, error: FitserveError) -> Reply:
     reply = route.errors(error)
     reply.headers += _ERROR_HEADERS.get(reply.status, ())
     return reply
+
+
+def too_large(limit: int) -> TooLarge:
+    return TooLarge(f"The body is over the limit of {limit:,} bytes. Send fewer rows at a time.")
+
+
+def decompressed(body: bytes, encoding: bytes, limit: int) -> bytes:
+    encoding = encoding.strip().lower()
+    if encoding in (b"", b"identity"):
+        return body
+    if encoding not in _WINDOWS:
+        shown = quoted(encoding.decode(errors="replace"))
+        raise UnsupportedMedia(f"The Content-Encoding {shown} is not read. Use gzip or deflate.")
+    stream = zlib.decompressobj(_WINDOWS[encoding])
+    try:
+        content = stream.decompress(body, limit + 1)
+    except zlib.error:
+        content = b""
+    if len(content) > limit:
+        raise too_large(limit)
+    if not stream.eof or stream.unused_data:
+        raise BadRequest(f"The body is not one whole {encoding.decode()} stream.")
+    return content

@@ -2,7 +2,7 @@
 
 from fitserve.monitoring.actuals import doubt, read_outcomes
 from fitserve.monitoring.verdict import described
-from fitserve.protocols.json_body import parse_json
+from fitserve.protocols.native import parse_json
 from fitserve.serving.worker import Worker
 from fitserve.web.routes import Call, Reply, Route, json_reply
 

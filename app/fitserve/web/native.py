@@ -1,7 +1,9 @@
-"""fitserve's own routes: predictions, explanations and model descriptions."""
+"""fitserve's own routes: predictions, explanations, descriptions, probes and metrics."""
 
 from functools import partial
 from typing import Any
+
+from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 
 from fitserve.protocols import native
 from fitserve.serving.model import Model
@@ -44,6 +46,22 @@ def _model(worker: Worker, call: Call) -> Reply:
     return json_reply(_description(worker, call.model(worker)))
 
 
+def _health(worker: Worker, call: Call) -> Reply:
+    return json_reply({"status": "alive"})
+
+
+def _ready(worker: Worker, call: Call) -> Reply:
+    worker.check_ready()
+    return json_reply({"status": "ready"})
+
+
+def _metrics(worker: Worker, call: Call) -> Reply:
+    text = worker.metrics.text(worker.catalog, worker.monitor.own_counts())
+    return Reply(text, content_type=CONTENT_TYPE_PLAIN_0_0_4.encode())
+
+
+# Not queued: an overloaded server is the one that most needs to be seen.
+METRICS = Route("GET", "/metrics", _metrics)
 _MODEL_PATHS = ("/models/{name}", "/models/{name}/versions/{version}")
 
 ROUTES = [
@@ -54,4 +72,7 @@ ROUTES = [
     ),
     Route("GET", "/models", _models, slow=True),
     *(Route("GET", path, _model) for path in _MODEL_PATHS),
+    Route("GET", "/health", _health, open=True),
+    Route("GET", "/ready", _ready, open=True),
+    METRICS,
 ]

@@ -1,27 +1,29 @@
-"""What a route is: a plain function from a call to a reply, which knows nothing of ASGI."""
+"""What a route is: a plain function from a call to a reply, with no ASGI in it."""
 
 import random
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any, NamedTuple
 from urllib.parse import parse_qsl
 
 import orjson
+from starlette.routing import compile_path
 
-from fitserve.errors import FitserveError, NotFound, quoted, shortened
+from fitserve.errors import FitserveError, InvalidInput, NotFound, quoted, shortened
 from fitserve.protocols import native
 from fitserve.protocols.endpoint import Endpoint, Method
-from fitserve.serving.admission import LARGE, SMALL, Budget
+from fitserve.serving.admission import LARGE, SMALL, Budget, OverBudget
 from fitserve.serving.model import Model
 from fitserve.serving.request import Options, invalid_option, meant_option
-from fitserve.serving.work import OverBudget
 from fitserve.serving.worker import Worker
 from fitserve.store.folder import VERSION
 
 JSON = b"application/json"
 
 Headers = tuple[tuple[bytes, bytes], ...]
+
+_METHODS = ("GET", "POST", "PUT", "PATCH", "DELETE")
 
 
 @dataclass(slots=True)
@@ -115,3 +117,30 @@ def read_options(query: bytes) -> Options:
 
 def _pairs(query: bytes) -> list[tuple[str, str]]:
     return parse_qsl(query.decode(errors="replace"), keep_blank_values=True)[:50]
+
+
+def status_of(error: FitserveError) -> int:
+    """None of these protocols knows 422."""
+    return 400 if isinstance(error, InvalidInput) else error.status
+
+
+def plain_error(error: FitserveError) -> Reply:
+    return json_reply({"error": str(error)}, status_of(error))
+
+
+def unserved(path: str, served: list[Route], methods: tuple[str, ...] = _METHODS) -> list[Route]:
+    """Routes that answer whatever `path` matches with a 404, or a 405 if it is in `served`."""
+    patterns = [(compile_path(route.path)[0], route.method) for route in served]
+    template = compile_path(path)[1]
+
+    def refuse(method: str, worker: Worker, call: Call) -> Reply:
+        asked = template.format_map(call.path)
+        for pattern, allowed in patterns:
+            # A parameter also matches `iris:explain`, which names a verb and not a model.
+            if (found := pattern.match(asked)) and ":" not in "".join(found.groups()):
+                message = f"This route takes {allowed}, not {method}."
+                return json_reply({"error": message}, 405, ((b"allow", allowed.encode()),))
+        offered = ", ".join(f"{r.method} {r.path}" for r in served if "{version}" not in r.path)
+        return json_reply({"error": f"There is no route {quoted(asked)}. Use {offered}."}, 404)
+
+    return [Route(method, path, partial(refuse, method), plain_error) for method in methods]

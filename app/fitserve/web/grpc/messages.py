@@ -1,7 +1,7 @@
-"""The message classes of inference.proto.
+"""The messages of inference.proto, translated to and from V2's, whose rules are in `protocols`.
 
-They are built from its descriptor, since generated code suits only some releases of protobuf, and
-in a pool of their own, since Triton's and KServe's clients claim the same names in the default one.
+The classes are built from its descriptor, since generated code suits only some releases of
+protobuf, and in a pool of their own, since Triton's and KServe's clients claim the same names.
 """
 
 from importlib.resources import files
@@ -10,7 +10,11 @@ from typing import Any
 from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
 from google.protobuf.message import DecodeError
 
-from fitserve.errors import BadRequest, TooLarge
+from fitserve.errors import BadRequest, TooLarge, quoted
+from fitserve.protocols import v2
+from fitserve.protocols.endpoint import Endpoint
+from fitserve.serving.prediction import Prediction
+from fitserve.serving.request import Request
 
 SERVICE = "inference.GRPCInferenceService"
 
@@ -23,6 +27,18 @@ MESSAGES: dict[str, Any] = {
         descriptor_pb2.FileDescriptorSet.FromString(_DESCRIPTOR).file,
         descriptor_pool.DescriptorPool(),
     ).items()
+}
+
+_FIELDS = {
+    "BOOL": "bool_contents",
+    **dict.fromkeys(("INT8", "INT16", "INT32"), "int_contents"),
+    "INT64": "int64_contents",
+    **dict.fromkeys(("UINT8", "UINT16", "UINT32"), "uint_contents"),
+    "UINT64": "uint64_contents",
+    "FP16": "raw_input_contents",
+    "FP32": "fp32_contents",
+    "FP64": "fp64_contents",
+    "BYTES": "bytes_contents",
 }
 
 
@@ -40,3 +56,98 @@ def _count_tensors(body: bytes) -> None:
     outline = MESSAGES["Outline"].FromString(body)
     if sum(len(entries) for _, entries in outline.ListFields()) > _MOST_TENSORS:
         raise TooLarge(f"The request has over {_MOST_TENSORS:,} tensors. Send one for each column.")
+
+
+def decode(endpoint: Endpoint, message: Any) -> tuple[Request, v2.Wanted]:
+    """Raw contents are answered with raw ones, which are all that Triton's client reads."""
+    inputs, chunks = [*map(_input, message.inputs)], message.raw_input_contents[:]
+    if chunks:
+        _share_out(chunks, inputs)
+    content = {
+        "id": message.id or None,
+        "parameters": _read_parameters(message),
+        "inputs": inputs,
+        "outputs": [{"name": o.name, "parameters": _read_parameters(o)} for o in message.outputs],
+    }
+    request, wanted = v2.read(endpoint, content, memoryview(b"".join(chunks)))
+    return request, v2.Wanted(wanted.id, dict.fromkeys(wanted.outputs, bool(chunks)))
+
+
+def encode(prediction: Prediction, wanted: v2.Wanted) -> Any:
+    content, chunks = v2.encode(prediction, wanted)
+    outputs, parameters = content.pop("outputs"), content.pop("parameters", {})
+    response = MESSAGES["ModelInferResponse"](**content, raw_output_contents=chunks)
+    _write_parameters(response, parameters)
+    for output in outputs:
+        tensor = _add_tensor(response.outputs, output)
+        if not chunks:
+            data, datatype = output["data"], output["datatype"]
+            values = [*map(str.encode, data)] if datatype == "BYTES" else data.tolist()
+            getattr(tensor.contents, _FIELDS[datatype]).extend(values)
+    return response
+
+
+def encode_metadata(content: dict[str, Any]) -> Any:
+    response = MESSAGES["ModelMetadataResponse"](
+        name=content["name"], versions=content["versions"], platform=content["platform"]
+    )
+    for side in ("inputs", "outputs"):
+        for head in content[side]:
+            _add_tensor(getattr(response, side), head)
+    return response
+
+
+def _input(tensor: Any) -> dict[str, Any]:
+    parameters = _read_parameters(tensor)
+    parameters.pop("binary_data_size", None)  # KServe's client leaves REST's in.
+    return {
+        "name": tensor.name,
+        "datatype": tensor.datatype,
+        "shape": tensor.shape[:],
+        "parameters": parameters,
+        "data": _data(tensor),
+    }
+
+
+def _data(tensor: Any) -> list[Any]:
+    data: list[Any] = []
+    for field, values in tensor.contents.ListFields():
+        if field.name != (proper := _FIELDS.get(tensor.datatype, field.name)):
+            raise BadRequest(
+                f"The tensor {quoted(tensor.name)} is {tensor.datatype}, so its elements "
+                f"belong in {proper}, not {field.name}."
+            )
+        try:
+            data = [*map(bytes.decode, values)] if proper == "bytes_contents" else values[:]
+        except UnicodeDecodeError:
+            raise BadRequest(f"The tensor {quoted(tensor.name)} is not UTF-8.") from None
+    return data
+
+
+def _share_out(chunks: list[bytes], inputs: list[dict[str, Any]]) -> None:
+    """Raw contents are laid out as REST's binary tensors are."""
+    empty = [entry for entry in inputs if not entry["data"]]
+    if len(empty) != len(chunks):
+        raise BadRequest(
+            f"The request has {len(chunks):,} raw_input_contents, and {len(empty):,} inputs "
+            "without contents. Give one for each."
+        )
+    for entry, chunk in zip(empty, chunks, strict=True):
+        entry["data"], entry["parameters"]["binary_data_size"] = None, len(chunk)
+
+
+def _add_tensor(tensors: Any, head: dict[str, Any]) -> Any:
+    tensor = tensors.add(name=head["name"], datatype=head["datatype"], shape=head["shape"])
+    _write_parameters(tensor, head.get("parameters", {}))
+    return tensor
+
+
+def _read_parameters(message: Any) -> dict[str, Any]:
+    given = message.parameters
+    return {name: value for name in given for _, value in given[name].ListFields()}
+
+
+def _write_parameters(message: Any, parameters: dict[str, Any]) -> None:
+    for name, value in parameters.items():
+        if name != "binary_data_size":
+            message.parameters[name].string_param = value

@@ -10,10 +10,9 @@ from fitserve.platforms import predict_method
 from fitserve.protocols import v2
 from fitserve.protocols.endpoint import Method
 from fitserve.serving.worker import Worker
-from fitserve.web.grpc import codec
+from fitserve.web.grpc import messages
 from fitserve.web.grpc.messages import MESSAGES, SERVICE, parse
-from fitserve.web.protocols.refusals import status_of
-from fitserve.web.routes import Call, Reply, Route
+from fitserve.web.routes import Call, Reply, Route, status_of
 
 
 def routes() -> list[Route]:
@@ -46,15 +45,15 @@ def _address(call: Call, name: str, version: str) -> None:
 
 def _infer(method: Method | None, worker: Worker, call: Call, message: Any) -> Any:
     _address(call, message.model_name, message.model_version)
-    request, wanted = codec.decode(call.endpoint(worker, method), message)
-    return codec.encode(worker.service.predict(request, call.budget.work), wanted)
+    request, wanted = messages.decode(call.endpoint(worker, method), message)
+    return messages.encode(worker.service.predict(request, call.budget.work), wanted)
 
 
 def _model(worker: Worker, call: Call, message: Any) -> Any:
     _address(call, message.name, message.version)
     model = call.model(worker)
     versions = worker.catalog.folder.versions(model.name)
-    return codec.encode_metadata(v2.model_metadata(model, versions))
+    return messages.encode_metadata(v2.model_metadata(model, versions))
 
 
 def _model_ready(worker: Worker, call: Call, message: Any) -> Any:

@@ -13,10 +13,13 @@ import grpc
 from fitserve.errors import BadRequest
 from fitserve.serving.admission import SMALL, Ticket
 from fitserve.web.gateway import Gateway
-from fitserve.web.grpc.gathering import Gathering
 from fitserve.web.grpc.messages import SERVICE
 from fitserve.web.grpc.methods import routes
 from fitserve.web.routes import Call, Route
+
+_MOST_CALLS = 16
+_QUIET_TURNS = 3
+"""The turns of the event loop that grpcio takes to bring in a call that has arrived."""
 
 _CODES = {
     400: grpc.StatusCode.INVALID_ARGUMENT,
@@ -37,6 +40,32 @@ _CONNECTIONS = {
 }
 
 _calls: WeakSet[asyncio.Task[Any]] = WeakSet()
+
+
+class Gathering:
+    """Lets calls that arrive together be answered together.
+
+    grpcio takes in one call at a time, by way of its own threads. On a shared core, their turns
+    between two predictions cool the caches, which costs about a third of the throughput.
+    """
+
+    def __init__(self) -> None:
+        self._calls, self._complete = 0, asyncio.Event()
+
+    async def join(self) -> None:
+        """Wait until the event loop finds no more calls. No call waits on a clock."""
+        if not self._calls:
+            asyncio.get_running_loop().call_soon(self._look, 0, 0)
+        self._calls += 1
+        await self._complete.wait()
+
+    def _look(self, seen: int, quiet: int) -> None:
+        quiet = quiet + 1 if self._calls == seen else 0
+        if quiet <= _QUIET_TURNS and self._calls < _MOST_CALLS:
+            asyncio.get_running_loop().call_soon(self._look, self._calls, quiet)
+        else:
+            self._complete.set()
+            self._calls, self._complete = 0, asyncio.Event()
 
 
 @asynccontextmanager

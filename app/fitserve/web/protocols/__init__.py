@@ -3,7 +3,7 @@
 import os
 
 from fitserve.platforms import predict_method, vertex_routes
-from fitserve.web.protocols import mlflow, v1, v2, vertex
+from fitserve.web.protocols import mlflow, v1, v2
 from fitserve.web.routes import Route
 
 
@@ -11,7 +11,7 @@ def routes() -> list[Route]:
     """The first route that matches wins, and Vertex AI's may lie under /v1."""
     method, (health, predict) = predict_method(os.environ), vertex_routes(os.environ)
     return [
-        *vertex.routes(health, predict, method),
+        *v1.vertex_routes(health, predict, method),
         *v2.routes(method),
         *v1.routes(method),
         *mlflow.routes(on_vertex=predict == "/invocations"),

@@ -6,13 +6,11 @@ from functools import partial
 from importlib.metadata import version
 
 from fitserve.errors import FitserveError, UnsupportedMedia, quoted
-from fitserve.platforms import batch_megabytes
+from fitserve.platforms import batch_megabytes, worker_count
 from fitserve.protocols import mlflow, sagemaker
-from fitserve.protocols.instances import predictions, with_metadata
-from fitserve.serving.cpus import worker_count
+from fitserve.protocols.v1 import predictions, with_metadata
 from fitserve.serving.worker import Worker
-from fitserve.web.protocols.refusals import status_of
-from fitserve.web.routes import Call, Listing, Reply, Route, json_reply
+from fitserve.web.routes import Call, Listing, Reply, Route, json_reply, status_of
 
 _JSON_TYPES = ("application/json", "application/x-www-form-urlencoded")
 _TEXT = b"text/plain; charset=utf-8"
@@ -73,7 +71,7 @@ def _version(worker: Worker, call: Call) -> Reply:
 def _execution_parameters(worker: Worker, call: Call) -> Reply:
     return json_reply(
         {
-            "MaxConcurrentTransforms": worker_count(worker.settings),
+            "MaxConcurrentTransforms": worker_count(worker.settings.workers),
             "BatchStrategy": "MULTI_RECORD",
             "MaxPayloadInMB": batch_megabytes(os.environ),
         }

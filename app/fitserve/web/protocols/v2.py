@@ -7,8 +7,7 @@ from fitserve.errors import BadRequest
 from fitserve.protocols import v2
 from fitserve.protocols.endpoint import Method
 from fitserve.serving.worker import Worker
-from fitserve.web.protocols.refusals import plain_error, unserved
-from fitserve.web.routes import Call, Listing, Reply, Route, json_reply
+from fitserve.web.routes import Call, Listing, Reply, Route, json_reply, plain_error, unserved
 
 _JSON_LENGTH = b"inference-header-content-length"
 _MODEL_PATHS = ("/v2/models/{name}", "/v2/models/{name}/versions/{version}")

@@ -1,6 +1,7 @@
 """Runs the app on uvicorn, in one process or several."""
 
 import gc
+import json
 import logging
 import multiprocessing
 import os
@@ -11,6 +12,7 @@ import threading
 import time
 from collections.abc import AsyncIterator
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext
+from datetime import UTC, datetime
 from functools import partial
 from importlib.util import find_spec
 from typing import Any
@@ -20,13 +22,11 @@ from fastapi import FastAPI
 from uvicorn.supervisors import Multiprocess
 
 from fitserve.errors import FitserveError, missing_extra
-from fitserve.platforms import models_come_late
-from fitserve.serving.cpus import worker_count
+from fitserve.platforms import models_come_late, worker_count
 from fitserve.settings import Settings
 from fitserve.store.folder import ModelFolder
 from fitserve.web.app import build_app
 from fitserve.web.gateway import Gateway
-from fitserve.web.server.logs import log_config
 from fitserve.web.server.sockets import authority, listen, raise_file_limit
 
 _FAST_PATH = "fitserve.web.server.shortcut:ShortcutConnection"
@@ -38,7 +38,7 @@ def serve(settings: Settings) -> None:
     """Serve until SIGTERM or Ctrl-C. The port opens only once the models have loaded."""
     if settings.grpc_port and not all(map(_is_installed, ("grpc", "google.protobuf"))):
         raise missing_extra("gRPC", "grpc")
-    workers = worker_count(settings)
+    workers = worker_count(settings.workers)
     config = uvicorn.Config(
         partial(_worker_app, settings),
         factory=True,
@@ -156,3 +156,33 @@ def _grpc(gateway: Gateway) -> AbstractAsyncContextManager[None]:
 def _stop_with(parent: multiprocessing.process.BaseProcess) -> None:
     parent.join()
     os.kill(os.getpid(), signal.SIGTERM)
+
+
+def log_config(log_format: str) -> dict[str, Any]:
+    """A `logging.config` dictionary, which uvicorn applies in each worker."""
+    return {
+        "version": 1,
+        "disable_existing_loggers": False,
+        "formatters": {"line": {"()": JsonLine if log_format == "json" else TextLine}},
+        "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "line"}},
+        "root": {"handlers": ["stderr"], "level": "WARNING"},
+        "loggers": {"fitserve": {"level": "INFO"}},
+    }
+
+
+class JsonLine(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        event = {
+            "time": datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds"),
+            "level": record.levelname.lower(),
+            "process": record.process,
+            "message": super().format(record),
+        }
+        return json.dumps(event | getattr(record, "facts", {}))
+
+
+class TextLine(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        facts = getattr(record, "facts", {})
+        shown = "".join(f" {key}={json.dumps(fact)}" for key, fact in facts.items() if fact)
+        return f"{self.formatTime(record)} {record.levelname} {super().format(record)}{shown}"
