@@ -5,6 +5,7 @@ import unicodedata
 from collections.abc import Mapping
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
+from functools import lru_cache
 from typing import Any
 
 NUMBER = re.compile(r"[+-]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][+-]?[0-9]+)?")
@@ -17,13 +18,16 @@ _CURRENCY_WORDS = "AUD|BRL|CAD|CHF|CNY|DKK|EUR|GBP|INR|JPY|MXN|NOK|PLN|SEK|USD|k
 CURRENCY = rf"(?:[A-Z]{{1,2}}\$|[$¢£¤¥฿\u20a0-\u20c0]|(?:{_CURRENCY_WORDS})(?!-?[0-9]))"
 SERIAL = "spreadsheet serial numbers"
 """The date format in which 45322 is 2024-01-31."""
+UNIX_TIME = "%s"
+"""The date format that counts seconds since 1970, or their thousandths, millionths and so on."""
 
 _PRICE = re.compile(rf"({CURRENCY}) ?({NUMBER.pattern})|({NUMBER.pattern}) ?({CURRENCY})")
 _SHARE = re.compile(r"([+-]?[0-9]{1,20}(?:\.[0-9]+)?) ?%")
 _SERIAL = re.compile(r"[1-9][0-9]{4}(?:\.[0-9]+)?")
 _WITH_UNIT = re.compile(rf"({NUMBER.pattern})\s?((?:[^\W\d_]|°)(?:[^\W\d_]|[°/²³ ]){{0,11}})")
 _CLOCK = re.compile(
-    r"(?:([0-9]{1,6}) days?,? )?([0-9]{1,6}):([0-5][0-9])(?::([0-5][0-9](?:\.[0-9]+)?))? ?([ap]m)?",
+    r"(?:(-?[0-9]{1,6}) days?,? \+?)?(-?[0-9]{1,6}):([0-5][0-9])(?::([0-5][0-9](?:\.[0-9]+)?))?"
+    r" ?([ap]m)?",
     re.IGNORECASE,
 )
 _INVISIBLE = re.compile("[\0\u200b\ufeff]")
@@ -87,14 +91,17 @@ def measurement(text: str) -> tuple[float, str] | None:
     days, hours, minutes, seconds = (float(part or 0) for part in found.groups()[:4])
     if found[5]:
         hours = hours % 12 + 12 * (found[5].lower() == "pm")
-    return 24 * days + hours + minutes / 60 + seconds / 3600, SECONDS if found[4] else MINUTES
+    sign = -1 if found[2].startswith("-") else 1
+    hours = 24 * days + hours + sign * minutes / 60 + sign * seconds / 3600
+    return hours, SECONDS if found[4] else MINUTES
 
 
 def moment_of(raw: Any, formats: tuple[str, ...] = ()) -> datetime | None:
-    """A date object, or a text in one of the formats or ISO 8601. None for anything else."""
-    if isinstance(raw, str | int | float):
-        is_written = isinstance(raw, str) or (SERIAL in formats and 0 < raw < 1e5)
-        return _parsed_date(str(raw).strip(), formats) if is_written else None
+    """A date object, a text in ISO 8601, or a text or number in one of the formats. Else None."""
+    if isinstance(raw, str):
+        return _parsed_date(raw.strip(), (*formats, None))
+    if isinstance(raw, int | float | Decimal):
+        return _parsed_date(str(raw), formats) if raw == raw and abs(raw) < 1e20 else None
     if type(raw).__name__ == "Period":
         raw = raw.start_time
     if not isinstance(raw, date):
@@ -138,12 +145,37 @@ def is_serial(text: str) -> bool:
     return _SERIAL.fullmatch(text) is not None
 
 
-def _parsed_date(text: str, formats: tuple[str, ...]) -> datetime | None:
+def _parsed_date(text: str, formats: tuple[str | None, ...]) -> datetime | None:
     if SERIAL in formats and is_serial(text):
         return _SERIAL_EPOCH + timedelta(seconds=round(float(text) * 86400))
-    for form in (*formats, None):
+    for form in formats:
         try:
-            return datetime.strptime(text, form) if form else datetime.fromisoformat(text)
-        except ValueError:
+            return parse_date(text, form) if form else datetime.fromisoformat(text)
+        except (ValueError, OverflowError):
             continue
     return None
+
+
+def parse_date(text: str, form: str) -> datetime:
+    """`strptime`, which also takes `%s`, `%q` for a quarter, and `%Y` with a fraction."""
+    if form in (UNIX_TIME, "%Y") and NUMBER.fullmatch(text):
+        number = float(text)
+        if form == UNIX_TIME:
+            fractions = sum(abs(number) >= limit for limit in (1e11, 1e14, 1e17))
+            return EPOCH + timedelta(seconds=number / 1000**fractions)
+        year = datetime.strptime(str(int(number)), form)
+        return year + (year.replace(year=year.year + 1) - year) * (number % 1)
+    whole_form, rest = _completed(form)
+    # A column of whole numbers that has missing values is often saved with decimals.
+    text = text.removesuffix(".0") if "." not in form else text
+    moment = datetime.strptime(text + rest, whole_form)
+    return moment.replace(month=3 * moment.month - 2) if "%q" in form else moment
+
+
+@lru_cache(maxsize=256)
+def _completed(form: str) -> tuple[str, str]:
+    """A format with what `strptime` needs to place a day, and what to add to a text for that."""
+    form, rest = form.replace("%q", "%m").replace("%Y", "%G" if "%V" in form else "%Y"), ""
+    if re.search("%[UVW]", form) and not re.search("%[aAuw]", form):
+        form, rest = f"{form} %u", " 1"
+    return (form, rest) if re.search("%[YyGcx]", form) else (f"{form} %Y", f"{rest} 2000")

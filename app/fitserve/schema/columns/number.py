@@ -46,6 +46,9 @@ class NumberColumn(RangedColumn):
     type: Literal["number", "integer"] = "number"
     whole: bool = Field(False, description="Whether the recipe declares the type integer.")
     unit: str | None = Field(None, description="The unit that training's values were written in.")
+    decimal: Literal[".", ","] | None = Field(
+        None, description="The decimal mark of training's file, if it showed one."
+    )
     minimum: float | None = None
     maximum: float | None = None
     above: float | None = None
