@@ -7,7 +7,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OrdinalEncoder
 
 from fitserve.compiler.boosters.booster import Booster
-from fitserve.compiler.boosters.catboost_counts import Counts
+from fitserve.compiler.boosters.catboost_categories import Counts
 from fitserve.compiler.boosters.exports import category_hashes, export
 from fitserve.errors import CannotCompile, InvalidInput
 from tests.boosters.made_up import MIXED, NUMBERS, THREE, TWO, VALUE, WRITTEN, after_encoders

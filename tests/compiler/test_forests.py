@@ -48,7 +48,9 @@ def test_boosting_whose_thresholds_lie_on_principal_components_gives_the_same_an
 
 
 def test_edge_rows_catch_a_tree_that_forgets_to_round_to_float32(monkeypatch):
-    monkeypatch.setattr("fitserve.compiler.forests.at_most", lambda thresholds: thresholds)
+    monkeypatch.setattr(
+        "fitserve.compiler.scikit_learn.forests.at_most", lambda thresholds: thresholds
+    )
     income = ColumnTransformer([("income", SimpleImputer(), ["income"])])
     forest = RandomForestClassifier(3, bootstrap=False, random_state=0)
     with pytest.raises(CannotCompile, match="on an edge row"):

@@ -22,8 +22,8 @@ from sklearn.preprocessing import (
     StandardScaler,
 )
 
-from fitserve.compiler import ensembles, selectors, wrappers
 from fitserve.compiler.dispatch import registered
+from fitserve.compiler.scikit_learn import composition, ensembles
 from tests.pipelines import (
     assert_parity,
     fitted,
@@ -117,12 +117,16 @@ def test_each_preparation_gives_scikit_learns_answers(name, kind):
     assert_parity(fitted("three", *PREPARATIONS[name](), estimator))
 
 
+def is_scikit_learns(kind):
+    return isinstance(kind, type) and kind.__module__.startswith("sklearn.")
+
+
 def estimators():
     for kind in registered("ESTIMATORS"):
         # Those that wrap others are in test_ensembles.py.
-        if kind in ensembles.ESTIMATORS | selectors.ESTIMATORS | wrappers.ESTIMATORS:
+        if kind in ensembles.ESTIMATORS | composition.ESTIMATORS:
             continue
-        if not kind.__module__.startswith("sklearn."):
+        if not is_scikit_learns(kind):
             continue
         estimator = kind()
         wanted = FEW | {"max_iter": 5} if kind.__module__.startswith("sklearn.ensemble") else {}
@@ -155,7 +159,5 @@ def test_the_manual_lists_everything_that_can_be_compiled():
         kind for own in ("SEQUENCES", "TRANSFORMERS", "ESTIMATORS") for kind in registered(own)
     ]
     assert [
-        kind
-        for kind in kinds
-        if kind.__module__.startswith("sklearn.") and f"`{kind.__name__}`" not in manual
+        kind for kind in kinds if is_scikit_learns(kind) and f"`{kind.__name__}`" not in manual
     ] == []

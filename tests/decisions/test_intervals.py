@@ -8,7 +8,7 @@ import pytest
 
 import fitserve
 from fitserve.errors import BadRequest, DamagedModel
-from fitserve.scoring.intervals import Intervals
+from fitserve.scoring.decision import Intervals
 from fitserve.scoring.plan import Plan
 from tests.decisions.made_up import deliveries, train
 from tests.monitoring.loans import command

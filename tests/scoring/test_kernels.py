@@ -13,13 +13,12 @@ from sklearn.feature_extraction.text import CountVectorizer
 
 from fitserve.compiler.nodes import Tree, joined
 from fitserve.schema.columns import NumberColumn, Schema, TextColumn
-from fitserve.scoring.crosses import Cross
-from fitserve.scoring.float32_links import Float32Link
 from fitserve.scoring.linear import Linear
-from fitserve.scoring.links import Link
+from fitserve.scoring.links import Float32Link, Link
 from fitserve.scoring.plan import Outputs, Plan
 from fitserve.scoring.scorer import Scorer
 from fitserve.scoring.text import Text, Vectorizer
+from fitserve.scoring.trees import Cross
 
 SCHEMA = Schema(
     columns=(*(NumberColumn(name=name, low=0, high=9) for name in "abc"), TextColumn(name="text"))

@@ -15,7 +15,7 @@ pytestmark = pytest.mark.sanitizers
 CHECKS = ["-fsanitize=address,undefined,float-cast-overflow", "-fno-sanitize-recover=all", "-g"]
 OVERRUN = """
 import numpy as np
-from fitserve.scoring.term_weights import TermWeights
+from fitserve.scoring.text import TermWeights
 TermWeights(np.ones((1, 1000))).one(np.array([1000]), np.ones(1))
 """
 

@@ -6,7 +6,7 @@ from unittest import mock
 import pytest
 
 from fitserve.errors import NotFound, Unavailable
-from fitserve.scoring.analyzers import WordCharacters
+from fitserve.scoring.text import WordCharacters
 from fitserve.serving.catalog import SPARE_VERSIONS
 from fitserve.serving.worker import Worker
 from fitserve.settings import read_settings

@@ -1,24 +1,36 @@
 """Turns a fitted pipeline into a plan, and proves that the plan gives the pipeline's answers."""
 
 import warnings
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
-from fitserve.compiler.assembly import assemble
-from fitserve.compiler.builder import Block, Builder, Given
+import numpy as np
+from scipy import sparse
+
+from fitserve.compiler.builder import Block, Builder, Given, Prediction
 from fitserve.compiler.dispatch import predict, steps_of
+from fitserve.compiler.edges import make_probes
 from fitserve.compiler.frames import Feed
-from fitserve.compiler.probes import make_probes
-from fitserve.compiler.proof import Proof, Reference
-from fitserve.compiler.ties import settle_ties
-from fitserve.schema.columns import Schema
-from fitserve.scoring.decision import Decision
-from fitserve.scoring.plan import Plan
+from fitserve.compiler.proof import Proof, Reference, differences
+from fitserve.errors import CannotCompile
+from fitserve.schema.columns import NumberColumn, Schema
+from fitserve.schema.validator import Validator
+from fitserve.scoring.decision import Decision, Intervals
+from fitserve.scoring.explanations import head_baselines
+from fitserve.scoring.features import Element, Quotient
+from fitserve.scoring.functions import Function
+from fitserve.scoring.heads import Head
+from fitserve.scoring.plan import Outputs, Plan
 from fitserve.scoring.scorer import Scorer
-from fitserve.scoring.steps import Columns
+from fitserve.scoring.steps import Batch, Columns, Floats, Step, needed, renumbered
 from fitserve.store.manifest import Probe
 from fitserve.store.version import AnyScorer
+
+_CHUNK_ROWS = 20_000
+_RELATIVE_MARGIN = 1e-12
+_MOST_PROVEN = 2_000
 
 
 @dataclass(frozen=True)
@@ -63,8 +75,8 @@ def compile_pipeline(
         # scikit-learn warns of the unseen categories and extremes that it is shown on purpose.
         warnings.simplefilter("ignore")
         prediction = predict(builder, pipeline, block)
-        settle_ties(builder, lambda: feed.chunks(values))
-        plan = assemble(builder, prediction, columns)
+        _settle_ties(builder, lambda: feed.chunks(values))
+        plan = _assemble(builder, prediction, columns)
         # What is proven is what a server will read back.
         plan = Plan.from_files(files := plan.to_files())
         scorer = Scorer(schema, plan)
@@ -73,3 +85,128 @@ def compile_pipeline(
         largest_error = proof.run(columns)
         probes = make_probes(schema, columns, proof.safe_answers)
         return Compiled(files, scorer, probes, largest_error, decision, plan)
+
+
+def _assemble(builder: Builder, prediction: Prediction, columns: Columns) -> Plan:
+    """The plan of the steps that a prediction takes. `columns` give the average row."""
+    outputs = Outputs(
+        kind=prediction.kind,
+        answers=prediction.answers,
+        ranking=prediction.ranking,
+        score=prediction.score,
+    )
+    slots = sorted(needed(builder.steps, outputs.slots().values()))
+    places = renumbered(builder.columns, slots)
+    steps: dict[int, Step] = {}
+    for slot in list(places)[builder.columns :]:
+        step = builder.steps[slot]
+        if isinstance(step, Head):
+            numbers = step.sources[: builder.count_numbers(step)]
+            step = step.centred(partial(_means, steps, numbers, columns))
+        steps[slot] = step
+    return Plan(
+        columns=builder.columns,
+        steps=[
+            step.model_copy(update={"sources": tuple(places[at] for at in step.sources)})
+            for step in steps.values()
+        ],
+        outputs=outputs.model_copy(update={k: places[at] for k, at in outputs.slots().items()}),
+        tolerance=builder.tolerance,
+    )
+
+
+def _means(steps: dict[int, Step], slots: tuple[int, ...], columns: Columns) -> Floats:
+    """Each slot's mean over the rows, with all earlier heads at their baselines."""
+    totals, rows = np.zeros(len(slots)), len(columns[0])
+    for start in range(0, rows, _CHUNK_ROWS):
+        chunk = [column[start : start + _CHUNK_ROWS] for column in columns]
+        batch = Batch(steps, chunk, head_baselines(steps, len(chunk[0])))
+        totals += [batch.once(slot).sum() for slot in slots]
+    return totals / rows
+
+
+def _settle_ties(builder: Builder, chunks: Callable[[], Iterable[Any]]) -> None:
+    """Settle the rows that lie on a tree's threshold after a PCA, or another inexact step.
+
+    Histogram boosting puts thresholds on training values. After a matrix product, the side that
+    such a row takes hangs on the last bit. So the threshold is moved slightly away from the row, to
+    the side that keeps the library's answer. `chunks` gives the rows as the pipeline takes them.
+    """
+    inexact, relative = set[int](), set[int]()
+    for slot, step in builder.steps.items():
+        # These round in proportion to each value, where a sum does so to its largest term.
+        if isinstance(step, Function | Quotient) and step.sources[0] not in inexact:
+            relative.add(slot)
+        is_fed_inexactly = not inexact.isdisjoint(step.sources)
+        if is_fed_inexactly or not step.exact:
+            inexact.add(slot)
+        if not (is_fed_inexactly and isinstance(step, Head)):
+            continue
+        if len(step.thresholds()[0]) and builder.count_numbers(step) == len(step.sources):
+            matrix = np.vstack([_matrix(builder.paths[step.sources], rows) for rows in chunks()])
+            builder.steps[slot] = _settled(step, matrix, inexact, relative)
+
+
+def _settled(head: Head, matrix: Floats, inexact: set[int], relative: set[int]) -> Head:
+    inputs, thresholds = head.thresholds()
+    thresholds = thresholds.copy()
+    for position, slot in enumerate(head.sources):
+        values = np.sort(matrix[np.isfinite(matrix[:, position]), position])
+        if slot in inexact and len(values):
+            nodes = np.flatnonzero(inputs == position)
+            own = thresholds[nodes]
+            sizes = np.abs(own).clip(max=1e300) if slot in relative else np.abs(values).max()
+            margin = _RELATIVE_MARGIN * sizes
+            near = values.take(values.searchsorted(own - margin), mode="clip")
+            moved = np.where(near <= own, near + margin, near - margin)
+            thresholds[nodes] = np.where(np.abs(near - own) <= margin, moved, own)
+    return head.with_thresholds(thresholds)
+
+
+def _matrix(path: Sequence[Any], rows: Any) -> Any:
+    for step in path:
+        rows = step.transform(rows)
+    return rows.toarray() if sparse.issparse(rows) else np.asarray(rows, dtype=np.float64)
+
+
+def with_prediction(schema: Schema, predicted: Floats) -> Schema:
+    """What a model of errors reads: the columns, and last the prediction."""
+    name = "_" * max(map(len, schema.names)) + "prediction"
+    last = NumberColumn(name=name, low=predicted.min(), high=predicted.max())
+    return Schema(columns=(*schema.columns, last))
+
+
+def add_error_model(
+    model: Compiled, schema: Schema, columns: Columns, errors: Any, intervals: Intervals
+) -> Compiled:
+    """`errors` is a fitted pipeline. It is proven on its own, and then as a part of the plan."""
+    columns = [values[:: len(values) // _MOST_PROVEN + 1] for values in columns]
+    predicted = model.scorer.many(columns)[:, 0]
+    alone = compile_pipeline(errors, with_prediction(schema, predicted), [*columns, predicted])
+    plan = Plan.from_files(files := _joined(model.plan, alone.plan, intervals).to_files())
+    scorer = Scorer(schema, plan)
+    expected = alone.scorer.many([*columns, predicted])
+    if differences(scorer.error_sizes(columns)[:, None], expected).max() > plan.tolerance:
+        raise CannotCompile("The intervals changed as they were compiled, so nothing was saved.")
+    made_up = Validator(schema).records([probe.row for probe in model.probes], fill=True).columns
+    sizes = np.ravel(alone.scorer.many([*made_up, scorer.many(made_up)[:, 0]])).tolist()
+    probes = tuple(
+        probe.model_copy(update={"error_size": size})
+        for probe, size in zip(model.probes, sizes, strict=True)
+    )
+    return replace(model, files=files, scorer=scorer, plan=plan, probes=probes)
+
+
+def _joined(model: Plan, errors: Plan, intervals: Intervals) -> Plan:
+    """The second plan's last column becomes a step that reads the first one's answer."""
+
+    def moved(slot: int) -> int:
+        return slot if slot < model.columns else slot + len(model.steps)
+
+    steps = [
+        *model.steps,
+        Element(sources=(model.outputs.answers,), position=0),
+        *(s.model_copy(update={"sources": tuple(map(moved, s.sources))}) for s in errors.steps),
+    ]
+    outputs = model.outputs.model_copy(update={"error_size": moved(errors.outputs.answers)})
+    return model.model_copy(update={"steps": (*steps,), "outputs": outputs, "intervals": intervals})

@@ -55,14 +55,14 @@ def date_function(builder: Builder, step: Any, block: Block) -> Block | None:
 
     for part, call in _TO_PART.items():
         if calls(*call):
-            return _parts(builder, step, block, [part])
+            return parts_of(builder, step, block, [part])
     # A plan holds a date as its days since 1970 all along.
     if any(calls(*call) for call in (_TO_DATES, *_TO_DAYS)):
-        return _parts(builder, step, block, ["days"])
+        return parts_of(builder, step, block, ["days"])
     return None
 
 
-def _parts(builder: Builder, step: Any, block: Block, parts: Sequence[str]) -> Block:
+def parts_of(builder: Builder, step: Any, block: Block, parts: Sequence[str]) -> Block:
     return Block(
         [
             slot if part == "days" else builder.add(DatePart(sources=(slot,), part=part))
@@ -98,6 +98,3 @@ def _part(dates: NDArray[Any], part: str) -> NDArray[np.float64]:
     if part == "days":
         return np.where(np.isnat(dates), np.nan, dates.astype(np.int64) / 86400)
     return np.asarray(getattr(pd.DatetimeIndex(dates), _FIELDS[part]), dtype=np.float64)
-
-
-TRANSFORMERS = {DateParts: lambda builder, step, block: _parts(builder, step, block, step.parts)}

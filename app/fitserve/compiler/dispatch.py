@@ -7,38 +7,19 @@ A front end is a module with some of these tables, each from classes to function
     INVERSES       (builder, step, slot) -> slot, for a transformer of a regression's target
     SEQUENCES      (step) -> the steps that it runs, one after the other
 
-scikit-learn's are listed here. Another library's is `libraries/PACKAGE.py`, which is imported only
-when a class of that package is met.
+The front ends are `boosters` and the modules of `scikit_learn`. A class of a library that may not
+be installed is keyed by its package and its name, as in `("imblearn", "Pipeline")`.
 """
 
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cache
 from importlib import import_module
-from importlib.util import find_spec
+from pkgutil import iter_modules
 from typing import Any, TypeVar
 
-from fitserve.compiler.builder import Block, Builder, Given, Prediction
-from fitserve.compiler.refusals import Misplaced, Refusal, refusal
-
-_FRONT_ENDS = (
-    "boosters",
-    "composition",
-    "dates",
-    "encoders",
-    "ensembles",
-    "forests",
-    "functions",
-    "linear_models",
-    "naive_bayes",
-    "networks",
-    "projections",
-    "selectors",
-    "svms",
-    "transformers",
-    "vectorizers",
-    "wrappers",
-)
+from fitserve.compiler import scikit_learn
+from fitserve.compiler.builder import Block, Builder, Given, Misplaced, Prediction, Refusal, refusal
 
 Result = TypeVar("Result", Block, Prediction)
 
@@ -78,18 +59,17 @@ def invert(builder: Builder, pipeline: Any, slot: int) -> int:
 
 
 @cache
-def registered(table: str, package: str = "sklearn") -> dict[type, Callable[..., Any]]:
-    """The entries of scikit-learn's front ends, and of a package's own."""
-    modules = [f"{__package__}.{name}" for name in _FRONT_ENDS]
-    if package.isidentifier() and find_spec(own := f"{__package__}.libraries.{package}"):
-        modules.append(own)
-    tables = (getattr(import_module(module), table, {}) for module in modules)
-    return {kind: function for each in tables for kind, function in each.items()}
+def registered(table: str) -> dict[Any, Callable[..., Any]]:
+    """The entries that all front ends have in a table."""
+    names = [f"scikit_learn.{module.name}" for module in iter_modules(scikit_learn.__path__)]
+    modules = (import_module(f"{__package__}.{name}") for name in (*names, "boosters"))
+    return {kind: own for module in modules for kind, own in getattr(module, table, {}).items()}
 
 
 def _front_end(table: str, step: Any) -> Callable[..., Any] | None:
     # A subclass may behave in another way, so only the exact type will do.
-    return registered(table, type(step).__module__.partition(".")[0]).get(type(step))
+    kind, entries = type(step), registered(table)
+    return entries.get(kind) or entries.get((kind.__module__.partition(".")[0], kind.__name__))
 
 
 def _transform(builder: Builder, step: Any, block: Block) -> Block:

@@ -1,22 +1,36 @@
-"""Makes up the rows on which a plan is most likely to differ from its pipeline."""
+"""Makes up rows: those on which a plan is likeliest to differ from its pipeline, and its probes."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from fitserve.schema.columns import NumberColumn, Schema
+from fitserve.compiler.frames import unseen_among
+from fitserve.schema.columns import CategoryColumn, Column, NumberColumn, Schema
+from fitserve.schema.validator import Validator
 from fitserve.scoring.features import Bin, Clip, Float32, Scale
-from fitserve.scoring.heads import Head
+from fitserve.scoring.functions import Function
+from fitserve.scoring.heads import Gaussians, Head
 from fitserve.scoring.plan import Plan
-from fitserve.scoring.steps import Columns, Floats, Integers, Step
+from fitserve.scoring.steps import Batch, Columns, Floats, Integers, Step, needed
 from fitserve.scoring.text import Text
+from fitserve.store.manifest import Probe
 
 _MOST_THRESHOLDS = 1000
 _MIXED_ROWS = 200
 _MOST_CELLS = 1_000_000
+# As the fields of a number's column name them.
+_DOMAINS: dict[str, tuple[str, float]] = {
+    **dict.fromkeys(("log", "log2", "log10", "box_cox"), ("above", 0.0)),
+    "log1p": ("above", -1.0),
+    "sqrt": ("minimum", 0.0),
+}
+_LARGEST = float(np.finfo(np.float32).max)
+_RELATIVE_ROUNDING = 1e-15
+_PROBES = 8
+_TRIED = 32
 
 
 def edge_rows(schema: Schema, plan: Plan, columns: Columns) -> list[NDArray[Any]]:
@@ -76,3 +90,80 @@ def before_scaling(steps: Mapping[int, Step], slot: int, values: Floats) -> tupl
             values = (values - step.add) / step.multiply * step.divide + step.subtract
         slot = step.sources[0]
     return slot, values
+
+
+def column_limits(steps: Mapping[int, Step]) -> dict[int, tuple[str, float]]:
+    """By column, the tightest rule under which the functions of it are defined."""
+    limits: dict[int, tuple[str, float]] = {}
+    for step in steps.values():
+        if isinstance(step, Function) and step.name in _DOMAINS:
+            (slot,) = step.sources
+            while isinstance(source := steps.get(slot), Scale) and source.only_fills:
+                (slot,) = source.sources
+            if slot not in steps:
+                rules = limits.get(slot, _DOMAINS[step.name]), _DOMAINS[step.name]
+                limits[slot] = max(rules, key=lambda rule: (rule[1], rule[0] == "above"))
+    return limits
+
+
+def undefined_rows(plan: Plan, columns: Columns) -> NDArray[np.bool_]:
+    """Which made-up rows a proof must leave out, as the pipeline may raise or give noise."""
+    steps, undefined = plan.by_slot(), np.zeros(len(columns[0]), dtype=np.bool_)
+    batch = Batch(steps, columns)
+    with np.errstate(all="ignore"):
+        for slot, step in steps.items():
+            if not isinstance(step, Function | Gaussians):
+                continue
+            if any(isinstance(steps.get(at), Head) for at in needed(steps, step.sources)):
+                continue
+            if isinstance(step, Function):
+                undefined |= ~(np.abs(batch[slot]) < _LARGEST) & ~np.isnan(batch[step.sources[0]])
+            else:
+                undefined |= -batch[slot].max(axis=1) * _RELATIVE_ROUNDING > plan.tolerance
+    return undefined
+
+
+def make_probes(
+    schema: Schema,
+    columns: Columns,
+    answer: Callable[[Columns], Floats],
+    choices: Mapping[str, list[Any]] | None = None,
+) -> tuple[Probe, ...]:
+    """Requests that are no row of `columns`, with their answers. A row with a NaN is passed over.
+
+    `choices` hold a column's values where made-up ones will not do.
+    """
+    random = np.random.default_rng(0)
+    cells = {}
+    for column in schema.columns:
+        mild = [v for v in column.mild_values() if not isinstance(v, str) or len(v) < 100]
+        values = (choices or {}).get(column.name, mild)
+        orders = np.tile(np.arange(len(values)), (_TRIED // len(values) + 1, 1))
+        picks = random.permuted(orders, axis=1).ravel()[:_TRIED]
+        cells[column.name] = [_as_sent(column, values[at]) for at in picks]
+    batch = Validator(schema).columns(cells, fill=True, keep_going=True)
+    valid = sorted(set(range(_TRIED)).difference(problem.row for problem in batch.problems))
+    answers = answer([column[valid] for column in batch.columns])
+    known = {row: own for row, own in zip(valid, answers, strict=True) if np.isfinite(own).all()}
+    # Where the columns are so coarse that the data holds every row, a row gives nothing away.
+    fresh = [row for row in known if not _is_among(batch.columns, row, columns)]
+    return tuple(
+        Probe(row={name: cells[name][row] for name in cells}, answer=known[row].tolist())
+        for row in (fresh or list(known))[:_PROBES]
+    )
+
+
+def _as_sent(column: Column, value: Any) -> Any:
+    if isinstance(column, CategoryColumn) and value == column.unseen_code:
+        return unseen_among(column.categories)
+    return column.show(value)
+
+
+def _is_among(made_up: Columns, row: int, columns: Columns) -> bool:
+    same = np.arange(len(columns[0]))
+    for own, column in zip(made_up, columns, strict=True):
+        values = column[same]
+        same = same[values == own[row] if own[row] == own[row] else values != values]
+        if not len(same):
+            return False
+    return True

@@ -5,8 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from fitserve.compiler.domains import undefined_rows
-from fitserve.compiler.edges import edge_rows
+from fitserve.compiler.edges import edge_rows, undefined_rows
 from fitserve.compiler.frames import Feed, Values
 from fitserve.errors import CannotCompile, Unavailable, shortened
 from fitserve.pickles.calls import classes_of

@@ -2,21 +2,29 @@
 
 import math
 import warnings
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from itertools import chain
 from typing import Any, Literal
 
+import numpy as np
 import pandas as pd
+from sklearn.preprocessing import StandardScaler
 
 from fitserve.compiler.boosters.booster import fitted_inputs
-from fitserve.compiler.builder import AnyHead, Block, Builder, Given, Wire
+from fitserve.compiler.builder import AnyHead, Block, Builder, Given, Refusal, Wire, refusal
 from fitserve.compiler.dispatch import predict, steps_of
-from fitserve.compiler.domains import column_limits
-from fitserve.compiler.dtypes import learnt_in_float32, sampled_in_float32, split_in_float32
+from fitserve.compiler.edges import column_limits
 from fitserve.compiler.frames import unseen_among
-from fitserve.compiler.refusals import Refusal, refusal
-from fitserve.scoring.graph import columns_behind, needed
+from fitserve.scoring.steps import Floats, columns_behind, needed
+
+# A midpoint of two float32s, or a sum of many, has far fewer significant bits than float64's 53.
+_THRESHOLD_BITS = 32
+_SUM_BITS = 44
+# These hold some of an input's own values, or points midway between two.
+_SAMPLED = ("data_min_", "data_max_", "max_abs_", "center_", "bin_edges_")
+# Other trees round every input to float32, so their thresholds tell nothing.
+_SPLIT_AS_GIVEN = ("HistGradientBoosting", "LGBM")
 
 
 @dataclass(frozen=True)
@@ -81,11 +89,11 @@ class _Surveyor(Builder):
         self._split_in_float32: list[int] = []
 
     def float32_columns(self) -> list[int]:
-        shown = [own for step, own in self._read.values() if learnt_in_float32(step)]
+        shown = [own for step, own in self._read.values() if _learnt_in_float32(step)]
         for step, own in self._read.values():
             # Terms are not among the slots, so positions hold only for a step that reads none.
             if len(own) >= getattr(step, "n_features_in_", 0):
-                shown.append([own[position] for position in sampled_in_float32(step)])
+                shown.append([own[position] for position in _sampled_in_float32(step)])
         slots = needed(self.steps, chain(self._split_in_float32, *shown))
         return [slot for slot in slots if slot < self.columns]
 
@@ -105,7 +113,7 @@ class _Surveyor(Builder):
         by_input = pd.Series(thresholds).groupby(inputs).unique().items() if len(inputs) else ()
         numbers = dict(enumerate(head.sources[: self.count_numbers(head)]))
         self._split_in_float32 += [
-            numbers[at] for at, own in by_input if at in numbers and split_in_float32(step, own)
+            numbers[at] for at, own in by_input if at in numbers and _split_in_float32(step, own)
         ]
         return head
 
@@ -176,3 +184,47 @@ class _Surveyor(Builder):
             mark = wire.fills[0][0]
             use.gap, use.expects_missing = math.nan if mark is pd.NA else mark, True
         return use
+
+
+def _learnt_in_float32(step: Any) -> bool:
+    """Whether what a step has learnt shows that all its inputs were float32. No text file says."""
+    if type(step) is StandardScaler and step.mean_ is not None:
+        return _mostly_short(step.mean_ * step.n_samples_seen_, _SUM_BITS, 0.6)
+    learnt = (own[0] if type(own) is list and own else own for own in vars(step).values())
+    return any(isinstance(own, np.ndarray) and own.dtype == np.float32 for own in learnt)
+
+
+def _sampled_in_float32(step: Any) -> Iterator[int]:
+    """The positions of inputs that were float32, even if the step widened them beside others."""
+    for name in _SAMPLED:
+        if (learnt := getattr(step, name, None)) is not None:
+            for position, numbers in enumerate(learnt):
+                telling = _telling(np.array(numbers, dtype=np.float64, ndmin=1))
+                if (_is_short(telling, 25) & ~_is_short(telling, 18)).any():
+                    yield position
+
+
+def _split_in_float32(step: Any, thresholds: Floats) -> bool:
+    """Whether the input that a step's trees split at these values was float32."""
+    name = getattr(step, "name", type(step).__name__)
+    return name.startswith(_SPLIT_AS_GIVEN) and _mostly_short(thresholds, _THRESHOLD_BITS, 0.9)
+
+
+def _mostly_short(numbers: Floats, bits: int, share: float) -> bool:
+    telling = _telling(numbers)
+    return len(telling) > 0 and bool(_is_short(telling, bits).mean() >= share)
+
+
+def _telling(numbers: Floats) -> Any:
+    """Whole numbers, halves and the like are left out, since they are short in any type."""
+    numbers = numbers[(abs(numbers) > 1e-30) & (abs(numbers) < 1e30)]
+    return numbers[~(_is_short(numbers, 12) | _near(numbers, np.round(4 * numbers) / 4))]
+
+
+def _is_short(numbers: Floats, bits: int) -> Any:
+    fraction, exponent = np.frexp(numbers)
+    return _near(numbers, np.ldexp(np.round(fraction * 2.0**bits), exponent - bits))
+
+
+def _near(numbers: Floats, others: Floats) -> Any:
+    return abs(numbers - others) <= abs(np.spacing(numbers))

@@ -8,7 +8,7 @@ import numpy as np
 
 from fitserve.checks import Finding
 from fitserve.compiler.compile import Proven
-from fitserve.compiler.probes import make_probes
+from fitserve.compiler.edges import make_probes
 from fitserve.compiler.proof import differences
 from fitserve.errors import CannotCompile, InvalidInput, Problem, UsageError, listed
 from fitserve.importing.asking import Answers, Asker

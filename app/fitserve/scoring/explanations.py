@@ -17,9 +17,17 @@ from typing import Any
 import numpy as np
 
 from fitserve.scoring.features import Element
-from fitserve.scoring.graph import columns_behind, needed
 from fitserve.scoring.heads import Head
-from fitserve.scoring.steps import Batch, Credits, Floats, Integers, Runner, Step
+from fitserve.scoring.steps import (
+    Batch,
+    Credits,
+    Floats,
+    Integers,
+    Runner,
+    Step,
+    columns_behind,
+    needed,
+)
 from fitserve.scoring.text import Vectorizer, strongest_words
 
 Words = list[tuple[str, float]]

@@ -15,7 +15,6 @@ from typing import Any, ClassVar, Literal
 import numpy as np
 from pydantic import Field
 
-from fitserve.scoring.graph import picker
 from fitserve.scoring.steps import (
     NUMBER,
     Batch,
@@ -26,6 +25,7 @@ from fitserve.scoring.steps import (
     Runner,
     Shape,
     Step,
+    picker,
     require,
 )
 

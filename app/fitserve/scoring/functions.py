@@ -6,14 +6,16 @@ feature's rounding and the output step's logarithm do not, since trained blends 
 
 import math
 from collections.abc import Callable, Sequence
+from math import inf, isfinite, nan
 from typing import Any, ClassVar, Literal
 
 import numpy as np
+from pydantic import Field
 
 from fitserve.scoring.features import Feature
 from fitserve.scoring.links import sigmoid
 from fitserve.scoring.outputs import OutputStep, secants
-from fitserve.scoring.steps import Floats, RowStep, Shape, require
+from fitserve.scoring.steps import Array, Floats, RowStep, Shape, require
 
 NUMPY_FUNCTIONS = (
     *("log", "log1p", "log2", "log10", "exp", "expm1", "exp2", "sqrt", "cbrt", "square"),
@@ -113,6 +115,54 @@ class Apply(OutputStep):
     def many(self, x: Floats) -> Floats:
         values: Floats = _FUNCTIONS[self.name](np.ascontiguousarray(x), self.parameter)
         return values
+
+    def slopes(self, x: Floats, start: Floats, weights: Floats) -> Floats:
+        return weights * secants(self.many, x, start)
+
+
+class Bounds(OutputStep):
+    """Each number, held between two bounds. An overflow stays one."""
+
+    kind: Literal["bounds"] = "bounds"
+    sources: tuple[int]
+    low: float
+    high: float
+
+    def size(self, inputs: int) -> int:
+        return inputs
+
+    @property
+    def rectifies(self) -> bool:
+        return (self.low, self.high) == (0, inf)
+
+    def one(self, *at: int) -> RowStep:
+        (place,), low, high = at, self.low, self.high
+        return lambda row: [
+            nan if not isfinite(x) else low if x < low else high if x > high else x
+            for x in row[place]
+        ]
+
+    def many(self, x: Floats) -> Floats:
+        return np.where(np.isfinite(x), x.clip(self.low, self.high), np.nan)
+
+    def slopes(self, x: Floats, start: Floats, weights: Floats) -> Floats:
+        return weights * secants(self.many, x, start)
+
+
+class Interpolation(OutputStep):
+    """Each number through its own curve, which is level beyond its first and last points."""
+
+    kind: Literal["interpolation"] = "interpolation"
+    points: tuple[Array, ...] = Field(description="For each number, (2, points): rising x, and y.")
+
+    def size(self, inputs: int) -> int:
+        require(len(self.points) == inputs, self)
+        require(all(own.ndim == 2 and len(own) == 2 and own.size for own in self.points), self)
+        return inputs
+
+    def many(self, x: Floats) -> Floats:
+        curves = [np.interp(own, *points) for own, points in zip(x.T, self.points, strict=True)]
+        return np.where(np.isfinite(x), np.array(curves).T, np.nan)
 
     def slopes(self, x: Floats, start: Floats, weights: Floats) -> Floats:
         return weights * secants(self.many, x, start)

@@ -1,16 +1,31 @@
-"""What all heads have in common. A head is a fitted model: it makes a vector of numbers and terms.
+"""What all heads have in common, and the simplest: that of Gaussian naive Bayes.
 
-Its sources are numbers and then terms. Its own arrays count them as one row of a matrix, in which
-each text takes a position for every term of its vocabulary.
+A head is a fitted model, which makes a vector of its sources: numbers and then terms. Its arrays
+count them as one row of a matrix, in which a text has a position for each of its terms.
 """
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import ClassVar, Self
+from typing import ClassVar, Literal, Self
 
 import numpy as np
+from pydantic import Field
 
-from fitserve.scoring.steps import NUMBER, Context, Floats, Integers, Shape, Step, require
+from fitserve.scoring.steps import (
+    NUMBER,
+    Array,
+    Batch,
+    Context,
+    Credits,
+    Floats,
+    Integers,
+    RowStep,
+    Runner,
+    Shape,
+    Step,
+    picker,
+    require,
+)
 
 
 @dataclass(frozen=True)
@@ -63,3 +78,56 @@ class Head(Step):
         ends = np.cumsum([count, *(shape.size for shape in shapes[count:])]).tolist()
         ranges = tuple(map(slice, ends, ends[1:]))
         return Layout(self.sources[:count], self.sources[count:], ranges, ends[-1])
+
+
+class Gaussians(Head):
+    """Each output is its bias less half the sum of `(x - centres)² / variances`."""
+
+    kind: Literal["gaussians"] = "gaussians"
+    bias: Array = Field(description="(outputs,)")
+    centres: Array = Field(description="(outputs, numbers)")
+    variances: Array = Field(description="(outputs, numbers)")
+    means: Array = Field(description="(numbers,), over the training rows.")
+
+    @property
+    def cells(self) -> int:
+        return self.centres.size
+
+    @property
+    def work(self) -> float:
+        return 0.004 * self.cells
+
+    def fits(self, numbers: int, terms: int) -> bool:
+        shapes = {self.centres.shape, self.variances.shape, (*self.bias.shape, *self.means.shape)}
+        return not terms and shapes == {(len(self.bias), numbers)}
+
+    def baseline(self) -> Floats:
+        return self._outputs(self.means)
+
+    def moved(self, positions: Integers, size: int) -> Self:
+        return self
+
+    def centred(self, means: Callable[[], Floats]) -> Self:
+        return self.model_copy(update={"means": means()})
+
+    def prepare(self, context: Context) -> Runner:
+        return self
+
+    def one(self, *at: int) -> RowStep:
+        pick, outputs = picker(at), np.errstate(all="ignore")(self._outputs)
+        return lambda row: outputs(np.array(pick(row))).tolist()
+
+    def run(self, batch: Batch) -> Floats:
+        return self._outputs(batch.matrix(self.sources))
+
+    def explain(self, batch: Batch, baselines: Batch, credit: Floats) -> Credits:
+        changes = self._squares(self.means) - self._squares(batch.matrix(self.sources))
+        return zip(self.sources, np.vecmat(credit, changes).T / 2, strict=True)
+
+    def _squares(self, x: Floats) -> Floats:
+        squares: Floats = np.square(x[..., None, :] - self.centres) / self.variances
+        return squares
+
+    def _outputs(self, x: Floats) -> Floats:
+        outputs: Floats = self.bias - self._squares(x).sum(axis=-1) / 2
+        return outputs

@@ -16,12 +16,10 @@ from pydantic import Field
 
 from fitserve.schema.columns import CategoryColumn
 from fitserve.scoring.features import Lookup, Product
-from fitserve.scoring.graph import picker
 from fitserve.scoring.heads import Head
 from fitserve.scoring.outputs import as_list, packer
-from fitserve.scoring.steps import Array, Batch, Context, Credits, Floats, Integers, RowStep
-from fitserve.scoring.term_weights import TermWeights
-from fitserve.scoring.text import TermCredits
+from fitserve.scoring.steps import Array, Batch, Context, Credits, Floats, Integers, RowStep, picker
+from fitserve.scoring.text import TermCredits, TermWeights
 
 _MAX_FOLDED_WEIGHTS = 50_000
 # From so many outputs, as in a network's first layer, a matrix is faster than a loop over them.

@@ -1,17 +1,21 @@
 """The output step from a head's raw outputs to class probabilities, or to a regression's value."""
 
 from collections.abc import Callable
+from ctypes import c_double
 from math import exp, inf, isfinite, nan
+from struct import pack
 from typing import Any, Literal
 
 import numpy as np
 
+from fitserve.scoring import kernels
 from fitserve.scoring.outputs import OutputStep, joiner, row_sums, secants
-from fitserve.scoring.steps import Floats, RowStep
+from fitserve.scoring.steps import Floats, RowStep, require
 
 LinkName = Literal["identity", "exp", "logistic", "softmax", "share"]
 
 _LARGEST_EXPONENT = 709.782712893384
+_FLOAT32_LINKS = ("exp", "logistic", "softmax")
 
 
 class Link(OutputStep):
@@ -143,3 +147,42 @@ _ROW_FORMS: dict[LinkName, Callable[[int], RowStep]] = {
     "softmax": _softmax,
     "share": _share,
 }
+
+
+class Float32Link(OutputStep):
+    """A `Link` as XGBoost computes it, in float32. Only a softmax takes more than one number."""
+
+    kind: Literal["float32_link"] = "float32_link"
+    sources: tuple[int]
+    function: Literal["exp", "logistic", "softmax"]
+
+    def size(self, inputs: int) -> int:
+        require(inputs == 1 or (inputs > 1 and self.function == "softmax"), self)
+        return inputs + (self.function == "logistic")
+
+    def one(self, *at: int) -> RowStep:
+        (place,), link, extra = at, _FLOAT32_LINKS.index(self.function), self.size(1) - 1
+
+        def step(row: list[Any]) -> list[float]:
+            size = len(raw := row[place])
+            answers = (c_double * (size + extra))()
+            kernels.row.float32_link(link, pack(f"{size}d", *raw), 1, size, answers)
+            return answers[:]
+
+        return step
+
+    def many(self, x: Floats) -> Floats:
+        link, answers = (
+            _FLOAT32_LINKS.index(self.function),
+            np.empty((len(x), self.size(x.shape[1]))),
+        )
+        kernels.batch.float32_link(link, np.ascontiguousarray(x), *x.shape, answers)
+        return answers
+
+    def slopes(self, x: Floats, start: Floats, weights: Floats) -> Floats:
+        slopes = Link(sources=self.sources, function=self.function).slopes(x, start, weights)
+        # What rounding adds to the rise is spread along the way.
+        way, rise = x - start, np.vecdot(weights, self.many(x) - self.many(start))
+        extra = (rise - np.vecdot(slopes, way)) / np.maximum(np.vecdot(way, way), 1e-300)
+        corrected: Floats = slopes + extra[:, None] * way
+        return corrected

@@ -15,14 +15,12 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field, model_validator
 
-from fitserve.scoring.curves import Bounds, Interpolation
+from fitserve.scoring.decision import Intervals
 from fitserve.scoring.features import FeatureStep
-from fitserve.scoring.float32_links import Float32Link
-from fitserve.scoring.functions import Apply, Function
-from fitserve.scoring.gaussians import Gaussians
-from fitserve.scoring.intervals import Intervals
+from fitserve.scoring.functions import Apply, Bounds, Function, Interpolation
+from fitserve.scoring.heads import Gaussians
 from fitserve.scoring.linear import Linear
-from fitserve.scoring.links import Link
+from fitserve.scoring.links import Float32Link, Link
 from fitserve.scoring.outputs import Affine, Average
 from fitserve.scoring.steps import NUMBER, Record, Shape, Step
 from fitserve.scoring.support_vectors import SupportVectors

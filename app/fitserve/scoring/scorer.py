@@ -1,17 +1,27 @@
 """Runs a plan: for one row, for a batch, and with an explanation."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from operator import getitem
 from typing import Any
 
 import numpy as np
 
-from fitserve.schema.columns import Schema
+from fitserve.schema.columns import CategoryColumn, Schema
 from fitserve.scoring.decision import Decision, clear_winner
 from fitserve.scoring.explanations import Explainer, Explanation
-from fitserve.scoring.graph import needed
+from fitserve.scoring.features import Feature, Lookup
 from fitserve.scoring.plan import Plan
-from fitserve.scoring.rows import row_form
-from fitserve.scoring.steps import Batch, Columns, Context, Floats, Integers
+from fitserve.scoring.steps import (
+    Batch,
+    Columns,
+    Context,
+    Floats,
+    Integers,
+    Runner,
+    needed,
+    picker,
+    renumbered,
+)
 
 __all__ = ["Explanation", "Scorer"]
 
@@ -47,7 +57,7 @@ class Scorer:
         ]
 
         wanted = needed(self._runners, [self._answers, self._ranking])
-        self._filled, places = row_form(schema, self._runners, wanted)
+        self._filled, places = _row_form(schema, self._runners, wanted)
         self._answers_at, self._ranking_at = places[self._answers], places[self._ranking]
         runners = [self._runners[slot] for slot in wanted if slot >= plan.columns]
         cells = plan.columns + sum(runner.cells for runner in runners)
@@ -142,3 +152,44 @@ class Scorer:
         starts = np.flatnonzero(np.diff(np.floor(cost.cumsum()), prepend=-1)).tolist()
         for rows in map(slice, starts, [*starts[1:], size]):
             yield rows, Batch(self._runners, [column[rows] for column in columns])
+
+
+def _row_form(
+    schema: Schema, runners: Mapping[int, Runner], wanted: Sequence[int]
+) -> tuple[Callable[[Sequence[Any]], list[Any]], dict[int, int]]:
+    """A function from a row's values to a list of the wanted slots, and each slot's place there.
+
+    Lookups on categories come first, as tables that one call reads. The other features of the
+    columns follow, since Python's calls are faster from a loop that meets few kinds of function.
+    """
+    columns = len(schema.columns)
+    tables: dict[int, list[float]] = {}
+    features: dict[int, None] = {}
+    for slot in wanted:
+        if not isinstance(step := runners.get(slot), Feature):
+            continue
+        column = schema.columns[step.sources[0]] if step.sources[0] < columns else None
+        if isinstance(step, Lookup) and isinstance(column, CategoryColumn) and _fills(step, column):
+            tables[slot] = step.many(np.arange(column.missing_code + 1.0)).tolist()
+        elif all(at < columns or at in tables or at in features for at in step.sources):
+            features[slot] = None
+    places = renumbered(columns, [*tables, *features, *wanted])
+    later = [runners[slot] for slot in [*places][columns + len(tables) :]]
+    forms = [each.one(*(places[slot] for slot in each.sources)) for each in later]
+    first, others = forms[: len(features)], forms[len(features) :]
+    entries, codes_of = [*tables.values()], picker([runners[slot].sources[0] for slot in tables])
+
+    def filled(values: Sequence[Any]) -> list[Any]:
+        row = [*values, *map(getitem, entries, codes_of(values))] if entries else [*values]
+        for feature in first:
+            row.append(feature(row))
+        for step in others:
+            row.append(step(row))
+        return row
+
+    return filled, places
+
+
+def _fills(lookup: Lookup, column: CategoryColumn) -> bool:
+    """Whether its table would be small for its keys. A wide column's one-hot tables would not."""
+    return column.missing_code <= 32 * len(lookup.keys)

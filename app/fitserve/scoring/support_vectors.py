@@ -8,10 +8,9 @@ from typing import Any, Literal, Self
 import numpy as np
 from pydantic import Field
 
-from fitserve.scoring.graph import picker
 from fitserve.scoring.heads import Head, Layout
 from fitserve.scoring.outputs import secants
-from fitserve.scoring.steps import Array, Batch, Context, Credits, Floats, Integers, RowStep
+from fitserve.scoring.steps import Array, Batch, Context, Credits, Floats, Integers, RowStep, picker
 from fitserve.scoring.text import TermCredits
 
 # Up to this `gamma * |vector|²`, a distance may be taken from a dot product, which is much faster.

@@ -4,11 +4,11 @@ import heapq
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Sequence
-from ctypes import c_char
+from collections.abc import Callable, Sequence
+from ctypes import c_char, c_double
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, ClassVar, Literal
+from typing import Any, ClassVar, Literal, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,7 +17,6 @@ from pydantic import Field
 from fitserve.schema.columns import TextColumn
 from fitserve.schema.scripts import IDEOGRAPHIC
 from fitserve.scoring import kernels
-from fitserve.scoring.analyzers import ANALYZERS
 from fitserve.scoring.steps import (
     NUMBER,
     Array,
@@ -39,6 +38,8 @@ _WORD = re.compile(rf"[{IDEOGRAPHIC}]|[^\s{IDEOGRAPHIC}]{{1,60}}")
 _TOKEN = re.compile(r"\w{1,60}|[^\w\s]{1,60}")
 # The last entry stands for every later code point.
 _IS_INK = np.array([not chr(code).isspace() for code in range(0x3002)])
+_SPACES = re.compile(r"\s\s+")
+_TOKEN_END = b"\xff"
 
 
 class Text(Step):
@@ -105,7 +106,7 @@ class Vectorizer:
     def __init__(self, text: Text) -> None:
         self.sources = text.sources
         self._text = text
-        self._analyzer = ANALYZERS[text.analyzer](text)
+        self._analyzer = _ANALYZERS[text.analyzer](text)
         spellings = [*map(self._analyzer.spelling, text.terms)]
         bounds = np.cumsum([0, *map(len, spellings)])
         if bounds[-1] >= 2**31:
@@ -215,3 +216,125 @@ def strongest_words(credits: Sequence[dict[str, float]]) -> list[tuple[str, floa
             totals[word] += credit
     strongest = heapq.nlargest(MAX_WORDS, totals.items(), key=lambda pair: abs(pair[1]))
     return [pair for pair in strongest if abs(pair[1]) > 1e-9 * abs(strongest[0][1])]
+
+
+class Analyzer(Protocol):
+    """Prepares texts and terms so that `kernels/terms.c` finds what scikit-learn's analyzer would.
+
+    A text comes in lower case and without accents, if the model asks so. A term is a run of
+    `shortest` or more units, which are tokens or else characters.
+    """
+
+    shortest: int
+
+    def spelling(self, term: str) -> bytes:
+        """The term as the kernel compares it. It is empty if the analyzer never makes it."""
+
+    def searched(self, text: str) -> bytes:
+        """The text as the kernel searches it."""
+
+    def places(self, text: str, spans: Integers) -> tuple[str, Integers]:
+        """Turns spans of (term, start, end) from units to characters of the text returned."""
+
+
+class Words:
+    """Tokens, and runs of them."""
+
+    def __init__(self, text: Text) -> None:
+        self.shortest = text.sizes[0]
+        try:
+            self._pattern = re.compile(text.token_pattern or "")
+        except re.error as error:
+            raise ValueError(f"the token pattern is malformed: {error}") from error
+        if self._pattern.groups > 1:
+            raise ValueError("the token pattern has several groups")
+        self._stop_words = frozenset(text.stop_words)
+
+    def spelling(self, term: str) -> bytes:
+        return _utf8(term + " ")
+
+    def searched(self, text: str) -> bytes:
+        tokens = [_utf8(t) for t in self._pattern.findall(text) if t not in self._stop_words]
+        return _TOKEN_END.join([*tokens, b""])
+
+    def places(self, text: str, spans: Integers) -> tuple[str, Integers]:
+        group = self._pattern.groups
+        matches = self._pattern.finditer(text)
+        tokens = [m.span(group) for m in matches if (m[group] or "") not in self._stop_words]
+        found = [(term, *token) for term, start, end in spans for token in tokens[start:end]]
+        return text, np.array(found, dtype=np.intp).reshape(-1, 3)
+
+
+class Characters:
+    """Runs of characters, across words."""
+
+    def __init__(self, text: Text) -> None:
+        self.shortest = text.sizes[0]
+
+    def spelling(self, term: str) -> bytes:
+        return _utf8(term)
+
+    def searched(self, text: str) -> bytes:
+        return _utf8(self._spaced(text))
+
+    def places(self, text: str, spans: Integers) -> tuple[str, Integers]:
+        return self._spaced(text), spans
+
+    def _spaced(self, text: str) -> str:
+        return _SPACES.sub(" ", text)
+
+
+class WordCharacters(Characters):
+    """Runs of characters inside each word, which has a space on either side.
+
+    A word that is shorter than the shortest run counts once, whole.
+    """
+
+    def __init__(self, text: Text) -> None:
+        self._shortest_run = text.sizes[0]
+        self.shortest = min(self._shortest_run, len(" a "))
+
+    def spelling(self, term: str) -> bytes:
+        is_word = len(term) > 2 and term[0] == term[-1] == " "
+        can_make = (is_word or len(term) >= self._shortest_run) and "  " not in term
+        return _utf8(term) if can_make else b""
+
+    def _spaced(self, text: str) -> str:
+        words = text.split()
+        return f" {'  '.join(words)} " if words else ""
+
+
+_ANALYZERS: dict[str, Callable[[Text], Analyzer]] = {
+    "word": Words,
+    "char": Characters,
+    "char_wb": WordCharacters,
+}
+
+
+def _utf8(text: str) -> bytes:
+    return text.encode("utf-8", "surrogatepass")
+
+
+class TermWeights:
+    """Multiplies terms by (outputs, terms), with the same bits for a row alone or in a batch."""
+
+    def __init__(self, weights: Floats) -> None:
+        self.by_term = np.ascontiguousarray(weights.T, dtype=np.float64)
+        self._weights = kernels.Struct(by_term=self.by_term, outputs=len(weights))
+        self._new_sums = c_double * len(weights)
+
+    def one(self, terms: Integers, values: Floats) -> list[float]:
+        """The outputs for one row's terms."""
+        sums = self._new_sums()
+        kernels.row.dot_terms(
+            self._weights, None, terms.tobytes(), values.tobytes(), len(terms), sums
+        )
+        return sums[:]
+
+    def many(self, found: Terms, rows: int) -> Floats:
+        """The outputs as (rows, outputs)."""
+        sums = np.zeros((rows, self.by_term.shape[1]))
+        kernels.batch.dot_terms(
+            self._weights, found.rows.ctypes.data, found.terms, found.values, len(found.terms), sums
+        )
+        return sums

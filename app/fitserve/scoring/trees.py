@@ -1,66 +1,105 @@
-"""A head of decision trees, which `kernels/trees.c` scores."""
+"""A head of decision trees, which `kernels/trees.c` scores, and the tables that it may read."""
 
+import math
+import struct
+from collections.abc import Iterator, Sequence
 from ctypes import c_double
-from struct import Struct
 from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 from pydantic import Field
 
 from fitserve.scoring import kernels
-from fitserve.scoring.crosses import Cross, CrossTables
-from fitserve.scoring.forest import Forest
-from fitserve.scoring.graph import picker
+from fitserve.scoring.forest import Forest, Nodes
 from fitserve.scoring.heads import Head, Layout
-from fitserve.scoring.kernels import has_form
-from fitserve.scoring.steps import Array, Batch, Context, Credits, Floats, Integers, RowStep
+from fitserve.scoring.kernels import Struct, has_form, records
+from fitserve.scoring.steps import (
+    Array,
+    Batch,
+    Context,
+    Credits,
+    Floats,
+    Integers,
+    Record,
+    RowStep,
+    picker,
+)
 from fitserve.scoring.text import TermCredits
 
+MULTIPLIER = 0x4906BA494954CB65
 
-class Trees(Head):
-    """Each output is its bias plus the sum of its trees' leaves, divided by `divisor`.
 
-    A row goes left when its input is at most the threshold or, at a node that has members, when its
-    input, rounded down, is one of them. A child comes after its parent. The crosses' values count
-    as further inputs, after the terms.
+class Cross(Record):
+    """Gives the row of `values` for the key of its parts, or the last row if `keys` lacks that.
+
+    A part is an input as a whole number or, if it has a range, 1 where `low < input <= high` and
+    otherwise 0. The key starts at 0, and each part makes it `M * (key + M * part)` in 64 bits,
+    where M is `MULTIPLIER`.
     """
+
+    inputs: tuple[int, ...] = Field(min_length=1)
+    ranges: tuple[tuple[float, float] | None, ...] = Field(description="One for each input.")
+    keys: Array = Field(description="(keys,), in rising order.")
+    values: Array = Field(description="(keys + 1, width)")
+
+    @property
+    def width(self) -> int:
+        return int(self.values.shape[1])
+
+    def fits(self, numbers: int) -> bool:
+        return (
+            all(0 <= at < numbers for at in self.inputs)
+            and len(self.ranges) == len(self.inputs)
+            and has_form(self.keys, np.int64, None)
+            and has_form(self.values, np.float64, len(self.keys) + 1, None)
+            and bool((self.keys[:-1] < self.keys[1:]).all())
+        )
+
+    def moved(self, positions: Integers) -> Self:
+        return self.model_copy(update={"inputs": tuple(positions[[*self.inputs]].tolist())})
+
+
+class CrossTables:
+    """The kernel's array of `Cross`. `rows` is the row of the input matrix for each input."""
+
+    def __init__(self, crosses: Sequence[Cross], rows: Integers) -> None:
+        self._parts = [rows[[*cross.inputs]] for cross in crosses]
+        self._widths = [cross.width for cross in crosses]
+        self._structs = [*map(_laid_out, crosses, self._parts)]
+        self._as_parameter_ = b"".join(map(bytes, self._structs))
+        self.count, self.width = len(crosses), sum(self._widths)
+
+    def shared_out(self, credits: Floats) -> Iterator[tuple[int, Floats]]:
+        """From the credits of the crosses' values to rows of inputs. Parts get equal shares."""
+        ends = np.cumsum(self._widths, dtype=np.intp)
+        for parts, own in zip(self._parts, np.split(credits, ends), strict=False):
+            share = sum(own, start=np.zeros(credits.shape[1])) / len(parts)
+            yield from ((row, share) for row in parts)
+
+
+def _laid_out(cross: Cross, parts: Integers) -> Struct:
+    low, high = np.array([bounds or (math.nan, math.nan) for bounds in cross.ranges], float).T
+    return Struct(
+        parts=records(input=parts, low=low, high=high),
+        keys=cross.keys,
+        values=cross.values,
+        part_count=len(parts),
+        key_count=len(cross.keys),
+        width=cross.width,
+    )
+
+
+class Trees(Nodes, Head):
+    """The crosses' values count as further inputs, after the terms."""
 
     smooth: ClassVar[bool] = False
 
     kind: Literal["trees"] = "trees"
-    bias: Array = Field(description="(outputs,)")
-    divisor: float = Field(1.0, gt=0, allow_inf_nan=False)
-    roots: Array = Field(description="(trees,)")
-    starts: Array = Field(description="The first tree of each output; [0] if all share the trees.")
-    input: Array = Field(description="(nodes,), the input that is tested; -1 at a leaf.")
-    threshold: Array = Field(description="(nodes,)")
-    members: Array = Field(description="(pairs, 2): a node, and a category that goes left there.")
-    gap_left: Array = Field(description="(nodes,), whether a missing input goes left.")
-    left: Array = Field(description="(nodes,)")
-    right: Array = Field(description="(nodes,)")
-    value: Array = Field(description="(nodes, outputs a tree). At a split, the mean of its leaves.")
-    float32: bool = Field(False, description="Whether the leaves are added in float32.")
-    missing: tuple[float, float] | None = Field(
-        None, description="At a threshold, an input in this closed range is missing too."
-    )
     crosses: tuple[Cross, ...] = ()
 
     def fits(self, numbers: int, terms: int) -> bool:
-        if not (self._has_forms() and all(cross.fits(numbers) for cross in self.crosses)):
-            return False
-        nodes, splits = len(self.input), np.flatnonzero(self.input >= 0)
-        children = np.stack([self.left[splits], self.right[splits]])
-        return bool(
-            (children > splits).all()
-            and np.array_equal(np.sort(np.append(children, self.roots)), np.arange(nodes))
-            and not np.isnan(self.threshold[splits]).any()
-            and self.input.min() >= -1
-            and self.input.max() < numbers + terms + self._crossed
-            and np.isin(self.members[:, 0], splits).all()
-            and ((self.members >= 0) & (self.members < 2**31)).all()
-            and self.starts[0] == 0
-            and (self.starts < np.append(self.starts[1:], len(self.roots))).all()
-        )
+        crosses_fit = all(cross.fits(numbers) for cross in self.crosses)
+        return crosses_fit and self.can_be_walked(numbers + terms + self._crossed)
 
     def baseline(self) -> Floats:
         biases = self.bias.reshape(len(self.starts), -1) * self.divisor
@@ -91,20 +130,6 @@ class Trees(Head):
     def _crossed(self) -> int:
         return sum(cross.width for cross in self.crosses)
 
-    def _has_forms(self) -> bool:
-        nodes = self.input.size
-        return (
-            all(has_form(array, np.int64, nodes) for array in (self.input, self.left, self.right))
-            and all(has_form(array, np.int64, None) for array in (self.roots, self.starts))
-            and has_form(self.threshold, np.float64, nodes)
-            and has_form(self.gap_left, np.bool_, nodes)
-            and has_form(self.members, np.int64, None, 2)
-            and has_form(self.value, np.float64, nodes, None)
-            and has_form(self.bias, np.float64, self.starts.size * self.value.shape[1])
-            and 0 < nodes < 2**31
-            and 0 < self.bias.size < 2**31
-        )
-
 
 class TreesRunner:
     """Its input matrix has a row for each number and term that is read, one spare row for all
@@ -131,7 +156,7 @@ class TreesRunner:
 
     def one(self, *at: int) -> RowStep:
         count, forest, crosses = len(self._numbers), self._forest, self._crosses
-        numbers_of, write = picker(at[:count]), Struct(f"{count}d").pack_into
+        numbers_of, write = picker(at[:count]), struct.Struct(f"{count}d").pack_into
         texts = [(place, rows) for place, (_, rows) in zip(at[count:], self._texts, strict=True)]
         new_matrix, new_sums = c_double * self._size, c_double * self._outputs
 

@@ -13,13 +13,12 @@ from sklearn.ensemble import HistGradientBoostingRegressor
 from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import OrdinalEncoder
 
-from fitserve.compiler.compile import Compiled, compile_pipeline
+from fitserve.compiler.compile import Compiled, add_error_model, compile_pipeline, with_prediction
 from fitserve.compiler.dates import date_parts
-from fitserve.compiler.error_model import add_error_model, with_prediction
 from fitserve.compiler.frames import to_frame
 from fitserve.report.evidence import HeldOut
 from fitserve.schema.columns import CategoryColumn
-from fitserve.scoring.intervals import Intervals
+from fitserve.scoring.decision import Intervals
 from fitserve.scoring.steps import Floats
 from fitserve.store.manifest import Coverage, Scores
 from fitserve.training.dataset import Dataset, Positions, value_codes

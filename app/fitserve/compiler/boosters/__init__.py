@@ -3,7 +3,6 @@
 None of the three is a dependency, and only `exports` touches them.
 """
 
-from importlib import import_module
 from typing import Any
 
 from fitserve.compiler.boosters import from_catboost, from_lightgbm, from_xgboost
@@ -18,14 +17,12 @@ _FRONT_ENDS = {
 }
 
 
-def wrappers(library: str) -> dict[type, Any]:
-    """The table of `ESTIMATORS` for a library's own scikit-learn wrappers."""
-    return {getattr(import_module(library), name): _predict for name in WRAPPERS[library]}
-
-
 def _predict(builder: Builder, step: Any, block: Block) -> Prediction:
     booster = Booster(**exported) if (exported := export(step)) else step
     return _FRONT_ENDS[booster.library](builder, booster, block)
 
 
-ESTIMATORS = {Booster: _predict}
+ESTIMATORS: dict[Any, Any] = {
+    Booster: _predict,
+    **{(library, name): _predict for library, names in WRAPPERS.items() for name in names},
+}

@@ -8,11 +8,19 @@ import numpy as np
 import pandas as pd
 
 from fitserve.compiler.boosters import exports
-from fitserve.compiler.builder import Block, Builder, Given, Prediction, Wire, has_terms, widths
+from fitserve.compiler.builder import (
+    Block,
+    Builder,
+    Given,
+    Misplaced,
+    Prediction,
+    Refusal,
+    Wire,
+    has_terms,
+    widths,
+)
 from fitserve.compiler.dispatch import steps_of
-from fitserve.compiler.refusals import Misplaced, Refusal
-from fitserve.scoring.float32_links import Float32Link
-from fitserve.scoring.links import Link, LinkName
+from fitserve.scoring.links import Float32Link, Link, LinkName
 
 Json = dict[str, Any]
 

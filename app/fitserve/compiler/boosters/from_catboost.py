@@ -6,8 +6,7 @@ from typing import Any
 import numpy as np
 
 from fitserve.compiler.boosters.booster import Booster, Json
-from fitserve.compiler.boosters.catboost_categories import with_hashes
-from fitserve.compiler.boosters.catboost_counts import Counts
+from fitserve.compiler.boosters.catboost_categories import Counts, with_hashes
 from fitserve.compiler.builder import Block, Builder, Prediction
 from fitserve.compiler.nodes import Tree, at_most, joined
 from fitserve.scoring.decision import Decision

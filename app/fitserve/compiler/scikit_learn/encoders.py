@@ -1,4 +1,4 @@
-"""Compiles the one-hot, ordinal and target encoders.
+"""Compiles the steps that turn categories and texts into numbers: encoders and vectorizers.
 
 An encoder is shown every value that can reach it, and its answers become lookups. So its rules for
 dropped, infrequent, unknown and missing categories are never written a second time.
@@ -10,16 +10,17 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from sklearn.feature_extraction.text import CountVectorizer, TfidfTransformer, TfidfVectorizer
 from sklearn.preprocessing import OneHotEncoder, OrdinalEncoder, TargetEncoder
 
 from fitserve.compiler import internals
-from fitserve.compiler.builder import Block, Builder, Given, Wire, refuse_terms
+from fitserve.compiler.builder import Block, Builder, Given, Wire, misplaced, refusal, refuse_terms
 from fitserve.compiler.frames import unseen_among
-from fitserve.compiler.refusals import misplaced
 from fitserve.scoring.features import Lookup
+from fitserve.scoring.text import Text
 
 
-def one_hot(builder: Builder, step: Any, block: Block) -> Block:
+def _one_hot(builder: Builder, step: Any, block: Block) -> Block:
     tolerant = copy.deepcopy(step).set_params(sparse_output=True)
     if step.handle_unknown == "error":
         tolerant.set_params(handle_unknown="ignore")
@@ -34,7 +35,7 @@ def one_hot(builder: Builder, step: Any, block: Block) -> Block:
     return Block(wires, step.sparse_output)
 
 
-def ordinal(builder: Builder, step: Any, block: Block) -> Block:
+def _ordinal(builder: Builder, step: Any, block: Block) -> Block:
     tolerant = copy.deepcopy(step).set_params(dtype=np.float64)
     if step.handle_unknown == "error":
         tolerant.set_params(handle_unknown="use_encoded_value", unknown_value=math.nan)
@@ -43,7 +44,7 @@ def ordinal(builder: Builder, step: Any, block: Block) -> Block:
     return Block([_lookup(builder, step, *column) for column in columns])
 
 
-def target(builder: Builder, step: Any, block: Block) -> Block:
+def _target(builder: Builder, step: Any, block: Block) -> Block:
     values = _reachable(builder, step, block)
     answers = _answers(copy.deepcopy(step), values).T
     # With more than two classes, a column gives one number for each.
@@ -90,4 +91,47 @@ def _lookup(builder: Builder, step: Any, wire: Wire, values: list[Any], answers:
     return builder.then(Lookup(sources=sources, keys=keys, values=found, other=other, gap=gap))
 
 
-TRANSFORMERS = {OneHotEncoder: one_hot, OrdinalEncoder: ordinal, TargetEncoder: target}
+def _counts(builder: Builder, step: Any, block: Block) -> Block:
+    for option in ("analyzer", "preprocessor", "tokenizer", "strip_accents"):
+        if callable(getattr(step, option)):
+            raise refusal(step, f"with a function as its {option}")
+    if step.input != "content":
+        raise refusal(step, f"with input={step.input!r}")
+    if np.dtype(step.dtype) not in (np.float64, np.int64, np.int32):
+        raise refusal(step, f"with dtype={np.dtype(step.dtype)}")
+    if step.ngram_range[0] < 1:
+        raise refusal(step, f"with ngram_range={step.ngram_range}")
+    by_words = step.analyzer == "word"
+    text = Text(
+        sources=(builder.text(step, block),),
+        analyzer=step.analyzer,
+        sizes=step.ngram_range,
+        lowercase=step.lowercase,
+        strip_accents=step.strip_accents or None,
+        token_pattern=step.token_pattern if by_words else None,
+        stop_words=sorted(step.get_stop_words() or ()) if by_words else (),
+        terms=sorted(step.vocabulary_, key=step.vocabulary_.get),
+        binary=step.binary,
+    )
+    return Block([text], sparse=True)
+
+
+def _weighted(builder: Builder, step: Any, block: Block) -> Block:
+    match block.wires:
+        case [Text(sublinear=False, idf=None, norm=None, scale=None) as text]:
+            idf = np.asarray(step.idf_, dtype=np.float64) if step.use_idf else None
+            weighting = {"sublinear": bool(step.sublinear_tf), "idf": idf, "norm": step.norm}
+            return Block([text.model_copy(update=weighting)], sparse=True)
+    raise misplaced(step, "on anything but one CountVectorizer's output")
+
+
+TRANSFORMERS = {
+    OneHotEncoder: _one_hot,
+    OrdinalEncoder: _ordinal,
+    TargetEncoder: _target,
+    CountVectorizer: _counts,
+    TfidfTransformer: _weighted,
+    TfidfVectorizer: lambda builder, step, block: _weighted(
+        builder, step, _counts(builder, step, block)
+    ),
+}

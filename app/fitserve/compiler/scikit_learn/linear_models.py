@@ -1,27 +1,40 @@
-"""Compiles the estimators whose outputs are weighted sums of their inputs."""
+"""Compiles linear models, naive Bayes, and networks, whose first layer is a linear head."""
 
+import math
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 from sklearn import linear_model, svm
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
+from sklearn.naive_bayes import ComplementNB, GaussianNB, MultinomialNB
+from sklearn.neural_network import MLPClassifier, MLPRegressor
 
 from fitserve.compiler import internals
-from fitserve.compiler.builder import Block, Builder, Prediction
-from fitserve.compiler.refusals import refusal
-from fitserve.compiler.responses import by_margins
-from fitserve.scoring.curves import Bounds
+from fitserve.compiler.builder import Block, Builder, Prediction, refusal, refuse_terms
+from fitserve.compiler.scikit_learn.responses import by_margins
 from fitserve.scoring.features import Product, Scale, Sum
+from fitserve.scoring.functions import Apply, Bounds
+from fitserve.scoring.heads import Gaussians
 from fitserve.scoring.linear import Linear
 from fitserve.scoring.links import Link
 from fitserve.scoring.steps import Step
 
 # Folding a larger shift into the bias would cost more digits than the proof allows.
 _LARGEST_FOLDED_SHIFT = 1e4
+# Where a class holds a column constant, scikit-learn divides by a billionth of a variance. Its
+# log-likelihoods then reach 1e9 and more, and keep only this many digits after the point.
+_TOLERANCE_WITH_CONSTANTS = 1e-5
+_ACTIVATIONS: dict[str, Callable[..., Step]] = {
+    "identity": partial(Link, function="identity"),
+    "logistic": partial(Apply, name="sigmoid"),
+    "tanh": partial(Apply, name="tanh"),
+    "relu": partial(Bounds, low=0, high=math.inf),
+}
 
 
 def linear_head(builder: Builder, step: Any, block: Block, weights: Any, bias: Any) -> int:
@@ -120,6 +133,48 @@ def _scales_a_blend(steps: Mapping[int, Step], slot: int) -> bool:
     return isinstance(feature, Product | Sum)
 
 
+def _of_counts(builder: Builder, step: Any, block: Block, bias: Any) -> Prediction:
+    weights = step.feature_log_prob_
+    if not (np.isfinite(weights).all() and np.isfinite(bias).all()):
+        raise refusal(step, "with alpha=0 or a class prior of 0")
+    if len(bias) == 2:
+        weights, bias = weights[1:] - weights[0], bias[1:] - bias[0]
+    head = linear_head(builder, step, block, weights, bias)
+    return builder.linked(head, "logistic" if len(bias) == 1 else "softmax")
+
+
+def _multinomial(builder: Builder, step: Any, block: Block) -> Prediction:
+    return _of_counts(builder, step, block, step.class_log_prior_)
+
+
+def _complement(builder: Builder, step: Any, block: Block) -> Prediction:
+    return _of_counts(builder, step, block, np.zeros(len(step.classes_)))
+
+
+def _gaussian(builder: Builder, step: Any, block: Block) -> Prediction:
+    refuse_terms(step, block)
+    if not (step.var_.all() and step.class_prior_.all()):
+        raise refusal(step, "with a variance or a class prior of 0")
+    if (step.var_ <= 2 * step.epsilon_).any() and step.epsilon_ < 1e-5:
+        builder.tolerance = max(builder.tolerance, _TOLERANCE_WITH_CONSTANTS)
+    bias = np.log(step.class_prior_) - np.log(2 * np.pi * step.var_).sum(axis=1) / 2
+    head = Gaussians(bias=bias, centres=step.theta_, variances=step.var_, means=step.theta_[0])
+    raw = builder.head(step, head, block)
+    if len(bias) == 2:
+        return builder.linked(builder.affine([raw], [[-1, 1]]), "logistic")
+    return builder.linked(raw, "softmax")
+
+
+def _network(builder: Builder, step: Any, block: Block) -> Prediction:
+    if step.n_outputs_ > 1 and step.out_activation_ != "softmax":
+        raise refusal(step, "with several targets")
+    slot = linear_head(builder, step, block, step.coefs_[0].T, step.intercepts_[0])
+    for weights, bias in zip(step.coefs_[1:], step.intercepts_[1:], strict=True):
+        hidden = builder.add(_ACTIVATIONS[step.activation](sources=(slot,)))
+        slot = builder.affine([hidden], weights.T, bias)
+    return builder.linked(slot, step.out_activation_)
+
+
 ESTIMATORS = {
     linear_model.LinearRegression: _regression,
     linear_model.Ridge: _regression,
@@ -147,4 +202,9 @@ ESTIMATORS = {
     svm.LinearSVC: _margins,
     svm.LinearSVR: _regression,
     LinearDiscriminantAnalysis: _logistic,
+    MultinomialNB: _multinomial,
+    ComplementNB: _complement,
+    GaussianNB: _gaussian,
+    MLPClassifier: _network,
+    MLPRegressor: _network,
 }

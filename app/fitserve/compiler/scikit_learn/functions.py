@@ -14,13 +14,11 @@ from scipy import special
 from sklearn.preprocessing import FunctionTransformer, PowerTransformer
 
 from fitserve.compiler import internals
-from fitserve.compiler.builder import Block, Builder
-from fitserve.compiler.dates import date_function
+from fitserve.compiler.builder import Block, Builder, refusal
+from fitserve.compiler.dates import DateParts, date_function, parts_of
 from fitserve.compiler.dispatch import invert, transform
-from fitserve.compiler.refusals import refusal
-from fitserve.scoring.curves import Bounds
 from fitserve.scoring.features import Clip
-from fitserve.scoring.functions import NUMPY_FUNCTIONS, Apply, Function
+from fitserve.scoring.functions import NUMPY_FUNCTIONS, Apply, Bounds, Function
 
 
 @dataclass(frozen=True)
@@ -104,5 +102,9 @@ def _inverse_power(builder: Builder, step: Any, slot: int) -> int:
     return builder.add(Apply(sources=(slot,), name=name, parameter=step.lambdas_[0]))
 
 
-TRANSFORMERS = {FunctionTransformer: _function, PowerTransformer: _power}
+TRANSFORMERS = {
+    FunctionTransformer: _function,
+    PowerTransformer: _power,
+    DateParts: lambda builder, step, block: parts_of(builder, step, block, step.parts),
+}
 INVERSES = {FunctionTransformer: _inverse_function, PowerTransformer: _inverse_power}

@@ -6,8 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from fitserve.compiler.builder import Builder, Prediction
-from fitserve.compiler.refusals import refusal
+from fitserve.compiler.builder import Builder, Prediction, refusal
 from fitserve.scoring.votes import Vote
 
 

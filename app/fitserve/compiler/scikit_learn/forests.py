@@ -8,10 +8,9 @@ from sklearn import ensemble, tree
 from sklearn.base import is_classifier
 
 from fitserve.compiler import internals
-from fitserve.compiler.builder import Block, Builder, Prediction, widths
+from fitserve.compiler.builder import Block, Builder, Prediction, refusal, widths
 from fitserve.compiler.dispatch import transform
 from fitserve.compiler.nodes import Tree, at_most, joined, set_bits
-from fitserve.compiler.refusals import refusal
 from fitserve.scoring.decision import Decision
 from fitserve.scoring.links import LinkName
 from fitserve.scoring.outputs import Affine
@@ -109,6 +108,7 @@ ESTIMATORS = {
     ensemble.RandomForestRegressor: _forest,
     ensemble.ExtraTreesClassifier: _forest,
     ensemble.ExtraTreesRegressor: _forest,
+    ("imblearn", "BalancedRandomForestClassifier"): _forest,
     ensemble.GradientBoostingClassifier: _boosting,
     ensemble.GradientBoostingRegressor: _boosting,
     ensemble.HistGradientBoostingClassifier: _histogram_boosting,

@@ -1,5 +1,0 @@
-"""CatBoost's estimators."""
-
-from fitserve.compiler.boosters import wrappers
-
-ESTIMATORS = wrappers("catboost")

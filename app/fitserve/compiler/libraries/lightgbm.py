@@ -1,5 +1,0 @@
-"""LightGBM's estimators."""
-
-from fitserve.compiler.boosters import wrappers
-
-ESTIMATORS = wrappers("lightgbm")

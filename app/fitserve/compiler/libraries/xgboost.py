@@ -1,5 +1,0 @@
-"""XGBoost's estimators."""
-
-from fitserve.compiler.boosters import wrappers
-
-ESTIMATORS = wrappers("xgboost")
