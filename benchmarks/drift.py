@@ -12,10 +12,10 @@ from scipy.stats import fisher_exact
 
 from fitserve.batch.chunks import ChunkValidator
 from fitserve.monitoring.drift import measure_drift
-from fitserve.monitoring.profile import Profile
 from fitserve.monitoring.profiling import make_profile
 from fitserve.schema.columns import CategoryColumn, Column, NumberColumn
 from fitserve.store.manifest import ModelCard, Scores
+from fitserve.store.profile import Profile
 from fitserve.tables.opening import open_table
 from fitserve.tables.options import ReadOptions
 from fitserve.tables.reading import read_table

@@ -96,7 +96,7 @@ def test_a_refusal_names_the_rule(column, raw, words):
         (COUNT, 2.5, "fraction", 2.5),
         (DECLARED, 15, "out_of_range", 15),
         (CODES, 1234, "unseen", CODES.unseen_code),
-        (DAY, "1969-12-31", "out_of_range", -1),
+        (DAY, "1900-01-01", "out_of_range", -25567),
     ],
 )
 def test_what_was_only_inferred_warns_and_never_refuses(column, raw, kind, value):

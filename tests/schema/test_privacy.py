@@ -76,7 +76,7 @@ def test_without_counts_an_open_category_shows_no_value_even_in_its_saved_exampl
 
 def test_a_long_number_shows_only_a_rounded_range():
     cells = [4155550123, 4158675309, 6465551234]
-    column = inferred(cells)
+    column = inferred(cells).published(np.array(cells * 5, float))
     assert column.describe()["training_range"] == [4150000000, 6470000000]
     assert not any(str(phone)[:5] in said(column, cells, [1]) for phone in cells)
     assert column.read(cells[0] - 1) == cells[0] - 1

@@ -13,12 +13,13 @@ import pytest
 from pydantic import TypeAdapter
 
 import fitserve
-from fitserve.monitoring.profile import Profile, read_profile
 from fitserve.pickles.scorer import Calling
 from fitserve.publishing.seen import SeenRows, read_seen
 from fitserve.scoring.plan import AnyStep, Plan
 from fitserve.store.manifest import Manifest
+from fitserve.store.profile import Profile
 from fitserve.store.trial import Trial
+from fitserve.store.version import read_profile
 from tests.processes import ROOT
 
 FOLDER = Path(__file__).with_name("format-2")

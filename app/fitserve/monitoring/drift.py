@@ -9,9 +9,9 @@ from statistics import NormalDist
 import numpy as np
 
 from fitserve.evaluation.metrics import Floats, Integers
-from fitserve.monitoring.profile import ColumnProfile, Histogram, Measure, Profile
 from fitserve.report.wording import percent
 from fitserve.schema.privacy import FEWEST_ROWS
+from fitserve.store.profile import ColumnProfile, Histogram, Measure, Profile
 
 FEWEST_JUDGED = 20
 """With fewer rows, the counts would say much of one request and little of the traffic."""

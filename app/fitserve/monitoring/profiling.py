@@ -11,19 +11,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fitserve.evaluation.metrics import Floats, Integers
-from fitserve.monitoring.profile import (
-    Bin,
-    ColumnProfile,
-    Histogram,
-    Measure,
-    Profile,
-    Watch,
-    lengths,
-    predicted,
-    single,
-    unknown,
-    words_of,
-)
 from fitserve.report.wording import named
 from fitserve.schema.columns import (
     BooleanColumn,
@@ -35,6 +22,23 @@ from fitserve.schema.columns import (
 )
 from fitserve.schema.privacy import FEWEST_ROWS, MOST_COMPARED, public_number
 from fitserve.store.manifest import ModelCard
+from fitserve.store.profile import (
+    Bin,
+    ColumnProfile,
+    Histogram,
+    Measure,
+    Profile,
+    Watch,
+    after,
+    bin_label,
+    lengths,
+    outer_edges,
+    predicted,
+    single,
+    spelling,
+    unknown,
+    words_of,
+)
 
 _QUANTILES = 10
 _FEW_VALUES = 12
@@ -42,8 +46,6 @@ _COMMON = 0.05
 """A value that this share of the rows hold has a bin of its own."""
 _RECENT = 0.2
 """Of a column that moves on, this share of training's rows lie in the bin of all later ones."""
-_FAR_OFF, _LAST_DAY = 18_262, 2_932_896
-"""Fifty years, after which a date is a stand-in such as 2099-12-31; and 9999-12-31."""
 _MOST_WORDS = 3000
 _MISSING = "missing"
 
@@ -115,18 +117,17 @@ def _drafts(column: Column, values: NDArray[Any], clock: str | None) -> list[_Dr
             histogram = Histogram(edges=(0.5,))
             return [_Draft(histogram, ["false", "true", _MISSING], histogram.places(values))]
         case DateColumn():
-            far = [edge] if (edge := column.high + _FAR_OFF) < _LAST_DAY else []
-            return [_moving(values, column.low, lambda days: str(column.show(days))[:10], far)]
+            low, far = outer_edges(column)
+            return [_moving(values, low, spelling(column), [far])]
         case NumberColumn() if column.rising or column.name == clock:
-            return [_moving(values, column.low, _number)]
-    ends = (column.low, _after(column.high))
-    return [_numbers(values, np.union1d(_edges(values), single(ends)), _number)]
+            return [_moving(values, column.low, spelling())]
+    return [_numbers(values, np.union1d(_edges(values), single(outer_edges(column))), spelling())]
 
 
 def _predictions(card: ModelCard, answers: Floats) -> _Draft:
     values = predicted(answers[np.isfinite(answers).all(axis=1)], card.decision)
     if not card.classes:
-        return _numbers(values, _edges(values), _number)
+        return _numbers(values, _edges(values), spelling())
     own = np.argsort(-np.bincount(values, minlength=len(card.classes)), kind="stable")
     labels = [named(card.classes[index]) for index in own[:MOST_COMPARED]]
     labels += ["another class"] * (len(own) > MOST_COMPARED)
@@ -163,7 +164,7 @@ def _texts(texts: list[str]) -> list[_Draft]:
     shares = unknown(texts, {word for word in words if counts[word] > fewest})
     sizes = lengths(texts)
     return [
-        _numbers(sizes, _edges(sizes), _number, "length"),
+        _numbers(sizes, _edges(sizes), spelling(), "length"),
         _numbers(shares, _edges(shares), lambda x: f"{x:.3g}%", "unknown_words", words),
     ]
 
@@ -200,16 +201,10 @@ def _numbers(
 def _label(
     low: float | None, high: float | None, held: NDArray[Any], spelt: Callable[[float], str]
 ) -> str:
-    if low is not None and high == _after(low):
-        return spelt(low)
-    start = end = ""
-    if low is not None:
-        start = f"over {spelt(_before(low))}" if _is_exclusive(low) else f"from {spelt(low)}"
-    if high is not None:
-        end = f"up to {spelt(_before(high))}" if _is_exclusive(high) else f"under {spelt(high)}"
-    if start and end and len(held) >= FEWEST_ROWS and held.min() == held.max():
+    is_bounded = low is not None and high is not None
+    if is_bounded and len(held) >= FEWEST_ROWS and held.min() == held.max():
         return spelt(public_number(float(held[0])))
-    return ", ".join(filter(None, [start, end])) or "any value"
+    return bin_label(low, high, spelt)
 
 
 def _edges(values: Floats) -> NDArray[np.float32]:
@@ -235,7 +230,7 @@ def _edges(values: Floats) -> NDArray[np.float32]:
 
 
 def _around(level: float) -> tuple[float, float]:
-    return public_number(level), _after(public_number(level, up=True))
+    return public_number(level), after(public_number(level, up=True))
 
 
 def _roundest(low: float, high: float) -> float:
@@ -243,26 +238,3 @@ def _roundest(low: float, high: float) -> float:
     middle = (low + high) / 2
     near = (float(f"{middle:.{digits}g}") for digits in range(1, 10))
     return public_number(next((x for x in near if low <= float(single(x)) <= high), middle))
-
-
-def _after(number: float) -> float:
-    with np.errstate(over="ignore"):
-        return float(np.nextafter(single(number), np.float32(np.inf)))
-
-
-def _before(number: float) -> float:
-    with np.errstate(over="ignore"):
-        return float(np.nextafter(single(number), np.float32(-np.inf)))
-
-
-def _is_exclusive(edge: float) -> bool:
-    """Whether an edge lies just past a round number, so that it parts that from greater ones."""
-    return _digits(_before(edge)) < _digits(edge) or _before(edge) == 0
-
-
-def _digits(number: float) -> int:
-    return len(np.format_float_scientific(np.float32(number), trim="-").partition("e")[0])
-
-
-def _number(number: float) -> str:
-    return f"{float(str(single(number))):,.12g}"

@@ -7,11 +7,11 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
-from fitserve.monitoring.profile import Profile, read_profile
 from fitserve.store.folder import ModelFolder
 from fitserve.store.manifest import Label, Manifest
+from fitserve.store.profile import Profile
 from fitserve.store.recipe import saved_recipe
-from fitserve.store.version import read_manifest
+from fitserve.store.version import read_manifest, read_profile
 
 Answer = dict[str, Any]
 """As the record holds it: `prediction`, and a classifier's `class` and any `probabilities`.

@@ -186,7 +186,9 @@ def _as_parameter(value: Any) -> str:
 def read_rows(endpoint: Endpoint, tensors: list[Tensor], by_name: bool) -> Rows:
     """A lone tensor is a matrix, unless it has the name and the shape of a column."""
     schema, head = endpoint.model.schema, tensors[0].head
-    is_column = _is_flat(head) and (by_name or head.name in schema.names + schema.ignored)
+    is_column = _is_flat(head) and (
+        by_name or head.name in (*schema.names, *schema.ignored, *schema.aliases)
+    )
     if len(tensors) == 1 and not is_column:
         return from_columns(_matrix(endpoint, tensors[0]))
     return from_columns(_named(endpoint, tensors))

@@ -14,6 +14,7 @@ def example_row(schema: Schema, columns: Sequence[NDArray[Any]]) -> dict[str, An
 
     Only when the data holds every such row, as a table of a few categories can, is it one of them.
     """
+    schema = schema.published(columns)
     choices = [list(c.typical(values)) for c, values in zip(schema.columns, columns, strict=True)]
     typical = [values[0] for values in choices]
     variants = (

@@ -4,17 +4,23 @@ Descriptions, OpenAPI, messages, the example and the report all ask the columns,
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from decimal import ROUND_CEILING, ROUND_FLOOR, Context
 
+import numpy as np
+from numpy.typing import NDArray
+
 FEWEST_ROWS = 5
-"""A word or category is named only if this many rows share it: a rarer one may identify them."""
+"""A value or a word is shown only if this many rows share it: a rarer one may identify them."""
 MOST_SHOWN = 10
 """Of a column's categories, only so many of the commonest are named."""
 MOST_COMPARED = 30
 """The values of a column with more may be identifiers, so no report says how each fares."""
 LONG_NUMBER = 1e8
 """A number of nine digits may be a phone's or an account's, so only its first three are shown."""
+_STEPS = 5
+"""A range's ends are rounded to about this fraction of its width."""
+_PLOT_STEPS = 100
 
 
 def shared_codes(counts: Sequence[int]) -> tuple[int, ...]:
@@ -34,3 +40,50 @@ def public_number(number: float, *, up: bool = False) -> float:
     context = Context(prec=3, rounding=ROUND_CEILING if up else ROUND_FLOOR)
     rounded = float(context.create_decimal(str(number)))
     return rounded if math.isfinite(rounded) else number
+
+
+def round_past(number: float, step: float, up: bool) -> float:
+    """The next multiple of a round step, which is at most `step` and keeps the number's size."""
+    if not (step := min(step or math.inf, abs(number) / 2)) > 1e-300:
+        return number
+    power = 10.0 ** math.floor(math.log10(step))
+    step = power * next((times for times in (5, 2) if power * times <= step), 1)
+    steps = round(number / step, 6)
+    past = float(f"{step * (math.floor(steps) + 1 if up else math.ceil(steps) - 1):.15g}")
+    return past if math.isfinite(past) else number
+
+
+def public_range(
+    values: NDArray[np.float64], past: Callable[[float, float, bool], float] = round_past
+) -> tuple[float, float]:
+    """A range for nearly all of the values, whose ends are no value that few rows hold.
+
+    It starts from the fifth lowest and highest, so an outlier leaves no trace in it, and goes
+    `past` each to a round number unless enough rows share it. Zero gives nothing away.
+    """
+    known = np.sort(values[np.isfinite(values)])
+    beyond = min(FEWEST_ROWS, len(known) // 10 or 1) - 1
+    low, high = float(known[beyond]), float(known[-1 - beyond])
+
+    def public(end: float, up: bool) -> float:
+        for _ in range(FEWEST_ROWS):
+            if end == 0 or not is_personal(end, known):
+                break
+            end = past(end, high / _STEPS - low / _STEPS, up)
+        return public_number(end, up=up)
+
+    return public(low, False), public(high, True)
+
+
+def is_personal(value: float, values: NDArray[np.float64]) -> bool:
+    """Whether some rows hold the value, but few."""
+    return 0 < np.count_nonzero(values == value) < FEWEST_ROWS
+
+
+def blurred(shown: NDArray[np.float64], values: NDArray[np.float64]) -> NDArray[np.float64]:
+    """Some of a column's values as a plot may place them: on a grid over its public range."""
+    if not np.isfinite(values).any():
+        return shown
+    low, high = public_range(values)
+    step = high / _PLOT_STEPS - low / _PLOT_STEPS or 1
+    return np.asarray(low + step * np.round((shown.clip(low, high) - low) / step))

@@ -33,13 +33,21 @@ _CLOCK = re.compile(
 _INVISIBLE = re.compile("[\0\u200b\ufeff]")
 EPOCH = datetime(1970, 1, 1)
 _SERIAL_EPOCH = datetime(1899, 12, 30)
-# Normalising takes quadratic time on a run of combining marks.
+# Normalising takes quadratic time on a run of combining marks, which no language has.
 _LONGEST_NORMALISED = 256
+_RUN_OF_MARKS = re.compile(rf"(?<![^\w\x00-\u02ff])[^\w\x00-\u02ff]{{{_LONGEST_NORMALISED}}}")
+
+
+def composed(text: str) -> str:
+    """A text in Unicode's form NFC, in which an accent and its letter are one character."""
+    if text.isascii() or (len(text) > _LONGEST_NORMALISED and _RUN_OF_MARKS.search(text)):
+        return text
+    return unicodedata.normalize("NFC", text)
 
 
 def folded(text: str) -> str:
     """A text without its letter case, Unicode form or stray blanks."""
-    text = _INVISIBLE.sub("", text)
+    text = composed(_INVISIBLE.sub("", text))
     if len(text) <= _LONGEST_NORMALISED:
         text = unicodedata.normalize("NFKC", text)
     return " ".join(text.split()).casefold()
@@ -67,8 +75,9 @@ def category_names(counts: Mapping[str, int]) -> dict[str, str]:
     if any("." in key and _PLAIN_NUMBER.fullmatch(key) for key in keys.values()):
         keys = {text: folded(text) for text in counts}
     names: dict[str, str] = {}
-    for text in sorted(counts, key=lambda text: (-counts[text], text)):
-        names.setdefault(keys[text], keys[text] if keys[text].lstrip("-").isdigit() else text)
+    for text in sorted(counts, key=lambda text: (-counts[text], composed(text))):
+        key = keys[text]
+        names.setdefault(key, key if key.lstrip("-").isdigit() else composed(text))
     return {text: names[key] for text, key in keys.items()}
 
 

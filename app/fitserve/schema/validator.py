@@ -88,10 +88,12 @@ class Validator:
         remarks, problems = {}, []
         for position in [at for at, value in enumerate(values) if type(value) is Remark]:
             column = self.schema.columns[position]
-            remark = remarks[column.name] = _settled(column, values[position], fill)
+            remark = _settled(column, values[position], fill)
             values[position] = remark.value
             if remark.value is None:
                 problems.append(Problem(remark.message, remark.kind, None, column.name))
+            elif remark.kind not in column.quiet:
+                remarks[column.name] = remark
         if problems:
             raise InvalidInput(problems)
         return values, remarks
@@ -249,7 +251,7 @@ class _Remarker:
                 batch.problems.append(Problem(remark.message, remark.kind, row, column.name))
                 continue
             values[row] = remark.value
-            if self._warned[row] < MAX_WARNINGS:
+            if self._warned[row] < MAX_WARNINGS and remark.kind not in column.quiet:
                 self._warned[row] += 1
                 batch.warnings.setdefault(row, []).append(warning(column.name, remark))
             if remark.kind == "out_of_range":
@@ -264,6 +266,8 @@ class _Remarker:
             self._batch.problems.extend(
                 Problem(MISSING.message, MISSING.kind, row, column.name) for row in refused
             )
+            return
+        if gap.kind in column.quiet:
             return
         rows = rows[self._warned[rows] < MAX_WARNINGS]
         self._warned[rows] += 1

@@ -22,7 +22,7 @@ from fitserve.serving.request import (
 from fitserve.serving.results import lone_result, results
 from fitserve.serving.service import Service
 from fitserve.store.folder import ModelFolder
-from fitserve.store.version import REPORT
+from fitserve.store.version import read_report
 
 
 class LocalModel:
@@ -38,9 +38,9 @@ class LocalModel:
 
     def _repr_html_(self) -> str | None:
         """The report, for Jupyter. The frame keeps its styles in, and lets no script run."""
-        if not (report := self._model.path / REPORT).is_file():
+        if (report := read_report(self._model.path)) is None:
             return None
-        page = html.escape(report.read_text("utf-8", "replace"))
+        page = html.escape(report)
         style = "width: 100%; height: 640px; border: 0; resize: vertical"
         return f'<iframe sandbox="" title="Model report" style="{style}" srcdoc="{page}"></iframe>'
 

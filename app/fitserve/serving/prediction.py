@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from fitserve.errors import InvalidInput, Problem
+from fitserve.schema.columns import Remark
 from fitserve.schema.validator import MAX_WARNINGS, Batch, warning
 from fitserve.scoring.scorer import Explanation, Scorer
 from fitserve.scoring.steps import Floats, Integers
@@ -19,7 +20,9 @@ _OVERFLOW = (
     "function in it."
 )
 _FAILURE = "The model fails on this row."
-_EXTRAPOLATED = "interval: Too few rows were held out to measure this level, so it is extrapolated."
+_EXTRAPOLATED = Remark(
+    "extrapolated", "Too few rows were held out to measure this level, so it is extrapolated."
+)
 
 
 @dataclass(slots=True)
@@ -79,8 +82,9 @@ def predict_batch(model: Model, request: Request) -> Prediction:
         intervals, sizes = model.scorer.intervals, model.scorer.error_sizes(batch.columns)
         bounds = intervals.bounds(answers[:, 0], sizes, options.interval)
         finite &= np.isfinite(bounds).all(axis=1)
-        if options.interval > intervals.levels[-1]:
-            warnings = {row: [*warnings.get(row, ()), _EXTRAPOLATED] for row in range(len(batch))}
+        if _is_extrapolated(model, options):
+            text = warning("interval", _EXTRAPOLATED)
+            warnings = {row: [*warnings.get(row, ()), text] for row in range(len(batch))}
     if request.operation == "explain" and len(batch):
         why = model.scorer.explain(batch.columns, chosen)
         finite &= np.isfinite(why.contributions).all(axis=1) & np.isfinite(why.score)
@@ -103,6 +107,22 @@ def predict_batch(model: Model, request: Request) -> Prediction:
         options=options,
         bounds=bounds,
     )
+
+
+def remarks_on(record: Any, prediction: Prediction) -> list[dict[str, str | None]]:
+    """The warnings on a lone row as data, for a form that shows each beside its field."""
+    model, options = prediction.model, prediction.options
+    remarks: list[tuple[str | None, Remark]] = [
+        *model.validator.row(record, options.fill)[1].items()
+    ]
+    if _is_extrapolated(model, options):
+        remarks.append((None, _EXTRAPOLATED))
+    return [{"field": name, "code": each.kind, "message": each.message} for name, each in remarks]
+
+
+def _is_extrapolated(model: Model, options: Options) -> bool:
+    intervals = model.scorer.intervals if isinstance(model.scorer, Scorer) else None
+    return bool(intervals and options.interval and options.interval > intervals.levels[-1])
 
 
 def _scored(model: Model, batch: Batch, options: Options) -> tuple[Floats, Integers]:

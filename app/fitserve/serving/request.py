@@ -194,5 +194,22 @@ def given_rows(rows: Rows, names: Sequence[str]) -> Iterator[Any]:
             yield from (dict(zip(rows.columns, row, strict=True)) for row in cells)
 
 
+def renamed(rows: Rows, names: Mapping[str, str]) -> Rows:
+    """The rows with each of these names of fields replaced. A malformed row stays as it is."""
+
+    def keyed(row: Any) -> Any:
+        is_misnamed = isinstance(row, dict) and not names.keys().isdisjoint(row)
+        return {names.get(key, key): value for key, value in row.items()} if is_misnamed else row
+
+    match rows:
+        case Record():
+            return Record(keyed(rows.fields))
+        case Records():
+            return Records(list(map(keyed, rows.records)))
+        case Columns():
+            return Columns(keyed(dict(rows.columns)))
+    return rows
+
+
 def _plain(cells: Any) -> Any:
     return cells.tolist() if isinstance(cells, np.ndarray) else cells

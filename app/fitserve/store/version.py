@@ -3,6 +3,7 @@
 import hashlib
 import json
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,15 +13,28 @@ from pydantic import TypeAdapter
 from fitserve.errors import DamagedModel, InvalidInput, Unavailable, shortened
 from fitserve.pickles.process import ModelError
 from fitserve.pickles.scorer import CALLING_FILE, PICKLE_FILE, UncompiledScorer
+from fitserve.schema.spellings import composed
 from fitserve.schema.validator import Validator
 from fitserve.scoring.plan import PLAN_FILE, WEIGHTS_FILE, Plan
 from fitserve.scoring.scorer import Scorer
 from fitserve.store.manifest import Manifest
-from fitserve.store.upgrades import FORMAT, MANIFEST_UPGRADES, PLAN_UPGRADES
+from fitserve.store.profile import PROFILE, Profile
+from fitserve.store.recipe import RECIPE, saved_recipe
+from fitserve.store.upgrades import (
+    FORMAT,
+    MANIFEST_UPGRADES,
+    PLAN_UPGRADES,
+    public_report,
+    public_version,
+)
 
 CHECKSUMS = "checksums.json"
 MANIFEST = "manifest.json"
 REPORT = "report.html"
+_EXTRAS = (PROFILE, REPORT, RECIPE)
+"""What the server reads if it is there. Formats 1 and 2 have no checksums for these."""
+_FIRST_PUBLIC = 3
+"""The first format that holds no value to be hidden."""
 _SKIMMED_BYTES = 256 * 1024
 _MALFORMED = (ValueError, LookupError, TypeError, AttributeError, RecursionError)
 _REMEDY = "Restore the version from a copy, or train the model again."
@@ -39,11 +53,11 @@ class Version:
     scorer: AnyScorer
 
 
-def version_files(manifest: Manifest, model: Mapping[str, bytes]) -> dict[str, bytes]:
-    """The files that serving reads, by name. `model` has those of the plan, or of the pickle."""
+def version_files(manifest: Manifest, others: Mapping[str, bytes]) -> dict[str, bytes]:
+    """All of a version's files by name, given all but the manifest and the checksums."""
     fields = manifest.model_dump(mode="json") | {"format": FORMAT}
     text = json.dumps(fields, indent=1, ensure_ascii=False)
-    files = {MANIFEST: text.encode() + b"\n", **model}
+    files = {MANIFEST: text.encode() + b"\n", **others}
     checksums = {name: hashlib.sha256(content).hexdigest() for name, content in files.items()}
     return files | {CHECKSUMS: json.dumps(checksums, indent=1).encode() + b"\n"}
 
@@ -51,6 +65,23 @@ def version_files(manifest: Manifest, model: Mapping[str, bytes]) -> dict[str, b
 def read_manifest(path: Path) -> Manifest:
     """The manifest in a version's folder."""
     return _manifest_and_format(path)[0]
+
+
+def read_profile(path: Path) -> Profile | None:
+    """None if the version has none, as one of format 1 has not, or if it is damaged."""
+    with suppress(DamagedModel):
+        manifest, stored_format = _as_stored(path)
+        profile = _profile(path, manifest)
+        return public_version(manifest, profile)[1] if stored_format < _FIRST_PUBLIC else profile
+    return None
+
+
+def read_report(path: Path) -> str | None:
+    """The page as anyone may see it. None if the version has none, or if it is damaged."""
+    with suppress(DamagedModel):
+        page = _checked(path, REPORT).decode(errors="replace")
+        return public_report(page) if _as_stored(path)[1] < _FIRST_PUBLIC else page
+    return None
 
 
 def skim_version(path: Path) -> Manifest:
@@ -67,8 +98,7 @@ def check_version(path: Path) -> None:
     if (manifest := read_manifest(path)).compiled:
         open_version(path.parent.name, 0, path)
     else:
-        for file in _model_files(manifest):
-            _checked(path, file)
+        _checked_files(path, manifest)
 
 
 def open_version(name: str, number: int, path: Path, trust_pickles: bool = False) -> Version:
@@ -81,13 +111,13 @@ def open_version(name: str, number: int, path: Path, trust_pickles: bool = False
             "trust_pickles=True in Python.",
             "untrusted",
         )
-    files = {file: _checked(path, file) for file in _model_files(manifest)}
+    files, is_old = _checked_files(path, manifest), stored_format < _FIRST_PUBLIC
     if not manifest.compiled:
-        return Version(name, number, path, manifest, _unpickled(path, manifest, files))
+        return Version(name, number, path, manifest, _unpickled(path, manifest, files, is_old))
     try:
         plan = Plan.from_files(files, *PLAN_UPGRADES[stored_format - 1 :])
         scorer = Scorer(manifest.inputs, plan)
-        agrees = _replays(manifest, scorer, plan.tolerance)
+        agrees = _replays(manifest, scorer, plan.tolerance, is_old)
     except _MALFORMED:
         raise DamagedModel(f"{path / PLAN_FILE} is not a valid plan. {_REMEDY}") from None
     if not agrees:
@@ -100,12 +130,37 @@ def _model_files(manifest: Manifest) -> tuple[str, str]:
     return (PLAN_FILE, WEIGHTS_FILE) if manifest.compiled else (CALLING_FILE, PICKLE_FILE)
 
 
-def _unpickled(path: Path, manifest: Manifest, files: Mapping[str, bytes]) -> UncompiledScorer:
+def _checked_files(path: Path, manifest: Manifest) -> dict[str, bytes]:
+    """Check every file that the server reads, and give those of the model."""
+    for file in _EXTRAS:
+        if (path / file).exists():
+            _checked(path, file)
+    _profile(path, manifest)
+    saved_recipe(path)
+    return {file: _checked(path, file) for file in _model_files(manifest)}
+
+
+def _profile(path: Path, manifest: Manifest) -> Profile | None:
+    if not (path / PROFILE).exists():
+        return None
+    with suppress(ValueError):
+        profile = Profile.model_validate_json(_checked(path, PROFILE))
+        if profile.fits(manifest.inputs, len(manifest.classes or ())):
+            return profile
+    raise DamagedModel(
+        f"{path / PROFILE} is not a profile of the columns in {MANIFEST}. Restore it from a copy, "
+        "or delete it to serve the version without measuring drift."
+    )
+
+
+def _unpickled(
+    path: Path, manifest: Manifest, files: Mapping[str, bytes], is_old: bool
+) -> UncompiledScorer:
     releases = ", ".join(map(" ".join, manifest.libraries.items()))
     remedy = f"Install what it was imported with ({releases}), or import it again here."
     try:
         scorer = UncompiledScorer.from_files(files, manifest.inputs, manifest.decision)
-        agrees = _replays(manifest, scorer, scorer.tolerance)
+        agrees = _replays(manifest, scorer, scorer.tolerance, is_old)
     except (ModelError, Unavailable, InvalidInput) as error:
         message = f"{path / PICKLE_FILE} cannot be run here ({error}). {remedy}"
         raise DamagedModel(message, "pickle") from None
@@ -118,6 +173,13 @@ def _unpickled(path: Path, manifest: Manifest, files: Mapping[str, bytes]) -> Un
 
 
 def _manifest_and_format(path: Path) -> tuple[Manifest, int]:
+    manifest, stored_format = _as_stored(path)
+    if stored_format < _FIRST_PUBLIC:
+        manifest, _ = public_version(manifest, _profile(path, manifest))
+    return manifest, stored_format
+
+
+def _as_stored(path: Path) -> tuple[Manifest, int]:
     try:
         stated = json.loads(_read(path / MANIFEST))["format"]
     except _MALFORMED:
@@ -137,21 +199,25 @@ def _manifest_and_format(path: Path) -> tuple[Manifest, int]:
         raise DamagedModel(f"{path / MANIFEST} is not a valid manifest. {_REMEDY}") from None
 
 
-def _replays(manifest: Manifest, scorer: AnyScorer, tolerance: float) -> bool:
+def _replays(manifest: Manifest, scorer: AnyScorer, tolerance: float, is_old: bool) -> bool:
     validator = Validator(manifest.inputs)
     rows = [probe.row for probe in manifest.probes]
     recorded = np.array([probe.answer for probe in manifest.probes])
     columns = validator.records(rows, fill=True).columns
+    alone = [validator.row(row, fill=True)[0] for row in rows]
+    # Formats 1 and 2 recorded the answer to a string as it was, with its accents not composed.
+    for at, column in enumerate(manifest.inputs.columns if is_old else ()):
+        for number, raw in enumerate(row.get(column.name) for row in rows):
+            if isinstance(raw, str) and raw != composed(raw):
+                value = column.categories.index(raw) if column.type == "category" else raw
+                columns[at][number] = alone[number][at] = value
     if isinstance(scorer, Scorer) and scorer.intervals:
         sizes = np.array([probe.error_size for probe in manifest.probes], np.float64)
         if not np.allclose(scorer.error_sizes(columns), sizes, tolerance, 0):
             return False
     elif manifest.has_intervals:
         return False
-    forms = (
-        scorer.many(columns),
-        np.array([scorer.one(validator.row(row, fill=True)[0]) for row in rows]),
-    )
+    forms = (scorer.many(columns), np.array([scorer.one(values) for values in alone]))
     return all(np.allclose(answers, recorded, tolerance, tolerance) for answers in forms)
 
 
@@ -161,6 +227,8 @@ def _checked(path: Path, name: str) -> bytes:
     except ValueError:
         raise DamagedModel(f"{path / CHECKSUMS} is not a list of checksums. {_REMEDY}") from None
     content = _read(path / name)
+    if name in _EXTRAS and name not in checksums:
+        return content
     if hashlib.sha256(content).hexdigest() != checksums.get(name):
         message = f"{path / name} does not match its checksum: it was cut short or changed."
         raise DamagedModel(f"{message} {_REMEDY}", "checksum")

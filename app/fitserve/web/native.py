@@ -7,7 +7,9 @@ from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 
 from fitserve.protocols import native
 from fitserve.serving.model import Model
+from fitserve.serving.prediction import remarks_on
 from fitserve.serving.request import OPERATIONS, Operation, Record, Request
+from fitserve.serving.results import lone_result
 from fitserve.serving.worker import Worker
 from fitserve.web.routes import Call, Reply, Route, json_reply, read_options
 
@@ -20,6 +22,9 @@ def _answer(operation: Operation, worker: Worker, call: Call) -> Reply:
     made_up = b"x-fitserve-playground" in call.headers
     request = Request(rows, operation, options, model.name, version, made_up, call.draw)
     prediction = worker.service.predict(request, call.budget.work)
+    if made_up and type(request.rows) is Record:
+        remarks = remarks_on(request.rows.fields, prediction)
+        return json_reply(lone_result(prediction) | {"remarks": remarks})
     del rows, request  # The answer to a large batch needs their memory.
     return Reply(encode(prediction))
 

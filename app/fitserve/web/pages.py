@@ -9,7 +9,7 @@ from typing import Any
 
 from fitserve.errors import NotFound
 from fitserve.serving.worker import Worker
-from fitserve.store.version import REPORT
+from fitserve.store.version import read_report
 from fitserve.web.routes import Call, Reply, Route, json_reply
 
 STATIC = Path(__file__).with_name("static")
@@ -47,15 +47,13 @@ def _home(worker: Worker, call: Call) -> Reply:
 def _report(worker: Worker, call: Call) -> Reply:
     """The saved file, which links to nothing. A browser gets the other pages' links above it."""
     model = call.model(worker)
-    try:
-        page = (model.path / REPORT).read_bytes()
-    except OSError:
-        raise NotFound(f"Version {model.version} of {model.name!r} has no report.") from None
+    if (page := read_report(model.path)) is None:
+        raise NotFound(f"Version {model.version} of {model.name!r} has no report.")
     if _is_browser(call):
         root = "../" * 2 * len(call.path)
         links = Template(_text("report-links.html")).substitute(root=root, name=model.name)
-        page = page.replace(b"<body>", b"<body>" + links.encode(), 1)
-    return _html(page, _REPORT_POLICY)
+        page = page.replace("<body>", f"<body>{links}", 1)
+    return _html(page.encode(), _REPORT_POLICY)
 
 
 def routes(openapi: Callable[[], dict[str, Any]]) -> list[Route]:

@@ -4,12 +4,14 @@ A column's `read` turns what a user wrote into what a plan computes with. A valu
 be it a gap, a warning or a refusal, comes back as a `Remark`.
 """
 
+import unicodedata
+from collections.abc import Sequence
 from functools import cached_property
 from typing import Annotated, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from fitserve.schema.columns.base import MISSING, Remark, Value
+from fitserve.schema.columns.base import MISSING, Remark, Value, Values
 from fitserve.schema.columns.boolean import BooleanColumn
 from fitserve.schema.columns.category import CategoryColumn
 from fitserve.schema.columns.date import DateColumn
@@ -48,3 +50,15 @@ class Schema(BaseModel):
     @cached_property
     def names(self) -> tuple[str, ...]:
         return tuple(column.name for column in self.columns)
+
+    @cached_property
+    def aliases(self) -> dict[str, str]:
+        """The names that have accents, by their other spelling: composed, or decomposed."""
+        known = self.names + self.ignored
+        spellings = {unicodedata.normalize(form, n): n for n in known for form in ("NFC", "NFD")}
+        return {other: spellings[other] for other in spellings.keys() - known}
+
+    def published(self, columns: Sequence[Values]) -> "Schema":
+        """The schema as it is saved, which says nothing that few of these rows share."""
+        public = (each.published(own) for each, own in zip(self.columns, columns, strict=True))
+        return Schema(columns=tuple(public), ignored=self.ignored)

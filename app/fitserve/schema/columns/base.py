@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 from functools import cached_property
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -50,6 +50,9 @@ class BaseColumn(BaseModel):
     nullable: bool = False
     fillable: bool = Field(True, description="Whether the model can compute with a gap at all.")
     gaps: tuple[str, ...] = Field((), description="Other spellings of a gap, in lower case.")
+    quiet: tuple[Literal["missing", "unseen"], ...] = Field(
+        (), description="The remarks that draw no warning, since training's rows often drew them."
+    )
 
     @property
     def missing_value(self) -> Value:
@@ -102,6 +105,10 @@ class BaseColumn(BaseModel):
     def fitted_on(self, values: Values, rows: Values) -> tuple[Self, Values]:
         """The column as these rows alone show it, and all the values as that column reads them."""
         return self, values
+
+    def published(self, values: Values) -> Self:
+        """The column as it is saved, when what it says of these values is open to callers."""
+        return self
 
     def public_value(self, raw: Any) -> Any:
         """A value of a made-up request, or another in its place if it may not be shown."""

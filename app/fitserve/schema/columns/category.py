@@ -24,7 +24,7 @@ from fitserve.schema.columns.base import (
     is_unicode,
 )
 from fitserve.schema.privacy import MOST_COMPARED, public_codes, shared_codes
-from fitserve.schema.spellings import category_key, folded, written
+from fitserve.schema.spellings import category_key, composed, folded, written
 
 MOST_CLOSED = 10
 
@@ -73,7 +73,7 @@ class CategoryColumn(BaseColumn):
     @cached_property
     def _exact(self) -> dict[str | int, int]:
         return {
-            name: code for names in (self.categories, self.choices)
+            name: code for names in (map(composed, self.categories), self.categories, self.choices)
             for code, name in enumerate(names)
         }  # fmt: skip
 
@@ -85,7 +85,11 @@ class CategoryColumn(BaseColumn):
 
     @cached_property
     def _usual(self) -> dict[str | int, int]:
-        return {name: code for name, code in self._exact.items() if code not in self._rare}
+        return {
+            name: code
+            for name, code in self._exact.items()
+            if code not in self._rare and (isinstance(name, int) or name == composed(name))
+        }
 
     @cached_property
     def _alike(self) -> dict[str, list[int]]:
@@ -216,7 +220,7 @@ class CategoryColumn(BaseColumn):
             return Remark("string_too_long", message)
         if not is_unicode(text):
             return NOT_UNICODE
-        read = self._matched(text, is_written=isinstance(raw, str))
+        read = self._matched(composed(text), is_written=isinstance(raw, str))
         return _unfamiliar(text, read) if isinstance(read, int) and read in self._rare else read
 
     def _matched(self, text: str, *, is_written: bool) -> Value | Remark:

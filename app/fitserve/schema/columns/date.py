@@ -30,9 +30,12 @@ from fitserve.schema.spellings import (
 )
 
 _LAST_SECOND = (datetime.max - EPOCH) // timedelta(seconds=1)
-# 0001-01-01, either side of 1970, a leap day's last second, and 9999-12-31.
-_ODD_DAYS = (-719162.0, -1 / 86400, 0.0, (19783 * 86400 - 1) / 86400, 2932896.0)
-# So many days after training, a date is a slip or a stand-in for "never".
+_FIRST_DAY, _LAST_DAY = -719162.0, 2932896.0
+# With either side of 1970, and a leap day's last second.
+_ODD_DAYS = (_FIRST_DAY, -1 / 86400, 0.0, (19783 * 86400 - 1) / 86400, _LAST_DAY)
+_MONTH = 30
+_PERIODS = {"10Y": 3650, "5Y": 1825, "Y": 365, "M": _MONTH}
+# So many days after training, a date is a slip or a sentinel value for "never".
 _CENTURY = 36525
 _UTC = "+0000"
 
@@ -46,6 +49,9 @@ class DateColumn(RangedColumn):
         "utc", description="The clock by which a time with a zone is read: its own, or UTC."
     )
     zones: tuple[str, ...] = Field((), description="The offsets seen in training, such as +0900.")
+    midpoint: float | None = Field(
+        None, description="A year of two digits is put in the century that is nearest to this day."
+    )
 
     @cached_property
     def ceiling(self) -> float:
@@ -69,6 +75,20 @@ class DateColumn(RangedColumn):
     def extreme_values(self, seen: Values, random: np.random.Generator) -> list[Any]:
         return [self.low, self.high, *_ODD_DAYS]
 
+    def published(self, values: Values) -> Self:
+        midpoint = round((self.low + self.high) / 2, -2) if self.midpoint is None else self.midpoint
+        return super().published(values).model_copy(update={"midpoint": midpoint})
+
+    def round_values(self, value: float) -> tuple[float, float]:
+        step = min((self.high - self.low) / 12, _MONTH)
+        return self._past(value + 1 / 86400, step, False), self._past(value, step, True)
+
+    def _past(self, value: float, step: float, up: bool) -> float:
+        period = next((name for name, days in _PERIODS.items() if days <= step), "D")
+        moment = np.datetime64(round(value * 86400) - (not up), "s")
+        start = moment.astype(f"datetime64[{period}]") + int(up)
+        return float(np.clip(start.astype("datetime64[D]").astype(int), _FIRST_DAY, _LAST_DAY))
+
     def _read(self, raw: Any) -> Value | Remark:
         moment = moment_of(raw, self.formats)
         if moment and self.formats and lacks_century(raw, moment, self.formats):
@@ -85,7 +105,8 @@ class DateColumn(RangedColumn):
 
     def _nearest_century(self, moment: datetime) -> datetime:
         earlier = century_earlier(moment)
-        return earlier if self.low - days_of(earlier) < days_of(moment) - self.high else moment
+        midpoint = (self.low + self.high) / 2 if self.midpoint is None else self.midpoint
+        return earlier if midpoint - days_of(earlier) < days_of(moment) - midpoint else moment
 
     def _days(self, moment: datetime) -> float | None:
         try:

@@ -12,7 +12,7 @@ from struct import Struct
 from typing import Any, Literal, Self
 
 import numpy as np
-from pydantic import Field, ValidationInfo, field_validator
+from pydantic import Field
 from pydantic_core import CoreSchema, core_schema
 
 from fitserve.errors import quoted
@@ -26,7 +26,7 @@ from fitserve.schema.columns.base import (
     described,
 )
 from fitserve.schema.columns.ranged import RangedColumn
-from fitserve.schema.privacy import public_number
+from fitserve.schema.privacy import public_number, round_past
 from fitserve.schema.spellings import (
     MINUTES,
     NUMBER,
@@ -38,10 +38,12 @@ from fitserve.schema.spellings import (
 _PLAIN_TYPES = {float, int, type(None)}
 # So many times its range beyond training, a rising number is a slip and no later row.
 _RISE = 100
+# Smaller integers, and those as close together as years, are not rounded for an example.
+_ROUNDED_FROM = 1000
 
 
 class NumberColumn(RangedColumn):
-    """A quantity. What the recipe declares refuses a value; what training saw only warns."""
+    """A number. What the recipe declares refuses a value; what training saw only warns."""
 
     type: Literal["number", "integer"] = "number"
     whole: bool = Field(False, description="Whether the recipe declares the type integer.")
@@ -57,15 +59,16 @@ class NumberColumn(RangedColumn):
         False, description="Whether it grows with time, as a year or counter does."
     )
 
-    @field_validator("low", "high")
-    @classmethod
-    def _rounded_if_long(cls, end: float, info: ValidationInfo) -> float:
-        # Were only its wording rounded, the warnings would still tell where the range ends.
-        return public_number(end, up=info.field_name == "high")
+    @cached_property
+    def floor(self) -> float:
+        """The margin stops halfway to zero, or it would let through a change to a larger unit."""
+        return max(self.low - self.margin, self.low / 2 if self.low >= 0 else -math.inf)
 
     @cached_property
     def ceiling(self) -> float:
-        return self.high + (_RISE * max(self.high - self.low, 1) if self.rising else 0)
+        if self.rising:
+            return self.high + _RISE * max(self.high - self.low, 1)
+        return min(self.high + self.margin, self.high / 2 if self.high < 0 else math.inf)
 
     @cached_property
     def _usual_ranges(self) -> list[tuple[Values, Values]]:
@@ -73,7 +76,7 @@ class NumberColumn(RangedColumn):
 
         The ends are arrays, which NumPy would otherwise make of them at every comparison.
         """
-        lows = [self.low, self.minimum, _next(self.above, math.inf)]
+        lows = [self.floor, self.minimum, _next(self.above, math.inf)]
         highs = [self.ceiling, self.maximum, _next(self.below, -math.inf)]
         low = max(bound for bound in lows if bound is not None)
         high = min(bound for bound in highs if bound is not None)
@@ -221,10 +224,17 @@ class NumberColumn(RangedColumn):
             "description": self._range_sentence(),
         }
 
-    def _round_values(self, value: float) -> tuple[float, float]:
-        if self.type == "integer":
-            return super()._round_values(value)
+    def round_values(self, value: float) -> tuple[float, float]:
+        if self.type == "integer" and min(abs(value), self.high - self.low) < _ROUNDED_FROM:
+            return value, value + 1
         return float(f"{value:.3g}"), float(f"{value * 1.01:.3g}")
+
+    def _past(self, value: float, step: float, up: bool) -> float:
+        past = round_past(value, step, up)
+        if self.type == "integer":
+            past = math.ceil(past) if up else math.floor(past)
+        least = -math.inf if self.minimum is None else self.minimum
+        return min(max(past, least), math.inf if self.maximum is None else self.maximum)
 
     def _mild_values(self) -> list[Any]:
         return super()._mild_values() if self.type == "integer" else self._spread()

@@ -7,28 +7,42 @@ from typing import Any, Self
 import numpy as np
 from pydantic import Field
 
-from fitserve.schema.columns.base import (
-    MISSING,
-    BaseColumn,
-    Json,
-    Remark,
-    Values,
-)
+from fitserve.schema.columns.base import MISSING, BaseColumn, Json, Remark, Values
+from fitserve.schema.privacy import is_personal, public_range
+
+_MARGIN = 0.2
+"""A value that passes the range by this share of its width is no news."""
 
 
 class RangedColumn(BaseColumn):
-    low: float = Field(description="The least value seen in training.")
-    high: float = Field(description="The greatest value seen in training.")
+    """`low` and `high` are the extremes while a model is fitted, and a public range once saved."""
+
+    low: float = Field(description="The lower end of the range seen in training.")
+    high: float = Field(description="Its upper end.")
+
+    @property
+    def margin(self) -> float:
+        return _MARGIN * self.high - _MARGIN * self.low
+
+    @cached_property
+    def floor(self) -> float:
+        """The least value that draws no warning."""
+        return self.low - self.margin
 
     @cached_property
     def ceiling(self) -> float:
         """The greatest value that draws no warning."""
-        return self.high
+        return self.high + self.margin
 
     def fitted_on(self, values: Values, rows: Values) -> tuple[Self, Values]:
         known = values[rows][self.filled(values[rows])]
         seen = {"low": known.min(), "high": known.max()} if len(known) else {}
         return self.model_copy(update=seen), values
+
+    def published(self, values: Values) -> Self:
+        known = values[(values >= self.low) & (values <= self.high)]
+        low, high = public_range(known, self._past) if len(known) else (self.low, self.high)
+        return self.model_copy(update={"low": low, "high": high})
 
     def mild_values(self) -> list[Any]:
         values = super().mild_values()
@@ -44,15 +58,22 @@ class RangedColumn(BaseColumn):
 
     def typical(self, values: Values) -> Iterator[float]:
         known = values[self.filled(values)]
-        for share in (0.5, 0.6, 0.4) if len(known) else ():
-            for near in self._round_values(float(np.quantile(known, share, method="lower"))):
-                if not isinstance(self.read(self.show(near)), Remark):
+        middles = (
+            np.quantile(known, (0.5, 0.6, 0.4, 0.7, 0.3), method="lower") if len(known) else ()
+        )
+        for middle in map(float, middles):
+            for near in (*self.round_values(middle), middle):
+                if not (is_personal(near, known) or isinstance(self.read(self.show(near)), Remark)):
                     yield near
         yield self.low
 
-    def _round_values(self, value: float) -> tuple[float, float]:
-        """The value rounded, and a neighbour."""
-        return float(round(value)), float(round(value + 1))
+    def round_values(self, value: float) -> tuple[float, float]:
+        """The value as an example may hold it, and a neighbour."""
+        raise NotImplementedError
+
+    def _past(self, value: float, step: float, up: bool) -> float:
+        """The next round value above or below, within about a step."""
+        raise NotImplementedError
 
     def _mild_values(self) -> list[Any]:
         return [float(round(value)) for value in self._spread()]
@@ -64,7 +85,7 @@ class RangedColumn(BaseColumn):
         return f"Training saw {self.show(self.low)} to {self.show(self.high)}."
 
     def _out_of_range(self, value: float) -> Remark | None:
-        if self.low <= value <= self.ceiling:
+        if self.floor <= value <= self.ceiling:
             return None
         given, low, high = map(self._spelt, (value, self.low, self.high))
         message = f"{given} is outside the training range, {low} to {high}."

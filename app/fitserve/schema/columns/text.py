@@ -1,4 +1,4 @@
-"""Free text, read as it is. A gap is the empty string."""
+"""Free text, read with its accents composed. A gap is the empty string."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -18,7 +18,11 @@ from fitserve.schema.columns.base import (
     described,
     is_unicode,
 )
+from fitserve.schema.spellings import composed
 from fitserve.schema.words import made_up_text
+
+# No character of these blocks, Latin and Han, is changed by composing.
+_NO_MARKS = "^[\\x00-\u02ff\u4e00-\u9fff]*$"
 
 ODD_TEXTS = (
     "",
@@ -46,7 +50,7 @@ class TextColumn(BaseColumn):
         return ""
 
     def validator(self, max_text: int) -> CoreSchema:
-        usual = core_schema.str_schema(max_length=max_text, strict=True)
+        usual = core_schema.str_schema(max_length=max_text, strict=True, pattern=_NO_MARKS)
         read = partial(self.read_limited, max_text=max_text)
         other = core_schema.no_info_plain_validator_function(read)
         return core_schema.union_schema([usual, other], mode="left_to_right")
@@ -58,7 +62,7 @@ class TextColumn(BaseColumn):
         return self.read(raw)
 
     def read_usual(self, cells: Cells, max_text: int) -> tuple[Values, Values]:
-        usual = [type(cell) is str and len(cell) <= max_text and is_unicode(cell) for cell in cells]
+        usual = [type(cell) is str and len(cell) <= max_text and cell.isascii() for cell in cells]
         return np.fromiter(cells, object, len(cells)), np.array(usual, dtype=bool)
 
     def show(self, value: Any) -> str:
@@ -87,7 +91,7 @@ class TextColumn(BaseColumn):
     def _read(self, raw: Any) -> Value | Remark:
         if not isinstance(raw, str):
             return Remark("string_type", f"Expected a string, not {described(raw)}.")
-        return raw if is_unicode(raw) else NOT_UNICODE
+        return composed(raw) if is_unicode(raw) else NOT_UNICODE
 
     def _json_schema(self, max_text: int) -> Json:
         return {"type": "string", "maxLength": max_text}

@@ -38,7 +38,7 @@ export const read = async (path, options) => (await request(path, options)).json
 export async function score(model, row, options) {
   const actions = [model.operations.includes("explain") ? "explain" : "predict"];
   if (model.operations.includes("predict_proba")) actions.push("predict_proba");
-  // The second header keeps these made-up rows out of drift and trials.
+  // The second header keeps these made-up rows out of drift and trials, and asks for `remarks`.
   const headers = { "Content-Type": "application/json", "X-Fitserve-Playground": "1" };
   const post = { method: "POST", headers, body: JSON.stringify(row) };
   const ask = (action) => read(`${versionPath(model)}/${action}${query(options)}`, post);

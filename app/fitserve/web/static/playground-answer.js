@@ -35,8 +35,8 @@ export function showAnswer(model, row, options, answer) {
     `from this row = ${model.classes ? "score " : ""}${written(answer.score)}`;
 }
 
-function range(level, { lower, upper, warnings = [] }) {
-  const rough = warnings.some((text) => text.startsWith("interval: ")) ? " Few rows went into that estimate." : "";
+function range(level, { lower, upper, remarks }) {
+  const rough = remarks.some(({ code }) => code === "extrapolated") ? " Few rows went into that estimate." : "";
   return `The true value is between ${amount(lower, 4)} and ${amount(upper, 4)}, ${100 * level}% of the time.${rough}`;
 }
 

@@ -21,11 +21,11 @@ export class RowForm {
   }
 
   /** Put each remark beside its field, and return the problems that belong to none. */
-  remark(problems, warnings) {
+  remark(problems, remarks) {
     for (const { name, input, note } of this.fields) {
       const problem = problems.find(({ loc }) => loc[1] === name);
-      const warning = warnings.find((text) => text.startsWith(`${name}: `));
-      note.textContent = problem?.msg ?? warning?.slice(name.length + 2) ?? "";
+      const warning = remarks.find(({ field }) => field === name);
+      note.textContent = problem?.msg ?? warning?.message ?? "";
       note.className = problem ? "problem" : "warning";
       input.ariaInvalid = Boolean(problem);
     }
@@ -84,7 +84,7 @@ function number(feature, value) {
   return { input, read, extra: slider, hint: range(end(low, "ceil"), end(high, "floor")) };
 }
 
-/** An end of the training range, rounded inwards so that it can be typed without a warning. */
+/** An end of the training range, rounded inwards so that it is short. */
 function end(value, roundingMode) {
   const extreme = Math.abs(value) >= 1e15 || (value !== 0 && Math.abs(value) < 1e-5);
   const digits = { maximumSignificantDigits: 6, maximumFractionDigits: 0, roundingMode };

@@ -96,7 +96,7 @@ async function ask() {
   showWaiting(false);
   if (answered < asked) wait();
   if (outcome instanceof Error) return showFailure(outcome);
-  form.remark([], outcome.warnings ?? []);
+  form.remark([], outcome.remarks);
   byId("failure").textContent = "";
   byId("result").hidden = false;
   byId("why").hidden = !outcome.contributions;

@@ -13,6 +13,7 @@ export const METRICS = {
   precision: { name: "Precision", meaning: "finds that are right", written: percent },
   f1: { name: "F1", meaning: "recall and precision in one", written: fraction },
   roc_auc: { name: "ROC AUC", meaning: "how well it ranks rows", written: fraction },
+  average_precision: { name: "Average precision", meaning: "how well it ranks the rare class", written: fraction },
   r2: { name: "R²", meaning: "variance that it explains", written: fraction },
   mae: { name: "MAE", meaning: "mean size of its errors", written: quantity },
   rmse: { name: "RMSE", meaning: "error, with large ones weighing more", written: quantity },

@@ -1,0 +1,251 @@
+"""A version's profile: the bins of each column and of the predictions, with training's counts.
+
+The bins are fixed at training, so live rows can be counted into them and forgotten, and the counts
+of workers and replicas add up.
+"""
+
+from collections.abc import Callable, Sequence, Set
+from functools import cached_property
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt
+
+from fitserve.schema.columns import (
+    CategoryColumn,
+    Column,
+    DateColumn,
+    NumberColumn,
+    Schema,
+    TextColumn,
+)
+from fitserve.scoring.decision import Decision
+from fitserve.scoring.steps import Floats, Integers
+
+PROFILE = "profile.json"
+
+Watch = Literal["both", "rise", "neither"]
+Measure = Literal["value", "length", "unknown_words"]
+
+_LARGEST = float(np.finfo(np.float32).max)
+_TEXT_READ = 200
+"""Words are looked for in so many characters of a text, which bounds the time."""
+_FAR_OFF, _LAST_DAY = 18_262, 2_932_896
+"""Fifty years, after which a date is a sentinel value such as 2099-12-31; and 9999-12-31."""
+
+_MOST_WARNED = 0.05
+"""The share of rows like training's that may draw a warning of a missing or a rare value."""
+_INFLUENTIAL, _USUAL = 0.05, 0.25
+"""Filling in a column of this weight is worth a warning, unless this share of it was missing."""
+
+
+class _Stored(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+
+class Bin(_Stored):
+    label: str
+    rows: NonNegativeInt
+    watch: Watch = "both"
+    """Which changes of its share are drift. As dates move on, old bins empty and the last fills."""
+
+
+class Histogram(_Stored):
+    """A category's bin is `codes[code]`. A number's is how many `edges` it reaches, or the last."""
+
+    measure: Measure = "value"
+    bins: tuple[Bin, ...] = ()
+    edges: tuple[float, ...] = ()
+    codes: tuple[int, ...] = ()
+    words: tuple[str, ...] = ()
+    clustering: float = Field(1, ge=1)
+    """How many times further chance moves its counts, in variance, since rows come in groups."""
+
+    @cached_property
+    def _lookup(self) -> NDArray[Any]:
+        return np.array(self.codes) if self.codes else np.array([*self.edges, np.inf], np.float32)
+
+    @cached_property
+    def _known(self) -> frozenset[str]:
+        return frozenset(self.words)
+
+    def places(self, values: Any) -> Integers:
+        """The bin of each of a column's values."""
+        if self.codes:
+            return np.asarray(self._lookup[np.asarray(values)])
+        return np.asarray(self._lookup.searchsorted(self._measured(values), "right"))
+
+    def count(self, values: Any) -> Integers:
+        """How many lie in each bin. Sorting numbers is quicker than finding each one's place."""
+        if self.codes:
+            return np.bincount(self.places(values), minlength=len(self.bins))
+        ends = np.sort(self._measured(values)).searchsorted(self._lookup).tolist()
+        return np.asarray(np.subtract([*ends, len(values)], [0, *ends]))
+
+    def fits(self, measure: Measure, codes: int) -> bool:
+        """Whether it has a bin for any value, where a column has so many codes or is of numbers."""
+        if (self.measure, len(self.codes)) != (measure, codes):
+            return False
+        if codes:
+            return 0 <= min(self.codes) <= max(self.codes) < len(self.bins)
+        return len(self.bins) == len(self.edges) + 2 and list(self.edges) == sorted(self.edges)
+
+    def _measured(self, values: Any) -> NDArray[np.float32]:
+        if self.measure != "value":
+            values = lengths(values) if self.measure == "length" else unknown(values, self._known)
+        return single(values)
+
+
+class ColumnProfile(_Stored):
+    name: str
+    weight: float
+    """Its share of the model's influence."""
+    histograms: tuple[Histogram, ...]
+
+
+class Profile(_Stored):
+    rows: NonNegativeInt
+    columns: tuple[ColumnProfile, ...]
+    predictions: ColumnProfile
+
+    @cached_property
+    def parts(self) -> list[tuple[ColumnProfile, list[tuple[Histogram, slice]]]]:
+        """Each column and then the predictions, with their histograms' places in the counts."""
+        parts, end = [], 0
+        for column in (*self.columns, self.predictions):
+            own = []
+            for histogram in column.histograms:
+                own.append((histogram, slice(end, end := end + len(histogram.bins))))
+            parts.append((column, own))
+        return parts
+
+    @cached_property
+    def size(self) -> int:
+        return sum(len(histogram.bins) for _, own in self.parts for histogram, _ in own)
+
+    def fits(self, schema: Schema, classes: int) -> bool:
+        """Whether it can count any rows of these columns, and any answers."""
+        if tuple(column.name for column in self.columns) != schema.names:
+            return False
+        wanted = [*map(_measures, schema.columns), [("value", classes)]]
+        return all(
+            len(column.histograms) == len(own)
+            and all(each.fits(*shape) for each, shape in zip(column.histograms, own, strict=True))
+            for column, own in zip((*self.columns, self.predictions), wanted, strict=True)
+        )
+
+    def count(self, columns: Sequence[Any], answers: Floats, decision: Decision) -> Integers:
+        """How many of these rows lie in each bin."""
+        values = (*columns, predicted(answers, decision))
+        return np.concatenate(
+            [
+                histogram.count(own)
+                for (column, _), own in zip(self.parts, values, strict=True)
+                for histogram in column.histograms
+            ]
+        )
+
+
+def _measures(column: Column) -> list[tuple[Any, int]]:
+    if isinstance(column, TextColumn):
+        return [("length", 0), ("unknown_words", 0)]
+    return [("value", column.missing_code + 1 if isinstance(column, CategoryColumn) else 0)]
+
+
+def quieted(schema: Schema, profile: Profile) -> Schema:
+    """The schema without the warnings that so many rows draw that nobody would read the rest.
+
+    The rarest are kept, for as long as they add up to few of training's rows.
+    """
+    shares = []
+    for column, counted in zip(schema.columns, profile.columns, strict=True):
+        rows = [each.rows / (profile.rows or 1) for each in counted.histograms[0].bins]
+        if column.nullable and (counted.weight < _INFLUENTIAL or rows[-1] > _USUAL):
+            shares.append((rows[-1], column.name, "missing"))
+        if isinstance(column, CategoryColumn) and column.common is not None:
+            # A rare value has one row, and is counted as unseen, or else has about three.
+            rare = (len(column.categories) - len(column.common)) / (profile.rows or 1)
+            shares.append((max(3 * rare - 2 * rows[-2], rare), column.name, "unseen"))
+    quiet: dict[str, list[str]] = {name: [] for name in schema.names}
+    warned = 0.0
+    for share, name, kind in sorted(shares):
+        if (warned := warned + share) > _MOST_WARNED:
+            quiet[name].append(kind)
+    columns = (each.model_copy(update={"quiet": quiet[each.name]}) for each in schema.columns)
+    return Schema(columns=tuple(columns), ignored=schema.ignored)
+
+
+def predicted(answers: Floats, decision: Decision) -> NDArray[Any]:
+    """Each row's value, or its class by the model's own rule, whatever a caller's threshold was."""
+    return answers[:, 0] if answers.shape[1] == 1 else decision.many(answers)
+
+
+def single(values: Any) -> NDArray[np.float32]:
+    """In single precision, so that 5.1 lies in one bin whether it came as FP32 or as JSON."""
+    numbers = np.asarray(values, np.float64)
+    return np.asarray(np.maximum(np.minimum(numbers, _LARGEST), -_LARGEST), np.float32)
+
+
+def words_of(text: str) -> list[str]:
+    return text[:_TEXT_READ].lower().split()
+
+
+def lengths(texts: Sequence[str]) -> Floats:
+    """In characters. An empty text is a gap."""
+    sizes = np.fromiter(map(len, texts), np.float64, len(texts))
+    return np.where(sizes > 0, sizes, np.nan)
+
+
+def unknown(texts: Sequence[str], known: Set[str]) -> Floats:
+    """The percentage of each text's words that are not among the known."""
+    return np.array(
+        [
+            100 * len(words - known) / len(words) if words else np.nan
+            for words in map(set, map(words_of, texts))
+        ]
+    )
+
+
+def outer_edges(column: NumberColumn | DateColumn) -> tuple[float, float]:
+    """The edges before which, and from which, values are new. A date may go on for decades."""
+    if isinstance(column, DateColumn):
+        return float(single(column.low)), float(single(min(column.high + _FAR_OFF, _LAST_DAY)))
+    return float(single(column.low)), after(column.high)
+
+
+def spelling(column: Column | None = None) -> Callable[[float], str]:
+    """How a bin's label writes a value of the column."""
+    if isinstance(column, DateColumn):
+        return lambda days: str(column.show(days))[:10]
+    return lambda number: f"{float(str(single(number))):,.12g}"
+
+
+def bin_label(low: float | None, high: float | None, spelt: Callable[[float], str]) -> str:
+    if low is not None and high == after(low):
+        return spelt(low)
+    start = end = ""
+    if low is not None:
+        start = f"over {spelt(_before(low))}" if _is_exclusive(low) else f"from {spelt(low)}"
+    if high is not None:
+        end = f"up to {spelt(_before(high))}" if _is_exclusive(high) else f"under {spelt(high)}"
+    return ", ".join(filter(None, [start, end])) or "any value"
+
+
+def after(number: float) -> float:
+    with np.errstate(over="ignore"):
+        return float(np.nextafter(single(number), np.float32(np.inf)))
+
+
+def _before(number: float) -> float:
+    with np.errstate(over="ignore"):
+        return float(np.nextafter(single(number), np.float32(-np.inf)))
+
+
+def _is_exclusive(edge: float) -> bool:
+    """Whether an edge lies just past a round number, so that it parts that from greater ones."""
+    return _digits(_before(edge)) < _digits(edge) or _before(edge) == 0
+
+
+def _digits(number: float) -> int:
+    return len(np.format_float_scientific(np.float32(number), trim="-").partition("e")[0])
