@@ -54,5 +54,5 @@ def test_the_summary_and_the_gate_go_by_the_cost(tmp_path, monkeypatch):
     crushed = '[model]\nkind = "linear"\npenalty = "l1"\nC = 0.001\n'
     worse = home.train(customers(600, 3, (4, 2)), "--miss-cost", 5, keys=crushed)
     assert "its cost is" in worse.stderr
-    assert "worse beyond noise" in worse.stderr
+    assert "significantly worse" in worse.stderr
     assert home.live == 2

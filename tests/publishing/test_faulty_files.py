@@ -54,7 +54,7 @@ def test_a_number_that_has_come_close_to_the_target_holds_a_retrain_back(home, n
     home.train(prices(300, 0).eval("y = y - 5 * z + 12 * sin(999 * x)"))
     later = prices(300, 1)
     said = home.retrain(later.assign(z=(later.y - 100) / 10 + np.sin(999 * later.z) * noise)).stderr
-    assert (home.live, "as if 'z' gave the answer away" in said) == (1, True), said
+    assert (home.live, "target leakage from 'z'" in said) == (1, True), said
 
 
 def test_a_score_that_is_nearly_perfect_for_more_rows_goes_live(home):

@@ -1,6 +1,8 @@
 import json
 import shutil
 import tomllib
+from dataclasses import replace
+from unittest.mock import Mock
 
 import joblib
 import numpy as np
@@ -16,6 +18,7 @@ from sklearn.svm import LinearSVC
 import fitserve
 from fitserve.cli.main import app
 from fitserve.errors import UsageError
+from fitserve.publishing import context
 from fitserve.publishing.seen import seen_rows
 from fitserve.report.evidence import Evidence
 from fitserve.schema.columns import NumberColumn, Schema
@@ -42,7 +45,7 @@ def test_a_worse_model_is_held_back_though_its_own_score_is_higher(home):
     ).stderr
     first, second = json.loads(home.run("models", "m", "--json").stdout)["models"]
     assert second["metrics"]["mcc"] > first["metrics"]["mcc"]
-    assert (home.live, "worse beyond noise on" in said) == (1, True)
+    assert (home.live, "significantly worse on" in said) == (1, True)
 
 
 @pytest.mark.parametrize("table", [OLD, MORE, customers(200, 2)], ids=["same", "more", "new"])
@@ -86,7 +89,7 @@ def test_over_a_format_1_version_only_true_labels_go_live(home, swapped):
     ("change", "live", "words"),
     [(-1, 1, "reversed"), (1000, 1, "another unit"), (0.01, 1, "another unit"), (1.5, 2, "never")],
 )
-def test_a_quantity_may_rise_but_not_change_its_sign_or_unit(home, change, live, words):
+def test_a_numeric_target_may_rise_but_not_change_its_sign_or_unit(home, change, live, words):
     home.train(prices(300, 0))
     later = prices(300, 1)
     said = home.retrain(later.assign(y=later.y * change)).stderr
@@ -157,10 +160,10 @@ def test_retrain_takes_every_option_of_train_and_reads_the_recipes_file_again(ho
     assert (home.live, recipe["model"]) == (2, {"kind": "linear", "C": 1})
 
 
-def test_a_column_that_has_come_to_give_the_answer_away_holds_a_retrain_back(home):
+def test_a_column_that_has_come_to_leak_the_target_holds_a_retrain_back(home):
     home.train(OLD)
     said = home.retrain(MORE.assign(z=(MORE.y == "yes") * 1.5)).stderr
-    assert (home.live, "as if 'z' gave the answer away" in said) == (1, True)
+    assert (home.live, "target leakage from 'z'" in said) == (1, True)
 
 
 def test_retrain_drops_a_column_named_in_any_case_though_the_new_file_lacks_it(home):
@@ -245,3 +248,13 @@ def test_an_unread_column_is_not_taken_for_the_answers_without_cause(home):
     model = LinearRegression().fit(table[["x", "z"]], table.y)
     imported(home, model, table.drop(columns="y").assign(id=range(100), tax=table.y / 50))
     assert home.live == 1
+
+
+def test_in_a_large_file_the_few_new_rows_are_compared_and_the_live_version_is_asked_once(
+    home, monkeypatch
+):
+    home.train(prices(3000, 0))
+    monkeypatch.setattr(context, "LIMITS", replace(context.LIMITS, most_rows=200))
+    monkeypatch.setattr(context, "Validator", asked := Mock(wraps=context.Validator))
+    said = home.retrain(pd.concat([prices(3000, 0), prices(300, 1)])).stderr
+    assert (home.live, "never saw" in said, asked.call_count) == (2, True, 1), said

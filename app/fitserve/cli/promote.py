@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from fitserve.cli.options import DEFAULT_MODELS, Models, Name, say
-from fitserve.errors import FitserveError, UsageError, listed
+from fitserve.errors import UsageError
 
 if TYPE_CHECKING:
     from fitserve.store.folder import ModelFolder
@@ -46,33 +46,16 @@ def promote(
 
 def _begin_trial(folder: "ModelFolder", name: str, version: int, share: float | None) -> str:
     from fitserve.monitoring.subject import Subject
-    from fitserve.publishing.promotion import canary_objections, shadow_objections, unsent_fields
+    from fitserve.publishing.context import Context
+    from fitserve.publishing.promotion import check_trial
     from fitserve.store.trial import Trial
 
     live, new = Subject.read(folder, name), folder.manifest(name, version)
     if version == live.version:
         raise UsageError(f"{name} version {version} is the live one. Name another to try.")
-    if reasons := shadow_objections(live.manifest, new):
-        raise FitserveError(
-            f"Version {version} cannot be compared with version {live.version}: "
-            f"{'; '.join(reasons)}. Train it under another name."
-        )
-    unsent = unsent_fields(live.manifest, new)
-    on_a_file = (
-        f"Compare them on a file: fitserve evaluate {name} FILE --version {live.version} "
-        f"--version {version}"
-    )
-    if share and (reasons := canary_objections(live.manifest, new)):
-        raise FitserveError(
-            f"Version {version} cannot be a canary beside version {live.version}: "
-            f"{'; '.join(reasons)}. "
-            + (on_a_file if unsent else "Try it with --shadow, which answers no caller.")
-        )
-    if unsent:
-        say(
-            f"Warning: it needs {listed(unsent)}, which the live version refuses, so it can score "
-            f"no request. {on_a_file}"
-        )
+    context = Context(live.manifest, new, folder.location(name, live.version))
+    for warning in check_trial(context, version, as_canary=share is not None):
+        say(f"Warning: {warning}")
     folder.begin_trial(name, Trial(version=version, live=live.version, share=share))
     role = f"a canary with {share:g}% of requests" if share else "a shadow"
     return f"{role}, beside version {live.version}"

@@ -18,7 +18,7 @@ from fitserve.monitoring.profiling import make_profile
 from fitserve.publishing.model import TrainedModel
 from fitserve.publishing.sanity import check_import
 from fitserve.publishing.seen import SEEN, seen_rows
-from fitserve.publishing.versions import add_version, find_version, promote_command
+from fitserve.publishing.versions import Published, add_version, find_version, promote_command
 from fitserve.report.evidence import ModelReport
 from fitserve.report.influence import importances
 from fitserve.report.page import render_report
@@ -42,14 +42,11 @@ class Origin:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Saved:
+class Saved(Published):
     """A version in the model folder. `report` is None when an earlier run made it."""
 
     name: str
-    version: int
     path: Path
-    live: bool
-    message: str
     manifest: Manifest
     report: ModelReport | None = None
 
@@ -122,11 +119,9 @@ def publish(
         report=partial(render_report, report),
     )
     return Saved(
+        **vars(published),
         name=name,
-        version=published.version,
         path=folder.location(name, published.version),
-        live=published.live,
-        message=published.message,
         manifest=manifest,
         report=report,
     )

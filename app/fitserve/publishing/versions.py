@@ -1,4 +1,4 @@
-"""Saves a new version into the folder, and makes it live if that is safe."""
+"""Saves a new version into the folder, and makes it live unless a check holds it back."""
 
 import shlex
 import shutil
@@ -12,7 +12,7 @@ from filelock import FileLock
 from fitserve.checks import Finding
 from fitserve.errors import DamagedModel, FitserveError, NotFound
 from fitserve.monitoring.profile import PROFILE, Profile
-from fitserve.publishing.contest import Verdict
+from fitserve.publishing.context import Context, hold_back
 from fitserve.publishing.promotion import objections, review
 from fitserve.report.evidence import Evidence
 from fitserve.store.durable import UNFINISHED, create_folder
@@ -22,11 +22,13 @@ from fitserve.store.recipe import RECIPE, parse_recipe
 from fitserve.store.version import REPORT, check_version, version_files
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Published:
     version: int
     live: bool
     message: str
+    findings: tuple[Finding, ...] = ()
+    """What held it back, and notes on how it was judged."""
 
 
 def find_version(folder: ModelFolder, name: str, fingerprint: str) -> int | None:
@@ -51,14 +53,11 @@ def add_version(
     findings: Sequence[Finding] = (),
     report: Callable[[int], str] | None = None,
 ) -> Published:
-    """Save the next version, held back by any `findings`. Runs that do so at once take turns.
+    """Save the next version, which `findings` may hold back. Runs that do so at once take turns.
 
     `report` writes the page for the version's number, which is known only during this run's turn.
     """
     check_name(name)
-    reasons = tuple(each.message for each in findings if each.action == "hold back")
-    notes = " ".join(each.message for each in findings if each.action == "note")
-    fault = Verdict(reasons, notes) if reasons else None
     files = {**extras, **version_files(manifest, model)}
     home = folder.path / name
     try:
@@ -66,15 +65,15 @@ def add_version(
         with FileLock(folder.path / ".lock"):
             for abandoned in home.glob(f"{UNFINISHED}*/"):
                 shutil.rmtree(abandoned, ignore_errors=True)
-            verdict = fault or Verdict(("it was not to be promoted",))
-            if promote and not fault:
-                verdict = _verdict(folder, name, manifest, extras, evidence)
+            if promote and not objections(findings):
+                findings = [*findings, *_against_live(folder, name, manifest, extras, evidence)]
+            reasons = objections(findings) or ("" if promote else "it was not to be promoted")
             version = max(folder.versions(name), default=0) + 1
             if report:
                 files[REPORT] = report(version).encode()
             folder.keep_default(name)
             create_folder(home / str(version), files)
-            if not verdict.objections:
+            if not reasons:
                 folder.promote(name, version)
     except OSError as error:
         raise FitserveError(
@@ -82,15 +81,13 @@ def add_version(
             "Mend that and run again, or name another folder with --models."
         ) from None
     saved = f"Saved {name} version {version} in {home / str(version)}."
-    lines = [verdict.remark, f"{saved} It is live."]
-    if verdict.objections:
+    notes = [each.message for each in findings if each.action == "note"]
+    lines = [*notes, f"{saved} It is live."]
+    if reasons:
         advice = f"To make it live, run: {promote_command(folder, name, version)}"
-        lines = [
-            f"{saved} It is not live: {'; '.join(verdict.objections)}.",
-            verdict.remark,
-            advice,
-        ]
-    return Published(version, not verdict.objections, "\n".join(filter(None, lines)))
+        lines = [f"{saved} It is not live: {reasons}.", *notes, advice]
+    message = "\n".join(lines)
+    return Published(version=version, live=not reasons, message=message, findings=(*findings,))
 
 
 def promote_command(folder: ModelFolder, name: str, version: int) -> str:
@@ -99,21 +96,27 @@ def promote_command(folder: ModelFolder, name: str, version: int) -> str:
     return shlex.join(["fitserve", "promote", name, str(version), *elsewhere])
 
 
-def _verdict(
+def _against_live(
     folder: ModelFolder,
     name: str,
-    manifest: Manifest,
+    new: Manifest,
     extras: Mapping[str, bytes],
     evidence: Evidence | None,
-) -> Verdict:
+) -> list[Finding]:
     try:
-        if folder.live(name) is None:
-            return Verdict()
-        if not (live := folder.manifest(name)).compiled:
-            unrun = "the live version is uncompiled, and its pickle was not run to compare the two"
-            return Verdict((*objections(live, manifest), unrun))
-        recipe = parse_recipe(extras.get(RECIPE, b""))
-        profile = Profile.model_validate_json(extras[PROFILE]) if PROFILE in extras else None
-        return review(folder.open(name), manifest, recipe, evidence, profile)
+        if (version := folder.live(name)) is None:
+            return []
+        live = folder.manifest(name, version)
+        context = Context(
+            live,
+            new,
+            folder.location(name, version),
+            live_scorer=folder.open(name, version).scorer if live.compiled else None,
+            recipe=parse_recipe(extras.get(RECIPE, b"")),
+            profile=Profile.model_validate_json(extras[PROFILE]) if PROFILE in extras else None,
+            evidence=evidence or Evidence(columns=[]),
+        )
+        return review(context)
     except (DamagedModel, NotFound):
-        return Verdict(("the live version is damaged, so the two cannot be compared",))
+        reason = "the live version is damaged, so the two cannot be compared"
+        return [hold_back("live_damaged", reason)]

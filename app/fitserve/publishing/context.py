@@ -1,0 +1,202 @@
+"""What the checks of promotion look at: the champion, which is live, and its challenger."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fitserve.checks import Finding
+from fitserve.monitoring.profile import Profile, read_profile
+from fitserve.publishing.seen import SeenRows, read_seen
+from fitserve.report.evidence import Evidence
+from fitserve.schema.columns import NumberColumn
+from fitserve.schema.validator import Validator
+from fitserve.store.manifest import RANDOM, Manifest, Validation
+from fitserve.store.recipe import SavedRecipe
+from fitserve.store.version import AnyScorer
+from fitserve.tasks.metrics import Integers, Scored
+
+
+@dataclass(frozen=True)
+class Thresholds:
+    """Every number that decides a promotion. The manual's page on versions explains them."""
+
+    # The rows that the live version is asked about
+    most_rows: int = 20_000
+    most_cells: int = 2_000_000
+
+    # Labels and units
+    false_alarms: float = 0.002  # How often mere guessing may be taken for worse than chance.
+    false_alarms_in_part: float = 0.0002
+    other_unit: float = 4  # The ratio from which numbers are taken to be in another unit.
+    other_unit_in_time: float = 20
+    same_growth: float = 3  # Within this ratio, a typical value and a range grew alike.
+    still_ranked: float = 0.5  # A rank correlation.
+    fewest_appended: int = 20
+    least_appended: float = 0.05
+    fewest_expected: int = 15  # With fewer rows of other classes due, luck may leave nearly none.
+    vanished: float = 0.2  # The share of the expected rows up to which they count as gone.
+
+    # Columns. Influence is a share of the model's, and scores are MCC or R².
+    near_perfect: float = 0.9
+    leap: float = 0.75  # The share of the way to a perfect score.
+    far_below: float = 0.15
+    least_influence: float = 0.05
+    much_influence: float = 0.2
+    faded: float = 1 / 3
+    fewest_varied: int = 20
+
+    # An older file
+    ends_earlier: float = 0.02  # A share of the live version's span of time.
+    latest_rows: float = 0.05
+    fewer_rows: float = 0.1
+
+    # Scores
+    fewest_unseen: int = 40
+    fewest_groups: int = 5
+    wholly_new: float = 0.8  # The share of a period's rows that must be new.
+    doubtful_loss: float = 0.03  # If not significant, such a loss shows that rows are too few.
+    doubtful_cost: float = 0.1  # A share of the live version's cost, as is the next.
+    cost_allowance: float = 0.04
+    allowance: float = 0.1  # A share of the way to a perfect score, held within the next two.
+    least_allowance: float = 0.002
+    most_allowance: float = 0.02
+
+
+LIMITS = Thresholds()
+
+
+def hold_back(code: str, reason: str, column: str | None = None) -> Finding:
+    """`reason` completes "It is not live: …"."""
+    return Finding(code, reason, column, action="hold back")
+
+
+def validation_of(manifest: Manifest) -> Validation:
+    """A fixed split, like random folds, gives the score for rows like these."""
+    validation = manifest.scores.validation
+    return validation if validation and validation.dependence else RANDOM
+
+
+@dataclass(frozen=True)
+class Replay:
+    """The live version's answers for some of the new version's rows."""
+
+    rows: Integers
+    live: Scored
+    keys: NDArray[Any]
+    """Each row's group, or its place in time."""
+    in_range: NDArray[np.bool_]
+    """Whether the row's numbers are such as the live version was trained on."""
+
+    def take(self, part: NDArray[np.bool_]) -> "Replay":
+        return Replay(self.rows[part], self.live.take(part), self.keys[part], self.in_range[part])
+
+
+@dataclass(frozen=True)
+class Context:
+    """Two manifests are enough. A check passes over what it is not given."""
+
+    live: Manifest
+    new: Manifest
+    live_path: Path
+    live_scorer: AnyScorer | None = None
+    recipe: SavedRecipe = field(default_factory=SavedRecipe)
+    profile: Profile | None = None
+    evidence: Evidence = field(default_factory=lambda: Evidence(columns=[]))
+    """The new version's, as are the recipe and the profile."""
+
+    @property
+    def validation(self) -> Validation:
+        return validation_of(self.new)
+
+    @property
+    def is_stricter(self) -> bool:
+        """Whether the new version alone holds out by some group or by time."""
+        return self.validation not in (RANDOM, validation_of(self.live))
+
+    @property
+    def has_same_data(self) -> bool:
+        return self.new.data_sha256 == self.live.data_sha256
+
+    @cached_property
+    def columns(self) -> dict[str, NDArray[Any]]:
+        return dict(zip(self.new.inputs.names, self.evidence.columns, strict=False))
+
+    @cached_property
+    def live_profile(self) -> Profile | None:
+        return read_profile(self.live_path)
+
+    @cached_property
+    def seen(self) -> SeenRows | None:
+        return read_seen(self.live_path)
+
+    @cached_property
+    def rows(self) -> Integers:
+        return np.arange(len(self.evidence.columns[0]) if self.columns else 0)
+
+    @cached_property
+    def is_unseen(self) -> NDArray[np.bool_]:
+        """For each row, whether the live version certainly never saw it."""
+        if self.seen is None or not self.columns:
+            return np.zeros(len(self.rows), bool)
+        return self.seen.unseen(self.new.inputs, self.evidence, self.rows)
+
+    @cached_property
+    def tested(self) -> Integers:
+        """The rows with held-out answers. In time the last fold's, as the others had few rows."""
+        if (held := self.evidence.held_out) is None:
+            return self.rows[:0]
+        if self.validation.by_time and held.fold is not None:
+            return np.asarray(held.rows[held.fold == held.fold.max()])
+        return held.rows
+
+    @cached_property
+    def tested_unseen(self) -> Integers:
+        return self.tested[self.is_unseen[self.tested]]
+
+    def replay(self, rows: Integers) -> Replay | None:
+        """For a sample of `rows`, `tested` or `tested_unseen`, less what the live one refuses."""
+        if self._replay is None:
+            return None
+        replay = self._replay.take(np.isin(self._replay.rows, self._sample(rows)))
+        return replay if len(replay.rows) > 1 else None
+
+    def _sample(self, rows: Integers) -> Integers:
+        """By one draw for all samples, so that they share as many rows as they can."""
+        most = min(LIMITS.most_rows, LIMITS.most_cells // len(self.live.inputs.columns))
+        draws = np.random.default_rng(0).random(len(self.rows))
+        return rows[np.argsort(draws[rows])[:most]]
+
+    @cached_property
+    def _replay(self) -> Replay | None:
+        truth, groups, schema = self.evidence.truth, self.evidence.groups, self.live.inputs
+        if self.live_scorer is None or truth is None or not len(self.tested):
+            return None
+        samples = map(self._sample, (self.rows, self.tested, self.tested_unseen))
+        keys = rows = np.unique(np.concatenate([*samples]))
+        cells: dict[str, Any] = {
+            column.name: list(map(column.show, self.columns[column.name][rows].tolist()))
+            for column in self.new.inputs.columns
+        }
+        name = self.validation.column
+        if name and groups is not None:
+            cells[name] = [groups[row] for row in rows]
+            keys = np.unique([group or "" for group in cells[name]], return_inverse=True)[1]
+        elif name in self.columns:
+            keys = self.columns[name][rows]
+        asked = {name: cells.get(name, [None] * len(rows)) for name in schema.names}
+        batch = Validator(schema).columns(asked, fill=True, keep_going=True)
+        taken = np.setdiff1d(np.arange(len(rows)), [problem.row or 0 for problem in batch.problems])
+        if not len(taken):
+            return None
+        columns = [values[taken] for values in batch.columns]
+        answers, chosen = self.live_scorer.predict(columns, self.live.decision)
+        in_range = np.ones(len(taken), dtype=bool)
+        for column, values in zip(schema.columns, columns, strict=True):
+            if isinstance(column, NumberColumn):
+                in_range &= ~((values < column.low) | (values > column.ceiling))
+        scored = self.new.task.scored(truth[rows[taken]], answers, chosen)
+        return Replay(rows[taken], scored, keys[taken], in_range)
