@@ -50,7 +50,7 @@ class Thresholds:
     fewest_varied: int = 20
 
     # An older file
-    ends_earlier: float = 0.02  # A share of the live version's span of time.
+    ends_earlier: float = 0.02  # A share of the live version's span of time, and of its rows.
     latest_rows: float = 0.05
     fewer_rows: float = 0.1
 

@@ -107,23 +107,35 @@ def older_file(context: Context) -> Iterator[Finding]:
     can_tell = context.seen is not None and context.seen.tells_apart(live.rows, new.inputs)
     name = validation.time_column or ""
     theirs, ours = ({c.name: c for c in each.inputs.columns}.get(name) for each in (live, new))
+    is_smaller = new.rows < (1 - LIMITS.fewer_rows) * live.rows
     if isinstance(theirs, DateColumn | NumberColumn) and isinstance(ours, type(theirs)):
-        short, span = theirs.high - ours.high, theirs.high - theirs.low
-        if short <= LIMITS.ends_earlier * span or (times := context.columns.get(name)) is None:
+        if (times := context.columns.get(name)) is None or not _lacks_latest(context, name):
             return
+        end, span = float(np.nanmax(times)), theirs.high - theirs.low
         latest = times >= np.nanquantile(times, 1 - LIMITS.latest_rows)
-        # If its latest rows are new, the live version's time may end in a slip.
-        if not (short < span / 2 and can_tell and context.is_unseen[latest].any()):
+        # A saved range is rounded outwards, so newer rows may still end inside it.
+        is_newer = can_tell and context.is_unseen[latest].any() and end > theirs.high - span / 2
+        if end < theirs.high - LIMITS.ends_earlier * span and not is_newer:
             yield hold_back(
                 "older_file",
-                f"its {quoted(name)} ends at {ours.show(ours.high)} and the live version's at "
-                f"{theirs.show(theirs.high)}, as if the file were an older one",
+                f"its {quoted(name)} ends at {ours.show(end)}, before the live version's, as if "
+                "the file were an older one",
                 name,
             )
-    elif new.rows < (1 - LIMITS.fewer_rows) * live.rows and can_tell:
-        if not context.is_unseen.any():
-            reason = "its rows are only some of the live version's, so the file may be an older one"
-            yield hold_back("older_file", reason)
+    elif is_smaller and can_tell and not context.is_unseen.any():
+        reason = "its rows are only some of the live version's, so the file may be an older one"
+        yield hold_back("older_file", reason)
+
+
+def _lacks_latest(context: Context, name: str) -> bool:
+    """Whether the file has clearly fewer rows than the live version had in its last bin of time."""
+    for column in context.live_profile.columns if context.live_profile else ():
+        if column.name == name:
+            histogram = column.histograms[0]
+            last = max(at for at, each in enumerate(histogram.bins[:-1]) if each.rows)
+            found = histogram.count(context.columns[name])[last:-1].sum()
+            return bool(histogram.bins[last].rows - found > LIMITS.ends_earlier * context.live.rows)
+    return True
 
 
 def changed_labels(context: Context) -> Iterator[Finding]:
