@@ -96,6 +96,15 @@ def test_an_older_export_does_not_replace_a_model_for_later_rows(home, time):
     assert home.live == 3
 
 
+@pytest.mark.parametrize(("rows", "live"), [(slice(475), 1), (slice(100, 500), 2)])
+def test_a_rounded_range_hides_no_older_file_and_invents_none(home, rows, live):
+    table = prices(500, 0).assign(step=np.arange(500) * 1.13 + 0.37)
+    table["y"] += table.step / 20
+    home.train(table, "--time", "step", "--keep", "step")
+    said = home.retrain(table[rows]).stderr
+    assert (home.live, "an older one" in said) == (live, live == 1), said
+
+
 def test_rows_too_few_to_convict_a_much_worse_model_do_not_acquit_it(home):
     table = prices(300, 0)
     home.train(table)
@@ -104,7 +113,7 @@ def test_rows_too_few_to_convict_a_much_worse_model_do_not_acquit_it(home):
 
 
 @pytest.mark.parametrize("gap", [None, "unknown", -9999])
-def test_a_retrain_on_cleaner_data_takes_the_gaps_that_the_live_version_does(home, gap):
+def test_a_retrain_on_cleaner_data_takes_the_missing_values_that_the_live_version_does(home, gap):
     first = OLD.astype({"x": object})
     first.loc[:5, "x"], first.loc[6:9, "plan"] = gap, None
     home.train(first)

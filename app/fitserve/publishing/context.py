@@ -9,14 +9,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fitserve.checks import Finding
-from fitserve.monitoring.profile import Profile, read_profile
 from fitserve.publishing.seen import SeenRows, read_seen
 from fitserve.report.evidence import Evidence
 from fitserve.schema.columns import NumberColumn
 from fitserve.schema.validator import Validator
 from fitserve.store.manifest import RANDOM, Manifest, Validation
+from fitserve.store.profile import Profile
 from fitserve.store.recipe import SavedRecipe
-from fitserve.store.version import AnyScorer
+from fitserve.store.version import AnyScorer, read_profile
 from fitserve.tasks.metrics import Integers, Scored
 
 
@@ -197,6 +197,7 @@ class Context:
         in_range = np.ones(len(taken), dtype=bool)
         for column, values in zip(schema.columns, columns, strict=True):
             if isinstance(column, NumberColumn):
-                in_range &= ~((values < column.low) | (values > column.ceiling))
+                high = column.ceiling if column.rising else column.high
+                in_range &= ~((values < column.low) | (values > high))
         scored = self.new.task.scored(truth[rows[taken]], answers, chosen)
         return Replay(rows[taken], scored, keys[taken], in_range)

@@ -128,13 +128,13 @@ def older_file(context: Context) -> Iterator[Finding]:
 
 
 def _lacks_latest(context: Context, name: str) -> bool:
-    """Whether the file has clearly fewer rows than the live version had in its last bin of time."""
+    """Whether, from the bin of time in which the file ends, the live version had many more rows."""
     for column in context.live_profile.columns if context.live_profile else ():
         if column.name == name:
             histogram = column.histograms[0]
-            last = max(at for at, each in enumerate(histogram.bins[:-1]) if each.rows)
-            found = histogram.count(context.columns[name])[last:-1].sum()
-            return bool(histogram.bins[last].rows - found > LIMITS.ends_earlier * context.live.rows)
+            found = np.trim_zeros(histogram.count(context.columns[name])[:-1], "b")
+            had = sum(each.rows for each in histogram.bins[len(found) - 1 : -1])
+            return bool(had - found[-1] > LIMITS.ends_earlier * context.live.rows)
     return True
 
 

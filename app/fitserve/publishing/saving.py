@@ -13,7 +13,6 @@ from typing import Any
 import joblib
 
 from fitserve.compiler.compile import compile_pipeline
-from fitserve.monitoring.profile import PROFILE, Profile
 from fitserve.monitoring.profiling import make_profile
 from fitserve.publishing.model import TrainedModel
 from fitserve.publishing.sanity import check_import
@@ -26,6 +25,7 @@ from fitserve.report.rows import sample
 from fitserve.schema.example import example_row
 from fitserve.store.folder import ModelFolder
 from fitserve.store.manifest import Manifest
+from fitserve.store.profile import PROFILE, Profile
 from fitserve.store.recipe import RECIPE
 from fitserve.store.upgrades import FORMAT
 

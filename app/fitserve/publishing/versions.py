@@ -11,13 +11,13 @@ from filelock import FileLock
 
 from fitserve.checks import Finding
 from fitserve.errors import DamagedModel, FitserveError, NotFound
-from fitserve.monitoring.profile import PROFILE, Profile
 from fitserve.publishing.context import Context, hold_back
 from fitserve.publishing.promotion import objections, review
 from fitserve.report.evidence import Evidence
 from fitserve.store.durable import UNFINISHED, create_folder
 from fitserve.store.folder import ModelFolder, check_name
 from fitserve.store.manifest import Manifest
+from fitserve.store.profile import PROFILE, Profile
 from fitserve.store.recipe import RECIPE, parse_recipe
 from fitserve.store.version import REPORT, check_version, version_files
 
@@ -58,7 +58,7 @@ def add_version(
     `report` writes the page for the version's number, which is known only during this run's turn.
     """
     check_name(name)
-    files = {**extras, **version_files(manifest, model)}
+    files = {**extras, **model}
     home = folder.path / name
     try:
         home.mkdir(parents=True, exist_ok=True)
@@ -72,7 +72,7 @@ def add_version(
             if report:
                 files[REPORT] = report(version).encode()
             folder.keep_default(name)
-            create_folder(home / str(version), files)
+            create_folder(home / str(version), version_files(manifest, files))
             if not reasons:
                 folder.promote(name, version)
     except OSError as error:

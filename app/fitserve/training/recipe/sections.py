@@ -17,8 +17,8 @@ from pydantic import (
 from fitserve.databases import without_password
 from fitserve.options import Effort as Effort
 from fitserve.schema.rules import ColumnRule
-from fitserve.store.manifest import Label, Task
 from fitserve.tables.options import ReadOptions
+from fitserve.tasks import Label, TaskName
 from fitserve.training.recipe.roles import ROLES
 from fitserve.training.recipe.roles import ROW_ORDER as ROW_ORDER
 
@@ -172,7 +172,7 @@ class Recipe(_Section):
 
     name: str
     target: str
-    task: Task | None = None
+    task: TaskName | None = None
     other_columns: Literal["infer", "drop"] = "infer"
     id: str | None = None
     group: str | None = None
