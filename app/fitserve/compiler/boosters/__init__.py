@@ -3,12 +3,14 @@
 None of the three is a dependency, and only `exports` touches them.
 """
 
+from dataclasses import replace
 from typing import Any
 
 from fitserve.compiler.boosters import from_catboost, from_lightgbm, from_xgboost
 from fitserve.compiler.boosters.booster import Booster
-from fitserve.compiler.boosters.exports import WRAPPERS, export
+from fitserve.compiler.boosters.exports import WRAPPERS, WithOffsets, export
 from fitserve.compiler.builder import Block, Builder, Prediction
+from fitserve.compiler.dispatch import predict, steps_of, transform
 
 _FRONT_ENDS = {
     "xgboost": from_xgboost.predict,
@@ -17,12 +19,27 @@ _FRONT_ENDS = {
 }
 
 
+def as_booster(step: Any) -> Any:
+    """The plain data of a library's wrapper. Any other step is unchanged."""
+    return Booster(**exported) if (exported := export(step)) else step
+
+
 def _predict(builder: Builder, step: Any, block: Block) -> Prediction:
-    booster = Booster(**exported) if (exported := export(step)) else step
+    booster = as_booster(step)
     return _FRONT_ENDS[booster.library](builder, booster, block)
+
+
+def _with_offsets(builder: Builder, step: WithOffsets, block: Block) -> Prediction:
+    offsets = [own if isinstance(own, float) else block.wires[own] for own in step.offsets]
+    *steps, last = steps_of(step.model)
+    block = replace(block, wires=block.wires[: step.count])
+    for each in steps:
+        block = transform(builder, each, block)
+    return predict(builder, replace(as_booster(last), offsets=offsets), block)
 
 
 ESTIMATORS: dict[Any, Any] = {
     Booster: _predict,
+    WithOffsets: _with_offsets,
     **{(library, name): _predict for library, names in WRAPPERS.items() for name in names},
 }

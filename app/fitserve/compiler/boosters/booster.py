@@ -9,6 +9,7 @@ import pandas as pd
 
 from fitserve.compiler.boosters import exports
 from fitserve.compiler.builder import (
+    FLOAT32_TOLERANCE,
     Block,
     Builder,
     Given,
@@ -20,7 +21,9 @@ from fitserve.compiler.builder import (
     widths,
 )
 from fitserve.compiler.dispatch import steps_of
+from fitserve.scoring.linear import Linear
 from fitserve.scoring.links import Float32Link, Link, LinkName
+from fitserve.scoring.trees import Trees
 
 Json = dict[str, Any]
 
@@ -36,6 +39,8 @@ class Booster:
     names: list[str] | None
     count: int
     hashes: Callable[[Sequence[str]], list[int]] = exports.category_hashes
+    offsets: Sequence[float | Wire] = ()
+    """What was added to its margins in fitting: one for them all, or one for each."""
 
     def __post_init__(self) -> None:
         # scikit-learn's conventions go by which attributes there are.
@@ -67,6 +72,30 @@ class Booster:
         levels = builder.native(wire, pd.Categorical.from_codes(places, categories))
         places = categories.get_indexer(pd.Index(levels, dtype=object))
         return builder.table(wire.column, np.where(places < 0, np.nan, places))
+
+    def margins(self, builder: Builder, head: Trees, block: Block) -> int:
+        """The slot of the trees' sums and the offsets. XGBoost's take the place of its bias."""
+        if not self.offsets:
+            return builder.head(self, head, block)
+        count, is_xgboost = len(head.bias), self.library == "xgboost"
+        if len(self.offsets) not in (1, count):
+            raise self.refusal(f"with {len(self.offsets)} offsets, where it takes {count},")
+        offsets = [*self.offsets] * (count // len(self.offsets))
+        kind = np.float64 if self.library == "lightgbm" else np.float32
+        constants = np.array([own if isinstance(own, float) else 0 for own in offsets], kind)
+        bias = (np.zeros(count) if is_xgboost else head.bias) + constants
+        sums = builder.head(self, head.model_copy(update={"bias": bias}), block)
+        wires = {at: own for at, own in enumerate(offsets) if not isinstance(own, float)}
+        if not wires:
+            return sums
+        slots = [builder.number(self, wire) for wire in wires.values()]
+        slots = [*map(builder.rounded, slots)] if kind is np.float32 else slots
+        if is_xgboost:
+            # It adds the leaves to the offset one by one, so each sum is rounded otherwise.
+            builder.tolerance = max(builder.tolerance, FLOAT32_TOLERANCE)
+        each = np.eye(count)
+        added = Linear(bias=np.zeros(count), weights=each[:, [*wires]], means=np.zeros(len(wires)))
+        return builder.affine([sums, builder.head(self, added, Block(slots))], np.c_[each, each])
 
     def linked(self, builder: Builder, raw: int, link: LinkName, objective: str) -> Prediction:
         """The prediction of a wrapper, which may have been given the other task's objective."""

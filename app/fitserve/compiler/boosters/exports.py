@@ -6,6 +6,7 @@ library only when it meets its model, and keeps to Python 3.9.
 
 from __future__ import annotations
 
+import copy
 import json
 import re
 import tempfile
@@ -29,6 +30,7 @@ _SIGNATURES = {
     "lightgbm": re.compile(rb"tree\r?\nversion="),
     "catboost": re.compile(rb'CBM1|\s*\{\s*"(ctr_data|features_info|model_info)"'),
 }
+_XGBOOST_RELEASE = re.compile(rb'version(?:":\[(\d+)|\[#L.{8}i(.))', re.DOTALL)
 # Every leaf of a symmetric tree is exported, even if no training row reached it.
 _MOST_LEAVES = 2**23
 
@@ -44,7 +46,10 @@ def open_booster(path: Path, name: str) -> Any:
     """The bare model in the named library's own file."""
     library, content = import_module(name), path.read_bytes()
     if name == "xgboost":
-        return library.Booster(model_file=bytearray(content))
+        model = library.Booster(model_file=bytearray(content))
+        if saved_by := _XGBOOST_RELEASE.search(content[-50:]):
+            model.set_attr(release=str(int(saved_by[1] or ord(saved_by[2]))))
+        return model
     # On a text that was cut short, the other two crash the process.
     if name == "lightgbm":
         if b"end of parameters" not in content:
@@ -64,6 +69,75 @@ def as_estimator(model: Any) -> Any:
         ("catboost", "CatBoost"): _wrapped_catboost,
     }.get(_kind(model))
     return wrap(import_module(_kind(model)[0]), model) if wrap else model
+
+
+def as_fitted(model: Any, missing: float | None, offsets: Sequence[float | str]) -> Any:
+    """A booster, or a pipeline that ends in one, with what its file does not keep of its fitting.
+
+    Raises ValueError if the model has no place for that.
+    """
+    library, name = _kind(_steps(model)[-1])
+    if missing is not None:
+        if library != "xgboost":
+            raise ValueError(f"--missing is for XGBoost, and this model is a {name}.")
+        model = copy.deepcopy(model)
+        _steps(model)[-1].missing = missing
+    if offsets and name not in WRAPPERS.get(library, ()):
+        raise ValueError(f"--offset is for XGBoost, LightGBM and CatBoost, and this is a {name}.")
+    return WithOffsets(model, offsets) if offsets else model
+
+
+class WithOffsets:
+    """A model that is given its `base_margin`, `init_score` or `baseline` whenever it predicts.
+
+    An offset is a float, or the position of an input. Those that the model lacks follow its own.
+    """
+
+    def __init__(self, model: Any, offsets: Sequence[float | str]) -> None:
+        names, self.count = fitted_inputs(_steps(model)[0])
+        own = names or [None] * (self.count or 1)
+        inputs = [*own, *(o for o in dict.fromkeys(offsets) if isinstance(o, str) and o not in own)]
+        self.model = model
+        self.offsets = [inputs.index(each) if isinstance(each, str) else each for each in offsets]
+        if self.count:
+            self.n_features_in_ = len(inputs)
+        if names:
+            self.feature_names_in_ = inputs
+        if _kind(_steps(model)[-1])[1].endswith("Classifier"):
+            self.classes_, self.predict_proba = model.classes_, self._probabilities
+
+    def predict(self, rows: Any) -> Any:
+        if _kind(_steps(self.model)[-1]) == ("lightgbm", "LGBMClassifier"):
+            return self.classes_[self._probabilities(rows).argmax(axis=1)]
+        return self._answers("predict", rows)
+
+    def _probabilities(self, rows: Any) -> Any:
+        answers = self._answers("predict_proba", rows)
+        return answers if answers.ndim == 2 else np.c_[1 - answers, answers]
+
+    def _answers(self, method: str, rows: Any) -> Any:
+        cells, last = getattr(rows, "iloc", rows), _steps(self.model)[-1]
+        columns = [[o] * len(rows) if isinstance(o, float) else cells[:, o] for o in self.offsets]
+        offsets, classes = np.array(columns, dtype=float).T, len(getattr(self, "classes_", ()))
+        offsets = offsets * np.ones(classes) if classes > 2 else offsets[:, 0]
+        rows = cells[:, : self.count] if self.count else rows
+        rows = rows if last is self.model else self.model[:-1].transform(rows)
+        if _kind(last)[0] == "xgboost":
+            return getattr(last, method)(rows, base_margin=offsets)
+        if _kind(last)[0] == "catboost":
+            kinds = {"cat_features": last.get_cat_feature_indices(), "baseline": offsets}
+            return getattr(last, method)(import_module("catboost").Pool(rows, **kinds))
+        return _lightgbm_link(last, last.predict(rows, raw_score=True) + offsets)
+
+
+def _lightgbm_link(step: Any, margins: Any) -> Any:
+    """LightGBM predicts with no `init_score`, so its users add that and apply the link."""
+    special, header = import_module("scipy.special"), step.booster_.model_to_string(1)
+    if re.search(r"\nobjective=(poisson|gamma|tweedie)", header):
+        return np.exp(margins)
+    if found := re.search(r"\nobjective=(?:binary sigmoid:(\S+)|cross_entropy)", header):
+        return special.expit(margins * float(found[1] or 1))
+    return special.softmax(margins, axis=1) if margins.ndim == 2 else margins
 
 
 def export(step: Any) -> dict[str, Any] | None:
@@ -98,6 +172,10 @@ def category_hashes(spellings: Sequence[str]) -> list[int]:
     listed = _catboost_json(_tiny_catboost(), rows)["features_info"]["cat_features_hash"]
     hashes = {entry["value"]: entry["hash"] for entry in listed}
     return [hashes[each] for each in spellings]
+
+
+def _steps(model: Any) -> list[Any]:
+    return [step for _, step in getattr(model, "steps", [("", model)])]
 
 
 def _kind(model: Any) -> tuple[str, str]:
@@ -148,6 +226,7 @@ def _xgboost(step: Any) -> dict[str, Any]:
     booster = step.get_booster()
     learner = json.loads(booster.save_raw("json"))["learner"]
     missing = np.nan if step.missing is None else float(step.missing)
+    learner["attributes"].setdefault("release", import_module("xgboost").__version__.split(".")[0])
     return {**learner, "missing": missing, "base_margin": _base_margin(booster, learner)}
 
 

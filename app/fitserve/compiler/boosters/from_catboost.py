@@ -57,7 +57,7 @@ def predict(builder: Builder, booster: Booster, block: Block) -> Prediction:
     ]
     for at in booster.wires_of(block, highest).values():
         wires[at] = builder.filled(builder.number(booster, wires[at]), np.nan, np.inf)
-    raw = builder.head(booster, head, replace(block, wires=wires))
+    raw = booster.margins(builder, head, replace(block, wires=wires))
     prediction = booster.linked(builder, raw, link, loss)
     if link == "logistic" and booster.classes:
         return replace(prediction, decision=Decision(saved["threshold"], strict=True))

@@ -52,7 +52,7 @@ def predict(builder: Builder, booster: Booster, block: Block) -> Prediction:
         divisor=len(sections) // count if "average_output" in header else 1,
         missing=(-_ZERO, _ZERO) if _ZERO_IS_GAP in gaps else None,
     )
-    raw = margins = builder.head(booster, head, _with_codes(builder, booster, block, header))
+    raw = margins = booster.margins(builder, head, _with_codes(builder, booster, block, header))
     slope = float(dict(option.split(":") for option in options).get("sigmoid", 1))
     if slope != 1:
         raw = builder.affine([raw], [[slope]])

@@ -58,7 +58,7 @@ def predict(builder: Builder, booster: Booster, block: Block) -> Prediction:
             tree = replace(tree, value=(start + tree.value - start) * weight)
         outputs[output].append(tree)
     head = joined(outputs, bias, float32=True, missing=_missing(booster, block))
-    raw = builder.head(booster, head, _with_codes(builder, booster, block, learner, model))
+    raw = booster.margins(builder, head, _with_codes(builder, booster, block, learner, model))
     if link != "identity":
         builder.tolerance = max(builder.tolerance, _FLOAT32_TOLERANCE)
     return booster.linked(builder, raw, link, objective)
