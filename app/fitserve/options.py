@@ -9,7 +9,7 @@ Every command loads this module as it starts, so it imports nothing heavy.
 from collections.abc import Iterable, Mapping
 from dataclasses import MISSING, Field, dataclass, field, fields
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, Self
+from typing import TYPE_CHECKING, Any, Literal, Self, cast
 
 from fitserve.errors import UsageError, listed, quoted, suggestion
 
@@ -174,25 +174,25 @@ def _typed(declared: Field[Any], given: Any) -> Any:
     """A value in its option's type. A list repeats an option, and a dict gives it as KEY=VALUE."""
     from pydantic import TypeAdapter, ValidationError
 
-    name = declared.name
+    name, kind = declared.name, cast(Any, declared.type)
     if given is None:
         return None
     if isinstance(given, Mapping):
         given = [f"{key}={value}" for key, value in given.items()]
     is_many = isinstance(given, Iterable) and not isinstance(given, str)
-    if declared.type in (bool, bool | None):
+    if kind in (bool, bool | None):
         if is_many or given not in (True, False):
             raise UsageError(f"Give {name}=True or {name}=False.")
         return bool(given)
     # Through text, since a column or a class may be named by a number.
     texts = tuple(dict.fromkeys(map(str, given if is_many else [given])))
-    if declared.type == Repeatable:
+    if kind == Repeatable:
         return texts
     if len(texts) > 1:
         advice = declared.metadata["once"] or "Choose one."
         raise UsageError(f"{flag(name)} takes one value, and was given {listed(texts)}. {advice}")
     try:
-        return TypeAdapter(declared.type).validate_python(texts[0]) if texts else None
+        return TypeAdapter(kind).validate_python(texts[0]) if texts else None
     except ValidationError as error:
         rule = error.errors()[0]["msg"].replace("Input", "It", 1)
         raise UsageError(f"{flag(name)} cannot be {quoted(texts[0])}. {rule}.") from None

@@ -1,5 +1,6 @@
 """Puts training's question to the user: a prompt on a terminal, or else commands to choose from."""
 
+import os
 import shlex
 import sys
 from collections.abc import Iterator, Mapping
@@ -79,10 +80,5 @@ def _quote(word: str) -> str:
     """A column's name may hold control characters, which must not reach the terminal."""
     if word.isprintable():
         return shlex.quote(word)
-    escaped = "".join(
-        letter
-        if letter.isprintable() and letter not in "'\\"
-        else "".join(f"\\{byte:03o}" for byte in letter.encode(errors="surrogateescape"))
-        for letter in word
-    )
-    return f"$'{escaped}'"
+    escaped = os.fsencode(word).decode("latin-1").encode("unicode_escape").decode()
+    return "$'" + escaped.replace("'", "\\'") + "'"

@@ -130,7 +130,7 @@ def _changed_columns(recipe: Recipe, options: TrainOptions) -> dict[str, Any]:
     rules: list[tuple[str, dict[str, str]]] = [(name, {}) for name in options.keep]
     kept = {as_in_recipe(name): rule for name, rule in [*rules, *map(_typed, options.type)]}
     dropped = dict.fromkeys(map(as_in_recipe, options.drop), ON_REQUEST)
-    unused, ended = {*dropped}, {}
+    unused, ended = {*dropped}, dict[str, Any]()
     for role in ROLES:
         if role.many or role.exclusive or role.as_feature == "yes":
             continue
