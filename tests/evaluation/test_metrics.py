@@ -5,10 +5,11 @@ from hypothesis import strategies as st
 from sklearn import metrics
 
 from fitserve.errors import CannotTrain
+from fitserve.scoring.decision import Decision
 from fitserve.tasks import task_of
 from fitserve.tasks.metrics import Scored
 from fitserve.training.recipe.sections import Threshold
-from fitserve.training.validation.thresholds import decide, operating_points, threshold_for
+from fitserve.training.validation.thresholds import operating_points, threshold_for
 
 ROWS = st.lists(st.tuples(st.booleans(), st.integers(0, 20)), min_size=2, max_size=40).filter(
     lambda rows: any(actual for actual, _ in rows)
@@ -28,18 +29,20 @@ def test_the_textbook_evaluation_gives_its_figures(positive, precision, recall, 
 def test_scores_for_many_classes_equal_scikit_learns():
     random = np.random.default_rng(0)
     truth, answers = random.integers(0, 4, 200), random.dirichlet(np.ones(4), 200)
-    scores = task_of(range(4)).measure(Scored(truth, answers, decide(answers)))
+    scores = task_of(range(4)).measure(Scored(truth, answers, answers.argmax(axis=1)))
     assert scores["log_loss"] == pytest.approx(metrics.log_loss(truth, answers))
     assert scores["roc_auc"] == pytest.approx(
         metrics.roc_auc_score(truth, answers, multi_class="ovr")
     )
-    assert scores["f1"] == pytest.approx(metrics.f1_score(truth, decide(answers), average="macro"))
+    assert scores["f1"] == pytest.approx(
+        metrics.f1_score(truth, answers.argmax(axis=1), average="macro")
+    )
 
 
 def test_a_probability_on_the_threshold_is_positive():
     answers = np.array([[0.75, 0.25], [0.8, 0.2]])
-    assert decide(answers, 1, 0.25).tolist() == [1, 0]
-    assert decide(answers, 0, 0.8).tolist() == [1, 0]
+    assert Decision(0.25, 1).many(answers).tolist() == [1, 0]
+    assert Decision(0.8, 0).many(answers).tolist() == [1, 0]
 
 
 @given(ROWS, st.sampled_from([0.3, 0.8, 1.0]), st.sampled_from(["precision", "recall"]))

@@ -9,10 +9,9 @@ from sklearn.tree import DecisionTreeRegressor
 
 from fitserve.checks import Finding
 from fitserve.report.evidence import CandidateScore, HeldOut
-from fitserve.report.labels import distinct
 from fitserve.report.page import render_report
 from fitserve.report.scales import first_scales
-from fitserve.report.wording import amount, audience
+from fitserve.report.wording import amount, audience, distinct
 from fitserve.store.manifest import (
     RANDOM,
     Abstention,

@@ -8,8 +8,7 @@ from sklearn.datasets import load_iris
 from fitserve.compiler.compile import compile_pipeline
 from fitserve.errors import CannotTrain, UsageError
 from fitserve.options import TrainOptions
-from fitserve.report.readings import other_readings
-from fitserve.report.wording import audience, option_for
+from fitserve.report.wording import audience, option_for, other_readings
 from fitserve.training.recipe.recording import recorded
 from fitserve.training.validation.splitters import splitter_for
 from tests.training.made_up import LINEAR, customers, notes_of, prepared, trained

@@ -12,7 +12,7 @@ from fitserve.training.selection.candidates import families
 from fitserve.training.selection.fitting import Fitter
 from fitserve.training.selection.workers import Workers
 from fitserve.training.validation.splitters import random_folds
-from tests.training.made_up import LINEAR, customers, notes_of, prepared, recipe, trained
+from tests.training.made_up import LINEAR, customers, prepared, recipe, trained
 
 pytestmark = pytest.mark.filterwarnings("ignore:Found unknown categories")
 
@@ -83,13 +83,14 @@ def test_the_choice_for_a_fold_never_depends_on_that_folds_labels(monkeypatch, p
     assert first[0] != second[0]
 
 
-def test_a_useful_model_of_skewed_classes_beats_the_baseline_and_asks_for_a_threshold():
-    random = np.random.default_rng(0)
-    x = random.uniform(-2, 2, 3000)
-    found = trained({"x": x, "y": random.logistic(size=3000) < x - 3.5}, model=LINEAR)
-    assert found.card.scores.metrics["recall"] == 0
-    assert found.card.scores.beats_baseline
-    assert "--min-recall" in notes_of(found)[0]
+def test_a_score_in_time_comes_with_its_range_over_the_folds():
+    x, noise = np.random.default_rng(0).normal(size=(2, 200))
+    table = {"x": x, "y": x + noise * np.arange(200) / 200}
+    found = trained(table, model=LINEAR, time="rows")
+    held = found.evidence.held_out
+    errors = [np.abs(held.predicted - table["y"][held.rows])[own].mean() for own in held.by_fold()]
+    assert found.card.scores.ranges["mae"] == pytest.approx((min(errors), max(errors)))
+    assert trained(table, model=LINEAR, independent=True).card.scores.ranges == {}
 
 
 def test_a_class_with_one_row_is_scored_and_served():

@@ -146,8 +146,8 @@ class _Tallies:
 
     def _keys(self, chunk: Chunk, rows: Integers, batches: list[Batch]) -> NDArray[Any]:
         """Each row's group, or its place in time."""
-        kind, name = self.validation.kind, self.validation.column
-        if name and kind == "group":
+        name = self.validation.column
+        if name and self.validation.by_groups:
             cells = self._file.cells(chunk, name)
             codes = {cell: zlib.crc32(ascii(category_key(cell)).encode()) for cell in set(cells)}
             return np.array([codes[cell] for cell in cells])[rows]
@@ -160,19 +160,14 @@ class _Tallies:
         return Tally(self._file.tasks, self.validation.dependence)
 
 
-def miss_cost(models: Sequence[Model]) -> float | None:
-    """That of the first version which has one, so that all are held to the same."""
-    return next(filter(None, (model.manifest.miss_cost for model in models)), None)
-
-
 def _dependence(models: Sequence[Model], headings: Sequence[str]) -> Validation:
     """That of any version. Without its column, neighbouring rows are taken to belong together."""
     for model in models:
         validation = model.manifest.scores.validation
-        if validation and validation.kind == "group":
+        if validation and validation.by_groups:
             column = find_column(validation.column or "", headings)
             return Validation(kind="group" if column else "time", column=column)
-        if validation and validation.kind == "time":
+        if validation and validation.by_time:
             return (
                 validation if validation.column in model.schema.names else Validation(kind="time")
             )

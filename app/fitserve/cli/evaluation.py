@@ -5,11 +5,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 from typing import Any
 
-from fitserve.batch.evaluating import Evaluation, miss_cost
+from fitserve.batch.evaluating import Evaluation
 from fitserve.cli.layout import aligned
 from fitserve.cli.options import say
 from fitserve.cli.state import drift_lines
-from fitserve.cli.summary import baseline_name
+from fitserve.cli.summary import top_scored_lines
 from fitserve.errors import quoted
 from fitserve.evaluation.comparison import Comparison, Difference, Result
 from fitserve.monitoring.drift import FEWEST_JUDGED
@@ -35,7 +35,7 @@ def as_dict(found: Evaluation, models: Sequence[Model]) -> dict[str, Any]:
     columns, predictions = found.drift or ([], None)
     return described(found.whole) | {
         "rows": found.rows,
-        "miss_cost": miss_cost(models),
+        "miss_cost": found.file.task.miss_cost,
         "profile": found.drift is not None,
         "drift": list(map(asdict, columns)),
         "prediction_drift": predictions and asdict(predictions),
@@ -47,13 +47,16 @@ def as_dict(found: Evaluation, models: Sequence[Model]) -> dict[str, Any]:
 def print_evaluation(found: Evaluation, models: Sequence[Model], by: str | None) -> None:
     rows = counted(found.rows, "row")
     print(f"{models[0].name} on {rows}, with 95% intervals{_allowing_for(found)}")
-    if cost := miss_cost(models):
+    if cost := found.file.task.miss_cost:
         print(f"A miss costs {cost:g}, and a false alarm 1")
-    print(*_table(found.whole, models), sep="\n", flush=True)
+    print(*_table(found, found.whole, models), sep="\n", flush=True)
+    for model, result in zip(models, found.whole.results, strict=True):
+        if lines := [*top_scored_lines(result.top_scored, model.manifest.positive_class)]:
+            print(f"\n{lines[0]}, by version {model.version}", *lines[1:], sep="\n", flush=True)
     for value, comparison in found.slices.items():
         which = f"is {named(value)}" if value else "is empty"
         print(f"\nWhere {named(str(by))} {which}: {counted(comparison.rows, 'row')}")
-        print(*_table(comparison, models), sep="\n", flush=True)
+        print(*_table(found, comparison, models), sep="\n", flush=True)
 
 
 def print_drift(found: Evaluation, model: Model) -> None:
@@ -64,8 +67,8 @@ def print_drift(found: Evaluation, model: Model) -> None:
     if found.rows < FEWEST_JUDGED:
         said = "The rows are too few to judge drift."
     said = many_refused({"": found.file.left_out["refused"]}, found.rows) + said
-    gap = "\n" if found.file.target else ""
-    print(gap + said, *drift_lines(columns, predictions), sep="\n", flush=True)
+    blank = "\n" if found.file.target else ""
+    print(blank + said, *drift_lines(columns, predictions), sep="\n", flush=True)
 
 
 def say_caveats(found: Evaluation, models: Sequence[Model]) -> None:
@@ -89,8 +92,8 @@ def say_caveats(found: Evaluation, models: Sequence[Model]) -> None:
             "labels with --target."
         )
         return
-    kinds = {each.kind for model in models if (each := model.manifest.scores.validation)}
-    if "group" in kinds and found.validation.kind != "group":
+    trained = (model.manifest.scores.validation for model in models)
+    if any(each and each.by_groups for each in trained) and not found.validation.by_groups:
         say(
             f"Warning: {source.title} lacks the column of the model's groups. Unless each group's "
             "rows lie together, the intervals are too narrow."
@@ -105,21 +108,21 @@ def say_caveats(found: Evaluation, models: Sequence[Model]) -> None:
 
 
 def _allowing_for(found: Evaluation) -> str:
-    kind, column = found.validation.kind, found.validation.column
-    if kind == "group":
+    column = found.validation.column
+    if found.validation.by_groups:
         return f" that take each {named(str(column))} as one case"
-    if kind == "time":
+    if found.validation.by_time:
         stretch = f"period of {named(column)}" if column else "stretch of the file"
         return f" that take each {stretch} as one case"
     return ""
 
 
-def _table(comparison: Comparison, models: Sequence[Model]) -> Iterator[str]:
+def _table(found: Evaluation, comparison: Comparison, models: Sequence[Model]) -> Iterator[str]:
     results, positives = comparison.results, {m.manifest.positive_class for m in models}
     keys = [key for key in METRICS if any(key in result.metrics for result in results)]
     names = {key: metric_name(key, *positives if len(positives) == 1 else ()) for key in keys}
     head = [cell for model in models for cell in (f"version {model.version}", "")]
-    rows = [["", *head, "baseline" if miss_cost(models) else baseline_name(models[0].manifest)]]
+    rows = [["", *head, found.file.task.baseline_name]]
     for key in keys:
         cells = [cell for result in results for cell in _estimate(result, key)]
         usual = score(comparison.baseline[key]) if key in comparison.baseline else ""

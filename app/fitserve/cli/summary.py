@@ -2,23 +2,35 @@
 
 import json
 import shlex
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
-
-import numpy as np
 
 from fitserve.cli.layout import aligned
 from fitserve.cli.options import DEFAULT_MODELS, say
 from fitserve.publishing.saving import Saved
 from fitserve.report.evidence import ModelReport
-from fitserve.report.labels import distinct
-from fitserve.report.readings import held_out_how, other_readings
-from fitserve.report.wording import METRICS, audience, counted, metric_name, named, score
+from fitserve.report.wording import (
+    METRICS,
+    audience,
+    counted,
+    distinct,
+    held_out_how,
+    metric_name,
+    named,
+    other_readings,
+    percent,
+    score,
+    span,
+)
 from fitserve.store.description import describe
 from fitserve.store.manifest import Manifest
+from fitserve.tasks import Label
+from fitserve.tasks.metrics import TopScored
 
 _MOST_CLASSES = 12
+_BESIDE_THE_SCORES = {"one_season", "rare_event"}
 _NO_BETTER = (
     "Warning: this model does no better than always answering {usual}. Its columns say too little "
     "about the target, or there are too few rows to tell."
@@ -30,28 +42,31 @@ def description(saved: Saved) -> dict[str, Any]:
     return describe(saved.name, saved.version, saved.manifest)
 
 
-def baseline_name(manifest: Manifest) -> str:
-    """The cheaper constant answer need not be the majority class."""
-    if manifest.miss_cost:
-        return "baseline"
-    return "majority class" if manifest.classes else "the mean"
-
-
 def print_summary(saved: Saved, *, messages_only: bool = False) -> None:
     """The summary on standard output, and notes and what was saved on standard error."""
     manifest, report = saved.manifest, saved.report
+    notes = [*report.notes] if report else []
     if not messages_only:
-        parts = [_columns(saved), _dropped(manifest), _scores(manifest), _threshold(manifest)]
-        parts += [_intervals(manifest)]
-        parts += [_confusion(report)] if report else []
-        parts += [_next_steps(saved)]
+        beside = [str(note) for note in notes if note.code in _BESIDE_THE_SCORES]
+        notes = [note for note in notes if note.code not in _BESIDE_THE_SCORES]
+        parts: list[Iterable[str]] = [_columns(saved), _dropped(manifest), _scores(manifest)]
+        parts += [[*_threshold(manifest), *_intervals(manifest), *beside]]
+        parts += [top_scored_lines(manifest.scores.top_scored, manifest.positive_class)]
+        parts += [_confusion(report) if report else (), _next_steps(saved)]
         print("", *("\n".join(lines) + "\n" for part in parts if (lines := [*part])), sep="\n")
         print(end="", flush=True)
-    for note in report.notes if report else ():
+    for note in notes:
         say(f"Note: {note}")
     if manifest.scores.beats_baseline is False:
-        say(_NO_BETTER.format(usual="the commonest class" if manifest.classes else "the mean"))
+        say(_NO_BETTER.format(usual=manifest.task.usual))
     say(saved.message)
+
+
+def top_scored_lines(top: Sequence[TopScored], positive: Label | None) -> Iterator[str]:
+    if top and positive is not None:
+        yield f"Among the rows likeliest to be {named(positive)}"
+        rows = [[f"Top {percent(t.share)}", score(t.precision), score(t.recall)] for t in top]
+        yield from aligned([["", "precision", "recall"], *rows], numbers=True)
 
 
 def _columns(saved: Saved) -> Iterator[str]:
@@ -77,12 +92,13 @@ def _scores(manifest: Manifest) -> Iterator[str]:
         return
     whom = f" for {audience(scores.validation)}" if scores.validation else ""
     yield f"Scores{whom}, from {scores.method}"
-    rows = [["", "model", "", baseline_name(manifest)]]
+    ranged = "range over the folds" if scores.ranges else ""
+    rows = [["", "model", "", manifest.task.baseline_name, ranged]]
     for key in filter(scores.metrics.__contains__, METRICS):
         spread = f"± {score(scores.spread[key])}" if key in scores.spread else ""
         usual = score(scores.baseline[key]) if key in scores.baseline else ""
-        name = metric_name(key, manifest.positive_class)
-        rows.append([name, score(scores.metrics[key]), spread, usual])
+        name, ends = metric_name(key, manifest.positive_class), scores.ranges.get(key, ())
+        rows.append([name, score(scores.metrics[key]), spread, usual, span(ends)])
     yield from aligned(rows if scores.baseline else rows[1:], numbers=True)
     yield from [*held_out_how(scores), *other_readings(scores)]
 
@@ -116,29 +132,21 @@ def _confusion(report: ModelReport) -> Iterator[str]:
     classes, held = report.manifest.classes, report.held_out
     if classes is None or held is None or report.truth is None:
         return
-    counts = np.zeros((len(classes), len(classes)), dtype=int)
-    np.add.at(counts, (report.truth[held.rows], held.predicted), 1)
+    counts = Counter(zip(report.truth[held.rows].tolist(), held.predicted.tolist(), strict=True))
     if len(classes) <= _MOST_CLASSES:
         yield "Confusion matrix (a row for each true class, a column for each predicted one)"
-        named_rows = zip(distinct(classes, 60), counts, strict=True)
-        rows = [[name, *map(str, row)] for name, row in named_rows]
+        rows = [
+            [name, *(str(counts[true, said]) for said in range(len(classes)))]
+            for true, name in enumerate(distinct(classes, 60))
+        ]
         yield from aligned([["", *distinct(classes, 20)], *rows], numbers=True)
-        return
-    np.fill_diagonal(counts, 0)
-    worst = np.column_stack(np.unravel_index(np.argsort(-counts, axis=None)[:10], counts.shape))
-    if counts.any():
+    elif rows := [
+        [f"{named(classes[true])} taken for {named(classes[said])}", str(count)]
+        for (true, said), count in counts.most_common()
+        if true != said
+    ]:
         yield "Commonest confusions"
-        yield from aligned(
-            [
-                [
-                    f"{named(classes[true])} taken for {named(classes[said])}",
-                    str(counts[true, said]),
-                ]
-                for true, said in worst
-                if counts[true, said]
-            ],
-            numbers=True,
-        )
+        yield from aligned(rows[:10], numbers=True)
 
 
 def _next_steps(saved: Saved) -> Iterator[str]:

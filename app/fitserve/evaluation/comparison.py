@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from fitserve.evaluation.intervals import Dependence, interval, left_out, margin_of, units_of
 from fitserve.tasks import Label, Task
-from fitserve.tasks.metrics import LOSSES, OF_POSITIVE, Floats, Integers, Scored, finite
+from fitserve.tasks.metrics import LOSSES, OF_POSITIVE, Floats, Integers, Scored, TopScored, finite
 
 SAMPLE_CELLS = 1_000_000
 """How many probabilities of each model are kept for what sums cannot give."""
@@ -27,7 +27,7 @@ class Difference:
     significant: bool
 
     def finding(self, metric: str) -> str | None:
-        """In words, if it is beyond noise."""
+        """In words, if it is statistically significant."""
         way = "better" if (self.value < 0) == (metric in LOSSES) else "worse"
         return f"{way}, beyond noise" if self.significant else None
 
@@ -39,6 +39,7 @@ class Result:
     metrics: dict[str, float]
     intervals: dict[str, tuple[float, float]]
     differences: dict[str, Difference]
+    top_scored: tuple[TopScored, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -109,7 +110,7 @@ class Tally:
         each = list(zip(sample.models, self._totals, self._tasks, strict=True))
         measured = [self._measured(*own, units, narrowing) for own in each]
         results: list[Result] = []
-        for (_, totals, task), (metrics, replicates) in zip(each, measured, strict=True):
+        for (model, totals, task), (metrics, replicates) in zip(each, measured, strict=True):
             intervals = {}
             for name, value in metrics.items():
                 cases = task.cases(name, totals)
@@ -123,7 +124,7 @@ class Tally:
                 for name, value in metrics.items()
                 if results and name in first and name not in unlike
             }
-            results.append(Result(metrics, intervals, differences))
+            results.append(Result(metrics, intervals, differences, task.top_scored(model)))
         truth = sample.models[0].truth - self._origin
         return Comparison(
             self.rows, results, self._tasks[0].baseline_metrics(self._totals[0], truth)

@@ -1,19 +1,25 @@
-"""The look that every plot shares, and its way from matplotlib into the page as inline SVG."""
+"""The look that every figure shares, and a plot's way from matplotlib into the page as SVG."""
 
 import io
 import re
+import unicodedata
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
+from string import ascii_uppercase
+from typing import Any
 
 import matplotlib.style
+import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
+from numpy.typing import NDArray
 
+from fitserve.report.evidence import ModelReport
 from fitserve.report.wording import amount
 
 INK, MUTED, _GRID = "#1b2330", "#5b6675", "#eceff3"
@@ -21,6 +27,8 @@ WIDTH = 4.2
 """Inches. At this width the text is as readable in half a page as on a phone."""
 ACROSS, UP = 3.3, 2.5
 """The inches that a plot's axes have for their labels."""
+
+_POINTS_A_LETTER = 5.2
 
 
 @dataclass(frozen=True)
@@ -62,6 +70,53 @@ class Plot:
     caption: str
     svg: str
     keys: Sequence[Key] = ()
+
+
+@dataclass(frozen=True)
+class Group:
+    """One class, or all the small ones together."""
+
+    label: str
+    members: tuple[int, ...]
+    look: Look
+
+    @property
+    def key(self) -> Key:
+        return Key(self.label, self.look.colour, self.look.glyph)
+
+    def holds(self, classes: NDArray[Any]) -> NDArray[np.bool_]:
+        return np.isin(classes, self.members)
+
+
+def class_groups(report: ModelReport, limit: int = len(LOOKS)) -> list[Group]:
+    names, shown = report.class_names, report.largest_classes(limit)
+    # The positive class is orange whichever comes first.
+    looks = LOOKS[1::-1] if report.task.positive == 0 else LOOKS * limit
+    groups = [
+        Group(names[index], (index,), look) for index, look in zip(shown, looks, strict=False)
+    ]
+    rest = tuple(index for index in range(len(names)) if index not in shown)
+    if rest:
+        label = names[rest[0]] if len(rest) == 1 else f"{len(rest):,} others"
+        groups.append(Group(label, rest, OTHER))
+    return groups
+
+
+@dataclass(frozen=True)
+class Bar:
+    label: str
+    value: float
+
+
+@dataclass(frozen=True)
+class BarChart:
+    """It is set as a table, so that the browser wraps a label of any length or script."""
+
+    title: str
+    caption: str
+    heading: str
+    bars: list[Bar]
+    written: Callable[[float], str]
 
 
 _STYLE = {
@@ -158,3 +213,29 @@ def themed(style: str) -> str:
 
 
 _LONG_DECIMAL = re.compile(r"(\.\d\d)\d+")
+
+
+def fits(text: str, inches: float) -> bool:
+    """Whether a plot has room for it. The browser picks the font, so this errs on the wide side."""
+    return sum(map(_letters, text)) * _POINTS_A_LETTER <= 72 * inches
+
+
+def _letters(character: str) -> float:
+    if unicodedata.east_asian_width(character) in "WF" or character in "MWmw@%":
+        return 1.7
+    return 1.25 if character.isupper() or character.isdigit() else 1
+
+
+class Lettering:
+    """Puts letters on a plot for names that do not fit. Its `keys` spell them out below it."""
+
+    def __init__(self) -> None:
+        self.keys: list[Key] = []
+
+    def fit(self, names: Sequence[str], inches: float) -> list[str]:
+        """The names, if each fits in so many inches, and otherwise a letter for each."""
+        if all(fits(name, inches) for name in names):
+            return list(names)
+        letters = list(ascii_uppercase[len(self.keys) :][: len(names)])
+        self.keys += [Key(name, glyph=sign) for sign, name in zip(letters, names, strict=True)]
+        return letters

@@ -1,5 +1,7 @@
-"""Everything that a training run hands to the report."""
+"""Everything that a training run hands to the report, and the rows and classes that it shows."""
 
+import math
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -8,8 +10,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fitserve.checks import Finding
+from fitserve.report.wording import distinct, named
+from fitserve.schema.privacy import public_number
 from fitserve.store.manifest import Manifest
 from fitserve.store.version import AnyScorer
+from fitserve.tasks import Task
+from fitserve.tasks.metrics import Floats
+
+Columns = list[NDArray[Any]]
+
+_SAYS_NOTHING = re.compile(r"[-+.\d]+|.|yes|no|true|false", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -29,19 +39,24 @@ class HeldOut:
 
     rows: NDArray[np.intp]
     """Positions in `Evidence.columns`: those that some fold tests, in rising order."""
-    answers: NDArray[np.float64]
+    answers: Floats
     """For each of those rows, the probability of each class, or one column with the value."""
     predicted: NDArray[Any]
     """For each of those rows, the index of the class that the threshold gives, or the value."""
     fold: NDArray[np.intp] | None = None
     """For each of those rows, the fold that tested it. In time, the highest is the latest."""
 
+    def by_fold(self) -> list[NDArray[np.intp]]:
+        """Each fold's positions in `rows`."""
+        assert self.fold is not None
+        return [np.flatnonzero(self.fold == number) for number in np.unique(self.fold)]
+
 
 @dataclass(frozen=True, kw_only=True)
 class Evidence:
     """The rows that a model was made from, and what was learnt on the way. None of it is saved."""
 
-    columns: list[NDArray[Any]]
+    columns: Columns
     truth: NDArray[Any] | None = None
     """Each row's class index, or its value in a regression."""
     groups: Sequence[str | None] | None = None
@@ -61,3 +76,58 @@ class ModelReport(Evidence):
     name: str
     manifest: Manifest
     scorer: AnyScorer
+
+    @property
+    def task(self) -> Task:
+        return self.manifest.task
+
+    @property
+    def threshold(self) -> float:
+        return 0.5 if self.manifest.threshold is None else self.manifest.threshold
+
+    @property
+    def class_names(self) -> list[str]:
+        return distinct(self.task.classes)
+
+    def class_title(self, index: int) -> str:
+        """A class as a sentence names it. One like 0 or Yes needs the target's name."""
+        name, target = self.class_names[index], self.manifest.target
+        if target and _SAYS_NOTHING.fullmatch(name):
+            name = f"{named(target)}: {name}"
+        return f"“{name}”"
+
+    @property
+    def class_sizes(self) -> NDArray[np.intp]:
+        """Rows in each class: all 0 when the truth is not known, and none in a regression."""
+        strata = np.zeros(0, np.intp) if self.truth is None else self.task.strata(self.truth)
+        return np.bincount(strata, minlength=self.task.width)[: len(self.task.classes)]
+
+    def largest_classes(self, limit: int) -> list[int]:
+        """The classes with the most rows, in the model's order."""
+        return sorted(np.argsort(-self.class_sizes, kind="stable")[:limit].tolist())
+
+    def sample(self, limit: int) -> NDArray[np.intp]:
+        return shuffled(len(self.columns[0]))[:limit]
+
+    def typical_rows(self, count: int) -> Columns:
+        """Equal rows of each column's middle or commonest value, with empty texts."""
+        pairs = zip(self.manifest.inputs.columns, cut(self.columns, self.sample(2000)), strict=True)
+        return [np.full(count, column.middle(values), column.dtype) for column, values in pairs]
+
+
+def shuffled(count: int) -> NDArray[np.intp]:
+    return np.random.default_rng(0).permutation(count)
+
+
+def cut(columns: Columns, rows: NDArray[np.intp], characters: int = 0) -> Columns:
+    """A copy of those rows. Each text is cut to so many characters, which bounds the time."""
+    columns = [values[rows] for values in columns]
+    for values in columns:
+        if values.dtype == object:
+            values[:] = [text[:characters] for text in values]
+    return columns
+
+
+def public(values: NDArray[Any]) -> Floats:
+    """Numbers as a plot may place them: a long one is rounded, since it may be a phone's."""
+    return np.array([public_number(x) if math.isfinite(x) else x for x in values.tolist()], float)

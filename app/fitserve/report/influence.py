@@ -1,6 +1,6 @@
-"""What each column does to the answer: its importance and, where they are true, odds ratios.
+"""What each column does to the answer: its importance, its effect and its strongest words.
 
-Both are measured by asking the compiled model, so they hold for any kind of estimator.
+All are measured by asking the compiled model, so they hold for any kind of estimator.
 """
 
 import math
@@ -9,23 +9,41 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
-from scipy.special import expit, softmax
+from scipy.special import expit, logit, softmax
 
-from fitserve.report.classes import class_names, positive_index
-from fitserve.report.evidence import ModelReport
-from fitserve.report.labels import distinct
-from fitserve.report.rows import Columns, cut, sample, shuffled, take
-from fitserve.report.tables import Bar, BarChart
-from fitserve.report.wording import amount, named, percent
-from fitserve.schema.columns import NumberColumn
+from fitserve.report.canvas import (
+    ACROSS,
+    LOOKS,
+    Bar,
+    BarChart,
+    Group,
+    Key,
+    Lettering,
+    Plot,
+    as_svg,
+    class_groups,
+    new_axes,
+)
+from fitserve.report.evidence import Columns, ModelReport, cut, shuffled
+from fitserve.report.scales import Scale, first_scales
+from fitserve.report.wording import amount, distinct, named, percent
+from fitserve.schema.columns import NumberColumn, TextColumn
+from fitserve.schema.words import common_words
 from fitserve.store.manifest import ModelCard
 from fitserve.store.version import AnyScorer
+from fitserve.tasks.metrics import Floats
 
 _COLUMNS = 12
 _LEVELS = 3
 _CLASSES = 5
 _TEST_ROWS = 24
+
+_VARIED_ROWS = 100
+_STEPS = 40
+
+_CANDIDATES = 1000
+_WORDS = 12
+_TEXTS = 6000
 
 
 @dataclass(frozen=True)
@@ -46,7 +64,7 @@ class Effects:
     rows: list[Effect]
 
 
-def importances(scorer: AnyScorer, card: ModelCard, columns: Columns) -> NDArray[np.float64]:
+def importances(scorer: AnyScorer, card: ModelCard, columns: Columns) -> Floats:
     """Each column's share of the contributions that `/explain` gives for a sample of rows."""
     if scorer.unexplained:
         return np.zeros(len(columns))
@@ -56,7 +74,7 @@ def importances(scorer: AnyScorer, card: ModelCard, columns: Columns) -> NDArray
     return np.asarray(totals / (totals.sum() or 1))
 
 
-def importance_chart(report: ModelReport, shares: NDArray[np.float64]) -> BarChart:
+def importance_chart(report: ModelReport, shares: Floats) -> BarChart:
     names = distinct(report.manifest.inputs.names)
     bars = [Bar(names[at], shares[at]) for at in np.argsort(-shares, kind="stable")[:_COLUMNS]]
     caption = "How far each column moves the model's score, on average."
@@ -65,16 +83,16 @@ def importance_chart(report: ModelReport, shares: NDArray[np.float64]) -> BarCha
     return BarChart("Importance of each column", caption, "Share of all influence", bars, percent)
 
 
-def raw_scores(report: ModelReport, columns: Columns, class_index: int) -> NDArray[np.float64]:
+def raw_scores(report: ModelReport, columns: Columns, class_index: int) -> Floats:
     return report.scorer.explain(columns, np.full(len(columns[0]), class_index)).score
 
 
-def log_odds(report: ModelReport, columns: Columns) -> NDArray[np.float64] | None:
+def log_odds(report: ModelReport, columns: Columns) -> Floats | None:
     """The log-odds of each class against a reference, or None if the scores are no such thing."""
     if report.scorer.unexplained or not report.scorer.has_probabilities:
         return None
     probabilities = report.scorer.many(columns)
-    if (positive := positive_index(report)) is not None:
+    if (positive := report.task.positive) is not None:
         scores = raw_scores(report, columns, positive)
         return scores[:, None] if np.allclose(expit(scores), probabilities[:, positive]) else None
     every = range(probabilities.shape[1])
@@ -85,7 +103,7 @@ def log_odds(report: ModelReport, columns: Columns) -> NDArray[np.float64] | Non
 
 def effects(report: ModelReport, ranking: list[int]) -> Effects | None:
     """The coefficients, if each change moves every row alike, as in a plain linear model."""
-    names, positive = class_names(report), positive_index(report)
+    names, positive = report.class_names, report.task.positive
     changes = [change for position in ranking[:_COLUMNS] for change in _changes(report, position)]
     if not changes or report.scorer.unexplained or len(names) > _CLASSES:
         return None
@@ -108,7 +126,7 @@ def effects(report: ModelReport, ranking: list[int]) -> Effects | None:
     return Effects([names[positive]], names[1 - positive], rows)
 
 
-def _even_moves(pairs: NDArray[np.float64]) -> NDArray[np.float64] | None:
+def _even_moves(pairs: Floats) -> Floats | None:
     """Each change's move, if all rows make the same, but for a few that a floor holds at 0."""
     moves, free = pairs[:, 1] - pairs[:, 0], pairs.all(axis=1)
     sizes = np.take_along_axis(moves, free.argmax(axis=1, keepdims=True), axis=1)
@@ -143,9 +161,101 @@ def _changes(report: ModelReport, position: int) -> Iterator[_Change]:
 
 def _paired_rows(report: ModelReport, changes: list[_Change]) -> Columns:
     """For each change, the same sampled rows before it and after it."""
-    rows = np.resize(sample(report, _TEST_ROWS), _TEST_ROWS)
-    asked = take(report, np.tile(rows, 2 * len(changes)), characters=40)
+    rows = np.resize(report.sample(_TEST_ROWS), _TEST_ROWS)
+    asked = cut(report.columns, np.tile(rows, 2 * len(changes)), characters=40)
     for number, change in enumerate(changes):
         pair = asked[change.position].reshape(len(changes), 2, -1)[number]
         pair[0], pair[1] = change.before, change.after
     return asked
+
+
+def dependence_plot(report: ModelReport, ranking: list[int]) -> Plot | BarChart | None:
+    """The partial dependence: the mean answer for a sample of rows, as one column is varied."""
+    rows = report.sample(_VARIED_ROWS)
+    if not (scales := first_scales(report, ranking, rows, 1)):
+        return None
+    (scale,) = scales
+    if scale.levels:
+        places = np.arange(len(scale.levels), dtype=np.float64)
+    else:
+        places = np.linspace(np.nanmin(scale.places), np.nanmax(scale.places), _STEPS)
+    columns, means = cut(report.columns, rows, characters=200), []
+    for value in scale.values(places):
+        columns[scale.position][:] = value
+        means.append(report.scorer.many(columns).mean(axis=0))
+    answers, positive = np.array(means), report.task.positive
+
+    title = f"The effect of “{scale.name}”"
+    caption = f"The mean answer for {len(rows)} rows, when only this column is changed."
+    measure = "Mean probability" if report.scorer.has_probabilities else "Share of answers"
+    if scale.levels and not report.manifest.classes:
+        bars = [Bar(*pair) for pair in zip(scale.levels.values(), answers[:, 0], strict=True)]
+        return BarChart(title, caption, "Mean prediction", bars, amount)
+    if scale.levels and positive is not None:
+        chances = answers[:, positive]
+        bars = [Bar(*pair) for pair in zip(scale.levels.values(), chances, strict=True)]
+        heading = f"{measure} of {report.class_title(positive)}"
+        return BarChart(title, caption, heading, bars, percent)
+    groups = [group for group in class_groups(report) if positive in (None, *group.members)]
+    return Plot(title, caption, *_curves(scale, places, answers, groups, measure))
+
+
+def _curves(
+    scale: Scale, places: Floats, answers: Floats, groups: list[Group], measure: str
+) -> tuple[str, list[Key]]:
+    lettering = Lettering()
+    [name] = lettering.fit([scale.name], ACROSS)
+    axes = new_axes(name, measure if groups else "Mean prediction")
+    if groups:
+        axes.set_ylim(-0.02, 1.02)
+        axes.yaxis.set_major_formatter(lambda share, _: percent(share))
+    keys = []
+    for group in groups or [Group("prediction", (0,), LOOKS[0])]:
+        heights, look = answers[:, group.members].sum(axis=1), group.look
+        if scale.levels:
+            axes.plot(places, heights, look.marker, color=look.colour, markersize=9)
+            keys.append(group.key)
+        else:
+            axes.plot(places, heights, color=look.colour, linestyle=look.dashes)
+            keys.append(Key(group.label, look.colour, dashes=look.dashes))
+    axes.set_xlim(scale.low, scale.high)
+    scale.label(axes.xaxis, lettering, ACROSS)
+    return as_svg(axes), [*keys, *lettering.keys]
+
+
+@dataclass(frozen=True)
+class WordList:
+    column: str
+    towards: str
+    words: list[tuple[str, float]]
+
+
+def strongest_words(report: ModelReport, ranking: list[int]) -> list[WordList]:
+    """Of those common enough to give no row away.
+
+    Each word is scored as a text of its own, which suits character n-grams and trees too.
+    """
+    schema = report.manifest.inputs
+    texts = [place for place in ranking if isinstance(schema.columns[place], TextColumn)]
+    aims = [(report.class_title(i), i, 1) for i in report.largest_classes(6)]
+    lists = []
+    for position in [] if report.scorer.unexplained else texts[:2]:
+        some = report.columns[position][report.sample(_TEXTS)]
+        words = common_words(some)[:_CANDIDATES]
+        rows = report.typical_rows(len(words) + 1)
+        rows[position][1:] = words
+        for towards, index, sign in aims or [("a higher value", 0, 1), ("a lower value", 0, -1)]:
+            scores = sign * _word_scores(report, rows, index)
+            weights = scores[1:] - scores[0]
+            best = [i for i in np.argsort(-weights, kind="stable")[:_WORDS] if weights[i] > 1e-9]
+            if best:
+                found = [(words[i], float(weights[i])) for i in best]
+                lists.append(WordList(named(schema.names[position]), towards, found))
+    return lists
+
+
+def _word_scores(report: ModelReport, rows: Columns, index: int) -> Floats:
+    """Log-odds where there are any. As probabilities, words for a large class all weigh nothing."""
+    if report.scorer.has_probabilities:
+        return np.asarray(logit(report.scorer.many(rows)[:, index].clip(1e-15, 1 - 1e-15)))
+    return raw_scores(report, rows, index)

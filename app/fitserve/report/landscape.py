@@ -13,43 +13,51 @@ from fitserve.report.canvas import (
     ACROSS,
     INK,
     MUTED,
+    Group,
     Key,
+    Lettering,
     Plot,
     as_svg,
+    class_groups,
     guide,
     new_axes,
     plain_ticks,
 )
-from fitserve.report.classes import Group, class_groups, class_title, positive_index, threshold
-from fitserve.report.evidence import ModelReport
+from fitserve.report.evidence import ModelReport, cut, shuffled
 from fitserve.report.influence import log_odds
-from fitserve.report.labels import Lettering
-from fitserve.report.rows import sample, shuffled, take, typical_rows
 from fitserve.report.scales import Scale, first_scales, jitter
 from fitserve.report.wording import percent
 from fitserve.schema.columns import NumberColumn
-from fitserve.store.manifest import Validation
-
-Floats = NDArray[np.float64]
+from fitserve.store.manifest import SPLIT
+from fitserve.tasks.metrics import Floats
 
 _POINTS = 300
 
 
-def sigmoid_plot(report: ModelReport, truth: NDArray[Any]) -> Plot | None:
-    held_out, positive = report.held_out, positive_index(report)
+def class_plots(report: ModelReport, truth: NDArray[Any], ranking: list[int]) -> list[Plot]:
+    plots = (
+        _regions(report, truth, ranking),
+        _matrix(report, truth, ranking),
+        _sigmoid(report, truth),
+    )
+    return [plot for plot in plots if plot]
+
+
+def _sigmoid(report: ModelReport, truth: NDArray[Any]) -> Plot | None:
+    held_out, positive = report.held_out, report.task.positive
     if held_out is None or positive is None:
         return None
-    if log_odds(report, take(report, sample(report, 20))) is None:
+    if log_odds(report, cut(report.columns, report.sample(20))) is None:
         return None
     # The served model's own scores would part the rows that it was fitted on too neatly.
     truth, groups = truth[held_out.rows], class_groups(report)
     rows = _drawn(groups, truth)
     scores = logit(held_out.answers[rows, positive].clip(1e-15, 1 - 1e-15))
-    name = class_title(report, positive)
+    name = report.class_title(positive)
     axes = new_axes("Score (log-odds)", "Probability")
     axes.yaxis.set_major_formatter(lambda share, _: percent(share))
     along = np.linspace(min(scores.min(), -5), max(scores.max(), 5), 200)
-    guide(axes, [along[0], along[-1]], [threshold(report)] * 2)
+    guide(axes, [along[0], along[-1]], [report.threshold] * 2)
     axes.plot(along, expit(along), color=INK, linewidth=1.3)
     _points(axes, groups, truth[rows], scores, (truth[rows] == positive) + jitter(len(rows), 0.04))
     caption = (
@@ -60,7 +68,7 @@ def sigmoid_plot(report: ModelReport, truth: NDArray[Any]) -> Plot | None:
     return Plot("The sigmoid", caption + _sampled(rows, truth), as_svg(axes), _keys(groups))
 
 
-def scatter_matrix(report: ModelReport, truth: NDArray[Any], ranking: list[int]) -> Plot | None:
+def _matrix(report: ModelReport, truth: NDArray[Any], ranking: list[int]) -> Plot | None:
     columns = report.manifest.inputs.columns
     groups = class_groups(report)
     rows = _drawn(groups, truth)
@@ -93,7 +101,7 @@ def scatter_matrix(report: ModelReport, truth: NDArray[Any], ranking: list[int])
     return Plot("Scatter matrix", caption + _sampled(rows, truth), as_svg(axes), keys)
 
 
-def decision_regions(report: ModelReport, truth: NDArray[Any], ranking: list[int]) -> Plot | None:
+def _regions(report: ModelReport, truth: NDArray[Any], ranking: list[int]) -> Plot | None:
     groups = class_groups(report)
     rows = _drawn(groups, truth)
     scales = first_scales(report, ranking, rows, 2)
@@ -108,7 +116,7 @@ def decision_regions(report: ModelReport, truth: NDArray[Any], ranking: list[int
     keys = _keys(groups)
     if held_out := report.held_out:
         ringed, meaning = held_out.rows, "test row"
-        if report.manifest.scores.validation != Validation(kind="split"):
+        if report.manifest.scores.validation != SPLIT:
             ringed = held_out.rows[held_out.predicted != truth[held_out.rows]]
             meaning = "wrong when it was a test row"
         marked = np.isin(rows, ringed)
@@ -131,15 +139,15 @@ def decision_regions(report: ModelReport, truth: NDArray[Any], ranking: list[int
 
 def _shade(axes: Axes, report: ModelReport, groups: list[Group], x: Scale, y: Scale) -> None:
     """Tint the region in which each group wins, and draw its edge."""
-    width = len(report.columns) + len(report.manifest.classes or ())
+    width = len(report.columns) + report.task.width
     side = min(72, math.isqrt(2_000_000 // width))
     across, up = np.meshgrid(x.grid(side), y.grid(side))
-    rows = typical_rows(report, across.size)
+    rows = report.typical_rows(across.size)
     rows[x.position][:], rows[y.position][:] = x.values(across.ravel()), y.values(up.ravel())
     chances = report.scorer.many(rows)
-    if (positive := positive_index(report)) is not None:
-        chances[:, positive] *= 1 - threshold(report)
-        chances[:, 1 - positive] *= threshold(report)
+    if (positive := report.task.positive) is not None:
+        chances[:, positive] *= 1 - report.threshold
+        chances[:, 1 - positive] *= report.threshold
     # A linear model's edge is straight in logarithms, so it is found exactly between grid points.
     best = np.log([chances[:, group.members].max(axis=1) + 1e-300 for group in groups])
     for number, group in enumerate(groups):

@@ -1,79 +1,72 @@
 """Puts the report together: picks the parts that apply to a run and fills in the template."""
 
+import inspect
 import math
+from collections.abc import Callable
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import jinja2
 import numpy as np
 
-from fitserve.evaluation.metrics import Floats
-from fitserve.report import influence, labels, landscape, summary, tables, wording
-from fitserve.report.canvas import house_style, themed
-from fitserve.report.classes import class_title, positive_index
-from fitserve.report.curves import curves
-from fitserve.report.dependence import dependence_plot
-from fitserve.report.evidence import ModelReport
-from fitserve.report.fit import loss_plot, regression_plots
-from fitserve.report.words import strongest_words
+from fitserve.report import influence, performance, summary, wording
+from fitserve.report.canvas import (
+    Plot,
+    house_style,
+    themed,
+)
+from fitserve.report.evidence import HeldOut, ModelReport
+from fitserve.report.landscape import class_plots
+from fitserve.tasks import TaskName
+
+
+class _Sections(NamedTuple):
+    """The parts of the page that differ by the task."""
+
+    verdict: Callable[[ModelReport], str]
+    held_out: Callable[[ModelReport, Any, HeldOut], dict[str, Any]]
+    data: Callable[[ModelReport, Any, list[int]], list[Plot]] | None = None
+
+
+_SECTIONS: dict[TaskName, _Sections] = {
+    "classification": _Sections(summary.of_classes, performance.classification, class_plots),
+    "regression": _Sections(summary.of_errors, performance.regression),
+}
 
 
 def render_report(report: ModelReport, version: int) -> str:
-    """One HTML page that needs no other file and no script. Equal report give equal pages."""
-    manifest, positive = report.manifest, positive_index(report)
+    """One HTML page that needs no other file and no script. Equal reports give equal pages."""
+    manifest, positive = report.manifest, report.task.positive
+    sections, truth, held = _SECTIONS[report.task.name], report.truth, report.held_out
     with house_style(), np.errstate(all="ignore"):
         shares = influence.importances(report.scorer, manifest, report.columns)
-        parts = _held_out_parts(report) | _model_parts(report, shares)
+        ranking = np.argsort(-shares, kind="stable").tolist()
+        effects, is_ranked = influence.effects(report, ranking), len(shares) > 1 and shares.any()
+        parts: dict[str, Any] = {
+            "importance": influence.importance_chart(report, shares) if is_ranked else None,
+            "effects": effects,
+            "dependence": None if effects else influence.dependence_plot(report, ranking),
+            "word_lists": influence.strongest_words(report, ranking),
+            "loss": performance.loss_plot(report.epoch_losses) if report.epoch_losses else None,
+        }
+        if truth is not None and sections.data:
+            parts["data_plots"] = sections.data(report, truth, ranking)
+        if truth is not None and held:
+            parts |= sections.held_out(report, truth[held.rows], held) | {"tested": len(held.rows)}
     return _template().render(
         name=report.name,
         version=version,
         manifest=manifest,
-        positive=None if positive is None else class_title(report, positive),
-        verdict=summary.verdict(report),
+        positive=None if positive is None else report.class_title(positive),
+        verdict=summary.verdict(report, sections.verdict),
         opening=summary.opening(report, shares),
         cautions=summary.cautions(report),
         method=summary.method(manifest),
+        rule=summary.decision_rule(report),
         leaderboard=report.leaderboard,
         notes=[note.message for note in report.notes if note.code not in summary.CAUTIONS],
         **parts,
     )
-
-
-def _held_out_parts(report: ModelReport) -> dict[str, Any]:
-    held_out = report.held_out
-    if held_out is None or report.truth is None:
-        return {}
-    truth = report.truth[held_out.rows]
-    if report.manifest.task_name == "regression":
-        plots = regression_plots(report.manifest.target, truth, held_out.answers[:, 0])
-        return {"tested": len(truth), "held_out_plots": plots}
-    return {
-        "tested": len(truth),
-        "rule": summary.decision_rule(report),
-        "class_scores": tables.class_scores(report, truth, held_out.predicted),
-        "confusion": tables.confusion(report, truth, held_out.predicted),
-        "held_out_plots": curves(report, truth, held_out),
-    }
-
-
-def _model_parts(report: ModelReport, shares: Floats) -> dict[str, Any]:
-    ranking = np.argsort(-shares, kind="stable").tolist()
-    effects = influence.effects(report, ranking)
-    ranked, plots = len(shares) > 1 and shares.any(), []
-    if report.manifest.classes and report.truth is not None:
-        plots = [
-            landscape.decision_regions(report, report.truth, ranking),
-            landscape.scatter_matrix(report, report.truth, ranking),
-            landscape.sigmoid_plot(report, report.truth),
-        ]
-    return {
-        "importance": influence.importance_chart(report, shares) if ranked else None,
-        "effects": effects,
-        "dependence": None if effects else dependence_plot(report, ranking),
-        "word_lists": strongest_words(report, ranking),
-        "data_plots": [plot for plot in plots if plot],
-        "loss": loss_plot(report.epoch_losses) if report.epoch_losses else None,
-    }
 
 
 @cache
@@ -85,17 +78,8 @@ def _template() -> jinja2.Template:
         lstrip_blocks=True,
     )
     environment.globals["METRICS"] = wording.METRICS
-    environment.filters |= {
-        "amount": wording.amount,
-        "audience": wording.audience,
-        "counted": wording.counted,
-        "distinct": labels.distinct,
-        "metric_figure": wording.metric_figure,
-        "metric_meaning": wording.metric_meaning,
-        "metric_name": wording.metric_name,
-        "named": wording.named,
-        "percent": wording.percent,
-        "score": wording.score,
+    functions = inspect.getmembers(wording, inspect.isfunction)
+    environment.filters |= dict(functions) | {
         "themed": themed,
         "odds_ratio": lambda log: wording.amount(math.exp(log) if log < 700 else math.inf),
     }

@@ -8,12 +8,11 @@ import numpy as np
 from matplotlib.axis import Axis
 from numpy.typing import NDArray
 
-from fitserve.report.evidence import ModelReport
-from fitserve.report.labels import Lettering, distinct
-from fitserve.report.rows import public
+from fitserve.report.canvas import Lettering
+from fitserve.report.evidence import ModelReport, public
+from fitserve.report.wording import distinct
 from fitserve.schema.columns import NumberColumn
-
-Floats = NDArray[np.float64]
+from fitserve.tasks.metrics import Floats
 
 
 @dataclass(frozen=True)

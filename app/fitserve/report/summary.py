@@ -1,18 +1,28 @@
 """The plain sentences that open the report."""
 
 from collections import defaultdict
+from collections.abc import Callable
 
 import numpy as np
-from numpy.typing import NDArray
 
-from fitserve.report.classes import class_sizes, class_title, positive_index, threshold
 from fitserve.report.evidence import ModelReport
-from fitserve.report.labels import distinct
-from fitserve.report.readings import held_out_how, other_readings
-from fitserve.report.wording import amount, audience, counted, joined, named, percent
+from fitserve.report.wording import (
+    amount,
+    audience,
+    counted,
+    distinct,
+    held_out_how,
+    joined,
+    named,
+    other_readings,
+    percent,
+)
 from fitserve.store.manifest import RANDOM, Manifest
+from fitserve.tasks.metrics import Floats
 
-CAUTIONS = {"near_perfect", "few_rows", "threshold", "leak", "not_converged"}
+CAUTIONS = {
+    *("near_perfect", "few_rows", "threshold", "rare_event", "one_season", "leak", "not_converged")
+}
 """The kinds of note that stand out in the opening. The others are for the page's end."""
 
 _SKEW = 4
@@ -22,22 +32,15 @@ _A_DRIVER = 0.1
 """The least share of the strongest column's influence that a column needs to be named."""
 
 
-def verdict(report: ModelReport) -> str:
+def verdict(report: ModelReport, of_scores: Callable[[ModelReport], str]) -> str:
     """How good the model is, at what it was tuned for, and for whom."""
-    manifest = report.manifest
-    metrics, whom = manifest.scores.metrics, audience(manifest.scores.validation or RANDOM)
-    is_tuned = manifest.miss_cost or report.tuned_for or threshold(report) != 0.5
-    if is_tuned and {"precision", "recall"} <= metrics.keys():
-        return _of_the_positive_class(report, whom)
-    if "accuracy" in metrics:
-        return _of_accuracy(manifest, whom)
-    if "mae" in metrics:
-        return _of_errors(manifest, whom)
-    rows = counted(manifest.rows, "row")
+    scores, rows = report.manifest.scores, counted(report.manifest.rows, "row")
+    if scores.metrics:
+        return f"On {audience(scores.validation or RANDOM)} {of_scores(report)}."
     return f"This model was checked on {rows}, but how often it is right was not measured."
 
 
-def opening(report: ModelReport, shares: NDArray[np.float64]) -> list[str]:
+def opening(report: ModelReport, shares: Floats) -> list[str]:
     """What follows the verdict. `shares` are the columns' shares of all influence."""
     manifest = report.manifest
     target = f"“{named(manifest.target)}”" if manifest.target else "its target"
@@ -66,10 +69,10 @@ def cautions(report: ModelReport) -> list[str]:
     said = [named(note.message, 500) for note in report.notes if note.code in CAUTIONS]
     if report.manifest.scores.beats_baseline is False:
         said.append("This model does no better than the baseline, which ignores every column.")
-    sizes = class_sizes(report)
+    sizes = report.class_sizes
     if sizes.any() and sizes.max() >= _SKEW * sizes.min():
         large, small = (
-            f"{class_title(report, int(index))} has {percent(sizes[index] / sizes.sum())}"
+            f"{report.class_title(int(index))} has {percent(sizes[index] / sizes.sum())}"
             for index in (sizes.argmax(), sizes.argmin())
         )
         said.append(
@@ -80,52 +83,50 @@ def cautions(report: ModelReport) -> list[str]:
 
 
 def decision_rule(report: ModelReport) -> str:
-    positive = positive_index(report)
+    positive = report.task.positive
     if positive is None or not report.scorer.has_probabilities:
         return ""
-    name, least = class_title(report, positive), percent(threshold(report))
+    name, least = report.class_title(positive), percent(report.threshold)
     return f"The model answers {name} when that is at least {least} probable."
 
 
-def _of_the_positive_class(report: ModelReport, whom: str) -> str:
-    metrics = report.manifest.scores.metrics
-    name = class_title(report, report.manifest.decision.positive)
+def of_classes(report: ModelReport) -> str:
+    metrics, miss_cost = report.manifest.scores.metrics, report.task.miss_cost
+    is_tuned = miss_cost or report.tuned_for or report.threshold != 0.5
+    if not (is_tuned and {"precision", "recall"} <= metrics.keys()):
+        usual = _baseline(report, "accuracy", "gets", percent)
+        return f"it gets {percent(metrics['accuracy'])} right{usual}"
+    name = report.class_title(report.manifest.decision.positive)
     finds = f"it finds {percent(metrics['recall'])} of the {name} rows"
     right = f"{percent(metrics['precision'])} of its {name} answers are right"
-    if miss_cost := report.manifest.miss_cost:
+    if miss_cost:
         costs = metrics["cost"], report.manifest.scores.baseline["cost"]
         own, usual = (f"{1000 * cost:,.0f}" for cost in costs)
         return (
-            f"On {whom} {finds}, and {right}. It was tuned for the least cost: at {miss_cost:g} "
-            f"for a miss and 1 for a false alarm, 1,000 rows cost {own}, against {usual} if all "
-            "got the same answer."
+            f"{finds}, and {right}. It was tuned for the least cost: at {miss_cost:g} for a miss "
+            f"and 1 for a false alarm, 1,000 rows cost {own}, against {usual} if all got the same "
+            "answer"
         )
     match report.tuned_for:
         case ("recall", least):
-            return f"On {whom} {finds}, and was tuned to find {percent(least)}. In return, {right}."
+            return f"{finds}, and was tuned to find {percent(least)}. In return, {right}"
         case ("precision", least):
-            return f"On {whom} {right}, and it was tuned for {percent(least)}. In return, {finds}."
-    return f"On {whom} {finds}, and {right}."
+            return f"{right}, and it was tuned for {percent(least)}. In return, {finds}"
+    return f"{finds}, and {right}"
 
 
-def _of_accuracy(manifest: Manifest, whom: str) -> str:
-    metrics, baseline = manifest.scores.metrics, manifest.scores.baseline
-    said = f"On {whom} it gets {percent(metrics['accuracy'])} right"
-    if "accuracy" in baseline:
-        usual = percent(baseline["accuracy"])
-        said += f", where the baseline, always answering the commonest class, gets {usual}"
-    return f"{said}."
-
-
-def _of_errors(manifest: Manifest, whom: str) -> str:
-    metrics, baseline = manifest.scores.metrics, manifest.scores.baseline
-    said = f"On {whom} its predictions are off by {amount(metrics['mae'])} on average"
-    if "mae" in baseline:
-        usual = amount(baseline["mae"])
-        said += f", where the baseline, always answering the mean, is off by {usual}"
+def of_errors(report: ModelReport) -> str:
+    metrics, usual = report.manifest.scores.metrics, _baseline(report, "mae", "is off by", amount)
+    said = f"its predictions are off by {amount(metrics['mae'])} on average{usual}"
     if metrics.get("r2", 0) > 0:
         said += f". It explains {percent(metrics['r2'])} of the variance"
-    return f"{said}."
+    return said
+
+
+def _baseline(report: ModelReport, metric: str, verb: str, written: Callable[[float], str]) -> str:
+    if (value := report.manifest.scores.baseline.get(metric)) is None:
+        return ""
+    return f", where the baseline, always answering {report.task.usual}, {verb} {written(value)}"
 
 
 def _dropped(manifest: Manifest) -> str:

@@ -1,15 +1,16 @@
-"""How the report writes numbers, users' names and the names of metrics."""
+"""How numbers, users' names, metrics and the rows that a score is for are put in words."""
 
 import json
 import math
 import re
 import shlex
 import unicodedata
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
 
 from fitserve.errors import shortened
-from fitserve.evaluation.metrics import OF_POSITIVE
-from fitserve.store.manifest import Label, Validation
+from fitserve.store.manifest import RANDOM, SPLIT, Label, Scores, Validation
+from fitserve.tasks.metrics import OF_POSITIVE
 
 METRICS = {
     "cost": ("Cost per row", "What its mistakes cost, in false alarms; lower is better."),
@@ -32,11 +33,13 @@ _SHARES = {"accuracy", "precision", "recall"}
 
 _KEY_WORDS = {"id", "no", "nr", "num", "number", "code", "key", "name", "uuid"}
 
+_HEADLINE = ("accuracy", "roc_auc", "r2", "rmse")
+
 
 def audience(validation: Validation) -> str:
     """Whom a score is for, such as 'new patients' for groups by `patient_id`."""
-    if validation.kind != "group":
-        return "later rows" if validation.kind == "time" else "rows like these"
+    if not validation.by_groups:
+        return "later rows" if validation.by_time else "rows like these"
     groups = _new_groups(validation.column or "")
     return f"later rows of {groups}" if validation.time else groups
 
@@ -54,7 +57,7 @@ def option_for(validation: Validation) -> str:
     """The option of `train` that asks for this validation."""
     if validation.dependence is None:
         return "--independent"
-    options = [f"--{validation.kind}", named(validation.column or "rows", 200)]
+    options = [f"--{validation.dependence}", named(validation.column or "rows", 200)]
     if validation.time:
         options += ["--time", named(validation.time, 200)]
     return shlex.join(options)
@@ -82,8 +85,15 @@ def named(name: Label, limit: int = 40) -> str:
     return "".join(" " if unicodedata.category(c) == "Cc" else c for c in text)
 
 
+def distinct(names: Iterable[Label], longest: int = 100) -> list[str]:
+    """The names for running text and tables. Any that come out alike are numbered."""
+    labels = [named(name, longest) for name in names]
+    counts = Counter(labels)
+    return [f"{label} ({n})" if counts[label] > 1 else label for n, label in enumerate(labels, 1)]
+
+
 def amount(value: float, digits: int = 3) -> str:
-    """A quantity of any size, to so many significant digits."""
+    """A number of any size, to so many significant digits."""
     if not math.isfinite(value):
         return "–"
     size = float(f"{abs(value):.{max(digits, 3)}g}")  # 999,900 rounds into the next unit.
@@ -104,6 +114,10 @@ def score(value: float) -> str:
     return f"{value:,.0f}".replace("-", "−") if 1000 <= abs(value) < 1e9 else amount(value, 4)
 
 
+def span(ends: Sequence[float]) -> str:
+    return " to ".join(map(score, ends))
+
+
 def percent(share: float) -> str:
     """A share, never rounded to none or all when it is neither."""
     if math.isnan(share):
@@ -121,3 +135,43 @@ def counted(count: int, noun: str) -> str:
 
 def joined(parts: Sequence[str]) -> str:
     return " and ".join([", ".join(parts[:-1]), parts[-1]]) if len(parts) > 1 else "".join(parts)
+
+
+def held_out_how(scores: Scores) -> Iterator[str]:
+    validation = scores.validation
+    if validation is None or validation == SPLIT:
+        return
+    column = f"“{named(validation.column)}”" if validation.column else None
+    if validation.by_groups:
+        how = f"Rows with the same {column} were held out together"
+        how += ", and predicted from earlier rows of the others" if validation.time else ""
+    elif validation.by_time:
+        order = f"by {column}" if column else "in the file"
+        how = f"Each row was predicted from those before it {order}"
+    else:
+        how = "Rows were held out at random"
+    said = f"{how} ({option_for(validation)})."
+    if validation == RANDOM and not scores.other_scores:
+        said += (
+            " If the model is for new groups or later rows, give --group COLUMN or --time COLUMN."
+        )
+    yield said
+
+
+def other_readings(scores: Scores) -> Iterator[str]:
+    for other in scores.other_scores:
+        keys = [key for key in _HEADLINE if key in other.metrics]
+        figures = ", ".join(
+            f"{metric_name(key)} {score(other.metrics[key])}"
+            + (f" (folds {span(other.ranges[key])})" if key in other.ranges else "")
+            for key in keys
+        )
+        yield (
+            f"For {audience(other.validation)}: {figures}. To train a model for those, give "
+            f"{option_for(other.validation)}."
+        )
+    if scores.other_scores and scores.validation and scores.validation.dependence:
+        yield (
+            "All these figures are this model's. One trained for other rows may keep other "
+            "columns, and do far better on them."
+        )

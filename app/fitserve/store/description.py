@@ -7,7 +7,7 @@ from fitserve.store.manifest import Manifest
 _AS_SAVED = {
     *("task_name", "target", "rows", "estimator", "classes", "positive_class", "threshold", "key"),
     *("dropped", "example", "operating_points", "credit", "libraries", "created", "compiled"),
-    "miss_cost",
+    *("miss_cost", "threshold_rule"),
 }
 
 

@@ -8,6 +8,7 @@ from fitserve.schema.columns import Schema
 from fitserve.scoring.decision import Decision
 from fitserve.tasks import Label as Label
 from fitserve.tasks import TaskName, base, task_of
+from fitserve.tasks.metrics import TopScored
 
 Task = TaskName
 
@@ -60,7 +61,7 @@ class Validation(_Record):
         return self.column if self.by_time else self.time
 
 
-RANDOM = Validation(kind="random")
+RANDOM, SPLIT = Validation(kind="random"), Validation(kind="split")
 
 
 class OtherScores(_Record):
@@ -68,6 +69,7 @@ class OtherScores(_Record):
 
     validation: Validation
     metrics: dict[str, float]
+    ranges: dict[str, tuple[float, float]] = {}
 
 
 class Coverage(_Record):
@@ -94,11 +96,13 @@ class Scores(_Record):
     validation: Validation | None = Field(None, description="None when nothing was measured.")
     metrics: dict[str, float]
     spread: dict[str, float] = Field({}, description="Standard deviation over the folds.")
+    ranges: dict[str, tuple[float, float]] = Field({}, description="Over the folds, if in time.")
     baseline: dict[str, float] = Field({}, description="Of the majority class, or of the mean.")
     beats_baseline: bool | None = Field(None, description="None when nothing was measured.")
     other_scores: tuple[OtherScores, ...] = ()
     coverage: tuple[Coverage, ...] = ()
     abstention: tuple[Abstention, ...] = ()
+    top_scored: tuple[TopScored, ...] = ()
 
 
 class OperatingPoint(_Record):
@@ -125,7 +129,7 @@ class ModelCard(_Record):
     task_name: TaskName = Field(alias="task")
     target: str | None
     target_unit: str | None = Field(None, description="The currency or % that its numbers had.")
-    target_gaps: tuple[str, ...] = Field((), description="Its stand-ins, such as -9999.")
+    target_gaps: tuple[str, ...] = Field((), description="Its sentinel values, such as -9999.")
     rows: int
     estimator: str = Field(description="The kind of model in words, such as 'logistic regression'.")
     compiled: bool = Field(True, description="If not, it runs from its pickle, where trusted.")
@@ -135,6 +139,7 @@ class ModelCard(_Record):
     classes: tuple[Label, ...] | None = None
     positive_class: Label | None = None
     threshold: float | None = None
+    threshold_rule: Literal["rare_event"] | None = Field(None, description="If chosen unasked.")
     strict_threshold: bool = Field(False, description="Whether a tie goes to the other class.")
     miss_cost: float | None = Field(None, description="Of a missed positive, in false alarms.")
     operating_points: tuple[OperatingPoint, ...] = ()

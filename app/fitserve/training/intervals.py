@@ -115,7 +115,7 @@ class _Errors:
 
     def _encoder(self, frame: Any) -> ColumnTransformer:
         """A category becomes its rank by count, since rare and unseen ones tend to err most."""
-        # The trees fail on a column that holds only gaps.
+        # The trees fail on a column that holds only missing values.
         data, filled = self._data, set(frame.columns[frame.notna().any()])
 
         def names(*types: str) -> list[str]:
@@ -149,7 +149,7 @@ def _trials(data: Dataset, held: HeldOut) -> Iterator[_Trial]:
     """Groups stay whole, and in time the rows that set a width come before those that test it."""
     count, keys = len(held.rows), data.structure.keys
     keys = np.arange(count) if keys is None else keys[held.rows]
-    in_time = data.structure.validation.kind == "time"
+    in_time = data.structure.validation.by_time
     if in_time:
         part = np.searchsorted(np.sort(keys), keys) * _PARTS // count
     elif held.fold is not None and held.fold.max() > 1:

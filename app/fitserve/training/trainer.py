@@ -6,46 +6,39 @@ from typing import Any, Literal
 
 import numpy as np
 
-from fitserve.checks import Finding
+from fitserve.checks import run_checks
 from fitserve.compiler.compile import compile_pipeline
 from fitserve.errors import CannotTrain, shortened
 from fitserve.progress import Progress
 from fitserve.publishing.model import TrainedModel
 from fitserve.report.evidence import Evidence, HeldOut
 from fitserve.report.influence import importances
-from fitserve.store.manifest import (
-    Dropped,
-    ModelCard,
-    OperatingPoint,
-    OtherScores,
-    Scores,
-    Validation,
-)
-from fitserve.training.dataset import Dataset, Structure
+from fitserve.report.wording import audience
+from fitserve.store.manifest import SPLIT, Dropped, ModelCard, OtherScores, Scores
+from fitserve.tasks import task_of
+from fitserve.tasks.metrics import Floats
+from fitserve.training.dataset import MIN_CLASS_ROWS, Dataset, Structure
 from fitserve.training.intervals import with_intervals
 from fitserve.training.recipe.recording import recorded
 from fitserve.training.recipe.sections import Recipe, Threshold
 from fitserve.training.selection.blends import Blend
 from fitserve.training.selection.candidates import Candidate
-from fitserve.training.selection.fitting import Answers, Fitter
+from fitserve.training.selection.fitting import Fitter
 from fitserve.training.selection.search import Trials, choose
 from fitserve.training.selection.workers import Workers
-from fitserve.training.validation.caveats import caveats, is_nearly_perfect, what_it_rests_on
+from fitserve.training.validation.caveats import CAVEATS, Run
 from fitserve.training.validation.holdout import fixed_split
-from fitserve.training.validation.scores import OutOfFold, metrics_of, scores_of
+from fitserve.training.validation.scores import FindThreshold, Scoring
 from fitserve.training.validation.splitters import Fold, splitter_for
 from fitserve.training.validation.thresholds import (
+    best_f1,
+    is_rare_event,
     is_sought,
     operating_points,
     threshold_for,
 )
 
 _SCORING = "Scoring on held-out rows"
-_NOT_CONVERGED = Finding(
-    "not_converged",
-    "The solver has not converged, so the weights are not the best ones. "
-    "Raise 'model.iterations', or scale the columns.",
-)
 
 
 def train(data: Dataset, recipe: Recipe, progress: Progress) -> TrainedModel:
@@ -73,41 +66,48 @@ class _Trainer:
 
     def __init__(self, data: Dataset, recipe: Recipe, trials: Trials, workers: Workers) -> None:
         self._data, self._recipe, self._trials, self._workers = data, recipe, trials, workers
-        positive = recipe.threshold.positive
-        self._positive = None if positive is None else data.target.index(positive, "--positive")
+        rule = recipe.threshold
+        task = task_of(data.target.classes, rule.positive, rule.miss_cost)
+        self._scoring = Scoring(data, task.for_rows(data.target.truth, MIN_CLASS_ROWS))
         self._split = fixed_split(data.target, recipe.split) if recipe.split else None
         self._rows = self._split.train if self._split else np.arange(len(data))
         self._splitter = splitter_for(data, data.structure, self._rows)
         self._folds = self._splitter.folds()
         self._fitter = Fitter(data)
-        self._answered: dict[tuple[Candidate, Fold], Answers] = {}
+        self._answered: dict[tuple[Candidate, Fold], Floats] = {}
 
     def run(self) -> TrainedModel:
-        data, recipe, positive = self._data, self._recipe, self._positive
+        data, recipe, scoring = self._data, self._recipe, self._scoring
         outer = [] if self._split else range(len(self._folds))
         choice, *nested = choose(
             self._fitter, self._trials, self._splitter, self._rows, [None, *outer], self._workers
         )
-        chosen = choice.model
+        chosen, first = choice.model, choice.model.members[0]
         by_fold = [each.model for each in nested] or [chosen] * len(self._folds)
-        threshold, points = self._threshold(chosen, by_fold)
-        pipeline, notes = self._fitted(chosen)
-        first = chosen.members[0]
-        if self._split:
-            held_out, scores = self._tested(pipeline, threshold)
+        find, deciding = self._threshold(chosen, by_fold)
+        pipeline, converged = self._fitted(chosen)
+        if split := self._split:
+            held_out = scoring.joined([split], [self._fitter.answers(pipeline, split.test)])
+            held_out = scoring.decided(held_out, find and (lambda *_: deciding["threshold"]))
+            validation, sizes = SPLIT, (len(split.train), len(split.test))
+            method = "a fixed split, with {:,} rows to fit and {:,} to test".format(*sizes)
         else:
-            held_out, scores = self._cross_validated(by_fold, nested=bool(choice.leaderboard))
-        others = tuple(self._scored_under(each, chosen) for each in data.other_structures)
-        scores = scores.model_copy(update={"other_scores": others})
-        notes += caveats(scores, len(held_out.rows), recipe.threshold, positive)
-        compiled = None
-        if not data.target.classes:
+            held_out = scoring.decided(self._held_out(by_fold, self._folds), find)
+            validation = data.structure.validation
+            method = f"{'nested ' if choice.leaderboard else ''}{self._splitter.method}"
+        scores = scoring.scores(held_out, self._rows, validation, method)
+        others = tuple(self._scored_under(each, chosen, find) for each in data.other_structures)
+        scores, compiled = scores.model_copy(update={"other_scores": others}), None
+        if data.task.takes_interval:
             compiled, scores = with_intervals(pipeline, data, held_out, scores)
-        card = self._card(chosen, scores, threshold, points)
-        if is_nearly_perfect(scores):
+        card = self._card(chosen, scores, deciding)
+
+        def influence() -> Floats:
+            nonlocal compiled
             compiled = compiled or compile_pipeline(pipeline, data.schema, data.columns)
-            shares = importances(compiled.scorer, card, data.columns)
-            notes.append(what_it_rests_on(data.schema.names, shares))
+            return importances(compiled.scorer, card, data.columns)
+
+        run = Run(card, recipe.threshold, len(held_out.rows), converged, influence)
         evidence = Evidence(
             columns=data.columns,
             truth=data.target.truth,
@@ -116,19 +116,13 @@ class _Trainer:
             tuned_for=_tuned_for(recipe.threshold),
             leaderboard=choice.leaderboard,
             epoch_losses=self._fitter.epoch_losses(first, pipeline, self._rows),
-            notes=(*data.notes, *notes),
+            notes=(*data.notes, *run_checks(CAVEATS, run)),
         )
         is_nameable = chosen == Blend((first,)) and type(first) is Candidate
         settings = (first.features, first.model) if choice.leaderboard and is_nameable else None
         return TrainedModel(pipeline, card, evidence, recorded(recipe, settings), compiled)
 
-    def _card(
-        self,
-        chosen: Blend,
-        scores: Scores,
-        threshold: float | None,
-        points: tuple[OperatingPoint, ...],
-    ) -> ModelCard:
+    def _card(self, chosen: Blend, scores: Scores, deciding: dict[str, Any]) -> ModelCard:
         data, recipe = self._data, self._recipe
         return ModelCard(
             task_name=data.task.name,
@@ -142,15 +136,15 @@ class _Trainer:
             dropped=tuple(Dropped(name=name, reason=why) for name, why in recipe.drop.items()),
             classes=data.target.classes,
             positive_class=recipe.threshold.positive,
-            threshold=threshold,
             miss_cost=recipe.threshold.miss_cost,
-            operating_points=points,
             scores=scores,
             example=recipe.given().get("example", {}),
             credit=recipe.data.credit,
+            **deciding,
         )
 
-    def _fitted(self, blend: Blend) -> tuple[Any, list[Finding]]:
+    def _fitted(self, blend: Blend) -> tuple[Any, bool]:
+        """The pipeline, and whether its solver converged."""
         members = self._workers.run(
             f"Fitting {blend.title(self._data)} on {len(self._rows):,} rows",
             [partial(self._fitter.fitted, member, self._rows) for member in blend.members],
@@ -158,11 +152,11 @@ class _Trainer:
         pipeline = self._fitter.joined(blend, [member.pipeline for member in members])
         # Only a linear model is meant to converge, and only a plain one has settings to change.
         is_short = blend.is_linear and blend.sharpness is None and not members[0].converged
-        return pipeline, [_NOT_CONVERGED] if is_short else []
+        return pipeline, not is_short
 
-    def _out_of_fold(
-        self, by_fold: Sequence[Blend], folds: Sequence[Fold], title: str
-    ) -> OutOfFold:
+    def _held_out(
+        self, by_fold: Sequence[Blend], folds: Sequence[Fold], title: str = _SCORING
+    ) -> HeldOut:
         """Each fold's answers, from its own model."""
         pairs = list(zip(by_fold, folds, strict=True))
         fits = [(member, fold) for blend, fold in pairs for member in blend.members]
@@ -171,62 +165,38 @@ class _Trainer:
             tasks = [partial(self._fitter.held_out, *fit) for fit in new]
             answers = self._workers.run(title, tasks)
             self._answered.update(zip(new, answers, strict=True))
-        return OutOfFold.of(
+        return self._scoring.joined(
             folds, [b.answers([self._answered[m, fold] for m in b.members]) for b, fold in pairs]
         )
 
     def _threshold(
         self, chosen: Blend, by_fold: Sequence[Blend]
-    ) -> tuple[float | None, tuple[OperatingPoint, ...]]:
-        if self._positive is None:
-            return None, ()
+    ) -> tuple[FindThreshold | None, dict[str, Any]]:
+        """How a threshold is found, and the card's fields for the one that all folds give."""
+        if not self._data.task.takes_threshold:
+            return None, {}
         rule = self._recipe.threshold
         if is_sought(rule):
-            # A threshold suits only the settings whose probabilities it was found on.
-            found = self._out_of_fold([chosen] * len(by_fold), self._folds, "Finding the threshold")
+            # A promise holds only for the settings whose probabilities it was found on.
+            held = self._held_out([chosen] * len(by_fold), self._folds, "Finding the threshold")
         else:
-            found = self._out_of_fold(by_fold, self._folds, _SCORING)
-        actual = self._data.target.truth[found.rows] == self._positive
-        chances = found.answers[:, self._positive]
-        threshold = threshold_for(rule, actual, chances)
-        return threshold, operating_points(rule, threshold, actual, chances)
+            held = self._held_out(by_fold, self._folds)
+        is_rare = is_rare_event(rule, *(ranking := self._scoring.ranking(held)))
+        find: FindThreshold = best_f1 if is_rare else partial(threshold_for, rule)
+        return find, {
+            "threshold": (threshold := find(*ranking)),
+            "threshold_rule": "rare_event" if is_rare else None,
+            "operating_points": operating_points(rule, threshold, *ranking),
+        }
 
-    def _cross_validated(self, by_fold: Sequence[Blend], *, nested: bool) -> tuple[HeldOut, Scores]:
-        positive, rule = self._positive, self._recipe.threshold
-        found = self._out_of_fold(by_fold, self._folds, _SCORING)
-        held = found.decided(self._data, positive, rule)
-        return held, scores_of(
-            self._data,
-            held,
-            found.by_fold(),
-            fitted=self._rows,
-            positive=positive,
-            miss_cost=rule.miss_cost,
-            validation=self._data.structure.validation,
-            method=f"{'nested ' if nested else ''}{self._splitter.method}",
-        )
-
-    def _scored_under(self, structure: Structure, chosen: Blend) -> OtherScores:
+    def _scored_under(
+        self, structure: Structure, chosen: Blend, find: FindThreshold | None
+    ) -> OtherScores:
         # This score is only for comparison, and a blend's fits are costly.
         folds = splitter_for(self._data, structure).folds()[:: 2 if chosen.members[1:] else 1]
-        title = f"Scoring on {structure.validation.kind} folds too"
-        found = self._out_of_fold([chosen] * len(folds), folds, title)
-        held = found.decided(self._data, self._positive, self._recipe.threshold)
-        metrics = metrics_of(self._data, held, self._positive, self._recipe.threshold.miss_cost)
-        return OtherScores(validation=structure.validation, metrics=metrics)
-
-    def _tested(self, pipeline: Any, threshold: float | None) -> tuple[HeldOut, Scores]:
-        assert self._split
-        train, test = self._split.train, self._split.test
-        found = OutOfFold.of([self._split], [self._fitter.answers(pipeline, test)])
-        held = found.decided(self._data, self._positive, Threshold(value=threshold))
-        return held, scores_of(
-            self._data,
-            held,
-            found.by_fold(),
-            fitted=train,
-            positive=self._positive,
-            miss_cost=self._recipe.threshold.miss_cost,
-            validation=Validation(kind="split"),
-            method=f"a fixed split, with {len(train):,} rows to fit and {len(test):,} to test",
+        title = f"Scoring for {audience(structure.validation)} too"
+        held = self._scoring.decided(self._held_out([chosen] * len(folds), folds, title), find)
+        found = self._scoring.scores(held, self._rows, structure.validation, title)
+        return OtherScores(
+            validation=structure.validation, metrics=found.metrics, ranges=found.ranges
         )

@@ -1,111 +1,86 @@
 """Turns the answers for held-out rows into decisions and scores."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fitserve.report.evidence import HeldOut
 from fitserve.store.manifest import Scores, Validation
-from fitserve.tasks import Task, task_of
+from fitserve.tasks import Task
 from fitserve.tasks.metrics import Floats, Scored, clearly_lower
-from fitserve.training.dataset import MIN_CLASS_ROWS, Dataset, Positions
-from fitserve.training.recipe.sections import Threshold
+from fitserve.training.dataset import Dataset, Positions
 from fitserve.training.validation.splitters import Fold
-from fitserve.training.validation.thresholds import decide, threshold_for
+
+FindThreshold = Callable[[NDArray[np.bool_], Floats], float]
+"""From which rows are positive, and their probabilities of being so."""
 
 
 @dataclass(frozen=True)
-class OutOfFold:
-    """The answers for the rows that some fold tests, in the order of the table."""
+class Scoring:
+    """`task` is the data's, with the positive class and the cost of a miss that were asked for."""
 
-    rows: Positions
-    fold: Positions
-    answers: Floats
+    data: Dataset
+    task: Task
 
-    @classmethod
-    def of(cls, folds: Sequence[Fold], answers: Sequence[Floats]) -> "OutOfFold":
+    def joined(self, folds: Sequence[Fold], answers: Sequence[Floats]) -> HeldOut:
+        """The folds' answers in the order of the table, decided with no threshold."""
         rows = np.concatenate([fold.test for fold in folds])
         numbers = np.repeat(np.arange(len(folds)), [len(fold.test) for fold in folds])
         order = np.argsort(rows)
-        return cls(rows[order], numbers[order], np.concatenate(answers)[order])
+        given = np.concatenate(answers)[order]
+        return HeldOut(rows[order], given, self.task.decide(given), numbers[order])
 
-    def by_fold(self) -> list[Positions]:
-        """Each fold's positions in `rows`."""
-        return [np.flatnonzero(self.fold == number) for number in np.unique(self.fold)]
+    def ranking(self, held: HeldOut) -> tuple[NDArray[np.bool_], Floats]:
+        """Which rows are positive, and their probabilities of being so."""
+        positive = self.task.positive
+        return self.data.target.truth[held.rows] == positive, held.answers[:, positive]
 
-    def decided(self, data: Dataset, positive: int | None, rule: Threshold) -> HeldOut:
+    def decided(self, held: HeldOut, find: FindThreshold | None) -> HeldOut:
         """Each fold is decided by the threshold that the other folds give."""
-        predicted = decide(self.answers)
-        if positive is not None:
-            actual, chances = data.target.truth[self.rows] == positive, self.answers[:, positive]
-            for own in self.by_fold():
-                threshold = threshold_for(rule, np.delete(actual, own), np.delete(chances, own))
-                predicted[own] = decide(self.answers[own], positive, threshold)
-        return HeldOut(self.rows, self.answers, predicted, self.fold)
+        if find is None:
+            return held
+        predicted, (hits, chances) = held.predicted.copy(), self.ranking(held)
+        for own in held.by_fold():
+            threshold = find(np.delete(hits, own), np.delete(chances, own))
+            predicted[own] = self.task.decide(held.answers[own], self.task.decision(threshold))
+        return replace(held, predicted=predicted)
 
+    def scores(
+        self, held: HeldOut, fitted: Positions, validation: Validation, method: str
+    ) -> Scores:
+        """The scores over all held-out rows, and how they differ between the folds."""
+        task, truth = self.task, self.data.target.truth
+        scored = Scored(truth[held.rows], held.answers, held.predicted)
+        usual = task.baseline(truth[fitted], len(held.rows))
+        baseline = task.measure(Scored(scored.truth, usual, task.decide(usual)))
+        if task.miss_cost:  # The cheaper constant answer need not be the usual one.
+            baseline["cost"] = task.baseline_metrics(task.sums(scored, 0)[0], truth)["cost"]
+        each = [task.measure(scored.take(own)) for own in held.by_fold()]
+        shared = [name for name in each[0] if each[1:] and all(name in own for own in each)]
+        by_fold = {name: [own[name] for own in each] for name in shared}
+        # Periods differ by more than luck, so the worst of them is worth knowing.
+        ranged = by_fold if validation.tests_later_rows else {}
+        return Scores(
+            method=method,
+            validation=validation,
+            metrics=task.measure(scored),
+            spread={name: float(np.std(values)) for name, values in by_fold.items()},
+            ranges={name: (min(values), max(values)) for name, values in ranged.items()},
+            baseline=baseline,
+            beats_baseline=self._beats(held, usual),
+            abstention=task.abstention(scored),
+            top_scored=task.top_scored(scored),
+        )
 
-def metrics_of(
-    data: Dataset,
-    held: HeldOut,
-    positive: int | None,
-    miss_cost: float | None = None,
-    part: Positions | slice = slice(None),
-) -> dict[str, float]:
-    """The metrics over the held-out rows, or over a part of them."""
-    truth = data.target.truth[held.rows[part]]
-    scored = Scored(truth, held.answers[part], held.predicted[part])
-    return _task(data, positive, miss_cost).measure(scored)
-
-
-def _task(data: Dataset, positive: int | None, miss_cost: float | None) -> Task:
-    label = None if positive is None else data.task.label(positive)
-    task = task_of(data.target.classes, label, miss_cost)
-    return task.for_rows(data.target.truth, MIN_CLASS_ROWS)
-
-
-def scores_of(
-    data: Dataset,
-    held: HeldOut,
-    parts: Sequence[Positions],
-    *,
-    fitted: Positions,
-    positive: int | None,
-    validation: Validation,
-    method: str,
-    miss_cost: float | None = None,
-) -> Scores:
-    """The scores over all held-out rows, and their spread over the `parts` of those rows."""
-    usual = data.task.baseline(data.target.truth[fitted], len(held.rows))
-    truth = data.target.truth[held.rows]
-    baseline = metrics_of(data, HeldOut(held.rows, usual, decide(usual)), positive)
-    if miss_cost:
-        baseline["cost"] = min(miss_cost * np.mean(truth == positive), np.mean(truth != positive))
-    spread = {}
-    if len(parts) > 1:
-        each = [metrics_of(data, held, positive, miss_cost, part) for part in parts]
-        shared = [name for name in each[0] if all(name in scores for scores in each)]
-        spread = {name: float(np.std([scores[name] for scores in each])) for name in shared}
-    return Scores(
-        method=method,
-        validation=validation,
-        metrics=metrics_of(data, held, positive, miss_cost),
-        spread=spread,
-        baseline=baseline,
-        beats_baseline=_beats(data, held, usual),
-        abstention=data.task.abstention(Scored(truth, held.answers, held.predicted)),
-    )
-
-
-def _beats(data: Dataset, held: HeldOut, usual: Floats) -> bool:
-    """Whether it beats the baseline. A group counts once, since its rows are lucky together."""
-    truth = data.target.truth[held.rows]
-    if data.groups is None:
-        return data.task.beats(truth, held.answers, usual)
-    own, others = (
-        data.totals(data.task.losses(truth, each), held.rows) for each in (held.answers, usual)
-    )
-    first = np.unique(data.groups[held.rows], return_index=True)[1]
-    return clearly_lower(own, others, errors=2) or data.task.beats(
-        truth[first], held.answers[first], usual[first]
-    )
+    def _beats(self, held: HeldOut, usual: Floats) -> bool:
+        """A group counts once, since its rows are lucky together."""
+        data, task, truth = self.data, self.task, self.data.target.truth[held.rows]
+        if data.groups is None:
+            return task.beats(truth, held.answers, usual)
+        own, others = (data.totals(task.losses(truth, x), held.rows) for x in (held.answers, usual))
+        first = np.unique(data.groups[held.rows], return_index=True)[1]
+        return clearly_lower(own, others, errors=2) or task.beats(
+            truth[first], held.answers[first], usual[first]
+        )

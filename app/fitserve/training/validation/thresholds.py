@@ -6,24 +6,38 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fitserve.errors import CannotTrain
-from fitserve.evaluation.metrics import Floats, clearly_lower
-from fitserve.scoring.decision import Decision
 from fitserve.store.manifest import OperatingPoint
+from fitserve.tasks.metrics import Floats, auc, clearly_lower
 from fitserve.training.recipe.sections import Threshold
 
 USUAL = 0.5
-
-
-def decide(answers: Floats, positive: int | None = None, threshold: float = USUAL) -> NDArray[Any]:
-    """Each row's class index, or its value."""
-    if answers.shape[1] == 1:
-        return answers[:, 0]
-    return (Decision() if positive is None else Decision(threshold, positive)).many(answers)
+_ALMOST_NEVER = 0.2
+"""So many positive answers for each positive row are too few to serve."""
 
 
 def is_sought(rule: Threshold) -> bool:
     """Whether the threshold has to be found in the data."""
     return bool(rule.min_precision or rule.min_recall or rule.miss_cost)
+
+
+def is_rare_event(rule: Threshold, actual: NDArray[np.bool_], chances: Floats) -> bool:
+    """Whether nothing was asked, and 0.5 would waste a model that ranks the positives higher."""
+    positives, others = actual.sum(), (~actual).sum()
+    if rule.given().keys() - {"positive"} or not 0 < positives < others:
+        return False
+    luck = np.sqrt((len(actual) + 1) / (12 * positives * others))  # Mann and Whitney's.
+    is_shy = (chances >= USUAL).sum() < _ALMOST_NEVER * positives
+    return bool(is_shy and auc(actual, chances)[0] > 0.5 + 2 * luck)
+
+
+def best_f1(actual: NDArray[np.bool_], chances: Floats) -> float:
+    """The threshold of the highest F1, of those that pass no row less likely than the average."""
+    if not actual.any():
+        return USUAL
+    levels = np.unique(chances)
+    called, right = _counts(actual, chances, levels)
+    f1 = 2 * right / (called + actual.sum())
+    return _just_below(levels, int(np.lexsort((f1, levels >= chances.mean()))[-1]))
 
 
 def threshold_for(rule: Threshold, actual: NDArray[np.bool_], chances: Floats) -> float:

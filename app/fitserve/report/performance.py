@@ -1,36 +1,91 @@
-"""Plots of a classifier's held-out probabilities: ROC, precision, recall and calibration."""
+"""Where a model is right and wrong: tables and plots of its answers for held-out rows."""
 
-from dataclasses import replace
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 from numpy.typing import NDArray
 from sklearn import metrics
+from sklearn.metrics import precision_recall_fscore_support
 
 from fitserve.report.canvas import (
     BLUE,
     INK,
     LOOKS,
+    MUTED,
     ORANGE,
+    UP,
+    Group,
     Key,
     Plot,
     as_svg,
+    class_groups,
+    fits,
     guide,
     new_axes,
 )
-from fitserve.report.classes import Group, class_groups, class_title, positive_index, threshold
-from fitserve.report.evidence import HeldOut, ModelReport
-from fitserve.report.wording import percent, score
+from fitserve.report.evidence import HeldOut, ModelReport, public, shuffled
+from fitserve.report.wording import amount, counted, named, percent, score
+from fitserve.tasks.metrics import Floats
 
-Floats = NDArray[np.float64]
 Hits = NDArray[np.bool_]
 Contest = tuple[Group, Hits, Floats]
 """One class against the rest: which rows are in it, and their probabilities of being so."""
 
+_POINTS = 800
 
-def curves(report: ModelReport, truth: NDArray[Any], held_out: HeldOut) -> list[Plot]:
-    positive = positive_index(report)
+
+@dataclass(frozen=True)
+class ClassScores:
+    """A share with nothing to be a share of is NaN."""
+
+    label: str
+    precision: float
+    recall: float
+    f1: float
+    rows: int
+
+
+@dataclass(frozen=True)
+class ConfusionRow:
+    """The rows of one true class, counted by the class that was predicted."""
+
+    label: str
+    counts: list[int]
+
+
+def classification(report: ModelReport, truth: NDArray[Any], held: HeldOut) -> dict[str, Any]:
+    groups = class_groups(report, 12)
+    said = np.array([group.holds(held.predicted) for group in groups])
+    return {
+        "class_scores": _class_scores(report, truth, held.predicted),
+        "confusion": [
+            ConfusionRow(
+                own.label, [int(g.holds(predicted[own.holds(truth)]).sum()) for g in groups]
+            )
+            for own in groups
+        ],
+        "held_out_plots": _curves(report, truth, held),
+    }
+
+
+def _class_scores(
+    report: ModelReport, truth: NDArray[Any], predicted: NDArray[Any]
+) -> list[ClassScores]:
+    names, shown = report.class_names, report.largest_classes(40)
+    found = precision_recall_fscore_support(
+        truth, predicted, labels=shown, average=None, zero_division=np.nan
+    )
+    return [
+        ClassScores(names[index], precision, recall, f1, int(rows))
+        for index, precision, recall, f1, rows in zip(shown, *found, strict=True)
+    ]
+
+
+def _curves(report: ModelReport, truth: NDArray[Any], held_out: HeldOut) -> list[Plot]:
+    positive = report.task.positive
     contests = [
         (group, group.holds(truth), held_out.answers[:, group.members[0]])
         for group in class_groups(report)
@@ -46,13 +101,13 @@ def curves(report: ModelReport, truth: NDArray[Any], held_out: HeldOut) -> list[
     group, hits, probabilities = contests[0]
     alone, name = (
         [(replace(group, look=LOOKS[0]), hits, probabilities)],
-        class_title(report, positive),
+        report.class_title(positive),
     )
     return [
         _roc(alone, name),
         _precision_recall(alone),
         _calibration(hits, probabilities, name),
-        _by_threshold(hits, probabilities, name, threshold(report)),
+        _by_threshold(hits, probabilities, name, report.threshold),
     ]
 
 
@@ -139,3 +194,60 @@ def _thinned(x: Floats, y: Floats) -> tuple[Floats, Floats]:
     way = np.hypot(np.diff(x, prepend=x[0]), np.diff(y, prepend=y[0])).cumsum()
     kept = np.unique(np.searchsorted(way, np.linspace(0, way[-1], 400)))
     return x[kept], y[kept]
+
+
+def regression(report: ModelReport, truth: NDArray[Any], held: HeldOut) -> dict[str, Any]:
+    return {"held_out_plots": _error_plots(report.manifest.target, truth, held.predicted)}
+
+
+def _error_plots(target: str | None, truth: NDArray[Any], answers: NDArray[Any]) -> list[Plot]:
+    name = named(target) if target and fits(f"Predicted {target}", UP) else "value"
+    shown = shuffled(len(truth))[:_POINTS]
+    some = f" A sample of {len(shown):,} rows is shown." if len(shown) < len(truth) else ""
+    residuals = truth - answers
+    dots: dict[str, Any] = {"color": BLUE, "alpha": 0.45, "markersize": 4}
+
+    against = new_axes(f"Actual {name}", f"Predicted {name}")
+    actual, said = public(truth[shown]), public(answers[shown])
+    against.plot(actual, said, "o", **dots)
+    ends = [min(actual.min(), said.min()), max(actual.max(), said.max())]
+    guide(against, ends, ends)
+
+    scatter = new_axes(f"Predicted {name}", "Actual minus predicted")
+    scatter.plot(said, residuals[shown], "o", **dots)
+    guide(scatter, [said.min(), said.max()], [0, 0])
+
+    sizes = new_axes("Actual minus predicted", "Rows")
+    reach = float(np.abs(residuals).max()) or 1.0
+    sizes.hist(residuals, bins=31, range=(-reach, reach), color=BLUE, rwidth=0.9)
+    sizes.axvline(0, color=MUTED, linewidth=0.8)
+    half, most = map(amount, np.quantile(np.abs(residuals), [0.5, 0.9]))
+    return [
+        Plot(
+            "Predicted against actual",
+            f"The diagonal is a perfect prediction.{some}",
+            as_svg(against),
+        ),
+        Plot(
+            "Residuals",
+            f"An even band is healthy. A curve or a funnel is a pattern that it misses.{some}",
+            as_svg(scatter),
+        ),
+        Plot(
+            "Size of the errors",
+            f"Half of the predictions are within {half} of the truth, and 90% within {most}.",
+            as_svg(sizes),
+        ),
+    ]
+
+
+def loss_plot(losses: Sequence[float]) -> Plot:
+    axes = new_axes("Epoch", "Training loss")
+    epochs = np.unique(np.linspace(1, len(losses), 500).round().astype(int))
+    axes.plot(epochs, np.asarray(losses)[epochs - 1], color=BLUE, marker="o", markevery=[0, -1])
+    axes.set_ylim(bottom=0)
+    caption = (
+        f"The loss went from {score(losses[0])} to {score(losses[-1])} in "
+        f"{counted(len(losses), 'epoch')}. A curve that is still falling would gain from more."
+    )
+    return Plot("Loss for each epoch", caption, as_svg(axes))
