@@ -249,11 +249,13 @@ def test_words_for_a_large_class_keep_their_weight_in_a_model_explained_in_proba
     assert float(weights["meet"]) > 1
 
 
-def test_a_long_number_is_plotted_rounded():
+def test_a_plot_shows_no_rows_own_number_and_no_extreme():
     phones = np.random.default_rng(0).integers(10**9, 10**10, 60).astype(float)
     found, _ = report_of({"phone": phones}, np.arange(60) % 3 == 0, LogisticRegression())
     [scale] = first_scales(found, [0], np.arange(60), 1)
-    assert scale.places.tolist() == (phones // 1e7 * 1e7).tolist()
+    assert not np.isin(scale.places, phones).any()
+    assert np.median(np.abs(scale.places - phones)) < np.ptp(phones) / 100
+    assert phones.min() < scale.places.min() < scale.places.max() < phones.max()
 
 
 @pytest.mark.slow

@@ -3,7 +3,7 @@
 import hashlib
 import io
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from functools import partial
 from importlib.metadata import version as installed
@@ -21,11 +21,10 @@ from fitserve.publishing.versions import Published, add_version, find_version, p
 from fitserve.report.evidence import ModelReport
 from fitserve.report.influence import importances
 from fitserve.report.page import render_report
-from fitserve.report.rows import sample
 from fitserve.schema.example import example_row
 from fitserve.store.folder import ModelFolder
 from fitserve.store.manifest import Manifest
-from fitserve.store.profile import PROFILE, Profile
+from fitserve.store.profile import PROFILE, Profile, quieted
 from fitserve.store.recipe import RECIPE
 from fitserve.store.upgrades import FORMAT
 
@@ -83,8 +82,9 @@ def publish(
     """Write a new version, whole or not at all, and make it live if that is safe."""
     card, columns = model.card, model.evidence.columns
     compiled = model.compiled or compile_pipeline(model.pipeline, card.inputs, columns)
+    example = card.example or example_row(card.inputs, columns)
     manifest = Manifest(
-        **dict(card) | {"example": card.example or example_row(card.inputs, columns)},
+        **dict(card) | {"example": example, "inputs": card.inputs.published(columns)},
         **vars(origin),
         probes=compiled.probes,
         libraries={library: installed(library) for library in _LIBRARIES} | {**model.libraries},
@@ -93,9 +93,10 @@ def publish(
     report = ModelReport(
         name=name, manifest=manifest, scorer=compiled.scorer, **vars(model.evidence)
     )
-    extras = {
-        PROFILE: _profile(report).model_dump_json(exclude_defaults=True).encode(),
-    }
+    profile = _profile(report)
+    manifest = manifest.model_copy(update={"inputs": quieted(manifest.inputs, profile)})
+    report = replace(report, manifest=manifest)
+    extras = {PROFILE: profile.model_dump_json(exclude_defaults=True).encode()}
     if model.pipeline is not None:
         joblib.dump(model.pipeline, pickled := io.BytesIO(), compress=3)
         extras["model.joblib"] = pickled.getvalue()
@@ -132,7 +133,7 @@ def _profile(report: ModelReport) -> Profile:
     if report.held_out:
         answers = report.held_out.answers
     else:
-        rows = sample(report, _MOST_PREDICTED)
+        rows = report.sample(_MOST_PREDICTED)
         answers = scorer.many([values[rows] for values in columns])
     weights = importances(scorer, manifest, columns).tolist()
     return make_profile(manifest, columns, answers, weights, report.groups)

@@ -1,6 +1,5 @@
 """Everything that a training run hands to the report, and the rows and classes that it shows."""
 
-import math
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -11,7 +10,6 @@ from numpy.typing import NDArray
 
 from fitserve.checks import Finding
 from fitserve.report.wording import distinct, named
-from fitserve.schema.privacy import public_number
 from fitserve.store.manifest import Manifest
 from fitserve.store.version import AnyScorer
 from fitserve.tasks import Task
@@ -126,8 +124,3 @@ def cut(columns: Columns, rows: NDArray[np.intp], characters: int = 0) -> Column
         if values.dtype == object:
             values[:] = [text[:characters] for text in values]
     return columns
-
-
-def public(values: NDArray[Any]) -> Floats:
-    """Numbers as a plot may place them: a long one is rounded, since it may be a phone's."""
-    return np.array([public_number(x) if math.isfinite(x) else x for x in values.tolist()], float)

@@ -26,8 +26,9 @@ from fitserve.report.canvas import (
     guide,
     new_axes,
 )
-from fitserve.report.evidence import HeldOut, ModelReport, public, shuffled
+from fitserve.report.evidence import HeldOut, ModelReport, shuffled
 from fitserve.report.wording import amount, counted, named, percent, score
+from fitserve.schema.privacy import blurred, public_range
 from fitserve.tasks.metrics import Floats
 
 Hits = NDArray[np.bool_]
@@ -59,14 +60,10 @@ class ConfusionRow:
 def classification(report: ModelReport, truth: NDArray[Any], held: HeldOut) -> dict[str, Any]:
     groups = class_groups(report, 12)
     said = np.array([group.holds(held.predicted) for group in groups])
+    confusion = [ConfusionRow(g.label, said[:, g.holds(truth)].sum(1).tolist()) for g in groups]
     return {
         "class_scores": _class_scores(report, truth, held.predicted),
-        "confusion": [
-            ConfusionRow(
-                own.label, [int(g.holds(predicted[own.holds(truth)]).sum()) for g in groups]
-            )
-            for own in groups
-        ],
+        "confusion": confusion,
         "held_out_plots": _curves(report, truth, held),
     }
 
@@ -204,22 +201,25 @@ def _error_plots(target: str | None, truth: NDArray[Any], answers: NDArray[Any])
     name = named(target) if target and fits(f"Predicted {target}", UP) else "value"
     shown = shuffled(len(truth))[:_POINTS]
     some = f" A sample of {len(shown):,} rows is shown." if len(shown) < len(truth) else ""
+    some += " The few most extreme values are drawn at the edge."
     residuals = truth - answers
     dots: dict[str, Any] = {"color": BLUE, "alpha": 0.45, "markersize": 4}
 
     against = new_axes(f"Actual {name}", f"Predicted {name}")
-    actual, said = public(truth[shown]), public(answers[shown])
+    actual, said, off = (blurred(each[shown], each) for each in (truth, answers, residuals))
     against.plot(actual, said, "o", **dots)
     ends = [min(actual.min(), said.min()), max(actual.max(), said.max())]
     guide(against, ends, ends)
 
     scatter = new_axes(f"Predicted {name}", "Actual minus predicted")
-    scatter.plot(said, residuals[shown], "o", **dots)
+    scatter.plot(said, off, "o", **dots)
     guide(scatter, [said.min(), said.max()], [0, 0])
 
     sizes = new_axes("Actual minus predicted", "Rows")
-    reach = float(np.abs(residuals).max()) or 1.0
-    sizes.hist(residuals, bins=31, range=(-reach, reach), color=BLUE, rwidth=0.9)
+    reach = max(map(abs, public_range(residuals))) or 1.0
+    sizes.hist(
+        residuals.clip(-reach, reach), bins=31, range=(-reach, reach), color=BLUE, rwidth=0.9
+    )
     sizes.axvline(0, color=MUTED, linewidth=0.8)
     half, most = map(amount, np.quantile(np.abs(residuals), [0.5, 0.9]))
     return [

@@ -9,9 +9,10 @@ from matplotlib.axis import Axis
 from numpy.typing import NDArray
 
 from fitserve.report.canvas import Lettering
-from fitserve.report.evidence import ModelReport, public
+from fitserve.report.evidence import ModelReport
 from fitserve.report.wording import distinct
 from fitserve.schema.columns import NumberColumn
+from fitserve.schema.privacy import blurred
 from fitserve.tasks.metrics import Floats
 
 
@@ -54,7 +55,7 @@ def first_scales(
     for position in ranking:
         column, values = report.manifest.inputs.columns[position], report.columns[position]
         if isinstance(column, NumberColumn):
-            places = public(values[rows])
+            places = blurred(values[rows], values)
             known = places[~np.isnan(places)]
             if len(known) and 0 < (margin := np.ptp(known) / 20) < math.inf:
                 ends = known.min() - margin, known.max() + margin
