@@ -251,11 +251,12 @@ def test_words_for_a_large_class_keep_their_weight_in_a_model_explained_in_proba
 
 def test_a_plot_shows_no_rows_own_number_and_no_extreme():
     phones = np.random.default_rng(0).integers(10**9, 10**10, 60).astype(float)
+    phones[0] *= 100
     found, _ = report_of({"phone": phones}, np.arange(60) % 3 == 0, LogisticRegression())
     [scale] = first_scales(found, [0], np.arange(60), 1)
     assert not np.isin(scale.places, phones).any()
-    assert np.median(np.abs(scale.places - phones)) < np.ptp(phones) / 100
-    assert phones.min() < scale.places.min() < scale.places.max() < phones.max()
+    assert np.median(np.abs(scale.places - phones)) < 1e8
+    assert scale.high < 2e10
 
 
 @pytest.mark.slow
