@@ -126,7 +126,7 @@ def assert_parity(pipeline, explained=True, tolerance=1e-9):
     """Compiling proves on edge rows too. This repeats the check without the proof's own code."""
     columns, own = table()[0], compiled(pipeline)
     scorer, answers = own.scorer, expected(pipeline, columns)
-    assert own.plan.tolerance == tolerance
+    assert own.plan.tolerance <= tolerance
     close = {"rtol": tolerance, "atol": tolerance}
     rows = list(zip(*(column.tolist() for column in columns), strict=True))
     found, classes = scorer.predict(columns, own.decision)

@@ -1,7 +1,12 @@
 """The proof can fail, and what cannot be compiled is refused by name."""
 
+from dataclasses import replace
+
 import numpy as np
+import pandas as pd
 import pytest
+from sklearn.calibration import CalibratedClassifierCV
+from sklearn.compose import ColumnTransformer, TransformedTargetRegressor
 from sklearn.decomposition import PCA
 from sklearn.ensemble import BaggingClassifier, GradientBoostingRegressor
 from sklearn.feature_extraction.text import TfidfVectorizer
@@ -13,7 +18,11 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, StandardScaler
 from sklearn.svm import SVC
 
+from fitserve.compiler.compile import compile_pipeline
+from fitserve.compiler.frames import Feed
+from fitserve.compiler.proof import Reference
 from fitserve.errors import CannotCompile
+from fitserve.schema.columns import NumberColumn, Schema
 from fitserve.schema.validator import Validator
 from fitserve.scoring.scorer import Scorer
 from tests.pipelines import SCHEMA, compiled, expected, fitted, prepared, table, text_only
@@ -40,6 +49,48 @@ def test_the_proof_fails_when_either_form_is_slightly_off(pipeline, monkeypatch,
     monkeypatch.setattr(Scorer, form, lambda self, rows: np.add(right(self, rows), error))
     with pytest.raises(CannotCompile, match="differs from scikit-learn"):
         compiled(pipeline)
+
+
+def on_two_numbers(model, dtype=np.float64):
+    """Fits and compiles it. Rows come in pairs a billionth apart, of which one is positive."""
+    random = np.random.default_rng(0)
+    x = random.uniform(1, 9, (100, 2)).repeat(2, axis=0) + random.normal(0, 1e-9, (200, 2))
+    positive = x[:, 0] + random.normal(0, 2, 200) > 5
+    frame = pd.DataFrame(x, columns=["a", "b"], dtype=dtype)
+    model.fit(frame, positive if hasattr(model, "predict_proba") else x.prod(axis=1))
+    schema = Schema(columns=[NumberColumn(name=name, low=1, high=9) for name in frame])
+    feed = replace(Feed.of(schema), float32={*frame} if dtype == np.float32 else ())
+    reference = Reference(model, feed, feed.values(schema, x.T))
+    return lambda: compile_pipeline(model, schema, [*x.T], reference)
+
+
+def steep():
+    """Its calibrator rises between the rows of a pair, and so magnifies the last bit."""
+    rows = np.arange(200)
+    return on_two_numbers(CalibratedClassifierCV(SVC(), method="isotonic", cv=[(rows, rows)]))
+
+
+def in_float32():
+    model = TransformedTargetRegressor(Ridge(), func=np.log1p, inverse_func=np.expm1)
+    return on_two_numbers(model, np.float32)
+
+
+def encoded_in_float32():
+    encoder = OneHotEncoder(handle_unknown="ignore", dtype=np.float32, sparse_output=False)
+    model = fitted("value", ColumnTransformer([("city", encoder, ["city", "plan"])]), Ridge())
+    return lambda: compiled(model)
+
+
+@pytest.mark.parametrize(
+    ("case", "wrong"), [(steep, 1e-8), (in_float32, 1e-4), (encoded_in_float32, 1e-4)]
+)
+def test_the_bound_allows_for_a_pipelines_rounding_and_no_more(case, wrong, monkeypatch):
+    compile_it = case()
+    assert compile_it().largest_error > 1e-9
+    right = Scorer.many
+    monkeypatch.setattr(Scorer, "many", lambda self, rows: right(self, rows) * (1 + wrong))
+    with pytest.raises(CannotCompile, match="differs from scikit-learn"):
+        compile_it()
 
 
 def test_a_pipeline_that_cannot_take_what_its_schema_allows_is_refused():

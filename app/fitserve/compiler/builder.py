@@ -15,11 +15,8 @@ from fitserve.scoring.heads import Head
 from fitserve.scoring.linear import Linear
 from fitserve.scoring.links import Link, LinkName
 from fitserve.scoring.outputs import Affine, OutputStep
-from fitserve.scoring.plan import TOLERANCE
 from fitserve.scoring.steps import Integers, Step
 from fitserve.scoring.text import Text
-
-FLOAT32_TOLERANCE = 1e-4
 
 Fill = tuple[Any, Any]
 AnyHead = TypeVar("AnyHead", bound=Head)
@@ -146,11 +143,10 @@ class Builder:
         self.steps: dict[int, Step] = {}
         self.paths: dict[Any, tuple[Any, ...]] = {}
         """By a head's sources, the `path` of the block that it reads."""
-        self.tolerance = TOLERANCE
-        """A front end raises it where its library's arithmetic cannot be matched."""
         self.obstacles: list[str] = []
         self._levels = levels
-        self._float32 = set(float32)
+        self.float32 = set(float32)
+        """The slots that the library holds in that type."""
         self._numbers: dict[Given, int] = {}
         self._known: dict[tuple[Any, ...], int] = {}
 
@@ -169,8 +165,6 @@ class Builder:
         return self.add(self.wired(step, head, block))
 
     def wired(self, step: Any, head: AnyHead, block: Block) -> AnyHead:
-        if head.smooth and self.is_float32(block):
-            self.tolerance = max(self.tolerance, FLOAT32_TOLERANCE)
         numbers = [self.number(step, w) for w in block.wires if isinstance(w, Given | int)]
         texts: list[int] = []
         positions: list[Integers] = []
@@ -240,9 +234,6 @@ class Builder:
         return self.linked(self.add(head), "identity" if size == 1 else "logistic")
 
     def numbers(self, step: Any, block: Block) -> list[int]:
-        """The slots of a block that a step computes with, in a way that float32 would change."""
-        if self.is_float32(block):
-            self.tolerance = max(self.tolerance, FLOAT32_TOLERANCE)
         return [self.number(step, wire) for wire in block.wires]
 
     def number(self, step: Any, wire: Wire) -> int:
@@ -257,12 +248,12 @@ class Builder:
     def is_float32(self, block: Block) -> bool:
         """Whether NumPy holds the block in float32."""
         slots = (wire.column if isinstance(wire, Given) else wire for wire in block.wires)
-        return bool(block.wires) and all(isinstance(s, int) and s in self._float32 for s in slots)
+        return bool(block.wires) and all(isinstance(s, int) and s in self.float32 for s in slots)
 
     def rounded(self, slot: int) -> int:
         """The slot of a number as float32 holds it."""
         slot = self.add(Float32(sources=(slot,)))
-        self._float32.add(slot)
+        self.float32.add(slot)
         return slot
 
     def is_category(self, wire: Given) -> bool:
@@ -350,7 +341,7 @@ class Builder:
                 raise misplaced(step, "on categories that no encoder has turned into numbers")
             numbers = [math.nan if isinstance(level, str) else level for level in levels]
             return self.table(wire.column, np.array(numbers, dtype=np.float64))
-        slot = self.rounded(wire.column) if wire.column in self._float32 else wire.column
+        slot = self.rounded(wire.column) if wire.column in self.float32 else wire.column
         for mark, value in wire.fills:
             slot = self.filled(slot, mark, value)
         return slot

@@ -11,7 +11,7 @@ from scipy import sparse
 
 from fitserve.compiler.builder import Block, Builder, Given, Prediction
 from fitserve.compiler.dispatch import predict, steps_of
-from fitserve.compiler.edges import make_probes
+from fitserve.compiler.domains import Domains
 from fitserve.compiler.frames import Feed
 from fitserve.compiler.proof import Proof, Reference, differences
 from fitserve.errors import CannotCompile
@@ -76,19 +76,28 @@ def compile_pipeline(
         warnings.simplefilter("ignore")
         prediction = predict(builder, pipeline, block)
         _settle_ties(builder, lambda: feed.chunks(values))
-        plan = _assemble(builder, prediction, columns)
-        # What is proven is what a server will read back.
-        plan = Plan.from_files(files := plan.to_files())
-        scorer = Scorer(schema, plan)
-        decision = builder.decision(prediction)
-        proof = Proof(reference, schema, plan, scorer, decision)
+        domains = Domains(builder)
+
+        def proof_of(prediction: Prediction) -> Proof:
+            plan, places = _assemble(builder, prediction, columns)
+            # What is proven is what a server will read back.
+            plan, decision = Plan.from_files(plan.to_files()), builder.decision(prediction)
+            float32 = [places[slot] for slot in builder.float32 if slot in places]
+            return Proof(reference, schema, plan, Scorer(schema, plan), decision, domains, float32)
+
+        proof = proof_of(prediction)
+        if (guarded := proof.guarded(prediction, columns)) is not prediction:
+            proof = proof_of(guarded)
         largest_error = proof.run(columns)
-        probes = make_probes(schema, columns, proof.safe_answers)
-        return Compiled(files, scorer, probes, largest_error, decision, plan)
+        probes, tolerance = proof.probes(columns)
+    plan = proof.plan.model_copy(update={"tolerance": tolerance})
+    return Compiled(plan.to_files(), proof.scorer, probes, largest_error, proof.decision, plan)
 
 
-def _assemble(builder: Builder, prediction: Prediction, columns: Columns) -> Plan:
-    """The plan of the steps that a prediction takes. `columns` give the average row."""
+def _assemble(
+    builder: Builder, prediction: Prediction, columns: Columns
+) -> tuple[Plan, dict[int, int]]:
+    """The plan of a prediction, and each slot's place there. `columns` give the average row."""
     outputs = Outputs(
         kind=prediction.kind,
         answers=prediction.answers,
@@ -104,15 +113,15 @@ def _assemble(builder: Builder, prediction: Prediction, columns: Columns) -> Pla
             numbers = step.sources[: builder.count_numbers(step)]
             step = step.centred(partial(_means, steps, numbers, columns))
         steps[slot] = step
-    return Plan(
+    plan = Plan(
         columns=builder.columns,
         steps=[
             step.model_copy(update={"sources": tuple(places[at] for at in step.sources)})
             for step in steps.values()
         ],
         outputs=outputs.model_copy(update={k: places[at] for k, at in outputs.slots().items()}),
-        tolerance=builder.tolerance,
     )
+    return plan, places
 
 
 def _means(steps: dict[int, Step], slots: tuple[int, ...], columns: Columns) -> Floats:

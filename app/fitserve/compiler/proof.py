@@ -1,21 +1,40 @@
-"""Checks a plan's one-row and batch forms against the model that it was compiled from."""
+"""Checks a plan's one-row and batch forms against the model that it was compiled from.
 
+They may differ by `TOLERANCE`, or by as much as rounding explains on the row in question. That is
+measured by running the plan with each value shaken in its last digits, so it follows the precision
+of the steps and the steepness of all that comes after them.
+"""
+
+import math
+from collections.abc import Collection, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
+from itertools import product
 from typing import Any
 
 import numpy as np
 
-from fitserve.compiler.edges import edge_rows, undefined_rows
+from fitserve.compiler.builder import Prediction
+from fitserve.compiler.domains import Domains, within_rules
+from fitserve.compiler.edges import edge_rows, make_probes
 from fitserve.compiler.frames import Feed, Values
 from fitserve.errors import CannotCompile, Unavailable, shortened
 from fitserve.pickles.calls import classes_of
 from fitserve.schema.columns import Schema
 from fitserve.scoring.decision import Decision
-from fitserve.scoring.plan import Plan
+from fitserve.scoring.heads import Head
+from fitserve.scoring.plan import MOST_TOLERANCE, TOLERANCE, Plan
 from fitserve.scoring.scorer import Scorer
-from fitserve.scoring.steps import Columns, Floats, Integers
+from fitserve.scoring.steps import Batch, Columns, Floats, Integers, Step
+from fitserve.scoring.support_vectors import SupportVectors
+from fitserve.scoring.trees import Trees
+from fitserve.store.manifest import Probe
 
 _SINGLE_ROWS = 1_000
+# How far a value is shaken, relative to its size. Both leave room for the rounding of a long sum.
+_FLOAT64_NOISE = 1e-11
+_FLOAT32_NOISE = 2e-6
+_SHAKES = 8
 
 
 def pipeline_answers(pipeline: Any, rows: Any) -> Floats:
@@ -60,6 +79,24 @@ class Proof:
     plan: Plan
     scorer: Scorer
     decision: Decision
+    domains: Domains
+    float32: Collection[int]
+    """The plan's slots that the library holds in float32."""
+
+    def guarded(self, prediction: Prediction, columns: Columns) -> Prediction:
+        """The prediction with the guards that the plan needs, to refuse what the model does."""
+
+        def raises(row: Columns) -> bool:
+            with suppress(CannotCompile):
+                self._expected(self._values(row), "an edge row")
+                return False
+            return True
+
+        if not self.domains.guards:
+            return prediction
+        edges = edge_rows(self.schema, self.plan, columns)
+        answered = within_rules(self.schema, edges) & _is_finite(self.scorer.many(edges))
+        return self.domains.guarded(prediction, _taken(edges, answered), raises)
 
     def run(self, columns: Columns) -> float:
         """The largest difference on the data's rows and on edge rows. Raises if it is too large."""
@@ -69,20 +106,57 @@ class Proof:
         unit = max(1.0, float(np.median(np.abs(given))))
         error = self._compare(columns, values, given, unit, kind)
         edges = edge_rows(self.schema, self.plan, columns)
-        defined = ~undefined_rows(self.plan, edges)
-        edges = [column[defined] for column in edges]
-        values, kind = self._values(edges), "an edge row"
-        return max(error, self._compare(edges, values, self._expected(values, kind), unit, kind))
+        edges, expected = self._comparable(edges, unit)
+        return max(error, self._compare(edges, self._values(edges), expected, unit, "an edge row"))
 
-    def safe_answers(self, columns: Columns) -> Floats:
-        """The model's answers, or NaN where another machine's rounding might not meet them."""
-        found, defined = self.scorer.many(columns), ~undefined_rows(self.plan, columns)
-        expected = np.full_like(found, np.nan)
-        values = self._values([column[defined] for column in columns])
-        expected[defined] = self._expected(values, "a made-up row")
-        errors = np.where(defined, differences(found, expected), np.inf)
-        safe = errors <= max(self.plan.tolerance / 10, errors.min())
-        return np.where(safe[:, None], expected, np.nan)
+    def probes(self, columns: Columns) -> tuple[tuple[Probe, ...], float]:
+        """The probes, and a bound within which another machine's rounding will meet them."""
+        tolerance = TOLERANCE
+
+        def answers(rows: Columns) -> Floats:
+            nonlocal tolerance
+            found = self.scorer.many(rows)
+            defined = _is_finite(found) & ~self.domains.outside(rows).any(axis=1)
+            expected, rows = np.full_like(found, np.nan), _taken(rows, defined)
+            if defined.any():
+                own = self._expected(self._values(rows), "a made-up row")
+                risks = np.maximum(self._rounding(rows), 10 * differences(found[defined], own))
+                usual = np.median(risks).clip(TOLERANCE, MOST_TOLERANCE)
+                tolerance = float(f"1e{math.ceil(math.log10(usual))}")
+                safe = risks <= max(tolerance, risks.min())
+                expected[defined] = np.where(safe[:, None], own, np.nan)
+            return expected
+
+        return make_probes(self.schema, columns, answers), tolerance
+
+    def _comparable(self, edges: Columns, unit: float) -> tuple[Columns, Floats]:
+        """The made-up rows on which the model has an answer that is more than noise, and those."""
+        edges = _taken(edges, ~self.domains.outside(edges).any(axis=1))
+        try:
+            expected = self._expected(self._values(edges), "an edge row")
+        except CannotCompile:
+            # It may raise where the plan has no answer either.
+            edges = _taken(edges, _is_finite(self.scorer.many(edges)))
+            expected = self._expected(self._values(edges), "an edge row")
+        noise = differences(self.scorer.many(edges), expected, unit) > TOLERANCE
+        noise[noise] = self._rounding(_taken(edges, noise), unit) > MOST_TOLERANCE
+        return _taken(edges, ~noise), expected[~noise]
+
+    def _rounding(self, columns: Columns, unit: float = 1.0) -> Floats:
+        """How far rounding can move each row's answers."""
+        steps, answers = self.plan.by_slot(), self.plan.outputs.answers
+        spread = np.zeros(len(columns[0]))
+        float32 = set(self.float32)
+        for slot, step in steps.items():
+            # Trees and kernels compute in their own type, whatever they read.
+            inherits = not isinstance(step, Trees | SupportVectors)
+            if getattr(step, "float32", False) or (inherits and float32 & {*step.sources}):
+                float32.add(slot)
+        for rows, batch in self.scorer.batches(columns):
+            for seed, sign in product(range(_SHAKES), (1, -1)):
+                shaken = _Shaken(batch, steps, float32, seed, sign)[answers]
+                spread[rows] = np.maximum(spread[rows], differences(shaken, batch[answers], unit))
+        return spread
 
     def _values(self, columns: Columns) -> Values:
         return self.reference.feed.values(self.schema, columns)
@@ -106,13 +180,16 @@ class Proof:
         rows = zip(*(column[some].tolist() for column in columns), strict=True)
         singly = np.array([self.scorer.one(row) for row in rows])
         errors[some] = np.maximum(errors[some], differences(singly, expected[some], unit))
-        if errors.max() > self.plan.tolerance:
+        bounds, doubtful = np.full(len(errors), TOLERANCE), errors > TOLERANCE
+        rounding = self._rounding(_taken(columns, doubtful), unit)
+        bounds[doubtful] = rounding.clip(TOLERANCE, MOST_TOLERANCE)
+        if errors[worst := (errors / bounds).argmax()] > bounds[worst]:
             raise CannotCompile(
-                f"The compiled model differs from {self.reference.library} by {errors.max():.2g} "
-                f"on {kind}, and {self.plan.tolerance:g} is the most allowed, so nothing was "
-                "saved. This happens when a step computes in float32, when huge weights cancel "
-                "out, or when a tree splits on the rounding of a PCA. Fit in float64, with scaled "
-                "columns and some penalty."
+                f"The compiled model differs from {self.reference.library} by {errors[worst]:.2g} "
+                f"on {kind}, where {bounds[worst]:.2g} is allowed for rounding, so nothing was "
+                "saved. Either the answers hang on the last bits, as when huge weights cancel out "
+                "or a tree splits on a PCA, or the library computes in a way that fitserve does "
+                "not know. Fit in float64, with scaled columns and some penalty."
             )
         if self.scorer.has_probabilities and (
             self.plan.outputs.ranking is not None or self.decision.threshold not in (None, 0.5)
@@ -125,7 +202,7 @@ class Proof:
         answers, found = self.scorer.predict(columns, self.decision)
         model, chunks = self.reference.model, self.reference.feed.chunks(values)
         expected = np.concatenate([pipeline_classes(model, rows) for rows in chunks])
-        differing = answers[(found != expected) & np.isfinite(answers).all(axis=1)].tolist()
+        differing = answers[(found != expected) & _is_finite(answers)].tolist()
         # At a threshold, the pipeline's own class hangs on its rounding.
         if any(self.decision.one(row) is not None for row in differing):
             raise CannotCompile(
@@ -134,9 +211,39 @@ class Proof:
             )
 
 
+class _Shaken(Batch):
+    """A batch in which every value is moved at random, by about as much as rounding moves it."""
+
+    def __init__(
+        self, exact: Batch, steps: Mapping[int, Step], float32: set[int], seed: int, sign: int
+    ) -> None:
+        super().__init__(exact.runners, exact.columns)
+        self._exact, self._steps, self._float32 = exact, steps, float32
+        self._random, self._sign = np.random.default_rng(seed), sign
+
+    def once(self, slot: int) -> Any:
+        step = self._steps.get(slot)
+        # A jump is not rounding: a plan that takes the other side of a threshold is wrong.
+        value = super().once(slot) if step is None or step.smooth else self._exact[slot]
+        if not isinstance(value, np.ndarray):
+            return value
+        size = abs(value) + (step.term_sizes() if isinstance(step, Head) else 0)
+        noise = _FLOAT32_NOISE if slot in self._float32 else _FLOAT64_NOISE
+        return value + self._sign * noise * size * self._random.standard_normal(value.shape)
+
+
 def differences(found: Floats, expected: Floats, unit: float = 1.0) -> Floats:
     """Each row's largest difference. Two answers that both overflowed agree."""
     errors = np.abs(found - expected) / np.maximum(unit, np.abs(expected))
     errors[np.isnan(errors)] = np.inf
-    overflowed = ~np.isfinite(found).all(axis=1) & ~np.isfinite(expected).all(axis=1)
+    # A library that computes in float32 overflows sooner.
+    overflowed = ~(abs(found) < np.finfo(np.float32).max).all(axis=1) & ~_is_finite(expected)
     return np.where(overflowed, 0, errors.max(axis=1))
+
+
+def _is_finite(answers: Floats) -> Any:
+    return np.isfinite(answers).all(axis=1)
+
+
+def _taken(columns: Columns, rows: Any) -> Columns:
+    return [column[rows] for column in columns]

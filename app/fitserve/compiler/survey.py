@@ -14,7 +14,7 @@ from sklearn.preprocessing import StandardScaler
 from fitserve.compiler.boosters.booster import fitted_inputs
 from fitserve.compiler.builder import AnyHead, Block, Builder, Given, Refusal, Wire, refusal
 from fitserve.compiler.dispatch import predict, steps_of
-from fitserve.compiler.edges import column_limits
+from fitserve.compiler.domains import column_limits
 from fitserve.compiler.frames import unseen_among
 from fitserve.scoring.steps import Floats, columns_behind, needed
 

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from fitserve.compiler.builder import FLOAT32_TOLERANCE
 from fitserve.compiler.frames import Feed
 from fitserve.compiler.proof import differences, pipeline_answers
 from fitserve.compiler.survey import Use
@@ -16,6 +15,7 @@ from fitserve.importing.rows import Accepted
 from fitserve.schema.columns import NumberColumn, Schema
 
 _LARGEST_EXACT = 2**24
+_FLOAT32_ROUNDING = 1e-4
 
 
 def float32_inputs(
@@ -49,7 +49,7 @@ def check_whole_numbers(model: Any, feed: Feed, rows: Accepted) -> None:
         return np.concatenate([pipeline_answers(model, chunk) for chunk in chunks])
 
     narrow, wide = answers(feed.float32.union(large)), answers(feed.float32.difference(large))
-    if differences(narrow, wide).max() > FLOAT32_TOLERANCE:
+    if differences(narrow, wide).max() > _FLOAT32_ROUNDING:
         raise UsageError(
             f"The model was fitted on float32, and its answers hang on whether {listed(large)} "
             "had that type too, which the data does not say. Save the frame that it was fitted on "

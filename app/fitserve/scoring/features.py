@@ -151,6 +151,8 @@ class Float32(Feature):
 class Bin(Feature):
     """How many of the edges are at most x. A gap stays one."""
 
+    smooth: ClassVar[bool] = False
+
     kind: Literal["bin"] = "bin"
     sources: tuple[int]
     edges: tuple[float, ...] = Field(description="In rising order.")
@@ -165,6 +167,8 @@ class Bin(Feature):
 
 class Lookup(Feature):
     """The value of the key that x equals. Any other x gives `other`, or itself if that is None."""
+
+    smooth: ClassVar[bool] = False
 
     kind: Literal["lookup"] = "lookup"
     sources: tuple[int]
@@ -194,6 +198,8 @@ class Lookup(Feature):
 
 class DatePart(Feature):
     """A part of a date. Monday is weekday 0."""
+
+    smooth: ClassVar[bool] = False
 
     kind: Literal["date"] = "date"
     sources: tuple[int]

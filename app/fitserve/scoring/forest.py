@@ -12,8 +12,9 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field
 
+from fitserve.scoring.heads import Head
 from fitserve.scoring.kernels import Struct, has_form, records
-from fitserve.scoring.steps import Array, Floats, Integers, Record
+from fitserve.scoring.steps import Array, Floats, Integers
 
 _LANES = 16
 # A block of rows has this many bins, which fit the processor's nearest cache.
@@ -31,14 +32,13 @@ _ALL = ~np.uint64(0)
 _MOST_WORDS_A_NODE = 16
 
 
-class Nodes(Record):
+class Nodes(Head):
     """Each output is its bias plus the sum of its trees' leaves, divided by `divisor`.
 
     A row goes left when its input is at most the threshold or, at a node that has members, when its
     input, rounded down, is one of them. A child comes after its parent.
     """
 
-    bias: Array = Field(description="(outputs,)")
     divisor: float = Field(1.0, gt=0, allow_inf_nan=False)
     roots: Array = Field(description="(trees,)")
     starts: Array = Field(description="The first tree of each output; [0] if all share the trees.")

@@ -72,6 +72,10 @@ class Function(Feature):
     name: str
     parameter: float = 0.0
 
+    @property
+    def smooth(self) -> bool:  # type: ignore[override]
+        return self.name not in ("round", "sign", "floor", "ceil", "trunc")
+
     def shape(self, sources: Sequence[Shape]) -> Shape:
         require(self.name in _FUNCTIONS, self)
         return super().shape(sources)

@@ -6,7 +6,7 @@ count them as one row of a matrix, in which a text has a position for each of it
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import ClassVar, Literal, Self
+from typing import Literal, Self
 
 import numpy as np
 from pydantic import Field
@@ -39,8 +39,7 @@ class Layout:
 
 
 class Head(Step):
-    smooth: ClassVar[bool] = True
-    """Whether an input's credit shrinks to nothing as the input nears its mean."""
+    bias: Array = Field(description="(outputs,)")
 
     def fits(self, numbers: int, terms: int) -> bool:
         """Whether its arrays fit each other, and so many inputs."""
@@ -57,6 +56,10 @@ class Head(Step):
     def centred(self, means: Callable[[], Floats]) -> Self:
         """The head with the means of its numbers over the training rows, if it needs them."""
         return self
+
+    def term_sizes(self) -> Floats:
+        """About how large the terms of each output are. Where they cancel out, rounding stays."""
+        return np.abs(self.bias) + 1
 
     def thresholds(self) -> tuple[Integers, Floats]:
         """The positions of inputs, and the values of each at which its outputs jump."""
@@ -84,7 +87,6 @@ class Gaussians(Head):
     """Each output is its bias less half the sum of `(x - centres)² / variances`."""
 
     kind: Literal["gaussians"] = "gaussians"
-    bias: Array = Field(description="(outputs,)")
     centres: Array = Field(description="(outputs, numbers)")
     variances: Array = Field(description="(outputs, numbers)")
     means: Array = Field(description="(numbers,), over the training rows.")

@@ -30,7 +30,6 @@ class Linear(Head):
     """Each output is its bias plus a weighted sum of the inputs."""
 
     kind: Literal["linear"] = "linear"
-    bias: Array = Field(description="(outputs,)")
     weights: Array = Field(description="(outputs, numbers and terms)")
     means: Array = Field(description="(numbers,), over the training rows.")
 

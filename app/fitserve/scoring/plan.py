@@ -31,6 +31,7 @@ from fitserve.scoring.votes import Coupling, Vote, Wins
 PLAN_FILE = "plan.json"
 WEIGHTS_FILE = "weights.npz"
 TOLERANCE = 1e-9
+MOST_TOLERANCE = 1e-3
 
 _Heads = Linear | Trees | SupportVectors | Gaussians
 _Curves = Link | Float32Link | Apply | Bounds | Interpolation
@@ -57,7 +58,7 @@ class Plan(Record):
     steps: tuple[Annotated[AnyStep, Field(discriminator="kind")], ...]
     outputs: Outputs
     intervals: Intervals | None = None
-    tolerance: float = Field(TOLERANCE, gt=0, le=1e-3, description="The proof's bound.")
+    tolerance: float = Field(TOLERANCE, gt=0, le=MOST_TOLERANCE, description="For its probes.")
 
     @model_validator(mode="after")
     def _holds_together(self) -> Self:

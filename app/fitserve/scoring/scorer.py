@@ -101,7 +101,7 @@ class Scorer:
         classes = np.empty(len(answers), dtype=np.intp)
         deciding = self._ranking if decision.threshold is None else self._answers
         with np.errstate(all="ignore"):
-            for rows, batch in self._chunks(columns):
+            for rows, batch in self.batches(columns):
                 answers[rows] = batch[self._answers]
                 classes[rows] = decision.many(batch[deciding])
         return answers, classes
@@ -120,7 +120,7 @@ class Scorer:
         assert self._error_size is not None
         sizes = np.empty(len(columns[0]))
         with np.errstate(all="ignore"):
-            for rows, batch in self._chunks(columns):
+            for rows, batch in self.batches(columns):
                 sizes[rows] = batch[self._error_size][:, 0]
         return sizes
 
@@ -136,7 +136,7 @@ class Scorer:
             {column: [] for column in self._explainer.text_columns},
         )
         with np.errstate(all="ignore"):
-            for rows, batch in self._chunks(columns):
+            for rows, batch in self.batches(columns):
                 part = self._explainer.explain(batch, classes[rows])
                 whole.score[rows], whole.baseline[rows] = part.score, part.baseline
                 whole.contributions[rows] = part.contributions
@@ -144,7 +144,8 @@ class Scorer:
                     whole.words[column] += words
         return whole
 
-    def _chunks(self, columns: Columns) -> Iterator[tuple[slice, Batch]]:
+    def batches(self, columns: Columns) -> Iterator[tuple[slice, Batch]]:
+        """The rows in chunks, each with its place among them."""
         size = len(columns[0])
         cost = np.full(size, 1 / self._chunk_rows)
         for text in self._texts:

@@ -72,6 +72,8 @@ class Step(Record):
 
     exact: ClassVar[bool] = False
     """Whether it gives the very bits that its library does, which matters to a tree after it."""
+    smooth: ClassVar[bool] = True
+    """Whether a slight change in its sources changes it slightly, where others may jump."""
 
     sources: tuple[int, ...] = ()
 
@@ -136,7 +138,7 @@ class Batch:
     ) -> None:
         self.size = len(columns[0])
         self.columns = columns
-        self._runners, self._values = runners, dict(known or {})
+        self.runners, self._values = runners, dict(known or {})
 
     def __getitem__(self, slot: int) -> Any:
         if slot not in self._values:
@@ -156,7 +158,7 @@ class Batch:
             return self._values[slot]
         if slot < len(self.columns):
             return np.asarray(self.columns[slot], dtype=np.float64)
-        return self._runners[slot].run(self)
+        return self.runners[slot].run(self)
 
 
 def require(condition: Any, step: Step) -> None:

@@ -33,7 +33,6 @@ class SupportVectors(Head):
     degree: int = Field(ge=0)
     groups: Array = Field(description="(groups,), how many vectors each has. They lie in order.")
     weights: Array = Field(description="(groups - 1, vectors)")
-    bias: Array = Field(description="(pairs,)")
     vector: Array = Field(description="(entries,), the vector of each entry that is not 0.")
     input: Array = Field(description="(entries,), its number or term.")
     value: Array = Field(description="(entries,)")
@@ -55,6 +54,9 @@ class SupportVectors(Head):
     def baseline(self) -> Floats:
         outputs: Floats = _Kernels(self).outputs(self.means[None], [])[0]
         return outputs
+
+    def term_sizes(self) -> Floats:
+        return super().term_sizes() + float(np.linalg.norm(self.weights))
 
     def moved(self, positions: Integers, size: int) -> Self:
         read = np.zeros(size, dtype=np.bool_)

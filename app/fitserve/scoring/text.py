@@ -50,6 +50,7 @@ class Text(Step):
     """
 
     exact: ClassVar[bool] = True
+    smooth: ClassVar[bool] = False
 
     kind: Literal["text"] = "text"
     sources: tuple[int]

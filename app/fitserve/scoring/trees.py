@@ -11,7 +11,7 @@ from pydantic import Field
 
 from fitserve.scoring import kernels
 from fitserve.scoring.forest import Forest, Nodes
-from fitserve.scoring.heads import Head, Layout
+from fitserve.scoring.heads import Layout
 from fitserve.scoring.kernels import Struct, has_form, records
 from fitserve.scoring.steps import (
     Array,
@@ -89,7 +89,7 @@ def _laid_out(cross: Cross, parts: Integers) -> Struct:
     )
 
 
-class Trees(Nodes, Head):
+class Trees(Nodes):
     """The crosses' values count as further inputs, after the terms."""
 
     smooth: ClassVar[bool] = False

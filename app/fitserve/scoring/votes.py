@@ -5,7 +5,7 @@ Pairs are in the order (0, 1), (0, 2), ..., (1, 2), and a pair's number speaks f
 
 import math
 from itertools import combinations
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 
@@ -15,6 +15,8 @@ from fitserve.scoring.steps import Floats, RowStep, require
 
 class Vote(OutputStep):
     """1 for the first of the largest numbers, and 0 for the others."""
+
+    smooth: ClassVar[bool] = False
 
     kind: Literal["vote"] = "vote"
     sources: tuple[int]

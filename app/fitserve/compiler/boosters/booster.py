@@ -9,7 +9,6 @@ import pandas as pd
 
 from fitserve.compiler.boosters import exports
 from fitserve.compiler.builder import (
-    FLOAT32_TOLERANCE,
     Block,
     Builder,
     Given,
@@ -90,9 +89,6 @@ class Booster:
             return sums
         slots = [builder.number(self, wire) for wire in wires.values()]
         slots = [*map(builder.rounded, slots)] if kind is np.float32 else slots
-        if is_xgboost:
-            # It adds the leaves to the offset one by one, so each sum is rounded otherwise.
-            builder.tolerance = max(builder.tolerance, FLOAT32_TOLERANCE)
         each = np.eye(count)
         added = Linear(bias=np.zeros(count), weights=each[:, [*wires]], means=np.zeros(len(wires)))
         return builder.affine([sums, builder.head(self, added, Block(slots))], np.c_[each, each])

@@ -16,8 +16,6 @@ from fitserve.compiler.nodes import Tree, at_most, joined, less_than
 from fitserve.schema.missing import PANDAS_MISSING
 from fitserve.scoring.links import LinkName
 
-# The last bit of its sigmoid, softmax and exp hangs on the machine's C library.
-_FLOAT32_TOLERANCE = 1e-6
 _LINKS: dict[str, LinkName] = {
     **dict.fromkeys(("reg:squarederror", "reg:squaredlogerror"), "identity"),
     **dict.fromkeys(("reg:absoluteerror", "reg:pseudohubererror", "reg:quantileerror"), "identity"),
@@ -59,8 +57,6 @@ def predict(builder: Builder, booster: Booster, block: Block) -> Prediction:
         outputs[output].append(tree)
     head = joined(outputs, bias, float32=True, missing=_missing(booster, block))
     raw = booster.margins(builder, head, _with_codes(builder, booster, block, learner, model))
-    if link != "identity":
-        builder.tolerance = max(builder.tolerance, _FLOAT32_TOLERANCE)
     return booster.linked(builder, raw, link, objective)
 
 

@@ -83,12 +83,16 @@ def _answers(encoder: Any, values: list[list[Any]]) -> Any:
 def _lookup(builder: Builder, step: Any, wire: Wire, values: list[Any], answers: Any) -> Wire:
     answers = answers[: len(values)]
     if isinstance(wire, Given) and builder.is_category(wire):
-        return builder.table(wire.column, answers)
-    other, gap = answers[-2:]
-    differing = np.flatnonzero(answers[:-2] != other)
-    keys, found = [values[at] for at in differing], answers[differing].tolist()
-    sources = (builder.number(step, wire),)
-    return builder.then(Lookup(sources=sources, keys=keys, values=found, other=other, gap=gap))
+        slot = builder.table(wire.column, answers)
+    else:
+        other, gap = answers[-2:]
+        differing = np.flatnonzero(answers[:-2] != other)
+        keys, found = [values[at] for at in differing], answers[differing].tolist()
+        sources = (builder.number(step, wire),)
+        slot = builder.then(Lookup(sources=sources, keys=keys, values=found, other=other, gap=gap))
+    if np.dtype(getattr(step, "dtype", None)) == np.float32:
+        builder.float32.add(slot)
+    return slot
 
 
 def _counts(builder: Builder, step: Any, block: Block) -> Block:

@@ -26,9 +26,6 @@ from fitserve.scoring.steps import Step
 
 # Folding a larger shift into the bias would cost more digits than the proof allows.
 _LARGEST_FOLDED_SHIFT = 1e4
-# Where a class holds a column constant, scikit-learn divides by a billionth of a variance. Its
-# log-likelihoods then reach 1e9 and more, and keep only this many digits after the point.
-_TOLERANCE_WITH_CONSTANTS = 1e-5
 _ACTIVATIONS: dict[str, Callable[..., Step]] = {
     "identity": partial(Link, function="identity"),
     "logistic": partial(Apply, name="sigmoid"),
@@ -155,8 +152,6 @@ def _gaussian(builder: Builder, step: Any, block: Block) -> Prediction:
     refuse_terms(step, block)
     if not (step.var_.all() and step.class_prior_.all()):
         raise refusal(step, "with a variance or a class prior of 0")
-    if (step.var_ <= 2 * step.epsilon_).any() and step.epsilon_ < 1e-5:
-        builder.tolerance = max(builder.tolerance, _TOLERANCE_WITH_CONSTANTS)
     bias = np.log(step.class_prior_) - np.log(2 * np.pi * step.var_).sum(axis=1) / 2
     head = Gaussians(bias=bias, centres=step.theta_, variances=step.var_, means=step.theta_[0])
     raw = builder.head(step, head, block)
