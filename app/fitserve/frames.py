@@ -37,7 +37,7 @@ def _library(rows: object) -> str | None:
 def labelled_columns(frame: Any) -> list[tuple[str, Any]]:
     """Each column with its name, as pandas' or Arrow's. An index that has a name is a column."""
     if _library(frame) != "pandas":
-        table = frame.to_arrow() if _library(frame) == "polars" else frame
+        table = _polars_as_arrow(frame) if _library(frame) == "polars" else frame
         return list(zip(table.column_names, table.columns, strict=True))
     columns = [(str(label), column) for label, column in frame.items()]
     levels = [
@@ -46,6 +46,16 @@ def labelled_columns(frame: Any) -> list[tuple[str, Any]]:
         if name is not None and str(name) not in dict(columns)
     ]
     return levels + columns
+
+
+def _polars_as_arrow(frame: Any) -> Any:
+    """Arrow has no integers of 128 bits. They get 64 where those hold them, or else are text."""
+    polars = sys.modules["polars"]
+    for column in frame.select(polars.col(polars.Int128, polars.UInt128)):
+        narrow = column.cast(polars.Int64, strict=False)
+        fits = narrow.null_count() == column.null_count()
+        frame = frame.with_columns(narrow if fits else column.cast(polars.String))
+    return frame.to_arrow()
 
 
 def find_positions(
@@ -95,7 +105,7 @@ def spare_columns(
 
 
 def plain_values(column: Any) -> list[Any]:
-    """A column of pandas' or Arrow's as Python's values, with None for each gap."""
+    """A column of pandas' or Arrow's as Python's values, with None for each missing one."""
     if hasattr(column, "dtype"):
         values: list[Any] = column.astype(object).where(column.notna(), None).tolist()
         kind = str(getattr(column.dtype, "numpy_dtype", column.dtype))

@@ -3,6 +3,7 @@
 import re
 import zipfile
 from datetime import date, datetime
+from types import SimpleNamespace
 
 import openpyxl
 import pandas as pd
@@ -10,7 +11,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from fitserve.batch.chunks import ChunkValidator
 from fitserve.errors import BadTable, UsageError
+from fitserve.schema.columns import Schema
 from fitserve.tables.inference import infer_column
 from fitserve.tables.opening import open_table
 from fitserve.tables.options import ReadOptions
@@ -203,3 +206,107 @@ def test_a_merge_s_value_fills_its_cells_in_opendocument(tmp_path):
         "plan": ["1", "3", "5", "7"],
         "real": ["2", "3", "6", "8"],
     }
+
+
+def scored(path, column):
+    """The batch and the notes, as a model of this one column takes the file."""
+    source = open_table(path)
+    manifest = SimpleNamespace(inputs=Schema(columns=[column]))
+    batch = ChunkValidator(source, manifest, ReadOptions()).check(next(source.chunks()), False)
+    return batch, [note.code for note in source.notes]
+
+
+def test_spark_s_far_dates_are_kept_and_its_hours_get_a_note(tmp_path):
+    def saved(*moments):
+        table = pa.table({"at": pa.array(moments, pa.timestamp("us"))})
+        pq.write_table(table, path, use_deprecated_int96_timestamps=True, store_schema=False)
+        return read_table(path)
+
+    path = tmp_path / "spark.parquet"
+    table = saved(datetime(9999, 12, 31), datetime(1, 1, 1), None)
+    assert (table.columns["at"], table.notes) == (["9999-12-31", "0001-01-01", None], ())
+    column = infer_column(table, "at")
+    assert scored(path, column)[1] == []
+    assert [note.code for note in saved(datetime(2024, 1, 31, 9)).notes] == ["time_zone"]
+    assert scored(path, column)[1] == ["time_zone"]
+
+
+def test_dates_that_a_spreadsheet_has_swapped_stop_training_and_scoring(workbook):
+    days = [date(2024, 3, day) for day in range(1, 29)]
+    cells = [date(2024, d.day, d.month) if d.day <= 12 else f"{d:%d/%m/%Y}" for d in days]
+    path = workbook(data=[["sold", "y"], *([cell, 1] for cell in cells)])
+    with pytest.raises(BadTable, match=r"'sold', row 14: .* swapped"):
+        infer_column(read_table(path), "sold")
+    honest = workbook(data=[["sold", "y"], *([cell, 1] for cell in [*days, cells[-1]])])
+    column = infer_column(read_table(honest), "sold")
+    with pytest.raises(BadTable, match=r"'sold', row 3: .* swapped"):
+        scored(workbook(data=[["sold", "y"], [cells[0], 1], [cells[-1], 1]]), column)
+
+
+def test_a_currency_that_a_cell_s_format_shows_counts_as_in_a_text_file(workbook):
+    def priced(*forms):
+        path = workbook(data=[["price", "y"], *([n + 0.125, 1] for n in range(30))])
+        book = openpyxl.load_workbook(path)
+        for n, cell in enumerate(book["data"]["A"]):
+            cell.number_format = forms[n % len(forms)]
+        book.save(path)
+        return path
+
+    dollars, euros = '"$"#,##0.00', "#,##0.00\\ [$€-407]"
+    column = infer_column(read_table(priced(dollars, "[$-409]0.00_€")), "price")
+    assert (column.unit, column.low) == ("$", 0.125)
+    with pytest.raises(BadTable, match="is not in the unit of"):
+        infer_column(read_table(path := priced(dollars, euros)), "price")
+    batch, _ = scored(path, column)
+    assert [problem.row for problem in batch.problems] == [*range(0, 30, 2)]
+    assert batch.columns[0][1] == 1.125
+
+
+def opendocument(path, rows):
+    spaces = " ".join(
+        f'xmlns:{name}="urn:oasis:names:tc:opendocument:xmlns:{name}:1.0"'
+        for name in ("office", "table")
+    )
+    body = "".join(
+        f'<table:table-row table:number-rows-repeated="{count}">{cells}</table:table-row>'
+        for count, cells in rows
+    )
+    with zipfile.ZipFile(path, "w") as book:
+        book.writestr("mimetype", "application/vnd.oasis.opendocument.spreadsheet")
+        book.writestr("META-INF/manifest.xml", "<manifest:manifest/>")
+        table = f'<table:table table:name="data">{body}</table:table>'
+        book.writestr("content.xml", f"<office:body {spaces}>{table}</office:body>")
+    return path
+
+
+def test_opendocument_s_currencies_count_too(tmp_path):
+    cell = '<table:table-cell office:value-type="currency" office:currency="{}" office:value="5"/>'
+    path = opendocument(tmp_path / "b.ods", [(2, cell.format("EUR")), (1, cell.format("CHF"))])
+    assert read_table(path).columns["column_1"] == ["5 €", "5 €", "5 CHF"]
+
+
+def test_a_sheet_out_of_all_proportion_to_its_file_is_refused(workbook, tmp_path):
+    path = workbook(data=[HEADER, *ROWS])
+    book = openpyxl.load_workbook(path)
+    book["data"]["CA1048576"] = "oops"
+    book.save(path)
+    cell = '<table:table-cell office:value-type="float" office:value="1" {}/>'
+    repeated = [(10_000, cell.format('table:number-columns-repeated="300"'))]
+    for each in (path, opendocument(tmp_path / "b.ods", repeated)):
+        with pytest.raises(BadTable, match="stray cell"):
+            read_table(each)
+
+
+def test_digits_held_as_text_are_codes_only_beside_real_numbers(tmp_path):
+    frame = pd.DataFrame({"area": [str(n) for n in range(40)], "y": range(40)})
+    for rows, kind in ((frame, "category"), (frame.astype(str), "integer")):
+        rows.to_parquet(tmp_path / "rows.parquet")
+        for table in map(read_table, (rows, tmp_path / "rows.parquet")):
+            assert infer_column(table, "area").type == kind
+            assert ["--type" in note.message for note in table.notes] == [True] * (rows is frame)
+
+
+def test_a_long_value_that_parquet_stores_once_is_read_a_few_rows_at_a_time(tmp_path):
+    texts = pa.DictionaryArray.from_arrays([0] * 5000, ["x" * 100_000])
+    pq.write_table(pa.table({"text": texts}), tmp_path / "rows.parquet", store_schema=False)
+    assert len(next(open_table(tmp_path / "rows.parquet").chunks()).lines) < 50

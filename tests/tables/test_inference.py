@@ -12,6 +12,7 @@ from fitserve.schema.columns import MISSING, Schema
 from fitserve.schema.rules import ColumnRule
 from fitserve.schema.validator import Validator
 from fitserve.tables.inference import infer_column
+from fitserve.tables.options import ReadOptions
 from fitserve.tables.reading import read_table
 from fitserve.tables.table import Table
 
@@ -217,3 +218,81 @@ def test_only_a_declared_rule_refuses(rule, rows):
 )
 def test_awkward_public_columns_get_their_types(data_file, name, column, kind):
     assert infer_column(read_table(data_file(name)), column).type == kind
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        [f"{hour:02}.00.00" for hour in range(24)] * 3,
+        [f"{n % 24:02}.{n * 7 % 60:02}.{n * 13 % 60:02}" for n in range(300)],
+        [f"{8 + n % 4:02}.{n % 4 * 15:02}.00" for n in range(40)] + ["09.15.00"] * 40,
+        [f"10.0.{n % 7}.{n}" for n in range(60)],
+        [f"<{n}" for n in range(60)],
+        ["1st", "2nd", "3rd", *(f"{n}th" for n in range(4, 30))],
+        ["1 day", *(f"{n} days" for n in range(2, 30))],
+        [f"{month}-{day:02}" for month in ("Jan", "Mar") for day in range(1, 32)],
+    ],
+)
+def test_a_column_with_no_number_or_date_never_stops_as_one(cells):
+    assert infer(cells).type in ("category", "text")
+
+
+@pytest.mark.parametrize(
+    ("written", "moment"),
+    [
+        *((text, "2015-09-01") for text in ("Sep-15", "SEP/15", "Sep '15", "2015 Sep", "09/2015")),
+        *((text, "2015-09-01") for text in ("2015M09", "2015/09", "Sept. 2015", "2015年9月")),
+        *((text, "2015-07-01") for text in ("2015Q3", "2015 Q3", "Q3 2015")),
+        ("2015-W03", "2015-01-12"),
+        ("Sat Oct 05 23:00:00 2013", "2013-10-05T23:00:00"),
+        ("Sat Oct  5 23:00:00 PDT 2013", "2013-10-05T23:00:00"),
+        ("Sat Oct 05 23:00:00 +0000 2013", "2013-10-05T23:00:00"),
+        ("Sat, 05 Oct 2013 23:00:00 GMT", "2013-10-05T23:00:00"),
+        ("Sat Oct 05 2013 23:00:00 GMT+0200 (CEST)", "2013-10-05T23:00:00"),
+        ("05/Oct/2013:23:00:00 +0200", "2013-10-05T23:00:00"),
+        ("05OCT2013:23:00:00", "2013-10-05T23:00:00"),
+        ("Saturday, October 5th, 2013 at 11:00pm", "2013-10-05T23:00:00"),
+        ("23:00 25.10.2013", "2013-10-25T23:00:00"),
+        ("2013/10/05 23:00:00+02:00", "2013-10-05T23:00:00"),
+    ],
+)
+def test_a_time_is_read_unasked_in_any_order_of_its_parts(written, moment):
+    column = infer([written])
+    assert (column.type, column.show(column.read(written))) == ("date", moment)
+
+
+@pytest.mark.parametrize(
+    ("raw", "form", "moment"),
+    [
+        (2015, "%Y", "2015-01-01"),
+        (2015.5, "%Y", "2015-07-02T12:00:00"),
+        (201509, None, "2015-09-01"),
+        (201509.0, "%Y%m", "2015-09-01"),
+        (20150930, None, "2015-09-30"),
+        (1381014000, None, "2013-10-05T23:00:00"),
+        (1381014000000, "%s", "2013-10-05T23:00:00"),
+        (20153, "%Y%q", "2015-07-01"),
+        (201503, "%Y%V", "2015-01-12"),
+        ("2015 week 03", "%Y week %W", "2015-01-19"),
+        ("29 Feb", "%d %b", "2000-02-29"),
+        ("18.30.00", "%H.%M.%S", "2000-01-01T18:30:00"),
+    ],
+)
+def test_any_spelling_of_a_time_is_read_with_its_type_and_format(raw, form, moment):
+    table = replace(Table.of({"x": [raw]}), date_format=ReadOptions(date_format=form).date_format)
+    column = infer_column(table, "x", ColumnRule(type="date"))
+    assert column.show(column.read(raw)) == column.show(column.read(str(raw))) == moment
+    assert column.read(True).kind == column.read(10**5000).kind == "date_type"
+
+
+@pytest.mark.parametrize("form", ["%Y", "%s"])
+def test_a_format_that_any_number_fits_leaves_other_columns_numbers(form):
+    table = replace(Table.of({"x": [1200, 3400, 5600]}), date_format=form)
+    assert infer_column(table, "x").type == "integer"
+
+
+def test_a_negative_duration_is_a_number():
+    spans = [timedelta(hours=n, minutes=30) for n in range(-30, 30)]
+    column = infer(spans)
+    assert [column.read(span) for span in spans] == [span / timedelta(hours=1) for span in spans]
+    assert column.read("-1:30:00") == column.read("-1 days +22:30:00") == -1.5

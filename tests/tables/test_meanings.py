@@ -269,13 +269,14 @@ def test_a_column_saved_with_no_clock_keeps_utc():
 
 
 def test_pandas_values_in_memory_keep_their_meaning():
-    table = Table.of(
+    frame = pd.DataFrame(
         {
             "month": pd.Series(pd.period_range("2024-01", periods=3, freq="M")),
             "note": pd.Series(["a", pd.NA, pd.NaT], dtype=object),
             "kind": pd.Series([10, 20, 30], dtype="category"),
         }
     )
+    table = read_table(frame.assign(n=1))
     month = infer_column(table, "month")
     assert month.read(pd.Period("2024-02")) == month.read(datetime(2024, 2, 1))
     assert table.columns["note"] == ["a", None, None]
@@ -285,3 +286,18 @@ def test_pandas_values_in_memory_keep_their_meaning():
 def test_an_empty_cell_is_the_empty_category_where_a_pipeline_was_fitted_on_one(from_file):
     column = CategoryColumn(name="x", categories=["", "a"], closed=True)
     assert from_file(column, ["a", ""]).columns[0].tolist() == [1, 0]
+
+
+@pytest.mark.parametrize(("trained", "value"), [("2,5", 1234), ("2.5", 1.234)])
+def test_training_s_decimal_mark_settles_what_a_file_leaves_open(learn, from_file, trained, value):
+    column = learn([trained, "7"])
+    assert from_file(column, ["1.234"]).columns[0].tolist() == [value]
+    assert from_file(column, ["1.234", "0.5"]).columns[0][0] == 1.234
+    assert from_file(column, ["1.234", "0,5"]).columns[0][0] == 1234
+
+
+def test_months_and_numbered_times_are_dates_in_a_file_to_score(learn, from_file):
+    months = learn(["Sep-15", "Jan-16"])
+    assert months.show(from_file(months, ["Jun-16"]).columns[0][0]) == "2016-06-01"
+    seconds = learn([1381014000, 1381100400], type="date")
+    assert from_file(seconds, [1381014000]).columns[0].tolist() == [seconds.low]

@@ -127,6 +127,19 @@ def test_postgresqls_types_are_kept(postgres_url):
     assert cells == ["5.1", "1.234", "true", "2024-01-31", "007", None]
 
 
+@pytest.mark.postgres
+def test_a_server_s_styles_change_nothing_and_an_endless_date_is_named(postgres_url, monkeypatch):
+    monkeypatch.setenv("PGOPTIONS", "-c DateStyle=German,DMY -c IntervalStyle=iso_8601")
+    monkeypatch.setenv("PGTZ", "UTC")
+    sql = "SELECT timestamptz '01/02/2024 09:30' a, interval '-90 minutes' b"
+    assert query(postgres_url, sql) == {
+        "a": ["2024-02-01T09:30:00+00:00"],
+        "b": ["-1 day, 22:30:00"],
+    }
+    with pytest.raises(BadTable, match=r"a value that cannot be read.*infinity"):
+        query(postgres_url, "SELECT date 'infinity'")
+
+
 def test_a_mistake_names_its_cause(database):
     with pytest.raises(BadTable, match="customer"):
         query(database, "SELECT * FROM customer")

@@ -392,3 +392,80 @@ def test_a_header_in_two_rows_names_each_column_by_its_group(read, header, expec
 def test_a_model_that_knows_a_repeated_name_by_its_number_still_finds_it(read):
     table = read("before,,after,\nlow,high,low,high" + "\n1,2,3,4" * 4, ("low", "low_2"))
     assert list(table.columns) == ["low", "high", "low_2", "high_2"]
+
+
+ANSWERS = "".join(f"{900 + n},{'Yes' if n % 2 else 'No'},{'abc'[n % 3]}\n" for n in range(60))
+
+
+@pytest.mark.parametrize(
+    "headings",
+    [
+        [",Response,Response"],
+        [",Response,Response", ",Response,Open-Ended Response"],
+        ["Respondent,Do you cycle?,Pick 1 of the 3 plans", "{id},{QID1},{QID2}", "int,text,text"],
+    ],
+)
+def test_further_rows_of_headings_are_skipped_with_a_note_each(read, headings):
+    table = read("\n".join(["id,cycles,plan", *headings, ANSWERS]), ["plan"])
+    assert table.columns == read("id,cycles,plan\n" + ANSWERS).columns
+    assert [note.code for note in table.notes] == ["skipped_rows"] * len(headings)
+
+
+def test_a_survey_s_tick_boxes_do_not_hide_its_second_heading(read):
+    rows = (
+        f"{n},{'ab'[n % 2]},{'Bus' * (n % 2)},{'Car' * (n % 3 > 0)},{'cd'[n % 2]}"
+        for n in range(60)
+    )
+    table = read("\n".join(["id,Age,Travel,,Buy", ",Response,Bus,Car,Response", *rows]), ["Buy"])
+    assert (len(table), [*table.columns]) == (60, ["id", "Age", "Bus", "Car", "Buy"])
+
+
+@pytest.mark.parametrize(
+    "first", ["7,Maybe,d\n", ",Yes,d\n", "<5,Maybe,d\n", ",Maybe,d\n" * 10], ids=range(4)
+)
+def test_first_rows_with_unusual_values_are_no_headings(read, first):
+    content = "id,cycles,plan\n" + first + ANSWERS
+    assert len(read(content)) == content.count("\n") - 1
+
+
+@pytest.mark.parametrize(
+    "names",
+    ["2000,2001,2002", "2020,2010,1995", "400,402,404", "1/22/20,1/23/20,1/24/20", "2000,a,b"],
+)
+@pytest.mark.parametrize("labels", ["", "country,indicator,"])
+def test_years_dates_and_series_above_decimals_are_names(read, labels, names):
+    rows = (f"c{n % 4},i{n % 3}," * bool(labels) + f"{n}.5,{n}.25,1.{n}" for n in range(12))
+    assert [*read("\n".join([labels + names, *rows])).columns] == (labels + names).split(",")
+
+
+def test_rows_of_years_are_no_header(read):
+    assert len(read("".join(f"{n},{n + 1},{n + 2}\n" for n in range(1990, 2000)))) == 10
+
+
+@pytest.mark.parametrize("first", ["1,2,,", "1,2,late,x", "1,2"])
+def test_rows_may_leave_out_their_empty_last_cells(read, first):
+    table = read(f"x,y,remark,by\n{first}\n3,4\n5,6,early\n7,8\n")
+    assert table.take([1, 2, 3]).columns == {
+        "x": ["3", "5", "7"],
+        "y": ["4", "6", "8"],
+        "remark": [None, "early", None],
+        "by": [None] * 3,
+    }
+    assert [note.code for note in table.notes] == ["short_rows"]
+
+
+def test_a_short_row_whose_cells_have_moved_is_still_refused(read):
+    with pytest.raises(BadTable, match="line 4: Has 2"):
+        read("x,town,remark\n1,Oslo,\n2,Bern,late\nRome,late\n3,Oslo,\n")
+
+
+def test_a_line_or_a_row_past_the_limit_is_refused(read, monkeypatch):
+    with pytest.raises(BadTable, match="over 100,000 cells"):
+        read("a,b\n" * 9 + "1," * 100_000 + "1\n")
+    monkeypatch.setattr("fitserve.tables.text.MAX_LINE", 100_000)
+    with pytest.raises(BadTable, match="has a line of over"):
+        read("a,b\n" + "x" * 500_000, encoding="utf-8")
+
+
+def test_names_with_decomposed_accents_are_composed(read):
+    assert [*read("re\u0301gion,y\nNord,1\n").columns] == ["r\u00e9gion", "y"]

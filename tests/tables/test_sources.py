@@ -200,3 +200,16 @@ def test_an_index_is_a_column_only_if_it_has_a_name():
     frame = pd.DataFrame({0: [1, "one"]}, index=[5, 7])
     assert read_table(frame).columns == {"0": ["1", "one"]}
     assert read_table(frame.rename_axis("id")).columns == {"id": ["5", "7"], "0": ["1", "one"]}
+
+
+def test_polars_widest_integers_are_read():
+    frame = pl.DataFrame({"a": [1, None], "b": [2**100, 1]}, dict.fromkeys("ab", pl.Int128))
+    assert read_table(frame).columns == {"a": ["1", None], "b": [str(2**100), "1"]}
+
+
+@pytest.mark.parametrize("pack", [gzip.compress, lambda content: zipped({"t.csv": content})])
+def test_an_archive_of_one_repeated_byte_is_refused_early(pack, monkeypatch):
+    monkeypatch.setattr("fitserve.tables.archives._SMALL", 1000)
+    Path("t").write_bytes(pack(b"\n" * 1_000_000))
+    with pytest.raises(BadTable, match="the limit for its size"):
+        read_table("t")

@@ -1,15 +1,16 @@
-"""Takes a model's columns out of a file's chunks, in the spellings that its validator reads."""
+"""Finds a model's columns in a file, and takes them out in the spellings that it reads."""
 
+import re
 from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
-from fitserve.batch.matching import find_columns
 from fitserve.checks import Finding
-from fitserve.errors import BadTable, Problem, quoted
+from fitserve.errors import BadTable, Problem, listed, nearest, quoted
 from fitserve.schema.columns import CategoryColumn, Column, DateColumn, NumberColumn, Schema
+from fitserve.schema.names import match_columns
 from fitserve.schema.spellings import PERCENT
 from fitserve.schema.validator import Batch, Cells, Validator
 from fitserve.store.manifest import Manifest
@@ -23,6 +24,12 @@ _LARGEST_SHARE = 2
 """Numbers that go past this may be percentages without their sign."""
 
 
+def number_reader(source: Source, manifest: Manifest) -> NumberReader:
+    """One for the source, which knows the decimal mark that the model was trained with."""
+    marks = (c.decimal for c in manifest.inputs.columns if isinstance(c, NumberColumn))
+    return NumberReader(source.decimal, source.separator, source.named_cells, next(marks, None))
+
+
 class ChunkValidator:
     """Checks the chunks of one file. Raises `BadTable` if the file does not suit the model."""
 
@@ -32,22 +39,24 @@ class ChunkValidator:
         for position in self._positions.values():
             if reason := source.unreadable.get(source.names[position]):
                 raise BadTable(reason)
-        self._numbers = NumberReader(source.decimal, source.separator, source.named_cells)
+        self._numbers = number_reader(source, manifest)
         self._columns = self._with_date_formats(manifest.inputs.columns, options.date_format)
         self._validator = Validator(Schema(columns=tuple(self._columns)))
 
     def check(self, chunk: Chunk, fill: bool) -> Batch:
         """The chunk's values, with every problem listed."""
         doubts: list[Problem] = []
-        cells = {
-            column.name: self._cells(column, chunk.columns[self._positions[column.name]], doubts)
-            for column in self._columns
-        }
+        cells = {column.name: self._cells(column, chunk, doubts) for column in self._columns}
+        while self._numbers.assumed:
+            name, text = self._numbers.assumed.popitem()
+            message = f"Column {quoted(name)}: took training's decimal mark. See --decimal."
+            self._source.note(Finding("decimal", message, name, text))
         batch = self._validator.columns(cells, fill, keep_going=True)
         batch.problems.extend(doubts)
         return batch
 
-    def _cells(self, column: Column, cells: Sequence[Any], doubts: list[Problem]) -> Cells:
+    def _cells(self, column: Column, chunk: Chunk, doubts: list[Problem]) -> Cells:
+        cells = chunk.columns[self._positions[column.name]]
         typed = self._source.separator is None
         name = self._source.names[self._positions[column.name]]
         is_number = isinstance(column, NumberColumn)
@@ -75,7 +84,13 @@ class ChunkValidator:
                 if isinstance(cell, str) and cell in unclear
             )
         if typed:
-            return [changes.get(cell, cell) if isinstance(cell, str) else cell for cell in cells]
+            plain = [changes.get(cell, cell) if isinstance(cell, str) else cell for cell in cells]
+            prices = self._source.prices(name, chunk.lines, cells) if is_number else {}
+            # One currency says nothing to a model that knows none.
+            if getattr(column, "unit", None) or len({*prices.values()}) > 1:
+                for row, sign in prices.items():
+                    plain[row] = f"{plain[row]} {sign}"
+            return plain
         return list(map(changes.get, cells, cells) if changes else cells)
 
     def _numbered_categories(
@@ -94,8 +109,8 @@ class ChunkValidator:
         surveys = {column.name: DateSurvey() for column in columns if column.type == "date"}
         for chunk in self._source.chunks() if surveys else ():
             for name, survey in surveys.items():
-                cells = chunk.columns[self._positions[name]]
-                survey.add(cell.strip() for cell in cells if isinstance(cell, str))
+                survey.add(cells := chunk.columns[self._positions[name]])
+                self._source.note_zone(self._source.names[self._positions[name]], cells)
         return [
             column.model_copy(
                 update={"formats": self._formats(column, surveys[column.name], given)}
@@ -109,6 +124,8 @@ class ChunkValidator:
         self, column: DateColumn, survey: DateSurvey, given: str | None
     ) -> tuple[str, ...]:
         """The user's word settles the order of day and month; then the model's; then the file's."""
+        if damage := survey.damage:
+            raise BadTable(f"{self._place(column, damage[0])}: {damage[1]}")
         formats = tuple(dict.fromkeys(column.formats + survey.formats))
         one_way = tuple(form for form in formats if form == swapped(form))
         if given:
@@ -127,7 +144,7 @@ class ChunkValidator:
             place = self._place(column, text)
             message = f"{place}: the order of day, month and year is unclear. Give --date-format."
             note = Finding("date_order", message, column.name, text, f"{place}: {doubt}")
-            self._source.notes.append(note)
+            self._source.note(note)
         return tuple(dict.fromkeys(column.formats + one_way))
 
     def _place(self, column: Column, text: str) -> str:
@@ -156,3 +173,50 @@ def _in_unit(column: NumberColumn, text: str, plain: str | BadTable) -> str | Ba
             "had no percent sign. Write it as they were."
         )
     return plain
+
+
+def find_columns(source: Source, manifest: Manifest) -> dict[str, int]:
+    """The position in the file of each column that the model takes."""
+    if not source.has_header:
+        return _by_position(source, manifest)
+    schema = manifest.inputs
+    known = {*schema.names, *schema.ignored}
+    # A repeated heading is told apart by its number only if training did the same.
+    pairs = zip(source.names, source.headings, strict=True)
+    headings = [name if name in known else heading for name, heading in pairs]
+    found = match_columns(schema.names, headings, schema.ignored)
+    for name, positions in found.items():
+        if len(positions) > 1:
+            raise BadTable(
+                f"{source.title} has {len(positions)} columns named {quoted(name)}. "
+                "Rename those that the model should not read."
+            )
+    if missing := [name for name in schema.names if not found[name]]:
+        meant = nearest(missing[0], (name for name in source.names if name not in known))
+        hint = f"Did you mean {quoted(meant)}?" if meant else f"It has {listed(source.names)}."
+        raise BadTable(
+            f"{source.title} lacks {listed(missing)}, which the model needs. {hint} "
+            "Add or rename the columns."
+        )
+    return {name: position for name, (position,) in found.items()}
+
+
+def _by_position(source: Source, manifest: Manifest) -> dict[str, int]:
+    """Without a header, a file must be laid out as the training file was."""
+    schema, width = manifest.inputs, len(source.names)
+    trained = [*schema.names, *schema.ignored]
+    if not all(re.fullmatch("column_[0-9]+", name) for name in trained):
+        raise BadTable(
+            f"{source.title} has no header, so its columns cannot be told apart. Add a first "
+            f"row that names them: the model needs {listed(schema.names)}."
+        )
+    trained.sort(key=lambda name: (len(name), name))
+    unlabelled = [name for name in trained if name != manifest.target]
+    for layout in (trained, unlabelled):
+        if len(layout) == width:
+            return {name: layout.index(name) for name in schema.names}
+    raise BadTable(
+        f"{source.title} has no header and {width} columns, but the training file had "
+        f"{len(trained)}. Give the same columns, with or without the target, or add a first row "
+        f"that names them: the model needs {listed(schema.names)}."
+    )

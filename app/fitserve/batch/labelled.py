@@ -5,14 +5,14 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from fitserve.batch.matching import find_columns
+from fitserve.batch.chunks import find_columns, number_reader
 from fitserve.errors import BadTable, UsageError, quoted, shortened, suggestion
 from fitserve.evaluation.comparison import alike
 from fitserve.monitoring.subject import Subject
 from fitserve.schema.names import find_column
 from fitserve.store.recipe import saved_recipe
 from fitserve.tables.cells import as_text
-from fitserve.tables.numbers import NumberReader, sign_of
+from fitserve.tables.numbers import sign_of
 from fitserve.tables.source import Chunk, Source
 from fitserve.tasks.metrics import Floats, Integers
 
@@ -39,7 +39,7 @@ class LabelledFile:
             + [gap for model in models for gap in model.manifest.target_gaps],
         )
         self._unit = models[0].manifest.target_unit
-        self._numbers = NumberReader(source.decimal, source.separator, source.named_cells)
+        self._numbers = number_reader(source, models[0].manifest)
 
     def column(self, name: str) -> str:
         """The column that a user means."""

@@ -14,7 +14,6 @@ import numpy as np
 import orjson
 
 from fitserve.errors import MAX_PROBLEMS, BadRequest, TooLarge, nearest, quoted
-from fitserve.formulas import FORMULA
 from fitserve.protocols.endpoint import (
     PARAMETERS,
     Endpoint,
@@ -25,7 +24,7 @@ from fitserve.protocols.endpoint import (
 )
 from fitserve.schema.columns import Column, Schema
 from fitserve.schema.names import match_columns, name_key
-from fitserve.schema.spellings import NUMBER
+from fitserve.schema.spellings import FORMULA, NUMBER
 from fitserve.serving.prediction import Prediction
 from fitserve.serving.request import Rows
 

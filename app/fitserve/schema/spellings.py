@@ -20,6 +20,9 @@ SERIAL = "spreadsheet serial numbers"
 """The date format in which 45322 is 2024-01-31."""
 UNIX_TIME = "%s"
 """The date format that counts seconds since 1970, or their thousandths, millionths and so on."""
+FORMULA_SIGNS = "=+-@\t\r＝＋－＠"
+FORMULA = re.compile(r"[\t\r]|\s*[=+\-@＝＋－＠]\s*\S")
+"""What a spreadsheet would run, rather than show, if it met it in a CSV cell."""
 
 _PRICE = re.compile(rf"({CURRENCY}) ?({NUMBER.pattern})|({NUMBER.pattern}) ?({CURRENCY})")
 _SHARE = re.compile(r"([+-]?[0-9]{1,20}(?:\.[0-9]+)?) ?%")
@@ -110,7 +113,7 @@ def moment_of(raw: Any, formats: tuple[str, ...] = ()) -> datetime | None:
     if isinstance(raw, str):
         return _parsed_date(raw.strip(), (*formats, None))
     if isinstance(raw, int | float | Decimal):
-        return _parsed_date(str(raw), formats) if raw == raw and abs(raw) < 1e20 else None
+        return _parsed_date(str(raw), formats) if raw == raw and -1e20 < raw < 1e20 else None
     if type(raw).__name__ == "Period":
         raw = raw.start_time
     if not isinstance(raw, date):

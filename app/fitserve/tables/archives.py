@@ -12,6 +12,9 @@ from fitserve.errors import BadTable, listed, quoted
 from fitserve.tables.locations import first_bytes
 
 MAX_UNPACKED = 2_000_000_000
+MAX_RATIO = 500
+"""Only one line or a few bytes, repeated, pack tighter. It holds from `_SMALL` bytes on."""
+_SMALL = 10_000_000
 
 _GZIP, _ZIP = b"\x1f\x8b", b"PK\x03\x04"
 _WORKBOOK_PARTS = {"[Content_Types].xml", "xl/workbook.xml", "mimetype", "content.xml"}
@@ -84,8 +87,9 @@ def _copy(path: Path, packed: IO[bytes] | BufferedIOBase, copy: Path) -> Path:
 
 
 def _check_size(path: Path, size: int) -> None:
-    if size > MAX_UNPACKED:
+    limit = min(MAX_UNPACKED, max(_SMALL, MAX_RATIO * path.stat().st_size))
+    if size > limit:
         raise BadTable(
-            f"{path.name} unpacks to over {MAX_UNPACKED / 1e9:g} GB, which is the limit. Unpack it "
-            "yourself, and name the table or pipe it in."
+            f"{path.name} unpacks to over {limit / 1e6:,.0f} MB, which is the limit for its size. "
+            "Unpack it yourself, and name the table or pipe it in."
         )

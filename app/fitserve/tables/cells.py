@@ -1,11 +1,14 @@
-"""What one cell is as text."""
+"""What a cell is: its text, whether that is a value, and whether it is a sentinel value."""
 
 import json
 import math
+from collections.abc import Collection
 from typing import Any
 
 from fitserve.schema.missing import PANDAS_MISSING_TYPES
-from fitserve.schema.spellings import written
+from fitserve.schema.spellings import NUMBER, days_since_1970, measurement, written
+from fitserve.tables.dates import DateSurvey, looks_like_date
+from fitserve.tables.numbers import readings
 
 
 def as_text(cell: Any) -> str:
@@ -28,3 +31,35 @@ def as_text(cell: Any) -> str:
         case bytes():
             return cell.decode(errors="backslashreplace")
     return written(cell) or str(cell)
+
+
+def is_value(text: str) -> bool:
+    """Whether a text is a number or a date, which a column's name seldom is."""
+    return bool(readings(text.strip())) or looks_like_date(text.strip())
+
+
+def marked(texts: Collection[str], markers: Collection[str]) -> set[str]:
+    """The texts that spell, in any way, one of the user's lower-case words for a missing value."""
+    if not markers:
+        return set()
+    found = {text for text in texts if text.casefold() in markers}
+    if numbers := {float(plain) for marker in markers for plain in _spellings(marker)}:
+        found |= {text for text in texts if _number(text) in numbers}
+    if dates := [marker.upper() for marker in markers if looks_like_date(marker)]:
+        survey = DateSurvey()
+        survey.add([*texts, *dates])
+        days = {days_since_1970(date, survey.formats) for date in dates} - {None}
+        shaped = filter(looks_like_date, texts)
+        found |= {text for text in shaped if days_since_1970(text, survey.formats) in days}
+    return found
+
+
+def _spellings(marker: str) -> Collection[str]:
+    return [marker] if NUMBER.fullmatch(marker) else readings(marker).values()
+
+
+def _number(text: str) -> float | None:
+    try:
+        return float(text)
+    except ValueError:
+        return found[0] if (found := measurement(text)) else None

@@ -12,13 +12,11 @@ from typing import Any
 from fitserve.checks import Finding
 from fitserve.errors import BadTable
 from fitserve.schema.names import name_key
-from fitserve.tables.header import is_value
+from fitserve.tables.cells import is_value
 from fitserve.tables.layout import lay_out
 from fitserve.tables.options import ReadOptions
-from fitserve.tables.source import Row, Source
-from fitserve.tables.text import TextFile
-
-MAX_CELL = 10_000_000
+from fitserve.tables.source import MAX_COLUMNS, Row, Source
+from fitserve.tables.text import MAX_CELL, TextFile
 
 # On a tie the first wins: a comma is the likeliest to be part of the cells.
 _SEPARATORS = "\t;|, "
@@ -86,6 +84,11 @@ def _rows(
     line, spanning, first = skipped + 1, 0, 0
     try:
         for cells in reader:
+            if len(cells) > MAX_COLUMNS:
+                raise BadTable(
+                    f"Line {line} of {path.name} has over {MAX_COLUMNS:,} cells, which is the "
+                    "limit. Write each row on a line of its own."
+                )
             following = skipped + reader.line_num + 1
             if following > line + 1:
                 # Once a file has shown that it keeps line breaks in cells, it is believed.

@@ -1,14 +1,16 @@
-"""Notes on a column that was read in the likelier of two ways, each offering the other."""
+"""Columns that can be read in two ways: which is the likelier, and a note that offers the other."""
 
 import re
 from collections import Counter
+from collections.abc import Collection, Mapping
 from itertools import islice
 
 from fitserve.checks import Finding
 from fitserve.errors import quoted
 from fitserve.schema.columns import CategoryColumn, Column, NumberColumn, TextColumn
 from fitserve.schema.spellings import NUMBER, folded, is_serial
-from fitserve.tables.codes import may_be_codes
+from fitserve.tables.dates import fits
+from fitserve.tables.numbers import QUALIFIED
 from fitserve.tables.table import Table
 
 _DATE_NAME = re.compile(r"(?i:date|datum|fecha|(?:\b|_)(?:day|dob|dt|at|on|when|time)$)")
@@ -17,8 +19,17 @@ _PARTED = re.compile("[0-9][.,'/: ][0-9]")
 _FEW_SHAPES = 12
 """Enough for a date with its month's name."""
 _SHORT = 32
+_MANY = 20
 # 1990 to 2040, as a spreadsheet counts days.
 _RECENT_SERIALS = (32874, 51136)
+_POSTAL_NAME = re.compile(
+    r"(?i:(?:\b|_)(?:zip5?|zcta5?|postal|postale|plz|cep|fips|postleitzahl|postnummer|postnr)"
+    r"|(?:zip|post|postal|pin)[\W_]?(?:code|cd)|郵便番号|邮编|우편번호)$|[a-z]Zip$"
+)
+_CODE_NAME = re.compile(r"(?i:(?:\b|_)(?:code|sku))$|[a-z]Code$")
+_UNSIGNED = re.compile(r"[0-9]+(?:\.[0-9]+|[eE][0-9]+)?")
+# Programs write an exponent after one digit, and a capital one with a point or a sign.
+_NO_EXPONENT = re.compile(r"[0-9]+E[0-9]+|[0-9]{2,}e[0-9]+")
 
 
 def column_notes(table: Table, column: Column) -> list[Finding]:
@@ -41,12 +52,14 @@ def column_notes(table: Table, column: Column) -> list[Finding]:
     are_recent = _RECENT_SERIALS[0] <= column.low <= column.high <= _RECENT_SERIALS[1]
     if all(map(is_serial, numbers)) and (are_recent or _DATE_NAME.search(name)):
         kind, doubt, other = "serial_dates", "a spreadsheet's dates", "date"
-    elif may_be_codes(numbers):
+    elif table.date_format and all(fits(table.date_format, text) for text in numbers):
+        kind, doubt, other = "numbered_dates", "dates in the --date-format", "date"
+    elif _may_be_codes(numbers):
         kind, doubt, other = "codes", "codes", "category"
     else:
         return []
     message = (
-        f"{quoted(name)} was taken as a quantity. If its numbers are {doubt}, give "
+        f"{quoted(name)} was taken as numbers. If they are {doubt}, give "
         f"--type {quoted(f'{name}={other}')}."
     )
     return [Finding(kind, message, name)]
@@ -57,8 +70,9 @@ def _are_figures(counts: Counter[str]) -> bool:
     texts = [*islice(counts, 1000)]
     shapes = Counter(_DIGITS.sub("0", text) for text in texts if len(text) <= _SHORT)
     are_alike = sum(count for _, count in shapes.most_common(_FEW_SHAPES)) > 0.9 * len(texts)
-    are_many = len(counts) > max(4 * _FEW_SHAPES, counts.total() / 2)
-    return are_many and are_alike and sum(map(bool, map(_PARTED.search, texts))) > len(texts) / 2
+    figures = [t for t in texts if _PARTED.search(t) or QUALIFIED.fullmatch(t)]
+    unread = sum(not NUMBER.fullmatch(text) for text in figures)
+    return len(counts) > _MANY and are_alike and unread > len(texts) / 2
 
 
 def _merged_spellings(name: str, counts: Counter[str]) -> list[Finding]:
@@ -72,3 +86,34 @@ def _merged_spellings(name: str, counts: Counter[str]) -> list[Finding]:
             detail = f"{quoted(name)}: took {quoted(text)} for {quoted(first)}. {advice}"
             return [Finding("merged_spellings", message, name, text, detail)]
     return []
+
+
+def are_codes(name: str, counts: Mapping[str, int], numbers: Collection[str]) -> bool:
+    """Whether digits name things, as a postcode does. `numbers` are among the column's `counts`."""
+    if not numbers or not all(map(_UNSIGNED.fullmatch, numbers)):
+        return False
+    if any(map(_NO_EXPONENT.fullmatch, numbers)) and not any("." in text for text in numbers):
+        return True
+    padded = any(re.match("0[0-9]", text) and text.strip("0.") for text in numbers)
+    if not all(map(str.isdigit, numbers)):
+        # An instrument pads its readings too, but to one length, and they seldom repeat.
+        are_even = len({(len(text), text.find(".")) for text in numbers}) == 1
+        return padded and not (are_even and len(counts) > sum(counts.values()) / 2)
+    shortest, longest = min(map(len, numbers)), max(map(len, numbers))
+    if padded or shortest > 15 or (_POSTAL_NAME.search(name) and longest >= 4):
+        return True
+    others = [text for text in counts if text not in numbers]
+    lettered = len(others) > 1 and all(re.fullmatch(r"[\w-]*\d[\w-]*", text) for text in others)
+    return shortest == longest >= 4 and (lettered or bool(_CODE_NAME.search(name)))
+
+
+def _may_be_codes(counts: Mapping[str, int]) -> bool:
+    """Whether a few numbers recur and either have one great length or differ as 1.1 and 1.10 do."""
+    if len(counts) > sum(counts.values()) / 4:
+        return False
+    fractions = [text for text in counts if "." in text.rstrip("0").removesuffix(".")]
+    if len({text.rstrip("0") for text in fractions}) < len(fractions):
+        return True
+    round_ones = sum(text.endswith("0") for text in counts)
+    is_one_length = all(map(str.isdigit, counts)) and len(set(map(len, counts))) == 1
+    return is_one_length and len(min(counts)) >= 5 and round_ones < len(counts) / 2

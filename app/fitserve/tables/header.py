@@ -4,15 +4,15 @@ import re
 from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass
-from itertools import zip_longest
+from itertools import pairwise, zip_longest
 from pathlib import Path
 from statistics import median_high
 
 from fitserve.errors import BadTable, listed
 from fitserve.schema.missing import NO_VALUE
 from fitserve.schema.names import name_key
+from fitserve.tables.cells import is_value
 from fitserve.tables.dates import looks_like_date
-from fitserve.tables.numbers import readings
 from fitserve.tables.options import ReadOptions
 from fitserve.tables.source import Row
 
@@ -20,6 +20,8 @@ SAMPLE_ROWS = 200
 
 _TOP_ROWS = 30
 _LONGEST_NAME = 80
+_YEAR = re.compile("(?:1[89]|20)[0-9]{2}")
+_WHOLE = re.compile("[0-9]{1,9}")
 
 
 @dataclass(frozen=True)
@@ -39,11 +41,6 @@ class _Signs:
     values: int = 0
     new_labels: int = 0
     known_labels: int = 0
-
-
-def is_value(text: str) -> bool:
-    """Whether a text is a number or a date, which a column's name seldom is."""
-    return bool(readings(text.strip())) or looks_like_date(text.strip())
 
 
 def filled(cells: list[str]) -> int:
@@ -77,14 +74,14 @@ def find_head(
         return Head([""] * width, (), line)
     if _has_row_names(headings, below):
         headings = ["", *headings]
-    if len(below) > 1 and _is_units(below[0], below[1:]):
-        second = sample[start + 1][0]
+    if more := _more_headings(below):
         # Under names that need no help, repeats are units.
         pairs = zip(headings, below[0], strict=False)
         upper = [heading for heading, name in pairs if name]
         needs_help = "" in upper or len(set(upper)) < len(upper)
         grouped = _grouped(headings, below[0], expected) if needs_help else None
-        return Head(grouped or headings, (line, second) if grouped else (line,), second + 1)
+        lines = (line, sample[start + 1][0]) if grouped else (line,)
+        return Head(grouped or headings, lines, sample[start + more][0] + 1)
     if start and (grouped := _grouped(grid[start - 1], headings, expected)):
         return Head(grouped, (sample[start - 1][0], line), line + 1)
     return Head(headings, (line,), line + 1)
@@ -96,10 +93,15 @@ def _grouped(groups: list[str], names: list[str], expected: Collection[str]) -> 
     # A model that knows a repeat by its number, as low_2, finds it by that.
     if not repeated or any(name_key(f"{name}_2") in expected for name in repeated):
         return None
+    groups = (groups + [""] * len(names))[: len(names)]
     joined, group = [], ""
-    for upper, name in zip_longest(groups[: len(names)], names, fillvalue=""):
+    for upper, following, name in zip_longest(groups, groups[1:], names):
         group = upper or group
-        joined.append(f"{group} {name}".strip() if name in repeated else name or upper)
+        both = f"{group} {name}".strip()
+        # A survey's question over its one column needs no Response after it.
+        is_alone = upper and following != "" and groups.count(upper) == 1
+        is_enough = is_alone and name_key(both) not in expected
+        joined.append((upper if is_enough else both) if name in repeated else name or upper)
     return joined if len({*filter(None, joined)}) == filled(joined) else None
 
 
@@ -135,7 +137,7 @@ def _first_full_row(grid: list[list[str]]) -> int:
     """The first row of the table itself: those above it have fewer cells, as titles do."""
     usual = _usual_fill(grid)
     start = next(position for position, row in enumerate(grid) if filled(row) >= usual)
-    # A full row that is data may have rows with gaps above it, and a header with names left out.
+    # A full row that is data may have emptier rows above it, and a header with names left out.
     while start and not _is_header(grid[start], grid[start + 1 :]):
         above = grid[start - 1]
         fits = len(above) >= len(grid[start]) - 1 and filled(above) > 1
@@ -148,7 +150,7 @@ def _first_full_row(grid: list[list[str]]) -> int:
 def _is_header(row: list[str], below: list[list[str]]) -> bool | None:
     """Whether a row names the columns. None if the signs point both ways."""
     signs = _signs(row, below)
-    if signs.words_over_values > signs.values + signs.known_labels or _counts_up(row, below):
+    if signs.words_over_values > signs.values + signs.known_labels or _is_series(row, below):
         return True
     if signs.words_over_values:
         return None
@@ -173,12 +175,10 @@ def _signs(row: list[str], below: list[list[str]]) -> _Signs:
     signs: Counter[str] = Counter()
     below = [other for other in below if other != row]
     for column, cell in enumerate(row[:100]):
-        cells = [other[column] for other in below if len(other) > column]
-        cells = [text for text in cells if text.casefold() not in NO_VALUE]
-        if not cells or cell.casefold() in NO_VALUE:
+        if not (cells := column_of(below, column)) or cell.casefold() in NO_VALUE:
             continue
-        if sum(map(is_value, cells[:20])) > 0.6 * len(cells[:20]):
-            signs["values" if is_value(cell) else "words_over_values"] += 1
+        if are_values(cells):
+            signs["values" if _is_among(cell, cells) else "words_over_values"] += 1
         elif cell in cells:
             signs["known_labels"] += 1
         elif len(set(cells)) <= len(cells) / 2:
@@ -186,11 +186,40 @@ def _signs(row: list[str], below: list[list[str]]) -> _Signs:
     return _Signs(**signs)
 
 
-def _counts_up(row: list[str], below: list[list[str]]) -> bool:
-    """Whether the row is 0, 1, 2 and so on, as a data frame without names is saved."""
-    names = row[1:] if row[0] == "" else row
-    counts = len(names) > 2 and names == list(map(str, range(len(names))))
-    return counts and not all(cell.isdigit() for other in below for cell in other)
+def column_of(grid: list[list[str]], column: int) -> list[str]:
+    """Its cells, without the missing ones."""
+    cells = (row[column] for row in grid if len(row) > column)
+    return [text for text in cells if text.casefold() not in NO_VALUE]
+
+
+def are_values(cells: list[str]) -> bool:
+    some = cells[:: 1 + len(cells) // 20]
+    return sum(map(is_value, some)) > 0.6 * len(some)
+
+
+def _is_among(cell: str, values: list[str]) -> bool:
+    """Whether it is a value like these, and no date that heads numbers or year over fractions."""
+    if looks_like_date(cell):
+        return any(map(looks_like_date, values))
+    is_year = _YEAR.fullmatch(cell) and len(values) > 2
+    return is_value(cell) and not (is_year and all(re.search("[.,][0-9]", v) for v in values))
+
+
+def _is_series(row: list[str], below: list[list[str]]) -> bool:
+    """Whether its numbers are years in order, or step evenly as 0, 1, 2 do, unlike those below."""
+    columns = [column for column, cell in enumerate(row) if is_value(cell)]
+    if len(columns) < 3 or not all(_WHOLE.fullmatch(row[column]) for column in columns):
+        return False
+    steps = {int(row[later]) - int(row[column]) for column, later in pairwise(columns)}
+    under = [cell for column in columns for cell in column_of(below, column)]
+    if min(steps) <= 0 <= max(steps):
+        return False
+    if all(_YEAR.fullmatch(row[column]) for column in columns):
+        return sum(map(bool, map(_YEAR.fullmatch, under))) < len(under) / 2
+    wholes = sum(map(str.isdigit, under))
+    # A data frame without names is saved with 0, 1, 2 and so on.
+    is_frame = row[columns[0]] == "0" and len(columns) == filled(row) and wholes < len(under)
+    return len(steps) == 1 and (is_frame or (len(below) > 2 and wholes < len(under) / 2))
 
 
 def _has_row_names(headings: list[str], below: list[list[str]]) -> bool:
@@ -199,12 +228,36 @@ def _has_row_names(headings: list[str], below: list[list[str]]) -> bool:
     return longer and all(row[0] == str(number) for number, row in enumerate(below, 1))
 
 
-def _is_units(row: list[str], below: list[list[str]]) -> bool:
-    """Whether the row under the header holds units: dashes, or words over columns of numbers."""
-    cells = [cell for cell in row if cell.strip("-–")]
-    signs = _signs(row, below)
-    if not cells or signs.values or signs.known_labels or not signs.words_over_values:
-        return not cells
-    if all(re.fullmatch(r"[(\[].*[)\]]", cell) for cell in cells):
+def _more_headings(below: list[list[str]]) -> int:
+    """How many rows under the names are headings too, such as units or a survey's questions."""
+    top = min(_TOP_ROWS, len(below) // 4)
+    for count, row in enumerate(below[:-1]):
+        if not _is_heading(row, below, below[max(top, count + 1) :]):
+            return count
+    return 0
+
+
+def _is_heading(row: list[str], below: list[list[str]], data: list[list[str]]) -> bool:
+    """Whether none of its cells is at home among the `data`, and enough are out of place."""
+    over_values = over_labels = 0
+    for column, cell in enumerate(row[:100]):
+        counts = Counter(cells := column_of(data, column))
+        if not cells or cell.casefold() in NO_VALUE:
+            # A survey leaves the heading over its respondents' numbers empty.
+            over_labels += column == 0 and len(counts) == len(data) > _TOP_ROWS
+        elif cell in counts:
+            # A tick box's column holds its own heading, or nothing.
+            if len(counts) > 1 or len(cells) == len(data):
+                return False
+        elif are_values(cells):
+            if is_value(cell):
+                return False
+            over_values += 1
+        elif [*counts.values()].count(1) <= len(cells) / 50:
+            over_labels += column_of(below, column).count(cell) <= 2
+    words = [cell for cell in row if cell.strip("-–")]
+    if not words or (over_values and all(re.fullmatch(r"[(\[].*[)\]]", w) for w in words)):
         return True
-    return signs.words_over_values > len(cells) / 2 and not re.search(r"\b\d", " ".join(cells))
+    has_figure = any(len(word) <= 12 and re.search(r"\b\d", word) for word in words)
+    signs = over_values + over_labels
+    return not has_figure and signs > min(2, len(words) / 2) and bool(over_values or signs > 1)

@@ -1,4 +1,4 @@
-"""Gives a column of a table its type, range, categories and gaps. What a rule declares wins.
+"""Gives a column of a table its type, range, categories and missing values. A rule overrules.
 
 All the work is done on a column's distinct texts, so it grows no faster than the rows.
 """
@@ -6,7 +6,7 @@ All the work is done on a column's distinct texts, so it grows no faster than th
 import math
 import re
 from collections import Counter
-from collections.abc import Callable, Container, Iterable
+from collections.abc import Callable, Container
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
@@ -32,6 +32,7 @@ from fitserve.schema.spellings import (
     NUMBER,
     SECONDS,
     SERIAL,
+    UNIX_TIME,
     category_key,
     category_names,
     days_of,
@@ -39,15 +40,16 @@ from fitserve.schema.spellings import (
     measurement,
     moment_of,
 )
-from fitserve.tables.codes import are_codes
-from fitserve.tables.dates import DateSurvey, fits, in_one_century, looks_like_date, swapped
-from fitserve.tables.markers import marked
+from fitserve.tables.cells import marked
+from fitserve.tables.dates import DateSurvey, fits, format_of, in_one_century, swapped
+from fitserve.tables.doubts import are_codes
 from fitserve.tables.numbers import mostly_numbers, readings, signs_of
 from fitserve.tables.options import checked_date_format
 from fitserve.tables.table import Table
 
 # A category that was seen less often shows that there are more to come.
 _FEWEST_CLOSED_ROWS = 3
+_MOST_ARE_DATES = 0.6
 
 _NO_RULE = ColumnRule()
 TRUTH_PAIRS = (
@@ -57,6 +59,13 @@ TRUTH_PAIRS = (
 )
 _TRUTH = {word: word == pair[0] for pair in TRUTH_PAIRS for word in pair}
 _UNSPACED = re.compile(f"[{UNSPACED}]")
+_NUMBERED_DATES: dict[str, Callable[[str], object]] = {
+    SERIAL: is_serial,
+    "%Y%m": re.compile(r"(19|20)\d\d(0[1-9]|1[0-2])(\.0)?").fullmatch,
+    "%Y%m%d": re.compile(r"(19|20)\d{6}(\.0)?").fullmatch,
+    UNIX_TIME: re.compile(r"(\d{9,10}|\d{13}|\d{16}|\d{19})(\.\d+)?").fullmatch,
+}
+"""The formats that the numbers of a column of dates tell by themselves."""
 
 
 @dataclass(frozen=True)
@@ -101,20 +110,21 @@ class _Cells:
     @cached_property
     def date_formats(self) -> tuple[str, ...]:
         """The format that was given, or those that the column's dates need."""
-        if self.rule.date_format:
-            return (checked_date_format(self.rule.date_format),)
-        serial = self.rule.type == "date" and any(map(is_serial, self.values))
-        return (*self._written_formats(), *([SERIAL] if serial else []))
-
-    def _written_formats(self) -> tuple[str, ...]:
-        given = self.table.date_format
         survey = DateSurvey()
         survey.add(self.values)
-        if given and any(fits(given, text) for text in self.values):
-            return (given, *(form for form in survey.formats if form == swapped(form)))
+        if survey.damage:
+            raise self.error(*survey.damage)
+        if self.rule.date_format:
+            return (checked_date_format(self.rule.date_format),)
+        given = self.table.date_format
+        others = [text for text in self.values if not (given and fits(given, text))]
+        kinds = _NUMBERED_DATES.items() if self.rule.type == "date" else ()
+        numbered = [form for form, spells in kinds if any(map(spells, others))]
+        if given and len(others) < len(self.values):
+            return (given, *(f for f in survey.formats if f == swapped(f) != given), *numbered)
         if survey.doubt:
             raise self.error(*survey.doubt)
-        return survey.formats
+        return (*survey.formats, *numbered)
 
     @cached_property
     def dates(self) -> dict[str, datetime]:
@@ -224,18 +234,26 @@ def _are_booleans(cells: _Cells) -> bool:
 
 
 def _are_dates(cells: _Cells) -> bool:
-    given = cells.table.date_format
-    if not given and len(cells.numbers) == len(cells.values):
+    """Whether most rows hold a date, with day and month in either order."""
+    given, values = cells.table.date_format, cells.values
+    # Any number fits %s, and many a one %Y, so those are for the columns that --type names.
+    if all(map(NUMBER.fullmatch, values)) and "%m" not in (given or ""):
         return False
 
-    def rows(texts: Iterable[str]) -> int:
-        return sum(cells.values[text] for text in texts)
+    def is_date(text: str) -> bool:
+        form = format_of(text)
+        is_spelt = form and moment_of(text, (form, swapped(form)))
+        return bool(is_spelt or (given and fits(given, text)))
 
-    def shaped(text: str) -> bool:
-        return looks_like_date(text) or bool(given and fits(given, text))
-
-    most = 0.75 * rows(cells.values)
-    return rows(filter(shaped, cells.values)) > most and rows(cells.dates) > most / 2
+    rows = [text for text in cells.table.columns[cells.name] if text in values]
+    sample = Counter(rows[:: 1 + len(rows) // 200])
+    if sum(n for text, n in sample.items() if is_date(text)) <= _MOST_ARE_DATES * sample.total():
+        return False
+    if all(fits("%H.%M.%S", text) for text in values) and not all(map(is_date, values)):
+        return False
+    # Sep-15 is a month of 2015, unless its neighbours run through the days of a month.
+    ends = {text[-2:] for text in values if len(text) == 6 and format_of(text) == "%b-%y"}
+    return not (len(ends) >= 28 and min(ends) >= "01" and max(ends) <= "31")
 
 
 def _is_prose(counts: Counter[str]) -> bool:
@@ -274,6 +292,7 @@ def _number(cells: _Cells) -> NumberColumn:
         high=max(numbers),
         whole=rule.type == "integer",
         unit=cells.unit or cells.table.signs.get(cells.name) or None,
+        decimal=cells.table.decimal,
         **bounds,
         **cells.measured() | {"description": rule.description or unit},
     )

@@ -1,21 +1,38 @@
 """Finds the table in the rows of a text file or a sheet: below titles, and above totals."""
 
-from collections.abc import Callable, Collection, Iterator
+import heapq
+import math
+import re
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import islice, takewhile
 from pathlib import Path
 from typing import Any
 
 from fitserve.checks import Finding
 from fitserve.errors import BadTable, listed, quoted
-from fitserve.tables.cells import as_text
-from fitserve.tables.header import SAMPLE_ROWS, Head, filled, find_head, is_value
+from fitserve.schema.missing import NO_VALUE
+from fitserve.tables.cells import as_text, is_value
+from fitserve.tables.header import SAMPLE_ROWS, Head, column_of, filled, find_head
+from fitserve.tables.numbers import readings
 from fitserve.tables.options import ReadOptions
 from fitserve.tables.source import CHUNK_CHARACTERS, CHUNK_ROWS, Chunk, Row, Source
-from fitserve.tables.totals import FEWEST_KEPT, is_subtotal, is_total, mentions_total
 
 _FOOTER_ROWS = 10
-_HELD_BACK = _FOOTER_ROWS + FEWEST_KEPT
+_FEWEST_KEPT = 10
+"""Of the rows above, at least so many are at hand, if there are so many."""
+_HELD_BACK = _FOOTER_ROWS + _FEWEST_KEPT
+_TOTAL = re.compile(
+    r"((grand |sub-?)?totals?|total g[eé]n[eé]ral|totale|totaal|sum|summe|gesamt(ergebnis)?"
+    r"|итого|合计|总计|合計|総計) ?:?",
+    re.IGNORECASE,
+)
+_SUBTOTAL = re.compile(r"(.+ )?(sub-?)?total ?:?", re.IGNORECASE)
+
+_SHORT_ROWS = Finding("short_rows", "Some rows end early. Took the cells that they lack as empty.")
+
+Cells = Sequence[str]
 
 
 def lay_out(
@@ -41,16 +58,18 @@ def lay_out(
             f"If the first {unit} holds their names, give --header."
         )
         notes.append(Finding("no_header", message))
-    body = _Body(rows, head, notes, unit)
+    data = [cells for line, cells in sample if line >= head.first_line]
+    body = _Body(rows, head, data, notes, unit)
     return Source(path.name, head.headings, body.chunks, unit, notes, has_header=bool(head.lines))
 
 
 @dataclass(frozen=True)
 class _Body:
-    """The rows below the header."""
+    """The rows below the header. `sample` holds the first of them."""
 
     rows: Callable[[], Iterator[Row]]
     head: Head
+    sample: list[list[str]]
     notes: list[Finding]
     unit: str
 
@@ -71,11 +90,11 @@ class _Body:
                 empty.add(line)
             elif second is not None and second in text and self._is_header(cells):
                 repeats.add(line)
-            elif mentions_total(text) and _closes_group(cells, held, group_start):
+            elif _mentions_total(text) and _closes_group(cells, held, group_start):
                 subtotals.add(group_start := line)
             else:
                 held.append(row)
-                size += len(text)
+                size += len(text) + len(headings)
                 empty_within = empty.count
                 full = size > CHUNK_CHARACTERS or len(held) >= CHUNK_ROWS
                 # The last few rows wait, since only the end of the file shows them to be a footer.
@@ -102,7 +121,7 @@ class _Body:
         for position in range(len(rows) - 1, max(0, len(rows) - _FOOTER_ROWS - 1), -1):
             line, cells = rows[position][0], _texts(rows[position][1])
             label, *others = filter(None, cells)
-            if is_total(cells, [_texts(above) for _, above in rows[:position]]):
+            if _is_total(cells, [_texts(above) for _, above in rows[:position]]):
                 notes.append(_skipped(self.unit, line, cells, "holds totals"))
             elif not others and not is_value(label) and self._is_remark(rows, position):
                 notes.append(_skipped(self.unit, line, cells, "is below the data"))
@@ -124,6 +143,31 @@ class _Body:
         line, above = rows[position - 1]
         return rows[position][0] > line + 1 or is_value(as_text(above[0]).strip())
 
+    def _leaves_out_last(self, cells: list[str]) -> bool:
+        """Whether a short row's cells suit their columns, and another row ends as early."""
+        return len(cells) >= self._early_end and all(
+            cell.casefold() in NO_VALUE or holds_values in (None, is_value(cell))
+            for cell, holds_values in zip(_texts(cells), self._hold_values, strict=False)
+        )
+
+    @cached_property
+    def _hold_values(self) -> list[bool | None]:
+        """For each column, whether it holds values or words. None if it has both, or neither."""
+        whole = [row for row in self.sample if len(row) >= len(self.head.headings)] or self.sample
+        columns = (column_of(whole, column) for column in range(len(self.head.headings)))
+        kinds = (set(map(is_value, cells)) for cells in columns)
+        return [kind.pop() if len(kind) == 1 else None for kind in kinds]
+
+    @cached_property
+    def _early_end(self) -> float:
+        """The fewest cells that two rows have before their empty ones. It takes a pass."""
+        width = len(self.head.headings)
+        rows = (cells for line, cells in self.rows() if line >= self.head.first_line)
+        ends = (next((n for n in range(len(row), 0, -1) if row[n - 1].strip()), 0) for row in rows)
+        # One cell alone is more likely a remark.
+        earliest = heapq.nsmallest(2, (end for end in ends if end >= min(2, width - 1)))
+        return [*earliest, math.inf, math.inf][1]
+
     def _chunk(self, rows: list[Row]) -> Chunk:
         lines, grid = zip(*rows, strict=True)
         headings = self.head.headings
@@ -131,7 +175,10 @@ class _Body:
         if set(map(len, grid)) != {width}:
             named = max((n for n, heading in enumerate(headings, 1) if heading), default=width)
             for row, cells in enumerate(grid):
-                if len(cells) < named:
+                if len(cells) < named and self._leaves_out_last(cells):
+                    if _SHORT_ROWS not in self.notes:
+                        self.notes.append(_SHORT_ROWS)
+                elif len(cells) < named:
                     faults[row] = (
                         f"Has {len(cells)} of the table's {width} cells. "
                         "Add the missing separators, or remove the line."
@@ -163,7 +210,7 @@ class _Tally:
 
 def _closes_group(cells: list[Any], held: list[Row], group_start: int) -> bool:
     group = takewhile(lambda row: row[0] > group_start, reversed(held))
-    return is_subtotal(_texts(cells), (_texts(above) for _, above in group))
+    return _is_subtotal(_texts(cells), (_texts(above) for _, above in group))
 
 
 def _texts(cells: list[Any]) -> list[str]:
@@ -173,3 +220,55 @@ def _texts(cells: list[Any]) -> list[str]:
 def _skipped(unit: str, line: int, cells: list[str], reason: str) -> Finding:
     said, text = f"Skipped {unit} {line}, which {reason}", " ".join(filter(None, cells))
     return Finding("skipped_rows", f"{said}.", value=text, detail=f"{said}: {quoted(text)}.")
+
+
+def _is_total(cells: Cells, above: Sequence[Cells]) -> bool:
+    """Whether a row at the end holds totals: so labelled, and with blanks or with sums."""
+    if not _TOTAL.fullmatch(label := _label(cells)):
+        return False
+    column = cells.index(label)
+    if any(label in row[column : column + 1] for row in above):
+        return False
+    return "" in cells or _has_sum(cells, above)
+
+
+def _mentions_total(text: str) -> bool:
+    """Whether it has a spreadsheet's word for a group's totals. A pattern would slow every row."""
+    text = text.lower()
+    return "total" in text or "ergebnis" in text or "汇总" in text or "集計" in text
+
+
+def _is_subtotal(cells: Cells, group: Iterator[Cells]) -> bool:
+    """Whether a row such as 'North Total' closes the group, whose rows come last first.
+
+    It needs that very label and blanks, or else a sum of all the group's rows.
+    """
+    if not _mentions_total(label := _label(cells)):
+        return False
+    if not _has_sum(cells, last := [*islice(group, _FEWEST_KEPT)]):
+        return False
+    if "" in cells and _SUBTOTAL.fullmatch(label):
+        return True
+    rows = [*last, *group]
+    is_new = not any(label in row for row in rows)
+    return is_new and len(rows) > 1 and _has_sum(cells, rows, is_whole=True)
+
+
+def _label(cells: Cells) -> str:
+    """The words of a row that has only numbers after them."""
+    label, *others = filter(None, cells)
+    return label if others and all(is_value(c) or c == "-" for c in others) else ""
+
+
+def _has_sum(cells: Cells, above: Sequence[Cells], is_whole: bool = False) -> bool:
+    """Whether a number could be its column's sum. `above` may be only the last of its rows."""
+    for column, cell in enumerate(cells):
+        for mark, total in readings(cell).items():
+            spelt = [readings(row[column]).get(mark) for row in above if column < len(row)]
+            parts = [float(part) for part in spelt if part]
+            is_part = not is_whole and len(above) >= _FEWEST_KEPT
+            exceeds = is_part and float(total) > sum(map(abs, parts))
+            equals = math.isclose(float(total), sum(parts), rel_tol=1e-4 if is_whole else 0.01)
+            if any(parts) and (exceeds or equals):
+                return True
+    return False

@@ -1,7 +1,7 @@
 """Numbers as people write them, such as 1.234,5 or $1,200 or 12%, and their plain spelling.
 
 Most can be read in one way only. For the rest, such as 1,234, the decimal mark is that of the other
-numbers in the column or, failing those, in the file.
+numbers in the column or, failing those, in the file or, failing those, in training.
 """
 
 import re
@@ -9,16 +9,18 @@ import unicodedata
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from decimal import Decimal
-from typing import Any
+from typing import Any, Literal
 
 from fitserve.errors import BadTable, quoted
 from fitserve.schema.missing import NO_VALUE
-from fitserve.schema.spellings import CURRENCY, NUMBER, PERCENT
+from fitserve.schema.spellings import CURRENCY, NUMBER, PERCENT, measurement
+
+Mark = Literal[".", ","]
 
 _DRESSED = re.compile(
     rf"([+-]?)(?:{CURRENCY} ?)?([+-]?)([0-9.,][0-9.,' ]*?)([eE][+-]?[0-9]+)? ?(%|{CURRENCY})?"
 )
-_QUALIFIED = re.compile(
+QUALIFIED = re.compile(
     rf"[<>≤≥~≈=±]{{0,2}} ?[+-]?{CURRENCY}?[0-9.,]{{1,20}}"
     r"(?:[%+*]| ?[a-z°µ]{2,8}| [a-zA-Z°]{1,8})?|"
     rf"{CURRENCY} ?[0-9.,]{{1,20}}[kKmMB]"
@@ -77,7 +79,9 @@ def mostly_numbers(counts: Mapping[str, int], numbers: Collection[str]) -> bool:
     rows, strays = sum(counts[text] for text in numbers), sum(counts[text] for text in words)
     if not words or strays <= max(rows / 19, 1 if rows >= 4 else 0):
         return rows > 0
-    others = [w for w in words if len(w) > 40 or not (_QUALIFIED.fullmatch(w) or readings(w))]
+    if not rows and not _are_measured(words):
+        return False
+    others = [w for w in words if len(w) > 40 or not (QUALIFIED.fullmatch(w) or readings(w))]
     if len(numbers) + len(words) - len(others) <= _MANY:
         return False
     if len(others) <= 3:
@@ -85,6 +89,13 @@ def mostly_numbers(counts: Mapping[str, int], numbers: Collection[str]) -> bool:
     are_most = sum(counts[text] for text in others) < (rows + strays) / 2
     codes = sum(bool(re.match(r"[A-Z].*[0-9]|[0-9]+[A-Z/-]", text)) for text in others)
     return are_most and codes < len(others) / 2
+
+
+def _are_measured(texts: Collection[str]) -> bool:
+    """Whether any is a number in a unit or two, unlike 18.00.00, 1st to 4th, or day and days."""
+    units = {found[1] for found in map(measurement, texts) if found}
+    in_units = 0 < len(units) <= 2 and not any(f"{unit}s" in units for unit in units)
+    return in_units or any(map(readings, texts))
 
 
 def sign_of(text: str) -> str:
@@ -111,7 +122,8 @@ class NumberReader:
     """Respells the numbers of one file, and learns its decimal marks as it goes.
 
     `whole_file` gives every column's name and cells, in as many pieces as it likes. It is called
-    at most once, when a column does not settle its own mark.
+    at most once, when a column does not settle its own mark. `trained` is the mark of the model's
+    training file, and `assumed` holds, by column, a text that only this could settle.
     """
 
     def __init__(
@@ -119,10 +131,18 @@ class NumberReader:
         decimal: str | None,
         separator: str | None,
         whole_file: Callable[[], Iterable[tuple[str, Sequence[Any]]]],
+        trained: Mark | None = None,
     ) -> None:
         self._decimal, self._separator, self._whole_file = decimal, separator, whole_file
         self._marks: dict[str, set[str]] = {}
-        self._surveyed = False
+        self._trained, self._surveyed = trained, False
+        self.assumed: dict[str, str] = {}
+
+    @property
+    def mark(self) -> Mark | None:
+        """The decimal mark of all that was read, if that has one."""
+        marks = {self._decimal} if self._decimal else set().union(*self._marks.values())
+        return "," if marks == {","} else "." if marks == {"."} else None
 
     def are_plain(self, name: str, texts: Iterable[str]) -> bool:
         """A quick test of a whole column, true only if none of its texts needs respelling."""
@@ -152,7 +172,11 @@ class NumberReader:
             # A point is the usual mark, but not beside semicolons, nor in 1.200 beside a bare 950.
             usual = not marks and "." in text and self._separator != ";"
             usual = usual and not (bare and text.rstrip().endswith("0"))
-            if len(marks) == 1 or usual:
+            if not marks and self._trained:
+                plain[text] = ways[self._trained]
+                if not usual or self._trained == ",":
+                    self.assumed.setdefault(name, text)
+            elif len(marks) == 1 or usual:
                 plain[text] = ways[next(iter(marks), ".")]
             else:
                 plain[text] = BadTable(

@@ -8,15 +8,15 @@ import weakref
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import nullcontext
 from dataclasses import replace
+from itertools import compress
 from pathlib import Path
+from typing import Any
 
 from fitserve.errors import UsageError
-from fitserve.frames import is_frame
+from fitserve.frames import is_frame, labelled_columns, plain_values
 from fitserve.schema.names import name_key
 from fitserve.tables.archives import is_archive, unpack
 from fitserve.tables.delimited import open_delimited
-from fitserve.tables.in_memory import open_frame
-from fitserve.tables.json_lines import open_json_lines
 from fitserve.tables.locations import (
     HANDED_OVER,
     Location,
@@ -29,8 +29,8 @@ from fitserve.tables.locations import (
 from fitserve.tables.options import NO_OPTIONS, ReadOptions
 from fitserve.tables.queries import open_query
 from fitserve.tables.recorded import AS_WRITTEN, is_history, unguarded
-from fitserve.tables.source import Chunk, Source
-from fitserve.tables.text import TextFile
+from fitserve.tables.source import UNNAMED_INDEX, Chunk, Source
+from fitserve.tables.text import TextFile, open_json_lines
 from fitserve.tables.workbooks import open_workbook
 
 _JSON_START = re.compile(r'\s*(\[\s*)?\{\s*("[^\n]*?"\s*:|\})')
@@ -66,10 +66,10 @@ def _open(
     if options.sql:
         return open_query(location, options.sql, scratch.folder())
     if is_frame(location):
-        return open_frame(location)
+        return _open_frame(location)
     path = Path(location)
     if is_named(location) and path.is_dir():
-        from fitserve.tables.parts import open_parts
+        from fitserve.tables.parquet import open_parts
 
         return open_parts(path)
     if not is_file(location):
@@ -79,6 +79,21 @@ def _open(
         if is_history(file.readline(1 << 20).rstrip().split(",")):
             options = AS_WRITTEN
     return replace(_open_file(table, options, expected), file=path, decimal=options.decimal)
+
+
+def _open_frame(frame: Any) -> Source:
+    """Its rows count from 0, as their positions in the frame do."""
+    labelled = labelled_columns(frame)
+    chunk = Chunk(range(len(frame)), [plain_values(column) for _, column in labelled])
+    source = Source(HANDED_OVER, [n.strip() for n, _ in labelled], lambda: iter([chunk]), "row")
+    kinds = (
+        str(column.dtype if hasattr(column, "dtype") else column.type) for _, column in labelled
+    )
+    categorical = compress(source.names, (k.startswith(("category", "dictionary")) for k in kinds))
+    index = filter(UNNAMED_INDEX.fullmatch, source.names)
+    return replace(
+        source, has_types=True, categorical=frozenset(categorical), index=frozenset(index)
+    )
 
 
 def _copy_of_stream(location: str | Path, copy: Path) -> Path:

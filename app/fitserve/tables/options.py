@@ -8,6 +8,7 @@ from datetime import UTC, datetime
 from pydantic import BaseModel, ConfigDict, Field, field_validator
 
 from fitserve.errors import UsageError, quoted
+from fitserve.schema.spellings import UNIX_TIME, parse_date
 
 _SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
 
@@ -75,11 +76,13 @@ NO_OPTIONS = ReadOptions()
 
 
 def checked_date_format(form: str) -> str:
-    """The format, if `strptime` can read a year with it."""
+    """The format, if it can read what it writes."""
     moment = datetime(2024, 1, 31, tzinfo=UTC)
     try:
-        if re.search("%[YyG]", form) and datetime.strptime(moment.strftime(form), form):
+        if form == UNIX_TIME or (
+            "%" in form and parse_date(moment.strftime(form.replace("%q", "1")), form)
+        ):
             return form
     except (ValueError, re.error):
         pass
-    raise UsageError(f"{quoted(form)} is no date format. Give one with a year, such as %d/%m/%Y.")
+    raise UsageError(f"{quoted(form)} is no date format. Give one such as %d/%m/%Y.")

@@ -1,20 +1,27 @@
-"""Reads and writes Parquet, a batch of rows at a time."""
+"""Reads a Parquet file or a folder of its parts, and writes a file, a batch of rows at a time."""
 
 import math
+import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from itertools import islice
 from pathlib import Path
 from typing import IO, Any
+from urllib.parse import unquote
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from fitserve.errors import BadTable, quoted
+from fitserve.errors import BadTable, listed, quoted, shortened
 from fitserve.frames import plain_values
 from fitserve.tables.cells import as_text
+from fitserve.tables.locations import title_of
 from fitserve.tables.source import CHUNK_CHARACTERS, CHUNK_ROWS, UNNAMED_INDEX, Chunk, Source
 
 _GROUP_BYTES = 8 << 20
+_HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
+_WHOLE = re.compile("0|-?[1-9][0-9]{0,17}")
+_LOGS = ("_delta_log", ".hoodie", "metadata")
 ADDED_TYPES = {
     bool: pa.bool_(),
     int: pa.int64(),
@@ -26,23 +33,26 @@ _UNFIT = (pa.ArrowException, ValueError, TypeError, OverflowError)
 
 
 def open_parquet(path: Path) -> Source:
-    return arrow_source(path.name, schema_of(path), lambda: batches_of(path))
+    return _source(path.name, path, _schema_of(path), lambda: _batches_of(path))
 
 
-def schema_of(path: Path) -> Any:
+def _schema_of(path: Path) -> Any:
     with _opened(path) as file:
         return file.schema_arrow
 
 
-def batches_of(path: Path) -> Iterator[Any]:
+def _batches_of(path: Path) -> Iterator[Any]:
     with _opened(path) as file:
-        yield from file.iter_batches(_batch_rows(file.metadata), use_threads=False)
+        yield from file.iter_batches(_batch_rows(file), use_threads=False)
 
 
 @contextmanager
 def _opened(path: Path) -> Iterator[Any]:
     with path.open("rb") as file, _blaming(path.name):
-        yield pq.ParquetFile(file, buffer_size=1 << 16, pre_buffer=False)
+        # In nanoseconds, which are the default, Spark's 9999-12-31 would wrap round to 1816.
+        yield pq.ParquetFile(
+            file, buffer_size=1 << 16, pre_buffer=False, coerce_int96_timestamp_unit="us"
+        )
 
 
 @contextmanager
@@ -54,7 +64,7 @@ def _blaming(title: str) -> Iterator[None]:
         raise BadTable(f"{message} Export it again.") from None
 
 
-def arrow_source(title: str, schema: Any, batches: Callable[[], Iterator[Any]]) -> Source:
+def _source(title: str, first: Path, schema: Any, batches: Callable[[], Iterator[Any]]) -> Source:
     """`batches` reads the table from its start."""
 
     def chunks() -> Iterator[Chunk]:
@@ -72,21 +82,29 @@ def arrow_source(title: str, schema: Any, batches: Callable[[], Iterator[Any]]) 
     dtypes = {column.get("field_name"): column.get("numpy_type") or "" for column in saved}
     names = [name.strip() for name in schema.names]
     categorical = (c.get("field_name") for c in saved if c.get("pandas_type") == "categorical")
+    with _opened(first) as file:
+        zoneless = [
+            column.path.strip() for column in file.schema if column.physical_type == "INT96"
+        ]
     return Source(
         title,
         names,
         chunks,
         "row",
         arrow_schema=schema,
+        has_types=True,
+        zoneless=frozenset(zoneless),
         categorical=frozenset(str(name).strip() for name in categorical),
         index=frozenset(filter(UNNAMED_INDEX.fullmatch, names)),
     )
 
 
-def _batch_rows(metadata: Any) -> int:
-    groups = map(metadata.row_group, range(metadata.num_row_groups))
-    row_bytes = max((g.total_byte_size / g.num_rows for g in groups if g.num_rows), default=0)
-    return int(min(CHUNK_ROWS, 1 + CHUNK_CHARACTERS // max(1, row_bytes)))
+def _batch_rows(file: Any) -> int:
+    groups = map(file.metadata.row_group, range(file.metadata.num_row_groups))
+    sizes = [group.total_byte_size / group.num_rows for group in groups if group.num_rows]
+    # A value that recurs is stored once, however long it is.
+    sizes += [batch.nbytes / 8 for batch in islice(file.iter_batches(8, use_threads=False), 1)]
+    return int(min(CHUNK_ROWS, 1 + CHUNK_CHARACTERS // max([1, *sizes])))
 
 
 def _values(column: Any, dtype: str) -> Any:
@@ -98,6 +116,72 @@ def _values(column: Any, dtype: str) -> Any:
         periods = pd.PeriodIndex.from_ordinals(ordinals, freq=dtype[len("period[") : -1])
         return pa.array(periods.to_timestamp()).cast(pa.timestamp("us"), safe=False).to_pylist()
     return plain_values(column)
+
+
+def open_parts(folder: Path) -> Source:
+    title = title_of(folder)
+    if any((folder / log).is_dir() for log in _LOGS):
+        raise BadTable(
+            f"{title} is a Delta, Hudi or Iceberg table, whose parts also hold rows that were "
+            "changed or deleted. Export it as plain Parquet."
+        )
+    parts = {path: _keys(path.relative_to(folder)) for path in _files(folder)}
+    if not parts:
+        raise BadTable(f"{title} is a folder with no Parquet files. Name a table in it.")
+    schema = _common_schema(folder, parts)
+
+    def batches() -> Iterator[Any]:
+        for path, keys in parts.items():
+            for batch in _batches_of(path):
+                columns = {k: pa.repeat(value, len(batch)) for k, value in keys.items()}
+                columns |= dict(zip(batch.schema.names, batch.columns, strict=True))
+                yield pa.record_batch([columns[f.name].cast(f.type) for f in schema], schema=schema)
+
+    return _source(title, next(iter(parts)), schema, batches)
+
+
+def _files(folder: Path) -> Iterator[Path]:
+    """With part-2 before part-10, and without the likes of _SUCCESS, checksums and empty files."""
+
+    def in_order(path: Path) -> str:
+        return re.sub("[0-9]+", lambda digits: digits[0].zfill(20), path.name)
+
+    for path in sorted(folder.iterdir(), key=in_order):
+        if path.name.startswith(".") or (path.name.startswith("_") and "=" not in path.name):
+            continue
+        if path.is_dir():
+            yield from _files(path)
+        elif path.stat().st_size:
+            yield path
+
+
+def _keys(part: Path) -> dict[str, str | None]:
+    """What folders such as year=2024 say of a part's rows."""
+    pairs = (name.split("=", 1) for name in part.parent.parts if "=" in name)
+    return {unquote(key): None if value == _HIVE_NULL else unquote(value) for key, value in pairs}
+
+
+def _common_schema(folder: Path, parts: dict[Path, dict[str, str | None]]) -> Any:
+    """The parts' own columns, in types that hold them all, and then the folders' keys."""
+    schemas = {path: _schema_of(path) for path in parts}
+    names = {path: {*schemas[path].names, *keys} for path, keys in parts.items()}
+    first = next(iter(parts))
+    for path in parts:
+        if odd := names[path] ^ names[first]:
+            raise BadTable(
+                f"Only one of {first.relative_to(folder)} and {path.relative_to(folder)} has "
+                f"{listed(sorted(odd))}. Keep the parts of one table alone in {title_of(folder)}."
+            )
+    try:
+        schema = pa.unify_schemas(list(schemas.values()), promote_options="permissive")
+    except pa.ArrowException as error:
+        message = f"The parts of {title_of(folder)} disagree. {shortened(str(error), 200)}."
+        raise BadTable(f"{message} Export them again, with the same types.") from None
+    for key in parts[first]:
+        if key not in schema.names:
+            whole = all(_WHOLE.fullmatch(keys[key] or "0") for keys in parts.values())
+            schema = schema.append(pa.field(key, pa.int64() if whole else pa.string()))
+    return schema
 
 
 @contextmanager

@@ -37,7 +37,7 @@ def open_query(database: Location, sql: str, folder: Path) -> Source:
                 columns = pickle.load(file)  # This process wrote it, in a private folder.
                 yield Chunk(range(row, row := row + len(columns[0])), columns)
 
-    return Source(QUERY_RESULT, headings, chunks, "row")
+    return Source(QUERY_RESULT, headings, chunks, "row", has_types=True)
 
 
 @contextmanager
@@ -62,9 +62,16 @@ def _postgres(url: str, sql: str) -> Iterator[Any]:
 
         connection.read_only = True
         try:
+            # psycopg reads these styles only. The query's own dates are read as before.
+            connection.execute("SET LOCAL DateStyle = ISO; SET LOCAL IntervalStyle = postgres")
             with connection.cursor("fitserve") as cursor:
                 yield cursor.execute(sql.encode(errors="replace"))
         except psycopg.Error as error:
+            if isinstance(error, psycopg.DataError) and not error.sqlstate:
+                raise BadTable(
+                    f"The query gives a value that cannot be read: {shortened(str(error), 200)}. "
+                    "Replace it in the query, as with NULLIF(COLUMN, 'infinity')."
+                ) from None
             raise _failure(str(error).partition("\n")[0]) from None
 
 

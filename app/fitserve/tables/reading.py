@@ -2,10 +2,14 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
+from decimal import Decimal
 from typing import Any
 
 from fitserve.checks import Finding
 from fitserve.errors import BadTable, quoted
+from fitserve.schema.columns.category import MOST_CLOSED
+from fitserve.schema.spellings import composed
 from fitserve.tables.cells import as_text
 from fitserve.tables.locations import Location
 from fitserve.tables.numbers import NumberReader, mostly_numbers, readings, signs_of
@@ -23,6 +27,7 @@ def read_table(
 
 def whole_table(source: Source, options: ReadOptions) -> Table:
     """Raises `BadTable` for a row that does not fit, or for no rows."""
+    source = replace(source, headings=[*map(composed, source.headings)])
     for reason in source.unreadable.values():
         raise BadTable(reason)
     lines: list[int] = []
@@ -44,12 +49,15 @@ def whole_table(source: Source, options: ReadOptions) -> Table:
             source.notes.append(Finding("index", message))
             continue
         column, signs[name] = _plain(source, name, cells, lines, numbers)
+        source.note_zone(name, cells)
         if heading or not source.has_header or any(column):
             columns[name] = column
             if source.has_header and name != heading:
                 had = f"a second {quoted(heading)}" if heading else "no name"
                 message = f"Called a column {quoted(name)}, since the header has {had}."
                 source.notes.append(Finding("renamed", message, name))
+    codes = _codes(written) if source.has_types else []
+    source.notes.extend(_code_note(name) for name in codes if len({*written[name]}) > MOST_CLOSED)
     notes = tuple(dict.fromkeys(source.notes))
     return Table(
         columns,
@@ -59,9 +67,29 @@ def whole_table(source: Source, options: ReadOptions) -> Table:
         source.unit,
         options.date_format,
         signs=signs,
-        categorical=source.categorical,
+        categorical=frozenset(map(composed, source.categorical)).union(codes),
         index=_index(source, columns),
+        decimal=numbers.mark,
     )
+
+
+def _codes(written: dict[str, list[Any]]) -> list[str]:
+    """The columns of digits held as strings, unless the table holds all its numbers so."""
+    firsts = (next((c for c in cells if c is not None), None) for cells in written.values())
+    has_numbers = any(type(first) in (int, float, Decimal) for first in firsts)
+    return [
+        name
+        for name, cells in written.items()
+        if has_numbers and all(isinstance(c, str) and c.isdecimal() for c in cells if c is not None)
+    ]
+
+
+def _code_note(name: str) -> Finding:
+    message = (
+        f"{quoted(name)} holds its digits as text, so they were taken as codes. If they are "
+        f"numbers, give --type {quoted(f'{name}=number')}."
+    )
+    return Finding("codes", message, name)
 
 
 def _index(source: Source, columns: dict[str, list[str | None]]) -> str | None:
@@ -83,7 +111,12 @@ def _plain(
     # A value that its format stores as a number is never respelt.
     spelt = set(counts) if source.separator else {c for c in cells if isinstance(c, str)}
     respelt = _respelt(counts, spelt, name, numbers) if spelt else {}
-    sign = next(filter(None, signs_of(respelt)), "")
+    prices = source.prices(name, lines, cells)
+    sign, *others = {*filter(None, signs_of(respelt)), *prices.values()} or {""}
+    if others:
+        # As in a text file, the cells keep their units, and inference finds them unlike.
+        shown = (f"{text} {prices.get(row, '')}" for row, text in enumerate(texts))
+        return [text.strip() or None for text in shown], ""
     for text, number in respelt.items():
         if isinstance(number, BadTable):
             place = f"{source.unit} {lines[cells.index(text)]}"

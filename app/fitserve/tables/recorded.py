@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from fitserve.formulas import FORMULA
+from fitserve.schema.spellings import FORMULA
 from fitserve.tables.options import ReadOptions
 from fitserve.tables.source import Chunk, Source
 

@@ -6,8 +6,8 @@ from typing import Any, Self
 
 from fitserve.checks import Finding
 from fitserve.errors import quoted
-from fitserve.tables.cells import as_text
-from fitserve.tables.markers import marked
+from fitserve.tables.cells import as_text, marked
+from fitserve.tables.numbers import Mark
 
 
 @dataclass(frozen=True)
@@ -19,7 +19,7 @@ class Table:
     words for a missing number, date or boolean, in lower case.
 
     The rest is what the plain text no longer shows: the currency or percent sign that a column's
-    numbers had, the columns that pandas held as categories, and the one that was its index.
+    numbers had, the columns that were held as categories, pandas' index and the decimal mark.
     """
 
     columns: dict[str, list[str | None]]
@@ -32,13 +32,12 @@ class Table:
     signs: Mapping[str, str] = field(default_factory=dict)
     categorical: frozenset[str] = frozenset()
     index: str | None = None
+    decimal: Mark | None = None
 
     @classmethod
     def of(cls, columns: Mapping[str, Iterable[Any]]) -> Self:
         """A table of values that are already in memory."""
-        texts = {name: [as_text(c).strip() or None for c in columns[name]] for name in columns}
-        dtypes = {name: str(getattr(columns[name], "dtype", "")) for name in columns}
-        return cls(texts, categorical=frozenset(n for n in columns if dtypes[n] == "category"))
+        return cls({name: [as_text(c).strip() or None for c in columns[name]] for name in columns})
 
     def __len__(self) -> int:
         return len(next(iter(self.columns.values()), ()))

@@ -1,17 +1,24 @@
-"""Turns a file's bytes into lines of text."""
+"""Turns a file's bytes into lines of text, and reads JSON Lines: one object on each of them."""
 
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import chardet
+from pydantic_core import from_json
 
 from fitserve.checks import Finding
 from fitserve.errors import BadTable
+from fitserve.tables.source import CHUNK_CHARACTERS, CHUNK_ROWS, Chunk, Source
+
+MAX_LINE = 32_000_000
+MAX_KEYS = 10_000
+MAX_CELL = 10_000_000
 
 _BLOCK = 1 << 17
+_Record = tuple[int, dict[str, Any] | None]
 
 
 @dataclass(frozen=True)
@@ -24,6 +31,7 @@ class TextFile:
 
     @classmethod
     def open(cls, path: Path, encoding: str | None) -> Self:
+        _check_lines(path)
         if encoding:
             return cls(path, encoding)
         found = chardet.detect(
@@ -58,6 +66,19 @@ class TextFile:
             ) from None
 
 
+def _check_lines(path: Path) -> None:
+    """Refuse a line that is too long to hold, before anything reads it whole."""
+    length = 0
+    with path.open("rb") as file:
+        while length <= MAX_LINE and (block := file.read(_BLOCK)):
+            length = 0 if b"\n" in block or b"\r" in block else length + len(block)
+    if length > MAX_LINE:
+        raise BadTable(
+            f"{path.name} has a line of over {MAX_LINE / 1e6:g} MB, which is the limit. Write each "
+            "row on a line of its own."
+        )
+
+
 def _telling_bytes(path: Path) -> bytes:
     """The cells that are not ASCII. Thousands of numbers around them would only blur the guess."""
     cells: dict[bytes, None] = {}
@@ -68,3 +89,55 @@ def _telling_bytes(path: Path) -> bytes:
             if not block.isascii():
                 cells.update((c, None) for c in re.split(rb"[,;\t\r\n]", block) if not c.isascii())
     return b"\n".join(cells)
+
+
+def open_json_lines(file: TextFile) -> Source:
+    """The columns are all the keys in the file, in the order in which they first appear."""
+    keys: dict[str, Any] = {}
+    for records in _records(file):
+        for _, record in records:
+            keys.update(record or ())
+        if len(keys) > MAX_KEYS:
+            message = f"{file.path.name} has over {MAX_KEYS:,} different keys, which is the limit."
+            raise BadTable(f"{message} Key each line by the names of the columns.")
+    if not keys or next(file.lines()).strip() == "[":
+        raise BadTable(
+            f"{file.path.name} is not JSON Lines. Write one whole object of up to {MAX_CELL:,} "
+            "characters on each line, with no array around them: jq -c '.[]' does that."
+        )
+
+    def chunks() -> Iterator[Chunk]:
+        fault = (
+            f"Is not one whole JSON object of up to {MAX_CELL:,} characters. Correct the line, or "
+            "remove it."
+        )
+        for records in _records(file, len(keys)):
+            rows = [record or {} for _, record in records]
+            yield Chunk(
+                [line for line, _ in records],
+                [[row.get(key) for row in rows] for key in keys],
+                {row: fault for row, (_, record) in enumerate(records) if record is None},
+            )
+
+    names = [key.strip() for key in keys]
+    return Source(file.path.name, names, chunks, "line", list(file.notes))
+
+
+def _records(file: TextFile, width: int = 0) -> Iterator[list[_Record]]:
+    """Lists of lines, each with its number and its object, or None if it holds no object."""
+    held: list[_Record] = []
+    size = 0
+    for line, text in enumerate(file.lines(), 1):
+        if text.isspace():
+            continue
+        try:
+            record = from_json(text.removeprefix("\ufeff")) if len(text) <= MAX_CELL else None
+        except ValueError:
+            record = None
+        held.append((line, record if isinstance(record, dict) else None))
+        size += len(text) + width
+        if len(held) == CHUNK_ROWS or size > CHUNK_CHARACTERS:
+            yield held
+            held, size = [], 0
+    if held:
+        yield held

@@ -15,7 +15,7 @@ from typing import IO, Any
 import orjson
 
 from fitserve.errors import UsageError
-from fitserve.formulas import FORMULA, FORMULA_SIGNS
+from fitserve.schema.spellings import FORMULA, FORMULA_SIGNS
 from fitserve.store.durable import replacing
 from fitserve.tables.cells import as_text
 from fitserve.tables.locations import is_standard_input
