@@ -7,6 +7,8 @@ import queue
 import socket
 import sys
 
+import grpc
+import psutil
 import pytest
 
 from fitserve.store.trial import TRIAL, Trial
@@ -60,6 +62,23 @@ def test_all_but_the_probes_needs_a_key(guarded):
 
 def test_the_key_is_checked_before_the_message_is_waited_for(guarded):
     assert started(guarded.call)[0].code().name == "UNAUTHENTICATED"
+
+
+@pytest.mark.parametrize("compression", [None, grpc.Compression.Gzip])
+def test_large_calls_with_no_key_are_never_taken_in(guarded, compression):
+    paths = [f"/{SERVICE}/ServerLive", f"/{SERVICE}/ServerReady", INFER]
+    paths += ["/grpc.health.v1.Health/Check", "/grpc.reflection.v1.ServerReflection/Info"]
+    server, junk = psutil.Process(guarded.process.pid), b"\xff" * 4_000_000
+    for _ in range(3):  # A caller with a key must not widen the connection for those without.
+        refusal(guarded.call.send, "ModelInfer", junk, metadata=KEY)
+    before = server.memory_info().rss
+    calls = [
+        guarded.call.channel.unary_unary(path).future(junk, compression=compression)
+        for path in paths * 4
+    ]
+    codes = [call.code().name for call in calls]
+    assert codes == ["OK", "OK", "UNAUTHENTICATED", "UNIMPLEMENTED", "UNIMPLEMENTED"] * 4
+    assert server.memory_info().rss - before < 2 * len(junk)
 
 
 def test_a_message_that_never_comes_is_given_up_on(guarded):

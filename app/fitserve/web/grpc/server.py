@@ -34,6 +34,9 @@ _LONGEST_DETAILS = 2000
 """Bytes. Escaping can treble them, and clients drop a status of over 8 KiB."""
 _CONNECTIONS = {
     "grpc.max_concurrent_streams": 100,
+    # A call that is never read, as one with no key is, then holds 64 KiB and not megabytes.
+    "grpc.http2.bdp_probe": 0,
+    "grpc.http2.lookahead_bytes": 65_535,
     # Clients keep one connection, and so one worker, until they are asked to make another.
     "grpc.max_connection_age_ms": 300_000,
     "grpc.max_connection_age_grace_ms": 600_000,
@@ -106,9 +109,8 @@ async def _answer(
 ) -> bytes:
     metadata = context.invocation_metadata()
     headers = {name.encode(): value.encode() for name, value in metadata if type(value) is str}
-    reply, ticket = await gateway.receive(
-        route, Call({}, b"", headers, b""), partial(_read, context, gathering)
-    )
+    read = _unread if route.open else partial(_read, context, gathering)
+    reply, ticket = await gateway.receive(route, Call({}, b"", headers, b""), read)
     task = asyncio.current_task()
     assert task is not None
     _calls.add(task)
@@ -137,6 +139,11 @@ async def _read(context: Any, gathering: Gathering, ticket: Ticket) -> bytes:
     ticket.fit(len(message))
     await gathering.join()
     return message
+
+
+async def _unread(ticket: Ticket) -> bytes:
+    """A probe's message has no fields, and anyone may send one."""
+    return b""
 
 
 def _release(ticket: Ticket, deadline: asyncio.TimerHandle, _: Any) -> None:
