@@ -213,6 +213,18 @@ def test_traces_that_cannot_be_sent_get_a_warning_and_stop_nothing(before, env, 
 
 
 @pytest.mark.parametrize(
+    ("names", "fields"),
+    [("TraceContext, b3,", "traceparent tracestate"), ("b3", "baggage traceparent tracestate")],
+)
+def test_a_propagator_that_is_not_installed_gets_a_warning_and_the_others_work(names, fields):
+    shown = (
+        "from opentelemetry import propagate as p; print(*sorted(p.get_global_textmap().fields))"
+    )
+    done = build_app(after=shown, OTEL_PROPAGATORS=names)
+    assert (done.stdout.strip(), "OTEL_PROPAGATORS names 'b3'" in done.stderr) == (fields, True)
+
+
+@pytest.mark.parametrize(
     ("variables", "wanted"),
     [
         ({"SERVICE_NAME": "a", "EXPORTER_OTLP_ENDPOINT": ""}, False),

@@ -27,6 +27,7 @@ from fitserve.errors import (
 )
 from fitserve.serving.admission import MEDIUM, Budget, OverBudget, Ticket
 from fitserve.serving.worker import Worker
+from fitserve.web import UNKNOWN_PROPAGATORS
 from fitserve.web.native import METRICS
 from fitserve.web.routes import Call, Reply, Route
 
@@ -82,6 +83,8 @@ class Gateway:
         self.worker, self.routes = worker, routes
         self._settings = worker.settings
         self._keys = [hashlib.sha256(key.encode()).digest() for key in worker.settings.api_keys]
+        for name in UNKNOWN_PROPAGATORS:
+            log.warning("OTEL_PROPAGATORS names %r, which is not installed and is ignored.", name)
 
     async def respond(self, route: Route, request: Request) -> Response:
         """Answer a request that came through FastAPI."""
