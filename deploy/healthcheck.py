@@ -7,12 +7,14 @@ Nothing of fitserve is imported, which keeps a check to a few hundredths of a se
 import socket
 import struct
 import sys
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
 LISTENING = "0A"
 TABLES = {"tcp": socket.AF_INET, "tcp6": socket.AF_INET6}
-LOOPBACK = {"0.0.0.0": "127.0.0.1", "::": "::1"}
+# The server's "::" takes IPv4 too, and a container may have no "::1".
+LOOPBACK = {"0.0.0.0": "127.0.0.1", "::": "127.0.0.1"}
 
 
 def server_files() -> set[str]:
@@ -27,7 +29,7 @@ def server_files() -> set[str]:
     return files
 
 
-def server_address() -> tuple[str, int]:
+def server_addresses() -> Iterator[tuple[str, int]]:
     files = server_files()
     for table, family in TABLES.items():
         with suppress(FileNotFoundError), Path("/proc/net", table).open() as lines:
@@ -37,19 +39,24 @@ def server_address() -> tuple[str, int]:
                     # The kernel prints an address as 32-bit words in its own byte order.
                     words = struct.iter_unpack(">I", bytes.fromhex(address))
                     host = socket.inet_ntop(family, b"".join(struct.pack("=I", *w) for w in words))
-                    return LOOPBACK.get(host, host), int(port, 16)
-    sys.exit("fitserve is not listening.")
+                    yield LOOPBACK.get(host, host), int(port, 16)
 
 
 def main() -> None:
-    try:
-        with socket.create_connection(server_address(), timeout=4) as connection:
-            connection.sendall(b"GET /health HTTP/1.0\r\n\r\n")
-            status = connection.makefile("rb").readline()
-    except OSError as error:
-        sys.exit(f"fitserve did not answer /health: {error}")
-    if not status.startswith(b"HTTP/1.1 200"):
-        sys.exit(f"fitserve answered /health with {status!r}.")
+    """One of the server's ports may be gRPC's, and the kernel lists them in any order."""
+    faults = []
+    for address in server_addresses():
+        try:
+            with socket.create_connection(address, timeout=4) as connection:
+                connection.sendall(b"GET /health HTTP/1.0\r\n\r\n")
+                status = connection.recv(64).partition(b"\r")[0]
+        except OSError as error:
+            faults.append(f"fitserve did not answer /health on port {address[1]}: {error}")
+        else:
+            if status.startswith(b"HTTP/1.1 200"):
+                return
+            faults.append(f"fitserve answered /health on port {address[1]} with {status!r}.")
+    sys.exit("\n".join(faults) or "fitserve is not listening.")
 
 
 if __name__ == "__main__":
