@@ -1,13 +1,19 @@
 """A model that runs from its pickle is served like any other, but only where it is trusted."""
 
+import os
+import shutil
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 
+import psutil
 import pytest
 
 import fitserve
-from fitserve.errors import DamagedModel
+from fitserve.errors import DamagedModel, Unavailable
+from fitserve.serving.worker import Worker
+from fitserve.settings import read_settings
 from tests.folders import add_line
 from tests.processes import Server, eventually
 from tests.processes import fitserve as command
@@ -16,18 +22,38 @@ OWN_CODE = """
 import os, time
 import numpy as np
 
+def wait_while(file):
+    while os.path.exists(file):
+        time.sleep(0.01)
+
 class Doubler:
+    def __reduce__(self):
+        return opened, ()
+
     def predict(self, rows):
         x = np.asarray(rows, dtype=float)[:, 0]
         if np.isnan(x).any() or (x == 13.25).any():
             raise ValueError("a private value")
         if (x == 77.25).any():
             open("held", "w").close()
-            while os.path.exists("held"):
-                time.sleep(0.01)
+            wait_while("held")
+        if (x == 88.25).any():
+            open("spinning", "w").close()
+            sum(range(10**10))  # No other thread of its Python runs meanwhile.
         return 2 * x
+
+def opened():
+    if os.path.exists("slow"):
+        open("opening", "w").close()
+        wait_while("slow")
+    return Doubler()
 """
 SAVE = "import own, pickle; open('own.pkl', 'wb').write(pickle.dumps(own.Doubler()))"
+
+
+def finding(home):
+    """Variables under which the model's own code is found, beside all that is found already."""
+    return {"PYTHONPATH": os.pathsep.join(filter(None, [str(home), os.environ.get("PYTHONPATH")]))}
 
 
 @pytest.fixture(scope="module")
@@ -39,19 +65,19 @@ def home(tmp_path_factory):
     (home / "rows.csv").write_text("x\n" + "".join(f"{n}.5\n" for n in range(100)))
     add_line(home / "models", 1)
     options = ["--data", "rows.csv", "--name", "own", "--uncompiled"]
-    done = command("import", "own.pkl", *options, cwd=home, env={"PYTHONPATH": home})
+    done = command("import", "own.pkl", *options, cwd=home, env=finding(home))
     assert done.returncode == 0, done.stderr
     return home
 
 
 @pytest.fixture(scope="module")
 def trusting(home):
-    with Server("--trust-pickles", cwd=home, env={"PYTHONPATH": home}) as server:
+    with Server("--trust-pickles", cwd=home, env=finding(home)) as server:
         yield server
 
 
 def test_without_trust_the_other_models_serve_and_this_one_says_why_not(home):
-    with Server(cwd=home, env={"PYTHONPATH": home}) as server:
+    with Server(cwd=home, env=finding(home)) as server:
         assert server.http.post("/predict", json={"x": 1}).status_code == 200
         for path in (
             "/models/own/predict",
@@ -74,8 +100,8 @@ def test_python_needs_the_keyword_whatever_the_environment_says(home, monkeypatc
 
 
 def test_a_file_is_scored_only_with_trust_and_its_bad_rows_stop_no_others(home):
-    (home / "new.csv").write_text("x\n1.5\n13.25\n" + "abc\n" * 500 + "2.5\n")
-    arguments, where = ("predict", "own", "new.csv"), {"cwd": home, "env": {"PYTHONPATH": home}}
+    (home / "new.csv").write_text("x\n41.5\n13.25\n" + "abc\n" * 500 + "42.5\n")
+    arguments, where = ("predict", "own", "new.csv"), {"cwd": home, "env": finding(home)}
     refused = command(*arguments, **where)
     assert (refused.returncode, refused.stdout, "--trust-pickles" in refused.stderr) == (
         1,
@@ -83,8 +109,8 @@ def test_a_file_is_scored_only_with_trust_and_its_bad_rows_stop_no_others(home):
         True,
     )
     lines = command(*arguments, "--trust-pickles", **where).stdout.splitlines()
-    assert lines[1:3] == ["1.5,3.0,,", "13.25,,,The model fails on this row."]
-    assert lines[-1] == "2.5,5.0,,"
+    assert lines[1:3] == ["41.5,83.0,,", "13.25,,,The model fails on this row."]
+    assert lines[-1] == "42.5,85.0,,"
 
 
 def test_with_trust_it_has_the_same_schema_protocols_and_metrics(trusting):
@@ -101,15 +127,83 @@ def test_with_trust_it_has_the_same_schema_protocols_and_metrics(trusting):
     assert 'fitserve_predictions_total{class="",model="own"' in http.get("/metrics").text
 
 
-def test_while_it_works_probes_and_other_models_are_answered(trusting, home):
-    http = trusting.http
+def assert_the_others_are_answered(http):
+    assert http.get("/health").status_code == 200
+    assert http.post("/explain", json={"x": 1}).status_code == 200
+    for rows in (1, 1000, 40_000):
+        assert http.post("/predict", json=[{"x": 1}] * rows).status_code == 200
+
+
+@pytest.mark.parametrize("padding", [0, 300_000])
+def test_while_it_hangs_only_its_own_requests_wait(trusting, home, padding):
+    http, body = trusting.http, b'{"x": 77.25}'.ljust(padding)
     with ThreadPoolExecutor(1) as pool:
-        slow = pool.submit(http.post, "/models/own/predict", json={"x": 77.25})
+        slow = pool.submit(http.post, "/models/own/predict", content=body)
         try:
             eventually((home / "held").exists)
-            assert http.get("/health").status_code == 200
-            assert http.post("/predict", json={"x": 1}).status_code == 200
+            assert_the_others_are_answered(http)
             assert not slow.done()
         finally:
             (home / "held").unlink(missing_ok=True)
         assert slow.result().json()["prediction"] == 154.5
+
+
+def test_while_a_version_opens_the_others_are_answered_promoted_and_rolled_back(trusting, home):
+    http, models = trusting.http, home / "models"
+
+    def version_of(name):
+        return http.post(f"/models/{name}/predict", json={"x": 1}).json()["version"]
+
+    shutil.copytree(models / "own/1", models / "own/2")
+    (home / "slow").touch()
+    with ThreadPoolExecutor(1) as pool:
+        try:
+            (models / "own/live.txt").write_text("2")
+            eventually((home / "opening").exists)
+            named = pool.submit(http.post, "/models/own/versions/2/predict", json={"x": 1})
+            add_line(models, 2)
+            eventually(lambda: version_of("line") == 2)
+            (models / "line/live.txt").write_text("1")
+            eventually(lambda: version_of("line") == 1)
+            assert_the_others_are_answered(http)
+            assert (version_of("own"), named.done()) == (1, False)
+        finally:
+            (home / "slow").unlink()
+        assert named.result().json()["version"] == 2
+    eventually(lambda: version_of("own") == 2)
+
+
+def test_a_server_starts_without_a_model_that_opens_slowly(home, monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", str(home))
+    monkeypatch.chdir(home)
+    monkeypatch.setattr("fitserve.serving.catalog._START_SECONDS", 0)
+    (home / "slow").touch()
+    try:
+        catalog = Worker(read_settings(trust_pickles=True, default_model="own")).catalog
+        assert list(catalog.live) == ["line"]
+        with monkeypatch.context() as patch:
+            patch.setattr("fitserve.serving.catalog._AWAITED_SECONDS", 0)
+            with pytest.raises(Unavailable, match="still opening"):
+                catalog.get()
+    finally:
+        (home / "slow").unlink()
+    model = catalog.get()
+    catalog.refresh()
+    assert catalog.live["own"] is model
+
+
+def test_its_process_does_not_outlive_a_server_that_is_killed(home):
+    def is_running(process):
+        with suppress(psutil.NoSuchProcess):
+            return process.status() != psutil.STATUS_ZOMBIE
+
+    with (
+        Server("--trust-pickles", cwd=home, env=finding(home)) as server,
+        ThreadPoolExecutor(1) as pool,
+    ):
+        pool.submit(server.http.post, "/models/own/predict", json={"x": 88.25})
+        eventually((home / "spinning").exists)
+        children = psutil.Process(server.process.pid).children(recursive=True)
+        server.process.kill()
+        assert children
+        eventually(lambda: not any(map(is_running, children)))

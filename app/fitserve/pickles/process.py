@@ -2,8 +2,6 @@
 
 import os
 import pickle
-import select
-import signal
 import subprocess
 import sys
 import threading
@@ -17,8 +15,12 @@ from fitserve.pickles import worker
 from fitserve.pickles.worker import PROTOCOL
 
 Result = TypeVar("Result")
+Process = subprocess.Popen[bytes]
 
 _OPENING_SECONDS = 300
+_KILL = 9  # SIGKILL. Windows has no such name, and ends a process on any signal but Ctrl-C's.
+_GUARD = f"import os, sys; sys.stdin.read(); os.kill(int(sys.argv[1]), {_KILL})"
+"""Kills the worker when this process ends, however that is. A model that hangs notices nothing."""
 
 
 class ModelError(Exception):
@@ -65,19 +67,11 @@ class ModelProcess:
 
     def _start(self) -> None:
         try:
-            self._process = subprocess.Popen(
-                [self.python or sys.executable, worker.__file__],
-                stdin=subprocess.PIPE,
-                stdout=subprocess.PIPE,
-                # A model's warnings may quote a caller's values, which no log may show.
-                stderr=subprocess.DEVNULL,
-                env={"OMP_NUM_THREADS": "1", **os.environ},
-                # A signal to the server's group must not end it while requests drain.
-                start_new_session=True,
-            )
+            self._process = process = _spawned(self.python or sys.executable, worker.__file__)
         except OSError as error:
             raise Unavailable(f"{self.python} cannot be run: {error.strerror}.") from None
-        self.close = weakref.finalize(self, _stop, self._process)
+        guard = _spawned(sys.executable, "-I", "-S", "-c", _GUARD, str(_family(process)))
+        self.close = weakref.finalize(self, _stop, guard, process)
         try:
             self._exchange(self._opening, _OPENING_SECONDS)
         except ModelError:
@@ -85,28 +79,63 @@ class ModelProcess:
             raise
 
     def _exchange(self, request: tuple[Any, ...], timeout: float | None) -> Any:
-        assert self._process.stdin
-        assert self._process.stdout
+        process, late = self._process, threading.Event()
+        assert process.stdin
+        assert process.stdout
+
+        def give_up() -> None:
+            late.set()
+            _kill(process)
+
+        # Not every system can wait on a pipe with a timeout, but on all a kill ends the wait.
+        timer = threading.Timer(timeout or threading.TIMEOUT_MAX, give_up)
+        timer.daemon = True
+        timer.start()
         try:
-            pickle.dump(pickle.dumps(request, PROTOCOL), self._process.stdin, PROTOCOL)
-            self._process.stdin.flush()
-            replies = select.poll()
-            replies.register(self._process.stdout, select.POLLIN)
-            if not replies.poll(None if timeout is None else 1000 * timeout):
-                raise Unavailable(f"The model was stopped: it gave no answer in {timeout:.0f} s.")
-            result, error = pickle.load(self._process.stdout)
+            pickle.dump(pickle.dumps(request, PROTOCOL), process.stdin, PROTOCOL)
+            process.stdin.flush()
+            result, error = pickle.load(process.stdout)
         except BaseException as interruption:
             # A reply that was left unread would be taken for the next call's.
             self.close()
-            if isinstance(interruption, Unavailable) or not isinstance(interruption, Exception):
+            if not isinstance(interruption, Exception):
                 raise
+            if late.is_set():
+                cause = f"it gave no answer in {timeout:.0f} s"
+                raise Unavailable(f"The model was stopped: {cause}.") from None
             raise ProcessEnded("The model's process ended before it answered.") from None
+        finally:
+            timer.cancel()
         if error:
             raise ModelError(*error)
         return result
 
 
-def _stop(process: "subprocess.Popen[bytes]") -> None:
-    # Its group holds any processes that the model has started.
-    with suppress(OSError), process:
-        os.killpg(process.pid, signal.SIGKILL)
+def _spawned(*command: str) -> Process:
+    return subprocess.Popen(
+        command,
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        # A model's warnings may quote a caller's values, which no log may show.
+        stderr=subprocess.DEVNULL,
+        env={"OMP_NUM_THREADS": "1", **os.environ},
+        # A signal to the server's group must not end it while requests drain.
+        start_new_session=True,
+        creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
+    )
+
+
+def _family(process: Process) -> int:
+    """Its group, where there are groups, which holds any processes that the model has started."""
+    return process.pid if sys.platform == "win32" else -process.pid
+
+
+def _kill(process: Process) -> None:
+    with suppress(OSError):
+        os.kill(_family(process), _KILL)
+
+
+def _stop(*processes: Process) -> None:
+    for process in processes:
+        with suppress(OSError), process:
+            _kill(process)

@@ -84,7 +84,7 @@ class UncompiledScorer:
     `decision` is the rule that describes `predict`. Any other is applied to the probabilities.
     """
 
-    work = 100_000.0
+    work = math.inf
     unexplained: str | None = "It is uncompiled, so fitserve cannot see inside it."
 
     def __init__(

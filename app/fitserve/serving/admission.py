@@ -2,15 +2,18 @@
 waits for a prediction, nor a playground's explanation behind a ten-megabyte batch.
 
 A request starts in the lane that its bytes fit. What it costs is known only once it is read, so a
-job that finds itself over its lane's budget stops, and is run again in the next lane.
+job that finds itself over its lane's budget stops, and is run again in the next lane. An uncompiled
+version may take any time to open or to answer, so it has queues of its own.
 """
 
 import asyncio
 import math
+import sys
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple, TypeVar
+from weakref import WeakValueDictionary
 
 from fitserve.errors import Unavailable
 
@@ -18,19 +21,25 @@ T = TypeVar("T")
 
 
 class OverBudget(Exception):
-    """The work is too heavy for where it is running. Nothing was done, so it can run elsewhere."""
+    """The work is too heavy for where it is running. Nothing was done, so it can run elsewhere.
+
+    Work that has no bound names an `owner`, and goes to the queues that are that owner's alone.
+    """
+
+    def __init__(self, owner: Hashable = None) -> None:
+        self.owner = owner
 
 
 class Budget(NamedTuple):
     size: float
     """Bytes of a request, after decompression."""
     work: float
-    """Microseconds."""
+    """Microseconds. It is infinite only in an owner's queues."""
 
 
 SMALL = Budget(4 * 1024, 5_000)
 MEDIUM = Budget(256 * 1024, 250_000)
-LARGE = Budget(math.inf, math.inf)
+LARGE = Budget(math.inf, sys.float_info.max)
 
 _MEDIUM_PLACES_PER_LARGE = 16
 _MOST_UNREAD = 32 * 2**20
@@ -56,24 +65,40 @@ class _Lane:
         return job(self.budget)
 
 
+class _Lanes(list[_Lane]):
+    """The event loop, and then each queue in order of size."""
+
+    def __init__(self, max_queue: int, *queues: Budget) -> None:
+        super().__init__([_Lane(SMALL, math.inf)])
+        for budget in queues:
+            places = 1 if budget.size == LARGE.size else _MEDIUM_PLACES_PER_LARGE
+            self.append(_Lane(budget, max_queue * places))
+
+
 class Admission:
     def __init__(self, max_queue: int) -> None:
-        self._lanes = (
-            _Lane(SMALL, math.inf),
-            _Lane(MEDIUM, max_queue * _MEDIUM_PLACES_PER_LARGE),
-            _Lane(LARGE, max_queue),
-        )
-        self._waiting_lanes = (self._lanes[0], _Lane(LARGE, max_queue))
+        self._max_queue = max_queue
+        self._lanes = _Lanes(max_queue, MEDIUM, LARGE)
+        self._waiting_lanes = _Lanes(max_queue, LARGE)
+        self._owned: WeakValueDictionary[Hashable, _Lanes] = WeakValueDictionary()
 
     def ticket(self, waits: bool = False) -> "Ticket":
         """Work that `waits` for a database has a queue of its own."""
-        return Ticket(self._waiting_lanes if waits else self._lanes)
+        return Ticket(self._waiting_lanes if waits else self._lanes, self._lanes_of)
+
+    def _lanes_of(self, owner: Hashable) -> _Lanes:
+        """They last, with their threads, for as long as a ticket holds them."""
+        unbounded = (Budget(budget.size, math.inf) for budget in (MEDIUM, LARGE))
+        return self._owned.get(owner) or self._owned.setdefault(
+            owner, _Lanes(self._max_queue, *unbounded)
+        )
 
 
 class Ticket:
     """One request's place, until `close`. Moving to a lane that is full raises `Unavailable`."""
 
-    def __init__(self, lanes: tuple[_Lane, ...]) -> None:
+    def __init__(self, lanes: _Lanes, lanes_of: Callable[[Hashable], _Lanes]) -> None:
+        self._lanes_of = lanes_of
         self._lanes, self._lane, self._held = lanes, lanes[0], 0
 
     def fit(self, size: float) -> None:
@@ -95,8 +120,13 @@ class Ticket:
                 if lane.thread is None:
                     return job(lane.budget)
                 return await asyncio.get_running_loop().run_in_executor(lane.thread, lane.work, job)
-            except OverBudget:
-                self.fit(lane.budget.size + 1)
+            except OverBudget as heavy:
+                if heavy.owner is None:
+                    self.fit(lane.budget.size + 1)
+                else:
+                    self.close()
+                    self._lanes = self._lanes_of(heavy.owner)
+                    self.fit(max(lane.budget.size, MEDIUM.size))
 
     def hold(self, size: int) -> None:
         """Count an answer of so many bytes against the lane, until it has been read."""

@@ -5,24 +5,31 @@ The folder is polled, because mounted volumes often send no file events.
 
 import hashlib
 import logging
+import math
 import threading
 import time
 import weakref
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
-from fitserve.errors import BadRequest, DamagedModel, FitserveError, NotFound
+from fitserve.errors import BadRequest, DamagedModel, FitserveError, NotFound, Unavailable
 from fitserve.monitoring.record.rows import key_text
+from fitserve.pickles.scorer import PICKLE_FILE
+from fitserve.serving.admission import SMALL, OverBudget
 from fitserve.serving.model import Model
 from fitserve.serving.request import Positional, Request, given_rows
 from fitserve.store.folder import ModelFolder, no_such_model
-from fitserve.store.trial import TRIAL
 from fitserve.store.version import CHECKSUMS
 
 POLL_SECONDS = 0.4
 SPARE_VERSIONS = 4
+_START_SECONDS = 10
+"""How long a server that has other models waits at its start for one that opens slowly."""
+_AWAITED_SECONDS = 60
+"""How long after a version began to open its requests stop waiting for it."""
 
 log = logging.getLogger("fitserve")
 
@@ -35,10 +42,20 @@ class Failure:
 
     kind: str
     message: str
-    attempt: object
+
+    @classmethod
+    def of(cls, error: Exception) -> "Failure":
+        return cls(error.kind if isinstance(error, DamagedModel) else "unreadable", str(error))
+
+    def public(self, name: str) -> DamagedModel:
+        """The error as a caller may see it, without the server's paths."""
+        if self.kind == "untrusted":
+            return DamagedModel(self.message, self.kind)
+        cause = f"That version of {name!r} is damaged ({self.kind})."
+        return DamagedModel(f"{cause} The server's log says how.")
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True)
 class OnTrial:
     """A version beside the live one: a canary with its percentage of requests, or a shadow."""
 
@@ -47,8 +64,34 @@ class OnTrial:
     share: float | None
 
 
+class _Opening:
+    """One attempt to load a version. A pickle may take any time, so it has a thread of its own."""
+
+    def __init__(self, path: Path, load: Callable[[], Model]) -> None:
+        self.path, self.began, self.ended = path, time.monotonic(), threading.Event()
+        self.outcome: Model | Failure | None = None
+        # The stamp tells a version from another that was trained under the same number.
+        self._stamp, self._files = _stamp(path / CHECKSUMS), _stamp(*sorted(path.glob("*")))
+        if (path / PICKLE_FILE).exists():
+            threading.Thread(target=self._run, args=(load,), daemon=True).start()
+        else:
+            self._run(load)
+
+    def is_outdated(self) -> bool:
+        if isinstance(self.outcome, Failure):
+            return self._files != _stamp(*sorted(self.path.glob("*")))
+        return self._stamp != _stamp(self.path / CHECKSUMS)
+
+    def _run(self, load: Callable[[], Model]) -> None:
+        try:
+            self.outcome = load()
+        except Exception as error:  # Whatever it is, the other models go on.
+            self.outcome = Failure.of(error)
+        self.ended.set()
+
+
 class Catalog:
-    """Requests read its dicts without a lock, so these are replaced, never changed."""
+    """Requests read its dicts without a lock, so those that they list are replaced, not changed."""
 
     def __init__(
         self,
@@ -61,23 +104,35 @@ class Catalog:
         self.live: dict[str, Model] = {}
         self.failures: dict[str, Failure] = {}
         self.trials: dict[str, OnTrial] = {}
-        self._tried: dict[str, object] = {}
         self.default = self._chosen_default = default
         self._load, self._on_failure = load, on_failure
-        self._stamps: dict[str, tuple[int, Stamp]] = {}
-        self._spare: dict[tuple[str, int], tuple[Model, Stamp]] = {}
-        self._spare_lock = threading.Lock()
+        self._serving: dict[str, _Opening] = {}
+        self._followed: dict[tuple[str, int], _Opening] = {}
+        """The versions that the folder's pointers name."""
+        self._named: set[tuple[str, int]] = set()
+        self._awaited: dict[str, int] = {}
+        """By model, the version that is still opening."""
+        self._tried: dict[str, Failure | None] = {}
+        self._spare: dict[tuple[str, int], _Opening] = {}
+        self._refreshing = threading.Lock()
         self._watcher: threading.Thread | None = None
-        self.refresh()
+        deadline = time.monotonic() + _START_SECONDS
+        while self.refresh() and not (self.live and time.monotonic() > deadline):
+            time.sleep(0.05)
         if not self.live:
             raise self._nothing_to_serve()
-        if default is not None and default not in self.live:
+        if default is not None and default not in self.live and default not in self._awaited:
             if default in self.failures:
                 raise FitserveError(self.failures[default].message)
             raise no_such_model(default, list(self.live))
 
-    def get(self, name: str | None = None, version: int | None = None) -> Model:
-        """A model's live version, or the one named. No name means the default model."""
+    def get(
+        self, name: str | None = None, version: int | None = None, budget: float = math.inf
+    ) -> Model:
+        """A model's live version, or the one named. No name means the default model.
+
+        Raises `OverBudget` if loading it would take over so many microseconds.
+        """
         if name is None and (name := self.default) is None:
             raise NotFound(
                 "This folder names no default model. Use /models/NAME/…, or serve with "
@@ -86,18 +141,15 @@ class Catalog:
         model = self.live.get(name)
         if model is not None and (version is None or version == model.version):
             return model
-        if version is not None:
-            if (trial := self.trials.get(name)) and trial.model.version == version:
-                return trial.model
-            return self._spare_version(name, version)
+        if version := version or self._awaited.get(name):
+            return self._other_version(name, version, budget)
         if name in self.failures:
-            raise _public(name, self.failures[name].kind, self.failures[name].message)
+            raise self.failures[name].public(name)
         raise no_such_model(name, list(self.live))
 
-    def is_loaded(self, name: str, version: int | None) -> bool:
-        model, trial = self.live.get(name), self.trials.get(name)
-        loaded = (model and model.version, trial and trial.model.version)
-        return version in loaded or (name, version) in self._spare
+    def holds(self, name: str | None) -> bool:
+        """Whether a model of that name is live, or ought to be."""
+        return name in self.live or name in self._awaited or name in self.failures
 
     def watch(self) -> None:
         """Follow the folder for as long as this catalog exists. Calling it again does nothing."""
@@ -105,102 +157,117 @@ class Catalog:
             self._watcher = threading.Thread(target=_poll, args=(weakref.ref(self),), daemon=True)
             self._watcher.start()
 
-    def refresh(self) -> None:
-        """Load what has changed. A model that fails keeps the version that it was serving."""
-        names = self.folder.entries()
-        if not names and self.folder.is_empty():
-            return  # A volume that has gone away for a moment must not take the models with it.
+    def refresh(self) -> bool:
+        """Load what has changed, and say whether a version is still opening.
+
+        A model keeps the version that it was serving until the next has loaded.
+        """
+        with self._refreshing:
+            # A volume that has gone away for a moment must not take the models with it.
+            if (names := self.folder.entries()) or not self.folder.is_empty():
+                self._refresh(names)
+            return bool(names and self._awaited)
+
+    def _refresh(self, names: list[str]) -> None:
+        self._named.clear()
         for name in names:
             self._refresh_model(name)
-        self.live = {name: self.live[name] for name in names if name in self.live}
+        self._serving = {name: self._serving[name] for name in names if name in self._serving}
+        self.live = {name: self.live[name] for name in self._serving}
         self.failures = {name: self.failures[name] for name in names if name in self.failures}
         self.trials = {
             name: trial for name, model in self.live.items() if (trial := self._trial(model))
         }
+        self._followed = {key: self._followed[key] for key in self._named}
+        self._awaited = dict(self._awaited.items() & self._named)
         self.default = self._chosen_default or self.folder.default() or self.default
-        for key, (model, stamp) in list(self._spare.items()):
-            if _stamp(model.path / CHECKSUMS) != stamp:
+        for key, opening in list(self._spare.items()):
+            if opening.is_outdated():
                 self._spare.pop(key, None)
 
     def _refresh_model(self, name: str) -> None:
-        attempt: object = None
         try:
             if (version := self.folder.live(name)) is None:
-                self._retire_if_deleted(name)
+                if name in self._serving and self._serving[name].is_outdated():
+                    del self._serving[name]  # It was deleted.
                 return
-            path = self.folder.path / name / str(version)
-            # The stamp tells a version from another that was trained under the same number.
-            stamp = (version, _stamp(path / CHECKSUMS))
-            if name not in self.live or self._stamps[name] != stamp:
-                attempt = (version, _stamp(*sorted(path.glob("*"))))
-                if name in self.failures and self.failures[name].attempt == attempt:
-                    return
-                self._go_live(self._load(name, version), stamp)
-            if name in self.failures:
-                self.failures = {key: why for key, why in self.failures.items() if key != name}
+            outcome = self._serve(name, version)
         except (FitserveError, OSError) as error:
-            kind = error.kind if isinstance(error, DamagedModel) else "unreadable"
-            # A volume's read error can pass with no change in the files, so that is tried again.
-            self._fail(name, Failure(kind, str(error), None if kind == "unreadable" else attempt))
+            outcome = Failure.of(error)
+        if isinstance(outcome, Model):
+            self.failures = {key: why for key, why in self.failures.items() if key != name}
+        elif outcome and outcome != self.failures.get(name):
+            self.failures = self.failures | {name: outcome}
+            self._on_failure(name, outcome.kind)
+            log.error("Could not load %s: %s", name, outcome.message)
+        if name in self.failures and name not in self.live:
+            # A process that starts now serves what the running ones have kept.
+            with suppress(FitserveError, OSError):
+                if (old := self.folder.previous(name)) and type(self._serve(name, old)) is Model:
+                    log.warning("Falling back to the version of %s that was live before", name)
+
+    def _serve(self, name: str, version: int) -> Model | Failure | None:
+        outcome = self._follow(name, version)
+        if isinstance(outcome, Model) and outcome is not self.live.get(name):
+            self._serving[name] = self._followed[name, version]
+            self.live = self.live | {name: outcome}
+            log.info("Serving %s version %d", name, version)
+        return outcome
 
     def _trial(self, live: Model) -> OnTrial | None:
         """One that fails to load is no trial, and the live version answers alone."""
-        name, home = live.name, live.path.parent
-        attempt: object = None
+        name, outcome = live.name, None
         try:
-            attempt = (live, _stamp(home / TRIAL))
-            if (trial := self.folder.trial(name)) is None or trial.live != live.version:
-                self._tried.pop(name, None)
-                return None
-            attempt = (live, trial, _stamp(*sorted((home / str(trial.version)).glob("*"))))
-            if self._tried.get(name) == attempt:
-                return self.trials.get(name)
-            found = OnTrial(self._load(name, trial.version), live, trial.share)
-            log.info("Trying %s version %d beside version %d", name, trial.version, live.version)
+            if (trial := self.folder.trial(name)) and trial.live == live.version:
+                outcome = self._follow(name, trial.version)
         except (FitserveError, OSError) as error:
-            found = None
-            if self._tried.get(name) != attempt:
-                self._on_failure(name, "trial")
-                log.error("Could not load the version of %s on trial: %s", name, error)
-        self._tried[name] = attempt
+            outcome = Failure.of(error)
+        if isinstance(outcome, Failure) and outcome != self._tried.get(name):
+            self._on_failure(name, "trial")
+            log.error("Could not load the version of %s on trial: %s", name, outcome.message)
+        self._tried[name] = outcome if isinstance(outcome, Failure) else None
+        if not (isinstance(outcome, Model) and trial):
+            return None
+        if (found := OnTrial(outcome, live, trial.share)) != self.trials.get(name):
+            log.info("Trying %s version %d beside version %d", name, trial.version, live.version)
         return found
 
-    def _retire_if_deleted(self, name: str) -> None:
-        model = self.live.get(name)
-        if model and self._stamps[name][1] != _stamp(model.path / CHECKSUMS):
-            self.live = {key: each for key, each in self.live.items() if key != name}
+    def _follow(self, name: str, version: int) -> Model | Failure | None:
+        """Open a version that a pointer names, unless that has been begun. None until it ends."""
+        key, path = (name, version), self.folder.path / name / str(version)
+        opening = self._followed.get(key) or self._serving.get(name)
+        if opening is None or opening.path != path or opening.is_outdated():
+            opening = _Opening(path, partial(self._load, *key))
+        self._followed[key] = opening
+        if (outcome := opening.outcome) is None:
+            self._awaited[name] = version
+        elif self._awaited.get(name) == version:
+            del self._awaited[name]
+        # A volume's read error can pass with no change in the files, so that is tried again.
+        if not (isinstance(outcome, Failure) and outcome.kind == "unreadable"):
+            self._named.add(key)
+        return outcome
 
-    def _go_live(self, model: Model, stamp: tuple[int, Stamp]) -> None:
-        self._stamps[model.name] = stamp
-        self.live = self.live | {model.name: model}
-        log.info("Serving %s version %d", model.name, model.version)
-
-    def _fail(self, name: str, failure: Failure) -> None:
-        if self.failures.get(name) == failure:
-            return
-        self.failures = self.failures | {name: failure}
-        self._on_failure(name, failure.kind)
-        log.error("Could not load %s: %s", name, failure.message)
-        # A process that starts now serves what the running ones have kept.
-        with suppress(FitserveError, OSError):
-            if name not in self.live and (previous := self.folder.previous(name)) is not None:
-                model = self._load(name, previous)
-                log.warning("Falling back to the version of %s that was live before", name)
-                self._go_live(model, (previous, _stamp(model.path / CHECKSUMS)))
-
-    def _spare_version(self, name: str, version: int) -> Model:
-        if spare := self._spare.get((name, version)):
-            return spare[0]
-        try:
-            model = self._load(name, version)
-        except DamagedModel as error:
-            log.error("Could not load %s: %s", name, error)
-            raise _public(name, error.kind, str(error)) from None
-        with self._spare_lock:
-            self._spare[name, version] = (model, _stamp(model.path / CHECKSUMS))
-            for key in list(self._spare)[:-SPARE_VERSIONS]:
-                self._spare.pop(key, None)
-        return model
+    def _other_version(self, name: str, version: int, budget: float) -> Model:
+        key = (name, version)
+        if not (opening := self._followed.get(key) or self._spare.get(key)):
+            if budget <= SMALL.work:
+                raise OverBudget
+            opening = _Opening(self.folder.location(*key), partial(self._load, *key))
+            self._spare[key] = opening
+            for oldest in list(self._spare)[:-SPARE_VERSIONS]:
+                self._spare.pop(oldest, None)
+        if opening.outcome is None:
+            if budget < math.inf:
+                raise OverBudget(opening.path)
+            opening.ended.wait(opening.began + _AWAITED_SECONDS - time.monotonic())
+        if (outcome := opening.outcome) is None:
+            raise Unavailable(f"Version {version} of {name!r} is still opening. Try again later.")
+        if isinstance(outcome, Model):
+            return outcome
+        if self._spare.pop(key, None):
+            log.error("Could not load %s: %s", name, outcome.message)
+        raise outcome.public(name)
 
     def _nothing_to_serve(self) -> FitserveError:
         if self.failures:
@@ -213,13 +280,6 @@ class Catalog:
             f"There are no models in {self.folder.path.absolute()}. Train one with 'fitserve train "
             "FILE --target COLUMN', name another folder with --models, or try --examples."
         )
-
-
-def _public(name: str, kind: str, message: str) -> DamagedModel:
-    """The error as a caller may see it, without the server's paths."""
-    if kind == "untrusted":
-        return DamagedModel(message, kind)
-    return DamagedModel(f"That version of {name!r} is damaged ({kind}). The server's log says how.")
 
 
 def _stamp(*files: Path) -> Stamp:

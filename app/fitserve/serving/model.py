@@ -26,16 +26,12 @@ _BOUNDS = 60
 _EXPLANATION = 80
 _CONTRIBUTION = 66
 
-_UNCOMPILED_ROW = 100  # Microseconds: a guess, since nothing is known of what it does.
-
 
 class Work:
     """What one model's answers may take, in microseconds and in bytes."""
 
-    def __init__(
-        self, columns: Sequence[str], classes: Sequence[str], scoring: float, call: float
-    ) -> None:
-        """`scoring` is the scorer's time for each row, and `call` its time whatever the rows."""
+    def __init__(self, columns: Sequence[str], classes: Sequence[str], scoring: float) -> None:
+        """`scoring` is the scorer's time for each row."""
         result = _RESULT + max(map(_size, classes), default=0)
         self._answer: dict[Operation, int] = {
             "predict": result,
@@ -45,8 +41,8 @@ class Work:
         self._classes = len(classes)
         self._ranked = _PROBABILITY + max(map(_size, classes), default=0)
         self._scoring, self._reading = scoring, len(columns) * _CELL
-        self.batch = call + len(columns) * _COLUMN
-        self.lone_row = call + scoring + len(columns) * _LONE_CELL
+        self.batch = len(columns) * _COLUMN
+        self.lone_row = scoring + len(columns) * _LONE_CELL
 
     def answer(self, operation: Operation, options: Options) -> int:
         """The bytes of one row's result."""
@@ -83,8 +79,9 @@ class Model:
         self.operations = tuple(each for each in OPERATIONS if not lacking.get(each))
         self.lacks = dict(self._lacks())
         """By the name of each option that it cannot take, why."""
-        times = (self.scorer.work, 0) if manifest.compiled else (_UNCOMPILED_ROW, self.scorer.work)
-        self.work = Work(self.schema.names, self.class_names, *times)
+        self.work = Work(self.schema.names, self.class_names, self.scorer.work)
+        self.owner = None if manifest.compiled else self.path
+        """Of the queues in which its requests run, if they cannot share the others'."""
 
     def description(self) -> dict[str, Any]:
         options = [name for name in OPTION_NAMES if name not in self.lacks]

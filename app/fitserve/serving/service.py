@@ -11,7 +11,7 @@ from fitserve.schema.columns import Schema
 from fitserve.serving.admission import OverBudget
 from fitserve.serving.model import Model
 from fitserve.serving.prediction import Prediction, predict_batch, predict_record
-from fitserve.serving.request import Record, Request
+from fitserve.serving.request import Record, Request, renamed
 
 _MOST_CELLS = 5_000_000
 _ANSWER_BYTES_A_PROBABILITY = 3  # Every class's is computed, whether or not it is sent.
@@ -90,11 +90,13 @@ class Service:
         """Raises `OverBudget`, having done nothing, if it would take over so many microseconds."""
         model, rows, operation = self._route(request), request.rows, request.operation
         model.check(operation, options := request.options)
+        if model.schema.aliases:
+            rows = request.rows = renamed(rows, model.schema.aliases)
         try:
             if type(rows) is not Record or operation == "explain" or options.native:
                 prediction = self._batch(model, request, budget)
             elif model.work.lone_row > budget:
-                raise OverBudget
+                raise OverBudget(model.owner)
             else:
                 prediction = predict_record(model, rows.fields, operation, options)
         except InvalidInput as error:
@@ -110,7 +112,7 @@ class Service:
             self._limits.check(model, request)
         row = model.work.row(request.operation, request.options)
         if model.work.batch + len(request.rows) * row > budget:
-            raise OverBudget
+            raise OverBudget(model.owner)
         prediction = predict_batch(model, request)
         if self._limits:
             self._limits.check_answer(prediction)

@@ -13,7 +13,7 @@ from starlette.routing import compile_path
 from fitserve.errors import FitserveError, InvalidInput, NotFound, quoted, shortened
 from fitserve.protocols import native
 from fitserve.protocols.endpoint import Endpoint, Method
-from fitserve.serving.admission import LARGE, SMALL, Budget, OverBudget
+from fitserve.serving.admission import LARGE, Budget
 from fitserve.serving.model import Model
 from fitserve.serving.request import Options, invalid_option, meant_option
 from fitserve.serving.worker import Worker
@@ -47,12 +47,8 @@ class Call:
 
     def model(self, worker: Worker) -> Model:
         """The model and version that the path names, or the default model."""
-        if "version" not in self.path:
-            return worker.catalog.get(self.path.get("name"))
-        name, version = self.path["name"], self.version()
-        if self.budget is SMALL and not worker.catalog.is_loaded(name, version):
-            raise OverBudget
-        return worker.catalog.get(name, version)
+        version = self.version() if "version" in self.path else None
+        return worker.catalog.get(self.path.get("name"), version, self.budget.work)
 
     def endpoint(self, worker: Worker, method: Method | None = None) -> Endpoint:
         model, parameters = self.model(worker), {}

@@ -74,8 +74,7 @@ def _predict_route(path: str, method: Method | None) -> Route:
         method = "predict_proba"
 
     def predict(worker: Worker, call: Call) -> Reply:
-        name = named.get("name")
-        held = name in worker.catalog.live or name in worker.catalog.failures
+        held = worker.catalog.holds(named.get("name"))
         endpoint = (replace(call, path=named) if held else call).endpoint(worker, method)
         request, envelope = v1.decode(endpoint, call.body)
         prediction = worker.service.predict(request, call.budget.work)
