@@ -1,14 +1,15 @@
 # Each target sets up what it needs in $(VENV). It takes Python 3.11 or newer, and nothing else
 # unless its comment says so.
-PYTHON ?= python3
+WINDOWS := $(filter Windows_NT,$(OS))
+PYTHON ?= $(if $(WINDOWS),py,python3)
 VENV ?= .venv
-BIN := $(VENV)/bin
+BIN := $(VENV)/$(if $(WINDOWS),Scripts,bin)
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 BUILD := pyproject.toml hatch_build.py $(wildcard app/fitserve/scoring/kernels/*.[ch])
 
 .PHONY: serve test lint data test-slow test-browser test-clients test-deploy test-image pins
 .PHONY: test-libraries test-sanitizers test-postgres test-spark
-.PHONY: bench bench-monitoring bench-spark bench-promotion bench-grpc bench-quality bench-trees bench-training bench-files bench-resilience
+.PHONY: bench bench-monitoring bench-spark bench-promotion bench-grpc bench-guesses bench-quality bench-trees bench-training bench-files bench-resilience
 
 serve: $(VENV)/.runtime  ## Serve ./models. Options go in ARGS="--port 9000".
 	@exec $(BIN)/fitserve serve $(ARGS)
@@ -62,7 +63,7 @@ bench-trees: $(VENV)/.libraries
 	$(BIN)/python -m benchmarks.trees $(ARGS)
 	$(BIN)/python -m benchmarks.trees_served
 
-bench-training bench-files bench-resilience bench-monitoring bench-promotion bench-grpc bench-quality: $(VENV)/.dev
+bench-training bench-files bench-resilience bench-monitoring bench-promotion bench-grpc bench-guesses bench-quality: $(VENV)/.dev
 	$(BIN)/python -m benchmarks.$(@:bench-%=%) $(ARGS)
 
 COMPILE := uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate
@@ -74,15 +75,15 @@ pins:  ## Needs uv. Pass ARGS=--upgrade to move to newer versions.
 	$(COMPILE) requirements/serving.in -c requirements/dev.txt -o requirements/serving.txt
 	$(COMPILE) $(ARGS) requirements/clients.in --override requirements/clients-override.in -o requirements/clients.txt
 
-$(BIN)/python:
+$(VENV)/pyvenv.cfg:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "fitserve needs Python 3.11 or newer. Name one: make PYTHON=python3.12")'
 	$(PYTHON) -m venv $(VENV)
 
-$(VENV)/.runtime: $(BUILD) requirements/training.txt | $(BIN)/python
+$(VENV)/.runtime: $(BUILD) requirements/training.txt | $(VENV)/pyvenv.cfg
 	$(PIP) -r requirements/training.txt -e .
 	@touch $@
 
-$(VENV)/.dev: $(BUILD) requirements/dev.txt | $(BIN)/python
+$(VENV)/.dev: $(BUILD) requirements/dev.txt | $(VENV)/pyvenv.cfg
 	$(PIP) -r requirements/dev.txt -e .
 	@touch $@ $(VENV)/.runtime
 

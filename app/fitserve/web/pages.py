@@ -1,6 +1,7 @@
 """The playground, the monitor and the API docs, which hold no model's data and ask for the key
 themselves, and a model's report."""
 
+import mimetypes
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
@@ -17,6 +18,9 @@ STATIC = Path(__file__).with_name("static")
 _POLICY = b"default-src 'self'; img-src 'self' data:; style-src 'self' 'unsafe-inline'"
 _REPORT_POLICY = b"default-src 'none'; style-src 'unsafe-inline'; img-src data:; sandbox"
 _VARY = (b"vary", b"accept")
+
+# Windows' registry often says text/plain, as which no browser runs a module.
+mimetypes.add_type("text/javascript", ".js")
 
 
 @cache

@@ -155,7 +155,7 @@ def _grpc(gateway: Gateway) -> AbstractAsyncContextManager[None]:
 
 def _stop_with(parent: multiprocessing.process.BaseProcess) -> None:
     parent.join()
-    os.kill(os.getpid(), signal.SIGTERM)
+    signal.raise_signal(signal.SIGTERM)
 
 
 def log_config(log_format: str) -> dict[str, Any]:

@@ -2,7 +2,6 @@
 
 import ipaddress
 import logging
-import os
 import socket
 import sys
 from contextlib import suppress
@@ -85,7 +84,7 @@ def _listener(host: str, port: int, option: str) -> socket.socket:
             dualstack_ipv6=host == "::" and socket.has_dualstack_ipv6(),
         )
     except OSError as error:
-        cause = os.strerror(error.errno) if error.errno and error.errno > 0 else error.strerror
+        cause = getattr(error.__context__, "strerror", error.strerror)  # The system's own words.
         raise FitserveError(
             f"Cannot listen on {host}:{port}: {cause}. Try another {option} or --host."
         ) from None
