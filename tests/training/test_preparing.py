@@ -70,7 +70,6 @@ def test_a_column_is_dropped_with_its_reason_unless_it_is_kept(name, cells, reas
         ("width", (YES * 3 + drawn().normal(size=300)).round(1)),
         ("income", drawn().integers(20_000, 200_000, 300)),
         ("income", np.cumsum(drawn().integers(1, 9000, 300))),
-        ("day", ROWS + 1),
         ("opened", 20_240_000 + ROWS // 28 * 100 + ROWS % 28 + 101),
         ("year", ROWS + 1800),
         ("store_id", drawn().integers(1, 20, 300)),
@@ -90,6 +89,16 @@ def test_short_titles_stay_as_text_when_the_model_needs_them():
     assert prepared(BASE | {"title": titles}).data.schema.columns[-1].type == "text"
 
 
+@pytest.mark.parametrize("share", [0.04, 0.15])
+def test_a_comment_is_judged_on_the_rows_that_have_it(share):
+    table, random = customers(2000), drawn()
+    tone = np.where((table["y"] == "Yes") ^ (random.random(2000) < 0.05), "leaving", "happy")
+    texts = [f"so {word} with {other}" for word, other in zip(tone, words(2000, 6), strict=True)]
+    comments = np.where(random.random(2000) < share, texts, None)
+    found = prepared(table | {"comment": comments, "idle": random.permutation(comments)})
+    assert list(found.recipe.drop) == ["idle"]
+
+
 def test_a_sparse_column_stays_if_its_rows_stand_out():
     random = drawn()
     filled = random.random(3000) < 0.04
@@ -102,7 +111,7 @@ def test_a_sparse_column_stays_if_its_rows_stand_out():
 def test_a_category_that_nearly_tells_the_class_stays_with_a_note():
     reasons = np.where(YES ^ (ROWS < 4), drawn().choice(["pay", "boss"], 300), "employed")
     assert (
-        "'exit' alone tells the class of 296 of 300"
+        "'exit' alone predicts the class of 296 of 300"
         in notes_of(prepared(BASE | {"exit": reasons}))[0]
     )
 
@@ -165,7 +174,7 @@ NOISE = drawn().normal(size=100).round(2)
 @pytest.mark.parametrize("rows", [slice(None), drawn().permutation(100)], ids=["sorted", "mixed"])
 def test_numbers_from_one_up_stay_when_the_model_needs_them(y, rows):
     table = {"dose": DOSE[rows], "other": drawn(5).normal(size=100), "y": y[rows]}
-    assert prepared(table).data.schema.names == ("dose", "other")
+    assert prepared(table, independent=True).data.schema.names == ("dose", "other")
 
 
 @pytest.mark.parametrize(("name", "signal"), [("flower", 2), ("Id", 0), ("S.No", 0), ("obs", 0)])
@@ -178,7 +187,7 @@ def test_a_later_file_may_lack_a_column_that_was_dropped_but_a_slip_is_refused()
     saved = prepared(BASE | {"id": ROWS}).recipe.model_dump(exclude_defaults=True)
     assert prepared(BASE, **saved).data.schema.ignored == ("y", "id")
     with pytest.raises(UsageError, match="'idd' is not in"):
-        prepared(BASE, **saved | {"drop": ["idd"]})
+        prepared(BASE, **saved | {"drop": ["idd"], "id": None})
 
 
 def test_the_index_that_pandas_wrote_is_dropped_though_it_repeats(tmp_path):

@@ -32,8 +32,8 @@ def test_a_real_file_reaches_its_score(file, data_file, tmp_path):
         assert list(types.values()) == ["text"]
 
 
-def test_cars_in_the_order_of_their_years_are_scored_on_later_years(data_file, tmp_path):
-    recipe = recipe_for(data_file("wild/mpg.csv"), TrainOptions(target="mpg"))
+def test_cars_score_lower_on_later_years_than_on_random_folds(data_file, tmp_path):
+    recipe = recipe_for(data_file("wild/mpg.csv"), TrainOptions(target="mpg", time="model_year"))
     scores = run_recipe(recipe, ModelFolder(tmp_path), print).manifest.scores
     assert (scores.validation.kind, scores.validation.column) == ("time", "model_year")
     assert 0.5 < scores.metrics["r2"] < scores.other_scores[0].metrics["r2"]

@@ -6,7 +6,7 @@ import pytest
 from sklearn.datasets import load_iris
 
 from fitserve.compiler.compile import compile_pipeline
-from fitserve.errors import CannotTrain, UsageError
+from fitserve.errors import CannotTrain, ChoiceRequired, UsageError
 from fitserve.options import TrainOptions
 from fitserve.report.wording import audience, option_for, other_readings
 from fitserve.training.recipe.recording import recorded
@@ -28,14 +28,20 @@ from tests.training.shapes import (
 TREES = {"kind": "boosting", "leaves": 15, "iterations": 30, "learning_rate": 0.3}
 RANDOM, ROWS = ("random", None), ("time", None)
 PATIENTS, WHEN, SHOPS = ("group", "patient"), ("time", "when"), ("group", "shop")
-WEIGHTS = ("group", "weight")
 
 
 def readings(table, **keys):
-    """The validation that gives the scores, and then the others."""
-    data = prepared(table, **keys).data
+    """The validation that gives the scores, and then the others. Or the choices that are asked."""
+    try:
+        data = prepared(table, **keys).data
+    except ChoiceRequired as question:
+        return [dict(choice.options) for choice in question.choices]
     found = [each.validation for each in (data.structure, *data.other_structures)]
     return [(validation.kind, validation.column) for validation in found]
+
+
+def asks(*options):
+    return [*({key: column} for key, column in options), {"independent": True}]
 
 
 def weeks(seed):
@@ -50,13 +56,12 @@ def orders(seed, wander):
     return keys | without(table, "patient") | {"y": table["y"] + level}
 
 
-def by_shop(seed, name="shop", counted=False):
+def by_shop(seed, counted=False):
     """Each shop's days, one shop after another."""
     table = shops(8, 24, seed, wander=2)
     if counted:
         table = {"week": np.arange(192) // 8 + 1} | without(table, "when")
-    table = sorted_by(table, "shop")
-    return {name: table["shop"]} | without(table, "shop")
+    return sorted_by(table, "shop")
 
 
 def few_return(seed, others, returning=15):
@@ -70,66 +75,127 @@ def few_return(seed, others, returning=15):
     return shuffled({"customer_id": ids} | own | {"y": labels})
 
 
-CUSTOMERS = ("group", "customer_id")
+def schools(seed, name):
+    """Pupils fall into schools by chance, and a school says most of a mark."""
+    random = np.random.default_rng(seed)
+    school, x = random.integers(0, 30, 300), random.normal(size=300).round(3)
+    y = x + 3 * random.normal(size=30)[school] + random.normal(size=300)
+    return {name: [f"S{number}" for number in school], "x": x, "y": y}
+
+
+def hourly(seed):
+    table = series(seed=seed)
+    hour = np.arange(240) % 12
+    return table | {"when": days(np.arange(240) // 12), "hour": hour, "y": table["y"] + hour}
+
+
+def weekdays(seed):
+    table, day = series(seed=seed), np.arange(240) % 7
+    return table | {"day": np.array([*"MTWRFSU"])[day], "y": table["y"] + 4 * (day > 4)}
+
+
+def codes(seed):
+    """A few codes have most of the rows, as a company's departments do."""
+    random = np.random.default_rng(seed)
+    table = {f"code_{n}_id": random.zipf(1.4, 400) % 90 for n in range(3)}
+    y = sum(random.normal(size=90)[code] for code in table.values()) + random.normal(size=400)
+    return {name: random.permutation(90_000)[code] for name, code in table.items()} | {"y": y}
+
+
+CUSTOMERS, WEEK = ("group", "customer_id"), ("time", "week")
 SHAPES = {
-    "the same shops, one after another": (by_shop, [WHEN, RANDOM, SHOPS]),
-    "the same, by a count of weeks": (
-        lambda s: by_shop(s, counted=True),
-        [("time", "week"), RANDOM, SHOPS],
-    ),
-    "patients, each in weeks of their own": (
-        lambda s: by_shop(s, "patient", counted=True),
-        [PATIENTS, RANDOM, ("time", "week")],
-    ),
-    "mostly guests": (lambda s: few_return(s, ["GUEST"] * 200), [CUSTOMERS, RANDOM]),
+    "the same shops every day": (lambda s: shops(seed=s, wander=2), asks(WHEN, SHOPS)),
+    "shops that never change": (lambda s: shops(seed=s), asks(WHEN, SHOPS)),
+    "shops by a count of weeks": (lambda s: by_shop(s, counted=True), asks(WEEK, SHOPS)),
+    "mostly guests": (lambda s: few_return(s, ["GUEST"] * 200), asks(CUSTOMERS)),
     "mostly one row each": (
-        lambda s: few_return(s, [f"D{number:04}" for number in range(700)]),
-        [CUSTOMERS, RANDOM],
+        lambda s: few_return(s, [f"D{number:04}" for number in range(400)]),
+        asks(CUSTOMERS),
     ),
-    "patients in blocks": (lambda s: visits(seed=s), [PATIENTS, RANDOM]),
-    "patients shuffled": (lambda s: shuffled(visits(seed=s)), [PATIENTS, RANDOM]),
-    "codes under any name": (lambda s: shuffled(coin_tosses(s)), [("group", "file"), RANDOM]),
-    "groups with no name": (lambda s: without(visits(seed=s), "patient"), [WEIGHTS, RANDOM]),
-    "groups with no name, some of one weight": (
-        lambda s: without(visits(200, 3, s), "patient"),
-        [WEIGHTS, RANDOM],
+    "patients": (lambda s: visits(seed=s), asks(PATIENTS)),
+    "a label for each case": (coin_tosses, asks(("group", "file"))),
+    "schools": (lambda s: schools(s, "school_id"), asks(("group", "school_id"))),
+    "classes": (lambda s: schools(s, "class_id"), asks(("group", "class_id"))),
+    "groups in a drifting time": (lambda s: orders(s, 4), [WHEN, RANDOM]),
+    "a series": (lambda s: series(seed=s), [WHEN, RANDOM]),
+    "a series of hours": (hourly, [WHEN, RANDOM]),
+    "a series with weekdays": (weekdays, [WHEN, RANDOM]),
+    "dates that come unevenly": (
+        lambda s: series(seed=s) | {"when": days(np.sort(np.random.randint(0, 200, 240)))},
+        asks(WHEN),
     ),
-    "the same, shuffled": (
-        lambda s: shuffled(without(visits(200, 3, s), "patient")),
-        [RANDOM, WEIGHTS],
+    "a count of weeks": (weeks, asks(WEEK)),
+    "a counter": (
+        lambda s: {"tick": np.arange(240)} | without(series(seed=s, wander=2), "when"),
+        asks(("time", "tick")),
     ),
-    "a number under any name": (
-        lambda s: {"编号": visits()["patient"]} | without(visits(seed=s), "patient"),
-        [("group", "编号"), RANDOM],
-    ),
-    "a rising date": (lambda s: series(seed=s), [WHEN, RANDOM]),
-    "newest first": (lambda s: taken(series(seed=s), slice(None, None, -1)), [WHEN, RANDOM]),
-    "a rising week": (weeks, [("time", "week"), RANDOM]),
-    "the same shops every day": (lambda s: shops(seed=s, wander=2), [WHEN, RANDOM, SHOPS]),
-    "groups in a drifting time": (lambda s: orders(s, 4), [WHEN, RANDOM, ("group", "order_no")]),
-    "a counter under any name": (
-        lambda s: {"tick": np.arange(240)} | without(series(seed=s), "when"),
-        [RANDOM, ROWS],
-    ),
-    "a shuffled series": (lambda s: shuffled(series(seed=s)), [RANDOM, WHEN]),
-    "only the file's order": (lambda s: without(series(seed=s), "when"), [RANDOM, ROWS]),
-    "a scattered code": (lambda s: without(shops(seed=s), "when", "floor_space"), [RANDOM, SHOPS]),
     "independent": (lambda s: independent(seed=s), [RANDOM]),
-    "sorted by the target": (lambda s: sorted_by(independent(seed=s), "y"), [RANDOM]),
-    "sorted by class": (lambda s: sorted_by(customers(240, s), "y"), [RANDOM]),
-    "sorted by a measurement": (lambda s: sorted_by(independent(seed=s), "x"), [RANDOM]),
-    "sorted by birth": (lambda s: sorted_by(independent(seed=s), "birth_date"), [RANDOM]),
-    "sorted by kind": (lambda s: sorted_by(customers(240, s), "plan"), [RANDOM]),
-    "sorted by place": (lambda s: sorted_by(independent(seed=s), "zip"), [RANDOM]),
+    "uneven codes": (codes, [RANDOM]),
     "patients who are all alike": (lambda s: visits(seed=s, own=0), [RANDOM]),
     "dates that change nothing": (lambda s: series(seed=s, wander=0), [RANDOM]),
 }
 
 
 @pytest.mark.parametrize("shape", SHAPES)
-def test_groups_and_time_are_found_with_no_option_and_only_where_they_matter(shape):
+def test_groups_and_time_are_found_or_asked_about_only_where_they_matter(shape):
     make, expected = SHAPES[shape]
     assert readings(make(0)) == expected
+
+
+@pytest.mark.parametrize(
+    "shape", ["shops by a count of weeks", "a series", "a counter", "patients"]
+)
+def test_the_reading_survives_other_names_another_order_and_fewer_months(shape):
+    make, expected = SHAPES[shape]
+    table = make(0)
+    if time := {"when", "week", "tick"} & table.keys():
+        table = taken(table, table[min(time)] < np.sort(table[min(time)])[-40])
+    renamed = {name if name == "y" else name[::-1] + "_type": table[name] for name in table}
+    found = repr(readings(shuffled(renamed)))
+    for name in table:
+        found = found.replace(name[::-1] + "_type", name)
+    assert found == repr(expected)
+
+
+@pytest.mark.parametrize("name", ["y", "x", "birth_date", "zip"])
+def test_a_file_that_is_merely_sorted_is_not_asked_about(name):
+    assert readings(sorted_by(independent(), name))[0] == RANDOM
+
+
+def test_the_bare_order_is_asked_about_where_other_columns_let_a_model_tell_the_time():
+    table = without(series(wander=2), "when")
+    assert readings(table) == [RANDOM]
+    prices = np.random.default_rng(1).normal(1, 1, size=(2, 240)).cumsum(axis=1).round(2)
+    assert readings(table | {"oil": prices[0], "gas": prices[1]}) == asks(("time", "rows"))
+
+
+def test_the_question_names_the_columns_and_says_what_each_choice_is_for():
+    with pytest.raises(ChoiceRequired, match="with the same 'shop' are alike") as asked:
+        prepared(shops())
+    assert [choice.purpose for choice in asked.value.choices] == [
+        "For later rows, of the same values of 'shop'",
+        "For new values of 'shop', which it never saw",
+        "For more rows like these, of the same values of 'shop'",
+    ]
+
+
+def test_a_saved_recipe_with_no_answer_is_not_asked_but_gets_the_other_scores():
+    keys = tomllib.loads(recorded(prepared(visits(own=0)).recipe, None))
+    assert readings(visits(), **keys) == [RANDOM, PATIENTS]
+    assert "give --group or --time" in notes_of(prepared(visits(), **keys))[0]
+
+
+@pytest.mark.parametrize("keys", [{"time": "when"}, {"independent": True}])
+@pytest.mark.parametrize("spell", [str, lambda code: int(code[1:])], ids=["codes", "numbers"])
+def test_an_entity_stays_a_feature_of_a_model_for_the_same_ones(keys, spell):
+    table = shops(60, 3)
+    table = {"shop_id": [*map(spell, table["shop"])]} | without(table, "shop")
+    assert "shop_id" in prepared(table, **keys).data.schema.names
+
+
+@pytest.mark.parametrize(("rows", "codes"), [(240, ["one_season"]), (365, [])])
+def test_under_a_year_of_history_no_other_season_was_seen(rows, codes):
+    assert [note.code for note in prepared(series(rows), time="when").data.notes] == codes
 
 
 def test_a_date_that_the_user_drops_still_tells_the_order():
@@ -154,7 +220,7 @@ def test_an_option_settles_the_validation(table, keys, expected):
     ("keys", "error", "message"),
     [
         ({"group": "patinet"}, UsageError, "Did you mean 'patient'"),
-        ({"group": "y"}, UsageError, "is the target, so --group"),
+        ({"group": "y"}, UsageError, "is the target, so it cannot be the --group"),
         ({"group": "arm"}, CannotTrain, "at least 3 groups"),
         ({"group": "ward"}, CannotTrain, "'ward' is empty in 88% of the rows"),
         ({"time": "arm"}, UsageError, "dates or numbers"),
@@ -205,19 +271,20 @@ def test_what_only_known_groups_have_is_dropped_unless_it_is_kept():
     assert "patient" in kept.data.schema.names
 
 
-def test_a_saved_recipe_names_what_was_found():
-    first = prepared(visits())
-    keys = tomllib.loads(recorded(first.recipe, None))
-    assert keys["group"] == "patient"
-    assert prepared(visits(), **keys).recipe.columns == first.recipe.columns
-    assert "same 'patient' belong together" in str(first.data.notes[0])
+def test_a_saved_recipe_keeps_what_was_found_or_answered():
+    first = prepared(series())
+    assert tomllib.loads(recorded(first.recipe, None))["time"] == "when"
+    assert "near each other by 'when' are alike" in str(first.data.notes[0])
+    for answer in ({"group": "patient"}, {"independent": True}):
+        first = prepared(visits(), **answer)
+        keys = tomllib.loads(recorded(first.recipe, None))
+        assert keys.items() >= answer.items()
+        assert prepared(visits(), **keys).recipe.columns == first.recipe.columns
 
 
-def test_groups_that_were_found_among_many_gaps_train_again_and_the_gaps_get_a_note():
-    table = few_return(0, [""] * 200)
-    keys = tomllib.loads(recorded(prepared(table).recipe, None))
-    assert keys["group"] == "customer_id"
-    assert "empty in 53% of the rows" in notes_of(prepared(table, **keys))[-1]
+def test_many_rows_with_no_group_get_a_note():
+    found = prepared(few_return(0, [""] * 200), group="customer_id")
+    assert "empty in 53% of the rows" in notes_of(found)[-1]
 
 
 def test_a_value_that_may_stand_for_no_group_gets_a_note():
@@ -245,7 +312,7 @@ def test_a_second_column_for_one_option_is_refused(option):
     ids=["new patients", "later days"],
 )
 def test_the_reported_error_is_that_on_new_rows_and_the_flattering_one_stands_beside_it(table, new):
-    model = trained(table, model=TREES)
+    model = trained(table, model=TREES, **{} if "when" in table else {"group": "patient"})
     frame = pd.DataFrame(new).astype({"when": "datetime64[s]"} if "when" in new else {})
     real = np.sqrt(np.mean((model.pipeline.predict(frame) - new["y"]) ** 2))
     scores = model.card.scores

@@ -117,4 +117,6 @@ def test_numbers_that_count_stay_a_quantity(column):
 
 def test_a_number_for_each_patient_stays_a_quantity():
     table = visits(50, 8)
-    assert prepared(table | {"y": table["patient"] % 25}).recipe.task == "regression"
+    assert (
+        prepared(table | {"y": table["patient"] % 25}, group="patient").recipe.task == "regression"
+    )

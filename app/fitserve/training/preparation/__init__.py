@@ -1,1 +1,1 @@
-"""From a table of cells to a dataset: the rows, the target, and the columns worth using."""
+"""From a table to a dataset: the target, the columns to use, and whom the scores are for."""

@@ -3,76 +3,52 @@
 import sys
 from collections.abc import Container, Iterable, Mapping
 from contextlib import suppress
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from fitserve.errors import BadTable, CannotTrain, UsageError, quoted, suggestion
+from fitserve.checks import Finding
+from fitserve.errors import BadTable, CannotTrain, quoted
 from fitserve.schema.columns import BooleanColumn, Column, NumberColumn, Schema
-from fitserve.schema.names import find_column
 from fitserve.schema.rules import ColumnRule
 from fitserve.schema.validator import Validator
-from fitserve.tables import names
-from fitserve.tables.dates import looks_like_date
+from fitserve.tables.doubts import column_notes
 from fitserve.tables.inference import infer_column
 from fitserve.tables.table import Table
-from fitserve.training.dataset import Structure, TypedColumn
-from fitserve.training.preparation.clocks import clocks, dates_of, may_be_period
-from fitserve.training.preparation.order import rises, time_keys
+from fitserve.training.dataset import Positions, TypedColumn
+from fitserve.training.preparation.outliers import without_outliers
 from fitserve.training.preparation.target import LARGEST
-from fitserve.training.recipe.sections import ROW_ORDER, Recipe, Rows
-from fitserve.training.sources import title
+from fitserve.training.preparation.times import calendars, rises, time_keys
+from fitserve.training.recipe.sections import Recipe
 
-_MOST_CLOCKS = 5
-
-
-def column_named(name: str, table: Table, source: str) -> str:
-    """The column that a user means: by its name in any case and spacing, or by its position."""
-    names = list(table.columns)
-    if (found := find_column(name, names)) is not None:
-        return found
-    positions = {"first": 0, "last": -1} | {str(n + 1): n for n in range(len(names))}
-    if name in positions:
-        return names[positions[name]]
-    advice = suggestion(name, names)
-    if not table.has_header:
-        advice = (
-            f"It was read as having no header, so give first, last or a position from 1 to "
-            f"{len(names)}. If its first row is a header, give --header."
-        )
-    raise UsageError(f"Column {quoted(name)} is not in {source}. {advice}")
+_MOST_TIMES = 5
 
 
-def with_real_names(recipe: Recipe, table: Table, absent: Container[str]) -> Recipe:
-    """The recipe with each column named as the table does, and without the `absent` drops."""
+def read_features(
+    table: Table, recipe: Recipe, unused: Container[str]
+) -> tuple[dict[str, TypedColumn], list[Finding]]:
+    typed, notes = {}, []
+    for name in table.columns:
+        if name != recipe.target and name not in unused:
+            rule = recipe.columns.get(name)
+            typed[name] = read_column(table, name, rule)
+            if not recipe.keep_outliers:
+                typed[name], found = without_outliers(table, typed[name])
+                notes += found
+            if not (rule and rule.type):
+                notes += column_notes(table, typed[name][0])
+            _check_size(table, typed[name])
+    return typed, notes
 
-    def real(by_name: dict[str, Any]) -> dict[str, Any]:
-        return {column_named(name, table, source): value for name, value in by_name.items()}
 
-    source = title(recipe.data)
-    target = column_named(recipe.target, table, source)
-    columns = real(recipe.columns)
-    drop = real({name: why for name, why in recipe.drop.items() if name not in absent})
-    if target in columns or target in drop:
-        raise UsageError(f"{quoted(target)} is the target, so it cannot be kept, typed or dropped.")
-    for name in columns.keys() & drop.keys():
-        raise UsageError(f"{quoted(name)} is both used and dropped. Remove it from one of the two.")
-    rows = Rows(complete=recipe.rows.complete, where=real(recipe.rows.where))
-    keys = {"target": target, "columns": columns, "drop": drop, "rows": rows}
-    for key, given in (("id", recipe.id), ("group", recipe.group), ("time", recipe.time)):
-        if (
-            given is None
-            or (key, given) == ("time", ROW_ORDER)
-            or (key == "id" and given in absent)
-        ):
-            continue
-        keys[key] = column_named(given, table, source)
-        if keys[key] == target:
-            raise UsageError(f"{quoted(target)} is the target, so --{key} cannot name it.")
-    if keys.get("id") in columns:
-        raise UsageError(f"{quoted(str(recipe.id))} is the --id, so it cannot be kept or typed.")
-    return recipe.model_copy(update=keys)
+def read_leniently(table: Table, names: Iterable[str]) -> dict[str, TypedColumn]:
+    """Columns that are no features. One may have been dropped because its cells fit no type."""
+    typed = {}
+    for name in names:
+        for rule in (None, ColumnRule(type="text")):
+            with suppress(BadTable, CannotTrain):
+                typed[name] = read_column(table, name, rule)
+                break
+    return typed
 
 
 def read_column(table: Table, name: str, rule: ColumnRule | None = None) -> TypedColumn:
@@ -88,7 +64,7 @@ def read_column(table: Table, name: str, rule: ColumnRule | None = None) -> Type
     return column, batch.columns[0]
 
 
-def check_size(table: Table, pair: TypedColumn) -> None:
+def _check_size(table: Table, pair: TypedColumn) -> None:
     """Refuse numbers that are too large to fit."""
     name, values = pair[0].name, pair[1]
     if values.dtype.kind == "f" and (huge := np.flatnonzero(np.abs(values) > LARGEST)).size:
@@ -98,43 +74,20 @@ def check_size(table: Table, pair: TypedColumn) -> None:
         )
 
 
-def dropped_times(table: Table, recipe: Recipe, dropped: Iterable[str]) -> dict[str, TypedColumn]:
-    """The dropped columns that may tell the rows' time all the same."""
-    found = {}
-    for name in dropped:
-        first = next(filter(None, table.columns[name]), "")
-        is_named = names.tells_time(name) or names.part_of_year(name)
-        if name == recipe.time:
-            found[name] = read_column(table, name)
-        elif is_named or looks_like_date(first) or may_be_period(first):
-            # A column may have been dropped because it cannot be read.
-            with suppress(BadTable, CannotTrain):
-                found[name] = read_column(table, name)
-    return found
-
-
 def with_rising(
-    features: Mapping[str, TypedColumn], typed: Mapping[str, TypedColumn], structure: Structure
+    features: Mapping[str, TypedColumn], typed: Mapping[str, TypedColumn], times: Positions | None
 ) -> dict[str, TypedColumn]:
     """The features, with years and counters marked: later rows will pass their training range."""
-    dated = [clock for clock in clocks(typed).values() if clock.dated]
-    orders = [time_keys(clock.values) for clock in dated[:_MOST_CLOCKS]]
-    times = structure.keys if structure.validation.kind == "time" else structure.times
-    if times is not None:
-        orders.append(times)
-
-    def marked(column: Column, values: NDArray[Any]) -> TypedColumn:
-        if not isinstance(column, NumberColumn):
-            return column, values
-        rising = (
-            (names.is_year(column.name) and 1900 <= column.high <= 2100)
-            or dates_of((column, values)) is not None
-            or (names.tells_time(column.name) and rises(values))
-            or any(rises(values, keys) for keys in orders)
-        )
-        return column.model_copy(update={"rising": True}) if rising else column, values
-
-    return {name: marked(*pair) for name, pair in features.items()}
+    dates = calendars(typed)
+    orders = [time_keys(years) for years in [*dates.values()][:_MOST_TIMES]]
+    orders += [] if times is None else [times]
+    marked = dict(features)
+    for name, (column, values) in features.items():
+        if isinstance(column, NumberColumn) and (
+            name in dates or any(rises(values, keys) for keys in orders)
+        ):
+            marked[name] = column.model_copy(update={"rising": True}), values
+    return marked
 
 
 def pinned(recipe: Recipe, column: Column) -> ColumnRule:

@@ -1,7 +1,7 @@
-"""Finds stand-ins for "missing", such as -9999 or 1900-01-01, and lone wild cells.
+"""Finds sentinel values, such as -9999 or 1900-01-01, and lone outliers.
 
 Either would flatten a linear model, and in the target every score. A long tail is neither, so what
-counts is a void: the distance from all other values, in units of those values' whole range.
+counts is the distance from all other values, in units of those values' whole range.
 """
 
 import re
@@ -16,36 +16,35 @@ from fitserve.checks import Finding
 from fitserve.errors import quoted
 from fitserve.schema.columns import DateColumn, NumberColumn
 from fitserve.tables.table import Table
+from fitserve.tasks.metrics import Floats
 from fitserve.training.dataset import TypedColumn
-
-Floats = NDArray[np.float64]
 
 _MOST_AT_AN_END = 3
 _LEAST_VALUES = 5
 _LEAST_ROWS = 10
-_NARROW_VOID, _VOID, _WIDE_VOID = 2, 10, 20
+_NEAR, _FAR, _VERY_FAR = 2, 10, 20
 _NINES = re.compile(r"-?9+[789](\.9+)?")
 
 
 def without_outliers(table: Table, pair: TypedColumn) -> tuple[TypedColumn, list[Finding]]:
-    """The column with gaps for such values. A stand-in is then a gap in requests too."""
+    """The column without such values. A sentinel value is then missing in requests too."""
     column, values = pair
     if not isinstance(column, NumberColumn | DateColumn):
         return pair, []
     is_date = isinstance(column, DateColumn)
 
-    def void(value: float, rows: int, rest: Floats) -> float:
+    def least_distance(value: float, rows: int, rest: Floats) -> float:
         if len(rest) < _LEAST_VALUES:
-            return _VOID if _is_nines(value) else np.inf
+            return _FAR if _is_nines(value) else np.inf
         if _is_nines(value) or (is_date and rows > 2):
-            return _NARROW_VOID
-        return _VOID if rows <= len(values) / 3 else np.inf
+            return _NEAR
+        return _FAR if rows <= len(values) / 3 else np.inf
 
-    wild = _beyond(values, void)
-    if not wild:
+    outliers = _beyond(values, least_distance)
+    if not outliers:
         return pair, []
-    rows = np.isin(values, [*wild])
-    spellings = stand_ins(table, column.name, values, rows)
+    rows = np.isin(values, [*outliers])
+    spellings = sentinels(table, column.name, values, rows)
     values = np.where(rows, np.nan, values)
     changes = {
         "gaps": tuple(sorted({*column.gaps, *spellings})),
@@ -56,33 +55,37 @@ def without_outliers(table: Table, pair: TypedColumn) -> tuple[TypedColumn, list
     return column.model_copy(update=changes).fitted_on(values, np.flatnonzero(~rows)), [note]
 
 
-def stand_ins(table: Table, name: str, values: Floats, wild: NDArray[np.bool_]) -> set[str]:
-    """The spellings of those wild values that will come again."""
-    counts, cells = Counter(values[wild].tolist()), table.columns[name]
+def sentinels(table: Table, name: str, values: Floats, outliers: NDArray[np.bool_]) -> set[str]:
+    """The spellings of those outliers that will come again."""
+    counts, cells = Counter(values[outliers].tolist()), table.columns[name]
     found = [value for value, count in counts.items() if count > 2 or _is_nines(value)]
     return {str(cells[row]).casefold() for row in np.flatnonzero(np.isin(values, found))}
 
 
-def wild_targets(table: Table, name: str, truth: Floats) -> tuple[NDArray[np.bool_], list[Finding]]:
-    """The rows whose quantity is such a value. Leaving a real one out would flatter the scores."""
+def outlying_targets(
+    table: Table, name: str, truth: Floats
+) -> tuple[NDArray[np.bool_], list[Finding]]:
+    """The rows whose target is such a value. Leaving a real one out would flatter the scores."""
     quartiles = np.quantile(truth, [0.25, 0.75])
 
-    def void(value: float, rows: int, rest: Floats) -> float:
+    def least_distance(value: float, rows: int, rest: Floats) -> float:
         if len(rest) < _LEAST_VALUES:
-            return _VOID if _is_nines(value) else np.inf
+            return _FAR if _is_nines(value) else np.inf
         if _is_nines(value):
-            return _NARROW_VOID
-        has_long_tail = np.ptp(rest) > _VOID * np.ptp(quartiles)
+            return _NEAR
+        has_long_tail = np.ptp(rest) > _FAR * np.ptp(quartiles)
         if value < 0 <= rest[0] or (rows <= 2 and not has_long_tail):
-            return _WIDE_VOID
+            return _VERY_FAR
         return np.inf
 
-    rows = np.isin(truth, [*_beyond(truth, void)])
+    rows = np.isin(truth, [*_beyond(truth, least_distance)])
     return rows, [_note(table, name, rows, "left out")] if rows.any() else []
 
 
-def _beyond(values: Floats, void: Callable[[float, int, Floats], float]) -> dict[float, int]:
-    """The most values at the two ends that each lie past their `void`, and their rows."""
+def _beyond(
+    values: Floats, least_distance: Callable[[float, int, Floats], float]
+) -> dict[float, int]:
+    """The most values at the two ends that each lie past their least distance, and their rows."""
     distinct, counts = np.unique(values[~np.isnan(values)], return_counts=True)
     ends = range(_MOST_AT_AN_END, -1, -1)
     for low, high in sorted(product(ends, ends), key=sum, reverse=True)[:-1]:
@@ -90,17 +93,18 @@ def _beyond(values: Floats, void: Callable[[float, int, Floats], float]) -> dict
         if len(rest) < 2:
             continue
         places = [*range(low), *range(len(distinct) - high, len(distinct))]
-        wild = {float(distinct[at]): int(counts[at]) for at in places}
+        outliers = {float(distinct[at]): int(counts[at]) for at in places}
         span = rest[-1] - rest[0]
-        voids = {value: max(rest[0] - value, value - rest[-1]) / span for value in wild}
-        if min(voids.values()) < _NARROW_VOID or counts.sum() - sum(wild.values()) < _LEAST_ROWS:
+        distances = {value: max(rest[0] - value, value - rest[-1]) / span for value in outliers}
+        if min(distances.values()) < _NEAR or counts.sum() - sum(outliers.values()) < _LEAST_ROWS:
             continue
         # Several values that each come again and again are a scale of their own.
-        common = sum(rows > 2 and not _is_nines(value) for value, rows in wild.items())
+        common = sum(rows > 2 and not _is_nines(value) for value, rows in outliers.items())
         if common <= max(1, bool(low) + bool(high)) and all(
-            voids[value] >= void(value, rows, rest) for value, rows in wild.items()
+            distances[value] >= least_distance(value, rows, rest)
+            for value, rows in outliers.items()
         ):
-            return wild
+            return outliers
     return {}
 
 
@@ -116,7 +120,7 @@ def _note(table: Table, name: str, rows: NDArray[np.bool_], outcome: str) -> Fin
     def worded(value: str, option: str) -> str:
         return (
             f"{where}, {quoted(name)} holds {value} far from all its other values, which was "
-            f"{outcome}. If it stands for a gap, say so with {option}. If it is real, give "
+            f"{outcome}. If it means missing, say so with {option}. If it is real, give "
             "--keep-outliers."
         )
 

@@ -1,6 +1,6 @@
 """From a table and a recipe to a dataset: picks the rows, types the columns and drops some."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
 from itertools import compress
 from typing import NamedTuple
@@ -8,22 +8,34 @@ from typing import NamedTuple
 import numpy as np
 
 from fitserve.checks import Finding
-from fitserve.errors import CannotTrain, InvalidInput, UsageError, quoted
+from fitserve.errors import CannotTrain, InvalidInput, UsageError, quoted, suggestion
 from fitserve.schema.columns import MISSING, Schema
 from fitserve.schema.names import find_column
 from fitserve.schema.rules import ColumnRule
+from fitserve.schema.spellings import category_key
 from fitserve.schema.validator import Validator
 from fitserve.store.manifest import ModelCard
-from fitserve.tables.doubts import column_notes
 from fitserve.tables.keys import row_key
 from fitserve.tables.table import Table
 from fitserve.training.dataset import Dataset, Target, TypedColumn
-from fitserve.training.preparation import columns, dropping, kinds, leaks, screening
-from fitserve.training.preparation.outliers import without_outliers
-from fitserve.training.preparation.positive import positive_class
-from fitserve.training.preparation.rows import chosen_rows
-from fitserve.training.preparation.structure import Settled, settle_structure
+from fitserve.training.preparation import columns, leakage
+from fitserve.training.preparation.screening import (
+    CHECKS,
+    FITTED_CHECKS,
+    Screening,
+    as_used,
+    unread,
+)
+from fitserve.training.preparation.structure import is_open, settle_structure
+from fitserve.training.preparation.target import (
+    labelled_rows,
+    labelled_target,
+    numbers_name_classes,
+    positive_class,
+)
+from fitserve.training.recipe.roles import ROW_ORDER, with_real_names
 from fitserve.training.recipe.sections import ON_REQUEST, Recipe
+from fitserve.training.sources import title
 from fitserve.training.validation.holdout import fixed_split
 
 
@@ -37,44 +49,106 @@ class Prepared(NamedTuple):
 def prepare(table: Table, recipe: Recipe, live: ModelCard | None = None) -> Prepared:
     """`live` is the version that the model is to follow, and keep to where it can."""
     absent = _absent(table, recipe, live)
-    recipe = columns.with_real_names(recipe, table, absent)
+    recipe = with_real_names(recipe, table, title(recipe.data), absent)
     table = replace(table, gaps=frozenset(gap.strip().casefold() for gap in recipe.data.gaps))
-    notes = list(table.notes)
-    table, target, row_notes = chosen_rows(table, recipe)
+    table, row_notes = _chosen_rows(table, recipe)
+    labelled, target, target_notes = labelled_target(table, recipe)
     positive, class_notes = positive_class(target, recipe, live)
-    unwanted = dropping.unwanted(table, recipe)
-    typed, cell_notes = _typed(table, recipe, unwanted)
-    features, settled, dropped = _features(table, typed, unwanted, target, recipe)
+    left_out = tuple(unread(labelled, recipe))
+    unused = [str(each.column) for each in left_out]
+    typed, cell_notes = columns.read_features(labelled, recipe, unused)
+
+    screening = Screening(labelled, recipe, target, typed, left_out).after(CHECKS)
+    leaks = {each.column for each in screening.dropped if each.code == "leak"}
+    # A column that is no feature may name the groups or tell the time all the same.
+    known = {name: pair for name, pair in typed.items() if name not in leaks or not is_open(recipe)}
+    if is_open(recipe) or recipe.group or recipe.time:
+        known |= columns.read_leniently(labelled, unused)
+    settled, findings = settle_structure(labelled, known, screening.features, target, recipe)
+    structure, others = settled.structure, settled.others
+    screening = replace(screening, structure=structure, others=others).without(findings)
     # Rows of one group are alike whatever their number means.
-    may_be_kinds = not (recipe.task or target.classes or settled.has_groups)
-    if may_be_kinds and kinds.are_kinds(target, features.values()):
-        target, said = kinds.read_kinds(table, target.name)
-        row_notes = [note for note in row_notes if note.code != "target"] + said
-        features, settled, dropped = _features(table, typed, unwanted, target, recipe)
-    dropped |= absent
-    notes += [*row_notes, *(note for note in cell_notes if note.column in features)]
+    has_groups = any(each.validation.by_groups for each in (structure, *others))
+    may_be_classes = not (recipe.task or has_groups)
+    if may_be_classes and (note := numbers_name_classes(target, screening.plain.values())):
+        data, recipe = prepare(table, recipe.model_copy(update={"task": "classification"}), live)
+        return Prepared(replace(data, notes=(*row_notes, note, *data.notes)), recipe)
+    screening = screening.after(FITTED_CHECKS)
+    reasons = {each.column: each.message for each in screening.dropped}
+    dropped = {name: reasons[name] for name in table.columns if name in reasons}
+    if not screening.features:
+        raise _nothing_left(target, dropped)
+
+    features = {name: as_used(screening, name) for name in screening.features}
     is_retrain = live is not None and recipe.is_settled
-    notes += [*_suspicions(features, target, recipe, is_retrain), *settled.notes, *class_notes]
-    if live and is_retrain:
-        features = _as_callers_send(features, live.inputs, table, recipe)
-    rows = fixed_split(target, recipe.split).train if recipe.split else np.arange(len(table))
-    features = {name: c.fitted_on(values, rows) for name, (c, values) in features.items()}
-    schema = Schema(
-        columns=tuple(column for column, _ in features.values()), ignored=(target.name, *dropped)
+    notes = (
+        *table.notes,
+        *row_notes,
+        *target_notes,
+        *(note for note in cell_notes if note.column in features),
+        *_suspected_leaks(features, target, recipe, is_retrain),
+        *(each for each in findings if each.action == "note"),
+        *class_notes,
     )
+    features = columns.with_rising(features, known, settled.time.keys if settled.time else None)
+    if live and is_retrain:
+        features = _as_callers_send(features, live.inputs, labelled, recipe)
+    rows = fixed_split(target, recipe.split).train if recipe.split else np.arange(len(labelled))
+    pairs = [column.fitted_on(values, rows) for column, values in features.values()]
+    ignored = (target.name, *dropped, *absent)
+    schema = Schema(columns=tuple(column for column, _ in pairs), ignored=ignored)
     _check_example(recipe, schema)
-    values = [values for _, values in features.values()]
-    data = Dataset(schema, values, target, settled.structure, settled.others, tuple(notes))
-    identifiers = [name for name, why in dropped.items() if why in screening.IDENTIFIERS]
+    identifiers = [str(each.column) for each in screening.dropped if each.code == "identifier"]
     keys = {
         "task": target.task.name,
         "other_columns": "drop",
-        "id": recipe.id or row_key(table, identifiers),
+        "id": recipe.id or row_key(labelled, identifiers),
+        "time": settled.time and (settled.time.column or ROW_ORDER),
         "columns": {column.name: columns.pinned(recipe, column) for column in schema.columns},
-        "drop": dropped,
+        "drop": dropped | absent,
         "threshold": recipe.threshold.model_copy(update={"positive": positive}),
     }
-    return Prepared(data, recipe.model_copy(update=keys | settled.recipe_keys))
+    data = Dataset(schema, [values for _, values in pairs], target, structure, others, notes)
+    return Prepared(data, recipe.model_copy(update=keys))
+
+
+def _chosen_rows(table: Table, recipe: Recipe) -> tuple[Table, list[Finding]]:
+    notes = table.unused_markers()
+
+    def taken(rows: Collection[int], fault: str) -> Table:
+        if len(rows) == len(table):
+            return table
+        message = f"Left out {len(table) - len(rows):,} of {len(table):,} rows, which {fault}."
+        notes.append(Finding("rows_left_out", message))
+        return table.take(rows)
+
+    table = table.without_missing(recipe.target)
+    for name, values in recipe.rows.where.items():
+        cells = [category_key(cell or "") for cell in table.columns[name]]
+        allowed, present = {category_key(str(value)) for value in values}, dict.fromkeys(cells)
+        for value in sorted(allowed - present.keys()):
+            raise UsageError(
+                f"'rows.where' asks for {quoted(value)}, which is not in column {quoted(name)}. "
+                + suggestion(value, present)
+            )
+        rows = [row for row, cell in enumerate(cells) if cell in allowed]
+        table = taken(rows, f"failed the filter on {quoted(name)}")
+    rows = labelled_rows(table.columns[recipe.target])
+    table = taken(rows, f"had no label in {quoted(recipe.target)}")
+    if recipe.rows.complete:
+        unused = {recipe.target, *(each.column for each in unread(table, recipe))}
+        complete = np.ones(len(table), dtype=bool)
+        for name in table.columns.keys() - unused:
+            column, cells_read = columns.read_column(table, name, recipe.columns.get(name))
+            complete &= column.filled(cells_read)
+        table = taken(np.flatnonzero(complete), "had a missing value")
+    return table, notes
+
+
+def _nothing_left(target: Target, dropped: Mapping[str, str]) -> CannotTrain:
+    reasons = "".join(f" {quoted(name)}: {why}." for name, why in [*dropped.items()][:12])
+    advice = " To use one all the same, give --keep COLUMN." if dropped else ""
+    return CannotTrain(f"No column is left to predict {quoted(target.name)} from.{reasons}{advice}")
 
 
 def _absent(table: Table, recipe: Recipe, live: ModelCard | None) -> dict[str, str]:
@@ -92,7 +166,7 @@ def _absent(table: Table, recipe: Recipe, live: ModelCard | None) -> dict[str, s
 def _as_callers_send(
     features: Mapping[str, TypedColumn], live: Schema, table: Table, recipe: Recipe
 ) -> dict[str, TypedColumn]:
-    """The features in the live version's order and with its gaps, which a later file may lack."""
+    """The features in the live version's order and with its missing values' spellings."""
     kept = dict(features)
     for old in live.columns:
         if old.name not in kept or recipe.columns.get(old.name, ColumnRule()).nullable is False:
@@ -108,69 +182,16 @@ def _as_callers_send(
     return {name: kept[name] for name in live.names} if kept.keys() == set(live.names) else kept
 
 
-def _typed(
-    table: Table, recipe: Recipe, dropped: Mapping[str, str]
-) -> tuple[dict[str, TypedColumn], list[Finding]]:
-    typed, notes = {}, []
-    for name in table.columns:
-        if name != recipe.target and name not in dropped:
-            rule = recipe.columns.get(name)
-            typed[name] = columns.read_column(table, name, rule)
-            if not recipe.keep_outliers:
-                typed[name], found = without_outliers(table, typed[name])
-                notes += found
-            if not (rule and rule.type):
-                notes += column_notes(table, typed[name][0])
-            columns.check_size(table, typed[name])
-    return typed, notes
-
-
-def _features(
-    table: Table,
-    typed: dict[str, TypedColumn],
-    dropped: dict[str, str],
-    target: Target,
-    recipe: Recipe,
-) -> tuple[dict[str, TypedColumn], Settled, dict[str, str]]:
-    """The columns to use, the structure that they were chosen under, and why the others went."""
-    known = typed | columns.dropped_times(table, recipe, dropped)
-    dropped = dropped | dropping.screened(typed, recipe, target)
-    features = {name: pair for name, pair in typed.items() if name not in dropped}
-    settled = settle_structure(table, known, features, target, recipe)
-    structure = settled.structure
-    dropped |= {name: why for name, why in settled.dropped.items() if name not in recipe.columns}
-    features = {name: pair for name, pair in features.items() if name not in dropped}
-    dropped |= dropping.weigh_names(table, features, recipe, target, structure)
-    measured = {
-        name: pair
-        for name, pair in typed.items()
-        if dropped.get(name) == screening.ROW_NUMBER
-        and dropping.is_measurement(pair, [*features.values()], target, structure)
-    }
-    features |= measured
-    if measured and structure.keys is None:
-        # If it counts time after all, random folds let the model read the answer off it.
-        settled = settle_structure(table, known, features, target, recipe)
-    dropped = {n: dropped[n] for n in table.columns if n in dropped and n not in measured}
-    if not features:
-        reasons = "".join(f" {quoted(name)}: {why}." for name, why in [*dropped.items()][:12])
-        advice = " To use one all the same, give --keep COLUMN." if dropped else ""
-        raise CannotTrain(
-            f"No column is left to predict {quoted(target.name)} from.{reasons}{advice}"
-        )
-    features = {name: features[name] for name in typed if name in features}
-    return columns.with_rising(features, known, structure), settled, dropped
-
-
-def _suspicions(
+def _suspected_leaks(
     features: Mapping[str, TypedColumn], target: Target, recipe: Recipe, is_retrain: bool
 ) -> Iterator[Finding]:
     for name, pair in features.items():
         if name not in recipe.columns:
-            doubt = leaks.suspicion(*pair, target)
+            doubt = leakage.suspicion(*pair, target)
         elif is_retrain:
             # A saved recipe lists every column, and in new data one may have become a leak.
-            doubt = leaks.leak(*pair, target) or leaks.suspicion(*pair, target)
+            leak = leakage.leak(*pair, target)
+            doubt = f"shows {leak}" if leak else leakage.suspicion(*pair, target)
         else:
             continue
         if doubt:

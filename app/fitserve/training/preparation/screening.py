@@ -1,113 +1,240 @@
-"""Finds the columns that say nothing about a new row: constants, identifiers, repeats and names."""
+"""Decides which columns to leave out, and why. One that the recipe lists always stays."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import stats
 
-from fitserve.errors import quoted
+from fitserve.checks import Check, Finding, run_checks
+from fitserve.errors import listed, quoted
 from fitserve.schema.columns import CategoryColumn, Column, TextColumn
+from fitserve.schema.missing import NO_VALUE
+from fitserve.schema.rules import ColumnRule
 from fitserve.tables import names
-from fitserve.training.dataset import Target, TypedColumn, value_codes
-from fitserve.training.selection.codes import ROWS_A_CODE
+from fitserve.tables.table import Table
+from fitserve.training.dataset import INDEPENDENT, Structure, Target, TypedColumn, value_codes
+from fitserve.training.preparation import leakage
+from fitserve.training.preparation.columns import read_column
+from fitserve.training.preparation.dependence import is_sorted_by
+from fitserve.training.preparation.probes import improves_fit, predicts, tenths
+from fitserve.training.preparation.thresholds import SCREENING
+from fitserve.training.preparation.times import years_of
+from fitserve.training.recipe.sections import Recipe
 
-ROW_NUMBER = "a row number or identifier"
-IDENTIFIER = "an identifier"
-OWN_CODES = "an identifier: nearly every row has its own code"
-IDENTIFIERS = (ROW_NUMBER, IDENTIFIER, OWN_CODES)
-
-_NEARLY_EMPTY = 0.05
-_SHORT_TEXT = 40
-_ROWS_A_CATEGORY = 20
-_LUCK = 1e-4
-
-
-def uselessness(column: Column, values: NDArray[Any], target: Target) -> str | None:
-    """Why the column cannot help, if it cannot."""
-    filled = column.filled(values)
-    known, name = values[filled], column.name
-    distinct = len(set(known.tolist()))
-    if distinct == 1 and len(known) == len(values):
-        return "the same in every row"
-    if len(known) < _NEARLY_EMPTY * len(values) and not _rows_stand_out(filled, target):
-        return f"nearly empty: {len(known):,} of {len(values):,} rows have a value"
-    # With few rows each, a model would only learn whose rows they are.
-    many = distinct > min(len(known) / 2, max(20, len(known) / _ROWS_A_CATEGORY))
-    unique = distinct >= 0.95 * len(known)
-    named = (many and names.is_id(name)) or (unique and names.is_serial(name))
-    may_count = len(known) >= 0.9 * len(values) and not names.counts_time(name)
-    if column.type == "integer" and (named or (may_count and _counts_rows(known, distinct))):
-        recurs = distinct <= len(known) / ROWS_A_CODE
-        return None if recurs and _tells_of_target(known, filled, target) else ROW_NUMBER
-    if isinstance(column, CategoryColumn | TextColumn) and named:
-        return IDENTIFIER
-    if unique and _are_codes(column, known):
-        return OWN_CODES
-    return None
+_ROW_NUMBER = "a row number or identifier"
 
 
-def repeats(columns: Iterable[TypedColumn]) -> dict[str, str]:
-    """The columns of few values that are an earlier one under other names, with the reason."""
+@dataclass(frozen=True)
+class Screening:
+    """`features` are the columns that no check has dropped so far, for the reasons in `dropped`."""
+
+    table: Table
+    recipe: Recipe
+    target: Target
+    features: Mapping[str, TypedColumn]
+    dropped: tuple[Finding, ...] = ()
+    structure: Structure = INDEPENDENT
+    others: tuple[Structure, ...] = ()
+
+    @property
+    def open(self) -> dict[str, TypedColumn]:
+        """The features that the recipe does not ask for."""
+        return {n: pair for n, pair in self.features.items() if n not in self.recipe.columns}
+
+    @property
+    def plain(self) -> dict[str, TypedColumn]:
+        """The features without those that have yet to prove their worth."""
+        doubtful = {n for n, pair in self.open.items() if _holds_names(*pair) or _counts_rows(pair)}
+        return {name: pair for name, pair in self.features.items() if name not in doubtful}
+
+    def after(self, checks: Iterable[Check["Screening"]]) -> "Screening":
+        """Each check sees only the columns that those before it have left."""
+        for check in checks:
+            self = self.without(run_checks([check], self))
+        return self
+
+    def without(self, findings: Iterable[Finding]) -> "Screening":
+        still_open = self.open
+        drops = {f.column: f for f in findings if f.action == "drop" and f.column in still_open}
+        features = {name: pair for name, pair in self.features.items() if name not in drops}
+        return replace(self, features=features, dropped=(*self.dropped, *drops.values()))
+
+
+def unread(table: Table, recipe: Recipe) -> Iterator[Finding]:
+    """The columns that are dropped before they are even typed."""
+    for name, cells in table.columns.items():
+        if name == recipe.target or name in recipe.columns:
+            continue
+        if name in recipe.drop:
+            yield _drop("recipe", name, recipe.drop[name])
+        elif name == recipe.id:
+            yield _drop("identifier", name, "an identifier")
+        elif recipe.other_columns == "drop":
+            yield _drop("recipe", name, "not listed in the recipe")
+        elif name == recipe.group:
+            yield _drop("group", name, "names the groups, and the model is for new ones")
+        elif name == table.index:
+            yield _drop("index", name, _ROW_NUMBER)
+        elif all(cell is None or cell.casefold() in NO_VALUE for cell in cells):
+            yield _drop("empty", name, "empty")
+        elif all(cell is None or (cell.startswith('{"') and cell[-1] == "}") for cell in cells):
+            yield _drop("json", name, "holds JSON objects: give each of their fields a column")
+
+
+def _constant(screening: Screening) -> Iterator[Finding]:
+    for name, (column, values) in screening.open.items():
+        if column.filled(values).all() and value_codes(values).max() == 0:
+            yield _drop("constant", name, "the same in every row")
+
+
+def _nearly_empty(screening: Screening) -> Iterator[Finding]:
+    """A column is judged on the rows that have it: by being there, or by what it says in those."""
+    target = screening.target
+    for name, (column, values) in screening.open.items():
+        filled = column.filled(values)
+        if filled.mean() >= SCREENING.nearly_empty:
+            continue
+        stands_out = filled.sum() >= 10 and predicts(filled, target)
+        is_enough = filled.sum() >= SCREENING.fewest_rows
+        if not (stands_out or (is_enough and improves_fit((column, values), [], target))):
+            reason = f"nearly empty: {filled.sum():,} of {len(values):,} rows have a value"
+            yield _drop("nearly_empty", name, reason)
+
+
+def _identifiers(screening: Screening) -> Iterator[Finding]:
+    """One whose values recur names shops or people, and stays if new rows will be theirs too."""
+    recipe = screening.recipe
+    for name, (column, values) in screening.open.items():
+        if column.type not in ("integer", "category", "text") or name == recipe.time:
+            continue
+        filled = column.filled(values)
+        known, distinct = values[filled], value_codes(values[filled]).max() + 1
+        many = distinct > min(len(known) / 2, max(20, len(known) / SCREENING.rows_a_category))
+        unique = distinct >= SCREENING.nearly_unique * len(known)
+        recurs = distinct <= len(known) / 2
+        if (many and names.is_id(name)) or (unique and names.is_serial(name)):
+            if not (recurs and (recipe.time or predicts(values, screening.target, filled))):
+                reason = _ROW_NUMBER if column.type == "integer" else "an identifier"
+                yield _drop("identifier", name, reason)
+        elif _counts_rows((column, values)) and names.counts_rows(name):
+            yield _drop("identifier", name, _ROW_NUMBER)
+        elif unique and _are_codes(column, known):
+            yield _drop("identifier", name, "an identifier: nearly every row has its own code")
+
+
+def _leaks(screening: Screening) -> Iterator[Finding]:
+    for name, pair in screening.open.items():
+        if not _counts_rows(pair) and (how := leakage.leak(*pair, screening.target)):
+            yield _drop("leak", name, how)
+
+
+def _parts_of_target(screening: Screening) -> Iterator[Finding]:
+    parts = leakage.parts_of_target(screening.features, screening.target)
+    for name in parts:
+        yield _drop("leak", name, f"target leakage: {listed(parts, 5)} add up to the target")
+
+
+def _repeats(screening: Screening) -> Iterator[Finding]:
+    """The columns of few values that are an earlier one under other names."""
     first: dict[bytes, str] = {}
-    found = {}
-    for column, values in columns:
+    for name in sorted(screening.features, key=lambda name: name not in screening.recipe.columns):
+        column, values = screening.features[name]
         codes = value_codes(values)
         # Two columns agree by chance where most rows have values of their own, or all the same.
         if codes.max() >= len(codes) / 10 or len(codes) - np.bincount(codes).max() < 20:
             continue
-        # Two quantities that pair up here may not in new rows, and a line uses them differently.
-        original = first.setdefault(codes.tobytes(), column.name)
-        if original != column.name and column.type in ("category", "boolean"):
-            found[column.name] = f"repeats {quoted(original)}"
-    return found
+        # Two numbers that pair up here may not in new rows, and a linear model tells them apart.
+        original = first.setdefault(codes.tobytes(), name)
+        if original != name and column.type in ("category", "boolean"):
+            yield _drop("repeat", name, f"repeats {quoted(original)}")
 
 
-def holds_names(column: Column, values: NDArray[Any]) -> bool:
+def _names(screening: Screening) -> Iterator[Finding]:
+    """Nothing in their look tells a passenger's name from a product's title."""
+    others = [*screening.plain.values()]
+    for name, pair in screening.open.items():
+        if not _holds_names(*pair) or len(screening.features) == 1:
+            continue
+        pair = as_used(screening, name)
+        if not improves_fit(pair, others, screening.target, screening.structure):
+            reason = "names or codes, which add little to the other columns"
+            if np.mean([text[0].isdigit() for text in pair[1] if text]) > 0.9:
+                reason = (
+                    "codes, or numbers in a spelling that is not read: if so, write them plainly"
+                )
+            yield _drop("names", name, reason)
+
+
+def _row_numbers(screening: Screening) -> Iterator[Finding]:
+    """Whole numbers that look handed out may be a measurement after all, such as a dose.
+
+    They are if the model needs them. In a file sorted by its target any row number would be
+    needed, so there the other columns must also have nothing to say. And where it may be a time,
+    random folds would let the model read the answer off its neighbours.
+    """
+    target, others = screening.target, [*screening.plain.values()]
+    times = {each.validation.time_column for each in screening.others}
+    for name, (column, values) in screening.open.items():
+        if not _counts_rows((column, values)) or name == screening.recipe.time:
+            continue
+        is_sorted = is_sorted_by(values) and is_sorted_by(target.truth)
+        if (
+            name in times
+            or not predicts(tenths(values), target)
+            or (is_sorted and any(predicts(tenths(each), target) for _, each in others))
+            or leakage.leak(column, values, target)
+            or not improves_fit((column, values), others, target, screening.structure)
+        ):
+            yield _drop("identifier", name, _ROW_NUMBER)
+
+
+CHECKS: list[Check[Screening]] = [
+    _constant,
+    _nearly_empty,
+    _identifiers,
+    _leaks,
+    _parts_of_target,
+    _repeats,
+]
+FITTED_CHECKS: list[Check[Screening]] = [_names, _row_numbers]
+"""These fit a quick model, and so wait until it is settled which rows to hold out."""
+
+
+def as_used(screening: Screening, name: str) -> TypedColumn:
+    """Names and titles are too varied for a category, and can only help as text."""
+    pair = screening.features[name]
+    if name not in screening.recipe.columns and pair[0].type != "text" and _holds_names(*pair):
+        return read_column(screening.table, name, ColumnRule(type="text"))
+    return pair
+
+
+def _drop(code: str, name: str, reason: str) -> Finding:
+    return Finding(code, reason, name, action="drop")
+
+
+def _holds_names(column: Column, values: NDArray[Any]) -> bool:
     """Whether the values are short and varied, as names and titles are."""
     known = values[column.filled(values)]
     if isinstance(column, CategoryColumn):
         return not column.closed and len(column.categories) > len(known) / 2
-    return isinstance(column, TextColumn) and sum(map(len, known)) < _SHORT_TEXT * len(known)
+    is_text = isinstance(column, TextColumn)
+    return is_text and sum(map(len, known)) < SCREENING.short_text * len(known)
 
 
-def _rows_stand_out(rows: NDArray[np.bool_], target: Target) -> bool:
-    """Whether the target differs in these few rows from the rest by more than luck."""
-    if rows.sum() < 10:
-        return False
-    if target.classes is None:
-        return bool(stats.mannwhitneyu(target.truth[rows], target.truth[~rows]).pvalue < _LUCK)
-    shares = np.bincount(target.truth) / len(rows)
-    counts = np.bincount(target.truth[rows], minlength=len(shares))
-    return bool(stats.binom.sf(counts - 1, rows.sum(), shares).min() * len(shares) < _LUCK)
-
-
-def _tells_of_target(known: NDArray[np.float64], rows: NDArray[np.bool_], target: Target) -> bool:
-    """Whether rows with one value are more alike in the target than luck would make them."""
-    truth = target.truth[rows]
-    if not np.ptp(truth):
-        return False
-    _, codes, counts = np.unique(known, return_inverse=True, return_counts=True)
-    sides = (truth == at for at in np.unique(truth)) if target.classes else [stats.rankdata(truth)]
-    spreads = [(np.bincount(codes, stats.zscore(side * 1.0)) ** 2 / counts).sum() for side in sides]
-    return bool(stats.chi2.sf(max(spreads), len(counts) - 1) * len(spreads) < _LUCK)
-
-
-def _counts_rows(known: NDArray[np.float64], distinct: int) -> bool:
+def _counts_rows(pair: TypedColumn) -> bool:
     """Whether whole numbers were handed out, and not measured. Years and 20240131 are let be."""
-    month, day = known // 100 % 100, known % 100
-    are_dates = ((month >= 1) & (month <= 12) & (day >= 1) & (day <= 31)).all()
-    for years in (known, known // 10_000) if are_dates else (known,):
-        if years.min() >= 1800 and years.max() <= 2100:
-            return False
-    if distinct == len(known) == np.ptp(known) + 1:
-        return True
+    column, values = pair
+    if column.type != "integer" or np.isnan(values).mean() > 0.1:
+        return False
+    known = values[~np.isnan(values)]
+    distinct, span = len(np.unique(known)), np.ptp(known) + 1
     # Measurements that crowd into so narrow a range would often coincide.
-    expected = len(known) ** 2 / (2 * (np.ptp(known) + 1))
-    coincide = len(known) - distinct
-    return bool(distinct >= 0.95 * len(known) and expected >= 10 * (coincide + 1))
+    are_spared = len(known) ** 2 / (2 * span) >= 10 * (len(known) - distinct + 1)
+    is_unique = distinct >= SCREENING.nearly_unique * len(known)
+    return bool(is_unique and (are_spared or distinct == span)) and years_of(pair) is None
 
 
 def _are_codes(column: Column, known: NDArray[Any]) -> bool:

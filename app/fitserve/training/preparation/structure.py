@@ -1,62 +1,60 @@
 """Settles whom the scores are for: new groups, later rows, or rows like these.
 
-A sign of groups or of time counts when holding rows out by it changes the score beyond noise. A
-strong one then settles the validation. A weak one only adds a second score beside the usual one.
+Values can show that rows depend on each other, but seldom what a model is for. So a recipe's word
+counts first, a single series in time needs none, and in any other doubt training asks.
 """
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
-from itertools import groupby
-from typing import TypeVar
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from fitserve.checks import Finding
-from fitserve.errors import CannotTrain, UsageError, quoted
+from fitserve.checks import Check, Finding, run_checks
+from fitserve.errors import CannotTrain, Choice, UsageError, quoted
 from fitserve.store.manifest import Validation
 from fitserve.tables.table import Table
-from fitserve.training.dataset import INDEPENDENT, Dataset, Structure, Target, TypedColumn
-from fitserve.training.preparation.clocks import declared_clock, labelled
-from fitserve.training.preparation.groups import (
-    MOST_UNGROUPED,
-    Grouping,
+from fitserve.training.dataset import INDEPENDENT, Structure, Target, TypedColumn, value_codes
+from fitserve.training.preparation.dependence import (
+    Reading,
+    find_readings,
     group_keys,
-    groupings,
+    is_crossed,
     is_nested,
 )
-from fitserve.training.preparation.order import Ordering, orderings, rises, time_keys
-from fitserve.training.recipe.sections import ROW_ORDER, Recipe
-from fitserve.training.selection.probes import optimism
+from fitserve.training.preparation.thresholds import STRUCTURE
+from fitserve.training.preparation.times import declared_time, rises, time_keys, years_of
+from fitserve.training.recipe.roles import ROW_ORDER
+from fitserve.training.recipe.sections import Recipe
 from fitserve.training.validation.splitters import FEWEST_PARTS, PanelFolds, outsized, time_parts
-
-_LEAST_ROWS = 30
-_MANY_GAPS = 0.25
-_MOST_PROBED = 4
-_CLEARLY_MORE = 1.1
-
-_Sign = TypeVar("_Sign", Grouping, Ordering)
 
 
 @dataclass(frozen=True)
 class Settled:
-    """The structure that gives the scores, those that give others, and the columns it rules out."""
+    """`group` and `time` give the scores. The `doubtful` readings give second ones."""
 
-    structure: Structure = INDEPENDENT
-    others: tuple[Structure, ...] = ()
-    dropped: Mapping[str, str] = field(default_factory=dict)
-    notes: tuple[Finding, ...] = ()
-
-    @property
-    def has_groups(self) -> bool:
-        return any(each.validation.kind == "group" for each in (self.structure, *self.others))
+    table: Table
+    typed: Mapping[str, TypedColumn]
+    recipe: Recipe
+    group: Reading | None = None
+    time: Reading | None = None
+    doubtful: tuple[Reading, ...] = ()
 
     @property
-    def recipe_keys(self) -> dict[str, str | None]:
-        """What a recipe says to get this structure again."""
-        validation = self.structure.validation
-        if not validation.dependence:
-            return {}
-        return {"time": validation.time, validation.kind: validation.column or ROW_ORDER}
+    def structure(self) -> Structure:
+        if not self.group:
+            return self.time.structure if self.time else INDEPENDENT
+        time = self.time and (self.time.column or ROW_ORDER)
+        validation = Validation(kind="group", column=self.group.column, time=time)
+        cells = self.table.columns[str(self.group.column)]
+        return Structure(validation, self.group.keys, cells, self.time.keys if self.time else None)
+
+    @property
+    def others(self) -> tuple[Structure, ...]:
+        """The readings that give second scores."""
+        chosen = [each for each in (self.time, self.group) if each]
+        doubtful = [each for each in self.doubtful if each.cost >= STRUCTURE.dated_cost]
+        beside = (each.structure for each in (chosen if chosen[1:] else doubtful))
+        return (INDEPENDENT, *beside) if chosen else (*beside,)
 
 
 def settle_structure(
@@ -65,154 +63,171 @@ def settle_structure(
     features: Mapping[str, TypedColumn],
     target: Target,
     recipe: Recipe,
-) -> Settled:
+) -> tuple[Settled, list[Finding]]:
     """`features` are the columns in use, and `typed` holds dropped ones too."""
-    if recipe.group:
-        grouping = _declared_groups(table, typed, recipe.group)
-        dropped, notes = _own_columns(grouping, features), (*_doubts(grouping),)
-        if not recipe.time:
-            return Settled(grouping.structure, (INDEPENDENT,), dropped, notes)
-        ordering = _declared_time(table, typed, recipe.time)
-        others = (INDEPENDENT, ordering.structure, grouping.structure)
-        dropped |= _own_columns(ordering, features)
-        return Settled(_panel(grouping, ordering), others, dropped, notes)
-    if recipe.time:
-        ordering = _declared_time(table, typed, recipe.time)
-        return Settled(ordering.structure, (INDEPENDENT,), _own_columns(ordering, features))
-    if recipe.independent or recipe.split or len(table) < _LEAST_ROWS or not features:
-        return Settled()
-    data = Dataset.of(features.values(), target)
-    groups = groupings(table, typed, target)
-    times = orderings(typed, features, target, groups)
-    # Folds in time keep a period's rows together too.
-    groups = [each for each in groups if each.name not in {time.name for time in times}]
-    group, by_group = _most_telling(groups, data)
-    # Where groups lie together, they are all that the bare order of the rows shows.
-    times = [each for each in times if each.name or not (group and group.together)]
-    time, by_time = _most_telling(times, data)
-    chosen = _cautious(group, time, by_time > _CLEARLY_MORE * by_group)
-    # Along a time any period has its rows together, so that makes it no group.
-    if chosen is not group and chosen and group and not group.identifier:
-        group = None
-    beside = tuple(sign.structure for sign in (group, time) if sign and sign is not chosen)
-    if chosen is None:
-        return Settled(others=beside)
-    notes = (_found(chosen), *(_doubts(chosen) if isinstance(chosen, Grouping) else ()))
-    return Settled(chosen.structure, (INDEPENDENT, *beside), _own_columns(chosen, features), notes)
+    settled = Settled(table, typed, recipe)
+    if recipe.group or recipe.time:
+        group = _declared_groups(typed, recipe.group) if recipe.group else None
+        time = _declared_time(len(table), typed, recipe.time) if recipe.time else None
+        if group and time:
+            _check_panel(group, time)
+        settled = replace(settled, group=group, time=time)
+    elif is_open(recipe) and features and len(table) >= STRUCTURE.fewest_rows:
+        group, time = find_readings(typed, features.values(), target)
+        is_series = time and time.counts and time.is_regular and not (group and group.counts)
+        doubtful = tuple(filter(None, [group] if is_series else [group, time]))
+        settled = replace(settled, time=time if is_series else None, doubtful=doubtful)
+    return settled, run_checks(CHECKS, settled)
 
 
-def _most_telling(signs: list[_Sign], data: Dataset) -> tuple[_Sign | None, float]:
-    """Among the first rank of signs in which any counts, the one with the most optimism."""
-    for _, alike in groupby(
-        sorted(signs, key=lambda sign: sign.rank)[:_MOST_PROBED], key=lambda sign: sign.rank
-    ):
-        ratios = [(optimism(data, sign.structure, likely=sign.strong) or 0, sign) for sign in alike]
-        ratio, sign = max(ratios, key=lambda pair: pair[0])
-        if ratio:
-            return sign, ratio
-    return None, 0
+def is_open(recipe: Recipe) -> bool:
+    """Whether the recipe leaves it to training to say whom the model is for."""
+    return not (recipe.group or recipe.time or recipe.independent or recipe.split)
 
 
-def _cautious(
-    group: Grouping | None, time: Ordering | None, time_costs_more: bool
-) -> Grouping | Ordering | None:
-    """The strong sign. Of two, the costlier, or time if the same groups keep coming back."""
-    if not (time and time.strong):
-        return group if group and group.strong else None
-    lie_apart = group and group.together and group.name not in time.recurring
-    are_new = group and group.strong and (lie_apart or group.shares_target)
-    return group if are_new and not time_costs_more else time
-
-
-def _own_columns(sign: Grouping | Ordering, features: Mapping[str, TypedColumn]) -> dict[str, str]:
-    """The columns whose values no new group, or no later row, will have."""
-    if isinstance(sign, Ordering):
-        return {
-            name: "names the periods, and the model is for later ones"
-            for name, pair in features.items()
-            if (periods := labelled(pair)) is not None and rises(periods, sign.keys)
-        }
-    reason = "names the groups, and the model is for new ones"
-    return {
-        name: reason
-        for name, pair in features.items()
-        if (name == sign.name and sign.identifier) or is_nested(pair, sign.keys)
-    }
-
-
-def _found(sign: Grouping | Ordering) -> Finding:
-    name = quoted(str(sign.name))
-    if isinstance(sign, Ordering):
-        name += f" and {quoted(sign.part)}" if sign.part else ""
-        seen = f"The rows are in the order of {name}"
-        if sign.recurring:
-            seen = f"The same values of {quoted(sign.recurring[0])} come back along {name}"
-    elif sign.identifier:
-        seen = f"Rows with the same {name} belong together"
+def _question(settled: Settled) -> Iterator[Finding]:
+    if not (counted := [each for each in settled.doubtful if each.counts]):
+        return
+    # The shops' weeks are worth offering, even if only the shops make the rows depend.
+    offered = [
+        each
+        for each in reversed(settled.doubtful)
+        if each.counts or each.is_time or is_crossed(each.keys, counted[0].keys)
+    ]
+    group = next((quoted(str(each.column)) for each in offered if not each.is_time), "")
+    seen = " ".join(_evidence(each) for each in counted)
+    choices = [
+        Choice(
+            f"For later rows{f', of the same values of {group}' if group else ''}",
+            {"time": each.column or ROW_ORDER},
+        )
+        if each.is_time
+        else Choice(f"For new values of {group}, which it never saw", {"group": str(each.column)})
+        for each in offered
+    ]
+    known = f"of the same values of {group}" if group else "at times like these"
+    choices.append(Choice(f"For more rows like these, {known}", {"independent": True}))
+    if settled.recipe.is_settled:
+        advice = "The scores are for rows like these. For others, give --group or --time."
+        yield Finding("validation", f"{seen} {advice}", counted[0].column)
     else:
-        seen = f"Rows with the same {name} agree in other columns too, as one person's would"
-    message = f"{seen}, and random folds would flatter the model."
-    return Finding("validation", message, sign.name)
+        question = f"{seen} What is the model for?"
+        yield Finding("use", question, counted[0].column, action="ask", choices=tuple(choices))
 
 
-def _doubts(grouping: Grouping) -> Iterator[Finding]:
+def _evidence(reading: Reading) -> str:
+    name = quoted(reading.column) if reading.column else "the file's order"
+    alike, new = f"with the same {name}", "new ones"
+    if reading.is_time:
+        alike, new = f"that are near each other by {name}", "later ones"
+    return (
+        f"Rows {alike} are alike: for {new}, a quick model errs {reading.cost:.2f} times as much."
+    )
+
+
+def _found_time(settled: Settled) -> Iterator[Finding]:
+    if settled.time and not settled.recipe.time:
+        message = f"{_evidence(settled.time)} So the scores are for later rows."
+        yield Finding("validation", message, settled.time.column)
+
+
+def _one_season(settled: Settled) -> Iterator[Finding]:
+    if settled.time and settled.time.years is not None:
+        times = np.unique(settled.time.years[~np.isnan(settled.time.years)])
+        if (months := 12 * (np.ptp(times) + np.median(np.diff(times)))) < 11.5:
+            span = f"{months:.0f} months" if months >= 1.5 else "about a month or less"
+            message = (
+                f"The rows span {span}, so no other season was seen. In one, the model may do far "
+                "worse than its scores."
+            )
+            yield Finding("one_season", message, settled.time.column, evidence={"months": months})
+
+
+def _ungrouped_rows(settled: Settled) -> Iterator[Finding]:
     """What only the user can know of the rows that may have no group."""
-    name = quoted(grouping.name)
-    if grouping.gaps > _MANY_GAPS:
+    if not (settled.group and (name := settled.group.column)):
+        return
+    if (missing := _share_missing(settled.typed[name])) > STRUCTURE.many_missing:
         message = (
-            f"{name} is empty in {grouping.gaps:.0%} of the rows, and each of those was held out "
+            f"{quoted(name)} is empty in {missing:.0%} of the rows, and each of those was held out "
             "alone. If some of them belong together, the scores flatter the model: fill it in."
         )
-        yield Finding("validation", message, grouping.name)
-    if (rows := outsized(grouping.keys)).any():
-        value = quoted(str(grouping.cells[int(rows.argmax())]))
+        yield Finding("validation", message, name)
+    if (rows := outsized(settled.group.keys)).any():
+        value = quoted(str(settled.table.columns[name][int(rows.argmax())]))
         message = (
-            f"The many rows whose {name} is {value} were held out as one group. If that value "
-            "stands for none, empty those cells."
+            f"The many rows whose {quoted(name)} is {value} were held out as one group. If that "
+            "value stands for none, empty those cells."
         )
-        yield Finding("validation", message, grouping.name)
+        yield Finding("validation", message, name)
 
 
-def _declared_groups(table: Table, typed: Mapping[str, TypedColumn], name: str) -> Grouping:
-    keys, gaps = group_keys(table, name, typed)
-    if gaps > MOST_UNGROUPED:
+def _unseen_values(settled: Settled) -> Iterator[Finding]:
+    """The columns whose values no new group, or no later row, will have."""
+    group, time = settled.group, settled.time
+    for name, (column, values) in settled.typed.items():
+        is_category, filled = column.type == "category", column.filled(values)
+        if group and (
+            name == group.column
+            or (is_category and is_nested(value_codes(values[filled]), group.keys[filled]))
+        ):
+            reason = "names the groups, and the model is for new ones"
+            yield Finding("group", reason, name, action="drop")
+        periods = years_of((column, values)) if is_category else None
+        if time and periods is not None and rises(periods, time.keys):
+            reason = "names the periods, and the model is for later ones"
+            yield Finding("period", reason, name, action="drop")
+
+
+CHECKS: list[Check[Settled]] = [
+    _question,
+    _found_time,
+    _one_season,
+    _ungrouped_rows,
+    _unseen_values,
+]
+
+
+def _share_missing(pair: TypedColumn) -> float:
+    return float(np.mean(~pair[0].filled(pair[1])))
+
+
+def _declared_groups(typed: Mapping[str, TypedColumn], name: str) -> Reading:
+    if (missing := _share_missing(typed[name]) if name in typed else 1) > STRUCTURE.most_missing:
         raise CannotTrain(
-            f"{quoted(name)} is empty in {gaps:.0%} of the rows, so whole groups cannot be held "
-            "out. Fill it in, with a value of its own for a row that has no group; for a record of "
+            f"{quoted(name)} is empty in {missing:.0%} of the rows, so whole groups cannot be held "
+            "out. Fill it in, with a value of its own for a row that has no group; for a log of "
             "predictions, callers must send it. If no rows belong together, give --independent."
         )
-    if (count := keys.max() + 1) < FEWEST_PARTS:
+    if (count := (keys := group_keys(typed[name])).max() + 1) < FEWEST_PARTS:
         raise CannotTrain(
             f"--group needs at least {FEWEST_PARTS} groups to hold some out, and {quoted(name)} "
             f"has {count}. Add rows of other groups, or give --independent."
         )
-    return Grouping(name, keys, table.columns[name], identifier=True, together=False, gaps=gaps)
+    return Reading(name, keys, is_time=False)
 
 
-def _panel(grouping: Grouping, ordering: Ordering) -> Structure:
-    splitter = PanelFolds.of(np.arange(len(grouping.keys)), grouping.keys, ordering.keys)
-    if len(splitter.folds()) < FEWEST_PARTS:
-        raise CannotTrain(
-            f"Too few groups of {quoted(grouping.name)} have rows in the last quarter of the time "
-            "to hold out by both. Give only --time, or only --group."
-        )
-    validation = Validation(kind="group", column=grouping.name, time=ordering.name or ROW_ORDER)
-    return Structure(validation, grouping.keys, grouping.cells, ordering.keys)
-
-
-def _declared_time(table: Table, typed: Mapping[str, TypedColumn], name: str) -> Ordering:
-    if name not in table.columns:
-        return Ordering(None, np.arange(len(table)))
+def _declared_time(rows: int, typed: Mapping[str, TypedColumn], name: str) -> Reading:
+    if name == ROW_ORDER and name not in typed:
+        return Reading(None, np.arange(rows), is_time=True)
     instead = f"If the file is in time order, with the oldest row first, give --time {ROW_ORDER}."
-    if (clock := declared_clock(name, typed)) is None:
+    if name not in typed or (found := declared_time(name, typed)) is None:
         raise UsageError(
             f"--time takes dates or numbers, or periods such as 2024-Q1, and {quoted(name)} holds "
             f"none of those. {instead}"
         )
-    keys = time_keys(clock.values)
-    if time_parts(keys).max() + 1 < FEWEST_PARTS:
+    values, in_years = found
+    if time_parts(keys := time_keys(values)).max() + 1 < FEWEST_PARTS:
         raise CannotTrain(
             f"Too many rows have the same {quoted(name)} to part them into earlier and later "
             f"ones. {instead}"
         )
-    return Ordering(name, keys, part=clock.part)
+    return Reading(name, keys, is_time=True, years=values if in_years else None)
+
+
+def _check_panel(group: Reading, time: Reading) -> None:
+    if len(PanelFolds.of(np.arange(len(group.keys)), group.keys, time.keys).folds()) < FEWEST_PARTS:
+        raise CannotTrain(
+            f"Too few groups of {quoted(str(group.column))} have rows in the last quarter of the "
+            "time to hold out by both. Give only --time, or only --group."
+        )

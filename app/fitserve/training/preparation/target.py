@@ -3,18 +3,28 @@
 import math
 import re
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
+from itertools import chain, islice
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy import stats
+from sklearn.feature_extraction.text import HashingVectorizer
 
 from fitserve.checks import Finding
 from fitserve.errors import CannotTrain, UsageError, listed, quoted, suggestion
 from fitserve.schema.missing import MISSING_SPELLINGS, NO_VALUE
 from fitserve.schema.spellings import NUMBER, category_key, category_names
-from fitserve.store.manifest import Label, Task
+from fitserve.store.manifest import ModelCard
+from fitserve.tables.inference import TRUTH_PAIRS
 from fitserve.tables.table import Table
-from fitserve.training.dataset import MIN_CLASS_ROWS, MIN_ROWS, Target
+from fitserve.tasks import Label, TaskName
+from fitserve.training.dataset import MIN_CLASS_ROWS, MIN_ROWS, Target, TypedColumn
+from fitserve.training.preparation.outliers import outlying_targets, sentinels
+from fitserve.training.recipe.sections import Recipe
+from fitserve.training.selection.codes import steps
 
 MAX_CLASSES = 200
 MOST_WHOLE_CLASSES = 20
@@ -23,6 +33,10 @@ LARGEST = 1e30
 
 _SHORT_CODE = re.compile("[A-Z]{2,4}")
 _INTEGER = re.compile(r"[+-]?(?:0|[1-9][0-9]{0,14})(?:\.0*)?")
+_USUAL_PAIRS = (*TRUTH_PAIRS, ("1", "-1"), ("positive", "negative"), ("pos", "neg"), ("+", "-"))
+_MOST_ROWS, _MOST_COLUMNS, _BUCKETS = 10_000, 200, 32
+_LEAST_SHARE = 0.1
+"""Of the columns' variance. Less may come from a few patients with many rows each."""
 
 
 def labelled_rows(cells: Sequence[str | None]) -> list[int]:
@@ -38,8 +52,22 @@ def labelled_rows(cells: Sequence[str | None]) -> list[int]:
     return [row for row, cell in enumerate(cells) if cell in labels]
 
 
+def labelled_target(table: Table, recipe: Recipe) -> tuple[Table, Target, list[Finding]]:
+    """The target, and the table without the rows in which that is an outlier."""
+    target, notes = read_target(table, recipe.target, recipe.task, recipe.labels)
+    if recipe.keep_outliers or target.task.name != "regression":
+        return table, target, notes
+    rows, found = outlying_targets(table, target.name, target.truth)
+    if not rows.any():
+        return table, target, notes
+    spellings = tuple(sorted(sentinels(table, target.name, target.truth, rows)))
+    table = table.take(np.flatnonzero(~rows))
+    target, notes = read_target(table, recipe.target, "regression", recipe.labels)
+    return table, replace(target, stand_ins=spellings), found + notes
+
+
 def read_target(
-    table: Table, name: str, task: Task | None, names: Mapping[str, Label]
+    table: Table, name: str, task: TaskName | None, names: Mapping[str, Label]
 ) -> tuple[Target, list[Finding]]:
     """The target of a table whose rows all have a label. `names` renames classes."""
     cells = [cell or "" for cell in table.columns[name]]
@@ -67,27 +95,27 @@ def read_target(
             few = len(values) <= min(MAX_CLASSES, len(cells) / 2)
             if task and few and all(map(float.is_integer, values)):
                 notes.append(
-                    f"{quoted(name)} was taken as a quantity. If its {len(values)} numbers name "
+                    f"{quoted(name)} was taken for a regression. If its {len(values)} numbers name "
                     "classes, give --task classification."
                 )
         elif len(values) > 2:
             notes.append(
                 f"{quoted(name)} holds {len(values)} whole numbers, which were taken as classes. "
-                "To predict it as a quantity, give --task regression."
+                "To predict it as a number, give --task regression."
             )
     if task == "regression":
-        target = _quantity(name, cells, table.signs.get(name))
+        target = _numeric(name, cells, table.signs.get(name))
         return target, [Finding("target", note, name) for note in notes]
     labels = _labels(counts, names)
     classes = tuple(sorted(set(labels.values())))
     position = {label: index for index, label in enumerate(classes)}
     truth = np.array([position[labels[cell]] for cell in cells], dtype=np.intp)
-    hint = "" if words else " To predict it as a quantity, give --task regression."
+    hint = "" if words else " To predict it as a number, give --task regression."
     notes += _checked_sizes(name, classes, np.bincount(truth), hint)
     return Target(name, truth, classes), [Finding("target", note, name) for note in notes]
 
 
-def _quantity(name: str, cells: list[str], sign: str | None) -> Target:
+def _numeric(name: str, cells: list[str], sign: str | None) -> Target:
     truth = np.array(list(map(float, cells)))
     if truth.min() == truth.max():
         raise CannotTrain(
@@ -155,3 +183,76 @@ def _checked_sizes(
             f"leave them out: {listed(small)}. Callers will see their names, so mend any slips."
         ]
     return []
+
+
+def numbers_name_classes(target: Target, columns: Collection[TypedColumn]) -> Finding | None:
+    """Whether numbers run 0, 1, 2 or 1, 2, 3, in an order that the columns know nothing of."""
+    rows = np.random.default_rng(0).permutation(len(target.truth))[:_MOST_ROWS]
+    numbers = np.unique(target.truth)
+    is_numbering = numbers[0] in (0, 1) and (np.diff(numbers) == 1).all()
+    size = len(rows) / len(numbers)
+    if target.task.name != "regression" or not (columns and is_numbering):
+        return None
+    if len(numbers) > MAX_CLASSES or size < MIN_CLASS_ROWS:
+        return None
+    some = (values[rows] for _, values in islice(columns, _MOST_COLUMNS))
+    # Medians, since a count's 0 may stand apart from all its other values.
+    near, far = map(np.median, steps(target.truth[rows], chain.from_iterable(map(_measures, some))))
+    if not near > max(1, _LEAST_SHARE * size, far / 2):
+        return None
+    message = (
+        f"The numbers in {quoted(target.name)} were taken as classes, since rows with neighbouring "
+        "ones are no more alike than others. To predict it as a number, give --task regression."
+    )
+    return Finding("target", message, target.name)
+
+
+def _measures(values: NDArray[Any]) -> NDArray[np.float64]:
+    """A column as rows of numbers, whose variances add up to 1."""
+    if values.dtype == object:
+        found = HashingVectorizer(n_features=_BUCKETS).transform(values).toarray().T
+    elif values.dtype.kind == "f":
+        found = stats.rankdata([np.nan_to_num(values, nan=-np.inf)], axis=1)
+    else:
+        found = np.eye(_BUCKETS)[values % _BUCKETS].T
+    return np.asarray(found / np.sqrt(found.var(axis=1).sum() or 1))
+
+
+def positive_class(
+    target: Target, recipe: Recipe, live: ModelCard | None
+) -> tuple[Label | None, list[Finding]]:
+    """None unless there are two classes. What an earlier version aimed at stays."""
+    rule, classes = recipe.threshold, target.classes or ()
+    if len(classes) != 2:
+        if rule.given():
+            what = f"has {len(classes)} classes" if classes else "is numeric"
+            raise UsageError(
+                f"A threshold and a positive class are for two classes, and "
+                f"{quoted(target.name)} {what}. Leave them out."
+            )
+        return None, []
+    if rule.positive is not None:
+        return classes[target.index(rule.positive, "--positive")], []
+    usual = _by_labels(classes)
+    default = classes[1 - int(np.bincount(target.truth)[::-1].argmin())] if usual is None else usual
+    if recipe.is_settled:
+        # A recipe that was saved before recipes named their positive class.
+        positive, why = classes[1], "the last in sorted order, as in a saved recipe that names none"
+    elif live and live.classes == classes and live.positive_class is not None:
+        positive, why = live.positive_class, "as in the live version"
+    else:
+        positive, why = default, "the rarer one"
+    if positive == default and (usual is not None or not rule.given()):
+        return positive, []
+    other = quoted(str(classes[positive == classes[0]]))
+    message = (
+        f"The threshold, precision, recall and F1 are for the class {quoted(str(positive))}, "
+        f"{why}. To aim at the other, give --positive {other}."
+    )
+    return positive, [Finding("positive_class", message)]
+
+
+def _by_labels(classes: tuple[Label, ...]) -> Label | None:
+    """The class that means yes, if the labels are a usual pair."""
+    labels = {category_key(str(label)): label for label in classes}
+    return next((labels[yes] for yes, no in _USUAL_PAIRS if labels.keys() == {yes, no}), None)

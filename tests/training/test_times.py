@@ -3,9 +3,10 @@ import tomllib
 import numpy as np
 import pytest
 
+from fitserve.errors import ChoiceRequired
 from fitserve.tables.table import Table
-from fitserve.training.preparation.clocks import clocks
 from fitserve.training.preparation.columns import read_column
+from fitserve.training.preparation.times import calendars
 from fitserve.training.recipe.recording import recorded
 from tests.training.made_up import prepared
 from tests.training.shapes import series, shuffled, taken, without
@@ -19,9 +20,9 @@ def monthly(**columns):
     return columns | without(series(), "when")
 
 
-def clocks_of(**columns):
+def times_of(**columns):
     table = Table.of({name: np.asarray(cells).tolist() for name, cells in columns.items()})
-    return clocks({name: read_column(table, name) for name in columns})
+    return calendars({name: read_column(table, name) for name in columns})
 
 
 @pytest.mark.parametrize(
@@ -38,16 +39,12 @@ def clocks_of(**columns):
     ids=lambda cells: str(cells[0]),
 )
 def test_a_time_is_known_by_its_values_under_any_name(cells):
-    assert (np.diff(clocks_of(Zeit=cells)["Zeit"].values) >= 0).all()
+    assert (np.diff(times_of(Zeit=cells)["Zeit"]) >= 0).all()
 
 
 @pytest.mark.parametrize(
     ("name", "cells"),
     [
-        ("Baujahr", 2000 + STEP),
-        ("store_id", 2000 + STEP),
-        ("district", 2000 + STEP),
-        ("vintage", 1930 + 3 * STEP),
         ("price", 1999.5 + STEP),
         ("price", 199_900 + 100 * STEP),
         ("Kunde", 200_001 + STEP),
@@ -57,7 +54,7 @@ def test_a_time_is_known_by_its_values_under_any_name(cells):
     ],
 )
 def test_what_only_looks_like_a_time_is_none(name, cells):
-    assert not clocks_of(**{name: cells})
+    assert not times_of(**{name: cells})
 
 
 @pytest.mark.parametrize(
@@ -72,7 +69,7 @@ def test_what_only_looks_like_a_time_is_none(name, cells):
     ],
 )
 def test_a_year_is_refined_only_by_its_own_parts(year, part, cells, belongs):
-    assert clocks_of(**{year: YEAR, part: cells})[year].part == (part if belongs else None)
+    assert (times_of(**{year: YEAR, part: cells})[year] != YEAR).any() == belongs
 
 
 def test_two_years_go_by_their_months_newest_first_and_again_by_the_saved_recipe():
@@ -83,26 +80,27 @@ def test_two_years_go_by_their_months_newest_first_and_again_by_the_saved_recipe
         assert each.data.structure.keys.tolist() == STEP[::-1].tolist()
 
 
-def test_periods_in_no_order_get_a_second_score_and_later_ones_no_warning():
+def test_periods_in_no_order_tell_the_time_and_later_ones_get_no_warning():
     data = prepared(shuffled(monthly(Periode=YEAR * 100 + MONTH))).data
-    assert data.structure.validation.kind == "random"
-    assert [each.validation.kind for each in data.other_structures] == ["time"]
+    assert data.structure.validation.time_column == "Periode"
     assert data.schema.columns[0].read(202103) == 202103
 
 
 def test_labels_of_periods_tell_the_time_and_are_no_feature_of_a_model_for_later_ones():
-    table = monthly(quarter=QUARTERS)
+    table = monthly(quarter=[f"FY{label}" for label in QUARTERS])
     recipe = prepared(table).recipe
     assert (recipe.time, [*recipe.drop]) == ("quarter", ["quarter"])
     again = prepared(table, **tomllib.loads(recorded(recipe, None)))
     assert again.data.structure.keys.tolist() == (STEP // 3).tolist()
 
 
-def test_a_weight_near_2000_is_no_year():
-    assert not clocks_of(weight=np.random.default_rng(0).normal(2000, 3, 240).round())
+def test_a_weight_near_2000_is_no_time():
+    weight, noise = np.random.default_rng(0).normal(size=(2, 240))
+    table = {"weight": (2000 + 3 * weight).round(), "y": weight + noise}
+    assert prepared(table).data.structure.keys is None
 
 
-def test_a_year_and_a_dealer_that_are_scattered_through_the_rows_are_no_panel():
+def test_a_year_and_a_dealer_that_are_scattered_through_the_rows_are_not_taken_for_time_unasked():
     random = np.random.default_rng(0)
     dealer, year = random.integers(30, size=900), random.integers(2005, 2025, 900)
     table = {
@@ -111,4 +109,5 @@ def test_a_year_and_a_dealer_that_are_scattered_through_the_rows_are_no_panel():
         "year": year,
         "y": (35_000 * 0.87 ** (2024 - year) * random.lognormal(0, 0.1, 900)).round(),
     }
-    assert prepared(table).data.structure.validation.kind == "random"
+    with pytest.raises(ChoiceRequired):
+        prepared(table)
