@@ -117,7 +117,11 @@ def _costliest(readings: Sequence[Reading], probe: Probe) -> Reading | None:
         cost = probe.cost_of(each.structure)
         # Any file has an order, which may be that of a sort. So both measures must bear it out.
         either = min if each.least_cost == STRUCTURE.order_cost else max
-        measured.append(replace(each, cost=either(cost.over_random, cost.over_neighbours)))
+        each = replace(each, cost=either(cost.over_random, cost.over_neighbours))
+        # A date may merely be a column with an effect of its own. Then neighbours err unalike.
+        if cost.over_neighbours == 1 and not each.is_regular:
+            each = replace(each, least_cost=max(each.least_cost, STRUCTURE.plain_cost))
+        measured.append(each)
     best = max(measured, key=lambda each: each.cost / each.least_cost, default=None)
     # Costs tell a year from the date beside it no better than luck would.
     finest = (each for each in measured if each.is_time and each.counts)
