@@ -149,12 +149,13 @@ def _groups(
         if is_number and near < STRUCTURE.smooth * far:
             continue
         measures = [ranks, *(each for other, each in numbers.items() if other != name)]
-        is_many = len(sizes) >= STRUCTURE.many_groups and sizes.mean() >= 2
+        are_alike = len(sizes) >= STRUCTURE.many_groups and sizes.mean() >= 2
+        are_alike &= sizes.std() < STRUCTURE.like_sizes * sizes.mean()
         if sizes.mean() > 1.5 and (_are_equal(sizes) or any(is_crossed(keys, t) for t in times)):
             least = STRUCTURE.regular_cost
         elif _is_described(own, rows, measures):
-            least = STRUCTURE.described_cost
-        elif is_many and far and sizes.std() < STRUCTURE.like_sizes * sizes.mean():
+            least = STRUCTURE.likely_cost if are_alike else STRUCTURE.described_cost
+        elif are_alike and far:
             least = STRUCTURE.plain_cost
         else:
             continue
@@ -210,7 +211,7 @@ def _dated(dates: Mapping[str, Floats]) -> Iterator[Reading]:
         if ticks(years) and _are_equal(np.bincount(keys)):
             least = STRUCTURE.regular_cost
         elif np.nanmax(years) - np.nanmin(years) <= STRUCTURE.few_years:
-            least = STRUCTURE.dated_cost
+            least = STRUCTURE.likely_cost
         yield Reading(name, keys, True, least, years=years)
 
 
@@ -227,7 +228,7 @@ def _counted(
         near, far = _steps(values, ranks)
         is_even = keys.max() + 1 >= STRUCTURE.fewest_groups and _are_equal(np.bincount(keys))
         if is_crossed(keys, entity.keys) if entity else is_even and ticks(values) and near < far:
-            yield Reading(name, keys, True, STRUCTURE.dated_cost)
+            yield Reading(name, keys, True, STRUCTURE.likely_cost)
 
 
 def _ordered(typed: Mapping[str, TypedColumn], target: Target, ranks: Floats) -> list[Reading]:

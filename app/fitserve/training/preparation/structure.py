@@ -52,7 +52,7 @@ class Settled:
     def others(self) -> tuple[Structure, ...]:
         """The readings that give second scores."""
         chosen = [each for each in (self.time, self.group) if each]
-        doubtful = [each for each in self.doubtful if each.cost >= STRUCTURE.dated_cost]
+        doubtful = [each for each in self.doubtful if each.cost >= STRUCTURE.likely_cost]
         beside = (each.structure for each in (chosen if chosen[1:] else doubtful))
         return (INDEPENDENT, *beside) if chosen else (*beside,)
 

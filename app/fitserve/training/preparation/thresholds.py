@@ -36,8 +36,8 @@ class StructureThresholds:
 
     regular_cost: float = 1.01
     """For groups of one size or with a row at each time, and for a time that ticks evenly."""
-    dated_cost: float = 1.05
-    """For other dates of a few years. Also the least that earns a second score."""
+    likely_cost: float = 1.05
+    """For dates of a few years, and groups with both signs below. It earns a second score."""
     described_cost: float = 1.1
     """For groups that have a measurement of their own, as a patient has a weight."""
     plain_cost: float = 1.3
