@@ -1,6 +1,7 @@
 """`make bench-quality`: each table of FITSERVE_DATA_DIR/arena, beside CatBoost and AutoGluon.
 
-fitserve is told only the target. The exit status is 1 if a figure misses its bound.
+fitserve is told only the target, and the groups where it asks for them. The exit status is 1 if a
+figure misses its bound.
 """
 
 import argparse
@@ -67,6 +68,7 @@ def judge(table: Table, options: argparse.Namespace) -> tuple[dict[str, str], fl
     """The cells of its line, and its loss over the better peer's."""
     with tempfile.TemporaryDirectory() as scratch:
         arguments = ["--target", table.target, "--name", table.name, "--effort", options.effort]
+        arguments += ["--group", table.group] if table.group else []
         run = train(table.path("train"), *arguments, "--models", models := Path(scratch, "models"))
         answers = answers_of(table, models)
         size = sum(path.stat().st_size for path in (models / table.name).rglob("*")) / 1e6
