@@ -78,6 +78,11 @@ class Task(ABC):
         return len(self.classes) or 1
 
     @property
+    def outputs(self) -> int:
+        """How many it must compute. Of two probabilities, one gives the other."""
+        return self.width if self.width > 2 else 1
+
+    @property
     def positive(self) -> int | None:
         """The position of the class that a threshold is for."""
         return None
@@ -101,8 +106,12 @@ class Task(ABC):
         """What folds and samples keep in proportion."""
 
     @abstractmethod
+    def measures(self, truth: NDArray[Any]) -> Iterable[NDArray[Any]]:
+        """What each of a model's answers estimates, one at a time."""
+
     def ideal_answers(self, truth: NDArray[Any]) -> Floats:
         """Those of a model that is never wrong."""
+        return np.column_stack([*self.measures(truth)]).astype(np.float64)
 
     # The decision and the result
 
@@ -171,10 +180,7 @@ class Task(ABC):
 
     def baseline(self, known: NDArray[Any], rows: int) -> Floats:
         """What can be answered for so many rows with no column at all."""
-        return np.tile(self._constant(known), (rows, 1))
-
-    @abstractmethod
-    def _constant(self, known: NDArray[Any]) -> Floats: ...
+        return np.tile([each.mean() for each in self.measures(known)], (rows, 1))
 
     @abstractmethod
     def baseline_metrics(self, totals: Floats, sample: NDArray[Any]) -> dict[str, float]:

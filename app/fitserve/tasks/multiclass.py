@@ -51,8 +51,8 @@ class Multiclass(Task):
     def strata(self, truth: NDArray[Any]) -> Integers:
         return truth
 
-    def ideal_answers(self, truth: NDArray[Any]) -> Floats:
-        return np.eye(self.width).take(truth, axis=0)
+    def measures(self, truth: NDArray[Any]) -> Iterable[NDArray[Any]]:
+        return (truth == index for index in range(self.width))
 
     def predicted(self, answers: Floats, chosen: Integers) -> NDArray[Any]:
         return chosen
@@ -118,9 +118,6 @@ class Multiclass(Task):
     def cases(self, metric: str, totals: Floats) -> float:
         actual = totals[0]
         return float(actual.sum() if metric == "accuracy" else actual.sum() - actual.max())
-
-    def _constant(self, known: NDArray[Any]) -> Floats:
-        return np.bincount(known, minlength=self.width) / len(known)
 
     def baseline_metrics(self, totals: Floats, sample: NDArray[Any]) -> dict[str, float]:
         actual, rows = totals[0], totals[0].sum()

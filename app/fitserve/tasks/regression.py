@@ -47,8 +47,8 @@ class Regression(Task):
     def strata(self, truth: NDArray[Any]) -> Integers:
         return np.zeros(len(truth), np.intp)
 
-    def ideal_answers(self, truth: NDArray[Any]) -> Floats:
-        return truth[:, np.newaxis]
+    def measures(self, truth: NDArray[Any]) -> Iterable[NDArray[Any]]:
+        return [truth]
 
     def predicted(self, answers: Floats, chosen: Integers) -> NDArray[Any]:
         return answers[:, 0]
@@ -82,9 +82,6 @@ class Regression(Task):
 
     def cases(self, metric: str, totals: Floats) -> float:
         return float(totals[0, 0])
-
-    def _constant(self, known: NDArray[Any]) -> Floats:
-        return np.array([known.mean()], np.float64)
 
     @np.errstate(all="ignore")
     def baseline_metrics(self, totals: Floats, sample: NDArray[Any]) -> dict[str, float]:

@@ -1,6 +1,6 @@
 """A weighted mean of candidates' answers, with one temperature: how it is found, and built."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -8,16 +8,17 @@ import numpy as np
 from scipy.optimize import minimize
 from scipy.special import softmax
 from sklearn.calibration import CalibratedClassifierCV
-from sklearn.ensemble import VotingClassifier, VotingRegressor
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 
 from fitserve.compiler import internals
-from fitserve.evaluation.metrics import Floats, row_losses
+from fitserve.tasks import Task
+from fitserve.tasks.metrics import Floats
 from fitserve.training.dataset import Dataset
 from fitserve.training.recipe.sections import Effort
 from fitserve.training.selection.candidates import Candidate
-from fitserve.training.selection.correlated import correlated_groups
+from fitserve.training.selection.estimators import learners
+from fitserve.training.selection.features import correlated_groups
 
 _MICROSECONDS = {"normal": 31, "thorough": 62}
 """What a row may cost, by the estimates. At 31 a server keeps a quarter of its rate for iris.
@@ -30,6 +31,9 @@ _LEAST_WEIGHT = 0.04
 _MOST_CELLS = 400_000
 # What scikit-learn adds to a probability before it takes the logarithm.
 _TINY = 1e-12
+
+_Objective = Callable[[Floats, float], tuple[float, Floats, float]]
+"""From the weights and the sharpness, the loss and its slopes by each."""
 
 
 @dataclass(frozen=True)
@@ -62,32 +66,24 @@ class Blend:
             return mean
         return np.asarray(softmax(self.sharpness * np.log(mean + _TINY), axis=1))
 
-    def pipeline(self, fitted: Sequence[Pipeline], row: Any) -> Pipeline:
+    def pipeline(self, fitted: Sequence[Pipeline], row: Any, data: Dataset) -> Pipeline:
         """The plain pipeline, given each member's, and a frame with any one row."""
         if len(fitted) == 1 and self.sharpness is None:
             return fitted[0]
-        model, classes = fitted[0], getattr(fitted[0], "classes_", None)
         # These wrappers learn nothing from the rows, but must be fitted to know the classes.
-        labels = np.zeros(1) if classes is None else classes
+        model, labels = fitted[0], getattr(fitted[0], "classes_", np.zeros(1))
         rows = row.iloc[np.zeros(len(labels), dtype=int)]
         if fitted[1:]:
             named = [(f"member_{n}", FrozenEstimator(each)) for n, each in enumerate(fitted, 1)]
-            voting = VotingRegressor(named) if classes is None else VotingClassifier(named)
-            voting.set_params(**{} if classes is None else {"voting": "soft"})
-            model = voting.set_params(weights=list(self.weights)).fit(rows, labels)
+            model = learners(data).voting(named, weights=list(self.weights)).fit(rows, labels)
         if self.sharpness is not None:
             every = np.arange(len(labels))
             model = CalibratedClassifierCV(
                 FrozenEstimator(model), method="temperature", cv=[(every, every)]
             ).fit(rows, every)
-            model.classes_ = classes
+            model.classes_ = labels
             internals.set_sharpness(model, self.sharpness)
         return Pipeline([("model", model)])
-
-
-def calibrated(candidate: Candidate, answers: Floats, truth: Any) -> Blend:
-    """One candidate, with the temperature that suits its held-out answers."""
-    return _weighed({candidate: answers}, truth)
 
 
 def best_blend(
@@ -99,13 +95,13 @@ def best_blend(
         return sum(member.microseconds(data) for member in blend.members)
 
     def loss(blend: Blend) -> float:
-        return float(row_losses(truth, blend.answers([answers[m] for m in blend.members])).mean())
+        return float(task.losses(truth, blend.answers([answers[m] for m in blend.members])).mean())
 
     def without(blend: Blend, member: Candidate) -> Blend:
-        return _weighed({m: answers[m] for m in blend.members if m is not member}, truth)
+        return weighed({m: answers[m] for m in blend.members if m is not member}, truth, task)
 
-    allowed = _MICROSECONDS[effort] - _around_the_model(data)
-    blend = _weighed(answers, truth)
+    task, allowed = data.task, _MICROSECONDS[effort] - _around_the_model(data)
+    blend = weighed(answers, truth, task)
     while min(blend.weights) < _LEAST_WEIGHT:
         blend = without(blend, blend.members[int(np.argmin(blend.weights))])
     while blend.members[1:] and cost(blend) > allowed:
@@ -121,29 +117,16 @@ def _around_the_model(data: Dataset) -> float:
     return 2 + fields + sum(map(len, correlated_groups(data))) + 0.35 * data.width
 
 
-def _weighed(answers: dict[Candidate, Floats], truth: Any) -> Blend:
+def weighed(answers: dict[Candidate, Floats], truth: Any, task: Task) -> Blend:
     """The weights, and of classes the temperature, with the least loss."""
     rows, width = next(iter(answers.values())).shape
     some = slice(None, None, 1 + rows * width // _MOST_CELLS)
     stacked, truth = np.stack([each[some] for each in answers.values()]), truth[some]
-    count, rows = stacked.shape[:2]
-    if width == 1:
-        misses = stacked[:, :, 0] - truth
-        products = misses @ misses.T
-        products /= products.diagonal().min() or 1
+    count, objective = len(stacked), _OBJECTIVES[task.name](stacked, truth)
 
     def loss_and_slopes(point: Floats) -> tuple[float, Floats]:
-        total, sharpness = point[:-1].sum(), point[-1]
-        weights = point[:-1] / total
-        if width == 1:
-            loss, slopes, by_sharpness = weights @ products @ weights, 2 * products @ weights, 0
-        else:
-            mean = np.tensordot(weights, stacked, 1) + _TINY
-            errors = softmax(sharpness * (logs := np.log(mean)), axis=1)
-            loss = -np.log(errors[np.arange(rows), truth] + 1e-300).mean()
-            errors[np.arange(rows), truth] -= 1
-            slopes = np.tensordot(stacked, errors / mean, 2) * sharpness / rows
-            by_sharpness = np.vdot(errors, logs) / rows
+        weights = point[:-1] / (total := point[:-1].sum())
+        loss, slopes, by_sharpness = objective(weights, point[-1])
         return loss, np.append((slopes - slopes @ weights) / total, by_sharpness)
 
     # An SVM's margins are much flatter than log-odds.
@@ -158,5 +141,27 @@ def _weighed(answers: dict[Candidate, Floats], truth: Any) -> Blend:
     ).x
     weights = (found[:-1] / found[:-1].sum()).round(3).tolist()
     # A lone model with probabilities of its own stays as plain as it is.
-    is_plain = width == 1 or (count == 1 and next(iter(answers)).has_chances)
+    is_plain = not task.classes or (count == 1 and next(iter(answers)).has_chances)
     return Blend(tuple(answers), tuple(weights), None if is_plain else round(float(found[-1]), 3))
+
+
+def _squared_error(stacked: Floats, truth: Any) -> _Objective:
+    misses = stacked[:, :, 0] - truth
+    products = misses @ misses.T
+    products /= products.diagonal().min() or 1
+    return lambda weights, _: (weights @ products @ weights, 2 * products @ weights, 0)
+
+
+def _log_loss(stacked: Floats, truth: Any) -> _Objective:
+    def objective(weights: Floats, sharpness: float) -> tuple[float, Floats, float]:
+        mean, rows = np.tensordot(weights, stacked, 1) + _TINY, len(truth)
+        errors = softmax(sharpness * (logs := np.log(mean)), axis=1)
+        loss = -np.log(errors[np.arange(rows), truth] + 1e-300).mean()
+        errors[np.arange(rows), truth] -= 1
+        slopes = np.tensordot(stacked, errors / mean, 2) * sharpness / rows
+        return loss, slopes, np.vdot(errors, logs) / rows
+
+    return objective
+
+
+_OBJECTIVES = {"regression": _squared_error, "classification": _log_loss}

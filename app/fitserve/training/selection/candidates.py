@@ -3,7 +3,7 @@
 import math
 import re
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 from sklearn.svm import LinearSVC
@@ -12,8 +12,7 @@ from fitserve.errors import UsageError
 from fitserve.schema.scripts import DENSE
 from fitserve.training.dataset import Dataset
 from fitserve.training.recipe.sections import FeatureSettings, ModelSettings
-from fitserve.training.selection.estimators import balance, estimator, estimator_name
-from fitserve.training.selection.features import Encoding
+from fitserve.training.selection.estimators import balance, estimator, estimator_name, learners
 
 # Bounds on the work, so that a run takes about a minute whatever the shape of its table.
 _MOST_TREES = 600
@@ -31,6 +30,9 @@ _MOST_SVM_WEIGHTS = 3_000_000
 _MOST_ANSWERS_FOR_LOGISTIC = 50_000
 _MUCH_TEXT = 5_000_000
 _MOST_PRODUCTS = 5_000
+
+Encoding = Literal["one-hot", "every value", "smooth", "codes", "means"]
+"""Two for linear models, then for a network, for trees that split on categories, and for any."""
 
 _WORD = re.compile(r"\w\w")
 _UNSPACED = re.compile(f"[{DENSE}]")
@@ -121,7 +123,7 @@ class Candidate:
 
     def microseconds(self, data: Dataset) -> float:
         """About what one row costs in a blend, once it is compiled. See `blends`."""
-        return 1 + 0.06 * len(data.columns) + 0.25 * data.width + 6 * len(data.of_type("text"))
+        return 1 + 0.06 * len(data.columns) + 0.25 * data.width + for_texts(data)
 
 
 @dataclass(frozen=True, eq=False)
@@ -140,9 +142,7 @@ class Svm(Candidate):
         return "linear SVM"
 
     def estimator(self, data: Dataset, rows: int) -> Any:
-        return LinearSVC(
-            C=self.model.C, dual=True, tol=0.05, class_weight=balance(self.model), random_state=0
-        )
+        return LinearSVC(C=self.model.C, dual=True, tol=0.05, random_state=0, **balance(self.model))
 
     def fit(self, model: Any, matrix: Any, labels: Any, **weights: Any) -> None:
         """Its weights keep eight bits, which is plenty, and makes its files a third of the size."""
@@ -153,6 +153,11 @@ class Svm(Candidate):
 
 Family = tuple[Candidate, ...]
 """Candidates on the same features, from the simplest up. Each can start from the last one's fit."""
+
+
+def for_texts(data: Dataset) -> float:
+    """The microseconds that a row's texts cost."""
+    return 6 * len(data.of_type("text"))
 
 
 def families(data: Dataset, features: FeatureSettings, model: ModelSettings) -> list[Family]:
@@ -187,7 +192,7 @@ def for_trees(data: Dataset, features: FeatureSettings) -> FeatureSettings:
 
 
 def _svms(data: Dataset, features: FeatureSettings, model: ModelSettings) -> Family:
-    if model.kind != "auto" or not (data.target.classes and (texts := data.of_type("text"))):
+    if model.kind != "auto" or not (learners(data).takes_svm and (texts := data.of_type("text"))):
         return ()
     first, *others = _readings(data, features, _MOST_SVM_WEIGHTS // len(texts))
     return tuple(
@@ -197,7 +202,7 @@ def _svms(data: Dataset, features: FeatureSettings, model: ModelSettings) -> Fam
 
 
 def quick_candidates(data: Dataset) -> list[Candidate]:
-    """An untuned line, and small trees where they suit: enough to see what a table holds."""
+    """An untuned linear model, and small trees where they suit, to see what a table holds."""
     linear = ModelSettings(kind="linear", C=10 if data.of_type("text") else 1)
     trees = ModelSettings(kind="boosting", leaves=31, iterations=25, learning_rate=0.25)
     models = [linear, trees] if _suits_trees(data, _LEAST_ROWS_FOR_QUICK_TREES) else [linear]
@@ -236,8 +241,7 @@ def _rounds(data: Dataset, model: ModelSettings) -> list[int]:
 
 
 def _most_rounds(data: Dataset) -> int:
-    """A round grows one tree for each class, or a single one for two classes."""
-    return max(25, min(_MOST_ROUNDS, _MOST_TREES // data.width if data.width > 2 else _MOST_TREES))
+    return max(25, min(_MOST_ROUNDS, _MOST_TREES // data.task.outputs))
 
 
 def _suits_trees(data: Dataset, least_rows: int = _LEAST_ROWS_FOR_TREES) -> bool:
@@ -278,10 +282,9 @@ def _readings(data: Dataset, features: FeatureSettings, weights: int) -> list[Fe
 
 def _check(data: Dataset, features: FeatureSettings, model: ModelSettings) -> None:
     """Refuse settings that this data cannot take, or that would be ignored."""
-    classifying = [key for key in ("class_weight", "solver", "multiclass") if key in model.given()]
-    if not data.target.classes and (classifying or model.kind == "sgd"):
-        key = f"'model.{classifying[0]}'" if classifying else 'kind = "sgd"'
-        raise UsageError(f"{key} is for classes, and this is a regression. Remove it.")
+    given = {f"'model.{key}'" for key in model.given()} | {f'kind = "{model.kind}"'}
+    if key := next(filter(given.__contains__, learners(data).refused), None):
+        raise UsageError(f"{key} is for classes, and this is a {data.task.name}. Remove it.")
     if model.multiclass == "ovr" and isinstance(model.class_weight, dict):
         raise UsageError('One against the rest takes only class_weight = "balanced".')
     if model.solver == "liblinear" and data.width > 2 and model.multiclass != "ovr":

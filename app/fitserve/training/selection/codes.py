@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fitserve.evaluation.metrics import Floats
+from fitserve.tasks.metrics import Floats
 from fitserve.training.dataset import Dataset, Positions
 
 _LEAST_CODES = 10
@@ -28,9 +28,7 @@ def may_be_codes(data: Dataset) -> list[str]:
 
 def _is_rough(values: Floats, data: Dataset) -> bool:
     """Whether the target differs between neighbouring values about as much as between any two."""
-    truth = data.target.truth
-    wanted = (truth == at for at in range(data.width)) if data.target.classes else [truth]
-    near, far = (each.mean() for each in steps(values, wanted))
+    near, far = (each.mean() for each in steps(values, data.task.measures(data.target.truth)))
     levels = len(np.unique(values))
     return bool(near > max(_STANDARD_ERRORS * np.sqrt(3 / levels), far / 2))
 

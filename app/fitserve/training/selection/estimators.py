@@ -1,12 +1,23 @@
-"""The scikit-learn estimator for each kind of model that a recipe can name."""
+"""The scikit-learn estimators: those of each task, and of each kind that a recipe can name."""
 
 import math
+from collections.abc import Callable
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 import numpy as np
+from scipy.special import softmax
 from sklearn.compose import TransformedTargetRegressor
-from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
+from sklearn.dummy import DummyRegressor
+from sklearn.ensemble import (
+    ExtraTreesClassifier,
+    ExtraTreesRegressor,
+    HistGradientBoostingClassifier,
+    HistGradientBoostingRegressor,
+    VotingClassifier,
+    VotingRegressor,
+)
 from sklearn.linear_model import (
     ElasticNet,
     LinearRegression,
@@ -15,12 +26,46 @@ from sklearn.linear_model import (
     SGDClassifier,
 )
 from sklearn.multiclass import OneVsRestClassifier
+from sklearn.neural_network import MLPClassifier, MLPRegressor
+from sklearn.preprocessing import StandardScaler, TargetEncoder
 
+from fitserve.tasks import Task, TaskName
+from fitserve.tasks.metrics import Floats
 from fitserve.training.dataset import Dataset
 from fitserve.training.recipe.sections import ModelSettings
 
-EPOCHS = 100
+_EPOCHS = 100
 _SOLVER_ITERATIONS = 1000
+
+
+@dataclass(frozen=True)
+class Learners:
+    """All that fitting does otherwise for one task than for another."""
+
+    linear: Callable[[ModelSettings, Dataset, int], Any]
+    linear_name: Callable[[ModelSettings, Dataset], str]
+    boosting: Callable[..., Any]
+    forest: Callable[..., Any]
+    network: Callable[..., Any]
+    voting: Callable[..., Any]
+    target_encoder: Callable[..., Any]
+    answers: Callable[[Any, Any, Task], Floats]
+    """Those of a fitted model for a matrix."""
+    optimism: Callable[[float], float]
+    """Akaike's estimate of what one fitted weight takes off the total loss, given the mean loss."""
+    most_split_columns: int
+    least_leaf_rows: int
+    forest_trees: int
+    """How many trees a forest has for each budget's worth of rows."""
+    has_size: bool = False
+    """Whether the target can be skewed or never negative, and repays finer trees."""
+    takes_svm: bool = False
+    refused: tuple[str, ...] = ()
+    """The settings that do not apply, as a message names them."""
+
+
+def learners(data: Dataset) -> Learners:
+    return _LEARNERS[data.task.name]
 
 
 def estimator(settings: ModelSettings, data: Dataset, rows: int) -> Any:
@@ -29,30 +74,35 @@ def estimator(settings: ModelSettings, data: Dataset, rows: int) -> Any:
         return _boosting(settings, data)
     if settings.kind == "sgd":
         return _row_by_row(settings, rows)
-    return _logistic(settings, data) if data.target.classes else _least_squares(settings, rows)
-
-
-def floored(regressor: Any) -> TransformedTargetRegressor:
-    """The regressor, fitted as it is, with 0 in place of any negative prediction."""
-    floor = partial(np.maximum, 0.0)
-    return TransformedTargetRegressor(
-        regressor, func=np.asarray, inverse_func=floor, check_inverse=False
-    )
+    return learners(data).linear(settings, data, rows)
 
 
 def estimator_name(settings: ModelSettings, data: Dataset) -> str:
     """The kind of model, in words."""
-    if settings.kind == "boosting":
-        return "gradient boosting"
-    if settings.kind == "sgd":
-        return "logistic regression by gradient descent"
-    if not data.target.classes:
-        names = {"l1": "lasso", "elasticnet": "elastic net", "none": "linear"}
-        return names.get(settings.penalty or "", "ridge") + " regression"
+    names = {"boosting": "gradient boosting", "sgd": "logistic regression by gradient descent"}
+    return names.get(settings.kind) or learners(data).linear_name(settings, data)
+
+
+def floored(regressor: Any) -> TransformedTargetRegressor:
+    """A fitted regressor, with 0 in place of any negative prediction."""
+    floor = partial(np.maximum, 0.0)
+    wrapper = TransformedTargetRegressor(
+        DummyRegressor(), func=np.asarray, inverse_func=floor, check_inverse=False
+    ).fit([[0]], [0.0])  # The floor learns nothing from the rows.
+    wrapper.regressor = wrapper.regressor_ = regressor
+    return wrapper
+
+
+def _logistic_name(settings: ModelSettings, data: Dataset) -> str:
     return "logistic regression" + (", one against the rest" if _is_ovr(settings, data) else "")
 
 
-def _logistic(settings: ModelSettings, data: Dataset) -> Any:
+def _least_squares_name(settings: ModelSettings, data: Dataset) -> str:
+    names = {"l1": "lasso", "elasticnet": "elastic net", "none": "linear"}
+    return names.get(settings.penalty or "", "ridge") + " regression"
+
+
+def _logistic(settings: ModelSettings, data: Dataset, rows: int) -> Any:
     ratio = _l1_ratio(settings)
     # On the many columns of a text, lbfgs spends most of its time on its own bookkeeping.
     usual = "saga" if ratio else "newton-cg" if data.of_type("text") else "lbfgs"
@@ -64,13 +114,13 @@ def _logistic(settings: ModelSettings, data: Dataset) -> Any:
         l1_ratio=ratio,
         solver=settings.solver or usual,
         max_iter=settings.iterations or _SOLVER_ITERATIONS,
-        class_weight=balance(settings),
         random_state=0,
+        **balance(settings),
     )
     return OneVsRestClassifier(model) if _is_ovr(settings, data) else model
 
 
-def _least_squares(settings: ModelSettings, rows: int) -> Any:
+def _least_squares(settings: ModelSettings, data: Dataset, rows: int) -> Any:
     if settings.C is None:
         return LinearRegression()
     if ratio := _l1_ratio(settings):
@@ -87,28 +137,26 @@ def _row_by_row(settings: ModelSettings, rows: int) -> Any:
         l1_ratio=_l1_ratio(settings),
         learning_rate="constant",
         eta0=settings.learning_rate or 0.01,
-        max_iter=settings.iterations or EPOCHS,
+        max_iter=settings.iterations or _EPOCHS,
         tol=None,
         shuffle=False,
-        class_weight=balance(settings),
         random_state=0,
+        **balance(settings),
     )
 
 
 def _boosting(settings: ModelSettings, data: Dataset) -> Any:
-    shared = {
-        "max_iter": settings.iterations,
-        "max_leaf_nodes": settings.leaves,
-        "learning_rate": settings.learning_rate,
-        "min_samples_leaf": 10,
-        "l2_regularization": 1.0,
-        "categorical_features": list(range(len(data.of_type("category")))) or None,
-        "early_stopping": False,
-        "random_state": 0,
-    }
-    if data.target.classes:
-        return HistGradientBoostingClassifier(**shared, class_weight=balance(settings))
-    return HistGradientBoostingRegressor(**shared)
+    return learners(data).boosting(
+        max_iter=settings.iterations,
+        max_leaf_nodes=settings.leaves,
+        learning_rate=settings.learning_rate,
+        min_samples_leaf=10,
+        l2_regularization=1.0,
+        categorical_features=list(range(len(data.of_type("category")))) or None,
+        early_stopping=False,
+        random_state=0,
+        **balance(settings),
+    )
 
 
 def _l1_ratio(settings: ModelSettings) -> float:
@@ -121,6 +169,56 @@ def _is_ovr(settings: ModelSettings, data: Dataset) -> bool:
     return settings.multiclass == "ovr" and data.width > 2
 
 
-def balance(settings: ModelSettings) -> str | None:
+def balance(settings: ModelSettings) -> dict[str, str]:
     """Weights by class name are given to `fit` as a weight for each row instead."""
-    return "balanced" if settings.class_weight == "balanced" else None
+    return {"class_weight": "balanced"} if settings.class_weight == "balanced" else {}
+
+
+def _probabilities(model: Any, matrix: Any, task: Task) -> Floats:
+    """Its own, or what its margins give at a temperature of 1."""
+    if hasattr(model, "predict_proba"):
+        own = model.predict_proba(matrix)
+    else:
+        own = model.decision_function(matrix)
+        own = softmax(own if own.ndim > 1 else np.column_stack([-own, own]), axis=1)
+    # A small class may have no row in a fold's training part.
+    answers = np.zeros((len(own), task.width))
+    answers[:, np.searchsorted(task.classes, model.classes_)] = own
+    return answers
+
+
+_LEARNERS: dict[TaskName, Learners] = {
+    "classification": Learners(
+        linear=_logistic,
+        linear_name=_logistic_name,
+        boosting=HistGradientBoostingClassifier,
+        forest=partial(ExtraTreesClassifier, max_features=0.3),
+        network=MLPClassifier,
+        voting=partial(VotingClassifier, voting="soft"),
+        target_encoder=partial(TargetEncoder, smooth=3.0),
+        answers=_probabilities,
+        optimism=lambda loss: 1,
+        most_split_columns=3,
+        least_leaf_rows=10,
+        forest_trees=4,  # A tree of classes stops where they are pure, and so needs fewer leaves.
+        takes_svm=True,
+    ),
+    "regression": Learners(
+        linear=_least_squares,
+        linear_name=_least_squares_name,
+        boosting=HistGradientBoostingRegressor,
+        forest=partial(ExtraTreesRegressor, max_features=0.6),
+        network=lambda **settings: TransformedTargetRegressor(
+            MLPRegressor(**settings), transformer=StandardScaler()
+        ),
+        voting=VotingRegressor,
+        target_encoder=partial(TargetEncoder, target_type="continuous", smooth=0.5),
+        answers=lambda model, matrix, _: np.asarray(model.predict(matrix), float)[:, np.newaxis],
+        optimism=lambda loss: 2 * loss,
+        most_split_columns=7,  # A number is less noisy than a class, and bears a wider choice.
+        least_leaf_rows=5,
+        forest_trees=2,
+        has_size=True,
+        refused=("'model.class_weight'", "'model.solver'", "'model.multiclass'", 'kind = "sgd"'),
+    ),
+}

@@ -1,10 +1,13 @@
 """The scikit-learn steps that turn a frame of columns into a matrix of numbers."""
 
-from collections.abc import Sequence
-from typing import Any, Literal
+from collections.abc import Callable
+from itertools import product
+from typing import Any
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
+from scipy.sparse.csgraph import connected_components
 from sklearn.compose import ColumnTransformer
 from sklearn.decomposition import PCA
 from sklearn.feature_extraction.text import TfidfVectorizer
@@ -20,20 +23,18 @@ from sklearn.preprocessing import (
     PolynomialFeatures,
     RobustScaler,
     StandardScaler,
-    TargetEncoder,
 )
 
 from fitserve.compiler.dates import date_parts
 from fitserve.schema.columns import CategoryColumn
 from fitserve.training.dataset import Dataset
 from fitserve.training.recipe.sections import FeatureSettings
+from fitserve.training.selection.candidates import Candidate
 from fitserve.training.selection.codes import may_be_codes
-from fitserve.training.selection.correlated import correlated_groups
+from fitserve.training.selection.estimators import learners
 
 Step = tuple[str, Any]
 Branch = tuple[str, Any, str | list[str]]
-Encoding = Literal["one-hot", "every value", "smooth", "codes", "means"]
-"""Two for linear models, then for a network, for trees that split on categories, and for any."""
 
 RARE = 5
 """A value of an open category with fewer rows than this is rare, like one never seen."""
@@ -50,23 +51,32 @@ _SCALERS = {
     "robust": RobustScaler,
 }
 
+_LEAST_CORRELATION = 0.7
+_CORRELATED_ROWS = 2_000
+_FEW_VALUES = 20
+"""A tree tells the combinations of so few apart by itself."""
+# Components cost a request time, of which a wide row has none to spare.
+_MOST_CORRELATED = 50
+_MOST_GROUPS = 2
+_LARGEST_GROUP = 4
+"""A network follows a larger one better, and for less."""
+
 
 def feature_steps(
-    data: Dataset,
-    features: FeatureSettings,
-    encoding: Encoding,
-    readings: Sequence[FeatureSettings] = (),
+    data: Dataset, candidate: Candidate, terms: Callable[[str, TfidfVectorizer], Any]
 ) -> list[Step]:
-    """The steps for these rows. In the matrix, codes of categories come first, and text last."""
+    """The steps for these rows. In the matrix, codes of categories come first, and text last.
+
+    `terms` gives the step that does a text column's vectorizer's work.
+    """
+    features, encoding = candidate.features, candidate.encoding
     if is_linear := encoding in ("one-hot", "every value"):
         branches = _for_linear(data, features, RARE if encoding == "one-hot" else 1)
     else:
         branches = {"smooth": _for_network, "codes": _as_codes, "means": _as_means}[encoding](data)
-    texts = [(column.name, each) for column, _ in data.of_type("text") for each in readings]
-    branches += [(f"text_{n}", vectorizer(each), name) for n, (name, each) in enumerate(texts, 1)]
+    for n, (name, each) in enumerate(product(_names(data, "text"), candidate.readings), 1):
+        branches.append((f"text_{n}", terms(name, vectorizer(each)), name))
     branches = [branch for branch in branches if branch[2] != []]
-    if not branches:
-        return []
     multiplies = is_linear and features.polynomial > 1
     dense = multiplies or encoding in ("codes", "means")
     steps: list[Step] = [
@@ -115,7 +125,7 @@ def _for_linear(data: Dataset, features: FeatureSettings, least_rows: int) -> li
 
 
 def _tamed(*, marks: bool) -> list[Step]:
-    """Numbers on one scale, with no gap and no long tail. `marks` adds columns for the gaps."""
+    """Numbers on one scale, filled in and with no long tail. `marks` shows which were missing."""
     return [
         ("fill", SimpleImputer(strategy="median", add_indicator=marks, keep_empty_features=True)),
         ("scale", RobustScaler(quantile_range=(5, 95), unit_variance=True)),
@@ -172,12 +182,9 @@ def _components() -> Pipeline:
     return Pipeline([*_tamed(marks=False), ("pca", pca), ("round", rounded)])
 
 
-def _means(data: Dataset) -> TargetEncoder:
+def _means(data: Dataset) -> Any:
     """While it is fitted, each row gets the means of other rows."""
-    folds = KFold(min(10, len(data)), shuffle=True, random_state=0)
-    if data.target.classes:
-        return TargetEncoder(smooth=3.0, cv=folds)
-    return TargetEncoder(target_type="continuous", smooth=0.5, cv=folds)
+    return learners(data).target_encoder(cv=KFold(min(10, len(data)), shuffle=True, random_state=0))
 
 
 def _may_be_codes(data: Dataset) -> list[str]:
@@ -185,7 +192,7 @@ def _may_be_codes(data: Dataset) -> list[str]:
 
 
 def _as_codes(data: Dataset) -> list[Branch]:
-    """Trees split on categories and gaps as they are. Rare and unseen values share one code."""
+    """Trees split on categories and missing values. Rare and unseen values share one code."""
     categories = _categories(data)
     codes = OrdinalEncoder(
         categories=[_common(column, values) for column, values in categories],
@@ -218,3 +225,27 @@ def _categories(data: Dataset) -> list[tuple[CategoryColumn, NDArray[Any]]]:
 
 def _names(data: Dataset, *types: str) -> list[str]:
     return [column.name for column, _ in data.of_type(*types)]
+
+
+def correlated_groups(data: Dataset) -> list[list[str]]:
+    """The names in each small group that strong rank correlations link, the strongest first.
+
+    A tree splits on one column at a time, and so needs many splits to follow the sum or the
+    difference of such numbers, as of a latitude and a longitude along a coast.
+    """
+    if len(data.columns) > _MOST_CORRELATED:
+        return []
+    step = 1 + len(data) // _CORRELATED_ROWS
+    numbers = {
+        column.name: values[::step]
+        for column, values in data.of_type("number", "integer")
+        if len(np.unique(values[::step])) > _FEW_VALUES
+    }
+    if not numbers:
+        return []
+    frame = pd.DataFrame(numbers)
+    links = frame.corr("spearman").abs().fillna(0).to_numpy() - np.eye(len(numbers))
+    _, group = connected_components(links > _LEAST_CORRELATION)
+    strongest = dict.fromkeys(group[np.argsort(-links.max(axis=1), kind="stable")])
+    groups = [[*frame.columns[group == each]] for each in strongest]
+    return [names for names in groups if 1 < len(names) <= _LARGEST_GROUP][:_MOST_GROUPS]

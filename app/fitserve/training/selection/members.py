@@ -10,15 +10,12 @@ from typing import Any, ClassVar
 import numpy as np
 from scipy.stats import skew
 from sklearn.compose import TransformedTargetRegressor
-from sklearn.ensemble import ExtraTreesClassifier, ExtraTreesRegressor
-from sklearn.neural_network import MLPClassifier, MLPRegressor
-from sklearn.preprocessing import StandardScaler
 
 from fitserve.training.dataset import Dataset
 from fitserve.training.recipe.sections import Effort, FeatureSettings, ModelSettings
-from fitserve.training.selection.candidates import Candidate, Family, for_trees
-from fitserve.training.selection.estimators import balance
-from fitserve.training.selection.features import MOST_IN_NETWORKS, Encoding, share_of_rare
+from fitserve.training.selection.candidates import Candidate, Encoding, Family, for_texts, for_trees
+from fitserve.training.selection.estimators import balance, learners
+from fitserve.training.selection.features import MOST_IN_NETWORKS, share_of_rare
 
 _WORK = {"normal": 1, "thorough": 4}
 _LEAST_ROWS = {"normal": 500, "thorough": 100}
@@ -58,13 +55,12 @@ class Boosting(Candidate):
         return "means" if self.by_target else "codes"
 
     def estimator(self, data: Dataset, rows: int) -> Any:
-        columns = len(data.columns)
-        # A quantity is less noisy than a class, and bears a choice among more columns at a split.
-        offered = 3 if data.target.classes else np.clip(columns / 2, 3, 7)
+        columns, own = len(data.columns), learners(data)
+        offered = np.clip(columns / 2, 3, own.most_split_columns)
         settings: dict[str, Any] = {
             "max_features": float(np.clip(offered / columns, 0.2, 1)),
             "max_depth": self.depth,
-            "min_samples_leaf": int(np.clip(rows // 800, 10 if data.target.classes else 5, 20)),
+            "min_samples_leaf": int(np.clip(rows // 800, own.least_leaf_rows, 20)),
         }
         settings |= {"min_samples_leaf": 2} if self.small_leaves else {}
         settings |= {"categorical_features": None} if self.by_target else {}
@@ -83,9 +79,9 @@ class Boosting(Candidate):
     def microseconds(self, data: Dataset) -> float:
         # The last fit has more rows than a fold, and so more rounds.
         rounds = self.for_more_rows(1.5, data).model.iterations or 0
-        trees = rounds * (data.width if data.width > 2 else 1)
+        trees = rounds * data.task.outputs
         walks = trees * (0.001 * (self.depth + 1) + (self.model.leaves or 0) / 25_000)
-        return 1 + 0.035 * len(data.columns) + 0.1 * data.width + walks + _for_texts(data)
+        return 1 + 0.035 * len(data.columns) + 0.1 * data.width + walks + for_texts(data)
 
 
 @dataclass(frozen=True, eq=False)
@@ -110,18 +106,14 @@ class ExtraTrees(Candidate):
         return f"{self.name(data)}, {self.model.iterations} trees"
 
     def estimator(self, data: Dataset, rows: int) -> Any:
-        shared = {
-            "n_estimators": self.model.iterations,
-            "max_leaf_nodes": self.model.leaves,
-            "max_depth": 32,
-            "random_state": 0,
-        }
-        if not data.target.classes:
-            return ExtraTreesRegressor(**shared, max_features=0.6)
-        # Between two classes, a leaf of one row is mostly noise.
-        least = 3 if data.width == 2 else 1
-        return ExtraTreesClassifier(
-            **shared, max_features=0.3, min_samples_leaf=least, class_weight=balance(self.model)
+        return learners(data).forest(
+            n_estimators=self.model.iterations,
+            max_leaf_nodes=self.model.leaves,
+            max_depth=32,
+            # Between two classes, a leaf of one row is mostly noise.
+            min_samples_leaf=3 if data.width == 2 else 1,
+            random_state=0,
+            **balance(self.model),
         )
 
     def for_more_rows(self, ratio: float, data: Dataset) -> Candidate:
@@ -129,7 +121,7 @@ class ExtraTrees(Candidate):
 
     def microseconds(self, data: Dataset) -> float:
         walks = (self.model.iterations or 0) * (0.11 + data.width / 500)
-        return 1 + 0.02 * len(data.columns) + walks + _for_texts(data)
+        return 1 + 0.02 * len(data.columns) + walks + for_texts(data)
 
 
 @dataclass(frozen=True, eq=False)
@@ -152,28 +144,25 @@ class Network(Candidate):
         return f"{self.name(data)}, {self.model.iterations} epochs"
 
     def estimator(self, data: Dataset, rows: int) -> Any:
-        network = (MLPClassifier if data.target.classes else MLPRegressor)(
+        return learners(data).network(
             hidden_layer_sizes=(_UNITS, _UNITS if data.width > 2 else _UNITS // 2),
             alpha=min(1.0, 150 / rows),
             batch_size=min(rows, 64 if rows < 3_000 else 128),
             n_iter_no_change=1_000,
             random_state=0,
         )
-        if data.target.classes:
-            return network
-        return TransformedTargetRegressor(network, transformer=StandardScaler())
 
     def fit(self, model: Any, matrix: Any, labels: Any, **weights: Any) -> None:
         """It is fitted in float32, which is twice as fast, and run in float64, to be proven."""
         epochs = min(self.model.iterations or 1, self.passes / len(labels))
         matrix = matrix.astype(np.float32)
         for stage, (share, rate) in enumerate(self._STAGES):
-            _innermost(model, "regressor").set_params(
+            getattr(model, "regressor", model).set_params(
                 max_iter=max(1, round(share * epochs)), learning_rate_init=rate
             )
             _fit_or_stop(model, matrix, labels, **weights)
             if stage == 0:
-                while isinstance(model, TransformedTargetRegressor):
+                if isinstance(model, TransformedTargetRegressor):
                     labels = model.transformer_.transform(labels[:, np.newaxis]).ravel()
                     model = model.regressor_
                 model.set_params(warm_start=True)
@@ -183,11 +172,7 @@ class Network(Candidate):
 
     def microseconds(self, data: Dataset) -> float:
         inputs = 0.06 * len(data.columns) + 0.1 * len(data.of_type("number", "integer"))
-        return 4.2 + inputs + 0.2 * data.width + _for_texts(data)
-
-
-def _for_texts(data: Dataset) -> float:
-    return 6 * len(data.of_type("text"))
+        return 4.2 + inputs + 0.2 * data.width + for_texts(data)
 
 
 def _fit_or_stop(model: Any, matrix: Any, labels: Any, **weights: Any) -> None:
@@ -198,10 +183,6 @@ def _fit_or_stop(model: Any, matrix: Any, labels: Any, **weights: Any) -> None:
             model.fit(matrix, labels, **weights)
         except UserWarning as warning:
             raise warning.__context__ or warning from None
-
-
-def _innermost(model: Any, attribute: str) -> Any:
-    return _innermost(getattr(model, attribute), attribute) if hasattr(model, attribute) else model
 
 
 def members(
@@ -225,8 +206,8 @@ def members(
     if data.width <= _MOST_CLASSES_FOR_FORESTS:
         found.append(_forest(data, reading, model, effort))
     if data.width <= _MOST_CLASSES_FOR_BOOSTING and share_of_rare(data) > _LEAST_RARE:
-        lines = (model.model_copy(update={"kind": "linear", "C": c}) for c in (0.3, 2.0, 10.0))
-        found.append(tuple(EveryValue(reading, line) for line in lines))
+        linear = (model.model_copy(update={"kind": "linear", "C": c}) for c in (0.3, 2.0, 10.0))
+        found.append(tuple(EveryValue(reading, each) for each in linear))
     return found
 
 
@@ -234,16 +215,16 @@ def _boosting(
     data: Dataset, features: FeatureSettings, model: ModelSettings, share: float
 ) -> list[Family]:
     """Large trees on the target's means, and small ones on the categories themselves."""
-    truth, found = data.target.truth, []
+    truth, found, has_size = data.target.truth, [], learners(data).has_size
     large = int(np.clip(np.sqrt(len(data)) / 3, 12, 48))
-    is_skewed = not data.target.classes and truth.min() >= 0 and bool(skew(truth) > 0.5)
-    is_sparse = not data.target.classes and share_of_rare(data) > _OFTEN_RARE
+    is_skewed = has_size and truth.min() >= 0 and bool(skew(truth) > 0.5)
+    is_sparse = has_size and share_of_rare(data) > _OFTEN_RARE
     for leaves, splits in ((large, _SPLITS), (6, _SPLITS // 10)):
         trees = min(share * splits / leaves, _MOST_TREES)
-        most = max(20, round(trees / (data.width if data.width > 2 else 1)))
+        most = max(20, round(trees / data.task.outputs))
         slowest = np.clip(np.sqrt(len(data)) / 2000, 0.04, 0.07) if leaves == large else 0.07
         # A value on many rows has finer detail than classes do, and repays more and deeper trees.
-        is_fine = leaves == large and not data.target.classes and len(data) >= _MANY_ROWS
+        is_fine = leaves == large and has_size and len(data) >= _MANY_ROWS
         if is_fine:
             most = max(20, round(min(2 * share * splits / leaves, _MOST_FINE_TREES)))
             slowest *= 0.6
@@ -283,8 +264,7 @@ def _forest(
     data: Dataset, features: FeatureSettings, model: ModelSettings, effort: Effort
 ) -> Family:
     budget = _FOREST_LEAVES / (1 + data.width / 60)
-    # A tree of classes stops where they are pure, and so needs fewer leaves.
-    trees = int(np.clip((4 if data.target.classes else 2) * budget / len(data), 40, 48))
+    trees = int(np.clip(learners(data).forest_trees * budget / len(data), 40, 48))
     leaves = round(budget / trees)
     if 2 < data.width <= _MOST_CLASSES_FOR_BOOSTING and effort == "normal":
         # Boosting has trees for each class, which leaves a request time for half a forest.

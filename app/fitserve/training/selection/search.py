@@ -7,13 +7,15 @@ from functools import partial
 
 import numpy as np
 
-from fitserve.evaluation.metrics import Floats, clearly_lower, row_losses
 from fitserve.report.evidence import CandidateScore
+from fitserve.tasks import Task
+from fitserve.tasks.metrics import Floats, clearly_lower
 from fitserve.training.dataset import Dataset, Positions
 from fitserve.training.recipe.sections import Effort, Recipe
-from fitserve.training.selection.blends import Blend, best_blend, calibrated
+from fitserve.training.selection.blends import Blend, best_blend, weighed
 from fitserve.training.selection.candidates import Family, families
-from fitserve.training.selection.fitting import Answers, Fitter
+from fitserve.training.selection.estimators import learners
+from fitserve.training.selection.fitting import Fitter
 from fitserve.training.selection.members import members
 from fitserve.training.selection.workers import Workers
 from fitserve.training.validation.splitters import Fold, Splitter, sample_rows
@@ -46,8 +48,8 @@ class Trials:
             rows = max(rows, _rows_within(data, _TIMES_THE_ROWS[recipe.effort]))
         if not more:
             return cls(usual, rows)
-        lines = [family for family in usual if family[0].is_linear]
-        return cls([*more, *lines], rows, blends=True, effort=recipe.effort)
+        linear = [family for family in usual if family[0].is_linear]
+        return cls([*more, *linear], rows, blends=True, effort=recipe.effort)
 
     def are_long(self, data: Dataset) -> bool:
         return self.blends or len(data) * data.width > _MANY_ANSWERS
@@ -66,29 +68,28 @@ class _Result:
     """A model's answers and losses for the test rows of some folds, laid end to end."""
 
     model: Blend
-    answers: Answers
+    answers: Floats
     losses: Floats
 
     @classmethod
-    def of(cls, model: Blend, answers: Sequence[Answers], truth: Positions) -> "_Result":
-        return cls(model, blended := model.answers(answers), row_losses(truth, blended))
+    def of(cls, model: Blend, answers: Sequence[Floats], truth: Positions, task: Task) -> "_Result":
+        return cls(model, blended := model.answers(answers), task.losses(truth, blended))
 
     @property
     def loss(self) -> float:
         return float(self.losses.mean())
 
-    @property
-    def optimism(self) -> float:
-        """Akaike's estimate of what a row's loss gains from weights fitted on these very rows."""
+    def optimism(self, data: Dataset) -> float:
+        """What a row's loss gains from weights fitted on these very rows."""
         fitted = len(self.model.members) - 1 + (self.model.sharpness is not None)
-        return fitted * (2 * self.loss if self.answers.shape[1] == 1 else 1) / len(self.losses)
+        return fitted * learners(data).optimism(self.loss) / len(self.losses)
 
 
 class _Search:
     """One family's fits, made only as far as is asked. Folds that train alike share theirs."""
 
     def __init__(self, fitter: Fitter, family: Family, folds: Sequence[Fold]) -> None:
-        self._family, self._truth = family, fitter.data.target.truth
+        self._family, self._target = family, fitter.data.target
         sharing: dict[bytes, list[Fold]] = defaultdict(list)
         for fold in folds:
             sharing[fold.train.tobytes()].append(fold)
@@ -100,22 +101,22 @@ class _Search:
             key: fitter.path(family, alike[0].train, self._tested[key])
             for key, alike in sharing.items()
         }
-        self._answers: dict[bytes, list[Answers]] = defaultdict(list)
+        self._answers: dict[bytes, list[Floats]] = defaultdict(list)
 
     def best(self, folds: Sequence[Fold]) -> _Result:
         """Go up the family while it pays on these folds."""
         results: list[_Result] = []
-        truth = self._truth[_tested(folds)]
+        truth, task = self._target.truth[_tested(folds)], self._target.task
         for step, candidate in enumerate(self._family):
             answers = np.concatenate([self._answered(step, fold) for fold in folds])
             alone = Blend((candidate,))
-            model = alone if candidate.has_chances else calibrated(candidate, answers, truth)
-            results.append(_Result.of(model, [answers], truth))
+            model = alone if candidate.has_chances else weighed({candidate: answers}, truth, task)
+            results.append(_Result.of(model, [answers], truth, task))
             if step and results[-1].loss > (1 - candidate.least_gain) * results[-2].loss:
                 break
         return min(results, key=lambda result: result.loss)
 
-    def _answered(self, step: int, fold: Fold) -> Answers:
+    def _answered(self, step: int, fold: Fold) -> Floats:
         key = fold.train.tobytes()
         tested, steps = self._tested[key], self._answers[key]
         if step == len(steps):
@@ -207,11 +208,14 @@ def _winner(results: list[_Result], folds: Sequence[Fold], data: Dataset, trials
         answers = {r.model.members[0]: r.answers for r in results if r.model.sharpness is None}
         blend = best_blend(answers, truth, data, trials.effort)
         if blend.members[1:]:
-            results = [*results, _Result.of(blend, [answers[m] for m in blend.members], truth)]
+            own = [answers[member] for member in blend.members]
+            results = [*results, _Result.of(blend, own, truth, data.task)]
     ranked = sorted(results, key=lambda result: result.loss)
     winner = ranked[0]
     linear = next((result for result in ranked if result.model.is_linear), winner)
-    best, simplest = (data.totals(each.losses + each.optimism, rows) for each in (winner, linear))
+    best, simplest = (
+        data.totals(each.losses + each.optimism(data), rows) for each in (winner, linear)
+    )
     if not clearly_lower(best, simplest, errors=1):
         winner = linear
     return Choice(winner.model, tuple(_score(each, winner, folds, data) for each in results))
@@ -220,7 +224,7 @@ def _winner(results: list[_Result], folds: Sequence[Fold], data: Dataset, trials
 def _score(
     result: _Result, winner: _Result, folds: Sequence[Fold], data: Dataset
 ) -> CandidateScore:
-    metric, power = ("log_loss", 1.0) if data.target.classes else ("rmse", 0.5)
+    metric, power = data.task.loss_metric, data.task.loss_power
     by_fold = np.split(result.losses, np.cumsum([len(fold.test) for fold in folds[:-1]], dtype=int))
     first, *others = result.model.members
     name = "the blend" if others else first.title(data)

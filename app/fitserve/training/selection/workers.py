@@ -6,19 +6,24 @@ a socket to each process, so an exception at any point leaves nothing to put rig
 """
 
 import os
+import pickle
 import subprocess
 import sys
+import traceback
+import warnings
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from multiprocessing.connection import Connection, Pipe, wait
+from queue import SimpleQueue
+from threading import Thread
 from typing import Any, TypeVar
 
 import joblib
+from threadpoolctl import threadpool_limits
 
 from fitserve.errors import CannotTrain
 from fitserve.progress import Progress, silent, with_bar
-from fitserve.training.selection import worker
 
 Result = TypeVar("Result")
 
@@ -80,7 +85,7 @@ def _process() -> Iterator[Connection]:
     with ours:
         with theirs:
             process = subprocess.Popen(
-                [sys.executable, "-P", "-m", worker.__name__],
+                [sys.executable, "-P", "-m", __name__],
                 stdin=theirs.fileno(),
                 stdout=subprocess.DEVNULL,
                 env=os.environ | {"PYTHONPATH": os.pathsep.join(map(str, sys.path))},
@@ -91,3 +96,39 @@ def _process() -> Iterator[Connection]:
         finally:
             process.kill()
             process.wait()
+
+
+def _work() -> None:
+    """Runs the tasks that come over standard input, a socket, and answers there.
+
+    It ends the moment that the socket closes, so it cannot outlive a parent that was killed.
+    """
+    warnings.simplefilter("ignore")
+    parent, tasks = Connection(0), SimpleQueue[bytes]()
+    Thread(target=_listen, args=(parent, tasks), daemon=True).start()
+    with suppress(OSError):
+        while True:
+            parent.send(_outcome(tasks.get()))
+
+
+def _listen(parent: Connection, tasks: SimpleQueue[bytes]) -> None:
+    try:
+        while True:
+            tasks.put(parent.recv_bytes())
+    finally:
+        os._exit(0)
+
+
+def _outcome(pickled: bytes) -> object:
+    """The task's result, or its exception."""
+    try:
+        task = pickle.loads(pickled)
+        with threadpool_limits(1):
+            return task()
+    except Exception as error:
+        error.add_note(traceback.format_exc())
+        return error
+
+
+if __name__ == "__main__":
+    _work()
