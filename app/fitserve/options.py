@@ -6,6 +6,7 @@ Every command loads this module as it starts, so it imports nothing heavy.
 
 # ruff: noqa: RUF009 (`option` gives a dataclass field)
 
+import re
 from collections.abc import Iterable, Mapping
 from dataclasses import MISSING, Field, dataclass, field, fields
 from pathlib import Path
@@ -15,6 +16,8 @@ from fitserve.errors import UsageError, listed, quoted, suggestion
 
 if TYPE_CHECKING:
     from fitserve.tables.options import ReadOptions
+
+_NUMBER = re.compile(r"\s*[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d{1,2})?\s*", re.IGNORECASE)
 
 Repeatable = tuple[str, ...]
 Effort = Literal["quick", "normal", "thorough"]
@@ -168,6 +171,25 @@ class ImportOptions(TableOptions):
     )
     code: Path | None = option("A .py file with the classes that a notebook defined.", "FILE")
     trust_type: Repeatable = option("A type that a skops file may hold.", "NAME", default=())
+    missing: float | None = option(
+        "The number that XGBoost took for a missing value: 0 for a sparse matrix.", "NUMBER"
+    )
+    offset: str | None = option(
+        "A booster's base_margin, init_score or baseline, or the column that holds it.",
+        "NUMBER|COLUMN",
+        once="Part those of several classes by commas.",
+    )
+    codes: Repeatable = option(
+        "A column that the model got as codes 0, 1, …, and its categories in their order.",
+        "COLUMN[=A,B]",
+        default=(),
+    )
+
+    @property
+    def offsets(self) -> tuple[float | str, ...]:
+        """One for all of a booster's margins, or one for each."""
+        each = self.offset.split(",") if self.offset else ()
+        return tuple(float(own) if _NUMBER.fullmatch(own) else own.strip() for own in each)
 
 
 def _typed(declared: Field[Any], given: Any) -> Any:

@@ -102,8 +102,9 @@ def test_large_whole_numbers_beside_float32_need_data_that_has_types(imported):
 def test_a_column_that_was_scaled_before_fitting_is_named(imported):
     rows, truth = measurements("float64", 100)
     forest = RandomForestClassifier(3, random_state=0).fit(rows.assign(b=rows.b / 100), truth)
-    assert "split 'b' on another scale" in notes_of(imported(forest, rows)[0])
-    assert "another scale" not in notes_of(imported(None, rows.assign(b=rows.b / 100))[0])
+    saved = imported(forest, rows)[0]
+    assert (saved.live, "split 'b' on another scale" in saved.message) == (False, True)
+    assert imported(None, rows.assign(b=rows.b / 100))[0].live
 
 
 def test_a_column_that_get_dummies_made_is_traced_to_its_source(frame, imported):
@@ -235,7 +236,7 @@ def test_a_wide_import_takes_few_calls_and_finds_the_gaps_that_it_can_fill(impor
     rows = pd.DataFrame(np.random.default_rng(0).normal(size=(20, 400))).add_prefix("x")
     columns = make_column_transformer((SimpleImputer(), ["x7"]), remainder="passthrough")
     pipeline = make_pipeline(columns, Ridge()).fit(rows, rows.x0)
-    monkeypatch.setattr("fitserve.importing.limits._CELLS_TRIED", 0)
+    monkeypatch.setattr("fitserve.importing.acceptance._CELLS_TRIED", 0)
     monkeypatch.setattr(edges, "_MOST_CELLS", 0)
     sizes, predict = [], type(pipeline).predict
     monkeypatch.setattr(
@@ -254,7 +255,7 @@ def test_an_imputers_columns_take_gaps_among_many_that_cannot(imported, monkeypa
     filled = ["x7", "x60"]
     columns = make_column_transformer((SimpleImputer(), filled), remainder="passthrough")
     pipeline = make_pipeline(columns, Ridge()).fit(rows, rows.x0)
-    monkeypatch.setattr("fitserve.importing.limits._CELLS_TRIED", 0)
+    monkeypatch.setattr("fitserve.importing.acceptance._CELLS_TRIED", 0)
     rows.iloc[0, 1:] = np.nan
     saved = imported(pipeline, rows)[0]
     assert [name for name, own in columns_of(saved).items() if own.nullable] == filled

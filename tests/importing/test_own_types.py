@@ -92,7 +92,7 @@ def test_intervals_are_not_passed_off_as_their_text(frame, imported, tmp_path, k
 
 @pytest.mark.slow
 def test_the_proof_covers_the_rows_that_a_sample_misses(imported, monkeypatch):
-    monkeypatch.setattr("fitserve.importing.trials._ROWS", 20)
+    monkeypatch.setattr("fitserve.importing.uncompiled.calling._ROWS", 20)
     rows = pd.DataFrame({"size": np.arange(90.0), "tag": pd.Series(["a"] * 90, dtype=object)})
     rows.loc[1, "tag"] = None
     with pytest.raises(CannotCompile, match="own 'tag' otherwise"):
@@ -104,7 +104,7 @@ def test_the_proof_covers_the_rows_that_a_sample_misses(imported, monkeypatch):
 def test_a_column_that_seldom_or_never_matters_in_the_data_is_kept(
     imported, monkeypatch, tmp_path, kind
 ):
-    monkeypatch.setattr("fitserve.importing.trials._ROWS", 20)
+    monkeypatch.setattr("fitserve.importing.uncompiled.calling._ROWS", 20)
     rows = pd.DataFrame({"size": np.arange(90.0), "debt": np.arange(90), "vip": 0, "spare": 0})
     rows.loc[1, "debt"] = 1000
     model = rule("X['size'] + (X.get('debt', 0) > 500) + (X.get('vip', 0) == 1)")

@@ -17,7 +17,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, OrdinalEncoder
 
 from fitserve.errors import CannotCompile, UsageError
-from fitserve.importing.trust import is_trusted
+from fitserve.importing.opening import is_trusted
 from tests.importing.made_up import probabilities, records, usual
 
 

@@ -1,9 +1,10 @@
 """Gives the columns of a pipeline that is to be compiled their types.
 
-The fitted steps say which columns are categories, what those are and what a gap was. The data gives
-the other columns' types and ranges.
+The fitted steps say which columns are categories, what those are and what a missing value was.
+The data gives the other columns' types and ranges.
 """
 
+import csv
 import math
 import re
 from collections.abc import Sequence
@@ -13,7 +14,7 @@ import numpy as np
 import pandas as pd
 
 from fitserve.compiler.survey import Use
-from fitserve.errors import BadTable, quoted
+from fitserve.errors import BadTable, UsageError, quoted
 from fitserve.importing.data import Data
 from fitserve.schema.columns import (
     MISSING,
@@ -34,6 +35,30 @@ from fitserve.tables.table import Table
 INFINITY = re.compile("[+-]?inf(inity)?", re.IGNORECASE)
 
 
+def codes_of(data: Data, option: str) -> tuple[str, dict[Any, float]]:
+    """The heading that one --codes names, and its categories' codes. A missing value's is NaN's."""
+    name, _, given = option.partition("=")
+    heading = data.heading(name) or name
+    order: list[Any] = [word.strip() for word in next(csv.reader([given], skipinitialspace=True))]
+    if not order:
+        cells = {*data.table.columns[heading]}
+        order = data.categorical.get(heading) or sorted({*filter(None, data.written[heading])})
+        if any((cell or "").casefold() in PANDAS_MISSING for cell in cells):
+            raise UsageError(
+                f"Column {quoted(heading)} has missing values, so list its categories in the order "
+                f"of their codes: --codes '{name}=A,B' if a missing value stayed missing, and "
+                f"'{name}=,A,B' if it became -1, as in pandas' `cat.codes`."
+            )
+    words = [*map(spelt, order)]
+    if all(NUMBER.fullmatch(word) for word in words if word):
+        numbers = [float(word) if word else "" for word in words]
+        order = numbers if given or heading in data.categorical else sorted({*numbers})
+    if len({*order}) < len(order):
+        raise UsageError(f"--codes lists a category of {quoted(heading)} twice. List each once.")
+    codes = {category: float(code) for code, category in enumerate(order, -(order[0] == ""))}
+    return heading, {math.nan if own == "" else own: code for own, code in codes.items()}
+
+
 def column_of(data: Data, name: str, use: Use) -> Column:
     cells = data.table.columns[name]
     if "text" in use.kinds:
@@ -46,7 +71,7 @@ def column_of(data: Data, name: str, use: Use) -> Column:
     gaps = PANDAS_MISSING | {spelt(use.gap).casefold()}
     gaps -= {category.strip().casefold() for category in categories}
     if data.frame is not None:
-        # A frame has gaps of its own, so a word in it is a value.
+        # A frame has missing values of its own, so a word in it is a value.
         words = {cell.strip().casefold() for cell in data.written[name] if cell is not None}
         gaps -= words - {spelt(use.gap).casefold()}
     nullable = any(cell is None or cell.strip().casefold() in gaps for cell in data.written[name])
@@ -115,7 +140,8 @@ def quantity(table: Table, name: str) -> Column:
             raise BadTable(
                 f"Column {quoted(name)}, {table.place(cells.index(value))}: {quoted(value)} is not "
                 "a number, and the pipeline reads this column as one. Give --data as the pipeline "
-                "takes it, or make the encoding a step of the pipeline."
+                "takes it, make the encoding a step of the pipeline, or give --codes for a column "
+                "whose categories were numbered before fitting."
             )
     column = infer_column(table, name, ColumnRule(type="number"))
     if isinstance(column, NumberColumn) and all(float(value).is_integer() for value in values):

@@ -1,6 +1,7 @@
 """The rows that a model is imported with, from a file or a data frame."""
 
 import hashlib
+import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -8,10 +9,10 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from fitserve.errors import BadTable, UsageError, listed, quoted, suggestion
 from fitserve.frames import frame_columns, is_frame
-from fitserve.importing.saved_frames import saved_frame
 from fitserve.schema.names import find_column, match_columns
 from fitserve.tables.cells import as_text
 from fitserve.tables.inference import infer_column
@@ -54,7 +55,7 @@ class Data:
         data = cls(source.title, source.sha256(), table, written, {})
         if (stored := source.arrow_schema) is None:
             return data
-        frame, ascending = saved_frame(stored, batches, source.names)
+        frame, ascending = _saved_frame(stored, batches, source.names)
         plain = stored.empty_table().to_pandas(ignore_metadata=True).dtypes
         dtypes = dict(zip(source.names, plain, strict=True))
         return replace(data, dtypes=dtypes, frame=frame, ascending=ascending)
@@ -171,3 +172,31 @@ def _advice(lacking: str, columns: Sequence[str]) -> str:
 
 def _as_written(cell: Any) -> str | None:
     return cell if isinstance(cell, str) else as_text(cell) or None
+
+
+def _saved_frame(
+    schema: Any, batches: Sequence[Any], names: Sequence[str]
+) -> tuple[pd.DataFrame, dict[str, bool]]:
+    """The frame, and whether each categorical that had to be made anew has all its categories.
+
+    Parquet keeps only strings as categories. Others are taken to ascend, as `astype` has them.
+    """
+    table, noted = pa.Table.from_batches(batches, schema), schema.pandas_metadata or {}
+    flat = json.dumps({"columns": [], **noted, "index_columns": [], "column_indexes": []})
+    try:
+        frame = table.replace_schema_metadata({"pandas": flat}).to_pandas()
+    except (pa.ArrowException, LookupError, TypeError, ValueError):
+        # Another tool may have changed the columns, and kept what pandas noted of them.
+        frame = table.to_pandas(ignore_metadata=True)
+    frame, complete = frame.set_axis(names, axis=1), {}
+    fields = {own.get("field_name"): own.get("metadata") or {} for own in noted.get("columns", ())}
+    for name, stored in zip(names, schema.names, strict=True):
+        column, own = frame[name], fields.get(stored, {})
+        if "num_categories" in own and column.dtype != "category":
+            values = pd.Series(table[stored].to_pylist(), dtype=object)
+            categories = sorted(set(values.dropna()))
+            frame[name] = pd.Categorical(values, categories, ordered=bool(own.get("ordered")))
+            complete[name] = len(categories) == own["num_categories"]
+        elif column.dtype == object:
+            frame[name] = column.where(column.notna(), np.nan)
+    return frame, complete

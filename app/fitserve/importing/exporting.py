@@ -118,6 +118,8 @@ class _PlainPickler(pickle.Pickler):
             return ("object", "sklearn.pipeline", name, {"steps": steps})
         if package == "sklearn":
             return None if kind is part else ("object", module, name, _state(part))
+        if isinstance(part, exports.WithOffsets):
+            return ("object", module, name, {**vars(part), "predict_proba": None})
         methods = [method for method in _METHODS if hasattr(part, method)]
         if booster := exports.export(part):
             return ("booster", booster, methods)
@@ -133,6 +135,8 @@ def _state(part: Any) -> dict[str, Any]:
 
 
 def _last_step(model: Any) -> str:
+    if isinstance(model, exports.WithOffsets):
+        return _last_step(model.model)
     if hasattr(model, "best_estimator_"):
         return _last_step(model.best_estimator_)
     return _last_step(model.steps[-1][1]) if hasattr(model, "steps") else type(model).__name__

@@ -1,77 +1,96 @@
-"""Describes a model that has passed its checks, compiled or not, for publishing."""
+"""A model that has been proven on its data: the context of the checks, and what is published."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
-from sklearn.metrics import r2_score
 
 from fitserve.checks import Finding
-from fitserve.compiler.compile import Proven
-from fitserve.compiler.frames import Form
-from fitserve.errors import UsageError, listed, quoted
-from fitserve.evaluation.labels import LabelReader
+from fitserve.compiler.boosters.booster import Booster
+from fitserve.compiler.compile import Compiled, Proven
+from fitserve.errors import UsageError, quoted
+from fitserve.importing.acceptance import Accepted
 from fitserve.importing.data import Data
-from fitserve.importing.rows import Accepted
+from fitserve.options import ImportOptions
 from fitserve.publishing.model import TrainedModel
 from fitserve.report.evidence import Evidence
-from fitserve.report.wording import counted, percent
-from fitserve.store.manifest import Dropped, Label, ModelCard, Scores
+from fitserve.scoring.links import Float32Link, Link
+from fitserve.scoring.steps import Floats, Integers, Step
+from fitserve.store.manifest import Dropped, MLflowOutput, ModelCard, Scores
 from fitserve.tables.keys import row_key
 from fitserve.tables.names import names_entity
+from fitserve.tasks import Label, Task, task_of
 
-LIBRARIES = {"XGB": "XGBoost", "LGBM": "LightGBM", "CatBoost": "CatBoost"}
-"""By how their classes' names begin."""
+_LIBRARIES = {"XGB": "XGBoost", "LGBM": "LightGBM", "CatBoost": "CatBoost"}
 
 
 @dataclass(frozen=True, kw_only=True)
 class Imported:
-    """`pipeline` is the object to save beside the plan, if this Python has it."""
-
+    data: Data
+    options: ImportOptions
     proven: Proven
     rows: Accepted
-    form: Form
     estimator: str
     """The name of its last step's class."""
     classes: tuple[Label, ...] | None
-    notes: list[Finding]
     libraries: Mapping[str, str]
     pipeline: Any = None
-    compiled: bool = True
+    """The object to save beside the plan, if this Python has it."""
+    booster: Booster | None = None
+    served_by: str | None = None
+    """Of an MLflow folder, the method whose result MLflow's server gives."""
     example: dict[str, Any] = field(default_factory=dict)
+    codes: Mapping[str, Mapping[Any, float]] = field(default_factory=dict)
+    assumed: Mapping[str, Sequence[str]]
+    """By the code of a note, the inputs of which something had to be assumed."""
+
+    @cached_property
+    def task(self) -> Task:
+        return task_of(self.classes)
+
+    @cached_property
+    def target(self) -> str | None:
+        return self.data.heading(self.options.target)
+
+    @cached_property
+    def steps(self) -> dict[int, Step]:
+        return self.proven.plan.by_slot() if isinstance(self.proven, Compiled) else {}
+
+    @cached_property
+    def link(self) -> str:
+        """What turns a booster's margins into its answers."""
+        links = (step for step in self.steps.values() if isinstance(step, Link | Float32Link))
+        return next((step.function for step in links), "identity")
+
+    @cached_property
+    def answers(self) -> tuple[Floats, Integers]:
+        return self.proven.scorer.predict(self.rows.columns, self.proven.decision)
+
+    def cells(self, heading: str) -> list[str | None]:
+        return [self.data.table.columns[heading][row] for row in self.rows.positions]
+
+    def truth(self, heading: str) -> Floats:
+        """A column read as the model's classes or values. NaN where a row has none."""
+        return self.task.reader().read(self.cells(heading))
 
 
-def described(imported: Imported, data: Data, target: str | None, key: str | None) -> TrainedModel:
+def described(imported: Imported, findings: Sequence[Finding]) -> TrainedModel:
     rows, classes, decision = imported.rows, imported.classes, imported.proven.decision
-    notes = [*data.table.notes, *rows.notes]
-    if imported.form == "array":
-        message = (
-            "The pipeline was fitted without column names, so it takes the data's columns in their "
-            f"order: {listed(rows.schema.names)}. Check that this was the order in fitting."
-        )
-        notes.append(Finding("unnamed_columns", message))
-    notes += imported.notes
+    data, target, truth = imported.data, imported.target, None
     unread = [name for name in rows.schema.ignored if name != target]
-    if key is not None and key not in unread:
+    if (key := data.heading(imported.options.id)) is not None and key not in unread:
         raise UsageError(f"{quoted(key)} is an input or the target, so it cannot be the --id.")
-    labels = {
-        name: [data.table.columns[name][row] for row in rows.positions]
-        for name in ([target] if target else unread)
-        if name in data.table.columns
-    }
-    truth = None
-    if target is not None:
-        truth, message = _checked(imported, target, LabelReader(classes).read(labels[target]))
-        notes.append(Finding("score_on_data", message, target))
+    if target and np.isfinite(labels := imported.truth(target)).all():
+        truth = labels.astype(imported.task.dtype)
     card = ModelCard(
-        task_name="classification" if classes else "regression",
+        task_name=imported.task.name,
         target=target,
         rows=len(rows.positions),
         estimator=_in_words(imported.estimator),
-        compiled=imported.compiled,
+        compiled=isinstance(imported.proven, Compiled),
         inputs=rows.schema,
         key=key or row_key(data.table, [*filter(names_entity, unread)]),
         dropped=tuple(Dropped(name=n, reason="the pipeline does not read it") for n in unread),
@@ -81,14 +100,16 @@ def described(imported: Imported, data: Data, target: str | None, key: str | Non
         strict_threshold=decision.strict,
         scores=Scores(method="no rows known to be unseen, as the model was imported", metrics={}),
         example=imported.example,
+        mlflow_output=_mlflow_output(imported),
     )
+    notes = (*data.table.notes, *(each for each in findings if each.action == "note"))
     return TrainedModel(
         imported.pipeline,
         card,
-        Evidence(columns=rows.columns, truth=truth, notes=tuple(notes)),
+        Evidence(columns=rows.columns, truth=truth, notes=notes),
         compiled=imported.proven,
         libraries=imported.libraries,
-        labels=labels,
+        findings=[each for each in findings if each.action == "hold back"],
     )
 
 
@@ -98,28 +119,30 @@ def ignored(data: Data, names: list[str], headings: Mapping[str, str]) -> tuple[
     return tuple(name for name in dict.fromkeys([*data.table.columns, *names]) if name not in read)
 
 
-def _checked(imported: Imported, target: str, truth: Any) -> tuple[NDArray[Any] | None, str]:
-    """Each row's class index or value, if all have one, and a note on how the model does."""
-    classes, proven, known = imported.classes, imported.proven, np.isfinite(truth)
-    if known.sum() < max(2, len(truth) / 2):
-        kind = f"one of the model's classes, {listed(map(str, classes))}" if classes else "a number"
-        return None, f"No score was taken: in too few rows is {quoted(target)} {kind}."
-    answers, predicted = proven.scorer.predict(imported.rows.columns, proven.decision)
-    if classes:
-        usual = percent(np.bincount(truth[known].astype(np.intp)).max() / known.sum())
-        right = percent((predicted == truth)[known].mean())
-        score = f"is right on {right}, and the commonest class on {usual}, of"
-    else:
-        score = f"has an R² of {r2_score(truth[known], answers[known, 0]):.3f} on"
-    note = (
-        f"The model {score} the data's {counted(int(known.sum()), 'labelled row')}. It may have "
-        "been fitted on them, so this is no measure of how it does on new rows."
-    )
-    return truth.astype(np.intp if classes else np.float64) if known.all() else None, note
+def library_of(estimator: str) -> tuple[str, str]:
+    """How a booster's class name begins, and its library. Both are empty for any other."""
+    return next((own for own in _LIBRARIES.items() if estimator.startswith(own[0])), ("", ""))
 
 
 def _in_words(name: str) -> str:
-    start = next(filter(name.startswith, LIBRARIES), "")
+    start, library = library_of(name)
     words = re.findall(r"[A-Z][a-z]+|[A-Z]+(?![a-z])", name.removeprefix(start)) or [name]
     plain = [word if word.isupper() else word.lower() for word in words]
-    return " ".join(["an imported", *([LIBRARIES[start]] if start else []), *plain])
+    return " ".join(filter(None, ["an imported", library, *plain]))
+
+
+def _mlflow_output(imported: Imported) -> MLflowOutput | None:
+    """What MLflow's server answers, where that is not each row's class or value."""
+    method, width, link = imported.served_by, imported.task.width, imported.link
+    objective = imported.booster and imported.booster.saved.get("objective", {}).get("name")
+    if method == "CatBoost.predict" and (width > 1 or link == "exp"):
+        return "margins"
+    if method == "CatBoostClassifier.predict" and width > 2:
+        return "nested_labels"
+    if method == "Booster.predict" and width > 1 and objective != "multi:softmax":
+        return "probabilities" if width > 2 or link == "softmax" else "probability"
+    outputs: dict[Any, MLflowOutput] = {
+        "predict_proba": "probabilities",
+        "predict_log_proba": "log_probabilities",
+    }
+    return outputs.get(method) if imported.proven.scorer.has_probabilities else None

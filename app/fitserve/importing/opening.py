@@ -15,24 +15,45 @@ from importlib.util import find_spec, module_from_spec, spec_from_file_location
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from fitserve.compiler.boosters.exports import as_estimator, library_of, open_booster
+from fitserve.compiler.boosters.exports import as_estimator, as_fitted, library_of, open_booster
 from fitserve.importing.exporting import PACKAGES
-from fitserve.importing.trust import is_trusted
 
 # Whoever names such a file expects that no code is run, whatever is in it.
 _NO_PICKLES = (".skops", ".json", ".ubj", ".txt", ".cbm", ".cb", ".lgb", ".xgb")
 _SCIENTIFIC = ("sklearn", "numpy", "scipy", "pandas", "_loss")
 _PACKAGES = {**PACKAGES, "skops": "skops"}
 _OTHER_PYTHON = "name the Python that saved it with --python"
+# What a skops file may hold, beyond what skops trusts. A list in the file would vouch for anything.
+_TRUSTED_NAMES = {
+    *("numpy.dtype", "numpy.ma.MaskedArray", "collections.OrderedDict", "collections.defaultdict"),
+    *("builtins.object", "builtins.slice", "pandas._libs.missing.NAType", "pandas.Index"),
+    *("pandas.core.indexes.base.Index", "pandas.core.indexes.base._new_Index"),
+}
+_TRUSTED_CLASSES = ("sklearn.", "_loss.", "imblearn.", "xgboost.", "lightgbm.", "catboost.")
+# A search keeps its scorer, and a selector its test.
+_TRUSTED_FUNCTIONS = ("sklearn.metrics.", "sklearn.feature_selection.")
+# These reach files, programs or the network.
+_UNTRUSTED = (
+    "test",
+    "datasets",
+    "externals",
+    "tracker",
+    "collective",
+    "dask",
+    "spark",
+    "federated",
+)
 
 
 class Source(NamedTuple):
-    """A model's file, the folders and the file of its user's own code, and the types they trust."""
+    """A model's file, its user's own code and trusted types, and what they say of its fitting."""
 
     file: str
     folders: list[str]
     code: str | None
     trusted: list[str]
+    missing: float | None = None
+    offsets: tuple[float | str, ...] = ()
 
 
 class Unopened(Exception):
@@ -59,7 +80,10 @@ def open_model(source: Source, to_compile: bool) -> Any:
             f"{path.name} holds a {type(model).__name__}, which has no `predict`. Save the fitted "
             "pipeline alone, with joblib.dump(pipeline, path)."
         )
-    return model
+    try:
+        return as_fitted(model, source.missing, source.offsets)
+    except ValueError as error:
+        raise Unopened(str(error)) from None
 
 
 def _load(path: Path, source: Source, to_compile: bool) -> Any:
@@ -94,6 +118,27 @@ def _load_skops(path: Path, source: Source) -> Any:
         return skops.load(path, trusted=types)
     with _own_code(source, stand_ins=False):
         return skops.load(path, trusted=types)
+
+
+def is_trusted(name: str) -> bool:
+    module, _, attribute = name.rpartition(".")
+    if name in _TRUSTED_NAMES:
+        return True
+    if not name.startswith((*_TRUSTED_CLASSES, "scipy.stats.")) or any(
+        own in module for own in _UNTRUSTED
+    ):
+        return False
+    # Cython's classes say that they come from `_loss`, which only scikit-learn's import makes.
+    try:
+        found = getattr(
+            import_module("sklearn._loss._loss" if module == "_loss" else module), attribute
+        )
+    except (ImportError, AttributeError):
+        return False
+    # A module also holds whatever it has imported, such as `os.system`.
+    if getattr(found, "__module__", None) != module:
+        return False
+    return isinstance(found, type) or name.startswith(_TRUSTED_FUNCTIONS)
 
 
 @contextmanager

@@ -35,28 +35,31 @@ class RemoteModel:
     """Answers as the model in a worker does."""
 
     def __init__(self, process: ModelProcess, facts: Facts) -> None:
-        self._process = process
+        self._process, self.libraries = process, facts.libraries
         self.classes_ = facts.classes or []
         self.predict = partial(self._call, "predict")
         if facts.has_probabilities:
             self.predict_proba = partial(self._call, "predict_proba")
 
     def _call(self, method: str, rows: Any) -> Any:
-        return np.array(self._process.ask(call, method, _packed(rows)))
+        return np.array(self._process.ask(call, method, packed(rows)))
 
 
-def _packed(rows: Any) -> Rows:
+def packed(rows: Any) -> Rows:
+    """Texts, an array or a frame, in values that another release of NumPy or pandas can take."""
     if isinstance(rows, list):
         return Rows("texts", [Series("", "text", rows)])
     if isinstance(rows, np.ndarray):
         return Rows("array", [Series("", str(rows.dtype), own) for own in rows.T.tolist()])
-    return Rows("frame", [_series(name, column) for name, column in rows.items()])
+    return Rows("frame", [_held(str(name), column) for name, column in rows.items()])
 
 
-def _series(name: str, column: "pd.Series[Any]") -> Series:
-    if isinstance(column.dtype, pd.CategoricalDtype):
-        return Series(name, "category", column.tolist(), column.cat.categories.tolist())
-    return Series(name, str(column.dtype), column.to_numpy().tolist())
+def _held(name: str, column: "pd.Series[Any]") -> Series:
+    dtype = column.dtype
+    if isinstance(dtype, pd.CategoricalDtype):
+        categories = dtype.categories.tolist()
+        return Series(name, "category", column.tolist(), categories, bool(dtype.ordered), held=True)
+    return Series(name, "text" if str(dtype) == "str" else str(dtype), column.tolist(), held=True)
 
 
 def rebuilt(process: ModelProcess) -> Any:

@@ -5,15 +5,17 @@ import sys
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, redirect_stdout
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from threadpoolctl import threadpool_limits
 
-from fitserve.compiler.boosters.exports import as_estimator
+from fitserve.checks import run_checks
+from fitserve.compiler.boosters.exports import as_estimator, as_fitted
 from fitserve.errors import CannotCompile, FitserveError, UsageError, shortened
-from fitserve.importing import uncompiled
+from fitserve.importing.checks import CHECKS
 from fitserve.importing.compiled import NotFitted, compile_model, inputs_of
 from fitserve.importing.data import Data
 from fitserve.importing.exporting import facts, self_contained
@@ -21,6 +23,7 @@ from fitserve.importing.imported import Imported, described
 from fitserve.importing.opening import Source, Unopened, open_model
 from fitserve.importing.rebuilding import OLDEST, RemoteModel, rebuilt, release_of
 from fitserve.importing.sources import find_python, find_source
+from fitserve.importing.uncompiled import keeping
 from fitserve.options import ImportOptions
 from fitserve.pickles.process import ModelError, ModelProcess, ProcessEnded
 from fitserve.progress import Progress
@@ -37,9 +40,9 @@ class _Opened:
 
     names: Sequence[str] | None
     digest: str
-    prepare: Callable[[Data, str | None], Imported]
-    is_in: Callable[[Saved], bool] = lambda saved: saved.manifest.compiled
-    """Whether an earlier version would run no code but this model's. Anyone can copy a digest."""
+    prepare: Callable[[Data, ImportOptions], Imported]
+    pickled: bytes | None = None
+    """What is saved of one that is not compiled."""
 
 
 def import_pipeline(
@@ -56,7 +59,9 @@ def import_pipeline(
     `model` is the `Path` of a file or an MLflow folder, or else the fitted object itself.
     """
     check_name(options.name)
-    python = find_python(options.python) if options.python else None
+    if options.codes and options.uncompiled:
+        raise UsageError("--codes is for compiled models. Make the encoding a step of the model.")
+    python, served_by = find_python(options.python) if options.python else None, None
     # A pipeline that was fitted with `verbose` prints as it predicts.
     with (
         threadpool_limits(1),
@@ -64,33 +69,42 @@ def import_pipeline(
         redirect_stdout(sys.stderr),
     ):
         if isinstance(model, Path):
-            source = find_source(model, options.code, options.trust_type)
+            source, served_by = find_source(model, options)
             opened = _open(source, python, options.uncompiled)
         else:
-            opened = _take(as_estimator(model), options.uncompiled)
+            opened = _take(as_estimator(model), options)
         expected = [*(opened.names or ()), *([options.target] if options.target else [])]
         data = Data.read(location, options.reading, expected)
-        settings = options.target, options.id, python, options.reading.model_dump()
-        fingerprint = fingerprint_of(opened.digest, data.sha256, *settings)
+        settings = asdict(options) | {"name": None, "python": python, "code": None}
+        fingerprint = fingerprint_of(opened.digest, data.sha256, settings, served_by)
         earlier = already_saved(folder, options.name, fingerprint)
-        if earlier and opened.is_in(earlier):
+        # Anyone can copy a digest, so an earlier version must run no code but this model's.
+        if earlier and keeping.runs(earlier, opened.pickled, python):
             return earlier
         work = "Trying the model" if options.uncompiled else "Compiling the model and proving it"
         progress(f"{work} on {data.name}, and writing the report")
-        target, key = data.heading(options.target), data.heading(options.id)
-        trained = described(opened.prepare(data, target), data, target, key)
+        # A model with no names takes its offsets' columns after its own.
+        if last := [data.heading(own) for own in options.offsets if isinstance(own, str)]:
+            first = [heading for heading in data.table.columns if heading not in last]
+            data = data.under({str(heading): str(heading) for heading in (*first, *last)})
+        imported = replace(opened.prepare(data, options), served_by=served_by)
+        trained = described(imported, run_checks(CHECKS, imported))
         origin = Origin(data.sha256, fingerprint)
         return publish(trained, folder, options.name, origin, promote=promote)
 
 
-def _take(model: Any, as_it_is: bool) -> _Opened:
+def _take(model: Any, options: ImportOptions) -> _Opened:
     if not hasattr(model, "predict"):
         raise UsageError(f"A {type(model).__name__} has no `predict`. Give a fitted model.")
+    try:
+        model = as_fitted(model, options.missing, options.offsets)
+    except ValueError as error:
+        raise CannotCompile(str(error)) from None
     try:
         pickled = self_contained(model)
     except Exception as error:  # Pickling can raise anything.
         raise UsageError(f"The model cannot be pickled: {shortened(str(error), 200)}.") from None
-    if as_it_is:
+    if options.uncompiled:
         return _to_keep(pickled, None)
     return _to_compile(model, model, hashlib.sha256(pickled).hexdigest())
 
@@ -128,33 +142,20 @@ def _from_another_python(process: ModelProcess, digest: str) -> _Opened:
         raise CannotCompile(
             f"A model of scikit-learn {release} is too old to compile. {_UNCOMPILED}"
         )
-    with _offering_uncompiled():
-        pipeline = rebuilt(process)
-    opened = _to_compile(pipeline, RemoteModel(process, known), digest)
-
-    def prepare(data: Data, target: str | None) -> Imported:
-        return replace(opened.prepare(data, target), pipeline=None, libraries=known.libraries)
-
-    return replace(opened, prepare=prepare)
+    return _to_compile(
+        _offering_uncompiled()(rebuilt)(process), RemoteModel(process, known), digest
+    )
 
 
 def _to_compile(pipeline: Any, model: Any, digest: str) -> _Opened:
-    def prepare(data: Data, target: str | None) -> Imported:
-        with _offering_uncompiled():
-            return compile_model(pipeline, model, data, target)
-
-    with _offering_uncompiled():
-        return _Opened(inputs_of(pipeline)[0], digest, prepare)
+    prepare = _offering_uncompiled()(partial(compile_model, pipeline, model))
+    return _Opened(_offering_uncompiled()(inputs_of)(pipeline)[0], digest, prepare)
 
 
 def _to_keep(pickled: bytes, python: str | None) -> _Opened:
-    process, known = uncompiled.start(pickled, python)
-    return _Opened(
-        known.names,
-        f"uncompiled {hashlib.sha256(pickled).hexdigest()}",
-        lambda data, target: uncompiled.keep_model(pickled, process, known, data, target),
-        lambda saved: not saved.manifest.compiled and uncompiled.runs(saved.path, pickled, python),
-    )
+    process, known = keeping.start(pickled, python)
+    prepare = partial(keeping.keep_model, pickled, process, known)
+    return _Opened(known.names, hashlib.sha256(pickled).hexdigest(), prepare, pickled)
 
 
 @contextmanager

@@ -1,32 +1,30 @@
 """Finds the model's file behind what a user names: the file itself, or an MLflow folder."""
 
 import shutil
-from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import yaml
 
 from fitserve.errors import CannotCompile, UsageError, listed
 from fitserve.importing.opening import Source
+from fitserve.options import ImportOptions
 
 # The key under which each flavour names its file.
 _FLAVOURS = {"sklearn": "pickled_model", "xgboost": "data", "lightgbm": "data", "catboost": "data"}
 
 
-def find_source(path: Path, code: Path | None = None, trusted: Sequence[str] = ()) -> Source:
+def find_source(path: Path, options: ImportOptions) -> tuple[Source, str | None]:
+    """What to open and, for an MLflow folder, which method MLflow's server would call on it."""
+    code, folders, served_by = options.code, [Path.cwd()], None
     for file in (path, code or path):
         if not file.exists():
             raise UsageError(f"There is no file {file}. Check the path.")
-    folders = [Path.cwd()]
     if path.is_dir() or path.name == "MLmodel":
-        path, *folders[1:] = _in_mlflow_folder(path if path.is_dir() else path.parent)
-    folders += [file.parent for file in (path, code) if file]
-    return Source(
-        str(path),
-        [str(folder.resolve()) for folder in folders],
-        None if code is None else str(code),
-        list(trusted),
-    )
+        served_by, path, *folders[1:] = _in_mlflow_folder(path if path.is_dir() else path.parent)
+    places = [str(own.resolve()) for own in (*folders, *(f.parent for f in (path, code) if f))]
+    script, trusted = code and str(code), [*options.trust_type]
+    return Source(str(path), places, script, trusted, options.missing, options.offsets), served_by
 
 
 def find_python(python: Path) -> str:
@@ -38,8 +36,8 @@ def find_python(python: Path) -> str:
     raise UsageError(f"{python} is no Python. Give --python one such as .venv/bin/python.")
 
 
-def _in_mlflow_folder(folder: Path) -> list[Path]:
-    """The model's file, and the folder of the code that was saved with it, if there is any."""
+def _in_mlflow_folder(folder: Path) -> list[Any]:
+    """The method that MLflow serves, the model's file, and the folder of any code saved with it."""
     if not (description := folder / "MLmodel").is_file():
         raise UsageError(
             f"{folder} is a folder with no MLmodel file. Name the model's file, or the folder "
@@ -55,8 +53,13 @@ def _in_mlflow_folder(folder: Path) -> list[Path]:
             )
         file, code = folder / flavours[name][_FLAVOURS[name]], flavours[name].get("code")
         code_folders = [folder / code] if code else []
-    except (yaml.YAMLError, LookupError, TypeError, ValueError):
+        method = flavours.get("python_function", {}).get("predict_fn", "predict")
+        # A folder that names no class holds a bare booster.
+        kind = flavours[name].get("model_class") or flavours[name].get("model_type") or "Booster"
+        if name != "sklearn":
+            method = f"{kind.rpartition('.')[2]}.predict"
+    except (yaml.YAMLError, AttributeError, LookupError, TypeError, ValueError):
         raise CannotCompile(f"{description} cannot be read. Save the model again.") from None
     if not file.is_file():
         raise CannotCompile(f"{folder} lacks the file that its MLmodel names. Copy all of it.")
-    return [file, *code_folders]
+    return [method, file, *code_folders]

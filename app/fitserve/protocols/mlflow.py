@@ -1,12 +1,16 @@
 """MLflow's scoring protocol: four forms of JSON, or CSV. SageMaker sends the same bodies."""
 
+from collections.abc import Callable
 from typing import Any
+
+import numpy as np
 
 from fitserve.errors import BadRequest, FitserveError, InvalidInput
 from fitserve.protocols.endpoint import Endpoint, from_positions, from_records, from_table
 from fitserve.protocols.sagemaker import read_csv
-from fitserve.protocols.v1 import Envelope, read_envelope, read_instances
+from fitserve.protocols.v1 import Envelope, predictions, read_envelope, read_instances
 from fitserve.serving.model import Model
+from fitserve.serving.prediction import Prediction
 from fitserve.serving.request import Request, Rows
 
 _FORMS = ("dataframe_split", "dataframe_records", "instances", "inputs")
@@ -33,6 +37,33 @@ def decode_json(endpoint: Endpoint, body: bytes) -> tuple[Request, Envelope]:
 def decode_csv(endpoint: Endpoint, body: bytes, header: bool | None) -> tuple[Request, Envelope]:
     choices = endpoint.choices({})
     return endpoint.request(read_csv(endpoint, body, header), *choices), Envelope("csv", {})
+
+
+def encode_json(endpoint: Endpoint, prediction: Prediction, envelope: Envelope) -> dict[str, Any]:
+    """As MLflow's server answered for a model that it saved, unless the caller has chosen."""
+    body, output = predictions(prediction, envelope), prediction.model.manifest.mlflow_output
+    chosen = {*endpoint.parameters, *envelope.parameters} & {"predict_method", "threshold"}
+    if output and not (chosen or endpoint.method):
+        with np.errstate(divide="ignore"):
+            body["predictions"] = _OUTPUTS[output](prediction)
+    return body
+
+
+def _margins(prediction: Prediction) -> Any:
+    """CatBoost's: the logarithm of a count, the log-odds, or several that add up to 0."""
+    logs = np.log(prediction.answers)
+    if logs.shape[1] > 2:
+        return logs - logs.mean(axis=1, keepdims=True)
+    return logs[:, -1] - logs[:, :-1].sum(axis=1)
+
+
+_OUTPUTS: dict[str, Callable[[Prediction], Any]] = {
+    "probability": lambda own: np.asarray(own.answers)[:, 1].copy(),
+    "probabilities": lambda own: np.ascontiguousarray(own.answers),
+    "log_probabilities": lambda own: np.log(own.answers, order="C"),
+    "margins": _margins,
+    "nested_labels": lambda own: [[label] for label in own.labels],
+}
 
 
 def encode_error(error: FitserveError) -> dict[str, str]:

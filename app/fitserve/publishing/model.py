@@ -26,5 +26,3 @@ class TrainedModel:
     """The releases that fitted it, where they are not the ones installed here."""
     findings: Sequence[Finding] = ()
     """What its maker's own checks say of its going live."""
-    labels: Mapping[str, Sequence[str | None]] = field(default_factory=dict)
-    """Of an import, the cells of its target or, if none was named, of each unread column."""

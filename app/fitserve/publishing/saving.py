@@ -15,7 +15,6 @@ import joblib
 from fitserve.compiler.compile import compile_pipeline
 from fitserve.monitoring.profiling import make_profile
 from fitserve.publishing.model import TrainedModel
-from fitserve.publishing.sanity import check_import
 from fitserve.publishing.seen import SEEN, seen_rows
 from fitserve.publishing.versions import Published, add_version, find_version, promote_command
 from fitserve.report.evidence import ModelReport
@@ -105,9 +104,6 @@ def publish(
     # An import's rows need not be those that it was fitted on.
     if model.evidence.held_out and (seen := seen_rows(card.inputs, model.evidence)):
         extras[SEEN] = seen.model_dump_json().encode()
-    findings = (
-        [*model.findings, *check_import(report, model.labels)] if model.labels else model.findings
-    )
     published = add_version(
         folder,
         name,
@@ -116,7 +112,7 @@ def publish(
         extras,
         promote=promote,
         evidence=report,
-        findings=findings,
+        findings=model.findings,
         report=partial(render_report, report),
     )
     return Saved(

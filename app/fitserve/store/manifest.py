@@ -11,6 +11,9 @@ from fitserve.tasks import TaskName, base, task_of
 from fitserve.tasks.metrics import TopScored
 
 Task = TaskName
+MLflowOutput = Literal[
+    "probability", "probabilities", "log_probabilities", "margins", "nested_labels"
+]
 
 
 class _Record(BaseModel):
@@ -146,6 +149,9 @@ class ModelCard(_Record):
     scores: Scores
     example: dict[str, Any] = Field({}, description="A request. Saving makes one up if need be.")
     credit: str | None = Field(None, description="Who made the data.")
+    mlflow_output: MLflowOutput | None = Field(
+        None, description="What MLflow's server gave for it, if not each row's class or value."
+    )
 
     @property
     def task(self) -> base.Task:

@@ -8,7 +8,7 @@ from importlib.metadata import version
 from fitserve.errors import FitserveError, UnsupportedMedia, quoted
 from fitserve.platforms import batch_megabytes, worker_count
 from fitserve.protocols import mlflow, sagemaker
-from fitserve.protocols.v1 import predictions, with_metadata
+from fitserve.protocols.v1 import with_metadata
 from fitserve.serving.worker import Worker
 from fitserve.web.routes import Call, Listing, Reply, Route, json_reply, status_of
 
@@ -40,7 +40,7 @@ def _invocations(on_vertex: bool, worker: Worker, call: Call) -> Reply:
     prediction = worker.service.predict(request, call.budget.work)
     accepted = _ACCEPTED.search(call.headers.get(b"accept", b"").lower())
     if accepted is None or accepted[0] not in _IN_LINES:
-        answer = predictions(prediction, envelope)
+        answer = mlflow.encode_json(endpoint, prediction, envelope)
         return json_reply(with_metadata(answer) if on_vertex else answer)
     encode, media = _IN_LINES[accepted[0]]
     warned = [(_ATTRIBUTES, sagemaker.encode_attributes(prediction))] if prediction.warnings else []

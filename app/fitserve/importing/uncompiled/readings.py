@@ -26,8 +26,8 @@ from fitserve.schema.spellings import NUMBER
 from fitserve.tables.cells import as_text
 from fitserve.tables.inference import infer_column
 
-# What `read_csv` takes for a gap.
-_GAPS = frozenset({"", "#N/A", "<NA>", "N/A", "NA", "NULL", "NaN", "None", "n/a", "nan", "null"})
+# What `read_csv` takes for a missing value.
+_MISSING = frozenset({"", "#N/A", "<NA>", "N/A", "NA", "NULL", "NaN", "None", "n/a", "nan", "null"})
 _ISO_FORMATS = ("%Y-%m-%d", "%Y-%m-%d %H:%M:%S", "%Y-%m-%dT%H:%M:%S")
 
 
@@ -57,7 +57,7 @@ def _choices(data: Data, name: str, fitted: list[list[Any]]) -> dict[str, Readin
     """Under "", the column as pandas reads it. Then what its user may have turned it into."""
     cells = data.written[name]
     seen = {cell for cell in cells if cell is not None}
-    words = seen - _GAPS if data.frame is None else seen
+    words = seen - _MISSING if data.frame is None else seen
     known = _fitted_among(words, fitted)
     gaps = seen - words - known
     are_strings = data.frame is not None and _holds_strings(data, name)
@@ -118,7 +118,7 @@ def _number(data: Data, name: str) -> Reading:
 
 
 def as_integers(reading: Reading, data: Data) -> Reading:
-    """A column that pandas reads as int64, for a model that minds. That type has no gap."""
+    """A column that pandas reads as int64, for a model that minds. That type cannot be missing."""
     column, cells = reading.column, data.written[reading.column.name]
     is_whole = (
         column.type == "integer" and not column.nullable and reading.input.dtype != "category"
@@ -145,7 +145,7 @@ def _words(name: str, cells: Sequence[str | None], words: set[str], gaps: set[st
         marks = tuple(sorted(gaps | {""})) if nullable else ()
         return Reading(column, Input(dtype="text", gaps=marks), cells)
     categories = tuple(sorted(words))
-    folded = {gap.casefold() for gap in _GAPS} - {word.strip().casefold() for word in words}
+    folded = {gap.casefold() for gap in _MISSING} - {word.strip().casefold() for word in words}
     column = CategoryColumn(
         name=name,
         categories=categories,

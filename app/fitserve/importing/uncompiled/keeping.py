@@ -1,27 +1,32 @@
-"""Keeps any object that has `predict`, and finds out by trying how it takes its rows."""
+"""Keeps any object that has `predict`, unless its answers hang on what a request cannot give."""
 
 from collections import Counter
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from fitserve.checks import Finding
 from fitserve.compiler.compile import Proven
 from fitserve.compiler.edges import make_probes
+from fitserve.compiler.frames import unseen_among
 from fitserve.compiler.proof import differences
 from fitserve.errors import CannotCompile, InvalidInput, Problem, UsageError, listed
-from fitserve.importing.asking import Answers, Asker
+from fitserve.importing.acceptance import Accepted, accepted, with_limits
 from fitserve.importing.data import Data
-from fitserve.importing.doubts import check_codes, check_objects
 from fitserve.importing.exporting import Facts, facts
 from fitserve.importing.imported import Imported, ignored
-from fitserve.importing.limits import with_limits
-from fitserve.importing.rows import Accepted, accepted
-from fitserve.importing.trials import UNSTEADY, Way, first_answered
-from fitserve.pickles.calls import unpickled
+from fitserve.importing.uncompiled.calling import (
+    MOST_TRIED,
+    UNSTEADY,
+    Answers,
+    Caller,
+    Trial,
+    first_answered,
+)
+from fitserve.options import ImportOptions
+from fitserve.pickles.calls import Series, unpickled
 from fitserve.pickles.process import ModelError, ModelProcess
-from fitserve.pickles.scorer import CALLING_FILE, PICKLE_FILE, Calling, UncompiledScorer
+from fitserve.pickles.scorer import CALLING_FILE, PICKLE_FILE, Calling, UncompiledScorer, Value
+from fitserve.publishing.saving import Saved
 from fitserve.report.wording import counted
 from fitserve.schema.columns import Schema
 from fitserve.schema.example import example_row
@@ -29,6 +34,7 @@ from fitserve.schema.privacy import FEWEST_ROWS
 from fitserve.scoring.decision import Decision
 from fitserve.scoring.steps import Columns
 from fitserve.store.manifest import Probe
+from fitserve.tables.cells import as_text
 
 _SINGLE_ROWS = 20
 _MOST_CLASSES = 1000
@@ -46,71 +52,64 @@ def start(pickled: bytes, python: str | None) -> tuple[ModelProcess, Facts]:
         ) from None
 
 
-def runs(version: Path, pickled: bytes, python: str | None) -> bool:
-    """Whether an uncompiled version runs just this pickle, in just this Python."""
+def runs(saved: Saved, pickled: bytes | None, python: str | None) -> bool:
+    """Whether a version runs just this pickle in just this Python, or like this model has none."""
+    if saved.manifest.compiled or pickled is None:
+        return saved.manifest.compiled and pickled is None
     try:
-        calling = Calling.model_validate_json((version / CALLING_FILE).read_bytes())
+        calling = Calling.model_validate_json((saved.path / CALLING_FILE).read_bytes())
     except ValueError:
         return False
-    return calling.python == python and (version / PICKLE_FILE).read_bytes() == pickled
+    return calling.python == python and (saved.path / PICKLE_FILE).read_bytes() == pickled
 
 
 def keep_model(
-    pickled: bytes, process: ModelProcess, known: Facts, data: Data, target: str | None
+    pickled: bytes, process: ModelProcess, known: Facts, data: Data, options: ImportOptions
 ) -> Imported:
-    asker = Asker(process, known.has_probabilities)
-    trial = first_answered(asker, known, data, target)
-    check_objects(trial, known.categories)
-    way = trial.way
+    target = data.heading(options.target)
+    caller = Caller(process, known.has_probabilities)
+    trial = first_answered(caller, known, data, target)
+    _check_objects(trial, known.categories)
+    convention = trial.convention
     classes, has_probabilities = _classes(trial.answers, known, data, target)
-    calling = way.calling.model_copy(
+    calling = convention.calling.model_copy(
         update={
             "classes": classes,
             "has_probabilities": has_probabilities,
             "python": process.python,
         }
     )
-    unread = ignored(data, [], data.headings(way.schema.names, target))
-    schema = Schema(columns=way.schema.columns, ignored=unread)
+    unread = ignored(data, [], data.headings(convention.schema.names, target))
+    schema = Schema(columns=convention.schema.columns, ignored=unread)
     scorer = UncompiledScorer(schema, calling, process, Decision())
 
     def answers(row: Columns) -> bool:
         return bool(np.isfinite(scorer.many(row)).all())
 
-    schema = with_limits(schema, way.cells, answers, {})
-    rows = _answered(accepted(schema, way.cells, data.table), way, scorer, data)
+    schema = with_limits(schema, convention.cells, answers, {})
+    rows = _answered(accepted(schema, convention.cells, data.table), scorer, data)
     found, chosen = scorer.predict(rows.columns, Decision())
     _check_steady(rows.columns, found, scorer)
-    notes = [*check_codes(asker, trial), *_left_out(way)]
     halves = Decision(0.5, strict=True)
     is_halved = has_probabilities and found.shape[1] == 2 and (halves.many(found) == chosen).all()
     decision = halves if is_halved else Decision()
     scorer = UncompiledScorer(rows.schema, calling, process, decision)
     files = {PICKLE_FILE: pickled, CALLING_FILE: calling.model_dump_json(indent=1).encode()}
-    message = (
-        "The model is not compiled. It runs from its pickle, so `serve`, `predict` and `evaluate` "
-        "need --trust-pickles and its libraries, and it gives no explanations."
-    )
     return Imported(
+        data=data,
+        options=options,
         proven=Proven(files, scorer, _probes(rows, scorer), 0.0, decision),
         rows=rows,
-        form=calling.form,
         estimator=known.estimator,
         classes=classes,
-        notes=[*notes, Finding("uncompiled", message)],
         libraries=known.libraries,
-        compiled=False,
+        assumed={
+            "unnamed_columns": schema.names if calling.form == "array" else (),
+            "category_order": _ascending(caller, trial),
+            "unread_columns": [n for n in convention.data.table.columns if n not in rows.cells],
+        },
         example=_example(rows),
     )
-
-
-def _left_out(way: Way) -> list[Finding]:
-    names = [name for name in way.data.table.columns if name not in way.cells]
-    message = (
-        f"No row of the data is answered otherwise without {listed(names)}, so the model is not "
-        "given that. If it matters for other rows, import the model with some of those."
-    )
-    return [Finding("unread_columns", message)] if names else []
 
 
 def _classes(
@@ -147,7 +146,7 @@ def _classes(
     return classes, [classes[at] for at in chances.argmax(axis=1)] == answers.labels[: len(chances)]
 
 
-def _answered(rows: Accepted, way: Way, scorer: UncompiledScorer, data: Data) -> Accepted:
+def _answered(rows: Accepted, scorer: UncompiledScorer, data: Data) -> Accepted:
     """The rows but those on which the model itself fails."""
     try:
         answers = scorer.predict(rows.columns, Decision())[0]
@@ -158,7 +157,7 @@ def _answered(rows: Accepted, way: Way, scorer: UncompiledScorer, data: Data) ->
     failed = np.flatnonzero(~np.isfinite(answers).all(axis=1))
     message = "The model raises an error on it, or gives no answer."
     failures = [Problem(message, "model_error", rows.positions[row]) for row in failed]
-    return accepted(rows.schema, way.cells, data.table, failures) if failures else rows
+    return accepted(rows.schema, rows.cells, data.table, failures) if failures else rows
 
 
 def _check_steady(columns: Columns, found: Any, scorer: UncompiledScorer) -> None:
@@ -196,3 +195,67 @@ def _example(rows: Accepted) -> dict[str, Any]:
 def _texts(rows: Accepted) -> dict[str, Counter[str]]:
     pairs = zip(rows.schema.columns, rows.columns, strict=True)
     return {column.name: Counter(values) for column, values in pairs if column.type == "text"}
+
+
+def _check_objects(trial: Trial, fitted: list[list[Any]]) -> None:
+    """A text file writes an encoder's intervals or dates as strings, which it would not know."""
+    texts = {category for own in fitted for category in own if isinstance(category, str)}
+    objects = {as_text(c) for own in fitted for c in own if not isinstance(c, Value)} - {""} - texts
+    strings = (own for own in trial.convention.columns if own.column.type in ("category", "text"))
+    names = [own.column.name for own in strings if not objects.isdisjoint(own.cells)]
+    if names and not trial.proven:
+        raise CannotCompile(
+            f"The model was fitted on objects in {listed(names)}, and a request can give it only "
+            "their text. Make them strings, or make the work, such as `pd.cut`, a step of the "
+            "pipeline, and fit it again."
+        )
+
+
+def _ascending(caller: Caller, trial: Trial) -> list[str]:
+    """The categoricals whose codes count, and are taken to ascend since Parquet lost them."""
+    data = trial.convention.data
+    unproven = () if trial.proven else trial.convention.schema.names
+    doubtful = {*(name for name in unproven if name not in data.categorical), *data.ascending}
+    coded = _coded(caller, trial, doubtful) if trial.convention.form == "frame" else []
+    if unknown := [name for name in coded if not data.ascending.get(name)]:
+        raise UsageError(
+            f"The model's answers hang on whether {listed(unknown)} came as pandas categoricals, "
+            f"and on the order of their categories, which {data.name} does not tell. Give --data "
+            "as Parquet, with the types of fitting and a row of every category, or give that "
+            "frame to `fitserve.import_model`."
+        )
+    return coded
+
+
+def _coded(caller: Caller, trial: Trial, names: set[str]) -> list[str]:
+    """Those of these columns whose categories, in another order, give other answers."""
+    rows, coded = trial.convention.rows(trial.positions), []
+    columns = [own for each in rows.columns if each.name in names and (own := _categorical(each))]
+    for places in np.array_split(range(len(columns)), MOST_TRIED)[: len(columns)]:
+        group = [columns[at] for at in places]
+        turned = caller.quietly(rows.replacing([*map(_turned, group)]))
+        if turned is None or trial.answers.near(turned):
+            continue
+        plain = caller.quietly(rows.replacing(group))
+        if plain and not plain.near(turned):
+            coded += [own.name for own in group]
+    return coded
+
+
+def _categorical(own: Series) -> Series | None:
+    """The column as a categorical, if it may have been one. Codes are never read from strings."""
+    if own.dtype == "category":
+        return own
+    if not own.dtype.startswith(("int", "float")):
+        return None
+    values = sorted({value for value in own.values if value == value})
+    if not 0 < len(values) <= len(own.values) / 2:
+        return None
+    # With no further category, `astype` to the model's own list might leave the order as it is.
+    return own._replace(dtype="category", categories=[*values, unseen_among(values)])
+
+
+def _turned(own: Series) -> Series:
+    """The same values, each under another code."""
+    categories = own.categories or []
+    return own._replace(categories=categories[-1:] + categories[:-1])

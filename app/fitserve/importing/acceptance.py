@@ -1,14 +1,20 @@
-"""Asks a model which gaps, unseen categories and numbers it can compute with."""
+"""Which values a model can compute with, and so which of the data's rows it accepts."""
 
 from collections import deque
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fitserve.compiler.survey import Use
+from fitserve.errors import BadTable, Problem, quoted
+from fitserve.report.wording import counted
 from fitserve.schema.columns import CategoryColumn, Column, Remark, Schema
+from fitserve.schema.validator import Validator
 from fitserve.scoring.steps import Columns
+from fitserve.tables.table import Table
 
 # A call costs by the column, so a wide model gets fewer, and its import stays linear.
 _CELLS_TRIED = 100_000
@@ -70,3 +76,47 @@ def with_limits(
 def _usual(column: Column, cells: Sequence[Any]) -> Any:
     read = (column.read(cell) for cell in cells if cell)
     return next((value for value in read if not isinstance(value, Remark)), column.mild_values()[0])
+
+
+@dataclass(frozen=True)
+class Accepted:
+    """The rows that a model takes. Its `schema` knows which of their categories may be named."""
+
+    schema: Schema
+    columns: list[NDArray[Any]]
+    positions: list[int]
+    cells: Mapping[str, Sequence[Any]]
+    """Those of all the rows, as requests would hold them."""
+    problem: Problem | None
+    """Of the first row that is refused."""
+
+    def refusals(self, table: Table) -> str:
+        assert self.problem
+        field = f", column {quoted(self.problem.field)}" if self.problem.field else ""
+        count = f"{len(table) - len(self.positions):,} of the data's {counted(len(table), 'row')}"
+        first = table.place(self.problem.row or 0)
+        return f"The model refuses {count}. The first is {first}{field}"
+
+
+def accepted(
+    schema: Schema,
+    cells: Mapping[str, Sequence[Any]],
+    table: Table,
+    failures: Sequence[Problem] = (),
+) -> Accepted:
+    """Raises BadTable if most rows are refused, by the schema or as the model's own `failures`."""
+    batch = Validator(schema).columns(cells, fill=True, keep_going=True)
+    problems = [*batch.problems, *failures]
+    rows = sorted(set(range(len(table))).difference(problem.row for problem in problems))
+    columns = [values[rows] for values in batch.columns]
+    described = tuple(
+        column.counted(values) if isinstance(column, CategoryColumn) else column
+        for column, values in zip(schema.columns, columns, strict=True)
+    )
+    schema = Schema(columns=described, ignored=schema.ignored)
+    kept = Accepted(schema, columns, rows, cells, next(iter(problems), None))
+    if len(rows) < len(table) / 2:
+        raise BadTable(
+            f"{kept.refusals(table)}: {problems[0].message} Give --data as the pipeline takes it."
+        )
+    return kept

@@ -1,0 +1,276 @@
+"""Finds an uncompiled model's calling convention: the form, types and columns that it answers.
+
+Where the data has types and the model answers it as it is, those answers are the ones to match.
+"""
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fitserve.compiler.frames import Form
+from fitserve.compiler.proof import differences
+from fitserve.errors import CannotCompile, UsageError, listed
+from fitserve.importing.data import Data
+from fitserve.importing.exporting import Facts
+from fitserve.importing.rebuilding import packed
+from fitserve.importing.uncompiled.readings import Reading, as_integers, readings
+from fitserve.pickles.calls import Rows, Series, Untouchable, call, call_each
+from fitserve.pickles.process import ModelError, ModelProcess
+from fitserve.pickles.scorer import CHUNK_ROWS, TOLERANCE, Calling, timeout_for
+from fitserve.schema.columns import Schema
+from fitserve.schema.columns.category import MOST_CLOSED
+from fitserve.schema.names import find_column
+from fitserve.schema.validator import Batch, Validator
+
+
+@dataclass(frozen=True)
+class Answers:
+    """What `predict` gave for each row, and `predict_proba` if that gave a table."""
+
+    labels: list[Any]
+    chances: Any = None
+
+    def equal(self, other: "Answers | None") -> bool:
+        if other is None or repr(other.labels) != repr(self.labels):
+            return False
+        return self.chances is None or np.array_equal(self.chances, other.chances, equal_nan=True)
+
+    def near(self, other: "Answers | None") -> bool:
+        """Whether they differ by no more than rounding."""
+        if other is None or _apart(self.labels, other.labels).any():
+            return False
+        if self.chances is None or np.shape(self.chances) != np.shape(other.chances):
+            return self.chances is None
+        return bool(differences(other.chances, self.chances).max() <= TOLERANCE)
+
+
+_ROWS = 2_000
+MOST_TRIED = 100
+"""Each column is tried by itself, unless there are more than this."""
+UNSTEADY = (
+    "The model gives other answers when it is asked again, so no load of it could be checked. "
+    "Fix its random seed in `predict`, and save it again."
+)
+
+
+@dataclass(frozen=True)
+class Caller:
+    process: ModelProcess
+    has_probabilities: bool
+
+    def answers(self, rows: Rows) -> Answers:
+        """Raises ModelError if `predict` does."""
+        timeout, chances = timeout_for(rows.size), np.empty(0)
+        labels = self.process.ask(call, "predict", rows, timeout=timeout)
+        with suppress(ModelError):
+            if self.has_probabilities:
+                found = self.process.ask(call, "predict_proba", rows, timeout=timeout)
+                chances = np.array(found, dtype=np.float64)
+        return Answers(labels, chances if chances.ndim == 2 else None)
+
+    def quietly(self, rows: Rows) -> Answers | None:
+        with suppress(ModelError):
+            return self.answers(rows)
+        return None
+
+    def differing(self, expected: Rows, found: Rows, with_chances: bool) -> list[int]:
+        """The rows that are answered in both forms, and differently."""
+        methods, odd = ["predict", *["predict_proba"] * with_chances], set[int]()
+        for start in range(0, expected.size, CHUNK_ROWS):
+            part, timeout = range(start, start + CHUNK_ROWS), timeout_for(CHUNK_ROWS)
+            with suppress(ModelError):
+                first, second = (
+                    self.process.ask(call_each, methods, rows.part(part), timeout=timeout)
+                    for rows in (expected, found)
+                )
+                for one, other in zip(first, second, strict=True):
+                    pairs = enumerate(zip(one, other, strict=True))
+                    both = [at for at, (a, b) in pairs if a is not None and b is not None]
+                    apart = _apart([one[at] for at in both], [other[at] for at in both])
+                    odd.update(start + both[at] for at in np.flatnonzero(apart))
+        return sorted(odd)
+
+
+def _apart(expected: Sequence[Any], found: Sequence[Any]) -> NDArray[np.bool_]:
+    """By row. Labels must be equal, and fractions nearly so."""
+    with suppress(ValueError):
+        one, other = np.array(expected), np.array(found)
+        if one.size and one.shape == other.shape and one.dtype.kind + other.dtype.kind == "ff":
+            sizes = np.abs(one[np.isfinite(one) & (one != 0)])
+            unit = float(np.median(sizes)) if one.ndim == 1 and sizes.size else 1.0
+            errors = differences(other.reshape(len(one), -1), one.reshape(len(one), -1), unit)
+            return errors > TOLERANCE
+    pairs = zip(expected, found, strict=True)
+    return np.array([(a == b) is not True and repr(a) != repr(b) for a, b in pairs])
+
+
+@dataclass(frozen=True)
+class Convention:
+    """How the model is called. `data` has all the columns that it was offered."""
+
+    form: Form
+    data: Data
+    columns: list[Reading]
+
+    @property
+    def schema(self) -> Schema:
+        return Schema(columns=tuple(own.column for own in self.columns))
+
+    @property
+    def calling(self) -> Calling:
+        return Calling(form=self.form, inputs=tuple(own.input for own in self.columns))
+
+    @property
+    def cells(self) -> dict[str, Sequence[str | None]]:
+        return {own.column.name: own.cells for own in self.columns}
+
+    def valid(self, positions: Sequence[int]) -> list[int]:
+        """These rows, without those that a request could not hold unless that is all of them."""
+        refused = {problem.row for problem in self._checked(positions).problems}
+        return [row for at, row in enumerate(positions) if at not in refused] or [*positions]
+
+    def rows(self, positions: Sequence[int]) -> Rows:
+        return self.calling.rows(self.schema, self._checked(positions).columns)
+
+    def own_rows(self, positions: Sequence[int]) -> Rows:
+        """The rows as the data's frame holds them."""
+        assert self.data.frame is not None
+        return packed(self.data.frame.iloc[list(positions)])._replace(form=self.form)
+
+    def _checked(self, positions: Sequence[int]) -> Batch:
+        some = {name: [own[row] for row in positions] for name, own in self.cells.items()}
+        return Validator(self.schema).columns(some, True, keep_going=True)
+
+
+@dataclass(frozen=True)
+class Trial:
+    """A convention that works, and its answers. It is `proven` on the data's own frame."""
+
+    convention: Convention
+    positions: list[int]
+    answers: Answers
+    proven: bool
+
+
+def first_answered(caller: Caller, known: Facts, data: Data, target: str | None) -> Trial:
+    """A convention is sought on a sample, which rows that then show it to be wrong join."""
+    everything = range(len(data.table))
+    sample = _some(everything)
+    while True:
+        whole = _first(caller, known, data, target, sample)
+        trial = _simplified(caller, whole)
+        if trial.convention == whole.convention and not whole.proven:
+            return trial
+        rows = trial.convention.valid(everything)
+        expected = whole.convention.own_rows(rows) if whole.proven else whole.convention.rows(rows)
+        odd = caller.differing(
+            expected, trial.convention.rows(rows), trial.answers.chances is not None
+        )
+        if not odd:
+            return trial
+        if not (fresh := sorted({rows[at] for at in odd}.difference(sample))):
+            raise CannotCompile(UNSTEADY)
+        sample = sorted([*sample, *_some(fresh)])
+
+
+def _some(rows: Sequence[int]) -> list[int]:
+    return [*rows[:: len(rows) // _ROWS + 1]]
+
+
+def _first(
+    caller: Caller, known: Facts, data: Data, target: str | None, sample: list[int]
+) -> Trial:
+    """Raises UsageError, with the model's own complaint, if it never answers."""
+    errors = []
+    for form, own in _forms(known, data, target):
+        loose = [Convention(form, own, columns) for columns in readings(own, known.categories)]
+        rows = loose[0].valid(sample)
+        expected = None if own.frame is None else caller.quietly(loose[0].own_rows(rows))
+        for convention in _with_integers_first(loose):
+            try:
+                found = caller.answers(convention.rows(rows))
+            except ModelError as error:
+                errors.append(f"{error}".removesuffix("."))
+                continue
+            if expected is None or expected.near(found):
+                return Trial(convention, rows, found, proven=expected is not None)
+        if expected is not None:
+            raise _unmatched(caller, loose[0], rows, expected)
+    typed = ", as Parquet, which keeps the columns' types" if data.frame is None else ""
+    raise UsageError(
+        f"The model's `predict` fails on the data ({errors[0]}). Give --data just as the model "
+        f"takes it{typed}, and name any column of answers with --target. The model is given "
+        "a pandas frame or a NumPy array, so a step that needs Polars must convert that itself."
+    )
+
+
+def _with_integers_first(conventions: list[Convention]) -> Iterator[Convention]:
+    for convention in conventions:
+        if (
+            columns := [as_integers(own, convention.data) for own in convention.columns]
+        ) != convention.columns:
+            yield replace(convention, columns=columns)
+        yield convention
+
+
+def _unmatched(
+    caller: Caller, convention: Convention, positions: list[int], expected: Answers
+) -> CannotCompile:
+    """Names each column whose reading, put in the data's own frame, changes an answer."""
+    own = convention.own_rows(positions)
+    if not expected.near(caller.quietly(own)):
+        return CannotCompile(UNSTEADY)
+    read = next(_with_integers_first([convention])).rows(positions).columns
+    odd = [each.name for each in read if not expected.near(caller.quietly(own.replacing([each])))]
+    return CannotCompile(
+        f"The model answers the data's own {listed(odd or convention.schema.names)} otherwise "
+        "than the same values in a request. A request can give it float64, float32, int64, "
+        "booleans, strings, unordered categoricals of those, whole seconds with no zone or in UTC, "
+        "and NaN for a missing value. Give such columns one of these types, make the rest of the "
+        "work, such as `pd.cut`, a step of the pipeline, and fit it again."
+    )
+
+
+def _simplified(caller: Caller, trial: Trial) -> Trial:
+    """The trial with floats for integers, and without columns, where the model is indifferent."""
+    convention, same = trial.convention, trial.answers.equal
+    # Floats take missing values and fractions.
+    loose = replace(convention, columns=[own.loose or own for own in convention.columns])
+    if loose != convention and same(caller.quietly(loose.rows(trial.positions))):
+        convention = loose
+    if convention.form != "frame" or len(convention.columns) > MOST_TRIED:
+        return replace(trial, convention=convention)
+    rows = convention.rows(trial.positions)
+    for own in rows.columns:
+        fewer = rows._replace(columns=[other for other in rows.columns if other is not own])
+        if not (fewer.columns and same(caller.quietly(fewer))):
+            continue
+        # A flag that the data never raises, or raises to no effect, may yet be read.
+        trap = Series(own.name, "object", [Untouchable()] * rows.size)
+        is_flag = len({*convention.cells[own.name]}) <= MOST_CLOSED
+        if not is_flag or same(caller.quietly(rows.replacing([trap]))):
+            rows = fewer
+    kept = {own.name for own in rows.columns}
+    columns = [own for own in convention.columns if own.column.name in kept]
+    return replace(trial, convention=replace(convention, columns=columns))
+
+
+def _forms(known: Facts, data: Data, target: str | None) -> Iterator[tuple[Form, Data]]:
+    """What the model may take, each with the data's columns for it."""
+    if known.names is not None:
+        names = data.names_for(known.names, None, target)
+        # A column that its pipeline drops need not be there.
+        present = [name for name in names if find_column(name, data.table.columns)]
+        yield "frame", data.under(data.headings(present or names, target))
+        return
+    offered = [name for name in data.table.columns if name not in (target, data.table.index)]
+    names = data.names_for(None, known.width, target) if known.width else offered
+    own = data.under(data.headings(names, target))
+    forms: tuple[Form, Form] = ("array", "frame") if known.width else ("frame", "array")
+    yield from ((form, own) for form in forms)
+    with suppress(UsageError):
+        yield "texts", data.under(data.headings(data.names_for(None, None, target), target))
