@@ -115,12 +115,6 @@ groups:
       - record: fitserve:training_rows
         expr: max by (job, model, version) (fitserve_drift_training_rows)
 
-      # Live rows repeat, so they count as no more than a third of training's, or 200.
-      - record: fitserve:evidence_rows
-        expr: |
-          fitserve:live_rows < clamp_min(fitserve:training_rows / 3, 200)
-            or clamp_min(fitserve:training_rows / 3, 200)
-
       - record: fitserve:live_share
         expr: |
           sum by (job, model, version, feature, bin) (fitserve_drift_bin_rows)
@@ -129,13 +123,29 @@ groups:
       - record: fitserve:training_share
         expr: max by (job, model, version, feature, bin) (fitserve_drift_training_share)
 
+      # Live rows repeat, so they count as no more than a third of training's, or 200. For
+      # predictions that have vanished, they count as up to all of training's.
+      - record: fitserve:most_evidence
+        expr: |
+          clamp_min(
+            0 * (fitserve:live_share{feature="(prediction)"} < 0.1 * fitserve:training_share)
+              + on (job, model, version) group_left fitserve:training_rows
+            or 0 * fitserve:live_share
+              + on (job, model, version) group_left fitserve:training_rows / 3,
+            200
+          )
+
+      - record: fitserve:evidence_rows
+        expr: |
+          fitserve:most_evidence < on (job, model, version) group_left fitserve:live_rows
+            or 0 * fitserve:most_evidence + on (job, model, version) group_left fitserve:live_rows
+
       - record: fitserve:pooled_share
         expr: |
           (
-            fitserve:live_share * on (job, model, version) group_left fitserve:evidence_rows
+            fitserve:live_share * fitserve:evidence_rows
             + fitserve:training_share * on (job, model, version) group_left fitserve:training_rows
-          ) / on (job, model, version) group_left ()
-            (fitserve:evidence_rows + fitserve:training_rows)
+          ) / (fitserve:evidence_rows + on (job, model, version) group_left fitserve:training_rows)
 
       - record: fitserve:g_statistic
         expr: |
@@ -143,7 +153,7 @@ groups:
             fitserve:live_share * ln((fitserve:live_share + 1e-12) / fitserve:pooled_share)
             + (1 - fitserve:live_share)
               * ln((1 - fitserve:live_share + 1e-12) / (1 - fitserve:pooled_share))
-          ) * on (job, model, version) group_left fitserve:evidence_rows
+          ) * fitserve:evidence_rows
           + 2 * (
             fitserve:training_share * ln((fitserve:training_share + 1e-12) / fitserve:pooled_share)
             + (1 - fitserve:training_share)
@@ -155,10 +165,17 @@ groups:
           fitserve:live_share * (1 - fitserve:training_share)
             / (fitserve:training_share * (1 - fitserve:live_share))
 
+      - record: fitserve:change
+        expr: abs(fitserve:live_share - fitserve:training_share)
+
       - alert: FitserveDrift
         expr: |
           max by (job, model, feature) (
-            abs(fitserve:live_share - fitserve:training_share) > 0.015
+            (
+              fitserve:change > 0.015
+              or (fitserve:change > 0.005 or fitserve:change{feature="(prediction)"})
+                and (fitserve:odds_ratio > 4 or fitserve:odds_ratio < 1 / 4)
+            )
             and (
               fitserve:odds_ratio > 1.6 and on (job, model, version, feature, bin)
                 fitserve_drift_training_share{watch!="neither"}

@@ -99,6 +99,7 @@ def test_the_drift_alert_flags_what_one_server_would_that_saw_every_replicas_row
         "none sees enough": [boats[start::12] for start in range(12)],
         "one has gone wrong": [new[:800], new[800:].assign(income=None, applied="1970-01-01")],
         "a value has gone": [new[new.purpose != "study"]],
+        "a class has gone": [new[new.amount < 1200]],
         **{f"a shift of {by}": [new.assign(income=new.income + by)] for by in range(60, 300, 30)},
     }
     tests, found = [], {}

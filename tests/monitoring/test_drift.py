@@ -5,6 +5,7 @@ import json
 import numpy as np
 import pytest
 
+from fitserve.monitoring.counts import Counts
 from fitserve.monitoring.drift import measure_drift
 from fitserve.monitoring.profiling import make_profile
 from fitserve.schema.columns import (
@@ -133,6 +134,48 @@ def test_a_fault_in_500_rows_is_found_and_named(model, name, change, said):
 def test_dates_that_move_on_are_no_drift(model, days):
     table = draw(1000, 1)
     assert model.flagged(table | {"day": table["day"] + days}) == []
+
+
+def towns(count, rows, seed):
+    return {"town": np.random.default_rng(seed).integers(0, count, rows)}
+
+
+@pytest.mark.parametrize("count", [8, 40, 330, 1500, 20_000])
+def test_unchanged_rows_are_no_drift_however_many_values_a_column_has(count):
+    models = [Trained(towns(count, rows, seed)) for seed in range(4) for rows in (600, 2500)]
+    samples = [towns(count, rows, rows) for rows in (300, 1000, 20_000)]
+    assert sum(bool(model.flagged(sample)) for model in models for sample in samples) <= 1
+
+
+@pytest.mark.parametrize("count", [330, 1500])
+def test_one_of_many_rare_values_that_surges_is_found(count):
+    table, new = towns(count, 2500, 0), towns(count, 1000, 1)
+    new["town"][:50] = np.flatnonzero(np.bincount(table["town"]) == 3)[0]
+    [drift] = Trained(table).drift(new)
+    assert "“one of the rarer values”, against at most" in drift.change
+    assert len(drift.histograms) == 1
+
+
+def test_counts_that_were_recorded_without_buckets_add_to_those_with_them():
+    parts = [Counts(bins=np.array(bins)) for bins in ([1, 2], [1, 1, 5], [0, 1])]
+    assert Counts.total(parts).bins.tolist() == [2, 4, 5]
+
+
+@pytest.mark.parametrize("shares", [[0.99, 0.01], [0.6, 0.39, 0.01], [0.0198] * 50 + [0.01]])
+def test_a_class_of_one_percent_that_vanishes_is_found(shares):
+    random, classes = np.random.default_rng(0), np.eye(len(shares))
+    card = Trained({"x": np.zeros(9)}).card
+    card = card.model_copy(update={"task_name": "classification", "classes": range(len(shares))})
+    trained = np.repeat(classes, np.round(np.multiply(shares, 2500)).astype(int), axis=0)
+    profile = make_profile(card, [np.zeros(len(trained))], trained, [1])
+
+    def has_drifted(answers):
+        counts = profile.count([np.zeros(len(answers))], answers, card.decision)
+        return measure_drift(profile, counts, len(answers))[1].drifted
+
+    live = random.choice(classes, 10_000, p=shares)
+    assert not has_drifted(live)
+    assert has_drifted(live[live[:, -1] == 0])
 
 
 def test_columns_are_ranked_by_their_weight(model):

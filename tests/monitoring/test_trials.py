@@ -60,7 +60,7 @@ def test_a_regressions_shadow_that_is_as_good_is_within_noise(models, tmp_path):
         trial = state(http, "price")["trial"]
     assert trial["agreement"] > 0.8
     assert 0 < trial["mean_difference"] < 10
-    assert trial["verdict"].endswith("the error is no different, within noise.")
+    assert trial["verdict"].endswith("the error is not significantly different.")
 
 
 def test_a_version_that_refuses_the_live_ones_requests_can_only_be_a_shadow(models):

@@ -2,6 +2,7 @@ import hashlib
 import io
 import json
 import pickle
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -9,7 +10,10 @@ import pytest
 
 import fitserve
 from fitserve.errors import DamagedModel
+from fitserve.store.folder import ModelFolder
 from tests.folders import add_line, truncate
+from tests.monitoring.loans import loans, train
+from tests.processes import ROOT
 
 
 @pytest.fixture
@@ -36,6 +40,58 @@ def test_a_damaged_file_is_named(version, name, damage):
     damage(version / name)
     with pytest.raises(DamagedModel, match=name):
         load(version)
+
+
+@pytest.fixture
+def released(tmp_path):
+    return shutil.copytree(ROOT / "tests/released/models/loans", tmp_path / "loans") / "1"
+
+
+def first_histogram(profile, column):
+    return profile["columns"][column]["histograms"][0]
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        lambda profile: profile["columns"].pop(1),
+        lambda profile: profile["columns"].reverse(),
+        lambda profile: profile["columns"][0]["histograms"].clear(),
+        lambda profile: first_histogram(profile, 1)["edges"].pop(),
+        lambda profile: first_histogram(profile, 1)["edges"].reverse(),
+        lambda profile: first_histogram(profile, 1).update(measure="length"),
+        lambda profile: first_histogram(profile, 2)["codes"].pop(),
+        lambda profile: first_histogram(profile, 2).update(codes=[0, 1, 2, 3, 4, 70]),
+        lambda profile: first_histogram(profile, 2).update(codes=[0] * 6, bins=[]),
+        lambda profile: profile["predictions"]["histograms"][0].update(codes=[0]),
+        lambda profile: profile.clear(),
+    ],
+)
+def test_a_profile_with_no_checksum_must_fit_the_columns(released, damage):
+    profile = json.loads((released / "profile.json").read_bytes())
+    damage(profile)
+    (released / "profile.json").write_text(json.dumps(profile))
+    folder = ModelFolder(released.parents[1])
+    for check in (folder.open, folder.promote):
+        with pytest.raises(DamagedModel, match=r"profile\.json .* or delete it"):
+            check("loans", 1)
+    (released / "profile.json").unlink()
+    folder.promote("loans", 1)
+
+
+def test_a_recipe_with_no_checksum_must_be_readable(released):
+    (released / "recipe.toml").write_text("threshold = [")
+    with pytest.raises(DamagedModel, match=r"recipe\.toml"):
+        ModelFolder(released.parents[1]).promote("loans", 1)
+
+
+@pytest.mark.parametrize("name", ["profile.json", "report.html", "recipe.toml"])
+def test_every_file_that_the_server_reads_has_a_checksum(tmp_path, name):
+    train(loans(100), models := tmp_path / "models")
+    with (models / "loans/1" / name).open("a") as file:
+        file.write("\n")
+    with pytest.raises(DamagedModel, match=f"{name} does not match its checksum"):
+        ModelFolder(models).promote("loans", 1)
 
 
 def test_a_newer_format_is_refused_by_name(version):

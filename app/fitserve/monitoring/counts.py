@@ -15,7 +15,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 import orjson
 
-from fitserve.evaluation.metrics import Integers
+from fitserve.tasks.metrics import Integers
 
 _SLOTS = 48
 """The window moves on in so many steps."""
@@ -53,7 +53,7 @@ class Counts:
         self.trial.update(other.trial)
         self.apart += other.apart
         if other.bins is not None:
-            self.bins = other.bins if self.bins is None else self.bins + other.bins
+            self.bins = other.bins if self.bins is None else _added(self.bins, other.bins)
 
     def as_json(self) -> tuple[str, str]:
         """Its summary, and its bins."""
@@ -76,6 +76,14 @@ class Counts:
         for part in parts:
             whole.add(part)
         return whole
+
+
+def _added(bins: Integers, others: Integers) -> Integers:
+    """The counts that an earlier release recorded are shorter: they have no buckets."""
+    shorter, longer = sorted((bins, others), key=len)
+    total = longer.copy()
+    total[: len(shorter)] += shorter
+    return total
 
 
 def window_start(hours: float) -> int:

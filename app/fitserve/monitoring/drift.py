@@ -1,26 +1,31 @@
-"""Compares counted rows with a profile. A bin has drifted if its change is large and beyond chance.
+"""Compares counted rows with a profile. A bin has drifted if its change is large and significant.
 
 deploy/alerts.yml has the same rule in PromQL, for counts that are added up over replicas.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import NormalDist
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from fitserve.evaluation.metrics import Floats, Integers
 from fitserve.report.wording import percent
 from fitserve.schema.privacy import FEWEST_ROWS
-from fitserve.store.profile import ColumnProfile, Histogram, Measure, Profile
+from fitserve.store.profile import RARER, ColumnProfile, Measure, Part, Profile
+from fitserve.tasks.metrics import Floats, Integers
 
 FEWEST_JUDGED = 20
 """With fewer rows, the counts would say much of one request and little of the traffic."""
 
-_ODDS_RATIO = 1.6
-_LEAST_CHANGE = 0.015
-"""The commonest of many rare values were partly lucky in training, so they tend to fall a bit."""
-_FALSE_ALARMS = 0.005
-"""How often chance alone may flag any bin of any column."""
+_LARGE = ((1.6, 0.015), (4, 0.005))
+"""A change is large if it has one of these ratios of odds, and that difference in share."""
+_LARGE_IN_PREDICTIONS = ((1.6, 0.015), (4, 0))
+_COLUMN_ALARMS, _PREDICTION_ALARMS = 0.004, 0.001
+"""How often chance alone may flag any of the columns, and the predictions."""
+_VANISHED = 0.1
+"""A class or a range of predictions has vanished when this much of its share is left."""
 _SUBJECTS: dict[Measure, str] = {
     "value": "it is",
     "length": "its length in characters is",
@@ -57,68 +62,85 @@ class Drift:
 
 def measure_drift(profile: Profile, counts: Integers, rows: int) -> tuple[list[Drift], Drift]:
     """That of each column, the drifted first and then by weight, and that of the predictions."""
-    *columns, predictions = (
-        _drift(profile, column, [(histogram, counts[place]) for histogram, place in own], rows)
-        for column, own in profile.parts
-    )
+    *columns, predictions = (_drift(profile, *each, counts, rows) for each in profile.parts)
     return sorted(columns, key=lambda each: (not each.drifted, -each.weight)), predictions
 
 
-def most_evidence(profile: Profile) -> float:
-    """Live rows count as no more than so many, since they repeat: the same customer, or a retry."""
-    return max(profile.rows / 3, 200)
-
-
-def chance_limit(profile: Profile, histogram: Histogram) -> float:
+def chance_limit(profile: Profile, column: ColumnProfile, parts: list[Part]) -> float:
     """The G statistic that a bin must pass, given how many bins have the chance to."""
-    return NormalDist().inv_cdf(_FALSE_ALARMS / profile.size / 2) ** 2 * histogram.clustering
+    is_input = column is not profile.predictions
+    alarms = _COLUMN_ALARMS / len(profile.columns) if is_input else _PREDICTION_ALARMS
+    bins = sum(len(part.histogram.bins) for part in parts)
+    clustering = max(part.histogram.clustering for part in parts)
+    return NormalDist().inv_cdf(alarms / bins / 2) ** 2 * clustering
 
 
-def training_rows(histogram: Histogram) -> Floats:
-    return np.array([each.rows for each in histogram.bins], np.float64)
+def expected(profile: Profile, column: ColumnProfile, part: Part) -> tuple[Floats, NDArray[Any]]:
+    """The share of rows that each bin is tested against, and which of its changes are watched.
+
+    Of many values, those that got their own bins were partly lucky in training. New rows have no
+    such luck, so more of them are of the rarer values.
+    """
+    histogram = part.histogram
+    rows = np.array([each.rows for each in histogram.bins], np.float64)
+    watch = np.array([each.watch for each in histogram.bins])
+    is_category = column is not profile.predictions and histogram is column.histograms[0]
+    if is_category and len(rows) + RARER in histogram.codes:
+        own = rows[:RARER]
+        lucky = own[own <= histogram.cutoff + 3 * histogram.cutoff**0.5]
+        rows[RARER] += 2 * np.sqrt(lucky).sum()
+        watch[RARER] = "rise" if len(lucky) else watch[RARER]
+    return np.minimum(rows / _trained(column), 1), watch
+
+
+def _trained(column: ColumnProfile) -> int:
+    return sum(each.rows for each in column.histograms[0].bins) or 1
 
 
 def _drift(
-    profile: Profile, column: ColumnProfile, own: list[tuple[Histogram, Integers]], rows: int
+    profile: Profile, column: ColumnProfile, parts: list[Part], counts: Integers, rows: int
 ) -> Drift:
-    shown, changes, distance = [], [], 0.0
-    for histogram, counts in own:
-        known = training_rows(histogram)
-        before, now = known / max(known.sum(), 1), counts / max(rows, 1)
-        evidence = _g_statistic(before, known.sum(), now, min(rows, most_evidence(profile)))
-        watch = np.array([each.watch for each in histogram.bins])
-        watched = ((watch == "both") | ((watch == "rise") & (now > before))) & (
-            rows >= FEWEST_JUDGED
-        )
-        drifted = watched & _is_large(before, now) & (evidence > chance_limit(profile, histogram))
-        distance = max(distance, float(np.maximum(now - before, 0)[watched].sum()))
-        hidden = ((counts > 0) & (counts < FEWEST_ROWS)) | (rows < FEWEST_JUDGED)
+    shown, changes, distance, trained = [], [], 0.0, _trained(column)
+    is_input, limit = column is not profile.predictions, chance_limit(profile, column, parts)
+    for at, part in enumerate(parts):
+        histogram, own = part.histogram, counts[part.place]
+        (before, watch), now = expected(profile, column, part), own / max(rows, 1)
+        # Live rows repeat, as the same customer or a retry, so they count as no more than this.
+        most = np.where(is_input | (now >= _VANISHED * before), profile.rows / 3, profile.rows)
+        evidence = _g_statistic(before, trained, now, np.minimum(rows, np.maximum(most, 200)))
+        watched = (watch == "both") | ((watch == "rise") & (now > before))
+        watched &= rows >= FEWEST_JUDGED
+        is_large = _is_large(before, now, _LARGE if is_input else _LARGE_IN_PREDICTIONS)
+        drifted = watched & is_large & (evidence > limit)
+        hidden = ((own > 0) & (own < FEWEST_ROWS)) | (rows < FEWEST_JUDGED)
         bins = [
-            BinShares(each.label, round(was, 4), None if hide else round(share, 4), flag)
-            for each, was, share, hide, flag in zip(
-                histogram.bins, *(x.tolist() for x in (before, now, hidden, drifted)), strict=True
+            BinShares(each.label, round(each.rows / trained, 4), None if hide else share, flag)
+            for each, share, hide, flag in zip(
+                histogram.bins, *(x.tolist() for x in (now.round(4), hidden, drifted)), strict=True
             )
         ]
-        shown.append(Shares(histogram.measure, bins))
+        if is_stored := at < len(column.histograms):
+            shown.append(Shares(histogram.measure, bins))
+            distance = max(distance, float(np.maximum(now - before, 0)[watched].sum()))
         changes += [
-            (now[at] > before[at], evidence[at], _sentence(histogram.measure, bins[at]))
-            for at in np.flatnonzero(drifted)
+            (now[n] > before[n], evidence[n], _sentence(histogram.measure, bins[n], is_stored))
+            for n in np.flatnonzero(drifted)
         ]
     change = max(changes)[-1] if changes else None
     weight = round(column.weight, 4)
     return Drift(column.name, bool(changes), round(distance, 4), weight, change, shown)
 
 
-def _is_large(before: Floats, now: Floats) -> Floats:
+def _is_large(before: Floats, now: Floats, sizes: Sequence[tuple[float, float]]) -> NDArray[Any]:
     """Odds treat 2% that became 4% as they treat 98% that became 96%."""
-    up, down = now * (1 - before), before * (1 - now)
-    is_far = (up > _ODDS_RATIO * down) | (down > _ODDS_RATIO * up)
-    return np.asarray(is_far & (np.abs(now - before) > _LEAST_CHANGE))
+    less, more = np.sort([now * (1 - before), before * (1 - now)], axis=0)
+    are_large = [(more > odds * less) & (np.abs(now - before) > least) for odds, least in sizes]
+    return np.asarray(np.any(are_large, axis=0))
 
 
-def _g_statistic(before: Floats, trained: float, now: Floats, rows: float) -> Floats:
+def _g_statistic(before: Floats, trained: float, now: Floats, rows: Floats) -> Floats:
     """Of each bin against the rest. Training's shares are a sample's too, and as open to chance."""
-    pooled = (before * trained + now * rows) / max(trained + rows, 1)
+    pooled = (before * trained + now * rows) / (trained + rows)
     return 2 * (
         (trained + rows) * _entropy(pooled) - trained * _entropy(before) - rows * _entropy(now)
     )
@@ -129,9 +151,9 @@ def _entropy(shares: Floats) -> Floats:
     return np.asarray(-(sides * np.log(sides)).sum(axis=0))
 
 
-def _sentence(measure: Measure, shares: BinShares) -> str:
+def _sentence(measure: Measure, shares: BinShares, is_counted: bool) -> str:
     now = f"under {FEWEST_ROWS}" if shares.live is None else f"{percent(shares.live)} of"
     return (
         f"In {now} rows {_SUBJECTS[measure]} “{shares.label}”, against "
-        f"{percent(shares.training)} in training."
+        f"{'' if is_counted else 'at most '}{percent(shares.training)} in training."
     )

@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fitserve.evaluation.metrics import Floats, Integers
 from fitserve.report.wording import named
 from fitserve.schema.columns import (
     BooleanColumn,
@@ -39,6 +38,7 @@ from fitserve.store.profile import (
     unknown,
     words_of,
 )
+from fitserve.tasks.metrics import Floats, Integers
 
 _QUANTILES = 10
 _FEW_VALUES = 12
@@ -129,9 +129,8 @@ def _predictions(card: ModelCard, answers: Floats) -> _Draft:
     if not card.classes:
         return _numbers(values, _edges(values), spelling())
     own = np.argsort(-np.bincount(values, minlength=len(card.classes)), kind="stable")
-    labels = [named(card.classes[index]) for index in own[:MOST_COMPARED]]
-    labels += ["another class"] * (len(own) > MOST_COMPARED)
-    histogram = Histogram(codes=np.minimum(np.argsort(own), MOST_COMPARED).tolist())
+    labels = [named(card.classes[index]) for index in own]
+    histogram = Histogram(codes=np.argsort(own).tolist())
     return _Draft(histogram, labels, histogram.places(values))
 
 

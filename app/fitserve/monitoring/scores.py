@@ -1,5 +1,6 @@
 """A version's real scores, from recorded answers and their outcomes, beside training's promise."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
@@ -21,10 +22,13 @@ Standing = Literal["holding", "fallen", "one_class", "unknown"]
 _MOST_ROWS, _MOST_CELLS = 20_000, 200_000
 _MOST_PERIODS = 24
 _FEWEST_HOLDING = 30
-"""With fewer outcomes, that no fall shows is no sign that there is none."""
+"""With fewer outcomes, an interval is too rough to show that a score is holding."""
 _LATEST = 200
 """A fall is also looked for in the last quarter of the rows, if that is so many."""
 _LEEWAY = 0.02
+"""A change of this share of a score is none."""
+_TOLERATED = 0.3
+"""A score is holding if the error has grown by less than this share."""
 _LUCK = 1e-6
 
 
@@ -71,8 +75,10 @@ def real_scores(subject: Subject, labelled: Labelled, answer: int = 0) -> RealSc
     [whole] = rows.results(np.arange(size))
     latest = rows.results(np.arange(size - size // 4, size)) if size // 4 >= _LATEST else []
     promised = [name for name in subject.judged_by if name in manifest.scores.metrics]
-    fallen = [n for n in promised if any(_has_fallen(manifest, n, r) for r in (whole, *latest))]
-    standing: Standing = "holding" if promised and size >= _FEWEST_HOLDING else "unknown"
+    standings = {name: _standing(subject, name, whole, *latest) for name in promised}
+    fallen = [name for name in promised if standings[name] == "fallen"]
+    is_holding = {*standings.values()} == {"holding"} and size >= _FEWEST_HOLDING
+    standing: Standing = "holding" if is_holding else "unknown"
     if rows.are_one_class or (fallen and rows.end_in_one_class):
         standing, fallen = "one_class", []
     length = period_length(rows.seconds[-1] - rows.seconds[0], _MOST_PERIODS)
@@ -100,13 +106,23 @@ def differences(
     return paired.results(np.arange(size))[1].differences
 
 
-def _has_fallen(manifest: Manifest, name: str, result: Result) -> bool:
-    """Training's score is an estimate too, so it gets the leeway of its folds' spread."""
-    if name not in result.intervals:
-        return False
-    promise, (low, high) = manifest.scores.metrics[name], result.intervals[name]
-    leeway = max(manifest.scores.spread.get(name, 0), _LEEWAY * promise)
-    return low > promise + leeway if name in LOSSES else high < promise - leeway
+def _standing(subject: Subject, name: str, whole: Result, *parts: Result) -> Standing:
+    """A fall needs the whole interval on its side, and so do a loss and the headline to hold.
+
+    Training's score is an estimate too, so a fall must also pass its spread over the folds.
+    """
+    scores, needs_proof = subject.manifest.scores, name == subject.judged_by[0] or name in LOSSES
+    promise, sign = scores.metrics[name], 1 if name in LOSSES else -1
+    tolerated = max(_TOLERATED * (promise if name in LOSSES else 1 - promise), _LEEWAY * promise)
+    leeway = max(min(scores.spread.get(name, 0), tolerated / 2), _LEEWAY * promise)
+
+    def growths(result: Result) -> list[float]:
+        return [sign * (end - promise) for end in result.intervals.get(name, (-math.inf, math.inf))]
+
+    if any(min(growths(each)) > leeway for each in (whole, *parts)):
+        return "fallen"
+    seen = [sign * (each.metrics.get(name, promise) - promise) for each in (whole, *parts)]
+    return "holding" if max(seen + growths(whole) * needs_proof) <= tolerated else "unknown"
 
 
 class _Rows:

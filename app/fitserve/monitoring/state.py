@@ -145,8 +145,8 @@ def state_of(lineup: Lineup, source: Source, record: RecordState) -> State:
     recent, of_predictions = source.total(name, live.digest), None
     drift: list[Drift] = []
     if profile := live.profile:
-        bins = np.zeros(profile.size, np.intp) if recent.bins is None else recent.bins
-        drift, of_predictions = measure_drift(profile, bins, recent.rows)
+        counted = Counts.total([Counts(bins=np.zeros(profile.size, np.intp)), recent]).bins
+        drift, of_predictions = measure_drift(profile, np.asarray(counted), recent.rows)
     return State(
         model=name,
         rows=sum(each.rows for each in versions if each.role != "shadow"),

@@ -53,8 +53,8 @@ class Subject:
 
         Accuracy alone would miss a fall in finding a small class.
         """
-        if not self.classes:
-            return ("rmse",)
+        if not self.manifest.task.takes_threshold:
+            return self.manifest.task.judged_by
         if self.manifest.miss_cost:
             return "cost", "roc_auc"
         rule = saved_recipe(self.path).threshold
@@ -62,7 +62,9 @@ class Subject:
             return "recall", "precision", "roc_auc"
         if rule.get("min_precision"):
             return "precision", "recall", "roc_auc"
-        return "accuracy", "roc_auc"
+        if self.manifest.threshold_rule == "rare_event":
+            return "f1", "average_precision", "roc_auc"
+        return self.manifest.task.judged_by
 
     @cached_property
     def recorded(self) -> Sequence[str]:

@@ -3,15 +3,22 @@
 from collections.abc import Mapping
 from typing import Any
 
-from fitserve.evaluation.metrics import LOSSES
 from fitserve.monitoring.drift import FEWEST_JUDGED
 from fitserve.monitoring.state import State, TrialState
 from fitserve.report.wording import counted, named, percent
+from fitserve.tasks.metrics import LOSSES
 
 NO_PROFILE = "This version has no profile, so drift is not measured until it is trained again"
 
 _NUMBERS = ("No", "One", "Two", "Three", "Four", "Five", "Six", "Seven", "Eight", "Nine")
-_NAMES = {"roc_auc": "ROC AUC", "rmse": "the error", "cost": "the cost"}
+_NAMES = {
+    "roc_auc": "ROC AUC",
+    "f1": "F1",
+    "average_precision": "average precision",
+    "rmse": "the error",
+    "mae": "the typical error",
+    "cost": "the cost",
+}
 _MANY_REFUSED = 0.1
 
 
@@ -47,7 +54,7 @@ def trial_verdict(state: State, trial: TrialState) -> str:
     said += f" {counted(trial.compared, 'row')}."
     if judged := [key for key in state.judged_by if key in trial.differences]:
         first, *others = (trial.differences[key].finding(key) for key in judged)
-        found = f"{_name(judged[0])} is {first or 'no different, within noise'}"
+        found = f"{_name(judged[0])} is {first or 'not significantly different'}"
         for key, other in zip(judged[1:], others, strict=True):
             if other and other != first:
                 found += f"; but {_name(key)} is {other}"
@@ -88,11 +95,13 @@ def _of_scores(state: State) -> str:
         return f"{name} is unknown {cause}"
     if live.fallen:
         worse = "grown" if live.fallen[0] in LOSSES else "fallen"
-        return f"{_name(live.fallen[0])} has {worse}"
+        return f"{'the error' if live.fallen[0] == 'mae' else _name(live.fallen[0])} has {worse}"
     if live.standing == "holding":
         return f"{name} is holding"
     if live.standing == "one_class":
         return f"{name} is unknown, since the latest outcomes are all of one class"
     if live.metrics and state.judged_by[0] not in live.promised:
         return f"training measured nothing to compare {name} with"
-    return f"{name} is unknown until {'more ' * bool(live.outcomes)}outcomes arrive"
+    if live.outcomes:
+        return f"it is too early to say whether {name} is holding"
+    return f"{name} is unknown until outcomes arrive"

@@ -58,21 +58,24 @@ def public_range(
 ) -> tuple[float, float]:
     """A range for nearly all of the values, whose ends are no value that few rows hold.
 
-    It starts from the fifth lowest and highest, so an outlier leaves no trace in it, and goes
-    `past` each to a round number unless enough rows share it. Zero gives nothing away.
+    An outlier, which lies more than a step beyond the fifth lowest or highest, leaves no trace in
+    it. Each end goes `past` the last other value to a round number, unless enough rows share that
+    value. Zero gives nothing away.
     """
     known = np.sort(values[np.isfinite(values)])
     beyond = min(FEWEST_ROWS, len(known) // 10 or 1) - 1
     low, high = float(known[beyond]), float(known[-1 - beyond])
+    step = high / _STEPS - low / _STEPS
+    usual = known[(known >= low - step) & (known <= high + step)].tolist()
 
     def public(end: float, up: bool) -> float:
         for _ in range(FEWEST_ROWS):
             if end == 0 or not is_personal(end, known):
                 break
-            end = past(end, high / _STEPS - low / _STEPS, up)
+            end = past(end, step, up)
         return public_number(end, up=up)
 
-    return public(low, False), public(high, True)
+    return public(usual[0], False), public(usual[-1], True)
 
 
 def is_personal(value: float, values: NDArray[np.float64]) -> bool:

@@ -5,12 +5,7 @@ from collections.abc import Iterable, Iterator
 from prometheus_client.core import GaugeMetricFamily, Metric
 
 from fitserve.monitoring.counts import Window
-from fitserve.monitoring.drift import (
-    FEWEST_JUDGED,
-    chance_limit,
-    measure_drift,
-    training_rows,
-)
+from fitserve.monitoring.drift import FEWEST_JUDGED, chance_limit, expected, measure_drift
 from fitserve.monitoring.subject import Subject
 
 _MOST_COLUMNS = 100
@@ -49,13 +44,15 @@ def _samples(subject: Subject, window: Window) -> Iterator[tuple[str, list[str],
     verdicts = {each.feature: each for each in columns} | {_PREDICTION: predictions}
     *parts, last = profile.parts
     heaviest = sorted(parts, key=lambda part: -part[0].weight)[:_MOST_COLUMNS]
-    for feature, own in ({c.name: own for c, own in heaviest} | {_PREDICTION: last[1]}).items():
+    for column, own in (*heaviest, last):
+        feature = _PREDICTION if column is profile.predictions else column.name
         yield "drifted", [feature], int(verdicts[feature].drifted)
         yield "drift_distance", [feature], verdicts[feature].distance
-        yield "drift_chance_limit", [feature], chance_limit(profile, own[0][0])
-        for histogram, place in own:
-            known = training_rows(histogram)
-            for at, each in enumerate(histogram.bins):
-                labels = [feature, str(place.start + at)]
-                yield "drift_bin_rows", labels, counts.bins[place][at]
-                yield "drift_training_share", [*labels, each.watch], known[at] / known.sum()
+        yield "drift_chance_limit", [feature], chance_limit(profile, column, own)
+        for number, part in enumerate(own):
+            for at, (share, watch) in enumerate(zip(*expected(profile, column, part), strict=True)):
+                labels, rows = [feature, str(part.place.start + at)], counts.bins[part.place][at]
+                # Buckets are many, and only one that is fuller than in training can be drift.
+                if number < len(column.histograms) or rows > share * counts.rows:
+                    yield "drift_bin_rows", labels, rows
+                    yield "drift_training_share", [*labels, str(watch)], share

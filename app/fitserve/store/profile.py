@@ -4,9 +4,10 @@ The bins are fixed at training, so live rows can be counted into them and forgot
 of workers and replicas add up.
 """
 
+import math
 from collections.abc import Callable, Sequence, Set
 from functools import cached_property
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,6 +21,7 @@ from fitserve.schema.columns import (
     Schema,
     TextColumn,
 )
+from fitserve.schema.privacy import FEWEST_ROWS, MOST_COMPARED
 from fitserve.scoring.decision import Decision
 from fitserve.scoring.steps import Floats, Integers
 
@@ -34,6 +36,9 @@ _TEXT_READ = 200
 _FAR_OFF, _LAST_DAY = 18_262, 2_932_896
 """Fifty years, after which a date is a sentinel value such as 2099-12-31; and 9999-12-31."""
 
+RARER = -3
+"""The last bins of a category are for its rarer values, for unseen ones and for missing ones."""
+_BUCKETS = 256
 _MOST_WARNED = 0.05
 """The share of rows like training's that may draw a warning of a missing or a rare value."""
 _INFLUENTIAL, _USUAL = 0.05, 0.25
@@ -83,6 +88,29 @@ class Histogram(_Stored):
         ends = np.sort(self._measured(values)).searchsorted(self._lookup).tolist()
         return np.asarray(np.subtract([*ends, len(values)], [0, *ends]))
 
+    @cached_property
+    def cutoff(self) -> int:
+        """Of a category, the most rows that training can have had of one of its rarer values."""
+        own = self.bins[:RARER]
+        return min(each.rows for each in own) if len(own) == MOST_COMPARED else FEWEST_ROWS
+
+    def buckets(self) -> "Histogram | None":
+        """A category's rarer values a few at a time, since one that surges is lost among them all.
+
+        Each bucket has the most `rows` that training can be expected to have had in it.
+        """
+        rarer = np.flatnonzero(np.equal(self.codes, len(self.bins) + RARER))
+        if len(rarer) < 2:
+            return None
+        count = min(len(rarer), _BUCKETS)
+        codes = np.full(len(self.codes), count)
+        codes[rarer] = np.arange(len(rarer)) % count
+        size, mean = math.ceil(len(rarer) / count), max(1, self.bins[RARER].rows / len(rarer))
+        most = min(size * self.cutoff, math.ceil(size * mean + 1.5 * self.cutoff * size**0.5))
+        bins = [Bin(label="one of the rarer values", rows=most, watch="rise")] * count
+        bins.append(Bin(label="any other", rows=0, watch="neither"))
+        return Histogram(bins=tuple(bins), codes=codes.tolist(), clustering=self.clustering)
+
     def fits(self, measure: Measure, codes: int) -> bool:
         """Whether it has a bin for any value, where a column has so many codes or is of numbers."""
         if (self.measure, len(self.codes)) != (measure, codes):
@@ -104,25 +132,38 @@ class ColumnProfile(_Stored):
     histograms: tuple[Histogram, ...]
 
 
+class Part(NamedTuple):
+    """A histogram, and the place of its bins in the counts."""
+
+    histogram: Histogram
+    place: slice
+
+
 class Profile(_Stored):
     rows: NonNegativeInt
     columns: tuple[ColumnProfile, ...]
     predictions: ColumnProfile
 
     @cached_property
-    def parts(self) -> list[tuple[ColumnProfile, list[tuple[Histogram, slice]]]]:
-        """Each column and then the predictions, with their histograms' places in the counts."""
-        parts, end = [], 0
-        for column in (*self.columns, self.predictions):
-            own = []
-            for histogram in column.histograms:
-                own.append((histogram, slice(end, end := end + len(histogram.bins))))
-            parts.append((column, own))
-        return parts
+    def _layout(self) -> list[tuple[int, Histogram]]:
+        """Each histogram with its column's position. Buckets are last: old counts lack them."""
+        every = enumerate((*self.columns, self.predictions))
+        stored = [(at, each) for at, column in every for each in column.histograms]
+        buckets = ((at, column.histograms[0].buckets()) for at, column in enumerate(self.columns))
+        return stored + [(at, each) for at, each in buckets if each]
+
+    @cached_property
+    def parts(self) -> list[tuple[ColumnProfile, list[Part]]]:
+        """Each column and then the predictions, with their histograms and then any buckets."""
+        parts: list[list[Part]] = [[] for _ in range(len(self.columns) + 1)]
+        end = 0
+        for at, histogram in self._layout:
+            parts[at].append(Part(histogram, slice(end, end := end + len(histogram.bins))))
+        return list(zip((*self.columns, self.predictions), parts, strict=True))
 
     @cached_property
     def size(self) -> int:
-        return sum(len(histogram.bins) for _, own in self.parts for histogram, _ in own)
+        return sum(len(histogram.bins) for _, histogram in self._layout)
 
     def fits(self, schema: Schema, classes: int) -> bool:
         """Whether it can count any rows of these columns, and any answers."""
@@ -138,13 +179,7 @@ class Profile(_Stored):
     def count(self, columns: Sequence[Any], answers: Floats, decision: Decision) -> Integers:
         """How many of these rows lie in each bin."""
         values = (*columns, predicted(answers, decision))
-        return np.concatenate(
-            [
-                histogram.count(own)
-                for (column, _), own in zip(self.parts, values, strict=True)
-                for histogram in column.histograms
-            ]
-        )
+        return np.concatenate([histogram.count(values[at]) for at, histogram in self._layout])
 
 
 def _measures(column: Column) -> list[tuple[Any, int]]:
@@ -192,7 +227,7 @@ def words_of(text: str) -> list[str]:
 
 
 def lengths(texts: Sequence[str]) -> Floats:
-    """In characters. An empty text is a gap."""
+    """In characters. An empty text is missing."""
     sizes = np.fromiter(map(len, texts), np.float64, len(texts))
     return np.where(sizes > 0, sizes, np.nan)
 

@@ -23,7 +23,7 @@ class Regression(Task):
     expected = "a number"
     loss_metric, loss_power = "rmse", 0.5
     skill_metric = "r2"
-    judged_by = ("rmse",)
+    judged_by = ("rmse", "mae")
     takes_interval = True
 
     def reader(

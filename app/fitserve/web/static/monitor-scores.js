@@ -36,7 +36,7 @@ export function trialSection({ trial, versions: [live, tried] }) {
     const { value, interval, beyond_noise: clear } = trial.differences[key];
     const signed = (size) => `${size < 0 ? "−" : "+"}${METRICS[key].written(Math.abs(size))}`;
     const found = value < 0 === LOSSES.includes(key) ? "better" : "worse";
-    return [METRICS[key].name, ranged(value, interval, signed), clear ? element("b", {}, found) : "within noise"];
+    return [METRICS[key].name, ranged(value, interval, signed), clear ? element("b", {}, found) : "not significant"];
   });
   const remarks = [
     trial.mean_difference !== null && `Their answers are ${amount(trial.mean_difference)} apart on average.`,
