@@ -1,14 +1,13 @@
 """Where a model is right and wrong: tables and plots of its answers for held-out rows."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 from numpy.typing import NDArray
 from sklearn import metrics
-from sklearn.metrics import precision_recall_fscore_support
 
 from fitserve.report.canvas import (
     BLUE,
@@ -38,47 +37,18 @@ Contest = tuple[Group, Hits, Floats]
 _POINTS = 800
 
 
-@dataclass(frozen=True)
-class ClassScores:
-    """A share with nothing to be a share of is NaN."""
-
-    label: str
-    precision: float
-    recall: float
-    f1: float
-    rows: int
-
-
-@dataclass(frozen=True)
-class ConfusionRow:
-    """The rows of one true class, counted by the class that was predicted."""
-
-    label: str
-    counts: list[int]
-
-
 def classification(report: ModelReport, truth: NDArray[Any], held: HeldOut) -> dict[str, Any]:
-    groups = class_groups(report, 12)
+    groups, names, shown = class_groups(report, 12), report.class_names, report.largest_classes(40)
     said = np.array([group.holds(held.predicted) for group in groups])
-    confusion = [ConfusionRow(g.label, said[:, g.holds(truth)].sum(1).tolist()) for g in groups]
+    # A share with nothing to be a share of is NaN.
+    scores = metrics.precision_recall_fscore_support(
+        truth, held.predicted, labels=shown, zero_division=np.nan
+    )
     return {
-        "class_scores": _class_scores(report, truth, held.predicted),
-        "confusion": confusion,
+        "class_scores": [*zip([names[index] for index in shown], *scores, strict=True)],
+        "confusion": [(each.label, said[:, each.holds(truth)].sum(1).tolist()) for each in groups],
         "held_out_plots": _curves(report, truth, held),
     }
-
-
-def _class_scores(
-    report: ModelReport, truth: NDArray[Any], predicted: NDArray[Any]
-) -> list[ClassScores]:
-    names, shown = report.class_names, report.largest_classes(40)
-    found = precision_recall_fscore_support(
-        truth, predicted, labels=shown, average=None, zero_division=np.nan
-    )
-    return [
-        ClassScores(names[index], precision, recall, f1, int(rows))
-        for index, precision, recall, f1, rows in zip(shown, *found, strict=True)
-    ]
 
 
 def _curves(report: ModelReport, truth: NDArray[Any], held_out: HeldOut) -> list[Plot]:

@@ -27,9 +27,8 @@ from fitserve.training.selection.fitting import Fitter
 from fitserve.training.selection.search import Trials, choose
 from fitserve.training.selection.workers import Workers
 from fitserve.training.validation.caveats import CAVEATS, Run
-from fitserve.training.validation.holdout import fixed_split
 from fitserve.training.validation.scores import FindThreshold, Scoring
-from fitserve.training.validation.splitters import Fold, splitter_for
+from fitserve.training.validation.splitters import Fold, fixed_split, splitter_for
 from fitserve.training.validation.thresholds import (
     best_f1,
     is_rare_event,
@@ -86,16 +85,12 @@ class _Trainer:
         by_fold = [each.model for each in nested] or [chosen] * len(self._folds)
         find, deciding = self._threshold(chosen, by_fold)
         pipeline, converged = self._fitted(chosen)
-        if split := self._split:
-            held_out = scoring.joined([split], [self._fitter.answers(pipeline, split.test)])
-            held_out = scoring.decided(held_out, find and (lambda *_: deciding["threshold"]))
-            validation, sizes = SPLIT, (len(split.train), len(split.test))
-            method = "a fixed split, with {:,} rows to fit and {:,} to test".format(*sizes)
+        if self._split:
+            held_out, scores = self._tested(self._split, pipeline, deciding.get("threshold"))
         else:
             held_out = scoring.decided(self._held_out(by_fold, self._folds), find)
-            validation = data.structure.validation
             method = f"{'nested ' if choice.leaderboard else ''}{self._splitter.method}"
-        scores = scoring.scores(held_out, self._rows, validation, method)
+            scores = scoring.scores(held_out, self._rows, data.structure.validation, method)
         others = tuple(self._scored_under(each, chosen, find) for each in data.other_structures)
         scores, compiled = scores.model_copy(update={"other_scores": others}), None
         if data.task.takes_interval:
@@ -188,6 +183,13 @@ class _Trainer:
             "threshold_rule": "rare_event" if is_rare else None,
             "operating_points": operating_points(rule, threshold, *ranking),
         }
+
+    def _tested(self, split: Fold, pipeline: Any, level: float | None) -> tuple[HeldOut, Scores]:
+        """At the threshold that the training part gave, if there is one."""
+        held = self._scoring.joined([split], [self._fitter.answers(pipeline, split.test)])
+        held = self._scoring.decided(held, None if level is None else lambda *_: level)
+        sizes = f"{len(split.train):,} rows to fit and {len(split.test):,} to test"
+        return held, self._scoring.scores(held, split.train, SPLIT, f"a fixed split, with {sizes}")
 
     def _scored_under(
         self, structure: Structure, chosen: Blend, find: FindThreshold | None

@@ -36,7 +36,7 @@ from fitserve.training.preparation.target import (
 from fitserve.training.recipe.roles import ROW_ORDER, with_real_names
 from fitserve.training.recipe.sections import ON_REQUEST, Recipe
 from fitserve.training.sources import title
-from fitserve.training.validation.holdout import fixed_split
+from fitserve.training.validation.splitters import fixed_split
 
 
 class Prepared(NamedTuple):

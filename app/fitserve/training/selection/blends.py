@@ -1,6 +1,6 @@
 """A weighted mean of candidates' answers, with one temperature: how it is found, and built."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -12,12 +12,11 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 
 from fitserve.compiler import internals
-from fitserve.tasks import Task
 from fitserve.tasks.metrics import Floats
 from fitserve.training.dataset import Dataset
 from fitserve.training.recipe.sections import Effort
 from fitserve.training.selection.candidates import Candidate
-from fitserve.training.selection.estimators import learners
+from fitserve.training.selection.estimators import TINY, learners
 from fitserve.training.selection.features import correlated_groups
 
 _MICROSECONDS = {"normal": 31, "thorough": 62}
@@ -29,11 +28,6 @@ server the parts share the processor's caches, and take nearly twice as long.
 
 _LEAST_WEIGHT = 0.04
 _MOST_CELLS = 400_000
-# What scikit-learn adds to a probability before it takes the logarithm.
-_TINY = 1e-12
-
-_Objective = Callable[[Floats, float], tuple[float, Floats, float]]
-"""From the weights and the sharpness, the loss and its slopes by each."""
 
 
 @dataclass(frozen=True)
@@ -64,7 +58,7 @@ class Blend:
         mean: Floats = np.average(answers, axis=0, weights=self.weights)
         if self.sharpness is None:
             return mean
-        return np.asarray(softmax(self.sharpness * np.log(mean + _TINY), axis=1))
+        return np.asarray(softmax(self.sharpness * np.log(mean + TINY), axis=1))
 
     def pipeline(self, fitted: Sequence[Pipeline], row: Any, data: Dataset) -> Pipeline:
         """The plain pipeline, given each member's, and a frame with any one row."""
@@ -95,13 +89,14 @@ def best_blend(
         return sum(member.microseconds(data) for member in blend.members)
 
     def loss(blend: Blend) -> float:
-        return float(task.losses(truth, blend.answers([answers[m] for m in blend.members])).mean())
+        own = blend.answers([answers[member] for member in blend.members])
+        return float(data.task.losses(truth, own).mean())
 
     def without(blend: Blend, member: Candidate) -> Blend:
-        return weighed({m: answers[m] for m in blend.members if m is not member}, truth, task)
+        return weighed({m: answers[m] for m in blend.members if m is not member}, truth, data)
 
-    task, allowed = data.task, _MICROSECONDS[effort] - _around_the_model(data)
-    blend = weighed(answers, truth, task)
+    allowed = _MICROSECONDS[effort] - _around_the_model(data)
+    blend = weighed(answers, truth, data)
     while min(blend.weights) < _LEAST_WEIGHT:
         blend = without(blend, blend.members[int(np.argmin(blend.weights))])
     while blend.members[1:] and cost(blend) > allowed:
@@ -117,12 +112,12 @@ def _around_the_model(data: Dataset) -> float:
     return 2 + fields + sum(map(len, correlated_groups(data))) + 0.35 * data.width
 
 
-def weighed(answers: dict[Candidate, Floats], truth: Any, task: Task) -> Blend:
+def weighed(answers: dict[Candidate, Floats], truth: Any, data: Dataset) -> Blend:
     """The weights, and of classes the temperature, with the least loss."""
     rows, width = next(iter(answers.values())).shape
     some = slice(None, None, 1 + rows * width // _MOST_CELLS)
     stacked, truth = np.stack([each[some] for each in answers.values()]), truth[some]
-    count, objective = len(stacked), _OBJECTIVES[task.name](stacked, truth)
+    count, objective = len(stacked), learners(data).blend_loss(stacked, truth)
 
     def loss_and_slopes(point: Floats) -> tuple[float, Floats]:
         weights = point[:-1] / (total := point[:-1].sum())
@@ -141,27 +136,5 @@ def weighed(answers: dict[Candidate, Floats], truth: Any, task: Task) -> Blend:
     ).x
     weights = (found[:-1] / found[:-1].sum()).round(3).tolist()
     # A lone model with probabilities of its own stays as plain as it is.
-    is_plain = not task.classes or (count == 1 and next(iter(answers)).has_chances)
+    is_plain = not data.task.classes or (count == 1 and next(iter(answers)).has_chances)
     return Blend(tuple(answers), tuple(weights), None if is_plain else round(float(found[-1]), 3))
-
-
-def _squared_error(stacked: Floats, truth: Any) -> _Objective:
-    misses = stacked[:, :, 0] - truth
-    products = misses @ misses.T
-    products /= products.diagonal().min() or 1
-    return lambda weights, _: (weights @ products @ weights, 2 * products @ weights, 0)
-
-
-def _log_loss(stacked: Floats, truth: Any) -> _Objective:
-    def objective(weights: Floats, sharpness: float) -> tuple[float, Floats, float]:
-        mean, rows = np.tensordot(weights, stacked, 1) + _TINY, len(truth)
-        errors = softmax(sharpness * (logs := np.log(mean)), axis=1)
-        loss = -np.log(errors[np.arange(rows), truth] + 1e-300).mean()
-        errors[np.arange(rows), truth] -= 1
-        slopes = np.tensordot(stacked, errors / mean, 2) * sharpness / rows
-        return loss, slopes, np.vdot(errors, logs) / rows
-
-    return objective
-
-
-_OBJECTIVES = {"regression": _squared_error, "classification": _log_loss}

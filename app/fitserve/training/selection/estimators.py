@@ -36,6 +36,11 @@ from fitserve.training.recipe.sections import ModelSettings
 
 _EPOCHS = 100
 _SOLVER_ITERATIONS = 1000
+# What scikit-learn adds to a probability before it takes the logarithm.
+TINY = 1e-12
+
+_Objective = Callable[[Floats, float], tuple[float, Floats, float]]
+"""From a blend's weights and sharpness, the loss and its slopes by each."""
 
 
 @dataclass(frozen=True)
@@ -51,6 +56,8 @@ class Learners:
     target_encoder: Callable[..., Any]
     answers: Callable[[Any, Any, Task], Floats]
     """Those of a fitted model for a matrix."""
+    blend_loss: Callable[[Floats, Any], _Objective]
+    """From each member's answers, stacked, and the truth."""
     optimism: Callable[[float], float]
     """Akaike's estimate of what one fitted weight takes off the total loss, given the mean loss."""
     most_split_columns: int
@@ -187,6 +194,25 @@ def _probabilities(model: Any, matrix: Any, task: Task) -> Floats:
     return answers
 
 
+def _squared_error(stacked: Floats, truth: Any) -> _Objective:
+    misses = stacked[:, :, 0] - truth
+    products = misses @ misses.T
+    products /= products.diagonal().min() or 1
+    return lambda weights, _: (weights @ products @ weights, 2 * products @ weights, 0)
+
+
+def _log_loss(stacked: Floats, truth: Any) -> _Objective:
+    def objective(weights: Floats, sharpness: float) -> tuple[float, Floats, float]:
+        mean, rows = np.tensordot(weights, stacked, 1) + TINY, len(truth)
+        errors = softmax(sharpness * (logs := np.log(mean)), axis=1)
+        loss = -np.log(errors[np.arange(rows), truth] + 1e-300).mean()
+        errors[np.arange(rows), truth] -= 1
+        slopes = np.tensordot(stacked, errors / mean, 2) * sharpness / rows
+        return loss, slopes, np.vdot(errors, logs) / rows
+
+    return objective
+
+
 _LEARNERS: dict[TaskName, Learners] = {
     "classification": Learners(
         linear=_logistic,
@@ -197,6 +223,7 @@ _LEARNERS: dict[TaskName, Learners] = {
         voting=partial(VotingClassifier, voting="soft"),
         target_encoder=partial(TargetEncoder, smooth=3.0),
         answers=_probabilities,
+        blend_loss=_log_loss,
         optimism=lambda loss: 1,
         most_split_columns=3,
         least_leaf_rows=10,
@@ -214,6 +241,7 @@ _LEARNERS: dict[TaskName, Learners] = {
         voting=VotingRegressor,
         target_encoder=partial(TargetEncoder, target_type="continuous", smooth=0.5),
         answers=lambda model, matrix, _: np.asarray(model.predict(matrix), float)[:, np.newaxis],
+        blend_loss=_squared_error,
         optimism=lambda loss: 2 * loss,
         most_split_columns=7,  # A number is less noisy than a class, and bears a wider choice.
         least_leaf_rows=5,

@@ -1,6 +1,6 @@
-"""The scikit-learn steps that turn a frame of columns into a matrix of numbers."""
+"""The scikit-learn steps that turn a frame into a matrix, and which columns get more of them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from itertools import product
 from typing import Any
 
@@ -27,10 +27,10 @@ from sklearn.preprocessing import (
 
 from fitserve.compiler.dates import date_parts
 from fitserve.schema.columns import CategoryColumn
-from fitserve.training.dataset import Dataset
+from fitserve.tasks.metrics import Floats
+from fitserve.training.dataset import Dataset, Positions
 from fitserve.training.recipe.sections import FeatureSettings
 from fitserve.training.selection.candidates import Candidate
-from fitserve.training.selection.codes import may_be_codes
 from fitserve.training.selection.estimators import learners
 
 Step = tuple[str, Any]
@@ -61,6 +61,10 @@ _MOST_GROUPS = 2
 _LARGEST_GROUP = 4
 """A network follows a larger one better, and for less."""
 
+_LEAST_CODES = 10
+_ROWS_A_CODE = 3
+_STANDARD_ERRORS = 3
+
 
 def feature_steps(
     data: Dataset, candidate: Candidate, terms: Callable[[str, TfidfVectorizer], Any]
@@ -79,15 +83,15 @@ def feature_steps(
     branches = [branch for branch in branches if branch[2] != []]
     multiplies = is_linear and features.polynomial > 1
     dense = multiplies or encoding in ("codes", "means")
-    steps: list[Step] = [
+    found: list[Step] = [
         ("columns", ColumnTransformer(branches, sparse_threshold=0 if dense else 0.3))
     ]
     if multiplies:
         products = PolynomialFeatures(
             features.polynomial, interaction_only=features.interactions_only, include_bias=False
         )
-        steps.append(("polynomial", products))
-    return steps
+        found.append(("polynomial", products))
+    return found
 
 
 def vectorizer(features: FeatureSettings) -> TfidfVectorizer:
@@ -144,7 +148,7 @@ def _for_network(data: Dataset) -> list[Branch]:
         ("booleans", flags, _names(data, "boolean")),
         ("dates", Pipeline([("parts", date_parts()), *_tamed(marks=True)]), _names(data, "date")),
         ("categories", one_hot, _names(data, "category")),
-        ("codes", means, _may_be_codes(data)),
+        ("codes", means, may_be_codes(data)),
     ]
 
 
@@ -166,7 +170,7 @@ def _as_means(data: Dataset) -> list[Branch]:
     return [
         ("categories", codes, ranked),
         ("means", _means(data), encoded),
-        ("codes", _means(data), _may_be_codes(data)),
+        ("codes", _means(data), may_be_codes(data)),
         *numbers,
         *(
             (f"components_{n}", _components(), names)
@@ -185,10 +189,6 @@ def _components() -> Pipeline:
 def _means(data: Dataset) -> Any:
     """While it is fitted, each row gets the means of other rows."""
     return learners(data).target_encoder(cv=KFold(min(10, len(data)), shuffle=True, random_state=0))
-
-
-def _may_be_codes(data: Dataset) -> list[str]:
-    return may_be_codes(data)[: _MOST_MEANS // data.width]
 
 
 def _as_codes(data: Dataset) -> list[Branch]:
@@ -249,3 +249,42 @@ def correlated_groups(data: Dataset) -> list[list[str]]:
     strongest = dict.fromkeys(group[np.argsort(-links.max(axis=1), kind="stable")])
     groups = [[*frame.columns[group == each]] for each in strongest]
     return [names for names in groups if 1 < len(names) <= _LARGEST_GROUP][:_MOST_GROUPS]
+
+
+def may_be_codes(data: Dataset) -> list[str]:
+    """The whole numbers that may name things, and so deserve a category's encoding.
+
+    Their values recur, and are either strewn thinly or in an order that predicts nothing.
+    """
+    found = []
+    for column, values in data.of_type("integer"):
+        distinct = np.unique(values[~np.isnan(values)])
+        if _LEAST_CODES <= len(distinct) <= len(values) / _ROWS_A_CODE and (
+            np.ptp(distinct) > 3 * len(distinct) or _is_rough(values, data)
+        ):
+            found.append(column.name)
+    return found[: _MOST_MEANS // data.width]
+
+
+def _is_rough(values: Floats, data: Dataset) -> bool:
+    """Whether the target differs between neighbouring values about as much as between any two."""
+    near, far = (each.mean() for each in steps(values, data.task.measures(data.target.truth)))
+    levels = len(np.unique(values))
+    return bool(near > max(_STANDARD_ERRORS * np.sqrt(3 / levels), far / 2))
+
+
+def steps(values: NDArray[Any], measures: Iterable[NDArray[Any]]) -> tuple[Floats, Floats]:
+    """How the measures' means move from each value to the next, and in a random order of values.
+
+    Each step is squared and divided by what noise alone gives, less 1.
+    """
+    _, codes, counts = np.unique(values, return_inverse=True, return_counts=True)
+    found = [(np.bincount(codes, each) / counts, each.var()) for each in measures]
+    means, noise = np.array([own for own, _ in found]), sum(own for _, own in found)
+
+    def along(order: Positions) -> Floats:
+        by_chance = noise * (1 / counts[order[1:]] + 1 / counts[order[:-1]])
+        return np.asarray((np.diff(means[:, order]) ** 2).sum(axis=0) / by_chance - 1)
+
+    order = np.arange(len(counts))
+    return along(order), along(np.random.default_rng(0).permutation(order))

@@ -89,7 +89,7 @@ class _Search:
     """One family's fits, made only as far as is asked. Folds that train alike share theirs."""
 
     def __init__(self, fitter: Fitter, family: Family, folds: Sequence[Fold]) -> None:
-        self._family, self._target = family, fitter.data.target
+        self._family, self._data = family, fitter.data
         sharing: dict[bytes, list[Fold]] = defaultdict(list)
         for fold in folds:
             sharing[fold.train.tobytes()].append(fold)
@@ -106,12 +106,12 @@ class _Search:
     def best(self, folds: Sequence[Fold]) -> _Result:
         """Go up the family while it pays on these folds."""
         results: list[_Result] = []
-        truth, task = self._target.truth[_tested(folds)], self._target.task
+        truth, data = self._data.target.truth[_tested(folds)], self._data
         for step, candidate in enumerate(self._family):
             answers = np.concatenate([self._answered(step, fold) for fold in folds])
             alone = Blend((candidate,))
-            model = alone if candidate.has_chances else weighed({candidate: answers}, truth, task)
-            results.append(_Result.of(model, [answers], truth, task))
+            model = alone if candidate.has_chances else weighed({candidate: answers}, truth, data)
+            results.append(_Result.of(model, [answers], truth, data.task))
             if step and results[-1].loss > (1 - candidate.least_gain) * results[-2].loss:
                 break
         return min(results, key=lambda result: result.loss)

@@ -5,8 +5,11 @@ from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
+from sklearn.model_selection import train_test_split
 
-from fitserve.training.dataset import Dataset, Positions, Structure, value_codes
+from fitserve.errors import CannotTrain, quoted
+from fitserve.training.dataset import MIN_ROWS, Dataset, Positions, Structure, Target, value_codes
+from fitserve.training.recipe.sections import Split
 
 FOLDS = 5
 FEWEST_PARTS = 3
@@ -221,3 +224,30 @@ def _is_coarse(codes: list[Positions], groups: Positions, random: np.random.Gene
         return True
     by_chance = _equal_rows([random.permutation(column) for column in codes])
     return bool(by_chance.max() < len(groups) / 2)
+
+
+def fixed_split(target: Target, split: Split) -> Fold:
+    """A recipe's `[split]`: one fold, whose training part is all that the served model sees."""
+    rows = np.arange(len(target.truth))
+    if split.first:
+        train, test = rows[: split.first], rows[split.first :]
+    else:
+        strata = target.strata if split.stratify else None
+        try:
+            train, test = train_test_split(
+                rows, test_size=split.test, random_state=split.seed, stratify=strata
+            )
+        except ValueError as error:
+            raise CannotTrain(f"The [split] cannot be made. {error}") from None
+    if len(train) < MIN_ROWS or len(test) < 2:
+        raise CannotTrain(
+            f"The [split] leaves {len(train):,} rows to fit and {len(test):,} to test, and they "
+            f"must be at least {MIN_ROWS} and 2. Change its size."
+        )
+    if target.classes and (absent := set(range(len(target.classes))) - set(target.truth[train])):
+        label = quoted(str(target.classes[min(absent)]))
+        raise CannotTrain(
+            f"The [split] leaves no row of the class {label} to fit on. "
+            "Give 'test' with stratify = true."
+        )
+    return Fold(train, test)
