@@ -3,8 +3,14 @@
 import numpy as np
 import pytest
 
-from fitserve.schema.columns import CategoryColumn, NumberColumn, Schema, TextColumn
-from fitserve.schema.example import example_row, public_example
+from fitserve.schema.columns import (
+    CategoryColumn,
+    NumberColumn,
+    Schema,
+    TextColumn,
+    example_row,
+    public_example,
+)
 from fitserve.schema.rules import ColumnRule
 from fitserve.schema.validator import Validator
 from fitserve.tables.inference import infer_column

@@ -11,8 +11,8 @@ from fitserve.schema.columns import (
     NumberColumn,
     Schema,
     TextColumn,
+    example_row,
 )
-from fitserve.schema.example import example_row
 from fitserve.schema.validator import Validator, warning
 
 SCHEMA = Schema(

@@ -16,9 +16,9 @@ import fitserve
 from fitserve.pickles.scorer import Calling
 from fitserve.publishing.seen import SeenRows, read_seen
 from fitserve.scoring.plan import AnyStep, Plan
+from fitserve.store.folder import Trial
 from fitserve.store.manifest import Manifest
 from fitserve.store.profile import Profile
-from fitserve.store.trial import Trial
 from fitserve.store.version import read_profile
 from tests.processes import ROOT
 

@@ -11,7 +11,7 @@ import grpc
 import psutil
 import pytest
 
-from fitserve.store.trial import TRIAL, Trial
+from fitserve.store.folder import TRIAL, Trial
 from fitserve.web.grpc.messages import MESSAGES, SERVICE
 from tests.folders import add_line
 from tests.grpc_calls import Caller, outputs, refusal, serialized, typed

@@ -48,7 +48,7 @@ def _begin_trial(folder: "ModelFolder", name: str, version: int, share: float | 
     from fitserve.monitoring.subject import Subject
     from fitserve.publishing.context import Context
     from fitserve.publishing.promotion import check_trial
-    from fitserve.store.trial import Trial
+    from fitserve.store.folder import Trial
 
     live, new = Subject.read(folder, name), folder.manifest(name, version)
     if version == live.version:

@@ -20,7 +20,7 @@ from fitserve.publishing.versions import Published, add_version, find_version, p
 from fitserve.report.evidence import ModelReport
 from fitserve.report.influence import importances
 from fitserve.report.page import render_report
-from fitserve.schema.example import example_row
+from fitserve.schema.columns import example_row
 from fitserve.store.folder import ModelFolder
 from fitserve.store.manifest import Manifest
 from fitserve.store.profile import PROFILE, Profile, quieted

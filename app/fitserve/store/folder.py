@@ -11,14 +11,28 @@ import os
 import re
 from pathlib import Path
 
+from pydantic import BaseModel, ConfigDict, Field, PositiveInt
+
 from fitserve.errors import DamagedModel, NotFound, UsageError, listed, quoted
 from fitserve.store.durable import replace_file
 from fitserve.store.manifest import Manifest
-from fitserve.store.trial import TRIAL, Trial
 from fitserve.store.version import Version, check_version, open_version, read_manifest
 
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]{0,63}")
 VERSION = re.compile(r"[1-9][0-9]{0,8}")
+
+
+TRIAL = "trial.json"
+
+
+class Trial(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    version: PositiveInt
+    live: PositiveInt = Field(description="It was checked against this one, and ends with it.")
+    share: float | None = Field(
+        None, gt=0, le=100, description="A canary's percentage of requests. A shadow has none."
+    )
 
 
 def check_name(name: str) -> None:

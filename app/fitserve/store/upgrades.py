@@ -12,8 +12,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fitserve.schema.columns import Column, DateColumn, NumberColumn, Schema
-from fitserve.schema.example import public_example
+from fitserve.schema.columns import Column, DateColumn, NumberColumn, Schema, public_example
 from fitserve.schema.privacy import FEWEST_ROWS
 from fitserve.schema.spellings import NUMBER
 from fitserve.store.manifest import Manifest

@@ -28,8 +28,7 @@ from fitserve.pickles.process import ModelError, ModelProcess
 from fitserve.pickles.scorer import CALLING_FILE, PICKLE_FILE, Calling, UncompiledScorer, Value
 from fitserve.publishing.saving import Saved
 from fitserve.report.wording import counted
-from fitserve.schema.columns import Schema
-from fitserve.schema.example import example_row
+from fitserve.schema.columns import Schema, example_row
 from fitserve.schema.privacy import FEWEST_ROWS
 from fitserve.scoring.decision import Decision
 from fitserve.scoring.steps import Columns

@@ -1,14 +1,16 @@
 """The column types, one to a file, and the schema that holds a model's columns.
 
 A column's `read` turns what a user wrote into what a plan computes with. A value that needs a word,
-be it a gap, a warning or a refusal, comes back as a `Remark`.
+be it a missing value, a warning or a refusal, comes back as a `Remark`.
 """
 
 import unicodedata
 from collections.abc import Sequence
 from functools import cached_property
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
+import numpy as np
+from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict, Field
 
 from fitserve.schema.columns.base import MISSING, Remark, Value, Values
@@ -62,3 +64,32 @@ class Schema(BaseModel):
         """The schema as it is saved, which says nothing that few of these rows share."""
         public = (each.published(own) for each, own in zip(self.columns, columns, strict=True))
         return Schema(columns=tuple(public), ignored=self.ignored)
+
+
+def example_row(schema: Schema, columns: Sequence[NDArray[Any]]) -> dict[str, Any]:
+    """Each column's typical value, with one changed if together they are a training row.
+
+    Only when the data holds every such row, as a table of a few categories can, is it one of them.
+    """
+    schema = schema.published(columns)
+    choices = [list(c.typical(values)) for c, values in zip(schema.columns, columns, strict=True)]
+    typical = [values[0] for values in choices]
+    variants = (
+        [*typical[:position], value, *typical[position + 1 :]]
+        for position, values in enumerate(choices)
+        for value in values
+    )
+    row = next((row for row in variants if not _is_among(row, columns)), typical)
+    shown = {c.name: c.show(value) for c, value in zip(schema.columns, row, strict=True)}
+    return public_example(schema, shown)
+
+
+def public_example(schema: Schema, example: dict[str, Any]) -> dict[str, Any]:
+    """The example, with another value in place of each that could be a person's."""
+    columns = [column for column in schema.columns if column.name in example]
+    return example | {column.name: column.public_value(example[column.name]) for column in columns}
+
+
+def _is_among(row: list[Any], columns: Sequence[NDArray[Any]]) -> bool:
+    matches = [column == value for column, value in zip(columns, row, strict=True)]
+    return bool(np.logical_and.reduce(matches).any())
