@@ -5,11 +5,12 @@ import os
 import shutil
 import subprocess
 import tempfile
+from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
 
-from tests.processes import free_port
+from tests.processes import eventually, free_port
 
 PASSWORD = "open-sesame"
 
@@ -54,6 +55,27 @@ class Postgres:
         name = f"test{next(self._numbers)}"
         self._run("createdb", "-h", "127.0.0.1", "-p", str(self.port), "-U", "fitserve", name)
         return f"postgresql://fitserve:{PASSWORD}@127.0.0.1:{self.port}/{name}"
+
+    @contextmanager
+    def pooled(self, url):
+        """The URL of that database behind PgBouncer, whose clients share one session."""
+        if not (program := shutil.which("pgbouncer", path=f"{os.environ['PATH']}:/usr/sbin")):
+            pytest.fail("This test needs PgBouncer. On Debian: apt install pgbouncer")
+        port = free_port()
+        (self._home / "users").write_text(f'"fitserve" "{PASSWORD}"')
+        (self._home / "pool.ini").write_text(
+            f"[databases]\n* = host=127.0.0.1 port={self.port}\n[pgbouncer]\n"
+            f"listen_addr = 127.0.0.1\nlisten_port = {port}\nunix_socket_dir =\n"
+            "auth_file = users\npool_mode = transaction\ndefault_pool_size = 1\n"
+            f"logfile = pool-{port}.log\n"
+        )
+        log = self._home / f"pool-{port}.log"
+        with subprocess.Popen([program, "-q", "pool.ini"], cwd=self._home, user=self._user) as pool:
+            try:
+                eventually(lambda: log.exists() and "listening on" in log.read_text())
+                yield url.replace(f":{self.port}/", f":{port}/")
+            finally:
+                pool.kill()
 
     def _run(self, program, *arguments):
         done = subprocess.run(

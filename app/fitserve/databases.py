@@ -18,6 +18,7 @@ _POSTGRES = re.compile(
     r"postgres(?:ql)?(?:\+\w+)?://(?:(?P<user>[^:@/?]*)(?::[^@/?]*)?@)?"
     r"(?P<place>[^@?]*)(?:\?(?P<query>[^@]*))?"
 )
+_OTHER_SCHEME = re.compile(r"(?!postgres|sqlite)[a-z][a-z0-9+]{0,30}://")
 _SECRET = re.compile("password|secret|scram_", re.IGNORECASE)
 _MALFORMED = (
     "The database's URL is not of the form postgresql://USER:PASSWORD@HOST:PORT/NAME. In a name or "
@@ -53,7 +54,9 @@ def connect_postgres(url: str, **settings: Any) -> "psycopg.Connection[Any]":
     except (psycopg.Error, UnicodeError):
         raise UsageError(_MALFORMED) from None
     try:
-        return psycopg.connect(**{"connect_timeout": 10, **settings, **given})
+        # A pooler such as PgBouncer may give each transaction a session that has prepared nothing.
+        usual: dict[str, Any] = {"connect_timeout": 10, "prepare_threshold": None}
+        return psycopg.connect(**{**usual, **settings, **given})
     except psycopg.Error as error:
         cause = shortened(" ".join(str(error).partition("\n")[0].split()), 300)
         raise FitserveError(
@@ -63,6 +66,11 @@ def connect_postgres(url: str, **settings: Any) -> "psycopg.Connection[Any]":
 
 
 def _parts(url: str) -> re.Match[str]:
+    if other := _OTHER_SCHEME.match(url):
+        raise UsageError(
+            f"fitserve works with SQLite and with postgresql:// URLs, and not with {other[0]}. "
+            "To read a table from there, export it as CSV or Parquet."
+        )
     if not (parts := _POSTGRES.fullmatch(url)):
         raise UsageError(_MALFORMED)
     return parts

@@ -1,8 +1,10 @@
+import csv
+import io
 import shutil
 
 import pytest
 
-from tests.monitoring.loans import loans, train
+from tests.monitoring.loans import command, loans, serving, train
 
 
 @pytest.fixture(scope="session")
@@ -28,3 +30,18 @@ def record(request, tmp_path):
     """What --record takes, for an empty database of each kind."""
     is_file = request.param == "sqlite"
     return str(tmp_path / "record.db") if is_file else request.getfixturevalue("postgres_url")
+
+
+@pytest.fixture
+def history(trained, record):
+    def rows(*options, name="loans"):
+        text = command("history", name, "--record", record, "--models", trained, *options)
+        return list(csv.DictReader(io.StringIO(text)))
+
+    return rows
+
+
+@pytest.fixture
+def http(trained, record):
+    with serving(trained, record=record) as client:
+        yield client

@@ -9,11 +9,12 @@ import numpy as np
 import pandas as pd
 from typer.testing import CliRunner
 
-from fitserve import create_app
 from fitserve.cli.main import app
+from fitserve.settings import read_settings
 from fitserve.store.folder import ModelFolder
 from fitserve.training.recipe.reading import checked
 from fitserve.training.run import run_recipe
+from fitserve.web.app import build_app
 
 PURPOSES = {"car": 0.45, "home": 0.3, "study": 0.15, "boat": 0.1}
 
@@ -58,7 +59,7 @@ def command(*arguments):
 @contextmanager
 def serving(models, **settings):
     """A client, with the server's `worker`. Leaving the block is a clean stop."""
-    served = create_app(models, **settings)
+    served = build_app(read_settings(models=models, **settings))
 
     async def answer(request):
         reply = await httpx.ASGITransport(served).handle_async_request(request)

@@ -2,6 +2,7 @@
 
 import re
 import resource
+import shutil
 import sqlite3
 import sys
 import time
@@ -9,11 +10,12 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
 from subprocess import run
-from types import SimpleNamespace
 
 import pytest
 import yaml
 from alembic.autogenerate import compare_metadata
+from alembic.command import upgrade
+from alembic.config import Config
 from alembic.migration import MigrationContext
 from alembic.script import ScriptDirectory
 
@@ -26,6 +28,7 @@ from tests.postgres import PASSWORD, Postgres
 from tests.processes import ROOT, Server, environment, eventually, fitserve
 
 NEW = loans(200, 1, first=5000)
+FIRST = Path(__file__).with_name("revision-1.sql")
 
 
 def stored(record):
@@ -45,12 +48,91 @@ def test_the_migrations_make_the_schema_that_the_code_uses(record):
         assert compare_metadata(context, metadata) == []
 
 
-def test_a_record_of_the_first_revision_opens_whole(trained, tmp_path):
-    """The dump is what that revision wrote, and is never made again."""
-    with closing(sqlite3.connect(record := tmp_path / "record.db")) as connection:
-        connection.executescript(Path(__file__).with_name("revision-1.sql").read_text())
+def restore(dump, record):
+    """A dump of SQLite's, in either database. PostgreSQL's tables are the first migration's."""
+    with closing(sqlite3.connect(":memory:" if "://" in record else record)) as old:
+        old.executescript(dump.read_text(encoding="utf-8"))
+        if "://" not in record:
+            return
+        with closing(Database(record)) as database, database._engine.begin() as connection:
+            config = Config(attributes={"connection": connection})
+            config.set_main_option("script_location", migrations.__path__[0])
+            upgrade(config, "1")
+            for table in ("fitserve_predictions", "fitserve_counts"):
+                rows = old.execute(f"SELECT * FROM {table}").fetchall()
+                marks = ",".join(["%s"] * len(rows[0]))
+                connection.exec_driver_sql(f"INSERT INTO {table} VALUES ({marks})", rows)
+
+
+@pytest.mark.parametrize("dump", [FIRST, ROOT / "tests/released/record.sql"], ids=["first", "last"])
+def test_a_log_of_the_first_revision_is_read_as_it_is_and_migrated_whole(record, dump):
+    """The dumps are what that revision wrote, and are never made again."""
+
+    def contents():
+        with closing(Database(record)) as database, database.reading() as connection:
+            tables = (REVISION_TABLE, "fitserve_predictions", "fitserve_counts")
+            return [{*connection.exec_driver_sql(f"SELECT * FROM {name}")} for name in tables]
+
+    restore(dump, record)
+    revision, *before = contents()
+    assert (revision, all(before)) == ({("1",)}, True)
+    with serving(None, examples=True, record=record, record_days=1e-6) as http:
+        assert state(http, "titanic")["record"] == "on"
+    assert contents() == [{(REVISION,)}, *before]
+    test_the_migrations_make_the_schema_that_the_code_uses(record)
+
+
+def test_its_history_is_the_same(trained, record):
+    restore(FIRST, record)
     text = command("history", "loans", "--record", record, "--models", trained, "--id", "A-005000")
-    assert text == Path(__file__).with_name("revision-1.csv").read_text()
+    assert text == FIRST.with_suffix(".csv").read_text()
+
+
+@pytest.mark.parametrize("beside", [[], ["-wal"], ["-wal", "-shm"]])
+def test_a_log_that_cannot_be_written_is_read(trained, tmp_path, monkeypatch, beside):
+    """A copy of a stopped server's file, or of a running one's files. Root may write anything."""
+    (copy := tmp_path / "copy").mkdir()
+    with serving(trained, record=str(record := tmp_path / "record.db")) as http:
+        state(http)
+        ask(http, NEW)
+        (http.worker.monitor.flush if beside else http.worker.monitor.close)()
+        files = [Path(shutil.copy(f"{record}{end}", copy)) for end in ["", *beside]]
+    for path in [*files, copy]:
+        path.chmod(0o500)
+    monkeypatch.setattr("fitserve.monitoring.record.database._is_writable", lambda path: False)
+    text = command("history", "loans", "--record", files[0], "--models", trained)
+    assert (text.count("\n"), sorted(copy.iterdir())) == (len(NEW) + 1, sorted(files))
+    copy.chmod(0o700)
+
+
+@pytest.mark.parametrize(
+    ("name", "version", "said"),
+    [
+        ("sqlite3.sqlite_version", "3.32.3", "SQLite 3.33 or later, and this Python has 3.32.3"),
+        ("sqlalchemy.__version__", "2.0.20", "SQLAlchemy 2.0.21 or later"),
+    ],
+)
+def test_a_library_that_is_too_old_stops_the_start(tmp_path, monkeypatch, name, version, said):
+    monkeypatch.setattr(name, version)
+    with pytest.raises(FitserveError, match=said):
+        Database(str(tmp_path / "record.db"), create=True)
+
+
+@pytest.mark.postgres
+def test_no_write_fails_behind_pgbouncer_in_transaction_mode(trained, postgres, postgres_url):
+    with (
+        postgres.pooled(postgres_url) as url,
+        serving(trained, record=url) as one,
+        serving(trained, record=url) as other,
+    ):
+        for row in range(12):
+            for http in (one, other):
+                [result] = ask(http, NEW[row : row + 1])
+                assert tell(http, [result["id"]], ["bad"])["matched"] == 1
+        assert metric(one, "record_failures") == metric(other, "record_failures") == 0
+        assert (
+            command("forget", "loans", "--id", "A-005000", "--record", url) == "Deleted 2 rows.\n"
+        )
 
 
 def test_a_record_of_a_later_release_is_left_alone(record):
@@ -80,7 +162,7 @@ def test_a_place_that_cannot_hold_a_record_stops_the_start(tmp_path, monkeypatch
 
 
 def test_a_command_makes_no_record_of_a_misspelt_path(trained, tmp_path):
-    with pytest.raises(FitserveError, match="There is no record"):
+    with pytest.raises(FitserveError, match="There is no prediction log"):
         command("monitor", "loans", "--record", tmp_path / "typo.db", "--models", trained)
     assert not (tmp_path / "typo.db").exists()
 
@@ -148,7 +230,7 @@ def test_nor_does_that_of_create_app_by_itself_or_mounted(trained, tmp_path, nam
         "from fitserve.monitoring.record import writer\n"
         "writer._WRITE_SECONDS = 600\n"
         f"ml = fitserve.create_app({str(trained)!r}, record='record.db')\n"
-        "app = fastapi.FastAPI(on_shutdown=[ml.state.gateway.flush])\n"
+        "app = fastapi.FastAPI()\n"
         "app.mount('/', ml)\n"
     )
     with Server(command=[sys.executable, "-m", "uvicorn", f"own:{name}"], cwd=tmp_path) as server:
@@ -193,27 +275,6 @@ def test_replicas_share_the_record(trained, postgres_url):
         assert tell(other.http, ids, NEW.status[:100]) == {"matched": 100, "unmatched": 0}
         eventually(lambda: state(one.http)["rows"] == state(other.http)["rows"] == 200)
         assert state(one.http) == state(other.http)
-
-
-def test_an_outcome_waits_for_a_row_that_another_worker_is_slow_to_write(
-    trained, tmp_path, monkeypatch
-):
-    record, waits = str(tmp_path / "record.db"), []
-    monkeypatch.setattr("fitserve.monitoring.record.writer.Writer.start", lambda self: None)
-    monkeypatch.setattr("fitserve.serving.monitor.shared_folder", lambda: tmp_path)
-    with serving(trained, record=record) as slow, serving(trained, record=record) as http:
-
-        def sleep(seconds):
-            waits.append(seconds)
-            if len(waits) == 3:
-                slow.worker.monitor.check_recording().flush()
-
-        monkeypatch.setattr("fitserve.serving.monitor.time", SimpleNamespace(sleep=sleep))
-        monkeypatch.setattr("fitserve.serving.monitor._LATEST", 600)
-        [result] = ask(slow, NEW[:1])
-        assert (tell(http, [result["id"]], ["bad"])["matched"], len(waits)) == (1, 3)
-        strangers = ["A-999999", "0" * 32, "f" * 32]
-        assert (tell(http, strangers, ["bad"] * 3)["unmatched"], len(waits)) == (3, 4)
 
 
 @pytest.mark.postgres

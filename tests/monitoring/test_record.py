@@ -1,37 +1,18 @@
-"""What is recorded, outcomes, `history` and deleting, on each kind of database."""
+"""What is recorded, outcomes and `history`, on each kind of database."""
 
 import csv
 import io
 import json
-import sqlite3
 import time
-from contextlib import closing
-from pathlib import Path
 
 import pytest
 
 from fitserve import Client
-from fitserve.errors import BadTable, Unavailable, UsageError
+from fitserve.errors import BadTable, UsageError
 from tests.monitoring.loans import ask, command, loans, records, serving, state, tell, train
-from tests.processes import eventually
 
 NEW = loans(300, 1, first=5000)
 ROW = {"applicant_id": "A-1", "age": 99, "amount": 900.5, "income": None, "purpose": "car"}
-
-
-@pytest.fixture
-def history(trained, record):
-    def rows(*options, name="loans"):
-        text = command("history", name, "--record", record, "--models", trained, *options)
-        return list(csv.DictReader(io.StringIO(text)))
-
-    return rows
-
-
-@pytest.fixture
-def http(trained, record):
-    with serving(trained, record=record) as client:
-        yield client
 
 
 def test_a_prediction_is_kept_with_all_that_is_known_of_it(http, history):
@@ -106,7 +87,7 @@ def test_a_later_case_of_a_key_overwrites_no_outcome(http, history):
     ask(http, NEW[:1])
     answer = tell(http, keys, ["good", "good"])
     assert (answer["matched"], answer["unmatched"]) == (1, 1)
-    assert answer["warnings"][0].startswith("1 key had another outcome already")
+    assert answer["warnings"][0].startswith("The outcome of 1 key is ambiguous")
     assert [row["status"] for row in history()] == ["bad", "good", ""]
     ask(http, NEW[:1], "/models/loans/versions/2/predict")
     for _ in range(2):
@@ -188,51 +169,6 @@ def test_retrain_reads_the_history(models, tmp_path, suffix, monkeypatch):
     assert [each["name"] for each in new["features"]] == ["age", "amount", "income", "purpose"]
 
 
-def test_one_persons_rows_are_deleted_and_leave_no_trace(http, history, record):
-    ask(http, NEW[:3])
-    ask(http, NEW[1:2])
-    tell(http, NEW.applicant_id[:3], NEW.status[:3])
-    assert command("forget", "loans", "--id", "A-005001", "--record", record) == "Deleted 2 rows.\n"
-    assert [row["applicant_id"] for row in history()] == ["A-005000", "A-005002"]
-    assert state(http)["versions"][0]["outcomes"] == 2
-    if (path := Path(record)).exists():
-        http.worker.monitor.close()
-        stored = b"".join(file.read_bytes() for file in path.parent.glob("record.db*"))
-        assert (b"A-005001" in stored, b"A-005002" in stored) == (False, True)
-        assert path.stat().st_mode & 0o077 == 0
-
-
-def test_deleting_says_so_if_a_reader_keeps_the_rows_from_being_overwritten(
-    trained, tmp_path, monkeypatch
-):
-    monkeypatch.setattr("fitserve.monitoring.record.database._PATIENCE", 0.1)
-    with serving(trained, record=str(record := tmp_path / "record.db")) as http:
-        ask(http, NEW[:3])
-    forget = ("forget", "loans", "--id", "A-005001", "--record", record)
-    with closing(sqlite3.connect(record)) as reader:
-        with closing(reader.execute("SELECT id FROM fitserve_predictions")):
-            with pytest.raises(Unavailable, match="not yet overwritten"):
-                command(*forget)
-            assert b"A-005001" in record.read_bytes()
-        command(*forget)
-        assert not any(b"A-005001" in file.read_bytes() for file in tmp_path.glob("record.db*"))
-
-
-def test_rows_expire(trained, record, history, monkeypatch):
-    now = time.time_ns()
-    monkeypatch.setattr("fitserve.monitoring.record.deleting._ROWS_AT_ONCE", 100)
-    with serving(trained, record=record) as http, monkeypatch.context() as past:
-        http.worker.start()
-        state(http)
-        for days, rows in [(8, NEW), (6, NEW[:2])]:
-            past.setattr(time, "time_ns", lambda days=days: now - days * 86_400 * 10**9)
-            ask(http, rows)
-    assert len(history()) == 302
-    with serving(trained, record=record, record_days=7) as http:
-        http.get("/health")
-        eventually(lambda: len(history()) == 2)
-
-
 def test_the_client_sends_a_frames_group_and_time_to_the_record(tmp_path):
     table = loans(400).assign(shop=[f"S{n % 20}" for n in range(400)], day=range(400))
     keys = {"independent": False, "group": "shop", "time": "day", "drop": ["day"]}
@@ -252,3 +188,62 @@ def test_the_client_sends_a_frames_keys_to_the_record(models, tmp_path):
         assert tell(http, table.applicant_id, table.status)["matched"] == 0
         client.predict("loans", table)
         assert tell(http, table.applicant_id, table.status)["matched"] == 5
+
+
+@pytest.mark.parametrize("together", [False, True])
+def test_two_outcomes_for_a_key_with_two_rows_are_said_to_be_ambiguous(http, history, together):
+    for _ in range(2):
+        http.post("/predict", json=ROW)
+    if together:
+        answer = tell(http, ["A-1", "A-1"], ["bad", "good"])
+    else:
+        assert tell(http, ["A-1"], ["bad"]) == {"matched": 1, "unmatched": 0}
+        answer = tell(http, ["A-1"], ["good"])
+    assert (answer["matched"], "is ambiguous" in answer["warnings"][0]) == (0, True)
+    assert [row["status"] for row in history()] == ["", "" if together else "bad"]
+
+
+def test_so_is_one_outcome_for_rows_that_differ(http, history):
+    http.post("/predict", json=[ROW, ROW | {"age": 30}])
+    assert "is ambiguous" in tell(http, ["A-1"], ["bad"])["warnings"][0]
+    assert [row["status"] for row in history()] == ["", "bad"]
+
+
+def test_a_what_if_is_kept_but_takes_no_outcome(http, history, record):
+    http.post("/predict", json=ROW)
+    marked = {"X-Fitserve-Playground": "1"}
+    what_if = http.post("/predict", json=ROW | {"age": 30}, headers=marked).json()["id"]
+    for actual in ("good", "bad"):
+        assert tell(http, ["A-1", what_if], [actual] * 2) == {"matched": 1, "unmatched": 1}
+    assert [row["status"] for row in history()] == ["bad", ""]
+    assert command("forget", "loans", "--id", "A-1", "--record", record) == "Deleted 2 rows.\n"
+
+
+def test_the_route_leaves_out_the_sentinel_values_that_a_file_does(tmp_path):
+    table = loans(300).drop(columns="status")
+    table["price"] = (table.amount / 10).mask(table.index % 20 == 0, -9999)
+    train(
+        table, models := tmp_path / "models", name="price", target="price", model={"kind": "linear"}
+    )
+    keys, actuals = table.applicant_id[:5], [-9999, -9999.0, "-9999", "NA", 250]
+    (file := tmp_path / "outcomes.csv").write_text(
+        "id,price\n" + "".join(f"{k},{a}\n" for k, a in zip(keys, actuals, strict=True))
+    )
+    with serving(models, record=str(record := tmp_path / "record.db")) as http:
+        ask(http, table[:5], "/predict")
+        left_out = ["Left out 4 rows with no outcome."]
+        answer = tell(http, keys, actuals, "price")
+        assert answer == {"matched": 1, "unmatched": 0, "warnings": left_out}
+        said = command("outcomes", "price", file, "--record", record, "--models", models)
+        assert said == "1 outcome matched, 0 unmatched.\n"
+        assert state(http, "price")["versions"][0]["outcomes"] == 1
+
+
+@pytest.mark.parametrize("was_there", [False, True])
+def test_a_history_is_its_owners_alone(http, history, tmp_path, was_there):
+    ask(http, NEW[:1])
+    http.worker.monitor.close()
+    if was_there:
+        (tmp_path / "history.csv").touch(0o644)
+    history("-o", out := tmp_path / "history.csv")
+    assert ("A-005000" in out.read_text(), out.stat().st_mode & 0o777) == (True, 0o600)

@@ -1,7 +1,9 @@
 """Writes a model's recorded rows as a table that can be read by people and trained on."""
 
+import os
 import time
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -35,14 +37,26 @@ def write_history(
         for page in recorded_rows(database, live.name, key, since * 1000, end * 1000):
             yield Chunk(range(len(page)), [*zip(*(_cells(r, fields) for r in page), strict=True)])
 
-    source = Source("the record", [*before, *fields, *after, target], chunks, "row")
+    source = Source("the prediction log", [*before, *fields, *after, target], chunks, "row")
     rows = labelled = 0
-    with writer(out, source, {}) as write:
+    with _private(out), writer(out, source, {}) as write:
         for chunk in chunks():
             write(chunk, [])
             rows += len(chunk.lines)
             labelled += sum(actual is not None for actual in chunk.columns[-1])
     return rows, labelled
+
+
+@contextmanager
+def _private(out: Path | None) -> Iterator[None]:
+    """Like the log, the file is its owner's alone, even while it is written or if it was there."""
+    if out and out.exists():
+        out.chmod(0o600)
+    usual = os.umask(0o077)
+    try:
+        yield
+    finally:
+        os.umask(usual)
 
 
 def _cells(row: Recorded, fields: Sequence[str]) -> list[Any]:

@@ -1,4 +1,4 @@
-"""Adds the outcomes in a table to the record."""
+"""Adds the outcomes in a table to the prediction log."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from fitserve.batch.labelled import LabelledFile
-from fitserve.checks import Finding
 from fitserve.errors import BadTable, UsageError, listed, quoted
+from fitserve.monitoring.actuals import remarks
 from fitserve.monitoring.record.database import Database
 from fitserve.monitoring.record.outcomes import add_outcomes
 from fitserve.monitoring.record.rows import Outcome, is_id, key_text
@@ -22,9 +22,7 @@ from fitserve.tables.source import Source
 class Added:
     matched: int
     unmatched: int
-    doubtful: int
-    empty: int
-    notes: Sequence[Finding]
+    notes: list[str]
 
 
 def add_file(
@@ -48,32 +46,28 @@ def add_file(
             f"has {listed(source.names)}. Rename one{'' if target else ', or give --target'}."
         )
     file = LabelledFile(source, versions, target)
-    total, empty = sum(map(len, _outcomes(file, naming))), file.left_out["unlabelled"]
-    unmatched = doubtful = 0
-    for part in _outcomes(file, naming):
-        joined = add_outcomes(database, versions[0].name, part)
-        unmatched, doubtful = unmatched + len(joined.unmatched), doubtful + joined.doubtful
-    return Added(total - unmatched, unmatched, doubtful, empty, list(dict.fromkeys(source.notes)))
+    total, empty = sum(1 for _ in _outcomes(file, naming)), file.left_out["unlabelled"]
+    outcomes = _outcomes(file, naming)
+    unmatched, ambiguous = add_outcomes(database, versions[0].name, outcomes, waits=True)
+    notes = [*dict.fromkeys(map(str, source.notes)), *remarks(empty, ambiguous)]
+    return Added(total - unmatched, unmatched, notes)
 
 
 def _first(source: Source, names: Sequence[str]) -> str | None:
     return next(filter(None, (find_column(name, source.names) for name in names)), None)
 
 
-def _outcomes(file: LabelledFile, naming: Sequence[str]) -> Iterator[list[Outcome]]:
+def _outcomes(file: LabelledFile, naming: Sequence[str]) -> Iterator[Outcome]:
     """Where a table has both, its `id` may be a number of its own, and then the key counts."""
     for chunk in file.source.chunks():
         truth = file.truth(chunk, np.arange(len(chunk.lines)))
         ids, keys = (file.cells(chunk, name) for name in (naming[0], naming[-1]))
-        outcomes = []
         for row, fault in chunk.faults.items():
             file.leave_out(chunk, row, "refused", fault)
         for row in np.flatnonzero(~np.isnan(truth)).tolist():
             if name := ids[row] if is_id(ids[row]) else key_text(keys[row]):
-                label = file.classes[int(truth[row])] if file.classes else float(truth[row])
-                outcomes.append((name, label))
+                yield name, file.task.label(truth[row])
             else:
                 file.leave_out(chunk, row, "refused", f"{quoted(naming[-1])} is empty.")
         if cause := file.first.get("refused") or file.first.get("unknown_label"):
             raise BadTable(f"{file.source.title}, {cause} No outcome was added.")
-        yield outcomes

@@ -1,4 +1,4 @@
-"""`fitserve outcomes`, `history` and `forget`: the commands that work on the record's rows."""
+"""`fitserve outcomes`, `history` and `forget`: the commands that work on the prediction log."""
 
 from contextlib import closing
 from datetime import UTC, datetime
@@ -39,7 +39,6 @@ def outcomes(
 ) -> None:
     """Add what really happened to recorded predictions."""
     from fitserve.batch.outcomes import add_file
-    from fitserve.monitoring.actuals import doubt
     from fitserve.monitoring.record.database import Database
     from fitserve.monitoring.state import Lineup
     from fitserve.report.wording import counted
@@ -50,10 +49,6 @@ def outcomes(
         added = add_file(database, versions, file, table.reading, target)
     for note in added.notes:
         say(f"Note: {note}")
-    if added.empty:
-        say(f"Left out {counted(added.empty, 'row')} with no outcome.")
-    if added.doubtful:
-        say(f"Warning: {doubt(added.doubtful)}")
     print(f"{counted(added.matched, 'outcome')} matched, {added.unmatched:,} unmatched.")
 
 
@@ -83,7 +78,7 @@ def history(
     from fitserve.report.wording import counted
     from fitserve.store.folder import ModelFolder
 
-    start, out = _seconds(since) if since else 0, None if out == Path("-") else out
+    start, out = _seconds("--since", since) if since else 0, None if out == Path("-") else out
     lineup = Lineup.read(ModelFolder(models), name)
     with closing(Database(record)) as database:
         rows, labelled = write_history(database, lineup, key, start, out)
@@ -93,27 +88,37 @@ def history(
 
 def forget(
     name: Name,
-    key: Annotated[
-        str, typer.Option("--id", metavar="KEY", help="The model's own key, or a result's id.")
-    ],
     record: Record,
+    keys: Annotated[
+        list[str] | None,
+        typer.Option("--id", metavar="KEY", help="The model's key, or a result's id. Repeatable."),
+    ] = None,
+    before: Annotated[
+        str | None, typer.Option(metavar="DATE", help="Everyone's rows from before then.")
+    ] = None,
+    models: Models = DEFAULT_MODELS,
 ) -> None:
-    """Delete one person's rows from the record, with their answers and outcomes."""
+    """Delete a person's rows from the prediction log, with their answers and outcomes."""
     from fitserve.monitoring.record import deleting
     from fitserve.monitoring.record.database import Database
     from fitserve.report.wording import counted
+    from fitserve.store.folder import ModelFolder
 
+    if bool(keys) == bool(before):
+        raise UsageError("Give either --id for a person's rows, or --before for all old ones.")
+    end = int(_seconds("--before", before) * 1000) if before else 0
     with closing(Database(record)) as database:
-        rows = deleting.forget(database, name, key)
+        deleting.check_model(database, name, ModelFolder(models).entries())
+        rows = deleting.forget(database, name, keys or (), end)
     print(f"Deleted {counted(rows, 'row')}.")
-    if not rows:
-        say(f"The record has no row of model {quoted(name)} with that key. Check both.")
+    if keys and not rows:
+        say("The log has no row with that key. Any that a server has yet to write is left out.")
 
 
-def _seconds(date: str) -> float:
+def _seconds(option: str, date: str) -> float:
     try:
         moment = datetime.fromisoformat(date)
         return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
     except (ValueError, OverflowError):
-        message = f"--since takes 2026-01-31 or 2026-01-31T09:30, say, and not {quoted(date)}."
+        message = f"{option} takes 2026-01-31 or 2026-01-31T09:30, say, and not {quoted(date)}."
         raise UsageError(message) from None

@@ -59,10 +59,10 @@ def serve(
         ),
     ] = None,
     record_days: Annotated[
-        float | None, _option("How long recorded rows are kept. [90]", "DAYS")
+        float | None, _option("How long its models' rows are kept. [90]", "DAYS")
     ] = None,
     record_buffer: Annotated[
-        int | None, _option("Bytes of rows held while the database is away. [64 MiB]", "N")
+        int | None, _option("Bytes of rows that may wait to be written. [64 MiB]", "N")
     ] = None,
     drift_window: Annotated[
         float | None, _option("How much recent traffic is compared with training. [24]", "HOURS")

@@ -6,24 +6,34 @@ from collections.abc import Sequence
 from typing import Any
 
 from fitserve.errors import MAX_PROBLEMS, InvalidInput, Problem, listed
-from fitserve.evaluation.labels import LabelReader
+from fitserve.evaluation.comparison import alike
 from fitserve.monitoring.record.rows import Outcome, key_text
 from fitserve.monitoring.subject import Subject
 from fitserve.report.wording import counted
 from fitserve.schema.columns.base import described
 from fitserve.store.recipe import saved_recipe
+from fitserve.tasks.base import LabelReader, Task
+
+
+def label_reader(versions: Sequence[Subject]) -> tuple[Task, LabelReader]:
+    """The task with all these versions' classes, and what reads labels as their training did."""
+    task = alike([each.manifest.task for each in versions])[0]
+    recipes = [saved_recipe(each.path) for each in versions]
+    renamed = {old: new for recipe in recipes for old, new in recipe.labels.items()}
+    missing = [text for recipe in recipes for text in recipe.data.gaps]
+    missing += [text for each in versions for text in each.manifest.target_gaps]
+    return task, task.reader(renamed, missing)
 
 
 def read_outcomes(entries: Sequence[Any], versions: Sequence[Subject]) -> list[Outcome]:
-    """`versions` are the live one and any on trial. Raises `InvalidInput` if any entry is bad."""
-    classes = list(dict.fromkeys(c for each in versions for c in each.classes))
-    key, reader = (
-        versions[0].manifest.key,
-        LabelReader(classes, saved_recipe(versions[0].path).labels),
-    )
+    """`versions` are the live one and any on trial. Raises `InvalidInput` if any entry is bad.
+
+    One whose value stands for a missing one, such as -9999, is left out.
+    """
+    key, (task, reader) = versions[0].manifest.key, label_reader(versions)
     actuals = [entry.get("actual") if type(entry) is dict else None for entry in entries]
     values = reader.read([_as_text(actual) for actual in actuals]).tolist()
-    wanted = f"one of {listed(map(_as_text, classes))}" if classes else "a number"
+    wanted = f"one of {listed(map(_as_text, task.classes))}" if task.classes else task.expected
     outcomes, problems = [], []
     for row, (entry, actual, value) in enumerate(zip(entries, actuals, values, strict=True)):
         if type(entry) is not dict:
@@ -33,11 +43,11 @@ def read_outcomes(entries: Sequence[Any], versions: Sequence[Subject]) -> list[O
             problems.append(Problem(message, "missing", row, "id"))
         elif actual is None:
             problems.append(Problem(f"Give what happened: {wanted}.", "missing", row, "actual"))
-        elif math.isnan(value):
+        elif not math.isnan(value):
+            outcomes.append((name, task.label(value)))
+        elif not reader.is_missing(_as_text(actual)):
             message = f"Expected {wanted}, not {described(actual)}."
             problems.append(Problem(message, "actual", row, "actual"))
-        else:
-            outcomes.append((name, classes[int(value)] if classes else value))
         if len(problems) == MAX_PROBLEMS:
             break
     if problems:
@@ -45,16 +55,19 @@ def read_outcomes(entries: Sequence[Any], versions: Sequence[Subject]) -> list[O
     return outcomes
 
 
-def doubt(keys: int) -> str:
-    """What to tell the sender of outcomes that `Joined` calls doubtful."""
-    return (
-        f"{counted(keys, 'key')} had another outcome already, and had been scored again since. "
-        "That could be a correction or a later case, so the earlier outcome stands. Name each row "
-        "by its result's id, which `fitserve history` lists."
-    )
+def remarks(missing: int, ambiguous: int) -> list[str]:
+    """What to tell the sender of so many missing values and ambiguous keys."""
+    said = [f"Left out {counted(missing, 'row')} with no outcome."] if missing else []
+    if ambiguous:
+        said.append(
+            f"The outcome of {counted(ambiguous, 'key')} is ambiguous, since the key was scored "
+            "more than once. Its first outcome goes to its last row, and no other replaces that. "
+            "Name each row by its result's id, which `fitserve history` lists."
+        )
+    return said
 
 
 def _as_text(actual: Any) -> str:
     if isinstance(actual, str):
         return actual
-    return json.dumps(actual) if isinstance(actual, int | float) else ""
+    return json.dumps(actual) if isinstance(actual, int | float) else "[]"

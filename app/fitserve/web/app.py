@@ -1,8 +1,11 @@
 """`fitserve.create_app`: every route on a FastAPI app, so that its middleware sees them all."""
 
+import asyncio
 import logging
 import os
+import time
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import Any
 
@@ -13,7 +16,7 @@ from fastapi.openapi.utils import get_openapi
 from fastapi.routing import APIRoute
 from fastapi.staticfiles import StaticFiles
 from starlette.exceptions import HTTPException
-from starlette.types import Lifespan
+from starlette.types import ASGIApp, Lifespan, Receive, Scope, Send
 
 from fitserve.errors import FitserveError, missing_extra, quoted
 from fitserve.platforms import wants_traces
@@ -24,6 +27,8 @@ from fitserve.web.gateway import Gateway
 from fitserve.web.openapi import Json, document
 from fitserve.web.routes import Call, Reply, Route, json_reply
 
+_GATHER_SECONDS = 0.02
+
 log = logging.getLogger("fitserve")
 
 
@@ -32,7 +37,32 @@ def create_app(models: str | os.PathLike[str] | None = None, **settings: Any) ->
     app = build_app(read_settings(models=models, **settings))
     # A lifespan in its place would keep a user's own handlers from running.
     app.router.add_event_handler("shutdown", app.state.gateway.flush)
+    if (monitor := app.state.gateway.worker.monitor).recorder:
+        app.add_middleware(_FlushWhenMounted, monitor.flush)
     return app
+
+
+class _FlushWhenMounted:
+    """A mounted app is not told of a stop, but a server that stops does wait for its calls.
+
+    So one call at a time goes on after its answer is sent, until the rows so far are written.
+    """
+
+    def __init__(self, app: ASGIApp, flush: Callable[[], None]) -> None:
+        self._app, self._flush, self._thread = app, flush, ThreadPoolExecutor(1)
+        self._has_lifespan = self._is_due = False
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        self._has_lifespan |= scope["type"] == "lifespan"
+        await self._app(scope, receive, send)
+        if scope.get("method") == "POST" and not (self._has_lifespan or self._is_due):
+            self._is_due = True
+            await asyncio.shield(asyncio.wrap_future(self._thread.submit(self._write)))
+
+    def _write(self) -> None:
+        time.sleep(_GATHER_SECONDS)
+        self._is_due = False
+        self._flush()
 
 
 def all_routes(openapi: Callable[[], Json] = dict) -> list[Route]:

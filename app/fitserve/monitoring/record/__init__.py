@@ -1,1 +1,1 @@
-"""The record of predictions and outcomes. Only `rows` can be imported without SQLAlchemy."""
+"""The prediction log and its outcomes. Only `entries` can be imported without SQLAlchemy."""

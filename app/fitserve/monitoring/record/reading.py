@@ -1,18 +1,14 @@
-"""Reads the record: counts and labelled rows for the monitor, and whole rows for `history`.
-
-The monitor's rows come as one text each time, since a driver gives up the GIL for every row.
-"""
+"""Reads the prediction log: counts and labelled rows for the monitor, and rows for `history`."""
 
 import json
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-import orjson
-from sqlalchemy import ColumnElement, Connection, Select, func, literal, select, union
+from sqlalchemy import ColumnElement, Connection, func, literal, select, union
 
 from fitserve.monitoring.counts import Counts, window_start
-from fitserve.monitoring.record.database import Database
+from fitserve.monitoring.record.database import Database, json_values
 from fitserve.monitoring.record.rows import first_id, key_text
 from fitserve.monitoring.record.schema import counts, predictions
 from fitserve.monitoring.scores import Labelled
@@ -56,19 +52,16 @@ class _RecordSource:
         line = '["' + table.id + '"'
         for part in parts:
             line = line + "," + part
-        rows = self._all(select(line + "]").where(*wanted).order_by(table.draw).limit(most))
+        sample = select(line + "]").where(*wanted).order_by(table.draw).limit(most)
+        rows = json_values(self._connection, sample)
         if (count := len(rows)) == most:
             count = self._connection.scalar(select(func.count()).where(*wanted)) or 0
         return Labelled(count, rows)
 
     def _counts(self, model: str, digest: int, start: int, bins: ColumnElement[str]) -> Counts:
         wanted = (counts.c.model == model, counts.c.digest == digest, counts.c.start >= start)
-        parts = self._all(select("[" + counts.c.summary + "," + bins + "]").where(*wanted))
-        return Counts.total(Counts.read(*part) for part in parts)
-
-    def _all(self, lines: Select[Any]) -> list[Any]:
-        joined = func.aggregate_strings(lines.subquery().c[0], ",")
-        return list(orjson.loads(f"[{self._connection.scalar(select(joined)) or ''}]"))
+        lines = select("[" + counts.c.summary + "," + bins + "]").where(*wanted)
+        return Counts.total(Counts.read(*part) for part in json_values(self._connection, lines))
 
 
 @dataclass(frozen=True, slots=True)

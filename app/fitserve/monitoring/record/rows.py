@@ -1,4 +1,4 @@
-"""A recorded row: its id, its key and its JSON."""
+"""What the prediction log holds of a row: its id, its key and its JSON."""
 
 import hashlib
 import itertools
@@ -21,6 +21,9 @@ ShadowRow = tuple[str, str, int, str]
 Outcome = tuple[str, Label]
 """An id or a key, as `key_text` gives it, and what really happened."""
 
+WHAT_IF = -1
+"""In place of a version's digest, for a row that takes no outcome."""
+
 _LONGEST_KEY = 200
 _NUMBER_BITS = 80
 
@@ -35,6 +38,11 @@ _numbers: Iterator[int]
 _restart()
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_restart)
+
+
+def now() -> int:
+    """In milliseconds since 1970, as every time in the log is."""
+    return time.time_ns() // 1_000_000
 
 
 def new_id(milliseconds: int) -> str:
@@ -52,7 +60,6 @@ def is_new_id(text: str, seconds: float) -> bool:
 
 
 def id_time(row: str) -> int:
-    """In milliseconds since 1970."""
     return int(row, 16) >> _NUMBER_BITS
 
 

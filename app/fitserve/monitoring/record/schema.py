@@ -1,8 +1,10 @@
-"""The record's tables. A change here needs a migration, and a new `REVISION`."""
+"""The prediction log's tables. A change here needs a migration, and a new `REVISION`."""
 
-from sqlalchemy import BigInteger, Column, Index, Integer, MetaData, Table, Text, text
+from sqlalchemy import BigInteger, Column, Double, Index, Integer, MetaData, Table, Text, text
 
-REVISION = "1"
+REVISION = "2"
+READABLE = ("1", "2")
+"""The revisions whose predictions and counts can be read as they are."""
 REVISION_TABLE = "fitserve_revision"
 
 metadata = MetaData()
@@ -53,4 +55,24 @@ counts = Table(
     Column("writer", _Id, primary_key=True),
     Column("summary", Text, nullable=False),
     Column("bins", Text, nullable=False),
+)
+
+# For rows that are written late: see `outcomes.py`.
+notices = Table(
+    "fitserve_notices",
+    metadata,
+    Column("time", BigInteger, primary_key=True),
+    Column("name", _Id, primary_key=True),
+    Column("model", _Id, nullable=False),
+    Column("outcome", Text, nullable=False),
+)
+
+# A server keeps a model's rows for `days`, up to those of the time `last`.
+retention = Table(
+    "fitserve_retention",
+    metadata,
+    Column("model", _Id, primary_key=True),
+    Column("days", Double, primary_key=True),
+    Column("is_default", Integer, primary_key=True),
+    Column("last", BigInteger, nullable=False),
 )

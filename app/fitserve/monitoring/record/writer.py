@@ -1,4 +1,4 @@
-"""Takes rows from requests at once, and writes them to the database from a thread of its own."""
+"""Takes rows from requests, and writes them to the database from a thread of its own."""
 
 import logging
 import threading
@@ -8,8 +8,9 @@ from typing import Any
 
 from fitserve.errors import FitserveError
 from fitserve.monitoring.counts import Slot
-from fitserve.monitoring.record.database import Database
-from fitserve.monitoring.record.deleting import expire
+from fitserve.monitoring.record.database import BusyError, Database
+from fitserve.monitoring.record.deleting import Retention
+from fitserve.monitoring.record.outcomes import add_rows
 from fitserve.monitoring.record.rows import Row, ShadowRow
 
 _WRITE_SECONDS = 0.4
@@ -18,14 +19,8 @@ _ROW_BYTES = 400
 """What a row takes in memory, beside its JSON."""
 _MOST_SLOTS = 10_000
 """Of counts that wait out a database's absence. The oldest give way."""
-_EXPIRE_SECONDS = 10
 _LOG_SECONDS = 60
-_STOP_SECONDS = 20
 
-_INSERT = (
-    "INSERT INTO fitserve_predictions (model, id, time, version, digest, key, inputs, answer) "
-    "SELECT * FROM {rows} WHERE true ON CONFLICT DO NOTHING"
-)
 _SHADOW = (
     "UPDATE fitserve_predictions SET shadow_digest = column3, shadow_answer = column4 "
     "FROM {rows} WHERE model = column1 AND id = column2"
@@ -40,29 +35,40 @@ log = logging.getLogger("fitserve")
 
 
 class Writer:
-    """Holds at most `room` bytes. `count` is told of rows 'written' or 'dropped', and 'failures'.
+    """Has `room` for so many bytes. `count` is told of rows 'written' or 'dropped', and 'failures'.
 
-    A row leaves memory only once it is committed, and writing it twice does no harm.
+    A row leaves memory only once it is committed, and writing it twice does no harm. Without room,
+    callers wait for a database that is slow, and rows are dropped only while it is away.
     """
 
     def __init__(
-        self, database: Database, room: int, days: float, count: Callable[[str, int], None]
+        self, database: Database, room: int, retention: Retention, count: Callable[[str, int], None]
     ) -> None:
-        self.database, self._room, self._days, self._count = database, room, days, count
-        self.is_failing = False
+        self.database, self.room, self._retention, self._count = database, room, retention, count
+        self.is_failing = self._is_broken = self._is_stopping = False
         self._rows: list[Row] = []
         self._shadows: list[ShadowRow] = []
         self._counts: dict[Slot, tuple[Any, ...]] = {}
-        self._dropped, self._next_log, self._next_expiry = 0, 0.0, 0.0
+        self._dropped, self._next_log, self._last_success = 0, 0.0, time.time()
         self._holding, self._writing = threading.Lock(), threading.Lock()
-        self._stopping = threading.Event()
+        self._wanted = threading.Event()
         self._thread: threading.Thread | None = None
+
+    @property
+    def is_away(self) -> bool:
+        """Whether the database has failed or hangs. One that is locked for a while is only slow."""
+        return self._is_broken or self.database.has_stalled(self._last_success)
+
+    def wait_for_room(self) -> None:
+        while self.room <= 0 and not self.is_away:
+            self._wanted.set()
+            time.sleep(0.01)
 
     def add(self, row: Row) -> None:
         size = len(row[-2]) + len(row[-1]) + _ROW_BYTES
         with self._holding:
-            if size <= self._room:
-                self._room -= size
+            if self.room > 0 or not self.is_away:
+                self.room -= size
                 self._rows.append(row)
                 return
             self._dropped += 1
@@ -71,8 +77,8 @@ class Writer:
     def add_shadows(self, rows: Sequence[ShadowRow]) -> None:
         """These give way to predictions: they are left out while any are waiting for long."""
         with self._holding:
-            if not self.is_failing and (size := _size(rows, 1)) <= self._room / 2:
-                self._room -= size
+            if not self.is_failing and (size := _size(rows, 1)) <= self.room / 2:
+                self.room -= size
                 self._shadows += rows
 
     def add_counts(self, writer: str, changed: Mapping[Slot, tuple[str, str]]) -> None:
@@ -83,7 +89,8 @@ class Writer:
 
     def start(self) -> None:
         """Calling it again does nothing."""
-        if self._thread is None or not (self._thread.is_alive() or self._stopping.is_set()):
+        if self._thread is None or not (self._thread.is_alive() or self._is_stopping):
+            self._last_success = time.time()
             self._thread = threading.Thread(target=self._run, daemon=True)
             self._thread.start()
 
@@ -94,24 +101,29 @@ class Writer:
         try:
             self._write()
             if self.is_failing:
-                log.info("The record is being written again.")
-            self.is_failing = False
+                log.info("The prediction log is being written again.")
+            self._last_success, self.is_failing, self._is_broken = time.time(), False, False
         except Exception as error:
             if not self.is_failing:
                 # Another error's own text is left out, since it may quote a row.
                 cause = error if isinstance(error, FitserveError) else type(error).__name__
                 log.error("Rows are waiting in memory. %s", cause)
-            self.is_failing = True
+            self.is_failing, self._is_broken = True, not isinstance(error, BusyError)
             self._count("failures", 1)
         finally:
             self._writing.release()
         return not self.is_failing
 
+    def drain(self) -> None:
+        """Write all that waits now, however slowly, unless the database is away."""
+        while not (self.flush(1) or self.is_away):
+            time.sleep(0.1)
+
     def stop(self) -> None:
-        """Write what is left, unless the database is away or hangs."""
-        self._stopping.set()
-        if self._thread:
-            self._thread.join(_STOP_SECONDS)
+        self._is_stopping, began = True, time.time()
+        self._wanted.set()
+        while self._thread and self._thread.is_alive() and not self.database.has_stalled(began):
+            self._thread.join(0.1)
         if self._rows:
             log.error("Stopped with %d rows that could not be recorded.", len(self._rows))
         self.log_drops(at_once=True)
@@ -121,13 +133,16 @@ class Writer:
             with self._holding:
                 dropped, self._dropped = self._dropped, 0
             self._next_log = time.monotonic() + _LOG_SECONDS
-            log.error("Dropped %d rows from the record, since --record-buffer is full.", dropped)
+            log.error(
+                "Dropped %d rows, since the database is away and --record-buffer is full.", dropped
+            )
 
     def _run(self) -> None:
-        self.flush()
-        while not self._stopping.wait(1 if self.is_failing else _WRITE_SECONDS):
+        while not self._is_stopping:
             self.flush()
-        self.flush()
+            self._wanted.wait(1 if self.is_failing else _WRITE_SECONDS)
+            self._wanted.clear()
+        self.drain()
         self.database.close()
 
     def _write(self) -> None:
@@ -137,9 +152,11 @@ class Writer:
         for start in range(0, waiting, _ROWS_A_TRANSACTION):
             rows = self._rows[: min(_ROWS_A_TRANSACTION, waiting - start)]
             rows.sort(key=lambda row: row[5] or "")  # So each page of the keys' index is met once.
-            self._commit(_INSERT, "text text bigint integer bigint text text text", rows)
+            add_rows(self.database, rows)
             self._release(self._rows, len(rows), _size(rows, 2))
             self._count("written", len(rows))
+            self._retention.models |= {row[0] for row in rows}
+            self._is_broken = False
         self._commit(_SHADOW, "text text bigint text", shadows)
         self._release(self._shadows, len(shadows), _size(shadows, 1))
         counts = self._counts.copy()
@@ -147,19 +164,17 @@ class Writer:
         with self._holding:
             self._counts = {k: row for k, row in self._counts.items() if counts.get(k) is not row}
         # After a failure, this also shows whether the database is back when no row waits.
-        is_due = self.is_failing or time.monotonic() > self._next_expiry
-        if is_due and expire(self.database, self._days):
-            self._next_expiry = time.monotonic() + min(_EXPIRE_SECONDS, self._days * 86_400 / 10)
+        self._retention.expire(self.database, at_once=self.is_failing, is_last=self._is_stopping)
 
     def _commit(self, statement: str, types: str, rows: Sequence[Sequence[Any]]) -> None:
         if rows:
-            with self.database.writing() as connection:
+            with self.database.writing(alone=False) as connection:
                 self.database.in_bulk(connection, statement, types, rows)
 
     def _release(self, waiting: list[Any], rows: int, size: int) -> None:
         with self._holding:
             del waiting[:rows]
-            self._room += size
+            self.room += size
 
 
 def _size(rows: Sequence[Sequence[Any]], texts: int) -> int:

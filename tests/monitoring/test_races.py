@@ -1,0 +1,205 @@
+"""Outcomes and `forget` against rows that another worker has yet to write, and a full buffer."""
+
+import csv
+import io
+import random
+import sqlite3
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, suppress
+from types import SimpleNamespace
+
+import httpx
+import pytest
+
+from fitserve.monitoring.record import outcomes, writer
+from fitserve.monitoring.record.database import BusyError, Database
+from tests.monitoring.loans import ask, command, loans, records, serving, tell
+from tests.monitoring.test_database import metric, stored
+from tests.processes import Server
+
+ROW = {"applicant_id": "A-1", "age": 40, "amount": 900.5, "income": None, "purpose": "car"}
+
+
+def logged(models, record):
+    text = command("history", "loans", "--record", record, "--models", models)
+    return list(csv.DictReader(io.StringIO(text)))
+
+
+class Workers:
+    """Two that share a log. `slow` writes only when told to, and no one really sleeps."""
+
+    def __init__(self, trained, record, http, slow):
+        self.http, self.slow, self._log, self.waits = http, slow, (trained, record), []
+        self.in_a_wait = lambda: None
+
+    def score(self, http, **changed):
+        time.sleep(0.002)  # The log's clock counts milliseconds.
+        return http.post("/models/loans/predict", json=ROW | changed).json()["id"]
+
+    def tell(self, actual, name="A-1"):
+        time.sleep(0.002)
+        return tell(self.http, [name], [actual])
+
+    def catch_up(self):
+        self.slow.worker.monitor.flush()
+
+    def outcomes(self):
+        self.http.worker.monitor.flush()
+        self.catch_up()
+        return [row["status"] for row in logged(*self._log)]
+
+
+@pytest.fixture
+def two(trained, record, tmp_path, monkeypatch):
+    def sleep(seconds):
+        both.waits.append(seconds)
+        both.in_a_wait()
+
+    clock = SimpleNamespace(sleep=sleep, monotonic=lambda: len(both.waits) * 0.8001)
+    monkeypatch.setattr(outcomes, "time", clock)
+    monkeypatch.setattr(
+        outcomes, "is_new_id", lambda name, _: len(name) == 32 > len(both.waits) * 8
+    )
+    monkeypatch.setattr(writer.Writer, "start", lambda self: None)
+    monkeypatch.setattr("fitserve.serving.recording.shared_folder", lambda: tmp_path)
+    with serving(trained, record=record) as http, serving(trained, record=record) as slow:
+        both = Workers(trained, record, http, slow)
+        yield both
+        for each in (http, slow):
+            each.worker.monitor.recorder.writer.database.close()
+
+
+def test_an_outcome_waits_for_a_row_in_flight_and_longer_for_a_new_id(two):
+    row = two.score(two.slow)
+    two.in_a_wait = lambda: len(two.waits) == 3 and two.catch_up()
+    assert (two.tell("bad", row)["matched"], len(two.waits)) == (1, 3)
+    assert (two.tell("bad", "A-999")["unmatched"], len(two.waits)) == (1, 4)
+    assert (two.tell("good", row)["matched"], len(two.waits)) == (1, 4)
+
+
+def test_a_row_in_flight_keeps_a_key_from_overwriting_its_first_outcome(two):
+    two.score(two.http)
+    two.tell("bad")
+    two.score(two.slow)
+    two.in_a_wait = two.catch_up
+    answer = two.tell("good")
+    assert (answer["unmatched"], "ambiguous" in answer["warnings"][0]) == (1, True)
+    assert two.outcomes() == ["bad", ""]
+
+
+def test_a_row_that_comes_too_late_for_that_takes_its_outcome_and_gives_back_the_first(two):
+    two.score(two.http)
+    two.tell("bad")
+    two.score(two.slow)
+    assert two.tell("good")["matched"] == 1
+    two.score(two.slow)
+    assert two.outcomes() == ["bad", "good", ""]
+
+
+@pytest.mark.parametrize("by_id", [False, True])
+def test_an_outcome_that_is_stored_before_its_row_reaches_it(two, by_id):
+    row = two.score(two.slow)
+    for actual in ("good", "bad"):
+        two.tell(actual, row if by_id else "A-1")
+    two.score(two.slow, applicant_id="A-2")
+    assert two.outcomes() == ["bad", ""]
+
+
+def test_no_row_takes_an_outcome_from_before_it_was_answered(two):
+    two.score(two.slow, applicant_id="A-2")
+    two.tell("bad")
+    two.score(two.slow)
+    assert two.outcomes() == ["", ""]
+
+
+@pytest.mark.parametrize("by_id", ["", "bad"])
+def test_a_keys_outcome_ends_on_its_last_row_whichever_is_written_first(two, by_id):
+    first = two.score(two.http)
+    two.score(two.slow, age=41)
+    two.tell("bad")
+    if by_id:
+        two.tell(by_id, first)
+    assert two.outcomes() == [by_id, "bad"]
+
+
+def test_a_forgotten_row_that_was_waiting_is_never_written(two, trained, record, tmp_path):
+    two.score(two.slow, applicant_id="Ada Lovelace")
+    by_id = two.score(two.slow, applicant_id="Alan Turing")
+    two.score(two.slow)
+    two.tell("bad", "Ada Lovelace")
+    forget = ("forget", "loans", "--record", record, "--models", trained)
+    assert command(*forget, "--id", "Ada Lovelace", "--id", by_id) == "Deleted 0 rows.\n"
+    assert two.outcomes() == [""]
+    files = b"".join(file.read_bytes() for file in tmp_path.glob("record.db*"))
+    assert not any(text.encode() in files for text in ("Lovelace", "Turing", by_id))
+    two.score(two.slow, applicant_id="Ada Lovelace")  # She may come back.
+    assert two.outcomes() == ["", ""]
+
+
+def test_a_request_larger_than_the_buffer_loses_no_row(trained, record):
+    with serving(trained, record=record, record_buffer=200_000) as http:
+        assert len(ask(http, loans(3000))) == 3000
+        assert http.worker.monitor.recorder.writer.room > -1000
+    assert stored(record) == 3000
+
+
+def test_a_request_waits_for_a_locked_log_off_the_event_loop(trained, tmp_path, monkeypatch):
+    record, waiting = tmp_path / "record.db", threading.Event()
+    with (
+        serving(trained, record=str(record), record_buffer=100) as http,
+        closing(sqlite3.connect(record, isolation_level=None, check_same_thread=False)) as other,
+    ):
+        own = http.worker.monitor.recorder.writer
+        wait = own.wait_for_room
+
+        def unlock_and_wait():
+            assert threading.current_thread() is not threading.main_thread()
+            waiting.set()
+            other.rollback()
+            wait()
+
+        monkeypatch.setattr(own, "wait_for_room", unlock_and_wait)
+        other.execute("BEGIN IMMEDIATE")
+        assert all(http.post("/predict", json=ROW).json()["id"] for _ in range(5))
+        assert (waiting.is_set(), metric(http, "predictions_total")) == (True, 5)
+    assert stored(record) == 5
+
+
+@pytest.mark.slow
+def test_two_workers_and_a_log_that_is_often_locked_lose_nothing(trained, record):
+    """Each key is scored twice, with an outcome at once each time, beside large requests."""
+    arguments = ("--record", record, "--workers", 2, "--record-buffer", 300_000)
+    rows, done = records(loans(8, 1, first=10_000)), threading.Event()
+
+    def twice(row):
+        with httpx.Client(
+            base_url=server.http.base_url, headers={"Connection": "close"}, timeout=60
+        ) as http:
+            answers = []
+            for actual in ("bad", "good"):
+                assert http.post("/predict", json=row).status_code == 200
+                answers.append(tell(http, [row["applicant_id"]], [actual]))
+            return answers[1]
+
+    def lock():
+        with closing(Database(record)) as database:
+            while not done.wait(random.random()):
+                with suppress(BusyError), database.writing():
+                    time.sleep(0.5)
+
+    with Server("--models", trained, *arguments) as server, ThreadPoolExecutor(10) as pool:
+        locking, large = pool.submit(lock), pool.submit(ask, server.http, loans(5000))
+        try:
+            seconds = list(pool.map(twice, rows))
+            assert len(large.result()) == 5000
+        finally:
+            done.set()
+        locking.result()
+    kept = logged(trained, record)
+    assert len(kept) == 5000 + 2 * len(rows)
+    for row, second in zip(rows, seconds, strict=True):
+        own = [each["status"] for each in kept if each["applicant_id"] == row["applicant_id"]]
+        assert own[0] == "bad"
+        assert own[1] == "good" or second["unmatched"]
