@@ -6,7 +6,7 @@ import pytest
 
 from fitserve.tables.table import Table
 from fitserve.training.preparation.prepare import prepare
-from fitserve.training.recipe.recording import recorded
+from fitserve.training.recipe.reading import recorded
 from tests.training.made_up import LINEAR, notes_of, prepared, recipe, trained
 
 X = np.random.default_rng(0).normal(size=200).round(3)

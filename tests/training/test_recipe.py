@@ -7,8 +7,7 @@ from fitserve.errors import UsageError
 from fitserve.options import TrainOptions
 from fitserve.tables.table import Table
 from fitserve.training.recipe.options import recipe_for
-from fitserve.training.recipe.reading import checked
-from fitserve.training.recipe.recording import recorded
+from fitserve.training.recipe.reading import checked, recorded
 from fitserve.training.recipe.roles import with_real_names
 from tests.training.made_up import customers, prepared, recipe
 

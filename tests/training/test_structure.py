@@ -9,7 +9,7 @@ from fitserve.compiler.compile import compile_pipeline
 from fitserve.errors import CannotTrain, ChoiceRequired, UsageError
 from fitserve.options import TrainOptions
 from fitserve.report.wording import audience, option_for, other_readings
-from fitserve.training.recipe.recording import recorded
+from fitserve.training.recipe.reading import recorded
 from fitserve.training.validation.splitters import splitter_for
 from tests.training.made_up import LINEAR, customers, notes_of, prepared, trained
 from tests.training.shapes import (

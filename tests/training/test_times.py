@@ -7,7 +7,7 @@ from fitserve.errors import ChoiceRequired
 from fitserve.tables.table import Table
 from fitserve.training.preparation.columns import read_column
 from fitserve.training.preparation.times import calendars
-from fitserve.training.recipe.recording import recorded
+from fitserve.training.recipe.reading import recorded
 from tests.training.made_up import prepared
 from tests.training.shapes import series, shuffled, taken, without
 

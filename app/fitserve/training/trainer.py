@@ -19,7 +19,7 @@ from fitserve.tasks import task_of
 from fitserve.tasks.metrics import Floats
 from fitserve.training.dataset import MIN_CLASS_ROWS, Dataset, Structure
 from fitserve.training.intervals import with_intervals
-from fitserve.training.recipe.recording import recorded
+from fitserve.training.recipe.reading import recorded
 from fitserve.training.recipe.sections import Recipe, Threshold
 from fitserve.training.selection.blends import Blend
 from fitserve.training.selection.candidates import Candidate

@@ -1,17 +1,29 @@
-"""Reads a recipe's keys from a TOML file, and says what is wrong with them."""
+"""A recipe as a TOML file: reads one, says what is wrong with it, and writes one as it was run."""
 
 import tomllib
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, get_args
 
+import tomli_w
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
 from fitserve.errors import UsageError, quoted, shortened, suggestion
 from fitserve.schema.rules import ColumnRule
 from fitserve.tables.locations import is_named
-from fitserve.training.recipe.sections import Recipe
+from fitserve.training.recipe.sections import FeatureSettings, ModelSettings, Recipe
+
+_HEAD = """\
+# The recipe of this version, as it was run. Edit a copy, and run: fitserve train COPY.toml
+# A column with no type holds whole numbers. With type = "integer" it would refuse fractions.
+
+"""
+_CHOSEN = """
+# Cross-validation chose the settings below. To fix them, put them in place of any [features] and
+# [model] above. The scores will then be a little too kind, since these same rows chose them.
+#
+"""
 
 
 def read_recipe(path: Path) -> dict[str, Any]:
@@ -34,6 +46,22 @@ def checked(keys: Mapping[str, Any], source: str, flags: Mapping[str, str] = {})
         # A misspelt key also shows as a missing one, and the misspelling is the cause.
         faults = sorted(error.errors(), key=lambda fault: fault["type"] != "extra_forbidden")
         raise UsageError(f"In {source}, {_explained(faults[0], flags)}") from None
+
+
+def recorded(recipe: Recipe, chosen: tuple[FeatureSettings, ModelSettings] | None) -> str:
+    """The TOML text. What cross-validation chose is a comment, so that a new run chooses anew."""
+    keys = recipe.given()
+    if recipe.data.path and is_named(recipe.data.path):
+        keys["data"]["path"] = str(recipe.data.path.resolve())
+    if recipe.example:
+        keys["example"] = recipe.example
+    text = _HEAD + tomli_w.dumps(keys)
+    if chosen is None:
+        return text
+    features, model = chosen
+    settings = {"features": features.given(), "model": model.given()}
+    lines = tomli_w.dumps({name: keys for name, keys in settings.items() if keys}).splitlines()
+    return text + _CHOSEN + "".join(f"# {line}".rstrip() + "\n" for line in lines)
 
 
 def _explained(fault: ErrorDetails, flags: Mapping[str, str]) -> str:

@@ -15,12 +15,11 @@ from pydantic import (
 )
 
 from fitserve.databases import without_password
-from fitserve.options import Effort as Effort
+from fitserve.options import Effort
 from fitserve.schema.rules import ColumnRule
 from fitserve.tables.options import ReadOptions
 from fitserve.tasks import Label, TaskName
 from fitserve.training.recipe.roles import ROLES
-from fitserve.training.recipe.roles import ROW_ORDER as ROW_ORDER
 
 ON_REQUEST = "dropped on request"
 

@@ -12,9 +12,9 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 
 from fitserve.compiler import internals
+from fitserve.options import Effort
 from fitserve.tasks.metrics import Floats
 from fitserve.training.dataset import Dataset
-from fitserve.training.recipe.sections import Effort
 from fitserve.training.selection.candidates import Candidate
 from fitserve.training.selection.estimators import TINY, learners
 from fitserve.training.selection.features import correlated_groups

@@ -11,8 +11,9 @@ import numpy as np
 from scipy.stats import skew
 from sklearn.compose import TransformedTargetRegressor
 
+from fitserve.options import Effort
 from fitserve.training.dataset import Dataset
-from fitserve.training.recipe.sections import Effort, FeatureSettings, ModelSettings
+from fitserve.training.recipe.sections import FeatureSettings, ModelSettings
 from fitserve.training.selection.candidates import Candidate, Encoding, Family, for_texts, for_trees
 from fitserve.training.selection.estimators import balance, learners
 from fitserve.training.selection.features import MOST_IN_NETWORKS, share_of_rare

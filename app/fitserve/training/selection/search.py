@@ -7,11 +7,12 @@ from functools import partial
 
 import numpy as np
 
+from fitserve.options import Effort
 from fitserve.report.evidence import CandidateScore
 from fitserve.tasks import Task
 from fitserve.tasks.metrics import Floats, clearly_lower
 from fitserve.training.dataset import Dataset, Positions
-from fitserve.training.recipe.sections import Effort, Recipe
+from fitserve.training.recipe.sections import Recipe
 from fitserve.training.selection.blends import Blend, best_blend, weighed
 from fitserve.training.selection.candidates import Family, families
 from fitserve.training.selection.estimators import learners
