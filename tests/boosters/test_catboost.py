@@ -153,3 +153,35 @@ def test_a_file_that_was_cut_short_is_refused(cb, imported, tmp_path):
 def test_a_model_that_is_not_fitted_is_told_so(cb, imported):
     with pytest.raises(CannotCompile, match=r"not fitted\. Fit it, then save it\.$"):
         imported(cb.CatBoostClassifier(), NUMBERS)
+
+
+@pytest.mark.parametrize(
+    ("losses", "target", "answers"),
+    [
+        (["RMSE", "RMSE"], VALUE, "RawFormulaVal"),
+        (["RMSE", "MAE"], VALUE, "RawFormulaVal"),
+        (["Poisson", "Poisson"], VALUE, "Exponent"),
+        (["Logloss", "Logloss"], TWO, "Probability"),
+        (["CrossEntropy", "CrossEntropy"], TWO, "Probability"),
+        (["MultiClass", "MultiClass"], THREE, "Probability"),
+    ],
+    ids=lambda own: "+".join(own) if isinstance(own, list) else "",
+)
+@pytest.mark.parametrize("saved_as", ["object", "cbm"])
+def test_a_sum_of_models(cb, same, tmp_path, losses, target, answers, saved_as):
+    options = FEW | CROSSED | {"iterations": 8}
+    parts = [
+        cb.CatBoost(options | {"loss_function": loss, "depth": 3 + at}).fit(
+            rows, target[rows.index]
+        )
+        for at, (loss, rows) in enumerate(zip(losses, (ROWS[:200], ROWS[100:300]), strict=True))
+    ]
+    model = total = cb.sum_models(parts, weights=[0.3, 0.7])
+    if saved_as != "object":
+        total.save_model(str(model := tmp_path / f"sum.{saved_as}"), saved_as)
+    same(model, ROWS, lambda rows: total.predict(rows, prediction_type=answers))
+
+
+def test_a_sum_that_was_made_a_regressor_answers_as_that_does(cb, same):
+    part = cb.CatBoostRegressor(loss_function="Poisson", **FEW).fit(NUMBERS, VALUE)
+    same(cb.to_regressor(cb.sum_models([part, part])), NUMBERS)

@@ -8,7 +8,11 @@ from sklearn.model_selection import GridSearchCV
 from fitserve.errors import CannotCompile
 from tests.boosters.made_up import MIXED, NUMBERS, THREE, TWO, VALUE, WRITTEN, after_encoders
 
-pytestmark = pytest.mark.libraries
+pytestmark = [
+    pytest.mark.libraries,
+    # Newer releases warn of dart, gblinear and their random forests, which users still have.
+    pytest.mark.filterwarnings("ignore:(?s).*deprecated"),
+]
 
 FEW = {"n_estimators": 20, "max_depth": 4, "n_jobs": 1, "enable_categorical": True}
 
@@ -37,6 +41,15 @@ def xgb():
     ids=str,
 )
 def test_a_regression_has_xgboosts_very_bits(xgb, same, options):
+    same(xgb.XGBRegressor(**FEW | options).fit(MIXED, VALUE), MIXED, tolerance=0)
+
+
+@pytest.mark.parametrize(
+    "options", [{"objective": "reg:expectileerror", "expectile_alpha": 0.8}, {"rate_drop": 0.3}]
+)
+def test_a_regression_with_the_options_of_newer_releases(xgb, same, options):
+    if np.lib.NumpyVersion(xgb.__version__) < "3.4.0":
+        pytest.skip("they need XGBoost 3.4")
     same(xgb.XGBRegressor(**FEW | options).fit(MIXED, VALUE), MIXED, tolerance=0)
 
 

@@ -218,7 +218,11 @@ def _wrapped_catboost(catboost: Any, model: Any) -> Any:
     estimator = (
         catboost.CatBoostClassifier() if len(model.classes_) else catboost.CatBoostRegressor()
     )
-    estimator.__setstate__(model.__getstate__())
+    state = model.__getstate__()
+    # A sum of models has no options, and a regressor goes by them to undo a logarithm.
+    if not model.get_metadata().get("params") and (loss := _catboost_loss(model)):
+        state["loss_function"] = loss
+    estimator.__setstate__(state)
     return estimator
 
 
@@ -255,8 +259,21 @@ def _catboost(step: Any) -> dict[str, Any]:
     if step.get_tree_leaf_counts().sum() > _MOST_LEAVES:
         return {"obstacle": f"with over {_MOST_LEAVES:,} leaves"}
     threshold = step.get_probability_threshold() if len(step.classes_) == 2 else None
-    loss = step.get_all_params().get("loss_function", "").partition(":")[0]
-    return {**_catboost_json(step), "loss": loss, "threshold": threshold}
+    is_log = getattr(step, "_get_default_prediction_type", str)() == "Exponent"
+    return {
+        **_catboost_json(step),
+        "loss": _catboost_loss(step),
+        "is_log": is_log,
+        "threshold": threshold,
+    }
+
+
+def _catboost_loss(model: Any) -> str:
+    """A sum of models names its loss apart from any options, and none if its parts' differ."""
+    metadata = model.get_metadata()
+    options = json.loads(metadata.get("params") or "{}")
+    loss = options.get("loss_function") or json.loads(metadata.get("loss_function", "{}"))
+    return str(loss.get("type", ""))
 
 
 def _catboost_json(model: Any, rows: Any = None) -> Any:

@@ -23,9 +23,9 @@ def predict(builder: Builder, booster: Booster, block: Block) -> Prediction:
         raise booster.refusal(saved["obstacle"])
     loss = saved["loss"]
     scale, bias = saved["scale_and_bias"]
-    link: LinkName | None = "exp" if loss in ("Poisson", "Tweedie") else "identity"
+    link: LinkName | None = "exp" if saved["is_log"] else "identity"
     if booster.classes is not None:
-        link = _CLASSIFYING.get(loss)
+        link = _CLASSIFYING.get(loss or ("Logloss" if len(bias) == 1 else "MultiClass"))
     if link is None or (link != "softmax" and len(bias) > 1):
         raise booster.refusal(f"with loss_function={loss!r}")
 

@@ -17,7 +17,7 @@ from fitserve.schema.missing import PANDAS_MISSING
 from fitserve.scoring.links import LinkName
 
 _LINKS: dict[str, LinkName] = {
-    **dict.fromkeys(("reg:squarederror", "reg:squaredlogerror"), "identity"),
+    **dict.fromkeys(("reg:squarederror", "reg:squaredlogerror", "reg:expectileerror"), "identity"),
     **dict.fromkeys(("reg:absoluteerror", "reg:pseudohubererror", "reg:quantileerror"), "identity"),
     **dict.fromkeys(("rank:pairwise", "rank:ndcg", "rank:map", "binary:logitraw"), "identity"),
     **dict.fromkeys(("count:poisson", "reg:gamma", "reg:tweedie"), "exp"),
@@ -50,8 +50,10 @@ def predict(builder: Builder, booster: Booster, block: Block) -> Prediction:
     outputs: list[list[Tree]] = [[] for _ in range(max(model["tree_info"]) + 1)]
     for at, output in enumerate(model["tree_info"][:count]):
         tree = _tree(model["trees"][at])
-        if "weight_drop" in kind:
-            # Dart predicts with each tree alone, takes the bias off again, and weighs what is left.
+        if "weight_drop" in model:
+            tree = replace(tree, value=tree.value * np.float32(model["weight_drop"][at]))
+        elif "weight_drop" in kind:
+            # An older dart predicts with each tree alone, takes the bias off, and weighs the rest.
             start, weight = bias[output], np.float32(kind["weight_drop"][at])
             tree = replace(tree, value=(start + tree.value - start) * weight)
         outputs[output].append(tree)
