@@ -3,9 +3,13 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn.calibration import CalibratedClassifierCV
+from sklearn.compose import TransformedTargetRegressor
+from sklearn.ensemble import StackingRegressor, VotingRegressor
 from sklearn.model_selection import GridSearchCV
+from sklearn.preprocessing import StandardScaler
 
 from fitserve.errors import CannotCompile
+from fitserve.scoring.scorer import Scorer
 from tests.boosters.made_up import MIXED, NUMBERS, THREE, TWO, VALUE, WRITTEN, after_encoders
 
 pytestmark = [
@@ -82,6 +86,24 @@ def test_a_classifier(xgb, same, target, options):
     same(xgb.XGBClassifier(**FEW | options).fit(rows, target), rows, tolerance=tolerance)
 
 
+@pytest.mark.parametrize(
+    "around",
+    [
+        lambda model: TransformedTargetRegressor(model, func=np.log1p, inverse_func=np.expm1),
+        lambda model: TransformedTargetRegressor(model, transformer=StandardScaler()),
+        lambda model: VotingRegressor([("a", model), ("b", model)], weights=[1, 2]),
+        lambda model: StackingRegressor([("a", model)], cv=2),
+    ],
+)
+def test_a_step_after_it_may_round_in_float32_but_not_be_wrong(xgb, same, monkeypatch, around):
+    model = around(xgb.XGBRegressor(**FEW)).fit(NUMBERS, VALUE)
+    same(model, NUMBERS, tolerance=1e-6)
+    right = Scorer.many
+    monkeypatch.setattr(Scorer, "many", lambda self, rows: right(self, rows) * 1.0001)
+    with pytest.raises(CannotCompile, match="differs from"):
+        same(model, NUMBERS)
+
+
 def test_a_random_forest_and_a_ranker(xgb, same):
     same(xgb.XGBRFRegressor(**FEW).fit(MIXED, VALUE), MIXED, tolerance=0)
     ranker = xgb.XGBRanker(**FEW).fit(MIXED, THREE, qid=np.arange(500) // 50)
@@ -89,7 +111,7 @@ def test_a_random_forest_and_a_ranker(xgb, same):
 
 
 @pytest.mark.parametrize("sparse", [True, False])
-def test_what_a_sparse_matrix_leaves_out_is_a_gap(xgb, same, sparse):
+def test_what_a_sparse_matrix_leaves_out_is_missing(xgb, same, sparse):
     pipeline = after_encoders(xgb.XGBRegressor(**FEW), sparse).fit(WRITTEN, VALUE)
     same(pipeline, WRITTEN, tolerance=0)
 
@@ -148,7 +170,7 @@ def test_categories_beyond_ascii_are_named_by_the_data(xgb, same, imported):
         imported(model, rows[rows.city != "Köln"])
 
 
-def test_a_word_that_pandas_read_as_a_gap_is_no_category_beyond_ascii(xgb, imported):
+def test_a_word_that_pandas_read_as_missing_is_no_category_beyond_ascii(xgb, imported):
     written = MIXED.assign(city=MIXED.city.cat.rename_categories(["Bern", "Köln", "NA", "東京"]))
     rows = written.assign(city=written.city.cat.remove_categories("NA"))
     model = xgb.XGBRegressor(**FEW).fit(rows, VALUE)
@@ -156,7 +178,7 @@ def test_a_word_that_pandas_read_as_a_gap_is_no_category_beyond_ascii(xgb, impor
     assert answers.tolist() == model.predict(rows).tolist()
 
 
-def test_an_unseen_category_is_a_gap(xgb, imported):
+def test_an_unseen_category_is_missing(xgb, imported):
     model = xgb.XGBRegressor(**FEW).fit(MIXED, VALUE)
     row = MIXED.dropna()[:1].assign(shop=lambda rows: pd.Categorical([None], dtype=rows.shop.dtype))
     answer = imported(model, MIXED).predict(row.to_dict("records")[0] | {"shop": "new"})

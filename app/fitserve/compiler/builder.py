@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal, TypeVar
 
 import numpy as np
@@ -17,6 +17,7 @@ from fitserve.scoring.links import Link, LinkName
 from fitserve.scoring.outputs import Affine, OutputStep
 from fitserve.scoring.steps import Integers, Step
 from fitserve.scoring.text import Text
+from fitserve.scoring.votes import Vote
 
 Fill = tuple[Any, Any]
 AnyHead = TypeVar("AnyHead", bound=Head)
@@ -52,7 +53,7 @@ def misplaced(step: Any, where: str) -> Misplaced:
 
 @dataclass(frozen=True)
 class Given:
-    """A column as it was given, but for `fills`: each imputer's mark of a gap, and its filling."""
+    """A column as it was given, but for `fills`: each imputer's missing value, and its filling."""
 
     column: int
     fills: tuple[Fill, ...] = ()
@@ -122,7 +123,7 @@ def refuse_terms(step: Any, block: Block) -> None:
 
 
 def is_marked(value: Any, mark: Any) -> bool:
-    """Whether an imputer with these `missing_values` takes the value for a gap."""
+    """Whether an imputer with these `missing_values` takes the value for missing."""
     if mark is pd.NA:
         return bool(pd.isna(value))
     if isinstance(mark, float) and math.isnan(mark):
@@ -219,14 +220,15 @@ class Builder:
         assert isinstance(step, Head)
         return len(step.baseline())
 
-    def count_numbers(self, head: Head) -> int:
-        return sum(not isinstance(self.steps.get(slot), Text) for slot in head.sources)
+    def numbers_of(self, head: Head) -> tuple[int, ...]:
+        """A head's sources, without the texts that follow them."""
+        return tuple(at for at in head.sources if not isinstance(self.steps.get(at), Text))
 
     def refuse(self, error: Refusal) -> None:
         """A builder that notes the `obstacles`, and does not raise, is shown every step."""
         raise error
 
-    def stand_in(self, step: Any) -> Prediction:
+    def placeholder(self, step: Any) -> Prediction:
         """A prediction of the right size, in place of an estimator that was refused."""
         size = max(len(getattr(step, "classes_", ())), 1)
         outputs = size if size > 2 else 1
@@ -289,7 +291,7 @@ class Builder:
     def text(self, step: Any, block: Block) -> int:
         """The column that a vectorizer reads."""
         match block.wires:
-            # A text's gap is the empty string already.
+            # A missing text is the empty string already.
             case [Given(column, fills)] if all(filling == "" for _, filling in fills):
                 return column
         raise misplaced(step, "on anything but one text column")
@@ -299,7 +301,7 @@ class Builder:
         return self.numbers(step, block)
 
     def marked(self, step: Any, wire: Wire, mark: Any) -> int:
-        """The slot of a 1 where an imputer finds a gap, and a 0 elsewhere."""
+        """The slot of a 1 where an imputer finds a value missing, and a 0 elsewhere."""
         if isinstance(wire, Given) and (levels := self.levels(wire)) is not None:
             return self.table(wire.column, [is_marked(level, mark) for level in levels])
         sources = (self.number(step, wire),)
@@ -308,7 +310,7 @@ class Builder:
         return self.then(Lookup(sources=sources, keys=(mark,), values=(1.0,)))
 
     def table(self, column: int, values: Any) -> int:
-        """The slot of a number for each level of a column. A boolean's gap is its last level."""
+        """The slot of a number for each level of a column. A missing boolean is the last level."""
         codes = np.flatnonzero(values)
         keys, found = codes.tolist(), np.asarray(values, dtype=np.float64)[codes].tolist()
         return self.add(Lookup(sources=(column,), keys=keys, values=found, gap=float(values[-1])))
@@ -345,3 +347,51 @@ class Builder:
         for mark, value in wire.fills:
             slot = self.filled(slot, mark, value)
         return slot
+
+
+def response_method(estimator: Any, methods: Sequence[str]) -> str:
+    """The first of the methods that the estimator has."""
+    return next(method for method in methods if hasattr(estimator, method))
+
+
+def response(builder: Builder, estimator: Any, prediction: Prediction, method: str) -> int:
+    """The slot of what a method gives. Of two classes' probabilities, it holds the second alone."""
+    if method == "decision_function":
+        if prediction.margins is None:
+            raise refusal(estimator, "inside an estimator that calls its decision_function")
+        return prediction.margins
+    if method == "predict" and prediction.kind != "value":
+        return builder.affine([vote(builder, prediction)], [estimator.classes_])
+    if builder.size(prediction.answers) == 2:
+        return builder.affine([prediction.answers], [[0, 1]])
+    return prediction.answers
+
+
+def vote(builder: Builder, prediction: Prediction) -> int:
+    """The slot of a 1 for the predicted class, and a 0 for the others."""
+    ranking, decision = prediction.ranking, prediction.decision
+    if ranking is None and decision and decision.threshold is not None and not decision.strict:
+        own = builder.affine([prediction.answers], np.eye(2)[[decision.positive]])
+        ranking = at_least(builder, own, decision.threshold, decision.positive)
+    return builder.add(Vote(sources=(prediction.answers if ranking is None else ranking,)))
+
+
+def at_least(builder: Builder, score: int, threshold: float, positive: int = 1) -> int:
+    """The ranking of two classes in which the positive one wins from the threshold up."""
+    if positive == 0:
+        return builder.affine([score], [[1], [0]], [0, threshold])
+    return builder.affine([score], [[0], [1]], [np.nextafter(threshold, -np.inf), 0])
+
+
+def by_margins(builder: Builder, margins: int) -> Prediction:
+    """Labels only: the class of the largest margin or, of two, the second from above 0."""
+    ranking = margins if builder.size(margins) > 1 else builder.affine([margins], [[0], [1]])
+    return ranked(builder, Prediction("label", margins, margins, margins=margins), ranking)
+
+
+def ranked(builder: Builder, prediction: Prediction, ranking: int) -> Prediction:
+    """The prediction, with its class taken from a ranking. Any probabilities stay as they are."""
+    answers = prediction.answers
+    if prediction.kind == "label":
+        answers = builder.add(Vote(sources=(ranking,)))
+    return replace(prediction, answers=answers, ranking=ranking, decision=None)

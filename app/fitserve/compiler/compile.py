@@ -3,7 +3,6 @@
 import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -21,10 +20,11 @@ from fitserve.scoring.decision import Decision, Intervals
 from fitserve.scoring.explanations import head_baselines
 from fitserve.scoring.features import Element, Quotient
 from fitserve.scoring.functions import Function
-from fitserve.scoring.heads import Head
+from fitserve.scoring.heads import SmoothHead
 from fitserve.scoring.plan import Outputs, Plan
 from fitserve.scoring.scorer import Scorer
 from fitserve.scoring.steps import Batch, Columns, Floats, Step, needed, renumbered
+from fitserve.scoring.trees import Trees
 from fitserve.store.manifest import Probe
 from fitserve.store.version import AnyScorer
 
@@ -109,9 +109,10 @@ def _assemble(
     steps: dict[int, Step] = {}
     for slot in list(places)[builder.columns :]:
         step = builder.steps[slot]
-        if isinstance(step, Head):
-            numbers = step.sources[: builder.count_numbers(step)]
-            step = step.centred(partial(_means, steps, numbers, columns))
+        if isinstance(step, SmoothHead):
+            step = step.model_copy(
+                update={"means": _means(steps, builder.numbers_of(step), columns)}
+            )
         steps[slot] = step
     plan = Plan(
         columns=builder.columns,
@@ -149,27 +150,28 @@ def _settle_ties(builder: Builder, chunks: Callable[[], Iterable[Any]]) -> None:
         is_fed_inexactly = not inexact.isdisjoint(step.sources)
         if is_fed_inexactly or not step.exact:
             inexact.add(slot)
-        if not (is_fed_inexactly and isinstance(step, Head)):
-            continue
-        if len(step.thresholds()[0]) and builder.count_numbers(step) == len(step.sources):
+        if (
+            is_fed_inexactly
+            and isinstance(step, Trees)
+            and builder.numbers_of(step) == step.sources
+        ):
             matrix = np.vstack([_matrix(builder.paths[step.sources], rows) for rows in chunks()])
             builder.steps[slot] = _settled(step, matrix, inexact, relative)
 
 
-def _settled(head: Head, matrix: Floats, inexact: set[int], relative: set[int]) -> Head:
-    inputs, thresholds = head.thresholds()
-    thresholds = thresholds.copy()
+def _settled(head: Trees, matrix: Floats, inexact: set[int], relative: set[int]) -> Trees:
+    thresholds = head.threshold.copy()
     for position, slot in enumerate(head.sources):
         values = np.sort(matrix[np.isfinite(matrix[:, position]), position])
         if slot in inexact and len(values):
-            nodes = np.flatnonzero(inputs == position)
+            nodes = np.flatnonzero(head.input == position)
             own = thresholds[nodes]
             sizes = np.abs(own).clip(max=1e300) if slot in relative else np.abs(values).max()
             margin = _RELATIVE_MARGIN * sizes
             near = values.take(values.searchsorted(own - margin), mode="clip")
             moved = np.where(near <= own, near + margin, near - margin)
             thresholds[nodes] = np.where(np.abs(near - own) <= margin, moved, own)
-    return head.with_thresholds(thresholds)
+    return head.model_copy(update={"threshold": thresholds})
 
 
 def _matrix(path: Sequence[Any], rows: Any) -> Any:

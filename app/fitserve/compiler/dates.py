@@ -32,7 +32,7 @@ _TO_PART: dict[str, Call] = {
 
 
 def date_parts(parts: Sequence[str] = PARTS) -> Any:
-    """A transformer from a frame of dates to one number for each of `parts`, with NaN for a gap.
+    """A transformer from a frame of dates to one number for each of `parts`, or NaN if missing.
 
     A part is `days` (since 1970), `year`, `month`, `day`, `weekday` (0 for Monday) or `hour`. It is
     made of scikit-learn and pandas alone, so that a pickle of it opens without fitserve.

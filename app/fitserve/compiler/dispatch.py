@@ -16,12 +16,10 @@ from dataclasses import replace
 from functools import cache
 from importlib import import_module
 from pkgutil import iter_modules
-from typing import Any, TypeVar
+from typing import Any
 
 from fitserve.compiler import scikit_learn
 from fitserve.compiler.builder import Block, Builder, Given, Misplaced, Prediction, Refusal, refusal
-
-Result = TypeVar("Result", Block, Prediction)
 
 
 def steps_of(pipeline: Any) -> list[Any]:
@@ -36,7 +34,7 @@ def steps_of(pipeline: Any) -> list[Any]:
 def transform(builder: Builder, pipeline: Any, block: Block) -> Block:
     """What a fitted transformer makes of a block."""
     for step in steps_of(pipeline):
-        made = _attempt(builder, step, block, _transform, Block([], unknown=True))
+        made = _attempt(builder, "TRANSFORMERS", step, block) or Block([], unknown=True)
         block = replace(made, path=(*block.path, step))
     return block
 
@@ -46,7 +44,7 @@ def predict(builder: Builder, pipeline: Any, block: Block) -> Prediction:
     *steps, estimator = steps_of(pipeline)
     for step in steps:
         block = transform(builder, step, block)
-    return _attempt(builder, estimator, block, _predict, None) or builder.stand_in(estimator)
+    return _attempt(builder, "ESTIMATORS", estimator, block) or builder.placeholder(estimator)
 
 
 def invert(builder: Builder, pipeline: Any, slot: int) -> int:
@@ -72,40 +70,21 @@ def _front_end(table: str, step: Any) -> Callable[..., Any] | None:
     return entries.get(kind) or entries.get((kind.__module__.partition(".")[0], kind.__name__))
 
 
-def _transform(builder: Builder, step: Any, block: Block) -> Block:
-    if (function := _front_end("TRANSFORMERS", step)) is None:
-        raise refusal(step)
-    made: Block = function(builder, step, block)
-    return made
-
-
-def _predict(builder: Builder, step: Any, block: Block) -> Prediction:
-    if (function := _front_end("ESTIMATORS", step)) is None:
-        if not hasattr(step, "predict"):
-            raise refusal(step, "as the last step, where an estimator must be,")
-        raise refusal(step)
-    if len(getattr(step, "classes_", ())) == 1 and getattr(step, "n_outputs_", 1) == 1:
-        raise refusal(step, "that was fitted on one class")
-    made: Prediction = function(builder, step, block)
-    return made
-
-
-def _attempt(
-    builder: Builder,
-    step: Any,
-    block: Block,
-    compile_step: Callable[[Builder, Any, Block], Result],
-    otherwise: Any,
-) -> Result:
-    """A builder that collects refusals goes on, with made-up columns for what it could not make."""
+def _attempt(builder: Builder, table: str, step: Any, block: Block) -> Any:
+    """What a front end makes of a step, or None if a builder that collects refusals is to go on."""
     if block.unknown:
         block = Block([Given(0)] * getattr(step, "n_features_in_", 1))
-    refused_before = bool(builder.obstacles)
+    refused_before, is_last = bool(builder.obstacles), table == "ESTIMATORS"
     try:
-        return compile_step(builder, step, block)
+        if (function := _front_end(table, step)) is None:
+            if is_last and not hasattr(step, "predict"):
+                raise refusal(step, "as the last step, where an estimator must be,")
+            raise refusal(step)
+        if is_last and len(getattr(step, "classes_", ())) == getattr(step, "n_outputs_", 1) == 1:
+            raise refusal(step, "that was fitted on one class")
+        return function(builder, step, block)
     except Refusal as error:
         # After one refusal, a step's input may be made up, and no fault of its own.
         if not (refused_before and isinstance(error, Misplaced)):
             builder.refuse(error)
-        result: Result = otherwise
-        return result
+        return None

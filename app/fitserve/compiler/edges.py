@@ -15,6 +15,7 @@ from fitserve.scoring.heads import Head
 from fitserve.scoring.plan import Plan
 from fitserve.scoring.steps import Columns, Floats, Integers, Step
 from fitserve.scoring.text import Text
+from fitserve.scoring.trees import Trees
 from fitserve.store.manifest import Probe
 
 _MOST_THRESHOLDS = 1000
@@ -68,10 +69,11 @@ def _on_thresholds(plan: Plan, random: np.random.Generator) -> dict[int, list[fl
 
 def splits(steps: Mapping[int, Step], head: Head) -> tuple[Integers, Floats]:
     """The slot and the threshold of each of a head's splits on a number."""
-    inputs, thresholds = head.thresholds()
+    if not isinstance(head, Trees):
+        return np.zeros(0, np.intp), np.zeros(0)
     numbers = np.array([at for at in head.sources if not isinstance(steps.get(at), Text)], np.intp)
-    own = (inputs < len(numbers)) & (abs(thresholds) < 1e30)
-    return numbers[inputs[own]], thresholds[own]
+    own = (head.input >= 0) & (head.input < len(numbers)) & (abs(head.threshold) < 1e30)
+    return numbers[head.input[own]], head.threshold[own]
 
 
 def before_scaling(steps: Mapping[int, Step], slot: int, values: Floats) -> tuple[int, Floats]:

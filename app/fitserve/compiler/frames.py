@@ -25,8 +25,8 @@ class Feed:
 
     `names` are its inputs in order; one that the schema lacks is an input that it never reads.
     `levels` holds what each code of a category column is to the pipeline: the categories, then an
-    unseen value, then a gap. A boolean column that an encoder reads has levels too. They are a
-    pandas categorical where the pipeline needs one.
+    unseen value, then a missing one. A boolean column that an encoder reads has levels too. They
+    are a pandas categorical where the pipeline needs one.
     """
 
     names: tuple[str, ...]

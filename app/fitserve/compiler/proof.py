@@ -105,8 +105,7 @@ class Proof:
         # A regression's rounding grows with its values, also where they happen to cancel out.
         unit = max(1.0, float(np.median(np.abs(given))))
         error = self._compare(columns, values, given, unit, kind)
-        edges = edge_rows(self.schema, self.plan, columns)
-        edges, expected = self._comparable(edges, unit)
+        edges, expected = self._comparable(edge_rows(self.schema, self.plan, columns), unit)
         return max(error, self._compare(edges, self._values(edges), expected, unit, "an edge row"))
 
     def probes(self, columns: Columns) -> tuple[tuple[Probe, ...], float]:

@@ -15,6 +15,7 @@ from fitserve.compiler.boosters.booster import fitted_inputs
 from fitserve.compiler.builder import AnyHead, Block, Builder, Given, Refusal, Wire, refusal
 from fitserve.compiler.dispatch import predict, steps_of
 from fitserve.compiler.domains import column_limits
+from fitserve.compiler.edges import splits
 from fitserve.compiler.frames import unseen_among
 from fitserve.scoring.steps import Floats, columns_behind, needed
 
@@ -42,9 +43,9 @@ class Use:
     kinds: set[Literal["number", "category", "date", "text", "mark"]] = field(default_factory=set)
     categories: list[Any] = field(default_factory=list)
     gap: Any = math.nan
-    """What a gap was in fitting: NaN, None or an imputer's own mark."""
+    """What a missing value was in fitting: NaN, None or an imputer's own mark."""
     expects_missing: bool = False
-    """Whether an imputer fills it, or an encoder has a category for a gap."""
+    """Whether an imputer fills it, or an encoder has a category for missing values."""
     native: Any = None
     """Its levels as a pandas categorical, if a booster reads it as a category itself."""
     closed: bool = False
@@ -109,11 +110,11 @@ class _Surveyor(Builder):
 
     def wired(self, step: Any, head: AnyHead, block: Block) -> AnyHead:
         head = super().wired(step, head, block)
-        inputs, thresholds = head.thresholds()
-        by_input = pd.Series(thresholds).groupby(inputs).unique().items() if len(inputs) else ()
-        numbers = dict(enumerate(head.sources[: self.count_numbers(head)]))
+        slots, thresholds = splits(self.steps, head)
         self._split_in_float32 += [
-            numbers[at] for at, own in by_input if at in numbers and _split_in_float32(step, own)
+            slot
+            for slot in np.unique(slots).tolist()
+            if _split_in_float32(step, np.unique(thresholds[slots == slot]))
         ]
         return head
 
@@ -130,12 +131,12 @@ class _Surveyor(Builder):
         use.kinds.add("category")
         if use.native is None:
             use.categories = [*dict.fromkeys(use.categories + known)]
-        gaps = [category for category in fitted.tolist() if pd.isna(category)]
-        if len(blanks := [*gaps, *[""] * ("" in known)]) > 1:
+        missing = [category for category in fitted.tolist() if pd.isna(category)]
+        if len(blanks := [*missing, *[""] * ("" in known)]) > 1:
             both = " and ".join(map(repr, blanks))
             raise refusal(encoder, f"with {both} as categories, which a file cannot tell apart,")
-        if gaps:
-            use.gap, use.expects_missing = gaps[0], True
+        if missing:
+            use.gap, use.expects_missing = missing[0], True
         return list(use.levels)
 
     def observed(self, wire: Wire) -> list[str]:
@@ -148,10 +149,10 @@ class _Surveyor(Builder):
     def native(self, wire: Given, levels: pd.Categorical, closed: bool = False) -> list[Any]:
         use = self._use(wire)
         use.kinds.add("category")
-        *use.categories, _, gap = levels.tolist()
-        if not pd.isna(gap):
-            use.gap = gap
-        use.expects_missing |= isinstance(gap, str)
+        *use.categories, _, missing = levels.tolist()
+        if not pd.isna(missing):
+            use.gap = missing
+        use.expects_missing |= isinstance(missing, str)
         use.native, use.closed = levels, use.closed or closed
         return list(levels)
 

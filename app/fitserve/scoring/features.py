@@ -149,7 +149,7 @@ class Float32(Feature):
 
 
 class Bin(Feature):
-    """How many of the edges are at most x. A gap stays one."""
+    """How many of the edges are at most x. A missing value stays one."""
 
     smooth: ClassVar[bool] = False
 

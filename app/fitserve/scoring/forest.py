@@ -22,7 +22,7 @@ _BLOCK_BINS = 6000
 _ROW_BY_ROW, _WALKED, _SYMMETRIC = range(3)
 _MOST_TURNS = 2**30
 # An input has a column for each way in which it is tested.
-_GAP_RIGHT, _GAP_LEFT, _CATEGORIES = range(3)
+_MISSING_RIGHT, _MISSING_LEFT, _CATEGORIES = range(3)
 Words = NDArray[np.uint64]
 
 _MOST_LEAVES = 64

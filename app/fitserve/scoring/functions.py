@@ -1,4 +1,4 @@
-"""Functions of one number, as a feature and as an output step.
+"""Functions of one number, as features and as output steps.
 
 Even one row goes through NumPy, whose last bit may differ from that of Python's `math`. Only the
 feature's rounding and the output step's logarithm do not, since trained blends take them.
@@ -92,7 +92,17 @@ class Function(Feature):
         return values
 
 
-class Apply(OutputStep):
+class _Curve(OutputStep):
+    """An output step that takes each number on its own."""
+
+    def size(self, inputs: int) -> int:
+        return inputs
+
+    def slopes(self, x: Floats, start: Floats, weights: Floats) -> Floats:
+        return weights * secants(self.many, x, start)
+
+
+class Apply(_Curve):
     """A function of each number."""
 
     kind: Literal["apply"] = "apply"
@@ -120,20 +130,14 @@ class Apply(OutputStep):
         values: Floats = _FUNCTIONS[self.name](np.ascontiguousarray(x), self.parameter)
         return values
 
-    def slopes(self, x: Floats, start: Floats, weights: Floats) -> Floats:
-        return weights * secants(self.many, x, start)
 
-
-class Bounds(OutputStep):
+class Bounds(_Curve):
     """Each number, held between two bounds. An overflow stays one."""
 
     kind: Literal["bounds"] = "bounds"
     sources: tuple[int]
     low: float
     high: float
-
-    def size(self, inputs: int) -> int:
-        return inputs
 
     @property
     def rectifies(self) -> bool:
@@ -149,11 +153,8 @@ class Bounds(OutputStep):
     def many(self, x: Floats) -> Floats:
         return np.where(np.isfinite(x), x.clip(self.low, self.high), np.nan)
 
-    def slopes(self, x: Floats, start: Floats, weights: Floats) -> Floats:
-        return weights * secants(self.many, x, start)
 
-
-class Interpolation(OutputStep):
+class Interpolation(_Curve):
     """Each number through its own curve, which is level beyond its first and last points."""
 
     kind: Literal["interpolation"] = "interpolation"
@@ -167,6 +168,3 @@ class Interpolation(OutputStep):
     def many(self, x: Floats) -> Floats:
         curves = [np.interp(own, *points) for own, points in zip(x.T, self.points, strict=True)]
         return np.where(np.isfinite(x), np.array(curves).T, np.nan)
-
-    def slopes(self, x: Floats, start: Floats, weights: Floats) -> Floats:
-        return weights * secants(self.many, x, start)

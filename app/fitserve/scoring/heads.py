@@ -4,7 +4,7 @@ A head is a fitted model, which makes a vector of its sources: numbers and then 
 count them as one row of a matrix, in which a text has a position for each of its terms.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal, Self
 
@@ -53,21 +53,9 @@ class Head(Step):
         """The head that finds its input `i` at `positions[i]` of `size`, and ignores the rest."""
         raise NotImplementedError
 
-    def centred(self, means: Callable[[], Floats]) -> Self:
-        """The head with the means of its numbers over the training rows, if it needs them."""
-        return self
-
     def term_sizes(self) -> Floats:
         """About how large the terms of each output are. Where they cancel out, rounding stays."""
         return np.abs(self.bias) + 1
-
-    def thresholds(self) -> tuple[Integers, Floats]:
-        """The positions of inputs, and the values of each at which its outputs jump."""
-        return np.zeros(0, dtype=np.int64), np.zeros(0)
-
-    def with_thresholds(self, values: Floats) -> Self:
-        """The head with other values in place of those that `thresholds` gives."""
-        return self
 
     def shape(self, sources: Sequence[Shape]) -> Shape:
         numbers = sources.count(NUMBER)
@@ -83,13 +71,18 @@ class Head(Step):
         return Layout(self.sources[:count], self.sources[count:], ranges, ends[-1])
 
 
-class Gaussians(Head):
+class SmoothHead(Head):
+    """A head with no jumps, whose explanations start from the average row."""
+
+    means: Array = Field(description="(numbers,), over the training rows.")
+
+
+class Gaussians(SmoothHead):
     """Each output is its bias less half the sum of `(x - centres)² / variances`."""
 
     kind: Literal["gaussians"] = "gaussians"
     centres: Array = Field(description="(outputs, numbers)")
     variances: Array = Field(description="(outputs, numbers)")
-    means: Array = Field(description="(numbers,), over the training rows.")
 
     @property
     def cells(self) -> int:
@@ -108,9 +101,6 @@ class Gaussians(Head):
 
     def moved(self, positions: Integers, size: int) -> Self:
         return self
-
-    def centred(self, means: Callable[[], Floats]) -> Self:
-        return self.model_copy(update={"means": means()})
 
     def prepare(self, context: Context) -> Runner:
         return self

@@ -6,7 +6,6 @@ the weights of what is left of each product.
 """
 
 import math
-from collections.abc import Callable
 from itertools import product
 from operator import add, getitem, itemgetter, mul
 from typing import Any, Literal, Self
@@ -16,7 +15,7 @@ from pydantic import Field
 
 from fitserve.schema.columns import CategoryColumn
 from fitserve.scoring.features import Lookup, Product
-from fitserve.scoring.heads import Head
+from fitserve.scoring.heads import SmoothHead
 from fitserve.scoring.outputs import as_list, packer
 from fitserve.scoring.steps import Array, Batch, Context, Credits, Floats, Integers, RowStep, picker
 from fitserve.scoring.text import TermCredits, TermWeights
@@ -26,12 +25,11 @@ _MAX_FOLDED_WEIGHTS = 50_000
 _MANY_OUTPUTS = 8
 
 
-class Linear(Head):
+class Linear(SmoothHead):
     """Each output is its bias plus a weighted sum of the inputs."""
 
     kind: Literal["linear"] = "linear"
     weights: Array = Field(description="(outputs, numbers and terms)")
-    means: Array = Field(description="(numbers,), over the training rows.")
 
     def fits(self, numbers: int, terms: int) -> bool:
         shapes = self.weights.shape, self.means.shape
@@ -45,9 +43,6 @@ class Linear(Head):
         weights = np.zeros((len(self.bias), size))
         weights[:, positions] = self.weights
         return self.model_copy(update={"weights": weights})
-
-    def centred(self, means: Callable[[], Floats]) -> Self:
-        return self.model_copy(update={"means": means()})
 
     def prepare(self, context: Context) -> "LinearRunner":
         return (LinearRunner if len(self.bias) < _MANY_OUTPUTS else _MatrixRunner)(self, context)

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from ctypes import c_double
 from math import exp, inf, isfinite, nan
+from operator import itemgetter
 from struct import pack
 from typing import Any, Literal
 
@@ -88,10 +89,6 @@ def _share_slopes(x: Floats, start: Floats, weights: Floats) -> Floats:
     return slopes
 
 
-def _identity(at: int) -> RowStep:
-    return lambda row: row[at]
-
-
 def _exp(at: int) -> RowStep:
     return lambda row: [
         nan if not isfinite(x) else inf if x > _LARGEST_EXPONENT else exp(x) for x in row[at]
@@ -141,7 +138,7 @@ def _shares(raw: list[float]) -> list[float]:
 
 
 _ROW_FORMS: dict[LinkName, Callable[[int], RowStep]] = {
-    "identity": _identity,
+    "identity": itemgetter,
     "exp": _exp,
     "logistic": _logistic,
     "softmax": _softmax,

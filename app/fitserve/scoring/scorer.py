@@ -118,11 +118,9 @@ class Scorer:
     def error_sizes(self, columns: Columns) -> Floats:
         """What each row's `intervals` scale with. No other method runs the steps for this."""
         assert self._error_size is not None
-        sizes = np.empty(len(columns[0]))
         with np.errstate(all="ignore"):
-            for rows, batch in self.batches(columns):
-                sizes[rows] = batch[self._error_size][:, 0]
-        return sizes
+            sizes = [batch[self._error_size][:, 0] for _, batch in self.batches(columns)]
+        return np.concatenate([np.empty(0), *sizes])
 
     def explain(self, columns: Columns, predicted: Sequence[int] | Integers) -> Explanation:
         """Why each row has the score that it has for the class given, or its predicted value."""

@@ -1,6 +1,6 @@
 """The head of a support vector machine with a kernel."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from itertools import pairwise
 from typing import Any, Literal, Self
@@ -8,7 +8,7 @@ from typing import Any, Literal, Self
 import numpy as np
 from pydantic import Field
 
-from fitserve.scoring.heads import Head, Layout
+from fitserve.scoring.heads import Layout, SmoothHead
 from fitserve.scoring.outputs import secants
 from fitserve.scoring.steps import Array, Batch, Context, Credits, Floats, Integers, RowStep, picker
 from fitserve.scoring.text import TermCredits
@@ -20,7 +20,7 @@ _LARGEST_EXPANDED = 100
 Found = tuple[Integers, Floats]
 
 
-class SupportVectors(Head):
+class SupportVectors(SmoothHead):
     """One output for each pair of groups: its bias plus the weighted kernels of both groups.
 
     Against group j, group i's vectors take row j of `weights`, or row j - 1 if j is the later.
@@ -37,7 +37,6 @@ class SupportVectors(Head):
     input: Array = Field(description="(entries,), its number or term.")
     value: Array = Field(description="(entries,)")
     read: Array = Field(description="(numbers and terms,), whether each counts in a distance.")
-    means: Array = Field(description="(numbers,), over the training rows.")
 
     def fits(self, numbers: int, terms: int) -> bool:
         groups, vectors = len(self.groups), self.groups.sum()
@@ -62,9 +61,6 @@ class SupportVectors(Head):
         read = np.zeros(size, dtype=np.bool_)
         read[positions] = True
         return self.model_copy(update={"input": positions[self.input], "read": read})
-
-    def centred(self, means: Callable[[], Floats]) -> Self:
-        return self.model_copy(update={"means": means()})
 
     def prepare(self, context: Context) -> "SupportVectorsRunner":
         return SupportVectorsRunner(self, self.layout(context))

@@ -4,11 +4,11 @@ import heapq
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from ctypes import c_char, c_double
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, ClassVar, Literal, Protocol
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -107,7 +107,8 @@ class Vectorizer:
     def __init__(self, text: Text) -> None:
         self.sources = text.sources
         self._text = text
-        self._analyzer = _ANALYZERS[text.analyzer](text)
+        analyzers = {"word": Words, "char": Characters, "char_wb": WordCharacters}
+        self._analyzer = analyzers[text.analyzer](text)
         spellings = [*map(self._analyzer.spelling, text.terms)]
         bounds = np.cumsum([0, *map(len, spellings)])
         if bounds[-1] >= 2**31:
@@ -219,66 +220,26 @@ def strongest_words(credits: Sequence[dict[str, float]]) -> list[tuple[str, floa
     return [pair for pair in strongest if abs(pair[1]) > 1e-9 * abs(strongest[0][1])]
 
 
-class Analyzer(Protocol):
+class Characters:
     """Prepares texts and terms so that `kernels/terms.c` finds what scikit-learn's analyzer would.
 
     A text comes in lower case and without accents, if the model asks so. A term is a run of
-    `shortest` or more units, which are tokens or else characters.
+    `shortest` or more units, which here are characters, across words.
     """
 
-    shortest: int
+    def __init__(self, text: Text) -> None:
+        self.shortest = text.sizes[0]
 
     def spelling(self, term: str) -> bytes:
         """The term as the kernel compares it. It is empty if the analyzer never makes it."""
-
-    def searched(self, text: str) -> bytes:
-        """The text as the kernel searches it."""
-
-    def places(self, text: str, spans: Integers) -> tuple[str, Integers]:
-        """Turns spans of (term, start, end) from units to characters of the text returned."""
-
-
-class Words:
-    """Tokens, and runs of them."""
-
-    def __init__(self, text: Text) -> None:
-        self.shortest = text.sizes[0]
-        try:
-            self._pattern = re.compile(text.token_pattern or "")
-        except re.error as error:
-            raise ValueError(f"the token pattern is malformed: {error}") from error
-        if self._pattern.groups > 1:
-            raise ValueError("the token pattern has several groups")
-        self._stop_words = frozenset(text.stop_words)
-
-    def spelling(self, term: str) -> bytes:
-        return _utf8(term + " ")
-
-    def searched(self, text: str) -> bytes:
-        tokens = [_utf8(t) for t in self._pattern.findall(text) if t not in self._stop_words]
-        return _TOKEN_END.join([*tokens, b""])
-
-    def places(self, text: str, spans: Integers) -> tuple[str, Integers]:
-        group = self._pattern.groups
-        matches = self._pattern.finditer(text)
-        tokens = [m.span(group) for m in matches if (m[group] or "") not in self._stop_words]
-        found = [(term, *token) for term, start, end in spans for token in tokens[start:end]]
-        return text, np.array(found, dtype=np.intp).reshape(-1, 3)
-
-
-class Characters:
-    """Runs of characters, across words."""
-
-    def __init__(self, text: Text) -> None:
-        self.shortest = text.sizes[0]
-
-    def spelling(self, term: str) -> bytes:
         return _utf8(term)
 
     def searched(self, text: str) -> bytes:
+        """The text as the kernel searches it."""
         return _utf8(self._spaced(text))
 
     def places(self, text: str, spans: Integers) -> tuple[str, Integers]:
+        """Turns spans of (term, start, end) from units to characters of the text returned."""
         return self._spaced(text), spans
 
     def _spaced(self, text: str) -> str:
@@ -305,11 +266,32 @@ class WordCharacters(Characters):
         return f" {'  '.join(words)} " if words else ""
 
 
-_ANALYZERS: dict[str, Callable[[Text], Analyzer]] = {
-    "word": Words,
-    "char": Characters,
-    "char_wb": WordCharacters,
-}
+class Words(Characters):
+    """The units are tokens."""
+
+    def __init__(self, text: Text) -> None:
+        super().__init__(text)
+        try:
+            self._pattern = re.compile(text.token_pattern or "")
+        except re.error as error:
+            raise ValueError(f"the token pattern is malformed: {error}") from error
+        if self._pattern.groups > 1:
+            raise ValueError("the token pattern has several groups")
+        self._stop_words = frozenset(text.stop_words)
+
+    def spelling(self, term: str) -> bytes:
+        return _utf8(term + " ")
+
+    def searched(self, text: str) -> bytes:
+        tokens = [_utf8(t) for t in self._pattern.findall(text) if t not in self._stop_words]
+        return _TOKEN_END.join([*tokens, b""])
+
+    def places(self, text: str, spans: Integers) -> tuple[str, Integers]:
+        group = self._pattern.groups
+        matches = self._pattern.finditer(text)
+        tokens = [m.span(group) for m in matches if (m[group] or "") not in self._stop_words]
+        found = [(term, *token) for term, start, end in spans for token in tokens[start:end]]
+        return text, np.array(found, dtype=np.intp).reshape(-1, 3)
 
 
 def _utf8(text: str) -> bytes:

@@ -114,15 +114,6 @@ class Trees(Nodes):
         crosses = tuple(cross.moved(positions) for cross in self.crosses)
         return self.model_copy(update={"input": places[self.input], "crosses": crosses})
 
-    def thresholds(self) -> tuple[Integers, Floats]:
-        splits = self.input >= 0
-        return self.input[splits], self.threshold[splits]
-
-    def with_thresholds(self, values: Floats) -> Self:
-        thresholds = self.threshold.copy()
-        thresholds[self.input >= 0] = values
-        return self.model_copy(update={"threshold": thresholds})
-
     def prepare(self, context: Context) -> "TreesRunner":
         return TreesRunner(self, self.layout(context))
 

@@ -1,4 +1,4 @@
-"""Output steps that choose among classes, or that join the contests between pairs of classes.
+"""Output steps that choose among classes, or that join the results of pairs of classes.
 
 Pairs are in the order (0, 1), (0, 2), ..., (1, 2), and a pair's number speaks for its first class.
 """

@@ -62,7 +62,7 @@ class Booster:
         return wanted
 
     def codes(self, builder: Builder, wire: Wire, categories: "pd.Index[Any]") -> int:
-        """The slot of each value's place among a pandas column's categories. Any other is a gap."""
+        """The slot of each value's place among a pandas column's categories. Any other is NaN."""
         if not isinstance(wire, Given):
             raise self.misplaced("on pandas categories that another step has made")
         # A boolean column's own order is fixed.
@@ -80,7 +80,7 @@ class Booster:
         if len(self.offsets) not in (1, count):
             raise self.refusal(f"with {len(self.offsets)} offsets, where it takes {count},")
         offsets = [*self.offsets] * (count // len(self.offsets))
-        kind = np.float64 if self.library == "lightgbm" else np.float32
+        kind: Any = np.float64 if self.library == "lightgbm" else np.float32
         constants = np.array([own if isinstance(own, float) else 0 for own in offsets], kind)
         bias = (np.zeros(count) if is_xgboost else head.bias) + constants
         sums = builder.head(self, head.model_copy(update={"bias": bias}), block)

@@ -25,10 +25,10 @@ from fitserve.scoring.trees import MULTIPLIER, Cross
 
 _MOST_TRIES = 2_000_000
 _FREE_BUCKET = -1
-# CatBoost takes no gap in a category. These are what `astype(str)` and `fillna("")` make of one.
-_SPELT_GAPS = ("nan", "None", "<NA>", "")
-# Where the model knows no spelling of a gap, any value that it does not know will do for one.
-_UNKNOWN_GAP = -(2**53)
+# CatBoost takes no missing category. These are what `astype(str)` and `fillna("")` make of one.
+_SPELT_MISSING = ("nan", "None", "<NA>", "")
+# Where the model knows no spelling of a missing value, any value that it does not know will do.
+_UNKNOWN_MISSING = -(2**53)
 
 
 class Counts:
@@ -159,25 +159,27 @@ def _levels(builder: Builder, booster: Booster, wire: Given, known: set[int] | N
     """A column's levels, spelt as the model knows them."""
     spellings = {cell: _spellings(cell) for cell in builder.observed(wire)}
     fillings = [_spelt(value) for _, value in wire.fills]
-    tried = [*_SPELT_GAPS, *fillings, *(each for own in spellings.values() for each in own)]
+    tried = [*_SPELT_MISSING, *fillings, *(each for own in spellings.values() for each in own)]
     hashes = dict(zip(tried, _hashes(booster, tried).tolist(), strict=True))
     recognised = {name for name in tried if hashes[name] in (known or ())}
-    gap: Any = next((name for name in _SPELT_GAPS if name in recognised), None)
+    missing: Any = next((name for name in _SPELT_MISSING if name in recognised), None)
     names = {
         next((name for name in own if name in recognised), cell)
         for cell, own in spellings.items()
         if cell in recognised or cell.casefold() not in PANDAS_MISSING
-    } - {gap}
+    } - {missing}
     # A category that the model knows and the data lacks must not pass for an unseen one.
-    closed = known is None or not known <= {hashes.get(name) for name in (*names, *fillings, gap)}
-    if gap is None and not closed and not fillings:
-        gap = _UNKNOWN_GAP
+    closed = known is None or not known <= {
+        hashes.get(name) for name in (*names, *fillings, missing)
+    }
+    if missing is None and not closed and not fillings:
+        missing = _UNKNOWN_MISSING
     categories: list[Any] = sorted(names)
     if {cell.casefold() for cell in spellings} <= {"true", "false"} and names & {"0", "1"}:
         categories = [False, True]
     elif all(re.fullmatch("0|-?[1-9][0-9]{0,14}", name) for name in names):
         categories = sorted(map(int, names))
-    levels = pd.Index([*categories, unseen_among(categories), gap], dtype=object)
+    levels = pd.Index([*categories, unseen_among(categories), missing], dtype=object)
     return builder.native(wire, pd.Categorical(levels, levels.dropna()), closed=closed)
 
 
@@ -191,7 +193,7 @@ def _spellings(cell: str) -> list[str]:
 
 
 def _spelt(level: Any) -> str:
-    """A level as CatBoost spells it. It refuses a gap, so any spelling will do for one."""
+    """A level as CatBoost spells it. It refuses a missing one, so any spelling will do."""
     return level if isinstance(level, str) else "" if pd.isna(level) else str(int(level))
 
 

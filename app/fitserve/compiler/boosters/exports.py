@@ -95,7 +95,7 @@ class WithOffsets:
 
     def __init__(self, model: Any, offsets: Sequence[float | str]) -> None:
         names, self.count = fitted_inputs(_steps(model)[0])
-        own = names or [None] * (self.count or 1)
+        own: list[Any] = names or [None] * (self.count or 1)
         inputs = [*own, *(o for o in dict.fromkeys(offsets) if isinstance(o, str) and o not in own)]
         self.model = model
         self.offsets = [inputs.index(each) if isinstance(each, str) else each for each in offsets]

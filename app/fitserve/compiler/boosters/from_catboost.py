@@ -50,7 +50,7 @@ def predict(builder: Builder, booster: Booster, block: Block) -> Prediction:
         )
     head = joined([trees], bias, crosses=counts.crosses)
 
-    # A gap is below every border, but for nan_mode="Max".
+    # A missing value is below every border, but for nan_mode="Max".
     wires = list(with_hashes(builder, booster, block, counts).wires)
     highest = [
         own["flat_feature_index"] for own in numbers if own["nan_value_treatment"] == "AsTrue"

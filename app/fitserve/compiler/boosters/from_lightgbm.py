@@ -25,9 +25,9 @@ _LINKS: dict[str, LinkName] = {
     **dict.fromkeys(("binary", "cross_entropy"), "logistic"),
     "multiclass": "softmax",
 }
-# A node's `decision_type` holds two flags, and then what counts as a gap there.
-_ON_CATEGORIES, _GAP_LEFT = 1, 2
-_NO_GAPS, _ZERO_IS_GAP, _NAN_IS_GAP = range(3)
+# A node's `decision_type` holds two flags, and then what counts as missing there.
+_ON_CATEGORIES, _MISSING_LEFT = 1, 2
+_NONE_MISSING, _ZERO_IS_MISSING, _NAN_IS_MISSING = range(3)
 
 
 def predict(builder: Builder, booster: Booster, block: Block) -> Prediction:
@@ -42,15 +42,15 @@ def predict(builder: Builder, booster: Booster, block: Block) -> Prediction:
     if not sections:
         raise booster.refusal("with no trees")
     decisions = np.concatenate([_numbers(fields, "decision_type", int) for fields in sections])
-    gaps = set(decisions[decisions & _ON_CATEGORIES == 0] >> 2)
-    if {_ZERO_IS_GAP, _NAN_IS_GAP} <= gaps:
+    missing = set(decisions[decisions & _ON_CATEGORIES == 0] >> 2)
+    if {_ZERO_IS_MISSING, _NAN_IS_MISSING} <= missing:
         raise booster.refusal("with zero_as_missing in only some of its trees")
     count = int(header["num_tree_per_iteration"])
     head = joined(
         [[_tree(fields, block.sparse) for fields in sections[at::count]] for at in range(count)],
         np.zeros(count),
         divisor=len(sections) // count if "average_output" in header else 1,
-        missing=(-_ZERO, _ZERO) if _ZERO_IS_GAP in gaps else None,
+        missing=(-_ZERO, _ZERO) if _ZERO_IS_MISSING in missing else None,
     )
     raw = margins = booster.margins(builder, head, _with_codes(builder, booster, block, header))
     slope = float(dict(option.split(":") for option in options).get("sigmoid", 1))
@@ -84,8 +84,10 @@ def _tree(fields: Fields, sparse: bool) -> Tree:
             on_categories.nonzero()[0], map(int, threshold[on_categories]), strict=True
         )
     }
-    # Where it has no rule for gaps, a gap is a zero. Among categories, a gap goes right.
-    gap_left = np.where(decision >> 2 == _NO_GAPS, threshold >= 0, decision & _GAP_LEFT != 0)
+    # A missing value is a zero where it has no rule for one. Among categories, it goes right.
+    gap_left = np.where(
+        decision >> 2 == _NONE_MISSING, threshold >= 0, decision & _MISSING_LEFT != 0
+    )
     if not sparse:
         # From a dense matrix, it reads the smallest numbers as 0.
         threshold[threshold == -_ZERO] = np.nextafter(-_ZERO, -1)

@@ -88,7 +88,7 @@ def _tree(tree: Json) -> Tree:
 
 
 def _missing(booster: Booster, block: Block) -> tuple[float, float] | None:
-    """The numbers that stand for a gap. What a sparse matrix leaves out is one too."""
+    """The numbers that count as missing. What a sparse matrix leaves out does too."""
     if np.isnan(mark := booster.saved["missing"]):
         return (0.0, 0.0) if block.sparse else None
     if block.sparse and mark != 0:

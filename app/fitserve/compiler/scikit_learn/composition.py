@@ -90,18 +90,11 @@ SEQUENCES = {
     **dict.fromkeys((GridSearchCV, RandomizedSearchCV, *internals.HALVING_SEARCHES), _search),
 }
 ESTIMATORS = dict.fromkeys((feature_selection.RFE, feature_selection.RFECV), _eliminator)
+_SELECTORS = [
+    kind
+    for kind in vars(feature_selection).values()
+    if isinstance(kind, type) and feature_selection.SelectorMixin in kind.__mro__[1:]
+]
 TRANSFORMERS = {ColumnTransformer: _columns, FeatureUnion: _union} | dict.fromkeys(
-    (
-        *ESTIMATORS,
-        feature_selection.GenericUnivariateSelect,
-        feature_selection.SelectFdr,
-        feature_selection.SelectFpr,
-        feature_selection.SelectFromModel,
-        feature_selection.SelectFwe,
-        feature_selection.SelectKBest,
-        feature_selection.SelectPercentile,
-        feature_selection.SequentialFeatureSelector,
-        feature_selection.VarianceThreshold,
-    ),
-    _selector,
+    _SELECTORS, _selector
 )

@@ -54,7 +54,7 @@ def _target(builder: Builder, step: Any, block: Block) -> Block:
 
 
 def _reachable(builder: Builder, step: Any, block: Block) -> list[list[Any]]:
-    """For each column: the values that it can hold, of which the last two are unseen and a gap."""
+    """For each column: the values that it can hold. The last two are unseen and missing."""
     refuse_terms(step, block)
     reachable = []
     for position, categories in enumerate(step.categories_):
@@ -85,11 +85,12 @@ def _lookup(builder: Builder, step: Any, wire: Wire, values: list[Any], answers:
     if isinstance(wire, Given) and builder.is_category(wire):
         slot = builder.table(wire.column, answers)
     else:
-        other, gap = answers[-2:]
+        other, missing = answers[-2:]
         differing = np.flatnonzero(answers[:-2] != other)
         keys, found = [values[at] for at in differing], answers[differing].tolist()
         sources = (builder.number(step, wire),)
-        slot = builder.then(Lookup(sources=sources, keys=keys, values=found, other=other, gap=gap))
+        lookup = Lookup(sources=sources, keys=keys, values=found, other=other, gap=missing)
+        slot = builder.then(lookup)
     if np.dtype(getattr(step, "dtype", None)) == np.float32:
         builder.float32.add(slot)
     return slot

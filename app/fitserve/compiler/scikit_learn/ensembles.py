@@ -12,17 +12,20 @@ from sklearn.model_selection import FixedThresholdClassifier, TunedThresholdClas
 from sklearn.multiclass import OneVsRestClassifier
 
 from fitserve.compiler import internals
-from fitserve.compiler.builder import Block, Builder, Prediction, refusal
-from fitserve.compiler.dispatch import invert, predict
-from fitserve.compiler.scikit_learn.linear_models import side_by_side
-from fitserve.compiler.scikit_learn.responses import (
+from fitserve.compiler.builder import (
+    Block,
+    Builder,
+    Prediction,
     at_least,
     by_margins,
     ranked,
+    refusal,
     response,
     response_method,
     vote,
 )
+from fitserve.compiler.dispatch import invert, predict
+from fitserve.compiler.scikit_learn.linear_models import side_by_side
 from fitserve.scoring.decision import Decision
 from fitserve.scoring.functions import Apply, Bounds, Interpolation
 from fitserve.scoring.links import Link

@@ -13,7 +13,6 @@ from fitserve.compiler.dispatch import transform
 from fitserve.compiler.nodes import Tree, at_most, joined, set_bits
 from fitserve.scoring.decision import Decision
 from fitserve.scoring.links import LinkName
-from fitserve.scoring.outputs import Affine
 from fitserve.scoring.steps import Floats
 
 
@@ -42,7 +41,7 @@ def _boosting(builder: Builder, step: Any, block: Block) -> Prediction:
     raw = margins = builder.head(step, joined(outputs, internals.boosting_start(step)), block)
     if step.loss == "exponential":
         # This loss works with half the log-odds.
-        raw = builder.add(Affine(sources=(raw,), weights=np.full((1, 1), 2.0), bias=np.zeros(1)))
+        raw = builder.affine([raw], [[2]])
     prediction = builder.linked(raw, _boosting_link(step, len(outputs)))
     # Unlike scikit-learn's other classifiers, it gives a tie to the second of two classes.
     decision = Decision(0.5) if is_classifier(step) and len(outputs) == 1 else None

@@ -5,7 +5,6 @@ Each may also transform a regression's target, and is then compiled backwards.
 
 import math
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -20,44 +19,39 @@ from fitserve.compiler.dispatch import invert, transform
 from fitserve.scoring.features import Clip
 from fitserve.scoring.functions import NUMPY_FUNCTIONS, Apply, Bounds, Function
 
-
-@dataclass(frozen=True)
-class _Named:
-    name: str
-    parameter: float = 0.0
+# The fields of the step that computes a function: its name and parameter, or else its bounds.
+Meaning = dict[str, Any]
 
 
-@dataclass(frozen=True)
-class _Range:
-    low: float = -math.inf
-    high: float = math.inf
+def _named(name: str, parameter: float = 0.0) -> Meaning:
+    return {"name": name, "parameter": parameter}
 
 
-def _clip(a_min: Any = None, a_max: Any = None, *, min: Any = None, max: Any = None) -> _Range:
+def _clip(a_min: Any = None, a_max: Any = None, *, min: Any = None, max: Any = None) -> Meaning:
     low = next(bound for bound in (a_min, min, -math.inf) if bound is not None)
     high = next(bound for bound in (a_max, max, math.inf) if bound is not None)
-    return _Range(float(low), float(high))
+    return {"low": float(low), "high": float(high)}
 
 
 # What a function means, given its keywords. None leaves every value as it is.
-_MEANINGS: dict[Any, Callable[..., _Named | _Range | None]] = {
-    **{getattr(np, name): partial(_Named, name) for name in NUMPY_FUNCTIONS},
+_MEANINGS: dict[Any, Callable[..., Meaning | None]] = {
+    **{getattr(np, name): partial(_named, name) for name in NUMPY_FUNCTIONS},
     **dict.fromkeys((None, np.asarray, np.array, np.copy, np.ravel, np.squeeze), lambda: None),
-    **dict.fromkeys((np.round, np.around, np.rint), lambda decimals=0: _Named("round", decimals)),
+    **dict.fromkeys((np.round, np.around, np.rint), lambda decimals=0: _named("round", decimals)),
     np.clip: _clip,
-    special.expit: lambda: _Named("sigmoid"),
-    special.logit: lambda: _Named("logit"),
-    special.exp10: lambda: _Named("exponential", 10),
+    special.expit: lambda: _named("sigmoid"),
+    special.logit: lambda: _named("logit"),
+    special.exp10: lambda: _named("exponential", 10),
 }
 # The same for a `functools.partial` that holds the first of two arguments.
-_PARTIAL_MEANINGS: dict[Any, Callable[..., _Named | _Range]] = {
-    np.maximum: lambda low: _Range(low=float(low)),
-    np.minimum: lambda high: _Range(high=float(high)),
-    np.power: lambda base: _Named("exponential", float(base)),
+_PARTIAL_MEANINGS: dict[Any, Callable[..., Meaning]] = {
+    np.maximum: lambda low: _clip(min=low),
+    np.minimum: lambda high: _clip(max=high),
+    np.power: lambda base: _named("exponential", float(base)),
 }
 
 
-def _meaning(step: Any, option: str, keywords: Mapping[str, Any] | None) -> _Named | _Range | None:
+def _meaning(step: Any, option: str, keywords: Mapping[str, Any] | None) -> Meaning | None:
     """What the function in one of a step's options means. Any other than these is refused."""
     function = getattr(step, option)
     arguments: tuple[Any, ...] = ()
@@ -77,16 +71,16 @@ def _function(builder: Builder, step: Any, block: Block) -> Block:
         return dates
     if (meaning := _meaning(step, "func", step.kw_args)) is None:
         return block
-    kind = Clip if isinstance(meaning, _Range) else Function
+    kind = Clip if "low" in meaning else Function
     slots = builder.numbers(step, block)
-    return Block([builder.then(kind(sources=(at,), **vars(meaning))) for at in slots], block.sparse)
+    return Block([builder.then(kind(sources=(at,), **meaning)) for at in slots], block.sparse)
 
 
 def _inverse_function(builder: Builder, step: Any, slot: int) -> int:
     if (meaning := _meaning(step, "inverse_func", step.inv_kw_args)) is None:
         return slot
-    kind = Bounds if isinstance(meaning, _Range) else Apply
-    return builder.add(kind(sources=(slot,), **vars(meaning)))
+    kind = Bounds if "low" in meaning else Apply
+    return builder.add(kind(sources=(slot,), **meaning))
 
 
 def _power(builder: Builder, step: Any, block: Block) -> Block:

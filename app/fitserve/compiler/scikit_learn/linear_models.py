@@ -15,8 +15,7 @@ from sklearn.naive_bayes import ComplementNB, GaussianNB, MultinomialNB
 from sklearn.neural_network import MLPClassifier, MLPRegressor
 
 from fitserve.compiler import internals
-from fitserve.compiler.builder import Block, Builder, Prediction, refusal, refuse_terms
-from fitserve.compiler.scikit_learn.responses import by_margins
+from fitserve.compiler.builder import Block, Builder, Prediction, by_margins, refusal, refuse_terms
 from fitserve.scoring.features import Product, Scale, Sum
 from fitserve.scoring.functions import Apply, Bounds
 from fitserve.scoring.heads import Gaussians
@@ -96,7 +95,7 @@ def _folded(builder: Builder, head: Linear) -> Linear:
 
     So a principal component's credit goes exactly to the columns that it was made of.
     """
-    count, bias = builder.count_numbers(head), head.bias
+    count, bias = len(builder.numbers_of(head)), head.bias
     weights: dict[int, Any] = defaultdict(float)
     for slot, own in zip(head.sources[:count], head.weights.T, strict=False):
         weights[slot] += own

@@ -8,9 +8,8 @@ from scipy import sparse
 from sklearn import svm
 
 from fitserve.compiler import internals
-from fitserve.compiler.builder import Block, Builder, Prediction, refusal
+from fitserve.compiler.builder import Block, Builder, Prediction, at_least, ranked, refusal
 from fitserve.compiler.scikit_learn.linear_models import linear_head
-from fitserve.compiler.scikit_learn.responses import at_least, ranked
 from fitserve.scoring.functions import Apply, Bounds
 from fitserve.scoring.support_vectors import SupportVectors
 from fitserve.scoring.votes import Coupling, Wins

@@ -160,11 +160,10 @@ def _bins(builder: Builder, step: Any, block: Block) -> Block:
     return Block(wires, step.encode == "onehot")
 
 
-def _unscaled(builder: Builder, slot: int, factor: Any, shift: Any) -> int:
-    """A regression's target, out of a scaler."""
-    return builder.affine(
-        [slot], [[1] if factor is None else factor], 0 if shift is None else shift
-    )
+def _unscaled(builder: Builder, step: Any, slot: int) -> int:
+    """A regression's target, out of a scaler. Two points give its line."""
+    shift, one = step.inverse_transform(np.array([[0.0], [1.0]]))
+    return builder.affine([slot], [one - shift], shift)
 
 
 def _components(builder: Builder, step: Any, block: Block) -> Block:
@@ -203,16 +202,7 @@ def _normalizer(builder: Builder, step: Any, block: Block) -> Block:
     return Block([builder.add(Quotient(sources=(at, norm))) for at in slots], block.sparse)
 
 
-INVERSES = {
-    StandardScaler: lambda builder, step, slot: _unscaled(
-        builder, slot, step.scale_, step.mean_ if step.with_mean else None
-    ),
-    RobustScaler: lambda builder, step, slot: _unscaled(builder, slot, step.scale_, step.center_),
-    MinMaxScaler: lambda builder, step, slot: _unscaled(
-        builder, slot, 1 / step.scale_, -step.min_ / step.scale_
-    ),
-    MaxAbsScaler: lambda builder, step, slot: _unscaled(builder, slot, step.scale_, None),
-}
+INVERSES = dict.fromkeys((StandardScaler, RobustScaler, MinMaxScaler, MaxAbsScaler), _unscaled)
 TRANSFORMERS = {
     SimpleImputer: _imputer,
     StandardScaler: _standard,
