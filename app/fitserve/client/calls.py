@@ -1,24 +1,25 @@
 """What a call sends and when it waits, with no input or output of its own.
 
-A call is a generator. It yields a `Request` and is sent the response, or it yields the seconds to
+A call is a generator. It yields a request and is sent the response, or it yields the seconds to
 wait. The sync and the async client run the same calls, and so cannot drift apart.
 """
 
 import json
 import time
 from bisect import bisect_left
-from collections.abc import Generator, Mapping
+from collections.abc import Callable, Generator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from decimal import Decimal
 from email.utils import mktime_tz, parsedate_tz
+from functools import partial
 from itertools import accumulate
 from typing import Any, TypeVar
 from urllib.parse import quote
 
 import httpx
 
-from fitserve import errors
+from fitserve.errors import BadRequest, Unauthorized, NotFound, DamagedModel
 from fitserve.errors import FitserveError, InvalidInput, Problem, TooLarge, Unavailable
 from fitserve.frames import frame_columns, is_frame, not_rows, results_like, spare_columns
 from fitserve.keywords import Keywords
@@ -30,100 +31,92 @@ LONGEST_WAIT = 60
 _SMALL_BODY = 32_768
 """Bytes. A list this small is tried without first asking the server for its limits."""
 
-_ERRORS = {
-    kind.status: kind
-    for kind in (
-        errors.BadRequest,
-        errors.Unauthorized,
-        errors.NotFound,
-        errors.DamagedModel,
-        errors.TooLarge,
-        errors.Unavailable,
-    )
-}
+_REFUSALS = (BadRequest, Unauthorized, NotFound, DamagedModel, TooLarge, Unavailable)
 
 
 class Options(Keywords, total=False):
     version: int | None
 
 
-@dataclass(frozen=True)
-class Request:
-    method: str
-    path: str
-    body: bytes | None = None
-    query: dict[str, Any] = field(default_factory=dict)
-
-
 T = TypeVar("T")
 Results = list[dict[str, Any]]
 Outcome = httpx.Response | httpx.TransportError
-Call = Generator[Request | float, Any, T]
+Call = Generator[httpx.Request | float, Any, T]
+Post = Callable[[bytes], Call[httpx.Response]]
 
 
-@dataclass(frozen=True)
 class Calls:
-    url: str
-    retries: int
+    def __init__(
+        self, http: httpx.Client | httpx.AsyncClient, api_key: str | None, retries: int
+    ) -> None:
+        self._http, self._retries = http, retries
+        http.headers["Content-Type"] = "application/json"
+        if api_key:
+            # A key from a file ends in a newline, which httpx would quote in its error.
+            http.headers["X-API-Key"] = api_key.strip()
 
     def models(self) -> Call[Results]:
-        return list(answer((yield from self._send(Request("GET", "models"))))["models"])
+        return list(_answer((yield from self._send("GET", "models")))["models"])
 
     def score(self, action: str, name: str, rows: Any, options: Options) -> Call[Any]:
         if unknown := sorted(options.keys() - Options.__optional_keys__):
             raise TypeError(f"{action}() got an unexpected keyword argument {unknown[0]!r}")
         query = {key: value for key, value in options.items() if value is not None}
         path = _path(name, query.pop("version", None))
-        request = Request("POST", f"{path}/{action}", query=query)
+        post = partial(self._send, "POST", f"{path}/{action}", query)
         if isinstance(rows, Mapping):
-            return answer((yield from self._send(replace(request, body=encoded(rows)))))
-        if not is_frame(rows):
-            lines = _lines(rows)
-            if sum(map(len, lines)) <= _SMALL_BODY:
-                with suppress(TooLarge):
-                    return (yield from self._results(request, lines))
-        model = answer((yield from self._send(Request("GET", path))))
+            return _answer((yield from post(encoded(rows))))
+        lines = None if is_frame(rows) else _lines(rows)
+        if lines is not None and sum(map(len, lines)) <= _SMALL_BODY:
+            with suppress(TooLarge):
+                return (yield from _results(post, lines))
+        model = _answer((yield from self._send("GET", path)))
         # Every part names the version, so a promotion midway cannot mix two models' answers.
-        request = replace(request, path=f"{_path(name, model['version'])}/{action}")
-        if not is_frame(rows):
-            return (yield from self._in_parts(request, lines, model["limits"]))
-        lines = _frame_lines(rows, model)
-        results = yield from self._in_parts(request, lines, model["limits"])
+        post = partial(self._send, "POST", f"{_path(name, model['version'])}/{action}", query)
+        if lines is not None:
+            return (yield from _in_parts(post, lines, model["limits"]))
+        results = yield from _in_parts(post, _frame_lines(rows, model), model["limits"])
         return results_like(rows, results, model, action, options)
 
-    def _in_parts(
-        self, request: Request, lines: list[bytes], limits: dict[str, int]
-    ) -> Call[Results]:
-        results: Results = []
-        most_rows = limits["rows"]
-        while (done := len(results)) < len(lines):
-            part = fitting(lines[done : done + most_rows], limits["body_bytes"])
-            try:
-                results += yield from self._results(request, part, done)
-            except TooLarge as error:
-                # A proxy may take less than the server says, and so may a wide model's explain.
-                if len(part) == 1:
-                    raise TooLarge(f"Row {done} is too large even alone. {error}") from None
-                most_rows = len(part) // 2
-        return results
-
-    def _results(self, request: Request, lines: list[bytes], first_row: int = 0) -> Call[Results]:
-        response = yield from self._send(replace(request, body=array(lines)))
-        return list(answer(response, first_row)["results"])
-
-    def _send(self, request: Request) -> Call[httpx.Response]:
-        """Any request is safe to send again, though a record may then hold its rows twice."""
+    def _send(
+        self, method: str, path: str, query: Any = None, body: bytes | None = None
+    ) -> Call[httpx.Response]:
+        """Any request is safe to send again, though a prediction log may then hold it twice."""
+        request = self._http.build_request(method, path, params=query, content=body)
         outcome: Outcome = yield request
-        for attempt in range(self.retries):
+        for attempt in range(self._retries):
             if (pause := _pause(outcome, attempt)) is None or pause > LONGEST_WAIT:
                 break
             yield pause
             outcome = yield request
         if isinstance(outcome, httpx.TransportError):
+            url = self._http.base_url.copy_with(userinfo=b"")
             cause = str(outcome) or type(outcome).__name__
             advice = "Check the URL, and that `fitserve serve` is running."
-            raise Unavailable(f"No answer from {self.url} ({cause}). {advice}") from outcome
+            raise Unavailable(f"No answer from {url} ({cause}). {advice}") from outcome
         return outcome
+
+
+def _in_parts(post: Post, lines: list[bytes], limits: dict[str, int]) -> Call[Results]:
+    results: Results = []
+    most_rows = limits["rows"]
+    while (done := len(results)) < len(lines):
+        part = lines[done : done + most_rows]
+        sizes = list(accumulate(len(line) + len(b",") for line in part))
+        part = part[: max(bisect_left(sizes, limits["body_bytes"]), 1)]
+        try:
+            results += yield from _results(post, part, done)
+        except TooLarge as error:
+            # A proxy may take less than the server says, and so may a wide model's explain.
+            if len(part) == 1:
+                raise TooLarge(f"Row {done} is too large even alone. {error}") from None
+            most_rows = len(part) // 2
+    return results
+
+
+def _results(post: Post, lines: list[bytes], first_row: int = 0) -> Call[Results]:
+    response = yield from post(b"[" + b",".join(lines) + b"]")
+    return list(_answer(response, first_row)["results"])
 
 
 def _path(name: str, version: object) -> str:
@@ -138,7 +131,7 @@ def _lines(rows: Any) -> list[bytes]:
 
 
 def _frame_lines(frame: Any, model: dict[str, Any]) -> list[bytes]:
-    """The features and, for the record, any key and columns of groups and time."""
+    """The features and, for the prediction log, any key and columns of groups and time."""
     names = [feature["name"] for feature in model["features"]]
     ignored = [*filter(None, [model["target"], *(column["name"] for column in model["dropped"])])]
     columns = frame_columns(frame, names, ignored)
@@ -174,17 +167,7 @@ def encoded(row: Any, number: int | None = None) -> bytes:
         raise InvalidInput([Problem(str(error), "json_type", number, field)]) from None
 
 
-def fitting(rows: list[bytes], most_bytes: int) -> list[bytes]:
-    """The first rows whose JSON array keeps within the limit, and never fewer than one."""
-    sizes = list(accumulate(len(row) + len(b",") for row in rows))
-    return rows[: max(bisect_left(sizes, most_bytes), 1)]
-
-
-def array(rows: list[bytes]) -> bytes:
-    return b"[" + b",".join(rows) + b"]"
-
-
-def answer(response: httpx.Response, first_row: int = 0) -> dict[str, Any]:
+def _answer(response: httpx.Response, first_row: int = 0) -> dict[str, Any]:
     """The body of a success. `first_row` is where the request's rows begin in the caller's."""
     try:
         body = response.json()
@@ -200,7 +183,8 @@ def answer(response: httpx.Response, first_row: int = 0) -> dict[str, Any]:
     elif not isinstance(detail, str):
         status = f"{response.status_code} {response.reason_phrase}"
         detail = f"{response.url.path} gave {status}, with no answer from fitserve. Check the URL."
-    error = _ERRORS.get(response.status_code, FitserveError)(detail)
+    kinds = {kind.status: kind for kind in _REFUSALS}
+    error = kinds.get(response.status_code, FitserveError)(detail)
     error.status = response.status_code
     raise error
 

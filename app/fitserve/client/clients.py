@@ -3,11 +3,11 @@
 import asyncio
 import time
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any, Self, TypeAlias, Unpack, overload
+from typing import TYPE_CHECKING, Any, Generic, Self, TypeAlias, TypeVar, Unpack, cast, overload
 
 import httpx
 
-from fitserve.client.calls import Call, Calls, Options, Outcome, Request, Results, T
+from fitserve.client.calls import Call, Calls, Options, Outcome, Results, T
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -18,14 +18,11 @@ Row = Mapping[str, Any]
 Rows = Sequence[Row]
 Frame: TypeAlias = "DataFrame"
 Result = dict[str, Any]
+Http = TypeVar("Http", httpx.Client, httpx.AsyncClient)
 
 
-class Client:
-    """Calls a running server: `Client(url).predict("iris", rows)`.
-
-    `rows` is a dict, a list of dicts or a data frame, and the answer has the same form. Other
-    keywords, such as `verify` or `transport`, go to `httpx.Client`.
-    """
+class _Connected(Generic[Http]):
+    _kind: type[Http]
 
     def __init__(
         self,
@@ -36,8 +33,18 @@ class Client:
         retries: int = 3,
         **httpx_options: Any,
     ) -> None:
-        self._http = httpx.Client(base_url=url, timeout=timeout, **httpx_options)
-        self._calls = _prepared(self._http, api_key, retries)
+        self._http: Http = self._kind(base_url=url, timeout=timeout, **httpx_options)
+        self._calls = Calls(self._http, api_key, retries)
+
+
+class Client(_Connected[httpx.Client]):
+    """Calls a running server: `Client(url).predict("iris", rows)`.
+
+    `rows` is a dict, a list of dicts or a data frame, and the answer has the same form. Other
+    keywords, such as `verify` or `transport`, go to `httpx.Client`.
+    """
+
+    _kind = httpx.Client
 
     def __enter__(self) -> Self:
         return self
@@ -83,39 +90,24 @@ class Client:
         return self._run(self._calls.score("explain", name, rows, options))
 
     def _run(self, call: Call[T]) -> T:
-        outcome = None
+        outcome: Outcome | None = None
         while True:
             try:
                 step = call.send(outcome)
+                if isinstance(step, httpx.Request):
+                    outcome = self._http.send(step)
+                else:
+                    time.sleep(step)
+            except httpx.TransportError as error:
+                outcome = error
             except StopIteration as finished:
-                result: T = finished.value
-                return result
-            if isinstance(step, Request):
-                outcome = self._send(step)
-            else:
-                time.sleep(step)
-
-    def _send(self, request: Request) -> Outcome:
-        try:
-            return self._http.send(_built(self._http, request))
-        except httpx.TransportError as error:
-            return error
+                return cast(T, finished.value)
 
 
-class AsyncClient:
+class AsyncClient(_Connected[httpx.AsyncClient]):
     """`Client` for asyncio: `await AsyncClient(url).predict("iris", rows)`."""
 
-    def __init__(
-        self,
-        url: str = LOCAL_SERVER,
-        *,
-        api_key: str | None = None,
-        timeout: float | None = 60,
-        retries: int = 3,
-        **httpx_options: Any,
-    ) -> None:
-        self._http = httpx.AsyncClient(base_url=url, timeout=timeout, **httpx_options)
-        self._calls = _prepared(self._http, api_key, retries)
+    _kind = httpx.AsyncClient
 
     async def __aenter__(self) -> Self:
         return self
@@ -161,33 +153,15 @@ class AsyncClient:
         return await self._run(self._calls.score("explain", name, rows, options))
 
     async def _run(self, call: Call[T]) -> T:
-        outcome = None
+        outcome: Outcome | None = None
         while True:
             try:
                 step = call.send(outcome)
+                if isinstance(step, httpx.Request):
+                    outcome = await self._http.send(step)
+                else:
+                    await asyncio.sleep(step)
+            except httpx.TransportError as error:
+                outcome = error
             except StopIteration as finished:
-                result: T = finished.value
-                return result
-            if isinstance(step, Request):
-                outcome = await self._send(step)
-            else:
-                await asyncio.sleep(step)
-
-    async def _send(self, request: Request) -> Outcome:
-        try:
-            return await self._http.send(_built(self._http, request))
-        except httpx.TransportError as error:
-            return error
-
-
-def _prepared(http: httpx.Client | httpx.AsyncClient, api_key: str | None, retries: int) -> Calls:
-    http.headers["Content-Type"] = "application/json"
-    if api_key:
-        # A key that was read from a file ends in a newline, which httpx would quote in its error.
-        http.headers["X-API-Key"] = api_key.strip()
-    return Calls(str(http.base_url.copy_with(userinfo=b"")), retries)
-
-
-def _built(http: httpx.Client | httpx.AsyncClient, request: Request) -> httpx.Request:
-    method, path = request.method, request.path
-    return http.build_request(method, path, content=request.body, params=request.query)
+                return cast(T, finished.value)

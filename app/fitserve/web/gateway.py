@@ -173,7 +173,7 @@ class Gateway:
 
         def admit(size: int) -> None:
             if size > limit:
-                raise too_large(limit)
+                raise _too_large(limit)
             ticket.fit(size)
 
         admit(int(request.headers.get("content-length", 0)))
@@ -190,14 +190,16 @@ class Gateway:
         """A compressed body is as heavy as what it holds."""
         limit = int(min(budget.size, self._settings.max_body))
         try:
-            body = body and decompressed(body, call.headers.get(b"content-encoding", b""), limit)
+            call.body = body and _decompressed(body, call.headers, limit)
         except TooLarge:
             if limit < self._settings.max_body:
                 raise OverBudget from None
             raise
-        return self._handle(
-            route, Call(call.path, call.query, call.headers, body, budget, call.draw)
-        )
+        call.budget = budget
+        try:
+            return self._handle(route, call)
+        finally:
+            call.body = b""  # Or it would wait in the next queue unpacked.
 
     def _handle(self, route: Route, call: Call) -> Reply:
         try:
@@ -240,12 +242,12 @@ def _refusal(route: Route, error: FitserveError) -> Reply:
     return reply
 
 
-def too_large(limit: int) -> TooLarge:
+def _too_large(limit: int) -> TooLarge:
     return TooLarge(f"The body is over the limit of {limit:,} bytes. Send fewer rows at a time.")
 
 
-def decompressed(body: bytes, encoding: bytes, limit: int) -> bytes:
-    encoding = encoding.strip().lower()
+def _decompressed(body: bytes, headers: Mapping[bytes, bytes], limit: int) -> bytes:
+    encoding = headers.get(b"content-encoding", b"").strip().lower()
     if encoding in (b"", b"identity"):
         return body
     if encoding not in _WINDOWS:
@@ -257,7 +259,7 @@ def decompressed(body: bytes, encoding: bytes, limit: int) -> bytes:
     except zlib.error:
         content = b""
     if len(content) > limit:
-        raise too_large(limit)
+        raise _too_large(limit)
     if not stream.eof or stream.unused_data:
         raise BadRequest(f"The body is not one whole {encoding.decode()} stream.")
     return content

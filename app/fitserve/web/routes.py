@@ -37,6 +37,8 @@ class Call:
     budget: Budget = LARGE
     draw: float = field(default_factory=random.random)
     """For a canary. It is made once, or a request would get another chance in each queue."""
+    noted: dict[str, str | int] | None = None
+    """For a trace: what answered."""
 
     def version(self) -> int | None:
         if (version := self.path.get("version")) is None:

@@ -41,11 +41,6 @@ class _Notes(threading.local):
         self.noted = _naming(model)
 
 
-@dataclass(slots=True)
-class _NotedReply(Reply):
-    noted: Attributes = field(default_factory=dict)
-
-
 class TracedGateway(Gateway):
     def __init__(self, settings: Settings, routes: list[Route], provider: TracerProvider) -> None:
         self._notes, self._provider = _Notes(), provider
@@ -59,11 +54,11 @@ class TracedGateway(Gateway):
     def _handle(self, route: Route, call: Call) -> Reply:
         self._notes.noted = {}
         reply = super()._handle(route, call)
-        noted = self._notes.noted
-        return _NotedReply(reply.body, reply.status, reply.content_type, reply.headers, noted)
+        call.noted = self._notes.noted
+        return reply
 
     def _finish(self, route: Route, call: Call, reply: Reply, started: float) -> Reply:
-        noted = reply.noted if isinstance(reply, _NotedReply) else {}
+        noted = call.noted or {}
         if noted or (route.method == "POST" and reply.status >= 400):
             self._add_span(route, call, reply.status, noted, started)
         return super()._finish(route, call, reply, started)

@@ -73,28 +73,19 @@ def decode(endpoint: Endpoint, message: Any) -> tuple[Request, v2.Wanted]:
     return request, v2.Wanted(wanted.id, dict.fromkeys(wanted.outputs, bool(chunks)))
 
 
-def encode(prediction: Prediction, wanted: v2.Wanted) -> Any:
-    content, chunks = v2.encode(prediction, wanted)
-    outputs, parameters = content.pop("outputs"), content.pop("parameters", {})
-    response = MESSAGES["ModelInferResponse"](**content, raw_output_contents=chunks)
-    _write_parameters(response, parameters)
-    for output in outputs:
-        tensor = _add_tensor(response.outputs, output)
-        if not chunks:
-            data, datatype = output["data"], output["datatype"]
-            values = [*map(str.encode, data)] if datatype == "BYTES" else data.tolist()
-            getattr(tensor.contents, _FIELDS[datatype]).extend(values)
-    return response
-
-
-def encode_metadata(content: dict[str, Any]) -> Any:
-    response = MESSAGES["ModelMetadataResponse"](
-        name=content["name"], versions=content["versions"], platform=content["platform"]
-    )
-    for side in ("inputs", "outputs"):
-        for head in content[side]:
-            _add_tensor(getattr(response, side), head)
-    return response
+def fields_of(content: dict[str, Any]) -> dict[str, Any]:
+    """A message of V2's, or one of its tensors, as the keywords of its protobuf class."""
+    fields = dict(content)
+    for side in fields.keys() & {"inputs", "outputs"}:
+        fields[side] = [*map(fields_of, fields[side])]
+    if given := fields.get("parameters"):
+        texts = given.keys() - {"binary_data_size"}
+        fields["parameters"] = {name: {"string_param": given[name]} for name in texts}
+    if (data := fields.pop("data", None)) is not None:
+        datatype = fields["datatype"]
+        values = [*map(str.encode, data)] if datatype == "BYTES" else data.tolist()
+        fields["contents"] = {_FIELDS[datatype]: values}
+    return fields
 
 
 def _input(tensor: Any) -> dict[str, Any]:
@@ -136,18 +127,6 @@ def _share_out(chunks: list[bytes], inputs: list[dict[str, Any]]) -> None:
         entry["data"], entry["parameters"]["binary_data_size"] = None, len(chunk)
 
 
-def _add_tensor(tensors: Any, head: dict[str, Any]) -> Any:
-    tensor = tensors.add(name=head["name"], datatype=head["datatype"], shape=head["shape"])
-    _write_parameters(tensor, head.get("parameters", {}))
-    return tensor
-
-
 def _read_parameters(message: Any) -> dict[str, Any]:
     given = message.parameters
     return {name: value for name in given for _, value in given[name].ListFields()}
-
-
-def _write_parameters(message: Any, parameters: dict[str, Any]) -> None:
-    for name, value in parameters.items():
-        if name != "binary_data_size":
-            message.parameters[name].string_param = value
