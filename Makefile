@@ -41,7 +41,7 @@ test-libraries: $(VENV)/.libraries  ## Models of other libraries, and of older s
 test-sanitizers: $(VENV)/.dev  ## Needs gcc.
 	$(BIN)/pytest -m sanitizers $(ARGS)
 
-test-postgres: $(VENV)/.dev  ## Needs PostgreSQL's server programs.
+test-postgres: $(VENV)/.dev  ## Needs PostgreSQL's server programs, and PgBouncer.
 	$(BIN)/pytest -m postgres $(ARGS)
 
 test-spark: $(VENV)/.spark  ## Needs Java 17.

@@ -9,7 +9,6 @@ import time
 from bisect import bisect_left
 from collections.abc import Callable, Generator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
 from decimal import Decimal
 from email.utils import mktime_tz, parsedate_tz
 from functools import partial
@@ -19,8 +18,17 @@ from urllib.parse import quote
 
 import httpx
 
-from fitserve.errors import BadRequest, Unauthorized, NotFound, DamagedModel
-from fitserve.errors import FitserveError, InvalidInput, Problem, TooLarge, Unavailable
+from fitserve.errors import (
+    BadRequest,
+    DamagedModel,
+    FitserveError,
+    InvalidInput,
+    NotFound,
+    Problem,
+    TooLarge,
+    Unauthorized,
+    Unavailable,
+)
 from fitserve.frames import frame_columns, is_frame, not_rows, results_like, spare_columns
 from fitserve.keywords import Keywords
 from fitserve.schema.spellings import written

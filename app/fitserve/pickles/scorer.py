@@ -134,7 +134,7 @@ class UncompiledScorer:
         raise ValueError(self.unexplained)
 
     def _answerable(self, columns: Columns) -> Integers:
-        """The rows with no gap that the model cannot take. A refused value is held as a gap."""
+        """The rows with no missing value that the model cannot take. A refused value is one."""
         whole = np.ones(len(columns[0]), dtype=np.bool_)
         for column, values in zip(self._schema.columns, columns, strict=True):
             if not column.fillable and column.type != "text":

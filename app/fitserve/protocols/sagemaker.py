@@ -69,7 +69,7 @@ def _lines(body: bytes) -> Iterator[list[str]]:
 
 
 def _rows(endpoint: Endpoint, lines: Iterator[list[str]], width: int) -> list[list[str | None]]:
-    """An empty cell is a gap. So is an empty line, if there is only one column."""
+    """An empty cell is a missing value. So is an empty line, if there is only one column."""
     limit = endpoint.limits.rows
     rows: list[list[str | None]] = []
     shared: dict[str, str | None] = {"": None}  # A short cell takes twenty times its bytes.
@@ -149,11 +149,12 @@ def encode_json_lines(prediction: Prediction) -> bytes:
 
 
 def encode_csv(prediction: Prediction) -> bytes:
-    if prediction.operation == "predict_proba" or not prediction.model.classes:
+    if prediction.operation == "predict_proba":
         rows = np.asarray(prediction.answers).tolist()
     else:
-        cells = [[_inert(name)] for name in prediction.model.class_names]
-        rows = [cells[chosen] for chosen in prediction.chosen]
+        model = prediction.model
+        cells = dict(zip(model.classes, map(_inert, model.class_names), strict=True))
+        rows = [[cells.get(label, label)] for label in prediction.labels]
     text = io.StringIO()
     csv.writer(text, lineterminator="\n").writerows(rows)
     return text.getvalue().encode()

@@ -88,7 +88,7 @@ def encode(prediction: Prediction, wanted: Wanted) -> tuple[dict[str, Any], list
         if name == "predict_proba":
             values = np.ravel(prediction.answers)
         elif output["datatype"] == "BYTES":
-            values = labels if type(model.classes[0]) is str else [*map(str, labels)]
+            values = labels if model.task.prediction_type is str else [*map(str, labels)]
         else:
             values = np.array(labels, DATATYPES[output["datatype"]])
         if binary:
@@ -165,7 +165,7 @@ def _input_heads(model: Model, rows: int) -> list[dict[str, Any]]:
 def _output_head(model: Model, name: str, rows: int) -> dict[str, Any]:
     parameters = {"content_type": "np"}
     if name == "predict_proba":
-        datatype, width = "FP64", len(model.classes)
+        datatype, width = "FP64", model.task.width
         parameters["classes"] = _as_parameter(model.classes)
     else:
         kind = np.array(model.classes).dtype.kind
@@ -235,5 +235,5 @@ def _cells(column: Column, values: NDArray[Any]) -> Cells:
         return cells
     # A binary tensor has no null, and clients write str() of each element even in JSON.
     found = PRINTED_MISSING.intersection(cell for cell in cells if type(cell) is str)
-    gaps = {text for text in found if not column.knows(text)}
-    return [None if type(c) is str and c in gaps else c for c in cells] if gaps else cells
+    missing = {text for text in found if not column.knows(text)}
+    return [None if type(c) is str and c in missing else c for c in cells] if missing else cells

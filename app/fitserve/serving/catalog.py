@@ -154,6 +154,7 @@ class Catalog:
     def watch(self) -> None:
         """Follow the folder for as long as this catalog exists. Calling it again does nothing."""
         if self._watcher is None or not self._watcher.is_alive():
+            self._refreshing = threading.Lock()  # A fork may have copied it while it was held.
             self._watcher = threading.Thread(target=_poll, args=(weakref.ref(self),), daemon=True)
             self._watcher.start()
 

@@ -14,7 +14,7 @@ from fitserve.store.description import describe
 from fitserve.store.version import Version
 
 # Microseconds, each for its worst case.
-_LONE_CELL = 2  # A gap that is filled, with its warning.
+_LONE_CELL = 2  # A missing value that is filled, with its warning.
 _COLUMN = 15  # Of a batch, whatever its rows.
 _CELL = 0.3
 _ANSWER_BYTE = 0.05  # Several times its true cost, so that a quick lane holds only small answers.
@@ -70,10 +70,11 @@ class Model:
         self.schema = manifest.inputs
         self.validator = Validator(manifest.inputs, max_text)
         self.scorer = version.scorer
-        self.classes = manifest.classes or ()
+        self.task = manifest.task
+        self.classes = self.task.classes
         self.class_names = tuple(map(class_key, self.classes))
         self.has_probabilities = self.scorer.has_probabilities
-        self.takes_threshold = self.has_probabilities and len(self.classes) == 2
+        self.takes_threshold = self.has_probabilities and self.task.takes_threshold
         self.decision = manifest.decision
         lacking = {"predict_proba": not self.has_probabilities, "explain": self.scorer.unexplained}
         self.operations = tuple(each for each in OPERATIONS if not lacking.get(each))
@@ -105,14 +106,14 @@ class Model:
     def _lacks(self) -> Iterator[tuple[str, str]]:
         model = f"Model {self.name!r}"
         if not self.takes_threshold:
-            needs = "probabilities" if len(self.classes) == 2 else "two classes"
+            needs = "probabilities" if self.task.takes_threshold else "two classes"
             yield "threshold", f"A threshold needs {needs}, which model {self.name!r} lacks."
         if not self.has_probabilities:
             for name in ("top", "min_probability"):
                 yield name, f"{self._no_probabilities()} for {name!r} to use."
         if self.scorer.unexplained:
             yield "reasons", f"{model} cannot be explained. {self.scorer.unexplained}"
-        if self.classes:
+        if not self.task.takes_interval:
             yield "interval", f"{model} predicts a class, and an interval is for a regression."
         elif not self.manifest.has_intervals:
             cause = (
@@ -123,5 +124,5 @@ class Model:
             yield "interval", f"{model} version {self.version} has no intervals: {cause}."
 
     def _no_probabilities(self) -> str:
-        kind = "gives labels only" if self.classes else "is a regression"
+        kind = "gives labels only" if self.classes else f"is a {self.task.name}"
         return f"Model {self.name!r} {kind}, so it has no probabilities"

@@ -46,7 +46,7 @@ class Prediction:
     """The rows that the model cannot compute, of a request whose refusals stop no other row."""
     explained: tuple[Batch, Explanation] | None = None
     ids: list[str] | None = None
-    """Each row's id in the record, which an observer sets."""
+    """Each row's id in the prediction log, which an observer sets."""
     options: Options = NO_OPTIONS
     bounds: Floats | None = None
     """Each row's lower and upper bound, if an interval was asked for."""
@@ -71,7 +71,7 @@ def predict_batch(model: Model, request: Request) -> Prediction:
     options = request.options
     batch = request.rows.check(model.validator, options.fill)
     answers, chosen = _scored(model, batch, options)
-    labels = np.array(model.classes, dtype=object)[chosen] if model.classes else answers[:, 0]
+    labels = model.task.labels(model.task.predicted(answers, chosen))
     if options.min_probability is not None:
         labels[answers[np.arange(len(batch)), chosen] < options.min_probability] = None
     finite, warnings = np.all(np.isfinite(answers), axis=1), batch.warnings
@@ -126,11 +126,11 @@ def _is_extrapolated(model: Model, options: Options) -> bool:
 
 
 def _scored(model: Model, batch: Batch, options: Options) -> tuple[Floats, Integers]:
-    """A refused row holds gaps, on which a model may fail, so it is left out and given zeros."""
+    """A refused row has missing values, on which a model may fail, so it gets zeros instead."""
     decision = model.decision.at(options.threshold)
     if len(batch) and not batch.problems:
         return model.scorer.predict(batch.columns, decision)
-    answers, chosen = np.zeros((len(batch), len(model.classes) or 1)), np.zeros(len(batch), np.intp)
+    answers, chosen = np.zeros((len(batch), model.task.width)), np.zeros(len(batch), np.intp)
     kept = np.setdiff1d(np.arange(len(batch)), [problem.row or 0 for problem in batch.problems])
     if len(kept):
         columns = [column[kept] for column in batch.columns]

@@ -45,7 +45,7 @@ class Limits:
         self.check_rows(rows)
         most = min(
             max(_MOST_CELLS, self.body_bytes // 2) // len(model.schema.columns),
-            self.answer_bytes // _ANSWER_BYTES_A_PROBABILITY // max(len(model.classes), 1),
+            self.answer_bytes // _ANSWER_BYTES_A_PROBABILITY // model.task.width,
         )
         self._check_size(rows, rows * model.work.answer(request.operation, request.options))
         if rows > max(most, 1):

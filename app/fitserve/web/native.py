@@ -55,7 +55,7 @@ def _health(worker: Worker, call: Call) -> Reply:
     return json_reply({"status": "alive"})
 
 
-def _ready(worker: Worker, call: Call) -> Reply:
+def ready(worker: Worker, call: Call) -> Reply:
     worker.check_ready()
     return json_reply({"status": "ready"})
 
@@ -78,6 +78,6 @@ ROUTES = [
     Route("GET", "/models", _models, slow=True),
     *(Route("GET", path, _model) for path in _MODEL_PATHS),
     Route("GET", "/health", _health, open=True),
-    Route("GET", "/ready", _ready, open=True),
+    Route("GET", "/ready", ready, open=True),
     METRICS,
 ]

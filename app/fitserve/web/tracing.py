@@ -5,7 +5,6 @@ A span holds only what a route or a model says: no path, query, input value or e
 
 import os
 import threading
-from dataclasses import dataclass, field
 from importlib.metadata import entry_points, version
 from time import perf_counter, time_ns
 

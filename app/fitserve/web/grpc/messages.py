@@ -13,7 +13,6 @@ from google.protobuf.message import DecodeError
 from fitserve.errors import BadRequest, TooLarge, quoted
 from fitserve.protocols import v2
 from fitserve.protocols.endpoint import Endpoint
-from fitserve.serving.prediction import Prediction
 from fitserve.serving.request import Request
 
 SERVICE = "inference.GRPCInferenceService"

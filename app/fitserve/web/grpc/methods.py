@@ -13,7 +13,6 @@ from fitserve.serving.worker import Worker
 from fitserve.web.grpc.messages import MESSAGES, SERVICE, decode, fields_of, parse
 from fitserve.web.routes import Call, Reply, Route, status_of
 
-
 Content = dict[str, Any]
 
 

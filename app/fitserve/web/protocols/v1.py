@@ -7,6 +7,7 @@ from functools import partial
 from fitserve.protocols import v1
 from fitserve.protocols.endpoint import Method
 from fitserve.serving.worker import Worker
+from fitserve.web.native import ready
 from fitserve.web.routes import Call, Listing, Reply, Route, json_reply, plain_error, unserved
 
 _MODEL_PATHS = ("/v1/models/{name}", "/v1/models/{name}/versions/{version}")
@@ -55,15 +56,10 @@ def vertex_routes(health: str | None, predict: str | None, method: Method | None
     found = []
     if health and not _SERVED_ALREADY.fullmatch(health):
         listing = Listing(_TAG, "Is it ready?")
-        found.append(Route("GET", health, _health, plain_error, open=True, listing=listing))
+        found.append(Route("GET", health, ready, plain_error, open=True, listing=listing))
     if predict and (predict == "/" or not _SERVED_ALREADY.fullmatch(predict)):
         found.append(_predict_route(predict, method))
     return found
-
-
-def _health(worker: Worker, call: Call) -> Reply:
-    worker.check_ready()
-    return json_reply({"status": "ready"})
 
 
 def _predict_route(path: str, method: Method | None) -> Route:

@@ -36,7 +36,8 @@ log = logging.getLogger("fitserve")
 
 def serve(settings: Settings) -> None:
     """Serve until SIGTERM or Ctrl-C. The port opens only once the models have loaded."""
-    if settings.grpc_port and not all(map(_is_installed, ("grpc", "google.protobuf"))):
+    # Not by importing them, which a supervisor need not.
+    if settings.grpc_port and not all(map(find_spec, ("grpc", "google", "google.protobuf"))):
         raise missing_extra("gRPC", "grpc")
     workers = worker_count(settings.workers)
     config = uvicorn.Config(
@@ -76,14 +77,6 @@ class _Supervisor(Multiprocess):
         for listener in self.sockets:
             listener.close()
         super().terminate_all()
-
-
-def _is_installed(module: str) -> bool:
-    """Without importing it, which a supervisor need not."""
-    try:
-        return find_spec(module) is not None
-    except ImportError:
-        return False
 
 
 def _wait_for_models(settings: Settings) -> None:

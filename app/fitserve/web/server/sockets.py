@@ -46,11 +46,10 @@ def authority(host: str, port: int) -> str:
 def raise_file_limit() -> None:
     """Each connection is a file, and many systems start a process with room for 1,024."""
     if sys.platform != "win32":
-        soft, hard = map(_finite, resource.getrlimit(resource.RLIMIT_NOFILE))
+        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
         with suppress(ValueError, OSError):
-            if soft < hard:
-                ceiling = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
-                resource.setrlimit(resource.RLIMIT_NOFILE, (hard, ceiling))
+            if _finite(soft) < _finite(hard):
+                resource.setrlimit(resource.RLIMIT_NOFILE, (_finite(hard), hard))
 
 
 @cache
