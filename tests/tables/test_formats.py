@@ -306,7 +306,11 @@ def test_digits_held_as_text_are_codes_only_beside_real_numbers(tmp_path):
             assert ["--type" in note.message for note in table.notes] == [True] * (rows is frame)
 
 
-def test_a_long_value_that_parquet_stores_once_is_read_a_few_rows_at_a_time(tmp_path):
+def test_a_long_value_that_parquet_stores_once_is_read_in_bounds(tmp_path, monkeypatch):
     texts = pa.DictionaryArray.from_arrays([0] * 5000, ["x" * 100_000])
     pq.write_table(pa.table({"text": texts}), tmp_path / "rows.parquet", store_schema=False)
     assert len(next(open_table(tmp_path / "rows.parquet").chunks()).lines) < 50
+    monkeypatch.setattr("fitserve.tables.parquet.MAX_RATIO", 10)
+    monkeypatch.setattr("fitserve.tables.parquet._SMALL", 0)
+    with pytest.raises(BadTable, match="the limit for its size"):
+        read_table(tmp_path / "rows.parquet")

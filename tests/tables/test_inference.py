@@ -229,6 +229,7 @@ def test_awkward_public_columns_get_their_types(data_file, name, column, kind):
         [f"10.0.{n % 7}.{n}" for n in range(60)],
         [f"<{n}" for n in range(60)],
         ["1st", "2nd", "3rd", *(f"{n}th" for n in range(4, 30))],
+        ["Did not return", *(f"{n} downs" for n in range(30))],
         ["1 day", *(f"{n} days" for n in range(2, 30))],
         [f"{month}-{day:02}" for month in ("Jan", "Mar") for day in range(1, 32)],
     ],

@@ -19,7 +19,7 @@ from fitserve.serving.service import Service
 def answer_columns(model: Model, options: Options) -> dict[str, type]:
     """Their names and types, if the model takes the options. The last two are always the same."""
     model.check(_operation(options), options)
-    columns: dict[str, type] = {"prediction": type(model.classes[0]) if model.classes else float}
+    columns: dict[str, type] = {"prediction": model.manifest.task.prediction_type}
     if options.interval:
         columns |= {"lower": float, "upper": float}
     if options.top:

@@ -48,8 +48,8 @@ def score_file(
             summary.warned += sum(map(bool, added[-2]))
             summary.abstained += added[0].count(None) - len(errors)
             summary.refused += len(errors)
-            gaps = {cause.field for cause in causes(batch, chunk.faults) if cause.kind == "missing"}
-            summary.fillable |= not gaps.isdisjoint(fillable)
+            missing = {c.field for c in causes(batch, chunk.faults) if c.kind == "missing"}
+            summary.fillable |= not missing.isdisjoint(fillable)
             if errors and not summary.first_error:
                 row = min(errors)
                 reason = for_terminal(shortened(errors[row], 300))

@@ -94,7 +94,7 @@ def _scored(rows: Any, packed: _Packed, options: Options, schema: Any) -> Any:
 
 
 def _cells(column: Any, kind: str) -> Cells:
-    """Numbers stay in their array, where a gap is NaN."""
+    """Numbers stay in their array, where a missing one is NaN."""
     is_plain = pa.types.is_float64(column.type) or pa.types.is_integer(column.type)
     if is_plain and kind in ("number", "integer"):
         numbers: Cells = column.to_numpy(zero_copy_only=False)

@@ -100,5 +100,5 @@ def predict(
             f"Refused {summary.refused:,}, each with its reason. The first is {summary.first_error}"
         )
         if summary.fillable:
-            say("To score rows with gaps all the same, give --missing fill.")
+            say("To score rows with missing values all the same, give --missing fill.")
         raise typer.Exit(1)

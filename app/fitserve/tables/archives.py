@@ -14,7 +14,7 @@ from fitserve.tables.locations import first_bytes
 MAX_UNPACKED = 2_000_000_000
 MAX_RATIO = 500
 """Only one line or a few bytes, repeated, pack tighter. It holds from `_SMALL` bytes on."""
-_SMALL = 10_000_000
+_SMALL = 2_000_000
 
 _GZIP, _ZIP = b"\x1f\x8b", b"PK\x03\x04"
 _WORKBOOK_PARTS = {"[Content_Types].xml", "xl/workbook.xml", "mimetype", "content.xml"}

@@ -109,13 +109,13 @@ def swapped(form: str) -> str:
 
 
 def in_one_century(dates: dict[str, datetime], formats: tuple[str, ...]) -> dict[str, datetime]:
-    """Where years of two digits run on from 68 to 69, they begin after their longest void."""
+    """Where years of two digits run on from 68 to 69, they begin after their longest break."""
     short = {text: at for text, at in dates.items() if lacks_century(text, at, formats)}
     years = sorted({moment.year for moment in short.values()})
     if not years or (across := years[0] + 100 - years[-1]) > _RUNS_ON:
         return dates
-    void, last = max((later - year, year) for year, later in pairwise(years))
-    moved = (text for text, moment in short.items() if void > across and moment.year > last)
+    pause, last = max((later - year, year) for year, later in pairwise(years))
+    moved = (text for text, moment in short.items() if pause > across and moment.year > last)
     return dates | {text: century_earlier(short[text]) for text in moved}
 
 

@@ -39,7 +39,8 @@ def column_notes(table: Table, column: Column) -> list[Finding]:
     if isinstance(column, CategoryColumn | TextColumn) and _are_figures(counts):
         message = (
             f"{quoted(name)} was taken as words. If it holds numbers or dates, the model would "
-            "make more of them: write them plainly, or give --date-format."
+            "make more of them: write them plainly, name other words with --gap, or give "
+            "--date-format."
         )
         return [Finding("unread_figures", message, name)]
     if isinstance(column, CategoryColumn):

@@ -92,9 +92,9 @@ def mostly_numbers(counts: Mapping[str, int], numbers: Collection[str]) -> bool:
 
 
 def _are_measured(texts: Collection[str]) -> bool:
-    """Whether any is a number in a unit or two, unlike 18.00.00, 1st to 4th, or day and days."""
-    units = {found[1] for found in map(measurement, texts) if found}
-    in_units = 0 < len(units) <= 2 and not any(f"{unit}s" in units for unit in units)
+    """Whether any is a number, or all are in a unit or two: not 1st to 4th, nor day and days."""
+    units = {found[1] if (found := measurement(text)) else "" for text in texts}
+    in_units = len(units) <= 2 and all(unit and f"{unit}s" not in units for unit in units)
     return in_units or any(map(readings, texts))
 
 

@@ -18,6 +18,9 @@ from fitserve.tables.cells import as_text
 from fitserve.tables.locations import title_of
 from fitserve.tables.source import CHUNK_CHARACTERS, CHUNK_ROWS, UNNAMED_INDEX, Chunk, Source
 
+MAX_RATIO = 5000
+
+_SMALL = 100_000_000
 _GROUP_BYTES = 8 << 20
 _HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
 _WHOLE = re.compile("0|-?[1-9][0-9]{0,17}")
@@ -42,8 +45,15 @@ def _schema_of(path: Path) -> Any:
 
 
 def _batches_of(path: Path) -> Iterator[Any]:
+    room = limit = max(_SMALL, MAX_RATIO * path.stat().st_size)
     with _opened(path) as file:
-        yield from file.iter_batches(_batch_rows(file), use_threads=False)
+        for batch in file.iter_batches(_batch_rows(file), use_threads=False):
+            if (room := room - batch.nbytes) < 0:
+                raise BadTable(
+                    f"{path.name} unpacks to over {limit / 1e6:,.0f} MB, which is the limit for "
+                    "its size. Leave out the rows or columns that only repeat, or save it as CSV."
+                )
+            yield batch
 
 
 @contextmanager

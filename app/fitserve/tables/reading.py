@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from decimal import Decimal
 from typing import Any
@@ -26,8 +27,13 @@ def read_table(
 
 
 def whole_table(source: Source, options: ReadOptions) -> Table:
-    """Raises `BadTable` for a row that does not fit, or for no rows."""
-    source = replace(source, headings=[*map(composed, source.headings)])
+    """Raises `BadTable` for a row that does not fit, for no rows, or for too many."""
+    with suppress(MemoryError):
+        return _whole_table(replace(source, headings=[*map(composed, source.headings)]), options)
+    raise BadTable(f"{source.title} does not fit in memory. Take a sample of its rows.")
+
+
+def _whole_table(source: Source, options: ReadOptions) -> Table:
     for reason in source.unreadable.values():
         raise BadTable(reason)
     lines: list[int] = []

@@ -47,7 +47,7 @@ def _loaded(path: Path, wanted: str | None, expected: Collection[str]) -> Sheet:
         cause = done.stderr.decode(errors="replace").strip().rpartition("\n")[2].split(": ", 1)[-1]
         raise BadTable(
             f"{path.name} cannot be read as a workbook: {quoted(cause)}. Save it again, without a "
-            "password."
+            "password or stray cells far from its table."
         )
     if done.returncode:
         raise BadTable(
