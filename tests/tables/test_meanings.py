@@ -296,6 +296,11 @@ def test_training_s_decimal_mark_settles_what_a_file_leaves_open(learn, from_fil
     assert from_file(column, ["1.234", "0,5"]).columns[0][0] == 1234
 
 
+def test_only_numbers_that_a_person_spelt_settle_a_comma(learn, from_file):
+    assert from_file(learn(["1,200.5", "7"]), ["1,234"]).columns[0].tolist() == [1234]
+    assert "--decimal" in from_file(learn(["1200.5", "7"]), ["1,234"]).problems[-1].message
+
+
 def test_months_and_numbered_times_are_dates_in_a_file_to_score(learn, from_file):
     months = learn(["Sep-15", "Jan-16"])
     assert months.show(from_file(months, ["Jun-16"]).columns[0][0]) == "2016-06-01"

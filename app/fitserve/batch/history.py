@@ -11,7 +11,7 @@ from fitserve.monitoring.periods import moment
 from fitserve.monitoring.record.database import Database
 from fitserve.monitoring.record.reading import Recorded, counted_digests, recorded_rows
 from fitserve.monitoring.state import Lineup
-from fitserve.tables.recorded import AFTER_INPUTS, BEFORE_INPUTS
+from fitserve.tables.delimited import AFTER_INPUTS, BEFORE_INPUTS
 from fitserve.tables.source import Chunk, Source
 from fitserve.tables.writing import check_destination, writer
 

@@ -20,8 +20,8 @@ from fitserve.report.evidence import Evidence
 from fitserve.scoring.links import Float32Link, Link
 from fitserve.scoring.steps import Floats, Integers, Step
 from fitserve.store.manifest import Dropped, MLflowOutput, ModelCard, Scores
-from fitserve.tables.keys import row_key
 from fitserve.tables.names import names_entity
+from fitserve.tables.table import row_key
 from fitserve.tasks import Label, Task, task_of
 
 _LIBRARIES = {"XGB": "XGBoost", "LGBM": "LightGBM", "CatBoost": "CatBoost"}

@@ -3,7 +3,7 @@
 import csv
 import re
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
@@ -12,11 +12,18 @@ from typing import Any
 from fitserve.checks import Finding
 from fitserve.errors import BadTable
 from fitserve.schema.names import name_key
+from fitserve.schema.spellings import FORMULA
 from fitserve.tables.cells import is_value
 from fitserve.tables.layout import lay_out
 from fitserve.tables.options import ReadOptions
-from fitserve.tables.source import MAX_COLUMNS, Row, Source
+from fitserve.tables.source import MAX_COLUMNS, Chunk, Row, Source
 from fitserve.tables.text import MAX_CELL, TextFile
+
+BEFORE_INPUTS = ("id", "time", "version")
+AFTER_INPUTS = ("prediction", "probability", "warnings")
+"""The columns of a file from `fitserve history`. The target follows these."""
+AS_WRITTEN = ReadOptions(header=True, separator=",", decimal=".")
+"""A recipe's options tell of the training file, and would misread a history."""
 
 # On a tie the first wins: a comma is the likeliest to be part of the cells.
 _SEPARATORS = "\t;|, "
@@ -64,7 +71,10 @@ def open_delimited(file: TextFile, options: ReadOptions, expected: Collection[st
     def rows() -> Iterator[Row]:
         return _rows(file.path, dialect, lines(), skipped, notes)
 
-    return replace(lay_out(file.path, rows, options, expected, notes, "line"), separator=separator)
+    source = replace(
+        lay_out(file.path, rows, options, expected, notes, "line"), separator=separator
+    )
+    return _without_guards(source) if is_history(source.headings) else source
 
 
 def _sample(lines: Iterator[str]) -> list[str]:
@@ -183,3 +193,22 @@ def _quotes_are_text(
     except csv.Error:
         pass
     return all(line.count(dialect.separator) == width - 1 for line in lines() if '"' in line)
+
+
+def is_history(headings: Sequence[str]) -> bool:
+    names = [name.removeprefix("fitserve_") for name in headings]
+    return (*names[:3], *names[-4:-1]) == BEFORE_INPUTS + AFTER_INPUTS
+
+
+def _without_guards(source: Source) -> Source:
+    """Without the apostrophes that keep a spreadsheet from running a text such as @car."""
+
+    def chunks() -> Iterator[Chunk]:
+        for chunk in source.chunks():
+            yield replace(chunk, columns=list(map(_unguarded, chunk.columns)))
+
+    return replace(source, headings=_unguarded(source.headings), chunks=chunks)
+
+
+def _unguarded(texts: Sequence[str]) -> list[str]:
+    return [text[1:] if text[:1] == "'" and FORMULA.match(text, 1) else text for text in texts]

@@ -16,7 +16,7 @@ from fitserve.errors import UsageError
 from fitserve.frames import is_frame, labelled_columns, plain_values
 from fitserve.schema.names import name_key
 from fitserve.tables.archives import is_archive, unpack
-from fitserve.tables.delimited import open_delimited
+from fitserve.tables.delimited import AS_WRITTEN, is_history, open_delimited
 from fitserve.tables.locations import (
     HANDED_OVER,
     Location,
@@ -28,7 +28,6 @@ from fitserve.tables.locations import (
 )
 from fitserve.tables.options import NO_OPTIONS, ReadOptions
 from fitserve.tables.queries import open_query
-from fitserve.tables.recorded import AS_WRITTEN, is_history, unguarded
 from fitserve.tables.source import UNNAMED_INDEX, Chunk, Source
 from fitserve.tables.text import TextFile, open_json_lines
 from fitserve.tables.workbooks import open_workbook
@@ -122,5 +121,4 @@ def _open_file(path: Path, options: ReadOptions, expected: Collection[str]) -> S
     start = "".join(line[:1000] for line, _ in zip(file.lines(), range(5), strict=False))
     if start.strip() and (_JSON_START.match(start) or path.suffix.lower() in (".jsonl", ".ndjson")):
         return open_json_lines(file)
-    source = open_delimited(file, options, expected)
-    return unguarded(source) if is_history(source.headings) else source
+    return open_delimited(file, options, expected)

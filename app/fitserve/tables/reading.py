@@ -65,6 +65,8 @@ def _whole_table(source: Source, options: ReadOptions) -> Table:
     codes = _codes(written) if source.has_types else []
     source.notes.extend(_code_note(name) for name in codes if len({*written[name]}) > MOST_CLOSED)
     notes = tuple(dict.fromkeys(source.notes))
+    # Any program writes plain numbers, so they say nothing of how its user writes them.
+    is_plain = source.separator != ";" and all(note.code != "respelt" for note in notes)
     return Table(
         columns,
         source.has_header,
@@ -75,7 +77,7 @@ def _whole_table(source: Source, options: ReadOptions) -> Table:
         signs=signs,
         categorical=frozenset(map(composed, source.categorical)).union(codes),
         index=_index(source, columns),
-        decimal=numbers.mark,
+        decimal=None if is_plain else numbers.mark,
     )
 
 

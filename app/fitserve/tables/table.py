@@ -1,12 +1,13 @@
 """A whole table in memory, as text."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 from fitserve.checks import Finding
 from fitserve.errors import quoted
 from fitserve.tables.cells import as_text, marked
+from fitserve.tables.names import is_unnamed
 from fitserve.tables.numbers import Mark
 
 
@@ -70,3 +71,12 @@ class Table:
 
     def _line(self, row: int) -> int:
         return self.lines[row] if self.lines else row + 1
+
+
+def row_key(table: Table, identifiers: Container[str]) -> str | None:
+    """The first of the identifiers that has a name and tells the rows apart."""
+    for name, cells in table.columns.items():
+        has_name = table.has_header and name != table.index and not is_unnamed(name)
+        if has_name and name in identifiers and len(set(cells)) >= 0.95 * len(cells):
+            return name
+    return None

@@ -15,8 +15,7 @@ from fitserve.schema.rules import ColumnRule
 from fitserve.schema.spellings import category_key
 from fitserve.schema.validator import Validator
 from fitserve.store.manifest import ModelCard
-from fitserve.tables.keys import row_key
-from fitserve.tables.table import Table
+from fitserve.tables.table import Table, row_key
 from fitserve.training.dataset import Dataset, Target, TypedColumn
 from fitserve.training.preparation import columns, leakage
 from fitserve.training.preparation.screening import (
