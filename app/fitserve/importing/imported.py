@@ -15,7 +15,7 @@ from fitserve.errors import UsageError, quoted
 from fitserve.importing.acceptance import Accepted
 from fitserve.importing.data import Data
 from fitserve.options import ImportOptions
-from fitserve.publishing.model import TrainedModel
+from fitserve.publishing.saving import TrainedModel
 from fitserve.report.evidence import Evidence
 from fitserve.scoring.links import Float32Link, Link
 from fitserve.scoring.steps import Floats, Integers, Step

@@ -3,7 +3,8 @@
 import hashlib
 import io
 import json
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from functools import partial
 from importlib.metadata import version as installed
@@ -12,23 +13,41 @@ from typing import Any
 
 import joblib
 
-from fitserve.compiler.compile import compile_pipeline
+from fitserve.checks import Finding
+from fitserve.compiler.compile import Proven, compile_pipeline
 from fitserve.monitoring.profiling import make_profile
-from fitserve.publishing.model import TrainedModel
 from fitserve.publishing.seen import SEEN, seen_rows
 from fitserve.publishing.versions import Published, add_version, find_version, promote_command
-from fitserve.report.evidence import ModelReport
+from fitserve.report.evidence import Evidence, ModelReport
 from fitserve.report.influence import importances
 from fitserve.report.page import render_report
 from fitserve.schema.columns import example_row
 from fitserve.store.folder import ModelFolder
-from fitserve.store.manifest import Manifest
+from fitserve.store.manifest import Manifest, ModelCard
 from fitserve.store.profile import PROFILE, Profile, quieted
 from fitserve.store.recipe import RECIPE
 from fitserve.store.upgrades import FORMAT
 
 _LIBRARIES = ("fitserve", "scikit-learn", "numpy", "scipy", "pandas")
 _MOST_PREDICTED = 20_000
+
+
+@dataclass(frozen=True)
+class TrainedModel:
+    """A fitted scikit-learn pipeline, and what is known of it."""
+
+    pipeline: Any
+    """None for a model that only another Python can open."""
+    card: ModelCard
+    evidence: Evidence
+    recipe: str | None = None
+    """The TOML that trains it again."""
+    compiled: Proven | None = None
+    """A proof that was already made, and need not be made again."""
+    libraries: Mapping[str, str] = field(default_factory=dict)
+    """The releases that fitted it, where they are not the ones installed here."""
+    findings: Sequence[Finding] = ()
+    """What its maker's own checks say of its going live."""
 
 
 @dataclass(frozen=True)

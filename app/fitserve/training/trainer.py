@@ -10,7 +10,7 @@ from fitserve.checks import run_checks
 from fitserve.compiler.compile import compile_pipeline
 from fitserve.errors import CannotTrain, shortened
 from fitserve.progress import Progress
-from fitserve.publishing.model import TrainedModel
+from fitserve.publishing.saving import TrainedModel
 from fitserve.report.evidence import Evidence, HeldOut
 from fitserve.report.influence import importances
 from fitserve.report.wording import audience
