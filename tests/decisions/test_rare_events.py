@@ -65,12 +65,15 @@ def test_a_fixed_split_is_tested_at_the_threshold_that_its_training_part_gave():
     assert found.card.threshold < 0.5
 
 
-def test_no_threshold_has_a_higher_f1():
+@pytest.mark.parametrize("scale", [1, 0.1])
+def test_the_threshold_from_a_few_rows_gives_nearly_the_best_f1_on_many(scale):
     random = np.random.default_rng(0)
-    chances = random.beta(1, 12, 400).round(2)
-    hits = random.random(400) < chances
-    best = max(metrics.f1_score(hits, chances >= level) for level in np.unique(chances))
-    assert metrics.f1_score(hits, chances >= best_f1(hits, chances)) == best
+    chances = random.beta(0.5, 15, 200_000)
+    hits, chances = random.random(200_000) < chances, scale * chances
+    precision, recall, levels = metrics.precision_recall_curve(hits, chances)
+    f1 = 2 * precision * recall / (precision + recall + 1e-12)
+    found = [best_f1(hits[rows], chances[rows]) for rows in np.arange(20_000).reshape(10, -1)]
+    assert f1[np.searchsorted(levels, found)].min() > 0.95 * f1.max()
 
 
 def test_a_rows_part_in_average_precision_is_what_its_weight_does_to_it():
@@ -105,7 +108,7 @@ def test_the_summary_the_report_and_evaluate_say_so_and_a_retrain_goes_live(tmp_
     summary = run("train", "c.csv", "--target", "y", "--effort", "quick")
     report = (tmp_path / "models/c/1/report.html").read_text()
     for text in (summary, Page(report.partition("</header>")[0]).text):
-        assert "the threshold was chosen for the best F1" in text
+        assert "the threshold was chosen for the best expected F1" in text
     assert "Top 1%" in summary
     assert Page(report).figures["The top-scored rows"][1][0] == "Top 1%"
 

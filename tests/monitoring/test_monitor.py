@@ -115,7 +115,10 @@ def test_a_model_is_judged_by_what_it_was_tuned_for(tmp_path):
         eventually(lambda: state(http)["trial"]["outcomes"] == len(NEW))
         found = state(http)
     assert found["verdict"].endswith("recall has fallen.")
-    assert "recall is worse, beyond noise; but precision is better" in found["trial"]["verdict"]
+    assert (
+        "recall is significantly worse; but precision is significantly better"
+        in found["trial"]["verdict"]
+    )
 
 
 def test_a_callers_threshold_does_not_count_against_the_model(trained, tmp_path):

@@ -47,7 +47,7 @@ def test_a_shadow_answers_nobody_and_is_compared_on_the_same_rows(models, record
     assert change["value"] == pytest.approx(
         shadow["metrics"]["accuracy"] - live["metrics"]["accuracy"]
     )
-    assert trial["verdict"].endswith("On 400 outcomes, accuracy is worse, beyond noise.")
+    assert trial["verdict"].endswith("On 400 outcomes, accuracy is significantly worse.")
 
 
 def test_a_regressions_shadow_that_is_as_good_is_within_noise(models, tmp_path):
@@ -154,7 +154,7 @@ def test_a_canary_is_compared_with_the_live_version_on_its_own_rows(models, reco
             ("live", 0),
             ("canary", 400),
         ]
-        assert found["trial"]["verdict"].endswith("accuracy is worse, beyond noise.")
+        assert found["trial"]["verdict"].endswith("accuracy is significantly worse.")
         assert "canary, 100%" in command("models", "loans", "--models", models)
         promote(models, 1)
         eventually(lambda: version_for(http, records(NEW[:1])) == 1)

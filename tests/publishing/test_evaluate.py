@@ -47,7 +47,7 @@ def test_versions_are_compared_with_the_first_named(two):
     assert 0 < gain["interval"][0] < gain["value"]
     change = two.run("evaluate", "m", *options).stdout.partition("Version 1 less version 2")[2]
     [line] = [line for line in change.splitlines() if "ROC AUC" in line]
-    assert line.endswith("better, beyond noise")
+    assert line.endswith("significantly better")
 
 
 def test_rows_that_are_left_out_are_counted_and_said(two):

@@ -141,7 +141,7 @@ def _estimate(result: Result, key: str) -> list[str]:
 
 
 def _change(key: str, change: Difference) -> list[str]:
-    verdict = change.finding(key) or "within noise"
+    verdict = change.finding(key) or "not significant"
     value, *ends = _alike([change.value, *(change.interval or ())])
     return ["+" * (change.value > 0) + value, _span(ends), verdict]
 

@@ -1,1 +1,1 @@
-"""Metrics, their intervals, and comparisons between models on the same rows, with NumPy alone."""
+"""Metrics' intervals, and comparisons between models on the same rows, with NumPy alone."""

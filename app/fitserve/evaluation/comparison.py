@@ -29,7 +29,7 @@ class Difference:
     def finding(self, metric: str) -> str | None:
         """In words, if it is statistically significant."""
         way = "better" if (self.value < 0) == (metric in LOSSES) else "worse"
-        return f"{way}, beyond noise" if self.significant else None
+        return f"significantly {way}" if self.significant else None
 
 
 @dataclass(frozen=True)

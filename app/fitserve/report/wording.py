@@ -9,7 +9,8 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 
 from fitserve.errors import shortened
-from fitserve.store.manifest import RANDOM, SPLIT, Label, Scores, Validation
+from fitserve.store.manifest import RANDOM, SPLIT, Scores, Validation
+from fitserve.tasks import Label
 from fitserve.tasks.metrics import OF_POSITIVE
 
 METRICS = {

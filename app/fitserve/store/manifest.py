@@ -7,10 +7,9 @@ from pydantic import BaseModel, ConfigDict, Field, model_validator
 from fitserve.schema.columns import Schema
 from fitserve.scoring.decision import Decision
 from fitserve.tasks import Label as Label
-from fitserve.tasks import TaskName, base, task_of
+from fitserve.tasks import Task, TaskName, task_of
 from fitserve.tasks.metrics import TopScored
 
-Task = TaskName
 MLflowOutput = Literal[
     "probability", "probabilities", "log_probabilities", "margins", "nested_labels"
 ]
@@ -154,7 +153,7 @@ class ModelCard(_Record):
     )
 
     @property
-    def task(self) -> base.Task:
+    def task(self) -> Task:
         return task_of(self.classes, self.positive_class, self.miss_cost, self.task_name)
 
     @property

@@ -62,8 +62,8 @@ def _default_threshold(run: Run) -> Iterator[Finding]:
         yield Finding(
             "rare_event",
             f"The class “{named(card.positive_class)}” is rare, and a threshold of {USUAL} would "
-            f"find {percent(recall)} of its rows. So the threshold was chosen for the best F1 on "
-            f"held-out rows. Set your own {_SET_ONE}",
+            f"find {percent(recall)} of its rows. So the threshold was chosen for the best "
+            f"expected F1 on held-out rows. Set your own {_SET_ONE}",
             evidence={"recall": recall},
         )
     elif scores.beats_baseline and scores.metrics["accuracy"] <= scores.baseline["accuracy"]:

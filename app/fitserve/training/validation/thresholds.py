@@ -31,12 +31,15 @@ def is_rare_event(rule: Threshold, actual: NDArray[np.bool_], chances: Floats) -
 
 
 def best_f1(actual: NDArray[np.bool_], chances: Floats) -> float:
-    """The threshold of the highest F1, of those that pass no row less likely than the average."""
-    if not actual.any():
+    """The threshold of the highest expected F1 that passes no row less likely than the average.
+
+    Each row counts by its probability. With so few positives, the labels' own best is mostly luck.
+    """
+    if not len(chances):
         return USUAL
-    levels = np.unique(chances)
-    called, right = _counts(actual, chances, levels)
-    f1 = 2 * right / (called + actual.sum())
+    levels, counts = np.unique(chances, return_counts=True)
+    called, expected = (each[::-1].cumsum()[::-1] for each in (counts, counts * levels))
+    f1 = 2 * expected / (called + actual.sum())
     return _just_below(levels, int(np.lexsort((f1, levels >= chances.mean()))[-1]))
 
 
@@ -49,6 +52,8 @@ def threshold_for(rule: Threshold, actual: NDArray[np.bool_], chances: Floats) -
         return USUAL if rule.value is None else rule.value
     if rule.miss_cost:
         return _cheapest(rule.miss_cost, actual, chances)
+    if not len(chances):  # A lone fold has no others to go by.
+        return USUAL
     levels = np.unique(chances)
     precision, recall = _curve(actual, chances, levels)
     if rule.min_precision:
