@@ -239,6 +239,7 @@ def test_no_text_row_rare_word_or_identifier_is_shown():
         assert secret not in html.lower()
 
 
+@pytest.mark.filterwarnings("ignore:'C' was deprecated")  # scikit-learn 1.9 has no alpha.
 def test_words_for_a_large_class_keep_their_weight_in_a_model_explained_in_probabilities():
     spam = np.arange(200) % 10 == 0
     verbs = ["meet", "walk", "talk"]
