@@ -15,7 +15,7 @@ from sklearn.model_selection import KFold, cross_validate
 
 from fitserve.monitoring.drift import measure_drift
 from fitserve.monitoring.profiling import make_profile
-from fitserve.monitoring.record.rows import new_id
+from fitserve.monitoring.record.entries import new_id
 from fitserve.monitoring.scores import Labelled, real_scores
 from fitserve.monitoring.subject import Subject
 from fitserve.schema.columns import CategoryColumn, Column, NumberColumn, Schema

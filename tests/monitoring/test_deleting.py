@@ -14,8 +14,8 @@ import pytest
 from fitserve.errors import NotFound, Unavailable, UsageError
 from fitserve.monitoring.record.database import Database
 from fitserve.monitoring.record.deleting import forget
+from fitserve.monitoring.record.entries import new_id, now
 from fitserve.monitoring.record.outcomes import add_outcomes, add_rows
-from fitserve.monitoring.record.rows import new_id, now
 from tests.monitoring.loans import ask, command, loans, serving, state, tell
 
 NEW = loans(300, 1, first=5000)

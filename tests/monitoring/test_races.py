@@ -6,7 +6,7 @@ import random
 import sqlite3
 import threading
 import time
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import closing, suppress
 from types import SimpleNamespace
 
@@ -15,9 +15,12 @@ import pytest
 
 from fitserve.monitoring.record import outcomes, writer
 from fitserve.monitoring.record.database import BusyError, Database
+from tests.folders import add_line
+from tests.grpc_calls import Caller
 from tests.monitoring.loans import ask, command, loans, records, serving, tell
 from tests.monitoring.test_database import metric, stored
-from tests.processes import Server
+from tests.processes import Server, free_port
+from tests.web.protocols.messages import tensor
 
 ROW = {"applicant_id": "A-1", "age": 40, "amount": 900.5, "income": None, "purpose": "car"}
 
@@ -152,13 +155,13 @@ def test_a_request_waits_for_a_locked_log_off_the_event_loop(trained, tmp_path, 
         closing(sqlite3.connect(record, isolation_level=None, check_same_thread=False)) as other,
     ):
         own = http.worker.monitor.recorder.writer
-        wait = own.wait_for_room
+        wait_for_room = own.wait_for_room
 
         def unlock_and_wait():
             assert threading.current_thread() is not threading.main_thread()
             waiting.set()
             other.rollback()
-            wait()
+            wait_for_room()
 
         monkeypatch.setattr(own, "wait_for_room", unlock_and_wait)
         other.execute("BEGIN IMMEDIATE")
@@ -203,3 +206,26 @@ def test_two_workers_and_a_log_that_is_often_locked_lose_nothing(trained, record
         own = [each["status"] for each in kept if each["applicant_id"] == row["applicant_id"]]
         assert own[0] == "bad"
         assert own[1] == "good" or second["unmatched"]
+
+
+@pytest.mark.slow
+def test_the_fast_path_and_grpc_wait_for_room_while_probes_are_answered(tmp_path):
+    add_line(tmp_path / "models", 1, "line")
+    record, port = tmp_path / "record.db", free_port()
+    options = ("--record", record, "--record-buffer", 1, "--grpc-port", port)
+    with (
+        Server(*options, cwd=tmp_path) as server,
+        Caller(port) as call,
+        ThreadPoolExecutor(2) as pool,
+        closing(sqlite3.connect(record, isolation_level=None)) as other,
+    ):
+        other.execute("BEGIN IMMEDIATE")
+        assert server.http.post("/predict", json={"x": 1}).status_code == 200
+        calls = [
+            pool.submit(lambda: server.http.post("/predict", json={"x": 2}).raise_for_status()),
+            pool.submit(call.infer, "line", tensor("x", "FP64", [3])),
+        ]
+        assert (wait(calls, 1).done, server.http.get("/ready").status_code) == (set(), 200)
+        other.rollback()
+        assert all(each.result() for each in calls)
+    assert stored(record) == 3

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from fitserve.monitoring.record.rows import new_id
+from fitserve.monitoring.record.entries import new_id
 from fitserve.monitoring.scores import Labelled, real_scores
 from fitserve.monitoring.subject import Subject
 from fitserve.store.manifest import Scores

@@ -8,9 +8,9 @@ import numpy as np
 from fitserve.batch.chunks import find_columns, number_reader
 from fitserve.errors import BadTable, UsageError, quoted, shortened, suggestion
 from fitserve.evaluation.comparison import alike
+from fitserve.monitoring.actuals import label_reader
 from fitserve.monitoring.subject import Subject
 from fitserve.schema.names import find_column
-from fitserve.store.recipe import saved_recipe
 from fitserve.tables.cells import as_text
 from fitserve.tables.numbers import sign_of
 from fitserve.tables.source import Chunk, Source
@@ -32,12 +32,7 @@ class LabelledFile:
         self.target = self.column(target) if target else self._own_target(models)
         self.left_out: Counter[str] = Counter()
         self.first: dict[str, str] = {}
-        recipes = [saved_recipe(model.path) for model in models]
-        self._labels = self.task.reader(
-            {old: new for recipe in recipes for old, new in recipe.labels.items()},
-            [gap for recipe in recipes for gap in recipe.data.gaps]
-            + [gap for model in models for gap in model.manifest.target_gaps],
-        )
+        self._labels = label_reader(self.task, models)
         self._unit = models[0].manifest.target_unit
         self._numbers = number_reader(source, models[0].manifest)
 

@@ -38,7 +38,7 @@ def outcomes(
     models: Models = DEFAULT_MODELS,
 ) -> None:
     """Add what really happened to recorded predictions."""
-    from fitserve.batch.outcomes import add_file
+    from fitserve.batch.record import add_file
     from fitserve.monitoring.record.database import Database
     from fitserve.monitoring.state import Lineup
     from fitserve.report.wording import counted
@@ -46,10 +46,10 @@ def outcomes(
 
     versions = Lineup.read(ModelFolder(models), name).serving
     with closing(Database(record)) as database:
-        added = add_file(database, versions, file, table.reading, target)
-    for note in added.notes:
+        matched, unmatched, notes = add_file(database, versions, file, table.reading, target)
+    for note in notes:
         say(f"Note: {note}")
-    print(f"{counted(added.matched, 'outcome')} matched, {added.unmatched:,} unmatched.")
+    print(f"{counted(matched, 'outcome')} matched, {unmatched:,} unmatched.")
 
 
 def history(
@@ -72,7 +72,7 @@ def history(
     models: Models = DEFAULT_MODELS,
 ) -> None:
     """Print the recorded rows as CSV, with their answers and outcomes. `retrain` reads them."""
-    from fitserve.batch.history import write_history
+    from fitserve.batch.record import write_history
     from fitserve.monitoring.record.database import Database
     from fitserve.monitoring.state import Lineup
     from fitserve.report.wording import counted

@@ -7,7 +7,7 @@ from typing import Any
 
 from fitserve.errors import MAX_PROBLEMS, InvalidInput, Problem, listed
 from fitserve.evaluation.comparison import alike
-from fitserve.monitoring.record.rows import Outcome, key_text
+from fitserve.monitoring.record.entries import Outcome, key_text
 from fitserve.monitoring.subject import Subject
 from fitserve.report.wording import counted
 from fitserve.schema.columns.base import described
@@ -15,14 +15,13 @@ from fitserve.store.recipe import saved_recipe
 from fitserve.tasks.base import LabelReader, Task
 
 
-def label_reader(versions: Sequence[Subject]) -> tuple[Task, LabelReader]:
-    """The task with all these versions' classes, and what reads labels as their training did."""
-    task = alike([each.manifest.task for each in versions])[0]
+def label_reader(task: Task, versions: Sequence[Subject]) -> LabelReader:
+    """It reads labels as these versions' training did, from a file or from a caller."""
     recipes = [saved_recipe(each.path) for each in versions]
     renamed = {old: new for recipe in recipes for old, new in recipe.labels.items()}
     missing = [text for recipe in recipes for text in recipe.data.gaps]
     missing += [text for each in versions for text in each.manifest.target_gaps]
-    return task, task.reader(renamed, missing)
+    return task.reader(renamed, missing)
 
 
 def read_outcomes(entries: Sequence[Any], versions: Sequence[Subject]) -> list[Outcome]:
@@ -30,7 +29,8 @@ def read_outcomes(entries: Sequence[Any], versions: Sequence[Subject]) -> list[O
 
     One whose value stands for a missing one, such as -9999, is left out.
     """
-    key, (task, reader) = versions[0].manifest.key, label_reader(versions)
+    task = alike([each.manifest.task for each in versions])[0]
+    key, reader = versions[0].manifest.key, label_reader(task, versions)
     actuals = [entry.get("actual") if type(entry) is dict else None for entry in entries]
     values = reader.read([_as_text(actual) for actual in actuals]).tolist()
     wanted = f"one of {listed(map(_as_text, task.classes))}" if task.classes else task.expected

@@ -16,7 +16,7 @@ from functools import partial
 from pathlib import Path
 
 from fitserve.errors import BadRequest, DamagedModel, FitserveError, NotFound, Unavailable
-from fitserve.monitoring.record.rows import key_text
+from fitserve.monitoring.record.entries import key_text
 from fitserve.pickles.scorer import PICKLE_FILE
 from fitserve.serving.admission import SMALL, OverBudget
 from fitserve.serving.model import Model

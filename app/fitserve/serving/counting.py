@@ -25,7 +25,7 @@ class _Rows:
         self.values: list[Any] = []
         self._dtypes = [column.dtype for column in model.schema.columns]
         self._texts = [at for at, dtype in enumerate(self._dtypes) if dtype is object]
-        self._width = len(self._dtypes) + (len(model.classes) or 1)
+        self._width = len(self._dtypes) + model.manifest.task.width
         row = self._width * _NUMBER + len(self._texts) * _TEXT
         self.most = (_FEWEST + int((_AT_ONCE + _A_COLUMN * self._width) / row)) * self._width
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from fitserve.errors import FitserveError, Unavailable
 from fitserve.monitoring.counts import shared_folder
-from fitserve.monitoring.record.rows import WHAT_IF, Outcome, key_text, new_id, now, to_json
+from fitserve.monitoring.record.entries import WHAT_IF, Outcome, key_text, new_id, now, to_json
 from fitserve.monitoring.subject import Answer
 from fitserve.serving.admission import OverBudget
 from fitserve.serving.metrics import Metrics

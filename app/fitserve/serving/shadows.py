@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from fitserve.errors import FitserveError
 from fitserve.monitoring.counts import Window
-from fitserve.monitoring.record.rows import ShadowRow, to_json
+from fitserve.monitoring.record.entries import ShadowRow, to_json
 from fitserve.serving.catalog import Catalog, OnTrial
 from fitserve.serving.metrics import Metrics
 from fitserve.serving.model import Model
@@ -26,8 +26,6 @@ _ROW_BYTES = 300
 _AT_ONCE = 2000
 _BUSY = 0.75
 """While requests take this share of a core, no row is scored, and those with no room are shed."""
-_ALIKE = 0.05
-"""Two values agree if they differ by no more than this share of the larger."""
 
 
 class _Waiting(NamedTuple):
@@ -39,7 +37,7 @@ class _Waiting(NamedTuple):
 
 
 class Shadows:
-    """`keep` takes the answers that are for the record."""
+    """`keep` takes the answers that are for the prediction log."""
 
     def __init__(
         self,
@@ -63,13 +61,13 @@ class Shadows:
         for row, fields in enumerate(given_rows(request.rows, model.schema.names)):
             if self._room <= 0:
                 break
-            label = model.classes[prediction.chosen[row]] if model.classes else None
+            label = prediction.labels[row]  # None where the caller asked it to abstain.
             waiting = _Waiting(
                 trial,
                 request.options,
                 to_json([*map(fields.get, names)]),
                 prediction.ids[row] if prediction.ids else None,
-                prediction.labels[row] if label is None else label,
+                model.classes[prediction.chosen[row]] if label is None else label,
             )
             with self._lock:
                 self._room -= len(waiting.values) + _ROW_BYTES
@@ -109,6 +107,7 @@ class Shadows:
         self, trial: OnTrial, asked: Options, rows: list[_Waiting]
     ) -> tuple[Counter[str], float]:
         model = _other(trial)
+        task = model.manifest.task
         values = json.loads(f"[{','.join(row.values for row in rows)}]")
         cells = dict(zip(model.schema.names, zip(*values, strict=True), strict=True))
         batch = model.validator.columns(cells, asked.fill, keep_going=True)
@@ -119,11 +118,8 @@ class Shadows:
         for at, (row, answer) in enumerate(zip(rows, recorded_answers(prediction), strict=True)):
             if at in refused:
                 continue
-            ours, theirs = answer["prediction"], row.answered
-            agrees = ours == theirs
-            if not model.classes:
-                apart += (distance := abs(ours - theirs))
-                agrees = distance <= _ALIKE * max(abs(ours), abs(float(theirs)))
+            agrees, distance = task.agreement(answer["prediction"], row.answered)
+            apart += distance
             results["agreed" if agrees else "differed"] += 1
             answer.pop("warnings", None)
             if row.id:

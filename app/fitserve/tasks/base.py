@@ -210,6 +210,10 @@ class Task(ABC):
         """Whether the answers of the two can be scored against the same labels."""
         return self.name == other.name
 
+    def agreement(self, one: Label, other: Label) -> tuple[bool, float]:
+        """Whether two versions' predictions for a row agree, and how far apart they are."""
+        return one == other, 0
+
     def among(self, tasks: Iterable["Task"], more: Iterable[Label] = ()) -> Self:
         """With the classes of all these tasks and `more`, so that all code a label alike."""
         return self

@@ -13,6 +13,8 @@ from fitserve.tasks.metrics import Floats, Integers, Scored, finite, rank_correl
 
 _LARGEST = 1e100
 """Past this, a sum of squares may overflow."""
+_ALIKE = 0.05
+"""Two values agree if they differ by no more than this share of the larger."""
 
 
 class Regression(Task):
@@ -92,3 +94,6 @@ class Regression(Task):
 
     def _correlation(self, truth: NDArray[Any], answers: Floats, is_lower: bool) -> float:
         return rank_correlation(truth, answers[:, 0]) if is_lower else 0
+
+    def agreement(self, one: Any, other: Any) -> tuple[bool, float]:
+        return abs(one - other) <= _ALIKE * max(abs(one), abs(other)), abs(one - other)

@@ -9,8 +9,8 @@ from sqlalchemy import Connection, delete, func, select, union
 from fitserve.errors import NotFound, quoted, suggestion
 from fitserve.monitoring.periods import moment
 from fitserve.monitoring.record.database import Database, RecordError
+from fitserve.monitoring.record.entries import first_id, key_text, now
 from fitserve.monitoring.record.outcomes import note_forgotten
-from fitserve.monitoring.record.rows import first_id, key_text, now
 from fitserve.monitoring.record.schema import counts, notices, predictions, retention
 
 _ROWS_AT_ONCE = 20_000

@@ -16,7 +16,7 @@ from typing import NamedTuple
 from sqlalchemy import Connection, Text, case, cast, func, select
 
 from fitserve.monitoring.record.database import ROWS_A_STATEMENT, Database, json_values
-from fitserve.monitoring.record.rows import (
+from fitserve.monitoring.record.entries import (
     WHAT_IF,
     Outcome,
     Row,
@@ -181,7 +181,7 @@ def _join_again(
     _update(database, connection, model, before)
     for sent, group in groupby(told, lambda notice: notice[0]):
         outcomes = [(name, actual) for _, name, actual, _ in group]
-        found = _cases(connection, model, [*dict(outcomes)], first_id(sent + 1))
+        found = _cases(connection, model, [*dict(outcomes)], first_id(sent))
         outcomes = [outcome for outcome in outcomes if outcome[0] in found]
         joined = _join(database, connection, model, outcomes, found, sent, is_late=True)
         if joined.unmatched:
@@ -227,7 +227,10 @@ def _notices(connection: Connection, since: int) -> list[_Notice]:
 def _noticed(
     rows: Sequence[Row], left: Sequence[_Notice]
 ) -> tuple[list[Row], set[tuple[str, str]]]:
-    """The rows that were not forgotten, and the models and names whose outcomes they missed."""
+    """The rows that were not forgotten, and the models and names whose outcomes they missed.
+
+    A row of a notice's own millisecond is forgotten, but takes no outcome from an earlier row.
+    """
     told = {name: at for at, name, outcome in left if outcome}
     forgotten = {name: at for at, name, outcome in left if not outcome}
     kept, missed = [], set()
@@ -236,7 +239,7 @@ def _noticed(
         names = {name: _hash(model, name) for name in (row[1], row[5]) if name}
         if all(forgotten.get(hashed, 0) < answered for hashed in names.values()):
             kept.append(row)
-            missed |= {(model, name) for name in names if told.get(names[name], 0) >= answered}
+            missed |= {(model, name) for name in names if told.get(names[name], 0) > answered}
     return kept, missed
 
 

@@ -9,7 +9,7 @@ from sqlalchemy import ColumnElement, Connection, func, literal, select, union
 
 from fitserve.monitoring.counts import Counts, window_start
 from fitserve.monitoring.record.database import Database, json_values
-from fitserve.monitoring.record.rows import first_id, key_text
+from fitserve.monitoring.record.entries import first_id, key_text
 from fitserve.monitoring.record.schema import counts, predictions
 from fitserve.monitoring.scores import Labelled
 from fitserve.monitoring.state import Lineup, State, state_of

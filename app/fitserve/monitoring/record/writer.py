@@ -10,8 +10,8 @@ from fitserve.errors import FitserveError
 from fitserve.monitoring.counts import Slot
 from fitserve.monitoring.record.database import BusyError, Database
 from fitserve.monitoring.record.deleting import Retention
+from fitserve.monitoring.record.entries import Row, ShadowRow
 from fitserve.monitoring.record.outcomes import add_rows
-from fitserve.monitoring.record.rows import Row, ShadowRow
 
 _WRITE_SECONDS = 0.4
 _ROWS_A_TRANSACTION = 20_000
