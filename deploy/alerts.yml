@@ -97,13 +97,13 @@ groups:
         for: 5m
         labels: {severity: warning}
         annotations:
-          summary: The record cannot be written, and rows wait in memory. The server's log says why.
+          summary: The prediction log cannot be written, and rows wait in memory. The server's log says why.
 
       - alert: FitserveRecordDropping
         expr: sum by (job) (increase(fitserve_record_rows_total{result="dropped"}[10m])) > 0
         labels: {severity: critical}
         annotations:
-          summary: Predictions are being left out of the record, since its buffer is full.
+          summary: Predictions are being left out of the prediction log, since its buffer is full.
 
   # The monitor route's rule, on the counts of all replicas together. Replicas that each see one
   # region may each differ from training when their sum does not.

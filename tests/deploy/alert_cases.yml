@@ -150,14 +150,14 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning, job: fitserve}
             exp_annotations:
-              summary: The record cannot be written, and rows wait in memory. The server's log says why.
+              summary: The prediction log cannot be written, and rows wait in memory. The server's log says why.
       - {alertname: FitserveRecordDropping, eval_time: 19m, exp_alerts: []}
       - alertname: FitserveRecordDropping
         eval_time: 21m
         exp_alerts:
           - exp_labels: {severity: critical, job: fitserve}
             exp_annotations:
-              summary: Predictions are being left out of the record, since its buffer is full.
+              summary: Predictions are being left out of the prediction log, since its buffer is full.
 
   - name: a bin that has grown from a tenth of the rows to a half
     interval: 1m

@@ -206,4 +206,8 @@ def test_its_process_does_not_outlive_a_server_that_is_killed(home):
         children = psutil.Process(server.process.pid).children(recursive=True)
         server.process.kill()
         assert children
-        eventually(lambda: not any(map(is_running, children)))
+        try:
+            eventually(lambda: not any(map(is_running, children)))
+        finally:
+            for child in filter(is_running, children):
+                child.kill()
