@@ -1,6 +1,8 @@
 """Workbooks, Parquet and JSON Lines give the table that a CSV file would."""
 
 import re
+import subprocess
+import sys
 import zipfile
 from datetime import date, datetime
 from types import SimpleNamespace
@@ -314,3 +316,8 @@ def test_a_long_value_that_parquet_stores_once_is_read_in_bounds(tmp_path, monke
     monkeypatch.setattr("fitserve.tables.parquet._SMALL", 0)
     with pytest.raises(BadTable, match="the limit for its size"):
         read_table(tmp_path / "rows.parquet")
+
+
+def test_a_sheet_s_process_spends_its_memory_on_no_large_library():
+    code = "import sys, fitserve.tables.sheets; print({'numpy', 'pydantic'} & set(sys.modules))"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"

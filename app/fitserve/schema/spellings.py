@@ -6,11 +6,11 @@ from collections.abc import Mapping
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from functools import lru_cache
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import numpy as np
-import orjson
-from numpy.typing import NDArray
+if TYPE_CHECKING:
+    import numpy as np
+    from numpy.typing import NDArray
 
 NUMBER = re.compile(r"[+-]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][+-]?[0-9]+)?")
 _PLAIN_NUMBER = re.compile(r"-?(?:0|[1-9][0-9]*)(?:\.[0-9]+)?")
@@ -197,12 +197,16 @@ def _completed(form: str) -> tuple[str, str]:
     return (form, rest) if re.search("%[YyGcx]", form) else (f"{form} %Y", f"{rest} 2000")
 
 
-def as_written(values: NDArray[Any], narrow: np.dtype[Any]) -> NDArray[np.float64]:
+def as_written(values: "NDArray[Any]", narrow: "np.dtype[Any]") -> "NDArray[np.float64]":
     """Each float that the narrow type holds exactly, as the shortest decimal that rounds to it.
 
     That is the number that ranges, categories and tree splits were learnt from. Whole numbers,
     and numbers that were never rounded to the type, stay as they are.
     """
+    # The client and a workbook's process load this module, and have no use for these.
+    import numpy as np
+    import orjson
+
     with np.errstate(over="ignore", invalid="ignore"):
         wide, rounded = values.astype(np.float64), values.astype(narrow)
         blurred = (rounded == wide) & (wide != np.floor(wide))

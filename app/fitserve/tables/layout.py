@@ -76,7 +76,7 @@ class _Body:
     def chunks(self) -> Iterator[Chunk]:
         headings, first_line = self.head.headings, self.head.first_line
         second = headings[1] if len(headings) > 1 and self.head.lines else None
-        join = "".join if self.unit == "line" else lambda cells: "".join(map(as_text, cells))
+        join = "".join if self.unit == "line" else _joined
         empty, repeats = _Tally("empty row"), _Tally("repeat of the header")
         subtotals = _Tally("row of totals")
         held: list[Row] = []
@@ -211,6 +211,11 @@ class _Tally:
 def _closes_group(cells: list[Any], held: list[Row], group_start: int) -> bool:
     group = takewhile(lambda row: row[0] > group_start, reversed(held))
     return _is_subtotal(_texts(cells), (_texts(above) for _, above in group))
+
+
+def _joined(cells: list[Any]) -> str:
+    """A sheet's row as one text, in which a stored value need only show that it is there."""
+    return "".join([c if isinstance(c, str) else "0" for c in cells if c is not None])
 
 
 def _texts(cells: list[Any]) -> list[str]:
