@@ -33,7 +33,7 @@ _COMMANDS: list[tuple[str, Callable[..., None], str]] = [
     ("monitor", monitor.monitor, "Show a model's drift, real scores and trial."),
     ("outcomes", record.outcomes, "Add what really happened to recorded predictions."),
     ("history", record.history, "Print the recorded rows."),
-    ("forget", record.forget, "Delete one person's rows from the record."),
+    ("forget", record.forget, "Delete a person's rows from the prediction log."),
 ]
 for name, command, summary in _COMMANDS:
     app.command(name, short_help=summary)(command)
