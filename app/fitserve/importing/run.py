@@ -142,14 +142,15 @@ def _from_another_python(process: ModelProcess, digest: str) -> _Opened:
         raise CannotCompile(
             f"A model of scikit-learn {release} is too old to compile. {_UNCOMPILED}"
         )
-    return _to_compile(
-        _offering_uncompiled()(rebuilt)(process), RemoteModel(process, known), digest
-    )
+    with _offering_uncompiled():
+        pipeline = rebuilt(process)
+    return _to_compile(pipeline, RemoteModel(process, known), digest)
 
 
 def _to_compile(pipeline: Any, model: Any, digest: str) -> _Opened:
     prepare = _offering_uncompiled()(partial(compile_model, pipeline, model))
-    return _Opened(_offering_uncompiled()(inputs_of)(pipeline)[0], digest, prepare)
+    with _offering_uncompiled():
+        return _Opened(inputs_of(pipeline)[0], digest, prepare)
 
 
 def _to_keep(pickled: bytes, python: str | None) -> _Opened:

@@ -24,6 +24,13 @@ from fitserve.scoring.steps import Floats
 from fitserve.tasks import Regression
 from fitserve.tasks.metrics import clearly_lower
 
+_NOTHING = 1e-6
+# The objectives that estimate a mean. Others need not agree with the labels on average.
+_OF_MEANS = re.compile(
+    "reg:squarederror|(reg|binary):logistic|multi:.*|(count:|reg:)?(poisson|gamma|tweedie)|"
+    "regression|huber|fair|binary|cross_?entropy|multiclass|rmse|logloss",
+    re.IGNORECASE,
+)
 # By link: the margin of an answer, and the loss of a margin.
 _LINKS: dict[str, tuple[Callable[..., Floats], Callable[[Floats, Floats], Floats]]] = {
     "identity": (np.asarray, lambda margins, truth: (margins - truth) ** 2),
@@ -82,25 +89,28 @@ def _has_no_other_cause(imported: Imported, labels: Labelled, splits: Splits, sh
     to_come = means[-1] * means.sum() / (means[0] - means[-1])
     if means[-1] * shift > 0 and not 0 < to_come / shift < 1 / LIMITS.closer:
         return False
-    weights = np.ones(len(labels.rows))
-    weights[labels.rows] = np.exp(-shift * labels.scored.truth) if imported.classes else 1
     # XGBoost counts rows by their curvature, which only its first tree has alike for all.
     count = 1 if splits.trees.float32 else LIMITS.trees
     plain = mean(splits.distances(splits.matrix, count=count))
+    if not imported.classes:
+        return plain < LIMITS.usual_distance
+    weights = np.ones(len(labels.rows))
+    weights[labels.rows] = np.exp(-shift * labels.scored.truth)
     weighted = mean(splits.distances(splits.matrix, weights[splits.sample], count))
-    return plain < LIMITS.usual_distance and (not imported.classes or weighted > 2 * plain)
+    # LightGBM's counts of rows show no weights.
+    shows_weights = not imported.estimator.startswith("LGBM")
+    return shows_weights and plain < LIMITS.usual_distance and weighted > LIMITS.closer * plain
 
 
 def _xgboost(saved: Json) -> bool | None:
     """It starts from the labels' mean, so the first tree's own mean is 0 unless it did not."""
     objective, model = saved["objective"]["name"], saved["gradient_booster"]
-    if not re.search("squarederror|logistic|multi:|poisson|gamma|tweedie", objective):
+    trees, start = model.get("gbtree", model)["model"]["trees"], saved["base_margin"][0]
+    settings, steps = saved["learner_model_param"], [trees[0]["base_weights"][0]]
+    if not _OF_MEANS.fullmatch(objective):
         return False
-    tree, start = model.get("gbtree", model)["model"]["trees"][0], saved["base_margin"][0]
-    settings, steps = saved["learner_model_param"], [tree["base_weights"][0]]
-    if settings.get("boost_from_average") != "1" or re.fullmatch(
-        r"\[?(5E-1,?)+\]?", settings["base_score"]
-    ):
+    is_half = re.fullmatch(r"\[?(5E-1,?)+\]?", settings["base_score"])
+    if is_half or settings.get("boost_from_average") != "1":
         return None
     if "logistic" in objective:
         # Before release 3, and with `scale_pos_weight`, it starts one Newton step from a half.
@@ -108,69 +118,56 @@ def _xgboost(saved: Json) -> bool | None:
         steps.append(steps[0] - (0.5 + start / 4 - share) / (share * (1 - share)))
     elif objective != "reg:squarederror" and int(saved["attributes"]["release"]) < 3:
         return None
-    gains = [gain for gain in tree["loss_changes"] if gain > 0] or [np.inf]
-    size = np.square(steps).min() * tree["sum_hessian"][0] / np.median(gains)
-    return True if size > LIMITS.first_step else False if size < 1e-6 else None
+    gains = [gain for gain in trees[0]["loss_changes"] if gain > 0] or [np.inf]
+    size = np.square(steps).min() * trees[0]["sum_hessian"][0] / np.median(gains)
+    # A tree that is grown on a sample of the rows has a small mean by chance.
+    return True if size > LIMITS.first_step else False if size < _NOTHING else None
 
 
 def _lightgbm(saved: Json) -> bool | None:
     """It adds the labels' mean to the first tree, and then marks that tree as not shrunk."""
     text = saved["text"]
-    if not re.search(
-        r"\nobjective=(regression|binary|multiclass|poisson|gamma|tweedie|cross_entropy|huber|fair)\s",
-        text,
-    ):
+    first = dict(re.findall(r"\n(\w+)=(.*)", text.partition("\nTree=1\n")[0]))
+    if not _OF_MEANS.fullmatch(first.get("objective", "custom").split()[0]):
         return False
-    if "[boost_from_average: 1]" not in text or "[boosting: gbdt]" not in text:
-        return None
-    first = dict(re.findall(r"\n(shrinkage|internal_value)=(\S*)", text.partition("\nTree=1\n")[0]))
-    if first["shrinkage"] == "1":
-        return None if "[learning_rate: 1]" in text else False
-    # A mean of 0, as of balanced classes, is not added.
-    return (
-        True
-        if abs(float(first["internal_value"] or 0)) > 1e-6 and "[bagging_freq: 0]" in text
-        else None
-    )
+    if "[boost_from_average: 1]" in text and "[boosting: gbdt]" in text:
+        if first["shrinkage"] == "1":
+            return None if "[learning_rate: 1]" in text else False
+        # A mean of 0, as of balanced classes, is not added.
+        root = float(first["internal_value"].partition(" ")[0] or 0)
+        if abs(root) > _NOTHING and re.search(r"\[bagging_(freq: 0|fraction: 1)\]", text):
+            return True
+    weights, counts = (np.array(first[f"leaf_{own}"].split(), float) for own in ("weight", "count"))
+    if first["objective"] == "binary sigmoid:1" and len(weights) > 1:
+        # With no weights, all rows have the curvature of one start. That of 0 is a quarter.
+        is_even = np.allclose(weights / counts, weights[0] / counts[0])
+        if is_even and "[boost_from_average: 0]" in text:
+            return not np.isclose(weights[0] / counts[0], 1 / 4)
+    return None
 
 
 def _catboost(saved: Json) -> bool | None:
     """It keeps the loss after each tree. With no baseline, the loss before the first is known."""
     info, loss, (_, bias) = saved["model_info"], saved["loss"], saved["scale_and_bias"]
-    if any(bias) or loss not in (
-        "RMSE",
-        "Logloss",
-        "CrossEntropy",
-        "MultiClass",
-        "Poisson",
-        "Tweedie",
-    ):
+    if any(bias) or not _OF_MEANS.fullmatch(loss):
         return False
-    params = info.get("params", {})
-    if loss == "RMSE" and "boost_from_average" not in params.get("flat_params", {}):
-        return (
-            not params["boosting_options"]["boost_from_average"]
-            if "flat_params" in params
-            else None
-        )
-    history = (
-        json.loads(info.get("training", "{}")).get("metrics", {}).get("learn_metrics_history", [])
-    )
-    losses = [own[loss] for own in history[:2] if loss in own]
-    trees = saved.get("oblivious_trees", [])[:2]
-    if (
-        len(losses) < 2
-        or len(trees) < 2
-        or loss in ("RMSE", "Tweedie")
-        or params.get("metric_period", 1) != 1
-    ):
+    params, trees = info.get("params", {}), saved.get("oblivious_trees", [])[:2]
+    asked = params.get("flat_params", {"boost_from_average": None})
+    if loss == "RMSE" and "boost_from_average" not in asked:
+        # Only a baseline turns that off unasked.
+        return not params["boosting_options"]["boost_from_average"]
+    metrics = json.loads(info.get("training", "{}")).get("metrics", {})
+    losses = [own[loss] for own in metrics.get("learn_metrics_history", [])[:2] if loss in own]
+    if min(len(losses), len(trees)) < 2 or loss in ("RMSE", "Tweedie"):
         return None
-    sizes = [
+    first, second = (
         np.repeat(own["leaf_weights"], len(bias)) @ np.square(own["leaf_values"]) for own in trees
-    ]
+    )
+    if loss == "Poisson" and first > LIMITS.shift**2 * sum(trees[0]["leaf_weights"]):
+        return None  # So long a step may overshoot.
     fall = (1 if loss == "Poisson" else np.log(max(len(bias), 2))) - losses[0]
-    expected = (losses[0] - losses[1]) * sizes[0] / sizes[1]
-    return not expected / LIMITS.first_gain < fall < expected * LIMITS.first_gain
+    expected = (losses[0] - losses[1]) * first / second
+    return None if expected / LIMITS.first_gain < fall < expected * LIMITS.first_gain else True
 
 
 _LIBRARIES: dict[str, tuple[str, Callable[[Json], Any]]] = {

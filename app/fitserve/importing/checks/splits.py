@@ -6,12 +6,13 @@ of the data removes most of it.
 """
 
 from collections.abc import Iterator
+from itertools import takewhile
 from typing import Any, Self
 
 import numpy as np
 
 from fitserve.checks import Finding
-from fitserve.errors import quoted
+from fitserve.errors import listed, quoted
 from fitserve.importing.checks.inputs import as_codes
 from fitserve.importing.checks.thresholds import LIMITS
 from fitserve.importing.imported import Imported
@@ -25,18 +26,17 @@ class Splits:
     """A model's first trees, and a sample of the numbers that they are given, as `matrix`."""
 
     def __init__(self, imported: Imported, trees: Trees) -> None:
-        steps, self.trees, self._schema = imported.steps, trees, imported.rows.schema
-        self.sample = slice(None, None, len(imported.rows.positions) // LIMITS.rows + 1)
-        slots = [
-            slot
-            for slot in trees.sources
-            if all(isinstance(steps[at], Feature) for at in needed(steps, [slot]) if at in steps)
-        ]
-        slots = slots if slots == [*trees.sources[: len(slots)]] else []
-        self.matrix = Batch(steps, [own[self.sample] for own in imported.rows.columns]).matrix(
-            slots
-        )
-        self.columns = [self._schema.columns[columns_behind(steps, at)[0]] for at in slots]
+        steps, rows, self.trees = imported.steps, imported.rows, trees
+
+        def is_number(slot: int) -> bool:
+            return all(
+                isinstance(steps[at], Feature) for at in needed(steps, [slot]) if at in steps
+            )
+
+        slots = [*takewhile(is_number, trees.sources)]
+        self.sample = slice(None, None, len(rows.positions) // LIMITS.rows + 1)
+        self.matrix = Batch(steps, [own[self.sample] for own in rows.columns]).matrix(slots)
+        self.columns = [rows.schema.columns[columns_behind(steps, at)[0]] for at in slots]
         # A split's value is the mean of its children's, weighted by their training rows.
         right = trees.value[trees.right]
         apart = trees.value[trees.left] - right
@@ -55,14 +55,15 @@ class Splits:
         trees, size = self.trees, len(self.trees.input)
         nodes = trees.roots[:count].repeat(len(matrix))
         rows, reached = np.arange(len(nodes)) % len(matrix), np.zeros(size)
+        weights, members = np.ones(len(matrix)) * weights, trees.members @ [2**31, 1]
         low, high = trees.missing or (np.inf, np.inf)
         while len(nodes):
-            reached += np.bincount(nodes, (np.ones(len(matrix)) * weights)[rows], size)
+            reached += np.bincount(nodes, weights[rows], size)
             going = (trees.input[nodes] >= 0) & (trees.input[nodes] < matrix.shape[1])
             nodes, rows = nodes[going], rows[going]
             x = matrix[rows, trees.input[nodes]]
             left = x <= trees.threshold[nodes]
-            left |= np.isin(nodes * 2.0**31 + np.floor(x), trees.members @ [2**31, 1])
+            left |= np.isin(nodes * 2.0**31 + np.floor(x), members)
             left = np.where(np.isnan(x) | ((low <= x) & (x <= high)), trees.gap_left[nodes], left)
             nodes = np.where(left, trees.left[nodes], trees.right[nodes])
         both = np.where(np.isnan(self._shares), 0, reached[trees.left] + reached[trees.right])
@@ -70,9 +71,10 @@ class Splits:
         # The arcsine gives every share the same variance.
         return np.array([both, np.nan_to_num(np.subtract(*2 * np.arcsin(np.sqrt(shares))) ** 2)])
 
-    def is_clearly_closer(self, near: float, nodes: Any) -> bool:
-        """Whether a distance is well below the one that the data has at these splits."""
+    def is_clearly_farther(self, nodes: Any, near: float) -> bool:
+        """Whether the data's distance at these splits is well above another."""
         far, rows = mean(self.plain, nodes), min(self.plain[0, nodes].sum(), len(self.matrix))
+        near += LIMITS.usual_distance
         return bool(far > LIMITS.closer * near and rows * (far - near) > LIMITS.evidence)
 
     def inputs(self) -> Iterator[tuple[int, Floats, Floats]]:
@@ -86,8 +88,11 @@ class Splits:
 
 
 def mean(distances: Floats, nodes: Any = slice(None)) -> float:
+    """The distance of a row at these splits, less what chance would give."""
     rows, each = distances[:, nodes]
-    return float(rows @ each / rows.sum()) if rows.any() else np.nan
+    return (
+        max(float(rows @ each - np.count_nonzero(rows)) / rows.sum(), 0) if rows.any() else np.nan
+    )
 
 
 def other_missing_value(imported: Imported) -> Iterator[Finding]:
@@ -95,73 +100,69 @@ def other_missing_value(imported: Imported) -> Iterator[Finding]:
     is_xgboost = imported.booster and imported.booster.library == "xgboost"
     if not (is_xgboost and (splits := Splits.of(imported))) or splits.trees.missing:
         return
-    known = splits.matrix[np.isfinite(splits.matrix)]
+    trees, known = splits.trees, splits.matrix[np.isfinite(splits.matrix)]
     for value in dict.fromkeys([0, known.min(initial=0), known.max(initial=0)]):
-        other = splits.distances(np.where(splits.matrix == value, np.nan, splits.matrix))
-        changed = (other[1] != splits.plain[1]) & (
-            splits.trees.gap_left != (value <= splits.trees.threshold)
-        )
-        if splits.is_clearly_closer(mean(other, changed), changed):
-            cause = "on a sparse matrix" if value == 0 else f"with missing={value:.9g}"
+        marked = splits.matrix == value
+        other = splits.distances(np.where(marked, np.nan, splits.matrix))
+        # Only these splits send the value and a missing one different ways.
+        nodes = np.isin(trees.input, np.flatnonzero(marked.sum(axis=0) >= LIMITS.sentinel_rows))
+        nodes &= trees.gap_left != (value <= trees.threshold)
+        if splits.is_clearly_farther(nodes, mean(other, nodes)):
+            cause = f"with missing={value:.9g}" if value else "on a sparse matrix"
             message = (
-                f"the data's rows fall through its trees as the training rows did only if "
+                "the data's rows fall through its trees as the training rows did only if "
                 f"{value:.9g} is a missing value, so it seems to have been fitted {cause}. If so, "
                 f"import it with --missing {value:.9g}"
             )
             yield Finding("missing_value", message, action="hold back")
-            return
 
 
 def numbers_as_codes(imported: Imported) -> Iterator[Finding]:
     if not (splits := Splits.of(imported)):
         return
-    listed_codes = {
-        imported.data.heading(o.partition("=")[0]) for o in imported.options.codes if "=" in o
-    }
+    unlisted = {imported.data.heading(own) for own in imported.options.codes if "=" not in own}
     for at, values, points in splits.inputs():
-        name, nodes, distinct = splits.columns[at].name, splits.trees.input == at, np.unique(values)
-        if name in listed_codes or (distinct % 1).any() or len(distinct) > LIMITS.most_codes:
-            continue
-        fits_codes = points[0] >= -1 and points[-1] <= len(distinct) - 1
-        if name in imported.codes or (distinct[0] == 0 and distinct[-1] == len(distinct) - 1):
-            # They are codes already. The other columns show how close the right order would be.
-            is_category = name in imported.codes or (
-                fits_codes and nodes[splits.trees.members[:, 0]].any()
-            )
-            near = mean(splits.plain, ~nodes) + LIMITS.usual_distance if is_category else np.nan
-        elif fits_codes and isinstance(splits.columns[at], NumberColumn):
+        column, nodes, distinct = splits.columns[at], splits.trees.input == at, np.unique(values)
+        is_number = isinstance(column, NumberColumn) and not (distinct % 1).any()
+        takes_codes = is_number and points[0] >= -1 and points[-1] < len(distinct) <= LIMITS.codes
+        if takes_codes and not np.array_equal(distinct, range(len(distinct))):
             ranked = splits.matrix.copy()
             ranked[np.isfinite(ranked[:, at]), at] = distinct.searchsorted(values)
-            near = mean(splits.distances(ranked), nodes) + LIMITS.usual_distance
+            near = mean(splits.distances(ranked), nodes)
+        elif column.name in unlisted or (takes_codes and nodes[splits.trees.members[:, 0]].any()):
+            # They are codes already. The other columns show how close the right order would be.
+            near = mean(splits.plain, ~nodes)
         else:
             continue
-        if splits.is_clearly_closer(near, nodes):
-            sign = f"its splits on {quoted(name)} part the data's rows unlike the training rows"
-            yield as_codes(name, sign)
+        if near < LIMITS.fitting_distance and splits.is_clearly_farther(nodes, near):
+            sign = f"its splits on {quoted(column.name)} part the data unlike the training rows"
+            yield as_codes(column.name, sign)
 
 
 def other_scale(imported: Imported) -> Iterator[Finding]:
     """Later rows may lie beyond every threshold too, but they are of the same size."""
-    splits = Splits.of(imported)
-    for at, values, points in splits.inputs() if splits else ():
-        distinct, column = np.unique(values), splits.columns[at]
-        below = distinct.searchsorted(points, side="right")
-        beyond = max(below[0], len(distinct) - below[-1]) >= LIMITS.beyond * len(distinct)
-        idle = len({*below.tolist()} - {0, len(distinct)}) <= len(points) / 3
-        if (
-            beyond
-            and idle
-            and len(values) >= LIMITS.scale_rows
-            and isinstance(column, NumberColumn)
-        ):
-            size, sizes = np.median(abs(values)), abs(points)
-            is_far = not sizes.min() / LIMITS.other_size < size < sizes.max() * LIMITS.other_size
-            if is_far and len(distinct) > 1 < len(points):
-                yield Finding(
-                    "other_scale",
-                    f"its trees split {quoted(column.name)} on another scale than the data's. If "
-                    "you scaled or encoded that before fitting, make it a step of the pipeline, or "
-                    "give --data and send requests with the values that it was fitted on",
-                    column.name,
-                    action="hold back",
-                )
+    if not (splits := Splits.of(imported)):
+        return
+    beyond, far = [], False
+    for at, values, points in splits.inputs():
+        if isinstance(splits.columns[at], NumberColumn) and _misses(points, values):
+            beyond.append(splits.columns[at].name)
+            low, high = abs(points).min() / LIMITS.other_size, abs(points).max() * LIMITS.other_size
+            far |= len(points) > 1 and not low < np.median(abs(values)) < high
+    message = (
+        f"{'its' if far else 'The'} trees split {listed(beyond)} on another scale than the data's. "
+        "If you scaled or encoded that before fitting, make it a step of the pipeline, or give "
+        "--data and send requests with the values that it was fitted on."
+    )
+    if beyond:
+        yield Finding("other_scale", message, action="hold back" if far else "note")
+
+
+def _misses(points: Floats, values: Floats) -> bool:
+    """Whether nearly all values lie beyond the thresholds, and most of those part no two."""
+    distinct = np.unique(values)
+    below = distinct.searchsorted(points, side="right")
+    beyond = max(below[0], len(distinct) - below[-1]) / len(distinct)
+    is_idle = len({*below.tolist()} - {0, len(distinct)}) <= len(points) / 3
+    is_shown = len(values) >= LIMITS.scale_rows and len(distinct) > 1
+    return bool(is_shown and is_idle and beyond >= LIMITS.beyond)

@@ -23,14 +23,17 @@ class Thresholds:
     """The least by which it must lower the distance, times the rows."""
     usual_distance: float = 0.02
     """What weights and chance leave between the data's shares and those in training."""
-    most_codes: int = 100
+    fitting_distance: float = 0.15
+    """The most at which codes count as fitting."""
+    codes: int = 100
+    sentinel_rows: int = 3
     scale_rows: int = 50
     beyond: float = 0.9
-    other_size: float = 3
+    other_size: float = 5
     # Offsets
     first_step: float = 2
     """The gain of the first tree's mean, as a multiple of a typical split's."""
-    first_gain: float = 4
+    first_gain: float = 2.5
     """The first tree's fall in loss, as a multiple of what the second tree's suggests."""
     shift: float = 0.5
     """In log-odds, in logarithms, or in the target's standard deviations."""
