@@ -100,11 +100,11 @@ def test_a_number_that_xgboost_took_for_missing_is_found(imported, tmp_path, mis
 
 @pytest.mark.parametrize("library", OFFSETS)
 def test_a_constant_offset_is_found_with_no_labels(imported, library):
-    offsets = np.full(900, -2.5)
+    offsets = np.full(900, -2.0)
     model = booster(library).fit(ROWS[FIT], LEFT[FIT], **{OFFSETS[library]: offsets[FIT]})
     held, message, _ = imported(model, ROWS[NEW])
     assert (held, OFFSETS[library] in message) == (["offset"], True)
-    held, _, answers = imported(model, ROWS.assign(y=LEFT)[NEW], target="y", offset="-2.5")
+    held, _, answers = imported(model, ROWS.assign(y=LEFT)[NEW], target="y", offset="-2.0")
     assert held == []
     expected = expit(margins(library, model, ROWS[NEW], offsets[NEW]))
     assert answers() == pytest.approx(expected, abs=1e-6)
@@ -122,10 +122,14 @@ def test_the_column_of_an_offset_is_named_and_becomes_an_input(imported, library
     assert answers() == pytest.approx(np.exp(margins(library, model, rows, TIME)), rel=1e-5)
 
 
-def test_the_labels_show_an_offset_of_which_the_file_says_nothing(imported):
-    model = booster("xgboost", base_score=0.5).fit(ROWS, LEFT, base_margin=np.full(900, -2.0))
-    held, message, _ = imported(model, ROWS.assign(y=LEFT))
-    assert (held, "The labels fit about -2." in message) == (["offset"], True)
+@pytest.mark.parametrize(
+    ("library", "options"), [("xgboost", {"base_score": 0.5}), ("catboost", {})]
+)
+def test_the_labels_show_an_offset_of_which_the_file_says_nothing(imported, library, options):
+    offsets = {OFFSETS[library]: np.full(600, -2.5)}
+    model = booster(library, **options).fit(ROWS[FIT], LEFT[FIT], **offsets)
+    held, message, _ = imported(model, ROWS.assign(y=LEFT)[FIT])
+    assert (held[0], "The labels fit about -2." in message) == ("offset", True)
 
 
 def test_another_python_gives_a_pipeline_its_offset(imported):

@@ -23,7 +23,7 @@ def find_source(path: Path, options: ImportOptions) -> tuple[Source, str | None]
     if path.is_dir() or path.name == "MLmodel":
         served_by, path, *folders[1:] = _in_mlflow_folder(path if path.is_dir() else path.parent)
     places = [str(own.resolve()) for own in (*folders, *(f.parent for f in (path, code) if f))]
-    script, trusted = code and str(code), [*options.trust_type]
+    script, trusted = str(code) if code else None, [*options.trust_type]
     return Source(str(path), places, script, trusted, options.missing, options.offsets), served_by
 
 
