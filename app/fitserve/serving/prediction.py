@@ -58,7 +58,7 @@ def predict_record(model: Model, record: Any, operation: Operation, options: Opt
     answers, chosen = model.scorer.predict_one(values, decision)
     if not math.isfinite(sum(answers)):
         raise InvalidInput([_unanswered(model, None)])
-    label = model.classes[chosen] if model.classes else answers[0]
+    label = model.task.lone_label(answers, chosen)
     prediction = Prediction(model, operation, values, [label], [answers], [chosen], {}, {})
     prediction.options = options
     if remarks:

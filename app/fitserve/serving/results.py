@@ -93,7 +93,7 @@ def _reasons(model: Model, result: Result) -> list[Result]:
     """What speaks for the class, or moves a value the way that it lies from the baseline."""
     if result["prediction"] is None:
         return []
-    way = 1 if model.classes or result["score"] >= result["baseline"] else -1
+    way = model.task.direction(result["score"], result["baseline"])
     reasons = [entry for entry in result["contributions"] if way * entry["contribution"] > 0]
     for entry in reasons:
         if "words" in entry:

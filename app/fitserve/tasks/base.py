@@ -122,6 +122,14 @@ class Task(ABC):
     def predicted(self, answers: Floats, chosen: Integers) -> NDArray[Any]:
         """Each row's prediction, coded like the truth, from what a scorer gives."""
 
+    def lone_label(self, answers: Sequence[float], chosen: int) -> Label:
+        """The label of one row's prediction, with no array."""
+        return self.classes[chosen]
+
+    def direction(self, score: float, baseline: float) -> int:
+        """The sign of the contributions that are a prediction's reasons."""
+        return 1
+
     def decide(self, answers: Floats, decision: Decision | None = None) -> NDArray[Any]:
         return self.predicted(answers, (decision or self.decision()).many(answers))
 

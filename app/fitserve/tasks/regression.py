@@ -1,7 +1,7 @@
 """A numeric target."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -54,6 +54,12 @@ class Regression(Task):
 
     def predicted(self, answers: Floats, chosen: Integers) -> NDArray[Any]:
         return answers[:, 0]
+
+    def lone_label(self, answers: Sequence[float], chosen: int) -> Label:
+        return answers[0]
+
+    def direction(self, score: float, baseline: float) -> int:
+        return 1 if score >= baseline else -1
 
     @property
     def prediction_type(self) -> type:
