@@ -148,7 +148,7 @@ class Window:
     def _share(self, folder: Path, changed: dict[Slot, tuple[str, str]], start: int | None) -> None:
         draft = folder / self.writer
         for slot, (summary, bins) in changed.items():
-            draft.write_text(f"[{summary},{bins}]")
+            draft.write_text(f"[{summary},{bins}]", encoding="utf-8")
             draft.replace(folder / ".".join(map(str, [*slot, self.writer, "counts"])))
         for file in folder.glob("*.counts") if start else ():
             if int(file.name.split(".")[2]) < (start or 0):
