@@ -181,7 +181,7 @@ def measure(_: Path) -> bool:
             tried[fault] += 1
             found[fault] += is_found
         standings.update(() if table.card.classes else verdicts(table, random))
-    kinds = [*(f"{size:,} rows" for size in SIZES), REPEATED]
+    kinds = [*(f"{size:,} rows" for size in SIZES if size < max(SIZES)), REPEATED]
     for kind in kinds:
         print(f"False alarms in {kind}: {alarms[kind]} of {tried[kind]}")
     print(f"In a column of many values: {alarms['many']} of {tried['many']}")

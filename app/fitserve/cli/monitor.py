@@ -1,4 +1,4 @@
-"""`fitserve monitor`: what the monitor route gives, from the record."""
+"""`fitserve monitor`: what the monitor route gives, from the prediction log."""
 
 from contextlib import closing
 from typing import Annotated

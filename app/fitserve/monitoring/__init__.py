@@ -1,1 +1,1 @@
-"""What is known of a live model: drift, the record of its answers, real scores and trials."""
+"""What is known of a live model: drift, the prediction log, real scores and trials."""

@@ -22,8 +22,10 @@ FEWEST_JUDGED = 20
 _LARGE = ((1.6, 0.015), (4, 0.005))
 """A change is large if it has one of these ratios of odds, and that difference in share."""
 _LARGE_IN_PREDICTIONS = ((1.6, 0.015), (4, 0))
-_COLUMN_ALARMS, _PREDICTION_ALARMS = 0.004, 0.001
-"""How often chance alone may flag any of the columns, and the predictions."""
+_COLUMN_ALARMS, _PREDICTION_ALARMS = 0.002, 0.0005
+"""How often chance alone may flag any of the columns, and the predictions.
+
+They add up to half of the stated 0.5%, since the G-test errs towards alarm in a near-empty bin."""
 _VANISHED = 0.1
 """A class or a range of predictions has vanished when this much of its share is left."""
 _SUBJECTS: dict[Measure, str] = {

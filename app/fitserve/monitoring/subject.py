@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from fitserve.store.folder import ModelFolder
-from fitserve.store.manifest import Label, Manifest
+from fitserve.store.manifest import Manifest
 from fitserve.store.profile import Profile
 from fitserve.store.recipe import saved_recipe
 from fitserve.store.version import read_manifest, read_profile
@@ -32,10 +32,6 @@ class Subject:
         """A version, or the live one. Only its manifest is opened."""
         path = folder.location(name, version)
         return cls(name, int(path.name), path, read_manifest(path))
-
-    @property
-    def classes(self) -> tuple[Label, ...]:
-        return self.manifest.classes or ()
 
     @cached_property
     def digest(self) -> int:

@@ -34,7 +34,7 @@ _NOT_A_ROW = "Expected an object keyed by column name."
 class Batch:
     """Checked rows, as one array for each column of the schema.
 
-    A refused value is held as a gap, and its row must not be answered.
+    A refused value is held as a missing value, and its row must not be answered.
     """
 
     columns: list[NDArray[Any]]
@@ -55,8 +55,8 @@ class Batch:
 class Validator:
     """Reads one row with a pydantic validator, and many rows a column at a time.
 
-    `fill` lets through a gap that the schema would refuse. The methods raise `InvalidInput`,
-    except that `columns(..., keep_going=True)` lists every problem in the batch instead.
+    `fill` lets through a missing value that the schema would refuse. The methods raise
+    `InvalidInput`, but `columns(..., keep_going=True)` lists every problem in the batch instead.
     """
 
     def __init__(self, schema: Schema, max_text: int = MAX_TEXT) -> None:
@@ -124,7 +124,7 @@ class Validator:
     def columns(
         self, cells: Mapping[str, Cells], fill: bool = False, *, keep_going: bool = False
     ) -> Batch:
-        """Columns by name, as lists or flat arrays. An absent column is all gaps."""
+        """Columns by name, as lists or flat arrays. An absent column is all missing."""
         if not self.known.issuperset(cells):
             raise InvalidInput(self._misnamed([(None, dict(cells))]))
         sizes = {*map(len, cells.values())}
@@ -139,21 +139,21 @@ class Validator:
         remarks: dict[int, Remark]
         for column in self.schema.columns:
             given = cells.get(column.name, absent)
-            values, gaps, remarks = (
+            values, missing, remarks = (
                 (np.empty(size, column.dtype), np.arange(size), {})
                 if given is absent
                 else _read_column(column, given, self._max_text)
             )
             batch.given.append(given)
             batch.columns.append(values)
-            if remarks or len(gaps):
+            if remarks or len(missing):
                 remarker = remarker or _Remarker(batch, size, fill, keep_going)
-                remarker.note(column, values, gaps, remarks)
+                remarker.note(column, values, missing, remarks)
                 if len(batch.problems) >= MAX_PROBLEMS and not keep_going:
                     break
         if remarker is None:
             return batch
-        if empty := set((remarker.gaps == len(self.schema.columns)).nonzero()[0].tolist()):
+        if empty := set((remarker.missing == len(self.schema.columns)).nonzero()[0].tolist()):
             refused = {problem.row for problem in batch.problems}
             batch.problems.extend(Problem(_EMPTY_ROW, "empty_row", row) for row in empty - refused)
         batch.problems.sort(key=lambda problem: problem.row or 0)
@@ -186,9 +186,9 @@ class Validator:
 def _read_column(
     column: Column, cells: Cells, max_text: int
 ) -> tuple[NDArray[Any], NDArray[np.intp], dict[int, Remark]]:
-    """A column's values, its rows with gaps, and the other remarks by row.
+    """A column's values, its missing rows, and the other remarks by row.
 
-    The value of a row with a gap or a remark is yet to be set.
+    The value of a row with a missing value or a remark is yet to be set.
     """
     found = column.read_usual(cells, max_text)
     if found is None and isinstance(cells, np.ndarray):
@@ -196,7 +196,7 @@ def _read_column(
     values, usual = found or (np.empty(len(cells), column.dtype), np.zeros(len(cells), dtype=bool))
     if np.count_nonzero(usual) == len(usual):
         return values, _NO_ROWS, {}
-    gaps, remarks = [], {}
+    missing, remarks = [], {}
     seen: dict[tuple[type, Any], Value | Remark] = {}
     for row in np.flatnonzero(~usual).tolist():
         raw = cells[row]
@@ -209,16 +209,16 @@ def _read_column(
         else:
             value = seen[key] = column.read_limited(raw, max_text)
         if value is MISSING:
-            gaps.append(row)
+            missing.append(row)
         elif isinstance(value, Remark):
             remarks[row] = value
         else:
             values[row] = value
-    return values, np.array(gaps, dtype=np.intp), remarks
+    return values, np.array(missing, dtype=np.intp), remarks
 
 
 def _settled(column: Column, remark: Remark, fill: bool) -> Remark:
-    """A gap as the warning or the refusal that it is in this column. Other remarks stand."""
+    """A missing value as this column's warning or refusal. Other remarks stand."""
     if remark is not MISSING:
         return remark
     if column.fillable and (column.nullable or fill):
@@ -227,24 +227,24 @@ def _settled(column: Column, remark: Remark, fill: bool) -> Remark:
 
 
 class _Remarker:
-    """Turns each column's gaps and remarks into a batch's warnings and problems."""
+    """Turns each column's missing values and remarks into a batch's warnings and problems."""
 
     def __init__(self, batch: Batch, size: int, fill: bool, keep_going: bool) -> None:
         self._batch, self._fill = batch, fill
         self._most_problems = None if keep_going else MAX_PROBLEMS
         self._warned = np.zeros(size, dtype=np.intp)
-        self.gaps = np.zeros(size, dtype=np.intp)
+        self.missing = np.zeros(size, dtype=np.intp)
 
     def note(
         self,
         column: Column,
         values: NDArray[Any],
-        gaps: NDArray[np.intp],
+        missing: NDArray[np.intp],
         remarks: dict[int, Remark],
     ) -> None:
         batch = self._batch
-        if len(gaps):
-            self._note_gaps(column, values, gaps)
+        if len(missing):
+            self._note_missing(column, values, missing)
         for row, remark in remarks.items():
             if remark.value is None:
                 values[row] = column.missing_value
@@ -257,21 +257,21 @@ class _Remarker:
             if remark.kind == "out_of_range":
                 batch.out_of_range[column.name] = batch.out_of_range.get(column.name, 0) + 1
 
-    def _note_gaps(self, column: Column, values: NDArray[Any], rows: NDArray[np.intp]) -> None:
+    def _note_missing(self, column: Column, values: NDArray[Any], rows: NDArray[np.intp]) -> None:
         """A small request can leave out millions of cells, so these are taken all at once."""
         values[rows] = column.missing_value
-        self.gaps[rows] += 1
-        if (gap := _settled(column, MISSING, self._fill)) is MISSING:
+        self.missing[rows] += 1
+        if (remark := _settled(column, MISSING, self._fill)) is MISSING:
             refused = rows[: self._most_problems].tolist()
             self._batch.problems.extend(
                 Problem(MISSING.message, MISSING.kind, row, column.name) for row in refused
             )
             return
-        if gap.kind in column.quiet:
+        if remark.kind in column.quiet:
             return
         rows = rows[self._warned[rows] < MAX_WARNINGS]
         self._warned[rows] += 1
-        text = warning(column.name, gap)
+        text = warning(column.name, remark)
         for row in rows.tolist():
             self._batch.warnings.setdefault(row, []).append(text)
 

@@ -52,7 +52,7 @@ def _manifest_from_1(manifest: Json) -> None:
                 column["type"] == "integer" and 1900 <= column["low"] <= column["high"] <= 2100
             )
             column["rising"] = is_year and bool(_YEAR.search(column["name"]))
-            # A number that marks a gap is now one in JSON too, which changes a probe that holds it.
+            # A sentinel value is now missing in JSON too, which changes a probe that holds it.
             marks = [float(gap) for gap in column["gaps"] if NUMBER.fullmatch(gap)]
             probes = manifest["probes"]
             probes[:] = [probe for probe in probes if probe["row"][column["name"]] not in marks]

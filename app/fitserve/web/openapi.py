@@ -121,7 +121,7 @@ def _options(model: Model, operation: Operation) -> list[Json]:
     own = model.manifest.threshold
     rule = "own rule" if own is None else f"{own:.4g}"
     options = {
-        "missing": ({"enum": ["fill"], **_STRING}, "Impute every gap."),
+        "missing": ({"enum": ["fill"], **_STRING}, "Impute every missing value."),
         "threshold": (_PROBABILITY, f"In place of the model's {rule}."),
         "interval": (_LEVEL, "Adds lower and upper, between which this share of outcomes lie."),
         "top": (_COUNT, "Gives the probabilities of so many likeliest classes, in order."),
@@ -150,7 +150,7 @@ def _field(column: Column, settings: Settings) -> Json:
 
 
 def _answer(model: Model, operation: Operation) -> Json:
-    result: Json = {"prediction": {"enum": model.classes} if model.classes else _NUMBER}
+    result: Json = {"prediction": model.manifest.task.prediction_schema}
     optional = {"warnings": _array(_STRING), "id": _STRING}
     if model.has_probabilities:
         result["prediction"] = {"enum": [*model.classes, None]}
@@ -202,8 +202,8 @@ def _server_paths(names: list[str]) -> Json:
 
 def _outcomes_path(model: Model) -> Json:
     key = {"type": ["string", "integer"], "description": "A result's id, or the model's own key."}
-    actual = {"enum": model.classes} if model.classes else _NUMBER
-    example = [{"id": "a result's id", "actual": model.classes[0] if model.classes else 1.5}]
+    task = model.manifest.task
+    actual, example = task.prediction_schema, [{"id": "a result's id", "actual": task.label(0)}]
     body = {"schema": _array(_object({"id": key, "actual": actual})), "example": example}
     matches = _object({"matched": _INTEGER, "unmatched": _INTEGER}, {"warnings": _array(_STRING)})
     operation = {

@@ -48,8 +48,8 @@ class BaseColumn(BaseModel):
     type: str
     description: str | None = None
     nullable: bool = False
-    fillable: bool = Field(True, description="Whether the model can compute with a gap at all.")
-    gaps: tuple[str, ...] = Field((), description="Other spellings of a gap, in lower case.")
+    fillable: bool = Field(True, description="Whether the model can compute without it.")
+    gaps: tuple[str, ...] = Field((), description="More spellings of no value, in lower case.")
     quiet: tuple[Literal["missing", "unseen"], ...] = Field(
         (), description="The remarks that draw no warning, since training's rows often drew them."
     )
@@ -60,7 +60,7 @@ class BaseColumn(BaseModel):
 
     @cached_property
     def markers(self) -> frozenset[float]:
-        """The numbers that stand for a gap, such as -9999, however they are spelt."""
+        """The numbers that stand for a missing value, such as -9999, however they are spelt."""
         return frozenset(map(float, filter(NUMBER.fullmatch, self.gaps)))
 
     def model_copy(self, *, update: Mapping[str, Any] | None = None, deep: bool = False) -> Self:
@@ -75,7 +75,7 @@ class BaseColumn(BaseModel):
         if raw is None or (isinstance(raw, float) and math.isnan(raw)):
             return MISSING
         if (
-            self._spells_gap(raw)
+            self._spells_missing(raw)
             if isinstance(raw, str)
             else type(raw).__name__ in PANDAS_MISSING_TYPES
         ):
@@ -119,9 +119,10 @@ class BaseColumn(BaseModel):
         return not isinstance(self.read(text), Remark)
 
     def filled(self, values: Values) -> NDArray[np.bool_]:
-        """Which rows have a value, and not a gap."""
-        gaps = np.isnan(values) if values.dtype.kind == "f" else values == self.missing_value
-        return np.asarray(~gaps)
+        """Which rows have a value."""
+        return np.asarray(
+            ~np.isnan(values) if values.dtype.kind == "f" else values != self.missing_value
+        )
 
     def describe(self) -> Json:
         """The column's entry under `features` in a model description."""
@@ -153,7 +154,7 @@ class BaseColumn(BaseModel):
         return {}
 
     def mild_values(self) -> list[Any]:
-        """Made-up values to try a model on, with a gap and an unseen category if it takes them."""
+        """Made-up values to try a model on, with a missing and an unseen one if it takes them."""
         return [*self._mild_values(), *([self.missing_value] if self.fillable else [])]
 
     def extreme_values(self, seen: Values, random: np.random.Generator) -> list[Any]:
@@ -173,7 +174,7 @@ class BaseColumn(BaseModel):
             yield f"no longer takes {listed(refused)}"
 
     def _misses(self, gap: str) -> bool:
-        """Whether an older version's word for a gap is now refused, or taken for a value."""
+        """Whether an older version's word for no value is now refused, or taken for a value."""
         return self._refuses(gap)
 
     def _refuses(self, text: str) -> bool:
@@ -196,7 +197,7 @@ class BaseColumn(BaseModel):
     def _mild_values(self) -> list[Any]:
         raise NotImplementedError
 
-    def _spells_gap(self, text: str) -> bool:
+    def _spells_missing(self, text: str) -> bool:
         folded = text.strip().casefold()
         return folded in MISSING_SPELLINGS or folded in self.gaps
 

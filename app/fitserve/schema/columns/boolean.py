@@ -1,4 +1,4 @@
-"""Booleans, read as 0.0 and 1.0. A gap is NaN."""
+"""Booleans, read as 0.0 and 1.0. A missing value is NaN."""
 
 import math
 from collections.abc import Iterator
@@ -38,7 +38,7 @@ class BooleanColumn(BaseColumn):
 
     def validator(self, max_text: int) -> CoreSchema:
         words = [form(word) for word in self._values for form in (str.lower, str.title, str.upper)]
-        # As keys, True and False are 1 and 0, and they read the same unless those mark a gap.
+        # As keys, True and False are 1 and 0, and they read the same unless those are sentinels.
         usual: list[Any] = [*words, *([] if self.markers else [0, 1])]
         known, read = {raw: self.read(raw) for raw in usual}, self.read
 

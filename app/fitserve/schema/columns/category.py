@@ -1,4 +1,4 @@
-"""Categories, read as indexes. An unseen value is `unseen_code`, and a gap `missing_code`."""
+"""Categories, read as indexes. An unseen value is `unseen_code`, a missing one `missing_code`."""
 
 import itertools
 import re
@@ -201,7 +201,7 @@ class CategoryColumn(BaseColumn):
     def _counts(self, values: Values) -> Values:
         return np.bincount(values, minlength=self.unseen_code)[: self.unseen_code]
 
-    def _spells_gap(self, text: str) -> bool:
+    def _spells_missing(self, text: str) -> bool:
         # A blank is a value only to an imported pipeline that was fitted on one.
         if not (bare := text.strip()):
             return text not in self._exact and "" not in self._exact

@@ -1,4 +1,4 @@
-"""Dates and moments, read as days since 1970-01-01. A gap is NaN."""
+"""Dates and moments, read as days since 1970-01-01. A missing value is NaN."""
 
 import math
 from collections.abc import Iterator
@@ -59,7 +59,7 @@ class DateColumn(RangedColumn):
 
     @cached_property
     def _marked_days(self) -> frozenset[float]:
-        """The dates that stand for a gap, such as 1900-01-01."""
+        """The dates that stand for a missing value, such as 1900-01-01."""
         days = (days_since_1970(gap.upper(), self.formats) for gap in self.gaps)
         return frozenset(day for day in days if day is not None)
 
@@ -86,7 +86,7 @@ class DateColumn(RangedColumn):
     def _past(self, value: float, step: float, up: bool) -> float:
         period = next((name for name, days in _PERIODS.items() if days <= step), "D")
         moment = np.datetime64(round(value * 86400) - (not up), "s")
-        start = moment.astype(f"datetime64[{period}]") + int(up)
+        start = moment.astype(f"datetime64[{period}]") + np.timedelta64(int(up), period)
         return float(np.clip(start.astype("datetime64[D]").astype(int), _FIRST_DAY, _LAST_DAY))
 
     def _read(self, raw: Any) -> Value | Remark:

@@ -1,4 +1,4 @@
-"""Numbers and integers, read as floats. A gap is NaN."""
+"""Numbers and integers, read as floats. A missing value is NaN."""
 
 import math
 from collections.abc import Iterator
@@ -90,7 +90,7 @@ class NumberColumn(RangedColumn):
         takes_fractions = self.type == "number"
 
         def other(raw: Any) -> Value | Remark:
-            """A column with gaps often comes from a file with its numbers still as strings."""
+            """A column with missing values often comes from a file with its numbers as strings."""
             if type(raw) is str and NUMBER.fullmatch(raw):
                 value = float(raw)
                 for low, high in ranges:

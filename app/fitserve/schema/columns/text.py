@@ -1,4 +1,4 @@
-"""Free text, read with its accents composed. A gap is the empty string."""
+"""Free text, read with its accents composed. A missing value is the empty string."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -85,7 +85,7 @@ class TextColumn(BaseColumn):
         some = random.choice(seen, 8).tolist()
         return [*map(str.upper, some), *(text[::-1] for text in some), "  ".join(some)[:20_000]]
 
-    def _spells_gap(self, text: str) -> bool:
+    def _spells_missing(self, text: str) -> bool:
         return False
 
     def _read(self, raw: Any) -> Value | Remark:

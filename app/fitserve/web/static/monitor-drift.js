@@ -18,7 +18,7 @@ export function driftSection({ profile, window, drift, prediction_drift: ofPredi
   }
   const all = [...drift, { ...ofPredictions, feature: "The model's predictions" }];
   const changed = all.filter(({ drifted }) => drifted);
-  const said = changed.length ? "The columns that weigh most in the model come first." : "Nothing has changed beyond chance.";
+  const said = changed.length ? "The columns that weigh most in the model come first." : "Nothing has changed significantly.";
   const keys = legend([["other", "training"], ["up", "now"], ["down", "now, and changed"]]);
   return section(
     TITLE,

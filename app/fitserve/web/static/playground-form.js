@@ -1,7 +1,6 @@
 // The form: a control for each of a model's features, with the server's remarks beside it.
 
 import { amount, element } from "./dom.js";
-import { ignoreScrolling } from "./playground-touch.js";
 
 const NUMBER = /^[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?$/i;
 const GROUPED = /^[+-]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?$/;
@@ -90,6 +89,28 @@ function end(value, roundingMode) {
   const digits = { maximumSignificantDigits: 6, maximumFractionDigits: 0, roundingMode };
   const style = extreme ? { notation: "scientific" } : {};
   return value.toLocaleString("en", { ...digits, ...style, roundingPriority: "morePrecision" });
+}
+
+// A slider jumps to a finger at once, before the browser knows that the finger means to scroll.
+
+const SIDEWAYS = 8; // Pixels.
+
+/** Holds the slider still under a finger until that moves sideways. Call it before adding listeners. */
+export function ignoreScrolling(slider) {
+  let held = null;
+  const hold = ({ touches: [{ clientX, clientY }] }) => (held = { clientX, clientY, value: slider.value });
+  const follow = ({ touches: [{ clientX, clientY }] }) => {
+    const needed = held && Math.max(SIDEWAYS, Math.abs(clientY - held.clientY));
+    if (held && Math.abs(clientX - held.clientX) > needed) held = null;
+  };
+  slider.addEventListener("touchstart", hold, { passive: true });
+  slider.addEventListener("touchmove", follow, { passive: true });
+  for (const type of ["touchend", "touchcancel"]) slider.addEventListener(type, () => (held = null));
+  slider.addEventListener("input", (event) => {
+    if (!held) return;
+    slider.value = held.value;
+    event.stopImmediatePropagation();
+  });
 }
 
 function choice(choices, feature, value) {

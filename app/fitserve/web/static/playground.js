@@ -4,11 +4,9 @@ import * as api from "./api.js";
 import { byId, element } from "./dom.js";
 import { dropQuery, showNotice, start } from "./frame.js";
 import { showAnswer } from "./playground-answer.js";
-import { RowForm } from "./playground-form.js";
-import { keep, linkTo, recall } from "./playground-link.js";
+import { RowForm, ignoreScrolling } from "./playground-form.js";
 import * as snippets from "./playground-snippets.js";
 import { Threshold } from "./playground-threshold.js";
-import { ignoreScrolling } from "./playground-touch.js";
 import { METRICS, audience, counted, figure } from "./wording.js";
 
 const PACE = 70; // The fewest milliseconds between two requests.
@@ -26,6 +24,26 @@ const options = () => ({
   ...(threshold.value !== null && { threshold: threshold.value }),
   ...(model.options.includes("interval") && { interval: INTERVAL }),
 });
+
+// Where the input is kept: in the tab, over a reload, and on request in an address to send on.
+
+const storageKey = (model) => `fitserve-input:${model.name}`;
+
+const keep = (model, input) => sessionStorage.setItem(storageKey(model), JSON.stringify(input));
+
+/** The row comes after the "#", which a browser sends to no server. */
+function linkTo(model, input) {
+  const query = new URLSearchParams({ input: JSON.stringify(input) });
+  return new URL(`#${encodeURIComponent(model.name)}?${query}`, location).href;
+}
+
+/** The `row` and `threshold` that the address holds, or else the tab. It throws on a broken link. */
+function recall(model, query) {
+  const { row = {}, threshold = null } = JSON.parse(
+    query.get("input") ?? sessionStorage.getItem(storageKey(model)) ?? "{}",
+  );
+  return { row: { ...row }, threshold: typeof threshold === "number" ? threshold : null };
+}
 
 function open(described, query) {
   model = described;
