@@ -80,7 +80,7 @@ def public_range(
 
 def is_personal(value: float, values: NDArray[np.float64]) -> bool:
     """Whether some rows hold the value, but few."""
-    return 0 < np.count_nonzero(values == value) < FEWEST_ROWS
+    return 0 < int(np.count_nonzero(values == value)) < FEWEST_ROWS
 
 
 def blurred(shown: NDArray[np.float64], values: NDArray[np.float64]) -> NDArray[np.float64]:

@@ -169,7 +169,10 @@ class Profile(_Stored):
         """Whether it can count any rows of these columns, and any answers."""
         if tuple(column.name for column in self.columns) != schema.names:
             return False
-        wanted = [*map(_measures, schema.columns), [("value", classes)]]
+        wanted: list[list[tuple[Measure, int]]] = [
+            *map(_measures, schema.columns),
+            [("value", classes)],
+        ]
         return all(
             len(column.histograms) == len(own)
             and all(each.fits(*shape) for each, shape in zip(column.histograms, own, strict=True))
@@ -182,7 +185,7 @@ class Profile(_Stored):
         return np.concatenate([histogram.count(values[at]) for at, histogram in self._layout])
 
 
-def _measures(column: Column) -> list[tuple[Any, int]]:
+def _measures(column: Column) -> list[tuple[Measure, int]]:
     if isinstance(column, TextColumn):
         return [("length", 0), ("unknown_words", 0)]
     return [("value", column.missing_code + 1 if isinstance(column, CategoryColumn) else 0)]

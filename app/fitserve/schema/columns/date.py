@@ -86,7 +86,7 @@ class DateColumn(RangedColumn):
     def _past(self, value: float, step: float, up: bool) -> float:
         period = next((name for name, days in _PERIODS.items() if days <= step), "D")
         moment = np.datetime64(round(value * 86400) - (not up), "s")
-        start = moment.astype(f"datetime64[{period}]") + np.timedelta64(int(up), period)
+        start = moment.astype(f"M8[{period}]") + np.array(int(up), f"m8[{period}]")
         return float(np.clip(start.astype("datetime64[D]").astype(int), _FIRST_DAY, _LAST_DAY))
 
     def _read(self, raw: Any) -> Value | Remark:
