@@ -14,7 +14,7 @@ import tempfile
 from pathlib import Path
 
 from benchmarks.commands import timed
-from fitserve.store.examples import EXAMPLES
+from fitserve.store.folder import EXAMPLES
 from tests.processes import FITSERVE
 from tests.public_data import public_file
 

@@ -17,7 +17,7 @@ import numpy as np
 from benchmarks import servers, workloads
 from benchmarks.trials import Trial, run_in_turn, tensors
 from benchmarks.wrk import LOAD_CORE, Load
-from fitserve.store.examples import EXAMPLE_NAMES
+from fitserve.store.folder import EXAMPLE_NAMES
 from fitserve.web.grpc.messages import SERVICE
 from tests.grpc_calls import Caller, outputs, serialized, typed
 from tests.processes import Server, free_port

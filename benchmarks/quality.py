@@ -18,7 +18,7 @@ import pandas as pd
 from benchmarks import servers, wrk
 from benchmarks.arena import PEERS, TABLES, Table
 from benchmarks.training import train
-from fitserve.store.examples import EXAMPLES
+from fitserve.store.folder import EXAMPLES
 from tests.processes import FITSERVE
 
 MOST_MEAN_RATIO, MOST_RATIO = 1.0, 1.1

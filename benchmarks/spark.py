@@ -20,7 +20,7 @@ from pyspark.sql import functions as sql
 
 import fitserve
 from benchmarks.files import write_passengers
-from fitserve.store.examples import EXAMPLES
+from fitserve.store.folder import EXAMPLES
 from tests.sparks import spark_session
 
 REPEATS = 3

@@ -16,7 +16,7 @@ import psutil
 from benchmarks import servers, speed_report, workloads
 from benchmarks.trials import Trial, records, run_in_turn, tensors
 from benchmarks.wrk import LOAD_CORE
-from fitserve.store.examples import EXAMPLE_NAMES, EXAMPLES
+from fitserve.store.folder import EXAMPLE_NAMES, EXAMPLES
 
 
 def main() -> None:

@@ -3,7 +3,7 @@
 from matplotlib import rc_context
 from matplotlib.figure import Figure
 
-from fitserve.store.examples import EXAMPLE_NAMES
+from fitserve.store.folder import EXAMPLE_NAMES
 
 SERVERS = {
     "fitserve": "fitserve serve",

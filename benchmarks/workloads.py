@@ -16,8 +16,7 @@ from sklearn.impute import SimpleImputer
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 
-from fitserve.store.examples import EXAMPLE_NAMES, EXAMPLES
-from fitserve.store.folder import ModelFolder
+from fitserve.store.folder import EXAMPLE_NAMES, EXAMPLES, ModelFolder
 from tests.processes import FITSERVE
 from tests.public_data import public_file
 

@@ -24,7 +24,7 @@ from fitserve.client.calls import encoded
 from fitserve.errors import BadTable, UsageError
 from fitserve.frames import frame_columns
 from fitserve.options import TrainOptions
-from fitserve.schema.rules import ColumnRule
+from fitserve.schema.columns import ColumnRule
 from fitserve.store.folder import ModelFolder
 from fitserve.tables.inference import infer_column
 from fitserve.tables.reading import read_table

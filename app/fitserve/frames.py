@@ -11,8 +11,7 @@ from typing import Any
 
 from fitserve.errors import MAX_PROBLEMS, InvalidInput, Problem, suggestion
 from fitserve.keywords import Keywords
-from fitserve.schema.names import match_columns
-from fitserve.schema.spellings import class_key
+from fitserve.schema.spellings import class_key, match_columns
 
 _CLASSES = {"pandas": ["DataFrame"], "polars": ["DataFrame"], "pyarrow": ["Table", "RecordBatch"]}
 _NARROW_FLOATS = {"float": "float32", "halffloat": "float16"}

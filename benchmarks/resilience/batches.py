@@ -16,8 +16,7 @@ from benchmarks.resilience import memory
 from benchmarks.resilience.words import message
 from fitserve.serving.service import Limits
 from fitserve.settings import Settings
-from fitserve.store.examples import EXAMPLES
-from fitserve.store.folder import ModelFolder
+from fitserve.store.folder import EXAMPLES, ModelFolder
 from tests.deploy.replicas import client
 from tests.processes import Server
 

@@ -15,8 +15,7 @@ from pathlib import Path
 
 import fitserve
 from fitserve.store.durable import replace_file
-from fitserve.store.examples import EXAMPLES
-from fitserve.store.folder import ModelFolder
+from fitserve.store.folder import EXAMPLES, ModelFolder
 from tests import processes
 from tests.deploy.replicas import Replicas, traffic
 

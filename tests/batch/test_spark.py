@@ -8,7 +8,7 @@ import pytest
 
 import fitserve
 from fitserve.errors import BadRequest, NotFound
-from fitserve.store.examples import EXAMPLES
+from fitserve.store.folder import EXAMPLES
 from fitserve.tables.reading import read_table
 from tests.processes import eventually
 from tests.sparks import spark_session

@@ -9,7 +9,7 @@ from typer.testing import CliRunner
 
 from fitserve.cli.main import app
 from fitserve.errors import BadTable, UsageError
-from fitserve.store.examples import EXAMPLES
+from fitserve.store.folder import EXAMPLES
 from tests.processes import FITSERVE, environment, eventually
 from tests.rows import FLOWER
 

@@ -14,7 +14,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from fitserve.cli.main import main
-from fitserve.store.examples import EXAMPLES
+from fitserve.store.folder import EXAMPLES
 from fitserve.tables.source import CHUNK_ROWS
 from tests.processes import FITSERVE, fitserve
 

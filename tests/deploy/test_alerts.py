@@ -11,7 +11,7 @@ import pytest
 import yaml
 from prometheus_client.parser import text_string_to_metric_families
 
-from fitserve.store.examples import EXAMPLES
+from fitserve.store.folder import EXAMPLES
 from tests.deploy.programs import DEPLOY, run
 from tests.monitoring.loans import ask, drifted, loans, serving, state, train
 from tests.processes import ROOT, Server, eventually

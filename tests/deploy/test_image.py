@@ -6,7 +6,7 @@ import signal
 
 import pytest
 
-from fitserve.store.examples import EXAMPLE_NAMES
+from fitserve.store.folder import EXAMPLE_NAMES
 from tests.deploy.images import image_store
 from tests.deploy.programs import documented, run
 from tests.processes import ROOT, fitserve

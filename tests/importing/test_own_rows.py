@@ -19,7 +19,7 @@ from sklearn.preprocessing import (
 
 from fitserve.compiler import edges
 from fitserve.errors import CannotCompile, InvalidInput, UsageError
-from fitserve.store.description import describe
+from fitserve.store.version import describe
 from tests import processes
 from tests.importing.made_up import columns_of, notes_of, probabilities, records, usual
 

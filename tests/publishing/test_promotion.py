@@ -8,7 +8,7 @@ from fitserve.publishing.versions import add_version
 from fitserve.schema.columns import CategoryColumn, NumberColumn, Schema
 from fitserve.store.folder import ModelFolder
 from fitserve.store.manifest import RANDOM, OtherScores, Validation
-from fitserve.store.recipe import SavedRecipe
+from fitserve.store.version import SavedRecipe
 from tests.folders import SCORES, add_line, line
 
 AGE = NumberColumn(name="age", low=1, high=9, minimum=0, nullable=True)

@@ -5,13 +5,13 @@ import pytest
 
 from fitserve.schema.columns import (
     CategoryColumn,
+    ColumnRule,
     NumberColumn,
     Schema,
     TextColumn,
     example_row,
     public_example,
 )
-from fitserve.schema.rules import ColumnRule
 from fitserve.schema.validator import Validator
 from fitserve.tables.inference import infer_column
 from fitserve.tables.table import Table

@@ -10,8 +10,7 @@ from fitserve.scoring.text import WordCharacters
 from fitserve.serving.catalog import SPARE_VERSIONS
 from fitserve.serving.worker import Worker
 from fitserve.settings import read_settings
-from fitserve.store.examples import ExampleFolder
-from fitserve.store.folder import ModelFolder
+from fitserve.store.folder import ExampleFolder, ModelFolder
 from tests.folders import add_line, truncate
 from tests.processes import Server, eventually, fitserve
 

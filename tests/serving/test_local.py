@@ -3,7 +3,7 @@ import pytest
 
 import fitserve
 from fitserve.errors import NotFound
-from fitserve.store.examples import EXAMPLES
+from fitserve.store.folder import EXAMPLES
 
 
 @pytest.fixture(scope="module")

@@ -10,7 +10,7 @@ from fitserve.serving.admission import MEDIUM, SMALL, Admission, OverBudget
 from fitserve.serving.model import Model
 from fitserve.serving.request import Checked, Columns, Positional, Record, Records, Request
 from fitserve.serving.service import Service
-from fitserve.store.examples import ExampleFolder
+from fitserve.store.folder import ExampleFolder
 from tests.rows import FLOWER
 
 IRIS = Model(ExampleFolder().open("iris"))

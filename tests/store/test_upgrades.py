@@ -3,9 +3,9 @@ from pathlib import Path
 
 import pytest
 
-from fitserve.store.description import describe
 from fitserve.store.manifest import Manifest
 from fitserve.store.upgrades import MANIFEST_UPGRADES
+from fitserve.store.version import describe
 
 
 @pytest.fixture

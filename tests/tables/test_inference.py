@@ -8,8 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fitserve.errors import BadTable
-from fitserve.schema.columns import MISSING, Schema
-from fitserve.schema.rules import ColumnRule
+from fitserve.schema.columns import MISSING, ColumnRule, Schema
 from fitserve.schema.validator import Validator
 from fitserve.tables.inference import infer_column
 from fitserve.tables.options import ReadOptions

@@ -11,8 +11,7 @@ import pytest
 
 from fitserve.batch.chunks import ChunkValidator
 from fitserve.errors import BadTable
-from fitserve.schema.columns import MISSING, CategoryColumn, DateColumn, Schema
-from fitserve.schema.rules import ColumnRule
+from fitserve.schema.columns import MISSING, CategoryColumn, ColumnRule, DateColumn, Schema
 from fitserve.schema.validator import Validator
 from fitserve.tables.doubts import column_notes
 from fitserve.tables.inference import infer_column

@@ -2,7 +2,7 @@ import sys
 
 import pytest
 
-from fitserve.store.examples import EXAMPLES
+from fitserve.store.folder import EXAMPLES
 from tests.processes import Server
 from tests.rows import FLOWER
 

@@ -1,6 +1,6 @@
 import pytest
 
-from fitserve.store.examples import EXAMPLES
+from fitserve.store.folder import EXAMPLES
 from tests.rows import FLOWER, MAN
 
 

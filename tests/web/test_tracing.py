@@ -13,7 +13,7 @@ import pytest
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
 from fitserve.platforms import wants_traces
-from fitserve.store.examples import EXAMPLES
+from fitserve.store.folder import EXAMPLES
 from tests.grpc_calls import Caller
 from tests.processes import Server, environment, eventually, free_port
 from tests.rows import FLOWER, MAN

@@ -10,8 +10,7 @@ import numpy as np
 from fitserve.checks import Finding
 from fitserve.errors import BadTable, Problem, listed, nearest, quoted
 from fitserve.schema.columns import CategoryColumn, Column, DateColumn, NumberColumn, Schema
-from fitserve.schema.names import match_columns
-from fitserve.schema.spellings import PERCENT
+from fitserve.schema.spellings import PERCENT, match_columns
 from fitserve.schema.validator import Batch, Cells, Validator
 from fitserve.store.manifest import Manifest
 from fitserve.tables.cells import as_text

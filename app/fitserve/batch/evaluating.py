@@ -15,8 +15,7 @@ from fitserve.batch.labelled import LabelledFile
 from fitserve.errors import BadTable, UsageError, quoted
 from fitserve.evaluation.comparison import SAMPLE_CELLS, Comparison, Tally
 from fitserve.monitoring.drift import Drift, measure_drift
-from fitserve.schema.names import find_column
-from fitserve.schema.spellings import category_key
+from fitserve.schema.spellings import category_key, find_column
 from fitserve.schema.validator import Batch
 from fitserve.serving.model import Model
 from fitserve.serving.prediction import Prediction

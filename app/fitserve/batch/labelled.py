@@ -10,7 +10,7 @@ from fitserve.errors import BadTable, UsageError, quoted, shortened, suggestion
 from fitserve.evaluation.comparison import alike
 from fitserve.monitoring.actuals import label_reader
 from fitserve.monitoring.subject import Subject
-from fitserve.schema.names import find_column
+from fitserve.schema.spellings import find_column
 from fitserve.tables.cells import as_text
 from fitserve.tables.numbers import sign_of
 from fitserve.tables.source import Chunk, Source

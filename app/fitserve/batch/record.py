@@ -19,7 +19,7 @@ from fitserve.monitoring.record.outcomes import add_outcomes
 from fitserve.monitoring.record.reading import Recorded, counted_digests, recorded_rows
 from fitserve.monitoring.state import Lineup
 from fitserve.monitoring.subject import Subject
-from fitserve.schema.names import find_column
+from fitserve.schema.spellings import find_column
 from fitserve.tables.delimited import AFTER_INPUTS, BEFORE_INPUTS
 from fitserve.tables.opening import open_table
 from fitserve.tables.options import ReadOptions

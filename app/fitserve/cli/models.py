@@ -25,9 +25,8 @@ def models(
     as_json: Annotated[bool, typer.Option("--json", help="Print their descriptions.")] = False,
 ) -> None:
     """List the models, or one model's versions and scores."""
-    from fitserve.store.description import describe
     from fitserve.store.folder import ModelFolder, no_such_model
-    from fitserve.store.version import check_version, skim_version
+    from fitserve.store.version import check_version, describe, skim_version
 
     folder = ModelFolder(models)
     names = folder.names()

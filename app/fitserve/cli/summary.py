@@ -24,8 +24,8 @@ from fitserve.report.wording import (
     score,
     span,
 )
-from fitserve.store.description import describe
 from fitserve.store.manifest import Manifest
+from fitserve.store.version import describe
 from fitserve.tasks import Label
 from fitserve.tasks.metrics import TopScored
 

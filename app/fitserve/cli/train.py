@@ -48,8 +48,7 @@ def train(
 
     from fitserve.cli.question import answer
     from fitserve.cli.summary import description, print_summary
-    from fitserve.store.examples import EXAMPLE_NAMES, EXAMPLES
-    from fitserve.store.folder import ModelFolder
+    from fitserve.store.folder import EXAMPLE_NAMES, EXAMPLES, ModelFolder
     from fitserve.training.recipe.options import recipe_for
     from fitserve.training.run import run_recipe
 

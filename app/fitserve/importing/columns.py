@@ -21,13 +21,13 @@ from fitserve.schema.columns import (
     BooleanColumn,
     CategoryColumn,
     Column,
+    ColumnRule,
     NumberColumn,
     Remark,
     TextColumn,
 )
 from fitserve.schema.columns.category import MOST_CLOSED
 from fitserve.schema.missing import MISSING_SPELLINGS, NO_VALUE, PANDAS_MISSING
-from fitserve.schema.rules import ColumnRule
 from fitserve.schema.spellings import NUMBER
 from fitserve.tables.inference import infer_column
 from fitserve.tables.table import Table

@@ -13,7 +13,7 @@ import pyarrow as pa
 
 from fitserve.errors import BadTable, UsageError, listed, quoted, suggestion
 from fitserve.frames import frame_columns, is_frame
-from fitserve.schema.names import find_column, match_columns
+from fitserve.schema.spellings import find_column, match_columns
 from fitserve.tables.cells import as_text
 from fitserve.tables.inference import infer_column
 from fitserve.tables.locations import Location

@@ -11,7 +11,7 @@ from fitserve.monitoring.record.entries import Outcome, key_text
 from fitserve.monitoring.subject import Subject
 from fitserve.report.wording import counted
 from fitserve.schema.columns.base import described
-from fitserve.store.recipe import saved_recipe
+from fitserve.store.version import saved_recipe
 from fitserve.tasks.base import LabelReader, Task
 
 

@@ -10,8 +10,7 @@ from typing import Any, Self
 from fitserve.store.folder import ModelFolder
 from fitserve.store.manifest import Manifest
 from fitserve.store.profile import Profile
-from fitserve.store.recipe import saved_recipe
-from fitserve.store.version import read_manifest, read_profile
+from fitserve.store.version import read_manifest, read_profile, saved_recipe
 
 Answer = dict[str, Any]
 """As the record holds it: `prediction`, and a classifier's `class` and any `probabilities`.

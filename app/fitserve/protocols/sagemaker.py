@@ -23,8 +23,7 @@ from fitserve.protocols.endpoint import (
     listed_warnings,
 )
 from fitserve.schema.columns import Column, Schema
-from fitserve.schema.names import match_columns, name_key
-from fitserve.schema.spellings import FORMULA, NUMBER
+from fitserve.schema.spellings import FORMULA, NUMBER, match_columns, name_key
 from fitserve.serving.prediction import Prediction
 from fitserve.serving.request import Rows
 

@@ -9,7 +9,7 @@ from fitserve.options import flag
 from fitserve.publishing.context import LIMITS, Context, hold_back
 from fitserve.schema.columns import Column, NumberColumn
 from fitserve.store.manifest import Manifest
-from fitserve.store.recipe import RECIPE, SavedRecipe, saved_recipe
+from fitserve.store.version import RECIPE, SavedRecipe, saved_recipe
 
 
 def changed_target(context: Context) -> Iterator[Finding]:

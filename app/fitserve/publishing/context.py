@@ -15,8 +15,7 @@ from fitserve.schema.columns import NumberColumn
 from fitserve.schema.validator import Validator
 from fitserve.store.manifest import RANDOM, Manifest, Validation
 from fitserve.store.profile import Profile
-from fitserve.store.recipe import SavedRecipe
-from fitserve.store.version import AnyScorer, read_profile
+from fitserve.store.version import AnyScorer, SavedRecipe, read_profile
 from fitserve.tasks.metrics import Integers, Scored
 
 

@@ -25,8 +25,8 @@ from fitserve.schema.columns import example_row
 from fitserve.store.folder import ModelFolder
 from fitserve.store.manifest import Manifest, ModelCard
 from fitserve.store.profile import PROFILE, Profile, quieted
-from fitserve.store.recipe import RECIPE
 from fitserve.store.upgrades import FORMAT
+from fitserve.store.version import RECIPE
 
 _LIBRARIES = ("fitserve", "scikit-learn", "numpy", "scipy", "pandas")
 _MOST_PREDICTED = 20_000

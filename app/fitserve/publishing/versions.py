@@ -18,8 +18,7 @@ from fitserve.store.durable import UNFINISHED, create_folder
 from fitserve.store.folder import ModelFolder, check_name
 from fitserve.store.manifest import Manifest
 from fitserve.store.profile import PROFILE, Profile
-from fitserve.store.recipe import RECIPE, parse_recipe
-from fitserve.store.version import REPORT, check_version, version_files
+from fitserve.store.version import RECIPE, REPORT, check_version, parse_recipe, version_files
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,11 +1,20 @@
-"""The words of a column of texts that are common enough to give no row away."""
+"""The scripts that are not written as words between spaces, and the words that may be shown."""
 
 import re
 from collections import Counter
 from collections.abc import Iterable
 
 from fitserve.schema.privacy import FEWEST_ROWS
-from fitserve.schema.scripts import IDEOGRAPHIC
+
+IDEOGRAPHIC = "\u3040-\u30ff\u3400-\u9fff"
+"""Chinese and Japanese, where a character or two make a word. For a character class."""
+
+UNSPACED = f"\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff{IDEOGRAPHIC}"
+"""Those, with Thai, Lao, Burmese and Khmer."""
+
+DENSE = f"{UNSPACED}\u2e80-\u33ff\uac00-\ud7af"
+"""Those, with their punctuation and Korean: the scripts that short runs of characters suit."""
+
 
 # Chinese and Japanese have no spaces, so their "words" are pairs of characters.
 _PAIR = re.compile(f"(?=([{IDEOGRAPHIC}]{{2}}))")
@@ -16,7 +25,7 @@ _NO_WORD = re.compile(r"[\d\x00-/:-@\[-`{-\x7f]")
 
 
 def common_words(texts: Iterable[str]) -> list[str]:
-    """In lower case, commonest first."""
+    """Those that are common enough to give no row away, in lower case, commonest first."""
     # A text that is repeated counts once: its words are no less its own.
     distinct = dict.fromkeys(text[:1000].lower() for text in texts)
     counts: Counter[str] = Counter()

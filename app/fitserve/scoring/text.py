@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from pydantic import Field
 
 from fitserve.schema.columns import TextColumn
-from fitserve.schema.scripts import IDEOGRAPHIC
+from fitserve.schema.words import IDEOGRAPHIC
 from fitserve.scoring import kernels
 from fitserve.scoring.steps import (
     NUMBER,

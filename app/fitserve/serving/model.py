@@ -10,8 +10,7 @@ from fitserve.monitoring.subject import Subject
 from fitserve.schema.spellings import class_key
 from fitserve.schema.validator import MAX_TEXT, Validator
 from fitserve.serving.request import OPERATIONS, OPTION_NAMES, Operation, Options
-from fitserve.store.description import describe
-from fitserve.store.version import Version
+from fitserve.store.version import Version, describe
 
 # Microseconds, each for its worst case.
 _LONE_CELL = 2  # A missing value that is filled, with its warning.

@@ -11,8 +11,7 @@ from fitserve.serving.model import Model
 from fitserve.serving.monitor import Monitor
 from fitserve.serving.service import Limits, Observer, Service
 from fitserve.settings import Settings
-from fitserve.store.examples import ExampleFolder
-from fitserve.store.folder import ModelFolder
+from fitserve.store.folder import ExampleFolder, ModelFolder
 
 
 class Worker:

@@ -1,14 +1,16 @@
-"""The files of one version: how they are made, and the checks that they pass when opened."""
+"""The files of one version: how they are made, checked, read and described."""
 
 import hashlib
 import json
+import tomllib
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
-from pydantic import TypeAdapter
+from pydantic import BaseModel, TypeAdapter
 
 from fitserve.errors import DamagedModel, InvalidInput, Unavailable, shortened
 from fitserve.pickles.process import ModelError
@@ -17,9 +19,8 @@ from fitserve.schema.spellings import composed
 from fitserve.schema.validator import Validator
 from fitserve.scoring.plan import PLAN_FILE, WEIGHTS_FILE, Plan
 from fitserve.scoring.scorer import Scorer
-from fitserve.store.manifest import Manifest
+from fitserve.store.manifest import Label, Manifest
 from fitserve.store.profile import PROFILE, Profile
-from fitserve.store.recipe import RECIPE, saved_recipe
 from fitserve.store.upgrades import (
     FORMAT,
     MANIFEST_UPGRADES,
@@ -31,6 +32,7 @@ from fitserve.store.upgrades import (
 CHECKSUMS = "checksums.json"
 MANIFEST = "manifest.json"
 REPORT = "report.html"
+RECIPE = "recipe.toml"
 _EXTRAS = (PROFILE, REPORT, RECIPE)
 """What the server reads if it is there. Formats 1 and 2 have no checksums for these."""
 _FIRST_PUBLIC = 3
@@ -40,6 +42,34 @@ _MALFORMED = (ValueError, LookupError, TypeError, AttributeError, RecursionError
 _REMEDY = "Restore the version from a copy, or train the model again."
 
 AnyScorer = Scorer | UncompiledScorer
+
+
+class _Data(BaseModel):
+    gaps: tuple[str, ...] = ()
+
+
+class SavedRecipe(BaseModel):
+    """What other commands need of a recipe. Training alone knows all that it may say."""
+
+    data: _Data = _Data()
+    labels: dict[str, Label] = {}
+    threshold: dict[str, Any] = {}
+    model: dict[str, Any] = {}
+
+
+def parse_recipe(content: bytes) -> SavedRecipe:
+    return SavedRecipe.model_validate(tomllib.loads(content.decode("utf-8-sig")))
+
+
+def saved_recipe(version: Path) -> SavedRecipe:
+    """The recipe in a version's folder. An imported version has none, which reads as empty."""
+    try:
+        return parse_recipe((version / RECIPE).read_bytes())
+    except FileNotFoundError:
+        return SavedRecipe()
+    except ValueError:
+        message = f"{version / RECIPE} is not a valid recipe. Restore it from a copy."
+        raise DamagedModel(message) from None
 
 
 @dataclass(frozen=True)
@@ -244,3 +274,21 @@ def _read(file: Path) -> bytes:
 
 
 _CHECKSUMS = TypeAdapter(dict[str, str])
+
+
+_AS_SAVED = {
+    *("task_name", "target", "rows", "estimator", "classes", "positive_class", "threshold", "key"),
+    *("dropped", "example", "operating_points", "credit", "libraries", "created", "compiled"),
+    *("miss_cost", "threshold_rule"),
+}
+
+
+def describe(name: str, version: int, manifest: Manifest) -> dict[str, Any]:
+    """The description that `/models` and `--json` give."""
+    return {
+        "name": name,
+        "version": version,
+        **manifest.model_dump(mode="json", include=_AS_SAVED),
+        "features": [column.describe() for column in manifest.inputs.columns],
+        **manifest.scores.model_dump(mode="json"),
+    }

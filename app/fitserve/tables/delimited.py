@@ -11,8 +11,7 @@ from typing import Any
 
 from fitserve.checks import Finding
 from fitserve.errors import BadTable
-from fitserve.schema.names import name_key
-from fitserve.schema.spellings import FORMULA
+from fitserve.schema.spellings import FORMULA, name_key
 from fitserve.tables.cells import is_value
 from fitserve.tables.layout import lay_out
 from fitserve.tables.options import ReadOptions

@@ -17,6 +17,7 @@ from fitserve.schema.columns import (
     BooleanColumn,
     CategoryColumn,
     Column,
+    ColumnRule,
     ColumnType,
     DateColumn,
     NumberColumn,
@@ -25,8 +26,6 @@ from fitserve.schema.columns import (
 from fitserve.schema.columns.category import MOST_CLOSED
 from fitserve.schema.missing import MISSING_SPELLINGS, NO_CATEGORY, NO_VALUE
 from fitserve.schema.privacy import public_codes
-from fitserve.schema.rules import ColumnRule
-from fitserve.schema.scripts import UNSPACED
 from fitserve.schema.spellings import (
     MINUTES,
     NUMBER,
@@ -40,6 +39,7 @@ from fitserve.schema.spellings import (
     measurement,
     moment_of,
 )
+from fitserve.schema.words import UNSPACED
 from fitserve.tables.cells import marked
 from fitserve.tables.dates import DateSurvey, fits, format_of, in_one_century, swapped
 from fitserve.tables.doubts import are_codes

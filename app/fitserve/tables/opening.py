@@ -14,7 +14,7 @@ from typing import Any
 
 from fitserve.errors import UsageError
 from fitserve.frames import is_frame, labelled_columns, plain_values
-from fitserve.schema.names import name_key
+from fitserve.schema.spellings import name_key
 from fitserve.tables.archives import is_archive, unpack
 from fitserve.tables.delimited import AS_WRITTEN, is_history, open_delimited
 from fitserve.tables.locations import (

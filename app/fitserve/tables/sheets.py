@@ -29,8 +29,7 @@ from python_calamine import (
 
 from fitserve.checks import Finding
 from fitserve.errors import BadTable, FitserveError, UsageError, listed, quoted, suggestion
-from fitserve.schema.names import name_key
-from fitserve.schema.spellings import CURRENCY
+from fitserve.schema.spellings import CURRENCY, name_key
 from fitserve.tables.cells import as_text
 
 Place = tuple[int, int]

@@ -7,7 +7,7 @@ from fitserve.serving.model import Model
 from fitserve.serving.prediction import predict_batch
 from fitserve.serving.request import Records, Request
 from fitserve.serving.results import is_plain, results
-from fitserve.store.examples import ExampleFolder
+from fitserve.store.folder import ExampleFolder
 
 
 @pytest.mark.parametrize("classes", [("5%b", 'a,"b"\\', "很%"), (0, 1, 2.5), (True, False, "%%")])

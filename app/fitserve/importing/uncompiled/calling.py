@@ -23,7 +23,7 @@ from fitserve.pickles.process import ModelError, ModelProcess
 from fitserve.pickles.scorer import CHUNK_ROWS, TOLERANCE, Calling, timeout_for
 from fitserve.schema.columns import Schema
 from fitserve.schema.columns.category import MOST_CLOSED
-from fitserve.schema.names import find_column
+from fitserve.schema.spellings import find_column
 from fitserve.schema.validator import Batch, Validator
 
 

@@ -1,4 +1,4 @@
-"""The column types, one to a file, and the schema that holds a model's columns.
+"""The column types, one to a file, the schema that holds a model's columns, and its example.
 
 A column's `read` turns what a user wrote into what a plan computes with. A value that needs a word,
 be it a missing value, a warning or a refusal, comes back as a `Remark`.
@@ -93,3 +93,19 @@ def public_example(schema: Schema, example: dict[str, Any]) -> dict[str, Any]:
 def _is_among(row: list[Any], columns: Sequence[NDArray[Any]]) -> bool:
     matches = [column == value for column, value in zip(columns, row, strict=True)]
     return bool(np.logical_and.reduce(matches).any())
+
+
+class ColumnRule(BaseModel):
+    """One table under `[columns]` in a recipe."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    type: ColumnType | None = None
+    description: str | None = None
+    nullable: bool | None = None
+    minimum: float | None = None
+    maximum: float | None = None
+    above: float | None = None
+    below: float | None = None
+    categories: tuple[str | int, ...] | None = None
+    date_format: str | None = None

@@ -8,8 +8,7 @@ import numpy as np
 
 from fitserve.checks import Finding
 from fitserve.errors import BadTable, CannotTrain, quoted
-from fitserve.schema.columns import BooleanColumn, Column, NumberColumn, Schema
-from fitserve.schema.rules import ColumnRule
+from fitserve.schema.columns import BooleanColumn, Column, ColumnRule, NumberColumn, Schema
 from fitserve.schema.validator import Validator
 from fitserve.tables.doubts import column_notes
 from fitserve.tables.inference import infer_column

@@ -9,10 +9,8 @@ import numpy as np
 
 from fitserve.checks import Finding
 from fitserve.errors import CannotTrain, InvalidInput, UsageError, quoted, suggestion
-from fitserve.schema.columns import MISSING, Schema
-from fitserve.schema.names import find_column
-from fitserve.schema.rules import ColumnRule
-from fitserve.schema.spellings import category_key
+from fitserve.schema.columns import MISSING, ColumnRule, Schema
+from fitserve.schema.spellings import category_key, find_column
 from fitserve.schema.validator import Validator
 from fitserve.store.manifest import ModelCard
 from fitserve.tables.table import Table, row_key

@@ -8,10 +8,9 @@ from fitserve.databases import is_url
 from fitserve.errors import UsageError, listed, quoted, suggestion
 from fitserve.options import TrainOptions, flag
 from fitserve.schema.columns import ColumnType
-from fitserve.schema.names import find_column, match_columns
+from fitserve.schema.spellings import find_column, match_columns
 from fitserve.store.folder import name_from
-from fitserve.store.recipe import RECIPE
-from fitserve.store.version import Version
+from fitserve.store.version import RECIPE, Version
 from fitserve.tables.locations import (
     STANDARD_INPUT,
     Location,

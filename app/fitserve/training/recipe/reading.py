@@ -10,7 +10,7 @@ from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
 from fitserve.errors import UsageError, quoted, shortened, suggestion
-from fitserve.schema.rules import ColumnRule
+from fitserve.schema.columns import ColumnRule
 from fitserve.tables.locations import is_named
 from fitserve.training.recipe.sections import FeatureSettings, ModelSettings, Recipe
 

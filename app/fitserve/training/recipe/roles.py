@@ -6,7 +6,7 @@ from itertools import combinations
 from typing import TYPE_CHECKING, Any, Literal
 
 from fitserve.errors import UsageError, quoted, suggestion
-from fitserve.schema.names import find_column
+from fitserve.schema.spellings import find_column
 from fitserve.tables.table import Table
 
 if TYPE_CHECKING:

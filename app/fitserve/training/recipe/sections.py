@@ -16,7 +16,7 @@ from pydantic import (
 
 from fitserve.databases import without_password
 from fitserve.options import Effort
-from fitserve.schema.rules import ColumnRule
+from fitserve.schema.columns import ColumnRule
 from fitserve.tables.options import ReadOptions
 from fitserve.tasks import Label, TaskName
 from fitserve.training.recipe.roles import ROLES

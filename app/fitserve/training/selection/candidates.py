@@ -9,7 +9,7 @@ import numpy as np
 from sklearn.svm import LinearSVC
 
 from fitserve.errors import UsageError
-from fitserve.schema.scripts import DENSE
+from fitserve.schema.words import DENSE
 from fitserve.training.dataset import Dataset
 from fitserve.training.recipe.sections import FeatureSettings, ModelSettings
 from fitserve.training.selection.estimators import balance, estimator, estimator_name, learners
