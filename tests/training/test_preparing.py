@@ -1,4 +1,5 @@
 import tomllib
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -215,6 +216,15 @@ def test_a_saved_recipe_keeps_the_live_versions_order_of_columns():
     reordered = Table.of({name: BASE[name].tolist() for name in ("plan", "y", "x")})
     saved = checked(tomllib.loads(live.recipe), "r.toml")
     assert prepare(reordered, saved, live.card).data.schema.names == ("x", "plan")
+
+
+def test_whole_numbers_stay_numbers_in_a_later_file_that_holds_them_as_text():
+    table = BASE | {"rooms": ROWS % 17}
+    live = trained(table, model=LINEAR)
+    later = Table.of({name: cells.tolist() for name, cells in table.items()})
+    later = replace(later, categorical=frozenset({"rooms"}))
+    saved = checked(tomllib.loads(live.recipe), "r.toml")
+    assert prepare(later, saved, live.card).data.schema.columns[-1].type == "integer"
 
 
 def test_the_key_is_the_one_given_or_a_dropped_identifier_that_tells_the_rows_apart():

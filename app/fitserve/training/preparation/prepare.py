@@ -48,6 +48,11 @@ def prepare(table: Table, recipe: Recipe, live: ModelCard | None = None) -> Prep
     absent = _absent(table, recipe, live)
     recipe = with_real_names(recipe, table, title(recipe.data), absent)
     table = replace(table, gaps=frozenset(gap.strip().casefold() for gap in recipe.data.gaps))
+    followed = live if recipe.is_settled else None
+    if followed:
+        # A recipe names no type for whole numbers, and they stay numbers however a file holds them.
+        numbers = {column.name for column in followed.inputs.columns if column.type == "integer"}
+        table = replace(table, categorical=table.categorical - numbers)
     table, row_notes = _chosen_rows(table, recipe)
     labelled, target, target_notes = labelled_target(table, recipe)
     positive, class_notes = positive_class(target, recipe, live)
@@ -77,19 +82,18 @@ def prepare(table: Table, recipe: Recipe, live: ModelCard | None = None) -> Prep
         raise _nothing_left(target, dropped)
 
     features = {name: as_used(screening, name) for name in screening.features}
-    is_retrain = live is not None and recipe.is_settled
     notes = (
         *table.notes,
         *row_notes,
         *target_notes,
         *(note for note in cell_notes if note.column in features),
-        *_suspected_leaks(features, target, recipe, is_retrain),
+        *_suspected_leaks(features, target, recipe, is_retrain=followed is not None),
         *(each for each in findings if each.action == "note"),
         *class_notes,
     )
     features = columns.with_rising(features, known, settled.time.keys if settled.time else None)
-    if live and is_retrain:
-        features = _as_callers_send(features, live.inputs, labelled, recipe)
+    if followed:
+        features = _as_callers_send(features, followed.inputs, labelled, recipe)
     rows = fixed_split(target, recipe.split).train if recipe.split else np.arange(len(labelled))
     pairs = [column.fitted_on(values, rows) for column, values in features.values()]
     ignored = (target.name, *dropped, *absent)
