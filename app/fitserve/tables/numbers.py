@@ -79,10 +79,8 @@ def mostly_numbers(counts: Mapping[str, int], numbers: Collection[str]) -> bool:
     rows, strays = sum(counts[text] for text in numbers), sum(counts[text] for text in words)
     if not words or strays <= max(rows / 19, 1 if rows >= 4 else 0):
         return rows > 0
-    if not rows and not _are_measured(words):
-        return False
     others = [w for w in words if len(w) > 40 or not (QUALIFIED.fullmatch(w) or readings(w))]
-    if len(numbers) + len(words) - len(others) <= _MANY:
+    if len(numbers) + len(words) - len(others) <= _MANY or not (rows or _are_measured(words)):
         return False
     if len(others) <= 3:
         return True

@@ -147,7 +147,7 @@ def _respelt(
     """The texts whose plain spelling differs, if the column is one of numbers in one unit."""
     stripped = Counter(map(str.strip, counts.elements()))
     found = list(filter(readings, stripped))
-    if not mostly_numbers(stripped, set(found)) or len(signs_of(found)) > 1:
+    if not found or not mostly_numbers(stripped, set(found)) or len(signs_of(found)) > 1:
         return {}
     plain = numbers.respell(name, (text for text in counts if text in spelt))
     return {text: number for text, number in plain.items() if number != text.strip()}
