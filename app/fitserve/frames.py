@@ -117,7 +117,7 @@ def plain_values(column: Any) -> list[Any]:
     # The client comes here too, and needs NumPy only once it is given a frame.
     import numpy as np
 
-    from fitserve.schema.spellings import as_written
+    from fitserve.schema.columns.number import as_written
 
     wide = as_written(np.array(values, np.float64), np.dtype(kind)).tolist()
     return [None if value is None else number for value, number in zip(values, wide, strict=True)]

@@ -18,7 +18,7 @@ from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict, Field
 
 from fitserve.errors import BadRequest, listed, quoted
-from fitserve.schema.spellings import as_written
+from fitserve.schema.columns.number import as_written
 
 DATATYPES: dict[str, np.dtype[Any]] = {
     "BOOL": np.dtype(bool),

@@ -1,4 +1,7 @@
-"""How names, numbers, categories and dates may be written, in a request and a file alike."""
+"""How names, numbers, categories and dates may be written, in a request and a file alike.
+
+The client and a workbook's process import this, so it needs only the standard library.
+"""
 
 import re
 import unicodedata
@@ -6,11 +9,7 @@ from collections.abc import Collection, Iterable, Mapping
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from functools import lru_cache
-from typing import TYPE_CHECKING, Any
-
-if TYPE_CHECKING:
-    import numpy as np
-    from numpy.typing import NDArray
+from typing import Any
 
 NUMBER = re.compile(r"[+-]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][+-]?[0-9]+)?")
 _PLAIN_NUMBER = re.compile(r"-?(?:0|[1-9][0-9]*)(?:\.[0-9]+)?")
@@ -195,31 +194,6 @@ def _completed(form: str) -> tuple[str, str]:
     if re.search("%[UVW]", form) and not re.search("%[aAuw]", form):
         form, rest = f"{form} %u", " 1"
     return (form, rest) if re.search("%[YyGcx]", form) else (f"{form} %Y", f"{rest} 2000")
-
-
-def as_written(values: "NDArray[Any]", narrow: "np.dtype[Any]") -> "NDArray[np.float64]":
-    """Each float that the narrow type holds exactly, as the shortest decimal that rounds to it.
-
-    That is the number that ranges, categories and tree splits were learnt from. Whole numbers,
-    and numbers that were never rounded to the type, stay as they are.
-    """
-    # The client and a workbook's process load this module, and have no use for these.
-    import numpy as np
-    import orjson
-
-    with np.errstate(over="ignore", invalid="ignore"):
-        wide, rounded = values.astype(np.float64), values.astype(narrow)
-        blurred = (rounded == wide) & (wide != np.floor(wide))
-    if not blurred.any():
-        return wide
-    if narrow.itemsize == 4:
-        # orjson finds these digits many times sooner than NumPy, but takes float16 for float32.
-        digits = orjson.dumps(rounded[blurred], option=orjson.OPT_SERIALIZE_NUMPY)
-        wide[blurred] = orjson.loads(digits)
-    else:
-        distinct, places = np.unique(rounded[blurred], return_inverse=True)
-        wide[blurred] = distinct.astype(str).astype(np.float64)[places]
-    return wide
 
 
 def name_key(name: str) -> str:

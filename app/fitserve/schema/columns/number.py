@@ -12,6 +12,7 @@ from struct import Struct
 from typing import Any, Literal, Self
 
 import numpy as np
+import orjson
 from pydantic import Field
 from pydantic_core import CoreSchema, core_schema
 
@@ -255,6 +256,27 @@ class NumberColumn(RangedColumn):
             max(((-bound, strict) for bound, strict in upper if bound is not None), default=none),
             (self.whole,),
         )
+
+
+def as_written(values: Values, narrow: np.dtype[Any]) -> Values:
+    """Each float that the narrow type holds exactly, as the shortest decimal that rounds to it.
+
+    So 5.099999904632568 is 5.1 again, the number that ranges, categories and tree splits were
+    learnt from. Whole numbers, and those that were never rounded to the type, stay as they are.
+    """
+    with np.errstate(over="ignore", invalid="ignore"):
+        wide, rounded = values.astype(np.float64), values.astype(narrow)
+        blurred = (rounded == wide) & (wide != np.floor(wide))
+    if not blurred.any():
+        return wide
+    if narrow.itemsize == 4:
+        # orjson finds these digits many times sooner than NumPy, but takes float16 for float32.
+        digits = orjson.dumps(rounded[blurred], option=orjson.OPT_SERIALIZE_NUMPY)
+        wide[blurred] = orjson.loads(digits)
+    else:
+        distinct, places = np.unique(rounded[blurred], return_inverse=True)
+        wide[blurred] = distinct.astype(str).astype(np.float64)[places]
+    return wide
 
 
 def _next(bound: float | None, towards: float) -> float | None:
