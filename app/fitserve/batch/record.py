@@ -12,7 +12,7 @@ import numpy as np
 from fitserve.batch.labelled import LabelledFile
 from fitserve.errors import BadTable, UsageError, listed, quoted
 from fitserve.monitoring.actuals import remarks
-from fitserve.monitoring.periods import moment
+from fitserve.monitoring.counts import moment
 from fitserve.monitoring.record.database import Database
 from fitserve.monitoring.record.entries import Outcome, is_id, key_text
 from fitserve.monitoring.record.outcomes import add_outcomes

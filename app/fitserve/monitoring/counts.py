@@ -9,6 +9,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
@@ -20,6 +21,8 @@ from fitserve.tasks.metrics import Integers
 _SLOTS = 48
 """The window moves on in so many steps."""
 _LONGEST_STEP = 86_400_000
+_LENGTHS = (60, 300, 900, 3600, 3 * 3600, 6 * 3600, 86_400, 7 * 86_400, 28 * 86_400)
+"""The seconds of the periods into which a plot may divide time."""
 
 
 class Slot(NamedTuple):
@@ -159,3 +162,12 @@ def shared_folder() -> Path | None:
     """Where the workers of one server keep their metrics, if there are several."""
     folder = os.environ.get("PROMETHEUS_MULTIPROC_DIR")
     return Path(folder) if folder else None
+
+
+def period_length(seconds: float, most: int) -> int:
+    """The shortest of which no more than so many cover the stretch."""
+    return next((length for length in _LENGTHS if seconds <= length * (most - 1)), _LENGTHS[-1])
+
+
+def moment(seconds: float, precision: str = "seconds") -> str:
+    return datetime.fromtimestamp(seconds, UTC).isoformat(timespec=precision).replace("+00:00", "Z")

@@ -9,7 +9,7 @@ import numpy as np
 
 from fitserve.evaluation.comparison import Difference, Result, alike, compare
 from fitserve.evaluation.intervals import Dependence
-from fitserve.monitoring.periods import moment, period_length
+from fitserve.monitoring.counts import moment, period_length
 from fitserve.monitoring.record.entries import id_time
 from fitserve.monitoring.subject import Answer, Subject
 from fitserve.schema.privacy import FEWEST_ROWS

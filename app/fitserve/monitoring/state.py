@@ -10,9 +10,8 @@ import numpy as np
 
 from fitserve.errors import DamagedModel, NotFound
 from fitserve.evaluation.comparison import Difference
-from fitserve.monitoring.counts import Counts, Window
+from fitserve.monitoring.counts import Counts, Window, moment, period_length
 from fitserve.monitoring.drift import Drift, measure_drift
-from fitserve.monitoring.periods import moment, period_length
 from fitserve.monitoring.scores import (
     Labelled,
     RealScores,

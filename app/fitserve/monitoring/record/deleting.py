@@ -7,7 +7,7 @@ from typing import Any
 from sqlalchemy import Connection, delete, func, select, union
 
 from fitserve.errors import NotFound, quoted, suggestion
-from fitserve.monitoring.periods import moment
+from fitserve.monitoring.counts import moment
 from fitserve.monitoring.record.database import Database, RecordError
 from fitserve.monitoring.record.entries import first_id, key_text, now
 from fitserve.monitoring.record.outcomes import note_forgotten
