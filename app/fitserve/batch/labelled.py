@@ -73,12 +73,15 @@ class LabelledFile:
         for text, number in self._numbers.respell(name, texts).items():
             if isinstance(number, BadTable):
                 raise BadTable(f"Column {quoted(name)}: {number}")
-            if self._unit and sign_of(text) not in ("", self._unit):
+            plain[text] = number
+        prices = self.source.prices(name, chunk.lines, written)
+        signs = {sign: f"{written[row]} {sign}" for row, sign in prices.items()}
+        for sign, text in (signs | {sign_of(text): text for text in plain}).items():
+            if self._unit and sign not in ("", self._unit):
                 raise BadTable(
                     f"Column {quoted(name)}: {quoted(text)} is not in {self._unit}, as training's "
                     "values were. Convert it."
                 )
-            plain[text] = number
         return [
             plain.get(cell, cell) if isinstance(cell, str) else as_text(cell) for cell in written
         ]
