@@ -42,7 +42,7 @@ class Use:
 
     kinds: set[Literal["number", "category", "date", "text", "mark"]] = field(default_factory=set)
     categories: list[Any] = field(default_factory=list)
-    gap: Any = math.nan
+    missing: Any = math.nan
     """What a missing value was in fitting: NaN, None or an imputer's own mark."""
     expects_missing: bool = False
     """Whether an imputer fills it, or an encoder has a category for missing values."""
@@ -59,7 +59,7 @@ class Use:
     def levels(self) -> Any:
         if self.native is not None:
             return self.native
-        return [*self.categories, unseen_among(self.categories), self.gap]
+        return [*self.categories, unseen_among(self.categories), self.missing]
 
 
 def survey(pipeline: Any, shown: Callable[[int], Shown] = lambda position: Shown()) -> list[Use]:
@@ -136,7 +136,7 @@ class _Surveyor(Builder):
             both = " and ".join(map(repr, blanks))
             raise refusal(encoder, f"with {both} as categories, which a file cannot tell apart,")
         if missing:
-            use.gap, use.expects_missing = missing[0], True
+            use.missing, use.expects_missing = missing[0], True
         return list(use.levels)
 
     def observed(self, wire: Wire) -> list[str]:
@@ -151,7 +151,7 @@ class _Surveyor(Builder):
         use.kinds.add("category")
         *use.categories, _, missing = levels.tolist()
         if not pd.isna(missing):
-            use.gap = missing
+            use.missing = missing
         use.expects_missing |= isinstance(missing, str)
         use.native, use.closed = levels, use.closed or closed
         return list(levels)
@@ -183,7 +183,7 @@ class _Surveyor(Builder):
         use = self.uses[wire.column]
         if wire.fills:
             mark = wire.fills[0][0]
-            use.gap, use.expects_missing = math.nan if mark is pd.NA else mark, True
+            use.missing, use.expects_missing = math.nan if mark is pd.NA else mark, True
         return use
 
 

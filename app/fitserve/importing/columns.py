@@ -68,12 +68,12 @@ def column_of(data: Data, name: str, use: Use) -> Column:
     if "category" not in use.kinds:
         return quantity(data.table, name)
     categories = tuple(map(spelt, use.categories))
-    gaps = PANDAS_MISSING | {spelt(use.gap).casefold()}
+    gaps = PANDAS_MISSING | {spelt(use.missing).casefold()}
     gaps -= {category.strip().casefold() for category in categories}
     if data.frame is not None:
         # A frame has missing values of its own, so a word in it is a value.
         words = {cell.strip().casefold() for cell in data.written[name] if cell is not None}
-        gaps -= words - {spelt(use.gap).casefold()}
+        gaps -= words - {spelt(use.missing).casefold()}
     nullable = any(cell is None or cell.strip().casefold() in gaps for cell in data.written[name])
     # pandas' nullable booleans reach an encoder as 0.0 and 1.0.
     is_spelt_as_truth = {cell.casefold() for cell in cells if cell} - gaps <= {"true", "false"}
@@ -110,13 +110,13 @@ def own_values(data: Data, column: Column, use: Use, read: Any) -> Any:
     for cell in meant:
         # Where fitserve assumes something, its warning says so.
         if (said := column.read(cell)) is MISSING:
-            meant[cell] = use.gap
+            meant[cell] = use.missing
         elif isinstance(said, Remark) and said.kind == "respelt":
             meant[cell] = use.categories[int(said.value or 0)]
     values = np.array([meant[cell] for cell in cells], dtype=object)
     # Only a frame in memory tells None from NaN.
     held = None if data.frame is None or data.is_file else data.frame[name]
-    if held is not None and not isinstance(use.gap, str) and held.dtype == object:
+    if held is not None and not isinstance(use.missing, str) and held.dtype == object:
         values = np.where(held.isna(), held, values)
     if isinstance(read, pd.Categorical):
         codes = read.categories.get_indexer(pd.Index(values, dtype=object))

@@ -144,7 +144,7 @@ def _levels(schema: Schema, uses: dict[str, Use], codes: Codes) -> dict[str, Any
             if use.native is not None:
                 levels[name] = pd.Categorical(levels[name], dtype=use.native.dtype)
         elif isinstance(column, BooleanColumn) and isinstance(levels.get(name), list):
-            levels[name] = [False, True, False, use.gap]
+            levels[name] = [False, True, False, use.missing]
     return levels
 
 
