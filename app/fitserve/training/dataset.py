@@ -27,14 +27,14 @@ TypedColumn = tuple[Column, NDArray[Any]]
 class Target:
     """`truth` holds each row's index into `classes`, or its value in a regression.
 
-    A regression's values may have been written in a `unit`, and with `stand_ins` (sentinel values).
+    A regression's values may have been written in a `unit`, and with `sentinels` for no value.
     """
 
     name: str
     truth: NDArray[Any]
     classes: tuple[Label, ...] | None = None
     unit: str | None = None
-    stand_ins: tuple[str, ...] = ()
+    sentinels: tuple[str, ...] = ()
 
     @property
     def task(self) -> Task:

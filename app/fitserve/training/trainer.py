@@ -123,7 +123,7 @@ class _Trainer:
             task_name=data.task.name,
             target=data.target.name,
             target_unit=data.target.unit,
-            target_gaps=data.target.stand_ins,
+            target_gaps=data.target.sentinels,
             rows=len(data),
             estimator=chosen.kind(data),
             inputs=data.schema,

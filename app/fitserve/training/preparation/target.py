@@ -63,7 +63,7 @@ def labelled_target(table: Table, recipe: Recipe) -> tuple[Table, Target, list[F
     spellings = tuple(sorted(sentinels(table, target.name, target.truth, rows)))
     table = table.take(np.flatnonzero(~rows))
     target, notes = read_target(table, recipe.target, "regression", recipe.labels)
-    return table, replace(target, stand_ins=spellings), found + notes
+    return table, replace(target, sentinels=spellings), found + notes
 
 
 def read_target(

@@ -2,8 +2,9 @@
 
 import math
 from collections.abc import Callable
+from copy import copy
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -92,12 +93,18 @@ def estimator_name(settings: ModelSettings, data: Dataset) -> str:
 
 def floored(regressor: Any) -> TransformedTargetRegressor:
     """A fitted regressor, with 0 in place of any negative prediction."""
-    floor = partial(np.maximum, 0.0)
-    wrapper = TransformedTargetRegressor(
-        DummyRegressor(), func=np.asarray, inverse_func=floor, check_inverse=False
-    ).fit([[0]], [0.0])  # The floor learns nothing from the rows.
+    wrapper = copy(_floor())
     wrapper.regressor = wrapper.regressor_ = regressor
     return wrapper
+
+
+@cache
+def _floor() -> TransformedTargetRegressor:
+    """It learns nothing from the rows, so one fit serves all."""
+    floor = partial(np.maximum, 0.0)
+    return TransformedTargetRegressor(
+        DummyRegressor(), func=np.asarray, inverse_func=floor, check_inverse=False
+    ).fit([[0]], [0.0])
 
 
 def _logistic_name(settings: ModelSettings, data: Dataset) -> str:
