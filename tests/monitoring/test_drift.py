@@ -17,7 +17,7 @@ from fitserve.schema.columns import (
     TextColumn,
 )
 from fitserve.store.manifest import ModelCard, Scores
-from fitserve.store.profile import Histogram, Profile
+from fitserve.store.profile import Histogram, Profile, blurred_by
 
 KINDS = {"a": 0.5, "b": 0.3, "c": 0.12, "rare": 0.08}
 WORDS = np.array([f"w{n}" for n in range(4000)])
@@ -176,6 +176,19 @@ def test_a_class_of_one_percent_that_vanishes_is_found(shares):
     live = random.choice(classes, 10_000, p=shares)
     assert not has_drifted(live)
     assert has_drifted(live[live[:, -1] == 0])
+
+
+@pytest.mark.parametrize(
+    ("beats_baseline", "shift", "drifted"), [(True, 0, False), (True, 9, True), (False, 9, False)]
+)
+def test_predictions_may_differ_a_little_from_those_of_the_folds(beats_baseline, shift, drifted):
+    random, card = np.random.default_rng(0), Trained({"x": np.zeros(9)}).card
+    served = random.choice([10.0, 20.0, 30.0], (2000, 1))
+    held_out = served + random.choice([-0.4, -0.1, 0.1, 0.2, 0.3], (2000, 1))
+    scores = Scores(method="", metrics={"rmse": 5}, beats_baseline=beats_baseline)
+    profile = blurred_by(scores, make_profile(card, [np.zeros(2000)], held_out, [1]))
+    counts = profile.count([np.zeros(2000)], served + 2 * shift, card.decision)
+    assert measure_drift(profile, counts, 2000)[1].drifted == drifted
 
 
 def test_columns_are_ranked_by_their_weight(model):

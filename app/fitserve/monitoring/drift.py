@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from fitserve.report.wording import percent
 from fitserve.schema.privacy import FEWEST_ROWS
-from fitserve.store.profile import RARER, ColumnProfile, Measure, Part, Profile
+from fitserve.store.profile import RARER, ColumnProfile, Histogram, Measure, Part, Profile
 from fitserve.tasks.metrics import Floats, Integers
 
 FEWEST_JUDGED = 20
@@ -92,7 +92,21 @@ def expected(profile: Profile, column: ColumnProfile, part: Part) -> tuple[Float
         lucky = own[own <= histogram.cutoff + 3 * histogram.cutoff**0.5]
         rows[RARER] += 2 * np.sqrt(lucky).sum()
         watch[RARER] = "rise" if len(lucky) else watch[RARER]
+    if histogram.blur:
+        rows, watch = _within_reach(histogram, rows), np.full(len(rows), "rise")
     return np.minimum(rows / _trained(column), 1), watch
+
+
+def _within_reach(histogram: Histogram, rows: Floats) -> Floats:
+    """The rows in each bin, with those of others that would lie in it if they moved by the blur."""
+    if not histogram.edges:
+        return np.full(len(rows), rows.sum())
+    edges, blur = np.array(histogram.edges), histogram.blur
+    # An open bin is taken to be as narrow as the blur, and any bin to be filled evenly.
+    ends = np.r_[edges[0] - blur, edges, edges[-1] + blur]
+    below = np.r_[0, rows[:-1].cumsum()]
+    lower, upper = np.interp(ends[:-1] - blur, ends, below), np.interp(ends[1:] + blur, ends, below)
+    return np.r_[upper - lower, rows[-1]]
 
 
 def _trained(column: ColumnProfile) -> int:
@@ -107,8 +121,9 @@ def _drift(
     for at, part in enumerate(parts):
         histogram, own = part.histogram, counts[part.place]
         (before, watch), now = expected(profile, column, part), own / max(rows, 1)
+        vanished = (now < _VANISHED * before) & (not is_input)
         # Live rows repeat, as the same customer or a retry, so they count as no more than this.
-        most = np.where(is_input | (now >= _VANISHED * before), profile.rows / 3, profile.rows)
+        most = np.where(vanished, profile.rows, profile.rows / 3)
         evidence = _g_statistic(before, trained, now, np.minimum(rows, np.maximum(most, 200)))
         watched = (watch == "both") | ((watch == "rise") & (now > before))
         watched &= rows >= FEWEST_JUDGED
@@ -124,8 +139,9 @@ def _drift(
         if is_stored := at < len(column.histograms):
             shown.append(Shares(histogram.measure, bins))
             distance = max(distance, float(np.maximum(now - before, 0)[watched].sum()))
+        is_clear = (now > before) | vanished
         changes += [
-            (now[n] > before[n], evidence[n], _sentence(histogram.measure, bins[n], is_stored))
+            (is_clear[n], evidence[n], _sentence(histogram.measure, bins[n], is_stored))
             for n in np.flatnonzero(drifted)
         ]
     change = max(changes)[-1] if changes else None

@@ -24,6 +24,7 @@ from fitserve.schema.columns import (
 from fitserve.schema.privacy import FEWEST_ROWS, MOST_COMPARED
 from fitserve.scoring.decision import Decision
 from fitserve.scoring.steps import Floats, Integers
+from fitserve.store.manifest import Scores
 
 PROFILE = "profile.json"
 
@@ -39,6 +40,8 @@ _FAR_OFF, _LAST_DAY = 18_262, 2_932_896
 RARER = -3
 """The last bins of a category are for its rarer values, for unseen ones and for missing ones."""
 _BUCKETS = 256
+_BLUR = 0.25
+"""A model that is fitted again moves its predictions by up to this share of its error."""
 _MOST_WARNED = 0.05
 """The share of rows like training's that may draw a warning of a missing or a rare value."""
 _INFLUENTIAL, _USUAL = 0.05, 0.25
@@ -66,6 +69,8 @@ class Histogram(_Stored):
     words: tuple[str, ...] = ()
     clustering: float = Field(1, ge=1)
     """How many times further chance moves its counts, in variance, since rows come in groups."""
+    blur: float = Field(0, exclude=True)
+    """How far a prediction may lie from the one that was counted, which was another fold's."""
 
     @cached_property
     def _lookup(self) -> NDArray[Any]:
@@ -183,6 +188,18 @@ class Profile(_Stored):
         """How many of these rows lie in each bin."""
         values = (*columns, predicted(answers, decision))
         return np.concatenate([histogram.count(values[at]) for at, histogram in self._layout])
+
+
+def blurred_by(scores: Scores, profile: Profile) -> Profile:
+    """The profile, knowing how far its predictions may be from those of the model that is served.
+
+    They were made by the folds' models. If those learnt nothing, they may be anywhere.
+    """
+    blur = _LARGEST if scores.beats_baseline is False else _BLUR * scores.metrics.get("rmse", 0)
+    [counted] = profile.predictions.histograms
+    own = (Histogram(**dict(counted) | {"blur": blur}),)
+    predictions = profile.predictions.model_copy(update={"histograms": own})
+    return Profile(rows=profile.rows, columns=profile.columns, predictions=predictions)
 
 
 def _measures(column: Column) -> list[tuple[Measure, int]]:

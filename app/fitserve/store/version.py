@@ -20,7 +20,7 @@ from fitserve.schema.validator import Validator
 from fitserve.scoring.plan import PLAN_FILE, WEIGHTS_FILE, Plan
 from fitserve.scoring.scorer import Scorer
 from fitserve.store.manifest import Label, Manifest
-from fitserve.store.profile import PROFILE, Profile
+from fitserve.store.profile import PROFILE, Profile, blurred_by
 from fitserve.store.upgrades import (
     FORMAT,
     MANIFEST_UPGRADES,
@@ -102,7 +102,9 @@ def read_profile(path: Path) -> Profile | None:
     with suppress(DamagedModel):
         manifest, stored_format = _as_stored(path)
         profile = _profile(path, manifest)
-        return public_version(manifest, profile)[1] if stored_format < _FIRST_PUBLIC else profile
+        if stored_format < _FIRST_PUBLIC:
+            _, profile = public_version(manifest, profile)
+        return profile and blurred_by(manifest.scores, profile)
     return None
 
 
