@@ -98,7 +98,7 @@ def _has_no_other_cause(imported: Imported, labels: Labelled, splits: Splits, sh
     weights[labels.rows] = np.exp(-shift * labels.scored.truth)
     weighted = mean(splits.distances(splits.matrix, weights[splits.sample], count))
     # LightGBM's counts of rows show no weights.
-    shows_weights = not imported.estimator.startswith("LGBM")
+    shows_weights = imported.booster is not None and imported.booster.library != "lightgbm"
     return shows_weights and plain < LIMITS.usual_distance and weighted > LIMITS.closer * plain
 
 

@@ -106,7 +106,7 @@ def other_missing_value(imported: Imported) -> Iterator[Finding]:
         other = splits.distances(np.where(marked, np.nan, splits.matrix))
         # Only these splits send the value and a missing one different ways.
         nodes = np.isin(trees.input, np.flatnonzero(marked.sum(axis=0) >= LIMITS.sentinel_rows))
-        nodes &= trees.gap_left != (value <= trees.threshold)
+        nodes &= (trees.gap_left != (value <= trees.threshold)) & (other[1] != splits.plain[1])
         if splits.is_clearly_farther(nodes, mean(other, nodes)):
             cause = f"with missing={value:.9g}" if value else "on a sparse matrix"
             message = (
@@ -123,8 +123,10 @@ def numbers_as_codes(imported: Imported) -> Iterator[Finding]:
     unlisted = {imported.data.heading(own) for own in imported.options.codes if "=" not in own}
     for at, values, points in splits.inputs():
         column, nodes, distinct = splits.columns[at], splits.trees.input == at, np.unique(values)
-        is_number = isinstance(column, NumberColumn) and not (distinct % 1).any()
-        takes_codes = is_number and points[0] >= -1 and points[-1] < len(distinct) <= LIMITS.codes
+        if len(distinct) > LIMITS.codes or not splits.is_clearly_farther(nodes, 0):
+            continue
+        is_whole = isinstance(column, NumberColumn) and not (distinct % 1).any()
+        takes_codes = is_whole and points[0] >= -1 and points[-1] <= len(distinct) - 1
         if takes_codes and not np.array_equal(distinct, range(len(distinct))):
             ranked = splits.matrix.copy()
             ranked[np.isfinite(ranked[:, at]), at] = distinct.searchsorted(values)
