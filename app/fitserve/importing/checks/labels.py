@@ -5,6 +5,7 @@ from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fitserve.checks import Finding
 from fitserve.errors import listed, quoted
@@ -30,7 +31,7 @@ class Labelled(NamedTuple):
 
     loss_ratio: float
     heading: str
-    rows: Floats
+    rows: NDArray[np.bool_]
     scored: Scored
 
 
