@@ -106,7 +106,7 @@ def _within_reach(histogram: Histogram, rows: Floats) -> Floats:
     ends = np.r_[edges[0] - blur, edges, edges[-1] + blur]
     below = np.r_[0, rows[:-1].cumsum()]
     lower, upper = np.interp(ends[:-1] - blur, ends, below), np.interp(ends[1:] + blur, ends, below)
-    return np.r_[upper - lower, rows[-1]]
+    return np.append(upper - lower, rows[-1])
 
 
 def _trained(column: ColumnProfile) -> int:
