@@ -27,8 +27,7 @@ from fitserve.schema.columns import (
     TextColumn,
 )
 from fitserve.schema.columns.category import MOST_CLOSED
-from fitserve.schema.missing import MISSING_SPELLINGS, NO_VALUE, PANDAS_MISSING
-from fitserve.schema.spellings import NUMBER
+from fitserve.schema.spellings import MISSING_SPELLINGS, NO_VALUE, NUMBER, PANDAS_MISSING
 from fitserve.tables.inference import infer_column
 from fitserve.tables.table import Table
 

@@ -22,7 +22,7 @@ from fitserve.protocols.endpoint import (
 from fitserve.protocols.native import parse_json
 from fitserve.protocols.tensors import DATATYPES, Input, Tensor, read_tensors, to_binary
 from fitserve.schema.columns import Column, TextColumn
-from fitserve.schema.missing import PRINTED_MISSING
+from fitserve.schema.spellings import PRINTED_MISSING
 from fitserve.schema.validator import Cells
 from fitserve.serving.model import Model
 from fitserve.serving.prediction import Prediction

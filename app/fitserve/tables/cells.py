@@ -5,8 +5,13 @@ import math
 from collections.abc import Collection
 from typing import Any
 
-from fitserve.schema.missing import PANDAS_MISSING_TYPES
-from fitserve.schema.spellings import NUMBER, days_since_1970, measurement, written
+from fitserve.schema.spellings import (
+    NUMBER,
+    PANDAS_MISSING_TYPES,
+    days_since_1970,
+    measurement,
+    written,
+)
 from fitserve.tables.dates import DateSurvey, looks_like_date
 from fitserve.tables.numbers import readings
 

@@ -9,8 +9,7 @@ from pathlib import Path
 from statistics import median_high
 
 from fitserve.errors import BadTable, listed
-from fitserve.schema.missing import NO_VALUE
-from fitserve.schema.spellings import name_key
+from fitserve.schema.spellings import NO_VALUE, name_key
 from fitserve.tables.cells import is_value
 from fitserve.tables.dates import looks_like_date
 from fitserve.tables.options import ReadOptions

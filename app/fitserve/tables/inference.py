@@ -24,10 +24,12 @@ from fitserve.schema.columns import (
     TextColumn,
 )
 from fitserve.schema.columns.category import MOST_CLOSED
-from fitserve.schema.missing import MISSING_SPELLINGS, NO_CATEGORY, NO_VALUE
 from fitserve.schema.privacy import public_codes
 from fitserve.schema.spellings import (
     MINUTES,
+    MISSING_SPELLINGS,
+    NO_CATEGORY,
+    NO_VALUE,
     NUMBER,
     SECONDS,
     SERIAL,

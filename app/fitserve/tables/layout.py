@@ -12,7 +12,7 @@ from typing import Any
 
 from fitserve.checks import Finding
 from fitserve.errors import BadTable, listed, quoted
-from fitserve.schema.missing import NO_VALUE
+from fitserve.schema.spellings import NO_VALUE
 from fitserve.tables.cells import as_text, is_value
 from fitserve.tables.header import SAMPLE_ROWS, Head, column_of, filled, find_head
 from fitserve.tables.numbers import readings

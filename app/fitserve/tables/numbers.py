@@ -12,8 +12,7 @@ from decimal import Decimal
 from typing import Any, Literal
 
 from fitserve.errors import BadTable, quoted
-from fitserve.schema.missing import NO_VALUE
-from fitserve.schema.spellings import CURRENCY, NUMBER, PERCENT, measurement
+from fitserve.schema.spellings import CURRENCY, NO_VALUE, NUMBER, PERCENT, measurement
 
 Mark = Literal[".", ","]
 

@@ -14,8 +14,7 @@ from typing import Any, ClassVar, Literal, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from fitserve.schema.missing import NO_VALUE
-from fitserve.schema.spellings import category_key
+from fitserve.schema.spellings import NO_VALUE, category_key
 from fitserve.scoring.decision import Decision
 from fitserve.tasks.metrics import Floats, Integers, Scored, TopScored, clearly_lower, finite
 

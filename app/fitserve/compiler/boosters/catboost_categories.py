@@ -18,8 +18,7 @@ from fitserve.compiler.boosters.booster import Booster, Json
 from fitserve.compiler.builder import Block, Builder, Given
 from fitserve.compiler.frames import unseen_among
 from fitserve.compiler.nodes import at_most
-from fitserve.schema.missing import PANDAS_MISSING
-from fitserve.schema.spellings import NUMBER
+from fitserve.schema.spellings import NUMBER, PANDAS_MISSING
 from fitserve.scoring.features import Lookup
 from fitserve.scoring.trees import MULTIPLIER, Cross
 

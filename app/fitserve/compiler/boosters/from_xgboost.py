@@ -13,7 +13,7 @@ import pandas as pd
 from fitserve.compiler.boosters.booster import Booster, Json
 from fitserve.compiler.builder import Block, Builder, Given, Prediction, Wire
 from fitserve.compiler.nodes import Tree, at_most, joined, less_than
-from fitserve.schema.missing import PANDAS_MISSING
+from fitserve.schema.spellings import PANDAS_MISSING
 from fitserve.scoring.links import LinkName
 
 _LINKS: dict[str, LinkName] = {

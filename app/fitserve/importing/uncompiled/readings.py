@@ -21,8 +21,7 @@ from fitserve.importing.data import Data
 from fitserve.pickles.scorer import Input, Value
 from fitserve.schema.columns import CategoryColumn, Column, DateColumn, TextColumn
 from fitserve.schema.columns.category import MOST_CLOSED
-from fitserve.schema.missing import NO_VALUE
-from fitserve.schema.spellings import NUMBER
+from fitserve.schema.spellings import NO_VALUE, NUMBER
 from fitserve.tables.cells import as_text
 from fitserve.tables.inference import infer_column
 

@@ -14,8 +14,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from pydantic_core import CoreSchema, core_schema
 
 from fitserve.errors import listed, quoted
-from fitserve.schema.missing import MISSING_SPELLINGS, PANDAS_MISSING_TYPES
-from fitserve.schema.spellings import NUMBER
+from fitserve.schema.spellings import MISSING_SPELLINGS, NUMBER, PANDAS_MISSING_TYPES
 
 Value = float | int | str
 Values = NDArray[Any]

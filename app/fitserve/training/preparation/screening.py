@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from fitserve.checks import Check, Finding, run_checks
 from fitserve.errors import listed, quoted
 from fitserve.schema.columns import CategoryColumn, Column, ColumnRule, TextColumn
-from fitserve.schema.missing import NO_VALUE
+from fitserve.schema.spellings import NO_VALUE
 from fitserve.tables import names
 from fitserve.tables.table import Table
 from fitserve.training.dataset import INDEPENDENT, Structure, Target, TypedColumn, value_codes

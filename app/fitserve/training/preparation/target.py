@@ -15,8 +15,13 @@ from sklearn.feature_extraction.text import HashingVectorizer
 
 from fitserve.checks import Finding
 from fitserve.errors import CannotTrain, UsageError, listed, quoted, suggestion
-from fitserve.schema.missing import MISSING_SPELLINGS, NO_VALUE
-from fitserve.schema.spellings import NUMBER, category_key, category_names
+from fitserve.schema.spellings import (
+    MISSING_SPELLINGS,
+    NO_VALUE,
+    NUMBER,
+    category_key,
+    category_names,
+)
 from fitserve.store.manifest import ModelCard
 from fitserve.tables.inference import TRUTH_PAIRS
 from fitserve.tables.table import Table
