@@ -52,7 +52,10 @@ def test_the_positive_class_is_predicted_when_it_reaches_the_threshold(http, bod
         answer = http.post(f"/models/titanic/{operation}", json=body, params=query).json()
         return answer.get("results", [answer])[0]
 
-    chance = ask("predict_proba")["probabilities"]["survived"]
+    # A lone row's sum may differ in its last bit, so at a threshold it gets a batch's answer.
+    [result] = http.post("/models/titanic/predict_proba", json=[MAN]).json()["results"]
+    chance = result["probabilities"]["survived"]
+    assert ask("predict_proba")["probabilities"]["survived"] == pytest.approx(chance, abs=1e-15)
     assert ask("predict", threshold=chance) == {
         **ask("predict"),
         "prediction": "survived",
