@@ -16,6 +16,7 @@ import pytest
 from fitserve.batch.chunks import ChunkValidator
 from fitserve.errors import BadTable, UsageError
 from fitserve.schema.columns import Schema
+from fitserve.tables.doubts import column_notes
 from fitserve.tables.inference import infer_column
 from fitserve.tables.opening import open_table
 from fitserve.tables.options import ReadOptions
@@ -162,7 +163,7 @@ def test_formulas_that_were_never_computed_are_named(workbook):
 
 
 @pytest.mark.parametrize(("saved", "is_computed"), [("0", False), ("4", True)])
-def test_a_zero_that_only_stands_in_for_a_formula_s_value_is_none(workbook, saved, is_computed):
+def test_a_zero_that_is_saved_in_place_of_a_formula_s_value_is_none(workbook, saved, is_computed):
     path = workbook(data=[["x", "twice"], [1, 2], [2, "=A3*2"]])
     with zipfile.ZipFile(path) as book:
         parts = {name: book.read(name) for name in book.namelist()}
@@ -304,8 +305,16 @@ def test_digits_held_as_text_are_codes_only_beside_real_numbers(tmp_path):
     for rows, kind in ((frame, "category"), (frame.astype(str), "integer")):
         rows.to_parquet(tmp_path / "rows.parquet")
         for table in map(read_table, (rows, tmp_path / "rows.parquet")):
-            assert infer_column(table, "area").type == kind
-            assert ["--type" in note.message for note in table.notes] == [True] * (rows is frame)
+            column = infer_column(table, "area")
+            # The note comes with the inferred type, so a given type draws none.
+            offers = ["'area=number'" in note.message for note in column_notes(table, column)]
+            assert (column.type, offers, table.notes) == (kind, [True] * (rows is frame), ())
+
+
+def test_an_index_of_digits_that_is_left_out_is_no_category_of_the_table(tmp_path):
+    pd.DataFrame({"x": [1, 2]}, index=["7", "8"]).to_parquet(tmp_path / "rows.parquet")
+    table = read_table(tmp_path / "rows.parquet")
+    assert ([*table.columns], table.categorical) == (["x"], set())
 
 
 def test_a_long_value_that_parquet_stores_once_is_read_in_bounds(tmp_path, monkeypatch):

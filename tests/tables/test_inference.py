@@ -99,13 +99,13 @@ def test_what_is_inferred_never_refuses(cells):
     assert refused_rows(column, cells) == []
 
 
-def test_a_number_has_its_range_and_is_nullable_only_with_gaps():
+def test_a_number_has_its_range_and_is_nullable_only_with_missing_values():
     column = infer(["3", "-1.5", "10"])
     assert (column.low, column.high, column.nullable) == (-1.5, 10, False)
     assert infer(["3", "?"]).nullable
 
 
-def test_na_is_a_city_but_a_question_mark_is_a_gap():
+def test_na_is_a_city_but_a_question_mark_is_missing():
     column = infer(["NA", "Oslo", "?", "Nan"])
     assert column.categories == ("NA", "Nan", "Oslo")
     assert column.nullable

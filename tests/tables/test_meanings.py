@@ -55,7 +55,7 @@ def from_file(saved):
 
 @pytest.mark.parametrize("marker", [-9999, 20])
 @pytest.mark.parametrize("spelling", ["{}", "{}.0", "{},00"])
-def test_a_marker_is_a_gap_in_any_spelling_by_any_route(learn, from_file, marker, spelling):
+def test_a_marker_is_missing_in_any_spelling_by_any_route(learn, from_file, marker, spelling):
     column = learn([*range(40), f"{marker}.000000"], gaps=[spelling.format(marker)])
     assert (column.low, column.high, column.nullable) == (0, 39, True)
     validator = Validator(Schema(columns=[column, column.model_copy(update={"name": "z"})]))
@@ -102,12 +102,24 @@ def test_a_version_that_forgets_a_marker_makes_a_new_demand(learn):
         ([*NUMBERS, "7%"], "line 42: '7%' is not in the unit of '0.5'"),
         ([f"{sign}{n}" for sign in "$€" for n in NUMBERS], r"'€0.5' is not in the unit of '\$0.5'"),
         ([f"{n} {unit}" for n in range(20) for unit in ("kg", "lb")], "lb' is not in the unit"),
-        (["1.200 kg", *(f"{n} kg" for n in range(900, 920))], "'1.200 kg' is not a number"),
+        ([*(f"{n} kg" for n in range(900, 920)), "1.200 kg"], "line 22: .*'1.200 kg' may part"),
     ],
 )
 def test_a_column_that_is_nearly_numbers_stops_and_names_the_cell(learn, cells, message):
     with pytest.raises(BadTable, match=message):
         learn(cells)
+
+
+def test_among_numbers_that_all_have_a_unit_the_stray_word_is_named(learn):
+    cells = [*(f"{n} downs" for n in range(30)), "injured"]
+    with pytest.raises(BadTable, match=r"line 32: 'injured' is not a number.*--gap 'injured'"):
+        learn(cells, type="number")
+    assert learn(cells, gaps=["injured"]).unit == "downs"
+
+
+def test_a_format_that_any_number_fits_draws_no_note_on_other_columns():
+    table = replace(Table.of({"x": [1200, 3400, 5600]}), date_format="%s")
+    assert column_notes(table, infer_column(table, "x")) == []
 
 
 def test_a_currency_is_a_unit(learn, from_file):
@@ -205,7 +217,7 @@ def test_digits_of_one_length_are_codes_where_their_name_says_so(learn, name, ki
     assert learn([98127, 98195, 98031] * 5, name).type == kind
 
 
-def test_lines_of_code_are_a_quantity(learn):
+def test_lines_of_code_are_a_number(learn):
     assert learn([12, 4500, 98031], "lines_of_code").type == "integer"
 
 

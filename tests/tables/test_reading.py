@@ -108,11 +108,11 @@ def test_a_file_without_a_header_keeps_its_first_row(read, expected):
     assert list(table.columns.items())[1] == ("column_2", CLEAN["age"])
 
 
-def test_a_first_row_with_gaps_is_not_taken_for_a_title(read):
+def test_a_first_row_with_empty_cells_is_not_taken_for_a_title(read):
     assert read(",3,,\n" + ROWS).columns["column_2"] == ["3", *CLEAN["age"]]
 
 
-def test_a_last_row_with_gaps_is_not_taken_for_a_footer(read):
+def test_a_last_row_with_empty_cells_is_not_taken_for_a_footer(read):
     assert read(HEADER + ROWS + "Oslo,,,\n").columns["city"][-1] == "Oslo"
 
 
@@ -148,7 +148,7 @@ def test_a_full_last_row_that_holds_no_sum_is_data(read):
 
 
 @pytest.mark.parametrize("size", [1, 3, 30])
-def test_a_group_s_total_is_skipped_with_a_note_and_a_firm_with_a_gap_is_not(read, size):
+def test_a_group_s_total_is_skipped_with_a_note_and_a_firm_with_a_blank_is_not(read, size):
     groups = [f"{at},Ann,2\n" * size + f"{at} Total,,{2 * size}\n" for at in ("North", "South")]
     table = read("region,seller,sales\n" + "".join(groups) + "East,Bo,9\nTotal,,5\nEast,Bo,1\n")
     assert table.columns["region"] == ["North"] * size + ["South"] * size + [
@@ -467,5 +467,6 @@ def test_a_line_or_a_row_past_the_limit_is_refused(read, monkeypatch):
         read("a,b\n" + "x" * 500_000, encoding="utf-8")
 
 
-def test_names_with_decomposed_accents_are_composed(read):
-    assert [*read("re\u0301gion,y\nNord,1\n").columns] == ["r\u00e9gion", "y"]
+def test_a_name_with_decomposed_accents_stays_as_its_source_has_it(read, tmp_path):
+    table = read("re\u0301gion,y\nNord,1\n")
+    assert [*table.columns] == open_table(tmp_path / "data.csv").names == ["re\u0301gion", "y"]

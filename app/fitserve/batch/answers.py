@@ -78,7 +78,7 @@ def causes(batch: Batch, faults: Mapping[int, str]) -> list[Problem]:
 
 
 def refusals(problems: Iterable[Problem], faults: Mapping[int, str]) -> dict[int, str]:
-    """Why each row was refused. Its reader's `faults` stand in place of its problems."""
+    """Why each row was refused. Its reader's `faults` replace its problems."""
     reasons: dict[int, list[str]] = {}
     for problem in dict.fromkeys(problems):
         reason = f"{problem.field}: {problem.message}" if problem.field else problem.message

@@ -108,8 +108,7 @@ class ChunkValidator:
         surveys = {column.name: DateSurvey() for column in columns if column.type == "date"}
         for chunk in self._source.chunks() if surveys else ():
             for name, survey in surveys.items():
-                survey.add(cells := chunk.columns[self._positions[name]])
-                self._source.note_zone(self._source.names[self._positions[name]], cells)
+                survey.add(chunk.columns[self._positions[name]])
         return [
             column.model_copy(
                 update={"formats": self._formats(column, surveys[column.name], given)}

@@ -28,7 +28,7 @@ class LabelledFile:
         self.source = source
         _check_comparable(models)
         self.tasks = alike([model.manifest.task for model in models])
-        self.task, self.classes = self.tasks[0], self.tasks[0].classes
+        self.task = self.tasks[0]
         self.target = self.column(target) if target else self._own_target(models)
         self.left_out: Counter[str] = Counter()
         self.first: dict[str, str] = {}
@@ -49,7 +49,7 @@ class LabelledFile:
     def truth(self, chunk: Chunk, rows: Integers) -> Floats:
         """Each row's class index or value. Those of `rows` that have none are left out."""
         assert self.target
-        cells = (self.cells if self.classes else self._plain_numbers)(chunk, self.target)
+        cells = (self.cells if self.task.classes else self._plain_numbers)(chunk, self.target)
         truth = self._labels.read(cells)
         kind = self.task.expected
         for row in rows[np.isnan(truth[rows])].tolist():

@@ -48,7 +48,9 @@ def spark_udf(
     model = Model(ModelFolder(models, trust_pickles).open(name, version))
     asked = Options.read(**options)
     columns = answer_columns(model, asked)
-    packed = _Packed.of(model, trust_pickles)
+    served = [CHECKSUMS, *json.loads((model.path / CHECKSUMS).read_bytes())]
+    files = tuple((f.name, f.read_bytes()) for f in model.path.iterdir() if f.name in served)
+    packed = _Packed(model.name, model.version, files, trust_pickles)
     schema = pa.schema((key, ADDED_TYPES[kind]) for key, kind in columns.items())
     score = arrow_udf(lambda rows: _scored(rows, packed, asked, schema), from_arrow_schema(schema))
     own = [col("`" + name.replace("`", "``") + "`") for name in model.schema.names]
@@ -63,12 +65,6 @@ class _Packed:
     version: int
     files: tuple[tuple[str, bytes], ...]
     trust_pickles: bool
-
-    @classmethod
-    def of(cls, model: Model, trust_pickles: bool) -> "_Packed":
-        names = [CHECKSUMS, *json.loads((model.path / CHECKSUMS).read_bytes())]
-        files = ((f.name, f.read_bytes()) for f in model.path.iterdir() if f.name in names)
-        return cls(model.name, model.version, tuple(files), trust_pickles)
 
 
 @lru_cache(4)

@@ -7,9 +7,9 @@ from itertools import islice
 
 from fitserve.checks import Finding
 from fitserve.errors import quoted
-from fitserve.schema.columns import CategoryColumn, Column, NumberColumn, TextColumn
+from fitserve.schema.columns import CategoryColumn, Column, ColumnType, NumberColumn, TextColumn
+from fitserve.schema.columns.category import MOST_CLOSED
 from fitserve.schema.spellings import NUMBER, folded, is_serial
-from fitserve.tables.dates import fits
 from fitserve.tables.numbers import QUALIFIED
 from fitserve.tables.table import Table
 
@@ -43,6 +43,8 @@ def column_notes(table: Table, column: Column) -> list[Finding]:
             "--date-format."
         )
         return [Finding("unread_figures", message, name)]
+    if name in table.categorical and len(counts) > MOST_CLOSED and all(map(str.isdecimal, counts)):
+        return _offer("codes", name, "codes, as it is stored", "numbers", "number")
     if isinstance(column, CategoryColumn):
         return _merged_spellings(name, counts)
     if not isinstance(column, NumberColumn) or column.unit:
@@ -52,18 +54,16 @@ def column_notes(table: Table, column: Column) -> list[Finding]:
     }
     are_recent = _RECENT_SERIALS[0] <= column.low <= column.high <= _RECENT_SERIALS[1]
     if all(map(is_serial, numbers)) and (are_recent or _DATE_NAME.search(name)):
-        kind, doubt, other = "serial_dates", "a spreadsheet's dates", "date"
-    elif table.date_format and all(fits(table.date_format, text) for text in numbers):
-        kind, doubt, other = "numbered_dates", "dates in the --date-format", "date"
-    elif _may_be_codes(numbers):
-        kind, doubt, other = "codes", "codes", "category"
-    else:
-        return []
+        return _offer("serial_dates", name, "numbers", "a spreadsheet's dates", "date")
+    return _offer("codes", name, "numbers", "codes", "category") if _may_be_codes(numbers) else []
+
+
+def _offer(code: str, name: str, taken: str, doubt: str, other: ColumnType) -> list[Finding]:
     message = (
-        f"{quoted(name)} was taken as numbers. If they are {doubt}, give "
+        f"{quoted(name)} was taken as {taken}. If they are {doubt}, give "
         f"--type {quoted(f'{name}={other}')}."
     )
-    return [Finding(kind, message, name)]
+    return [Finding(code, message, name)]
 
 
 def _are_figures(counts: Counter[str]) -> bool:

@@ -45,7 +45,7 @@ from fitserve.schema.words import UNSPACED
 from fitserve.tables.cells import marked
 from fitserve.tables.dates import DateSurvey, fits, format_of, in_one_century, swapped
 from fitserve.tables.doubts import are_codes
-from fitserve.tables.numbers import mostly_numbers, readings, signs_of
+from fitserve.tables.numbers import mostly_numbers, unlike_units
 from fitserve.tables.options import checked_date_format
 from fitserve.tables.table import Table
 
@@ -85,10 +85,9 @@ class _Cells:
     @cached_property
     def values(self) -> dict[str, int]:
         """The counts without the texts that stand for no number, date or boolean."""
-        gaps = marked(self.counts, self.table.gaps)
-        return {
-            t: n for t, n in self.counts.items() if t not in gaps and t.casefold() not in NO_VALUE
-        }
+        missing = marked(self.counts, self.table.gaps)
+        kept = (t for t in self.counts if t not in missing and t.casefold() not in NO_VALUE)
+        return {text: self.counts[text] for text in kept}
 
     @cached_property
     def unit(self) -> str | None:
@@ -98,9 +97,7 @@ class _Cells:
             units.add(found[1] if (found := measurement(text)) else None)
             if None in units or len(units) > 1:
                 return None
-        # Beside 950 kg, 1.200 kg may be a thousand times what it seems.
-        places = {len(m[1]) if (m := re.search(r"\.(\d+)", text)) else 0 for text in self.values}
-        return units.pop() if units and (places != {0, 3} or SECONDS in units) else None
+        return units.pop() if units else None
 
     @cached_property
     def numbers(self) -> dict[str, float]:
@@ -141,29 +138,24 @@ class _Cells:
 
     def measured(self) -> dict[str, Any]:
         """The same and `gaps`, for numbers, dates and booleans."""
-        gaps = {text.casefold() for text in self.counts.keys() - self.values.keys()}
+        missing = {text.casefold() for text in self.counts.keys() - self.values.keys()}
         return self.shared(sum(self.values.values())) | {
-            "gaps": sorted((gaps | self.table.gaps) - MISSING_SPELLINGS)
+            "gaps": sorted((missing | self.table.gaps) - MISSING_SPELLINGS)
         }
 
     def error(self, text: str, message: str) -> BadTable:
         place = self.table.place(self.table.columns[self.name].index(text))
         return BadTable(f"Column {quoted(self.name)}, {place}: {message}")
 
-    def _one_of_each_unit(self) -> list[str]:
-        units = {found[1]: text for text in self.values if (found := measurement(text))}
-        signs = signs_of(filter(readings, self.values))
-        return [*(signs if len(signs) > 1 else units).values()]
-
     def stray(self, read: Container[str], kind: str) -> BadTable:
         """The error for the texts that are not among those read."""
         strays = [text for text in self.values if text not in read]
-        if kind == "number" and len(unlike := self._one_of_each_unit()) > 1:
-            return self.error(
-                unlike[1],
-                f"{quoted(unlike[1])} is not in the unit of {quoted(unlike[0])}. Write the column "
-                "in one unit, --drop it, or make it a category with --type.",
-            )
+        if kind == "number" and (unlike := unlike_units(self.values)):
+            advice = "Write the column in one unit, --drop it, or make it a category with --type."
+            return self.error(unlike[0], f"{unlike[1]} {advice}")
+        if kind == "number" and not read:
+            # With no bare number beside it, a number's unit is not the fault.
+            strays = [text for text in strays if not measurement(text)] or strays
         rows = sum(self.values[text] for text in strays)
         others = f" Nor are {rows - 1:,} more of its cells." if rows > 1 else ""
         remedy = " give --date-format," if kind == "date" else ""
@@ -285,6 +277,8 @@ def _number(cells: _Cells) -> NumberColumn:
     if not numbers:
         raise cells.stray({}, "number") if cells.values else _empty(cells.name)
     is_clock = cells.unit in (MINUTES, SECONDS)
+    if cells.unit and not is_clock:
+        _check_no_thousands(cells)
     whole = not (rule.type or is_clock) and all(map(float.is_integer, numbers))
     unit = f"In hours, or as {cells.unit}" if is_clock else cells.unit and f"In {cells.unit}"
     bounds = rule.model_dump(include={"minimum", "maximum", "above", "below"})
@@ -298,6 +292,17 @@ def _number(cells: _Cells) -> NumberColumn:
         **bounds,
         **cells.measured() | {"description": rule.description or unit},
     )
+
+
+def _check_no_thousands(cells: _Cells) -> None:
+    """Beside 950 kg, 1.200 kg may be a thousand times what it seems."""
+    places = {len(m[1]) if (m := re.search(r"\.(\d+)", t)) else 0: t for t in cells.values}
+    if places.keys() == {0, 3}:
+        raise cells.error(
+            places[3],
+            f"beside {quoted(places[0])}, the point in {quoted(places[3])} may part thousands. "
+            "Write the column without its unit, or make it a category with --type.",
+        )
 
 
 def _boolean(cells: _Cells) -> BooleanColumn:
@@ -325,19 +330,19 @@ def _date(cells: _Cells) -> DateColumn:
 
 def _category(cells: _Cells) -> CategoryColumn:
     declared = tuple(dict.fromkeys(map(str, cells.rule.categories or ())))
-    gaps = {text.casefold() for text in NO_CATEGORY.intersection(cells.counts)}
-    gaps -= {text.casefold() for text in cells.counts if text not in NO_CATEGORY}
-    gaps -= set(map(str.casefold, declared))
-    counts = {text: n for text, n in cells.counts.items() if text.casefold() not in gaps}
+    missing = {text.casefold() for text in NO_CATEGORY.intersection(cells.counts)}
+    missing -= {text.casefold() for text in cells.counts if text not in NO_CATEGORY}
+    missing -= set(map(str.casefold, declared))
+    counts = {text: n for text, n in cells.counts.items() if text.casefold() not in missing}
     rows: Counter[str] = Counter()
     for text, name in category_names(counts).items():
         rows[name] += counts[text]
     shared = cells.shared(rows.total())
     if shared["nullable"]:
-        gaps |= {"", "?"}.difference(declared)
+        missing |= {"", "?"}.difference(declared)
     if declared:
         return CategoryColumn(
-            categories=declared, closed=True, declared=True, gaps=sorted(gaps), **shared
+            categories=declared, closed=True, declared=True, gaps=sorted(missing), **shared
         )
     names = sorted(rows)
     public = public_codes([rows[name] for name in names])
@@ -347,7 +352,7 @@ def _category(cells: _Cells) -> CategoryColumn:
         and len(names) <= MOST_CLOSED
         and min(rows.values()) >= _FEWEST_CLOSED_ROWS,
         public=public,
-        gaps=tuple(sorted(gaps)),
+        gaps=tuple(sorted(missing)),
         **shared,
     )
 

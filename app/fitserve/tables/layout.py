@@ -90,7 +90,7 @@ class _Body:
                 empty.add(line)
             elif second is not None and second in text and self._is_header(cells):
                 repeats.add(line)
-            elif _mentions_total(text) and _closes_group(cells, held, group_start):
+            elif _mentions_total(text) and _is_subtotal(_texts(cells), held, group_start):
                 subtotals.add(group_start := line)
             else:
                 held.append(row)
@@ -208,11 +208,6 @@ class _Tally:
         return Finding("skipped_rows", f"Skipped the {self.kind} at {unit} {self.first}{more}.")
 
 
-def _closes_group(cells: list[Any], held: list[Row], group_start: int) -> bool:
-    group = takewhile(lambda row: row[0] > group_start, reversed(held))
-    return _is_subtotal(_texts(cells), (_texts(above) for _, above in group))
-
-
 def _joined(cells: list[Any]) -> str:
     """A sheet's row as one text, in which a stored value need only show that it is there."""
     return "".join([c if isinstance(c, str) else "0" for c in cells if c is not None])
@@ -243,13 +238,15 @@ def _mentions_total(text: str) -> bool:
     return "total" in text or "ergebnis" in text or "汇总" in text or "集計" in text
 
 
-def _is_subtotal(cells: Cells, group: Iterator[Cells]) -> bool:
-    """Whether a row such as 'North Total' closes the group, whose rows come last first.
+def _is_subtotal(cells: Cells, held: list[Row], group_start: int) -> bool:
+    """Whether a row such as 'North Total' closes the group of rows after the line `group_start`.
 
     It needs that very label and blanks, or else a sum of all the group's rows.
     """
     if not _mentions_total(label := _label(cells)):
         return False
+    above = takewhile(lambda row: row[0] > group_start, reversed(held))
+    group = (_texts(row) for _, row in above)
     if not _has_sum(cells, last := [*islice(group, _FEWEST_KEPT)]):
         return False
     if "" in cells and _SUBTOTAL.fullmatch(label):

@@ -115,6 +115,16 @@ def signs_of(numbers: Iterable[str]) -> dict[str, str]:
     return signs
 
 
+def unlike_units(texts: Collection[str]) -> tuple[str, str] | None:
+    """A number that is in another unit than the first, and a sentence on it."""
+    units = {found[1]: text for text in texts if (found := measurement(text))}
+    signs = signs_of(filter(readings, texts))
+    match [*(signs if len(signs) > 1 else units).values()]:
+        case [first, other, *_]:
+            return other, f"{quoted(other)} is not in the unit of {quoted(first)}."
+    return None
+
+
 class NumberReader:
     """Respells the numbers of one file, and learns its decimal marks as it goes.
 

@@ -28,7 +28,7 @@ from fitserve.tables.locations import (
 )
 from fitserve.tables.options import NO_OPTIONS, ReadOptions
 from fitserve.tables.queries import open_query
-from fitserve.tables.source import UNNAMED_INDEX, Chunk, Source
+from fitserve.tables.source import Chunk, Source
 from fitserve.tables.text import TextFile, open_json_lines
 from fitserve.tables.workbooks import open_workbook
 
@@ -89,10 +89,7 @@ def _open_frame(frame: Any) -> Source:
         str(column.dtype if hasattr(column, "dtype") else column.type) for _, column in labelled
     )
     categorical = compress(source.names, (k.startswith(("category", "dictionary")) for k in kinds))
-    index = filter(UNNAMED_INDEX.fullmatch, source.names)
-    return replace(
-        source, has_types=True, categorical=frozenset(categorical), index=frozenset(index)
-    )
+    return replace(source, has_types=True, categorical=frozenset(categorical))
 
 
 def _copy_of_stream(location: str | Path, copy: Path) -> Path:

@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from datetime import time
 from itertools import islice
 from pathlib import Path
 from typing import IO, Any
@@ -12,11 +13,12 @@ from urllib.parse import unquote
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from fitserve.checks import Finding
 from fitserve.errors import BadTable, listed, quoted, shortened
 from fitserve.frames import plain_values
 from fitserve.tables.cells import as_text
 from fitserve.tables.locations import title_of
-from fitserve.tables.source import CHUNK_CHARACTERS, CHUNK_ROWS, UNNAMED_INDEX, Chunk, Source
+from fitserve.tables.source import CHUNK_CHARACTERS, CHUNK_ROWS, Chunk, Source
 
 MAX_RATIO = 5000
 
@@ -82,10 +84,12 @@ def _source(title: str, first: Path, schema: Any, batches: Callable[[], Iterator
         with _blaming(title):
             for batch in batches():
                 lines = range(row, row := row + len(batch))
-                columns = zip(batch.columns, batch.schema.names, strict=True)
-                yield Chunk(
-                    lines, [_values(cells, dtypes.get(n, "")) for cells, n in columns], arrow=batch
-                )
+                named = zip(batch.columns, schema.names, strict=True)
+                columns = [_values(cells, dtypes.get(name, "")) for cells, name in named]
+                for name, cells in zip(schema.names, columns, strict=True):
+                    if name in zoneless and any(cell and cell.time() != time() for cell in cells):
+                        source.note(_zone_note(name))
+                yield Chunk(lines, columns, arrow=batch)
 
     # pandas notes here what Parquet's own types cannot say.
     saved = (schema.pandas_metadata or {}).get("columns", [])
@@ -93,20 +97,25 @@ def _source(title: str, first: Path, schema: Any, batches: Callable[[], Iterator
     names = [name.strip() for name in schema.names]
     categorical = (c.get("field_name") for c in saved if c.get("pandas_type") == "categorical")
     with _opened(first) as file:
-        zoneless = [
-            column.path.strip() for column in file.schema if column.physical_type == "INT96"
-        ]
-    return Source(
+        zoneless = {column.path for column in file.schema if column.physical_type == "INT96"}
+    source = Source(
         title,
         names,
         chunks,
         "row",
         arrow_schema=schema,
         has_types=True,
-        zoneless=frozenset(zoneless),
         categorical=frozenset(str(name).strip() for name in categorical),
-        index=frozenset(filter(UNNAMED_INDEX.fullmatch, names)),
     )
+    return source
+
+
+def _zone_note(name: str) -> Finding:
+    message = (
+        f"Column {quoted(name)} has Spark's INT96 times, which name no time zone and are mostly in "
+        "UTC. Their hours were taken as stored. For local hours, save the column as timestamp_ntz."
+    )
+    return Finding("time_zone", message, name)
 
 
 def _batch_rows(file: Any) -> int:

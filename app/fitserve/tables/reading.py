@@ -1,16 +1,14 @@
 """Reads a table whole, as plain text."""
 
+import re
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import replace
 from decimal import Decimal
 from typing import Any
 
 from fitserve.checks import Finding
 from fitserve.errors import BadTable, quoted
-from fitserve.schema.columns.category import MOST_CLOSED
-from fitserve.schema.spellings import composed
 from fitserve.tables.cells import as_text
 from fitserve.tables.locations import Location
 from fitserve.tables.numbers import NumberReader, mostly_numbers, readings, signs_of
@@ -18,6 +16,9 @@ from fitserve.tables.opening import open_table
 from fitserve.tables.options import NO_OPTIONS, ReadOptions
 from fitserve.tables.source import Source
 from fitserve.tables.table import Table
+
+_UNNAMED_INDEX = re.compile("__index_level_[0-9]+__")
+"""What Arrow calls a pandas index that has no name."""
 
 
 def read_table(
@@ -29,7 +30,7 @@ def read_table(
 def whole_table(source: Source, options: ReadOptions) -> Table:
     """Raises `BadTable` for a row that does not fit, for no rows, or for too many."""
     with suppress(MemoryError):
-        return _whole_table(replace(source, headings=[*map(composed, source.headings)]), options)
+        return _whole_table(source, options)
     raise BadTable(f"{source.title} does not fit in memory. Take a sample of its rows.")
 
 
@@ -50,20 +51,18 @@ def _whole_table(source: Source, options: ReadOptions) -> Table:
     columns: dict[str, list[str | None]] = {}
     signs: dict[str, str] = {}
     for heading, (name, cells) in zip(source.headings, written.items(), strict=True):
-        if name in source.index:
+        if source.has_types and _UNNAMED_INDEX.fullmatch(name):
             message = "Left out pandas' index, which has no name. To use it, give it one."
             source.notes.append(Finding("index", message))
             continue
         column, signs[name] = _plain(source, name, cells, lines, numbers)
-        source.note_zone(name, cells)
         if heading or not source.has_header or any(column):
             columns[name] = column
             if source.has_header and name != heading:
                 had = f"a second {quoted(heading)}" if heading else "no name"
                 message = f"Called a column {quoted(name)}, since the header has {had}."
                 source.notes.append(Finding("renamed", message, name))
-    codes = _codes(written) if source.has_types else []
-    source.notes.extend(_code_note(name) for name in codes if len({*written[name]}) > MOST_CLOSED)
+    categorical = source.categorical.union(_codes(written) if source.has_types else ())
     notes = tuple(dict.fromkeys(source.notes))
     # Any program writes plain numbers, so they say nothing of how its user writes them.
     is_plain = source.separator != ";" and all(note.code != "respelt" for note in notes)
@@ -75,7 +74,7 @@ def _whole_table(source: Source, options: ReadOptions) -> Table:
         source.unit,
         options.date_format,
         signs=signs,
-        categorical=frozenset(map(composed, source.categorical)).union(codes),
+        categorical=categorical.intersection(columns),
         index=_index(source, columns),
         decimal=None if is_plain else numbers.mark,
     )
@@ -90,14 +89,6 @@ def _codes(written: dict[str, list[Any]]) -> list[str]:
         for name, cells in written.items()
         if has_numbers and all(isinstance(c, str) and c.isdecimal() for c in cells if c is not None)
     ]
-
-
-def _code_note(name: str) -> Finding:
-    message = (
-        f"{quoted(name)} holds its digits as text, so they were taken as codes. If they are "
-        f"numbers, give --type {quoted(f'{name}=number')}."
-    )
-    return Finding("codes", message, name)
 
 
 def _index(source: Source, columns: dict[str, list[str | None]]) -> str | None:

@@ -2,23 +2,18 @@
 
 import hashlib
 import json
-import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from datetime import time
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from fitserve.checks import Finding
-from fitserve.errors import quoted
 from fitserve.tables.cells import as_text
 
 MAX_COLUMNS = 100_000
 CHUNK_ROWS = 4096
 CHUNK_CHARACTERS = 2_000_000
-UNNAMED_INDEX = re.compile("__index_level_[0-9]+__")
-"""What Arrow calls a pandas index that has no name."""
 
 Row = tuple[int, list[Any]]
 """A line number, and the cells on that line."""
@@ -47,10 +42,9 @@ class Source:
     is yet to be worked out. `notes` say what was skipped or assumed, and are complete once the last
     chunk has been read. `file` is the one file that holds the table and nothing else, if any.
 
-    `has_types` is true where whole columns have types. `categorical` and `index` name the columns
-    that pandas saved as such, and `zoneless` those whose times may or may not be in UTC.
-    `unreadable` says of a column why its cells cannot be had, and `currencies` which sign its
-    format shows on each line.
+    `has_types` is true where whole columns have types, and `categorical` names those that pandas
+    saved as categories. `unreadable` says of a column why its cells cannot be had, and `currencies`
+    which sign its format shows on each line.
     """
 
     title: str
@@ -63,10 +57,8 @@ class Source:
     decimal: str | None = None
     arrow_schema: Any = None
     has_types: bool = False
-    zoneless: frozenset[str] = frozenset()
     currencies: Mapping[str, Mapping[int, str]] = field(default_factory=dict)
     categorical: frozenset[str] = frozenset()
-    index: frozenset[str] = frozenset()
     unreadable: Mapping[str, str] = field(default_factory=dict)
     file: Path | None = None
 
@@ -87,16 +79,6 @@ class Source:
         """Add a note, unless an earlier chunk gave it."""
         if all(finding.message != note.message for note in self.notes):
             self.notes.append(finding)
-
-    def note_zone(self, name: str, cells: Sequence[Any]) -> None:
-        """Add one if the cells have times of day, and their zone is in doubt."""
-        if name in self.zoneless and any(cell and cell.time() != time() for cell in cells):
-            message = (
-                f"Column {quoted(name)} has Spark's INT96 times, which name no time zone and are "
-                "mostly in UTC. Their hours were taken as stored. For local hours, save the column "
-                "as timestamp_ntz."
-            )
-            self.note(Finding("time_zone", message, name))
 
     def sha256(self) -> str:
         """The digest of its file or, where it has none, of its cells."""

@@ -76,7 +76,6 @@ class Table:
 def row_key(table: Table, identifiers: Container[str]) -> str | None:
     """The first of the identifiers that has a name and tells the rows apart."""
     for name, cells in table.columns.items():
-        has_name = table.has_header and name != table.index and not is_unnamed(name)
-        if has_name and name in identifiers and len(set(cells)) >= 0.95 * len(cells):
+        if name in identifiers and not is_unnamed(name) and len(set(cells)) >= 0.95 * len(cells):
             return name
     return None

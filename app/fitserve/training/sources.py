@@ -14,6 +14,7 @@ from sklearn import datasets
 
 from fitserve.errors import CannotTrain, UsageError
 from fitserve.progress import Progress
+from fitserve.schema.spellings import composed
 from fitserve.tables.locations import Location, title_of
 from fitserve.tables.opening import open_table
 from fitserve.tables.options import ReadOptions
@@ -40,12 +41,14 @@ def load(
                 "Restore the file, or change 'data.sha256'."
             )
     if data.names is None:
-        return table, digest
-    if not len(data.names) == len(set(data.names)) == len(table.columns):
+        names = tuple(n if composed(n) in table.columns else composed(n) for n in table.columns)
+    elif len(data.names) == len(set(data.names)) == len(table.columns):
+        names = data.names
+    else:
         raise UsageError(
             f"'data.names' must hold {len(table.columns)} different names, one for each column."
         )
-    new = dict(zip(table.columns, data.names, strict=True))
+    new = dict(zip(table.columns, names, strict=True))
     return replace(
         table,
         columns={new[name]: cells for name, cells in table.columns.items()},
