@@ -51,6 +51,20 @@ def test_deleting_says_so_if_a_reader_keeps_the_rows_from_being_overwritten(
         assert not any(b"A-005001" in file.read_bytes() for file in tmp_path.glob("record.db*"))
 
 
+def test_a_long_rebuild_of_the_file_is_no_outage(tmp_path, monkeypatch):
+    def rebuild():
+        with database.writing():
+            began = time.time()
+            time.sleep(0.9)
+            assert not server.has_stalled(began)
+
+    monkeypatch.setattr("fitserve.monitoring.record.database._PATIENCE", 0.25)
+    record = str(tmp_path / "record.db")
+    with closing(Database(record, create=True)) as server, closing(Database(record)) as database:
+        monkeypatch.setattr(database, "_replace_file", rebuild)
+        assert forget(database, "loans", ["A-1"], 0) == 0
+
+
 def people(database, rows):
     """Their keys come in no order, and outcomes make their rows grow, so pages are split."""
     keys = [f"person-{number:07}" for number in random.Random(0).sample(range(10**7), rows)]

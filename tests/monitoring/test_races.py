@@ -8,6 +8,7 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import closing, suppress
+from itertools import chain, count
 from types import SimpleNamespace
 
 import httpx
@@ -15,6 +16,8 @@ import pytest
 
 from fitserve.monitoring.record import outcomes, writer
 from fitserve.monitoring.record.database import BusyError, Database
+from fitserve.monitoring.record.entries import new_id, now
+from fitserve.monitoring.record.reading import recorded_rows
 from tests.folders import add_line
 from tests.grpc_calls import Caller
 from tests.monitoring.loans import ask, command, loans, records, serving, tell
@@ -127,6 +130,56 @@ def test_a_keys_outcome_ends_on_its_last_row_whichever_is_written_first(two, by_
     assert two.outcomes() == [by_id, "bad"]
 
 
+@pytest.mark.parametrize("together", [False, True])
+@pytest.mark.parametrize("actuals", [["bad", "good"], ["bad", "good", "bad"]])
+def test_outcomes_that_were_matched_to_one_row_reach_the_late_ones_in_order(two, actuals, together):
+    two.score(two.http)
+    for _ in actuals[1:]:
+        two.score(two.slow)
+    for sent in [actuals] if together else [[each] for each in actuals]:
+        time.sleep(0.002)
+        assert tell(two.http, ["A-1"] * len(sent), sent)["unmatched"] == 0
+    assert two.outcomes() == actuals
+
+
+def test_two_outcomes_in_one_call_wait_for_a_second_row(two):
+    two.score(two.http)
+    two.score(two.slow)
+    two.in_a_wait = two.catch_up
+    answer = tell(two.http, ["A-1"] * 2, ["bad", "good"])
+    assert (answer["matched"], "ambiguous" in answer["warnings"][0]) == (0, True)
+
+
+def test_a_late_row_moves_no_outcome_that_was_sent_by_id(two):
+    two.score(two.http)
+    two.tell("bad", two.score(two.slow))
+    two.tell("good")
+    assert two.outcomes() == ["good", "bad"]
+
+
+def test_no_order_of_writing_loses_or_swaps_a_matched_outcome(record, monkeypatch):
+    """A key's outcomes are 1, 2 and 3. Its rows are written at any time, and in any order."""
+    rng, clock = random.Random(0), count(now())
+    monkeypatch.setattr(outcomes, "now", lambda: next(clock))
+    with closing(Database(record, create=True)) as database:
+        for key in map(str, range(25)):
+            steps = rng.sample(["score", "write", "tell"], 9, counts=[3, 2, 4])
+            waiting, matched, scored, told = [], [], 0, 0
+            for step in [*steps, "write", "write", "write"]:
+                if step == "score":
+                    at, scored = next(clock), scored + 1
+                    waiting.append(("m", new_id(at), at, 1, 1, key, "{}", "{}"))
+                elif step == "write" and waiting:
+                    outcomes.add_rows(database, [waiting.pop(rng.randrange(len(waiting)))])
+                elif step == "tell" and told < scored:
+                    told += 1
+                    joined = outcomes.add_outcomes(database, "m", [(key, told)], waits=False)
+                    matched += [] if joined.unmatched else [told]
+            rows = chain(*recorded_rows(database, "m", key, 0, next(clock)))
+            kept = [row.actual for row in rows if row.actual]
+            assert kept == sorted({*kept, *matched}), steps
+
+
 def test_a_forgotten_row_that_was_waiting_is_never_written(two, trained, record, tmp_path):
     two.score(two.slow, applicant_id="Ada Lovelace")
     by_id = two.score(two.slow, applicant_id="Alan Turing")
@@ -172,19 +225,20 @@ def test_a_request_waits_for_a_locked_log_off_the_event_loop(trained, tmp_path, 
 
 @pytest.mark.slow
 def test_two_workers_and_a_log_that_is_often_locked_lose_nothing(trained, record):
-    """Each key is scored twice, with an outcome at once each time, beside large requests."""
+    """Each key is scored twice and gets two outcomes, in turn or after, beside large requests."""
     arguments = ("--record", record, "--workers", 2, "--record-buffer", 300_000)
-    rows, done = records(loans(8, 1, first=10_000)), threading.Event()
+    rows, done = records(loans(16, 1, first=10_000)), threading.Event()
 
-    def twice(row):
+    def twice(row, steps):
         with httpx.Client(
             base_url=server.http.base_url, headers={"Connection": "close"}, timeout=60
         ) as http:
-            answers = []
-            for actual in ("bad", "good"):
-                assert http.post("/predict", json=row).status_code == 200
-                answers.append(tell(http, [row["applicant_id"]], [actual]))
-            return answers[1]
+            for actual in steps:
+                if actual:
+                    answer = tell(http, [row["applicant_id"]], [actual])
+                else:
+                    assert http.post("/predict", json=row).status_code == 200
+            return answer
 
     def lock():
         with closing(Database(record)) as database:
@@ -192,20 +246,23 @@ def test_two_workers_and_a_log_that_is_often_locked_lose_nothing(trained, record
                 with suppress(BusyError), database.writing():
                     time.sleep(0.5)
 
-    with Server("--models", trained, *arguments) as server, ThreadPoolExecutor(10) as pool:
+    orders = [(None, "bad", None, "good"), (None, None, "bad", "good")] * 8
+    with Server("--models", trained, *arguments) as server, ThreadPoolExecutor(18) as pool:
         locking, large = pool.submit(lock), pool.submit(ask, server.http, loans(5000))
         try:
-            seconds = list(pool.map(twice, rows))
+            seconds = list(pool.map(twice, rows, orders))
             assert len(large.result()) == 5000
         finally:
             done.set()
         locking.result()
     kept = logged(trained, record)
     assert len(kept) == 5000 + 2 * len(rows)
-    for row, second in zip(rows, seconds, strict=True):
+    for row, steps, second in zip(rows, orders, seconds, strict=True):
         own = [each["status"] for each in kept if each["applicant_id"] == row["applicant_id"]]
-        assert own[0] == "bad"
-        assert own[1] == "good" or second["unmatched"]
+        if second["unmatched"] and own != ["bad", "good"]:
+            assert own == (["bad", ""] if steps[1] else ["", "bad"])
+        else:
+            assert own == ["bad", "good"]
 
 
 @pytest.mark.slow

@@ -6,6 +6,7 @@ import sqlite3
 import threading
 import time
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager, suppress
 from functools import partial
 from itertools import chain
@@ -117,7 +118,7 @@ class Database:
         """Whether nothing has been written for long. In SQLite, other processes' writing counts."""
         if self._file:
             with suppress(OSError):
-                since = max(since, Path(f"{self._file[0].resolve()}-wal").stat().st_mtime)
+                since = max(since, _wal(self._file[0]).stat().st_mtime)
         return time.time() - max(since, self._written) > _STALLED * _PATIENCE
 
     def in_bulk(
@@ -150,7 +151,15 @@ class Database:
 
     def erase_deleted(self) -> None:
         """Leave nothing of deleted rows in SQLite's files, or to a query in PostgreSQL."""
-        (self._replace_statistics if self.is_shared else self._replace_file)()
+        if not self._file:
+            return self._replace_statistics()
+        # That holds the lock for long, so it shows servers that the log is slow, and not away.
+        with ThreadPoolExecutor(1) as pool:
+            replacing = pool.submit(self._replace_file)
+            while wait([replacing], _PATIENCE / 5).not_done:
+                with suppress(OSError):
+                    os.utime(_wal(self._file[0]))
+        return replacing.result()
 
     def close(self) -> None:
         self._engine.dispose()
@@ -262,6 +271,10 @@ def _is_gone(path: Path, inode: int) -> bool:
         return True
 
 
+def _wal(path: Path) -> Path:
+    return Path(f"{path.resolve()}-wal")
+
+
 def _is_writable(path: Path) -> bool:
     return os.access(path, os.W_OK) and os.access(path.resolve().parent, os.W_OK)
 
@@ -272,7 +285,7 @@ def _connect_sqlite(path: Path) -> sqlite3.Connection:
     settings: Sequence[str] = ()
     if _is_writable(path := path.resolve()):
         mode, settings = "mode=rw", _SQLITE_SETTINGS
-    elif not Path(f"{path}-wal").exists():
+    elif not _wal(path).exists():
         mode = "immutable=1"
     elif Path(f"{path}-shm").exists():
         mode = "mode=ro"

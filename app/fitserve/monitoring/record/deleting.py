@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable, Iterable, Sequence
+from itertools import product
 from typing import Any
 
 from sqlalchemy import Connection, delete, func, select, union
@@ -91,14 +92,14 @@ def check_model(database: Database, model: str, others: Iterable[str]) -> None:
 def forget(database: Database, model: str, keys: Iterable[str], before: int) -> int:
     """Delete the rows with these keys or ids, and those from before then. Returns how many."""
     table, deleted, rows = predictions.c, 0, _ROWS_AT_ONCE
+    names, others = {*filter(None, map(key_text, keys))}, set[str]()
     with database.writing() as connection:
-        for name in filter(None, map(key_text, keys)):
-            names: list[str] = []
-            for own in [(table.model == model) & (each == name) for each in (table.key, table.id)]:
-                for row in connection.execute(select(table.id, table.key).where(own)):
-                    names += filter(None, row)
-                deleted += connection.execute(delete(predictions).where(own)).rowcount
-            note_forgotten(database, connection, model, name, names)
+        for name, column in product(names, (table.key, table.id)):
+            own = (table.model == model, column == name)
+            for row in connection.execute(select(table.id, table.key).where(*own)):
+                others.update(filter(None, row))
+            deleted += connection.execute(delete(predictions).where(*own)).rowcount
+        note_forgotten(database, connection, model, names, others)
     while rows == _ROWS_AT_ONCE:
         with database.writing() as connection:
             deleted += (rows := _delete(connection, model, 0, min(before, now())))

@@ -6,14 +6,13 @@ what it missed. A notice holds a hash of the key or id, and never the key.
 """
 
 import hashlib
-import logging
 import time
 import zlib
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import groupby, islice
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from sqlalchemy import Connection, Text, case, cast, func, select
+from sqlalchemy import Connection, Select, Text, case, cast, func, select
 
 from fitserve.monitoring.record.database import ROWS_A_STATEMENT, Database, json_values
 from fitserve.monitoring.record.entries import (
@@ -49,12 +48,10 @@ _WITHDRAW = (
     "DELETE FROM fitserve_notices WHERE outcome <> 'null' AND name IN (SELECT column1 FROM {rows})"
 )
 
-log = logging.getLogger("fitserve")
-
 _Actuals = dict[str, str | None]
 """Outcomes as JSON, by the ids of their rows."""
-_Notice = tuple[int, str, tuple[str, _Actuals] | None]
-"""The time, the hash, and an outcome with those that it replaced, or None for forgetting."""
+_Notice = tuple[int, str, tuple[list[str], _Actuals] | None]
+"""The time, the hash, and a call's outcomes with those that it replaced, or None for forgetting."""
 
 
 class Joined(NamedTuple):
@@ -69,9 +66,11 @@ class _Case(NamedTuple):
     row: str
     """The last that has an outcome, or else the last."""
     actual: str | None
-    last: str
-    rows: int = 1
-    inputs_differ: bool = False
+    rows: int
+    inputs_differ: bool
+
+    def agrees(self, sent: Sequence[str]) -> bool:
+        return {*sent} == {self.actual or sent[0]}
 
 
 def add_outcomes(
@@ -79,15 +78,18 @@ def add_outcomes(
 ) -> Joined:
     """It `waits` for other processes' rows where one could change what the sender is told."""
     unmatched = ambiguous = 0
-    texts, began = ((name, to_json(actual)) for name, actual in outcomes), time.monotonic()
-    while part := list(islice(texts, _A_TRANSACTION)):
+    rest, began = iter(outcomes), time.monotonic()
+    while part := list(islice(rest, _A_TRANSACTION)):
+        sent: dict[str, list[str]] = {}
+        for name, actual in part:  # In the order of each name's last, as two may be of one row.
+            sent[name] = [*sent.pop(name, ()), to_json(actual)]
         while True:
             is_soon = time.monotonic() < began + _IN_FLIGHT
             with database.writing() as connection:
-                found = _cases(connection, model, [*dict(part)])
-                open_ = (name for name, actual in part if _is_open(name, actual, found.get(name)))
+                found = _cases(connection, model, [*sent])
+                open_ = (name for name in sent if _is_open(name, sent[name], found.get(name)))
                 if not (waits and any(is_soon or is_new_id(name, _LATEST) for name in open_)):
-                    joined = _join(database, connection, model, part, found, now())
+                    joined = _join(database, connection, model, sent, found)
                     break
             time.sleep(_IN_FLIGHT)
         unmatched, ambiguous = unmatched + joined.unmatched, ambiguous + joined.ambiguous
@@ -109,20 +111,19 @@ def add_rows(database: Database, rows: Sequence[Row]) -> None:
 
 
 def note_forgotten(
-    database: Database, connection: Connection, model: str, name: str, others: Iterable[str]
+    database: Database, connection: Connection, model: str, names: set[str], others: set[str]
 ) -> None:
     """`others` are the keys and ids of the rows that were deleted, whose outcomes go too."""
-    hashes = [[_hash(model, each)] for each in {name, *others}]
+    hashes = [[_hash(model, name)] for name in names | others]
     database.in_bulk(connection, _WITHDRAW, "text", hashes)
-    notice = (now(), _hash(model, name), model, "null")
-    database.in_bulk(connection, _NOTIFY, "bigint text text text", [notice])
+    _store(database, connection, model, {}, [(now(), _hash(model, name), None) for name in names])
 
 
-def _is_open(name: str, actual: str, cases: list[_Case] | None) -> bool:
+def _is_open(name: str, sent: Sequence[str], cases: list[_Case] | None) -> bool:
     """Whether it has no row yet, or is a key that would correct its row, unless it has another."""
     if cases is None:
         return True
-    return _is_sole(cases) and cases[0].row != name and cases[0].actual not in (None, actual)
+    return _is_sole(cases) and cases[0].row != name and not cases[0].agrees(sent)
 
 
 def _is_sole(cases: Sequence[_Case]) -> bool:
@@ -133,89 +134,111 @@ def _join(
     database: Database,
     connection: Connection,
     model: str,
-    outcomes: Sequence[tuple[str, str]],
+    outcomes: Mapping[str, list[str]],
     found: Mapping[str, list[_Case]],
-    sent: int,
-    *,
-    is_late: bool = False,
 ) -> Joined:
-    """A name with one row gives it the last outcome sent. A key with more changes no outcome.
-
-    The sender of an outcome that `is_late` can no longer be told that, so a new row takes it.
-    """
-    last = dict(outcomes)
-    disputed = {name for name, actual in outcomes if actual != last[name]}
+    """A name with one row gives it the last outcome sent. A key with more changes no outcome."""
     actuals: _Actuals = {}
-    replaced: dict[str, _Actuals] = {}
-    unmatched, ambiguous = 0, set()
-    for name, actual in outcomes:
-        cases = takers = found.get(name, [])
-        if not _is_sole(cases):
-            takers = [c for c in cases if c.actual in (None, actual) and name not in disputed]
-        if len(takers) < len(cases) or any(each.inputs_differ for each in cases):
-            ambiguous.add(name)
-        rows = {each.row: each.actual for each in takers}
-        if is_late and not rows:
-            rows = {each.last: None for each in cases if each.last != each.row}
-        if rows or name not in found:
-            replaced[name] = rows
-        actuals |= dict.fromkeys(rows, actual)
-        unmatched += not rows
-    _update(database, connection, model, actuals)
-    left = [(sent, _hash(model, n), model, to_json([last[n], replaced[n]])) for n in replaced]
-    database.in_bulk(connection, _NOTIFY, "bigint text text text", left)
-    return Joined(unmatched, len(ambiguous))
+    left: list[_Notice] = []
+    unmatched, ambiguous, at = 0, 0, now()
+    for name, sent in outcomes.items():
+        cases = found.get(name, [])
+        replaced = {each.row: each.actual for each in cases if _is_sole(cases) or each.agrees(sent)}
+        ambiguous += len(replaced) < len(cases) or any(each.inputs_differ for each in cases)
+        unmatched += 0 if replaced else len(sent)
+        actuals |= dict.fromkeys(replaced, sent[-1])
+        if replaced or name not in found:
+            left.append((at, _hash(model, name), (sent, replaced)))
+    _store(database, connection, model, actuals, left)
+    return Joined(unmatched, ambiguous)
 
 
 def _join_again(
     database: Database, connection: Connection, model: str, names: list[str], since: int
 ) -> None:
     """Take back the outcomes that these names' rows got since then, and give them out in order."""
-    table, hashed = predictions.c, {_hash(model, name): name for name in names}
-    for part in _parts(names):
-        ids = select('"' + table.id + '"').where(table.model == model, table.key.in_(part))
-        hashed |= {_hash(model, row): row for row in json_values(connection, ids)}
-    since_then = _notices(connection, since)
-    told = [(at, hashed[name], *said) for at, name, said in since_then if said and name in hashed]
-    before = {row: actual for *_, replaced in told[::-1] for row, actual in replaced.items()}
-    _update(database, connection, model, before)
-    for sent, group in groupby(told, lambda notice: notice[0]):
-        outcomes = [(name, actual) for _, name, actual, _ in group]
-        found = _cases(connection, model, [*dict(outcomes)], first_id(sent))
-        outcomes = [outcome for outcome in outcomes if outcome[0] in found]
-        joined = _join(database, connection, model, outcomes, found, sent, is_late=True)
-        if joined.unmatched:
-            log.warning("Left out %d outcomes of %r, for ambiguous keys.", joined.unmatched, model)
-
-
-def _cases(
-    connection: Connection, model: str, names: list[str], before: str = "g"
-) -> dict[str, list[_Case]]:
-    """Of the rows whose ids sort `before` this. A what-if's id has no case."""
-    table, found = predictions.c, dict[str, list[_Case]]()
-    own, last = table.model == model, func.max(table.id)
-    labelled = func.max(case((table.actual.is_not(None), table.id + "\t" + table.actual)))
-    differ = case((func.min(table.inputs) != func.max(table.inputs), "differ"), else_="")
-    line = func.coalesce(labelled, last + "\t") + "\t" + last + "\t" + cast(func.count(), Text)
+    table, stored = predictions.c, _Actuals()
+    named: dict[str, dict[str, str]] = {}  # By the hash of a key or id, its rows' versions.
+    columns = select(table.id, table.key, table.digest, table.actual)
     for column in (table.id, table.key):
+        for part in _parts(names):
+            own = columns.where(table.model == model, column.in_(part), table.digest != WHAT_IF)
+            for row, key, digest, actual in sorted(_texts(connection, own)):
+                stored[row] = actual or None
+                for name in filter(None, (row, key)):
+                    named.setdefault(_hash(model, name), {})[row] = digest
+    since_then = _notices(connection, since)
+    told = [(at, name, *said) for at, name, said in since_then if said and name in named]
+    actuals = stored | {row: was for *_, replaced in told[::-1] for row, was in replaced.items()}
+    hashes, left = {name for _, name, _, _ in told}, list[_Notice]()
+    by_id = {row for row in stored if _hash(model, row) in hashes}
+    for at, name, sent, reached in told:
+        end = first_id(at)
+        rows = {row: digest for row, digest in named[name].items() if row < end or row in reached}
+        replaced: _Actuals = {}
+        for actual in sent:
+            changes = _placed(actual, rows, actuals, by_id)
+            replaced = {row: actuals[row] for row in changes} | replaced
+            actuals |= changes
+        left.append((at, name, (sent, replaced)))
+    _store(database, connection, model, dict(actuals.items() - stored.items()), left)
+
+
+def _placed(actual: str, rows: Mapping[str, str], actuals: _Actuals, by_id: set[str]) -> _Actuals:
+    """What an outcome changes in a name's rows, which are given in order with their versions.
+
+    It is too late to tell its sender that a key is ambiguous, so none is left out. The key's
+    outcomes go to its last rows in the order sent, and one corrects another only if no row is free.
+    """
+    if not rows:
+        return {}
+    held = {digest: actuals[row] for row, digest in rows.items() if actuals[row]}
+    last = {digest: row for row, digest in rows.items()}
+    changes: _Actuals = {row: actual for digest, row in last.items() if digest not in held}
+    if changes or actual in held.values():
+        return changes
+    own = [row for row in rows if rows[row] == rows[max(last.values())]]
+    free = max((row for row in own if not actuals[row]), default=own[-1])
+    later = [row for row in own if row > free and row not in by_id]
+    return dict(zip([free, *later], [*map(actuals.get, later), actual], strict=True))
+
+
+def _cases(connection: Connection, model: str, names: list[str]) -> dict[str, list[_Case]]:
+    """A what-if's id has no case, and a key passes over what-ifs."""
+    table, found = predictions.c, dict[str, list[_Case]]()
+    labelled = func.max(case((table.actual.is_not(None), table.id + "\t" + table.actual)))
+    chosen = func.coalesce(labelled, func.max(table.id) + "\t")
+    differ = case((func.min(table.inputs) != func.max(table.inputs), "differ"))
+    for column in (table.id, table.key):
+        groups = select(column, table.digest, chosen, func.count(), differ)
+        groups = groups.where(table.model == model).group_by(column, table.digest)
+        if column is table.key:
+            groups = groups.where(table.digest != WHAT_IF)
         for part in _parts([name for name in names if name not in found]):
-            fields = column + "\t" + cast(table.digest, Text) + "\t" + line + "\t" + differ
-            wanted = [own, column.in_(part)]
-            if column is table.key:  # The sum keeps the planner from taking this for the index.
-                wanted += [table.digest != WHAT_IF, table.id + "" < before]
-            lines = select(fields).where(*wanted).group_by(column, table.digest).subquery()
-            text = connection.scalar(select(func.aggregate_strings(lines.c[0], "\n")))
-            for each in text.split("\n") if text else ():
-                name, digest, row, actual, newest, rows, differs = each.split("\t")
+            lines = _texts(connection, groups.where(column.in_(part)))
+            for name, digest, row, actual, rows, differs in lines:
                 cases = found.setdefault(name, [])
                 if int(digest) != WHAT_IF:
-                    cases.append(_Case(row, actual or None, newest, int(rows), bool(differs)))
+                    cases.append(_Case(row, actual or None, int(rows), bool(differs)))
     return found
 
 
-def _update(database: Database, connection: Connection, model: str, actuals: _Actuals) -> None:
+def _texts(connection: Connection, rows: Select[Any]) -> list[list[str]]:
+    """Fetched as one text, like `json_values`. No key and no JSON holds a tab or a line break."""
+    line, *others = (func.coalesce(cast(column, Text), "") for column in rows.subquery().c)
+    for column in others:
+        line = line + "\t" + column
+    text = connection.scalar(select(func.aggregate_strings(line, "\n")))
+    return [each.split("\t") for each in text.split("\n")] if text else []
+
+
+def _store(
+    database: Database, connection: Connection, model: str, actuals: _Actuals, left: list[_Notice]
+) -> None:
     rows = [(model, row, actuals[row], zlib.crc32(row.encode())) for row in sorted(actuals)]
     database.in_bulk(connection, _UPDATE, "text text text bigint", rows)
+    texts = [(at, name, model, to_json(said)) for at, name, said in left]
+    database.in_bulk(connection, _NOTIFY, "bigint text text text", texts)
 
 
 def _notices(connection: Connection, since: int) -> list[_Notice]:
@@ -227,7 +250,7 @@ def _notices(connection: Connection, since: int) -> list[_Notice]:
 def _noticed(
     rows: Sequence[Row], left: Sequence[_Notice]
 ) -> tuple[list[Row], set[tuple[str, str]]]:
-    """The rows that were not forgotten, and the models and names whose outcomes they missed.
+    """The rows that were not forgotten, and the model and key, or id, of each that missed outcomes.
 
     A row of a notice's own millisecond is forgotten, but takes no outcome from an earlier row.
     """
@@ -236,10 +259,11 @@ def _noticed(
     kept, missed = [], set()
     for row in rows:
         model, answered = row[0], row[2]
-        names = {name: _hash(model, name) for name in (row[1], row[5]) if name}
-        if all(forgotten.get(hashed, 0) < answered for hashed in names.values()):
+        hashes = [_hash(model, name) for name in (row[1], row[5]) if name]
+        if all(forgotten.get(name, 0) < answered for name in hashes):
             kept.append(row)
-            missed |= {(model, name) for name in names if told.get(names[name], 0) > answered}
+            if any(told.get(name, 0) > answered for name in hashes):
+                missed.add((model, row[5] or row[1]))
     return kept, missed
 
 
