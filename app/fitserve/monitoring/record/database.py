@@ -5,6 +5,7 @@ import re
 import sqlite3
 import threading
 import time
+import weakref
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager, suppress
@@ -82,6 +83,8 @@ class Database:
             )
         except ImportError:
             raise missing_extra("PostgreSQL", "postgres") from None
+        # From Python 3.13, sqlite3 warns of a connection that is collected while it is open.
+        weakref.finalize(self, self._engine.dispose).atexit = False
         if not self.is_shared:
             with self.reading([REVISION] if create else READABLE):
                 pass
