@@ -12,6 +12,7 @@ from fitserve.tables.reading import read_table
 from fitserve.tables.table import Table
 from fitserve.training.preparation.prepare import prepare
 from fitserve.training.recipe.reading import checked
+from tests.publishing.runs import prices
 from tests.training.made_up import LINEAR, customers, notes_of, prepared, recipe, trained
 
 BASE = customers()
@@ -107,6 +108,33 @@ def test_a_sparse_column_stays_if_its_rows_stand_out():
     counts = np.where(filled, random.integers(1, 5, 3000), None)
     found = prepared({"disputes": counts, "idle": random.permutation(counts), "y": fraud})
     assert list(found.recipe.drop) == ["idle"]
+
+
+def test_sparse_numbers_are_judged_on_their_rows_without_a_fit(monkeypatch):
+    monkeypatch.setattr("fitserve.training.preparation.screening.improves_fit", None)
+    table = customers(3000)
+    doses = np.where(drawn().random(3000) < 0.04, table["x"], None)
+    found = prepared({"dose": doses, "idle": drawn().permutation(doses), "y": table["x"] > 0})
+    assert list(found.recipe.drop) == ["idle"]
+
+
+@pytest.mark.parametrize("keys", [{"time": "week"}, {"group": "week"}])
+def test_names_that_only_one_period_or_group_has_are_dropped(keys):
+    week = np.arange(200) // 20
+    table = customers(200) | {"week": week, "agent": np.where(week == 9, words(200, 2), None)}
+    assert "agent" in prepared(table, **keys).recipe.drop
+
+
+def test_a_text_that_begins_late_is_fitted_in_folds_that_have_none_of_it():
+    remarks = [f"the caller asked about {word} and said no more than that" for word in words(50, 6)]
+    table = customers(200) | {"remark": [None] * 150 + remarks}
+    assert "remark" in trained(table, time="rows", model=LINEAR).card.inputs.names
+
+
+def test_a_sample_may_miss_a_rare_text_that_stands_out():
+    table = prices(40_000, 0).to_dict("list") | {"remark": [None] * 40_000}
+    table["remark"][::3000], table["y"][::3000] = words(14, 2), [140.0] * 14
+    assert prepared(table, independent=True).recipe.drop["remark"].startswith("names or codes")
 
 
 def test_a_category_that_nearly_tells_the_class_stays_with_a_note():

@@ -31,12 +31,15 @@ from fitserve.training.validation.splitters import FEWEST_PARTS, outsized, time_
 
 _MOST_COLUMNS = 300
 _MOST_COMPARED = 12
-_PAIRS = 300
+_PAIRS, _MOST_ROWS = 300, 5_000
 
 
 @dataclass(frozen=True)
 class Reading:
-    """A column taken for the groups or for the time. With no `column`, it is the rows' order."""
+    """A column taken for the groups or for the time. With no `column`, it is the rows' order.
+
+    It counts if its `cost`, which a quick model measures, reaches the `least_cost` of its values.
+    """
 
     column: str | None
     keys: Positions
@@ -68,7 +71,7 @@ def find_readings(
     ranks = stats.rankdata(probe.data.target.truth)
     dates = calendars(typed)
     others = dict(islice(((n, p) for n, p in typed.items() if n not in dates), _MOST_COLUMNS))
-    times = [*_dated(dates)]
+    times = sorted(_dated(dates), key=lambda time: time.least_cost)[:_MOST_COMPARED]
     # A weekday's name comes back, but along a time that ticks it is only a part of that.
     regular = [time.keys for time in times if time.is_regular]
     groups = [
@@ -100,8 +103,8 @@ def is_nested(inner: NDArray[Any], outer: NDArray[Any]) -> bool:
 
 def is_crossed(one: Positions, other: Positions) -> bool:
     """Whether there is about one row for each pair, as shops have a row a week."""
-    pairs = _pairs(one, other)
-    return bool(pairs > 0.9 * len(one) and pairs > 0.4 * (one.max() + 1) * (other.max() + 1))
+    pairs, possible = _pairs(one, other), (one.max() + 1) * (other.max() + 1)
+    return bool(pairs > max(STRUCTURE.crossed_rows * len(one), STRUCTURE.crossed_pairs * possible))
 
 
 def _pairs(one: NDArray[Any], other: NDArray[Any]) -> int:
@@ -131,7 +134,7 @@ def _costliest(readings: Sequence[Reading], probe: Probe) -> Reading | None:
 def _groups(
     typed: Mapping[str, TypedColumn], ranks: Floats, times: Sequence[Positions]
 ) -> list[Reading]:
-    """The columns that may name groups, from that which tells the most of the target."""
+    """The columns that may name groups, from that which best predicts the target."""
     numbers = {name: values for name, (_, values) in typed.items() if values.dtype.kind == "f"}
     found = []
     for name, (column, values) in typed.items():
@@ -147,11 +150,12 @@ def _groups(
         is_number, own = name in numbers, values[rows] if name in numbers else keys[rows]
         near, far = _steps(own, ranks[rows])
         if is_number and near < STRUCTURE.smooth * far:
-            continue
+            continue  # Neighbouring numbers are alike, as ages are, so they measure something.
         measures = [ranks, *(each for other, each in numbers.items() if other != name)]
         are_alike = len(sizes) >= STRUCTURE.many_groups and sizes.mean() >= 2
         are_alike &= sizes.std() < STRUCTURE.like_sizes * sizes.mean()
-        if sizes.mean() > 1.5 and (_are_equal(sizes) or any(is_crossed(keys, t) for t in times)):
+        recurs = sizes.mean() > STRUCTURE.rows_a_value
+        if recurs and (_are_equal(sizes) or any(is_crossed(keys, time) for time in times)):
             least = STRUCTURE.regular_cost
         elif _is_described(own, rows, measures):
             least = STRUCTURE.likely_cost if are_alike else STRUCTURE.described_cost
@@ -168,15 +172,19 @@ def _without_attributes(
 ) -> list[Reading]:
     """A shop's floor space follows from the shop, so it is the shop that names the groups."""
 
+    def is_number(each: Reading) -> bool:
+        return typed[str(each.column)][0].type == "integer"
+
     def rank(each: Reading) -> tuple[int, bool, bool, bool]:
         column, values = typed[str(each.column)]
-        is_number = column.type == "integer"
-        is_measured = is_number and not ticks(values)
-        return -each.keys.max(), is_measured, not names_entity(column.name), is_number
+        is_measured = is_number(each) and not ticks(values)
+        return -each.keys.max(), is_measured, not names_entity(column.name), is_number(each)
+
+    ranks = {each.column: rank(each) for each in groups}
 
     def follows(each: Reading, other: Reading) -> bool:
-        is_attribute = rank(each)[-1] or each.keys.max() == other.keys.max()
-        is_finer = rank(other) < rank(each) and other.least_cost <= each.least_cost
+        is_attribute = is_number(each) or each.keys.max() == other.keys.max()
+        is_finer = ranks[other.column] < ranks[each.column] and other.least_cost <= each.least_cost
         return is_attribute and is_finer and is_nested(other.keys, each.keys)
 
     return [each for each in groups if not any(follows(each, other) for other in groups)]
@@ -188,15 +196,18 @@ def _is_described(groups: NDArray[Any], rows: Positions, measures: Sequence[Floa
     order = np.lexsort((random.random(len(groups)), groups))
     starts = random.permutation(np.flatnonzero(np.diff(groups[order]) == 0))[:_PAIRS]
     first, second = rows[order[starts]], rows[order[starts + 1]]
-    shared = [each for each in measures if np.mean(each[first] == each[second]) > 0.95]
+    shared = [each for each in measures if np.mean(each[first] == each[second]) > STRUCTURE.shared]
     if len(shared) == len(measures) and len(groups) < 2 * len(np.unique(groups)):
         return False
-    for values in (np.nan_to_num(each[rows]) for each in shared):
-        near, far = _steps(groups, stats.rankdata(values))
-        sizes = np.bincount(value_codes(values))
-        is_fine = len(sizes) >= STRUCTURE.fewest_groups and sizes.max() < len(values) / 2
+    some = random.permutation(rows)[:_MOST_ROWS]
+    for values in shared:
+        # Any rows agree on a column that is nearly all of one value.
+        sizes = np.bincount(value_codes(np.nan_to_num(values[some])))
+        if len(sizes) < STRUCTURE.fewest_groups or sizes.max() >= len(some) / 2:
+            continue
         # A number's square or logarithm follows it smoothly, and describes nothing.
-        if is_fine and (groups.dtype.kind != "f" or near > STRUCTURE.smooth * far):
+        near, far = _steps(groups, stats.rankdata(np.nan_to_num(values[rows])))
+        if groups.dtype.kind != "f" or near > STRUCTURE.smooth * far:
             return True
     return False
 
@@ -205,7 +216,8 @@ def _dated(dates: Mapping[str, Floats]) -> Iterator[Reading]:
     """Dates of birth or of building are dates too, but come unevenly over many years."""
     for name, years in dates.items():
         keys = time_keys(years)
-        if np.isnan(years).mean() > 0.1 or time_parts(keys).max() + 1 < FEWEST_PARTS:
+        is_sparse = np.isnan(years).mean() > STRUCTURE.missing_times
+        if is_sparse or time_parts(keys).max() + 1 < FEWEST_PARTS:
             continue
         least = STRUCTURE.plain_cost
         if ticks(years) and _are_equal(np.bincount(keys)):
@@ -223,11 +235,15 @@ def _counted(
         if column.type != "integer" or np.isnan(values).any() or (entity and name == entity.column):
             continue
         keys = time_keys(values)
-        if not FEWEST_PARTS <= keys.max() + 1 <= len(keys) / 1.5:
+        if not FEWEST_PARTS <= keys.max() + 1 <= len(keys) / STRUCTURE.rows_a_value:
             continue
-        near, far = _steps(values, ranks)
-        is_even = keys.max() + 1 >= STRUCTURE.fewest_groups and _are_equal(np.bincount(keys))
-        if is_crossed(keys, entity.keys) if entity else is_even and ticks(values) and near < far:
+        if entity:
+            is_time = is_crossed(keys, entity.keys)
+        else:
+            near, far = _steps(values, ranks)
+            is_even = keys.max() + 1 >= STRUCTURE.fewest_groups and _are_equal(np.bincount(keys))
+            is_time = is_even and ticks(values) and near < far
+        if is_time:
             yield Reading(name, keys, True, STRUCTURE.likely_cost)
 
 
@@ -264,7 +280,8 @@ def _steps(values: NDArray[Any], ranks: Floats) -> tuple[float, float]:
     if not np.ptp(ranks):
         return 0, 0
     near, far = steps(values, [ranks])
-    return (near.mean(), far.mean()) if far.mean() > 3 * np.sqrt(3 / len(far)) else (0, 0)
+    is_significant = far.mean() > STRUCTURE.standard_errors * np.sqrt(3 / len(far))
+    return (near.mean(), far.mean()) if is_significant else (0, 0)
 
 
 def _are_equal(sizes: Positions) -> bool:

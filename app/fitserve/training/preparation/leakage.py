@@ -27,11 +27,10 @@ def leak(column: Column, values: NDArray[Any], target: Target) -> str | None:
 
 def suspicion(column: Column, values: NDArray[Any], target: Target) -> str | None:
     """What a column does that a leak would, though an honest one may too."""
-    if target.classes is None or len(values) < 50:
+    if len(values) < 50 or target.strata.max() == 0:
         return None
     if column.type in ("number", "integer") and _is_cut_into_classes(values, target.truth):
-        count = "two " if len(target.classes) == 2 else ""
-        return f"parts the {count}classes without fault"
+        return f"parts the {'two ' * target.task.takes_threshold}classes without fault"
     if column.type in ("category", "boolean"):
         kinds, slips = _slips(values, target.truth)
         unexplained = len(values) - np.bincount(target.truth).max()

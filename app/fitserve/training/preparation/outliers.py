@@ -31,19 +31,14 @@ def without_outliers(table: Table, pair: TypedColumn) -> tuple[TypedColumn, list
     column, values = pair
     if not isinstance(column, NumberColumn | DateColumn):
         return pair, []
-    is_date = isinstance(column, DateColumn)
 
     def least_distance(value: float, rows: int, rest: Floats) -> float:
-        if len(rest) < _LEAST_VALUES:
-            return _FAR if _is_nines(value) else np.inf
-        if _is_nines(value) or (is_date and rows > 2):
+        if isinstance(column, DateColumn) and rows > 2:
             return _NEAR
         return _FAR if rows <= len(values) / 3 else np.inf
 
-    outliers = _beyond(values, least_distance)
-    if not outliers:
+    if not (rows := _beyond(values, least_distance)).any():
         return pair, []
-    rows = np.isin(values, [*outliers])
     spellings = sentinels(table, column.name, values, rows)
     values = np.where(rows, np.nan, values)
     changes = {
@@ -69,23 +64,26 @@ def outlying_targets(
     quartiles = np.quantile(truth, [0.25, 0.75])
 
     def least_distance(value: float, rows: int, rest: Floats) -> float:
-        if len(rest) < _LEAST_VALUES:
-            return _FAR if _is_nines(value) else np.inf
-        if _is_nines(value):
-            return _NEAR
         has_long_tail = np.ptp(rest) > _FAR * np.ptp(quartiles)
         if value < 0 <= rest[0] or (rows <= 2 and not has_long_tail):
             return _VERY_FAR
         return np.inf
 
-    rows = np.isin(truth, [*_beyond(truth, least_distance)])
+    rows = _beyond(truth, least_distance)
     return rows, [_note(table, name, rows, "left out")] if rows.any() else []
 
 
-def _beyond(
-    values: Floats, least_distance: Callable[[float, int, Floats], float]
-) -> dict[float, int]:
-    """The most values at the two ends that each lie past their least distance, and their rows."""
+def _beyond(values: Floats, usual: Callable[[float, int, Floats], float]) -> NDArray[np.bool_]:
+    """The rows of the most values at the two ends that each lie past their least distance.
+
+    `usual` gives that for a value that is no run of nines, from its rows and the other values.
+    """
+
+    def least_distance(value: float, rows: int, rest: Floats) -> float:
+        if len(rest) < _LEAST_VALUES:
+            return _FAR if _is_nines(value) else np.inf
+        return _NEAR if _is_nines(value) else usual(value, rows, rest)
+
     distinct, counts = np.unique(values[~np.isnan(values)], return_counts=True)
     ends = range(_MOST_AT_AN_END, -1, -1)
     for low, high in sorted(product(ends, ends), key=sum, reverse=True)[:-1]:
@@ -104,8 +102,8 @@ def _beyond(
             distances[value] >= least_distance(value, rows, rest)
             for value, rows in outliers.items()
         ):
-            return outliers
-    return {}
+            return np.isin(values, [*outliers])
+    return np.zeros(len(values), bool)
 
 
 def _is_nines(value: float) -> bool:

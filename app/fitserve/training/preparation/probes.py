@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import stats
 
+from fitserve.schema.columns import Column
 from fitserve.tasks.metrics import Floats
 from fitserve.training.dataset import (
     INDEPENDENT,
@@ -28,6 +29,7 @@ from fitserve.training.validation.splitters import outsized, sample_rows, splitt
 _MOST_ROWS = 3_000
 _MOST_COLUMNS, _MOST_PROBED_COLUMNS = 200, 25
 _LEAST_BLOCKS = 100
+_FEWEST_TEXTS = 5
 
 
 @dataclass(frozen=True)
@@ -49,8 +51,10 @@ def improves_fit(
     if len(filled := np.flatnonzero(pair[0].filled(pair[1]))) < SCREENING.fewest_rows:
         filled = np.arange(len(data))
     rows = sample_rows(filled, _size(data), target.strata)
+    if not _can_be_fitted(pair[0], pair[1][rows]):
+        return False
     splitter = splitter_for(data, structure, filled)
-    others = [(column, values) for column, values in others if column.filled(values[rows]).any()]
+    others = [(column, values) for column, values in others if _can_be_fitted(column, values[rows])]
 
     def loss(pairs: list[TypedColumn]) -> float:
         part = Dataset.of(pairs, target, structure)
@@ -84,7 +88,7 @@ class Probe:
         rows = _sample(self.data, structure)
         data, structure = self.data.take(rows), structure.take(rows)
         pairs = zip(data.schema.columns, data.columns, strict=True)
-        if not (filled := [(column, each) for column, each in pairs if column.filled(each).any()]):
+        if not (filled := [pair for pair in pairs if _can_be_fitted(*pair)]):
             return Cost(1, 1)
         fitter = Fitter(Dataset.of(filled, data.target))
         misses = _misses(fitter, structure)
@@ -100,11 +104,11 @@ class Probe:
 
 
 def predicts(values: NDArray[Any], target: Target, rows: Any = slice(None)) -> bool:
-    """Whether rows with one value are significantly more alike in the target than others."""
-    codes = value_codes(values[rows])
-    sides = [stats.rankdata(side) for side in target.task.ideal_answers(target.truth[rows]).T]
-    spread = max((_spread(codes, side) for side in sides if np.ptp(side)), default=0)
-    return bool(stats.chi2.sf(spread, codes.max()) * len(sides) < SCREENING.p_value)
+    """Whether, of the `rows` that have these values, those with one are significantly alike."""
+    codes, sides = value_codes(values), target.task.measures(target.truth[rows])
+    spreads = (_spread(codes, stats.rankdata(side)) for side in sides if side.min() < side.max())
+    chance = stats.chi2.sf(max(spreads, default=0), codes.max())
+    return bool(chance * target.task.width < SCREENING.p_value)
 
 
 def tenths(values: NDArray[Any]) -> Positions:
@@ -112,6 +116,11 @@ def tenths(values: NDArray[Any]) -> Positions:
     if values.dtype.kind != "f":
         return value_codes(values)
     return value_codes(stats.rankdata(np.nan_to_num(values), "min") * 10 // (len(values) + 1))
+
+
+def _can_be_fitted(column: Column, values: NDArray[Any]) -> bool:
+    """A sample may miss a sparse column's values, and a text's terms must recur."""
+    return bool(column.filled(values).sum() >= (_FEWEST_TEXTS if column.type == "text" else 1))
 
 
 def _spread(codes: Positions, numbers: Floats) -> float:

@@ -96,9 +96,15 @@ def _nearly_empty(screening: Screening) -> Iterator[Finding]:
         filled = column.filled(values)
         if filled.mean() >= SCREENING.nearly_empty:
             continue
-        stands_out = filled.sum() >= 10 and predicts(filled, target)
-        is_enough = filled.sum() >= SCREENING.fewest_rows
-        if not (stands_out or (is_enough and improves_fit((column, values), [], target))):
+        is_kept = filled.sum() >= SCREENING.fewest_to_stand_out and predicts(filled, target)
+        if not is_kept and filled.sum() >= SCREENING.fewest_rows:
+            # Only a text takes a fit to judge, and a table may have thousands of sparse columns.
+            is_kept = (
+                improves_fit((column, values), [], target)
+                if column.type == "text"
+                else predicts(tenths(values[filled]), target, filled)
+            )
+        if not is_kept:
             reason = f"nearly empty: {filled.sum():,} of {len(values):,} rows have a value"
             yield _drop("nearly_empty", name, reason)
 
@@ -115,7 +121,7 @@ def _identifiers(screening: Screening) -> Iterator[Finding]:
         unique = distinct >= SCREENING.nearly_unique * len(known)
         recurs = distinct <= len(known) / 2
         if (many and names.is_id(name)) or (unique and names.is_serial(name)):
-            if not (recurs and (recipe.time or predicts(values, screening.target, filled))):
+            if not (recurs and (recipe.time or predicts(known, screening.target, filled))):
                 reason = _ROW_NUMBER if column.type == "integer" else "an identifier"
                 yield _drop("identifier", name, reason)
         elif _counts_rows((column, values)) and names.counts_rows(name):

@@ -227,8 +227,8 @@ def positive_class(
     target: Target, recipe: Recipe, live: ModelCard | None
 ) -> tuple[Label | None, list[Finding]]:
     """None unless there are two classes. What an earlier version aimed at stays."""
-    rule, classes = recipe.threshold, target.classes or ()
-    if len(classes) != 2:
+    rule, classes = recipe.threshold, target.task.classes
+    if not target.task.takes_threshold:
         if rule.given():
             what = f"has {len(classes)} classes" if classes else "is numeric"
             raise UsageError(

@@ -10,6 +10,8 @@ class ScreeningThresholds:
     """The share of rows that have a value."""
     fewest_rows: int = 30
     """That have a value, for a column to be judged on them."""
+    fewest_to_stand_out: int = 10
+    """That have a value, for a column to be judged on whether a row has one."""
     nearly_unique: float = 0.95
     rows_a_category: int = 20
     """With fewer, many values under a name such as `customerID` are an identifier's."""
@@ -52,9 +54,18 @@ class StructureThresholds:
     """The groups' sizes' standard deviation over their mean."""
     equal_sizes: float = 0.3
     """Their variance over their mean, which is 1 if rows fall into groups by chance."""
+    rows_a_value: float = 1.5
+    """The least, on average, for a group or a period."""
+    crossed_rows: float = 0.9
+    """The share of rows with a pair of values of their own, where two columns are crossed."""
+    crossed_pairs: float = 0.4
+    """The share of all possible pairs that then occur."""
+    shared: float = 0.95
+    """How often two rows of a group agree on a measurement that is the group's own."""
     smooth: float = 0.3
     """How much neighbouring numbers differ, as a share of how much any two do."""
     few_years: float = 25
+    missing_times: float = 0.1
     most_probed: int = 3
     many_missing: float = 0.25
     most_missing: float = 0.8

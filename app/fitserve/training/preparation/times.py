@@ -105,9 +105,9 @@ def _parts(
 
     Only a name tells a year's months from twelve shops.
     """
-    parts = {}
+    parts, named = {}, [name for name in typed if part_of_year(name, name)]
     for year in (name for name in found if typed[name][0].type == "integer"):
-        units = {part_of_year(name, year): name for name in typed if name != year}
+        units = {part_of_year(name, year): name for name in named if name != year}
         for unit in filter(units.__contains__, reversed(_IN_A_YEAR)):
             pair, most = typed[units[unit]], _IN_A_YEAR[unit]
             numbers = pair[1] if pair[0].type == "integer" else _read_category(pair, _part)

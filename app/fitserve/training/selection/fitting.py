@@ -140,6 +140,9 @@ class _CountedTerms(BaseEstimator):  # type: ignore[misc]
     def fit_transform(self, texts: Any, labels: Any = None) -> Any:
         known, most = self.counts[texts.index], self.plain.max_features
         self._terms = np.flatnonzero(np.bincount(known.indices) >= self.plain.min_df)
+        if not len(self._terms):
+            # A text may be empty in all of a fold's rows, and scikit-learn wants a column.
+            self._terms = np.zeros(1, np.intp)
         if most and len(self._terms) > most:
             totals = np.asarray(known.sum(axis=0)).ravel()[self._terms]
             self._terms = np.sort(self._terms[(-totals).argsort()[:most]])

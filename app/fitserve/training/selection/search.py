@@ -173,10 +173,14 @@ def _tested(folds: Sequence[Fold]) -> Positions:
 def least_loss(
     data: Dataset, tried: Sequence[Family], splitter: Splitter, rows: Positions
 ) -> float:
-    """The cross-validated loss of the best candidate, on a sample of the splitter's rows."""
+    """The cross-validated loss of the best candidate, on a sample of the splitter's rows.
+
+    It is infinite if they give no fold, as the rows of one group or of one day do.
+    """
     fitter = Fitter(data.take(rows))
     folds = splitter.inner_folds(None, few=_are_plenty(len(rows), fitter.data))
-    folds = _in_sample(folds, rows)
+    if not (folds := _in_sample(folds, rows)):
+        return np.inf
     return min(_Search(fitter, family, folds).best(folds).loss for family in tried)
 
 
