@@ -9,7 +9,7 @@ from sklearn.preprocessing import StandardScaler
 
 from fitserve.compiler.compile import compile_pipeline
 from fitserve.compiler.frames import to_frame
-from fitserve.publishing.versions import add_version
+from fitserve.publishing.saving import add_version
 from fitserve.schema.columns import NumberColumn, Schema
 from fitserve.store.folder import ModelFolder
 from fitserve.store.manifest import Manifest, Scores
@@ -44,7 +44,8 @@ def line(slope):
 
 def add_line(path, slope, name="line", promote=True, extras=None):
     """Publish the next version. Give version N the slope N, and an answer shows who made it."""
-    return add_version(ModelFolder(path), name, *line(slope), extras or {}, promote=promote)
+    manifest, files = line(slope)
+    return add_version(ModelFolder(path), name, manifest, (extras or {}) | files, promote=promote)
 
 
 def truncate(file):

@@ -4,7 +4,7 @@ import pytest
 
 from fitserve.publishing.context import Context
 from fitserve.publishing.promotion import review
-from fitserve.publishing.versions import add_version
+from fitserve.publishing.saving import add_version
 from fitserve.schema.columns import CategoryColumn, NumberColumn, Schema
 from fitserve.store.folder import ModelFolder
 from fitserve.store.manifest import RANDOM, OtherScores, Validation
@@ -106,7 +106,7 @@ def test_an_objection_keeps_the_live_version_and_is_told(tmp_path):
     add_line(tmp_path, 1)
     better, files = line(2)
     worse = better.model_copy(update={"scores": SCORES.model_copy(update={"metrics": {"r2": 0}})})
-    published = add_version(ModelFolder(tmp_path), "line", worse, files, {})
+    published = add_version(ModelFolder(tmp_path), "line", worse, files)
     assert (published.live, ModelFolder(tmp_path).live("line")) == (False, 1)
     assert "its r2 is 0.000 against 0.900" in published.message
     assert [each.code for each in published.findings] == ["worse_score", "comparison"]

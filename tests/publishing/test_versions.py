@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from fitserve.errors import FitserveError, UsageError
-from fitserve.publishing.versions import find_version
+from fitserve.publishing.saving import already_saved
 from fitserve.store.folder import ModelFolder
 from tests.folders import add_line, line, truncate
 from tests.processes import ROOT
@@ -28,9 +28,9 @@ def test_a_version_held_back_says_how_to_promote_it(tmp_path):
 
 def test_only_a_sound_version_counts_as_already_trained(tmp_path):
     add_line(tmp_path, 1)
-    assert find_version(ModelFolder(tmp_path), "line", "slope 1") == 1
+    assert already_saved(ModelFolder(tmp_path), "line", "slope 1").version == 1
     truncate(tmp_path / "line/1/weights.npz")
-    assert find_version(ModelFolder(tmp_path), "line", "slope 1") is None
+    assert already_saved(ModelFolder(tmp_path), "line", "slope 1") is None
 
 
 @pytest.mark.parametrize("name", ["..", "../x", "a/b", "/tmp/x", "", ".lock", "live.txt", "a\n"])

@@ -12,7 +12,7 @@ from sklearn.svm import LinearSVC
 
 from fitserve.compiler.compile import compile_pipeline
 from fitserve.compiler.frames import to_frame
-from fitserve.publishing.versions import add_version
+from fitserve.publishing.saving import add_version
 from fitserve.schema.columns import NumberColumn, Schema
 from fitserve.store.folder import ModelFolder
 from tests.folders import line
@@ -36,7 +36,7 @@ def add_fitted(path, name, pipeline, schema, columns, target):
             "positive_class": classes[1] if len(classes) == 2 else None,
             "threshold": compiled.decision.threshold,
         }
-    add_version(ModelFolder(path), name, line(1)[0].model_copy(update=changes), compiled.files, {})
+    add_version(ModelFolder(path), name, line(1)[0].model_copy(update=changes), compiled.files)
 
 
 def numbers(names, rows):

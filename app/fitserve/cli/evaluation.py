@@ -6,10 +6,8 @@ from dataclasses import asdict
 from typing import Any
 
 from fitserve.batch.evaluating import Evaluation
-from fitserve.cli.layout import aligned
 from fitserve.cli.options import say
-from fitserve.cli.state import drift_lines
-from fitserve.cli.summary import top_scored_lines
+from fitserve.cli.printing import aligned, drift_lines, top_scored_lines
 from fitserve.errors import quoted
 from fitserve.evaluation.comparison import Comparison, Difference, Result
 from fitserve.monitoring.drift import FEWEST_JUDGED

@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from fitserve.cli import evaluate, models, monitor, predict, promote, record, serve, train
+from fitserve.cli import evaluate, models, predict, promote, record, serve, train
 from fitserve.cli.options import say
 from fitserve.errors import FitserveError, UsageError
 
@@ -30,7 +30,7 @@ _COMMANDS: list[tuple[str, Callable[..., None], str]] = [
     ("evaluate", evaluate.evaluate, "Measure and compare versions on labelled rows."),
     ("models", models.models, "List the models, or one model's versions."),
     ("promote", promote.promote, "Make a version the live one, or try it beside that."),
-    ("monitor", monitor.monitor, "Show a model's drift, real scores and trial."),
+    ("monitor", record.monitor, "Show a model's drift, real scores and trial."),
     ("outcomes", record.outcomes, "Add what really happened to recorded predictions."),
     ("history", record.history, "Print the recorded rows."),
     ("forget", record.forget, "Delete a person's rows from the prediction log."),

@@ -3,12 +3,12 @@
 import json
 import shlex
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
-from fitserve.cli.layout import aligned
 from fitserve.cli.options import DEFAULT_MODELS, say
+from fitserve.cli.printing import aligned, top_scored_lines
 from fitserve.publishing.saving import Saved
 from fitserve.report.evidence import ModelReport
 from fitserve.report.wording import (
@@ -20,14 +20,11 @@ from fitserve.report.wording import (
     metric_name,
     named,
     other_readings,
-    percent,
     score,
     span,
 )
 from fitserve.store.manifest import Manifest
 from fitserve.store.version import describe
-from fitserve.tasks import Label
-from fitserve.tasks.metrics import TopScored
 
 _MOST_CLASSES = 12
 _BESIDE_THE_SCORES = {"one_season", "rare_event"}
@@ -60,13 +57,6 @@ def print_summary(saved: Saved, *, messages_only: bool = False) -> None:
     if manifest.scores.beats_baseline is False:
         say(_NO_BETTER.format(usual=manifest.task.usual))
     say(saved.message)
-
-
-def top_scored_lines(top: Sequence[TopScored], positive: Label | None) -> Iterator[str]:
-    if top and positive is not None:
-        yield f"Among the rows likeliest to be {named(positive)}"
-        rows = [[f"Top {percent(t.share)}", score(t.precision), score(t.recall)] for t in top]
-        yield from aligned([["", "precision", "recall"], *rows], numbers=True)
 
 
 def _columns(saved: Saved) -> Iterator[str]:
@@ -129,8 +119,8 @@ def _intervals(manifest: Manifest) -> Iterator[str]:
 
 
 def _confusion(report: ModelReport) -> Iterator[str]:
-    classes, held = report.manifest.classes, report.held_out
-    if classes is None or held is None or report.truth is None:
+    classes, held = report.task.classes, report.held_out
+    if not classes or held is None or report.truth is None:
         return
     counts = Counter(zip(report.truth[held.rows].tolist(), held.predicted.tolist(), strict=True))
     if len(classes) <= _MOST_CLASSES:

@@ -3,30 +3,36 @@
 import hashlib
 import io
 import json
+import shlex
+import shutil
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
-from functools import partial
 from importlib.metadata import version as installed
 from pathlib import Path
 from typing import Any
 
 import joblib
+from filelock import FileLock
 
 from fitserve.checks import Finding
 from fitserve.compiler.compile import Proven, compile_pipeline
+from fitserve.errors import DamagedModel, FitserveError, NotFound
 from fitserve.monitoring.profiling import make_profile
+from fitserve.publishing.context import Context, hold_back
+from fitserve.publishing.promotion import objections, review
 from fitserve.publishing.seen import SEEN, seen_rows
-from fitserve.publishing.versions import Published, add_version, find_version, promote_command
 from fitserve.report.evidence import Evidence, ModelReport
 from fitserve.report.influence import importances
 from fitserve.report.page import render_report
 from fitserve.schema.columns import example_row
-from fitserve.store.folder import ModelFolder
+from fitserve.store.durable import UNFINISHED, create_folder
+from fitserve.store.folder import ModelFolder, check_name
 from fitserve.store.manifest import Manifest, ModelCard
 from fitserve.store.profile import PROFILE, Profile, quieted
 from fitserve.store.upgrades import FORMAT
-from fitserve.store.version import RECIPE
+from fitserve.store.version import RECIPE, REPORT, check_version, parse_recipe, version_files
 
 _LIBRARIES = ("fitserve", "scikit-learn", "numpy", "scipy", "pandas")
 _MOST_PREDICTED = 20_000
@@ -58,13 +64,18 @@ class Origin:
     fingerprint: str
 
 
-@dataclass(frozen=True, kw_only=True)
-class Saved(Published):
+@dataclass(frozen=True)
+class Saved:
     """A version in the model folder. `report` is None when an earlier run made it."""
 
     name: str
+    version: int
     path: Path
     manifest: Manifest
+    live: bool
+    message: str
+    findings: Sequence[Finding] = ()
+    """What held it back, and notes on how it was judged."""
     report: ModelReport | None = None
 
 
@@ -76,22 +87,18 @@ def fingerprint_of(*inputs: Any) -> str:
 
 
 def already_saved(folder: ModelFolder, name: str, fingerprint: str) -> Saved | None:
-    """The version that the same inputs gave before, if there is one."""
-    version = find_version(folder, name, fingerprint)
-    if version is None:
+    """The newest sound version that the very same inputs gave before, if there is one."""
+    for version in reversed(folder.versions(name)):
+        with suppress(DamagedModel):
+            if (manifest := folder.manifest(name, version)).fingerprint == fingerprint:
+                check_version(path := folder.location(name, version))
+                break
+    else:
         return None
-    live = folder.live(name) == version
     message = f"Nothing has changed since {name} version {version}, so no version was written."
-    if not live:
-        message += f" It is not live. To serve it: {promote_command(folder, name, version)}"
-    return Saved(
-        name=name,
-        version=version,
-        path=folder.location(name, version),
-        live=live,
-        message=message,
-        manifest=folder.manifest(name, version),
-    )
+    if not (live := folder.live(name) == version):
+        message += f" It is not live. To serve it: {_promote_command(folder, name, version)}"
+    return Saved(name, version, path, manifest, live, message)
 
 
 def publish(
@@ -114,33 +121,16 @@ def publish(
     profile = _profile(report)
     manifest = manifest.model_copy(update={"inputs": quieted(manifest.inputs, profile)})
     report = replace(report, manifest=manifest)
-    extras = {PROFILE: profile.model_dump_json(exclude_defaults=True).encode()}
+    files = {**compiled.files, PROFILE: profile.model_dump_json(exclude_defaults=True).encode()}
     if model.pipeline is not None:
         joblib.dump(model.pipeline, pickled := io.BytesIO(), compress=3)
-        extras["model.joblib"] = pickled.getvalue()
+        files["model.joblib"] = pickled.getvalue()
     if model.recipe is not None:
-        extras[RECIPE] = model.recipe.encode()
+        files[RECIPE] = model.recipe.encode()
     # An import's rows need not be those that it was fitted on.
     if model.evidence.held_out and (seen := seen_rows(card.inputs, model.evidence)):
-        extras[SEEN] = seen.model_dump_json().encode()
-    published = add_version(
-        folder,
-        name,
-        manifest,
-        compiled.files,
-        extras,
-        promote=promote,
-        evidence=report,
-        findings=model.findings,
-        report=partial(render_report, report),
-    )
-    return Saved(
-        **vars(published),
-        name=name,
-        path=folder.location(name, published.version),
-        manifest=manifest,
-        report=report,
-    )
+        files[SEEN] = seen.model_dump_json().encode()
+    return add_version(folder, name, manifest, files, report, model.findings, promote=promote)
 
 
 def _profile(report: ModelReport) -> Profile:
@@ -152,3 +142,76 @@ def _profile(report: ModelReport) -> Profile:
         answers = scorer.many([values[rows] for values in columns])
     weights = importances(scorer, manifest, columns).tolist()
     return make_profile(manifest, columns, answers, weights, report.groups)
+
+
+def add_version(
+    folder: ModelFolder,
+    name: str,
+    manifest: Manifest,
+    files: Mapping[str, bytes],
+    report: ModelReport | None = None,
+    findings: Sequence[Finding] = (),
+    *,
+    promote: bool = True,
+) -> Saved:
+    """Save the next version, which `findings` may hold back. Runs that do so at once take turns."""
+    check_name(name)
+    home = folder.path / name
+    try:
+        home.mkdir(parents=True, exist_ok=True)
+        with FileLock(folder.path / ".lock"):
+            for abandoned in home.glob(f"{UNFINISHED}*/"):
+                shutil.rmtree(abandoned, ignore_errors=True)
+            if promote and not objections(findings):
+                findings = [*findings, *_against_live(folder, name, manifest, files, report)]
+            reasons = objections(findings) or ("" if promote else "it was not to be promoted")
+            version = max(folder.versions(name), default=0) + 1
+            if report:  # Its page gives the number, which is known only during this run's turn.
+                files = {**files, REPORT: render_report(report, version).encode()}
+            folder.keep_default(name)
+            create_folder(path := home / str(version), version_files(manifest, files))
+            if not reasons:
+                folder.promote(name, version)
+    except OSError as error:
+        raise FitserveError(
+            f"Could not save into {home}: {error.strerror}. What was live is untouched. "
+            "Mend that and run again, or name another folder with --models."
+        ) from None
+    saved = f"Saved {name} version {version} in {path}."
+    notes = [each.message for each in findings if each.action == "note"]
+    lines = [*notes, f"{saved} It is live."]
+    if reasons:
+        advice = f"To make it live, run: {_promote_command(folder, name, version)}"
+        lines = [f"{saved} It is not live: {reasons}.", *notes, advice]
+    return Saved(name, version, path, manifest, not reasons, "\n".join(lines), findings, report)
+
+
+def _promote_command(folder: ModelFolder, name: str, version: int) -> str:
+    elsewhere = [] if folder.path == Path("models") else ["--models", str(folder.path)]
+    return shlex.join(["fitserve", "promote", name, str(version), *elsewhere])
+
+
+def _against_live(
+    folder: ModelFolder,
+    name: str,
+    new: Manifest,
+    files: Mapping[str, bytes],
+    evidence: Evidence | None,
+) -> list[Finding]:
+    try:
+        if (version := folder.live(name)) is None:
+            return []
+        live = folder.manifest(name, version)
+        context = Context(
+            live,
+            new,
+            folder.location(name, version),
+            live_scorer=folder.open(name, version).scorer if live.compiled else None,
+            recipe=parse_recipe(files.get(RECIPE, b"")),
+            profile=Profile.model_validate_json(files[PROFILE]) if PROFILE in files else None,
+            evidence=evidence or Evidence(columns=[]),
+        )
+        return review(context)
+    except (DamagedModel, NotFound):
+        reason = "the live version is damaged, so the two cannot be compared"
+        return [hold_back("live_damaged", reason)]

@@ -9,7 +9,7 @@ from sklearn.preprocessing import OneHotEncoder
 
 from fitserve.compiler.compile import compile_pipeline
 from fitserve.compiler.frames import to_frame
-from fitserve.publishing.versions import add_version
+from fitserve.publishing.saving import add_version
 from fitserve.schema.columns import BooleanColumn, CategoryColumn, NumberColumn, Schema
 from fitserve.store.folder import ModelFolder
 from tests.folders import add_line, line
@@ -44,7 +44,7 @@ def add_policy(path, name, classes):
         "probes": compiled.probes,
         "example": {"dose": 1, "release": "1.1", "cover": "Full", "member": True},
     }
-    add_version(ModelFolder(path), name, line(1)[0].model_copy(update=changes), compiled.files, {})
+    add_version(ModelFolder(path), name, line(1)[0].model_copy(update=changes), compiled.files)
 
 
 @pytest.fixture(scope="session")

@@ -1,0 +1,60 @@
+"""The tables and lines that several commands print. Users' text is printed inert."""
+
+from collections.abc import Iterator, Sequence
+
+from rich.cells import cell_len
+
+from fitserve.monitoring.drift import Drift
+from fitserve.monitoring.state import State, VersionState
+from fitserve.monitoring.verdict import trial_verdict, verdict
+from fitserve.report.wording import METRICS, counted, metric_name, named, percent, score
+from fitserve.tasks import Label
+from fitserve.tasks.metrics import TopScored
+
+
+def aligned(rows: Sequence[Sequence[str]], numbers: bool = False, most: int = 60) -> Iterator[str]:
+    """Cells in columns, by their width on a terminal. Numbers stand to the right."""
+    shown = rows[:most]
+    widths = [max(map(cell_len, cells)) for cells in zip(*shown, strict=True)]
+    for row in shown:
+        pads = [" " * (width - cell_len(cell)) for cell, width in zip(row, widths, strict=True)]
+        cells = [
+            pad + cell if numbers and position else cell + pad
+            for position, (cell, pad) in enumerate(zip(row, pads, strict=True))
+        ]
+        yield f"  {'  '.join(cells)}".rstrip()
+    if len(rows) > len(shown):
+        yield f"  and {len(rows) - len(shown):,} more"
+
+
+def top_scored_lines(top: Sequence[TopScored], positive: Label | None) -> Iterator[str]:
+    if top and positive is not None:
+        yield f"Among the rows likeliest to be {named(positive)}"
+        rows = [[f"Top {percent(t.share)}", score(t.precision), score(t.recall)] for t in top]
+        yield from aligned([["", "precision", "recall"], *rows], numbers=True)
+
+
+def state_lines(state: State) -> Iterator[str]:
+    yield verdict(state)
+    yield from drift_lines(state.drift, state.prediction_drift)
+    for version in (*state.versions, *state.earlier):
+        rows, outcomes = counted(version.rows, "row"), counted(version.outcomes, "outcome")
+        yield f"\nVersion {version.version} ({version.role}): {rows}, {outcomes}"
+        yield from (_score_line(version, key) for key in METRICS if key in version.metrics)
+    if state.trial:
+        yield f"\n{trial_verdict(state, state.trial)}"
+
+
+def drift_lines(columns: Sequence[Drift], predictions: Drift | None) -> Iterator[str]:
+    for each in (*columns, predictions):
+        if each and each.change:
+            yield f"  {named(each.feature)}: {each.change}"
+
+
+def _score_line(version: VersionState, key: str) -> str:
+    line = f"  {metric_name(key):<10} {score(version.metrics[key]):>7}"
+    if ends := version.intervals.get(key):
+        line += f" ({score(ends[0])} to {score(ends[1])})"
+    return line + (
+        f", {score(version.promised[key])} in training" if key in version.promised else ""
+    )
