@@ -32,12 +32,17 @@ def answer_columns(model: Model, options: Options) -> dict[str, type]:
     return columns | {"warnings": list, "error": str}
 
 
+def predict_batch(model: Model, batch: Batch, options: Options) -> Prediction:
+    """As the server would answer these rows."""
+    request = Request(Checked(batch), _operation(options), options)
+    return Service(lambda request: model).predict(request)
+
+
 def answers(
     model: Model, batch: Batch, options: Options, faults: Mapping[int, str]
 ) -> list[list[Any]]:
     """Their cells. A refused row, or one that its reader found `faults` in, has only its error."""
-    request = Request(Checked(batch), _operation(options), options)
-    prediction = Service(lambda request: model).predict(request)
+    prediction = predict_batch(model, batch, options)
     errors = refusals([*causes(batch, faults), *prediction.problems], faults)
     rows = range(len(batch))
     columns: list[list[Any]] = [prediction.labels]

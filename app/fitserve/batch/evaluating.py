@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fitserve.batch.answers import causes, refusals
+from fitserve.batch.answers import causes, predict_batch, refusals
 from fitserve.batch.chunks import ChunkValidator
 from fitserve.batch.labelled import LabelledFile
 from fitserve.errors import BadTable, UsageError, quoted
@@ -19,8 +19,7 @@ from fitserve.schema.spellings import category_key, find_column
 from fitserve.schema.validator import Batch
 from fitserve.serving.model import Model
 from fitserve.serving.prediction import Prediction
-from fitserve.serving.request import Checked, Options, Request
-from fitserve.serving.service import Service
+from fitserve.serving.request import Options
 from fitserve.store.manifest import RANDOM, Validation
 from fitserve.tables.opening import open_table
 from fitserve.tables.options import ReadOptions
@@ -57,14 +56,12 @@ def evaluate_file(
     validators = [ChunkValidator(source, model.manifest, reading) for model in models]
     file = LabelledFile(source, [model.subject for model in models], target)
     tallies = _Tallies(file, models, file.column(by) if by else None)
-    by_number: dict[int | None, Model] = {model.version: model for model in models}
-    service, rows = Service(lambda request: by_number[request.version]), 0
-    profile, counted = models[0].subject.profile, 0
+    profile, rows, counted = models[0].subject.profile, 0, 0
     bins = np.zeros(profile.size if profile else 0, np.intp)
     for chunk in source.chunks():
         batches = [validator.check(chunk, options.fill) for validator in validators]
         predictions = [
-            service.predict(Request(Checked(batch), options=options, version=model.version))
+            predict_batch(model, batch, options)
             for model, batch in zip(models, batches, strict=True)
         ]
         answered = _answered(file, chunk, batches, predictions)

@@ -4,75 +4,43 @@ import io
 import re
 import sys
 from datetime import UTC, datetime
+from typing import Annotated
 
-from pydantic import BaseModel, ConfigDict, Field, field_validator
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
 from fitserve.errors import UsageError, quoted
 from fitserve.schema.spellings import UNIX_TIME, parse_date
 
 _SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
+_Count = Annotated[int, Field(ge=0), AfterValidator(lambda count: min(count, sys.maxsize))]
 
 
-class ReadOptions(BaseModel):
-    """The reading options of the commands, and the same keys under `[data]` in a recipe."""
-
-    model_config = ConfigDict(frozen=True, extra="forbid", coerce_numbers_to_str=True)
-
-    sql: str | None = None
-    header: bool | None = None
-    separator: str | None = None
-    encoding: str | None = None
-    sheet: str | None = None
-    skip_rows: int | None = Field(None, ge=0)
-    decimal: str | None = None
-    date_format: str | None = None
-
-    @field_validator("sql")
-    @classmethod
-    def _not_empty(cls, given: str | None) -> str | None:
-        if given == "":
-            raise UsageError("The query is empty. Give --sql 'SELECT * FROM TABLE'.")
-        return given
-
-    @field_validator("skip_rows")
-    @classmethod
-    def _countable(cls, given: int | None) -> int | None:
-        return given and min(given, sys.maxsize)
-
-    @field_validator("separator")
-    @classmethod
-    def _one_character(cls, given: str | None) -> str | None:
-        if given is None:
-            return None
-        separator = _SEPARATOR_NAMES.get(given.lower(), given)
-        if len(separator) != 1 or separator in '"\r\n':
-            raise UsageError(f"{quoted(given)} is no separator. Give one character, or 'tab'.")
-        return separator
-
-    @field_validator("encoding")
-    @classmethod
-    def _known_encoding(cls, given: str | None) -> str | None:
-        try:
-            io.TextIOWrapper(io.BytesIO(), given or "utf-8")
-        except (LookupError, ValueError):
-            message = f"{quoted(str(given))} is no encoding. Give one such as utf-8 or cp1252."
-            raise UsageError(message) from None
-        return given
-
-    @field_validator("decimal")
-    @classmethod
-    def _point_or_comma(cls, given: str | None) -> str | None:
-        if given not in (None, ".", ","):
-            raise UsageError(f"{quoted(str(given))} is no decimal mark. Give '.' or ','.")
-        return given
-
-    @field_validator("date_format")
-    @classmethod
-    def _date_format(cls, given: str | None) -> str | None:
-        return given if given is None else checked_date_format(given)
+def _query(given: str) -> str:
+    if not given:
+        raise UsageError("The query is empty. Give --sql 'SELECT * FROM TABLE'.")
+    return given
 
 
-NO_OPTIONS = ReadOptions()
+def _separator(given: str) -> str:
+    separator = _SEPARATOR_NAMES.get(given.lower(), given)
+    if len(separator) != 1 or separator in '"\r\n':
+        raise UsageError(f"{quoted(given)} is no separator. Give one character, or 'tab'.")
+    return separator
+
+
+def _encoding(given: str) -> str:
+    try:
+        io.TextIOWrapper(io.BytesIO(), given or "utf-8")
+    except (LookupError, ValueError):
+        message = f"{quoted(given)} is no encoding. Give one such as utf-8 or cp1252."
+        raise UsageError(message) from None
+    return given
+
+
+def _decimal(given: str) -> str:
+    if given not in (".", ","):
+        raise UsageError(f"{quoted(given)} is no decimal mark. Give '.' or ','.")
+    return given
 
 
 def checked_date_format(form: str) -> str:
@@ -86,3 +54,21 @@ def checked_date_format(form: str) -> str:
     except (ValueError, re.error):
         pass
     raise UsageError(f"{quoted(form)} is no date format. Give one such as %d/%m/%Y.")
+
+
+class ReadOptions(BaseModel):
+    """The reading options of the commands, and the same keys under `[data]` in a recipe."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", coerce_numbers_to_str=True)
+
+    sql: Annotated[str, AfterValidator(_query)] | None = None
+    header: bool | None = None
+    separator: Annotated[str, AfterValidator(_separator)] | None = None
+    encoding: Annotated[str, AfterValidator(_encoding)] | None = None
+    sheet: str | None = None
+    skip_rows: _Count | None = None
+    decimal: Annotated[str, AfterValidator(_decimal)] | None = None
+    date_format: Annotated[str, AfterValidator(checked_date_format)] | None = None
+
+
+NO_OPTIONS = ReadOptions()
