@@ -1,7 +1,11 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
 from fitserve.errors import CannotTrain, UsageError
+from fitserve.tables.table import Table
+from fitserve.training.preparation.target import read_target
 from tests.training.made_up import notes_of, prepared
 from tests.training.shapes import visits
 
@@ -58,12 +62,21 @@ def test_a_recipe_renames_and_merges_classes():
         (["a"] * 20 + ["b"] * 2, "Too few rows of 'b'"),
         ([f"name {n}" for n in range(30)], "30 different values in 30 rows"),
         ([n / 7 for n in range(30)] + ["oops"], "'oops' at row 31, which is not a number"),
+        ([f"{'$€'[n % 2]}{n}" for n in range(30)] * 3, r"row 2: '€1' is not in the unit of '\$0'"),
+        ([f"{n} kg" for n in range(30)], "such as '0 kg' with no unit"),
         ([1.5] * 20, "1.5 in every row"),
     ],
 )
 def test_a_target_that_cannot_be_learnt_is_refused(labels, message):
     with pytest.raises(CannotTrain, match=message):
         ready(labels)
+
+
+def test_many_digits_that_are_stored_as_text_are_classes_with_a_note():
+    table = replace(Table.of({"y": [*range(30)] * 3}), categorical=frozenset({"y"}))
+    target, notes = read_target(table, "y", None, {})
+    assert (len(target.classes), ["--task regression" in n.message for n in notes]) == (30, [True])
+    assert read_target(table, "y", "classification", {})[1] == []
 
 
 def test_a_misspelt_target_gets_the_nearest_name():

@@ -21,9 +21,11 @@ from fitserve.schema.spellings import (
     NUMBER,
     category_key,
     category_names,
+    measurement,
 )
 from fitserve.store.manifest import ModelCard
 from fitserve.tables.inference import TRUTH_PAIRS
+from fitserve.tables.numbers import readings, unlike_units
 from fitserve.tables.table import Table
 from fitserve.tasks import Label, TaskName
 from fitserve.training.dataset import MIN_CLASS_ROWS, MIN_ROWS, Target, TypedColumn
@@ -82,16 +84,17 @@ def read_target(
             f"least {MIN_ROWS}. Add rows."
         )
     counts = Counter(cells)
-    task = task or ("classification" if name in table.categorical else None)
+    is_coded = task is None and name in table.categorical
+    task = "classification" if is_coded else task
     words = {cell for cell in counts if not (NUMBER.fullmatch(cell) and math.isfinite(float(cell)))}
-    mostly_numbers = len(counts) - len(words) > max(MOST_WHOLE_CLASSES, len(words))
-    if words and (task == "regression" or (task is None and mostly_numbers)):
-        row = next(row for row, cell in enumerate(cells) if cell in words)
-        raise CannotTrain(
-            f"The target {quoted(name)} holds {quoted(cells[row])} at {table.place(row)}, which "
-            "is not a number. Mend or empty that cell, or give --task classification."
-        )
+    if words and task != "classification":
+        _check_not_numbers(table, name, words, is_asked=task == "regression")
     notes = []
+    if is_coded and not words and len(counts) > MOST_WHOLE_CLASSES:
+        notes.append(
+            f"{quoted(name)} is not stored as numbers, so its values were taken as classes. To "
+            "predict it as a number, give --task regression."
+        )
     if task is None and not words and not names:
         values = set(map(float, counts))
         coded = any(re.fullmatch("0[0-9]+", cell) for cell in counts)
@@ -116,8 +119,31 @@ def read_target(
     position = {label: index for index, label in enumerate(classes)}
     truth = np.array([position[labels[cell]] for cell in cells], dtype=np.intp)
     hint = "" if words else " To predict it as a number, give --task regression."
+    if words and all(map(measurement, words)):
+        hint = f" To predict a number, write values such as {quoted(min(words))} with no unit."
     notes += _checked_sizes(name, classes, np.bincount(truth), hint)
     return Target(name, truth, classes), [Finding("target", note, name) for note in notes]
+
+
+def _check_not_numbers(table: Table, name: str, words: set[str], is_asked: bool) -> None:
+    """Refuse a target that is meant to hold numbers, and has words or more than one unit."""
+    cells = [cell or "" for cell in table.columns[name]]
+    distinct = dict.fromkeys(cells)
+    figures = [*filter(readings, distinct)]
+    unlike = unlike_units(figures)
+    numbers = len(figures) if unlike else len(distinct) - len(words)
+    if not is_asked and numbers <= max(MOST_WHOLE_CLASSES, len(distinct) - numbers):
+        return
+    if unlike:
+        raise CannotTrain(
+            f"The target {quoted(name)}, {table.place(cells.index(unlike[0]))}: {unlike[1]} Write "
+            "it in one unit, or give --task classification."
+        )
+    row = next(row for row, cell in enumerate(cells) if cell in words)
+    raise CannotTrain(
+        f"The target {quoted(name)} holds {quoted(cells[row])} at {table.place(row)}, which "
+        "is not a number. Mend or empty that cell, or give --task classification."
+    )
 
 
 def _numeric(name: str, cells: list[str], sign: str | None) -> Target:
