@@ -164,7 +164,7 @@ def test_a_file_that_is_merely_sorted_is_not_asked_about(name):
 
 def test_the_bare_order_is_asked_about_where_other_columns_let_a_model_tell_the_time():
     table = without(series(wander=2), "when")
-    assert readings(table) == [RANDOM]
+    assert readings(table) == [RANDOM, ROWS]
     prices = np.random.default_rng(1).normal(1, 1, size=(2, 240)).cumsum(axis=1).round(2)
     assert readings(table | {"oil": prices[0], "gas": prices[1]}) == asks(("time", "rows"))
 

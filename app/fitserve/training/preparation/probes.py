@@ -174,7 +174,7 @@ def _ratio(misses: Floats, gains: Floats, evidence: Floats) -> float:
 
 
 def _sample(data: Dataset, structure: Structure) -> Positions:
-    """Whole groups or stretches of time, since it is a row's neighbours that give it away."""
+    """Whole groups or stretches of time, since it is a row's neighbours that predict it."""
     assert structure.keys is not None
     size, blocks = _size(data), structure.keys
     rows = np.arange(len(data))

@@ -67,12 +67,11 @@ def recorded(recipe: Recipe, chosen: tuple[FeatureSettings, ModelSettings] | Non
 def _explained(fault: ErrorDetails, flags: Mapping[str, str]) -> str:
     if not fault["loc"]:
         return f"{fault['ctx']['error']}."
-    section, known, path = _followed(fault["loc"])
+    section, path = _followed(fault["loc"])
     key = flags.get(".".join(path)) or quoted(".".join(path))
     if fault["type"] == "extra_forbidden":
-        return (
-            f"{key} is not a recipe key. {suggestion(path[-1], known) + _home(path[-1], section)}"
-        )
+        advice = suggestion(path[-1], section.model_fields) + _home(path[-1], section)
+        return f"{key} is not a recipe key. {advice}"
     if fault["type"] == "missing":
         return f"{key} is missing."
     if fault["type"] == "value_error":
@@ -81,16 +80,14 @@ def _explained(fault: ErrorDetails, flags: Mapping[str, str]) -> str:
     return f"{key} cannot be {shortened(repr(fault['input']))}. {rule}."
 
 
-def _followed(place: tuple[int | str, ...]) -> tuple[type[BaseModel], list[str], list[str]]:
-    """The section that holds a faulty key, that section's keys, and the path to the key."""
-    section: type[BaseModel] = Recipe
+def _followed(place: tuple[int | str, ...]) -> tuple[type[BaseModel], list[str]]:
+    """The section that holds a faulty key, and the path to the key."""
     steps = list(map(str, place))
-    depth = 0
     if steps[0] == "columns" and len(steps) > 2:
-        section, depth = ColumnRule, 2
-    elif steps[0] in _SECTIONS and len(steps) > 1:
-        section, depth = _SECTIONS[steps[0]], 1
-    return section, list(section.model_fields), steps[: depth + 1]
+        return ColumnRule, steps[:3]
+    if steps[0] in _SECTIONS and len(steps) > 1:
+        return _SECTIONS[steps[0]], steps[:2]
+    return Recipe, steps[:1]
 
 
 def _home(key: str, section: type[BaseModel]) -> str:
