@@ -1,4 +1,4 @@
-"""Opening the record, its migrations, and what an outage, a full disk or a stop does to rows."""
+"""Opening the prediction log, its migrations, and what an outage or a stop does to rows."""
 
 import re
 import resource

@@ -194,6 +194,14 @@ def test_a_forgotten_row_that_was_waiting_is_never_written(two, trained, record,
     assert two.outcomes() == ["", ""]
 
 
+def test_nor_is_one_from_before_the_date_that_is_forgotten(two, trained, record):
+    two.score(two.slow)
+    command("forget", "loans", "--record", record, "--models", trained, "--before", "2999-01-01")
+    kept = two.score(two.slow)
+    two.catch_up()
+    assert [row["id"] for row in logged(trained, record)] == [kept]
+
+
 def test_a_request_larger_than_the_buffer_loses_no_row(trained, record):
     with serving(trained, record=record, record_buffer=200_000) as http:
         assert len(ask(http, loans(3000))) == 3000

@@ -92,17 +92,17 @@ def check_model(database: Database, model: str, others: Iterable[str]) -> None:
 def forget(database: Database, model: str, keys: Iterable[str], before: int) -> int:
     """Delete the rows with these keys or ids, and those from before then. Returns how many."""
     table, deleted, rows = predictions.c, 0, _ROWS_AT_ONCE
-    names, others = {*filter(None, map(key_text, keys))}, set[str]()
+    names, others, before = {*filter(None, map(key_text, keys))}, set[str](), min(before, now())
     with database.writing() as connection:
         for name, column in product(names, (table.key, table.id)):
             own = (table.model == model, column == name)
             for row in connection.execute(select(table.id, table.key).where(*own)):
                 others.update(filter(None, row))
             deleted += connection.execute(delete(predictions).where(*own)).rowcount
-        note_forgotten(database, connection, model, names, others)
+        note_forgotten(database, connection, model, names, others, before)
     while rows == _ROWS_AT_ONCE:
         with database.writing() as connection:
-            deleted += (rows := _delete(connection, model, 0, min(before, now())))
+            deleted += (rows := _delete(connection, model, 0, before))
     try:
         database.erase_deleted()
     except RecordError as error:

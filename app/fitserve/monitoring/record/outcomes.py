@@ -27,6 +27,8 @@ from fitserve.monitoring.record.entries import (
 from fitserve.monitoring.record.schema import notices, predictions
 
 _A_TRANSACTION = 5000
+_EVERYONE = ""
+"""The name in a notice that all rows up to its time are forgotten. No key is empty."""
 _IN_FLIGHT, _LATEST = 0.8, 5
 """The seconds in which another process writes a row that it has answered: as a rule, and at worst.
 
@@ -111,12 +113,18 @@ def add_rows(database: Database, rows: Sequence[Row]) -> None:
 
 
 def note_forgotten(
-    database: Database, connection: Connection, model: str, names: set[str], others: set[str]
+    database: Database,
+    connection: Connection,
+    model: str,
+    names: set[str],
+    others: set[str],
+    before: int,
 ) -> None:
     """`others` are the keys and ids of the rows that were deleted, whose outcomes go too."""
     hashes = [[_hash(model, name)] for name in names | others]
     database.in_bulk(connection, _WITHDRAW, "text", hashes)
-    _store(database, connection, model, {}, [(now(), _hash(model, name), None) for name in names])
+    times = dict.fromkeys(names, now()) | ({_EVERYONE: before} if before > 0 else {})
+    _store(database, connection, model, {}, [(times[n], _hash(model, n), None) for n in times])
 
 
 def _is_open(name: str, sent: Sequence[str], cases: list[_Case] | None) -> bool:
@@ -256,11 +264,12 @@ def _noticed(
     """
     told = {name: at for at, name, outcome in left if outcome}
     forgotten = {name: at for at, name, outcome in left if not outcome}
+    until = {model: forgotten.get(_hash(model, _EVERYONE), 0) for model in {r[0] for r in rows}}
     kept, missed = [], set()
     for row in rows:
         model, answered = row[0], row[2]
         hashes = [_hash(model, name) for name in (row[1], row[5]) if name]
-        if all(forgotten.get(name, 0) < answered for name in hashes):
+        if until[model] < answered and all(forgotten.get(name, 0) < answered for name in hashes):
             kept.append(row)
             if any(told.get(name, 0) > answered for name in hashes):
                 missed.add((model, row[5] or row[1]))
