@@ -88,7 +88,7 @@ def million(models: Path) -> bool:
         table = loans(50_000, 1)
         tell(server.http, table.applicant_id, table.status)
         times.append(_monitor(server))
-    print(f"Dropped rows: {dropped}. The record has {(models / 'million.db').stat().st_size:,} B")
+    print(f"Dropped rows: {dropped}. The log has {(models / 'million.db').stat().st_size:,} B")
     return last < 1.1 * first and max(times) < 1 and not dropped
 
 

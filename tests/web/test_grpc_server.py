@@ -1,4 +1,4 @@
-"""What gRPC shares with HTTP: keys, metrics, the log, the record, trials, queues and stopping."""
+"""What gRPC shares with HTTP: keys, metrics, logs, recording, trials, queues and stopping."""
 
 import csv
 import io

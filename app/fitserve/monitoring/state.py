@@ -43,7 +43,7 @@ class Source(Protocol):
 
 
 class WindowSource:
-    """The source without a record: one server's recent counts, and no outcomes."""
+    """The source without a prediction log: one server's recent counts, and no outcomes."""
 
     def __init__(self, window: Window) -> None:
         self.hours, self._window = window.hours, window

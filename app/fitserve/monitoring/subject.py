@@ -13,7 +13,7 @@ from fitserve.store.profile import Profile
 from fitserve.store.version import read_manifest, read_profile, saved_recipe
 
 Answer = dict[str, Any]
-"""As the record holds it: `prediction`, and a classifier's `class` and any `probabilities`.
+"""As it is logged: `prediction`, and a classifier's `class` and any `probabilities`.
 
 Where a caller chose the threshold, `own_class` is the class at the model's.
 """
@@ -63,7 +63,7 @@ class Subject:
 
     @cached_property
     def recorded(self) -> Sequence[str]:
-        """The fields that the record keeps: the key, and all that training again would need."""
+        """The fields that are logged: the key, and all that training again would need."""
         validation, schema = self.manifest.scores.validation, self.manifest.inputs
         names = [self.manifest.key, *((validation.column, validation.time) if validation else ())]
         return [*dict.fromkeys(name for name in names if name in schema.ignored), *schema.names]

@@ -105,7 +105,7 @@ class Metrics:
             self.refusals(model.name, name).inc()
 
     def of_record(self) -> dict[str, Counter]:
-        """Made only with a record, and at 0, so that the first drop shows as a rise."""
+        """Made only with a prediction log, and at 0, so that the first drop shows as a rise."""
         rows = self._counter("record_rows", "Rows written to the log, or dropped.", "result")
         meaning = "Failed attempts to write to the prediction log."
         failures = Counter("fitserve_record_failures", meaning, registry=self._registry)

@@ -88,7 +88,7 @@ class Monitor:
         return self._window
 
     def state(self, live: Model) -> State:
-        """For all replicas that share the record or, without one, for this server's workers."""
+        """For all replicas that share a prediction log, or else for this server's workers."""
         trial = self._catalog.trials.get(live.name)
         tried = trial.model.subject if trial else None
         others = other_versions(self._catalog.folder, live.subject, tried)

@@ -22,7 +22,7 @@ from fitserve.errors import FitserveError, missing_extra, quoted
 from fitserve.platforms import wants_traces
 from fitserve.serving.worker import Worker
 from fitserve.settings import Settings, read_settings
-from fitserve.web import monitoring, native, pages, protocols
+from fitserve.web import native, pages, protocols
 from fitserve.web.gateway import Gateway
 from fitserve.web.openapi import Json, document
 from fitserve.web.routes import Call, Reply, Route, json_reply
@@ -67,8 +67,7 @@ class _FlushWhenMounted:
 
 def all_routes(openapi: Callable[[], Json] = dict) -> list[Route]:
     """The first to match wins, and a platform may claim any path, /predict too."""
-    own = [*native.ROUTES, *monitoring.ROUTES]
-    return [*protocols.routes(), *own, *pages.routes(openapi)]
+    return [*protocols.routes(), *native.ROUTES, *pages.routes(openapi)]
 
 
 def build_app(settings: Settings, lifespan: Lifespan[FastAPI] | None = None) -> FastAPI:

@@ -1,10 +1,13 @@
-"""fitserve's own routes: predictions, explanations, descriptions, probes and metrics."""
+"""fitserve's own routes: predictions, explanations, descriptions, monitoring and probes."""
 
 from functools import partial
 from typing import Any
 
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 
+from fitserve.errors import BadRequest
+from fitserve.monitoring.actuals import read_outcomes, remarks
+from fitserve.monitoring.verdict import described
 from fitserve.protocols import native
 from fitserve.serving.model import Model
 from fitserve.serving.prediction import remarks_on
@@ -23,8 +26,8 @@ def _answer(operation: Operation, worker: Worker, call: Call) -> Reply:
     request = Request(rows, operation, options, model.name, version, made_up, call.draw)
     prediction = worker.service.predict(request, call.budget.work)
     if made_up and type(request.rows) is Record:
-        remarks = remarks_on(request.rows.fields, prediction)
-        return json_reply(lone_result(prediction) | {"remarks": remarks})
+        said = remarks_on(request.rows.fields, prediction)
+        return json_reply(lone_result(prediction) | {"remarks": said})
     del rows, request  # The answer to a large batch needs their memory.
     return Reply(encode(prediction))
 
@@ -49,6 +52,29 @@ def _models(worker: Worker, call: Call) -> Reply:
 
 def _model(worker: Worker, call: Call) -> Reply:
     return json_reply(_description(worker, call.model(worker)))
+
+
+def _outcomes(worker: Worker, call: Call) -> Reply:
+    live = call.model(worker)
+    if (recorder := worker.monitor.recorder) is None:
+        raise BadRequest(
+            "This server keeps no prediction log, so it can match no outcome. "
+            "Start it with --record PATH_OR_URL."
+        )
+    body = native.parse_json(call.body, worker.limits.rows)
+    entries = body if type(body) is list else [body]
+    worker.limits.check_rows(len(entries))
+    trial = worker.catalog.trials.get(live.name)
+    outcomes = read_outcomes(entries, [live.subject, *([trial.model.subject] if trial else [])])
+    unmatched, ambiguous = recorder.add_outcomes(live, outcomes)
+    counts = {"matched": len(outcomes) - unmatched, "unmatched": unmatched}
+    warnings = remarks(len(entries) - len(outcomes), ambiguous)
+    return json_reply(counts | ({"warnings": warnings} if warnings else {}))
+
+
+def _monitor(worker: Worker, call: Call) -> Reply:
+    state = worker.monitor.state(call.model(worker))
+    return json_reply(described(state), headers=((b"cache-control", b"no-store"),))
 
 
 def _health(worker: Worker, call: Call) -> Reply:
@@ -77,6 +103,8 @@ ROUTES = [
     ),
     Route("GET", "/models", _models, slow=True),
     *(Route("GET", path, _model) for path in _MODEL_PATHS),
+    Route("POST", "/models/{name}/outcomes", _outcomes, waits=True),
+    Route("GET", "/models/{name}/monitor", _monitor, waits=True),
     Route("GET", "/health", _health, open=True),
     Route("GET", "/ready", ready, open=True),
     METRICS,

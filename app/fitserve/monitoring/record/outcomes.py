@@ -9,10 +9,11 @@ import hashlib
 import time
 import zlib
 from collections.abc import Iterable, Mapping, Sequence
+from functools import reduce
 from itertools import groupby, islice
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from sqlalchemy import Connection, Select, Text, case, cast, func, select
+from sqlalchemy import ColumnElement, Connection, Subquery, Text, case, cast, func, select
 
 from fitserve.monitoring.record.database import ROWS_A_STATEMENT, Database, json_values
 from fitserve.monitoring.record.entries import (
@@ -171,7 +172,7 @@ def _join_again(
     for column in (table.id, table.key):
         for part in _parts(names):
             own = columns.where(table.model == model, column.in_(part), table.digest != WHAT_IF)
-            for row, key, digest, actual in sorted(_texts(connection, own)):
+            for row, key, digest, actual in sorted(_texts(connection, own.subquery())):
                 stored[row] = actual or None
                 for name in filter(None, (row, key)):
                     named.setdefault(_hash(model, name), {})[row] = digest
@@ -223,7 +224,7 @@ def _cases(connection: Connection, model: str, names: list[str]) -> dict[str, li
         if column is table.key:
             groups = groups.where(table.digest != WHAT_IF)
         for part in _parts([name for name in names if name not in found]):
-            lines = _texts(connection, groups.where(column.in_(part)))
+            lines = _texts(connection, groups.where(column.in_(part)).subquery())
             for name, digest, row, actual, rows, differs in lines:
                 cases = found.setdefault(name, [])
                 if int(digest) != WHAT_IF:
@@ -231,11 +232,10 @@ def _cases(connection: Connection, model: str, names: list[str]) -> dict[str, li
     return found
 
 
-def _texts(connection: Connection, rows: Select[Any]) -> list[list[str]]:
+def _texts(connection: Connection, rows: Subquery) -> list[list[str]]:
     """Fetched as one text, like `json_values`. No key and no JSON holds a tab or a line break."""
-    line, *others = (func.coalesce(cast(column, Text), "") for column in rows.subquery().c)
-    for column in others:
-        line = line + "\t" + column
+    cells: list[ColumnElement[str]] = [func.coalesce(cast(column, Text), "") for column in rows.c]
+    line = reduce(lambda left, right: left + "\t" + right, cells)
     text = connection.scalar(select(func.aggregate_strings(line, "\n")))
     return [each.split("\t") for each in text.split("\n")] if text else []
 

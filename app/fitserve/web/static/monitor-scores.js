@@ -53,7 +53,7 @@ export function trialSection({ trial, versions: [live, tried] }) {
 }
 
 function whyUnscored({ record, model, versions: [live] }) {
-  if (record === "unavailable") return ["The record's database does not answer. The scores will be back when it does."];
+  if (record === "unavailable") return ["The prediction log's database does not answer. The scores will be back when it does."];
   if (record === "off") {
     return ["To learn how often it is right, start the server with ", code("--record"), " and send the true outcomes as they become known."];
   }
