@@ -51,17 +51,18 @@ def test_the_proof_fails_when_either_form_is_slightly_off(pipeline, monkeypatch,
         compiled(pipeline)
 
 
-def on_two_numbers(model, dtype=np.float64):
+def on_two_numbers(model, dtype=np.float64, start=0):
     """Fits and compiles it. Rows come in pairs a billionth apart, of which one is positive."""
     random = np.random.default_rng(0)
     x = random.uniform(1, 9, (100, 2)).repeat(2, axis=0) + random.normal(0, 1e-9, (200, 2))
     positive = x[:, 0] + random.normal(0, 2, 200) > 5
-    frame = pd.DataFrame(x, columns=["a", "b"], dtype=dtype)
+    frame = pd.DataFrame(start + x, columns=["a", "b"], dtype=dtype)
     model.fit(frame, positive if hasattr(model, "predict_proba") else x.prod(axis=1))
-    schema = Schema(columns=[NumberColumn(name=name, low=1, high=9) for name in frame])
+    limits = {"low": start + 1, "high": start + 9, "nullable": start > 0}
+    schema = Schema(columns=[NumberColumn(name=name, **limits) for name in frame])
     feed = replace(Feed.of(schema), float32={*frame} if dtype == np.float32 else ())
-    reference = Reference(model, feed, feed.values(schema, x.T))
-    return lambda: compile_pipeline(model, schema, [*x.T], reference)
+    reference = Reference(model, feed, feed.values(schema, start + x.T))
+    return lambda: compile_pipeline(model, schema, [*(start + x.T)], reference)
 
 
 def steep():
@@ -90,6 +91,22 @@ def test_the_bound_allows_for_a_pipelines_rounding_and_no_more(case, wrong, monk
     right = Scorer.many
     monkeypatch.setattr(Scorer, "many", lambda self, rows: right(self, rows) * (1 + wrong))
     with pytest.raises(CannotCompile, match="differs from scikit-learn"):
+        compile_it()
+
+
+def test_a_rows_rounding_however_large_excuses_no_larger_difference(monkeypatch):
+    # Years in float32 keep few digits once they are centred.
+    model = make_pipeline(SimpleImputer(), StandardScaler(), Ridge())
+    compile_it = on_two_numbers(model, np.float32, start=2020)
+    compile_it()
+    right = Scorer.many
+
+    def wrong_where_one_is_missing(self, rows):
+        is_missing = np.isnan(rows).sum(axis=0) == 1
+        return right(self, rows) * np.where(is_missing, 1.2, 1)[:, None]
+
+    monkeypatch.setattr(Scorer, "many", wrong_where_one_is_missing)
+    with pytest.raises(CannotCompile, match=r"differs from scikit-learn .* on an edge row"):
         compile_it()
 
 

@@ -184,7 +184,7 @@ def test_an_id_that_recurs_is_kept_as_a_code_if_it_tells_of_the_target(as_classe
     manager, desk = random.integers(150, size=(2, 900))
     y = random.normal(size=150)[manager] + (x := random.normal(size=900))
     table = {"MGR_ID": manager * 41, "DESK_ID": desk * 41, "x": x, "y": y > 0 if as_classes else y}
-    data = prepared(table).data
+    data = prepared(table, independent=True).data
     assert may_be_codes(data) == ["MGR_ID"]
     assert "DESK_ID" in data.schema.ignored
 

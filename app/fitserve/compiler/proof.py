@@ -35,6 +35,7 @@ _SINGLE_ROWS = 1_000
 _FLOAT64_NOISE = 1e-11
 _FLOAT32_NOISE = 2e-6
 _SHAKES = 8
+_DATA_ROW, _EDGE_ROW = "a row of the data", "an edge row"
 
 
 def pipeline_answers(pipeline: Any, rows: Any) -> Floats:
@@ -88,7 +89,7 @@ class Proof:
 
         def raises(row: Columns) -> bool:
             with suppress(CannotCompile):
-                self._expected(self._values(row), "an edge row")
+                self._expected(self._values(row), _EDGE_ROW)
                 return False
             return True
 
@@ -100,13 +101,13 @@ class Proof:
 
     def run(self, columns: Columns) -> float:
         """The largest difference on the data's rows and on edge rows. Raises if it is too large."""
-        values, kind = self.reference.values, "a row of the data"
-        given = self._expected(values, kind)
+        values = self.reference.values
+        given = self._expected(values, _DATA_ROW)
         # A regression's rounding grows with its values, also where they happen to cancel out.
         unit = max(1.0, float(np.median(np.abs(given))))
-        error = self._compare(columns, values, given, unit, kind)
-        edges, expected = self._comparable(edge_rows(self.schema, self.plan, columns), unit)
-        return max(error, self._compare(edges, self._values(edges), expected, unit, "an edge row"))
+        error = self._compare(columns, values, given, unit, _DATA_ROW)
+        edges, expected = self._answered(edge_rows(self.schema, self.plan, columns))
+        return max(error, self._compare(edges, self._values(edges), expected, unit, _EDGE_ROW))
 
     def probes(self, columns: Columns) -> tuple[tuple[Probe, ...], float]:
         """The probes, and a bound within which another machine's rounding will meet them."""
@@ -128,18 +129,15 @@ class Proof:
 
         return make_probes(self.schema, columns, answers), tolerance
 
-    def _comparable(self, edges: Columns, unit: float) -> tuple[Columns, Floats]:
-        """The made-up rows on which the model has an answer that is more than noise, and those."""
+    def _answered(self, edges: Columns) -> tuple[Columns, Floats]:
+        """The made-up rows on which the model has an answer, and those answers."""
         edges = _taken(edges, ~self.domains.outside(edges).any(axis=1))
         try:
-            expected = self._expected(self._values(edges), "an edge row")
+            return edges, self._expected(self._values(edges), _EDGE_ROW)
         except CannotCompile:
             # It may raise where the plan has no answer either.
             edges = _taken(edges, _is_finite(self.scorer.many(edges)))
-            expected = self._expected(self._values(edges), "an edge row")
-        noise = differences(self.scorer.many(edges), expected, unit) > TOLERANCE
-        noise[noise] = self._rounding(_taken(edges, noise), unit) > MOST_TOLERANCE
-        return _taken(edges, ~noise), expected[~noise]
+            return edges, self._expected(self._values(edges), _EDGE_ROW)
 
     def _rounding(self, columns: Columns, unit: float = 1.0) -> Floats:
         """How far rounding can move each row's answers."""
@@ -154,7 +152,9 @@ class Proof:
         for rows, batch in self.scorer.batches(columns):
             for seed, sign in product(range(_SHAKES), (1, -1)):
                 shaken = _Shaken(batch, steps, float32, seed, sign)[answers]
-                spread[rows] = np.maximum(spread[rows], differences(shaken, batch[answers], unit))
+                # A shake that leaves a function's domain says nothing of how far rounding goes.
+                moved = differences(shaken, batch[answers], unit)
+                spread[rows] = np.maximum(spread[rows], np.nan_to_num(moved, posinf=MOST_TOLERANCE))
         return spread
 
     def _values(self, columns: Columns) -> Values:
@@ -179,9 +179,11 @@ class Proof:
         rows = zip(*(column[some].tolist() for column in columns), strict=True)
         singly = np.array([self.scorer.one(row) for row in rows])
         errors[some] = np.maximum(errors[some], differences(singly, expected[some], unit))
-        bounds, doubtful = np.full(len(errors), TOLERANCE), errors > TOLERANCE
-        rounding = self._rounding(_taken(columns, doubtful), unit)
-        bounds[doubtful] = rounding.clip(TOLERANCE, MOST_TOLERANCE)
+        rounding, doubtful = np.zeros(len(errors)), errors > TOLERANCE
+        rounding[doubtful] = self._rounding(_taken(columns, doubtful), unit)
+        # An extreme row's answers may be mostly rounding, which may have moved both of them.
+        is_noise = (kind == _EDGE_ROW) & (rounding > MOST_TOLERANCE) & (errors <= 2 * rounding)
+        errors[is_noise], bounds = 0, rounding.clip(TOLERANCE, MOST_TOLERANCE)
         if errors[worst := (errors / bounds).argmax()] > bounds[worst]:
             raise CannotCompile(
                 f"The compiled model differs from {self.reference.library} by {errors[worst]:.2g} "
@@ -193,15 +195,15 @@ class Proof:
         if self.scorer.has_probabilities and (
             self.plan.outputs.ranking is not None or self.decision.threshold not in (None, 0.5)
         ):
-            self._compare_classes(columns, values, kind)
+            self._compare_classes(columns, values, ~is_noise, kind)
         return float(errors.max())
 
-    def _compare_classes(self, columns: Columns, values: Values, kind: str) -> None:
+    def _compare_classes(self, columns: Columns, values: Values, counted: Any, kind: str) -> None:
         """For a pipeline whose `predict` is not simply its likeliest class."""
         answers, found = self.scorer.predict(columns, self.decision)
         model, chunks = self.reference.model, self.reference.feed.chunks(values)
         expected = np.concatenate([pipeline_classes(model, rows) for rows in chunks])
-        differing = answers[(found != expected) & _is_finite(answers)].tolist()
+        differing = answers[counted & (found != expected) & _is_finite(answers)].tolist()
         # At a threshold, the pipeline's own class hangs on its rounding.
         if any(self.decision.one(row) is not None for row in differing):
             raise CannotCompile(
