@@ -61,14 +61,14 @@ class Given:
 
 @dataclass(frozen=True)
 class Selection:
-    """Some of a text's terms, by their positions in its vocabulary."""
+    """Some or all of a text's terms, by their positions in its vocabulary."""
 
     text: Text
     terms: Integers
 
     @classmethod
-    def of(cls, wire: "Text | Selection") -> "Selection":
-        return cls(wire, np.arange(len(wire.terms))) if isinstance(wire, Text) else wire
+    def of(cls, text: Text) -> "Selection":
+        return cls(text, np.arange(len(text.terms)))
 
     def alone(self) -> Text:
         """The text that knows only these terms. Its norm, if it has one, is no longer the same."""
@@ -79,7 +79,7 @@ class Selection:
 
 
 # One column of a step's input or output, given or in a slot, or the columns of a text's terms.
-Wire = Given | int | Text | Selection
+Wire = Given | int | Selection
 
 
 @dataclass(frozen=True)
@@ -110,11 +110,11 @@ class Prediction:
 
 def widths(block: Block) -> list[int]:
     """How many columns of the library's matrix each wire stands for."""
-    return [len(wire.terms) if isinstance(wire, Text | Selection) else 1 for wire in block.wires]
+    return [len(wire.terms) if isinstance(wire, Selection) else 1 for wire in block.wires]
 
 
 def has_terms(block: Block) -> bool:
-    return any(isinstance(wire, Text | Selection) for wire in block.wires)
+    return any(isinstance(wire, Selection) for wire in block.wires)
 
 
 def refuse_terms(step: Any, block: Block) -> None:
@@ -174,10 +174,9 @@ class Builder:
             if isinstance(wire, Given | int):
                 positions.append(np.array([len(positions) - len(texts)]))
                 continue
-            selection = Selection.of(wire)
-            positions.append(size + selection.terms)
-            texts.append(self.add(selection.text))
-            size += len(selection.text.terms)
+            positions.append(size + wire.terms)
+            texts.append(self.add(wire.text))
+            size += len(wire.text.terms)
         sources = (*numbers, *texts)
         self.paths[sources] = block.path
         return head.moved(np.concatenate(positions), size).model_copy(update={"sources": sources})
@@ -239,7 +238,7 @@ class Builder:
         return [self.number(step, wire) for wire in block.wires]
 
     def number(self, step: Any, wire: Wire) -> int:
-        if isinstance(wire, Text | Selection):
+        if isinstance(wire, Selection):
             raise misplaced(step, "after a text vectorizer")
         if isinstance(wire, int):
             return wire

@@ -23,7 +23,6 @@ from fitserve.compiler.builder import (
 )
 from fitserve.compiler.dispatch import predict, transform
 from fitserve.compiler.scikit_learn.transformers import scaled
-from fitserve.scoring.text import Text
 
 
 def _pipeline(pipeline: Any) -> list[Any]:
@@ -71,11 +70,10 @@ def _selector(builder: Builder, step: Any, block: Block) -> Block:
     for wire, own in zip(block.wires, marks, strict=False):
         if own.all():
             wires.append(wire)
-        elif own.any() and isinstance(wire, Text | Selection):
-            whole = Selection.of(wire)
-            chosen = Selection(whole.text, whole.terms[own])
+        elif own.any() and isinstance(wire, Selection):
+            chosen = Selection(wire.text, wire.terms[own])
             # A norm is taken over all terms, also those that are then dropped.
-            wires.append(chosen if whole.text.norm else chosen.alone())
+            wires.append(chosen if wire.text.norm else Selection.of(chosen.alone()))
     return Block(wires, block.sparse)
 
 

@@ -14,7 +14,16 @@ from sklearn.feature_extraction.text import CountVectorizer, TfidfTransformer, T
 from sklearn.preprocessing import OneHotEncoder, OrdinalEncoder, TargetEncoder
 
 from fitserve.compiler import internals
-from fitserve.compiler.builder import Block, Builder, Given, Wire, misplaced, refusal, refuse_terms
+from fitserve.compiler.builder import (
+    Block,
+    Builder,
+    Given,
+    Selection,
+    Wire,
+    misplaced,
+    refusal,
+    refuse_terms,
+)
 from fitserve.compiler.frames import unseen_among
 from fitserve.scoring.features import Lookup
 from fitserve.scoring.text import Text
@@ -118,15 +127,15 @@ def _counts(builder: Builder, step: Any, block: Block) -> Block:
         terms=sorted(step.vocabulary_, key=step.vocabulary_.get),
         binary=step.binary,
     )
-    return Block([text], sparse=True)
+    return Block([Selection.of(text)], sparse=True)
 
 
 def _weighted(builder: Builder, step: Any, block: Block) -> Block:
     match block.wires:
-        case [Text(sublinear=False, idf=None, norm=None, scale=None) as text]:
+        case [Selection(Text(sublinear=False, idf=None, norm=None, scale=None) as text)]:
             idf = np.asarray(step.idf_, dtype=np.float64) if step.use_idf else None
             weighting = {"sublinear": bool(step.sublinear_tf), "idf": idf, "norm": step.norm}
-            return Block([text.model_copy(update=weighting)], sparse=True)
+            return Block([Selection.of(text.model_copy(update=weighting))], sparse=True)
     raise misplaced(step, "on anything but one CountVectorizer's output")
 
 

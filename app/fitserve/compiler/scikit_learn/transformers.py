@@ -33,7 +33,6 @@ from fitserve.compiler.builder import (
 from fitserve.compiler.scikit_learn.linear_models import linear_head
 from fitserve.scoring.features import Bin, Clip, Lookup, Norm, Product, Quotient, Scale, Sum
 from fitserve.scoring.steps import Floats
-from fitserve.scoring.text import Text
 
 _EPSILON = float(np.finfo(np.float64).eps)
 
@@ -93,12 +92,10 @@ def _scaled_number(builder: Builder, slot: int, operands: dict[str, Any], is_flo
     return slot
 
 
-def _scaled_terms(wire: Text | Selection, factors: Floats) -> Wire:
-    own = Selection.of(wire)
+def _scaled_terms(own: Selection, factors: Floats) -> Selection:
     scale = np.ones(len(own.text.terms)) if own.text.scale is None else own.text.scale.copy()
     scale[own.terms] *= factors
-    text = own.text.model_copy(update={"scale": scale})
-    return text if isinstance(wire, Text) else Selection(text, own.terms)
+    return Selection(own.text.model_copy(update={"scale": scale}), own.terms)
 
 
 def _clipped(builder: Builder, step: Any, block: Block, low: float, high: float) -> Block:
@@ -187,13 +184,13 @@ def _truncated_svd(builder: Builder, step: Any, block: Block) -> Block:
 
 def _normalizer(builder: Builder, step: Any, block: Block) -> Block:
     match block.wires:
-        case [Text() | Selection() as wire] if step.norm != "max":
+        case [Selection() as wire] if step.norm != "max":
             # Any earlier norm cancels out.
-            text = Selection.of(wire).alone()
+            text = wire.alone()
             weights = [own for own in (text.idf, text.scale) if own is not None]
             idf = np.prod(weights, axis=0) if weights else None
             update = {"norm": step.norm, "idf": idf, "scale": None}
-            return Block([text.model_copy(update=update)], block.sparse)
+            return Block([Selection.of(text.model_copy(update=update))], block.sparse)
     if has_terms(block):
         raise misplaced(step, "on a vectorizer's output beside other columns, or with norm='max',")
     slots = builder.numbers(step, block)
