@@ -80,9 +80,7 @@ class Table:
 
     def flagged(self, sample: list[np.ndarray]) -> list[str]:
         *columns, truth = sample
-        counts = self.profile.count(
-            columns, self.data.task.ideal_answers(truth), self.card.decision
-        )
+        counts = self.profile.count(columns, truth)
         drift, predictions = measure_drift(self.profile, counts, len(truth))
         return [each.feature for each in (*drift, predictions) if each.drifted]
 

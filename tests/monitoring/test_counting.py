@@ -29,9 +29,12 @@ def test_lone_rows_fill_the_bins_that_a_batch_does_while_threads_take_them(name)
     with ThreadPoolExecutor(4) as threads:
         [*threads.map(answer, range(ROWS))]
     together.service.predict(Request(Records(rows), model=name))
+    for worker in (alone, together):  # With these, no row is left waiting for more.
+        worker.monitor.own_counts()
+        worker.service.predict(Request(Records(rows[:5]), model=name))
     one, other = (
         worker.monitor.own_counts().total(name, model.subject.digest)
         for worker in (alone, together)
     )
-    assert one.rows == other.rows == ROWS
+    assert one.rows == other.rows == ROWS + 5
     assert one.bins.tolist() == other.bins.tolist()

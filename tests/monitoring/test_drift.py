@@ -53,7 +53,7 @@ class Trained:
 
     def drift(self, table):
         columns, answers = self._coded(table)
-        counts = self.profile.count(columns, answers, self.card.decision)
+        counts = self.profile.count(columns, answers[:, 0])
         return measure_drift(self.profile, counts, len(answers))[0]
 
     def flagged(self, table):
@@ -170,7 +170,7 @@ def test_a_class_of_one_percent_that_vanishes_is_found(shares):
     profile = make_profile(card, [np.zeros(len(trained))], trained, [1])
 
     def has_drifted(answers):
-        counts = profile.count([np.zeros(len(answers))], answers, card.decision)
+        counts = profile.count([np.zeros(len(answers))], answers.argmax(axis=1))
         return measure_drift(profile, counts, len(answers))[1].drifted
 
     live = random.choice(classes, 10_000, p=shares)
@@ -187,7 +187,7 @@ def test_predictions_may_differ_a_little_from_those_of_the_folds(beats_baseline,
     held_out = served + random.choice([-0.4, -0.1, 0.1, 0.2, 0.3], (2000, 1))
     scores = Scores(method="", metrics={"rmse": 5}, beats_baseline=beats_baseline)
     profile = blurred_by(scores, make_profile(card, [np.zeros(2000)], held_out, [1]))
-    counts = profile.count([np.zeros(2000)], served + 2 * shift, card.decision)
+    counts = profile.count([np.zeros(2000)], served[:, 0] + 2 * shift)
     assert measure_drift(profile, counts, 2000)[1].drifted == drifted
 
 

@@ -56,6 +56,21 @@ def test_the_playgrounds_made_up_rows_are_recorded_but_are_no_traffic(trained, t
         assert state(http)["rows"] == 0
 
 
+def test_readings_before_and_after_a_request_do_not_show_its_bins(trained):
+    def reading():
+        lines = http.get("/metrics").text.splitlines()
+        return state(http)["drift"], [line for line in lines if line.startswith("fitserve_drift")]
+
+    with serving(trained) as http:
+        ask(http, NEW[:100])
+        readings = [reading()]
+        for row in records(YOUNG[:5]):
+            http.post("/predict", json=row)
+            readings.append(reading())
+        assert state(http)["window"] == {"hours": 24, "rows": 105, "binned": 105}
+    assert [each == readings[0] for each in readings] == [True] * 5 + [False]
+
+
 def test_rows_leave_the_window(trained):
     with serving(trained, drift_window=0.5 / 3600) as http:
         ask(http, YOUNG)

@@ -1,5 +1,6 @@
 """No route, page or warning gives away the highest salary or the earliest birth date."""
 
+import json
 import re
 
 import numpy as np
@@ -9,6 +10,9 @@ import pytest
 import fitserve
 from fitserve.schema.columns import DateColumn, NumberColumn
 from fitserve.schema.privacy import blurred, public_range
+from fitserve.store.manifest import Manifest
+from fitserve.store.profile import Profile
+from fitserve.store.upgrades import public_version
 from tests.monitoring.loans import ask, serving
 from tests.processes import ROOT
 
@@ -61,7 +65,21 @@ def test_a_released_version_shows_no_ones_value():
     assert "<svg" in text
     assert re.search(r'Decision regions</h3><p class="aside">This plot', text)
     model = fitserve.load("loans", RELEASED / "models")
-    assert [last_unwarned(model, 40_000, far) for far in (0, 10**7)] == [4000, 166_400]
+    assert [last_unwarned(model, 40_000, far) for far in (0, 10**7)] == [6400, 166_400]
+
+
+def test_a_released_versions_one_tiny_salary_is_not_shown_and_hides_no_change_of_unit():
+    path = RELEASED / "models/loans/1"
+    fields = json.loads((path / "manifest.json").read_bytes())
+    del fields["format"]
+    at = [column["name"] for column in fields["inputs"]["columns"]].index("salary")
+    fields["inputs"]["columns"][at]["low"] = 537
+    profile = Profile.model_validate_json((path / "profile.json").read_bytes())
+    salary = public_version(Manifest(**fields), profile)[0].inputs.columns[at]
+    salaries = pd.read_csv(RELEASED / "tables/loans.csv").salary.dropna()
+    assert salary.low == 1000
+    assert (salaries / 100 < salary.floor).mean() > 0.9
+    assert salaries.between(salary.floor, salary.ceiling).all()
 
 
 @pytest.mark.slow
@@ -106,6 +124,7 @@ def test_no_end_of_a_range_is_a_value_that_few_rows_hold(kind):
         ([*range(18, 81), 987], (15, 90)),
         ([-1.7e308, 1.7e308], (-1.7e308, 1.7e308)),
         ([0], (0, 0)),
+        ([1237, *range(12_500, 130_000, 500)], (10_000, 140_000)),
     ],
 )
 def test_a_range_ends_at_a_shared_value_or_else_at_a_round_one(values, ends):

@@ -69,7 +69,7 @@ def evaluate_file(
         if profile and len(answered):
             columns = [values[answered] for values in batches[0].columns]
             answers = np.asarray(predictions[0].answers)[answered]
-            bins += profile.count(columns, answers, models[0].decision)
+            bins += profile.count(columns, models[0].task.decide(answers, models[0].decision))
             counted += len(answered)
     if not rows:
         reasons = "".join(f" See {first}" for first in file.first.values())

@@ -16,6 +16,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 import orjson
 
+from fitserve.schema.privacy import FEWEST_ROWS
 from fitserve.tasks.metrics import Integers
 
 _SLOTS = 48
@@ -44,7 +45,7 @@ class Counts:
     apart: float = 0
     """Of a regression's trial, the sum of the distances between the two answers."""
     bins: Integers | None = None
-    """Of the rows that it answered."""
+    """Of the rows that it answered, but the last few."""
 
     @property
     def rows(self) -> int:
@@ -102,6 +103,7 @@ class Window:
         self._step = int(min(max(1, hours * 3_600_000 / _SLOTS), _LONGEST_STEP))
         self._slots: dict[Slot, Counts] = {}
         self._changed: set[Slot] = set()
+        self._waiting: dict[tuple[str, int], tuple[int, Integers]] = {}
         self._lock = threading.Lock()
 
     @property
@@ -119,6 +121,17 @@ class Window:
             counts.minutes[now // 60_000] += rows
             self._changed.add(slot)
             yield counts
+
+    def add_rows(self, model: str, digest: int, rows: int, bins: Integers | None) -> None:
+        """The bins of a few rows wait for more, or two readings would show one request's."""
+        with self.counting(model, digest, rows) as counts:
+            if bins is None:
+                return
+            waited, others = self._waiting.pop((model, digest), (0, 0))
+            if waited + rows < FEWEST_ROWS:
+                self._waiting[model, digest] = waited + rows, bins + others
+            else:
+                counts.add(Counts(bins=bins + others))
 
     def publish(self) -> dict[Slot, tuple[str, str]]:
         """Forget what has left the window. Share what has changed, and return it as JSON."""

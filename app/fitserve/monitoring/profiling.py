@@ -3,7 +3,6 @@
 import math
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any
 
@@ -32,7 +31,6 @@ from fitserve.store.profile import (
     bin_label,
     lengths,
     outer_edges,
-    predicted,
     single,
     spelling,
     unknown,
@@ -65,49 +63,42 @@ def make_profile(
         ColumnProfile(
             name=column.name,
             weight=weight,
-            histograms=tuple(each.counted(units) for each in _drafts(column, values, clock)),
+            histograms=tuple(
+                _clustered(h, values, units) for h in _histograms(column, values, clock)
+            ),
         )
         for column, values, weight in zip(card.inputs.columns, columns, weights, strict=True)
     ]
     # The predictions are taken to be as clustered as the columns that make them.
     clustering = max(1, sum(each.weight * each.histograms[0].clustering for each in profiles))
-    own = _predictions(card, answers).counted(None).model_copy(update={"clustering": clustering})
+    own = _predictions(card, answers).model_copy(update={"clustering": clustering})
     predictions = ColumnProfile(name="prediction", weight=1, histograms=(own,))
     return Profile(rows=len(columns[0]), columns=tuple(profiles), predictions=predictions)
 
 
-@dataclass(frozen=True)
-class _Draft:
-    """A histogram without its bins, and what they are made from: training's `places` in them."""
-
-    histogram: Histogram
-    labels: Sequence[str]
-    places: Integers
-    watches: Sequence[Watch] = ()
-
-    def counted(self, units: Integers | None) -> Histogram:
-        counts = np.bincount(self.places, minlength=len(self.labels))
-        blurred = np.where((counts > 0) & (counts < FEWEST_ROWS), FEWEST_ROWS // 2, counts)
-        watches = self.watches or ["both"] * len(counts)
-        bins = tuple(
-            Bin(label=label, rows=rows, watch=watch)
-            for label, rows, watch in zip(self.labels, blurred.tolist(), watches, strict=True)
-        )
-        clustering = 1 if units is None else _design_effect(self.places, units)
-        return self.histogram.model_copy(update={"bins": bins, "clustering": clustering})
+def _counted(histogram: Histogram, labels: Sequence[str], places: Integers) -> Histogram:
+    """With a bin for each label, given the place of each of training's rows."""
+    counts = np.bincount(places, minlength=len(labels))
+    blurred = np.where((counts > 0) & (counts < FEWEST_ROWS), FEWEST_ROWS // 2, counts).tolist()
+    bins = (Bin(label=label, rows=rows) for label, rows in zip(labels, blurred, strict=True))
+    return histogram.model_copy(update={"bins": tuple(bins)})
 
 
-def _design_effect(places: Integers, units: Integers) -> float:
-    """The variance of the bins' counts between groups, over that of independent rows."""
+def _clustered(histogram: Histogram, values: NDArray[Any], units: Integers | None) -> Histogram:
+    """With the variance of its counts between groups, over that of independent rows."""
+    if units is None:
+        return histogram
+    places = histogram.places(values)
     sizes, shares = np.bincount(units), np.bincount(places) / len(places)
     between = sum(
         ((np.bincount(units, places == place) - sizes * share) ** 2).sum()
         for place, share in enumerate(shares)
     )
-    return max(1.0, float(between / (len(places) * (shares * (1 - shares)).sum() or 1)))
+    effect = float(between / (len(places) * (shares * (1 - shares)).sum() or 1))
+    return histogram.model_copy(update={"clustering": max(1.0, effect)})
 
 
-def _drafts(column: Column, values: NDArray[Any], clock: str | None) -> list[_Draft]:
+def _histograms(column: Column, values: NDArray[Any], clock: str | None) -> list[Histogram]:
     match column:
         case TextColumn():
             return _texts(values.tolist())
@@ -115,7 +106,7 @@ def _drafts(column: Column, values: NDArray[Any], clock: str | None) -> list[_Dr
             return [_categories(column, values)]
         case BooleanColumn():
             histogram = Histogram(edges=(0.5,))
-            return [_Draft(histogram, ["false", "true", _MISSING], histogram.places(values))]
+            return [_counted(histogram, ["false", "true", _MISSING], histogram.places(values))]
         case DateColumn():
             low, far = outer_edges(column)
             return [_moving(values, low, spelling(column), [far])]
@@ -124,17 +115,18 @@ def _drafts(column: Column, values: NDArray[Any], clock: str | None) -> list[_Dr
     return [_numbers(values, np.union1d(_edges(values), single(outer_edges(column))), spelling())]
 
 
-def _predictions(card: ModelCard, answers: Floats) -> _Draft:
-    values = predicted(answers[np.isfinite(answers).all(axis=1)], card.decision)
-    if not card.classes:
+def _predictions(card: ModelCard, answers: Floats) -> Histogram:
+    task = card.task
+    values = task.decide(answers[np.isfinite(answers).all(axis=1)], card.decision)
+    if task.has_distances:
         return _numbers(values, _edges(values), spelling())
-    own = np.argsort(-np.bincount(values, minlength=len(card.classes)), kind="stable")
-    labels = [named(card.classes[index]) for index in own]
+    own = np.argsort(-np.bincount(values, minlength=task.width), kind="stable")
+    labels = [named(task.label(index)) for index in own]
     histogram = Histogram(codes=np.argsort(own).tolist())
-    return _Draft(histogram, labels, histogram.places(values))
+    return _counted(histogram, labels, histogram.places(values))
 
 
-def _categories(column: CategoryColumn, values: Integers) -> _Draft:
+def _categories(column: CategoryColumn, values: Integers) -> Histogram:
     counts = np.bincount(values, minlength=column.missing_code + 1)
     commonest = np.argsort(-counts[: column.unseen_code], kind="stable")[:MOST_COMPARED]
     own = commonest[counts[commonest] >= FEWEST_ROWS]
@@ -151,10 +143,10 @@ def _categories(column: CategoryColumn, values: Integers) -> _Draft:
         # A value that one row holds would be unseen without that row, as so many new ones will be.
         places[(counts[values] == 1) & (values < column.unseen_code)] = len(own) + 1
     labels += ["a rarer value", "unseen in training", _MISSING]
-    return _Draft(Histogram(codes=codes.tolist()), labels, places)
+    return _counted(Histogram(codes=codes.tolist()), labels, places)
 
 
-def _texts(texts: list[str]) -> list[_Draft]:
+def _texts(texts: list[str]) -> list[Histogram]:
     counts = Counter(word for text in texts for word in set(words_of(text)))
     beyond = sorted(counts.values(), reverse=True)[_MOST_WORDS : _MOST_WORDS + 1]
     fewest = max([FEWEST_ROWS, *(count + 1 for count in beyond)])
@@ -170,15 +162,17 @@ def _texts(texts: list[str]) -> list[_Draft]:
 
 def _moving(
     values: Floats, low: float, spelt: Callable[[float], str], far: Sequence[float] = ()
-) -> _Draft:
+) -> Histogram:
     """The bin of recent and later values is not watched. One from a `far` edge on is."""
     known = single(values[~np.isnan(values)])
     edges = _edges(values)
     older = edges[edges <= np.quantile(known, 1 - _RECENT)] if len(known) else edges
-    draft = _numbers(values, np.union1d(older, single([low, *far])), spelt)
-    watches: list[Watch] = ["rise"] * len(draft.labels)
+    histogram = _numbers(values, np.union1d(older, single([low, *far])), spelt)
+    watches: list[Watch] = ["rise"] * len(histogram.bins)
     watches[-2 - len(far)], watches[-1] = "neither", "both"
-    return _Draft(draft.histogram, draft.labels, draft.places, watches)
+    pairs = zip(histogram.bins, watches, strict=True)
+    bins = tuple(each.model_copy(update={"watch": watch}) for each, watch in pairs)
+    return histogram.model_copy(update={"bins": bins})
 
 
 def _numbers(
@@ -187,14 +181,16 @@ def _numbers(
     spelt: Callable[[float], str],
     measure: Measure = "value",
     words: tuple[str, ...] = (),
-) -> _Draft:
+) -> Histogram:
     cuts = edges[np.isfinite(edges)].tolist()
     places, rounded = Histogram(edges=cuts).places(values), single(values)
     labels = [
         _label(low, high, rounded[places == place], spelt)
         for place, (low, high) in enumerate(pairwise([None, *cuts, None]))
     ]
-    return _Draft(Histogram(measure=measure, edges=cuts, words=words), [*labels, _MISSING], places)
+    return _counted(
+        Histogram(measure=measure, edges=cuts, words=words), [*labels, _MISSING], places
+    )
 
 
 def _label(

@@ -130,19 +130,19 @@ class _Rows:
 
     def __init__(self, rows: Sequence[Sequence[Any]], versions: dict[int, Manifest]) -> None:
         manifests = list(versions.values())
-        has_classes = bool(manifests[0].classes)
+        self._tasks = alike([each.task for each in manifests], [row[1] for row in rows])
+        task = self._tasks[0]
+        codes = {label: at for at, label in enumerate(task.classes)}
         # An outcome that came while a version with another target was live may not suit these.
-        rows = sorted((r for r in rows if has_classes or type(r[1]) is float), key=lambda r: r[0])
-        actual = [row[1] for row in rows]
-        self._tasks = alike([each.task for each in manifests], actual)
-        codes = {label: at for at, label in enumerate(self._tasks[0].classes)}
-        actual = [codes.get(label, label) for label in actual]
+        rows = sorted((r for r in rows if r[1] in codes or type(r[1]) is float), key=lambda r: r[0])
+        truth = np.array([codes.get(row[1], row[1]) for row in rows])
         # A team may report only the customers who left, or learn of those sooner.
-        self.are_one_class = has_classes and len(set(actual)) == 1
-        self.end_in_one_class = has_classes and _ends_in_a_run(actual)
+        strata = task.strata(truth).tolist()
+        self.are_one_class = len(set(strata)) == 1 < task.width
+        self.end_in_one_class = _ends_in_a_run(strata)
         self.seconds = np.array([id_time(row[0]) // 1000 for row in rows])
         self._scored = [
-            _scored(self._tasks[0], each.task, np.array(actual), [row[2 + at] for row in rows])
+            _scored(task, each.task, truth, [row[2 + at] for row in rows])
             for at, each in versions.items()
             if rows
         ]

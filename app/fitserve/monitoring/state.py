@@ -143,16 +143,17 @@ def state_of(lineup: Lineup, source: Source, record: RecordState) -> State:
     earlier = [each for each in lineup.others if counts[each].rows][:_MOST_EARLIER]
     recent, of_predictions = source.total(name, live.digest), None
     drift: list[Drift] = []
+    binned = 0
     if profile := live.profile:
-        counted = Counts.total([Counts(bins=np.zeros(profile.size, np.intp)), recent]).bins
-        drift, of_predictions = measure_drift(profile, np.asarray(counted), recent.rows)
+        bins = np.asarray(Counts.total([Counts(bins=np.zeros(profile.size, np.intp)), recent]).bins)
+        drift, of_predictions = measure_drift(profile, bins, binned := profile.rows_in(bins))
     return State(
         model=name,
         rows=sum(each.rows for each in versions if each.role != "shadow"),
         record=record,
         judged_by=live.judged_by,
         profile=profile is not None,
-        window={"hours": source.hours, "rows": recent.rows},
+        window={"hours": source.hours, "rows": recent.rows, "binned": binned},
         refused=dict(recent.refused.most_common()),
         drift=drift,
         prediction_drift=of_predictions,
@@ -189,7 +190,7 @@ def _on_trial(
         paired = source.labelled(name, other.digest, most, live.digest)
         version = _answering(other, "canary", counts, source)
         rows = [(row, actual, theirs, own) for row, actual, own, theirs in paired.rows]
-    is_measured = not live.manifest.classes and both.rows >= FEWEST_ROWS
+    is_measured = live.manifest.task.has_distances and both.rows >= FEWEST_ROWS
     return version, TrialState(
         version=other.version,
         role=version.role,

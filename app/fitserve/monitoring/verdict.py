@@ -80,7 +80,7 @@ def _is_troubled(state: State) -> bool:
 def _of_drift(state: State) -> str:
     if not state.profile:
         return NO_PROFILE
-    if state.window["rows"] < FEWEST_JUDGED:
+    if state.window["binned"] < FEWEST_JUDGED:
         return "Too few rows have come lately to judge drift"
     count = sum(each.drifted for each in state.drift)
     if not count and state.prediction_drift and state.prediction_drift.drifted:

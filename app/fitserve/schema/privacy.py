@@ -21,6 +21,8 @@ LONG_NUMBER = 1e8
 _STEPS = 5
 """A range's ends are rounded to about this fraction of its width."""
 _PLOT_STEPS = 100
+_TINY = 0.2
+"""A positive value under this share of the fifth lowest is an outlier, however wide the range."""
 
 
 def shared_codes(counts: Sequence[int]) -> tuple[int, ...]:
@@ -66,7 +68,8 @@ def public_range(
     beyond = min(FEWEST_ROWS, len(known) // 10 or 1) - 1
     low, high = float(known[beyond]), float(known[-1 - beyond])
     step = high / _STEPS - low / _STEPS
-    usual = known[(known >= low - step) & (known <= high + step)].tolist()
+    is_tiny = (known > 0) & (known < _TINY * low)
+    usual = known[(known >= low - step) & (known <= high + step) & ~is_tiny].tolist()
 
     def public(end: float, up: bool) -> float:
         for _ in range(FEWEST_ROWS):

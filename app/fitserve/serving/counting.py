@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from fitserve.monitoring.counts import Counts, Window
+from fitserve.monitoring.counts import Window
 from fitserve.scoring.steps import Floats
 from fitserve.serving.model import Model
 from fitserve.serving.prediction import Prediction
@@ -82,6 +82,6 @@ class RowCounter:
 
     def _count(self, model: Model, columns: Sequence[Any], answers: Any) -> None:
         profile = model.subject.profile
-        bins = profile.count(columns, answers, model.decision) if profile else None
-        with self._window.counting(model.name, model.subject.digest, len(answers)) as counts:
-            counts.add(Counts(bins=bins))
+        predictions = model.task.decide(answers, model.decision)
+        bins = profile.count(columns, predictions) if profile else None
+        self._window.add_rows(model.name, model.subject.digest, len(answers), bins)

@@ -35,12 +35,12 @@ def drift_metrics(live: Iterable[Subject], window: Window) -> Iterator[Metric]:
 
 
 def _samples(subject: Subject, window: Window) -> Iterator[tuple[str, list[str], float]]:
-    counts = window.total(subject.name, subject.digest)
-    if counts.rows < FEWEST_JUDGED or counts.bins is None or not (profile := subject.profile):
+    bins, profile = window.total(subject.name, subject.digest).bins, subject.profile
+    if bins is None or not profile or (total := profile.rows_in(bins)) < FEWEST_JUDGED:
         return
-    yield "drift_rows", [], counts.rows
+    yield "drift_rows", [], total
     yield "drift_training_rows", [], profile.rows
-    columns, predictions = measure_drift(profile, counts.bins, counts.rows)
+    columns, predictions = measure_drift(profile, bins, total)
     verdicts = {each.feature: each for each in columns} | {_PREDICTION: predictions}
     *parts, last = profile.parts
     heaviest = sorted(parts, key=lambda part: -part[0].weight)[:_MOST_COLUMNS]
@@ -51,8 +51,8 @@ def _samples(subject: Subject, window: Window) -> Iterator[tuple[str, list[str],
         yield "drift_chance_limit", [feature], chance_limit(profile, column, own)
         for number, part in enumerate(own):
             for at, (share, watch) in enumerate(zip(*expected(profile, column, part), strict=True)):
-                labels, rows = [feature, str(part.place.start + at)], counts.bins[part.place][at]
+                labels, rows = [feature, str(part.place.start + at)], bins[part.place][at]
                 # Buckets are many, and only one that is fuller than in training can be drift.
-                if number < len(column.histograms) or rows > share * counts.rows:
+                if number < len(column.histograms) or rows > share * total:
                     yield "drift_bin_rows", labels, rows
                     yield "drift_training_share", [*labels, str(watch)], share

@@ -22,7 +22,6 @@ from fitserve.schema.columns import (
     TextColumn,
 )
 from fitserve.schema.privacy import FEWEST_ROWS, MOST_COMPARED
-from fitserve.scoring.decision import Decision
 from fitserve.scoring.steps import Floats, Integers
 from fitserve.store.manifest import Scores
 
@@ -184,10 +183,13 @@ class Profile(_Stored):
             for column, own in zip((*self.columns, self.predictions), wanted, strict=True)
         )
 
-    def count(self, columns: Sequence[Any], answers: Floats, decision: Decision) -> Integers:
-        """How many of these rows lie in each bin."""
-        values = (*columns, predicted(answers, decision))
+    def count(self, columns: Sequence[Any], predictions: NDArray[Any]) -> Integers:
+        """How many of these rows lie in each bin. Predictions are by the model's own threshold."""
+        values = (*columns, predictions)
         return np.concatenate([histogram.count(values[at]) for at, histogram in self._layout])
+
+    def rows_in(self, counts: Integers) -> int:
+        return int(counts[: len(self.columns[0].histograms[0].bins)].sum())
 
 
 def blurred_by(scores: Scores, profile: Profile) -> Profile:
@@ -229,11 +231,6 @@ def quieted(schema: Schema, profile: Profile) -> Schema:
             quiet[name].append(kind)
     columns = (each.model_copy(update={"quiet": quiet[each.name]}) for each in schema.columns)
     return Schema(columns=tuple(columns), ignored=schema.ignored)
-
-
-def predicted(answers: Floats, decision: Decision) -> NDArray[Any]:
-    """Each row's value, or its class by the model's own rule, whatever a caller's threshold was."""
-    return answers[:, 0] if answers.shape[1] == 1 else decision.many(answers)
 
 
 def single(values: Any) -> NDArray[np.float32]:

@@ -24,7 +24,8 @@ FORMAT = 3
 
 _YEAR = re.compile(r"(?i)(\b|_)(year|yr|jahr|anno)(\b|_)")
 _OUTLYING = 10
-"""An end is an outlier if it lies so many times further out than the middle bins are wide."""
+"""An end is an outlier if it lies so many times further out than the middle bins are wide, or
+so many times nearer to zero than they begin."""
 _PLOT_OF_ROWS = re.compile(
     r'(<figure class="plot">\s*<h3>(?:Predicted against actual|Residuals|Size of the errors|'
     r"Scatter matrix|Decision regions|The effect of [^<]*)</h3>).*?(</figure>)",
@@ -129,7 +130,8 @@ def _known_values(column: NumberColumn | DateColumn, histogram: Histogram) -> ND
     counts = [FEWEST_ROWS if spelling(column)(end) in shared else 1 for end in ends.tolist()]
     if len(inner) >= FEWEST_ROWS:
         reach = _OUTLYING * (inner[-1] - inner[0])
-        ends = np.where(np.equal(counts, 1), ends.clip(inner[0] - reach, inner[-1] + reach), ends)
+        least = max(inner[0] - reach, inner[0] / _OUTLYING if column.low > 0 else -np.inf)
+        ends = np.where(np.equal(counts, 1), ends.clip(least, inner[-1] + reach), ends)
     return np.repeat(ends, counts)
 
 

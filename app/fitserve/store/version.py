@@ -177,7 +177,7 @@ def _profile(path: Path, manifest: Manifest) -> Profile | None:
         return None
     with suppress(ValueError):
         profile = Profile.model_validate_json(_checked(path, PROFILE))
-        if profile.fits(manifest.inputs, len(manifest.classes or ())):
+        if profile.fits(manifest.inputs, len(manifest.task.classes)):
             return profile
     raise DamagedModel(
         f"{path / PROFILE} is not a profile of the columns in {MANIFEST}. Restore it from a copy, "

@@ -68,6 +68,8 @@ class Task(ABC):
     """The metrics by which a version is judged, unless it was tuned for others."""
     takes_threshold: ClassVar[bool] = False
     takes_interval: ClassVar[bool] = False
+    has_distances: ClassVar[bool] = False
+    """Whether two predictions are some way apart, and not merely the same or different."""
 
     # The target's coding
 

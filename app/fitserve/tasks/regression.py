@@ -26,7 +26,7 @@ class Regression(Task):
     loss_metric, loss_power = "rmse", 0.5
     skill_metric = "r2"
     judged_by = ("rmse", "mae")
-    takes_interval = True
+    takes_interval = has_distances = True
 
     def reader(
         self, renamed: Mapping[str, Label] | None = None, missing: Iterable[str] = ()

@@ -26,7 +26,7 @@ from fitserve.schema.columns.base import (
     Values,
     described,
 )
-from fitserve.schema.columns.ranged import RangedColumn
+from fitserve.schema.columns.ranged import MARGIN, RangedColumn
 from fitserve.schema.privacy import public_number, round_past
 from fitserve.schema.spellings import (
     MINUTES,
@@ -62,14 +62,14 @@ class NumberColumn(RangedColumn):
 
     @cached_property
     def floor(self) -> float:
-        """The margin stops halfway to zero, or it would let through a change to a larger unit."""
-        return max(self.low - self.margin, self.low / 2 if self.low >= 0 else -math.inf)
+        """The margin goes only a little of the way to zero, or a larger unit would pass."""
+        return max(self.low - self.margin, self.low * (1 - MARGIN) if self.low >= 0 else -math.inf)
 
     @cached_property
     def ceiling(self) -> float:
         if self.rising:
             return self.high + _RISE * max(self.high - self.low, 1)
-        return min(self.high + self.margin, self.high / 2 if self.high < 0 else math.inf)
+        return min(self.high + self.margin, self.high * (1 - MARGIN) if self.high < 0 else math.inf)
 
     @cached_property
     def _usual_ranges(self) -> list[tuple[Values, Values]]:

@@ -10,7 +10,7 @@ from pydantic import Field
 from fitserve.schema.columns.base import MISSING, BaseColumn, Json, Remark, Values
 from fitserve.schema.privacy import is_personal, public_range
 
-_MARGIN = 0.2
+MARGIN = 0.2
 """A value that passes the range by this share of its width is no news."""
 
 
@@ -22,7 +22,7 @@ class RangedColumn(BaseColumn):
 
     @property
     def margin(self) -> float:
-        return _MARGIN * self.high - _MARGIN * self.low
+        return MARGIN * self.high - MARGIN * self.low
 
     @cached_property
     def floor(self) -> float:
@@ -32,7 +32,7 @@ class RangedColumn(BaseColumn):
     @cached_property
     def ceiling(self) -> float:
         """The greatest value that draws no warning."""
-        return self.high + self.margin
+        raise NotImplementedError
 
     def fitted_on(self, values: Values, rows: Values) -> tuple[Self, Values]:
         known = values[rows][self.filled(values[rows])]

@@ -3,11 +3,11 @@
 import { element, percent, scaledTo } from "./dom.js";
 
 const fraction = scaledTo(0.5);
-const quantity = (value) => scaledTo(value)(value);
+const ownScale = (value) => scaledTo(value)(value);
 
 /** Each metric's name, its meaning, and how its value is written. */
 export const METRICS = {
-  cost: { name: "Cost per row", meaning: "of its mistakes, in false alarms", written: quantity },
+  cost: { name: "Cost per row", meaning: "of its mistakes, in false alarms", written: ownScale },
   accuracy: { name: "Accuracy", meaning: "rows that it gets right", written: percent },
   recall: { name: "Recall", meaning: "cases that it finds", written: percent },
   precision: { name: "Precision", meaning: "finds that are right", written: percent },
@@ -15,8 +15,8 @@ export const METRICS = {
   roc_auc: { name: "ROC AUC", meaning: "how well it ranks rows", written: fraction },
   average_precision: { name: "Average precision", meaning: "how well it ranks the rare class", written: fraction },
   r2: { name: "R²", meaning: "variance that it explains", written: fraction },
-  mae: { name: "MAE", meaning: "mean size of its errors", written: quantity },
-  rmse: { name: "RMSE", meaning: "error, with large ones weighing more", written: quantity },
+  mae: { name: "MAE", meaning: "mean size of its errors", written: ownScale },
+  rmse: { name: "RMSE", meaning: "error, with large ones weighing more", written: ownScale },
 };
 
 /** A class such as 0 or Yes needs the target's name to mean a thing. */
