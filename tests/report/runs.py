@@ -51,7 +51,8 @@ def report_of(cells, labels, *steps, texts=(), **manifest):
         **{"example": {}, "probes": (), "libraries": {}},
         **dict.fromkeys(["data_sha256", "fingerprint", "created"], ""),
     }
-    held_out = HeldOut(np.flatnonzero(tested), answers, predicted)
+    rows = np.flatnonzero(tested)
+    held_out = HeldOut(truth[rows], answers, predicted, rows, 0 * rows)
     saved = Manifest(**facts | manifest)
     evidence = {"columns": columns, "truth": truth, "held_out": held_out}
     return ModelReport(name="trial", manifest=saved, scorer=compiled.scorer, **evidence), pipeline

@@ -8,7 +8,9 @@ from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.tree import DecisionTreeRegressor
 
 from fitserve.checks import Finding
+from fitserve.report.canvas import house_style
 from fitserve.report.evidence import CandidateScore, HeldOut
+from fitserve.report.landscape import class_plots
 from fitserve.report.page import render_report
 from fitserve.report.scales import first_scales
 from fitserve.report.wording import amount, audience, distinct
@@ -31,6 +33,10 @@ def two_classes(names=("age", "income"), labels=("no", "yes"), cut=0.0, **manife
     return report_of(cells, truth, LogisticRegression(), **manifest)[0]
 
 
+def without_rows(report, **changes):
+    return replace(report, truth=None, held_out=None, **changes)
+
+
 @pytest.fixture(scope="module")
 def report():
     dropped = (Dropped(name="id", reason="an identifier"),)
@@ -40,7 +46,7 @@ def report():
     )
     created = "2026-01-02T03:04:05+00:00"
     found = two_classes(dropped=dropped, threshold=0.3, positive_class="yes", created=created)
-    notes = (Finding("gap", "Mind the gap in 'age'.", "age", "O'Hara AB-1"),)
+    notes = (Finding("outlier", "Mind the outlier in 'age'.", "age", "O'Hara AB-1"),)
     return replace(found, leaderboard=leaderboard, epoch_losses=(0.7, 0.6, 0.5), notes=notes)
 
 
@@ -55,7 +61,7 @@ def test_it_opens_with_the_score_the_baseline_the_rows_and_what_was_dropped(html
         assert fact in opening
     assert "Version 3, made on 2026-01-02" in opening
     assert "skewed" not in opening
-    assert "Mind the gap" not in opening
+    assert "Mind the outlier" not in opening
 
 
 @pytest.mark.parametrize(
@@ -68,7 +74,7 @@ def test_it_opens_with_the_score_the_baseline_the_rows_and_what_was_dropped(html
 def test_it_opens_with_what_the_threshold_was_tuned_for(report, tuned_for, first):
     scores = Scores(method="folds", metrics={"accuracy": 0.7, "precision": 0.88, "recall": 0.424})
     manifest = report.manifest.model_copy(update={"scores": scores})
-    html = render_report(replace(report, manifest=manifest, tuned_for=tuned_for, truth=None), 1)
+    html = render_report(without_rows(report, manifest=manifest, tuned_for=tuned_for), 1)
     assert f'<p class="lead">On rows like these {first}' in html
     assert "positive" not in Page(html).text
     assert "0.424" not in Page(html).text
@@ -100,7 +106,7 @@ def test_it_opens_with_whom_each_score_is_for_and_what_a_perfect_one_rests_on(re
     )
     manifest = report.manifest.model_copy(update={"scores": scores})
     notes = (Finding("near_perfect", "It rests on 'age'."),)
-    html = render_report(replace(report, manifest=manifest, notes=notes, truth=None), 1)
+    html = render_report(without_rows(report, manifest=manifest, notes=notes), 1)
     opening = Page(html.partition("</header>")[0]).text
     assert "On new patients it gets 60% right" in opening
     assert "(--group patient_id)" in opening
@@ -128,7 +134,7 @@ def test_an_amount_that_rounds_up_takes_the_next_unit():
 
 
 def test_a_note_keeps_the_names_that_it_quotes_and_loses_the_cells(html):
-    assert "Mind the gap in 'age'." in Page(html).text
+    assert "Mind the outlier in 'age'." in Page(html).text
     assert "Hara" not in html
     assert "AB-1" not in html
 
@@ -160,9 +166,9 @@ def test_equal_reports_give_equal_pages_whatever_the_plotting_settings(report, h
 
 def test_the_confusion_matrix_and_class_scores_match_the_textbook(report):
     predicted = np.array([0, 1, 0, 0, 0, 0, 0, 1, 1, 1])
-    truth = np.concatenate([np.repeat([0, 1], 5), report.truth[10:]])
-    held_out = HeldOut(np.arange(10), np.eye(2)[predicted], predicted)
-    figures = Page(render_report(replace(report, truth=truth, held_out=held_out), 1)).figures
+    rows = np.arange(10)
+    held_out = HeldOut(rows // 5, np.eye(2)[predicted], predicted, rows, 0 * rows)
+    figures = Page(render_report(replace(report, truth=None, held_out=held_out), 1)).figures
     assert figures["Confusion matrix"][2:] == [["no", "4", "1"], ["yes", "2", "3"]]
     assert figures["Each class"][1:] == [
         ["no", "66.7%", "80%", "0.727", "5"],
@@ -211,7 +217,7 @@ def test_a_model_with_no_coefficients_shows_the_effect_of_its_strongest_column()
 
 def test_a_model_with_no_known_truth_says_that_it_was_not_measured(report):
     manifest = report.manifest.model_copy(update={"scores": Scores(method="", metrics={})})
-    page = Page(render_report(replace(report, manifest=manifest, truth=None, held_out=None), 1))
+    page = Page(render_report(without_rows(report, manifest=manifest), 1))
     assert "was not measured" in page.text
     assert "Odds ratios" in page.figures
     assert "ROC curve" not in page.figures
@@ -246,7 +252,8 @@ def test_words_for_a_large_class_keep_their_weight_in_a_model_explained_in_proba
     texts = [f"{'prize' if s else verbs[n % 3]} today {n}" for n, s in enumerate(spam)]
     model = VotingClassifier([(str(c), LogisticRegression(C=c)) for c in (10, 99)], voting="soft")
     html = render_report(report_of({"sms": texts}, spam, model, texts=["sms"])[0], 1)
-    weights = dict(row[:2] for row in Page(html).figures["Strongest words for “outcome: false”"])
+    _, *rows = Page(html).figures["Strongest words for “outcome: false”"]
+    weights = dict(row[:2] for row in rows)
     assert float(weights["meet"]) > 1
 
 
@@ -258,6 +265,16 @@ def test_a_plot_shows_no_rows_own_number_and_no_extreme():
     assert not np.isin(scale.places, phones).any()
     assert np.median(np.abs(scale.places - phones)) < 1e8
     assert scale.high < 2e10
+
+
+def test_the_sigmoid_is_the_same_however_far_out_one_row_lies():
+    def sigmoid(highest):
+        pay = np.append(highest, np.random.default_rng(0).normal(size=199))
+        found, _ = report_of({"pay": pay}, pay + np.arange(200) % 3 > 1, LogisticRegression())
+        with house_style():
+            return class_plots(found, found.truth, [0])[-1]
+
+    assert sigmoid(8) == sigmoid(10)
 
 
 @pytest.mark.slow

@@ -29,7 +29,7 @@ def _one_thread():
 
 
 def curved(kind, rows=600):
-    """Gaps, a category, a date and integer codes, with a target that no line fits."""
+    """Missing values, a category, a date and codes, with a target that no linear model fits."""
     random = np.random.default_rng(0)
     a, b, noise = random.normal(size=(3, rows)).round(3)
     town, shop = random.integers(15, size=(2, rows))
@@ -80,7 +80,7 @@ def test_a_blend_is_scored_in_folds_as_it_is_saved_and_that_compiles_and_explain
     assert why.baseline + why.contributions.sum(axis=1) == pytest.approx(why.score)
 
 
-def test_one_member_learns_from_the_rare_values_that_a_line_lumps_together():
+def test_one_member_learns_from_the_rare_values_that_a_linear_model_lumps_together():
     random = np.random.default_rng(0)
     job = random.permutation(np.arange(600) // 4)
     table = {"job": [f"job {n}" for n in job], "y": random.normal(size=150)[job] + job % 2}
@@ -179,7 +179,7 @@ def test_whole_numbers_are_codes_when_their_order_tells_nothing():
 
 
 @pytest.mark.parametrize("as_classes", [False, True])
-def test_an_id_that_recurs_is_kept_as_a_code_if_it_tells_of_the_target(as_classes):
+def test_an_id_that_recurs_is_kept_as_a_code_if_it_predicts_the_target(as_classes):
     random = np.random.default_rng(0)
     manager, desk = random.integers(150, size=(2, 900))
     y = random.normal(size=150)[manager] + (x := random.normal(size=900))
@@ -205,7 +205,7 @@ def test_a_text_of_many_classes_gets_an_svm_with_true_probabilities(monkeypatch)
 
 
 @pytest.mark.slow
-def test_a_line_is_preferred_to_a_blend_that_adds_nothing():
+def test_a_linear_model_is_preferred_to_a_blend_that_adds_nothing():
     found = trained(customers(600), effort="normal")
     assert found.card.estimator == "logistic regression"
     assert len(found.evidence.leaderboard) >= 5

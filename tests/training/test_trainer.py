@@ -5,7 +5,7 @@ import pytest
 from threadpoolctl import threadpool_limits
 
 from fitserve.compiler.compile import compile_pipeline
-from fitserve.errors import UsageError
+from fitserve.errors import CannotTrain, UsageError
 from fitserve.training.recipe.sections import FeatureSettings, ModelSettings
 from fitserve.training.selection import search
 from fitserve.training.selection.candidates import families
@@ -24,7 +24,7 @@ def _one_thread():
 
 
 def mixed(rows=150):
-    """A column of every type, with gaps and rare values."""
+    """A column of every type, with missing and rare values."""
     random = np.random.default_rng(3)
     table = customers(rows)
     moods = np.where(table["y"] == "Yes", "glad", "cross")
@@ -40,14 +40,14 @@ def mixed(rows=150):
     }
 
 
-def test_a_line_is_preferred_where_trees_add_nothing():
+def test_a_linear_model_is_preferred_where_trees_add_nothing():
     found = trained(customers(200))
     assert found.card.estimator == "logistic regression"
     assert [each.chosen for each in found.evidence.leaderboard] == [True, False]
     assert found.card.scores.beats_baseline
 
 
-def test_trees_are_chosen_where_no_line_fits_also_from_a_sample(monkeypatch):
+def test_trees_are_chosen_where_no_linear_model_fits_also_from_a_sample(monkeypatch):
     monkeypatch.setattr(search, "_MOST_ROWS", 120)
     monkeypatch.setattr(search, "_LEAST_ROWS", 120)
     a, b = np.random.default_rng(0).normal(size=(2, 400))
@@ -91,6 +91,19 @@ def test_a_score_in_time_comes_with_its_range_over_the_folds():
     errors = [np.abs(held.predicted - table["y"][held.rows])[own].mean() for own in held.by_fold()]
     assert found.card.scores.ranges["mae"] == pytest.approx((min(errors), max(errors)))
     assert trained(table, model=LINEAR, independent=True).card.scores.ranges == {}
+
+
+def test_a_period_with_no_positive_row_adds_no_recall_to_the_range():
+    x = np.random.default_rng(0).normal(size=200)
+    x[180:] = -np.abs(x[180:])
+    scores = trained({"x": x + np.sign(x), "y": x > 0}, model=LINEAR, time="rows").card.scores
+    assert scores.ranges["recall"] == scores.ranges["roc_auc"] == (1, 1)
+
+
+def test_a_split_that_leaves_a_class_no_row_to_fit_on_is_refused():
+    table = customers(60)
+    with pytest.raises(CannotTrain, match="no row of the class 'Maybe'"):
+        trained(table | {"y": [*table["y"][:56], *["Maybe"] * 4]}, split={"first": 40})
 
 
 def test_a_class_with_one_row_is_scored_and_served():

@@ -120,9 +120,9 @@ def _intervals(manifest: Manifest) -> Iterator[str]:
 
 def _confusion(report: ModelReport) -> Iterator[str]:
     classes, held = report.task.classes, report.held_out
-    if not classes or held is None or report.truth is None:
+    if not classes or held is None:
         return
-    counts = Counter(zip(report.truth[held.rows].tolist(), held.predicted.tolist(), strict=True))
+    counts = Counter(zip(held.truth.tolist(), held.predicted.tolist(), strict=True))
     if len(classes) <= _MOST_CLASSES:
         yield "Confusion matrix (a row for each true class, a column for each predicted one)"
         rows = [

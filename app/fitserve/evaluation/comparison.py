@@ -94,7 +94,7 @@ class Tally:
         self._totals += np.array([task.sums(model, self._origin)[0] for task, model in pairs])
         keys = np.arange(self.rows, self.rows + count) if keys is None else keys
         self.rows += count
-        self._share = min(1.0, self.cells / max(models[0].width, 2) / self.rows)
+        self._share = min(1.0, self.cells / max(self._tasks[0].width, 2) / self.rows)
         self._parts.append(_Sample(models, keys, self._random.random(count)).below(self._share))
         if len(self._parts) > _MOST_PARTS:
             self._parts = [self._sample()]

@@ -62,9 +62,9 @@ def interval(metric: str, value: float, margin: float, cases: int) -> tuple[floa
         least, most = _of_loss(1 - value, margin)
         return 1 - most, 1 - least
     if metric == "mcc":
-        low, high = _wilson((1 + value) / 2, margin / 2, cases)
+        low, high = wilson((1 + value) / 2, cases, margin / 2)
         return 2 * low - 1, 2 * high - 1
-    return _wilson(value, margin, cases)
+    return wilson(value, cases, margin)
 
 
 def _of_loss(value: float, margin: float) -> tuple[float, float]:
@@ -73,8 +73,8 @@ def _of_loss(value: float, margin: float) -> tuple[float, float]:
     return value / factor, value * factor
 
 
-def _wilson(share: float, margin: float, cases: int) -> tuple[float, float]:
-    """Wilson's interval, for as many independent rows as would give this margin."""
+def wilson(share: float, cases: int, margin: float = 0) -> tuple[float, float]:
+    """Wilson's interval, for so many independent cases, or as many as would give the margin."""
     variance = share * (1 - share)
     if variance < 1e-12 or margin < 1e-12:
         if not cases:

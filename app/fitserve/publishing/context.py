@@ -148,7 +148,7 @@ class Context:
         """The rows with held-out answers. In time the last fold's, as the others had few rows."""
         if (held := self.evidence.held_out) is None:
             return self.rows[:0]
-        if self.validation.by_time and held.fold is not None:
+        if self.validation.by_time:
             return np.asarray(held.rows[held.fold == held.fold.max()])
         return held.rows
 

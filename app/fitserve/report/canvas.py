@@ -103,19 +103,13 @@ def class_groups(report: ModelReport, limit: int = len(LOOKS)) -> list[Group]:
 
 
 @dataclass(frozen=True)
-class Bar:
-    label: str
-    value: float
-
-
-@dataclass(frozen=True)
 class BarChart:
     """It is set as a table, so that the browser wraps a label of any length or script."""
 
     title: str
     caption: str
     heading: str
-    bars: list[Bar]
+    bars: dict[str, float]
     written: Callable[[float], str]
 
 

@@ -13,7 +13,7 @@ from fitserve.report.wording import distinct, named
 from fitserve.store.manifest import Manifest
 from fitserve.store.version import AnyScorer
 from fitserve.tasks import Task
-from fitserve.tasks.metrics import Floats
+from fitserve.tasks.metrics import Integers, Scored
 
 Columns = list[NDArray[Any]]
 
@@ -32,21 +32,16 @@ class CandidateScore:
 
 
 @dataclass(frozen=True)
-class HeldOut:
+class HeldOut(Scored):
     """Predictions for rows that the model which made them never saw."""
 
-    rows: NDArray[np.intp]
+    rows: Integers
     """Positions in `Evidence.columns`: those that some fold tests, in rising order."""
-    answers: Floats
-    """For each of those rows, the probability of each class, or one column with the value."""
-    predicted: NDArray[Any]
-    """For each of those rows, the index of the class that the threshold gives, or the value."""
-    fold: NDArray[np.intp] | None = None
+    fold: Integers
     """For each of those rows, the fold that tested it. In time, the highest is the latest."""
 
-    def by_fold(self) -> list[NDArray[np.intp]]:
+    def by_fold(self) -> list[Integers]:
         """Each fold's positions in `rows`."""
-        assert self.fold is not None
         return [np.flatnonzero(self.fold == number) for number in np.unique(self.fold)]
 
 

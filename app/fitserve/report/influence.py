@@ -14,7 +14,6 @@ from scipy.special import expit, logit, softmax
 from fitserve.report.canvas import (
     ACROSS,
     LOOKS,
-    Bar,
     BarChart,
     Group,
     Key,
@@ -26,7 +25,7 @@ from fitserve.report.canvas import (
 )
 from fitserve.report.evidence import Columns, ModelReport, cut, shuffled
 from fitserve.report.scales import Scale, first_scales
-from fitserve.report.wording import amount, distinct, named, percent
+from fitserve.report.wording import amount, distinct, named, percent, score
 from fitserve.schema.columns import NumberColumn, TextColumn
 from fitserve.schema.words import common_words
 from fitserve.store.manifest import ModelCard
@@ -76,7 +75,7 @@ def importances(scorer: AnyScorer, card: ModelCard, columns: Columns) -> Floats:
 
 def importance_chart(report: ModelReport, shares: Floats) -> BarChart:
     names = distinct(report.manifest.inputs.names)
-    bars = [Bar(names[at], shares[at]) for at in np.argsort(-shares, kind="stable")[:_COLUMNS]]
+    bars = {names[at]: shares[at] for at in np.argsort(-shares, kind="stable")[:_COLUMNS]}
     caption = "How far each column moves the model's score, on average."
     if len(shares) > len(bars):
         caption += f" These are the strongest {len(bars)} of {len(shares):,}."
@@ -188,12 +187,10 @@ def dependence_plot(report: ModelReport, ranking: list[int]) -> Plot | BarChart 
     title = f"The effect of “{scale.name}”"
     caption = f"The mean answer for {len(rows)} rows, when only this column is changed."
     measure = "Mean probability" if report.scorer.has_probabilities else "Share of answers"
-    if scale.levels and not report.manifest.classes:
-        bars = [Bar(*pair) for pair in zip(scale.levels.values(), answers[:, 0], strict=True)]
-        return BarChart(title, caption, "Mean prediction", bars, amount)
-    if scale.levels and positive is not None:
-        chances = answers[:, positive]
-        bars = [Bar(*pair) for pair in zip(scale.levels.values(), chances, strict=True)]
+    if scale.levels and report.task.outputs == 1:
+        bars = dict(zip(scale.levels.values(), answers[:, positive or 0], strict=True))
+        if positive is None:
+            return BarChart(title, caption, "Mean prediction", bars, amount)
         heading = f"{measure} of {report.class_title(positive)}"
         return BarChart(title, caption, heading, bars, percent)
     groups = [group for group in class_groups(report) if positive in (None, *group.members)]
@@ -223,14 +220,7 @@ def _curves(
     return as_svg(axes), [*keys, *lettering.keys]
 
 
-@dataclass(frozen=True)
-class WordList:
-    column: str
-    towards: str
-    words: list[tuple[str, float]]
-
-
-def strongest_words(report: ModelReport, ranking: list[int]) -> list[WordList]:
+def strongest_words(report: ModelReport, ranking: list[int]) -> list[BarChart]:
     """Of those common enough to give no row away.
 
     Each word is scored as a text of its own, which suits character n-grams and trees too.
@@ -238,20 +228,20 @@ def strongest_words(report: ModelReport, ranking: list[int]) -> list[WordList]:
     schema = report.manifest.inputs
     texts = [place for place in ranking if isinstance(schema.columns[place], TextColumn)]
     aims = [(report.class_title(i), i, 1) for i in report.largest_classes(6)]
-    lists = []
+    charts = []
     for position in [] if report.scorer.unexplained else texts[:2]:
         some = report.columns[position][report.sample(_TEXTS)]
         words = common_words(some)[:_CANDIDATES]
         rows = report.typical_rows(len(words) + 1)
         rows[position][1:] = words
+        heading = f"Weight of each word in “{named(schema.names[position])}”"
         for towards, index, sign in aims or [("a higher value", 0, 1), ("a lower value", 0, -1)]:
             scores = sign * _word_scores(report, rows, index)
             weights = scores[1:] - scores[0]
-            best = [i for i in np.argsort(-weights, kind="stable")[:_WORDS] if weights[i] > 1e-9]
-            if best:
-                found = [(words[i], float(weights[i])) for i in best]
-                lists.append(WordList(named(schema.names[position]), towards, found))
-    return lists
+            best = np.argsort(-weights, kind="stable")[:_WORDS]
+            if bars := {words[i]: weights[i] for i in best if weights[i] > 1e-9}:
+                charts.append(BarChart(f"Strongest words for {towards}", "", heading, bars, score))
+    return charts
 
 
 def _word_scores(report: ModelReport, rows: Columns, index: int) -> Floats:

@@ -28,52 +28,77 @@ from fitserve.report.influence import log_odds
 from fitserve.report.scales import Scale, first_scales, jitter
 from fitserve.report.wording import percent
 from fitserve.schema.columns import NumberColumn
+from fitserve.schema.privacy import blurred
 from fitserve.store.manifest import SPLIT
 from fitserve.tasks.metrics import Floats
 
 _POINTS = 300
 
 
+class _Drawn:
+    """A sample of the rows, topped up so that a small class can still be seen."""
+
+    def __init__(self, report: ModelReport, truth: NDArray[Any]) -> None:
+        self.groups, order = class_groups(report), shuffled(len(truth))
+        firsts = [order[group.holds(truth[order])][:20] for group in self.groups]
+        self.rows = rows = np.unique(np.concatenate([order[:_POINTS], *firsts]))
+        self.truth = truth[rows]
+        self._note = f" A sample of {len(rows)} rows is shown." if len(rows) < len(truth) else ""
+
+    def points(self, axes: Axes, x: Floats, y: Floats, size: float = 4.2) -> None:
+        for group in self.groups:
+            own, look = group.holds(self.truth), group.look
+            axes.plot(x[own], y[own], look.marker, color=look.colour, markersize=size, alpha=0.7)
+
+    def histograms(self, axes: Axes, scale: Scale) -> None:
+        edges = np.linspace(scale.low, scale.high, 19)
+        for group in self.groups:
+            counts, _ = np.histogram(scale.places[group.holds(self.truth)], edges)
+            axes.stairs(counts, edges, color=group.look.colour, fill=True, alpha=0.25)
+            axes.stairs(counts, edges, color=group.look.colour, linestyle=group.look.dashes)
+        axes.set_yticks([])
+
+    def plot(self, title: str, caption: str, axes: Axes, *keys: Key) -> Plot:
+        classes = [group.key for group in self.groups]
+        return Plot(title, caption + self._note, as_svg(axes), [*classes, *keys])
+
+
 def class_plots(report: ModelReport, truth: NDArray[Any], ranking: list[int]) -> list[Plot]:
-    plots = (
-        _regions(report, truth, ranking),
-        _matrix(report, truth, ranking),
-        _sigmoid(report, truth),
-    )
+    drawn = _Drawn(report, truth)
+    plots = _regions(report, drawn, ranking), _matrix(report, drawn, ranking), _sigmoid(report)
     return [plot for plot in plots if plot]
 
 
-def _sigmoid(report: ModelReport, truth: NDArray[Any]) -> Plot | None:
-    held_out, positive = report.held_out, report.task.positive
-    if held_out is None or positive is None:
+def _sigmoid(report: ModelReport) -> Plot | None:
+    held, positive = report.held_out, report.task.positive
+    if held is None or positive is None:
         return None
     if log_odds(report, cut(report.columns, report.sample(20))) is None:
         return None
     # The served model's own scores would part the rows that it was fitted on too neatly.
-    truth, groups = truth[held_out.rows], class_groups(report)
-    rows = _drawn(groups, truth)
-    scores = logit(held_out.answers[rows, positive].clip(1e-15, 1 - 1e-15))
+    drawn = _Drawn(report, held.truth)
+    scores = logit(held.answers[:, positive].clip(1e-15, 1 - 1e-15))
+    # Where one column decides the score, an exact one would give a row's value away.
+    scores = blurred(scores[drawn.rows], scores)
     name = report.class_title(positive)
     axes = new_axes("Score (log-odds)", "Probability")
     axes.yaxis.set_major_formatter(lambda share, _: percent(share))
     along = np.linspace(min(scores.min(), -5), max(scores.max(), 5), 200)
     guide(axes, [along[0], along[-1]], [report.threshold] * 2)
     axes.plot(along, expit(along), color=INK, linewidth=1.3)
-    _points(axes, groups, truth[rows], scores, (truth[rows] == positive) + jitter(len(rows), 0.04))
+    drawn.points(axes, scores, (drawn.truth == positive) + jitter(len(scores), 0.04))
     caption = (
         f"The curve turns a row's score into its probability of {name}, and the level line is the "
         "threshold. Each held-out row lies at its score: at the top if it is of that class, at the "
         "bottom if not."
     )
-    return Plot("The sigmoid", caption + _sampled(rows, truth), as_svg(axes), _keys(groups))
+    return drawn.plot("The sigmoid", caption, axes)
 
 
-def _matrix(report: ModelReport, truth: NDArray[Any], ranking: list[int]) -> Plot | None:
+def _matrix(report: ModelReport, drawn: _Drawn, ranking: list[int]) -> Plot | None:
     columns = report.manifest.inputs.columns
-    groups = class_groups(report)
-    rows = _drawn(groups, truth)
     numbers = [place for place in ranking if isinstance(columns[place], NumberColumn)]
-    scales = first_scales(report, numbers, rows, 4)
+    scales = first_scales(report, numbers, drawn.rows, 4)
     if len(scales) < 2:
         return None
     size, lettering = len(scales), Lettering()
@@ -88,38 +113,35 @@ def _matrix(report: ModelReport, truth: NDArray[Any], ranking: list[int]) -> Plo
             labelbottom=bool(down == size - 1), labelleft=bool(across == 0), labelsize=7.5
         )
         if x is y:
-            _histograms(axes, groups, truth[rows], x)
+            drawn.histograms(axes, x)
         else:
-            _points(axes, groups, truth[rows], x.places, y.places, size=3)
+            drawn.points(axes, x.places, y.places, size=3)
             axes.set_ylim(y.low, y.high)
         if down == size - 1:
             axes.set_xlabel(names[across])
         if across == 0:
             axes.set_ylabel(names[down])
     caption = "The strongest number columns in pairs, with a histogram of each on the diagonal."
-    keys = [*_keys(groups), *lettering.keys]
-    return Plot("Scatter matrix", caption + _sampled(rows, truth), as_svg(axes), keys)
+    return drawn.plot("Scatter matrix", caption, axes, *lettering.keys)
 
 
-def _regions(report: ModelReport, truth: NDArray[Any], ranking: list[int]) -> Plot | None:
-    groups = class_groups(report)
-    rows = _drawn(groups, truth)
-    scales = first_scales(report, ranking, rows, 2)
+def _regions(report: ModelReport, drawn: _Drawn, ranking: list[int]) -> Plot | None:
+    scales = first_scales(report, ranking, drawn.rows, 2)
     if len(scales) < 2:
         return None
     x, y = sorted(scales, key=lambda scale: (not scale.levels, scale.position))
     lettering = Lettering()
     x_name, y_name = lettering.fit([x.name, y.name], ACROSS)
     axes = new_axes(x_name, y_name, height=3.9)
-    _shade(axes, report, groups, x, y)
-    _points(axes, groups, truth[rows], x.places, y.places)
-    keys = _keys(groups)
-    if held_out := report.held_out:
-        ringed, meaning = held_out.rows, "test row"
+    _shade(axes, report, drawn.groups, x, y)
+    drawn.points(axes, x.places, y.places)
+    keys = []
+    if held := report.held_out:
+        ringed, meaning = held.rows, "test row"
         if report.manifest.scores.validation != SPLIT:
-            ringed = held_out.rows[held_out.predicted != truth[held_out.rows]]
+            ringed = held.rows[held.predicted != held.truth]
             meaning = "wrong when it was a test row"
-        marked = np.isin(rows, ringed)
+        marked = np.isin(drawn.rows, ringed)
         ring: dict[str, Any] = {"markersize": 7.5, "fillstyle": "none", "markeredgewidth": 0.6}
         axes.plot(x.places[marked], y.places[marked], "o", color=INK, **ring)
         keys.append(Key(meaning, glyph="○"))
@@ -127,14 +149,13 @@ def _regions(report: ModelReport, truth: NDArray[Any], ranking: list[int]) -> Pl
     axes.grid(visible=False)
     x.label(axes.xaxis, lettering, ACROSS)
     y.label(axes.yaxis, lettering, ACROSS, rotation=90, va="center")
-    keys += lettering.keys
     caption = "The tint is the class that the model answers there."
     if len(ranking) > 2:
         caption += (
             " The other columns are held at typical values, so a row on the wrong tint may "
             "still be predicted rightly."
         )
-    return Plot("Decision regions", caption + _sampled(rows, truth), as_svg(axes), keys)
+    return drawn.plot("Decision regions", caption, axes, *keys, *lettering.keys)
 
 
 def _shade(axes: Axes, report: ModelReport, groups: list[Group], x: Scale, y: Scale) -> None:
@@ -156,35 +177,3 @@ def _shade(axes: Axes, report: ModelReport, groups: list[Group], x: Scale, y: Sc
             axes.contourf(across, up, lead, [0, 1e3], colors=[group.look.colour], alpha=0.14)
         if lead.max() > 0 > lead.min():
             axes.contour(across, up, lead, [0], colors=[MUTED], linewidths=0.7)
-
-
-def _drawn(groups: list[Group], truth: NDArray[Any]) -> NDArray[np.intp]:
-    """A sample of the rows, topped up so that a small class can still be seen."""
-    order = shuffled(len(truth))
-    firsts = [order[group.holds(truth[order])][:20] for group in groups]
-    return np.unique(np.concatenate([order[:_POINTS], *firsts]))
-
-
-def _points(
-    axes: Axes, groups: list[Group], truth: NDArray[Any], x: Floats, y: Floats, size: float = 4.2
-) -> None:
-    for group in groups:
-        own, look = group.holds(truth), group.look
-        axes.plot(x[own], y[own], look.marker, color=look.colour, markersize=size, alpha=0.7)
-
-
-def _histograms(axes: Axes, groups: list[Group], truth: NDArray[Any], scale: Scale) -> None:
-    edges = np.linspace(scale.low, scale.high, 19)
-    for group in groups:
-        counts, _ = np.histogram(scale.places[group.holds(truth)], edges)
-        axes.stairs(counts, edges, color=group.look.colour, fill=True, alpha=0.25)
-        axes.stairs(counts, edges, color=group.look.colour, linestyle=group.look.dashes)
-    axes.set_yticks([])
-
-
-def _keys(groups: list[Group]) -> list[Key]:
-    return [group.key for group in groups]
-
-
-def _sampled(rows: NDArray[Any], truth: NDArray[Any]) -> str:
-    return f" A sample of {len(rows)} rows is shown." if len(rows) < len(truth) else ""

@@ -10,11 +10,7 @@ import jinja2
 import numpy as np
 
 from fitserve.report import influence, performance, summary, wording
-from fitserve.report.canvas import (
-    Plot,
-    house_style,
-    themed,
-)
+from fitserve.report.canvas import Plot, house_style, themed
 from fitserve.report.evidence import HeldOut, ModelReport
 from fitserve.report.landscape import class_plots
 from fitserve.tasks import TaskName
@@ -24,7 +20,7 @@ class _Sections(NamedTuple):
     """The parts of the page that differ by the task."""
 
     verdict: Callable[[ModelReport], str]
-    held_out: Callable[[ModelReport, Any, HeldOut], dict[str, Any]]
+    held_out: Callable[[ModelReport, HeldOut], dict[str, Any]]
     data: Callable[[ModelReport, Any, list[int]], list[Plot]] | None = None
 
 
@@ -46,13 +42,13 @@ def render_report(report: ModelReport, version: int) -> str:
             "importance": influence.importance_chart(report, shares) if is_ranked else None,
             "effects": effects,
             "dependence": None if effects else influence.dependence_plot(report, ranking),
-            "word_lists": influence.strongest_words(report, ranking),
+            "words": influence.strongest_words(report, ranking),
             "loss": performance.loss_plot(report.epoch_losses) if report.epoch_losses else None,
         }
         if truth is not None and sections.data:
             parts["data_plots"] = sections.data(report, truth, ranking)
-        if truth is not None and held:
-            parts |= sections.held_out(report, truth[held.rows], held) | {"tested": len(held.rows)}
+        if held:
+            parts |= sections.held_out(report, held) | {"tested": len(held.rows)}
     return _template().render(
         name=report.name,
         version=version,

@@ -9,6 +9,7 @@ from matplotlib.axes import Axes
 from numpy.typing import NDArray
 from sklearn import metrics
 
+from fitserve.evaluation.intervals import wilson
 from fitserve.report.canvas import (
     BLUE,
     INK,
@@ -31,45 +32,42 @@ from fitserve.schema.privacy import blurred, public_range
 from fitserve.tasks.metrics import Floats
 
 Hits = NDArray[np.bool_]
-Contest = tuple[Group, Hits, Floats]
+OneVsRest = tuple[Group, Hits, Floats]
 """One class against the rest: which rows are in it, and their probabilities of being so."""
 
 _POINTS = 800
 
 
-def classification(report: ModelReport, truth: NDArray[Any], held: HeldOut) -> dict[str, Any]:
+def classification(report: ModelReport, held: HeldOut) -> dict[str, Any]:
     groups, names, shown = class_groups(report, 12), report.class_names, report.largest_classes(40)
-    said = np.array([group.holds(held.predicted) for group in groups])
+    truth, said = held.truth, np.array([group.holds(held.predicted) for group in groups])
     # A share with nothing to be a share of is NaN.
     scores = metrics.precision_recall_fscore_support(
-        truth, held.predicted, labels=shown, zero_division=np.nan
+        truth, held.predicted, labels=shown, average=None, zero_division=np.nan
     )
     return {
         "class_scores": [*zip([names[index] for index in shown], *scores, strict=True)],
         "confusion": [(each.label, said[:, each.holds(truth)].sum(1).tolist()) for each in groups],
-        "held_out_plots": _curves(report, truth, held),
+        "held_out_plots": _curves(report, held),
     }
 
 
-def _curves(report: ModelReport, truth: NDArray[Any], held_out: HeldOut) -> list[Plot]:
+def _curves(report: ModelReport, held: HeldOut) -> list[Plot]:
     positive = report.task.positive
-    contests = [
-        (group, group.holds(truth), held_out.answers[:, group.members[0]])
+    classes = [
+        (group, hits, held.answers[:, group.members[0]])
         for group in class_groups(report)
         if len(group.members) == 1 and positive in (None, group.members[0])
+        if 0 < (hits := group.holds(held.truth)).mean() < 1
     ]
-    contests = [contest for contest in contests if 0 < contest[1].sum() < len(truth)]
-    if not contests:
+    if not classes:
         return []
     if positive is None:
-        right, sureness = held_out.predicted == truth, held_out.answers.max(axis=1)
+        right, sureness = held.predicted == held.truth, held.answers.max(axis=1)
         calibration = _calibration(right, sureness, "the predicted class")
-        return [_roc(contests, "a class"), _precision_recall(contests), calibration]
-    group, hits, probabilities = contests[0]
-    alone, name = (
-        [(replace(group, look=LOOKS[0]), hits, probabilities)],
-        report.class_title(positive),
-    )
+        return [_roc(classes, "a class"), _precision_recall(classes), calibration]
+    [(group, hits, probabilities)], name = classes, report.class_title(positive)
+    alone = [(replace(group, look=LOOKS[0]), hits, probabilities)]
     return [
         _roc(alone, name),
         _precision_recall(alone),
@@ -78,11 +76,11 @@ def _curves(report: ModelReport, truth: NDArray[Any], held_out: HeldOut) -> list
     ]
 
 
-def _roc(contests: list[Contest], name: str) -> Plot:
+def _roc(classes: list[OneVsRest], name: str) -> Plot:
     axes = _unit_axes("False alarms, as a share of the other rows", "Rows found (recall)")
     guide(axes, [0, 1], [0, 1])
     keys = []
-    for group, hits, probabilities in contests:
+    for group, hits, probabilities in classes:
         false, true, _ = metrics.roc_curve(hits, probabilities)
         keys.append(_trace(axes, group, false, true, f"area {score(metrics.auc(false, true))}"))
     caption = (
@@ -92,16 +90,16 @@ def _roc(contests: list[Contest], name: str) -> Plot:
     return Plot("ROC curve", caption, as_svg(axes), keys)
 
 
-def _precision_recall(contests: list[Contest]) -> Plot:
+def _precision_recall(classes: list[OneVsRest]) -> Plot:
     axes = _unit_axes("Rows found (recall)", "Answers that are right (precision)")
     keys = []
-    for group, hits, probabilities in contests:
+    for group, hits, probabilities in classes:
         precision, recall, _ = metrics.precision_recall_curve(hits, probabilities)
         average = score(metrics.average_precision_score(hits, probabilities))
         keys.append(_trace(axes, group, recall, precision, f"average precision {average}"))
     caption = "What finding more of a class costs in false alarms."
-    if len(contests) == 1:
-        guide(axes, [0, 1], [contests[0][1].mean()] * 2)
+    if len(classes) == 1:
+        guide(axes, [0, 1], [classes[0][1].mean()] * 2)
         caption += " The level line is guessing."
     return Plot("Precision–recall curve", caption, as_svg(axes), keys)
 
@@ -113,10 +111,7 @@ def _calibration(hits: Hits, probabilities: Floats, subject: str) -> Plot:
     counts = np.bincount(bins)
     filled = counts > 0
     said, seen = (np.bincount(bins, x)[filled] / counts[filled] for x in (probabilities, hits))
-    # Wilson's 95% interval, which stays sound for a handful of rows.
-    pull = 1.96**2 / counts[filled]
-    middle, reach = seen + pull / 2, np.sqrt(pull * seen * (1 - seen) + pull**2 / 4)
-    ends = (middle - reach) / (1 + pull), (middle + reach) / (1 + pull)
+    ends = np.transpose([*map(wilson, seen, counts[filled])])
     axes.vlines(said, *ends, color=BLUE, linewidth=1.2, alpha=0.4)
     sizes = 8 + 110 * np.sqrt(counts[filled] / len(hits))
     axes.scatter(said, seen, s=sizes, color=BLUE, linewidths=0, zorder=3, clip_on=False)
@@ -163,11 +158,8 @@ def _thinned(x: Floats, y: Floats) -> tuple[Floats, Floats]:
     return x[kept], y[kept]
 
 
-def regression(report: ModelReport, truth: NDArray[Any], held: HeldOut) -> dict[str, Any]:
-    return {"held_out_plots": _error_plots(report.manifest.target, truth, held.predicted)}
-
-
-def _error_plots(target: str | None, truth: NDArray[Any], answers: NDArray[Any]) -> list[Plot]:
+def regression(report: ModelReport, held: HeldOut) -> dict[str, Any]:
+    target, truth, answers = report.manifest.target, held.truth, held.predicted
     name = named(target) if target and fits(f"Predicted {target}", UP) else "value"
     shown = shuffled(len(truth))[:_POINTS]
     some = f" A sample of {len(shown):,} rows is shown." if len(shown) < len(truth) else ""
@@ -192,23 +184,15 @@ def _error_plots(target: str | None, truth: NDArray[Any], answers: NDArray[Any])
     )
     sizes.axvline(0, color=MUTED, linewidth=0.8)
     half, most = map(amount, np.quantile(np.abs(residuals), [0.5, 0.9]))
-    return [
-        Plot(
-            "Predicted against actual",
-            f"The diagonal is a perfect prediction.{some}",
-            as_svg(against),
-        ),
-        Plot(
-            "Residuals",
-            f"An even band is healthy. A curve or a funnel is a pattern that it misses.{some}",
-            as_svg(scatter),
-        ),
-        Plot(
-            "Size of the errors",
-            f"Half of the predictions are within {half} of the truth, and 90% within {most}.",
-            as_svg(sizes),
-        ),
+    diagonal = f"The diagonal is a perfect prediction.{some}"
+    band = f"An even band is healthy. A curve or a funnel is a pattern that it misses.{some}"
+    within = f"Half of the predictions are within {half} of the truth, and 90% within {most}."
+    plots = [
+        Plot("Predicted against actual", diagonal, as_svg(against)),
+        Plot("Residuals", band, as_svg(scatter)),
+        Plot("Size of the errors", within, as_svg(sizes)),
     ]
+    return {"held_out_plots": plots}
 
 
 def loss_plot(losses: Sequence[float]) -> Plot:

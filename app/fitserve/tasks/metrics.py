@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -31,12 +31,8 @@ class Scored:
     predicted: NDArray[Any]
     """Like `truth`, as the model decided."""
 
-    @property
-    def width(self) -> int:
-        return int(self.answers.shape[1])
-
-    def take(self, rows: NDArray[Any]) -> Self:
-        return type(self)(self.truth[rows], self.answers[rows], self.predicted[rows])
+    def take(self, rows: NDArray[Any]) -> "Scored":
+        return Scored(self.truth[rows], self.answers[rows], self.predicted[rows])
 
 
 @dataclass(frozen=True)

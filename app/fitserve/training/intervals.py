@@ -75,7 +75,7 @@ class _Errors:
     def __init__(self, data: Dataset, held: HeldOut) -> None:
         self._data = data
         self._least = 0.0 if data.target.truth.min() >= 0 else -np.inf
-        self.truth, self.predicted = data.target.truth[held.rows], held.answers[:, 0]
+        self.truth, self.predicted = held.truth, held.predicted
         self._errors = np.abs(self.truth - self.predicted.clip(self._least))
         columns = [*(values[held.rows] for values in data.columns), self.predicted]
         self._frame = to_frame(with_prediction(data.schema, self.predicted), columns)
@@ -152,7 +152,7 @@ def _trials(data: Dataset, held: HeldOut) -> Iterator[_Trial]:
     in_time = data.structure.validation.by_time
     if in_time:
         part = np.searchsorted(np.sort(keys), keys) * _PARTS // count
-    elif held.fold is not None and held.fold.max() > 1:
+    elif held.fold.max() > 1:
         part = held.fold
     else:
         part = value_codes(keys) % _PARTS

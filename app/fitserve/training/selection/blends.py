@@ -124,8 +124,9 @@ def weighed(answers: dict[Candidate, Floats], truth: Any, data: Dataset) -> Blen
         loss, slopes, by_sharpness = objective(weights, point[-1])
         return loss, np.append((slopes - slopes @ weights) / total, by_sharpness)
 
+    have_chances = all(member.has_chances for member in answers)
     # An SVM's margins are much flatter than log-odds.
-    limits = (0.5, 3) if all(member.has_chances for member in answers) else (0.1, 15)
+    limits = (0.5, 3) if have_chances else (0.1, 15)
     found = minimize(
         loss_and_slopes,
         np.ones(count + 1),
@@ -136,5 +137,5 @@ def weighed(answers: dict[Candidate, Floats], truth: Any, data: Dataset) -> Blen
     ).x
     weights = (found[:-1] / found[:-1].sum()).round(3).tolist()
     # A lone model with probabilities of its own stays as plain as it is.
-    is_plain = not data.task.classes or (count == 1 and next(iter(answers)).has_chances)
+    is_plain = not learners(data).calibrates or (count == 1 and have_chances)
     return Blend(tuple(answers), tuple(weights), None if is_plain else round(float(found[-1]), 3))

@@ -192,7 +192,7 @@ def for_trees(data: Dataset, features: FeatureSettings) -> FeatureSettings:
 
 
 def _svms(data: Dataset, features: FeatureSettings, model: ModelSettings) -> Family:
-    if model.kind != "auto" or not (learners(data).takes_svm and (texts := data.of_type("text"))):
+    if model.kind != "auto" or not (learners(data).calibrates and (texts := data.of_type("text"))):
         return ()
     first, *others = _readings(data, features, _MOST_SVM_WEIGHTS // len(texts))
     return tuple(

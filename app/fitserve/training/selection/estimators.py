@@ -37,6 +37,8 @@ from fitserve.training.recipe.sections import ModelSettings
 
 _EPOCHS = 100
 _SOLVER_ITERATIONS = 1000
+# From scikit-learn 1.10, alpha takes the place of C.
+_TAKES_ALPHA = "alpha" in LogisticRegression().get_params()
 # What scikit-learn adds to a probability before it takes the logarithm.
 TINY = 1e-12
 
@@ -67,7 +69,10 @@ class Learners:
     """How many trees a forest has for each budget's worth of rows."""
     has_size: bool = False
     """Whether the target can be skewed or never negative, and repays finer trees."""
-    takes_svm: bool = False
+    needs_two_values: bool = False
+    """Whether nothing can be fitted on rows that all have the same target."""
+    calibrates: bool = False
+    """Whether answers take a temperature, which also gives an SVM its probabilities."""
     refused: tuple[str, ...] = ()
     """The settings that do not apply, as a message names them."""
 
@@ -121,10 +126,8 @@ def _logistic(settings: ModelSettings, data: Dataset, rows: int) -> Any:
     # On the many columns of a text, lbfgs spends most of its time on its own bookkeeping.
     usual = "saga" if ratio else "newton-cg" if data.of_type("text") else "lbfgs"
     c = settings.C or math.inf
-    # From scikit-learn 1.10, alpha takes the place of C.
-    strength = {"alpha": 1 / c} if "alpha" in LogisticRegression().get_params() else {"C": c}
     model = LogisticRegression(
-        **strength,
+        **({"alpha": 1 / c} if _TAKES_ALPHA else {"C": c}),
         l1_ratio=ratio,
         solver=settings.solver or usual,
         max_iter=settings.iterations or _SOLVER_ITERATIONS,
@@ -235,7 +238,8 @@ _LEARNERS: dict[TaskName, Learners] = {
         most_split_columns=3,
         least_leaf_rows=10,
         forest_trees=4,  # A tree of classes stops where they are pure, and so needs fewer leaves.
-        takes_svm=True,
+        needs_two_values=True,
+        calibrates=True,
     ),
     "regression": Learners(
         linear=_least_squares,

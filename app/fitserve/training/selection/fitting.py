@@ -64,8 +64,8 @@ class Fitter:
     def path(self, family: Family, train: Positions, test: Positions) -> Iterator[Floats]:
         """Each candidate's answers for the test rows. One is fitted only when it is asked for."""
         task, matrix = self.data.task, None
-        if task.classes and np.ptp(truth := self.data.target.truth[train]) == 0:
-            # No classifier can be fitted on one class.
+        truth = self.data.target.truth[train]
+        if learners(self.data).needs_two_values and np.ptp(truth) == 0:
             yield from [task.baseline(truth, len(test))] * len(family)
             return
         for fit in self._fits(family, train, self._counted):

@@ -75,13 +75,7 @@ def _default_threshold(run: Run) -> Iterator[Finding]:
 
 
 def _missed_aim(run: Run) -> Iterator[Finding]:
-    rule, got, usual = run.rule, run.card.scores.metrics, run.card.scores.baseline
-    if rule.miss_cost and got["cost"] >= usual["cost"]:
-        yield Finding(
-            "threshold",
-            f"Where a miss costs {rule.miss_cost:g} false alarms, the model costs no less than "
-            "giving every row the same answer.",
-        )
+    rule, got = run.rule, run.card.scores.metrics
     for name, least in (("precision", rule.min_precision), ("recall", rule.min_recall)):
         if least and got[name] < least:
             yield Finding(

@@ -1,5 +1,6 @@
 """Turns the answers for held-out rows into decisions and scores."""
 
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
@@ -9,7 +10,7 @@ from numpy.typing import NDArray
 from fitserve.report.evidence import HeldOut
 from fitserve.store.manifest import Scores, Validation
 from fitserve.tasks import Task
-from fitserve.tasks.metrics import Floats, Scored, clearly_lower
+from fitserve.tasks.metrics import LOSSES, Floats, Scored, clearly_lower
 from fitserve.training.dataset import Dataset, Positions
 from fitserve.training.validation.splitters import Fold
 
@@ -29,13 +30,12 @@ class Scoring:
         rows = np.concatenate([fold.test for fold in folds])
         numbers = np.repeat(np.arange(len(folds)), [len(fold.test) for fold in folds])
         order = np.argsort(rows)
-        given = np.concatenate(answers)[order]
-        return HeldOut(rows[order], given, self.task.decide(given), numbers[order])
+        truth, given = self.data.target.truth[rows[order]], np.concatenate(answers)[order]
+        return HeldOut(truth, given, self.task.decide(given), rows[order], numbers[order])
 
     def ranking(self, held: HeldOut) -> tuple[NDArray[np.bool_], Floats]:
         """Which rows are positive, and their probabilities of being so."""
-        positive = self.task.positive
-        return self.data.target.truth[held.rows] == positive, held.answers[:, positive]
+        return held.truth == self.task.positive, held.answers[:, self.task.positive]
 
     def decided(self, held: HeldOut, find: FindThreshold | None) -> HeldOut:
         """Each fold is decided by the threshold that the other folds give."""
@@ -51,32 +51,39 @@ class Scoring:
         self, held: HeldOut, fitted: Positions, validation: Validation, method: str
     ) -> Scores:
         """The scores over all held-out rows, and how they differ between the folds."""
-        task, truth = self.task, self.data.target.truth
-        scored = Scored(truth[held.rows], held.answers, held.predicted)
-        usual = task.baseline(truth[fitted], len(held.rows))
-        baseline = task.measure(Scored(scored.truth, usual, task.decide(usual)))
+        task = self.task
+        usual = task.baseline(self.data.target.truth[fitted], len(held.rows))
+        baseline = task.measure(Scored(held.truth, usual, task.decide(usual)))
         if task.miss_cost:  # The cheaper constant answer need not be the usual one.
-            baseline["cost"] = task.baseline_metrics(task.sums(scored, 0)[0], truth)["cost"]
-        each = [task.measure(scored.take(own)) for own in held.by_fold()]
-        shared = [name for name in each[0] if each[1:] and all(name in own for own in each)]
-        by_fold = {name: [own[name] for own in each] for name in shared}
+            baseline["cost"] = task.baseline_metrics(task.sums(held, 0)[0], held.truth)["cost"]
+        by_fold = self._by_fold(held)
         # Periods differ by more than luck, so the worst of them is worth knowing.
         ranged = by_fold if validation.tests_later_rows else {}
         return Scores(
             method=method,
             validation=validation,
-            metrics=task.measure(scored),
+            metrics=task.measure(held),
             spread={name: float(np.std(values)) for name, values in by_fold.items()},
             ranges={name: (min(values), max(values)) for name, values in ranged.items()},
             baseline=baseline,
             beats_baseline=self._beats(held, usual),
-            abstention=task.abstention(scored),
-            top_scored=task.top_scored(scored),
+            abstention=task.abstention(held),
+            top_scored=task.top_scored(held),
         )
+
+    def _by_fold(self, held: HeldOut) -> dict[str, list[float]]:
+        """Each metric in the folds that have it. One with no positive row has no recall."""
+        found = defaultdict(list)
+        for own in map(held.take, held.by_fold()):
+            totals = self.task.sums(own, 0)[0]
+            for name, value in self.task.measure(own).items():
+                if name in LOSSES or self.task.cases(name, totals):
+                    found[name].append(value)
+        return {name: values for name, values in found.items() if len(values) > 1}
 
     def _beats(self, held: HeldOut, usual: Floats) -> bool:
         """A group counts once, since its rows are lucky together."""
-        data, task, truth = self.data, self.task, self.data.target.truth[held.rows]
+        data, task, truth = self.data, self.task, held.truth
         if data.groups is None:
             return task.beats(truth, held.answers, usual)
         own, others = (data.totals(task.losses(truth, x), held.rows) for x in (held.answers, usual))

@@ -244,8 +244,8 @@ def fixed_split(target: Target, split: Split) -> Fold:
             f"The [split] leaves {len(train):,} rows to fit and {len(test):,} to test, and they "
             f"must be at least {MIN_ROWS} and 2. Change its size."
         )
-    if target.classes and (absent := set(range(len(target.classes))) - set(target.truth[train])):
-        label = quoted(str(target.classes[min(absent)]))
+    if absent := set(target.strata) - set(target.strata[train]):
+        label = quoted(str(target.task.label(min(absent))))
         raise CannotTrain(
             f"The [split] leaves no row of the class {label} to fit on. "
             "Give 'test' with stratify = true."
