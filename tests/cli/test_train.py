@@ -122,7 +122,7 @@ def test_options_reach_the_model(train, tmp_path):
         (["My Churn.csv", "--target", "plna"], 2, "Did you mean 'plan'?"),
         (["My Churn.csv", "--target", "y", "--type", "plan=txt"], 2, "Did you mean 'text'?"),
         (["My Churn.csv", "--target", "y", "--name", "../up"], 2, "cannot be a model's name"),
-        (["My Churn.csv", "--target", "y", "--keep", "id", "--drop", "id"], 2, "used and dropped"),
+        (["My Churn.csv", "--target", "y", "--keep", "id", "--drop", "id"], 2, "cannot be kept"),
         (["My Churn.csv", "--target", "y", "--task", "regression"], 1, "line 2, which is not a"),
     ],
 )

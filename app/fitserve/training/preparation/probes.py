@@ -163,12 +163,15 @@ def _of_adjacent(misses: Floats, times: Positions) -> Floats:
 
 def _known(misses: Floats, neighbours: Floats) -> float:
     share = (misses @ neighbours) / (neighbours @ neighbours or 1)
-    return _ratio(misses, misses**2 - (misses - share * neighbours) ** 2, misses * neighbours)
+    gains = misses**2 - (misses - share * neighbours) ** 2
+    # Each pair of neighbours is in the products of both.
+    return _ratio(misses, gains, misses * neighbours, counted=2)
 
 
-def _ratio(misses: Floats, gains: Floats, evidence: Floats) -> float:
+def _ratio(misses: Floats, gains: Floats, evidence: Floats, counted: int = 1) -> float:
     """The error over what the gains leave of it, if the evidence is significantly above 0."""
-    if evidence.sum() <= STRUCTURE.standard_errors * evidence.std() * np.sqrt(len(evidence)):
+    error = evidence.std() * np.sqrt(counted * len(evidence))
+    if evidence.sum() <= STRUCTURE.standard_errors * error:
         return 1
     return float(1 / np.sqrt(max(1 - gains.sum() / (misses @ misses), 1e-6)))
 

@@ -46,7 +46,7 @@ class StructureThresholds:
     """For many groups of like size, and for dates that span a lifetime."""
     order_cost: float = 1.75
     """For the bare order of the rows."""
-    standard_errors: float = 3
+    standard_errors: float = 2.7
     fewest_rows: int = 30
     fewest_groups: int = 6
     many_groups: int = 20
