@@ -159,7 +159,7 @@ def test_a_fold_is_fitted_as_the_saved_pipeline_is_and_that_compiles(regression,
     table = mixed()
     if regression:
         table["y"] = (table["y"] == "Yes") + np.random.default_rng(0).random(150)
-    data = prepared(table).data
+    data = prepared(table, independent=True).data
     assert len({column.type for column in data.schema.columns}) == 5
     (candidate,), *_ = families(data, FeatureSettings(**features), ModelSettings(**model))
     fitter, train, test = Fitter(data), np.arange(110), np.arange(110, 150)
