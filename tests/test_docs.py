@@ -68,7 +68,7 @@ def test_every_setting_is_documented_and_all_but_the_keys_are_options():
 def test_every_route_is_documented():
     routes = all_routes()
     # A route that matches any rest of a path is there only to refuse in its protocol's shape.
-    paths = {route.path.rstrip("/") or "/" for route in routes if ":path}" not in route.path}
+    paths = {route.path.rstrip("/") or "/" for route in routes}
     paths = {path.replace("/versions/{version}", "") for path in paths} - {"/v1"}
     assert sorted(p for p in paths if not re.search(rf"[` ]{re.escape(p)}[` ]", MANUAL)) == []
 

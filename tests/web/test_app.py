@@ -26,6 +26,8 @@ class Feedback(pydantic.BaseModel):
 def feedback(given: Feedback):
     return given.stars
 
+inner.get("/v1/stock")(lambda: 7)
+
 class Error(pydantic.BaseModel):
     code: int
 
@@ -59,6 +61,11 @@ def test_a_mounted_app_serves_its_docs_and_their_assets(mounted):
     for asset in ("static/swagger/swagger-ui-bundle.js", "static/docs.js"):
         assert f'"{asset}"' in page
         assert mounted.get(f"/ml/{asset}").status_code == 200
+
+
+def test_a_user_may_add_a_route_beside_those_of_a_protocol(mounted):
+    assert mounted.get("/ml/v1/stock").json() == 7
+    assert ":predict" in mounted.get("/ml/v1/stocks").json()["error"]
 
 
 def test_a_users_route_keeps_its_own_404_and_a_schema_with_a_name_of_ours(mounted):

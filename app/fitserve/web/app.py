@@ -15,6 +15,7 @@ from fastapi.middleware.cors import CORSMiddleware
 from fastapi.openapi.utils import get_openapi
 from fastapi.routing import APIRoute
 from fastapi.staticfiles import StaticFiles
+from starlette.convertors import StringConvertor, register_url_convertor
 from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp, Lifespan, Receive, Scope, Send
 
@@ -25,11 +26,20 @@ from fitserve.settings import Settings, read_settings
 from fitserve.web import native, pages, protocols
 from fitserve.web.gateway import Gateway
 from fitserve.web.openapi import Json, document
-from fitserve.web.routes import Call, Reply, Route, json_reply
+from fitserve.web.routes import Call, Headers, Reply, Route, json_reply
 
 _GATHER_SECONDS = 0.02
 
 log = logging.getLogger("fitserve")
+
+
+class _BeforeVerb(StringConvertor):
+    """V1's `iris:predict` ends in a verb, which is no part of the model's name."""
+
+    regex = "[^/:]+"
+
+
+register_url_convertor("before_verb", _BeforeVerb())
 
 
 def create_app(models: str | os.PathLike[str] | None = None, **settings: Any) -> FastAPI:
@@ -90,7 +100,8 @@ def build_app(settings: Settings, lifespan: Lifespan[FastAPI] | None = None) -> 
 
     app.openapi = openapi  # type: ignore[method-assign]
     for route in gateway.routes:
-        app.add_route(route.path, partial(gateway.respond, route), [route.method])
+        path = route.path.replace("}", ":before_verb}") if "/v1/" in route.path else route.path
+        app.add_route(path, partial(gateway.respond, route), [route.method])
     app.mount("/static/swagger", StaticFiles(packages=[("fastapi_offline", "static")]))
     app.mount("/static", StaticFiles(directory=pages.STATIC))
     for status in (404, 405):
@@ -126,15 +137,22 @@ async def _unmatched(gateway: Gateway, request: Request, error: Exception) -> Re
     assert isinstance(error, HTTPException)
     if isinstance(request.scope.get("route"), APIRoute):  # One that a user has added.
         return await http_exception_handler(request, error)
-    headers = error.headers or {}
-    detail = error.detail
-    if "Allow" in headers:
-        detail = f"This route takes {headers['Allow']}, not {request.method}."
+    headers: Headers = ()
+    path, detail = request.scope["path"], error.detail
+    root = path.removeprefix(request.scope.get("root_path", "")).lstrip("/").partition("/")[0]
+    # The callers of V1 and V2 read an error under another key, and have no use for /docs.
+    prefix = f"/{root}/models/{{name}}"
+    offered = [r for r in gateway.routes if r.path.startswith(prefix) and "{version}" not in r.path]
+    if error.headers and "Allow" in error.headers:
+        allowed = ", ".join(sorted(error.headers["Allow"].split(", ")))
+        detail = f"This route takes {allowed}, not {request.method}."
+        headers = ((b"allow", allowed.encode()),)
     elif detail == "Not Found":
-        detail = f"There is no route {quoted(request.scope['path'])}. /docs lists the routes."
+        routes = ", ".join(f"{route.method} {route.path}" for route in offered)
+        advice = f"A model has {routes}." if offered else "/docs lists the routes."
+        detail = f"There is no route {quoted(path)}. {advice}"
 
     def refuse(worker: Worker, call: Call) -> Reply:
-        raw = tuple((name.lower().encode(), value.encode()) for name, value in headers.items())
-        return json_reply({"detail": detail}, error.status_code, raw)
+        return json_reply({"error" if offered else "detail": detail}, error.status_code, headers)
 
     return await gateway.respond(Route("*", "unmatched", refuse, open=True), request)

@@ -8,7 +8,7 @@ from fitserve.protocols import v1
 from fitserve.protocols.endpoint import Method
 from fitserve.serving.worker import Worker
 from fitserve.web.native import ready
-from fitserve.web.routes import Call, Listing, Reply, Route, json_reply, plain_error, unserved
+from fitserve.web.routes import Call, Listing, Reply, Route, json_reply, plain_error
 
 _MODEL_PATHS = ("/v1/models/{name}", "/v1/models/{name}/versions/{version}")
 
@@ -35,20 +35,13 @@ def _status(worker: Worker, call: Call) -> Reply:
 def routes(method: Method | None) -> list[Route]:
     route, listed = partial(Route, errors=plain_error), partial(Listing, "V1")
     predict, status = listed("Predict", v1.example), listed("Give a model's status")
-    served = [
+    return [
         *(
             route("POST", f"{path}:predict", partial(_predict, method), listing=predict)
             for path in _MODEL_PATHS
         ),
         route("GET", "/v1/models", _models, listing=listed("List the models")),
         *(route("GET", path, _status, listing=status) for path in _MODEL_PATHS),
-    ]
-    return [
-        # Otherwise `iris:predict` would be taken for the name of a model.
-        *unserved("/v1/models/{target:path}:{verb}", served, ("GET",)),
-        *served,
-        *unserved("/v1", served),
-        *unserved("/v1/{rest:path}", served),
     ]
 
 

@@ -7,7 +7,7 @@ from fitserve.errors import BadRequest
 from fitserve.protocols import v2
 from fitserve.protocols.endpoint import Method
 from fitserve.serving.worker import Worker
-from fitserve.web.routes import Call, Listing, Reply, Route, json_reply, plain_error, unserved
+from fitserve.web.routes import Call, Listing, Reply, Route, json_reply, plain_error
 
 _JSON_LENGTH = b"inference-header-content-length"
 _MODEL_PATHS = ("/v2/models/{name}", "/v2/models/{name}/versions/{version}")
@@ -65,17 +65,12 @@ def routes(method: Method | None) -> list[Route]:
     route, listed = partial(Route, errors=plain_error), partial(Listing, "V2")
     infer, handler = listed("Predict", v2.example), partial(_infer, method)
     metadata, ready = listed("Describe a model's tensors"), listed("Is the model ready?")
-    served = [
+    return [
         *(route("POST", f"{path}/infer", handler, listing=infer) for path in _MODEL_PATHS),
         *(route("GET", path, _model, slow=True, listing=metadata) for path in _MODEL_PATHS),
         *(route("GET", f"{path}/ready", _model_ready, listing=ready) for path in _MODEL_PATHS),
         route("GET", "/v2/health/live", _live, open=True, listing=listed("Is the process alive?")),
         route("GET", "/v2/health/ready", _ready, open=True, listing=listed("Is it ready?")),
         route("GET", "/v2", _server, listing=listed("Describe the server")),
-    ]
-    return [
-        *served,
         route("GET", "/v2/", _server),
-        *unserved("/v2", served, ("POST",)),
-        *unserved("/v2/{rest:path}", served),
     ]
