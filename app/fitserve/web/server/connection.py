@@ -1,20 +1,36 @@
-"""uvicorn's HTTP connection, with limits on what a client can make it hold or wait for."""
+"""uvicorn's HTTP connection, with limits on what a client can make it hold or wait for, and a
+shortcut that takes a small prediction to the gateway without passing through ASGI.
+
+An ASGI round trip costs more than a prediction does. Every other request goes on to FastAPI, and
+both ways meet in the gateway.
+"""
 
 import asyncio
+from collections.abc import Callable
+from functools import cache, lru_cache
 from time import perf_counter
 from typing import Any
 
 import httptools
+from starlette.routing import compile_path
 from uvicorn.protocols.http.flow_control import FlowControl
 from uvicorn.protocols.http.httptools_impl import STATUS_LINE, HttpToolsProtocol
 
-from fitserve.web.gateway import Gateway
-from fitserve.web.routes import Reply, json_reply
+from fitserve.serving.admission import SMALL
+from fitserve.web.gateway import DRAW, Gateway
+from fitserve.web.routes import Call, Reply, Route, json_reply
 from fitserve.web.server.sockets import most_connections, warn_of_crowding
 
 MAX_HEAD = 64 * 1024
 _SLICE = 8 * 1024
 _NOTHING = memoryview(b"")
+# These need uvicorn's, a middleware's or a queue's attention.
+_UNUSUAL = frozenset({b"content-encoding", b"expect", b"origin", b"transfer-encoding", b"upgrade"})
+_LONGEST_URL = 512
+
+Match = tuple[Route, dict[str, str], bytes]
+
+_arrived: list[tuple["Connection", Route, Call, float]] = []
 
 
 class _Flow(FlowControl):
@@ -33,7 +49,7 @@ class _Flow(FlowControl):
 
 
 class Connection(HttpToolsProtocol):
-    """Gathers a request's head, and only then hands it to uvicorn and so to FastAPI."""
+    """Gathers a request's head, and only then chooses between the shortcut and uvicorn."""
 
     flow: "_Flow"
 
@@ -41,12 +57,15 @@ class Connection(HttpToolsProtocol):
     __slots__ = (
         *("_bodiless_bytes", "_closing", "_fields", "_gateway", "_receiving", "_since"),
         *("_unparsed", "_unsent_bytes", "_unsent_since", "_waiting", "_watchdog"),
-        "_without_upgrade",
+        *("_without_upgrade", "_longest_body", "_match", "_shortcut"),
     )
 
     def __init__(self, *arguments: Any, **keywords: Any) -> None:
         super().__init__(*arguments, **keywords)
         self._gateway: Gateway = self.app_state["fitserve"]
+        self._match = _matcher(self._gateway)
+        self._longest_body = min(SMALL.size, self._gateway.worker.settings.max_body)
+        self._shortcut: tuple[Route, Call] | None = None
         self._fields: list[tuple[bytes, bytes]] = []
         self._receiving = False  # True while no ASGI task is there to time the upload.
         self._waiting = False  # True while a whole request waits for `_answer_arrived`.
@@ -125,6 +144,24 @@ class Connection(HttpToolsProtocol):
             self._fields.append((name.lower(), value))
 
     def on_headers_complete(self) -> None:
+        headers, parser = dict(self._fields), self.parser
+        if (
+            parser.get_method() == b"POST"
+            and len(self.url) < _LONGEST_URL
+            and (match := self._match(self.url))
+            and _UNUSUAL.isdisjoint(headers)
+            and parser.should_keep_alive()
+            and parser.get_http_version() == "1.1"
+            and self._is_idle()
+            and not self.flow.write_paused
+            and int(headers.get(b"content-length", 0)) <= self._longest_body
+        ):
+            route, path, query = match
+            self._shortcut = (route, Call(path, query, headers, b"", SMALL))
+        else:
+            self._hand_over_head()
+
+    def _hand_over_head(self) -> None:
         url, method = self.url, self.parser.get_method()
         if self.parser.should_upgrade() and method != b"CONNECT":
             kept = b"".join(b"%b: %b\r\n" % f for f in self._fields if f[0] != b"upgrade")
@@ -138,11 +175,19 @@ class Connection(HttpToolsProtocol):
         super().on_headers_complete()
 
     def on_body(self, body: bytes) -> None:
-        self._bodiless_bytes = 0
-        super().on_body(body)
+        if self._shortcut is None:
+            self._bodiless_bytes = 0
+            super().on_body(body)
+        else:
+            self._shortcut[1].body += body
 
     def on_message_complete(self) -> None:
-        if not self._without_upgrade:
+        if self._shortcut is not None:
+            if not _arrived:
+                self.loop.call_soon(self._answer_arrived)
+            _arrived.append((self, *self._shortcut, self._since))
+            self._shortcut, self._receiving, self._waiting = None, False, True
+        elif not self._without_upgrade:
             super().on_message_complete()
 
     def on_response_complete(self) -> None:
@@ -162,7 +207,29 @@ class Connection(HttpToolsProtocol):
             super().shutdown()
 
     def _answer_arrived(self) -> None:
-        """Answer the requests that a subclass has kept from uvicorn."""
+        """Answer all that this turn of the event loop has read, on any connection, and then write.
+
+        No request waits for another to arrive. Keeping system calls out from between the
+        predictions keeps the processor's caches warm, which nearly doubles the throughput.
+        """
+        requests, answer = _arrived.copy(), self._gateway.answer
+        _arrived.clear()
+        replies = [answer(route, call, since) for _, route, call, since in requests]
+        self._gateway.worker.metrics.share()
+        draining, headers = self.server_state.lame_duck, self._common_headers()
+        for (connection, _, call, _), reply in zip(requests, replies, strict=True):
+            connection._waiting = False
+            if reply is not None:
+                connection._write(reply, headers, draining or connection._closing)
+            elif not connection.transport.is_closing():
+                connection._hand_over(call)
+
+    def _hand_over(self, call: Call) -> None:
+        """Give uvicorn a whole request that has proved too heavy for the event loop."""
+        self._hand_over_head()
+        self.scope[DRAW] = call.draw  # type: ignore[literal-required]
+        super().on_body(call.body)
+        super().on_message_complete()
 
     def _is_idle(self) -> bool:
         """Whether FastAPI owes this connection no answer."""
@@ -219,3 +286,20 @@ class Connection(HttpToolsProtocol):
         elif self._is_unused() and now - self._since > self.timeout_keep_alive:
             self.transport.close()
         self._watchdog = self.loop.call_later(1, self._watch)
+
+
+@cache
+def _matcher(gateway: Gateway) -> Callable[[bytes], Match | None]:
+    patterns = [(compile_path(r.path)[0], r) for r in gateway.routes if r.method == "POST"]
+
+    @lru_cache(maxsize=2048)
+    def match(url: bytes) -> Match | None:
+        path, _, query = url.partition(b"?")
+        if path.isascii() and b"%" not in path and b"#" not in url:
+            for pattern, route in patterns:
+                if found := pattern.match(path.decode()):
+                    queued = route.slow or route.waits
+                    return None if queued else (route, found.groupdict(), query)
+        return None
+
+    return match

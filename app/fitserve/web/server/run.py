@@ -29,7 +29,7 @@ from fitserve.web.app import build_app
 from fitserve.web.gateway import Gateway
 from fitserve.web.server.sockets import authority, listen, raise_file_limit
 
-_FAST_PATH = "fitserve.web.server.shortcut:ShortcutConnection"
+_FAST_PATH = "fitserve.web.server.connection:Connection"
 
 log = logging.getLogger("fitserve")
 
