@@ -34,8 +34,6 @@ _LONGEST_DETAILS = 2000
 """Bytes. Escaping can treble them, and clients drop a status of over 8 KiB."""
 _CONNECTIONS = {
     "grpc.max_concurrent_streams": 100,
-    # A call that is never read, as one with no key is, then holds 64 KiB and not megabytes.
-    "grpc.http2.bdp_probe": 0,
     "grpc.http2.lookahead_bytes": 65_535,
     # Clients keep one connection, and so one worker, until they are asked to make another.
     "grpc.max_connection_age_ms": 300_000,
@@ -77,6 +75,9 @@ async def serving(gateway: Gateway, address: str, shared: bool) -> AsyncIterator
     settings = gateway.worker.settings
     options = _CONNECTIONS | {
         "grpc.so_reuseport": shared,
+        # Probing widens every call's window, which speeds large messages. Without it, a call that
+        # has no key and is never read holds 64 KiB and not megabytes.
+        "grpc.http2.bdp_probe": not settings.api_keys,
         "grpc.max_receive_message_length": settings.max_body,
         "grpc.max_connection_idle_ms": 1000 * settings.keep_alive,
     }
