@@ -10,7 +10,7 @@ import math
 import threading
 from array import array
 from bisect import bisect_right
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from functools import cache
 from itertools import accumulate, compress
 from typing import TypeVar
@@ -38,7 +38,7 @@ _MOST_WAITING = 1024
 
 T = TypeVar("T")
 
-_NAME = "fitserve_request_duration_seconds"
+_DURATIONS = "request_duration_seconds"
 _MEANING = "From a request's head to its answer."
 _SECONDS = (0.0001, 0.00025, 0.001, 0.0025, 0.01, 0.025, 0.1, 0.25, 1, 2.5, 10, 60)
 _BUCKETS = {str(float(bound)): bound for bound in _SECONDS} | {"+Inf": math.inf}
@@ -67,7 +67,9 @@ class Metrics:
         self.trial_rows = self._counter(
             "trial_rows", "Rows given to both versions of a trial.", "model", "version", "result"
         )
-        self._durations = Durations(self._registry)
+        # prometheus-client's histogram takes one observation a call, which is slow. So each bucket
+        # is a counter, which takes any number at once, and a scrape makes the histogram of them.
+        self._durations = self._counter(_DURATIONS, _MEANING, "route", "part")
         self._seconds: dict[tuple[str, int], list[float]] = collections.defaultdict(list)
         self._lone_rows: list[tuple[str, int, str]] = []
         self._adding, self._is_shared = threading.Lock(), shared_folder() is not None
@@ -116,7 +118,8 @@ class Metrics:
         counts: Collector = self._registry
         if self._is_shared:
             counts = multiprocess.MultiProcessCollector(None)  # type: ignore[no-untyped-call]
-        return generate_latest(_Scrape(counts, catalog, window))
+        drift = drift_metrics((model.subject for model in catalog.live.values()), window)
+        return generate_latest(_Scrape([*map(_shown, counts.collect()), *_state(catalog), *drift]))
 
     def _add_waiting(self) -> None:
         with self._adding:
@@ -125,7 +128,15 @@ class Metrics:
             for (route, status), waiting in self._seconds.copy().items():
                 if waiting:
                     self.requests(route, status).inc(len(seconds := _take(waiting)))
-                    self._durations.add(route, seconds)
+                    self._add_durations(route, sorted(seconds))
+
+    def _add_durations(self, route: str, seconds: list[float]) -> None:
+        self._durations(route, _SUM).inc(sum(seconds))
+        below = 0
+        for bucket, bound in _BUCKETS.items():
+            if (within := bisect_right(seconds, bound)) > below:
+                self._durations(route, bucket).inc(within - below)
+                below = within
 
     def _counter(self, name: str, meaning: str, *labels: str) -> Callable[..., Counter]:
         return cache(Counter(f"fitserve_{name}", meaning, labels, registry=self._registry).labels)
@@ -138,55 +149,35 @@ def _take(waiting: list[T]) -> list[T]:
     return taken
 
 
-class _Scrape(Collector):
-    def __init__(self, counts: Collector, catalog: Catalog, window: Window) -> None:
-        self._counts, self._catalog, self._window = counts, catalog, window
+class _Scrape(list[Metric]):
+    """A collector, which is all that prometheus-client prints."""
 
     def collect(self) -> Iterable[Metric]:
-        live = (model.subject for model in self._catalog.live.values())
-        counts = with_histogram(self._counts.collect())
-        return [*counts, *self._state(), *drift_metrics(live, self._window)]
-
-    def _state(self) -> Iterator[Metric]:
-        live = GaugeMetricFamily("fitserve_live_version", "The version served.", labels=["model"])
-        for name, model in self._catalog.live.items():
-            live.add_metric([name], model.version)
-        failing = GaugeMetricFamily(
-            "fitserve_reload_failing",
-            "1 while the version that should be live fails to load.",
-            labels=["model", "reason"],
-        )
-        for name, failure in self._catalog.failures.items():
-            failing.add_metric([name, failure.kind], 1)
-        yield from (live, failing)
+        return self
 
 
-class Durations:
-    """prometheus-client's histogram takes one observation a call, which is slow. So each bucket is
-    a counter, which takes any number at once, and a scrape makes the histogram of them."""
-
-    def __init__(self, registry: CollectorRegistry) -> None:
-        self._part = cache(Counter(_NAME, _MEANING, ["route", "part"], registry=registry).labels)
-
-    def add(self, route: str, seconds: list[float]) -> None:
-        seconds, below = sorted(seconds), 0
-        self._part(route, _SUM).inc(sum(seconds))
-        for bucket, bound in _BUCKETS.items():
-            if (within := bisect_right(seconds, bound)) > below:
-                self._part(route, bucket).inc(within - below)
-                below = within
+def _state(catalog: Catalog) -> tuple[Metric, Metric]:
+    live = GaugeMetricFamily("fitserve_live_version", "The version served.", labels=["model"])
+    for name, model in catalog.live.items():
+        live.add_metric([name], model.version)
+    failing = GaugeMetricFamily(
+        "fitserve_reload_failing",
+        "1 while the version that should be live fails to load.",
+        labels=["model", "reason"],
+    )
+    for name, failure in catalog.failures.items():
+        failing.add_metric([name, failure.kind], 1)
+    return live, failing
 
 
-def with_histogram(metrics: Iterable[Metric]) -> list[Metric]:
-    """The same metrics, with the histogram in place of its counters."""
-    return [_histogram(metric) if metric.name == _NAME else metric for metric in metrics]
-
-
-def _histogram(counters: Metric) -> Metric:
+def _shown(counters: Metric) -> Metric:
+    """The histogram in place of its counters, and any other metric as it is."""
+    if counters.name != f"fitserve_{_DURATIONS}":
+        return counters
     routes: dict[str, dict[str, float]] = {}
     for sample in counters.samples:
         routes.setdefault(sample.labels["route"], {})[sample.labels["part"]] = sample.value
-    histogram = HistogramMetricFamily(_NAME, _MEANING, labels=["route"])
+    histogram = HistogramMetricFamily(counters.name, _MEANING, labels=["route"])
     for route, parts in routes.items():
         within = accumulate(parts.get(bucket, 0) for bucket in _BUCKETS)
         histogram.add_metric([route], [*zip(_BUCKETS, within, strict=True)], parts[_SUM])
