@@ -14,6 +14,7 @@ import fitserve
 from fitserve.errors import DamagedModel, Unavailable
 from fitserve.serving.worker import Worker
 from fitserve.settings import read_settings
+from fitserve.store.folder import TRIAL, Trial
 from tests.folders import add_line
 from tests.processes import Server, eventually
 from tests.processes import fitserve as command
@@ -146,6 +147,30 @@ def test_while_it_hangs_only_its_own_requests_wait(trusting, home, padding):
         finally:
             (home / "held").unlink(missing_ok=True)
         assert slow.result().json()["prediction"] == 154.5
+
+
+def test_a_shadow_that_hangs_delays_no_other_shadow(home, tmp_path):
+    models = tmp_path / "models"
+    for name in ("line", "own"):
+        add_line(models, 1, name)
+        (models / name / TRIAL).write_text(Trial(version=2, live=1, share=None).model_dump_json())
+    add_line(models, 2, promote=False)
+    shutil.copytree(home / "models/own/1", models / "own/2")
+
+    def compared(name):
+        return server.http.get(f"/models/{name}/monitor").json()["trial"]["compared"]
+
+    with Server("--trust-pickles", cwd=tmp_path, env=finding(home)) as server:
+        try:
+            eventually(lambda: server.http.get("/models/own").json()["trial"])
+            server.http.post("/models/own/predict", json={"x": 77.25})
+            eventually((tmp_path / "held").exists)
+            server.http.post("/models/line/predict", json={"x": 1})
+            eventually(lambda: compared("line") == 1)
+            assert compared("own") == 0
+        finally:
+            (tmp_path / "held").unlink(missing_ok=True)
+        eventually(lambda: compared("own") == 1)
 
 
 def test_while_a_version_opens_the_others_are_answered_promoted_and_rolled_back(trusting, home):

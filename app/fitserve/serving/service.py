@@ -1,6 +1,8 @@
 """The one way to a prediction, for every route and protocol, `load` and files, and its limits."""
 
+import logging
 import math
+import traceback
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import chain
@@ -117,3 +119,9 @@ class Service:
         if self._limits:
             self._limits.check_answer(prediction)
         return prediction
+
+
+def log_fault(what: str, error: Exception) -> None:
+    """The exception's own text is left out, since it may quote a request."""
+    frames = "".join(traceback.format_tb(error.__traceback__))
+    logging.getLogger("fitserve").error("%s failed with %s\n%s", what, type(error).__name__, frames)

@@ -4,10 +4,11 @@ A shadow scores the live version's rows, and the live version a canary's.
 """
 
 import json
+import math
 import threading
 import time
-from collections import Counter, deque
-from collections.abc import Callable, Sequence
+from collections import Counter, defaultdict, deque
+from collections.abc import Callable, Hashable, Sequence
 from typing import NamedTuple
 
 from fitserve.errors import FitserveError
@@ -19,6 +20,7 @@ from fitserve.serving.model import Model
 from fitserve.serving.prediction import Prediction, predict_batch
 from fitserve.serving.recording import recorded_answers
 from fitserve.serving.request import Checked, Options, Request, given_rows
+from fitserve.serving.service import log_fault
 from fitserve.store.manifest import Label
 
 _ROOM = 8 * 2**20
@@ -26,6 +28,7 @@ _ROW_BYTES = 300
 _AT_ONCE = 2000
 _BUSY = 0.75
 """While requests take this share of a core, no row is scored, and those with no room are shed."""
+_TURN_SECONDS = 0.05
 
 
 class _Waiting(NamedTuple):
@@ -34,6 +37,14 @@ class _Waiting(NamedTuple):
     values: str
     id: str | None
     answered: Label
+
+
+class _Queue:
+    """The compiled versions share one. An uncompiled version may hang, so it has its own."""
+
+    def __init__(self) -> None:
+        self.rows: deque[_Waiting] = deque()
+        self.room, self.resting_until = _ROOM, 0.0
 
 
 class Shadows:
@@ -47,9 +58,9 @@ class Shadows:
         keep: Callable[[Sequence[ShadowRow]], None] | None,
     ) -> None:
         self._catalog, self._window, self._metrics, self._keep = catalog, window, metrics, keep
-        self._waiting: deque[_Waiting] = deque()
+        self._queues: defaultdict[Hashable, _Queue] = defaultdict(_Queue)
         self._shed: Counter[OnTrial] = Counter()
-        self._room, self._lock = _ROOM, threading.Lock()
+        self._lock = threading.Lock()
         self._since, self._used = time.monotonic(), time.process_time()
 
     def answered(self, request: Request, prediction: Prediction) -> None:
@@ -58,8 +69,10 @@ class Shadows:
         if trial is None or model is not (trial.live if trial.share is None else trial.model):
             return
         names, taken = _other(trial).schema.names, 0
+        with self._lock:
+            queue = self._queues[_other(trial).owner]
         for row, fields in enumerate(given_rows(request.rows, model.schema.names)):
-            if self._room <= 0:
+            if queue.room <= 0:
                 break
             label = prediction.labels[row]  # None where the caller asked it to abstain.
             waiting = _Waiting(
@@ -70,32 +83,46 @@ class Shadows:
                 model.classes[prediction.chosen[row]] if label is None else label,
             )
             with self._lock:
-                self._room -= len(waiting.values) + _ROW_BYTES
-                self._waiting.append(waiting)
+                queue.room -= len(waiting.values) + _ROW_BYTES
+                queue.rows.append(waiting)
             taken += 1
         if shed := len(prediction.labels) - taken:
             with self._lock:
                 self._shed[trial] += shed
 
     def work(self) -> float:
-        """Score some rows unless the process has been busy, and return the seconds to rest."""
+        """Give the queues a turn unless the process has been busy. Return the seconds to rest."""
         with self._lock:
-            shed, self._shed = self._shed, Counter()
+            shed, self._shed, queues = self._shed, Counter(), self._queues.copy()
         for trial, rows in shed.items():
             self._count(trial, Counter(shed=rows))
         began = time.monotonic()
         if time.process_time() - self._used < _BUSY * (began - self._since):
-            self._score_some()
+            for owner, queue in queues.items():
+                if queue.rows and began >= queue.resting_until:
+                    queue.resting_until = math.inf
+                    if owner is None:
+                        self._take_turn(queue)
+                    else:
+                        threading.Thread(target=self._take_turn, args=(queue,), daemon=True).start()
         self._since, self._used = time.monotonic(), time.process_time()
-        # At most a quarter of the time, which is what protects a server under a CPU quota.
-        return max(0.05, 3 * (self._since - began))
+        return _TURN_SECONDS
 
-    def _score_some(self) -> None:
+    def _take_turn(self, queue: _Queue) -> None:
+        began = time.monotonic()
+        try:
+            self._score_some(queue)
+        except Exception as error:
+            log_fault("A shadow", error)
+        # At most a quarter of the time, which is what protects a server under a CPU quota.
+        queue.resting_until = began + 4 * (time.monotonic() - began)
+
+    def _score_some(self, queue: _Queue) -> None:
         groups: dict[tuple[OnTrial, Options], list[_Waiting]] = {}
         with self._lock:
-            for _ in range(min(len(self._waiting), _AT_ONCE)):
-                row = self._waiting.popleft()
-                self._room += len(row.values) + _ROW_BYTES
+            for _ in range(min(len(queue.rows), _AT_ONCE)):
+                row = queue.rows.popleft()
+                queue.room += len(row.values) + _ROW_BYTES
                 groups.setdefault((row.trial, row.options), []).append(row)
         for (trial, options), rows in groups.items():
             try:

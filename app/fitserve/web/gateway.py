@@ -5,7 +5,6 @@ import hashlib
 import hmac
 import logging
 import re
-import traceback
 import zlib
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import replace
@@ -26,6 +25,7 @@ from fitserve.errors import (
     quoted,
 )
 from fitserve.serving.admission import MEDIUM, Budget, OverBudget, Ticket
+from fitserve.serving.service import log_fault
 from fitserve.serving.worker import Worker
 from fitserve.web import UNKNOWN_PROPAGATORS
 from fitserve.web.native import METRICS
@@ -209,9 +209,7 @@ class Gateway:
         except FitserveError as error:
             return _refusal(route, error)
         except Exception as error:
-            # The exception's own text is left out, since it may quote the request.
-            frames = "".join(traceback.format_tb(error.__traceback__))
-            log.error("%s failed with %s\n%s", route.path, type(error).__name__, frames)
+            log_fault(route.path, error)
             return _refusal(route, _Fault("The server failed. Its log says where."))
 
     def _finish(self, route: Route, call: Call, reply: Reply, started: float) -> Reply:
