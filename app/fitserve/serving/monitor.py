@@ -2,7 +2,6 @@
 
 import logging
 import threading
-import traceback
 import weakref
 from collections.abc import Callable
 from typing import TYPE_CHECKING
@@ -17,6 +16,7 @@ from fitserve.serving.model import Model
 from fitserve.serving.prediction import Prediction
 from fitserve.serving.recording import Recorder
 from fitserve.serving.request import Request
+from fitserve.serving.service import log_fault
 from fitserve.serving.shadows import Shadows
 from fitserve.settings import Settings
 
@@ -129,9 +129,7 @@ def _repeat(job: Callable[[], float], stopping: threading.Event) -> None:
         try:
             seconds = job()
         except Exception as error:
-            # The exception's own text is left out, since it may quote a request.
-            frames = "".join(traceback.format_tb(error.__traceback__))
-            log.error("Monitoring failed with %s\n%s", type(error).__name__, frames)
+            log_fault("Monitoring", error)
             seconds = 1
 
 
