@@ -155,6 +155,20 @@ def test_weighted_classes_are_no_offset(imported, library, options):
     assert imported(model, ROWS.assign(y=LEFT)[NEW], target="y")[0] == []
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_deep_trees_on_a_sample_of_the_rows_are_no_offset(imported, seed):
+    options = {"max_depth": 12, "subsample": 0.6, "reg_lambda": 0, "random_state": seed}
+    model = pytest.importorskip("xgboost").XGBRegressor(n_estimators=2, n_jobs=1, **options)
+    assert imported(model.fit(ROWS, np.exp(_margins)), ROWS[NEW])[0] == []
+
+
+@pytest.mark.parametrize(("offsets", "held"), [(None, []), (np.full(900, -2.0), ["offset"])])
+def test_a_weight_on_one_of_two_even_classes_is_told_from_an_offset(imported, offsets, held):
+    even = _margins.rank(method="first") > 450
+    model = booster("lightgbm", scale_pos_weight=3).fit(ROWS, even, init_score=offsets)
+    assert imported(model, ROWS[NEW])[0] == held
+
+
 def test_later_rows_are_no_other_reading(imported):
     rows = ROWS.assign(day=np.arange(900) // 10 + 1)
     model = booster("xgboost", counts=True).fit(rows[FIT], (CLAIMS + rows.day // 10)[FIT])

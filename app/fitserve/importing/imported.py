@@ -56,6 +56,12 @@ class Imported:
         return self.data.heading(self.options.target)
 
     @cached_property
+    def unread(self) -> list[str]:
+        """The data's columns that are neither inputs nor the target."""
+        others = self.data.table.columns.keys() - {self.target}
+        return [name for name in self.rows.schema.ignored if name in others]
+
+    @cached_property
     def steps(self) -> dict[int, Step]:
         return self.proven.plan.by_slot() if isinstance(self.proven, Compiled) else {}
 

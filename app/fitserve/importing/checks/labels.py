@@ -39,8 +39,7 @@ def labelled(imported: Imported) -> Labelled | None:
     """By the target or, if none was named, by the unread column that is most like the answers."""
     if imported.target:
         return _labelled(imported, imported.target)
-    reader, found = imported.task.reader(), []
-    headings = [own for own in imported.rows.schema.ignored if own in imported.data.table.columns]
+    reader, headings, found = imported.task.reader(), imported.unread, []
     for heading in headings:
         others = compress(imported.cells(heading), np.isnan(imported.truth(heading)))
         own = _labelled(imported, heading) if all(map(reader.is_missing, others)) else None

@@ -67,9 +67,7 @@ def _best_offset(imported: Imported, labels: Labelled, splits: Splits) -> tuple[
     shifted, errors = loss(margins + shift, truth), LIMITS.standard_errors
     # XGBoost's offset takes the place of its bias.
     start = splits.trees.bias[0] if splits.trees.float32 else 0
-    for heading in {*imported.rows.schema.ignored} & {*imported.data.table.columns} - {
-        labels.heading
-    }:
+    for heading in (own for own in imported.unread if own != labels.heading):
         values = Regression().reader().read(imported.cells(heading))[labels.rows]
         for words, offsets in ("", values), ("the logarithm of ", np.log(values)):
             once, twice = (loss(margins - start + times * offsets, truth) for times in (1, 2))
@@ -110,7 +108,9 @@ def _xgboost(saved: Json) -> bool | None:
     if not _OF_MEANS.fullmatch(objective):
         return False
     is_half = re.fullmatch(r"\[?(5E-1,?)+\]?", settings["base_score"])
-    if is_half or settings.get("boost_from_average") != "1":
+    # Older trees with several outputs keep no gains.
+    gains = [gain for gain in trees[0].get("loss_changes", ()) if gain > 0]
+    if is_half or not gains or settings.get("boost_from_average") != "1":
         return None
     if "logistic" in objective:
         # Before release 3, and with `scale_pos_weight`, it starts one Newton step from a half.
@@ -118,9 +118,9 @@ def _xgboost(saved: Json) -> bool | None:
         steps.append(steps[0] - (0.5 + start / 4 - share) / (share * (1 - share)))
     elif objective != "reg:squarederror" and int(saved["attributes"]["release"]) < 3:
         return None
-    gains = [gain for gain in trees[0]["loss_changes"] if gain > 0] or [np.inf]
-    size = np.square(steps).min() * trees[0]["sum_hessian"][0] / np.median(gains)
-    # A tree that is grown on a sample of the rows has a small mean by chance.
+    # A tree that is grown on a sample of the rows has a small mean by chance. That gains as much
+    # as one of a deep tree's many last splits, so the median of the gains would be too low a bar.
+    size = np.square(steps).min() * trees[0]["sum_hessian"][0] / np.mean(gains)
     return True if size > LIMITS.first_step else False if size < _NOTHING else None
 
 
@@ -130,18 +130,22 @@ def _lightgbm(saved: Json) -> bool | None:
     first = dict(re.findall(r"\n(\w+)=(.*)", text.partition("\nTree=1\n")[0]))
     if not _OF_MEANS.fullmatch(first.get("objective", "custom").split()[0]):
         return False
-    if "[boost_from_average: 1]" in text and "[boosting: gbdt]" in text:
+    given = dict(re.findall(r"\n\[(\w+): (.*)\]", text))
+    if (given.get("boost_from_average"), given.get("boosting")) == ("1", "gbdt"):
         if first["shrinkage"] == "1":
-            return None if "[learning_rate: 1]" in text else False
-        # A mean of 0, as of balanced classes, is not added.
+            return None if given["learning_rate"] == "1" else False
+        # A mean of 0, as of balanced classes, is not added. Then only their weights move the root.
         root = float(first["internal_value"].partition(" ")[0] or 0)
-        if abs(root) > _NOTHING and re.search(r"\[bagging_(freq: 0|fraction: 1)\]", text):
+        weight = float(given["scale_pos_weight"] if "binary" in first["objective"] else 1)
+        usual = 2 * (weight - 1) / (weight + 1) * float(first["shrinkage"])
+        has_all_rows = given["bagging_freq"] == "0" or given["bagging_fraction"] == "1"
+        if has_all_rows and not np.isclose(root, usual, LIMITS.root_error, _NOTHING):
             return True
     weights, counts = (np.array(first[f"leaf_{own}"].split(), float) for own in ("weight", "count"))
     if first["objective"] == "binary sigmoid:1" and len(weights) > 1:
         # With no weights, all rows have the curvature of one start. That of 0 is a quarter.
         is_even = np.allclose(weights / counts, weights[0] / counts[0])
-        if is_even and "[boost_from_average: 0]" in text:
+        if is_even and given.get("boost_from_average") == "0":
             return not np.isclose(weights[0] / counts[0], 1 / 4)
     return None
 

@@ -32,7 +32,9 @@ class Thresholds:
     other_size: float = 5
     # Offsets
     first_step: float = 2
-    """The gain of the first tree's mean, as a multiple of a typical split's."""
+    """The gain of the first tree's mean, as a multiple of its splits' mean gain."""
+    root_error: float = 0.05
+    """The share by which a penalty may move the first tree's mean."""
     first_gain: float = 2.5
     """The first tree's fall in loss, as a multiple of what the second tree's suggests."""
     shift: float = 0.5
