@@ -49,7 +49,7 @@ def test_the_key_is_an_unread_identifier_or_the_column_that_is_named(frame, impo
         imported(pipeline, frame, "plan", id="age")
 
 
-def test_categories_and_gaps_come_from_the_fitted_steps_and_not_the_data(frame, imported):
+def test_categories_and_missing_values_come_from_the_fitted_steps_and_not_the_data(frame, imported):
     sample = frame.dropna().query("grade == 1").drop(columns=["id", "note"])
     columns = columns_of(imported(usual(frame), sample)[0])
     assert columns["grade"].categories == ("1", "2", "3")
@@ -68,7 +68,7 @@ def test_what_a_strict_encoder_would_refuse_is_refused(frame, imported):
 
 
 @pytest.mark.parametrize(
-    ("gap", "imputer"),
+    ("missing", "imputer"),
     [
         (None, "passthrough"),
         (None, SimpleImputer(strategy="most_frequent")),
@@ -78,8 +78,8 @@ def test_what_a_strict_encoder_would_refuse_is_refused(frame, imported):
         (np.nan, SimpleImputer(strategy="most_frequent", missing_values=pd.NA)),
     ],
 )
-def test_a_null_is_what_a_gap_was_in_fitting(frame, imported, gap, imputer):
-    own = frame.assign(city=pd.Series([c if c == c else gap for c in frame.city], dtype=object))
+def test_a_null_is_what_a_missing_value_was_in_fitting(frame, imported, missing, imputer):
+    own = frame.assign(city=pd.Series([c if c == c else missing for c in frame.city], dtype=object))
     pipeline = usual(own, make_pipeline(imputer, OneHotEncoder()), categories=["city"])
     _, model = imported(pipeline, own)
     assert probabilities(model, records(frame)) == pytest.approx(pipeline.predict_proba(own))

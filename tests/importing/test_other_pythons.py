@@ -8,10 +8,14 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 from filelock import FileLock
 
 from fitserve.errors import CannotCompile, UsageError
+from fitserve.importing.rebuilding import packed
+from fitserve.pickles.calls import call
+from fitserve.pickles.process import ModelProcess
 from tests.importing.made_up import customers, records
 from tests.processes import ROOT
 
@@ -103,6 +107,15 @@ def test_each_refusals_advice_leads_to_a_model_that_serves(frame, imported, save
         imported(file, frame, python=python)
     model = imported(file, frame, python=python, uncompiled=True)[1]
     assert answers(model, frame).tolist() == expected["neighbours"]
+
+
+@pytest.mark.libraries
+@pytest.mark.parametrize("release", ENVIRONMENTS)
+def test_a_frame_with_a_missing_date_reaches_an_older_pandas(release):
+    rows = pd.DataFrame({"day": pd.to_datetime(["2024-01-05", None])})
+    model = "type('Rule', (), {'predict': lambda self, X: X.day.dt.day.fillna(0)})()"
+    process = ModelProcess(str(environment(release) / "bin/python"), eval, model)
+    assert process.ask(call, "predict", packed(rows)) == [5, 0]
 
 
 @pytest.mark.libraries

@@ -176,7 +176,7 @@ def test_categories_are_taken_as_the_data_writes_them(imported, values):
 
 
 @pytest.mark.parametrize("asked", [-1, -1.0, "-1", None])
-def test_an_imputers_own_mark_is_a_gap_among_categories(imported, asked):
+def test_an_imputers_own_mark_is_a_missing_value_among_categories(imported, asked):
     imputer = SimpleImputer(missing_values=-1, strategy="constant", fill_value=3)
     pipeline, rows = encoded([1, 2, -1, 3], imputer)
     result = imported(pipeline, rows)[1].predict({"kind": asked, "n": 1})
@@ -232,7 +232,9 @@ def test_a_refusal_names_every_step_and_offers_a_way_on(frame, imported):
         imported(pipeline.fit(rows, frame.plan), rows)
 
 
-def test_a_wide_import_takes_few_calls_and_finds_the_gaps_that_it_can_fill(imported, monkeypatch):
+def test_a_wide_import_takes_few_calls_and_finds_the_missing_values_that_it_can_fill(
+    imported, monkeypatch
+):
     rows = pd.DataFrame(np.random.default_rng(0).normal(size=(20, 400))).add_prefix("x")
     columns = make_column_transformer((SimpleImputer(), ["x7"]), remainder="passthrough")
     pipeline = make_pipeline(columns, Ridge()).fit(rows, rows.x0)
@@ -250,7 +252,7 @@ def test_a_wide_import_takes_few_calls_and_finds_the_gaps_that_it_can_fill(impor
     assert found == pytest.approx(pipeline.predict(rows))
 
 
-def test_an_imputers_columns_take_gaps_among_many_that_cannot(imported, monkeypatch):
+def test_an_imputers_columns_take_missing_values_among_many_that_cannot(imported, monkeypatch):
     rows = pd.DataFrame(np.random.default_rng(0).normal(size=(20, 100))).add_prefix("x")
     filled = ["x7", "x60"]
     columns = make_column_transformer((SimpleImputer(), filled), remainder="passthrough")
@@ -268,7 +270,7 @@ def test_infinities_are_left_out_and_an_empty_column_is_taken(frame, imported):
     saved, own = imported(model.fit(finite, frame.spend[finite.index]), rows, in_memory=True)
     assert own.predict(finite).prediction.tolist() == pytest.approx(model.predict(finite))
     assert "refuses 3 of the data's 150 rows" in notes_of(saved)
-    assert "'empty' is empty" in notes_of(saved)
+    assert "empty" in own.predict({"ratio": 1, "empty": 5})["warnings"][0]
 
 
 def test_a_row_may_have_the_integer_keys_of_a_frame_without_names(frame, imported):

@@ -146,7 +146,7 @@ def test_columns_reach_the_model_as_its_user_has_them(
 
 
 @pytest.mark.slow
-def test_a_pipeline_keeps_its_probabilities_gaps_and_threshold(frame, imported):
+def test_a_pipeline_keeps_its_probabilities_missing_values_and_threshold(frame, imported):
     pipeline = usual(frame, estimator=KNeighborsClassifier(4))
     saved, own = imported(pipeline, frame.drop(columns="note"), "plan", uncompiled=True)
     assert probabilities(own, records(frame.drop(columns="note"))) == pytest.approx(

@@ -65,17 +65,19 @@ def column_of(data: Data, name: str, use: Use) -> Column:
     if "date" in use.kinds:
         return infer_column(data.table, name, ColumnRule(type="date"))
     if "category" not in use.kinds:
-        return quantity(data.table, name)
+        return numeric_column(data.table, name)
     categories = tuple(map(spelt, use.categories))
-    gaps = PANDAS_MISSING | {spelt(use.missing).casefold()}
-    gaps -= {category.strip().casefold() for category in categories}
+    missing = PANDAS_MISSING | {spelt(use.missing).casefold()}
+    missing -= {category.strip().casefold() for category in categories}
     if data.frame is not None:
         # A frame has missing values of its own, so a word in it is a value.
         words = {cell.strip().casefold() for cell in data.written[name] if cell is not None}
-        gaps -= words - {spelt(use.missing).casefold()}
-    nullable = any(cell is None or cell.strip().casefold() in gaps for cell in data.written[name])
+        missing -= words - {spelt(use.missing).casefold()}
+    nullable = any(
+        cell is None or cell.strip().casefold() in missing for cell in data.written[name]
+    )
     # pandas' nullable booleans reach an encoder as 0.0 and 1.0.
-    is_spelt_as_truth = {cell.casefold() for cell in cells if cell} - gaps <= {"true", "false"}
+    is_spelt_as_truth = {cell.casefold() for cell in cells if cell} - missing <= {"true", "false"}
     if use.categories == [False, True] and (type(use.categories[0]) is bool or is_spelt_as_truth):
         return BooleanColumn(name=name, nullable=nullable)
     numeric = not any(isinstance(category, str) for category in use.categories)
@@ -87,7 +89,7 @@ def column_of(data: Data, name: str, use: Use) -> Column:
         padded=numeric and any(cell and cell[0] == "0" and cell[1:].isdigit() for cell in cells),
         exact=not numeric,
         nullable=nullable,
-        gaps=tuple(sorted(gaps)),
+        gaps=tuple(sorted(missing)),
     )
 
 
@@ -123,15 +125,17 @@ def own_values(data: Data, column: Column, use: Use, read: Any) -> Any:
     return values
 
 
-def quantity(table: Table, name: str) -> Column:
+def numeric_column(table: Table, name: str) -> Column:
     """A column of numbers, or of true and false."""
     cells = table.columns[name]
     values = [cell for cell in dict.fromkeys(cells) if cell and cell.casefold() not in NO_VALUE]
     # The rows that hold an infinity are left out later, since no request can hold one.
     values = [value for value in values if not INFINITY.fullmatch(value)]
     if not values:
-        gaps = sorted({cell.casefold() for cell in cells if cell} & (NO_VALUE - MISSING_SPELLINGS))
-        return NumberColumn(name=name, low=0, high=0, nullable=True, gaps=tuple(gaps))
+        missing = sorted(
+            {cell.casefold() for cell in cells if cell} & (NO_VALUE - MISSING_SPELLINGS)
+        )
+        return NumberColumn(name=name, low=0, high=0, nullable=True, gaps=tuple(missing))
     if {value.casefold() for value in values} <= {"true", "false"}:
         return infer_column(table, name, ColumnRule(type="boolean"))
     for value in values:

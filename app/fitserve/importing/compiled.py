@@ -44,7 +44,7 @@ class NotFitted(CannotCompile):
 def inputs_of(pipeline: Any) -> tuple[Any, int | None]:
     """The names of its inputs, if it has any, and their number unless it takes texts."""
     last = steps_of(pipeline)[-1] if type(pipeline).__name__ == "Pipeline" else pipeline
-    # A stand-in for a booster, even inside an ensemble, has none of scikit-learn's tags.
+    # A booster's plain copy, even inside an ensemble, has none of scikit-learn's tags.
     with suppress(AttributeError):
         try:
             if type(last).__module__.startswith(("sklearn", "xgboost", "lightgbm")):
@@ -104,7 +104,6 @@ def compile_model(pipeline: Any, model: Any, data: Data, options: ImportOptions)
             "float32": [name for name in uses if name in feed.float32],
             "unnamed_categories": [name for name, use in uses.items() if use.closed],
         },
-        codes=codes,
     )
 
 

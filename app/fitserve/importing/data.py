@@ -27,7 +27,7 @@ from fitserve.tables.table import Table
 class Data:
     """`written` has the table's cells before they were tidied, as a model's own user has them.
 
-    `frame` and its `dtypes` are pandas' for a frame or for Parquet. Other tables have none.
+    `frame` is pandas' for a frame or for Parquet. Other tables have none.
     `ascending` has the categoricals whose order Parquet lost, and whether it has all their values.
     """
 
@@ -35,7 +35,6 @@ class Data:
     sha256: str
     table: Table
     written: Mapping[str, Sequence[str | None]]
-    dtypes: Mapping[str, Any]
     frame: pd.DataFrame | None = None
     ascending: Mapping[str, bool] = field(default_factory=dict)
     is_file: bool = True
@@ -52,13 +51,11 @@ class Data:
             batches.append(chunk.arrow)
             for cells, more in zip(written.values(), chunk.columns, strict=True):
                 cells.extend(more if source.separator else map(_as_written, more))
-        data = cls(source.title, source.sha256(), table, written, {})
-        if (stored := source.arrow_schema) is None:
+        data = cls(source.title, source.sha256(), table, written)
+        if source.arrow_schema is None:
             return data
-        frame, ascending = _saved_frame(stored, batches, source.names)
-        plain = stored.empty_table().to_pandas(ignore_metadata=True).dtypes
-        dtypes = dict(zip(source.names, plain, strict=True))
-        return replace(data, dtypes=dtypes, frame=frame, ascending=ascending)
+        frame, ascending = _saved_frame(source.arrow_schema, batches, source.names)
+        return replace(data, frame=frame, ascending=ascending)
 
     @classmethod
     def _of(cls, given: Any) -> Self:
@@ -70,8 +67,7 @@ class Data:
         written = {name: [*map(_as_written, cells)] for name, cells in values.items()}
         types = [(str(own), [*getattr(own, "categories", ())]) for own in frame.dtypes]
         digest = hashlib.sha256(repr((written, types)).encode()).hexdigest()
-        dtypes = dict(zip(frame.columns, frame.dtypes, strict=True))
-        return cls("the frame", digest, Table.of(values), written, dtypes, frame, is_file=False)
+        return cls("the frame", digest, Table.of(values), written, frame, is_file=False)
 
     @cached_property
     def categorical(self) -> dict[str, list[Any]]:
@@ -82,7 +78,9 @@ class Data:
     @cached_property
     def narrow(self) -> set[str]:
         """The columns whose own type is float32, or one that NumPy computes beside it."""
-        plain = {name: own for name, own in self.dtypes.items() if isinstance(own, np.dtype)}
+        columns = () if self.frame is None else self.frame.dtypes.items()
+        types = {str(name): getattr(own, "numpy_dtype", own) for name, own in columns}
+        plain = {name: own for name, own in types.items() if isinstance(own, np.dtype)}
         narrow = {name for name, own in plain.items() if np.can_cast(own, np.float32)}
         return narrow if np.dtype(np.float32) in plain.values() else set()
 
@@ -143,10 +141,8 @@ class Data:
         frame = self.frame
         if frame is not None:
             frame = frame[[*headings.values()]].set_axis([*headings], axis=1)
-        written, dtypes, ascending = map(renamed, (self.written, self.dtypes, self.ascending))
-        return replace(
-            self, table=table, written=written, dtypes=dtypes, frame=frame, ascending=ascending
-        )
+        written, ascending = renamed(self.written), renamed(self.ascending)
+        return replace(self, table=table, written=written, frame=frame, ascending=ascending)
 
     def take(self, rows: Sequence[int]) -> Self:
         written = {name: [cells[row] for row in rows] for name, cells in self.written.items()}

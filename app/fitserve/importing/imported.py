@@ -43,7 +43,6 @@ class Imported:
     served_by: str | None = None
     """Of an MLflow folder, the method whose result MLflow's server gives."""
     example: dict[str, Any] = field(default_factory=dict)
-    codes: Mapping[str, Mapping[Any, float]] = field(default_factory=dict)
     assumed: Mapping[str, Sequence[str]]
     """By the code of a note, the inputs of which something had to be assumed."""
 
@@ -85,14 +84,14 @@ class Imported:
 
 def described(imported: Imported, findings: Sequence[Finding]) -> TrainedModel:
     rows, classes, decision = imported.rows, imported.classes, imported.proven.decision
-    data, target, truth = imported.data, imported.target, None
+    data, target, task, truth = imported.data, imported.target, imported.task, None
     unread = [name for name in rows.schema.ignored if name != target]
     if (key := data.heading(imported.options.id)) is not None and key not in unread:
         raise UsageError(f"{quoted(key)} is an input or the target, so it cannot be the --id.")
     if target and np.isfinite(labels := imported.truth(target)).all():
-        truth = labels.astype(imported.task.dtype)
+        truth = labels.astype(task.dtype)
     card = ModelCard(
-        task_name=imported.task.name,
+        task_name=task.name,
         target=target,
         rows=len(rows.positions),
         estimator=_in_words(imported.estimator),
@@ -101,7 +100,7 @@ def described(imported: Imported, findings: Sequence[Finding]) -> TrainedModel:
         key=key or row_key(data.table, [*filter(names_entity, unread)]),
         dropped=tuple(Dropped(name=n, reason="the pipeline does not read it") for n in unread),
         classes=classes,
-        positive_class=classes[decision.positive] if classes and len(classes) == 2 else None,
+        positive_class=classes[decision.positive] if classes and task.takes_threshold else None,
         threshold=decision.threshold,
         strict_threshold=decision.strict,
         scores=Scores(method="no rows known to be unseen, as the model was imported", metrics={}),

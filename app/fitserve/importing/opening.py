@@ -116,7 +116,7 @@ def _load_skops(path: Path, source: Source) -> Any:
         )
     if not source.trusted:
         return skops.load(path, trusted=types)
-    with _own_code(source, stand_ins=False):
+    with _own_code(source, placeholders=False):
         return skops.load(path, trusted=types)
 
 
@@ -142,7 +142,7 @@ def is_trusted(name: str) -> bool:
 
 
 @contextmanager
-def _own_code(source: Source, stand_ins: bool) -> Iterator[None]:
+def _own_code(source: Source, placeholders: bool) -> Iterator[None]:
     """Lets a pickle find its user's modules, and what their script or notebook defined."""
     main, code, path = sys.modules["__main__"], None, sys.path[:]
 
@@ -151,7 +151,7 @@ def _own_code(source: Source, stand_ins: bool) -> Iterator[None]:
             raise AttributeError(name)
         if hasattr(code, name):
             return getattr(code, name)
-        if not stand_ins:
+        if not placeholders:
             raise Unopened(f"{Path(source.file).name} {_lacks_code(name)}")
         return vars(main).setdefault(name, type(name, (), {"__module__": "__main__"}))
 

@@ -17,28 +17,33 @@ import pandas as pd
 from sklearn.base import BaseEstimator
 
 from fitserve.compiler.boosters.booster import Booster
-from fitserve.importing.exporting import Facts, category_hashes, plain_copy
+from fitserve.errors import CannotCompile
+from fitserve.importing.exporting import category_hashes, facts, plain_copy
 from fitserve.pickles.calls import Rows, Series, call
 from fitserve.pickles.process import ModelProcess
 
-OLDEST = (1, 4)
+_OLDEST = (1, 4)
 """Before this scikit-learn, a tree's leaves held counts where they now hold shares."""
 
 State = dict[str, Any]
 
 
-def release_of(version: str) -> tuple[int, ...]:
+def _release_of(version: str) -> tuple[int, ...]:
     return tuple(map(int, version.split(".")[:2]))
 
 
 class RemoteModel:
     """Answers as the model in a worker does."""
 
-    def __init__(self, process: ModelProcess, facts: Facts) -> None:
-        self._process, self.libraries = process, facts.libraries
-        self.classes_ = facts.classes or []
+    def __init__(self, process: ModelProcess) -> None:
+        known = process.ask(facts)
+        release = known.libraries.get("scikit-learn")
+        if release and _release_of(release) < _OLDEST:
+            raise CannotCompile(f"A model of scikit-learn {release} is too old to compile.")
+        self._process, self.libraries = process, known.libraries
+        self.classes_ = known.classes or []
         self.predict = partial(self._call, "predict")
-        if facts.has_probabilities:
+        if known.has_probabilities:
             self.predict_proba = partial(self._call, "predict_proba")
 
     def _call(self, method: str, rows: Any) -> Any:
@@ -59,15 +64,14 @@ def _held(name: str, column: "pd.Series[Any]") -> Series:
     if isinstance(dtype, pd.CategoricalDtype):
         categories = dtype.categories.tolist()
         return Series(name, "category", column.tolist(), categories, bool(dtype.ordered), held=True)
-    return Series(name, "text" if str(dtype) == "str" else str(dtype), column.tolist(), held=True)
+    # An older pandas cannot unpickle this one's NaT.
+    values = [None if own is pd.NaT and dtype.kind in "mM" else own for own in column.tolist()]
+    return Series(name, "text" if str(dtype) == "str" else str(dtype), values, held=True)
 
 
-def rebuilt(process: ModelProcess) -> Any:
-    """The worker's pipeline. A class that this Python lacks is an empty one of the same name."""
-    return _Unpickler(process).load()
+class Rebuilder(pickle.Unpickler):
+    """Loads the worker's pipeline. A class that this Python lacks is an empty one of its name."""
 
-
-class _Unpickler(pickle.Unpickler):
     def __init__(self, process: ModelProcess) -> None:
         super().__init__(io.BytesIO(process.ask(plain_copy)))
         self._process = process
@@ -85,9 +89,9 @@ class _Unpickler(pickle.Unpickler):
                 # An ensemble chooses what to take from a member by the methods that it has.
                 vars(booster).update(dict.fromkeys(methods))
                 return booster
-            case "unknown", name, facts, methods:
+            case "unknown", name, fitted, methods:
                 unknown = type(name, (), dict.fromkeys(methods))()
-                vars(unknown).update(facts)
+                vars(unknown).update(fitted)
                 return unknown
             case "object", module, name, state:
                 return _object(self.find_class(module, name), state)
@@ -127,7 +131,7 @@ def _logistic(state: State) -> Any:
 
 
 def _calibrated(state: State) -> None:
-    state["_calibrates_logits"] = release_of(state["_sklearn_version"]) >= (1, 10)
+    state["_calibrates_logits"] = _release_of(state["_sklearn_version"]) >= (1, 10)
 
 
 def _tf_idf(state: State) -> None:

@@ -1,6 +1,7 @@
 """An import, from a file or a fitted object to a saved version."""
 
 import hashlib
+import pickle
 import sys
 import warnings
 from collections.abc import Callable, Iterator, Sequence
@@ -21,7 +22,7 @@ from fitserve.importing.data import Data
 from fitserve.importing.exporting import facts, self_contained
 from fitserve.importing.imported import Imported, described
 from fitserve.importing.opening import Source, Unopened, open_model
-from fitserve.importing.rebuilding import OLDEST, RemoteModel, rebuilt, release_of
+from fitserve.importing.rebuilding import Rebuilder, RemoteModel
 from fitserve.importing.sources import find_python, find_source
 from fitserve.importing.uncompiled import keeping
 from fitserve.options import ImportOptions
@@ -119,7 +120,9 @@ def _open(source: Source, python: str | None, as_it_is: bool) -> _Opened:
         process = ModelProcess(python, open_model, source, not as_it_is)
         if as_it_is:
             return _to_keep(process.ask(self_contained), python)
-        return _from_another_python(process, digest)
+        with _offering_uncompiled():
+            remote, copy = RemoteModel(process), Rebuilder(process).load()
+        return _to_compile(copy, remote, digest)
     except Unopened as error:
         raise CannotCompile(str(error)) from None
     except ModelError as error:
@@ -135,18 +138,6 @@ def _open(source: Source, python: str | None, as_it_is: bool) -> _Opened:
         ) from None
 
 
-def _from_another_python(process: ModelProcess, digest: str) -> _Opened:
-    known = process.ask(facts)
-    release = known.libraries.get("scikit-learn")
-    if release and release_of(release) < OLDEST:
-        raise CannotCompile(
-            f"A model of scikit-learn {release} is too old to compile. {_UNCOMPILED}"
-        )
-    with _offering_uncompiled():
-        pipeline = rebuilt(process)
-    return _to_compile(pipeline, RemoteModel(process, known), digest)
-
-
 def _to_compile(pipeline: Any, model: Any, digest: str) -> _Opened:
     prepare = _offering_uncompiled()(partial(compile_model, pipeline, model))
     with _offering_uncompiled():
@@ -154,7 +145,15 @@ def _to_compile(pipeline: Any, model: Any, digest: str) -> _Opened:
 
 
 def _to_keep(pickled: bytes, python: str | None) -> _Opened:
-    process, known = keeping.start(pickled, python)
+    """Its worker has nothing but the pickle that will be saved, as a server's has."""
+    try:
+        process = ModelProcess(python, pickle.loads, pickled)
+        known = process.ask(facts)
+    except ModelError as error:
+        raise CannotCompile(
+            f"The model cannot be opened apart from the code around it ({error}). Import what it "
+            "needs at the top of its module, or install that as a package."
+        ) from None
     prepare = partial(keeping.keep_model, pickled, process, known)
     return _Opened(known.names, hashlib.sha256(pickled).hexdigest(), prepare, pickled)
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import pickle
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -81,10 +80,6 @@ def _array(own: Series) -> Any:
     if own.dtype.startswith("date"):
         return np.array(own.values, dtype="datetime64[s]")
     return np.array(own.values, dtype=object if own.dtype in ("text", "category") else own.dtype)
-
-
-def unpickled(content: bytes) -> Any:
-    return pickle.loads(content)
 
 
 def classes_of(model: Any) -> list[Any] | None:

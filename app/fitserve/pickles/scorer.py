@@ -1,6 +1,7 @@
 """An uncompiled model: how it is stored, and a scorer with the compiled one's interface."""
 
 import math
+import pickle
 from collections.abc import Mapping, Sequence
 from datetime import datetime
 from typing import Any, Literal
@@ -10,7 +11,7 @@ from numpy.typing import NDArray
 from pydantic import Field
 
 from fitserve.errors import InvalidInput, Problem
-from fitserve.pickles.calls import Rows, Series, call_each, unpickled
+from fitserve.pickles.calls import Rows, Series, call_each
 from fitserve.pickles.process import ModelError, ModelProcess
 from fitserve.schema.columns import Column, Schema
 from fitserve.scoring.decision import Decision
@@ -101,7 +102,7 @@ class UncompiledScorer:
     ) -> "UncompiledScorer":
         """This runs any code in the pickle."""
         calling = Calling.model_validate_json(files[CALLING_FILE])
-        process = ModelProcess(calling.python, unpickled, files[PICKLE_FILE])
+        process = ModelProcess(calling.python, pickle.loads, files[PICKLE_FILE])
         return cls(schema, calling, process, decision)
 
     def predict(self, columns: Columns, decision: Decision) -> tuple[Floats, Integers]:

@@ -6,7 +6,7 @@ from fitserve.importing.imported import Imported
 
 CHECKS: tuple[Check[Imported], ...] = (
     inputs.rows_left_out,
-    inputs.odd_values,
+    inputs.unseen_categories,
     inputs.assumptions,
     inputs.categories_as_codes,
     splits.other_missing_value,

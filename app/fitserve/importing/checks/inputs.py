@@ -2,19 +2,13 @@
 
 from collections.abc import Iterator
 
-import numpy as np
-
 from fitserve.checks import Finding
 from fitserve.errors import listed, quoted
 from fitserve.importing.imported import Imported, library_of
 from fitserve.report.wording import counted
-from fitserve.schema.columns import CategoryColumn, NumberColumn, Remark
+from fitserve.schema.columns import CategoryColumn
 from fitserve.schema.spellings import NUMBER
 
-_ODD_CATEGORIES = {
-    "unseen": "a category that the pipeline was not fitted on",
-    "respelt": "another spelling than the pipeline was fitted on, which draws a warning",
-}
 _ASSUMPTIONS = {
     "unnamed_columns": "The pipeline was fitted without column names, so it takes the data's "
     "columns in their order: {}. Check that this was the order in fitting.",
@@ -35,20 +29,16 @@ def rows_left_out(imported: Imported) -> Iterator[Finding]:
         yield Finding("rows_left_out", f"{where}. They were left out.", first.field, detail=detail)
 
 
-def odd_values(imported: Imported) -> Iterator[Finding]:
-    for column, values in zip(imported.rows.schema.columns, imported.rows.columns, strict=True):
-        name, cells = column.name, imported.rows.cells[column.name]
-        if isinstance(column, NumberColumn) and np.isnan(values).all():
-            message = f"{quoted(name)} is empty, so any number in it but 0 draws a warning."
-            yield Finding("empty_column", message, name)
-        if not isinstance(column, CategoryColumn):
-            continue
-        kinds = {c: read.kind for c in set(cells) if isinstance(read := column.read(c), Remark)}
-        for kind, what in _ODD_CATEGORIES.items():
-            if odd := [cell for cell in cells if kinds.get(cell) == kind]:
-                said = f"In {counted(len(odd), 'row')}, {quoted(name)} holds {what}"
-                detail = f"{said}, such as {quoted(odd[0])}."
-                yield Finding(f"{kind}_category", f"{said}.", name, odd[0], detail)
+def unseen_categories(imported: Imported) -> Iterator[Finding]:
+    for column, codes in zip(imported.rows.schema.columns, imported.rows.columns, strict=True):
+        if isinstance(column, CategoryColumn) and (unseen := codes == column.unseen_code).any():
+            first = imported.rows.cells[column.name][imported.rows.positions[unseen.argmax()]]
+            said = (
+                f"In {counted(int(unseen.sum()), 'row')}, {quoted(column.name)} holds a category "
+                "that the pipeline was not fitted on"
+            )
+            detail = f"{said}, such as {quoted(first)}."
+            yield Finding("unseen_category", f"{said}.", column.name, first, detail)
 
 
 def assumptions(imported: Imported) -> Iterator[Finding]:
@@ -60,7 +50,7 @@ def assumptions(imported: Imported) -> Iterator[Finding]:
 def categories_as_codes(imported: Imported) -> Iterator[Finding]:
     """The model's categories are 0, 1, 2 and so on, and the data has as many but not those."""
     for column in imported.rows.schema.columns:
-        if isinstance(column, CategoryColumn) and column.name not in imported.codes:
+        if isinstance(column, CategoryColumn):
             codes = {*map(str, range(len(column.categories)))}
             cells = {*imported.rows.cells[column.name]} - {None, *column.gaps}
             values = {f"{float(own):g}" if NUMBER.fullmatch(own) else own for own in cells}

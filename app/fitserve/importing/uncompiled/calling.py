@@ -6,6 +6,7 @@ Where the data has types and the model answers it as it is, those answers are th
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -26,28 +27,6 @@ from fitserve.schema.columns.category import MOST_CLOSED
 from fitserve.schema.spellings import find_column
 from fitserve.schema.validator import Batch, Validator
 
-
-@dataclass(frozen=True)
-class Answers:
-    """What `predict` gave for each row, and `predict_proba` if that gave a table."""
-
-    labels: list[Any]
-    chances: Any = None
-
-    def equal(self, other: "Answers | None") -> bool:
-        if other is None or repr(other.labels) != repr(self.labels):
-            return False
-        return self.chances is None or np.array_equal(self.chances, other.chances, equal_nan=True)
-
-    def near(self, other: "Answers | None") -> bool:
-        """Whether they differ by no more than rounding."""
-        if other is None or _apart(self.labels, other.labels).any():
-            return False
-        if self.chances is None or np.shape(self.chances) != np.shape(other.chances):
-            return self.chances is None
-        return bool(differences(other.chances, self.chances).max() <= TOLERANCE)
-
-
 _ROWS = 2_000
 MOST_TRIED = 100
 """Each column is tried by itself, unless there are more than this."""
@@ -57,6 +36,10 @@ UNSTEADY = (
 )
 
 
+Answers = list[list[Any]]
+"""What `predict` gave for each row, and then what `predict_proba` did if that was a table."""
+
+
 @dataclass(frozen=True)
 class Caller:
     process: ModelProcess
@@ -64,22 +47,24 @@ class Caller:
 
     def answers(self, rows: Rows) -> Answers:
         """Raises ModelError if `predict` does."""
-        timeout, chances = timeout_for(rows.size), np.empty(0)
-        labels = self.process.ask(call, "predict", rows, timeout=timeout)
+        ask = partial(self.process.ask, call, timeout=timeout_for(rows.size))
+        labels = ask("predict", rows)
         with suppress(ModelError):
-            if self.has_probabilities:
-                found = self.process.ask(call, "predict_proba", rows, timeout=timeout)
-                chances = np.array(found, dtype=np.float64)
-        return Answers(labels, chances if chances.ndim == 2 else None)
+            if self.has_probabilities and isinstance(
+                (table := ask("predict_proba", rows))[0], list
+            ):
+                return [labels, table]
+        return [labels]
 
-    def quietly(self, rows: Rows) -> Answers | None:
+    def quietly(self, rows: Rows) -> Answers:
+        """Empty if `predict` raises."""
         with suppress(ModelError):
             return self.answers(rows)
-        return None
+        return []
 
-    def differing(self, expected: Rows, found: Rows, with_chances: bool) -> list[int]:
+    def differing(self, expected: Rows, found: Rows, methods: list[str]) -> list[int]:
         """The rows that are answered in both forms, and differently."""
-        methods, odd = ["predict", *["predict_proba"] * with_chances], set[int]()
+        odd = set[int]()
         for start in range(0, expected.size, CHUNK_ROWS):
             part, timeout = range(start, start + CHUNK_ROWS), timeout_for(CHUNK_ROWS)
             with suppress(ModelError):
@@ -95,7 +80,14 @@ class Caller:
         return sorted(odd)
 
 
-def _apart(expected: Sequence[Any], found: Sequence[Any]) -> NDArray[np.bool_]:
+def agree(expected: Answers, found: Answers, tolerance: float = TOLERANCE) -> bool:
+    pairs = zip(expected, found, strict=False)
+    return len(found) >= len(expected) and not any(_apart(*own, tolerance).any() for own in pairs)
+
+
+def _apart(
+    expected: list[Any], found: list[Any], tolerance: float = TOLERANCE
+) -> NDArray[np.bool_]:
     """By row. Labels must be equal, and fractions nearly so."""
     with suppress(ValueError):
         one, other = np.array(expected), np.array(found)
@@ -103,7 +95,7 @@ def _apart(expected: Sequence[Any], found: Sequence[Any]) -> NDArray[np.bool_]:
             sizes = np.abs(one[np.isfinite(one) & (one != 0)])
             unit = float(np.median(sizes)) if one.ndim == 1 and sizes.size else 1.0
             errors = differences(other.reshape(len(one), -1), one.reshape(len(one), -1), unit)
-            return errors > TOLERANCE
+            return errors > tolerance
     pairs = zip(expected, found, strict=True)
     return np.array([(a == b) is not True and repr(a) != repr(b) for a, b in pairs])
 
@@ -127,6 +119,9 @@ class Convention:
     @property
     def cells(self) -> dict[str, Sequence[str | None]]:
         return {own.column.name: own.cells for own in self.columns}
+
+    def with_integers(self) -> "Convention":
+        return replace(self, columns=[as_integers(own, self.data) for own in self.columns])
 
     def valid(self, positions: Sequence[int]) -> list[int]:
         """These rows, without those that a request could not hold unless that is all of them."""
@@ -161,16 +156,14 @@ def first_answered(caller: Caller, known: Facts, data: Data, target: str | None)
     everything = range(len(data.table))
     sample = _some(everything)
     while True:
-        whole = _first(caller, known, data, target, sample)
-        trial = _simplified(caller, whole)
+        whole, loose = _first(caller, known, data, target, sample)
+        trial = replace(whole, convention=_simplified(caller, whole, loose))
         if trial.convention == whole.convention and not whole.proven:
             return trial
         rows = trial.convention.valid(everything)
         expected = whole.convention.own_rows(rows) if whole.proven else whole.convention.rows(rows)
-        odd = caller.differing(
-            expected, trial.convention.rows(rows), trial.answers.chances is not None
-        )
-        if not odd:
+        methods = ["predict", "predict_proba"][: len(trial.answers)]
+        if not (odd := caller.differing(expected, trial.convention.rows(rows), methods)):
             return trial
         if not (fresh := sorted({rows[at] for at in odd}.difference(sample))):
             raise CannotCompile(UNSTEADY)
@@ -183,23 +176,26 @@ def _some(rows: Sequence[int]) -> list[int]:
 
 def _first(
     caller: Caller, known: Facts, data: Data, target: str | None, sample: list[int]
-) -> Trial:
-    """Raises UsageError, with the model's own complaint, if it never answers."""
+) -> tuple[Trial, Convention]:
+    """The first that works, and the same with floats for its integers.
+
+    Raises UsageError, with the model's own complaint, if it never answers.
+    """
     errors = []
     for form, own in _forms(known, data, target):
-        loose = [Convention(form, own, columns) for columns in readings(own, known.categories)]
-        rows = loose[0].valid(sample)
-        expected = None if own.frame is None else caller.quietly(loose[0].own_rows(rows))
-        for convention in _with_integers_first(loose):
-            try:
-                found = caller.answers(convention.rows(rows))
-            except ModelError as error:
-                errors.append(f"{error}".removesuffix("."))
-                continue
-            if expected is None or expected.near(found):
-                return Trial(convention, rows, found, proven=expected is not None)
-        if expected is not None:
-            raise _unmatched(caller, loose[0], rows, expected)
+        tried = [Convention(form, own, columns) for columns in readings(own, known.categories)]
+        rows = tried[0].valid(sample)
+        expected = [] if own.frame is None else caller.quietly(tried[0].own_rows(rows))
+        for loose in tried:
+            strict = loose.with_integers()
+            for convention in [loose] if strict == loose else [strict, loose]:
+                try:
+                    if agree(expected, found := caller.answers(convention.rows(rows))):
+                        return Trial(convention, rows, found, proven=bool(expected)), loose
+                except ModelError as error:
+                    errors.append(f"{error}".removesuffix("."))
+        if expected:
+            raise _unmatched(caller, tried[0].with_integers(), rows, expected)
     typed = ", as Parquet, which keeps the columns' types" if data.frame is None else ""
     raise UsageError(
         f"The model's `predict` fails on the data ({errors[0]}). Give --data just as the model "
@@ -208,24 +204,15 @@ def _first(
     )
 
 
-def _with_integers_first(conventions: list[Convention]) -> Iterator[Convention]:
-    for convention in conventions:
-        if (
-            columns := [as_integers(own, convention.data) for own in convention.columns]
-        ) != convention.columns:
-            yield replace(convention, columns=columns)
-        yield convention
-
-
 def _unmatched(
     caller: Caller, convention: Convention, positions: list[int], expected: Answers
 ) -> CannotCompile:
     """Names each column whose reading, put in the data's own frame, changes an answer."""
     own = convention.own_rows(positions)
-    if not expected.near(caller.quietly(own)):
+    if not agree(expected, caller.quietly(own)):
         return CannotCompile(UNSTEADY)
-    read = next(_with_integers_first([convention])).rows(positions).columns
-    odd = [each.name for each in read if not expected.near(caller.quietly(own.replacing([each])))]
+    read = convention.rows(positions).columns
+    odd = [one.name for one in read if not agree(expected, caller.quietly(own.replacing([one])))]
     return CannotCompile(
         f"The model answers the data's own {listed(odd or convention.schema.names)} otherwise "
         "than the same values in a request. A request can give it float64, float32, int64, "
@@ -235,28 +222,31 @@ def _unmatched(
     )
 
 
-def _simplified(caller: Caller, trial: Trial) -> Trial:
-    """The trial with floats for integers, and without columns, where the model is indifferent."""
-    convention, same = trial.convention, trial.answers.equal
+def _simplified(caller: Caller, trial: Trial, loose: Convention) -> Convention:
+    """With floats for integers, and without columns, where the model is indifferent."""
+
+    def same(rows: Rows) -> bool:
+        return agree(trial.answers, caller.quietly(rows), tolerance=0)
+
+    convention = trial.convention
     # Floats take missing values and fractions.
-    loose = replace(convention, columns=[own.loose or own for own in convention.columns])
-    if loose != convention and same(caller.quietly(loose.rows(trial.positions))):
+    if loose != convention and same(loose.rows(trial.positions)):
         convention = loose
     if convention.form != "frame" or len(convention.columns) > MOST_TRIED:
-        return replace(trial, convention=convention)
+        return convention
     rows = convention.rows(trial.positions)
     for own in rows.columns:
         fewer = rows._replace(columns=[other for other in rows.columns if other is not own])
-        if not (fewer.columns and same(caller.quietly(fewer))):
+        if not (fewer.columns and same(fewer)):
             continue
         # A flag that the data never raises, or raises to no effect, may yet be read.
         trap = Series(own.name, "object", [Untouchable()] * rows.size)
         is_flag = len({*convention.cells[own.name]}) <= MOST_CLOSED
-        if not is_flag or same(caller.quietly(rows.replacing([trap]))):
+        if not is_flag or same(rows.replacing([trap])):
             rows = fewer
     kept = {own.name for own in rows.columns}
     columns = [own for own in convention.columns if own.column.name in kept]
-    return replace(trial, convention=replace(convention, columns=columns))
+    return replace(convention, columns=columns)
 
 
 def _forms(known: Facts, data: Data, target: str | None) -> Iterator[tuple[Form, Data]]:

@@ -12,7 +12,7 @@ from fitserve.compiler.proof import differences
 from fitserve.errors import CannotCompile, InvalidInput, Problem, UsageError, listed
 from fitserve.importing.acceptance import Accepted, accepted, with_limits
 from fitserve.importing.data import Data
-from fitserve.importing.exporting import Facts, facts
+from fitserve.importing.exporting import Facts
 from fitserve.importing.imported import Imported, ignored
 from fitserve.importing.uncompiled.calling import (
     MOST_TRIED,
@@ -20,11 +20,12 @@ from fitserve.importing.uncompiled.calling import (
     Answers,
     Caller,
     Trial,
+    agree,
     first_answered,
 )
 from fitserve.options import ImportOptions
-from fitserve.pickles.calls import Series, unpickled
-from fitserve.pickles.process import ModelError, ModelProcess
+from fitserve.pickles.calls import Series
+from fitserve.pickles.process import ModelProcess
 from fitserve.pickles.scorer import CALLING_FILE, PICKLE_FILE, Calling, UncompiledScorer, Value
 from fitserve.publishing.saving import Saved
 from fitserve.report.wording import counted
@@ -37,18 +38,6 @@ from fitserve.tables.cells import as_text
 
 _SINGLE_ROWS = 20
 _MOST_CLASSES = 1000
-
-
-def start(pickled: bytes, python: str | None) -> tuple[ModelProcess, Facts]:
-    """A worker with nothing but the pickle that will be saved, as a server's is."""
-    try:
-        process = ModelProcess(python, unpickled, pickled)
-        return process, process.ask(facts)
-    except ModelError as error:
-        raise CannotCompile(
-            f"The model cannot be opened apart from the code around it ({error}). Import what it "
-            "needs at the top of its module, or install that as a package."
-        ) from None
 
 
 def runs(saved: Saved, pickled: bytes | None, python: str | None) -> bool:
@@ -115,7 +104,8 @@ def _classes(
     answers: Answers, known: Facts, data: Data, target: str | None
 ) -> tuple[tuple[Any, ...] | None, bool]:
     """Its classes, unless it predicts numbers, and whether it has a probability for each."""
-    kinds = {type(label) for label in answers.labels}
+    predicted, chances = answers[0], np.array(answers[1], float) if answers[1:] else None
+    kinds = {type(label) for label in predicted}
     if not kinds <= {bool, int, float, str} or not all(
         isinstance(label, bool | int | float | str) for label in known.classes or ()
     ):
@@ -123,12 +113,11 @@ def _classes(
             "The model's `predict` does not give one number or label for each row. Wrap it in an "
             "object whose `predict` does, and save that."
         )
-    chances = answers.chances
     if known.classes:
         return tuple(known.classes), chances is not None and chances.shape[1] == len(known.classes)
     if kinds <= {int, float} and (chances is None or kinds != {int}):
         return None, False
-    labels: set[Any] = set(answers.labels) | ({False, True} if kinds == {bool} else set())
+    labels: set[Any] = set(predicted) | ({False, True} if kinds == {bool} else set())
     if kinds == {int} and chances is not None:
         labels |= set(range(chances.shape[1])) if labels <= set(range(chances.shape[1])) else set()
     elif kinds == {str} and target and labels <= (written := {*filter(None, data.written[target])}):
@@ -142,7 +131,7 @@ def _classes(
     # With no `classes_`, the order of the probabilities must show in what it predicts.
     if chances is None or chances.shape[1] != len(classes):
         return classes, False
-    return classes, [classes[at] for at in chances.argmax(axis=1)] == answers.labels[: len(chances)]
+    return classes, [classes[at] for at in chances.argmax(axis=1)] == predicted
 
 
 def _answered(rows: Accepted, scorer: UncompiledScorer, data: Data) -> Accepted:
@@ -233,10 +222,10 @@ def _coded(caller: Caller, trial: Trial, names: set[str]) -> list[str]:
     for places in np.array_split(range(len(columns)), MOST_TRIED)[: len(columns)]:
         group = [columns[at] for at in places]
         turned = caller.quietly(rows.replacing([*map(_turned, group)]))
-        if turned is None or trial.answers.near(turned):
+        if not turned or agree(trial.answers, turned):
             continue
         plain = caller.quietly(rows.replacing(group))
-        if plain and not plain.near(turned):
+        if plain and not agree(plain, turned):
             coded += [own.name for own in group]
     return coded
 

@@ -16,7 +16,7 @@ from typing import Any
 from pandas.api.types import infer_dtype
 
 from fitserve.errors import BadTable
-from fitserve.importing.columns import INFINITY, quantity
+from fitserve.importing.columns import INFINITY, numeric_column
 from fitserve.importing.data import Data
 from fitserve.pickles.scorer import Input, Value
 from fitserve.schema.columns import CategoryColumn, Column, DateColumn, TextColumn
@@ -37,8 +37,6 @@ class Reading:
     column: Column
     input: Input
     cells: Sequence[str | None]
-    loose: "Reading | None" = None
-    """The same as floats, if this is one of integers."""
 
 
 def readings(data: Data, fitted: list[list[Any]]) -> Iterator[list[Reading]]:
@@ -58,10 +56,11 @@ def _choices(data: Data, name: str, fitted: list[list[Any]]) -> dict[str, Readin
     seen = {cell for cell in cells if cell is not None}
     words = seen - _MISSING if data.frame is None else seen
     known = _fitted_among(words, fitted)
-    gaps = seen - words - known
-    are_strings = data.frame is not None and _holds_strings(data, name)
-    if data.frame is not None and not are_strings:
-        known = set()
+    missing = seen - words - known
+    are_strings = False
+    if data.frame is not None:
+        are_strings = infer_dtype(data.categorical.get(name, data.frame[name])) == "string"
+        known = known if are_strings else set()
     choices: dict[str, Reading] = {}
     with suppress(BadTable):
         choices["number"] = _number(data, name)
@@ -73,12 +72,12 @@ def _choices(data: Data, name: str, fitted: list[list[Any]]) -> dict[str, Readin
                 return {"": _categorical(choices[""], data.categorical[name])}
             # Digits behind a zero may have been read as a code, and an empty column as anything.
             if not values or any(word[0] == "0" and word[1:].isdigit() for word in values):
-                choices["text"] = _words(name, cells, words, gaps)
+                choices["text"] = _words(name, cells, words, missing)
             return choices
-    choices[""] = _words(name, cells, words | known, gaps)
+    choices[""] = _words(name, cells, words | known, missing)
     if name in data.categorical:
         return {"": _categorical(choices[""], [*map(as_text, data.categorical[name])])}
-    stored = str(data.dtypes.get(name))
+    stored = "" if data.frame is None else str(data.frame[name].dtype)
     dtype = stored if re.fullmatch(r"datetime64\[\w+(, UTC)?\]", stored) else "date"
     if (dates := _dates(data, name, in_utc="UTC" in dtype)) is not None:
         plain = data.table.columns[name]
@@ -92,11 +91,6 @@ def _choices(data: Data, name: str, fitted: list[list[Any]]) -> dict[str, Readin
     return choices
 
 
-def _holds_strings(data: Data, name: str) -> bool:
-    assert data.frame is not None
-    return infer_dtype(data.categorical.get(name, data.frame[name])) == "string"
-
-
 def _fitted_among(words: set[str], fitted: list[list[Any]]) -> set[str]:
     """The fitted texts of which these are a good part, if only one set of them is such."""
     sets = {frozenset(filter(lambda c: isinstance(c, str), own)) for own in fitted}
@@ -108,7 +102,7 @@ def _fitted_among(words: set[str], fitted: list[list[Any]]) -> set[str]:
 
 
 def _number(data: Data, name: str) -> Reading:
-    column, cells = quantity(data.table, name), data.table.columns[name]
+    column, cells = numeric_column(data.table, name), data.table.columns[name]
     if column.type == "boolean":
         dtype = "object" if column.nullable else "bool"
         column = column.model_copy(update={"fillable": column.nullable})
@@ -126,7 +120,7 @@ def as_integers(reading: Reading, data: Data) -> Reading:
         return reading
     bounds = {"minimum": -(2.0**53), "maximum": 2.0**53}
     column = column.model_copy(update={"whole": True, "fillable": False, **bounds})
-    return Reading(column, Input(dtype="int64"), reading.cells, loose=reading)
+    return Reading(column, Input(dtype="int64"), reading.cells)
 
 
 def _categorical(reading: Reading, categories: Sequence[Any]) -> Reading:
@@ -136,15 +130,15 @@ def _categorical(reading: Reading, categories: Sequence[Any]) -> Reading:
     return replace(reading, input=reading.input.model_copy(update=typed))
 
 
-def _words(name: str, cells: Sequence[str | None], words: set[str], gaps: set[str]) -> Reading:
-    counts, nullable = Counter(cells), bool(gaps) or None in cells
+def _words(name: str, cells: Sequence[str | None], words: set[str], missing: set[str]) -> Reading:
+    counts, nullable = Counter(cells), bool(missing) or None in cells
     # Values that are seen only once or twice show that more exist.
     if not 0 < len(words) <= MOST_CLOSED or any(0 < counts[word] < 3 for word in words):
         column: Column = TextColumn(name=name, nullable=nullable)
-        marks = tuple(sorted(gaps | {""})) if nullable else ()
+        marks = tuple(sorted(missing | {""})) if nullable else ()
         return Reading(column, Input(dtype="text", gaps=marks), cells)
     categories = tuple(sorted(words))
-    folded = {gap.casefold() for gap in _MISSING} - {word.strip().casefold() for word in words}
+    folded = {own.casefold() for own in _MISSING} - {word.strip().casefold() for word in words}
     column = CategoryColumn(
         name=name,
         categories=categories,
