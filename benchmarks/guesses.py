@@ -5,12 +5,14 @@ table by name. It exits with 1 if a half misses a bound or any table fails.
 """
 
 import argparse
+import io
 import sys
 import tempfile
 import time
 import tomllib
 import warnings
 from collections import Counter
+from contextlib import redirect_stderr
 from pathlib import Path
 
 import numpy as np
@@ -57,7 +59,7 @@ def reading(path: Path, target: str, disguise: bool) -> tuple[str, dict]:
 
 
 def scores_its_rows(path: Path, target: str, answer: dict) -> bool:
-    with tempfile.TemporaryDirectory() as models:
+    with tempfile.TemporaryDirectory() as models, redirect_stderr(io.StringIO()):
         options = {"name": "m", "effort": "quick", "progress": False} | answer
         fitserve.train(path, target, models=models, **options)
         return run("predict", "m", path, "--models", models).returncode == 0
@@ -82,9 +84,10 @@ def main() -> int:
         side = kind if kind in ("independent", "unfit") else "dependent"
         counts[half].update([side, (side, is_right)])
         is_trained = not (given.no_models or given.disguise or read == "refused")
+        mark = "" if is_right or kind == "unfit" else "WRONG"
         if is_trained and not scores_its_rows(path, target, answer):
             failed.append(name)
-        mark = "" if is_right or kind == "unfit" else "WRONG"
+            mark = "FAILS"
         print(f"{half} {name:42} {kind:12} {read:8} {seconds:4.1f} s {mark:6}{answer or ''}")
     is_met = not failed
     for half, count in counts.items():

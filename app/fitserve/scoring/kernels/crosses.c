@@ -1,4 +1,4 @@
-/* Looks up crosses of inputs in tables. `scoring/crosses.py` defines them, and checks each index. */
+/* Looks up crosses of inputs in tables. `scoring/trees.py` defines them, and checks each index. */
 
 #include <stdint.h>
 

@@ -1,5 +1,5 @@
-/* Finds a row's leaves in small trees without walking them. `scoring/masks.py` makes the masks, and
- * vouches for every index.
+/* Finds a row's leaves in small trees without walking them. `scoring/forest.py` makes the masks,
+ * and vouches for every index.
  *
  * A tree's leaves are the bits of a word, from left to right. A node at which the row would turn
  * right rules out the leaves on its left, whether or not the row gets there, and the row's leaf is
