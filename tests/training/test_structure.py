@@ -113,6 +113,17 @@ SHAPES = {
         asks(CUSTOMERS),
     ),
     "patients": (lambda s: visits(seed=s), asks(PATIENTS)),
+    "patients, one visit a day": (
+        lambda s: shuffled(visits(seed=s)) | {"when": days(np.arange(240))},
+        asks(WHEN, PATIENTS),
+    ),
+    "patients with dates of birth": (
+        lambda s: (
+            visits(seed=s)
+            | {"born": days(-365 * visits(seed=s)["age"]), "week": np.arange(240) % 6}
+        ),
+        asks(WEEK, PATIENTS),
+    ),
     "a label for each case": (coin_tosses, asks(("group", "file"))),
     "schools": (lambda s: schools(s, "school_id"), asks(("group", "school_id"))),
     "classes": (lambda s: schools(s, "class_id"), asks(("group", "class_id"))),

@@ -72,20 +72,26 @@ def find_readings(
     dates = calendars(typed)
     others = dict(islice(((n, p) for n, p in typed.items() if n not in dates), _MOST_COLUMNS))
     times = sorted(_dated(dates), key=lambda time: time.least_cost)[:_MOST_COMPARED]
-    # A weekday's name comes back, but along a time that ticks it is only a part of that.
-    regular = [time.keys for time in times if time.is_regular]
-    groups = [
-        group
-        for group in _groups(others, ranks, [time.keys for time in times])
-        if not any(is_nested(keys, group.keys) for keys in regular)
-    ]
+    time = _costliest(times, probe)
+    groups = _groups(others, ranks, [each.keys for each in times])
+    groups = [each for each in groups if not (time and _is_part_of(each, time))]
     group = _costliest(_without_attributes(groups[:_MOST_COMPARED], others), probe)
-    if not times:
-        entity = group if group and group.counts else None
-        times = [*_counted(others, ranks, entity)]
-        # Where groups lie together, they are all that the order of the rows shows.
-        times += [] if times or entity else _ordered(others, target, ranks)
+    entity = group if group and group.counts else None
+    # A date of birth is a patient's own, and says nothing of when their rows were made.
+    is_lifetime = time and time.least_cost >= STRUCTURE.plain_cost
+    if time and not (entity and is_lifetime and is_nested(entity.keys, time.keys)):
+        return group, time
+    times = [*_counted(others, ranks, entity)]
+    # Where groups lie together, they are all that the order of the rows shows.
+    times += [] if times or entity else _ordered(others, target, ranks)
     return group, _costliest(times, probe)
+
+
+def _is_part_of(group: Reading, time: Reading) -> bool:
+    """A weekday's name comes back, but along a time that ticks it is only a part of that."""
+    # With one row at each time, every column is nested in it.
+    is_telling = time.keys.max() + 1 < len(time.keys) or group.keys.max() < STRUCTURE.many_groups
+    return bool(time.is_regular and is_telling and is_nested(time.keys, group.keys))
 
 
 def group_keys(pair: TypedColumn) -> Positions:
