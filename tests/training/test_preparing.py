@@ -5,8 +5,10 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from fitserve.compiler.compile import compile_pipeline
 from fitserve.errors import BadTable, CannotTrain, UsageError
 from fitserve.schema.columns import MISSING
+from fitserve.schema.validator import Validator
 from fitserve.tables.options import ReadOptions
 from fitserve.tables.reading import read_table
 from fitserve.tables.table import Table
@@ -178,6 +180,17 @@ def test_rows_are_filtered_by_value_and_by_gaps():
     assert not found.data.schema.columns[0].nullable
     with pytest.raises(UsageError, match=r"asks for 'pluss'.*Did you mean 'plus'"):
         prepared(BASE, rows={"where": {"plan": ["pluss"]}})
+
+
+def test_a_model_takes_the_rows_of_its_own_file_that_had_no_label():
+    extra = {"x": [None, 0.5], "plan": ["basic", "gold"], "y": [None, None]}
+    table = {name: [*BASE[name], *extra[name]] for name in BASE}
+    model = trained(table, model=LINEAR)
+    columns = model.card.inputs, model.evidence.columns
+    rows = Validator(columns[0]).columns({name: extra[name] for name in ("x", "plan")})
+    assert np.isfinite(compile_pipeline(model.pipeline, *columns).scorer.many(rows.columns)).all()
+    strict = prepared(table, columns={"x": {"nullable": False}}).data.schema.columns[0]
+    assert not strict.nullable
 
 
 def test_a_cell_that_breaks_a_declared_rule_is_named():

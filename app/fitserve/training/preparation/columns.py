@@ -1,8 +1,9 @@
 """Reads a column as the server will, and settles what it tells callers of its values."""
 
 import sys
-from collections.abc import Container, Iterable, Mapping
+from collections.abc import Container, Iterable, Mapping, Sequence
 from contextlib import suppress
+from itertools import compress
 
 import numpy as np
 
@@ -87,6 +88,29 @@ def with_rising(
         ):
             marked[name] = column.model_copy(update={"rising": True}), values
     return marked
+
+
+def taking(rows: Table, pairs: Sequence[TypedColumn], recipe: Recipe) -> list[TypedColumn]:
+    """The columns, open to the missing and new values of these rows, unless a rule says otherwise.
+
+    A file's rows with no label are often the very ones to score. Mostly empty ones are remarks.
+    """
+    cells = {column.name: rows.columns[column.name] for column, _ in pairs}
+    is_real = [2 * row.count(None) <= len(row) for row in zip(*cells.values(), strict=True)]
+    if not any(is_real):
+        return [*pairs]
+    taken = []
+    for column, values in pairs:
+        validator = Validator(Schema(columns=(column,)), max_text=sys.maxsize)
+        own = {column.name: [*compress(cells[column.name], is_real)]}
+        faults = {each.kind for each in validator.columns(own, keep_going=True).problems}
+        rule, changes = recipe.columns.get(column.name, ColumnRule()), {}
+        if "missing" in faults and rule.nullable is None:
+            changes["nullable"] = True
+        if "category" in faults and rule.categories is None:
+            changes["closed"] = False
+        taken.append((column.model_copy(update=changes), values))
+    return taken
 
 
 def pinned(recipe: Recipe, column: Column) -> ColumnRule:

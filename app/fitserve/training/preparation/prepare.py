@@ -53,8 +53,8 @@ def prepare(table: Table, recipe: Recipe, live: ModelCard | None = None) -> Prep
         # A recipe names no type for whole numbers, and they stay numbers however a file holds them.
         numbers = {column.name for column in followed.inputs.columns if column.type == "integer"}
         table = replace(table, categorical=table.categorical - numbers)
-    table, row_notes = _chosen_rows(table, recipe)
-    labelled, target, target_notes = labelled_target(table, recipe)
+    chosen, unlabelled, row_notes = _chosen_rows(table, recipe)
+    labelled, target, target_notes = labelled_target(chosen, recipe)
     positive, class_notes = positive_class(target, recipe, live)
     left_out = tuple(unread(labelled, recipe))
     unused = [str(each.column) for each in left_out]
@@ -74,7 +74,7 @@ def prepare(table: Table, recipe: Recipe, live: ModelCard | None = None) -> Prep
     may_be_classes = not (recipe.task or has_groups)
     if may_be_classes and (note := numbers_name_classes(target, screening.plain.values())):
         data, recipe = prepare(table, recipe.model_copy(update={"task": "classification"}), live)
-        return Prepared(replace(data, notes=(*row_notes, note, *data.notes)), recipe)
+        return Prepared(replace(data, notes=(note, *data.notes)), recipe)
     screening = screening.after(FITTED_CHECKS)
     reasons = {each.column: each.message for each in screening.dropped}
     dropped = {name: reasons[name] for name in table.columns if name in reasons}
@@ -96,6 +96,7 @@ def prepare(table: Table, recipe: Recipe, live: ModelCard | None = None) -> Prep
         features = _as_callers_send(features, followed.inputs, labelled, recipe)
     rows = fixed_split(target, recipe.split).train if recipe.split else np.arange(len(labelled))
     pairs = [column.fitted_on(values, rows) for column, values in features.values()]
+    pairs = columns.taking(unlabelled, pairs, recipe)
     ignored = (target.name, *dropped, *absent)
     schema = Schema(columns=tuple(column for column, _ in pairs), ignored=ignored)
     _check_example(recipe, schema)
@@ -113,7 +114,8 @@ def prepare(table: Table, recipe: Recipe, live: ModelCard | None = None) -> Prep
     return Prepared(data, recipe.model_copy(update=keys))
 
 
-def _chosen_rows(table: Table, recipe: Recipe) -> tuple[Table, list[Finding]]:
+def _chosen_rows(table: Table, recipe: Recipe) -> tuple[Table, Table, list[Finding]]:
+    """The rows to train on, and those that were left out only for having no label."""
     notes = table.unused_markers()
 
     def taken(rows: Collection[int], fault: str) -> Table:
@@ -135,6 +137,7 @@ def _chosen_rows(table: Table, recipe: Recipe) -> tuple[Table, list[Finding]]:
         rows = [row for row, cell in enumerate(cells) if cell in allowed]
         table = taken(rows, f"failed the filter on {quoted(name)}")
     rows = labelled_rows(table.columns[recipe.target])
+    unlabelled = table.take(np.setdiff1d(np.arange(len(table)), rows))
     table = taken(rows, f"had no label in {quoted(recipe.target)}")
     if recipe.rows.complete:
         unused = {recipe.target, *(each.column for each in unread(table, recipe))}
@@ -143,7 +146,7 @@ def _chosen_rows(table: Table, recipe: Recipe) -> tuple[Table, list[Finding]]:
             column, cells_read = columns.read_column(table, name, recipe.columns.get(name))
             complete &= column.filled(cells_read)
         table = taken(np.flatnonzero(complete), "had a missing value")
-    return table, notes
+    return table, unlabelled, notes
 
 
 def _nothing_left(target: Target, dropped: Mapping[str, str]) -> CannotTrain:

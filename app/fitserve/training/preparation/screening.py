@@ -99,8 +99,9 @@ def _nearly_empty(screening: Screening) -> Iterator[Finding]:
         is_kept = filled.sum() >= SCREENING.fewest_to_stand_out and predicts(filled, target)
         if not is_kept and filled.sum() >= SCREENING.fewest_rows:
             # Only a text takes a fit to judge, and a table may have thousands of sparse columns.
+            others = [pair for other, pair in screening.features.items() if other != name]
             is_kept = (
-                improves_fit((column, values), [], target)
+                improves_fit((column, values), others, target)
                 if column.type == "text"
                 else predicts(tenths(values[filled]), target, filled)
             )
