@@ -32,6 +32,7 @@ def test_each_curl_gives_the_answer_shown(examples_server, command, answer):
     assert rounded(done.stdout) == rounded(answer)
 
 
+@pytest.mark.slow
 def test_the_readmes_commands_take_a_table_to_predictions(tmp_path):
     draw = random.Random(0)
     months = [draw.randint(1, 60) for _ in range(80)]

@@ -39,6 +39,7 @@ def test_sigterm_leaves_no_half_written_file(tmp_path):
     assert (process.returncode, [file.name for file in tmp_path.iterdir()]) == (143, ["rows.csv"])
 
 
+@pytest.mark.slow
 def test_names_that_the_terminal_cannot_show_are_escaped(tmp_path):
     rows = "".join(f"\n{n % 17}.5,{n % 17 + n % 13}.25" for n in range(60))
     (tmp_path / "t.csv").write_text(f"年齢😀,価格{rows}", encoding="utf-8")

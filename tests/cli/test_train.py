@@ -135,6 +135,7 @@ def test_a_call_that_cannot_work_says_why_and_writes_nothing(
     assert not (tmp_path / "models").exists()
 
 
+@pytest.mark.slow
 def test_ctrl_c_stops_cleanly_with_nothing_written(tmp_path):
     pd.DataFrame(customers(3000)).to_csv(tmp_path / "t.csv", index=False)
     command = [FITSERVE, "train", "t.csv", "--target", "y"]

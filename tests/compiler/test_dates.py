@@ -26,6 +26,7 @@ def on_dates(step):
     return fitted("value", columns, HistGradientBoostingRegressor(max_iter=5))
 
 
+@pytest.mark.slow
 def test_a_pipeline_that_reads_dates_opens_where_fitserve_cannot_be_imported(tmp_path):
     pipeline = on_dates(date_parts())
     joblib.dump(pipeline, tmp_path / "model.joblib")

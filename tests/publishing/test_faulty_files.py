@@ -7,6 +7,8 @@ import pytest
 import fitserve
 from tests.publishing.runs import customers, prices
 
+pytestmark = pytest.mark.slow
+
 OLD, NEW = customers(600, 0), customers(300, 1)
 MORE = pd.concat([OLD, NEW], ignore_index=True)
 BOOSTED = '[model]\nkind = "boosting"\nleaves = 6\niterations = 40\nlearning_rate = 0.3\n'

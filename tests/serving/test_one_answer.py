@@ -21,6 +21,8 @@ from fitserve.tables.options import ReadOptions
 from tests.processes import Server
 from tests.processes import fitserve as command
 
+pytestmark = pytest.mark.slow
+
 REFUSED = "refused"
 GAPS = [None, math.nan, "", "NA", "n/a", "NaN", "null", "?"]
 MARKERS = [-9999, -9999.0, "-9999", "-9999.0", " -9999 ", "-9.999e3"]
@@ -238,7 +240,6 @@ def test_the_model_has_every_type_of_column(ways):
 USUAL = {name: seen[0] for name, (seen, _) in VALUES.items()}
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "value"), [(name, value) for name, (_, odd) in VALUES.items() for value in odd]
 )

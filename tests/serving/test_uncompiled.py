@@ -19,6 +19,8 @@ from tests.folders import add_line
 from tests.processes import Server, eventually
 from tests.processes import fitserve as command
 
+pytestmark = pytest.mark.slow
+
 OWN_CODE = """
 import os, time
 import numpy as np

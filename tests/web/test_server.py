@@ -75,6 +75,7 @@ def test_a_port_in_use_is_an_error_that_says_what_to_do(examples_server):
 
 
 @pytest.mark.parametrize("workers", [1, 2])
+@pytest.mark.slow
 def test_sigterm_turns_ready_off_finishes_requests_and_leaves_no_process(workers):
     body = json.dumps(FLOWER).encode()
     with Server("--examples", "--workers", workers, "--drain-delay", 2) as server:
@@ -102,6 +103,7 @@ def listens(server):
         return not isinstance(error, httpx.ConnectError)
 
 
+@pytest.mark.slow
 def test_two_workers_count_as_one_reload_together_and_are_replaced(tmp_path):
     add_line(tmp_path, 1)
     with Server("--models", tmp_path, "--workers", 2) as server:

@@ -95,8 +95,8 @@ def prepare(table: Table, recipe: Recipe, live: ModelCard | None = None) -> Prep
     if followed:
         features = _as_callers_send(features, followed.inputs, labelled, recipe)
     rows = fixed_split(target, recipe.split).train if recipe.split else np.arange(len(labelled))
-    pairs = [column.fitted_on(values, rows) for column, values in features.values()]
-    pairs = columns.taking(unlabelled, pairs, recipe)
+    fitted = [column.fitted_on(values, rows) for column, values in features.values()]
+    pairs = columns.taking(unlabelled, fitted, recipe)
     ignored = (target.name, *dropped, *absent)
     schema = Schema(columns=tuple(column for column, _ in pairs), ignored=ignored)
     _check_example(recipe, schema)
