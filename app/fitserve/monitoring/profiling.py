@@ -15,6 +15,7 @@ from fitserve.schema.columns import (
     CategoryColumn,
     Column,
     DateColumn,
+    KeyColumn,
     NumberColumn,
     TextColumn,
 )
@@ -107,6 +108,9 @@ def _histograms(column: Column, values: NDArray[Any], clock: str | None) -> list
         case BooleanColumn():
             histogram = Histogram(edges=(0.5,))
             return [_counted(histogram, ["false", "true", _MISSING], histogram.places(values))]
+        case KeyColumn():
+            histogram, labels = Histogram(edges=(-0.5,)), ["unknown keys", "known keys", _MISSING]
+            return [_counted(histogram, labels, histogram.places(values))]
         case DateColumn():
             low, far = outer_edges(column)
             return [_moving(values, low, spelling(column), [far])]

@@ -11,15 +11,17 @@ Each step hands on all that it was handed, so the columns' credits add up.
 """
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from fitserve.scoring.derivation import Derivation
 from fitserve.scoring.features import Element
 from fitserve.scoring.heads import Head
 from fitserve.scoring.steps import (
     Batch,
+    Columns,
     Credits,
     Floats,
     Integers,
@@ -33,6 +35,14 @@ from fitserve.scoring.text import Vectorizer, strongest_words
 Words = list[tuple[str, float]]
 
 
+class Derived(NamedTuple):
+    """The contributions again, with a column for each input and then for each of these names."""
+
+    names: list[str]
+    values: Columns
+    contributions: Floats
+
+
 @dataclass(frozen=True, slots=True)
 class Explanation:
     """For each row, `baseline` plus its `contributions`, one for each column, is its `score`.
@@ -44,6 +54,24 @@ class Explanation:
     baseline: Floats
     contributions: Floats
     words: dict[int, list[Words]]
+    derived: Derived | None = None
+
+    def by_input(self, derivation: Derivation, inputs: Columns) -> "Explanation":
+        """With the features' credit handed to the inputs. A key takes that of its whole table."""
+        public, shares, derived = derivation.public, derivation.shares, None
+        if public:
+            named = np.pad(shares, [(0, 0), (0, len(public))])
+            named[public] = np.eye(named.shape[1])[derivation.inputs :]
+            names, values = derivation.features.names, derivation.many(inputs)
+            derived = Derived(
+                [names[at] for at in public],
+                [values[at] for at in public],
+                self.contributions @ named,
+            )
+        words = {derivation.slots[feature]: own for feature, own in self.words.items()}
+        return replace(
+            self, contributions=self.contributions @ shares, words=words, derived=derived
+        )
 
 
 def head_baselines(steps: Mapping[int, Step], rows: int) -> dict[int, Floats]:

@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 from pydantic import Field, model_validator
 
 from fitserve.scoring.decision import Intervals
+from fitserve.scoring.derivation import Derivation
 from fitserve.scoring.features import FeatureStep
 from fitserve.scoring.functions import Apply, Bounds, Function, Interpolation
 from fitserve.scoring.heads import Gaussians
@@ -54,7 +55,10 @@ class Outputs(Record):
 
 
 class Plan(Record):
-    columns: int = Field(gt=0, description="How many columns the schema has.")
+    columns: int = Field(gt=0, description="How many features it reads.")
+    derivation: Derivation | None = Field(
+        None, exclude_if=lambda own: own is None, description="If they are not the inputs."
+    )
     steps: tuple[Annotated[AnyStep, Field(discriminator="kind")], ...]
     outputs: Outputs
     intervals: Intervals | None = None

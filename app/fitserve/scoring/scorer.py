@@ -40,6 +40,12 @@ class Scorer:
     """
 
     def __init__(self, schema: Schema, plan: Plan) -> None:
+        self._dtypes = [column.dtype for column in schema.columns]
+        self._derivation = derivation = plan.derivation
+        if derivation and derivation.inputs == len(schema.columns):
+            schema = derivation.features
+        elif derivation:
+            raise ValueError("the derivation was made for other inputs")
         if plan.columns != len(schema.columns):
             raise ValueError("the plan was made for other columns")
         shapes, outputs = plan.shapes(), plan.outputs
@@ -51,17 +57,21 @@ class Scorer:
         self._runners = context.runners
         self._answers, self._size = outputs.answers, shapes[outputs.answers].size
         self._ranking = outputs.answers if outputs.ranking is None else outputs.ranking
-        self._dtypes = [column.dtype for column in schema.columns]
         self._texts = [
             s.sources[0] for at, s in plan.by_slot().items() if shapes[at].kind == "terms"
         ]
 
         wanted = needed(self._runners, [self._answers, self._ranking])
         self._filled, places = _row_form(schema, self._runners, wanted)
+        if derivation:
+            filled, features = self._filled, derivation.row_form()
+            self._filled = lambda values: filled(features(values))
         self._answers_at, self._ranking_at = places[self._answers], places[self._ranking]
         runners = [self._runners[slot] for slot in wanted if slot >= plan.columns]
         cells = plan.columns + sum(runner.cells for runner in runners)
         self._chunk_rows = max(_CHUNK_CELLS // cells, min(_WIDE_CHUNK_CELLS // cells, 256), 32)
+
+        self._features = plan.columns
 
         self.has_probabilities = outputs.kind == "probabilities"
         self.work = sum(runner.work for runner in runners)
@@ -130,7 +140,7 @@ class Scorer:
         whole = Explanation(
             np.empty(len(classes)),
             np.empty(len(classes)),
-            np.empty((len(classes), len(columns))),
+            np.empty((len(classes), self._features)),
             {column: [] for column in self._explainer.text_columns},
         )
         with np.errstate(all="ignore"):
@@ -140,11 +150,12 @@ class Scorer:
                 whole.contributions[rows] = part.contributions
                 for column, words in part.words.items():
                     whole.words[column] += words
-        return whole
+        return whole.by_input(self._derivation, columns) if self._derivation else whole
 
     def batches(self, columns: Columns) -> Iterator[tuple[slice, Batch]]:
-        """The rows in chunks, each with its place among them."""
+        """The rows' features in chunks, each with its place among them."""
         size = len(columns[0])
+        columns = self._derivation.many(columns) if self._derivation else columns
         cost = np.full(size, 1 / self._chunk_rows)
         for text in self._texts:
             cost += np.fromiter(map(len, columns[text]), np.intp, size) / _CHUNK_CHARACTERS

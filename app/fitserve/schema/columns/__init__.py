@@ -17,6 +17,7 @@ from fitserve.schema.columns.base import MISSING, Remark, Value, Values
 from fitserve.schema.columns.boolean import BooleanColumn
 from fitserve.schema.columns.category import CategoryColumn
 from fitserve.schema.columns.date import DateColumn
+from fitserve.schema.columns.key import KeyColumn
 from fitserve.schema.columns.number import NumberColumn
 from fitserve.schema.columns.text import TextColumn
 
@@ -27,6 +28,7 @@ __all__ = [
     "Column",
     "ColumnType",
     "DateColumn",
+    "KeyColumn",
     "NumberColumn",
     "Remark",
     "Schema",
@@ -36,7 +38,7 @@ __all__ = [
 
 ColumnType = Literal["number", "integer", "boolean", "category", "text", "date"]
 Column = Annotated[
-    NumberColumn | BooleanColumn | DateColumn | CategoryColumn | TextColumn,
+    NumberColumn | BooleanColumn | DateColumn | CategoryColumn | TextColumn | KeyColumn,
     Field(discriminator="type"),
 ]
 

@@ -1,0 +1,118 @@
+"""The key of a table that the model holds, read as its row there. A missing value is NaN.
+
+The keys may be people's, so nothing that is published names one.
+"""
+
+import itertools
+import math
+from collections.abc import Iterator, Sequence
+from decimal import Decimal
+from functools import cached_property
+from typing import Any, Literal, Self
+
+from pydantic import Field
+
+from fitserve.errors import quoted
+from fitserve.schema.columns.base import (
+    NOT_UNICODE,
+    BaseColumn,
+    Json,
+    Remark,
+    Value,
+    Values,
+    described,
+    is_unicode,
+)
+from fitserve.schema.spellings import category_key, composed, written
+
+UNKNOWN = -1.0
+_LONGEST = 1000
+
+
+class KeyColumn(BaseColumn):
+    """A key that the table lacks is read as `UNKNOWN`, with a warning."""
+
+    type: Literal["key"] = "key"
+    keys: tuple[str, ...] = Field(description="In the order of the table's rows.", repr=False)
+    exact: bool = Field(False, description="Whether letter case and leading zeros count.")
+
+    @classmethod
+    def of(cls, name: str, keys: Sequence[str]) -> Self:
+        """Spelling counts only where it tells two of the keys apart."""
+        plain = [*map(_plain, keys)]
+        if len(set(plain)) == len(set(keys)):
+            return cls(name=name, keys=plain)
+        return cls(name=name, keys=[*map(composed, keys)], exact=True)
+
+    @cached_property
+    def _rows(self) -> dict[str, int]:
+        return dict(zip(self.keys, itertools.count()))
+
+    @cached_property
+    def _are_integers(self) -> bool:
+        return not self.exact and all(map(str.isdecimal, self.keys))
+
+    @cached_property
+    def _made_up(self) -> str | int:
+        if self._are_integers:
+            return next(key for key in itertools.count(0, -1) if str(key) not in self._rows)
+        tried = map("example {}".format, itertools.count(1))
+        return next(key for key in tried if key not in self._rows)
+
+    def show(self, value: Any) -> str | int | None:
+        if math.isnan(value):
+            return None
+        return self._made_up if value == UNKNOWN else self.keys[int(value)]
+
+    def show_given(self, value: Any, raw: Any) -> Any:
+        return None if math.isnan(value) else raw if type(raw) is int else str(raw)
+
+    def public_value(self, raw: Any) -> Any:
+        return self._made_up
+
+    def typical(self, values: Values) -> Iterator[float]:
+        yield UNKNOWN
+
+    def _spells_missing(self, text: str) -> bool:
+        return text not in self._rows and super()._spells_missing(text) and self._row(text) is None
+
+    def _read(self, raw: Any) -> Value | Remark:
+        if isinstance(raw, bool) or not isinstance(raw, str | int | float | Decimal):
+            if label := written(raw):
+                return self._read(label)
+            return Remark("key_type", f"Expected a string or a number, not {described(raw)}.")
+        if not isinstance(raw, str) and not -1e300 < raw < 1e300:
+            return Remark("finite_number", "Expected a key, not an infinite number.")
+        if isinstance(raw, float) and abs(raw) >= 2**53:
+            return Remark("key_type", "This number has lost digits. Send the key as a string.")
+        text = raw if isinstance(raw, str) else category_key(str(raw))
+        if (row := self._row(text)) is not None:
+            return float(row)
+        if len(text) > _LONGEST:
+            message = f"Has {len(text):,} characters, and the limit is {_LONGEST:,}."
+            return Remark("string_too_long", message)
+        if not is_unicode(text):
+            return NOT_UNICODE
+        message = f"{quoted(text)} is not in the lookup table, so its columns count as missing."
+        return Remark("unknown_key", message, UNKNOWN)
+
+    def _row(self, text: str) -> int | None:
+        if (row := self._rows.get(text)) is not None or len(text) > _LONGEST:
+            return row
+        return self._rows.get(composed(text.strip()) if self.exact else _plain(text))
+
+    def _summary(self) -> list[str]:
+        return [f"{len(self.keys):,} in the lookup table"]
+
+    def _json_schema(self, max_text: int) -> Json:
+        kind = "integer" if self._are_integers else "string"
+        return {"type": kind, "description": "A key of a table that the model holds."}
+
+    def _mild_values(self) -> list[Any]:
+        return [0.0, len(self.keys) - 1.0, UNKNOWN]
+
+
+def _plain(text: str) -> str:
+    """Spreadsheets and pandas drop the zeros of 00123."""
+    key = text if text.isascii() and text.isdecimal() else category_key(text)
+    return (key.lstrip("0") or "0") if key.isdecimal() else key
