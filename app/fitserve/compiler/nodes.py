@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from fitserve.scoring.forest import breadth_first
+from fitserve.scoring.nodes import breadth_first
 from fitserve.scoring.steps import Floats
 from fitserve.scoring.trees import Trees
 

@@ -10,9 +10,10 @@ import numpy as np
 from pydantic import Field
 
 from fitserve.scoring import kernels
-from fitserve.scoring.forest import Forest, Nodes
+from fitserve.scoring.forest import Forest
 from fitserve.scoring.heads import Layout
 from fitserve.scoring.kernels import Struct, has_form, records
+from fitserve.scoring.nodes import Nodes
 from fitserve.scoring.steps import (
     Array,
     Batch,

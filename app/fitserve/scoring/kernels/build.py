@@ -16,7 +16,8 @@ from pathlib import Path
 FOLDER = Path(__file__).parent
 SOURCES = sorted(FOLDER.glob("*.c"))
 # Named after its source, so that a library from before a change is never loaded.
-LIBRARY = FOLDER / f"kernels-{zlib.crc32(b''.join(map(Path.read_bytes, SOURCES))):08x}.so"
+_CHECKSUM = zlib.crc32(b"".join(map(Path.read_bytes, sorted(FOLDER.glob("*.[ch]")))))
+LIBRARY = FOLDER / f"kernels-{_CHECKSUM:08x}.so"
 
 # A fused multiply-add would round differently from one processor to the next.
 FLAGS = ("-std=c11", "-O3", "-ffp-contract=off", "-fno-math-errno", "-fno-trapping-math")

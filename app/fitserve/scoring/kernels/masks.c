@@ -1,4 +1,4 @@
-/* Finds a row's leaves in small trees without walking them. `scoring/forest.py` makes the masks,
+/* Finds a row's leaves in small trees without walking them. `scoring/masks.py` makes the masks,
  * and vouches for every index.
  *
  * A tree's leaves are the bits of a word, from left to right. A node at which the row would turn
@@ -6,7 +6,7 @@
  * the first that remains. No step waits on another, as those of a walk do.
  */
 
-#include <stdint.h>
+#include "forest.h"
 
 enum { RUN = 16 }; /* So many trees' words fit the processor's registers. */
 
@@ -17,7 +17,7 @@ typedef struct {
     int32_t last_mask; /* One past it. */
 } Ruling;
 
-typedef struct Masks {
+struct Masks {
     const int64_t *first_ruling; /* (columns,) */
     const Ruling *rulings;
     const uint64_t *tables; /* (tables, words) */
@@ -31,12 +31,12 @@ typedef struct Masks {
     int64_t groups;
     int64_t width;
     int64_t float32;
-} Masks;
+};
 
 /* How many words `add_masked` needs to work in. */
 int64_t masks_room(const Masks *masks) { return masks->words + masks->column_count; }
 
-static void rule_out(const Masks *masks, const int32_t *bins, uint64_t *restrict left) {
+static void rule_out(const Masks *masks, const Bin *bins, uint64_t *restrict left) {
     uint64_t *tables = &left[masks->words];
     int64_t count = 0;
     for (int64_t column = 0; column < masks->column_count; column++) {
@@ -67,7 +67,7 @@ static inline double leaf(const Masks *masks, const uint64_t *left, int64_t tree
 }
 
 /* Adds all trees, in their order, to one row whose sums are `rows` apart. */
-void add_masked(const Masks *masks, const int32_t *bins, uint64_t *room, double *sums,
+void add_masked(const Masks *masks, const Bin *bins, uint64_t *room, double *sums,
                 int64_t rows) {
     rule_out(masks, bins, room);
     for (int64_t group = 0; group < masks->groups; group++) {
