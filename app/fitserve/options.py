@@ -120,6 +120,12 @@ class TrainOptions(TableOptions):
         default=(),
     )
     id: str | None = option(_ID, "COLUMN")
+    increasing: Repeatable = option(
+        "The prediction never falls as this column rises.", "COLUMN", default=()
+    )
+    decreasing: Repeatable = option(
+        "The prediction never rises as this column rises.", "COLUMN", default=()
+    )
     gap: Repeatable = option(
         "Among numbers or dates, take this text as missing.", "TEXT", key="data.gaps", default=()
     )

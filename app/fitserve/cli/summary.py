@@ -14,6 +14,7 @@ from fitserve.report.evidence import ModelReport
 from fitserve.report.wording import (
     METRICS,
     audience,
+    constraints,
     counted,
     distinct,
     held_out_how,
@@ -47,7 +48,7 @@ def print_summary(saved: Saved, *, messages_only: bool = False) -> None:
         beside = [str(note) for note in notes if note.code in _BESIDE_THE_SCORES]
         notes = [note for note in notes if note.code not in _BESIDE_THE_SCORES]
         parts: list[Iterable[str]] = [_columns(saved), _dropped(manifest), _scores(manifest)]
-        parts += [[*_threshold(manifest), *_intervals(manifest), *beside]]
+        parts += [[*constraints(manifest)], [*_threshold(manifest), *_intervals(manifest), *beside]]
         parts += [top_scored_lines(manifest.scores.top_scored, manifest.positive_class)]
         parts += [_confusion(report) if report else (), _next_steps(saved)]
         print("", *("\n".join(lines) + "\n" for part in parts if (lines := [*part])), sep="\n")

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 from sklearn import calibration
+from sklearn._loss import AbsoluteError
 from sklearn.model_selection._search_successive_halving import (
     HalvingGridSearchCV,
     HalvingRandomSearchCV,
@@ -82,6 +83,13 @@ def boosting_start(boosting: Any) -> Floats:
 def histogram_start(boosting: Any) -> Floats:
     start: Floats = boosting._baseline_prediction[0]
     return start
+
+
+def absolute_error_by_gradient() -> Any:
+    """The loss, for histogram boosting that leaves each leaf as the gradients set it."""
+    loss = AbsoluteError()
+    loss.differentiable, loss.constant_hessian = True, False
+    return loss
 
 
 def histogram_trees(boosting: Any) -> list[list[tuple[Any, Any]]]:

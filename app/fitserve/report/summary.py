@@ -9,6 +9,7 @@ from fitserve.report.evidence import ModelReport
 from fitserve.report.wording import (
     amount,
     audience,
+    constraints,
     counted,
     distinct,
     held_out_how,
@@ -55,6 +56,7 @@ def opening(report: ModelReport, shares: Floats) -> list[str]:
     if not manifest.scores.metrics:
         return [said]
     rows = counted(manifest.rows, "row")
+    said = " ".join([said, *constraints(manifest)])
     return [said, f"The data has {rows}. {_dropped(manifest)}"]
 
 

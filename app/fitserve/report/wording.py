@@ -9,7 +9,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 
 from fitserve.errors import shortened
-from fitserve.store.manifest import RANDOM, SPLIT, Scores, Validation
+from fitserve.store.manifest import RANDOM, SPLIT, ModelCard, Scores, Validation
 from fitserve.tasks import Label
 from fitserve.tasks.metrics import OF_POSITIVE
 
@@ -157,6 +157,23 @@ def held_out_how(scores: Scores) -> Iterator[str]:
             " If the model is for new groups or later rows, give --group COLUMN or --time COLUMN."
         )
     yield said
+
+
+def constraints(card: ModelCard) -> Iterator[str]:
+    """Which columns are constrained, and what that cost."""
+    answer = "The prediction"
+    if card.positive_class is not None:
+        answer = f"The probability of “{named(card.positive_class)}”"
+    for verb, names in (("falls", card.increasing), ("rises", card.decreasing)):
+        if names:
+            columns = " or ".join(f"“{named(name)}”" for name in names)
+            yield f"{answer} never {verb} as {columns} rises."
+    own, free = card.scores.metrics, card.scores.unconstrained
+    if figures := [
+        f"{metric_name(key)} {score(own[key])} against {score(free[key])}"
+        for key in filter(free.__contains__, METRICS)
+    ]:
+        yield f"Cost of the constraints: {', '.join(figures)}, for a model trained without them."
 
 
 def other_readings(scores: Scores) -> Iterator[str]:

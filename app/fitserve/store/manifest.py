@@ -102,6 +102,7 @@ class Scores(_Record):
     baseline: dict[str, float] = Field({}, description="Of the majority class, or of the mean.")
     beats_baseline: bool | None = Field(None, description="None when nothing was measured.")
     other_scores: tuple[OtherScores, ...] = ()
+    unconstrained: dict[str, float] = Field({}, description="Of training without constraints.")
     coverage: tuple[Coverage, ...] = ()
     abstention: tuple[Abstention, ...] = ()
     top_scored: tuple[TopScored, ...] = ()
@@ -138,6 +139,8 @@ class ModelCard(_Record):
     inputs: Schema
     key: str | None = Field(None, description="The ignored column that callers send to name a row.")
     dropped: tuple[Dropped, ...] = ()
+    increasing: tuple[str, ...] = Field((), description="The answer never falls as these rise.")
+    decreasing: tuple[str, ...] = Field((), description="It never rises as these do.")
     classes: tuple[Label, ...] | None = None
     positive_class: Label | None = None
     threshold: float | None = None

@@ -281,7 +281,7 @@ _CHECKSUMS = TypeAdapter(dict[str, str])
 _AS_SAVED = {
     *("task_name", "target", "rows", "estimator", "classes", "positive_class", "threshold", "key"),
     *("dropped", "example", "operating_points", "credit", "libraries", "created", "compiled"),
-    *("miss_cost", "threshold_rule"),
+    *("miss_cost", "threshold_rule", "increasing", "decreasing"),
 }
 
 

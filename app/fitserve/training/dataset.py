@@ -1,7 +1,7 @@
 """The rows that a model learns from, typed and checked."""
 
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -89,6 +89,8 @@ class Dataset:
     other_structures: tuple[Structure, ...] = ()
     """The other readings of the table, under which the chosen model is scored too."""
     notes: tuple[Finding, ...] = ()
+    monotonic: Mapping[str, int] = field(default_factory=dict)
+    """1 where the value or the last class's probability must rise with a column, and else -1."""
 
     @property
     def groups(self) -> Positions | None:
@@ -119,7 +121,8 @@ class Dataset:
     def take(self, rows: Positions) -> "Dataset":
         target = replace(self.target, truth=self.target.truth[rows])
         columns = [values[rows] for values in self.columns]
-        return Dataset(self.schema, columns, target, self.structure.take(rows))
+        structure = self.structure.take(rows)
+        return Dataset(self.schema, columns, target, structure, monotonic=self.monotonic)
 
     @classmethod
     def of(

@@ -1,6 +1,7 @@
 """Chooses, scores and fits a model, so that no score comes from a row that shaped its answer."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any, Literal
 
@@ -38,6 +39,7 @@ from fitserve.training.validation.thresholds import (
 )
 
 _SCORING = "Scoring on held-out rows"
+_NEED_NO_THRESHOLD = ("roc_auc", "log_loss", "r2", "rmse", "mae", "deviance")
 
 
 def train(data: Dataset, recipe: Recipe, progress: Progress) -> TrainedModel:
@@ -95,6 +97,11 @@ class _Trainer:
         scores, compiled = scores.model_copy(update={"other_scores": others}), None
         if data.task.takes_interval:
             compiled, scores = with_intervals(pipeline, data, held_out, scores)
+        if data.monotonic:
+            self._workers.progress("Training without the constraints, to see what they cost")
+            free = replace(data, monotonic={})
+            trainer = _Trainer(free, recipe, Trials.of(free, recipe), self._workers)
+            scores = scores.model_copy(update={"unconstrained": trainer.metrics()})
         card = self._card(chosen, scores, deciding)
 
         def influence() -> Floats:
@@ -117,6 +124,16 @@ class _Trainer:
         settings = (first.features, first.model) if choice.leaderboard and is_nameable else None
         return TrainedModel(pipeline, card, evidence, recorded(recipe, settings), compiled)
 
+    def metrics(self) -> dict[str, float]:
+        """Those that `run` would give and that need no threshold, without its last fit."""
+        folds = [self._split] if self._split else self._folds
+        outer = [None] if self._split else range(len(folds))
+        choices = choose(
+            self._fitter, self._trials, self._splitter, self._rows, outer, self._workers
+        )
+        found = self._scoring.task.measure(self._held_out([c.model for c in choices], folds))
+        return {name: found[name] for name in _NEED_NO_THRESHOLD if name in found}
+
     def _card(self, chosen: Blend, scores: Scores, deciding: dict[str, Any]) -> ModelCard:
         data, recipe = self._data, self._recipe
         return ModelCard(
@@ -129,6 +146,8 @@ class _Trainer:
             inputs=data.schema,
             key=recipe.id,
             dropped=tuple(Dropped(name=name, reason=why) for name, why in recipe.drop.items()),
+            increasing=recipe.increasing,
+            decreasing=recipe.decreasing,
             classes=data.target.classes,
             positive_class=recipe.threshold.positive,
             miss_cost=recipe.threshold.miss_cost,

@@ -32,7 +32,9 @@ def read_features(
             rule = recipe.columns.get(name)
             typed[name] = read_column(table, name, rule)
             if not recipe.keep_outliers:
-                typed[name], found = without_outliers(table, typed[name])
+                typed[name], found = without_outliers(
+                    table, typed[name], name in recipe.constrained
+                )
                 notes += found
             if not (rule and rule.type):
                 notes += column_notes(table, typed[name][0])

@@ -26,8 +26,13 @@ _NEAR, _FAR, _VERY_FAR = 2, 10, 20
 _NINES = re.compile(r"-?9+[789](\.9+)?")
 
 
-def without_outliers(table: Table, pair: TypedColumn) -> tuple[TypedColumn, list[Finding]]:
-    """The column without such values. A sentinel value is then missing in requests too."""
+def without_outliers(
+    table: Table, pair: TypedColumn, is_constrained: bool = False
+) -> tuple[TypedColumn, list[Finding]]:
+    """The column without such values. A sentinel value is then missing in requests too.
+
+    That would break a constraint, so a constrained column keeps its sentinel values.
+    """
     column, values = pair
     if not isinstance(column, NumberColumn | DateColumn):
         return pair, []
@@ -40,6 +45,9 @@ def without_outliers(table: Table, pair: TypedColumn) -> tuple[TypedColumn, list
     if not (rows := _beyond(values, least_distance)).any():
         return pair, []
     spellings = sentinels(table, column.name, values, rows)
+    if spellings and is_constrained:
+        outcome = "kept, since the constraint holds for every value"
+        return pair, [_note(table, column.name, rows, outcome)]
     values = np.where(rows, np.nan, values)
     changes = {
         "gaps": tuple(sorted({*column.gaps, *spellings})),

@@ -15,7 +15,7 @@ from fitserve.schema.validator import Validator
 from fitserve.store.manifest import ModelCard
 from fitserve.tables.table import Table, row_key
 from fitserve.training.dataset import Dataset, Target, TypedColumn
-from fitserve.training.preparation import columns, leakage
+from fitserve.training.preparation import columns, constraints, leakage
 from fitserve.training.preparation.screening import (
     CHECKS,
     FITTED_CHECKS,
@@ -59,6 +59,7 @@ def prepare(table: Table, recipe: Recipe, live: ModelCard | None = None) -> Prep
     left_out = tuple(unread(labelled, recipe))
     unused = [str(each.column) for each in left_out]
     typed, cell_notes = columns.read_features(labelled, recipe, unused)
+    monotonic = constraints.monotonic(recipe, typed, target, positive)
 
     screening = Screening(labelled, recipe, target, typed, left_out).after(CHECKS)
     leaks = {each.column for each in screening.dropped if each.code == "leak"}
@@ -71,7 +72,7 @@ def prepare(table: Table, recipe: Recipe, live: ModelCard | None = None) -> Prep
     screening = replace(screening, structure=structure, others=others).without(findings)
     # Rows of one group are alike whatever their number means.
     has_groups = any(each.validation.by_groups for each in (structure, *others))
-    may_be_classes = not (recipe.task or has_groups)
+    may_be_classes = not (recipe.task or has_groups or monotonic)
     if may_be_classes and (note := numbers_name_classes(target, screening.plain.values())):
         data, recipe = prepare(table, recipe.model_copy(update={"task": "classification"}), live)
         return Prepared(replace(data, notes=(note, *data.notes)), recipe)
@@ -111,6 +112,7 @@ def prepare(table: Table, recipe: Recipe, live: ModelCard | None = None) -> Prep
         "threshold": recipe.threshold.model_copy(update={"positive": positive}),
     }
     data = Dataset(schema, [values for _, values in pairs], target, structure, others, notes)
+    data = replace(data, monotonic=monotonic)
     return Prepared(data, recipe.model_copy(update=keys))
 
 
@@ -178,7 +180,9 @@ def _as_callers_send(
         column, values = kept[old.name]
         if old.nullable:
             column = column.model_copy(update={"nullable": True})
-        if not set(old.gaps) <= set(column.gaps):
+        if not set(old.gaps) <= set(column.gaps) and not (
+            old.markers and old.name in recipe.constrained
+        ):
             wider = column.model_copy(update={"gaps": tuple(sorted({*column.gaps, *old.gaps}))})
             learnt = set(compress(table.columns[old.name], column.filled(values)))
             column = column if any(wider.read(cell) is MISSING for cell in learnt) else wider

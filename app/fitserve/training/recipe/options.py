@@ -119,7 +119,18 @@ def _changed(recipe: Recipe, options: TrainOptions) -> Recipe:
         else:
             table.pop(name, None)
     flags = {key: flag(name) for name, key in _KEYS.items()}
-    return checked(keys | _changed_columns(recipe, options), "the options", flags)
+    keys |= _changed_columns(recipe, options) | _changed_constraints(recipe, options)
+    return checked(keys, "the options", flags)
+
+
+def _changed_constraints(recipe: Recipe, options: TrainOptions) -> dict[str, list[str]]:
+    """The options add to the recipe's, which end only for a column that is turned or dropped."""
+    named = [*options.increasing, *options.decreasing, *options.drop]
+    ended = {find_column(name, recipe.constrained) for name in named}
+    return {
+        key: [*(name for name in getattr(recipe, key) if name not in ended), *getattr(options, key)]
+        for key in ("increasing", "decreasing")
+    }
 
 
 def _changed_columns(recipe: Recipe, options: TrainOptions) -> dict[str, Any]:

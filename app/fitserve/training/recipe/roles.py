@@ -6,6 +6,7 @@ from itertools import combinations
 from typing import TYPE_CHECKING, Any, Literal
 
 from fitserve.errors import UsageError, quoted, suggestion
+from fitserve.schema.columns import ColumnRule
 from fitserve.schema.spellings import find_column
 from fitserve.tables.table import Table
 
@@ -26,7 +27,9 @@ class Role:
     exclusive: bool = False
     """Whether its column can have no other role."""
     many: bool = False
-    """Whether the recipe has a table of columns under its key, and not one name."""
+    """Whether the recipe has a list or a table of columns under its key, and not one name."""
+    keeps: bool = False
+    """Whether it makes its columns features. No two such roles go together."""
     validates: bool = False
     """Whether it says which rows are held out, in place of `independent` or a [split]."""
     may_be_absent: bool = False
@@ -46,6 +49,8 @@ ROLES = (
     Role("group", "the --group", "if kept", validates=True),
     Role("time", "the --time", "yes", validates=True, keyword=ROW_ORDER),
     Role("drop", "dropped", "never", many=True, may_be_absent=True),
+    Role("increasing", "--increasing", "yes", many=True, keeps=True),
+    Role("decreasing", "--decreasing", "yes", many=True, keeps=True),
     FEATURE,
 )
 
@@ -78,19 +83,25 @@ def with_real_names(
     keys: dict[str, Any] = {}
     for role in ROLES:
         given, skipped = getattr(recipe, role.key), absent if role.may_be_absent else ()
-        if role.many:
+        if isinstance(given, tuple):
+            keys[role.key] = tuple(real(dict.fromkeys(given), skipped))
+        elif role.many:
             keys[role.key] = real(given, skipped)
         elif role.columns(recipe) and given not in skipped:
             keys[role.key] = column_named(given, table, source)
     keys["rows"] = recipe.rows.model_copy(update={"where": real(recipe.rows.where)})
     recipe = recipe.model_copy(update=keys)
     _check_conflicts(recipe)
-    return recipe
+    kept = {name: ColumnRule() for role in ROLES if role.keeps for name in role.columns(recipe)}
+    return recipe.model_copy(update={"columns": kept | recipe.columns})
 
 
 def _check_conflicts(recipe: "Recipe") -> None:
     for one, other in combinations(ROLES, 2):
-        if one.exclusive or other.exclusive or (other is FEATURE and one.as_feature == "never"):
+        uses = {each.as_feature for each in (one, other)}
+        is_feature = other is FEATURE or one.keeps or other.keeps
+        clash = (is_feature and "never" in uses) or (one.keeps and other.keeps)
+        if one.exclusive or other.exclusive or clash:
             for name in sorted({*one.columns(recipe)} & {*other.columns(recipe)}):
                 raise UsageError(
                     f"{quoted(name)} is {one.title}, so it cannot be {other.title}. Give it only "

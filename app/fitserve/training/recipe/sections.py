@@ -177,6 +177,8 @@ class Recipe(_Section):
     group: str | None = None
     time: str | None = None
     independent: bool = False
+    increasing: tuple[str, ...] = ()
+    decreasing: tuple[str, ...] = ()
     keep_outliers: bool = False
     effort: Effort = "normal"
     data: Data
@@ -194,6 +196,10 @@ class Recipe(_Section):
     def is_settled(self) -> bool:
         """Whether it leaves the task and the columns nothing to infer, as a saved recipe does."""
         return self.task is not None and self.other_columns == "drop"
+
+    @property
+    def constrained(self) -> tuple[str, ...]:
+        return (*self.increasing, *self.decreasing)
 
     @model_validator(mode="after")
     def _has_one_validation(self) -> Self:

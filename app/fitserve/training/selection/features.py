@@ -1,6 +1,7 @@
 """The scikit-learn steps that turn a frame into a matrix, and which columns get more of them."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from itertools import product
 from typing import Any
 
@@ -28,10 +29,11 @@ from sklearn.preprocessing import (
 from fitserve.compiler.dates import date_parts
 from fitserve.schema.columns import CategoryColumn
 from fitserve.tasks.metrics import Floats
-from fitserve.training.dataset import Dataset, Positions
+from fitserve.training.dataset import Dataset, Positions, TypedColumn
 from fitserve.training.recipe.sections import FeatureSettings
 from fitserve.training.selection.candidates import Candidate
 from fitserve.training.selection.estimators import learners
+from fitserve.training.selection.monotonic import branch_names
 
 Step = tuple[str, Any]
 Branch = tuple[str, Any, str | list[str]]
@@ -78,6 +80,7 @@ def feature_steps(
         branches = _for_linear(data, features, RARE if encoding == "one-hot" else 1)
     else:
         branches = {"smooth": _for_network, "codes": _as_codes, "means": _as_means}[encoding](data)
+    branches += _monotonic(data, _filled(features, "median") if is_linear else [])
     for n, (name, each) in enumerate(product(_names(data, "text"), candidate.readings), 1):
         branches.append((f"text_{n}", terms(name, vectorizer(each)), name))
     branches = [branch for branch in branches if branch[2] != []]
@@ -104,11 +107,22 @@ def vectorizer(features: FeatureSettings) -> TfidfVectorizer:
     )
 
 
+def _monotonic(data: Dataset, steps: list[Step]) -> Iterator[Branch]:
+    """A constrained column is in no other branch, and a date is only its day's number."""
+    dates = {column.name for column, _ in data.of_type("date")}
+    for name, branch in branch_names(data).items():
+        own = [("parts", date_parts(["days"])), *steps] if name in dates else steps
+        yield branch, Pipeline(own) if own else "passthrough", [name]
+
+
+def _filled(features: FeatureSettings, strategy: str, scaled: bool = True) -> list[Step]:
+    imputer = SimpleImputer(strategy=strategy, add_indicator=True, keep_empty_features=True)
+    scaler = _SCALERS.get(features.scaling) if scaled else None
+    return [("fill", imputer), *([("scale", scaler())] if scaler else [])]
+
+
 def _for_linear(data: Dataset, features: FeatureSettings, least_rows: int) -> list[Branch]:
-    def filled(strategy: str, scaled: bool = True) -> list[Step]:
-        imputer = SimpleImputer(strategy=strategy, add_indicator=True, keep_empty_features=True)
-        scaler = _SCALERS.get(features.scaling) if scaled else None
-        return [("fill", imputer), *([("scale", scaler())] if scaler else [])]
+    filled = partial(_filled, features)
 
     def one_hot(rare: int | None) -> OneHotEncoder:
         return OneHotEncoder(
@@ -224,7 +238,11 @@ def _categories(data: Dataset) -> list[tuple[CategoryColumn, NDArray[Any]]]:
 
 
 def _names(data: Dataset, *types: str) -> list[str]:
-    return [column.name for column, _ in data.of_type(*types)]
+    return [column.name for column, _ in _unconstrained(data, *types)]
+
+
+def _unconstrained(data: Dataset, *types: str) -> list[TypedColumn]:
+    return [pair for pair in data.of_type(*types) if pair[0].name not in data.monotonic]
 
 
 def correlated_groups(data: Dataset) -> list[list[str]]:
@@ -238,7 +256,7 @@ def correlated_groups(data: Dataset) -> list[list[str]]:
     step = 1 + len(data) // _CORRELATED_ROWS
     numbers = {
         column.name: values[::step]
-        for column, values in data.of_type("number", "integer")
+        for column, values in _unconstrained(data, "number", "integer")
         if len(np.unique(values[::step])) > _FEW_VALUES
     }
     if not numbers:
@@ -257,7 +275,7 @@ def may_be_codes(data: Dataset) -> list[str]:
     Their values recur, and are either strewn thinly or in an order that predicts nothing.
     """
     found = []
-    for column, values in data.of_type("integer"):
+    for column, values in _unconstrained(data, "integer"):
         distinct = np.unique(values[~np.isnan(values)])
         if _LEAST_CODES <= len(distinct) <= len(values) / _ROWS_A_CODE and (
             np.ptp(distinct) > 3 * len(distinct) or _is_rough(values, data)

@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -19,6 +20,7 @@ from fitserve.training.selection.blends import Blend
 from fitserve.training.selection.candidates import Candidate, Family
 from fitserve.training.selection.estimators import floored, learners
 from fitserve.training.selection.features import feature_steps, vectorizer
+from fitserve.training.selection.monotonic import directions, fit_monotonic
 from fitserve.training.validation.splitters import Fold
 
 
@@ -94,6 +96,7 @@ class Fitter:
         first, labels, model = family[0], self._labels[rows], None
         steps = feature_steps(self.data.take(rows), first, terms)
         matrix = (encoder := Pipeline(steps)).fit_transform(self._frame.iloc[rows], labels)
+        signs = directions(encoder, self.data, matrix.shape[1])
         for candidate in family:
             fresh = candidate.estimator(self.data, len(rows))
             settings = fresh.get_params(deep=False)
@@ -103,7 +106,8 @@ class Fitter:
                 model.set_params(**settings | {"warm_start": True})
             with warnings.catch_warnings(record=True) as caught:
                 warnings.simplefilter("always", ConvergenceWarning)
-                candidate.fit(model, matrix, labels, **self._weights(candidate, rows))
+                fit = partial(candidate.fit, **self._weights(candidate, rows))
+                fit_monotonic(fit, model, matrix, labels, signs)
             stopped = any(issubclass(each.category, ConvergenceWarning) for each in caught)
             last = floored(model) if self._never_negative else model
             yield Fitted(Pipeline([*encoder.steps, ("model", last)]), converged=not stopped)

@@ -200,11 +200,11 @@ def members(
     found = []
     if data.width <= _MOST_CLASSES_FOR_BOOSTING:
         found += _boosting(data, reading, model, share)
-    # A network cannot weigh its classes by itself.
-    if model.class_weight != "balanced":
+    # A network cannot weigh its classes by itself. Neither it nor a forest keeps a constraint.
+    if model.class_weight != "balanced" and not data.monotonic:
         # Without boosting, its budget is the network's.
         found.append(_networks(data, reading, model, share * (1 if found else 3), work))
-    if data.width <= _MOST_CLASSES_FOR_FORESTS:
+    if data.width <= _MOST_CLASSES_FOR_FORESTS and not data.monotonic:
         found.append(_forest(data, reading, model, effort))
     if data.width <= _MOST_CLASSES_FOR_BOOSTING and share_of_rare(data) > _LEAST_RARE:
         linear = (model.model_copy(update={"kind": "linear", "C": c}) for c in (0.3, 2.0, 10.0))
