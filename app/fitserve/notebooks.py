@@ -11,11 +11,24 @@ from fitserve.importing.run import import_pipeline
 from fitserve.options import ImportOptions, TrainOptions
 from fitserve.progress import silent
 from fitserve.publishing.saving import Saved
-from fitserve.serving.local import LocalModel, load
+from fitserve.serving.local import LocalModel
+from fitserve.serving.model import Model
 from fitserve.store.folder import ModelFolder
 from fitserve.tables.locations import Location
 from fitserve.training.recipe.options import recipe_for
 from fitserve.training.run import run_recipe
+
+
+class SavedModel(LocalModel):
+    """A version that was just saved. If it is not `live`, `held_back` has the reasons' codes."""
+
+    def __init__(self, saved: Saved, folder: ModelFolder) -> None:
+        super().__init__(Model(folder.open(saved.name, saved.version)))
+        self.live, self.held_back = saved.live, saved.held_back
+
+    @property
+    def description(self) -> dict[str, Any]:
+        return super().description | {"live": self.live, "held_back": self.held_back}
 
 
 def train(
@@ -26,7 +39,7 @@ def train(
     no_promote: bool = False,
     progress: bool = True,
     **options: Any,
-) -> LocalModel:
+) -> SavedModel:
     """Train a model, save it as a new version, and give that version.
 
     `data` is a pandas or Polars frame, an Arrow table, or whatever `fitserve train` takes as FILE.
@@ -51,7 +64,7 @@ def import_model(
     no_promote: bool = False,
     progress: bool = True,
     **options: Any,
-) -> LocalModel:
+) -> SavedModel:
     """Compile a fitted model, prove it equal on `data`, save it as a new version, and give that.
 
     `model` may also be the path of a saved one. Any option of `fitserve import` is a keyword, and
@@ -72,6 +85,6 @@ def import_model(
 
 def _opened(
     saved: Saved, models: str | os.PathLike[str], trust_pickles: bool = False
-) -> LocalModel:
+) -> SavedModel:
     print_summary(saved, messages_only=True)
-    return load(saved.name, models, saved.version, trust_pickles=trust_pickles)
+    return SavedModel(saved, ModelFolder(models, trust_pickles))

@@ -13,6 +13,9 @@ from fitserve.options import ImportOptions, TrainOptions
 if TYPE_CHECKING:
     from fitserve.publishing.saving import Saved
 
+HELD_BACK = 3
+"""The exit status when a version that was meant to go live has not."""
+
 NoPromote = Annotated[
     bool, typer.Option("--no-promote", help="Save the version, but do not make it live.")
 ]
@@ -47,7 +50,7 @@ def train(
         raise UsageError("--examples runs its recipes as they are. To change one, train it alone.")
 
     from fitserve.cli.question import answer
-    from fitserve.cli.summary import description, print_summary
+    from fitserve.cli.summary import print_summary
     from fitserve.store.folder import EXAMPLE_NAMES, EXAMPLES, ModelFolder
     from fitserve.training.recipe.options import recipe_for
     from fitserve.training.run import run_recipe
@@ -58,7 +61,7 @@ def train(
 
     while file is not None:
         try:
-            _print(run(file, options), as_json)
+            _finish(run(file, options), as_json, no_promote)
             return
         except ChoiceRequired as asked:
             options = TrainOptions.of({**vars(options), **answer(asked, file, context).options})
@@ -66,9 +69,11 @@ def train(
     for name in EXAMPLE_NAMES:
         saved = run(EXAMPLES / name / "recipe.toml", options)
         print_summary(saved, messages_only=as_json)
-        described.append(description(saved))
+        described.append(saved.description)
     if as_json:
         print(json.dumps({"models": described}, indent=2))
+    if not (no_promote or all(each["live"] for each in described)):
+        raise typer.Exit(HELD_BACK)
 
 
 @with_options
@@ -91,7 +96,7 @@ def retrain(
 
     folder = ModelFolder(models)
     recipe = recipe_again(folder.open(model), file, options)
-    _print(run_recipe(recipe, folder, say, promote=not no_promote), as_json)
+    _finish(run_recipe(recipe, folder, say, promote=not no_promote), as_json, no_promote)
 
 
 @with_options
@@ -126,12 +131,15 @@ def import_(
     from fitserve.store.folder import ModelFolder
 
     folder = ModelFolder(models)
-    _print(import_pipeline(model, data, options, folder, say, promote=not no_promote), as_json)
+    saved = import_pipeline(model, data, options, folder, say, promote=not no_promote)
+    _finish(saved, as_json, no_promote)
 
 
-def _print(saved: "Saved", as_json: bool) -> None:
-    from fitserve.cli.summary import description, print_summary
+def _finish(saved: "Saved", as_json: bool, no_promote: bool) -> None:
+    from fitserve.cli.summary import print_summary
 
     print_summary(saved, messages_only=as_json)
     if as_json:
-        print(json.dumps(description(saved), indent=2))
+        print(json.dumps(saved.description, indent=2))
+    if not (saved.live or no_promote):
+        raise typer.Exit(HELD_BACK)

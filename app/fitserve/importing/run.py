@@ -78,7 +78,7 @@ def import_pipeline(
         data = Data.read(location, options.reading, expected)
         settings = asdict(options) | {"name": None, "python": python, "code": None}
         fingerprint = fingerprint_of(opened.digest, data.sha256, settings, served_by)
-        earlier = already_saved(folder, options.name, fingerprint)
+        earlier = already_saved(folder, options.name, fingerprint, promote=promote)
         # Anyone can copy a digest, so an earlier version must run no code but this model's.
         if earlier and keeping.runs(earlier, opened.pickled, python):
             return earlier

@@ -32,7 +32,14 @@ from fitserve.store.folder import ModelFolder, check_name
 from fitserve.store.manifest import Manifest, ModelCard
 from fitserve.store.profile import PROFILE, Profile, quieted
 from fitserve.store.upgrades import FORMAT
-from fitserve.store.version import RECIPE, REPORT, check_version, parse_recipe, version_files
+from fitserve.store.version import (
+    RECIPE,
+    REPORT,
+    check_version,
+    describe,
+    parse_recipe,
+    version_files,
+)
 
 _LIBRARIES = ("fitserve", "scikit-learn", "numpy", "scipy", "pandas")
 _MOST_PREDICTED = 20_000
@@ -78,6 +85,18 @@ class Saved:
     """What held it back, and notes on how it was judged."""
     report: ModelReport | None = None
 
+    @property
+    def held_back(self) -> list[dict[str, str]]:
+        """The code and message of each reason why it is not live."""
+        reasons = (each for each in self.findings if each.action == "hold back")
+        return [{"code": each.code, "message": each.message} for each in reasons]
+
+    @property
+    def description(self) -> dict[str, Any]:
+        """What --json prints."""
+        decision = {"live": self.live, "held_back": self.held_back}
+        return describe(self.name, self.version, self.manifest) | decision
+
 
 def fingerprint_of(*inputs: Any) -> str:
     """A digest of what a run reads, given as JSON values, and of the releases that run it."""
@@ -86,7 +105,9 @@ def fingerprint_of(*inputs: Any) -> str:
     return hashlib.sha256(text.encode()).hexdigest()
 
 
-def already_saved(folder: ModelFolder, name: str, fingerprint: str) -> Saved | None:
+def already_saved(
+    folder: ModelFolder, name: str, fingerprint: str, *, promote: bool = True
+) -> Saved | None:
     """The newest sound version that the very same inputs gave before, if there is one."""
     for version in reversed(folder.versions(name)):
         with suppress(DamagedModel):
@@ -96,9 +117,11 @@ def already_saved(folder: ModelFolder, name: str, fingerprint: str) -> Saved | N
     else:
         return None
     message = f"Nothing has changed since {name} version {version}, so no version was written."
-    if not (live := folder.live(name) == version):
-        message += f" It is not live. To serve it: {_promote_command(folder, name, version)}"
-    return Saved(name, version, path, manifest, live, message)
+    if folder.live(name) == version:
+        return Saved(name, version, path, manifest, True, message)
+    findings = [hold_back("already_saved", "an earlier run saved it, and it waits to be promoted")]
+    message += f" It is not live. To serve it: {_promote_command(folder, name, version)}"
+    return Saved(name, version, path, manifest, False, message, findings if promote else ())
 
 
 def publish(

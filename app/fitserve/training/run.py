@@ -40,7 +40,7 @@ def run_recipe(
         data, recipe = prepare(table, recipe, live)
         del table  # Its cells take more memory than the fits do.
         origin = Origin(digest, _fingerprint(recipe, digest))
-        if earlier := already_saved(folder, recipe.name, origin.fingerprint):
+        if earlier := already_saved(folder, recipe.name, origin.fingerprint, promote=promote):
             return earlier
         model = train(data, recipe, progress)
         model = replace(model, card=_without_old_reasons(model.card, inherited))
