@@ -1,19 +1,25 @@
+from datetime import datetime
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from hypothesis.extra.numpy import arrays
 
 from fitserve.errors import InvalidInput
+from fitserve.schema.cells import Coded, plain
 from fitserve.schema.columns import (
     BooleanColumn,
     CategoryColumn,
     DateColumn,
     NumberColumn,
+    Remark,
     Schema,
     TextColumn,
     example_row,
 )
-from fitserve.schema.validator import Validator, warning
+from fitserve.schema.remarks import warning
+from fitserve.schema.validator import Validator
 
 SCHEMA = Schema(
     columns=[
@@ -57,13 +63,71 @@ def test_a_row_is_read_the_same_alone_and_in_a_batch(record, fill):
     np.testing.assert_equal(outcome(alone), outcome(together))
 
 
-@given(st.lists(st.floats(), min_size=1, max_size=5))
-def test_an_array_of_numbers_is_read_as_its_list_is(ages):
-    def read(cells):
-        batch = VALIDATOR.columns({"age": cells, "income": [1] * len(ages)}, keep_going=True)
-        return batch.columns[0], batch.warnings, batch.problems
+STRICT = [
+    NumberColumn(name="x", low=1, high=9, above=0, maximum=100, gaps=["5", "-9999"]),
+    NumberColumn(name="x", type="integer", low=0, high=9, whole=True, nullable=True),
+    CategoryColumn(name="x", categories=["0", "1", "a", "1.5"], closed=True, nullable=True),
+    CategoryColumn(name="x", categories=["1", "a", "1970-01-02"], closed=False, common=[0, 1]),
+    BooleanColumn(name="x", numeric=True, nullable=True, quiet=["missing"]),
+    DateColumn(name="x", low=0, high=9, zones=["+0000"], gaps=["1970-01-03"], nullable=True),
+    DateColumn(name="x", low=0, high=20_000, formats=["%Y-%d-%m", "%s"], fillable=False),
+]
+SIZE = 6
+NEAR = st.integers(-2, 12)
+MOMENTS = st.one_of(
+    st.none(),
+    st.datetimes(datetime(1969, 12, 25), datetime(1970, 1, 15)),
+    NEAR.map(lambda day: np.datetime64(day, "D").item()),
+)
 
-    np.testing.assert_equal(read(np.array(ages)), read(ages))
+
+def several(values):
+    return st.lists(values, min_size=SIZE, max_size=SIZE)
+
+
+DAYS = st.from_regex(
+    r"(1970|2020|0000)-[01][0-3]-[03][0-3]([T ][012][14]:00:[06]0Z?)?", fullmatch=True
+)
+FLAT = st.one_of(
+    *(arrays(kind, SIZE) for kind in ("f8", "i8", "u8", "i1", "?", "M8[s]", "M8[ns]")),
+    arrays("f8", SIZE, elements=NEAR.map(lambda n: n / 2) | st.sampled_from([np.nan, -0.0])),
+    arrays("i4", SIZE, elements=NEAR),
+    *(
+        several(MOMENTS).map(lambda own, kind=kind: np.array(own, kind))
+        for kind in ("M8[D]", "M8[ns]")
+    ),
+    several(ANYTHING | MOMENTS | st.sampled_from(["a", "A ", 0, 0.0, -0.0, False, "5"])),
+    several(DAYS | st.none()),
+)
+CELLS = FLAT | st.builds(Coded, arrays("i1", SIZE, elements=st.integers(-1, SIZE - 1)), FLAT)
+
+
+@pytest.mark.parametrize("column", [*SCHEMA.columns, *STRICT], ids=lambda column: column.type)
+@settings(max_examples=50, derandomize=True)
+@given(CELLS, st.booleans())
+def test_a_column_in_any_form_is_read_as_its_rows_are_alone(column, cells, fill):
+    other = NumberColumn(name="other", low=0, high=1)
+    validator = Validator(Schema(columns=[column, other]), max_text=10)
+    batch = validator.columns({column.name: cells, "other": np.ones(SIZE)}, fill, keep_going=True)
+    beyond = 0
+    for row, cell in enumerate(plain(cells)):
+        refusals = [(p.field, p.kind, p.message) for p in batch.problems if p.row == row]
+        try:
+            values, remarks = validator.row({column.name: cell, "other": 1}, fill)
+        except InvalidInput as error:
+            assert refusals == [(p.field, p.kind, p.message) for p in error.problems]  # noqa: PT017
+            continue
+        assert not refusals
+        np.testing.assert_equal(batch.columns[0][row], values[0])
+        assert batch.warnings.get(row, []) == [warning(*remark) for remark in remarks.items()]
+        beyond += any(remark.kind == "out_of_range" for remark in remarks.values())
+    assert batch.out_of_range.get(column.name, 0) == beyond
+
+
+def test_a_readers_doubt_refuses_its_rows_and_no_others():
+    income = Coded(np.array([0, 1, 0]), [Remark("ambiguous", "Could be either."), "5"])
+    batch = VALIDATOR.columns({"income": income}, keep_going=True)
+    assert batch.refusals == {0: ["income: Could be either."], 2: ["income: Could be either."]}
 
 
 @pytest.mark.parametrize("record", [{}, {"plan": "x"}, {"income": None, "age": "?"}])

@@ -42,7 +42,7 @@ def service(*observers):
 def test_rows_in_any_layout_are_routed_answered_and_observed(rows):
     seen = Seen()
     prediction = service(seen).predict(Request(rows, model="flowers"))
-    assert (prediction.model, prediction.labels, prediction.chosen) == (IRIS, ["setosa"], [0])
+    assert (prediction.model, *prediction.labels, *prediction.chosen) == (IRIS, "setosa", 0)
     assert [each is prediction for each in seen] == [True]
 
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from fitserve.errors import Problem
 from fitserve.frames import ranked_columns
+from fitserve.schema.cells import plain
 from fitserve.schema.validator import Batch
 from fitserve.serving.model import Model
 from fitserve.serving.prediction import Prediction
@@ -45,7 +46,7 @@ def answers(
     prediction = predict_batch(model, batch, options)
     errors = refusals([*causes(batch, faults), *prediction.problems], faults)
     rows = range(len(batch))
-    columns: list[list[Any]] = [prediction.labels]
+    columns: list[list[Any]] = [plain(prediction.labels)]
     if prediction.bounds is not None:
         columns.extend(prediction.bounds.T.tolist())
     if model.has_probabilities and not options.top:

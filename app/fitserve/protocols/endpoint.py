@@ -11,7 +11,7 @@ from typing import Any, Literal
 import numpy as np
 
 from fitserve.errors import MAX_PROBLEMS, BadRequest, listed, quoted
-from fitserve.schema.validator import Cells
+from fitserve.schema.cells import Cells
 from fitserve.serving.model import Model
 from fitserve.serving.prediction import Prediction
 from fitserve.serving.request import (

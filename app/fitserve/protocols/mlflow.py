@@ -9,6 +9,7 @@ from fitserve.errors import BadRequest, FitserveError, InvalidInput
 from fitserve.protocols.endpoint import Endpoint, from_positions, from_records, from_table
 from fitserve.protocols.sagemaker import read_csv
 from fitserve.protocols.v1 import Envelope, predictions, read_envelope, read_instances
+from fitserve.schema.cells import plain
 from fitserve.serving.model import Model
 from fitserve.serving.prediction import Prediction
 from fitserve.serving.request import Request, Rows
@@ -62,7 +63,7 @@ _OUTPUTS: dict[str, Callable[[Prediction], Any]] = {
     "probabilities": lambda own: np.ascontiguousarray(own.answers),
     "log_probabilities": lambda own: np.log(own.answers, order="C"),
     "margins": _margins,
-    "nested_labels": lambda own: [[label] for label in own.labels],
+    "nested_labels": lambda own: [[label] for label in plain(own.labels)],
 }
 
 

@@ -7,6 +7,7 @@ import orjson
 from pydantic_core import from_json
 
 from fitserve.errors import FitserveError, InvalidInput, InvalidOption, Problem, TooLarge
+from fitserve.schema.cells import plain
 from fitserve.serving.prediction import Prediction
 from fitserve.serving.request import Record, Records
 from fitserve.serving.results import is_plain, lone_result, results
@@ -62,7 +63,7 @@ def _classes_with_probabilities(prediction: Prediction) -> bytes:
     ]
     own = np.asarray(prediction.answers)[np.arange(len(prediction.chosen)), prediction.chosen]
     numbers = orjson.dumps(own, option=orjson.OPT_SERIALIZE_NUMPY)[1:-1].split(b",")
-    return b",".join([forms[chosen] for chosen in prediction.chosen]) % tuple(numbers)
+    return b",".join([forms[chosen] for chosen in plain(prediction.chosen)]) % tuple(numbers)
 
 
 def encode_error(error: FitserveError) -> dict[str, Any]:

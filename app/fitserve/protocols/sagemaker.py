@@ -22,6 +22,7 @@ from fitserve.protocols.endpoint import (
     is_numbering,
     listed_warnings,
 )
+from fitserve.schema.cells import plain
 from fitserve.schema.columns import Column, Schema
 from fitserve.schema.spellings import FORMULA, NUMBER, match_columns, name_key
 from fitserve.serving.prediction import Prediction
@@ -143,7 +144,7 @@ def encode_attributes(prediction: Prediction) -> bytes:
 
 def encode_json_lines(prediction: Prediction) -> bytes:
     whole_rows = prediction.operation == "predict_proba"
-    rows = np.asarray(prediction.answers).tolist() if whole_rows else prediction.labels
+    rows = np.asarray(prediction.answers).tolist() if whole_rows else plain(prediction.labels)
     return b"".join(orjson.dumps(row) + b"\n" for row in rows)
 
 
@@ -153,7 +154,7 @@ def encode_csv(prediction: Prediction) -> bytes:
     else:
         model = prediction.model
         cells = dict(zip(model.classes, map(_inert, model.class_names), strict=True))
-        rows = [[cells.get(label, label)] for label in prediction.labels]
+        rows = [[cells.get(label, label)] for label in plain(prediction.labels)]
     text = io.StringIO()
     csv.writer(text, lineterminator="\n").writerows(rows)
     return text.getvalue().encode()

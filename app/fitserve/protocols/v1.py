@@ -19,6 +19,7 @@ from fitserve.protocols.endpoint import (
     listed_warnings,
 )
 from fitserve.protocols.native import parse_json
+from fitserve.schema.cells import plain
 from fitserve.serving.model import Model
 from fitserve.serving.prediction import Prediction
 from fitserve.serving.request import Request, Rows
@@ -67,7 +68,7 @@ def read_instances(endpoint: Endpoint, given: Any) -> Rows:
 
 
 def predictions(prediction: Prediction, envelope: Envelope) -> dict[str, Any]:
-    body: dict[str, Any] = {"predictions": prediction.labels}
+    body: dict[str, Any] = {"predictions": plain(prediction.labels)}
     if prediction.operation == "predict_proba":
         probabilities = np.ascontiguousarray(prediction.answers)
         body = {"predictions": probabilities, "classes": prediction.model.classes}

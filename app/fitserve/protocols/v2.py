@@ -21,9 +21,9 @@ from fitserve.protocols.endpoint import (
 )
 from fitserve.protocols.native import parse_json
 from fitserve.protocols.tensors import DATATYPES, Input, Tensor, read_tensors, to_binary
+from fitserve.schema.cells import Cells, plain
 from fitserve.schema.columns import Column, TextColumn
 from fitserve.schema.spellings import PRINTED_MISSING
-from fitserve.schema.validator import Cells
 from fitserve.serving.model import Model
 from fitserve.serving.prediction import Prediction
 from fitserve.serving.request import Request, Rows
@@ -80,7 +80,7 @@ def read(endpoint: Endpoint, content: Any, binary: memoryview) -> tuple[Request,
 
 def encode(prediction: Prediction, wanted: Wanted) -> tuple[dict[str, Any], list[bytes]]:
     """The answer's message, and the bytes of its binary tensors."""
-    model, labels = prediction.model, prediction.labels
+    model, labels = prediction.model, plain(prediction.labels)
     outputs, chunks = [], []
     for name, binary in wanted.outputs.items():
         output = _output_head(model, name, len(labels))

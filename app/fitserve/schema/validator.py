@@ -1,7 +1,7 @@
 """Checks rows against a schema. Every route, protocol, file and Python call comes through here."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice, repeat
 from typing import Any
@@ -11,26 +11,22 @@ from numpy.typing import NDArray
 from pydantic_core import SchemaValidator, core_schema
 
 from fitserve.errors import MAX_PROBLEMS, InvalidInput, Problem, listed, shortened, suggestion
-from fitserve.schema.columns import (
-    MISSING,
-    Column,
-    Remark,
-    Schema,
-    Value,
-)
-from fitserve.schema.columns.base import Cells as Cells
+from fitserve.schema.cells import NULL, Coded, coded, plain, taken
+from fitserve.schema.cells import Cells as Cells
+from fitserve.schema.columns import MISSING, Column, Remark, Schema, Value
+from fitserve.schema.columns.base import Values
+from fitserve.schema.remarks import NO_NOTE, Note, Remarks
 
 MAX_TEXT = 100_000
 MAX_WARNINGS = 10
 
 # How many column names one refusal may search for what was meant.
 _SUGGESTION_WORK = 2000
-_NO_ROWS = np.empty(0, dtype=np.intp)
 _EMPTY_ROW = "Every field is missing, so there is nothing to predict from."
 _NOT_A_ROW = "Expected an object keyed by column name."
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Batch:
     """Checked rows, as one array for each column of the schema.
 
@@ -38,10 +34,14 @@ class Batch:
     """
 
     columns: list[NDArray[Any]]
-    warnings: dict[int, list[str]] = field(default_factory=dict)
-    problems: list[Problem] = field(default_factory=list)
-    out_of_range: dict[str, int] = field(default_factory=dict)
-    given: list[Cells] = field(default_factory=list)
+    given: list[Cells]
+    warnings: Remarks
+    refusals: Remarks
+    out_of_range: dict[str, int]
+
+    @cached_property
+    def problems(self) -> list[Problem]:
+        return self.refusals.problems()
 
     def __len__(self) -> int:
         return len(self.columns[0])
@@ -49,7 +49,7 @@ class Batch:
     def shown(self, position: int, column: Column, rows: slice) -> list[Any]:
         """A column's values as JSON carries them. An unseen category is as the user gave it."""
         values = self.columns[position][rows].tolist()
-        return list(map(column.show_given, values, self.given[position][rows]))
+        return list(map(column.show_given, values, plain(self.given[position][rows])))
 
 
 class Validator:
@@ -109,7 +109,7 @@ class Validator:
         names = [name for name in present if name in self._features] or self.schema.names[:1]
         return self.columns({name: [*map(dict.get, records, repeat(name))] for name in names}, fill)
 
-    def positional(self, rows: Cells, fill: bool = False) -> Batch:
+    def positional(self, rows: Sequence[Any] | Values, fill: bool = False) -> Batch:
         """Rows that each hold one value for each column, in training order."""
         names = self.schema.names
         if isinstance(rows, np.ndarray) and rows.shape[1:] == (len(names),):
@@ -124,7 +124,10 @@ class Validator:
     def columns(
         self, cells: Mapping[str, Cells], fill: bool = False, *, keep_going: bool = False
     ) -> Batch:
-        """Columns by name, as lists or flat arrays. An absent column is all missing."""
+        """Columns by name. An absent one is all missing.
+
+        A reader that doubts a cell may put a `Remark` with no value in its place, to refuse it.
+        """
         if not self.known.issuperset(cells):
             raise InvalidInput(self._misnamed([(None, dict(cells))]))
         sizes = {*map(len, cells.values())}
@@ -132,34 +135,21 @@ class Validator:
             message = "Columns must all have the same length." if sizes else _EMPTY_ROW
             raise InvalidInput([Problem(message, "column_length")])
         size = sizes.pop()
-        batch = Batch([])
-        remarker = None
-        absent = [None] * size
-        values: NDArray[Any]
-        remarks: dict[int, Remark]
-        for column in self.schema.columns:
-            given = cells.get(column.name, absent)
-            values, missing, remarks = (
-                (np.empty(size, column.dtype), np.arange(size), {})
-                if given is absent
-                else _read_column(column, given, self._max_text)
-            )
-            batch.given.append(given)
-            batch.columns.append(values)
-            if remarks or len(missing):
-                remarker = remarker or _Remarker(batch, size, fill, keep_going)
-                remarker.note(column, values, missing, remarks)
-                if len(batch.problems) >= MAX_PROBLEMS and not keep_going:
+        absent = Coded(np.broadcast_to(NULL, size), ())
+        given = [cells.get(name, absent) for name in self.schema.names]
+        columns, remarker = [], _Remarker(size)
+        for column, own in zip(self.schema.columns, given, strict=True):
+            values, note = _read_column(column, own, self._max_text)
+            columns.append(values)
+            if note:
+                remarker.add(column, note, fill)
+                if remarker.refused >= MAX_PROBLEMS and not keep_going:
                     break
-        if remarker is None:
-            return batch
-        if empty := set((remarker.missing == len(self.schema.columns)).nonzero()[0].tolist()):
-            refused = {problem.row for problem in batch.problems}
-            batch.problems.extend(Problem(_EMPTY_ROW, "empty_row", row) for row in empty - refused)
-        batch.problems.sort(key=lambda problem: problem.row or 0)
-        if batch.problems and not keep_going:
-            raise InvalidInput(batch.problems)
-        return batch
+        refusals = remarker.refusals(len(given))
+        if refusals and not keep_going:
+            raise InvalidInput(refusals.problems(MAX_PROBLEMS))
+        warnings = Remarks(size, remarker.warnings)
+        return Batch(columns, given, warnings, refusals, remarker.out_of_range)
 
     def _misnamed(self, records: Iterable[tuple[int | None, Any]]) -> list[Problem]:
         hints: dict[str, str] = {}
@@ -183,38 +173,43 @@ class Validator:
         return problems or [Problem(_EMPTY_ROW, "empty_row")]
 
 
-def _read_column(
-    column: Column, cells: Cells, max_text: int
-) -> tuple[NDArray[Any], NDArray[np.intp], dict[int, Remark]]:
-    """A column's values, its missing rows, and the other remarks by row.
-
-    The value of a row with a missing value or a remark is yet to be set.
-    """
+def _read_column(column: Column, cells: Cells, max_text: int) -> tuple[Values, Note]:
+    """The usual cells all at once, and each other distinct value by the rule for one row."""
+    if isinstance(cells, Coded):
+        cells = cells.trimmed()
+        return _spread(column, cells, *_read_column(column, cells.values, max_text))
     found = column.read_usual(cells, max_text)
-    if found is None and isinstance(cells, np.ndarray):
-        return _read_column(column, cells.tolist(), max_text)
-    values, usual = found or (np.empty(len(cells), column.dtype), np.zeros(len(cells), dtype=bool))
+    if found is None:
+        return _read_distinct(column, cells, max_text)
+    values, usual = found
     if np.count_nonzero(usual) == len(usual):
-        return values, _NO_ROWS, {}
-    missing, remarks = [], {}
-    seen: dict[tuple[type, Any], Value | Remark] = {}
-    for row in np.flatnonzero(~usual).tolist():
-        raw = cells[row]
-        if raw is None:
-            value: Value | Remark = MISSING
-        elif not isinstance(raw, str | int):
-            value = column.read_limited(raw, max_text)
-        elif (key := (type(raw), raw)) in seen:
-            value = seen[key]
-        else:
-            value = seen[key] = column.read_limited(raw, max_text)
-        if value is MISSING:
-            missing.append(row)
-        elif isinstance(value, Remark):
-            remarks[row] = value
-        else:
-            values[row] = value
-    return values, np.array(missing, dtype=np.intp), remarks
+        return values, NO_NOTE
+    rows = np.flatnonzero(~usual)
+    values[rows], note = _read_distinct(column, taken(cells, rows), max_text)
+    return values, Note(column.name, rows[note.rows], note.codes, note.remarks)
+
+
+def _read_distinct(column: Column, cells: Cells, max_text: int) -> tuple[Values, Note]:
+    distinct, read = coded(cells), column.read_limited
+    values = [raw if type(raw) is Remark else read(raw, max_text) for raw in plain(distinct.values)]
+    places = [place for place, value in enumerate(values) if type(value) is Remark]
+    remarks: list[Any] = [values[place] for place in places]
+    for place, remark in zip(places, remarks, strict=True):
+        values[place] = column.missing_value if remark.value is None else remark.value
+    note = Note(column.name, np.array(places, np.intp), np.arange(len(places)), remarks)
+    return _spread(column, distinct, np.fromiter(values, column.dtype, len(values)), note)
+
+
+def _spread(column: Column, cells: Coded, values: Values, note: Note) -> tuple[Values, Note]:
+    """From what was read of each distinct value, that of each row."""
+    codes = cells.codes.astype(np.intp, copy=False)
+    spread = np.concatenate([values, np.array([column.missing_value], column.dtype)]).take(codes)
+    if not note and codes.min(initial=0) != NULL:
+        return spread, NO_NOTE
+    remark_of = np.full(len(values) + 1, NULL)
+    remark_of[note.rows], remark_of[NULL] = note.codes, len(note.remarks)
+    rows = np.flatnonzero((remark_of != NULL).take(codes))
+    return spread, Note(column.name, rows, remark_of[codes[rows]], [*note.remarks, MISSING])
 
 
 def _settled(column: Column, remark: Remark, fill: bool) -> Remark:
@@ -227,55 +222,38 @@ def _settled(column: Column, remark: Remark, fill: bool) -> Remark:
 
 
 class _Remarker:
-    """Turns each column's missing values and remarks into a batch's warnings and problems."""
+    """Sorts each column's remarks into a batch's warnings and refusals."""
 
-    def __init__(self, batch: Batch, size: int, fill: bool, keep_going: bool) -> None:
-        self._batch, self._fill = batch, fill
-        self._most_problems = None if keep_going else MAX_PROBLEMS
-        self._warned = np.zeros(size, dtype=np.intp)
-        self.missing = np.zeros(size, dtype=np.intp)
+    def __init__(self, size: int) -> None:
+        self._size = size
+        self._refusals: list[Note] = []
+        self.warnings: list[Note] = []
+        self.refused = 0
+        self.out_of_range: dict[str, int] = {}
+        self._columns_missed = 0
+        self._warned, self._missing = np.zeros(size, np.int8), np.zeros(size, np.int32)
 
-    def note(
-        self,
-        column: Column,
-        values: NDArray[Any],
-        missing: NDArray[np.intp],
-        remarks: dict[int, Remark],
-    ) -> None:
-        batch = self._batch
-        if len(missing):
-            self._note_missing(column, values, missing)
-        for row, remark in remarks.items():
-            if remark.value is None:
-                values[row] = column.missing_value
-                batch.problems.append(Problem(remark.message, remark.kind, row, column.name))
-                continue
-            values[row] = remark.value
-            if self._warned[row] < MAX_WARNINGS and remark.kind not in column.quiet:
-                self._warned[row] += 1
-                batch.warnings.setdefault(row, []).append(warning(column.name, remark))
-            if remark.kind == "out_of_range":
-                batch.out_of_range[column.name] = batch.out_of_range.get(column.name, 0) + 1
+    def add(self, column: Column, note: Note, fill: bool) -> None:
+        if missing := note.where(lambda remark: remark is MISSING):
+            self._missing[missing.rows] += 1
+            self._columns_missed += 1
+        if beyond := note.where(lambda remark: remark.kind == "out_of_range"):
+            self.out_of_range[column.name] = len(beyond)
+        settled = [_settled(column, remark, fill) for remark in note.remarks]
+        note = Note(column.name, note.rows, note.codes, settled)
+        if refused := note.where(lambda remark: remark.value is None):
+            self._refusals.append(refused)
+            self.refused += len(refused)
+        if warned := note.where(lambda r: r.value is not None and r.kind not in column.quiet):
+            if len(self.warnings) >= MAX_WARNINGS:
+                warned = warned[self._warned[warned.rows] < MAX_WARNINGS]
+            self._warned[warned.rows] += 1
+            self.warnings.append(warned)
 
-    def _note_missing(self, column: Column, values: NDArray[Any], rows: NDArray[np.intp]) -> None:
-        """A small request can leave out millions of cells, so these are taken all at once."""
-        values[rows] = column.missing_value
-        self.missing[rows] += 1
-        if (remark := _settled(column, MISSING, self._fill)) is MISSING:
-            refused = rows[: self._most_problems].tolist()
-            self._batch.problems.extend(
-                Problem(MISSING.message, MISSING.kind, row, column.name) for row in refused
-            )
-            return
-        if remark.kind in column.quiet:
-            return
-        rows = rows[self._warned[rows] < MAX_WARNINGS]
-        self._warned[rows] += 1
-        text = warning(column.name, remark)
-        for row in rows.tolist():
-            self._batch.warnings.setdefault(row, []).append(text)
-
-
-def warning(name: str, remark: Remark) -> str:
-    """A remark as a result's `warnings` list gives it: the field, a colon and a sentence."""
-    return f"{name}: {remark.message}"
+    def refusals(self, columns: int) -> Remarks:
+        """With the rows that miss all of so many columns, unless they are refused already."""
+        refusals = Remarks(self._size, self._refusals)
+        if self._columns_missed < columns:
+            return refusals
+        empty = np.flatnonzero((self._missing == columns) & ~refusals.rows)
+        return refusals + Note.on(None, empty, Remark("empty_row", _EMPTY_ROW))

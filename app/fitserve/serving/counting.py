@@ -61,7 +61,7 @@ class RowCounter:
             else:
                 if len(held.values) >= held.most:
                     self._count_held(model)
-        elif prediction.labels:
+        elif len(prediction):
             self._count(model, prediction.inputs, answers)
 
     def flush(self) -> None:

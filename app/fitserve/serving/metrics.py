@@ -8,11 +8,10 @@ waits in lists, and is added in bulk before any scrape can miss it.
 import collections
 import math
 import threading
-from array import array
 from bisect import bisect_right
 from collections.abc import Callable, Iterable
 from functools import cache
-from itertools import accumulate, compress
+from itertools import accumulate
 from typing import TypeVar
 
 import numpy as np
@@ -28,6 +27,7 @@ from prometheus_client.registry import Collector
 
 from fitserve.errors import InvalidInput
 from fitserve.monitoring.counts import Window, shared_folder
+from fitserve.schema.cells import NULL, Coded
 from fitserve.serving.catalog import Catalog
 from fitserve.serving.drift_metrics import drift_metrics
 from fitserve.serving.model import Model
@@ -89,12 +89,13 @@ class Metrics:
         model, chosen = prediction.model, prediction.chosen
         name, version, labels = model.name, model.version, model.class_names or ("",)
         if request.options.min_probability is not None:
-            chosen = [*compress(chosen, (label is not None for label in prediction.labels))]
-            self.predictions(name, version, "").inc(len(prediction.labels) - len(chosen))
+            assert isinstance(prediction.labels, Coded)
+            chosen = prediction.labels.codes[prediction.labels.codes != NULL]
+            self.predictions(name, version, "").inc(len(prediction) - len(chosen))
         if len(chosen) == 1:
             self._lone_rows.append((name, version, labels[chosen[0]]))
         else:
-            counts = np.bincount(array("I", chosen))
+            counts = np.bincount(chosen)
             for position in counts.nonzero()[0].tolist():
                 self.predictions(name, version, labels[position]).inc(int(counts[position]))
         if prediction.out_of_range:

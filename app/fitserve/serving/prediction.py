@@ -7,9 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from fitserve.errors import InvalidInput, Problem
+from fitserve.errors import MAX_PROBLEMS, InvalidInput, Problem
+from fitserve.schema.cells import NULL, Coded
 from fitserve.schema.columns import Remark
-from fitserve.schema.validator import MAX_WARNINGS, Batch, warning
+from fitserve.schema.remarks import Note, Remarks, warning
+from fitserve.schema.validator import MAX_WARNINGS, Batch
 from fitserve.scoring.scorer import Explanation, Scorer
 from fitserve.scoring.steps import Floats, Integers
 from fitserve.serving.model import Model
@@ -27,19 +29,19 @@ _EXTRAPOLATED = Remark(
 
 @dataclass(slots=True)
 class Prediction:
-    """One version's answer to every row of a request."""
+    """One version's answer to every row of a request: in lists for a lone row, or in arrays."""
 
     model: Model
     operation: Operation
     inputs: Sequence[Any]
     """What was scored: a lone row's values, or an array for each column."""
-    labels: list[Any]
+    labels: list[Any] | Coded | Floats
     """Each row's class, or a regression's value. None where the model abstains."""
     answers: Floats | list[list[float]]
-    """A row for each: every class's probability, or the one value. A lone row's is a list."""
-    chosen: list[int]
+    """A row for each: every class's probability, or the one value."""
+    chosen: list[int] | Integers
     """For each row, the column of `answers` that was predicted, or would have been."""
-    warnings: dict[int, list[str]]
+    warnings: dict[int, list[str]] | Remarks
     out_of_range: Mapping[str, int]
     """By field, how many values lay outside the training range."""
     problems: Sequence[Problem] = ()
@@ -50,6 +52,11 @@ class Prediction:
     options: Options = NO_OPTIONS
     bounds: Floats | None = None
     """Each row's lower and upper bound, if an interval was asked for."""
+    refusals: Remarks | None = None
+    """Of such a request, why each row has no answer, whether the validator or the model said so."""
+
+    def __len__(self) -> int:
+        return len(self.chosen)
 
 
 def predict_record(model: Model, record: Any, operation: Operation, options: Options) -> Prediction:
@@ -57,12 +64,12 @@ def predict_record(model: Model, record: Any, operation: Operation, options: Opt
     decision = model.decision if options.threshold is None else model.decision.at(options.threshold)
     answers, chosen = model.scorer.predict_one(values, decision)
     if not math.isfinite(sum(answers)):
-        raise InvalidInput([_unanswered(model, None)])
+        raise InvalidInput([Problem((why := _unanswered(model)).message, why.kind)])
     label = model.task.lone_label(answers, chosen)
     prediction = Prediction(model, operation, values, [label], [answers], [chosen], {}, {})
     prediction.options = options
     if remarks:
-        prediction.warnings[0] = [warning(*remark) for remark in remarks.items()][:MAX_WARNINGS]
+        prediction.warnings = {0: [warning(*remark) for remark in remarks.items()][:MAX_WARNINGS]}
         prediction.out_of_range = {n: 1 for n, r in remarks.items() if r.kind == "out_of_range"}
     return prediction
 
@@ -71,10 +78,11 @@ def predict_batch(model: Model, request: Request) -> Prediction:
     options = request.options
     batch = request.rows.check(model.validator, options.fill)
     answers, chosen = _scored(model, batch, options)
-    labels = model.task.labels(model.task.predicted(answers, chosen))
+    predicted = model.task.predicted(answers, chosen)
     if options.min_probability is not None:
-        labels[answers[np.arange(len(batch)), chosen] < options.min_probability] = None
-    finite, warnings = np.all(np.isfinite(answers), axis=1), batch.warnings
+        is_sure = answers[np.arange(len(batch)), chosen] >= options.min_probability
+        predicted = np.where(is_sure, predicted, NULL)
+    finite, warnings = np.isfinite(_row_totals(answers)), batch.warnings
     explained = bounds = None
     if options.interval is not None:
         assert isinstance(model.scorer, Scorer)
@@ -83,29 +91,31 @@ def predict_batch(model: Model, request: Request) -> Prediction:
         bounds = intervals.bounds(answers[:, 0], sizes, options.interval)
         finite &= np.isfinite(bounds).all(axis=1)
         if _is_extrapolated(model, options):
-            text = warning("interval", _EXTRAPOLATED)
-            warnings = {row: [*warnings.get(row, ()), text] for row in range(len(batch))}
+            warnings += Note.on("interval", np.arange(len(batch)), _EXTRAPOLATED)
     if request.operation == "explain" and len(batch):
         why = model.scorer.explain(batch.columns, chosen)
         finite &= np.isfinite(why.contributions).all(axis=1) & np.isfinite(why.score)
         explained = (batch, why)
-    finite[[problem.row or 0 for problem in batch.problems]] = True  # They have their reason.
-    problems = [_unanswered(model, row) for row in np.flatnonzero(~finite).tolist()]
-    if problems and not isinstance(request.rows, Checked):
-        raise InvalidInput(problems)
+    refusals, problems = batch.refusals, []
+    if not finite.all():
+        failed = Note.on(None, np.flatnonzero(~finite & ~refusals.rows), _unanswered(model))
+        if not isinstance(request.rows, Checked):
+            raise InvalidInput(Remarks(len(batch), [failed]).problems(MAX_PROBLEMS))
+        refusals, problems = refusals + failed, Remarks(len(batch), [failed]).problems()
     return Prediction(
         model,
         request.operation,
         batch.columns,
-        labels.tolist(),
+        Coded(predicted, model.classes) if model.classes else predicted,
         answers,
-        chosen.tolist(),
+        chosen,
         warnings,
         batch.out_of_range,
         problems,
         explained,
         options=options,
         bounds=bounds,
+        refusals=refusals,
     )
 
 
@@ -128,17 +138,23 @@ def _is_extrapolated(model: Model, options: Options) -> bool:
 def _scored(model: Model, batch: Batch, options: Options) -> tuple[Floats, Integers]:
     """A refused row has missing values, on which a model may fail, so it gets zeros instead."""
     decision = model.decision.at(options.threshold)
-    if len(batch) and not batch.problems:
+    if len(batch) and not batch.refusals:
         return model.scorer.predict(batch.columns, decision)
     answers, chosen = np.zeros((len(batch), model.task.width)), np.zeros(len(batch), np.intp)
-    kept = np.setdiff1d(np.arange(len(batch)), [problem.row or 0 for problem in batch.problems])
+    kept = np.flatnonzero(~batch.refusals.rows)
     if len(kept):
         columns = [column[kept] for column in batch.columns]
         answers[kept], chosen[kept] = model.scorer.predict(columns, decision)
     return answers, chosen
 
 
-def _unanswered(model: Model, row: int | None) -> Problem:
+def _row_totals(answers: Floats) -> Floats:
+    """Several times sooner than `sum` or `all`, which are slow along short rows."""
+    totals: Floats = np.einsum("ij->i", answers)
+    return totals
+
+
+def _unanswered(model: Model) -> Remark:
     if model.manifest.compiled:
-        return Problem(_OVERFLOW, "overflow", row)
-    return Problem(_FAILURE, "model_error", row)
+        return Remark("overflow", _OVERFLOW)
+    return Remark("model_error", _FAILURE)

@@ -3,6 +3,7 @@
 import asyncio
 import logging
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import count, repeat
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from fitserve.errors import FitserveError, Unavailable
 from fitserve.monitoring.counts import shared_folder
 from fitserve.monitoring.record.entries import WHAT_IF, Outcome, key_text, new_id, now, to_json
 from fitserve.monitoring.subject import Answer
+from fitserve.schema.cells import plain
 from fitserve.serving.admission import OverBudget
 from fitserve.serving.metrics import Metrics
 from fitserve.serving.model import Model
@@ -54,7 +56,8 @@ class Recorder:
         rows, model, time = request.rows, prediction.model, now()
         digest = WHAT_IF if request.made_up else model.subject.digest
         if type(rows) is Record and type(prediction.answers) is list:
-            answer = _answer(prediction, 0, prediction.answers[0])
+            label, chosen = prediction.labels[0], prediction.chosen[0]
+            answer = _answer(prediction, 0, label, chosen, prediction.answers[0])
             prediction.ids = [self._record(model, time, digest, rows.fields, answer)]
             return
         pairs = zip(given_rows(rows, model.schema.names), recorded_answers(prediction), strict=True)
@@ -99,15 +102,17 @@ def _is_on_event_loop() -> bool:
 
 def recorded_answers(prediction: Prediction) -> Iterator[Answer]:
     """Those of a batch."""
-    for row, answers in enumerate(prediction.answers):
-        yield _answer(prediction, row, answers.tolist())  # type: ignore[union-attr]
+    columns = map(plain, (prediction.labels, prediction.chosen, prediction.answers))
+    return map(_answer, repeat(prediction), count(), *columns)
 
 
-def _answer(prediction: Prediction, row: int, answers: list[float]) -> Answer:
+def _answer(
+    prediction: Prediction, row: int, label: Any, chosen: int, answers: list[float]
+) -> Answer:
     model = prediction.model
-    answer: Answer = {"prediction": prediction.labels[row]}
+    answer: Answer = {"prediction": label}
     if model.classes:
-        answer["class"] = prediction.chosen[row]
+        answer["class"] = chosen
         if model.has_probabilities:
             answer["probabilities"] = answers
         if prediction.options.threshold is not None:

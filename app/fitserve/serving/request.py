@@ -6,11 +6,12 @@ from dataclasses import dataclass, field
 from numbers import Real
 from typing import Any, Literal, Self, get_args
 
-import numpy as np
+from numpy.typing import NDArray
 
 from fitserve.errors import InvalidOption, Problem, nearest
+from fitserve.schema.cells import Cells, plain
 from fitserve.schema.spellings import NUMBER
-from fitserve.schema.validator import Batch, Cells, Validator
+from fitserve.schema.validator import Batch, Validator
 
 Operation = Literal["predict", "predict_proba", "explain"]
 OPERATIONS: tuple[Operation, ...] = get_args(Operation)
@@ -127,7 +128,7 @@ class Records:
 class Positional:
     """Rows with the values in training order."""
 
-    rows: Cells
+    rows: Sequence[Any] | NDArray[Any]
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -138,7 +139,7 @@ class Positional:
 
 @dataclass(slots=True)
 class Columns:
-    """Named columns, each a list or a flat array."""
+    """Named columns."""
 
     columns: Mapping[str, Cells]
 
@@ -188,9 +189,9 @@ def given_rows(rows: Rows, names: Sequence[str]) -> Iterator[Any]:
         case Records():
             yield from rows.records
         case Positional():
-            yield from (dict(zip(names, row, strict=False)) for row in _plain(rows.rows))
+            yield from (dict(zip(names, row, strict=False)) for row in plain(rows.rows))
         case Columns():
-            cells = zip(*map(_plain, rows.columns.values()), strict=False)
+            cells = zip(*map(plain, rows.columns.values()), strict=False)
             yield from (dict(zip(rows.columns, row, strict=True)) for row in cells)
 
 
@@ -209,7 +210,3 @@ def renamed(rows: Rows, names: Mapping[str, str]) -> Rows:
         case Columns():
             return Columns(keyed(dict(rows.columns)))
     return rows
-
-
-def _plain(cells: Any) -> Any:
-    return cells.tolist() if isinstance(cells, np.ndarray) else cells

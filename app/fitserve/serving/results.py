@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from fitserve.schema.cells import plain
 from fitserve.schema.validator import Batch
 from fitserve.scoring.scorer import Explanation
 from fitserve.scoring.steps import Floats
@@ -36,7 +37,7 @@ def lone_result(prediction: Prediction) -> Result:
 
 def results(prediction: Prediction) -> Iterator[list[Result]]:
     """A result for each row, in parts, since they can be too bulky to hold all at once."""
-    for start in range(0, len(prediction.labels), _ROWS_AT_ONCE):
+    for start in range(0, len(prediction), _ROWS_AT_ONCE):
         yield _results(prediction, start)
 
 
@@ -44,12 +45,12 @@ def is_plain(prediction: Prediction) -> bool:
     """Whether there are results, and each holds only a class and its probability."""
     more = prediction.options.native or prediction.ids or prediction.warnings
     asked = prediction.operation == "predict" and prediction.model.has_probabilities
-    return bool(asked and prediction.labels and not more)
+    return bool(asked and len(prediction) and not more)
 
 
 def _results(prediction: Prediction, start: int) -> list[Result]:
     model, rows = prediction.model, slice(start, start + _ROWS_AT_ONCE)
-    labels, answers = prediction.labels[rows], np.asarray(prediction.answers[rows])
+    labels, answers = plain(prediction.labels[rows]), np.asarray(prediction.answers[rows])
     top = prediction.options.top
     part: list[Result]
     if not model.has_probabilities or (top and prediction.operation == "predict_proba"):

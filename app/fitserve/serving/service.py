@@ -5,11 +5,11 @@ import math
 import traceback
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from itertools import chain
 from typing import Protocol
 
 from fitserve.errors import InvalidInput, TooLarge
 from fitserve.schema.columns import Schema
+from fitserve.schema.remarks import Remarks
 from fitserve.serving.admission import OverBudget
 from fitserve.serving.model import Model
 from fitserve.serving.prediction import Prediction, predict_batch, predict_record
@@ -55,10 +55,10 @@ class Limits:
 
     def check_answer(self, prediction: Prediction) -> None:
         """Warnings can be most of an answer, and are known only once the rows are read."""
-        if prediction.warnings:
-            rows, texts = len(prediction.labels), [*chain(*prediction.warnings.values())]
+        if isinstance(warnings := prediction.warnings, Remarks) and warnings:
+            rows = len(prediction)
             size = rows * prediction.model.work.answer(prediction.operation, prediction.options)
-            self._check_size(rows, size + len(texts) * _WARNING + sum(map(len, texts)))
+            self._check_size(rows, size + warnings.characters(_WARNING))
 
     def explained_rows(self, schema: Schema) -> int:
         """The most rows in one explanation, whose work and answer can dwarf its request."""

@@ -14,6 +14,7 @@ from typing import NamedTuple
 from fitserve.errors import FitserveError
 from fitserve.monitoring.counts import Window
 from fitserve.monitoring.record.entries import ShadowRow, to_json
+from fitserve.schema.cells import plain
 from fitserve.serving.catalog import Catalog, OnTrial
 from fitserve.serving.metrics import Metrics
 from fitserve.serving.model import Model
@@ -71,10 +72,11 @@ class Shadows:
         names, taken = _other(trial).schema.names, 0
         with self._lock:
             queue = self._queues[_other(trial).owner]
+        labels = plain(prediction.labels)
         for row, fields in enumerate(given_rows(request.rows, model.schema.names)):
             if queue.room <= 0:
                 break
-            label = prediction.labels[row]  # None where the caller asked it to abstain.
+            label = labels[row]  # None where the caller asked it to abstain.
             waiting = _Waiting(
                 trial,
                 request.options,

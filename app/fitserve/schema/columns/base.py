@@ -14,12 +14,14 @@ from pydantic import BaseModel, ConfigDict, Field
 from pydantic_core import CoreSchema, core_schema
 
 from fitserve.errors import listed, quoted
+from fitserve.schema.cells import plain
 from fitserve.schema.spellings import MISSING_SPELLINGS, NUMBER, PANDAS_MISSING_TYPES
 
 Value = float | int | str
 Values = NDArray[Any]
 Json = dict[str, Any]
-Cells = Sequence[Any] | Values
+Flat = Sequence[Any] | Values
+"""A column's cells, as a list or an array."""
 
 _DESCRIBED = {"name", "type", "nullable", "description"}
 
@@ -69,8 +71,7 @@ class BaseColumn(BaseModel):
 
     def read(self, raw: Any) -> Value | Remark:
         if isinstance(raw, np.generic):
-            # A datetime64 in nanoseconds would otherwise become an integer.
-            raw = (raw.astype("datetime64[us]") if raw.dtype.kind == "M" else raw).item()
+            [raw] = plain(np.array([raw]))
         if raw is None or (isinstance(raw, float) and math.isnan(raw)):
             return MISSING
         if (
@@ -85,8 +86,11 @@ class BaseColumn(BaseModel):
         """`read` as a pydantic schema. A type may put a native check of its usual case in front."""
         return core_schema.no_info_plain_validator_function(self.read)
 
-    def read_usual(self, cells: Cells, max_text: int) -> tuple[Values, Values] | None:
-        """Many cells at once: their values, and which of them need no word. None if it cannot."""
+    def read_usual(self, cells: Flat, max_text: int) -> tuple[Values, Values] | None:
+        """A shortcut: a new array of values, and which are surely what `read` gives, with no word.
+
+        The other cells go to `read`, as all do when this gives None. So it judges no value.
+        """
         return None
 
     def read_limited(self, raw: Any, max_text: int) -> Value | Remark:

@@ -15,7 +15,7 @@ from fitserve.errors import listed, quoted
 from fitserve.schema.columns.base import (
     NOT_UNICODE,
     BaseColumn,
-    Cells,
+    Flat,
     Json,
     Remark,
     Value,
@@ -127,8 +127,8 @@ class CategoryColumn(BaseColumn):
 
         return core_schema.no_info_plain_validator_function(code)
 
-    def read_usual(self, cells: Cells, max_text: int) -> tuple[Values, Values] | None:
-        if not {*map(type, cells)} <= _KEY_TYPES:
+    def read_usual(self, cells: Flat, max_text: int) -> tuple[Values, Values] | None:
+        if isinstance(cells, np.ndarray) or not {*map(type, cells)} <= _KEY_TYPES:
             return None
         codes = np.fromiter(map(self._usual.get, cells, itertools.repeat(-1)), np.intp, len(cells))
         return codes, codes >= 0

@@ -12,6 +12,7 @@ from pydantic import Field
 from fitserve.errors import listed
 from fitserve.schema.columns.base import (
     MISSING,
+    Flat,
     Json,
     Remark,
     Value,
@@ -62,6 +63,15 @@ class DateColumn(RangedColumn):
         """The dates that stand for a missing value, such as 1900-01-01."""
         days = (days_since_1970(gap.upper(), self.formats) for gap in self.gaps)
         return frozenset(day for day in days if day is not None)
+
+    def read_usual(self, cells: Flat, max_text: int) -> tuple[Values, Values] | None:
+        if not isinstance(cells, np.ndarray) or cells.dtype.kind != "M":
+            return None
+        days = cells.astype("M8[s]").view(np.int64) / 86400
+        usual = (days >= max(self.floor, _FIRST_DAY)) & (days <= min(self.ceiling, _LAST_DAY))
+        for marked in self._marked_days:
+            usual &= days != marked
+        return days, usual & (cells == cells.astype("M8[D]")) if self.zones == (_UTC,) else usual
 
     def show(self, value: Any) -> str | None:
         if math.isnan(value):

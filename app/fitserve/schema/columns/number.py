@@ -19,7 +19,7 @@ from pydantic_core import CoreSchema, core_schema
 from fitserve.errors import quoted
 from fitserve.schema.columns.base import (
     MISSING,
-    Cells,
+    Flat,
     Json,
     Remark,
     Value,
@@ -110,13 +110,13 @@ class NumberColumn(RangedColumn):
         rest = core_schema.no_info_plain_validator_function(other)
         return core_schema.union_schema([*usual, rest], mode="left_to_right")
 
-    def read_usual(self, cells: Cells, max_text: int) -> tuple[Values, Values] | None:
+    def read_usual(self, cells: Flat, max_text: int) -> tuple[Values, Values] | None:
         if isinstance(cells, np.ndarray):
             if cells.dtype.kind not in "iuf":
                 return None
             with np.errstate(invalid="ignore"):
-                # Adding quiets a signalling NaN, which a binary tensor can hold.
-                values = cells.astype(np.float64) + 0.0
+                # Multiplying quiets a signalling NaN, which a binary tensor can hold.
+                values = np.multiply(cells, 1.0, dtype=np.float64)
         elif countOf(map(type, cells), float) == len(cells):
             values = np.frombuffer(bytearray(Struct(f"{len(cells)}d").pack(*cells)))
         elif {*map(type, cells)} <= _PLAIN_TYPES:

@@ -10,7 +10,7 @@ from pydantic_core import CoreSchema, core_schema
 from fitserve.schema.columns.base import (
     NOT_UNICODE,
     BaseColumn,
-    Cells,
+    Flat,
     Json,
     Remark,
     Value,
@@ -61,7 +61,7 @@ class TextColumn(BaseColumn):
             return Remark("string_too_long", message)
         return self.read(raw)
 
-    def read_usual(self, cells: Cells, max_text: int) -> tuple[Values, Values]:
+    def read_usual(self, cells: Flat, max_text: int) -> tuple[Values, Values]:
         usual = [type(cell) is str and len(cell) <= max_text and cell.isascii() for cell in cells]
         return np.fromiter(cells, object, len(cells)), np.array(usual, dtype=bool)
 
