@@ -8,8 +8,8 @@ PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 BUILD := pyproject.toml hatch_build.py $(wildcard app/fitserve/scoring/kernels/*.[ch])
 
 .PHONY: serve test lint data test-slow test-browser test-clients test-deploy test-image pins
-.PHONY: test-libraries test-sanitizers test-postgres test-spark
-.PHONY: bench bench-monitoring bench-spark bench-promotion bench-grpc bench-guesses bench-quality bench-trees bench-training bench-files bench-resilience
+.PHONY: test-libraries test-sanitizers test-postgres test-s3 test-spark
+.PHONY: bench bench-monitoring bench-spark bench-promotion bench-grpc bench-guesses bench-quality bench-trees bench-training bench-files bench-store bench-resilience
 
 serve: $(VENV)/.runtime  ## Serve ./models. Options go in ARGS="--port 9000".
 	@exec $(BIN)/fitserve serve $(ARGS)
@@ -44,6 +44,9 @@ test-sanitizers: $(VENV)/.dev  ## Needs gcc.
 test-postgres: $(VENV)/.dev  ## Needs PostgreSQL's server programs, and PgBouncer.
 	$(BIN)/pytest -m postgres $(ARGS)
 
+test-s3: $(VENV)/.dev  ## Needs micromamba, or SeaweedFS as `weed`.
+	$(BIN)/pytest -m s3 $(ARGS)
+
 test-spark: $(VENV)/.spark  ## Needs Java 17.
 	$(BIN)/pytest -m spark $(ARGS)
 
@@ -63,12 +66,12 @@ bench-trees: $(VENV)/.libraries
 	$(BIN)/python -m benchmarks.trees $(ARGS)
 	$(BIN)/python -m benchmarks.trees_served
 
-bench-training bench-files bench-resilience bench-monitoring bench-promotion bench-grpc bench-guesses bench-quality: $(VENV)/.dev
+bench-training bench-files bench-store bench-resilience bench-monitoring bench-promotion bench-grpc bench-guesses bench-quality: $(VENV)/.dev
 	$(BIN)/python -m benchmarks.$(@:bench-%=%) $(ARGS)
 
 COMPILE := uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate
 pins:  ## Needs uv. Pass ARGS=--upgrade to move to newer versions.
-	$(COMPILE) $(ARGS) pyproject.toml --extra grpc --extra postgres --extra tracing --group dev -o requirements/dev.txt
+	$(COMPILE) $(ARGS) pyproject.toml --extra cloud --extra grpc --extra postgres --extra tracing --group dev -o requirements/dev.txt
 	$(COMPILE) pyproject.toml -c requirements/dev.txt -o requirements/training.txt
 	$(COMPILE) $(ARGS) --group libraries --override requirements/dev.txt -o requirements/libraries.txt
 	$(COMPILE) $(ARGS) --group spark -c requirements/dev.txt -o requirements/spark.txt

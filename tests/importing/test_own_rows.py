@@ -209,7 +209,7 @@ def test_a_category_that_few_rows_share_is_not_described(frame, imported):
     frame.loc[0, "shop"] = "ada@example.org"
     frame.loc[1, "city"] = "Ada's farm"
     saved, _ = imported(usual(frame), frame)
-    described = str(describe("own", 1, saved.manifest))
+    described = str(describe("own", 1, saved.manifest, ""))
     assert "Oslo" in described
     assert "shop " in described
     assert "ada@" not in described

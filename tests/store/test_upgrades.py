@@ -27,7 +27,7 @@ def test_a_format_1_example_gives_away_no_open_categorys_value(fields):
     column = first(fields, "category")
     column |= {"closed": False, "categories": [f"ann{n}@example.org" for n in range(40)]}
     fields["example"][column["name"]] = "ann7@example.org"
-    assert "@example.org" not in json.dumps(describe("late", 1, upgraded(fields)), default=str)
+    assert "@example.org" not in json.dumps(describe("late", 1, upgraded(fields), ""), default=str)
 
 
 def test_a_format_1_probe_that_holds_a_gaps_mark_is_dropped(fields):

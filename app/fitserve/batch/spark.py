@@ -1,6 +1,5 @@
 """`fitserve.spark_udf`: a version's files travel with the job, and score its Arrow batches."""
 
-import json
 import os
 import tempfile
 from collections.abc import Callable
@@ -19,7 +18,7 @@ from fitserve.schema.validator import Cells
 from fitserve.serving.model import Model
 from fitserve.serving.request import Options
 from fitserve.store.folder import ModelFolder
-from fitserve.store.version import CHECKSUMS
+from fitserve.store.version import scoring_files
 from fitserve.tables.parquet import ADDED_TYPES
 
 
@@ -48,8 +47,9 @@ def spark_udf(
     model = Model(ModelFolder(models, trust_pickles).open(name, version))
     asked = Options.read(**options)
     columns = answer_columns(model, asked)
-    served = [CHECKSUMS, *json.loads((model.path / CHECKSUMS).read_bytes())]
-    files = tuple((f.name, f.read_bytes()) for f in model.path.iterdir() if f.name in served)
+    files = tuple(
+        (file, (model.path / file).read_bytes()) for file in scoring_files(model.manifest)
+    )
     packed = _Packed(model.name, model.version, files, trust_pickles)
     schema = pa.schema((key, ADDED_TYPES[kind]) for key, kind in columns.items())
     score = arrow_udf(lambda rows: _scored(rows, packed, asked, schema), from_arrow_schema(schema))

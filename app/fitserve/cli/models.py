@@ -26,7 +26,7 @@ def models(
 ) -> None:
     """List the models, or one model's versions and scores."""
     from fitserve.store.folder import ModelFolder, no_such_model
-    from fitserve.store.version import check_version, describe, skim_version
+    from fitserve.store.version import check_version, describe, read_digest, skim_version
 
     folder = ModelFolder(models)
     names = folder.names()
@@ -44,7 +44,7 @@ def models(
         try:
             # Opening every version would take seconds, and `promote` opens the one that it names.
             path = folder.location(model, version)
-            manifest = skim_version(path)
+            manifest, digest = skim_version(path), read_digest(path)
             if is_live:
                 check_version(path)
         except (DamagedModel, NotFound) as error:
@@ -52,7 +52,7 @@ def models(
             damage.append(str(error))
             continue
         rows.append([model, str(version), ", ".join(state), *_facts(manifest)])
-        descriptions.append(describe(model, version, manifest) | {"live": is_live})
+        descriptions.append(describe(model, version, manifest, digest) | {"live": is_live})
     if as_json:
         print(json.dumps({"models": descriptions}, indent=2))
     elif rows:

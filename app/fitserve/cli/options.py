@@ -5,14 +5,13 @@ import sys
 from collections.abc import Callable
 from dataclasses import MISSING, Field
 from functools import wraps
-from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import typer
 
 from fitserve.options import Repeatable, TableOptions, flag
 
-DEFAULT_MODELS = Path("models")
+DEFAULT_MODELS = "models"
 
 Name = Annotated[str, typer.Argument(metavar="NAME", help="The model.")]
 Missing = Annotated[
@@ -20,8 +19,13 @@ Missing = Annotated[
     typer.Option(help="What to do with a missing value in a column that had none in training."),
 ]
 Models = Annotated[
-    Path,
-    typer.Option("--models", metavar="DIR", envvar="FITSERVE_MODELS", help="The model folder."),
+    str,
+    typer.Option(
+        "--models",
+        metavar="DIR",
+        envvar="FITSERVE_MODELS",
+        help="The model folder, or a bucket: s3://BUCKET/PREFIX, gs://… or az://….",
+    ),
 ]
 TrustPickles = Annotated[
     bool,

@@ -23,11 +23,13 @@ def promote(
         float | None,
         typer.Option(metavar="PERCENT", help="Only have it answer this share, as a canary."),
     ] = None,
+    reason: Annotated[str, typer.Option(metavar="TEXT", help="Why, for the model's log.")] = "",
     models: Models = DEFAULT_MODELS,
 ) -> None:
     """Make a version the live one, or try it beside that.
 
-    Without --shadow or --share, this is also the rollback, and it ends any trial.
+    Without --shadow or --share, this is also the rollback, and it ends any trial. An older
+    version is pinned: no training run replaces it, until a newer one is promoted.
     """
     from fitserve.store.folder import ModelFolder
 
@@ -37,14 +39,20 @@ def promote(
     if share is not None and not 0 < share <= 100:
         raise UsageError(f"--share is a percentage above 0 and up to 100, not {share:g}.")
     if shadow or share:
-        role = _begin_trial(folder, name, version, share)
+        role = _begin_trial(folder, name, version, share, reason)
     else:
-        folder.promote(name, version)
-        role = "live"
-    print(f"{name} version {version} is {role}. A running server follows within two seconds.")
+        folder.promote(name, version, reason)
+        role = (
+            "live, and pinned until a newer one is promoted"
+            if folder.standing(name).pin
+            else "live"
+        )
+    print(f"{name} version {version} is {role}. A running server follows within seconds.")
 
 
-def _begin_trial(folder: "ModelFolder", name: str, version: int, share: float | None) -> str:
+def _begin_trial(
+    folder: "ModelFolder", name: str, version: int, share: float | None, reason: str
+) -> str:
     from fitserve.monitoring.subject import Subject
     from fitserve.publishing.context import Context
     from fitserve.publishing.promotion import check_trial
@@ -56,6 +64,6 @@ def _begin_trial(folder: "ModelFolder", name: str, version: int, share: float | 
     context = Context(live.manifest, new, folder.location(name, live.version))
     for warning in check_trial(context, version, as_canary=share is not None):
         say(f"Warning: {warning}")
-    folder.begin_trial(name, Trial(version=version, live=live.version, share=share))
+    folder.begin_trial(name, Trial(version=version, live=live.version, share=share), reason)
     role = f"a canary with {share:g}% of requests" if share else "a shadow"
     return f"{role}, beside version {live.version}"

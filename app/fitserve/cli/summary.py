@@ -4,8 +4,6 @@ import json
 import shlex
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from pathlib import Path
-from typing import Any
 
 from fitserve.cli.options import DEFAULT_MODELS, say
 from fitserve.cli.printing import aligned, top_scored_lines
@@ -25,7 +23,6 @@ from fitserve.report.wording import (
     span,
 )
 from fitserve.store.manifest import Manifest
-from fitserve.store.version import describe
 
 _MOST_CLASSES = 12
 _BESIDE_THE_SCORES = {"one_season", "rare_event"}
@@ -33,11 +30,6 @@ _NO_BETTER = (
     "Warning: this model does no better than always answering {usual}. Its columns say too little "
     "about the target, or there are too few rows to tell."
 )
-
-
-def description(saved: Saved) -> dict[str, Any]:
-    """What --json prints."""
-    return describe(saved.name, saved.version, saved.manifest)
 
 
 def print_summary(saved: Saved, *, messages_only: bool = False) -> None:
@@ -144,7 +136,7 @@ def _next_steps(saved: Saved) -> Iterator[str]:
     yield f"Report: {saved.path / 'report.html'}"
     if (recipe := saved.path / "recipe.toml").is_file():
         yield f"Recipe: {recipe} (edit a copy, and train from that)"
-    folder: Path = saved.path.parents[1]
+    folder = str(saved.path.parent.parent)
     route = saved.name if saved.live else f"{saved.name}/versions/{saved.version}"
     body = json.dumps(saved.manifest.example, ensure_ascii=False)
     body = (
@@ -153,7 +145,7 @@ def _next_steps(saved: Saved) -> Iterator[str]:
         else json.dumps(saved.manifest.example).replace("\x7f", r"\u007f")
     )
     yield "\nTry it"
-    options = [] if folder == DEFAULT_MODELS else ["--models", str(folder)]
+    options = [] if folder == DEFAULT_MODELS else ["--models", folder]
     options += [] if saved.manifest.compiled else ["--trust-pickles"]
     yield "  " + shlex.join(["fitserve", "serve", *options])
     yield f"  curl http://127.0.0.1:8000/models/{route}/predict -d {shlex.quote(body)}"

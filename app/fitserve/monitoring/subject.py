@@ -4,12 +4,12 @@ import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
 from typing import Any, Self
 
 from fitserve.store.folder import ModelFolder
 from fitserve.store.manifest import Manifest
 from fitserve.store.profile import Profile
+from fitserve.store.storage import StoredPath
 from fitserve.store.version import read_manifest, read_profile, saved_recipe
 
 Answer = dict[str, Any]
@@ -23,7 +23,7 @@ Where a caller chose the threshold, `own_class` is the class at the model's.
 class Subject:
     name: str
     version: int
-    path: Path
+    path: StoredPath
     manifest: Manifest
 
     @classmethod

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass, field
 from functools import cached_property
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -15,6 +14,7 @@ from fitserve.schema.columns import NumberColumn
 from fitserve.schema.validator import Validator
 from fitserve.store.manifest import RANDOM, Manifest, Validation
 from fitserve.store.profile import Profile
+from fitserve.store.storage import StoredPath
 from fitserve.store.version import AnyScorer, SavedRecipe, read_profile
 from fitserve.tasks.metrics import Integers, Scored
 
@@ -100,7 +100,7 @@ class Context:
 
     live: Manifest
     new: Manifest
-    live_path: Path
+    live_path: StoredPath
     live_scorer: AnyScorer | None = None
     recipe: SavedRecipe = field(default_factory=SavedRecipe)
     profile: Profile | None = None

@@ -4,7 +4,6 @@ import hashlib
 import io
 import json
 import shlex
-import shutil
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -14,11 +13,10 @@ from pathlib import Path
 from typing import Any
 
 import joblib
-from filelock import FileLock
 
 from fitserve.checks import Finding
 from fitserve.compiler.compile import Proven, compile_pipeline
-from fitserve.errors import DamagedModel, FitserveError, NotFound
+from fitserve.errors import DamagedModel, FitserveError, NotFound, quoted
 from fitserve.monitoring.profiling import make_profile
 from fitserve.publishing.context import Context, hold_back
 from fitserve.publishing.promotion import objections, review
@@ -27,10 +25,12 @@ from fitserve.report.evidence import Evidence, ModelReport
 from fitserve.report.influence import importances
 from fitserve.report.page import render_report
 from fitserve.schema.columns import example_row
-from fitserve.store.durable import UNFINISHED, create_folder
 from fitserve.store.folder import ModelFolder, check_name
+from fitserve.store.history import Conflict
+from fitserve.store.ledger import Standing
 from fitserve.store.manifest import Manifest, ModelCard
 from fitserve.store.profile import PROFILE, Profile, quieted
+from fitserve.store.storage import StoredPath
 from fitserve.store.upgrades import FORMAT
 from fitserve.store.version import (
     RECIPE,
@@ -38,6 +38,7 @@ from fitserve.store.version import (
     check_version,
     describe,
     parse_recipe,
+    read_digest,
     version_files,
 )
 
@@ -77,7 +78,7 @@ class Saved:
 
     name: str
     version: int
-    path: Path
+    path: StoredPath
     manifest: Manifest
     live: bool
     message: str
@@ -95,7 +96,7 @@ class Saved:
     def description(self) -> dict[str, Any]:
         """What --json prints."""
         decision = {"live": self.live, "held_back": self.held_back}
-        return describe(self.name, self.version, self.manifest) | decision
+        return describe(self.name, self.version, self.manifest, read_digest(self.path)) | decision
 
 
 def fingerprint_of(*inputs: Any) -> str:
@@ -109,17 +110,20 @@ def already_saved(
     folder: ModelFolder, name: str, fingerprint: str, *, promote: bool = True
 ) -> Saved | None:
     """The newest sound version that the very same inputs gave before, if there is one."""
-    for version in reversed(folder.versions(name)):
-        with suppress(DamagedModel):
+    for version in folder.saved_from(name, fingerprint):
+        with suppress(DamagedModel, NotFound):
             if (manifest := folder.manifest(name, version)).fingerprint == fingerprint:
                 check_version(path := folder.location(name, version))
                 break
     else:
         return None
     message = f"Nothing has changed since {name} version {version}, so no version was written."
-    if folder.live(name) == version:
+    if (standing := folder.standing(name)).live == version:
         return Saved(name, version, path, manifest, True, message)
-    findings = [hold_back("already_saved", "an earlier run saved it, and it waits to be promoted")]
+    events = [each for each in folder.history(name) if each.version == version]
+    earlier = [hold_back(each.code, each.message) for each in events[-1].held_back]
+    waiting = [hold_back("already_saved", "an earlier run saved it, and it waits to be promoted")]
+    findings = earlier or _pinned(standing) or waiting
     message += f" It is not live. To serve it: {_promote_command(folder, name, version)}"
     return Saved(name, version, path, manifest, False, message, findings if promote else ())
 
@@ -177,36 +181,71 @@ def add_version(
     *,
     promote: bool = True,
 ) -> Saved:
-    """Save the next version, which `findings` may hold back. Runs that do so at once take turns."""
+    """Save the next version, which `findings` may hold back."""
     check_name(name)
-    home = folder.path / name
+    home, own = folder.path / name, [*findings]
+
+    def all_files(version: int) -> dict[str, bytes]:
+        page = {REPORT: render_report(report, version).encode()} if report else {}
+        return version_files(manifest, {**files, **page})
+
+    def judged() -> tuple[Standing | None, list[Finding]]:
+        if objections(own) or not promote:
+            return None, own
+        standing, found = _against_live(folder, name, manifest, files, report)
+        return standing, own + found
+
     try:
-        home.mkdir(parents=True, exist_ok=True)
-        with FileLock(folder.path / ".lock"):
-            for abandoned in home.glob(f"{UNFINISHED}*/"):
-                shutil.rmtree(abandoned, ignore_errors=True)
-            if promote and not objections(findings):
-                findings = [*findings, *_against_live(folder, name, manifest, files, report)]
-            reasons = objections(findings) or ("" if promote else "it was not to be promoted")
-            version = max(folder.versions(name), default=0) + 1
-            if report:  # Its page gives the number, which is known only during this run's turn.
-                files = {**files, REPORT: render_report(report, version).encode()}
-            folder.keep_default(name)
-            create_folder(path := home / str(version), version_files(manifest, files))
-            if not reasons:
-                folder.promote(name, version)
+        standing, findings = judged()
+        version = folder.save(name, all_files, _origin_of(manifest))
+        while standing and not objections(findings):
+            try:
+                folder.promote(name, version, _grounds(standing, findings), expected=standing)
+                break
+            except Conflict:  # Another job, or a person, came between.
+                standing, findings = judged()
+                findings += _superseded(standing, version)
+        if reasons := objections(findings):
+            folder.hold_back(name, version, findings)
     except OSError as error:
         raise FitserveError(
             f"Could not save into {home}: {error.strerror}. What was live is untouched. "
             "Mend that and run again, or name another folder with --models."
         ) from None
-    saved = f"Saved {name} version {version} in {path}."
+    reasons = reasons or ("" if promote else "it was not to be promoted")
+    saved = f"Saved {name} version {version} in {(path := home / str(version))}."
     notes = [each.message for each in findings if each.action == "note"]
     lines = [*notes, f"{saved} It is live."]
     if reasons:
         advice = f"To make it live, run: {_promote_command(folder, name, version)}"
         lines = [f"{saved} It is not live: {reasons}.", *notes, advice]
     return Saved(name, version, path, manifest, not reasons, "\n".join(lines), findings, report)
+
+
+def _origin_of(manifest: Manifest) -> str:
+    made = "trained on" if manifest.scores.metrics else "imported with"
+    return f"{made} {manifest.rows:,} rows: {manifest.estimator}"
+
+
+def _grounds(standing: Standing, findings: Sequence[Finding]) -> str:
+    if standing.live is None:
+        return "no version was live"
+    notes = (each.message for each in findings if each.action == "note")
+    return " ".join([f"passed the checks against version {standing.live}.", *notes])
+
+
+def _pinned(standing: Standing) -> list[Finding]:
+    if not (pin := standing.pin):
+        return []
+    why = f" ({quoted(pin.reason)})" if pin.reason else ""
+    reason = f"version {pin.version} is pinned by a rollback{why}, until a newer one is promoted"
+    return [hold_back("pinned", reason)]
+
+
+def _superseded(standing: Standing | None, version: int) -> list[Finding]:
+    if standing and standing.live and standing.live > version:
+        return [hold_back("superseded", f"the newer version {standing.live} went live meanwhile")]
+    return []
 
 
 def _promote_command(folder: ModelFolder, name: str, version: int) -> str:
@@ -220,10 +259,13 @@ def _against_live(
     new: Manifest,
     files: Mapping[str, bytes],
     evidence: Evidence | None,
-) -> list[Finding]:
+) -> tuple[Standing, list[Finding]]:
+    """The findings, after the standing for which they hold."""
+    standing = folder.standing(name)
     try:
-        if (version := folder.live(name)) is None:
-            return []
+        folder.live(name)  # A damaged pointer is not the same as none.
+        if (version := standing.live) is None:
+            return standing, []
         live = folder.manifest(name, version)
         context = Context(
             live,
@@ -234,7 +276,7 @@ def _against_live(
             profile=Profile.model_validate_json(files[PROFILE]) if PROFILE in files else None,
             evidence=evidence or Evidence(columns=[]),
         )
-        return review(context)
+        return standing, [*_pinned(standing), *review(context)]
     except (DamagedModel, NotFound):
         reason = "the live version is damaged, so the two cannot be compared"
-        return [hold_back("live_damaged", reason)]
+        return standing, [hold_back("live_damaged", reason)]

@@ -9,7 +9,6 @@ half of the guesses would say much.
 import hashlib
 import zlib
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -19,6 +18,7 @@ from pydantic import BaseModel, ConfigDict
 from fitserve.report.evidence import Evidence
 from fitserve.schema.columns import Schema
 from fitserve.schema.spellings import category_key
+from fitserve.store.storage import StoredPath
 
 SEEN = "seen.json"
 
@@ -66,7 +66,7 @@ def seen_rows(schema: Schema, evidence: Evidence) -> SeenRows | None:
     return SeenRows(columns=names, bits=np.packbits(slots).tobytes())
 
 
-def read_seen(version: Path) -> SeenRows | None:
+def read_seen(version: StoredPath) -> SeenRows | None:
     """None if the version has no sound filter, as an imported or a format-1 one has not."""
     try:
         seen = SeenRows.model_validate_json((version / SEEN).read_bytes())

@@ -24,7 +24,6 @@ from fitserve.serving.request import Positional, Request, given_rows
 from fitserve.store.folder import ModelFolder, no_such_model
 from fitserve.store.version import CHECKSUMS
 
-POLL_SECONDS = 0.4
 SPARE_VERSIONS = 4
 _START_SECONDS = 10
 """How long a server that has other models waits at its start for one that opens slowly."""
@@ -32,8 +31,6 @@ _AWAITED_SECONDS = 60
 """How long after a version began to open its requests stop waiting for it."""
 
 log = logging.getLogger("fitserve")
-
-Stamp = tuple[tuple[int, int, int], ...]
 
 
 @dataclass(frozen=True)
@@ -67,20 +64,30 @@ class OnTrial:
 class _Opening:
     """One attempt to load a version. A pickle may take any time, so it has a thread of its own."""
 
-    def __init__(self, path: Path, load: Callable[[], Model]) -> None:
-        self.path, self.began, self.ended = path, time.monotonic(), threading.Event()
+    def __init__(
+        self, folder: ModelFolder, name: str, version: int, load: Callable[[str, int], Model]
+    ) -> None:
+        self.path = folder.path / name / str(version)
+        self.began, self.ended = time.monotonic(), threading.Event()
         self.outcome: Model | Failure | None = None
+        self._storage, self._key = folder.storage, f"{name}/{version}"
         # The stamp tells a version from another that was trained under the same number.
-        self._stamp, self._files = _stamp(path / CHECKSUMS), _stamp(*sorted(path.glob("*")))
-        if (path / PICKLE_FILE).exists():
-            threading.Thread(target=self._run, args=(load,), daemon=True).start()
+        self._stamp, self._files = self._checksums(), self._storage.stamp(self._key)
+        run = partial(self._run, partial(load, name, version))
+        if (self.path / PICKLE_FILE).is_file():
+            threading.Thread(target=run, daemon=True).start()
         else:
-            self._run(load)
+            run()
 
     def is_outdated(self) -> bool:
         if isinstance(self.outcome, Failure):
-            return self._files != _stamp(*sorted(self.path.glob("*")))
-        return self._stamp != _stamp(self.path / CHECKSUMS)
+            return self._files != self._storage.stamp(self._key)
+        return self._stamp != self._checksums()
+
+    def _checksums(self) -> object:
+        with suppress(OSError):
+            return self._storage.read(f"{self._key}/{CHECKSUMS}").tag
+        return None
 
     def _run(self, load: Callable[[], Model]) -> None:
         try:
@@ -155,7 +162,8 @@ class Catalog:
         """Follow the folder for as long as this catalog exists. Calling it again does nothing."""
         if self._watcher is None or not self._watcher.is_alive():
             self._refreshing = threading.Lock()  # A fork may have copied it while it was held.
-            self._watcher = threading.Thread(target=_poll, args=(weakref.ref(self),), daemon=True)
+            arguments = weakref.ref(self), self.folder.storage.poll_seconds
+            self._watcher = threading.Thread(target=_poll, args=arguments, daemon=True)
             self._watcher.start()
 
     def refresh(self) -> bool:
@@ -238,7 +246,7 @@ class Catalog:
         key, path = (name, version), self.folder.path / name / str(version)
         opening = self._followed.get(key) or self._serving.get(name)
         if opening is None or opening.path != path or opening.is_outdated():
-            opening = _Opening(path, partial(self._load, *key))
+            opening = _Opening(self.folder, *key, self._load)
         self._followed[key] = opening
         if (outcome := opening.outcome) is None:
             self._awaited[name] = version
@@ -254,7 +262,8 @@ class Catalog:
         if not (opening := self._followed.get(key) or self._spare.get(key)):
             if budget <= SMALL.work:
                 raise OverBudget
-            opening = _Opening(self.folder.location(*key), partial(self._load, *key))
+            self.folder.location(*key)  # It raises if there is no such version.
+            opening = _Opening(self.folder, *key, self._load)
             self._spare[key] = opening
             for oldest in list(self._spare)[:-SPARE_VERSIONS]:
                 self._spare.pop(oldest, None)
@@ -277,23 +286,17 @@ class Catalog:
         if names := self.folder.names():
             command = f"fitserve promote {names[0]} {self.folder.versions(names[0])[-1]}"
             return FitserveError(f"No model in {self.folder.path} is live. Run: {command}")
+        place = path.absolute() if isinstance(path := self.folder.path, Path) else path
         return FitserveError(
-            f"There are no models in {self.folder.path.absolute()}. Train one with 'fitserve train "
-            "FILE --target COLUMN', name another folder with --models, or try --examples."
+            f"There are no models in {place}. Train one with 'fitserve train FILE --target "
+            "COLUMN', name another folder with --models, or try --examples."
         )
 
 
-def _stamp(*files: Path) -> Stamp:
-    try:
-        return tuple((s.st_ino, s.st_size, s.st_ctime_ns) for s in map(Path.stat, files))
-    except OSError:
-        return ()
-
-
-def _poll(reference: weakref.ref[Catalog]) -> None:
+def _poll(reference: weakref.ref[Catalog], seconds: float) -> None:
     failing = False
     while True:
-        time.sleep(POLL_SECONDS)
+        time.sleep(seconds)
         if (catalog := reference()) is None:
             return
         try:

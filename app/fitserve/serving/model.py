@@ -65,6 +65,7 @@ class Model:
     def __init__(self, version: Version, max_text: int = MAX_TEXT) -> None:
         self.name, self.version, self.path = version.name, version.number, version.path
         self.manifest = manifest = version.manifest
+        self.digest = version.digest
         self.subject = Subject(version.name, version.number, version.path, manifest)
         self.schema = manifest.inputs
         self.validator = Validator(manifest.inputs, max_text)
@@ -86,7 +87,7 @@ class Model:
     def description(self) -> dict[str, Any]:
         options = [name for name in OPTION_NAMES if name not in self.lacks]
         able = {"operations": [*self.operations], "options": options}
-        return describe(self.name, self.version, self.manifest) | able
+        return describe(self.name, self.version, self.manifest, self.digest) | able
 
     def check(self, operation: Operation, options: Options) -> None:
         """Refuse what this kind of model cannot give."""

@@ -4,35 +4,27 @@ default.txt          the model behind /predict
 NAME/live.txt        the live version
 NAME/previous.txt    the one before it, served if the live one is damaged at start
 NAME/trial.json      a shadow or a canary beside the live version
+NAME/history.json    who did what, and why
 NAME/1/              a version, which never changes
 """
 
 import os
 import re
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
-from pydantic import BaseModel, ConfigDict, Field, PositiveInt
-
+from fitserve.checks import Finding
 from fitserve.errors import DamagedModel, NotFound, UsageError, listed, quoted
-from fitserve.store.durable import replace_file
+from fitserve.store.history import Conflict, Event, Move, Objection
+from fitserve.store.ledger import LIVE, PREVIOUS, TRIAL, Ledger, Standing, State, version_in
+from fitserve.store.ledger import VERSION as VERSION
+from fitserve.store.ledger import Trial as Trial
 from fitserve.store.manifest import Manifest
-from fitserve.store.version import Version, check_version, open_version, read_manifest
+from fitserve.store.storage import Directory, Storage, StoredPath
+from fitserve.store.version import Version, check_version, open_version, read_digest, read_manifest
 
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]{0,63}")
-VERSION = re.compile(r"[1-9][0-9]{0,8}")
-
-
-TRIAL = "trial.json"
-
-
-class Trial(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid")
-
-    version: PositiveInt
-    live: PositiveInt = Field(description="It was checked against this one, and ends with it.")
-    share: float | None = Field(
-        None, gt=0, le=100, description="A canary's percentage of requests. A shadow has none."
-    )
+_DEFAULT = "default.txt"
 
 
 def check_name(name: str) -> None:
@@ -59,60 +51,59 @@ class ModelFolder:
     """A folder of models. Reading never writes to it, and without trust runs none of it."""
 
     def __init__(self, path: str | os.PathLike[str], trust_pickles: bool = False) -> None:
-        self.path, self._trust_pickles = Path(path), trust_pickles
+        self.storage: Storage = Directory(Path(path))
+        self.path, self._trust_pickles = self.storage.root, trust_pickles
 
     def entries(self) -> list[str]:
         """The names that may be models: a quick listing that opens none of them."""
-        return sorted(filter(_NAME.fullmatch, _listing(self.path)))
+        return sorted(filter(self._may_hold, self.storage.list()))
 
     def is_empty(self) -> bool:
-        return not _listing(self.path)
+        return not self.storage.list()
 
     def names(self) -> list[str]:
         """The models that have a version."""
-        return [name for name in self.entries() if self.versions(name)]
+        ledgers = {name: self._ledger(name) for name in self.entries()}
+        return [name for name, each in ledgers.items() if any(map(each.is_whole, each.numbers()))]
 
     def versions(self, name: str) -> list[int]:
-        entries = _listing(self.path / name) if _NAME.fullmatch(name) else []
-        return sorted(map(int, filter(VERSION.fullmatch, entries)))
+        return self._ledger(name).versions() if self._may_hold(name) else []
 
     def live(self, name: str) -> int | None:
-        return self._version_in(name, "live.txt")
+        return self._version_in(name, LIVE)
 
     def previous(self, name: str) -> int | None:
-        return self._version_in(name, "previous.txt")
+        return self._version_in(name, PREVIOUS)
 
     def trial(self, name: str) -> Trial | None:
         """None too for one that was begun beside a version that is no longer live."""
-        if (text := _pointer(path := self.path / name / TRIAL)) is None:
+        if not (text := self.storage.read(f"{name}/{TRIAL}").text):
             return None
         try:
             trial = Trial.model_validate_json(text)
         except ValueError:
-            advice = f"Run: fitserve promote {name} VERSION"
-            raise DamagedModel(f"{path} does not describe a trial. {advice}", "pointer") from None
-        return trial if trial.version != trial.live == self.live(name) else None
+            raise self._bad_pointer(name, TRIAL, "describe a trial") from None
+        return trial if trial.holds_beside(self.live(name)) else None
 
     def default(self) -> str | None:
         """The first model trained into the folder. In one put together by hand, its only one."""
-        if pointer := _pointer(self.path / "default.txt"):
+        if pointer := self.storage.read(_DEFAULT).text:
             return pointer
         names = self.names()
         return names[0] if len(names) == 1 else None
 
-    def location(self, name: str, version: int | None = None) -> Path:
+    def location(self, name: str, version: int | None = None) -> StoredPath:
         """The folder of a version, or of the live one."""
-        versions = self.versions(name)
-        if not versions:
-            raise no_such_model(name, self.names())
         version = self.live(name) if version is None else version
+        if version and self._may_hold(name) and self._ledger(name).is_whole(version):
+            return self.path / name / str(version)
+        if not (versions := self.versions(name)):
+            raise no_such_model(name, self.names())
         if version is None:
             advice = f"Run: fitserve promote {name} {versions[-1]}"
             raise NotFound(f"Model {name!r} has no live version. {advice}")
-        if version not in versions:
-            known = ", ".join(map(str, versions[-20:]))
-            raise NotFound(f"Model {name!r} has no version {version}. Its versions are {known}.")
-        return self.path / name / str(version)
+        known = ", ".join(map(str, versions[-20:]))
+        raise NotFound(f"Model {name!r} has no version {version}. Its versions are {known}.")
 
     def manifest(self, name: str, version: int | None = None) -> Manifest:
         return read_manifest(self.location(name, version))
@@ -122,46 +113,107 @@ class ModelFolder:
         path = self.location(name, version)
         return open_version(name, int(path.name), path, self._trust_pickles)
 
-    def promote(self, name: str, version: int) -> None:
-        """Make a version the live one, if it passes its checks. Any trial ends."""
-        check_version(self.location(name, version))
-        previous = _pointer(self.path / name / "live.txt")
-        if previous and previous != str(version) and VERSION.fullmatch(previous):
-            replace_file(self.path / name / "previous.txt", f"{previous}\n".encode())
-        replace_file(self.path / name / "live.txt", f"{version}\n".encode())
-        (self.path / name / TRIAL).unlink(missing_ok=True)
+    def history(self, name: str) -> list[Event]:
+        """Oldest first."""
+        return self._ledger(name).state().history.events if self._may_hold(name) else []
 
-    def begin_trial(self, name: str, trial: Trial) -> None:
+    def standing(self, name: str) -> Standing:
+        """It has no live version if the pointer is damaged, which `live` tells."""
+        return self._ledger(name).state().standing
+
+    def saved_from(self, name: str, fingerprint: str) -> list[int]:
+        """The versions that the same inputs gave, newest first. Some may have been deleted."""
+        events = reversed(self.history(name))
+        return [each.version for each in events if each.fingerprint == fingerprint]
+
+    def save(self, name: str, files: Callable[[int], Mapping[str, bytes]], reason: str) -> int:
+        """Add a version, whole or not at all. `files` is given its number, which is returned."""
+        check_name(name)
+        with self.storage.turn():
+            # The default is the one that there is, or else this model.
+            if (pointer := self.storage.read(_DEFAULT)).text is None:
+                self.storage.swap(_DEFAULT, pointer, self.default() or name)
+        return self._ledger(name).save(files, reason)
+
+    def hold_back(self, name: str, version: int, findings: Sequence[Finding]) -> None:
+        """Record which findings keep a version from going live."""
+        against = [each for each in findings if each.action == "hold back"]
+        event = Event.now(
+            "hold-back",
+            version,
+            "; ".join(each.message.rstrip(".") for each in against),
+            digest=read_digest(self.location(name, version)),
+            held_back=[Objection(code=each.code, message=each.message) for each in against],
+        )
+        self._ledger(name).change(lambda state: event)
+
+    def promote(
+        self, name: str, version: int, reason: str = "", expected: Standing | None = None
+    ) -> None:
+        """Make a version the live one, if it passes its checks. Any trial ends.
+
+        One that is older than the live one is pinned. Raises `Conflict` if the model's standing is
+        no longer the one `expected`.
+        """
+        check_version(path := self.location(name, version))
+        digest = read_digest(path)
+
+        def decide(state: State) -> Move | None:
+            if expected and state.standing != expected:
+                raise _changed(name)
+            if state.live != version:
+                event = Event.now(state.history.step_to(version), version, reason, digest=digest)
+                return Move(event=event, file=LIVE, text=str(version))
+            if not state.files[TRIAL].text:
+                return None
+            tried = state.history.last("trial") if state.trial else None
+            ended, its_digest = (tried.version, tried.digest) if tried else (version, digest)
+            event = Event.now("end-trial", ended, reason, digest=its_digest)
+            return Move(event=event, file=TRIAL, text=None)
+
+        self._ledger(name).change(decide)
+
+    def begin_trial(self, name: str, trial: Trial, reason: str = "") -> None:
         """In place of any other, if its version passes its checks."""
-        check_version(self.location(name, trial.version))
-        replace_file(self.path / name / TRIAL, f"{trial.model_dump_json()}\n".encode())
+        check_version(path := self.location(name, trial.version))
+        digest = read_digest(path)
 
-    def keep_default(self, name: str) -> None:
-        """Pin the default before a model is added: the one there is, or else that model."""
-        if _pointer(self.path / "default.txt") is None:
-            replace_file(self.path / "default.txt", f"{self.default() or name}\n".encode())
+        def decide(state: State) -> Move | None:
+            if state.live != trial.live:
+                raise _changed(name)
+            if state.trial == trial:
+                return None
+            event = Event.now("trial", trial.version, reason, digest=digest, share=trial.share)
+            return Move(event=event, file=TRIAL, text=trial.model_dump_json())
+
+        self._ledger(name).change(decide)
+
+    def _may_hold(self, name: str) -> bool:
+        return bool(_NAME.fullmatch(name))
+
+    def _ledger(self, name: str) -> Ledger:
+        check_name(name)
+        return Ledger(self.storage, name)
 
     def _version_in(self, name: str, file: str) -> int | None:
-        path = self.path / name / file
-        pointer = _pointer(path) if _NAME.fullmatch(name) else None
-        if pointer is not None and not VERSION.fullmatch(pointer):
-            advice = f"Run: fitserve promote {name} VERSION"
-            raise DamagedModel(f"{path} does not hold a version number. {advice}", "pointer")
-        return None if pointer is None else int(pointer)
+        if not self._may_hold(name):
+            return None
+        pointer = self.storage.read(f"{name}/{file}")
+        if (version := version_in(pointer)) is None and pointer.text is not None:
+            raise self._bad_pointer(name, file)
+        return version
+
+    def _bad_pointer(
+        self, name: str, file: str, job: str = "hold a version number"
+    ) -> DamagedModel:
+        advice = f"Run: fitserve promote {name} VERSION"
+        return DamagedModel(f"{self.path / name / file} does not {job}. {advice}", "pointer")
 
 
-def _listing(path: Path) -> list[str]:
-    try:
-        return os.listdir(path)  # noqa: PTH208 (polled, and several times quicker than iterdir)
-    except (FileNotFoundError, NotADirectoryError):
-        return []
-
-
-def _pointer(path: Path) -> str | None:
-    try:
-        return path.read_bytes().decode(errors="replace").strip()
-    except (FileNotFoundError, NotADirectoryError):
-        return None
+def _changed(name: str) -> Conflict:
+    return Conflict(
+        f"Someone changed {name!r} meanwhile. See 'fitserve log {name}', and try again."
+    )
 
 
 EXAMPLE_NAMES = ("iris", "titanic", "spam")
@@ -179,8 +231,5 @@ class ExampleFolder(ModelFolder):
     def __init__(self) -> None:
         super().__init__(EXAMPLES)
 
-    def entries(self) -> list[str]:
-        return sorted(EXAMPLE_NAMES)
-
-    def versions(self, name: str) -> list[int]:
-        return super().versions(name) if name in EXAMPLE_NAMES else []
+    def _may_hold(self, name: str) -> bool:
+        return name in EXAMPLE_NAMES

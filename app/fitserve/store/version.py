@@ -21,6 +21,8 @@ from fitserve.scoring.plan import PLAN_FILE, WEIGHTS_FILE, Plan
 from fitserve.scoring.scorer import Scorer
 from fitserve.store.manifest import Label, Manifest
 from fitserve.store.profile import PROFILE, Profile, blurred_by
+from fitserve.store.storage import CHECKSUMS as CHECKSUMS
+from fitserve.store.storage import StoredPath
 from fitserve.store.upgrades import (
     FORMAT,
     MANIFEST_UPGRADES,
@@ -29,7 +31,6 @@ from fitserve.store.upgrades import (
     public_version,
 )
 
-CHECKSUMS = "checksums.json"
 MANIFEST = "manifest.json"
 REPORT = "report.html"
 RECIPE = "recipe.toml"
@@ -61,7 +62,7 @@ def parse_recipe(content: bytes) -> SavedRecipe:
     return SavedRecipe.model_validate(tomllib.loads(content.decode("utf-8-sig")))
 
 
-def saved_recipe(version: Path) -> SavedRecipe:
+def saved_recipe(version: StoredPath) -> SavedRecipe:
     """The recipe in a version's folder. An imported version has none, which reads as empty."""
     try:
         return parse_recipe((version / RECIPE).read_bytes())
@@ -78,9 +79,10 @@ class Version:
 
     name: str
     number: int
-    path: Path
+    path: StoredPath
     manifest: Manifest
     scorer: AnyScorer
+    digest: str
 
 
 def version_files(manifest: Manifest, others: Mapping[str, bytes]) -> dict[str, bytes]:
@@ -92,12 +94,17 @@ def version_files(manifest: Manifest, others: Mapping[str, bytes]) -> dict[str, 
     return files | {CHECKSUMS: json.dumps(checksums, indent=1).encode() + b"\n"}
 
 
-def read_manifest(path: Path) -> Manifest:
+def read_digest(path: StoredPath) -> str:
+    """Names a version's content wherever it lies: the SHA-256 of its list of checksums."""
+    return "sha256:" + hashlib.sha256(_read(path / CHECKSUMS)).hexdigest()
+
+
+def read_manifest(path: StoredPath) -> Manifest:
     """The manifest in a version's folder."""
     return _manifest_and_format(path)[0]
 
 
-def read_profile(path: Path) -> Profile | None:
+def read_profile(path: StoredPath) -> Profile | None:
     """None if the version has none, as one of format 1 has not, or if it is damaged."""
     with suppress(DamagedModel):
         manifest, stored_format = _as_stored(path)
@@ -108,7 +115,7 @@ def read_profile(path: Path) -> Profile | None:
     return None
 
 
-def read_report(path: Path) -> str | None:
+def read_report(path: StoredPath) -> str | None:
     """The page as anyone may see it. None if the version has none, or if it is damaged."""
     with suppress(DamagedModel):
         page = _checked(path, REPORT).decode(errors="replace")
@@ -116,16 +123,17 @@ def read_report(path: Path) -> str | None:
     return None
 
 
-def skim_version(path: Path) -> Manifest:
+def skim_version(path: StoredPath) -> Manifest:
     """The manifest, after the checks that stay quick however large the model is."""
     manifest = read_manifest(path)
-    for file in _model_files(manifest):
-        if not (path / file).is_file() or (path / file).stat().st_size <= _SKIMMED_BYTES:
-            _checked(path, file)
+    if isinstance(path, Path):  # In a bucket, no check is quick.
+        for file in _model_files(manifest):
+            if not (path / file).is_file() or (path / file).stat().st_size <= _SKIMMED_BYTES:
+                _checked(path, file)
     return manifest
 
 
-def check_version(path: Path) -> None:
+def check_version(path: StoredPath) -> None:
     """Make every check that needs no trust. So an uncompiled version's probes are left out."""
     if (manifest := read_manifest(path)).compiled:
         open_version(path.parent.name, 0, path)
@@ -133,7 +141,7 @@ def check_version(path: Path) -> None:
         _checked_files(path, manifest)
 
 
-def open_version(name: str, number: int, path: Path, trust_pickles: bool = False) -> Version:
+def open_version(name: str, number: int, path: StoredPath, trust_pickles: bool = False) -> Version:
     """Read a version, and replay its probes. Without trust, nothing in the folder is run."""
     manifest, stored_format = _manifest_and_format(path)
     if not (manifest.compiled or trust_pickles):
@@ -145,7 +153,8 @@ def open_version(name: str, number: int, path: Path, trust_pickles: bool = False
         )
     files, is_old = _checked_files(path, manifest), stored_format < _FIRST_PUBLIC
     if not manifest.compiled:
-        return Version(name, number, path, manifest, _unpickled(path, manifest, files, is_old))
+        unpickled = _unpickled(path, manifest, files, is_old)
+        return Version(name, number, path, manifest, unpickled, read_digest(path))
     try:
         plan = Plan.from_files(files, *PLAN_UPGRADES[stored_format - 1 :])
         scorer = Scorer(manifest.inputs, plan)
@@ -155,25 +164,30 @@ def open_version(name: str, number: int, path: Path, trust_pickles: bool = False
     if not agrees:
         message = f"{path} does not give the answers recorded in its {MANIFEST}. {_REMEDY}"
         raise DamagedModel(message, "probes")
-    return Version(name, number, path, manifest, scorer)
+    return Version(name, number, path, manifest, scorer, read_digest(path))
+
+
+def scoring_files(manifest: Manifest) -> tuple[str, ...]:
+    """The fewest files with which a version opens."""
+    return CHECKSUMS, MANIFEST, *_model_files(manifest)
 
 
 def _model_files(manifest: Manifest) -> tuple[str, str]:
     return (PLAN_FILE, WEIGHTS_FILE) if manifest.compiled else (CALLING_FILE, PICKLE_FILE)
 
 
-def _checked_files(path: Path, manifest: Manifest) -> dict[str, bytes]:
+def _checked_files(path: StoredPath, manifest: Manifest) -> dict[str, bytes]:
     """Check every file that the server reads, and give those of the model."""
     for file in _EXTRAS:
-        if (path / file).exists():
+        if (path / file).is_file():
             _checked(path, file)
     _profile(path, manifest)
     saved_recipe(path)
     return {file: _checked(path, file) for file in _model_files(manifest)}
 
 
-def _profile(path: Path, manifest: Manifest) -> Profile | None:
-    if not (path / PROFILE).exists():
+def _profile(path: StoredPath, manifest: Manifest) -> Profile | None:
+    if not (path / PROFILE).is_file():
         return None
     with suppress(ValueError):
         profile = Profile.model_validate_json(_checked(path, PROFILE))
@@ -186,7 +200,7 @@ def _profile(path: Path, manifest: Manifest) -> Profile | None:
 
 
 def _unpickled(
-    path: Path, manifest: Manifest, files: Mapping[str, bytes], is_old: bool
+    path: StoredPath, manifest: Manifest, files: Mapping[str, bytes], is_old: bool
 ) -> UncompiledScorer:
     releases = ", ".join(map(" ".join, manifest.libraries.items()))
     remedy = f"Install what it was imported with ({releases}), or import it again here."
@@ -204,14 +218,14 @@ def _unpickled(
     return scorer
 
 
-def _manifest_and_format(path: Path) -> tuple[Manifest, int]:
+def _manifest_and_format(path: StoredPath) -> tuple[Manifest, int]:
     manifest, stored_format = _as_stored(path)
     if stored_format < _FIRST_PUBLIC:
         manifest, _ = public_version(manifest, _profile(path, manifest))
     return manifest, stored_format
 
 
-def _as_stored(path: Path) -> tuple[Manifest, int]:
+def _as_stored(path: StoredPath) -> tuple[Manifest, int]:
     try:
         stated = json.loads(_read(path / MANIFEST))["format"]
     except _MALFORMED:
@@ -253,7 +267,7 @@ def _replays(manifest: Manifest, scorer: AnyScorer, tolerance: float, is_old: bo
     return all(np.allclose(answers, recorded, tolerance, tolerance) for answers in forms)
 
 
-def _checked(path: Path, name: str) -> bytes:
+def _checked(path: StoredPath, name: str) -> bytes:
     try:
         checksums = _CHECKSUMS.validate_json(_read(path / CHECKSUMS))
     except ValueError:
@@ -267,7 +281,7 @@ def _checked(path: Path, name: str) -> bytes:
     return content
 
 
-def _read(file: Path) -> bytes:
+def _read(file: StoredPath) -> bytes:
     try:
         return file.read_bytes()
     except OSError as error:
@@ -285,11 +299,12 @@ _AS_SAVED = {
 }
 
 
-def describe(name: str, version: int, manifest: Manifest) -> dict[str, Any]:
+def describe(name: str, version: int, manifest: Manifest, digest: str) -> dict[str, Any]:
     """The description that `/models` and `--json` give."""
     return {
         "name": name,
         "version": version,
+        "digest": digest,
         **manifest.model_dump(mode="json", include=_AS_SAVED),
         "features": [column.describe() for column in manifest.inputs.columns],
         **manifest.scores.model_dump(mode="json"),

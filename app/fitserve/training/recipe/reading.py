@@ -11,6 +11,7 @@ from pydantic_core import ErrorDetails
 
 from fitserve.errors import UsageError, quoted, shortened, suggestion
 from fitserve.schema.columns import ColumnRule
+from fitserve.store.storage import StoredPath
 from fitserve.tables.locations import is_named
 from fitserve.training.recipe.sections import FeatureSettings, ModelSettings, Recipe
 
@@ -26,15 +27,16 @@ _CHOSEN = """
 """
 
 
-def read_recipe(path: Path) -> dict[str, Any]:
+def read_recipe(path: StoredPath) -> dict[str, Any]:
     """A recipe file's keys, unchecked, with the data's path taken from the file's own folder."""
     try:
-        keys = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        keys = tomllib.loads(path.read_bytes().decode("utf-8-sig"))
     except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
         raise UsageError(f"{path} is not valid TOML: {error}.") from None
     data = keys.get("data")
     if isinstance(data, dict) and isinstance(data.get("path"), str) and is_named(data["path"]):
-        data["path"] = path.parent / Path(data["path"]).expanduser()
+        home = path.parent if isinstance(path, Path) else Path()
+        data["path"] = home / Path(data["path"]).expanduser()
     return keys
 
 
