@@ -21,6 +21,7 @@ _NUMBER = re.compile(r"\s*[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d{1,2})?\s*", re.IGNOREC
 
 Repeatable = tuple[str, ...]
 Effort = Literal["quick", "normal", "thorough"]
+Loss = Literal["squared", "absolute", "poisson", "gamma", "tweedie"]
 
 
 def option(
@@ -96,6 +97,7 @@ class TableOptions:
 
 
 _ID = "The key that callers send with a row. Never a feature."
+_EXPOSURE = "The time or volume that the target is over. Predictions are proportional to it."
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -109,6 +111,11 @@ class TrainOptions(TableOptions):
     task: Literal["classification", "regression"] | None = option(
         "Predict classes or a number. By default, the target's values decide."
     )
+    loss: Loss | None = option(
+        "What a regression minimises. By default, the target's shape decides."
+    )
+    exposure: str | None = option(_EXPOSURE, "COLUMN")
+    weight: str | None = option("How much each row counts, in fitting and in scores.", "COLUMN")
     drop: Repeatable = option("Leave a column out.", "COLUMN", default=())
     keep: Repeatable = option(
         "Use a column that would be dropped.", "COLUMN", key="columns", default=()

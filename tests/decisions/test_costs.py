@@ -5,7 +5,7 @@ import pytest
 
 import fitserve
 from fitserve.training.recipe.sections import Threshold
-from fitserve.training.validation.thresholds import threshold_for
+from fitserve.training.validation.thresholds import Ranking, threshold_for
 from tests.monitoring.loans import command, loans
 from tests.publishing.runs import Home, customers
 
@@ -26,7 +26,9 @@ def test_the_threshold_costs_about_the_least_that_any_does_on_new_rows(models):
 @pytest.mark.parametrize(("power", "best"), [(1, 1 / 6), (0.3, (1 / 6) ** 0.3), (3, (1 / 6) ** 3)])
 def test_the_least_cost_is_found_also_where_probabilities_are_distorted(power, best):
     chances, draws = np.random.default_rng(0).random((2, 5000))
-    found = threshold_for(Threshold(miss_cost=5), draws < chances, chances**power)
+    found = threshold_for(
+        Threshold(miss_cost=5), Ranking(draws < chances, chances**power, np.ones(len(draws)))
+    )
     assert found ** (1 / power) == pytest.approx(best ** (1 / power), abs=0.04)
 
 

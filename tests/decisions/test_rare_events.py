@@ -8,10 +8,15 @@ from sklearn import metrics
 import fitserve
 from fitserve.tasks import Binary
 from fitserve.tasks.metrics import Scored, average_precision, top_scored
-from fitserve.training.validation.thresholds import best_f1
+from fitserve.training.validation.thresholds import Ranking
+from fitserve.training.validation.thresholds import best_f1 as weighted_f1
 from tests.processes import fitserve as command
 from tests.report.runs import Page
 from tests.training.made_up import LINEAR, notes_of, trained
+
+
+def best_f1(hits, chances):
+    return weighted_f1(Ranking(hits, chances, np.ones(len(hits))))
 
 
 def claims(rows=3000, shift=3.5, skill=1, seed=0):
@@ -80,7 +85,7 @@ def test_a_rows_part_in_average_precision_is_what_its_weight_does_to_it():
     random = np.random.default_rng(0)
     scores = random.random(40).round(1)
     hits = random.random(40) < scores
-    value, parts = average_precision(hits, scores)
+    value, parts = average_precision(hits, scores, np.ones(len(hits)))
     nudged = [
         metrics.average_precision_score(hits, scores, sample_weight=weights)
         for weights in 1 + 1e-6 * np.eye(40)
@@ -90,9 +95,11 @@ def test_a_rows_part_in_average_precision_is_what_its_weight_does_to_it():
 
 def test_the_top_scored_rows_are_counted_with_ties_in_proportion():
     scores, hits = np.arange(200.0)[::-1], np.isin(np.arange(200), [0, 3, 9, 15, 150])
-    found = [tuple(vars(each).values()) for each in top_scored(hits, scores)]
+    found = [tuple(vars(each).values()) for each in top_scored(hits, scores, np.ones(len(hits)))]
     assert found == [(0.05, 0.3, 0.6), (0.1, 0.2, 0.8)]  # Two rows are too few to show.
-    assert [each.precision for each in top_scored(hits, 0 * scores)] == [0.025] * 2
+    assert [each.precision for each in top_scored(hits, 0 * scores, np.ones(len(hits)))] == [
+        0.025
+    ] * 2
     labels_only = Scored(hits.astype(int), np.full((200, 2), np.nan), hits.astype(int))
     assert Binary((0, 1)).top_scored(labels_only) == ()
 

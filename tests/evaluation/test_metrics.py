@@ -9,7 +9,7 @@ from fitserve.scoring.decision import Decision
 from fitserve.tasks import task_of
 from fitserve.tasks.metrics import Scored
 from fitserve.training.recipe.sections import Threshold
-from fitserve.training.validation.thresholds import operating_points, threshold_for
+from fitserve.training.validation.thresholds import Ranking, operating_points, threshold_for
 
 ROWS = st.lists(st.tuples(st.booleans(), st.integers(0, 20)), min_size=2, max_size=40).filter(
     lambda rows: any(actual for actual, _ in rows)
@@ -55,14 +55,15 @@ def test_no_other_threshold_that_meets_the_rule_does_better(rows, least, bounded
         return {"precision": right / np.sum(chances >= level), "recall": right / actual.sum()}
 
     rule = Threshold(**{f"min_{bounded}": least})
-    threshold = threshold_for(rule, actual, chances)
+    ranking = Ranking(actual, chances, np.ones(len(actual)))
+    threshold = threshold_for(rule, ranking)
     allowed = [point[free] for point in map(at, chances) if point[bounded] >= least]
     if actual.all() or not allowed:
         cause = "are of one class" if actual.all() else "No threshold gives a precision"
         with pytest.raises(CannotTrain, match=cause):
-            operating_points(rule, threshold, actual, chances)
+            operating_points(rule, threshold, ranking)
         return
     assert at(threshold)[bounded] >= least
     assert at(threshold)[free] == max(allowed)
-    points = [point.model_dump() for point in operating_points(rule, threshold, actual, chances)]
+    points = [point.model_dump() for point in operating_points(rule, threshold, ranking)]
     assert {"threshold": threshold, **at(threshold)} in points

@@ -66,7 +66,8 @@ def short_members(data):
 def test_a_blend_is_scored_in_folds_as_it_is_saved_and_that_compiles_and_explains(kind):
     data = prepared(curved(kind), independent=True).data
     fitter, members = Fitter(data), short_members(data)
-    blend = Blend(tuple(members), (0.3, 0.1, 0.2, 0.25, 0.15), None if kind == "amount" else 1.4)
+    weights = (0.3, 0.1, 0.2, 0.25, 0.15, 0.1)[: len(members)]
+    blend = Blend(tuple(members), weights, None if kind == "amount" else 1.4)
     fold = Fold(np.arange(450), np.arange(450, 600))
     pipeline = fitter.joined(blend, [fitter.fitted(m, fold.train).pipeline for m in members])
     in_folds = blend.answers([fitter.held_out(member, fold) for member in members])
@@ -146,13 +147,15 @@ def test_the_weights_and_the_temperature_are_those_that_made_the_labels(monkeypa
     answers = dict(zip(members, softmax(2 * random.normal(size=(3, 9000, 3)), axis=2), strict=True))
     chances = Blend(tuple(members), (0.7, 0.3, 0), 2).answers([*answers.values()])
     truth = (chances.cumsum(axis=1) < random.random((9000, 1))).sum(axis=1)
-    found = best_blend(answers, truth, data, "normal")
+    found = best_blend(answers, replace(data.target, truth=truth), data, "normal")
     assert found.members == tuple(members[:2])
     assert (*found.weights, found.sharpness) == pytest.approx((0.7, 0.3, 2), rel=0.1)
 
     monkeypatch.setitem(blends._MICROSECONDS, "normal", 1)
-    assert best_blend(answers, truth, data, "normal") == Blend((members[0],))
-    assert best_blend(answers, truth, data, "thorough") == found
+    assert best_blend(answers, replace(data.target, truth=truth), data, "normal") == Blend(
+        (members[0],)
+    )
+    assert best_blend(answers, replace(data.target, truth=truth), data, "thorough") == found
 
 
 def test_a_folds_blend_never_depends_on_that_folds_labels():

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 from sklearn import calibration
-from sklearn._loss import AbsoluteError
+from sklearn._loss import AbsoluteError, HalfTweedieLoss
 from sklearn.model_selection._search_successive_halving import (
     HalvingGridSearchCV,
     HalvingRandomSearchCV,
@@ -14,6 +14,8 @@ from fitserve.scoring.steps import Floats
 
 # Their public names exist only after an import that switches them on for the whole process.
 HALVING_SEARCHES = (HalvingGridSearchCV, HalvingRandomSearchCV)
+# Histogram boosting takes it, but has no name for it.
+TweedieLoss = HalfTweedieLoss
 # From 1.10, a sigmoid is fitted to the logits of an estimator's probabilities, not to themselves.
 CALIBRATES_LOGITS = hasattr(calibration, "_ensure_logits")
 

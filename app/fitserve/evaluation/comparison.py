@@ -10,7 +10,16 @@ from numpy.typing import NDArray
 
 from fitserve.evaluation.intervals import Dependence, interval, left_out, margin_of, units_of
 from fitserve.tasks import Label, Task
-from fitserve.tasks.metrics import LOSSES, OF_POSITIVE, Floats, Integers, Scored, TopScored, finite
+from fitserve.tasks.metrics import (
+    LOSSES,
+    OF_POSITIVE,
+    RATIO,
+    Floats,
+    Integers,
+    Scored,
+    TopScored,
+    finite,
+)
 
 SAMPLE_CELLS = 1_000_000
 """How many probabilities of each model are kept for what sums cannot give."""
@@ -62,10 +71,7 @@ class _Sample:
 
     @classmethod
     def joined(cls, parts: Sequence[Self]) -> Self:
-        models = [
-            Scored(*map(np.concatenate, zip(*(vars(m).values() for m in own), strict=True)))
-            for own in zip(*(part.models for part in parts), strict=True)
-        ]
+        models = [*map(Scored.joined, zip(*(part.models for part in parts), strict=True))]
         keys, draws = zip(*((part.keys, part.draws) for part in parts), strict=True)
         return cls(models, np.concatenate(keys), np.concatenate(draws))
 
@@ -122,13 +128,11 @@ class Tally:
             differences = {
                 name: _difference(value - first[name], replicates[name] - firsts[name])
                 for name, value in metrics.items()
-                if results and name in first and name not in unlike
+                if results and name in first and name not in (*unlike, RATIO)
             }
             results.append(Result(metrics, intervals, differences, task.top_scored(model)))
-        truth = sample.models[0].truth - self._origin
-        return Comparison(
-            self.rows, results, self._tasks[0].baseline_metrics(self._totals[0], truth)
-        )
+        baseline = self._tasks[0].baseline_metrics(self._totals[0], sample.models[0])
+        return Comparison(self.rows, results, baseline)
 
     def _sample(self) -> _Sample:
         return _Sample.joined([part.below(self._share) for part in self._parts])

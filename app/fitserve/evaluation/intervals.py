@@ -10,7 +10,7 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from fitserve.tasks.metrics import LOSSES, Floats, Integers
+from fitserve.tasks.metrics import LOSSES, RATIO, Floats, Integers
 
 Dependence = Literal["group", "time"] | None
 """What ties rows together, if anything does."""
@@ -56,9 +56,9 @@ def interval(metric: str, value: float, margin: float, cases: int) -> tuple[floa
     """
     if margin == math.inf:
         return None
-    if metric in LOSSES:
+    if metric in LOSSES or metric == RATIO:
         return _of_loss(value, margin)
-    if metric == "r2":
+    if metric in ("r2", "d2"):
         least, most = _of_loss(1 - value, margin)
         return 1 - most, 1 - least
     if metric == "mcc":

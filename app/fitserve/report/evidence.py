@@ -13,7 +13,7 @@ from fitserve.report.wording import distinct, named
 from fitserve.store.manifest import Manifest
 from fitserve.store.version import AnyScorer
 from fitserve.tasks import Task
-from fitserve.tasks.metrics import Integers, Scored
+from fitserve.tasks.metrics import Floats, Integers, Scored
 
 Columns = list[NDArray[Any]]
 
@@ -52,6 +52,8 @@ class Evidence:
     columns: Columns
     truth: NDArray[Any] | None = None
     """Each row's class index, or its value in a regression."""
+    weights: Floats | None = None
+    """How many times each row counts, if not once."""
     groups: Sequence[str | None] | None = None
     """Under validation by group, each row's cell of that column."""
     held_out: HeldOut | None = None

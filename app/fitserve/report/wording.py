@@ -11,7 +11,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from fitserve.errors import shortened
 from fitserve.store.manifest import RANDOM, SPLIT, ModelCard, Scores, Validation
 from fitserve.tasks import Label
-from fitserve.tasks.metrics import OF_POSITIVE
+from fitserve.tasks.metrics import OF_POSITIVE, RATIO
 
 METRICS = {
     "cost": ("Cost per row", "What its mistakes cost, in false alarms; lower is better."),
@@ -26,6 +26,9 @@ METRICS = {
         "Its precision over all thresholds; guessing gets the share of {positive} rows.",
     ),
     "log_loss": ("Log loss", "How far off its probabilities are; lower is better."),
+    "deviance": ("Deviance", "The mean error of a count or an amount; lower is better."),
+    "d2": ("D²", "The share of a flat rate's deviance that it explains; 1 is perfect."),
+    RATIO: ("Actual / expected", "The true total over the predicted one; 1 is right."),
     "r2": ("R²", "The share of the variance that it explains; 1 is perfect."),
     "rmse": ("RMSE", "Root mean squared error, in the target's units; lower is better."),
     "mae": ("MAE", "Mean absolute error, in the target's units; lower is better."),
@@ -34,7 +37,7 @@ _SHARES = {"accuracy", "precision", "recall"}
 
 _KEY_WORDS = {"id", "no", "nr", "num", "number", "code", "key", "name", "uuid"}
 
-_HEADLINE = ("accuracy", "roc_auc", "r2", "rmse")
+_HEADLINE = ("accuracy", "roc_auc", "deviance", "r2", "rmse")
 
 
 def audience(validation: Validation) -> str:

@@ -214,6 +214,27 @@ class Average(OutputStep):
         return np.hstack([weights * own for own in self.weights]) / sum(self.weights)
 
 
+class Multiply(OutputStep):
+    """One number times another, as a rate is by an exposure."""
+
+    kind: Literal["multiply"] = "multiply"
+    sources: tuple[int, int]
+
+    def size(self, inputs: int) -> int:
+        require(inputs == 2, self)
+        return 1
+
+    def one(self, *at: int) -> RowStep:
+        first, second = at
+        return lambda row: [row[first][0] * row[second][0]]
+
+    def many(self, x: Floats) -> Floats:
+        return x[:, :1] * x[:, 1:]
+
+    def slopes(self, x: Floats, start: Floats, weights: Floats) -> Floats:
+        return weights * (x + start)[:, ::-1] / 2
+
+
 def joiner(at: Sequence[int]) -> Callable[[list[Any]], list[float]]:
     """A function from one row to the vectors at these places, laid end to end."""
     return lambda row: [x for place in at for x in row[place]]

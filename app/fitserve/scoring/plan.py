@@ -22,7 +22,7 @@ from fitserve.scoring.functions import Apply, Bounds, Function, Interpolation
 from fitserve.scoring.heads import Gaussians
 from fitserve.scoring.linear import Linear
 from fitserve.scoring.links import Float32Link, Link
-from fitserve.scoring.outputs import Affine, Average
+from fitserve.scoring.outputs import Affine, Average, Multiply
 from fitserve.scoring.steps import NUMBER, Record, Shape, Step
 from fitserve.scoring.support_vectors import SupportVectors
 from fitserve.scoring.text import Text
@@ -36,7 +36,7 @@ MOST_TOLERANCE = 1e-3
 
 _Heads = Linear | Trees | SupportVectors | Gaussians
 _Curves = Link | Float32Link | Apply | Bounds | Interpolation
-_Combinations = Affine | Average | Vote | Wins | Coupling
+_Combinations = Affine | Average | Multiply | Vote | Wins | Coupling
 AnyStep = FeatureStep | Function | Text | _Heads | _Curves | _Combinations
 Upgrade = Callable[[dict[str, Any], dict[str, NDArray[Any]]], None]
 

@@ -7,7 +7,7 @@ from pydantic import BaseModel, ConfigDict, Field, model_validator
 from fitserve.schema.columns import Schema
 from fitserve.scoring.decision import Decision
 from fitserve.tasks import Label as Label
-from fitserve.tasks import Task, TaskName, task_of
+from fitserve.tasks import Loss, Task, TaskName, task_of
 from fitserve.tasks.metrics import TopScored
 
 MLflowOutput = Literal[
@@ -133,6 +133,9 @@ class ModelCard(_Record):
     target: str | None
     target_unit: str | None = Field(None, description="The currency or % that its numbers had.")
     target_gaps: tuple[str, ...] = Field((), description="Its sentinel values, such as -9999.")
+    loss: Loss | None = Field(None, description="What a regression minimised. None is squared.")
+    weight: str | None = Field(None, description="The ignored column by which each row counted.")
+    exposure: str | None = Field(None, description="The input that predictions are a multiple of.")
     rows: int
     estimator: str = Field(description="The kind of model in words, such as 'logistic regression'.")
     compiled: bool = Field(True, description="If not, it runs from its pickle, where trusted.")
@@ -157,7 +160,7 @@ class ModelCard(_Record):
 
     @property
     def task(self) -> Task:
-        return task_of(self.classes, self.positive_class, self.miss_cost, self.task_name)
+        return task_of(self.classes, self.positive_class, self.miss_cost, self.task_name, self.loss)
 
     @property
     def decision(self) -> Decision:

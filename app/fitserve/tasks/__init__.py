@@ -2,14 +2,15 @@
 
 from collections.abc import Sequence
 
-from fitserve.tasks.base import Label, Task, TaskName
+from fitserve.tasks.amounts import Gamma, Poisson, Tweedie
+from fitserve.tasks.base import Label, Loss, Task, TaskName
 from fitserve.tasks.binary import Binary
 from fitserve.tasks.multiclass import Multiclass
-from fitserve.tasks.regression import Regression
+from fitserve.tasks.regression import Median, Regression
 
-__all__ = ["Binary", "Label", "Multiclass", "Regression", "Task", "TaskName", "task_of"]
+__all__ = ["Binary", "Label", "Loss", "Multiclass", "Regression", "Task", "TaskName", "task_of"]
 
-TASKS: tuple[type[Task], ...] = (Regression, Binary, Multiclass)
+TASKS: tuple[type[Task], ...] = (Regression, Median, Poisson, Gamma, Tweedie, Binary, Multiclass)
 
 
 def task_of(
@@ -17,10 +18,12 @@ def task_of(
     positive_class: Label | None = None,
     miss_cost: float | None = None,
     name: TaskName | None = None,
+    loss: Loss | None = None,
 ) -> Task:
-    """The first task that takes so many classes, and has the name if one is given."""
+    """The first task that takes so many classes, and has the name and the loss if given."""
     classes = tuple(classes or ())
     for kind in TASKS:
-        if name in (None, kind.name) and len(classes) in kind.class_counts:
+        is_named = name in (None, kind.name) and loss in (None, kind.loss)
+        if is_named and len(classes) in kind.class_counts:
             return kind(classes, positive_class, miss_cost)
-    raise ValueError(f"A {name} cannot have {len(classes)} classes.")
+    raise ValueError(f"A {loss or name} model cannot have {len(classes)} classes.")

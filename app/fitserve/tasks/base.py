@@ -20,6 +20,7 @@ from fitserve.tasks.metrics import Floats, Integers, Scored, TopScored, clearly_
 
 Label = bool | int | float | str
 TaskName = Literal["classification", "regression"]
+Loss = Literal["squared", "absolute", "poisson", "gamma", "tweedie"]
 
 _CHANCE = 3
 """How many standard errors from zero a correlation must be, not to be taken for luck."""
@@ -59,6 +60,10 @@ class Task(ABC):
     baseline_title: ClassVar[str]
     expected: ClassVar[str]
     """What a label must be, such as 'a number'."""
+    loss: ClassVar[Loss | None] = None
+    """What a regression minimises."""
+    variance_power: ClassVar[float] = 0.0
+    """The power of its mean that a count's or an amount's variance grows with. Else 0."""
     loss_metric: ClassVar[str]
     loss_power: ClassVar[float]
     """The power of the mean of `losses` that is the `loss_metric`."""
@@ -187,31 +192,47 @@ class Task(ABC):
         """The heading of its scores. The cheaper constant answer need not be the usual one."""
         return "baseline" if self.miss_cost else self.baseline_title
 
-    def baseline(self, known: NDArray[Any], rows: int) -> Floats:
-        """What can be answered for so many rows with no column at all."""
-        return np.tile([each.mean() for each in self.measures(known)], (rows, 1))
+    def baseline(
+        self,
+        known: NDArray[Any],
+        rows: int,
+        weights: Floats | None = None,
+        exposures: Floats | None = None,
+    ) -> Floats:
+        """What can be answered for so many rows with no column at all.
+
+        `weights` and `exposures` are the known rows'. With exposures, the answer is a rate.
+        """
+        means = [np.average(each, weights=weights) for each in self.measures(known)]
+        size = 1 if exposures is None else np.average(exposures, weights=weights)
+        return np.tile(np.divide(means, size), (rows, 1))
+
+    def flat(self, scored: Scored) -> Scored:
+        """The same rows, as their own baseline answers them."""
+        answers = self.baseline(scored.truth, len(scored.truth), scored.weights, scored.exposures)
+        if scored.exposures is not None:
+            answers *= scored.exposures[:, np.newaxis]
+        return replace(scored, answers=answers, predicted=self.decide(answers))
 
     @abstractmethod
-    def baseline_metrics(self, totals: Floats, sample: NDArray[Any]) -> dict[str, float]:
-        """Of the best constant answer for the rows with these sums, and a sample of their truths.
+    def baseline_metrics(self, totals: Floats, sample: Scored) -> dict[str, float]:
+        """Of the best constant answer for the rows with these sums, given a sample of them."""
 
-        Both are counted from one origin.
-        """
-
-    def beats(self, truth: NDArray[Any], answers: Floats, baseline: Floats) -> bool:
+    def beats(self, scored: Scored, baseline: Floats) -> bool:
         """Whether the model is better than the baseline by more than luck.
 
         Accuracy cannot tell, since with skewed classes a useful model may never predict the small
         one. The loss can, unless class weights or a few outliers blur it: then ranks decide.
         """
-        losses, others = self.losses(truth, answers), self.losses(truth, baseline)
+        truth, counts = scored.truth, scored.counts
+        losses, others = (counts * self.losses(truth, own) for own in (scored.answers, baseline))
         if clearly_lower(losses, others, errors=2):
             return True
-        correlation = self._correlation(truth, answers, losses.sum() < others.sum())
+        correlation = self._correlation(scored, losses.sum() < others.sum())
         return bool(correlation * np.sqrt(len(truth)) > _CHANCE)
 
     @abstractmethod
-    def _correlation(self, truth: NDArray[Any], answers: Floats, is_lower: bool) -> float: ...
+    def _correlation(self, scored: Scored, is_lower: bool) -> float: ...
 
     # Comparing versions
 

@@ -40,8 +40,8 @@ class Binary(Multiclass):
     def top_scored(self, scored: Scored) -> tuple[TopScored, ...]:
         return top_scored(*self._ranking(scored))
 
-    def _ranking(self, scored: Scored) -> tuple[NDArray[np.bool_], Floats]:
-        return scored.truth == self.positive, scored.answers[:, self.positive]
+    def _ranking(self, scored: Scored) -> tuple[NDArray[np.bool_], Floats, Floats]:
+        return scored.truth == self.positive, scored.answers[:, self.positive], scored.counts
 
     def _judged(self, sizes: NDArray[Any]) -> NDArray[Any]:
         return np.asarray(np.arange(self.width) == self.positive)
@@ -51,7 +51,7 @@ class Binary(Multiclass):
         own = {"precision": said, "recall": actual, "average_precision": actual}
         return float(own.get(metric, super().cases(metric, totals)))
 
-    def baseline_metrics(self, totals: Floats, sample: NDArray[Any]) -> dict[str, float]:
+    def baseline_metrics(self, totals: Floats, sample: Scored) -> dict[str, float]:
         positives = float(totals[0, self.positive] / totals[0].sum())
         scores = super().baseline_metrics(totals, sample) | {"average_precision": positives}
         if self.miss_cost:  # That of the cheaper of the two constant answers.

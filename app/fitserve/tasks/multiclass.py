@@ -74,7 +74,7 @@ class Multiclass(Task):
         actual, said = units * self.width + scored.truth, units * self.width + scored.predicted
         losses = self.losses(scored.truth, scored.answers)
         terms = [(actual, None), (said, None), (actual, actual == said), (actual, losses)]
-        return summed(terms, units.max() + 1, self.width)
+        return summed(terms, units.max() + 1, self.width, scored.weights)
 
     @np.errstate(all="ignore")
     def from_sums(self, totals: Floats) -> dict[str, Any]:
@@ -96,7 +96,7 @@ class Multiclass(Task):
             return {}
         areas, influence = [], np.zeros(len(scored.truth))
         for index in judged:
-            area, own = auc(scored.truth == index, scored.answers[:, index])
+            area, own = auc(scored.truth == index, scored.answers[:, index], scored.counts)
             areas.append(area)
             influence += own / len(judged)
         return {"roc_auc": (float(np.mean(areas)), influence)}
@@ -108,9 +108,13 @@ class Multiclass(Task):
 
     def abstention(self, scored: Scored) -> list[dict[str, float]]:
         own = scored.answers[np.arange(len(scored.truth)), scored.predicted]
-        right = scored.truth == scored.predicted
+        right, counts = scored.truth == scored.predicted, scored.counts
         return [
-            {"min_probability": level, "answered": sure.mean(), "right": right[sure].mean()}
+            {
+                "min_probability": level,
+                "answered": np.average(sure, weights=counts),
+                "right": np.average(right[sure], weights=counts[sure]),
+            }
             for level in _SURE_LEVELS
             if (sure := own >= level).any()
         ]
@@ -119,15 +123,15 @@ class Multiclass(Task):
         actual = totals[0]
         return float(actual.sum() if metric == "accuracy" else actual.sum() - actual.max())
 
-    def baseline_metrics(self, totals: Floats, sample: NDArray[Any]) -> dict[str, float]:
+    def baseline_metrics(self, totals: Floats, sample: Scored) -> dict[str, float]:
         actual, rows = totals[0], totals[0].sum()
         usual = np.arange(self.width) == actual.argmax()
-        losses = actual * np.log(rows / np.maximum(actual, 1))
+        losses = actual * np.log(rows / np.where(actual > 0, actual, rows))
         constant = np.array([actual, usual * rows, usual * actual, losses])
         return finite(self.from_sums(constant) | {"roc_auc": 0.5})
 
-    def _correlation(self, truth: NDArray[Any], answers: Floats, is_lower: bool) -> float:
-        likeliest = Scored(truth, answers, answers.argmax(axis=1))
+    def _correlation(self, scored: Scored, is_lower: bool) -> float:
+        likeliest = replace(scored, predicted=scored.answers.argmax(axis=1))
         return float(self.from_sums(self.sums(likeliest, 0)[0])["mcc"])
 
     def is_comparable(self, other: Task) -> bool:

@@ -1,15 +1,23 @@
-"""A numeric target."""
+"""A numeric target, by its squared or its absolute error."""
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from fitserve.schema.spellings import NUMBER, category_key
-from fitserve.tasks.base import Label, LabelReader, Task
-from fitserve.tasks.metrics import Floats, Integers, Scored, finite, rank_correlation, summed
+from fitserve.tasks.base import Label, LabelReader, Loss, Task
+from fitserve.tasks.metrics import (
+    Floats,
+    Integers,
+    Scored,
+    finite,
+    quantiles,
+    rank_correlation,
+    summed,
+)
 
 _LARGEST = 1e100
 """Past this, a sum of squares may overflow."""
@@ -23,6 +31,7 @@ class Regression(Task):
     dtype = np.float64
     usual = baseline_title = "the mean"
     expected = "a number"
+    loss: ClassVar[Loss] = "squared"
     loss_metric, loss_power = "rmse", 0.5
     skill_metric = "r2"
     judged_by = ("rmse", "mae")
@@ -72,15 +81,22 @@ class Regression(Task):
     def losses(self, truth: NDArray[Any], answers: Floats) -> Floats:
         return np.asarray((answers[:, 0] - truth) ** 2)
 
+    def slopes(self, truth: Floats, values: Floats) -> Floats:
+        """Of each row's loss, by its predicted value."""
+        return 2 * (values - truth)
+
     def sums(self, scored: Scored, origin: float, units: Integers | None = None) -> Floats:
         units = np.zeros(len(scored.truth), np.intp) if units is None else units
-        moved, squared = scored.truth - origin, self.losses(scored.truth, scored.answers)
-        terms = (None, moved, moved**2, squared, np.sqrt(squared))
-        return summed([(units, term) for term in terms], units.max() + 1, 1)
+        terms = [(units, term) for term in self._terms(scored, origin)]
+        return summed(terms, units.max() + 1, 1, scored.weights)
+
+    def _terms(self, scored: Scored, origin: float) -> list[Any]:
+        moved, misses = scored.truth - origin, scored.answers[:, 0] - scored.truth
+        return [None, moved, moved**2, misses**2, np.abs(misses)]
 
     @np.errstate(all="ignore")
     def from_sums(self, totals: Floats) -> dict[str, Any]:
-        rows, values, squares, squared, absolute = np.moveaxis(totals[..., 0], -1, 0)
+        rows, values, squares, squared, absolute = np.moveaxis(totals[..., :5, 0], -1, 0)
         return {
             # Rounded, so that the mean's own is 0.
             "r2": np.round(1 - squared / (squares - values**2 / rows), 12) + 0.0,
@@ -92,14 +108,43 @@ class Regression(Task):
         return float(totals[0, 0])
 
     @np.errstate(all="ignore")
-    def baseline_metrics(self, totals: Floats, sample: NDArray[Any]) -> dict[str, float]:
-        rows, values, squares = totals[:3, 0]
-        deviation = np.sqrt(max(squares - values**2 / rows, 0) / rows)
-        distance = np.abs(sample - values / rows).mean()
-        return finite({"r2": 0 / deviation, "rmse": deviation, "mae": distance})
+    def baseline_metrics(self, totals: Floats, sample: Scored) -> dict[str, float]:
+        found = self.measure(self.flat(sample))
+        if sample.exposures is None and self.usual == Regression.usual:
+            rows, values, squares = totals[:3, 0]
+            found |= finite({"rmse": np.sqrt(max(squares - values**2 / rows, 0) / rows)})
+        return found
 
-    def _correlation(self, truth: NDArray[Any], answers: Floats, is_lower: bool) -> float:
-        return rank_correlation(truth, answers[:, 0]) if is_lower else 0
+    def _correlation(self, scored: Scored, is_lower: bool) -> float:
+        # More exposure gives more of both, and that is no skill of the model's.
+        is_fair = is_lower and scored.exposures is None
+        return rank_correlation(scored.truth, scored.answers[:, 0]) if is_fair else 0
 
     def agreement(self, one: Any, other: Any) -> tuple[bool, float]:
         return abs(one - other) <= _ALIKE * max(abs(one), abs(other)), abs(one - other)
+
+
+class Median(Regression):
+    """The absolute error is least for the median, which a few large values cannot pull."""
+
+    usual = baseline_title = "the median"
+    loss = "absolute"
+    loss_metric, loss_power = "mae", 1.0
+    judged_by = ("mae", "rmse")
+
+    def losses(self, truth: NDArray[Any], answers: Floats) -> Floats:
+        return np.asarray(np.abs(answers[:, 0] - truth))
+
+    def slopes(self, truth: Floats, values: Floats) -> Floats:
+        return np.asarray(np.sign(values - truth))
+
+    def baseline(
+        self,
+        known: NDArray[Any],
+        rows: int,
+        weights: Floats | None = None,
+        exposures: Floats | None = None,
+    ) -> Floats:
+        if exposures is not None:
+            known, weights = known / exposures, exposures * (1 if weights is None else weights)
+        return np.full((rows, 1), quantiles(known, 0.5, weights))

@@ -13,7 +13,8 @@ from fitserve.errors import UsageError, quoted, suggestion
 from fitserve.schema.columns import Column, Schema
 from fitserve.schema.spellings import category_key
 from fitserve.store.manifest import RANDOM, Validation
-from fitserve.tasks import Label, Task, task_of
+from fitserve.tasks import Label, Loss, Task, task_of
+from fitserve.tasks.metrics import Floats, Scored
 
 MIN_ROWS = 10
 MIN_CLASS_ROWS = 3
@@ -35,10 +36,40 @@ class Target:
     classes: tuple[Label, ...] | None = None
     unit: str | None = None
     sentinels: tuple[str, ...] = ()
+    loss: Loss | None = None
+    weights: Floats | None = None
+    """How many times each row counts, if not once. All are above 0."""
+    exposures: Floats | None = None
+    """The time or volume that each row's value is over."""
 
     @property
     def task(self) -> Task:
-        return task_of(self.classes)
+        return task_of(self.classes, loss=self.loss)
+
+    def take(self, rows: Positions) -> "Target":
+        arrays = {name: getattr(self, name) for name in ("truth", "weights", "exposures")}
+        return replace(self, **{n: own[rows] for n, own in arrays.items() if own is not None})
+
+    def scored(self, answers: Floats) -> Scored:
+        """Answers for all of its rows, decided with no threshold."""
+        predicted = self.task.decide(answers)
+        return Scored(
+            self.truth, answers, predicted, weights=self.weights, exposures=self.exposures
+        )
+
+    def losses(self, answers: Floats) -> Floats:
+        """Each row's loss, scaled so that their plain mean is the weighted one."""
+        losses = self.task.losses(self.truth, answers)
+        return losses if self.weights is None else losses * (self.weights / self.weights.mean())
+
+    def baseline(self, other: "Target") -> Floats:
+        """What these rows alone, with no feature, say of some others."""
+        rates = self.task.baseline(self.truth, len(other.truth), self.weights, self.exposures)
+        return other.exposed(rates)
+
+    def exposed(self, rates: Floats) -> Floats:
+        """The answers for its rows, given those for one unit of exposure."""
+        return rates if self.exposures is None else rates * self.exposures[:, np.newaxis]
 
     @property
     def strata(self) -> Positions:
@@ -91,6 +122,8 @@ class Dataset:
     notes: tuple[Finding, ...] = ()
     monotonic: Mapping[str, int] = field(default_factory=dict)
     """1 where the value or the last class's probability must rise with a column, and else -1."""
+    exposure: str | None = None
+    """The column of the target's `exposures`. It multiplies the answer, and is no feature."""
 
     @property
     def groups(self) -> Positions | None:
@@ -115,14 +148,16 @@ class Dataset:
         return np.bincount(value_codes(self.groups[rows]), losses).astype(np.float64)
 
     def of_type(self, *types: str) -> list[TypedColumn]:
+        """The features of these types."""
         pairs = zip(self.schema.columns, self.columns, strict=True)
-        return [(column, values) for column, values in pairs if column.type in types]
+        return [(c, values) for c, values in pairs if c.type in types and c.name != self.exposure]
 
     def take(self, rows: Positions) -> "Dataset":
-        target = replace(self.target, truth=self.target.truth[rows])
         columns = [values[rows] for values in self.columns]
-        structure = self.structure.take(rows)
-        return Dataset(self.schema, columns, target, structure, monotonic=self.monotonic)
+        target, structure = self.target.take(rows), self.structure.take(rows)
+        return replace(
+            self, columns=columns, target=target, structure=structure, other_structures=()
+        )
 
     @classmethod
     def of(

@@ -68,7 +68,7 @@ class _Trainer:
     def __init__(self, data: Dataset, recipe: Recipe, trials: Trials, workers: Workers) -> None:
         self._data, self._recipe, self._trials, self._workers = data, recipe, trials, workers
         rule = recipe.threshold
-        task = task_of(data.target.classes, rule.positive, rule.miss_cost)
+        task = task_of(data.target.classes, rule.positive, rule.miss_cost, loss=data.target.loss)
         self._scoring = Scoring(data, task.for_rows(data.target.truth, MIN_CLASS_ROWS))
         self._split = fixed_split(data.target, recipe.split) if recipe.split else None
         self._rows = self._split.train if self._split else np.arange(len(data))
@@ -113,6 +113,7 @@ class _Trainer:
         evidence = Evidence(
             columns=data.columns,
             truth=data.target.truth,
+            weights=data.target.weights,
             held_out=held_out,
             groups=data.structure.cells,
             tuned_for=_tuned_for(recipe.threshold),
@@ -141,6 +142,9 @@ class _Trainer:
             target=data.target.name,
             target_unit=data.target.unit,
             target_gaps=data.target.sentinels,
+            loss=data.target.loss,
+            weight=recipe.weight,
+            exposure=data.exposure,
             rows=len(data),
             estimator=chosen.kind(data),
             inputs=data.schema,
@@ -195,12 +199,12 @@ class _Trainer:
             held = self._held_out([chosen] * len(by_fold), self._folds, "Finding the threshold")
         else:
             held = self._held_out(by_fold, self._folds)
-        is_rare = is_rare_event(rule, *(ranking := self._scoring.ranking(held)))
+        is_rare = is_rare_event(rule, ranking := self._scoring.ranking(held))
         find: FindThreshold = best_f1 if is_rare else partial(threshold_for, rule)
         return find, {
-            "threshold": (threshold := find(*ranking)),
+            "threshold": (threshold := find(ranking)),
             "threshold_rule": "rare_event" if is_rare else None,
-            "operating_points": operating_points(rule, threshold, *ranking),
+            "operating_points": operating_points(rule, threshold, ranking),
         }
 
     def _tested(self, split: Fold, pipeline: Any, level: float | None) -> tuple[HeldOut, Scores]:

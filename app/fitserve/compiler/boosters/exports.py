@@ -91,12 +91,17 @@ class WithOffsets:
     """A model that is given its `base_margin`, `init_score` or `baseline` whenever it predicts.
 
     An offset is a float, or the position of an input. Those that the model lacks follow its own.
+    An exposure is the input whose logarithm is an offset. It multiplies any regression's answer.
     """
 
-    def __init__(self, model: Any, offsets: Sequence[float | str]) -> None:
+    def __init__(
+        self, model: Any, offsets: Sequence[float | str], exposure: str | None = None
+    ) -> None:
         names, self.count = fitted_inputs(_steps(model)[0])
         own: list[Any] = names or [None] * (self.count or 1)
-        inputs = [*own, *(o for o in dict.fromkeys(offsets) if isinstance(o, str) and o not in own)]
+        more = dict.fromkeys(each for each in (*offsets, exposure) if isinstance(each, str))
+        inputs = [*own, *(name for name in more if name not in own)]
+        self.exposure = None if exposure is None else inputs.index(exposure)
         self.model = model
         self.offsets = [inputs.index(each) if isinstance(each, str) else each for each in offsets]
         if self.count:
@@ -109,7 +114,10 @@ class WithOffsets:
     def predict(self, rows: Any) -> Any:
         if _kind(_steps(self.model)[-1]) == ("lightgbm", "LGBMClassifier"):
             return self.classes_[self._probabilities(rows).argmax(axis=1)]
-        return self._answers("predict", rows)
+        if self.exposure is None:
+            return self._answers("predict", rows)
+        exposures = np.asarray(getattr(rows, "iloc", rows)[:, self.exposure], dtype=float)
+        return self._answers("predict", rows) * exposures
 
     def _probabilities(self, rows: Any) -> Any:
         answers = self._answers("predict_proba", rows)
@@ -117,11 +125,13 @@ class WithOffsets:
 
     def _answers(self, method: str, rows: Any) -> Any:
         cells, last = getattr(rows, "iloc", rows), _steps(self.model)[-1]
+        own = cells[:, : self.count] if self.count else rows
+        if not self.offsets:
+            return getattr(self.model, method)(own)
         columns = [[o] * len(rows) if isinstance(o, float) else cells[:, o] for o in self.offsets]
         offsets, classes = np.array(columns, dtype=float).T, len(getattr(self, "classes_", ()))
         offsets = offsets * np.ones(classes) if classes > 2 else offsets[:, 0]
-        rows = cells[:, : self.count] if self.count else rows
-        rows = rows if last is self.model else self.model[:-1].transform(rows)
+        rows = own if last is self.model else self.model[:-1].transform(own)
         if _kind(last)[0] == "xgboost":
             return getattr(last, method)(rows, base_margin=offsets)
         if _kind(last)[0] == "catboost":

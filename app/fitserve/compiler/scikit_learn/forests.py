@@ -49,7 +49,7 @@ def _boosting(builder: Builder, step: Any, block: Block) -> Prediction:
 
 
 def _histogram_boosting(builder: Builder, step: Any, block: Block) -> Prediction:
-    if not isinstance(step.loss, str):
+    if not isinstance(step.loss, str | internals.TweedieLoss):
         raise refusal(step, f"with loss={type(step.loss).__name__}")
     # It encodes its categorical features itself, and moves them to the front.
     if encoding := internals.category_encoding(step):
@@ -67,7 +67,8 @@ def _histogram_boosting(builder: Builder, step: Any, block: Block) -> Prediction
 def _boosting_link(step: Any, outputs: int) -> LinkName:
     if is_classifier(step):
         return "logistic" if outputs == 1 else "softmax"
-    return "exp" if step.loss in ("poisson", "gamma") else "identity"
+    is_tweedie = isinstance(step.loss, internals.TweedieLoss)
+    return "exp" if is_tweedie or step.loss in ("poisson", "gamma") else "identity"
 
 
 def _from_tree(step: Any, value: Floats) -> Tree:

@@ -15,7 +15,7 @@ from fitserve.schema.validator import Validator
 from fitserve.store.manifest import ModelCard
 from fitserve.tables.table import Table, row_key
 from fitserve.training.dataset import Dataset, Target, TypedColumn
-from fitserve.training.preparation import columns, constraints, leakage
+from fitserve.training.preparation import amounts, columns, constraints, leakage
 from fitserve.training.preparation.screening import (
     CHECKS,
     FITTED_CHECKS,
@@ -46,7 +46,7 @@ class Prepared(NamedTuple):
 def prepare(table: Table, recipe: Recipe, live: ModelCard | None = None) -> Prepared:
     """`live` is the version that the model is to follow, and keep to where it can."""
     absent = _absent(table, recipe, live)
-    recipe = with_real_names(recipe, table, title(recipe.data), absent)
+    recipe = amounts.implied(with_real_names(recipe, table, title(recipe.data), absent))
     table = replace(table, gaps=frozenset(gap.strip().casefold() for gap in recipe.data.gaps))
     followed = live if recipe.is_settled else None
     if followed:
@@ -56,9 +56,12 @@ def prepare(table: Table, recipe: Recipe, live: ModelCard | None = None) -> Prep
     chosen, unlabelled, row_notes = _chosen_rows(table, recipe)
     labelled, target, target_notes = labelled_target(chosen, recipe)
     positive, class_notes = positive_class(target, recipe, live)
+    # The checks of columns need none of this.
+    weighted, loss_notes = amounts.with_amounts(target, labelled, recipe)
     left_out = tuple(unread(labelled, recipe))
     unused = [str(each.column) for each in left_out]
-    typed, cell_notes = columns.read_features(labelled, recipe, unused)
+    exposure = amounts.exposure_of(labelled, recipe)
+    typed, cell_notes = columns.read_features(labelled, recipe, [*unused, *exposure])
     monotonic = constraints.monotonic(recipe, typed, target, positive)
 
     screening = Screening(labelled, recipe, target, typed, left_out).after(CHECKS)
@@ -87,12 +90,15 @@ def prepare(table: Table, recipe: Recipe, live: ModelCard | None = None) -> Prep
         *table.notes,
         *row_notes,
         *target_notes,
+        *loss_notes,
         *(note for note in cell_notes if note.column in features),
         *_suspected_leaks(features, target, recipe, is_retrain=followed is not None),
         *(each for each in findings if each.action == "note"),
         *class_notes,
     )
     features = columns.with_rising(features, known, settled.time.keys if settled.time else None)
+    if exposure:
+        features = {n: own for n in table.columns if (own := features.get(n, exposure.get(n)))}
     if followed:
         features = _as_callers_send(features, followed.inputs, labelled, recipe)
     rows = fixed_split(target, recipe.split).train if recipe.split else np.arange(len(labelled))
@@ -104,6 +110,7 @@ def prepare(table: Table, recipe: Recipe, live: ModelCard | None = None) -> Prep
     identifiers = [str(each.column) for each in screening.dropped if each.code == "identifier"]
     keys = {
         "task": target.task.name,
+        "loss": weighted.loss,
         "other_columns": "drop",
         "id": recipe.id or row_key(labelled, identifiers),
         "time": settled.time and (settled.time.column or ROW_ORDER),
@@ -111,8 +118,8 @@ def prepare(table: Table, recipe: Recipe, live: ModelCard | None = None) -> Prep
         "drop": dropped | absent,
         "threshold": recipe.threshold.model_copy(update={"positive": positive}),
     }
-    data = Dataset(schema, [values for _, values in pairs], target, structure, others, notes)
-    data = replace(data, monotonic=monotonic)
+    data = Dataset(schema, [values for _, values in pairs], weighted, structure, others, notes)
+    data = replace(data, monotonic=monotonic, exposure=recipe.exposure)
     return Prepared(data, recipe.model_copy(update=keys))
 
 
@@ -141,6 +148,9 @@ def _chosen_rows(table: Table, recipe: Recipe) -> tuple[Table, Table, list[Findi
     rows = labelled_rows(table.columns[recipe.target])
     unlabelled = table.take(np.setdiff1d(np.arange(len(table)), rows))
     table = taken(rows, f"had no label in {quoted(recipe.target)}")
+    if recipe.weight:
+        weights = amounts.read_amounts(table, recipe, "weight")
+        table = taken(np.flatnonzero(weights), f"had a weight of 0 in {quoted(recipe.weight)}")
     if recipe.rows.complete:
         unused = {recipe.target, *(each.column for each in unread(table, recipe))}
         complete = np.ones(len(table), dtype=bool)

@@ -67,7 +67,9 @@ def unread(table: Table, recipe: Recipe) -> Iterator[Finding]:
     for name, cells in table.columns.items():
         if name == recipe.target or name in recipe.columns:
             continue
-        if name in recipe.drop:
+        if name == recipe.weight:
+            yield _drop("weight", name, "says how much each row counts")
+        elif name in recipe.drop:
             yield _drop("recipe", name, recipe.drop[name])
         elif name == recipe.id:
             yield _drop("identifier", name, "an identifier")

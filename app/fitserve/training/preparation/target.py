@@ -41,6 +41,9 @@ LARGEST = 1e30
 _SHORT_CODE = re.compile("[A-Z]{2,4}")
 _INTEGER = re.compile(r"[+-]?(?:0|[1-9][0-9]{0,14})(?:\.0*)?")
 _USUAL_PAIRS = (*TRUTH_PAIRS, ("1", "-1"), ("positive", "negative"), ("pos", "neg"), ("+", "-"))
+_FEWEST_COUNTS, _THIN_TAIL = 4, 0.01
+_LIKE_A_COUNT = 0.92
+"""The share of the rows that the distribution must account for."""
 _MOST_ROWS, _MOST_COLUMNS, _BUCKETS = 10_000, 200, 32
 _LEAST_SHARE = 0.1
 """Of the columns' variance. Less may come from a few patients with many rows each."""
@@ -106,6 +109,12 @@ def read_target(
                     f"{quoted(name)} was taken for a regression. If its {len(values)} numbers name "
                     "classes, give --task classification."
                 )
+        elif not coded and _is_count(np.array(list(map(float, counts))), [*counts.values()]):
+            task = "regression"
+            notes.append(
+                f"{quoted(name)} was taken for a count. If its {len(values)} numbers name classes, "
+                "give --task classification."
+            )
         elif len(values) > 2:
             notes.append(
                 f"{quoted(name)} holds {len(values)} whole numbers, which were taken as classes. "
@@ -123,6 +132,17 @@ def read_target(
         hint = f" To predict a number, write values such as {quoted(min(words))} with no unit."
     notes += _checked_sizes(name, classes, np.bincount(truth), hint)
     return Target(name, truth, classes), [Finding("target", note, name) for note in notes]
+
+
+def _is_count(values: NDArray[np.float64], rows: Sequence[int]) -> bool:
+    """Whether few whole numbers start at 0 and tail off as a negative binomial's do."""
+    shares = np.divide(rows, sum(rows))
+    if values.min() or len(values) < _FEWEST_COUNTS or shares[values.argmax()] > _THIN_TAIL:
+        return False
+    mean = shares @ values
+    chance = min(mean / (shares @ (values - mean) ** 2), 0.999)
+    expected = stats.nbinom.pmf(values, mean * chance / (1 - chance), chance)
+    return bool(np.minimum(shares, expected).sum() > _LIKE_A_COUNT)
 
 
 def _check_not_numbers(table: Table, name: str, words: set[str], is_asked: bool) -> None:

@@ -111,6 +111,8 @@ def _changed(recipe: Recipe, options: TrainOptions) -> Recipe:
     """The recipe with each option that was given put at its key."""
     keys, given = recipe.model_dump(exclude_defaults=True), _given(options)
     replaced = [key for each in _ALTERNATIVES if each & given.keys() for key in each]
+    if options.task or options.target or options.exposure:
+        replaced.append("loss")  # It was for another target.
     for key in [*replaced, *given]:
         section, _, name = key.rpartition(".")
         table = keys.setdefault(section, {}) if section else keys
@@ -137,10 +139,13 @@ def _changed_columns(recipe: Recipe, options: TrainOptions) -> dict[str, Any]:
     def as_in_recipe(name: str) -> str:
         return find_column(name, [*recipe.columns, *recipe.drop]) or name
 
-    rules: list[tuple[str, dict[str, str]]] = [(name, {}) for name in options.keep]
+    wanted = [*options.keep, *filter(None, [options.exposure])]
+    rules: list[tuple[str, dict[str, str]]] = [(name, {}) for name in wanted]
     kept = {as_in_recipe(name): rule for name, rule in [*rules, *map(_typed, options.type)]}
     dropped = dict.fromkeys(map(as_in_recipe, options.drop), ON_REQUEST)
     unused, ended = {*dropped}, dict[str, Any]()
+    if options.exposure and recipe.exposure:
+        unused.add(recipe.exposure)  # It was never a feature.
     for role in ROLES:
         if role.many or role.exclusive or role.as_feature == "yes":
             continue

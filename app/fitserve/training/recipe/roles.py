@@ -46,6 +46,8 @@ FEATURE = Role("columns", "kept or typed", "yes", many=True)
 ROLES = (
     Role("target", "the target", "never", exclusive=True),
     Role("id", "the --id", "never", may_be_absent=True),
+    Role("weight", "the --weight", "never"),
+    Role("exposure", "the --exposure", "yes", keeps=True),
     Role("group", "the --group", "if kept", validates=True),
     Role("time", "the --time", "yes", validates=True, keyword=ROW_ORDER),
     Role("drop", "dropped", "never", many=True, may_be_absent=True),

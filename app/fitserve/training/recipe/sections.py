@@ -18,7 +18,7 @@ from fitserve.databases import without_password
 from fitserve.options import Effort
 from fitserve.schema.columns import ColumnRule
 from fitserve.tables.options import ReadOptions
-from fitserve.tasks import Label, TaskName
+from fitserve.tasks import Label, Loss, TaskName
 from fitserve.training.recipe.roles import ROLES
 
 ON_REQUEST = "dropped on request"
@@ -172,7 +172,10 @@ class Recipe(_Section):
     name: str
     target: str
     task: TaskName | None = None
+    loss: Loss | None = None
     other_columns: Literal["infer", "drop"] = "infer"
+    exposure: str | None = None
+    weight: str | None = None
     id: str | None = None
     group: str | None = None
     time: str | None = None

@@ -14,7 +14,7 @@ from sklearn.pipeline import Pipeline
 from fitserve.compiler import internals
 from fitserve.options import Effort
 from fitserve.tasks.metrics import Floats
-from fitserve.training.dataset import Dataset
+from fitserve.training.dataset import Dataset, Target
 from fitserve.training.selection.candidates import Candidate
 from fitserve.training.selection.estimators import TINY, learners
 from fitserve.training.selection.features import correlated_groups
@@ -81,7 +81,7 @@ class Blend:
 
 
 def best_blend(
-    answers: dict[Candidate, Floats], truth: Any, data: Dataset, effort: Effort
+    answers: dict[Candidate, Floats], tested: Target, data: Dataset, effort: Effort
 ) -> Blend:
     """The blend with the least loss on held-out answers, of those that are fast enough."""
 
@@ -90,13 +90,13 @@ def best_blend(
 
     def loss(blend: Blend) -> float:
         own = blend.answers([answers[member] for member in blend.members])
-        return float(data.task.losses(truth, own).mean())
+        return float(tested.losses(own).mean())
 
     def without(blend: Blend, member: Candidate) -> Blend:
-        return weighed({m: answers[m] for m in blend.members if m is not member}, truth, data)
+        return weighed({m: answers[m] for m in blend.members if m is not member}, tested, data)
 
     allowed = _MICROSECONDS[effort] - _around_the_model(data)
-    blend = weighed(answers, truth, data)
+    blend = weighed(answers, tested, data)
     while min(blend.weights) < _LEAST_WEIGHT:
         blend = without(blend, blend.members[int(np.argmin(blend.weights))])
     while blend.members[1:] and cost(blend) > allowed:
@@ -112,12 +112,12 @@ def _around_the_model(data: Dataset) -> float:
     return 2 + fields + sum(map(len, correlated_groups(data))) + 0.35 * data.width
 
 
-def weighed(answers: dict[Candidate, Floats], truth: Any, data: Dataset) -> Blend:
+def weighed(answers: dict[Candidate, Floats], tested: Target, data: Dataset) -> Blend:
     """The weights, and of classes the temperature, with the least loss."""
     rows, width = next(iter(answers.values())).shape
-    some = slice(None, None, 1 + rows * width // _MOST_CELLS)
-    stacked, truth = np.stack([each[some] for each in answers.values()]), truth[some]
-    count, objective = len(stacked), learners(data).blend_loss(stacked, truth)
+    some = np.arange(0, rows, 1 + rows * width // _MOST_CELLS)
+    stacked = np.stack([each[some] for each in answers.values()])
+    count, objective = len(stacked), learners(data).blend_loss(stacked, tested.take(some))
 
     def loss_and_slopes(point: Floats) -> tuple[float, Floats]:
         weights = point[:-1] / (total := point[:-1].sum())

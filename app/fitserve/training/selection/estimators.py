@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from copy import copy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, partial
 from typing import Any
 
@@ -21,22 +21,29 @@ from sklearn.ensemble import (
 )
 from sklearn.linear_model import (
     ElasticNet,
+    HuberRegressor,
     LinearRegression,
     LogisticRegression,
     Ridge,
     SGDClassifier,
+    TweedieRegressor,
 )
 from sklearn.multiclass import OneVsRestClassifier
 from sklearn.neural_network import MLPClassifier, MLPRegressor
 from sklearn.preprocessing import StandardScaler, TargetEncoder
 
-from fitserve.tasks import Task, TaskName
+from fitserve.compiler import internals
+from fitserve.errors import UsageError
+from fitserve.tasks import Regression, Task, TaskName
 from fitserve.tasks.metrics import Floats
-from fitserve.training.dataset import Dataset
+from fitserve.training.dataset import Dataset, Target
 from fitserve.training.recipe.sections import ModelSettings
 
 _EPOCHS = 100
 _SOLVER_ITERATIONS = 1000
+_MOST_FOR_NEWTON = 300
+_MEAN_WEIGHTS = 1, 10
+"""Weights are rescaled only if their mean lies outside these, where no penalty would suit them."""
 # From scikit-learn 1.10, alpha takes the place of C.
 _TAKES_ALPHA = "alpha" in LogisticRegression().get_params()
 # What scikit-learn adds to a probability before it takes the logarithm.
@@ -59,8 +66,8 @@ class Learners:
     target_encoder: Callable[..., Any]
     answers: Callable[[Any, Any, Task], Floats]
     """Those of a fitted model for a matrix."""
-    blend_loss: Callable[[Floats, Any], _Objective]
-    """From each member's answers, stacked, and the truth."""
+    blend_loss: Callable[[Floats, Target], _Objective]
+    """From each member's answers, stacked, and those rows' target."""
     optimism: Callable[[float], float]
     """Akaike's estimate of what one fitted weight takes off the total loss, given the mean loss."""
     most_split_columns: int
@@ -78,7 +85,50 @@ class Learners:
 
 
 def learners(data: Dataset) -> Learners:
-    return _LEARNERS[data.task.name]
+    """Those of the task, for its loss."""
+    task, usual = data.task, _LEARNERS[data.task.name]
+    if task.loss in (None, "squared"):
+        return usual
+    trees = (
+        internals.TweedieLoss(power=task.variance_power) if task.loss == "tweedie" else task.loss
+    )
+    return replace(
+        usual,
+        linear=_generalised if task.variance_power else _least_absolute,
+        linear_name=lambda *_: _LINEAR_NAMES[str(task.loss)],
+        boosting=partial(usual.boosting, loss="absolute_error" if trees == "absolute" else trees),
+        network=partial(MLPRegressor, loss="poisson") if task.variance_power else usual.network,
+        blend_loss=_any_loss,
+        optimism=usual.optimism if task.variance_power else lambda loss: loss,
+    )
+
+
+def to_fit(target: Target) -> tuple[Any, Floats | None]:
+    """The labels and the weights that estimators are given: rates, weighted by their exposure."""
+    labels, weights = np.array(target.task.labels(target.truth).tolist()), target.weights
+    if weights is not None:
+        weights = weights * (np.clip(weights.mean(), *_MEAN_WEIGHTS) / weights.mean())
+    if (exposures := target.exposures) is not None:
+        labels = labels / exposures
+        weights = exposures / exposures.mean() * (1 if weights is None else weights)
+    if power := target.task.variance_power:
+        # Over the dispersion, so that a penalty means the same in cents as in thousands.
+        weights = np.ones(len(labels)) if weights is None else weights
+        rate = np.average(labels, weights=weights)
+        sizes = 1 if exposures is None else exposures / exposures.mean()
+        spread = np.average((sizes * (labels - rate)) ** 2, weights=weights / sizes)
+        weights = weights * (rate**power / spread if spread else 1)
+    return labels, weights
+
+
+def multiply(model: Any, factor: float) -> None:
+    """Scale the predictions of a fitted model that has a log link. Any other stays as it is."""
+    if isinstance(model, TweedieRegressor):
+        model.intercept_ += np.log(factor)
+    elif isinstance(model, MLPRegressor):
+        model.intercepts_[-1] += np.log(factor)
+    elif isinstance(model, HistGradientBoostingRegressor):
+        internals.histogram_start(model)[:] += np.log(factor)
 
 
 def estimator(settings: ModelSettings, data: Dataset, rows: int) -> Any:
@@ -96,17 +146,17 @@ def estimator_name(settings: ModelSettings, data: Dataset) -> str:
     return names.get(settings.kind) or learners(data).linear_name(settings, data)
 
 
-def floored(regressor: Any) -> TransformedTargetRegressor:
-    """A fitted regressor, with 0 in place of any negative prediction."""
-    wrapper = copy(_floor())
+def floored(regressor: Any, least: float = 0.0) -> TransformedTargetRegressor:
+    """A fitted regressor, with `least` in place of any lower prediction."""
+    wrapper = copy(_floor(least))
     wrapper.regressor = wrapper.regressor_ = regressor
     return wrapper
 
 
 @cache
-def _floor() -> TransformedTargetRegressor:
+def _floor(least: float) -> TransformedTargetRegressor:
     """It learns nothing from the rows, so one fit serves all."""
-    floor = partial(np.maximum, 0.0)
+    floor = partial(np.maximum, least)
     return TransformedTargetRegressor(
         DummyRegressor(), func=np.asarray, inverse_func=floor, check_inverse=False
     ).fit([[0]], [0.0])
@@ -144,6 +194,40 @@ def _least_squares(settings: ModelSettings, data: Dataset, rows: int) -> Any:
         iterations = settings.iterations or _SOLVER_ITERATIONS
         return ElasticNet(alpha=1 / (settings.C * rows), l1_ratio=ratio, max_iter=iterations)
     return Ridge(alpha=1 / settings.C, max_iter=settings.iterations)
+
+
+def _generalised(settings: ModelSettings, data: Dataset, rows: int) -> Any:
+    labels, weights = to_fit(data.target)
+    assert weights is not None
+    inputs = sum(len(getattr(column, "categories", "1")) for column in data.schema.columns)
+    is_narrow = inputs <= _MOST_FOR_NEWTON and not data.of_type("text")
+    rate = np.average(labels, weights=weights)
+    return TweedieRegressor(
+        power=data.task.variance_power,
+        link="log",
+        alpha=_ridge(settings, data) / (rows * weights.mean()),
+        solver="newton-cholesky" if is_narrow else "lbfgs",
+        max_iter=settings.iterations or _SOLVER_ITERATIONS // 4,
+        # The gradient has the target's unit.
+        tol=1e-4 * rate ** (2 - data.task.variance_power),
+    )
+
+
+def _least_absolute(settings: ModelSettings, data: Dataset, rows: int) -> Any:
+    """Huber's loss at its narrowest. An exact median regression takes minutes."""
+    labels = to_fit(data.target)[0]
+    size = np.abs(labels - np.median(labels)).mean() or 1
+    iterations = settings.iterations or _SOLVER_ITERATIONS // 4
+    return HuberRegressor(epsilon=1.01, alpha=_ridge(settings, data) / size, max_iter=iterations)
+
+
+def _ridge(settings: ModelSettings, data: Dataset) -> float:
+    if _l1_ratio(settings):
+        raise UsageError(
+            f'The penalty "{settings.penalty}" needs the squared loss, and this one is '
+            f'{data.task.loss}. Give "l2" or "none".'
+        )
+    return 1 / settings.C if settings.C else 0.0
 
 
 def _row_by_row(settings: ModelSettings, rows: int) -> Any:
@@ -204,25 +288,52 @@ def _probabilities(model: Any, matrix: Any, task: Task) -> Floats:
     return answers
 
 
-def _squared_error(stacked: Floats, truth: Any) -> _Objective:
-    misses = stacked[:, :, 0] - truth
+def _shares(tested: Target) -> Floats:
+    counts = np.ones(len(tested.truth)) if tested.weights is None else tested.weights
+    return np.asarray(counts / counts.sum())
+
+
+def _squared_error(stacked: Floats, tested: Target) -> _Objective:
+    misses = (stacked[:, :, 0] - tested.truth) * np.sqrt(_shares(tested))
     products = misses @ misses.T
     products /= products.diagonal().min() or 1
     return lambda weights, _: (weights @ products @ weights, 2 * products @ weights, 0)
 
 
-def _log_loss(stacked: Floats, truth: Any) -> _Objective:
-    def objective(weights: Floats, sharpness: float) -> tuple[float, Floats, float]:
-        mean, rows = np.tensordot(weights, stacked, 1) + TINY, len(truth)
-        errors = softmax(sharpness * (logs := np.log(mean)), axis=1)
-        loss = -np.log(errors[np.arange(rows), truth] + 1e-300).mean()
-        errors[np.arange(rows), truth] -= 1
-        slopes = np.tensordot(stacked, errors / mean, 2) * sharpness / rows
-        return loss, slopes, np.vdot(errors, logs) / rows
+def _any_loss(stacked: Floats, tested: Target) -> _Objective:
+    task, truth, values = tested.task, tested.truth, stacked[:, :, 0]
+    assert isinstance(task, Regression)
+    # The losses of counts are mostly noise, and the solver's tolerance is a share of them.
+    shares = _shares(tested) * 1_000 / (min(tested.losses(own).mean() for own in stacked) or 1)
+    start = task.losses(truth, stacked.mean(axis=0)) @ shares
+
+    def objective(weights: Floats, _: float) -> tuple[float, Floats, float]:
+        loss = task.losses(truth, (mean := weights @ values)[:, np.newaxis]) @ shares
+        return float(loss - start), values @ (shares * task.slopes(truth, mean)), 0
 
     return objective
 
 
+def _log_loss(stacked: Floats, tested: Target) -> _Objective:
+    truth, shares = tested.truth, _shares(tested)
+
+    def objective(weights: Floats, sharpness: float) -> tuple[float, Floats, float]:
+        mean, rows = np.tensordot(weights, stacked, 1) + TINY, len(truth)
+        errors = softmax(sharpness * (logs := np.log(mean)), axis=1)
+        loss = -np.log(errors[np.arange(rows), truth] + 1e-300) @ shares
+        errors[np.arange(rows), truth] -= 1
+        errors *= shares[:, np.newaxis]
+        return loss, np.tensordot(stacked, errors / mean, 2) * sharpness, np.vdot(errors, logs)
+
+    return objective
+
+
+_LINEAR_NAMES = {
+    "absolute": "median regression",
+    "poisson": "Poisson regression",
+    "gamma": "gamma regression",
+    "tweedie": "Tweedie regression",
+}
 _LEARNERS: dict[TaskName, Learners] = {
     "classification": Learners(
         linear=_logistic,

@@ -13,15 +13,24 @@ from sklearn.feature_extraction.text import CountVectorizer, TfidfTransformer, T
 from sklearn.metrics import log_loss
 from sklearn.pipeline import Pipeline
 
+from fitserve.compiler.boosters.exports import WithOffsets
 from fitserve.compiler.frames import to_frame
-from fitserve.tasks.metrics import Floats
+from fitserve.tasks.metrics import Floats, quantiles
 from fitserve.training.dataset import Dataset, Positions
 from fitserve.training.selection.blends import Blend
 from fitserve.training.selection.candidates import Candidate, Family
-from fitserve.training.selection.estimators import floored, learners
+from fitserve.training.selection.estimators import floored, learners, multiply, to_fit
 from fitserve.training.selection.features import feature_steps, vectorizer
+from fitserve.training.selection.members import ExtraTrees
 from fitserve.training.selection.monotonic import directions, fit_monotonic
 from fitserve.training.validation.splitters import Fold
+
+_MOST_BALANCED_ROWS = 100_000
+_BINS = 255
+_LEAST_RATE = 0.01
+"""As a share of the mean rate: the least that a model with no log link may predict of an amount."""
+
+Terms = Callable[[str, TfidfVectorizer], Any]
 
 
 @dataclass(frozen=True)
@@ -38,8 +47,7 @@ class Fitter:
     def __init__(self, data: Dataset) -> None:
         self.data = data
         self._frame = to_frame(data.schema, data.columns)
-        self._labels = np.array(data.task.labels(data.target.truth).tolist())
-        self._never_negative = learners(data).has_size and data.target.truth.min() >= 0
+        self._labels, self._row_weights = to_fit(data.target)
         self._counts: dict[tuple[Any, ...], Any] = {}
 
     def count_terms(self, candidates: Sequence[Candidate]) -> None:
@@ -51,29 +59,37 @@ class Fitter:
 
     def fitted(self, candidate: Candidate, rows: Positions) -> Fitted:
         """The candidate as a plain scikit-learn pipeline, which takes any text."""
-        return next(self._fits((candidate,), rows, lambda _, plain: plain))
+        return self._balanced(candidate, rows, lambda _, plain: plain)
 
-    def joined(self, blend: Blend, members: Sequence[Pipeline]) -> Pipeline:
-        return blend.pipeline(members, self._frame.iloc[:1], self.data)
+    def joined(self, blend: Blend, members: Sequence[Pipeline]) -> Any:
+        """The whole model. Its members predict a rate, which it multiplies by any exposure."""
+        rates = blend.pipeline(members, self._frame.iloc[:1], self.data)
+        return WithOffsets(rates, (), self.data.exposure) if self.data.exposure else rates
 
-    def answers(self, pipeline: Pipeline, rows: Positions) -> Floats:
+    def answers(self, pipeline: Any, rows: Positions) -> Floats:
         return learners(self.data).answers(pipeline, self._frame.iloc[rows], self.data.task)
 
     def held_out(self, candidate: Candidate, fold: Fold) -> Floats:
         """The answers for the fold's test rows, from a fit on its training rows."""
-        return next(self.path((candidate,), fold.train, fold.test))
+        if not self.data.task.variance_power or not self._labels[fold.train].any():
+            return next(self.path((candidate,), fold.train, fold.test))
+        rates = self.answers(
+            self._balanced(candidate, fold.train, self._counted).pipeline, fold.test
+        )
+        return self.data.target.take(fold.test).exposed(rates)
 
     def path(self, family: Family, train: Positions, test: Positions) -> Iterator[Floats]:
         """Each candidate's answers for the test rows. One is fitted only when it is asked for."""
         task, matrix = self.data.task, None
-        truth = self.data.target.truth[train]
-        if learners(self.data).needs_two_values and np.ptp(truth) == 0:
-            yield from [task.baseline(truth, len(test))] * len(family)
+        known, tested = map(self.data.target.take, (train, test))
+        needs_two_values = learners(self.data).needs_two_values or task.variance_power
+        if needs_two_values and np.ptp(known.truth) == 0:
+            yield from [known.baseline(tested)] * len(family)
             return
         for fit in self._fits(family, train, self._counted):
             if matrix is None:
                 matrix = fit.pipeline[:-1].transform(self._frame.iloc[test])
-            yield learners(self.data).answers(fit.pipeline[-1], matrix, task)
+            yield tested.exposed(learners(self.data).answers(fit.pipeline[-1], matrix, task))
 
     def epoch_losses(
         self, candidate: Candidate, pipeline: Pipeline, rows: Positions
@@ -86,17 +102,29 @@ class Fitter:
         losses = []
         for _ in range(pipeline[-1].max_iter):
             model.fit(matrix, labels, **self._weights(candidate, rows))
-            losses.append(float(log_loss(labels, model.predict_proba(matrix))))
+            chances, weights = model.predict_proba(matrix), self.data.target.take(rows).weights
+            losses.append(float(log_loss(labels, chances, sample_weight=weights)))
         return tuple(losses)
 
-    def _fits(
-        self, family: Family, rows: Positions, terms: Callable[[str, TfidfVectorizer], Any]
-    ) -> Iterator[Fitted]:
+    def _balanced(self, candidate: Candidate, rows: Positions, terms: Terms) -> Fitted:
+        """Under a log link, one factor makes the predictions add up to these rows' total."""
+        fit = next(self._fits((candidate,), rows, terms))
+        if self.data.task.variance_power and (weights := self._row_weights) is not None:
+            some = np.random.default_rng(0).permutation(rows)[:_MOST_BALANCED_ROWS]
+            expected = np.average(self.answers(fit.pipeline, some)[:, 0], weights=weights[some])
+            actual = np.average(self._labels[rows], weights=weights[rows])
+            multiply(fit.pipeline[-1], actual / expected)
+        return fit
+
+    def _fits(self, family: Family, rows: Positions, terms: Terms) -> Iterator[Fitted]:
         """Each candidate on the same features. One may go on from the last, and so change it."""
         first, labels, model = family[0], self._labels[rows], None
         steps = feature_steps(self.data.take(rows), first, terms)
-        matrix = (encoder := Pipeline(steps)).fit_transform(self._frame.iloc[rows], labels)
+        encoder = Pipeline(steps)
+        matrix = encoder.fit_transform(self._frame.iloc[rows], self._to_encode(rows))
         signs = directions(encoder, self.data, matrix.shape[1])
+        if first.trees and self._weights(first, rows) and not isinstance(first, ExtraTrees):
+            matrix = _with_few_values(matrix)
         for candidate in family:
             fresh = candidate.estimator(self.data, len(rows))
             settings = fresh.get_params(deep=False)
@@ -109,16 +137,36 @@ class Fitter:
                 fit = partial(candidate.fit, **self._weights(candidate, rows))
                 fit_monotonic(fit, model, matrix, labels, signs)
             stopped = any(issubclass(each.category, ConvergenceWarning) for each in caught)
-            last = floored(model) if self._never_negative else model
+            last = model if (least := self._least(candidate)) is None else floored(model, least)
             yield Fitted(Pipeline([*encoder.steps, ("model", last)]), converged=not stopped)
 
+    def _to_encode(self, rows: Positions) -> Any:
+        """Target encoding takes no weights, so each number's distance from the mean is scaled."""
+        labels = self._labels[rows]
+        if self._row_weights is None or not learners(self.data).has_size:
+            return labels
+        weights = self._row_weights[rows]
+        mean = np.average(labels, weights=weights)
+        return mean + (labels - mean) * weights / weights.mean()
+
+    def _least(self, candidate: Candidate) -> float | None:
+        """The floor of its predictions, if it needs one."""
+        labels = self._labels
+        if not self.data.task.variance_power:
+            return 0.0 if learners(self.data).has_size and labels.min() >= 0 else None
+        if not isinstance(candidate, ExtraTrees):
+            return None
+        least = min(_LEAST_RATE * labels.mean(), labels[labels > 0].min() / 2)
+        return float(f"{least:.1g}")
+
     def _weights(self, candidate: Candidate, rows: Positions) -> dict[str, Floats]:
-        if not isinstance(candidate.model.class_weight, dict):
-            return {}
-        weights = np.ones(self.data.width)
-        for label, weight in candidate.model.class_weight.items():
-            weights[self.data.target.index(label, "'model.class_weight'")] = weight
-        return {"sample_weight": weights[self.data.target.truth[rows]]}
+        weights = None if self._row_weights is None else self._row_weights[rows]
+        if isinstance(candidate.model.class_weight, dict):
+            by_class = np.ones(self.data.width)
+            for label, weight in candidate.model.class_weight.items():
+                by_class[self.data.target.index(label, "'model.class_weight'")] = weight
+            weights = by_class[self.data.target.truth[rows]] * (1 if weights is None else weights)
+        return {} if weights is None else {"sample_weight": weights}
 
     def _counted(self, name: str, plain: TfidfVectorizer) -> "_CountedTerms":
         settings = {key: getattr(plain, key) for key in ("analyzer", "ngram_range", "min_df")}
@@ -126,6 +174,20 @@ class Fitter:
             counter = CountVectorizer(**settings, dtype=np.int32)
             self._counts[key] = counter.fit_transform(self._frame[name])
         return _CountedTerms(self._counts[key], plain)
+
+
+def _with_few_values(matrix: Floats) -> Floats:
+    """Each number becomes the nearest of its column's quantiles, and so keeps its bin.
+
+    With weights, scikit-learn sorts a column again for each of its bins, unless it has few values.
+    """
+    matrix = np.array(matrix, dtype=np.float64, order="F")
+    for values in matrix.T:
+        known = ~np.isnan(values)
+        if len(np.unique(values[known])) > _BINS:
+            kept = np.unique(quantiles(values[known], np.linspace(0, 1, _BINS)))
+            values[known] = kept[np.searchsorted((kept[1:] + kept[:-1]) / 2, values[known])]
+    return matrix
 
 
 @dataclass(eq=False)

@@ -15,7 +15,7 @@ from fitserve.options import Effort
 from fitserve.training.dataset import Dataset
 from fitserve.training.recipe.sections import FeatureSettings, ModelSettings
 from fitserve.training.selection.candidates import Candidate, Encoding, Family, for_texts, for_trees
-from fitserve.training.selection.estimators import balance, learners
+from fitserve.training.selection.estimators import balance, learners, multiply
 from fitserve.training.selection.features import MOST_IN_NETWORKS, share_of_rare
 
 _WORK = {"normal": 1, "thorough": 4}
@@ -35,6 +35,7 @@ _PASSES = 500_000
 _MANY_ROWS = 10_000
 _USUAL_ROWS = 20_000
 _UNITS = 128
+_RARE_EVENTS = 0.3
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,6 +65,11 @@ class Boosting(Candidate):
             "min_samples_leaf": int(np.clip(rows // 800, own.least_leaf_rows, 20)),
         }
         settings |= {"min_samples_leaf": 2} if self.small_leaves else {}
+        if (events := share_of_events(data)) < 1:
+            # A leaf with no claim would send its rate towards 0.
+            least = min(settings["min_samples_leaf"] / events, rows / 50)
+            settings["min_samples_leaf"] = max(settings["min_samples_leaf"], round(least))
+            settings["l2_regularization"] = 1 + 9 * (1 - events)
         settings |= {"categorical_features": None} if self.by_target else {}
         settings |= {"loss": "poisson"} if self.multiplies else {}
         return super().estimator(data, rows).set_params(**settings)
@@ -157,6 +163,11 @@ class Network(Candidate):
         """It is fitted in float32, which is twice as fast, and run in float64, to be proven."""
         epochs = min(self.model.iterations or 1, self.passes / len(labels))
         matrix = matrix.astype(np.float32)
+        # Its output starts at about 1.
+        is_amount = getattr(model, "loss", None) == "poisson"
+        if is_amount:
+            labels = labels / (unit := np.average(labels, weights=weights["sample_weight"]))
+        weights = {name: (own / own.mean()).astype(np.float32) for name, own in weights.items()}
         for stage, (share, rate) in enumerate(self._STAGES):
             getattr(model, "regressor", model).set_params(
                 max_iter=max(1, round(share * epochs)), learning_rate_init=rate
@@ -170,6 +181,8 @@ class Network(Candidate):
         model.coefs_ = [each.astype(np.float64) for each in model.coefs_]
         model.intercepts_ = [each.astype(np.float64) for each in model.intercepts_]
         model.set_params(warm_start=False)
+        if is_amount:
+            multiply(model, unit)
 
     def microseconds(self, data: Dataset) -> float:
         inputs = 0.06 * len(data.columns) + 0.1 * len(data.of_type("number", "integer"))
@@ -200,11 +213,13 @@ def members(
     found = []
     if data.width <= _MOST_CLASSES_FOR_BOOSTING:
         found += _boosting(data, reading, model, share)
-    # A network cannot weigh its classes by itself. Neither it nor a forest keeps a constraint.
-    if model.class_weight != "balanced" and not data.monotonic:
+    # Neither a network nor a forest keeps a constraint, and of rare claims both learn only noise.
+    suits_both = not data.monotonic and share_of_events(data) > _RARE_EVENTS
+    # A network cannot weigh its classes by itself.
+    if model.class_weight != "balanced" and suits_both:
         # Without boosting, its budget is the network's.
         found.append(_networks(data, reading, model, share * (1 if found else 3), work))
-    if data.width <= _MOST_CLASSES_FOR_FORESTS and not data.monotonic:
+    if data.width <= _MOST_CLASSES_FOR_FORESTS and suits_both:
         found.append(_forest(data, reading, model, effort))
     if data.width <= _MOST_CLASSES_FOR_BOOSTING and share_of_rare(data) > _LEAST_RARE:
         linear = (model.model_copy(update={"kind": "linear", "C": c}) for c in (0.3, 2.0, 10.0))
@@ -212,20 +227,29 @@ def members(
     return found
 
 
+def share_of_events(data: Dataset) -> float:
+    """Of the rows of a count or an amount, those above 0. They hold nearly all that it tells."""
+    return float(np.mean(data.target.truth > 0)) if data.task.variance_power else 1.0
+
+
 def _boosting(
     data: Dataset, features: FeatureSettings, model: ModelSettings, share: float
 ) -> list[Family]:
     """Large trees on the target's means, and small ones on the categories themselves."""
     truth, found, has_size = data.target.truth, [], learners(data).has_size
-    large = int(np.clip(np.sqrt(len(data)) / 3, 12, 48))
-    is_skewed = has_size and truth.min() >= 0 and bool(skew(truth) > 0.5)
+    events = len(data) * share_of_events(data)
+    large = int(np.clip(np.sqrt(events) / 3, 12, 48))
+    is_skewed = data.task.loss == "squared" and truth.min() >= 0 and bool(skew(truth) > 0.5)
     is_sparse = has_size and share_of_rare(data) > _OFTEN_RARE
-    for leaves, splits in ((large, _SPLITS), (6, _SPLITS // 10)):
+    sizes = [(large, _SPLITS), (6, _SPLITS // 10)]
+    # Under a log link, trees of one split make a tariff: a factor for each column.
+    for leaves, splits in sizes + [(2, _SPLITS // 50)] * bool(data.task.variance_power):
         trees = min(share * splits / leaves, _MOST_TREES)
         most = max(20, round(trees / data.task.outputs))
         slowest = np.clip(np.sqrt(len(data)) / 2000, 0.04, 0.07) if leaves == large else 0.07
+        slowest = 0.25 if leaves == 2 else slowest
         # A value on many rows has finer detail than classes do, and repays more and deeper trees.
-        is_fine = leaves == large and has_size and len(data) >= _MANY_ROWS
+        is_fine = leaves == large and has_size and events >= _MANY_ROWS
         if is_fine:
             most = max(20, round(min(2 * share * splits / leaves, _MOST_FINE_TREES)))
             slowest *= 0.6

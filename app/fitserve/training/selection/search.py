@@ -9,15 +9,14 @@ import numpy as np
 
 from fitserve.options import Effort
 from fitserve.report.evidence import CandidateScore
-from fitserve.tasks import Task
 from fitserve.tasks.metrics import Floats, clearly_lower
-from fitserve.training.dataset import Dataset, Positions
+from fitserve.training.dataset import Dataset, Positions, Target
 from fitserve.training.recipe.sections import Recipe
 from fitserve.training.selection.blends import Blend, best_blend, weighed
 from fitserve.training.selection.candidates import Family, families
 from fitserve.training.selection.estimators import learners
 from fitserve.training.selection.fitting import Fitter
-from fitserve.training.selection.members import members
+from fitserve.training.selection.members import members, share_of_events
 from fitserve.training.selection.workers import Workers
 from fitserve.training.validation.splitters import Fold, Splitter, sample_rows
 
@@ -28,6 +27,7 @@ _LEAST_ROWS = 500
 _MANY_ANSWERS = 50_000
 _TIMES_THE_ROWS = {"normal": 2, "thorough": 10}
 _PLENTY_OF_ANSWERS = 3_000
+_LEAST_EVENTS = 0.4
 
 
 @dataclass(frozen=True)
@@ -47,6 +47,7 @@ class Trials:
         if recipe.effort != "quick" and (more or not usual[0][0].has_chances):
             # Weights and a temperature suit only models that have seen about as many rows.
             rows = max(rows, _rows_within(data, _TIMES_THE_ROWS[recipe.effort]))
+        rows = round(rows / max(share_of_events(data), _LEAST_EVENTS))
         if not more:
             return cls(usual, rows)
         linear = [family for family in usual if family[0].is_linear]
@@ -73,8 +74,8 @@ class _Result:
     losses: Floats
 
     @classmethod
-    def of(cls, model: Blend, answers: Sequence[Floats], truth: Positions, task: Task) -> "_Result":
-        return cls(model, blended := model.answers(answers), task.losses(truth, blended))
+    def of(cls, model: Blend, answers: Sequence[Floats], tested: Target) -> "_Result":
+        return cls(model, blended := model.answers(answers), tested.losses(blended))
 
     @property
     def loss(self) -> float:
@@ -107,12 +108,12 @@ class _Search:
     def best(self, folds: Sequence[Fold]) -> _Result:
         """Go up the family while it pays on these folds."""
         results: list[_Result] = []
-        truth, data = self._data.target.truth[_tested(folds)], self._data
+        tested, data = self._data.target.take(_tested(folds)), self._data
         for step, candidate in enumerate(self._family):
             answers = np.concatenate([self._answered(step, fold) for fold in folds])
             alone = Blend((candidate,))
-            model = alone if candidate.has_chances else weighed({candidate: answers}, truth, data)
-            results.append(_Result.of(model, [answers], truth, data.task))
+            model = alone if candidate.has_chances else weighed({candidate: answers}, tested, data)
+            results.append(_Result.of(model, [answers], tested))
             if step and results[-1].loss > (1 - candidate.least_gain) * results[-2].loss:
                 break
         return min(results, key=lambda result: result.loss)
@@ -208,13 +209,13 @@ def _are_plenty(rows: int, data: Dataset) -> bool:
 def _winner(results: list[_Result], folds: Sequence[Fold], data: Dataset, trials: Trials) -> Choice:
     """The lowest loss, but a linear model where it is within one standard error of that."""
     rows = _tested(folds)
-    truth = data.target.truth[rows]
+    tested = data.target.take(rows)
     if trials.blends:
         answers = {r.model.members[0]: r.answers for r in results if r.model.sharpness is None}
-        blend = best_blend(answers, truth, data, trials.effort)
+        blend = best_blend(answers, tested, data, trials.effort)
         if blend.members[1:]:
             own = [answers[member] for member in blend.members]
-            results = [*results, _Result.of(blend, own, truth, data.task)]
+            results = [*results, _Result.of(blend, own, tested)]
     ranked = sorted(results, key=lambda result: result.loss)
     winner = ranked[0]
     linear = next((result for result in ranked if result.model.is_linear), winner)

@@ -5,17 +5,16 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
-from numpy.typing import NDArray
 
 from fitserve.report.evidence import HeldOut
 from fitserve.store.manifest import Scores, Validation
 from fitserve.tasks import Task
-from fitserve.tasks.metrics import LOSSES, Floats, Scored, clearly_lower
+from fitserve.tasks.metrics import LOSSES, Floats, clearly_lower
 from fitserve.training.dataset import Dataset, Positions
 from fitserve.training.validation.splitters import Fold
+from fitserve.training.validation.thresholds import Ranking
 
-FindThreshold = Callable[[NDArray[np.bool_], Floats], float]
-"""From which rows are positive, and their probabilities of being so."""
+FindThreshold = Callable[[Ranking], float]
 
 
 @dataclass(frozen=True)
@@ -30,20 +29,20 @@ class Scoring:
         rows = np.concatenate([fold.test for fold in folds])
         numbers = np.repeat(np.arange(len(folds)), [len(fold.test) for fold in folds])
         order = np.argsort(rows)
-        truth, given = self.data.target.truth[rows[order]], np.concatenate(answers)[order]
-        return HeldOut(truth, given, self.task.decide(given), rows[order], numbers[order])
+        scored = self.data.target.take(rows[order]).scored(np.concatenate(answers)[order])
+        return HeldOut(**vars(scored), rows=rows[order], fold=numbers[order])
 
-    def ranking(self, held: HeldOut) -> tuple[NDArray[np.bool_], Floats]:
-        """Which rows are positive, and their probabilities of being so."""
-        return held.truth == self.task.positive, held.answers[:, self.task.positive]
+    def ranking(self, held: HeldOut) -> Ranking:
+        positive = self.task.positive
+        return Ranking(held.truth == positive, held.answers[:, positive], held.counts)
 
     def decided(self, held: HeldOut, find: FindThreshold | None) -> HeldOut:
         """Each fold is decided by the threshold that the other folds give."""
         if find is None:
             return held
-        predicted, (hits, chances) = held.predicted.copy(), self.ranking(held)
+        predicted, ranking = held.predicted.copy(), self.ranking(held)
         for own in held.by_fold():
-            threshold = find(np.delete(hits, own), np.delete(chances, own))
+            threshold = find(Ranking._make(np.delete(each, own) for each in ranking))
             predicted[own] = self.task.decide(held.answers[own], self.task.decision(threshold))
         return replace(held, predicted=predicted)
 
@@ -51,11 +50,11 @@ class Scoring:
         self, held: HeldOut, fitted: Positions, validation: Validation, method: str
     ) -> Scores:
         """The scores over all held-out rows, and how they differ between the folds."""
-        task = self.task
-        usual = task.baseline(self.data.target.truth[fitted], len(held.rows))
-        baseline = task.measure(Scored(held.truth, usual, task.decide(usual)))
+        task, target = self.task, self.data.target
+        usual = target.take(fitted).baseline(tested := target.take(held.rows))
+        baseline = task.measure(tested.scored(usual))
         if task.miss_cost:  # The cheaper constant answer need not be the usual one.
-            baseline["cost"] = task.baseline_metrics(task.sums(held, 0)[0], held.truth)["cost"]
+            baseline["cost"] = task.baseline_metrics(task.sums(held, 0)[0], held)["cost"]
         by_fold = self._by_fold(held)
         # Periods differ by more than luck, so the worst of them is worth knowing.
         ranged = by_fold if validation.tests_later_rows else {}
@@ -83,11 +82,9 @@ class Scoring:
 
     def _beats(self, held: HeldOut, usual: Floats) -> bool:
         """A group counts once, since its rows are lucky together."""
-        data, task, truth = self.data, self.task, held.truth
+        data, task, tested = self.data, self.task, self.data.target.take(held.rows)
         if data.groups is None:
-            return task.beats(truth, held.answers, usual)
-        own, others = (data.totals(task.losses(truth, x), held.rows) for x in (held.answers, usual))
+            return task.beats(held, usual)
+        own, others = (data.totals(tested.losses(x), held.rows) for x in (held.answers, usual))
         first = np.unique(data.groups[held.rows], return_index=True)[1]
-        return clearly_lower(own, others, errors=2) or task.beats(
-            truth[first], held.answers[first], usual[first]
-        )
+        return clearly_lower(own, others, errors=2) or task.beats(held.take(first), usual[first])

@@ -1,0 +1,119 @@
+"""Reads the rows' weights and exposures, and settles the loss of a regression."""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy import stats
+
+from fitserve.checks import Finding
+from fitserve.errors import CannotTrain, UsageError, quoted
+from fitserve.schema.columns import ColumnRule
+from fitserve.tables.table import Table
+from fitserve.tasks import Loss
+from fitserve.tasks.metrics import Floats
+from fitserve.training.dataset import Target, TypedColumn
+from fitserve.training.preparation.columns import read_column
+from fitserve.training.preparation.target import LARGEST
+from fitserve.training.recipe.sections import Recipe
+
+_SKEWED = 1.0
+_VARIED = 0.5
+"""The standard deviation over the mean. Amounts that vary less are as well served by any loss."""
+_MANY_ZEROS = 0.1
+_DENSE = 0.5
+"""Of the whole numbers from 1 to its median above 0, a count takes at least this share."""
+_RULES = {"weight": "0 or more", "exposure": "above 0"}
+
+
+def read_amounts(table: Table, recipe: Recipe, role: str) -> Floats:
+    """The values of the `weight` or of the `exposure`."""
+    name = getattr(recipe, role)
+    values = read_column(table, name, ColumnRule(type="number"))[1]
+    is_sound = (values >= 0 if role == "weight" else values > 0) & (values <= LARGEST)
+    if len(faulty := np.flatnonzero(~is_sound)):
+        value = values[faulty[0]]
+        others = f", and {len(faulty) - 1:,} more rows have none that is" if faulty[1:].size else ""
+        raise CannotTrain(
+            f"The --{role} {quoted(name)} is {'missing' if np.isnan(value) else f'{value:g}'} at "
+            f"{table.place(faulty[0])}. It must be a number that is {_RULES[role]}{others}. Mend "
+            "or remove such rows."
+        )
+    return values
+
+
+def exposure_of(table: Table, recipe: Recipe) -> dict[str, TypedColumn]:
+    """The exposure, if there is one, as an input that no request may leave out."""
+    if (name := recipe.exposure) is None:
+        return {}
+    column, values = read_column(table, name, recipe.columns[name])
+    return {name: (column.model_copy(update={"fillable": False}), values)}
+
+
+def implied(recipe: Recipe) -> Recipe:
+    """A loss or an exposure says that the target is a number, however few its values are."""
+    if name := recipe.exposure:
+        own = recipe.columns.get(name, ColumnRule())
+        rule = {"type": "number", "nullable": False, "above": max(own.above or 0.0, 0.0)}
+        columns = recipe.columns | {name: own.model_copy(update=rule)}
+        recipe = recipe.model_copy(update={"columns": columns})
+    for key in ("loss", "exposure"):
+        if getattr(recipe, key):
+            if recipe.task == "classification":
+                raise UsageError(
+                    f"--{key} is for a count or an amount, and the task is classification. Leave "
+                    "it out, or give --task regression."
+                )
+            return recipe.model_copy(update={"task": recipe.task or "regression"})
+    return recipe
+
+
+def with_amounts(target: Target, table: Table, recipe: Recipe) -> tuple[Target, list[Finding]]:
+    """The target with its weights, its exposures and its loss."""
+    weights, exposures = (
+        read_amounts(table, recipe, role) if getattr(recipe, role) else None for role in _RULES
+    )
+    target = replace(target, weights=weights, exposures=exposures)
+    if target.task.loss is None:
+        return target, []
+    if recipe.loss:
+        _check_range(target, table, recipe.loss)
+        return replace(target, loss=recipe.loss), []
+    loss, shape = suited_loss(target.truth, has_exposure=exposures is not None)
+    if loss == "squared":
+        return replace(target, loss=loss), []
+    advice = "it is fitted by that loss. For the squared error, give --loss squared."
+    # A recipe that was written for the squared error goes on meaning that.
+    is_pinned = not recipe.exposure and (recipe.is_settled or recipe.model.kind != "auto")
+    if is_pinned:
+        advice = f"--loss {loss} may do better than the squared error that the recipe implies."
+    message = f"{quoted(target.name)} is {shape}, which the {loss} loss suits, so {advice}"
+    target = replace(target, loss="squared" if is_pinned else loss)
+    return target, [Finding("loss", message, target.name, evidence={"loss": loss})]
+
+
+def suited_loss(values: Floats, has_exposure: bool = False) -> tuple[Loss, str]:
+    """The loss for a target of this shape, and the shape in words."""
+    is_lopsided = stats.skew(values) > _SKEWED and values.std() > _VARIED * values.mean()
+    zeros = (values == 0).mean()
+    if values.min() < 0 or not (has_exposure or is_lopsided or zeros > 0.5):
+        return "squared", ""
+    middle = np.median(values[values > 0])
+    if (values % 1 == 0).all() and len(np.unique(values[values <= middle])) >= _DENSE * middle:
+        return "poisson", "a count"
+    if zeros:
+        return "tweedie", f"an amount that is {'often' if zeros >= _MANY_ZEROS else 'at times'} 0"
+    return "gamma", "a skewed amount" if is_lopsided else "an amount"
+
+
+def _check_range(target: Target, table: Table, loss: Loss) -> None:
+    if loss in ("squared", "absolute"):
+        return
+    faulty = target.truth <= 0 if loss == "gamma" else target.truth < 0
+    if faulty.any():
+        row = int(faulty.argmax())
+        other = "tweedie" if target.truth.min() == 0 else "squared"
+        raise CannotTrain(
+            f"The target {quoted(target.name)} is {target.truth[row]:g} at {table.place(row)}, and "
+            f"the {loss} loss takes only values {'above 0' if loss == 'gamma' else 'from 0 up'}. "
+            f"Mend such rows, or give --loss {other}."
+        )
