@@ -89,6 +89,8 @@ class Explainer:
         self._runners, self._score, self._classes = runners, score, classes
         self._steps = {slot: steps[slot] for slot in needed(steps, [score]) if slot in steps}
         self._baselines = Batch(runners, [np.zeros(1)], head_baselines(self._steps, 1))
+        self.work = 4 * sum(runners[slot].work for slot in self._steps)
+        """About how many microseconds a row takes."""
         self._texts = {s: r for s in self._steps if isinstance(r := runners[s], Vectorizer)}
         self.text_columns = {text.sources[0] for text in self._texts.values()}
         read = {step.sources[0] for step in self._steps.values() if isinstance(step, Element)}

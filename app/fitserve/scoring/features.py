@@ -9,14 +9,18 @@ from bisect import bisect_right
 from collections.abc import Callable, Sequence
 from ctypes import c_float
 from datetime import datetime, timedelta
+from functools import cache
 from operator import attrgetter, itemgetter, mul
 from typing import Any, ClassVar, Literal
 
 import numpy as np
+from numpy.typing import NDArray
 from pydantic import Field
 
+from fitserve.schema.columns import CategoryColumn
 from fitserve.scoring.steps import (
     NUMBER,
+    Array,
     Batch,
     Context,
     Credits,
@@ -32,6 +36,7 @@ from fitserve.scoring.steps import (
 Part = Literal["year", "month", "day", "weekday", "hour"]
 
 _EPOCH = datetime(1970, 1, 1)
+_CYCLE_DAYS = 146_097
 
 
 class Feature(Step):
@@ -195,6 +200,26 @@ class Lookup(Feature):
         found[np.isnan(x)] = self.gap
         return found
 
+    def prepare(self, context: Context) -> Runner:
+        (source,), columns = self.sources, context.schema.columns
+        column = columns[source] if source < len(columns) else None
+        # The tables of a wide column's one-hot features would be too large.
+        if isinstance(column, CategoryColumn) and column.missing_code <= 32 * len(self.keys):
+            return CodeTable(
+                sources=(source,), values=self.many(np.arange(column.missing_code + 1.0))
+            )
+        return self
+
+
+class CodeTable(Feature):
+    """A `Lookup` on a category column, as a value for each of its codes."""
+
+    kind: Literal["lookup"] = "lookup"
+    values: Array
+
+    def run(self, batch: Batch) -> Floats:
+        return self.values.take(batch.columns[self.sources[0]])
+
 
 class DatePart(Feature):
     """A part of a date. Monday is weekday 0."""
@@ -216,16 +241,30 @@ class DatePart(Feature):
         return step
 
     def many(self, x: Floats) -> Floats:
-        days, seconds = np.divmod(np.rint(np.nan_to_num(x) * 86400).astype(np.int64), 86400)
-        months = days.astype("datetime64[D]").astype("datetime64[M]")
-        parts = {
-            "year": months.astype(np.int64) // 12 + 1970,
-            "month": months.astype(np.int64) % 12 + 1,
-            "day": days - months.astype("datetime64[D]").astype(np.int64) + 1,
-            "weekday": (days + 3) % 7,
-            "hour": seconds // 3600,
-        }
-        return np.where(np.isnan(x), math.nan, parts[self.part])
+        is_missing = np.isnan(x)
+        seconds = np.rint(np.where(is_missing, 0, x) * 86400).astype(np.int64)
+        days = seconds // 86400
+        if self.part == "hour":
+            parts = (seconds - days * 86400) // 3600
+        else:
+            cycles = days // _CYCLE_DAYS
+            parts = _calendar(self.part).take(days - cycles * _CYCLE_DAYS)
+            parts = parts + 400 * cycles if self.part == "year" else parts
+        return np.where(is_missing, np.float64(math.nan), parts)
+
+
+@cache
+def _calendar(part: Part) -> NDArray[np.int16]:
+    """The part of each day in the 400 years from 1970, after which the calendar repeats."""
+    firsts = np.arange(400 * 12 + 1).astype("datetime64[M]").astype("datetime64[D]").astype(int)
+    days, months = np.arange(_CYCLE_DAYS), np.arange(400 * 12).repeat(np.diff(firsts))
+    parts = {
+        "year": months // 12 + 1970,
+        "month": months % 12 + 1,
+        "day": days - firsts[months] + 1,
+        "weekday": (days + 3) % 7,
+    }
+    return np.asarray(parts[part], dtype=np.int16)
 
 
 class Product(Feature):

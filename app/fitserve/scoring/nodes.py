@@ -81,17 +81,18 @@ class Splits:
         on_numbers = np.flatnonzero(is_split & ~self.on_categories)
 
         # A category has a bin to itself, between two edges just below it and just below the next.
-        self.edges, counts, bins = _ranked(
+        edges, counts, bins = _ranked(
             np.concatenate([column[on_numbers], column[owners], column[owners]]),
             np.append(trees.threshold[on_numbers], np.nextafter([members, members + 1], -np.inf)),
             len(keys),
         )
         last_left, member_bins, _ = np.split(bins, len(on_numbers) + np.array([0, len(members)]))
         ways, (missing_from, missing_to) = keys >> 32, trees.missing or (math.nan, math.nan)
+        self.edges, depths = _search_trees(edges, counts)
         self.columns = records(
             input=keys & 2**32 - 1,
-            first_edge=starts_of(counts),
-            edge_count=counts,
+            first_edge=starts_of(2**depths),
+            depth=depths,
             gap_bin=np.choose(ways, [counts, 0, counts + 1]),
             missing_from=np.where(ways == _CATEGORIES, math.nan, missing_from),
             missing_to=np.full(len(keys), missing_to, dtype=np.float64),
@@ -101,15 +102,15 @@ class Splits:
         """Each column's. A column of numbers leaves its last bin unused."""
 
         # After the run that thresholds share, each node on categories has turns of its own.
-        self.first_right = int(counts.max()) + 1
+        first_right = int(counts.max()) + 1
         sizes = self.bin_counts[column] * self.on_categories
-        ends = 2 * self.first_right + sizes.cumsum()
+        ends = 2 * first_right + sizes.cumsum()
         if ends[-1] > _MOST_TURNS:
             raise ValueError("the trees' sets of categories are too large")
         first_turn = (ends - sizes) * self.on_categories
-        first_turn[on_numbers] = self.first_right - 1 - last_left
+        first_turn[on_numbers] = first_right - 1 - last_left
         self.turns = np.ones(ends[-1], dtype=np.uint8)
-        self.turns[: self.first_right] = 0
+        self.turns[:first_right] = 0
         self.turns[first_turn[owners] + member_bins + 1] = 0
         self.turns[ends[self.on_categories & trees.gap_left] - 1] = 0
         self.last_left = np.zeros(len(rows), dtype=np.int64)
@@ -126,6 +127,18 @@ def _ranked(columns: Integers, values: Floats, count: int) -> tuple[Floats, Inte
     keys, places = np.unique(columns << 32 | places, return_inverse=True)
     counts = np.bincount(keys >> 32, minlength=count)
     return distinct[keys & 2**32 - 1], counts, places - starts_of(counts)[columns]
+
+
+def _search_trees(edges: Floats, counts: Integers) -> tuple[Floats, Integers]:
+    """Each column's edges as the kernel searches them, filled up with infinities, and its depth."""
+    depths = np.frexp(counts)[1].astype(np.int64)
+    sizes, column = 2**depths, np.arange(len(counts)).repeat(counts)
+    rank = np.arange(len(edges)) - starts_of(counts)[column] + 1
+    # The lowest bit of an edge's rank is its height in the tree.
+    places = starts_of(sizes)[column] + (sizes[column] + rank) // (2 * (rank & -rank))
+    laid_out = np.full(sizes.sum(), np.inf)
+    laid_out[places] = edges
+    return laid_out, depths
 
 
 class Places:

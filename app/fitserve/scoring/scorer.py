@@ -6,11 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from fitserve.schema.columns import CategoryColumn, Schema
+from fitserve.schema.columns import Schema
 from fitserve.scoring.decision import Decision, clear_winner
-from fitserve.scoring.explanations import Explainer, Explanation
-from fitserve.scoring.features import Feature, Lookup
+from fitserve.scoring.explanations import Explainer, Explanation, Words
+from fitserve.scoring.features import CodeTable, Feature
 from fitserve.scoring.plan import Plan
+from fitserve.scoring.slices import BLOCK_ROWS
 from fitserve.scoring.steps import (
     Batch,
     Columns,
@@ -22,13 +23,14 @@ from fitserve.scoring.steps import (
     picker,
     renumbered,
 )
+from fitserve.scoring.threads import Result, mapped, threads_for
 
 __all__ = ["Explanation", "Scorer"]
 
 # A batch is scored in chunks of about this size, which bounds memory and each hold of the GIL.
 _CHUNK_CELLS = 200_000
 _CHUNK_CHARACTERS = 30_000
-# Each step costs a few calls for each chunk, so a wide plan may take more, to reach 256 rows.
+# Each step costs a few calls for each chunk, so a wide plan may take more, to fill one block.
 _WIDE_CHUNK_CELLS = 4_000_000
 
 
@@ -62,15 +64,15 @@ class Scorer:
         ]
 
         wanted = needed(self._runners, [self._answers, self._ranking])
-        self._filled, places = _row_form(schema, self._runners, wanted)
+        self._filled, places = _row_form(len(schema.columns), self._runners, wanted)
         if derivation:
             filled, features = self._filled, derivation.row_form()
             self._filled = lambda values: filled(features(values))
         self._answers_at, self._ranking_at = places[self._answers], places[self._ranking]
         runners = [self._runners[slot] for slot in wanted if slot >= plan.columns]
         cells = plan.columns + sum(runner.cells for runner in runners)
-        self._chunk_rows = max(_CHUNK_CELLS // cells, min(_WIDE_CHUNK_CELLS // cells, 256), 32)
-
+        blocks = max(_CHUNK_CELLS // cells // BLOCK_ROWS, 1)
+        self._chunk_rows = max(min(blocks * BLOCK_ROWS, _WIDE_CHUNK_CELLS // cells), 32)
         self._features = plan.columns
 
         self.has_probabilities = outputs.kind == "probabilities"
@@ -110,10 +112,12 @@ class Scorer:
         answers = np.empty((len(columns[0]), self._size))
         classes = np.empty(len(answers), dtype=np.intp)
         deciding = self._ranking if decision.threshold is None else self._answers
-        with np.errstate(all="ignore"):
-            for rows, batch in self.batches(columns):
-                answers[rows] = batch[self._answers]
-                classes[rows] = decision.many(batch[deciding])
+
+        def score(rows: slice, batch: Batch) -> None:
+            answers[rows] = batch[self._answers]
+            classes[rows] = decision.many(batch[deciding])
+
+        self._each_chunk(score, columns, self.work)
         return answers, classes
 
     def one(self, values: Sequence[Any]) -> list[float]:
@@ -127,9 +131,9 @@ class Scorer:
 
     def error_sizes(self, columns: Columns) -> Floats:
         """What each row's `intervals` scale with. No other method runs the steps for this."""
-        assert self._error_size is not None
-        with np.errstate(all="ignore"):
-            sizes = [batch[self._error_size][:, 0] for _, batch in self.batches(columns)]
+        slot = self._error_size
+        assert slot is not None
+        sizes = self._each_chunk(lambda rows, batch: batch[slot][:, 0], columns, self.work)
         return np.concatenate([np.empty(0), *sizes])
 
     def explain(self, columns: Columns, predicted: Sequence[int] | Integers) -> Explanation:
@@ -143,44 +147,62 @@ class Scorer:
             np.empty((len(classes), self._features)),
             {column: [] for column in self._explainer.text_columns},
         )
-        with np.errstate(all="ignore"):
-            for rows, batch in self.batches(columns):
-                part = self._explainer.explain(batch, classes[rows])
-                whole.score[rows], whole.baseline[rows] = part.score, part.baseline
-                whole.contributions[rows] = part.contributions
-                for column, words in part.words.items():
-                    whole.words[column] += words
+
+        def explain(rows: slice, batch: Batch) -> dict[int, list[Words]]:
+            part = self._explainer.explain(batch, classes[rows])
+            whole.score[rows], whole.baseline[rows] = part.score, part.baseline
+            whole.contributions[rows] = part.contributions
+            return part.words
+
+        for found in self._each_chunk(explain, columns, self._explainer.work):
+            for column, words in found.items():
+                whole.words[column] += words
         return whole.by_input(self._derivation, columns) if self._derivation else whole
 
     def batches(self, columns: Columns) -> Iterator[tuple[slice, Batch]]:
         """The rows' features in chunks, each with its place among them."""
+        return ((rows, Batch(self._runners, own)) for rows, own in self._chunks(columns, 1))
+
+    def _each_chunk(
+        self, job: Callable[[slice, Batch], Result], columns: Columns, work: float
+    ) -> list[Result]:
+        """The job's result for each chunk and its place. A row takes `work` microseconds."""
+
+        def run(chunk: tuple[slice, Columns]) -> Result:
+            with np.errstate(all="ignore"):
+                return job(chunk[0], Batch(self._runners, chunk[1]))
+
+        threads = threads_for(len(columns[0]) * work)
+        return mapped(run, self._chunks(columns, threads), threads)
+
+    def _chunks(self, columns: Columns, threads: int) -> list[tuple[slice, Columns]]:
         size = len(columns[0])
         columns = self._derivation.many(columns) if self._derivation else columns
-        cost = np.full(size, 1 / self._chunk_rows)
-        for text in self._texts:
-            cost += np.fromiter(map(len, columns[text]), np.intp, size) / _CHUNK_CHARACTERS
-        starts = np.flatnonzero(np.diff(np.floor(cost.cumsum()), prepend=-1)).tolist()
-        for rows in map(slice, starts, [*starts[1:], size]):
-            yield rows, Batch(self._runners, [column[rows] for column in columns])
+        most = min(self._chunk_rows, -(-size // threads)) or 1
+        starts = [*range(0, size, most)]
+        if self._texts:
+            lengths = (np.fromiter(map(len, columns[at]), np.intp, size) for at in self._texts)
+            cost = np.cumsum(sum(lengths) / _CHUNK_CHARACTERS + 1 / self._chunk_rows)
+            starts = np.flatnonzero(np.diff(np.floor(cost), prepend=-1)).tolist()
+        places = map(slice, starts, [*starts[1:], size])
+        return [(rows, [column[rows] for column in columns]) for rows in places]
 
 
 def _row_form(
-    schema: Schema, runners: Mapping[int, Runner], wanted: Sequence[int]
+    columns: int, runners: Mapping[int, Runner], wanted: Sequence[int]
 ) -> tuple[Callable[[Sequence[Any]], list[Any]], dict[int, int]]:
     """A function from a row's values to a list of the wanted slots, and each slot's place there.
 
     Lookups on categories come first, as tables that one call reads. The other features of the
     columns follow, since Python's calls are faster from a loop that meets few kinds of function.
     """
-    columns = len(schema.columns)
     tables: dict[int, list[float]] = {}
     features: dict[int, None] = {}
     for slot in wanted:
         if not isinstance(step := runners.get(slot), Feature):
             continue
-        column = schema.columns[step.sources[0]] if step.sources[0] < columns else None
-        if isinstance(step, Lookup) and isinstance(column, CategoryColumn) and _fills(step, column):
-            tables[slot] = step.many(np.arange(column.missing_code + 1.0)).tolist()
+        if isinstance(step, CodeTable):
+            tables[slot] = step.values.tolist()
         elif all(at < columns or at in tables or at in features for at in step.sources):
             features[slot] = None
     places = renumbered(columns, [*tables, *features, *wanted])
@@ -198,8 +220,3 @@ def _row_form(
         return row
 
     return filled, places
-
-
-def _fills(lookup: Lookup, column: CategoryColumn) -> bool:
-    """Whether its table would be small for its keys. A wide column's one-hot tables would not."""
-    return column.missing_code <= 32 * len(lookup.keys)

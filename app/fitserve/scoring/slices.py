@@ -10,7 +10,7 @@ from fitserve.scoring.kernels import Struct, records
 from fitserve.scoring.nodes import Nodes, Places, Splits, starts_of
 from fitserve.scoring.steps import Integers
 
-_BLOCK_ROWS = 512
+BLOCK_ROWS = 512
 _MOST_LEAVES = 2**16
 # How long a block takes for each of these, in steps of a walk.
 _STEPS_A_BIN, _STEPS_A_MEMBER, _STEPS_A_SPLIT = 6, 2, 8
@@ -26,7 +26,7 @@ def slices_of(trees: Nodes, splits: Splits, places: Places, row_steps: int) -> "
         + _STEPS_A_MEMBER * len(trees.members)
         + _STEPS_A_SPLIT * (len(nodes) + 4 * len(trees.roots))
     )
-    if places.leaves.max() > _MOST_LEAVES or block_steps >= row_steps * _BLOCK_ROWS:
+    if places.leaves.max() > _MOST_LEAVES or block_steps >= row_steps * BLOCK_ROWS:
         return None
     return Slices(trees, splits, places, nodes, is_symmetric, block_steps, row_steps)
 
@@ -49,7 +49,7 @@ class Slices(Struct):
         is_leaf, first_leaf = trees.input < 0, starts_of(places.leaves)
         leaves = np.empty((trees.value.shape[1], places.leaves.sum()))
         leaves[:, (first_leaf[places.tree] + places.before)[is_leaf]] = trees.value[is_leaf].T
-        self.steps = (block_steps // _BLOCK_ROWS) + len(trees.roots) * len(leaves) // 2
+        self.steps = (block_steps // BLOCK_ROWS) + len(trees.roots) * len(leaves) // 2
         """About how long a row of a full block takes, in steps of a walk."""
         on_categories = np.bincount(splits.column[splits.on_categories], minlength=len(first_bin))
         super().__init__(

@@ -13,7 +13,7 @@ from fitserve.scoring import kernels
 from fitserve.scoring.forest import Forest
 from fitserve.scoring.heads import Layout
 from fitserve.scoring.kernels import Struct, has_form, records
-from fitserve.scoring.nodes import Nodes
+from fitserve.scoring.nodes import Nodes, starts_of
 from fitserve.scoring.steps import (
     Array,
     Batch,
@@ -28,6 +28,7 @@ from fitserve.scoring.steps import (
 from fitserve.scoring.text import TermCredits
 
 MULTIPLIER = 0x4906BA494954CB65
+_BUCKETS_A_KEY = 4
 
 
 class Cross(Record):
@@ -80,10 +81,16 @@ class CrossTables:
 
 def _laid_out(cross: Cross, parts: Integers) -> Struct:
     low, high = np.array([bounds or (math.nan, math.nan) for bounds in cross.ranges], float).T
+    order = cross.keys.view(np.uint64).argsort()
+    keys, count = cross.keys.view(np.uint64)[order], _BUCKETS_A_KEY * len(order) + 1
+    sizes = np.bincount(((keys >> 32) * count >> 32).astype(np.intp), minlength=count)
     return Struct(
         parts=records(input=parts, low=low, high=high),
-        keys=cross.keys,
-        values=cross.values,
+        keys=keys,
+        values=cross.values[np.append(order, -1)],
+        firsts=np.minimum(starts_of(sizes), len(keys) - sizes.max()).astype(np.int32),
+        bucket_count=count,
+        reach=int(sizes.max()),
         part_count=len(parts),
         key_count=len(cross.keys),
         width=cross.width,
@@ -144,7 +151,7 @@ class TreesRunner:
         self.sources = (*self._numbers, *layout.texts)
         # The input matrix is one array, where other steps' cells each stand for several.
         self.cells = self._size // 4 + self._outputs
-        self.work = 0.001 * (self._forest.steps + 4 * self._size + 20 * self._crosses.count)
+        self.work = 0.001 * (self._forest.batch_steps + 4 * self._size + 20 * self._crosses.count)
 
     def one(self, *at: int) -> RowStep:
         count, forest, crosses = len(self._numbers), self._forest, self._crosses
@@ -189,7 +196,8 @@ class TreesRunner:
             yield slot, TermCredits(total, credits[rows[found.terms], found.rows])
 
     def _matrix(self, batch: Batch) -> Floats:
-        matrix, crosses = np.zeros((self._size, batch.size)), self._crosses
+        matrix, crosses = np.empty((self._size, batch.size)), self._crosses
+        matrix[len(self._numbers) : self._spare + 1] = 0
         for row, slot in enumerate(self._numbers):
             matrix[row] = batch.once(slot)
         for slot, rows in self._texts:

@@ -10,6 +10,7 @@ from typing import Protocol
 from fitserve.errors import InvalidInput, TooLarge
 from fitserve.schema.columns import Schema
 from fitserve.schema.remarks import Remarks
+from fitserve.scoring.threads import all_cores
 from fitserve.serving.admission import OverBudget
 from fitserve.serving.model import Model
 from fitserve.serving.prediction import Prediction, predict_batch, predict_record
@@ -115,9 +116,12 @@ class Service:
         row = model.work.row(request.operation, request.options)
         if model.work.batch + len(request.rows) * row > budget:
             raise OverBudget(model.owner)
+        if not self._limits:
+            # Only a server has limits, and other requests to keep cores for.
+            with all_cores():
+                return predict_batch(model, request)
         prediction = predict_batch(model, request)
-        if self._limits:
-            self._limits.check_answer(prediction)
+        self._limits.check_answer(prediction)
         return prediction
 
 

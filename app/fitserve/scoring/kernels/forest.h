@@ -20,11 +20,12 @@ typedef int32_t Bin;
 typedef struct Masks Masks;
 typedef struct Slices Slices;
 
-/* One way to bin an input. A value's bin is the number of the column's edges below it. */
+/* One way to bin an input. A value's bin is the number of the column's edges below it. They lie
+ * as a full search tree, in which edge k has the children 2k and 2k + 1 and the root is 1. */
 typedef struct {
     int64_t input;
     int64_t first_edge;
-    int64_t edge_count;
+    int64_t depth;
     int64_t gap_bin;
     double missing_from; /* Values in this range are gaps, as NaN is. */
     double missing_to;
@@ -69,14 +70,22 @@ static inline int64_t least(int64_t a, int64_t b) { return a < b ? a : b; }
 SPECIALIZED void find_bins(const Forest *forest, const Column *column, const double *inputs,
                            int64_t rows, Bin *bins, int lanes) {
     const double *x = &inputs[column->input * rows], *edges = &forest->edges[column->first_edge];
-    int64_t below[LANES] = {0}; /* A binary search, in which `open` bins are still possible. */
-    for (int64_t open = column->edge_count + 1; open > 1; open -= open / 2)
+    uint64_t at[LANES];
+    UNROLLED for (int lane = 0; lane < lanes; lane++)
+        at[lane] = 1;
+    for (int64_t level = 0; level < column->depth; level++)
         UNROLLED for (int lane = 0; lane < lanes; lane++)
-            below[lane] += open / 2 & -(int64_t)(edges[below[lane] + open / 2 - 1] < x[lane]);
-    for (int lane = 0; lane < lanes; lane++) {
-        bool is_marked = x[lane] >= column->missing_from && x[lane] <= column->missing_to;
-        bins[lane] = is_marked || isnan(x[lane]) ? column->gap_bin : below[lane];
+            at[lane] += at[lane] + !(edges[at[lane]] >= x[lane]); /* One add with carry. */
+    Bin gap_bin = column->gap_bin;
+    UNROLLED for (int lane = 0; lane < lanes; lane++) {
+        Bin bin = at[lane] - ((uint64_t)1 << column->depth);
+        bins[lane] = isnan(x[lane]) ? gap_bin : bin;
     }
+    if (!isnan(column->missing_from))
+        for (int lane = 0; lane < lanes; lane++) {
+            bool is_marked = (x[lane] >= column->missing_from) & (x[lane] <= column->missing_to);
+            bins[lane] = is_marked ? gap_bin : bins[lane];
+        }
 }
 
 /* The same for all columns, into (columns, lanes). */

@@ -8,7 +8,7 @@
 
 #include "forest.h"
 
-enum { BLOCK = 512 /* rows */, BYTES = BLOCK / 8, PARTS = BYTES / 16, RUN = 8 /* trees */ };
+enum { BLOCK = 512 /* rows */, BYTES = BLOCK / 8, PARTS = BYTES / 16, RUN = 16 /* trees */ };
 
 /* Every 64-bit processor has instructions for 16 bytes at once. */
 typedef uint64_t Part __attribute__((vector_size(16), may_alias));
@@ -34,7 +34,7 @@ struct Slices {
     const Cut *cuts;            /* Parents first. A symmetric tree has one for each level. */
     const int64_t *first_cut;   /* (trees + 1,) */
     const int64_t *first_leaf;  /* (trees,) */
-    const void *leaves;         /* (width, leaves), in the type that they are added in. */
+    const char *leaves;         /* (width, leaves), in the type that they are added in. */
     const int64_t *starts;      /* (groups + 1,). A group's trees add to the same outputs. */
     int64_t groups;
     int64_t union_count;
@@ -47,7 +47,7 @@ struct Slices {
 /* A tree's leaf for each row: first as 16 planes, and then as the low bytes and the high ones. */
 typedef union {
     Slice planes[16];
-    uint8_t bytes[2][BLOCK];
+    uint64_t bytes[2][BLOCK / 8]; /* Eight are read at once. */
 } Found;
 
 static void fill_table(const Forest *forest, const double *inputs, int64_t rows, int64_t count,
@@ -124,6 +124,10 @@ static inline void transpose(Slice planes[8]) {
     }
 }
 
+static inline uint64_t byte_of(uint64_t word, int at) {
+    return word >> 8 * (__BYTE_ORDER__ == __ORDER_BIG_ENDIAN__ ? 7 - at : at) & 0xff;
+}
+
 /* Adds a run of trees to each row, in their order. A few rows' sums stay in registers meanwhile. */
 #define ADD_LEAVES(Number)                                                                         \
     for (int64_t row = 0; row < count; row += 8) {                                                 \
@@ -131,10 +135,11 @@ static inline void transpose(Slice planes[8]) {
         UNROLLED for (int lane = 0; lane < 8; lane++)                                              \
             own[lane] = sums[row + lane];                                                          \
         for (int tree = 0; tree < trees; tree++) {                                                 \
-            const Number *leaves = (const Number *)all + first + first_leaf[tree];                 \
-            const uint8_t *low = &found[tree].bytes[0][row], *high = &found[tree].bytes[1][row];   \
+            const Number *values = leaves[tree];                                                   \
+            uint64_t low = found[tree].bytes[0][row / 8];                                          \
+            uint64_t high = bits > 8 ? found[tree].bytes[1][row / 8] : 0;                          \
             UNROLLED for (int lane = 0; lane < 8; lane++)                                          \
-                own[lane] += leaves[low[lane] + (bits > 8 ? high[lane] << 8 : 0)];                 \
+                own[lane] += values[byte_of(low, lane) | byte_of(high, lane) << 8];                \
         }                                                                                          \
         UNROLLED for (int lane = 0; lane < 8; lane++)                                              \
             sums[row + lane] = own[lane];                                                          \
@@ -156,10 +161,13 @@ SPECIALIZED void add_run(const Forest *forest, int64_t first_tree, int trees, co
         for (int bit = 0; bit < bits; bit += 8)
             transpose(&found[tree].planes[bit]);
     }
-    const void *all = slices->leaves;
-    const int64_t *first_leaf = &slices->first_leaf[first_tree];
+    int64_t size = forest->float32 ? sizeof(float) : sizeof(double);
     for (int64_t place = 0; place < forest->width; place++, sums += rows) {
-        int64_t first = place * slices->leaf_count;
+        const void *leaves[RUN];
+        for (int tree = 0; tree < trees; tree++) {
+            int64_t first = place * slices->leaf_count + slices->first_leaf[first_tree + tree];
+            leaves[tree] = &slices->leaves[first * size];
+        }
         if (forest->float32)
             ADD_LEAVES(float)
         else
