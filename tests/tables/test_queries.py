@@ -86,7 +86,7 @@ def test_a_query_runs_once_and_is_read_in_chunks(database):
     source = open_table(database, ReadOptions(sql=f"{COUNTING} SELECT n, random() AS r FROM t"))
     chunks = list(source.chunks())
     assert chunks == list(source.chunks())
-    assert [n for chunk in chunks for n in chunk.columns[0]] == [*range(1, 10001)]
+    assert [cells[0] for chunk in chunks for _, cells in chunk.rows()] == [*range(1, 10001)]
     assert max(len(chunk.lines) for chunk in chunks) == CHUNK_ROWS
 
 

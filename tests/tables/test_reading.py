@@ -338,12 +338,13 @@ def test_a_senseless_option_is_a_wrong_call(option):
         ReadOptions(**option)
 
 
-def test_chunks_are_bounded_and_lose_no_row_at_their_edges(tmp_path):
+def test_chunks_are_bounded_and_lose_no_row_at_their_edges(tmp_path, monkeypatch):
+    monkeypatch.setattr("fitserve.tables.source.CHUNK_CHARACTERS", 5000)
     path, rows = tmp_path / "long.csv", 2 * CHUNK_ROWS - 10
     path.write_text("n,m\n" + "".join(f"{n},1\n" for n in range(rows)) + f"Total,{rows}\n")
     chunks = list(open_table(path).chunks())
-    assert max(len(chunk.lines) for chunk in chunks) <= CHUNK_ROWS
-    assert [int(cell) for chunk in chunks for cell in chunk.columns[0]] == list(range(rows))
+    assert max(len(chunk.lines) for chunk in chunks) < rows / 4
+    assert [int(cells[0]) for chunk in chunks for _, cells in chunk.rows()] == list(range(rows))
 
 
 @pytest.mark.parametrize(

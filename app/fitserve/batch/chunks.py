@@ -1,21 +1,25 @@
 """Finds a model's columns in a file, and takes them out in the spellings that it reads."""
 
 import re
-from collections.abc import Sequence
-from contextlib import suppress
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fitserve.checks import Finding
-from fitserve.errors import BadTable, Problem, listed, nearest, quoted
-from fitserve.schema.columns import CategoryColumn, Column, DateColumn, NumberColumn, Schema
+from fitserve.errors import BadTable, listed, nearest, quoted
+from fitserve.schema.cells import Cells, Coded
+from fitserve.schema.columns import CategoryColumn, Column, DateColumn, NumberColumn, Remark, Schema
 from fitserve.schema.spellings import PERCENT, match_columns
-from fitserve.schema.validator import Batch, Cells, Validator
+from fitserve.schema.validator import Batch, Validator
 from fitserve.store.manifest import Manifest
+from fitserve.tables import arrays
+from fitserve.tables.arrays import Held
 from fitserve.tables.cells import as_text
+from fitserve.tables.columns import are_missing, reads_iso
 from fitserve.tables.dates import DateSurvey, fits, swapped
-from fitserve.tables.numbers import NumberReader, sign_of
+from fitserve.tables.decimals import BareNumbers, NumberReader
+from fitserve.tables.numbers import sign_of
 from fitserve.tables.options import ReadOptions
 from fitserve.tables.source import Chunk, Source
 
@@ -39,61 +43,80 @@ class ChunkValidator:
             if reason := source.unreadable.get(source.names[position]):
                 raise BadTable(reason)
         self._numbers = number_reader(source, manifest)
-        self._columns = self._with_date_formats(manifest.inputs.columns, options.date_format)
-        self._validator = Validator(Schema(columns=tuple(self._columns)))
+        self._date_format, self._is_surveyed = options.date_format, False
+        self._validator = Validator(Schema(columns=manifest.inputs.columns))
 
     def check(self, chunk: Chunk, fill: bool) -> Batch:
         """The chunk's values, with every problem listed."""
-        doubts: list[Problem] = []
-        cells = {column.name: self._cells(column, chunk, doubts) for column in self._columns}
+        columns = self._validator.schema.columns
+        cells = {column.name: self._cells(column, chunk) for column in columns}
         while self._numbers.assumed:
             name, text = self._numbers.assumed.popitem()
             message = f"Column {quoted(name)}: took training's decimal mark. See --decimal."
             self._source.note(Finding("decimal", message, name, text))
-        batch = self._validator.columns(cells, fill, keep_going=True)
-        batch.problems.extend(doubts)
-        return batch
+        return self._validator.columns(cells, fill, keep_going=True)
 
-    def _cells(self, column: Column, chunk: Chunk, doubts: list[Problem]) -> Cells:
-        cells = chunk.columns[self._positions[column.name]]
-        typed = self._source.separator is None
-        name = self._source.names[self._positions[column.name]]
-        is_number = isinstance(column, NumberColumn)
-        if is_number and not typed and self._numbers.are_plain(name, cells):
-            with suppress(ValueError):
-                return np.array([cell or "nan" for cell in cells], dtype=np.float64)
-        if typed and column.type in ("text", "category", "date"):
-            # As in training: a workbook stores the text 42 as a number, and 09:30 as a time.
-            cells = [cell if isinstance(cell, str) else as_text(cell) or None for cell in cells]
-        texts = {cell for cell in cells if isinstance(cell, str)} if typed else set(cells)
-        changes: dict[str, Any] = {}
+    def _cells(self, column: Column, chunk: Chunk) -> Cells:
+        position = self._positions[column.name]
+        cells, name = chunk.columns[position], self._source.names[position]
         if isinstance(column, NumberColumn):
-            respelt = self._numbers.respell(name, texts).items()
-            changes.update((text, _in_unit(column, text, plain)) for text, plain in respelt)
-        elif isinstance(column, CategoryColumn):
+            return self._in_currency(column, name, chunk, self._plain_numbers(column, name, cells))
+        if isinstance(column, DateColumn):
+            if (moments := self._plain_dates(column, cells)) is not None:
+                return moments
+            self._survey_dates()
+        distinct = arrays.distinct(cells)
+        values = list(distinct.values)
+        if column.type != "boolean" and not arrays.is_text(cells):
+            # As in training: a workbook stores the text 42 as a number, and 09:30 as a time.
+            values = [cell if isinstance(cell, str) else as_text(cell) or None for cell in values]
+        texts = [value for value in values if isinstance(value, str)]
+        changes: dict[str, Any] = {}
+        if isinstance(column, CategoryColumn):
             changes.update(self._numbered_categories(column, name, texts))
-        if column.type != "text" or not typed:
+        if column.type != "text" or self._source.separator:
             blanks = (text for text in texts if not text or text.isspace())
             changes.update((text, None) for text in blanks if not column.knows(text))
-        if unclear := {t: doubt for t, doubt in changes.items() if isinstance(doubt, BadTable)}:
-            changes.update(dict.fromkeys(unclear))
-            doubts.extend(
-                Problem(str(unclear[cell]), "ambiguous", row, column.name)
-                for row, cell in enumerate(cells)
-                if isinstance(cell, str) and cell in unclear
-            )
-        if typed:
-            plain = [changes.get(cell, cell) if isinstance(cell, str) else cell for cell in cells]
-            prices = self._source.prices(name, chunk.lines, cells) if is_number else {}
-            # One currency says nothing to a model that knows none.
-            if getattr(column, "unit", None) or len({*prices.values()}) > 1:
-                for row, sign in prices.items():
-                    plain[row] = f"{plain[row]} {sign}"
-            return plain
-        return list(map(changes.get, cells, cells) if changes else cells)
+        return Coded(distinct.codes, _changed(values, changes))
+
+    def _plain_numbers(self, column: NumberColumn, name: str, cells: Held) -> Cells:
+        if arrays.is_numeric(cells):
+            return np.asarray(cells.to_numpy(zero_copy_only=False), np.float64)
+        if arrays.is_decimal(cells):
+            return arrays.numbers_in(cells)
+        if (bare := BareNumbers.of(cells)) and self._numbers.agrees(name, bare):
+            if are_missing(column, bare.words):
+                return bare.numbers
+            mixed, is_word = bare.numbers.astype(object), np.isnan(bare.numbers)
+            mixed[is_word] = arrays.where(cells, is_word).to_pylist()
+            return [*mixed]
+        distinct = arrays.distinct(cells)
+        texts = (value for value in distinct.values if isinstance(value, str))
+        respelt = self._numbers.respell(name, texts).items()
+        changes = {text: _in_unit(column, text, plain) for text, plain in respelt}
+        return Coded(distinct.codes, _changed(list(distinct.values), changes))
+
+    def _in_currency(self, column: NumberColumn, name: str, chunk: Chunk, numbers: Cells) -> Cells:
+        """With the signs that a workbook shows. One says nothing to a model that knows none."""
+        written = chunk.columns[self._positions[column.name]]
+        prices = self._source.prices(name, chunk.lines, written)
+        if not prices or not (column.unit or len({*prices.values()}) > 1):
+            return numbers
+        pairs = enumerate(zip(arrays.values_of(written), numbers, strict=True))
+        return [f"{cell} {prices[row]}" if row in prices else own for row, (cell, own) in pairs]
+
+    def _plain_dates(self, column: DateColumn, cells: Held) -> NDArray[np.datetime64] | None:
+        """None unless each is stored as a date, is in ISO 8601 or is missing."""
+        if isinstance(cells, list) or (moments := arrays.moments_in(cells)) is None:
+            return None
+        if not arrays.is_text(cells):
+            return moments
+        words = arrays.where(cells, np.isnat(moments)).unique().to_pylist()
+        is_iso = reads_iso([*column.formats, self._date_format or ""])
+        return moments if is_iso and are_missing(column, words) else None
 
     def _numbered_categories(
-        self, column: CategoryColumn, name: str, texts: set[str]
+        self, column: CategoryColumn, name: str, texts: list[str]
     ) -> dict[str, str]:
         """Training respells a column of numbers before it is made a category, so 1,5 is 1.5."""
         unknown = [text for text in texts if not column.knows(text)]
@@ -103,30 +126,30 @@ class ChunkValidator:
             if isinstance(plain, str) and column.knows(plain)
         }
 
-    def _with_date_formats(self, columns: Sequence[Column], given: str | None) -> list[Column]:
-        """The columns, with the formats of this file's dates. It takes one pass over the file."""
+    def _survey_dates(self) -> None:
+        """Give the columns the formats of this file's dates. It takes one pass over the file."""
+        if self._is_surveyed:
+            return
+        columns = self._validator.schema.columns
         surveys = {column.name: DateSurvey() for column in columns if column.type == "date"}
-        for chunk in self._source.chunks() if surveys else ():
+        for chunk in self._source.chunks():
             for name, survey in surveys.items():
-                survey.add(chunk.columns[self._positions[name]])
-        return [
-            column.model_copy(
-                update={"formats": self._formats(column, surveys[column.name], given)}
-            )
+                survey.add(arrays.distinct(chunk.columns[self._positions[name]]).values)
+        surveyed = (
+            column.model_copy(update={"formats": self._formats(column, surveys[column.name])})
             if isinstance(column, DateColumn)
             else column
             for column in columns
-        ]
+        )
+        self._validator, self._is_surveyed = Validator(Schema(columns=tuple(surveyed))), True
 
-    def _formats(
-        self, column: DateColumn, survey: DateSurvey, given: str | None
-    ) -> tuple[str, ...]:
+    def _formats(self, column: DateColumn, survey: DateSurvey) -> tuple[str, ...]:
         """The user's word settles the order of day and month; then the model's; then the file's."""
         if damage := survey.damage:
             raise BadTable(f"{self._place(column, damage[0])}: {damage[1]}")
         formats = tuple(dict.fromkeys(column.formats + survey.formats))
         one_way = tuple(form for form in formats if form == swapped(form))
-        if given:
+        if given := self._date_format:
             return (given, *one_way)
         for form in column.formats:
             if text := survey.contradiction(form):
@@ -146,30 +169,36 @@ class ChunkValidator:
         return tuple(dict.fromkeys(column.formats + one_way))
 
     def _place(self, column: Column, text: str) -> str:
+        at = self._positions[column.name]
         lines = (
             line
             for chunk in self._source.chunks()
-            for line, cell in zip(
-                chunk.lines, chunk.columns[self._positions[column.name]], strict=True
-            )
+            for line, cell in zip(chunk.lines, arrays.values_of(chunk.columns[at]), strict=True)
             if isinstance(cell, str) and cell.strip() == text
         )
         return f"Column {quoted(column.name)}, {self._source.unit} {next(lines)}"
 
 
-def _in_unit(column: NumberColumn, text: str, plain: str | BadTable) -> str | BadTable:
+def _changed(values: list[Any], changes: dict[str, Any]) -> list[Any]:
+    return [changes.get(v, v) if isinstance(v, str) else v for v in values] if changes else values
+
+
+def _in_unit(column: NumberColumn, text: str, plain: str | BadTable) -> str | Remark:
     """A number's plain spelling, with any currency left on for the column to check."""
-    if isinstance(plain, BadTable) or plain == text or (sign := sign_of(text)) in ("", column.unit):
+    if isinstance(plain, BadTable):
+        return Remark("ambiguous", str(plain))
+    if plain == text or (sign := sign_of(text)) in ("", column.unit):
         return plain
     if sign != PERCENT:
         return f"{sign} {plain}"
     if column.unit:
         return text
     if max(column.high, -column.low) > _LARGEST_SHARE:
-        return BadTable(
+        message = (
             f"{quoted(text)} could be {plain} or {100 * float(plain):.12g}, as training's numbers "
             "had no percent sign. Write it as they were."
         )
+        return Remark("ambiguous", message)
     return plain
 
 

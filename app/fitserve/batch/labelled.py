@@ -4,14 +4,18 @@ from collections import Counter
 from collections.abc import Sequence
 
 import numpy as np
+import pyarrow.compute as pc
 
 from fitserve.batch.chunks import find_columns, number_reader
 from fitserve.errors import BadTable, UsageError, quoted, shortened, suggestion
 from fitserve.evaluation.comparison import alike
 from fitserve.monitoring.actuals import label_reader
 from fitserve.monitoring.subject import Subject
+from fitserve.schema.cells import Coded, coded
 from fitserve.schema.spellings import find_column
+from fitserve.tables import arrays
 from fitserve.tables.cells import as_text
+from fitserve.tables.decimals import BareNumbers
 from fitserve.tables.numbers import sign_of
 from fitserve.tables.source import Chunk, Source
 from fitserve.tasks.metrics import Floats, Integers
@@ -43,14 +47,16 @@ class LabelledFile:
             raise UsageError(f"Column {quoted(name)} is not in {self.source.title}. {advice}")
         return found
 
-    def cells(self, chunk: Chunk, name: str) -> list[str]:
-        return [as_text(cell).strip() for cell in chunk.columns[self.source.names.index(name)]]
+    def cells(self, chunk: Chunk, name: str) -> Coded:
+        """Each cell's text, without stray spaces. A missing value is empty."""
+        texts = arrays.texts_of(chunk.columns[self.source.names.index(name)])
+        return arrays.distinct(pc.utf8_trim_whitespace(texts.fill_null("")))
 
     def truth(self, chunk: Chunk, rows: Integers) -> Floats:
         """Each row's class index or value. Those of `rows` that have none are left out."""
         assert self.target
         cells = (self.cells if self.task.classes else self._plain_numbers)(chunk, self.target)
-        truth = self._labels.read(cells)
+        truth = self._labels.read([*cells.values])[cells.codes]
         kind = self.task.expected
         for row in rows[np.isnan(truth[rows])].tolist():
             if self._labels.is_missing(cells[row]):
@@ -64,11 +70,11 @@ class LabelledFile:
         place = f"{self.source.unit} {chunk.lines[row]}"
         self.first.setdefault(reason, f"{place}: {shortened(cause, 300)}")
 
-    def _plain_numbers(self, chunk: Chunk, name: str) -> list[str]:
+    def _plain_numbers(self, chunk: Chunk, name: str) -> Coded:
         written = chunk.columns[self.source.names.index(name)]
-        if self.source.separator and self._numbers.are_plain(name, written):
-            return list(written)
-        plain = {}
+        if (bare := BareNumbers.of(written)) and self._numbers.agrees(name, bare):
+            return arrays.distinct(bare.texts.fill_null(""))
+        plain, written = {}, arrays.values_of(written)
         texts = {cell for cell in written if isinstance(cell, str)}
         for text, number in self._numbers.respell(name, texts).items():
             if isinstance(number, BadTable):
@@ -82,9 +88,7 @@ class LabelledFile:
                     f"Column {quoted(name)}: {quoted(text)} is not in {self._unit}, as training's "
                     "values were. Convert it."
                 )
-        return [
-            plain.get(cell, cell) if isinstance(cell, str) else as_text(cell) for cell in written
-        ]
+        return coded([plain.get(c, c) if isinstance(c, str) else as_text(c) for c in written])
 
     def _own_target(self, models: Sequence[Subject]) -> str | None:
         for manifest in (model.manifest for model in models):

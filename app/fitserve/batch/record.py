@@ -20,6 +20,7 @@ from fitserve.monitoring.record.reading import Recorded, counted_digests, record
 from fitserve.monitoring.state import Lineup
 from fitserve.monitoring.subject import Subject
 from fitserve.schema.spellings import find_column
+from fitserve.tables.arrays import values_of
 from fitserve.tables.delimited import AFTER_INPUTS, BEFORE_INPUTS
 from fitserve.tables.opening import open_table
 from fitserve.tables.options import ReadOptions
@@ -46,15 +47,15 @@ def write_history(
 
     def chunks() -> Iterator[Chunk]:
         for page in recorded_rows(database, live.name, key, since * 1000, end * 1000):
-            yield Chunk(range(len(page)), [*zip(*(_cells(r, fields) for r in page), strict=True)])
+            yield Chunk.of(range(len(page)), zip(*(_cells(r, fields) for r in page), strict=True))
 
     source = Source("the prediction log", [*before, *fields, *after, target], chunks, "row")
     rows = labelled = 0
-    with _private(out), writer(out, source, {}) as write:
+    with _private(out), writer(out, source, {}) as output:
         for chunk in chunks():
-            write(chunk, [])
+            output.write(output.encode(chunk, []))
             rows += len(chunk.lines)
-            labelled += sum(actual is not None for actual in chunk.columns[-1])
+            labelled += sum(actual is not None for actual in values_of(chunk.columns[-1]))
     return rows, labelled
 
 
@@ -117,7 +118,7 @@ def _outcomes(file: LabelledFile, naming: Sequence[str]) -> Iterator[Outcome]:
     """Where a table has both, its `id` may be a number of its own, and then the key counts."""
     for chunk in file.source.chunks():
         truth = file.truth(chunk, np.arange(len(chunk.lines)))
-        ids, keys = (file.cells(chunk, name) for name in (naming[0], naming[-1]))
+        ids, keys = (file.cells(chunk, name).tolist() for name in (naming[0], naming[-1]))
         for row, fault in chunk.faults.items():
             file.leave_out(chunk, row, "refused", fault)
         for row in np.flatnonzero(~np.isnan(truth)).tolist():

@@ -1,6 +1,7 @@
 """Reads a file, scores each row that the schema accepts, and writes the rows with their answers."""
 
 from dataclasses import dataclass, field
+from itertools import chain, islice
 from pathlib import Path
 
 from fitserve.batch.answers import answer_columns, answers, causes
@@ -38,11 +39,13 @@ def score_file(
     validator = ChunkValidator(source, model.manifest, reading)
     fillable = {column.name for column in schema.columns if column.fillable and not fill}
     summary = Summary()
-    with writer(out, source, _added_columns(model, options, source)) as write:
-        for chunk in source.chunks():
-            batch = validator.check(chunk, fill)
+    checked = ((chunk, validator.check(chunk, fill)) for chunk in source.chunks())
+    # A file that does not suit the model mostly shows it at once, and then nothing is printed.
+    first = [*islice(checked, 1)]
+    with writer(out, source, _added_columns(model, options, source)) as output:
+        for chunk, batch in chain(first, checked):
             added = answers(model, batch, options, chunk.faults)
-            write(chunk, added)
+            output.write(output.encode(chunk, added))
             errors = {row: error for row, error in enumerate(added[-1]) if error}
             summary.rows += len(batch)
             summary.warned += sum(map(bool, added[-2]))

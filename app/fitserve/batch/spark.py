@@ -19,7 +19,7 @@ from fitserve.serving.model import Model
 from fitserve.serving.request import Options
 from fitserve.store.folder import ModelFolder
 from fitserve.store.version import scoring_files
-from fitserve.tables.parquet import ADDED_TYPES
+from fitserve.tables.writing import ADDED_TYPES
 
 
 def spark_udf(

@@ -13,7 +13,9 @@ import pyarrow as pa
 
 from fitserve.errors import BadTable, UsageError, listed, quoted, suggestion
 from fitserve.frames import frame_columns, is_frame
+from fitserve.schema.cells import Coded
 from fitserve.schema.spellings import find_column, match_columns
+from fitserve.tables.arrays import Held, distinct, is_text
 from fitserve.tables.cells import as_text
 from fitserve.tables.inference import infer_column
 from fitserve.tables.locations import Location
@@ -50,7 +52,7 @@ class Data:
         for chunk in source.chunks():
             batches.append(chunk.arrow)
             for cells, more in zip(written.values(), chunk.columns, strict=True):
-                cells.extend(more if source.separator else map(_as_written, more))
+                cells.extend(_written(more))
         data = cls(source.title, source.sha256(), table, written)
         if source.arrow_schema is None:
             return data
@@ -164,6 +166,13 @@ def _advice(lacking: str, columns: Sequence[str]) -> str:
                 "the pipeline, and callers can send the column as it is."
             )
     return suggestion(lacking, columns)
+
+
+def _written(cells: Held) -> list[str | None]:
+    own = distinct(cells)
+    return Coded(
+        own.codes, own.values if is_text(cells) else [*map(_as_written, own.values)]
+    ).tolist()
 
 
 def _as_written(cell: Any) -> str | None:

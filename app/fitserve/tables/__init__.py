@@ -1,1 +1,1 @@
-"""Users' files, read as cells of text and written back."""
+"""Users' files, read as typed columns and written back."""

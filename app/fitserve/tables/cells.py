@@ -48,7 +48,7 @@ def marked(texts: Collection[str], markers: Collection[str]) -> set[str]:
     if not markers:
         return set()
     found = {text for text in texts if text.casefold() in markers}
-    if numbers := {float(plain) for marker in markers for plain in _spellings(marker)}:
+    if numbers := marked_numbers(markers):
         found |= {text for text in texts if _number(text) in numbers}
     if dates := [marker.upper() for marker in markers if looks_like_date(marker)]:
         survey = DateSurvey()
@@ -57,6 +57,10 @@ def marked(texts: Collection[str], markers: Collection[str]) -> set[str]:
         shaped = filter(looks_like_date, texts)
         found |= {text for text in shaped if days_since_1970(text, survey.formats) in days}
     return found
+
+
+def marked_numbers(markers: Collection[str]) -> set[float]:
+    return {float(plain) for marker in markers for plain in _spellings(marker)}
 
 
 def _spellings(marker: str) -> Collection[str]:

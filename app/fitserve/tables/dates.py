@@ -132,6 +132,7 @@ class DateSurvey:
     _plain_days: set[tuple[int, int]] = field(default_factory=set)
     """The months and days of the dates that are stored as such, or in ISO 8601."""
     _has_stored: bool = False
+    _seen: set[str] = field(default_factory=set)
 
     def add(self, cells: Iterable[object]) -> None:
         # One moment of each day shows as much as all of them.
@@ -142,8 +143,9 @@ class DateSurvey:
             else:
                 self._plain_days.add((cell.month, cell.day))
                 self._has_stored = True
-        for text in days.values():
-            if form := format_of(text):
+        for day, text in days.items():
+            if day not in self._seen and (form := format_of(text)):
+                self._seen.add(day)
                 self._add(text, form)
 
     def _add(self, text: str, form: str) -> None:

@@ -1,21 +1,22 @@
-"""Reads CSV and its kin. The `csv` module splits the lines, once the dialect is known."""
+"""Reads CSV and its kin: works out the dialect, and holds stray quote marks to account."""
 
 import csv
 import re
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Collection, Iterator, Sequence
+from dataclasses import replace
 from itertools import islice
 from pathlib import Path
-from typing import Any
 
 from fitserve.checks import Finding
 from fitserve.errors import BadTable
 from fitserve.schema.spellings import FORMULA, name_key
+from fitserve.tables import arrays
 from fitserve.tables.cells import is_value
 from fitserve.tables.layout import lay_out
 from fitserve.tables.options import ReadOptions
-from fitserve.tables.source import MAX_COLUMNS, Chunk, Row, Source
+from fitserve.tables.source import MAX_COLUMNS, Chunk, Row, Source, chunk_size
+from fitserve.tables.splitting import Dialect, Lines, split
 from fitserve.tables.text import MAX_CELL, TextFile
 
 BEFORE_INPUTS = ("id", "time", "version")
@@ -31,22 +32,6 @@ _SAMPLE_LINES = 500
 _SAMPLE_CHARACTERS = 2_000_000
 
 
-@dataclass(frozen=True)
-class _Dialect:
-    separator: str
-    quotes: bool = True
-    padded: bool = False
-
-    def reader(self, lines: Iterable[str], *, strict: bool = True) -> Any:
-        return csv.reader(
-            map(str.strip, lines) if self.separator == " " else lines,
-            delimiter=self.separator,
-            quoting=csv.QUOTE_MINIMAL if self.quotes else csv.QUOTE_NONE,
-            skipinitialspace=self.padded or self.separator == " ",
-            strict=strict,
-        )
-
-
 def open_delimited(file: TextFile, options: ReadOptions, expected: Collection[str]) -> Source:
     """`expected` holds the `name_key` of each column that the caller looks for."""
     csv.field_size_limit(MAX_CELL)
@@ -60,18 +45,27 @@ def open_delimited(file: TextFile, options: ReadOptions, expected: Collection[st
     width = _usual_width(_split(sample, separator))
     first = next((line for line in sample if line.count(separator) >= max(1, width - 1)), "")
     padded = 0 < first.count(separator) == first.count(separator + " ")
-    dialect = _Dialect(separator, padded=padded and separator != "\t")
+    dialect = Dialect(separator, padded=padded and separator != "\t")
     notes = list(file.notes)
-    if _quotes_are_text(lines, sample, dialect, width):
+
+    def pieces() -> Iterator[Chunk | Lines]:
+        blocks = file.blocks(skipped, chunk_size(width))
+        return split(blocks, dialect, min(width, MAX_COLUMNS), skipped + 1)
+
+    if _quotes_are_text(file, skipped, pieces, sample, dialect, width):
         dialect = replace(dialect, quotes=False)
         message = "Read quote marks as ordinary text, since they do not enclose whole cells."
         notes.append(Finding("quotes", message))
 
-    def rows() -> Iterator[Row]:
-        return _rows(file.path, dialect, lines(), skipped, notes)
+    def rows() -> Iterator[Chunk | Row]:
+        return _rows(file.path, separator, pieces(), skipped + 1, notes)
 
     source = replace(
-        lay_out(file.path, rows, options, expected, notes, "line"), separator=separator
+        lay_out(file.path, rows, options, expected, notes, "line"),
+        separator=separator,
+        estimated_rows=file.path.stat().st_size
+        * len(sample)
+        // len("".join(sample).encode(file.encoding, "replace")),
     )
     return _without_guards(source) if is_history(source.headings) else source
 
@@ -87,25 +81,28 @@ def _sample(lines: Iterator[str]) -> list[str]:
 
 
 def _rows(
-    path: Path, dialect: _Dialect, lines: Iterable[str], skipped: int, notes: list[Finding]
-) -> Iterator[Row]:
-    reader = dialect.reader(lines)
-    line, spanning, first = skipped + 1, 0, 0
+    path: Path, separator: str, pieces: Iterator[Chunk | Lines], line: int, notes: list[Finding]
+) -> Iterator[Chunk | Row]:
+    spanning = first = 0
     try:
-        for cells in reader:
+        for piece in pieces:
+            if isinstance(piece, Chunk):
+                yield piece
+                line += len(piece.lines)
+                continue
+            lines, cells = piece
             if len(cells) > MAX_COLUMNS:
                 raise BadTable(
                     f"Line {line} of {path.name} has over {MAX_COLUMNS:,} cells, which is the "
                     "limit. Write each row on a line of its own."
                 )
-            following = skipped + reader.line_num + 1
-            if following > line + 1:
+            if len(lines) > 1:
                 # Once a file has shown that it keeps line breaks in cells, it is believed.
-                if not spanning and _swallows_rows(cells, dialect.separator):
+                if not spanning and _swallows_rows(cells, separator):
                     raise csv.Error
                 spanning, first = spanning + 1, first or line
             yield line, cells
-            line = following
+            line = lines.stop
     except csv.Error:
         raise BadTable(
             f"Line {line} of {path.name} has a quote mark that does not close at the end of its "
@@ -135,7 +132,7 @@ def _split(sample: list[str], separator: str) -> list[list[str]]:
     """The sample's rows that hold anything, with quotes or without: whichever is more even."""
     ways = (
         [row for row in dialect.reader(sample, strict=False) if "".join(row).strip()]
-        for dialect in (_Dialect(separator, padded=True), _Dialect(separator, quotes=False))
+        for dialect in (Dialect(separator, padded=True), Dialect(separator, quotes=False))
     )
     return max(ways, key=lambda rows: _evenness(rows) if len(rows) > 1 else 0)
 
@@ -171,7 +168,12 @@ def _separator(sample: list[str], expected: Collection[str]) -> str:
 
 
 def _quotes_are_text(
-    lines: Callable[[], Iterator[str]], sample: list[str], dialect: _Dialect, width: int
+    file: TextFile,
+    skipped: int,
+    pieces: Callable[[], Iterator[Chunk | Lines]],
+    sample: list[str],
+    dialect: Dialect,
+    width: int,
 ) -> bool:
     """Whether the lines are whole rows as they are, and would break or merge if quotes counted."""
     # Text between tabs, or alone on its line, is often written with no thought of quoting.
@@ -179,19 +181,21 @@ def _quotes_are_text(
     with_quotes = sum('"' in line for line in sample)
     if with_quotes > len(sample) / 2 or not (unquoted or with_quotes):
         return False
-    reader = dialect.reader(lines())
+    if not any('"' in block for block in file.blocks(skipped)):
+        return False
     try:
-        for cells in reader:
-            spans = re.search("[\r\n]", "".join(cells))
-            if spans and _swallows_rows(cells, dialect.separator):
+        for piece in pieces():
+            lines, cells = (piece.lines, []) if isinstance(piece, Chunk) else piece
+            if cells and len(lines) > 1 and _swallows_rows(cells, dialect.separator):
                 break
-            if not unquoted and reader.line_num >= len(sample):
+            if not unquoted and lines[-1] - skipped >= len(sample):
                 return False
         else:
             return False
     except csv.Error:
         pass
-    return all(line.count(dialect.separator) == width - 1 for line in lines() if '"' in line)
+    quoted = (line for line in islice(file.lines(), skipped, None) if '"' in line)
+    return all(line.count(dialect.separator) == width - 1 for line in quoted)
 
 
 def is_history(headings: Sequence[str]) -> bool:
@@ -204,9 +208,15 @@ def _without_guards(source: Source) -> Source:
 
     def chunks() -> Iterator[Chunk]:
         for chunk in source.chunks():
-            yield replace(chunk, columns=list(map(_unguarded, chunk.columns)))
+            yield replace(chunk, columns=[*map(_unguarded_column, chunk.columns)])
 
     return replace(source, headings=_unguarded(source.headings), chunks=chunks)
+
+
+def _unguarded_column(texts: arrays.Held) -> arrays.Held:
+    if arrays.is_text(texts) and not arrays.starts_with_any(texts, b"'").any():
+        return texts
+    return arrays.held(_unguarded(arrays.values_of(texts)))
 
 
 def _unguarded(texts: Sequence[str]) -> list[str]:

@@ -2,14 +2,20 @@
 
 import re
 from collections import Counter
-from collections.abc import Collection, Mapping
 from itertools import islice
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from fitserve.checks import Finding
 from fitserve.errors import quoted
 from fitserve.schema.columns import CategoryColumn, Column, ColumnType, NumberColumn, TextColumn
 from fitserve.schema.columns.category import MOST_CLOSED
 from fitserve.schema.spellings import NUMBER, folded, is_serial
+from fitserve.tables import arrays
+from fitserve.tables.arrays import Array, matching
+from fitserve.tables.columns import TableColumn
 from fitserve.tables.numbers import QUALIFIED
 from fitserve.tables.table import Table
 
@@ -27,35 +33,38 @@ _POSTAL_NAME = re.compile(
     r"|(?:zip|post|postal|pin)[\W_]?(?:code|cd)|郵便番号|邮编|우편번호)$|[a-z]Zip$"
 )
 _CODE_NAME = re.compile(r"(?i:(?:\b|_)(?:code|sku))$|[a-z]Code$")
-_UNSIGNED = re.compile(r"[0-9]+(?:\.[0-9]+|[eE][0-9]+)?")
+_UNSIGNED = r"[0-9]+(?:\.[0-9]+|[eE][0-9]+)?"
 # Programs write an exponent after one digit, and a capital one with a point or a sign.
-_NO_EXPONENT = re.compile(r"[0-9]+E[0-9]+|[0-9]{2,}e[0-9]+")
+_NO_EXPONENT = r"[0-9]+E[0-9]+|[0-9]{2,}e[0-9]+"
+_PADDED = r"0[0-9].*"
+_ONLY_ZEROS = r"[0.]*"
 
 
 def column_notes(table: Table, column: Column) -> list[Finding]:
     """For a column whose type was inferred."""
-    name = column.name
-    counts = Counter(filter(None, table.columns[name]))
-    if isinstance(column, CategoryColumn | TextColumn) and _are_figures(counts):
+    name, cells = column.name, table.columns[column.name]
+    if isinstance(column, CategoryColumn | TextColumn) and _are_figures(cells.counts):
         message = (
             f"{quoted(name)} was taken as words. If it holds numbers or dates, the model would "
             "make more of them: write them plainly, name other words with --gap, or give "
             "--date-format."
         )
         return [Finding("unread_figures", message, name)]
-    if name in table.categorical and len(counts) > MOST_CLOSED and all(map(str.isdecimal, counts)):
+    is_stored = name in table.categorical and cells.distinct > MOST_CLOSED
+    if is_stored and all(map(str.isdecimal, cells.counts)):
         return _offer("codes", name, "codes, as it is stored", "numbers", "number")
     if isinstance(column, CategoryColumn):
-        return _merged_spellings(name, counts)
+        return _merged_spellings(name, cells.counts)
     if not isinstance(column, NumberColumn) or column.unit:
         return []
-    numbers = {
-        t: n for t, n in counts.items() if NUMBER.fullmatch(t) and float(t) not in column.markers
-    }
+    kept = ~np.isnan(cells.value_numbers) & ~np.isin(cells.value_numbers, [*column.markers])
     are_recent = _RECENT_SERIALS[0] <= column.low <= column.high <= _RECENT_SERIALS[1]
-    if all(map(is_serial, numbers)) and (are_recent or _DATE_NAME.search(name)):
+    may_be_dates = are_recent or _DATE_NAME.search(name)
+    if may_be_dates and all(is_serial(text.as_py()) for text in _texts(cells, kept)):
         return _offer("serial_dates", name, "numbers", "a spreadsheet's dates", "date")
-    return _offer("codes", name, "numbers", "codes", "category") if _may_be_codes(numbers) else []
+    recur = kept.sum() <= cells.value_rows[kept].sum() / 4
+    is_doubtful = recur and _may_be_codes(_texts(cells, kept))
+    return _offer("codes", name, "numbers", "codes", "category") if is_doubtful else []
 
 
 def _offer(code: str, name: str, taken: str, doubt: str, other: ColumnType) -> list[Finding]:
@@ -89,32 +98,44 @@ def _merged_spellings(name: str, counts: Counter[str]) -> list[Finding]:
     return []
 
 
-def are_codes(name: str, counts: Mapping[str, int], numbers: Collection[str]) -> bool:
-    """Whether digits name things, as a postcode does. `numbers` are among the column's `counts`."""
-    if not numbers or not all(map(_UNSIGNED.fullmatch, numbers)):
+def are_codes(name: str, cells: TableColumn) -> bool:
+    """Whether digits name things, as a postcode does."""
+    is_number = ~np.isnan(cells.value_numbers)
+    if not is_number.any() or pa.types.is_floating(cells.values.type):
         return False
-    if any(map(_NO_EXPONENT.fullmatch, numbers)) and not any("." in text for text in numbers):
+    if not _all(numbers := _texts(cells, is_number), _UNSIGNED):
+        return False
+    content, lengths = arrays.content(numbers), pc.binary_length(numbers).to_numpy()
+    if b"." not in content and not content.isdigit() and matching(numbers, _NO_EXPONENT).any():
         return True
-    padded = any(re.match("0[0-9]", text) and text.strip("0.") for text in numbers)
-    if not all(map(str.isdigit, numbers)):
+    from_zero = arrays.where(numbers, arrays.starts_with_any(numbers, b"0"))
+    padded = (matching(from_zero, _PADDED) & ~matching(from_zero, _ONLY_ZEROS)).any()
+    shortest, longest = lengths.min(), lengths.max()
+    if not content.isdigit():
         # An instrument pads its readings too, but to one length, and they seldom repeat.
-        are_even = len({(len(text), text.find(".")) for text in numbers}) == 1
-        return padded and not (are_even and len(counts) > sum(counts.values()) / 2)
-    shortest, longest = min(map(len, numbers)), max(map(len, numbers))
+        are_even = shortest == longest and len(pc.find_substring(numbers, ".").unique()) == 1
+        return bool(padded and not (are_even and cells.distinct > cells.value_rows.sum() / 2))
     if padded or shortest > 15 or (_POSTAL_NAME.search(name) and longest >= 4):
         return True
-    others = [text for text in counts if text not in numbers]
+    others = cells.words
     lettered = len(others) > 1 and all(re.fullmatch(r"[\w-]*\d[\w-]*", text) for text in others)
-    return shortest == longest >= 4 and (lettered or bool(_CODE_NAME.search(name)))
+    return bool(shortest == longest >= 4 and (lettered or _CODE_NAME.search(name)))
 
 
-def _may_be_codes(counts: Mapping[str, int]) -> bool:
-    """Whether a few numbers recur and either have one great length or differ as 1.1 and 1.10 do."""
-    if len(counts) > sum(counts.values()) / 4:
-        return False
-    fractions = [text for text in counts if "." in text.rstrip("0").removesuffix(".")]
-    if len({text.rstrip("0") for text in fractions}) < len(fractions):
+def _may_be_codes(numbers: Array) -> bool:
+    """Whether numbers that recur either have one great length or differ as 1.1 and 1.10 do."""
+    fractions = arrays.where(numbers, matching(numbers, r".*\..*[^0].*"))
+    if len(pc.ascii_rtrim(fractions, "0").unique()) < len(fractions):
         return True
-    round_ones = sum(text.endswith("0") for text in counts)
-    is_one_length = all(map(str.isdigit, counts)) and len(set(map(len, counts))) == 1
-    return is_one_length and len(min(counts)) >= 5 and round_ones < len(counts) / 2
+    lengths = pc.binary_length(numbers).unique().to_pylist()
+    is_one_length = arrays.content(numbers).isdigit() and len(lengths) == 1 and lengths[0] >= 5
+    return is_one_length and matching(numbers, ".*0").sum() < len(numbers) / 2
+
+
+def _texts(cells: TableColumn, chosen: arrays.Mask) -> Array:
+    return arrays.texts_of(arrays.where(cells.values, chosen))
+
+
+def _all(texts: Array, pattern: str) -> bool:
+    """The first few mostly settle it."""
+    return all(matching(some, pattern).all() for some in (texts[:_MANY], texts))

@@ -1,16 +1,18 @@
 """Gives a column of a table its type, range, categories and missing values. A rule overrules.
 
-All the work is done on a column's distinct texts, so it grows no faster than the rows.
+All the work is done on a column's different values, and on its numbers and plain dates all at once.
 """
 
-import math
 import re
 from collections import Counter
-from collections.abc import Callable, Container
+from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
 from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
 
 from fitserve.errors import BadTable, quoted
 from fitserve.schema.columns import (
@@ -42,7 +44,7 @@ from fitserve.schema.spellings import (
     moment_of,
 )
 from fitserve.schema.words import UNSPACED
-from fitserve.tables.cells import marked
+from fitserve.tables.columns import TableColumn
 from fitserve.tables.dates import DateSurvey, fits, format_of, in_one_century, swapped
 from fitserve.tables.doubts import are_codes
 from fitserve.tables.numbers import mostly_numbers, unlike_units
@@ -72,39 +74,61 @@ _NUMBERED_DATES: dict[str, Callable[[str], object]] = {
 
 @dataclass(frozen=True)
 class _Cells:
-    """One column, as the count of each text in it."""
+    """One column, and what its cells can be read as."""
 
     table: Table
     name: str
     rule: ColumnRule
 
-    @cached_property
+    @property
     def counts(self) -> Counter[str]:
-        return Counter(filter(None, self.table.columns[self.name]))
+        return self.table.columns[self.name].counts
 
     @cached_property
-    def values(self) -> dict[str, int]:
-        """The counts without the texts that stand for no number, date or boolean."""
-        missing = marked(self.counts, self.table.gaps)
-        kept = (t for t in self.counts if t not in missing and t.casefold() not in NO_VALUE)
-        return {text: self.counts[text] for text in kept}
+    def known(self) -> TableColumn:
+        """The column without the texts that stand for no number, date or boolean."""
+        return self.table.columns[self.name].without(self._is_missing)
+
+    @cached_property
+    def _is_missing(self) -> NDArray[np.bool_]:
+        column = self.table.columns[self.name]
+        return column.marked(self.table.gaps) | column.spelling(NO_VALUE)
+
+    @property
+    def values(self) -> Counter[str]:
+        return self.known.counts
 
     @cached_property
     def unit(self) -> str | None:
         """The unit that every value is written in, if there is one."""
         units = set()
-        for text in self.values:
+        for text in self.values if np.isnan(self.known.value_numbers).all() else ():
             units.add(found[1] if (found := measurement(text)) else None)
             if None in units or len(units) > 1:
                 return None
         return units.pop() if units else None
 
     @cached_property
-    def numbers(self) -> dict[str, float]:
-        spelt = ((text, float(text)) for text in filter(NUMBER.fullmatch, self.values))
-        if self.unit:
-            spelt = ((text, found[0]) for text in self.values if (found := measurement(text)))
-        return {text: number for text, number in spelt if math.isfinite(number)}
+    def numbers(self) -> NDArray[np.float64]:
+        """For each different value, its number or NaN."""
+        if not self.unit:
+            return self.known.value_numbers
+        numbers = np.array([found[0] for found in map(measurement, self.values) if found])
+        return np.where(np.isfinite(numbers), numbers, np.nan)
+
+    @cached_property
+    def strays(self) -> Counter[str]:
+        """The values that are no numbers."""
+        return self.known.counts_of(np.isnan(self.numbers))
+
+    @cached_property
+    def plain_days(self) -> NDArray[np.float64] | None:
+        """The values as days since 1970, if all are plain dates and no format was given."""
+        moments = self.known.value_moments
+        is_given = self.rule.date_format or self.table.date_format
+        if is_given or moments is None or not len(moments) or np.isnat(moments).any():
+            return None
+        return moments.astype("datetime64[s]").astype(np.int64) / 86400
 
     @cached_property
     def date_formats(self) -> tuple[str, ...]:
@@ -138,8 +162,8 @@ class _Cells:
 
     def measured(self) -> dict[str, Any]:
         """The same and `gaps`, for numbers, dates and booleans."""
-        missing = {text.casefold() for text in self.counts.keys() - self.values.keys()}
-        return self.shared(sum(self.values.values())) | {
+        missing = {*map(str.casefold, self.table.columns[self.name].counts_of(self._is_missing))}
+        return self.shared(int(self.known.value_rows.sum())) | {
             "gaps": sorted((missing | self.table.gaps) - MISSING_SPELLINGS)
         }
 
@@ -147,13 +171,14 @@ class _Cells:
         place = self.table.place(self.table.columns[self.name].index(text))
         return BadTable(f"Column {quoted(self.name)}, {place}: {message}")
 
-    def stray(self, read: Container[str], kind: str) -> BadTable:
-        """The error for the texts that are not among those read."""
-        strays = [text for text in self.values if text not in read]
+    def stray(self, kind: str) -> BadTable:
+        """The error for the values that are no "number", or no "date"."""
+        undated = (text for text in self.values if text not in self.dates)
+        strays = [*(self.strays if kind == "number" else undated)]
         if kind == "number" and (unlike := unlike_units(self.values)):
             advice = "Write the column in one unit, --drop it, or make it a category with --type."
             return self.error(unlike[0], f"{unlike[1]} {advice}")
-        if kind == "number" and not read:
+        if kind == "number" and len(strays) == len(self.values):
             # With no bare number beside it, a number's unit is not the fault.
             strays = [text for text in strays if not measurement(text)] or strays
         rows = sum(self.values[text] for text in strays)
@@ -170,7 +195,7 @@ class _Cells:
 def infer_column(table: Table, name: str, rule: ColumnRule = _NO_RULE) -> Column:
     """The column that reads these cells. Raises `BadTable` if they are empty or ambiguous."""
     cells = _Cells(table, name, rule)
-    if all(text in NO_CATEGORY for text in cells.counts):
+    if table.columns[name].distinct <= len(NO_CATEGORY) and cells.counts.keys() <= NO_CATEGORY:
         raise _empty(name)
     match _declared_type(rule) or _inferred_type(cells):
         case "number" | "integer":
@@ -199,28 +224,32 @@ def _declared_type(rule: ColumnRule) -> ColumnType | None:
 def _inferred_type(cells: _Cells) -> ColumnType:
     if _are_booleans(cells):
         return "boolean"
+    if cells.plain_days is not None:
+        return "date"
     if _are_dates(cells):
         if len(cells.dates) < len(cells.values):
-            raise cells.stray(cells.dates, "date")
+            raise cells.stray("date")
         return "date"
     if cells.name in cells.table.categorical or (cells.unit and len(cells.values) <= MOST_CLOSED):
         return "category"
-    if mostly_numbers(cells.values, cells.numbers) and not are_codes(
-        cells.name, cells.values, cells.numbers
+    is_number = ~np.isnan(cells.numbers)
+    rows = int(cells.known.value_rows[is_number].sum())
+    if mostly_numbers(cells.strays, int(is_number.sum()), rows) and (
+        cells.unit or not are_codes(cells.name, cells.known)
     ):
-        if len(cells.numbers) < len(cells.values):
-            raise cells.stray(cells.numbers, "number")
+        if cells.strays:
+            raise cells.stray("number")
         return "number"
     return "text" if _is_prose(cells.counts) else "category"
 
 
 def _are_booleans(cells: _Cells) -> bool:
-    if len(cells.values) > 20:
+    if cells.known.distinct > 20:
         return False
     words = set(map(category_key, cells.values))
     # Beside yes and no, these are answers of their own.
     answers = {"none", "unknown"} & {text.casefold() for text in cells.counts}
-    if not words <= _TRUTH.keys() or (answers and not cells.numbers):
+    if not words <= _TRUTH.keys() or (answers and np.isnan(cells.numbers).all()):
         return False
     whole_pair = any(words.issuperset(pair) for pair in TRUTH_PAIRS)
     mixes_letters = len(words) > 2 and not words.isdisjoint("tf") and "true" not in words
@@ -229,9 +258,9 @@ def _are_booleans(cells: _Cells) -> bool:
 
 def _are_dates(cells: _Cells) -> bool:
     """Whether most rows hold a date, with day and month in either order."""
-    given, values = cells.table.date_format, cells.values
+    given, known = cells.table.date_format, cells.known
     # Any number fits %s, and many a one %Y, so those are for the columns that --type names.
-    if all(map(NUMBER.fullmatch, values)) and "%m" not in (given or ""):
+    if all(map(NUMBER.fullmatch, known.words)) and "%m" not in (given or ""):
         return False
 
     def is_date(text: str) -> bool:
@@ -239,10 +268,11 @@ def _are_dates(cells: _Cells) -> bool:
         is_spelt = form and moment_of(text, (form, swapped(form)))
         return bool(is_spelt or (given and fits(given, text)))
 
-    rows = [text for text in cells.table.columns[cells.name] if text in values]
-    sample = Counter(rows[:: 1 + len(rows) // 200])
+    rows = np.flatnonzero(known.filled)
+    sample = known.take(rows[:: 1 + len(rows) // 200]).counts
     if sum(n for text, n in sample.items() if is_date(text)) <= _MOST_ARE_DATES * sample.total():
         return False
+    values = cells.values
     if all(fits("%H.%M.%S", text) for text in values) and not all(map(is_date, values)):
         return False
     # Sep-15 is a month of 2015, unless its neighbours run through the days of a month.
@@ -273,19 +303,19 @@ def _words(text: str) -> float:
 
 
 def _number(cells: _Cells) -> NumberColumn:
-    rule, numbers = cells.rule, cells.numbers.values()
-    if not numbers:
-        raise cells.stray({}, "number") if cells.values else _empty(cells.name)
+    rule, numbers = cells.rule, cells.numbers[~np.isnan(cells.numbers)]
+    if not len(numbers):
+        raise cells.stray("number") if cells.values else _empty(cells.name)
     is_clock = cells.unit in (MINUTES, SECONDS)
     if cells.unit and not is_clock:
         _check_no_thousands(cells)
-    whole = not (rule.type or is_clock) and all(map(float.is_integer, numbers))
+    whole = not (rule.type or is_clock) and (numbers == np.floor(numbers)).all()
     unit = f"In hours, or as {cells.unit}" if is_clock else cells.unit and f"In {cells.unit}"
     bounds = rule.model_dump(include={"minimum", "maximum", "above", "below"})
     return NumberColumn(
         type="integer" if whole or rule.type == "integer" else "number",
-        low=min(numbers),
-        high=max(numbers),
+        low=numbers.min(),
+        high=numbers.max(),
         whole=rule.type == "integer",
         unit=cells.unit or cells.table.signs.get(cells.name) or None,
         decimal=cells.table.decimal,
@@ -308,16 +338,18 @@ def _check_no_thousands(cells: _Cells) -> None:
 def _boolean(cells: _Cells) -> BooleanColumn:
     seen = set(map(category_key, cells.values)) - {"true", "false", "1", "0"}
     words = sorted(seen & _TRUTH.keys())
-    numeric = not cells.rule.type and len(cells.numbers) == len(cells.values)
+    numeric = not cells.rule.type and not cells.strays
     return BooleanColumn(
         spellings={word: _TRUTH[word] for word in words}, numeric=numeric, **cells.measured()
     )
 
 
 def _date(cells: _Cells) -> DateColumn:
+    if (plain := cells.plain_days) is not None:
+        return DateColumn(low=plain.min(), high=plain.max(), clock="local", **cells.measured())
     days = list(map(days_of, cells.dates.values()))
     if not days:
-        raise cells.stray({}, "date") if cells.values else _empty(cells.name)
+        raise cells.stray("date") if cells.values else _empty(cells.name)
     return DateColumn(
         low=min(days),
         high=max(days),

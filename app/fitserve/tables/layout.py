@@ -3,16 +3,21 @@
 import heapq
 import math
 import re
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import islice, takewhile
+from itertools import chain, islice, takewhile
 from pathlib import Path
 from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from fitserve.checks import Finding
 from fitserve.errors import BadTable, listed, quoted
 from fitserve.schema.spellings import NO_VALUE
+from fitserve.tables import arrays
 from fitserve.tables.cells import as_text, is_value
 from fitserve.tables.header import SAMPLE_ROWS, Head, column_of, filled, find_head
 from fitserve.tables.numbers import readings
@@ -29,6 +34,8 @@ _TOTAL = re.compile(
     re.IGNORECASE,
 )
 _SUBTOTAL = re.compile(r"(.+ )?(sub-?)?total ?:?", re.IGNORECASE)
+_AROUND_HEADER = '\ufeff"'
+"""Files that were joined end to end each bring their byte-order mark."""
 
 _SHORT_ROWS = Finding("short_rows", "Some rows end early. Took the cells that they lack as empty.")
 
@@ -37,14 +44,17 @@ Cells = Sequence[str]
 
 def lay_out(
     path: Path,
-    rows: Callable[[], Iterator[Row]],
+    rows: Callable[[], Iterator[Chunk | Row]],
     options: ReadOptions,
     expected: Collection[str],
     notes: list[Finding],
     unit: str,
 ) -> Source:
-    """The table in a grid. `rows` reads the grid from its start, and `unit` is what it counts."""
-    texts = ((line, _texts(cells)) for line, cells in rows())
+    """The table in a grid. `unit` is what it counts.
+
+    `rows` reads the grid from its start: a row at a time, or a chunk of texts where it can.
+    """
+    texts = ((line, _texts(cells)) for line, cells in _each_row(rows()))
     sample = list(islice((row for row in texts if any(row[1])), SAMPLE_ROWS))
     if not sample:
         raise BadTable(f"{path.name} is empty. Check the export that made it.")
@@ -67,7 +77,7 @@ def lay_out(
 class _Body:
     """The rows below the header. `sample` holds the first of them."""
 
-    rows: Callable[[], Iterator[Row]]
+    rows: Callable[[], Iterator[Chunk | Row]]
     head: Head
     sample: list[list[str]]
     notes: list[Finding]
@@ -81,7 +91,13 @@ class _Body:
         subtotals = _Tally("row of totals")
         held: list[Row] = []
         size = empty_within = group_start = 0
-        for row in self.rows():
+        for row in self._bulk_apart():
+            if isinstance(row, Chunk):
+                if held:
+                    yield self._chunk(held)
+                yield row
+                held, size = [], 0
+                continue
             line, cells = row
             text = join(cells)
             if line < first_line:
@@ -110,9 +126,46 @@ class _Body:
         )
         self.notes.extend(footer)
 
+    def _bulk_apart(self) -> Iterator[Chunk | Row]:
+        """The rows one by one, except for the chunks in which none may be skipped.
+
+        A run of those gives up its last rows, since totals or a footer may be among or after them.
+        """
+        bulk: Chunk | None = None
+        for piece in chain(self.rows(), [None]):
+            is_bulk = isinstance(piece, Chunk) and self._is_all_data(piece)
+            if bulk and is_bulk:
+                yield bulk
+            elif bulk:
+                yield bulk[:-_HELD_BACK]
+                yield from bulk[-_HELD_BACK:].rows()
+            bulk = piece if is_bulk and isinstance(piece, Chunk) else None
+            if piece and not bulk:
+                yield from _each_row([piece])
+
+    def _is_all_data(self, chunk: Chunk) -> bool:
+        """An empty row, a header and a row of totals each show in their first filled cell."""
+        headings = self.head.headings
+        is_body = chunk.lines[0] >= self.head.first_line and len(chunk.columns) == len(headings)
+        if not is_body or len(chunk.lines) <= _HELD_BACK:
+            return False
+        heading = next(filter(None, headings), "")
+        rows = np.ones(len(chunk.lines), bool)
+        for column in chunk.columns:
+            texts = pc.utf8_trim_whitespace(arrays.where(column, rows))
+            is_blank = arrays.mask_of(pc.equal(texts, ""))
+            bare = pc.utf8_trim(arrays.where(texts, ~is_blank), _AROUND_HEADER)
+            if pc.any(pc.is_in(bare, pa.array([heading, ""]))).as_py() or _mentions_total(
+                arrays.content(texts).decode()
+            ):
+                return False
+            rows[rows] = is_blank
+            if not rows.any():
+                return True
+        return False
+
     def _is_header(self, cells: list[Any]) -> bool:
-        # Files that were joined end to end each bring their byte-order mark.
-        texts = [text.strip('\ufeff"') for text in _texts(cells)]
+        texts = [text.strip(_AROUND_HEADER) for text in _texts(cells)]
         return texts == self.head.headings and not any(map(is_value, texts))
 
     def _footer(self, rows: list[Row]) -> list[Finding]:
@@ -162,7 +215,7 @@ class _Body:
     def _early_end(self) -> float:
         """The fewest cells that two rows have before their empty ones. It takes a pass."""
         width = len(self.head.headings)
-        rows = (cells for line, cells in self.rows() if line >= self.head.first_line)
+        rows = (cells for line, cells in _each_row(self.rows()) if line >= self.head.first_line)
         ends = (next((n for n in range(len(row), 0, -1) if row[n - 1].strip()), 0) for row in rows)
         # One cell alone is more likely a remark.
         earliest = heapq.nsmallest(2, (end for end in ends if end >= min(2, width - 1)))
@@ -189,7 +242,7 @@ class _Body:
                         f"{listed(extra, 3)}. Put quotes around a cell that holds the separator."
                     )
             grid = tuple((cells + [""] * width)[:width] for cells in grid)
-        return Chunk(lines, list(zip(*grid, strict=True)), faults)
+        return Chunk.of(lines, zip(*grid, strict=True), faults)
 
 
 @dataclass
@@ -206,6 +259,11 @@ class _Tally:
     def note(self, unit: str) -> Finding:
         more = f", and {self.count - 1:,} more" if self.count > 1 else ""
         return Finding("skipped_rows", f"Skipped the {self.kind} at {unit} {self.first}{more}.")
+
+
+def _each_row(pieces: Iterable[Chunk | Row]) -> Iterator[Row]:
+    for piece in pieces:
+        yield from piece.rows() if isinstance(piece, Chunk) else [piece]
 
 
 def _joined(cells: list[Any]) -> str:

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from fitserve.errors import UsageError
-from fitserve.frames import is_frame, labelled_columns, plain_values
+from fitserve.frames import is_frame, labelled_columns
 from fitserve.schema.spellings import name_key
 from fitserve.tables.archives import is_archive, unpack
 from fitserve.tables.delimited import AS_WRITTEN, is_history, open_delimited
@@ -83,13 +83,15 @@ def _open(
 def _open_frame(frame: Any) -> Source:
     """Its rows count from 0, as their positions in the frame do."""
     labelled = labelled_columns(frame)
-    chunk = Chunk(range(len(frame)), [plain_values(column) for _, column in labelled])
+    chunk = Chunk.of(range(len(frame)), (column for _, column in labelled))
     source = Source(HANDED_OVER, [n.strip() for n, _ in labelled], lambda: iter([chunk]), "row")
     kinds = (
         str(column.dtype if hasattr(column, "dtype") else column.type) for _, column in labelled
     )
     categorical = compress(source.names, (k.startswith(("category", "dictionary")) for k in kinds))
-    return replace(source, has_types=True, categorical=frozenset(categorical))
+    return replace(
+        source, has_types=True, categorical=frozenset(categorical), estimated_rows=len(frame)
+    )
 
 
 def _copy_of_stream(location: str | Path, copy: Path) -> Path:
@@ -108,7 +110,7 @@ def _copy_of_stream(location: str | Path, copy: Path) -> Path:
 def _open_file(path: Path, options: ReadOptions, expected: Collection[str]) -> Source:
     magic = first_bytes(path, 4)
     if magic == b"PAR1" and path.suffix.lower() not in (".csv", ".tsv"):
-        # pyarrow takes long to load, and the other formats do not need it.
+        # Its reader takes a while to load, and the other formats do not need it.
         from fitserve.tables.parquet import open_parquet
 
         return open_parquet(path)

@@ -2,43 +2,43 @@
 
 import math
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from datetime import time
 from itertools import islice
 from pathlib import Path
 from typing import IO, Any
 from urllib.parse import unquote
 
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from fitserve.checks import Finding
 from fitserve.errors import BadTable, listed, quoted, shortened
-from fitserve.frames import plain_values
+from fitserve.tables import arrays
+from fitserve.tables.arrays import Held
 from fitserve.tables.cells import as_text
 from fitserve.tables.locations import title_of
-from fitserve.tables.source import CHUNK_CHARACTERS, CHUNK_ROWS, Chunk, Source
+from fitserve.tables.source import Chunk, Source, chunk_size
 
 MAX_RATIO = 5000
 
 _SMALL = 100_000_000
+_MOST_ROWS = 1 << 16
 _GROUP_BYTES = 8 << 20
 _HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
 _WHOLE = re.compile("0|-?[1-9][0-9]{0,17}")
 _LOGS = ("_delta_log", ".hoodie", "metadata")
-ADDED_TYPES = {
-    bool: pa.bool_(),
-    int: pa.int64(),
-    float: pa.float64(),
-    str: pa.string(),
-    list: pa.list_(pa.string()),
-}
 _UNFIT = (pa.ArrowException, ValueError, TypeError, OverflowError)
 
 
 def open_parquet(path: Path) -> Source:
-    return _source(path.name, path, _schema_of(path), lambda: _batches_of(path))
+    return _source(path.name, [path], _schema_of(path), lambda: _batches_of(path))
+
+
+def _rows_of(path: Path) -> int:
+    with _opened(path) as file:
+        return int(file.metadata.num_rows)
 
 
 def _schema_of(path: Path) -> Any:
@@ -76,7 +76,9 @@ def _blaming(title: str) -> Iterator[None]:
         raise BadTable(f"{message} Export it again.") from None
 
 
-def _source(title: str, first: Path, schema: Any, batches: Callable[[], Iterator[Any]]) -> Source:
+def _source(
+    title: str, parts: Sequence[Path], schema: Any, batches: Callable[[], Iterator[Any]]
+) -> Source:
     """`batches` reads the table from its start."""
 
     def chunks() -> Iterator[Chunk]:
@@ -85,9 +87,9 @@ def _source(title: str, first: Path, schema: Any, batches: Callable[[], Iterator
             for batch in batches():
                 lines = range(row, row := row + len(batch))
                 named = zip(batch.columns, schema.names, strict=True)
-                columns = [_values(cells, dtypes.get(name, "")) for cells, name in named]
+                columns = [_held(cells, dtypes.get(name, "")) for cells, name in named]
                 for name, cells in zip(schema.names, columns, strict=True):
-                    if name in zoneless and any(cell and cell.time() != time() for cell in cells):
+                    if name in zoneless and _has_hours(cells):
                         source.note(_zone_note(name))
                 yield Chunk(lines, columns, arrow=batch)
 
@@ -96,7 +98,7 @@ def _source(title: str, first: Path, schema: Any, batches: Callable[[], Iterator
     dtypes = {column.get("field_name"): column.get("numpy_type") or "" for column in saved}
     names = [name.strip() for name in schema.names]
     categorical = (c.get("field_name") for c in saved if c.get("pandas_type") == "categorical")
-    with _opened(first) as file:
+    with _opened(parts[0]) as file:
         zoneless = {column.path for column in file.schema if column.physical_type == "INT96"}
     source = Source(
         title,
@@ -105,9 +107,14 @@ def _source(title: str, first: Path, schema: Any, batches: Callable[[], Iterator
         "row",
         arrow_schema=schema,
         has_types=True,
+        estimated_rows=sum(map(_rows_of, parts)),
         categorical=frozenset(str(name).strip() for name in categorical),
     )
     return source
+
+
+def _has_hours(moments: Any) -> bool:
+    return bool(pc.any(pc.not_equal(moments, pc.floor_temporal(moments, unit="day"))).as_py())
 
 
 def _zone_note(name: str) -> Finding:
@@ -123,18 +130,24 @@ def _batch_rows(file: Any) -> int:
     sizes = [group.total_byte_size / group.num_rows for group in groups if group.num_rows]
     # A value that recurs is stored once, however long it is.
     sizes += [batch.nbytes / 8 for batch in islice(file.iter_batches(8, use_threads=False), 1)]
-    return int(min(CHUNK_ROWS, 1 + CHUNK_CHARACTERS // max([1, *sizes])))
+    return int(min(_MOST_ROWS, 1 + chunk_size(len(file.schema_arrow)) // max([1, *sizes])))
 
 
-def _values(column: Any, dtype: str) -> Any:
+def _held(column: Any, dtype: str) -> Held:
+    """Raises for a value that Python could not hold, such as a date after 9999."""
     if dtype.startswith("period["):
         # pandas takes long to load, and only it knows what the numbers count.
         import pandas as pd
 
         ordinals = getattr(column, "storage", column).fill_null(pd.NaT.value).to_numpy()
         periods = pd.PeriodIndex.from_ordinals(ordinals, freq=dtype[len("period[") : -1])
-        return pa.array(periods.to_timestamp()).cast(pa.timestamp("us"), safe=False).to_pylist()
-    return plain_values(column)
+        column = pa.array(periods.to_timestamp().to_numpy("datetime64[us]"))
+    cells = arrays.held(column)
+    if not isinstance(cells, list):
+        cells.validate(full=True)
+        if pa.types.is_temporal(cells.type):
+            pc.min_max(cells).as_py()
+    return cells
 
 
 def open_parts(folder: Path) -> Source:
@@ -156,7 +169,7 @@ def open_parts(folder: Path) -> Source:
                 columns |= dict(zip(batch.schema.names, batch.columns, strict=True))
                 yield pa.record_batch([columns[f.name].cast(f.type) for f in schema], schema=schema)
 
-    return _source(title, next(iter(parts)), schema, batches)
+    return _source(title, [*parts], schema, batches)
 
 
 def _files(folder: Path) -> Iterator[Path]:
@@ -204,24 +217,16 @@ def _common_schema(folder: Path, parts: dict[Path, dict[str, str | None]]) -> An
 
 
 @contextmanager
-def parquet_writer(file: IO[bytes], source: Source, added: Mapping[str, type]) -> Iterator[Any]:
-    own_types = _own_types(source)
-    added_types = [ADDED_TYPES[kind] for kind in added.values()]
-    schema = pa.schema(zip([*source.names, *added], own_types + added_types, strict=True))
+def row_groups(file: IO[bytes], schema: Any) -> Iterator[Callable[[Any], None]]:
+    """Gives a function that writes a batch."""
     held: list[Any] = []
 
     def flush() -> None:
         parquet.write_table(pa.Table.from_batches(held, schema))
         held.clear()
 
-    def write(chunk: Chunk, answers: Sequence[Sequence[Any]]) -> None:
-        if chunk.arrow is not None:
-            own = chunk.arrow.columns
-        elif source.separator:
-            own = [pa.array(cells, pa.string()) for cells in chunk.columns]
-        else:
-            own = list(map(_array, chunk.columns, own_types))
-        held.append(pa.record_batch([*own, *map(pa.array, answers, added_types)], schema=schema))
+    def write(batch: Any) -> None:
+        held.append(batch)
         if sum(batch.nbytes for batch in held) > _GROUP_BYTES:
             flush()
 
@@ -231,7 +236,13 @@ def parquet_writer(file: IO[bytes], source: Source, added: Mapping[str, type]) -
             flush()
 
 
-def _own_types(source: Source) -> list[Any]:
+def own_arrays(chunk: Chunk, types: Sequence[Any]) -> list[Any]:
+    if chunk.arrow is not None:
+        return list(chunk.arrow.columns)
+    return list(map(_array, chunk.columns, types))
+
+
+def own_types(source: Source) -> list[Any]:
     """For each column, the type that holds all its values unchanged. Failing one, it is text."""
     if source.arrow_schema is not None:
         return list(source.arrow_schema.types)
@@ -245,15 +256,21 @@ def _own_types(source: Source) -> list[Any]:
     return [pa.string() if kind == pa.null() else kind for kind in types]
 
 
-def _widened(cells: Sequence[Any], kind: Any) -> Any:
+def _widened(cells: Held, kind: Any) -> Any:
+    if not isinstance(cells, list) and cells.null_count == len(cells):
+        return kind
     try:
-        both = [pa.schema([("", each)]) for each in (kind, pa.array(cells).type)]
+        own = pa.array(cells) if isinstance(cells, list) else cells
+        both = [pa.schema([("", each)]) for each in (kind, own.type)]
         return pa.unify_schemas(both, promote_options="permissive").types[0]
     except _UNFIT:
         return pa.string()
 
 
-def _tried(cells: Sequence[Any], kind: Any) -> Any:
+def _tried(held: Held, kind: Any) -> Any:
+    if not isinstance(held, list) and held.type == kind:
+        return kind
+    cells = arrays.values_of(held)
     given = [None if isinstance(cell, float) and math.isnan(cell) else cell for cell in cells]
     # True equals 1, and Parquet has no way to write an object without keys.
     hides_booleans = kind != pa.bool_() and bool in map(type, cells)
@@ -264,7 +281,10 @@ def _tried(cells: Sequence[Any], kind: Any) -> Any:
     return kind if holds and not hides_booleans and "struct<>" not in str(kind) else pa.string()
 
 
-def _array(cells: Sequence[Any], kind: Any) -> Any:
+def _array(held: Held, kind: Any) -> Any:
+    if not isinstance(held, list) and held.type == kind:
+        return pc.if_else(pc.is_nan(held), None, held) if kind == pa.float64() else held
+    cells = arrays.values_of(held)
     if kind == pa.string():
         return pa.array([None if cell is None else as_text(cell) for cell in cells], kind)
     return pa.array([None if cell != cell else cell for cell in cells], kind)

@@ -25,19 +25,18 @@ def open_query(database: Location, sql: str, folder: Path) -> Source:
         if not cursor.description:
             raise _failure("it gives no columns")
         headings = [column[0].strip() for column in cursor.description]
-        count = _FIRST_ROWS
+        count, total = _FIRST_ROWS, 0
         while rows := cursor.fetchmany(count):
-            size = file.write(pickle.dumps(list(zip(*rows, strict=True))))
+            lines = range(total + 1, (total := total + len(rows)) + 1)
+            size = file.write(pickle.dumps(Chunk.of(lines, zip(*rows, strict=True))))
             count = min(CHUNK_ROWS, 1 + count * CHUNK_CHARACTERS // size)
 
     def chunks() -> Iterator[Chunk]:
-        row = 1
         with copy.open("rb") as file:
             while file.peek(1):
-                columns = pickle.load(file)  # This process wrote it, in a private folder.
-                yield Chunk(range(row, row := row + len(columns[0])), columns)
+                yield pickle.load(file)  # This process wrote it, in a private folder.
 
-    return Source(QUERY_RESULT, headings, chunks, "row", has_types=True)
+    return Source(QUERY_RESULT, headings, chunks, "row", has_types=True, estimated_rows=total)
 
 
 @contextmanager

@@ -2,21 +2,32 @@
 
 import hashlib
 import json
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
+
+from numpy.typing import NDArray
 
 from fitserve.checks import Finding
-from fitserve.tables.cells import as_text
+from fitserve.tables import arrays
+from fitserve.tables.arrays import Held
 
 MAX_COLUMNS = 100_000
 CHUNK_ROWS = 4096
-CHUNK_CHARACTERS = 2_000_000
+"""Of rows that are gathered as Python's values. Those that Arrow reads are counted by size."""
+CHUNK_CHARACTERS = 4_000_000
+
+_WIDE = 100
 
 Row = tuple[int, list[Any]]
 """A line number, and the cells on that line."""
+
+
+def chunk_size(width: int) -> int:
+    """In characters or bytes. Each column of a chunk has a cost, so a wide table's are larger."""
+    return CHUNK_CHARACTERS * (1 + (width > _WIDE))
 
 
 @dataclass(frozen=True)
@@ -28,9 +39,23 @@ class Chunk:
     """
 
     lines: Sequence[int]
-    columns: Sequence[Sequence[Any]]
+    columns: Sequence[Held]
     faults: dict[int, str] = field(default_factory=dict)
     arrow: Any = None
+
+    @classmethod
+    def of(
+        cls, lines: Sequence[int], columns: Iterable[Any], faults: dict[int, str] | None = None
+    ) -> Self:
+        return cls(lines, [*map(arrays.held, columns)], faults or {})
+
+    def rows(self) -> Iterator[Row]:
+        cells = zip(*map(arrays.values_of, self.columns), strict=True)
+        return zip(self.lines, map(list, cells), strict=True)
+
+    def __getitem__(self, rows: slice) -> Self:
+        """Of a chunk with no faults."""
+        return type(self)(self.lines[rows], [cells[rows] for cells in self.columns])
 
 
 @dataclass(frozen=True)
@@ -44,7 +69,7 @@ class Source:
 
     `has_types` is true where whole columns have types, and `categorical` names those that pandas
     saved as categories. `unreadable` says of a column why its cells cannot be had, and `currencies`
-    which sign its format shows on each line.
+    which sign its format shows on each line. `estimated_rows` is known without reading them.
     """
 
     title: str
@@ -61,18 +86,18 @@ class Source:
     categorical: frozenset[str] = frozenset()
     unreadable: Mapping[str, str] = field(default_factory=dict)
     file: Path | None = None
+    estimated_rows: int | None = None
 
-    def named_cells(self) -> Iterator[tuple[str, Sequence[Any]]]:
+    def named_cells(self) -> Iterator[tuple[str, Held]]:
         """Each column's name and cells, for one chunk after another."""
         for chunk in self.chunks():
             yield from zip(self.names, chunk.columns, strict=True)
 
-    def prices(self, name: str, lines: Sequence[int], cells: Sequence[Any]) -> dict[int, str]:
+    def prices(self, name: str, lines: Sequence[int] | NDArray[Any], cells: Held) -> dict[int, str]:
         """By position, the sign of each of these cells that is a number shown in a currency."""
         signs = self.currencies.get(name, {})
-        numbers = (
-            row for row, cell in enumerate(cells if signs else ()) if type(cell) in (int, float)
-        )
+        values = arrays.values_of(cells) if signs else ()
+        numbers = (row for row, cell in enumerate(values) if type(cell) in (int, float))
         return {row: signs[lines[row]] for row in numbers if lines[row] in signs}
 
     def note(self, finding: Finding) -> None:
@@ -86,8 +111,8 @@ class Source:
             with self.file.open("rb") as binary:
                 return hashlib.file_digest(binary, "sha256").hexdigest()
         digest = hashlib.sha256(json.dumps([self.names, sorted(self.categorical)]).encode())
-        for chunk in self.chunks():
-            digest.update(json.dumps(chunk.columns, default=as_text).encode())
+        for _, cells in self.named_cells():
+            digest.update(arrays.fingerprint(cells))
         return digest.hexdigest()
 
     @cached_property

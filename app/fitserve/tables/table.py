@@ -1,12 +1,15 @@
-"""A whole table in memory, as text."""
+"""A whole table in memory."""
 
 from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
+import numpy as np
+from numpy.typing import NDArray
+
 from fitserve.checks import Finding
 from fitserve.errors import quoted
-from fitserve.tables.cells import as_text, marked
+from fitserve.tables.columns import TableColumn
 from fitserve.tables.names import is_unnamed
 from fitserve.tables.numbers import Mark
 
@@ -23,10 +26,10 @@ class Table:
     numbers had, the columns that were held as categories, pandas' index and the decimal mark.
     """
 
-    columns: dict[str, list[str | None]]
+    columns: dict[str, TableColumn]
     has_header: bool = True
     notes: tuple[Finding, ...] = ()
-    lines: Sequence[int] = ()
+    lines: Sequence[int] | NDArray[Any] = ()
     unit: str = "row"
     date_format: str | None = None
     gaps: frozenset[str] = frozenset()
@@ -36,24 +39,24 @@ class Table:
     decimal: Mark | None = None
 
     @classmethod
-    def of(cls, columns: Mapping[str, Iterable[Any]]) -> Self:
+    def of(cls, columns: Mapping[str, Any]) -> Self:
         """A table of values that are already in memory."""
-        return cls({name: [as_text(c).strip() or None for c in columns[name]] for name in columns})
+        return cls({name: TableColumn.of(cells) for name, cells in columns.items()})
 
     def __len__(self) -> int:
         return len(next(iter(self.columns.values()), ()))
 
     def take(self, rows: Iterable[int]) -> Self:
         """These rows, counted from 0. Each keeps its place."""
-        rows = list(map(int, rows))
-        columns = {name: [cells[row] for row in rows] for name, cells in self.columns.items()}
-        return replace(self, columns=columns, lines=[self._line(row) for row in rows])
+        rows = rows if isinstance(rows, np.ndarray) else np.fromiter(rows, np.intp)
+        columns = {name: cells.take(rows) for name, cells in self.columns.items()}
+        lines = np.asarray(self.lines)[rows] if len(self.lines) else rows + 1
+        return replace(self, columns=columns, lines=lines)
 
     def without_missing(self, name: str) -> Self:
         """The table with this column's cells emptied where they hold one of `gaps`."""
-        found = marked({*filter(None, self.columns[name])}, self.gaps)
-        cells = [None if cell in found else cell for cell in self.columns[name]]
-        return replace(self, columns=self.columns | {name: cells})
+        cells = self.columns[name]
+        return replace(self, columns=self.columns | {name: cells.without(cells.marked(self.gaps))})
 
     def unused_markers(self) -> list[Finding]:
         """A note for each of `gaps` that no cell holds."""
@@ -62,20 +65,17 @@ class Table:
                 "unused_gap", f"No cell holds {quoted(gap)}, which --gap names. Check its spelling."
             )
             for gap in sorted(self.gaps)
-            if not any(marked({*filter(None, cells)}, [gap]) for cells in self.columns.values())
+            if not any(cells.marked([gap]).any() for cells in self.columns.values())
         ]
 
     def place(self, row: int) -> str:
         """Where a user finds the row, such as 'line 12'."""
-        return f"{self.unit} {self._line(row)}"
-
-    def _line(self, row: int) -> int:
-        return self.lines[row] if self.lines else row + 1
+        return f"{self.unit} {self.lines[row] if len(self.lines) else row + 1}"
 
 
 def row_key(table: Table, identifiers: Container[str]) -> str | None:
     """The first of the identifiers that has a name and tells the rows apart."""
     for name, cells in table.columns.items():
-        if name in identifiers and not is_unnamed(name) and len(set(cells)) >= 0.95 * len(cells):
+        if name in identifiers and not is_unnamed(name) and cells.distinct >= 0.95 * len(cells):
             return name
     return None

@@ -1,8 +1,10 @@
 """Turns a file's bytes into lines of text, and reads JSON Lines: one object on each of them."""
 
+import io
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import chain, filterfalse, islice
 from pathlib import Path
 from typing import Any, Self
 
@@ -18,6 +20,8 @@ MAX_KEYS = 10_000
 MAX_CELL = 10_000_000
 
 _BLOCK = 1 << 17
+_FIRST_BLOCK = 1 << 16
+_TELLING_BLOCKS = 32
 _Record = tuple[int, dict[str, Any] | None]
 
 
@@ -52,13 +56,20 @@ class TextFile:
 
     def lines(self) -> Iterator[str]:
         """The lines with their own endings, and without a byte-order mark."""
+        for block in self.blocks():
+            yield from io.StringIO(block, newline="")
+
+    def blocks(self, skipped: int = 0, most: int = CHUNK_CHARACTERS) -> Iterator[str]:
+        """Runs of whole lines, after so many skipped. They start short, for a look at the top."""
         try:
             with self.path.open(encoding=self.encoding, newline="") as file:
                 if "\0" in (first := file.readline().removeprefix("\ufeff")):
                     raise UnicodeError
-                if first:
-                    yield first
-                yield from file
+                lines = islice(chain([first], iter(file.readline, "")), skipped, None)
+                block, size = next(lines, ""), min(_FIRST_BLOCK, most)
+                while block := block + file.read(size) + file.readline():
+                    yield block
+                    block, size = "", min(8 * size, most)
         except UnicodeError:
             raise BadTable(
                 f"{self.path.name} is not all {self.encoding} text. Name its encoding with "
@@ -83,11 +94,11 @@ def _telling_bytes(path: Path) -> bytes:
     """The cells that are not ASCII. Thousands of numbers around them would only blur the guess."""
     cells: dict[bytes, None] = {}
     with path.open("rb") as file:
-        while sum(map(len, cells)) < _BLOCK and (
-            block := file.read(_BLOCK) + file.readline(_BLOCK)
-        ):
-            if not block.isascii():
-                cells.update((c, None) for c in re.split(rb"[,;\t\r\n]", block) if not c.isascii())
+        blocks = iter(lambda: file.read(_BLOCK) + file.readline(_BLOCK), b"")
+        for block in islice(filterfalse(bytes.isascii, blocks), _TELLING_BLOCKS):
+            cells.update((c, None) for c in re.split(rb"[,;\t\r\n]", block) if not c.isascii())
+            if sum(map(len, cells)) >= _BLOCK:
+                break
     return b"\n".join(cells)
 
 
@@ -113,7 +124,7 @@ def open_json_lines(file: TextFile) -> Source:
         )
         for records in _records(file, len(keys)):
             rows = [record or {} for _, record in records]
-            yield Chunk(
+            yield Chunk.of(
                 [line for line, _ in records],
                 [[row.get(key) for row in rows] for key in keys],
                 {row: fault for row, (_, record) in enumerate(records) if record is None},

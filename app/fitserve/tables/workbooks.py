@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from fitserve.errors import BadTable, FitserveError, listed, quoted
+from fitserve.tables.arrays import values_of
 from fitserve.tables.layout import lay_out
 from fitserve.tables.options import ReadOptions
 from fitserve.tables.sheets import Sheet
@@ -99,9 +100,11 @@ def _merged_values(sheet: Sheet) -> dict[int, list[tuple[range, Any]]]:
 
 
 def _filled(chunk: Chunk, merged: dict[int, list[tuple[range, Any]]]) -> Chunk:
-    columns = list(map(list, chunk.columns))
+    if not merged:
+        return chunk
+    columns = [list(values_of(cells)) for cells in chunk.columns]
     for row, line in enumerate(chunk.lines):
         for covered, value in merged.get(line, ()):
             for cells in columns[covered.start : covered.stop]:
                 cells[row] = value
-    return replace(chunk, columns=columns)
+    return Chunk.of(chunk.lines, columns, chunk.faults)

@@ -1,6 +1,5 @@
 """Writes a table that was read, with more columns after its own, as CSV, JSON Lines or Parquet."""
 
-import csv
 import math
 import os
 import re
@@ -8,41 +7,76 @@ import stat
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from decimal import Decimal
+from itertools import chain
 from pathlib import Path
 from typing import IO, Any
 
+import numpy as np
 import orjson
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from fitserve.errors import UsageError
+from fitserve.schema.cells import NULL, Cells, coded, plain
 from fitserve.schema.spellings import FORMULA, FORMULA_SIGNS
 from fitserve.store.durable import replacing
+from fitserve.tables import arrays
+from fitserve.tables.arrays import Array, Held
 from fitserve.tables.cells import as_text
+from fitserve.tables.decimals import BareNumbers
 from fitserve.tables.locations import is_standard_input
 from fitserve.tables.numbers import readings
 from fitserve.tables.source import Chunk, Source
 
-Write = Callable[[Chunk, Sequence[Sequence[Any]]], None]
+ADDED_TYPES = {
+    bool: pa.bool_(),
+    int: pa.int64(),
+    float: pa.float64(),
+    str: pa.string(),
+    list: pa.list_(pa.string()),
+}
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+_FORMULA_STARTS = bytes(
+    {start.encode()[0] for start in (*FORMULA_SIGNS, *filter(str.isspace, map(chr, range(0x3001))))}
+)
+"""The first byte of every formula is one of these."""
+_NEED_QUOTES = b',"\r\n'
+_NEED_ESCAPES = bytes(range(32)) + b'"\\'
+
+
+@dataclass(frozen=True)
+class Writer:
+    """`encode` takes a chunk and its added columns, on any thread. `write` takes what it gives."""
+
+    encode: Callable[[Chunk, Sequence[Cells]], Any]
+    write: Callable[[Any], object]
 
 
 @contextmanager
-def _csv(file: IO[bytes], source: Source, added: Mapping[str, type]) -> Iterator[Write]:
-    def write_columns(columns: Sequence[Sequence[Any]]) -> None:
-        lines = _Lines()
-        # With both in the line ending, every Python quotes a cell that holds either.
-        csv.writer(lines, lineterminator="\r\n").writerows(zip(*columns, strict=True))
-        text = "".join([line[:-2] + "\n" for line in lines])
-        file.write((for_terminal(text) if file.isatty() else text).encode())
+def _csv(file: IO[bytes], source: Source, added: Mapping[str, type]) -> Iterator[Writer]:
+    def encode(chunk: Chunk, answers: Sequence[Cells]) -> bytes:
+        columns = [*map(_csv_cells, chunk.columns), *map(_csv_answers, answers, added.values())]
+        return _lines(columns, ",")
 
-    def write(chunk: Chunk, answers: Sequence[Sequence[Any]]) -> None:
-        own = chunk.columns if source.separator else [list(map(as_text, c)) for c in chunk.columns]
-        write_columns([*map(_guarded, own), *map(_csv_column, added.values(), answers)])
+    def write(lines: bytes) -> None:
+        file.write(for_terminal(lines.decode()).encode() if file.isatty() else lines)
 
-    names = source.headings if source.has_header else source.names
-    write_columns([[name] for name in _guarded([*names, *added])])
-    yield write
+    names = _csv_cells([*(source.headings if source.has_header else source.names), *added])
+    write(f"{','.join(names.to_pylist())}\n".encode())
+    yield Writer(encode, write)
+
+
+def _lines(parts: Sequence[Any], separator: str) -> bytes:
+    """Each row's parts, which are arrays of texts or the same text for all."""
+    last = _joined(parts[-1], "\n")
+    return arrays.content(_joined(*parts[:-1], last, separator=separator))
+
+
+def _joined(*parts: Any, separator: str = "") -> Array:
+    return pc.binary_join_element_wise(*parts, separator, null_handling="replace")
 
 
 def for_terminal(text: str) -> str:
@@ -50,42 +84,83 @@ def for_terminal(text: str) -> str:
     return _CONTROL.sub(lambda control: ascii(control[0])[1:-1], text)
 
 
-class _Lines(list[str]):
-    """Catches what a `csv.writer` writes, one row an item."""
-
-    write = list.append
-
-
-def _csv_column(kind: type, cells: Sequence[Any]) -> Sequence[Any]:
+def _csv_answers(cells: Cells, kind: type) -> Array:
     if kind is float:
-        # orjson gives the same digits as repr, several times sooner.
-        return orjson.dumps(cells).decode()[1:-1].replace("null", "").split(",")
-    if kind is list:
-        return _guarded([" ".join(cell) if cell else "" for cell in cells])
-    texts = {cell: as_text(cell) for cell in set(cells)}
-    return _guarded(list(map(texts.__getitem__, cells)))
+        return arrays.float_texts(_floats(cells))
+    return _of_each(
+        cells, lambda all_: _csv_cells([*map(_sentences, all_)] if kind is list else all_)
+    )
 
 
-def _guarded(texts: Sequence[str]) -> Sequence[str]:
-    """The texts, with an apostrophe before each that a spreadsheet would run as a formula."""
-    joined = "".join(texts)
-    if not any(sign in joined for sign in FORMULA_SIGNS):
+def _sentences(warnings: Sequence[str] | None) -> str:
+    return " ".join(warnings or ())
+
+
+def _floats(cells: Cells) -> Any:
+    return cells if isinstance(cells, np.ndarray) else np.array(plain(cells), np.float64)
+
+
+def _of_each(cells: Cells, encode: Callable[[list[Any]], Array]) -> Array:
+    """What `encode` makes of the different values and of None, for each row."""
+    own = coded(cells)
+    values = [*plain(own.values), None]
+    return encode(values).take(np.where(own.codes == NULL, len(values) - 1, own.codes))
+
+
+def _csv_cells(cells: Held) -> Array:
+    texts = arrays.texts_of(cells)
+    if arrays.is_numeric(cells) and b"inf" not in arrays.content(texts):
         return texts
-    suspects = filter(FORMULA.match, set(texts))
-    guards = {text: f"'{text}" for text in suspects if not readings(text.strip())}
-    return list(map(guards.get, texts, texts)) if guards else texts
+    content = arrays.content(texts := _guarded(texts))
+    if not any(byte in content for byte in _NEED_QUOTES):
+        return texts
+    quoted = _joined('"', pc.replace_substring(texts, '"', '""'), '"')
+    return pc.if_else(pc.match_substring_regex(texts, f"[{_NEED_QUOTES.decode()}]"), quoted, texts)
+
+
+def _guarded(texts: Array) -> Array:
+    """The texts, with an apostrophe before each that a spreadsheet would run as a formula."""
+    if not (starts := arrays.starts_with_any(texts, _FORMULA_STARTS)).any():
+        return texts
+    suspects = arrays.where(texts, starts)
+    if bare := BareNumbers.of(suspects):
+        suspects = arrays.where(suspects, np.isnan(bare.numbers))
+    formulas = filter(FORMULA.match, suspects.drop_null().unique().to_pylist())
+    if not (guarded := [text for text in formulas if not readings(text.strip())]):
+        return texts
+    return pc.if_else(pc.is_in(texts, pa.array(guarded)), _joined("'", texts), texts)
 
 
 @contextmanager
-def _json_lines(file: IO[bytes], source: Source, added: Mapping[str, type]) -> Iterator[Write]:
-    names = [*source.names, *added]
+def _json_lines(file: IO[bytes], source: Source, added: Mapping[str, type]) -> Iterator[Writer]:
+    names = [orjson.dumps(name).decode() for name in (*source.names, *added)]
+    keys = [f"{',' if position else '{'}{name}:" for position, name in enumerate(names)]
 
-    def write(chunk: Chunk, answers: Sequence[Sequence[Any]]) -> None:
-        own = chunk.columns if source.separator else map(_json_value, chunk.columns)
-        rows = (dict(zip(names, row, strict=True)) for row in zip(*own, *answers, strict=True))
-        file.writelines(orjson.dumps(row, option=orjson.OPT_APPEND_NEWLINE) for row in rows)
+    def encode(chunk: Chunk, answers: Sequence[Cells]) -> bytes:
+        columns = [*map(_json_cells, chunk.columns), *map(_json_answers, answers, added.values())]
+        return _lines([*chain.from_iterable(zip(keys, columns, strict=True)), "}"], "")
 
-    yield write
+    yield Writer(encode, file.write)
+
+
+def _json_answers(cells: Cells, kind: type) -> Array:
+    if kind is float:
+        return arrays.float_texts(_floats(cells), b"null")
+    return _of_each(cells, _json_texts)
+
+
+def _json_cells(cells: Held) -> Array:
+    if arrays.is_text(cells):
+        content = arrays.content(cells)
+        if len(content.translate(None, _NEED_ESCAPES)) == len(content):
+            return pc.binary_join_element_wise('"', cells, '"', "").fill_null("null")
+    elif arrays.is_numeric(cells) and b"inf" not in arrays.content(texts := arrays.texts_of(cells)):
+        return pc.if_else(pc.is_null(cells, nan_is_null=True), "null", texts)
+    return _of_each(arrays.distinct(cells), _json_texts)
+
+
+def _json_texts(values: list[Any]) -> Array:
+    return pa.array([orjson.dumps(_json_value(value)) for value in values], pa.string())
 
 
 def _json_value(cell: Any) -> Any:
@@ -104,11 +179,29 @@ def _json_value(cell: Any) -> Any:
     return as_text(cell)
 
 
-def _parquet(file: IO[bytes], source: Source, added: Mapping[str, type]) -> Any:
-    # pyarrow takes long to load, and the other formats do not need it.
-    from fitserve.tables.parquet import parquet_writer
+@contextmanager
+def _parquet(file: IO[bytes], source: Source, added: Mapping[str, type]) -> Iterator[Writer]:
+    # Its writer takes a while to load, and the other formats do not need it.
+    from fitserve.tables.parquet import own_arrays, own_types, row_groups
 
-    return parquet_writer(file, source, added)
+    types = own_types(source)
+    fields = zip(
+        [*source.names, *added], [*types, *map(ADDED_TYPES.get, added.values())], strict=True
+    )
+    schema = pa.schema(fields)
+
+    def encode(chunk: Chunk, answers: Sequence[Cells]) -> Any:
+        columns = [*own_arrays(chunk, types), *map(answer_array, answers, added.values())]
+        return pa.record_batch(columns, schema=schema)
+
+    with row_groups(file, schema) as write:
+        yield Writer(encode, write)
+
+
+def answer_array(cells: Cells, kind: type) -> Array:
+    if kind is float:
+        return pa.array(_floats(cells), from_pandas=True)
+    return _of_each(cells, lambda values: pa.array(values, ADDED_TYPES[kind]))
 
 
 _FORMATS = {".csv": _csv, ".parquet": _parquet, ".jsonl": _json_lines, ".ndjson": _json_lines}
@@ -135,8 +228,8 @@ def check_destination(location: str | Path, out: Path | None) -> None:
 
 
 @contextmanager
-def writer(out: Path | None, source: Source, added: Mapping[str, type]) -> Iterator[Write]:
-    """Gives a function that writes a chunk and its added columns. Without `out`, it prints CSV.
+def writer(out: Path | None, source: Source, added: Mapping[str, type]) -> Iterator[Writer]:
+    """Without `out`, it prints CSV.
 
     `out` appears whole when the block ends, or is left as it was if the block fails.
     """

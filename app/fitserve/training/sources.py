@@ -29,7 +29,7 @@ def load(
     """The table, and the SHA-256 of what it was read from. A frame stands in for the recipe's."""
     if data.sklearn:
         table = _bundled(data.sklearn)
-        digest = hashlib.sha256(json.dumps(table.columns).encode()).hexdigest()
+        digest = hashlib.sha256(json.dumps(table.columns, default=list).encode()).hexdigest()
     else:
         location = _location(data, progress) if frame is None else frame
         options = ReadOptions(**data.model_dump(include=set(ReadOptions.model_fields)))

@@ -1,0 +1,270 @@
+"""A column as a reader holds it, and what can be done to all of its cells at once.
+
+It is an Arrow array of texts, numbers, booleans or moments. Only values of mixed or nested types
+stay in a list.
+"""
+
+import sys
+from collections.abc import Sequence
+from contextlib import suppress
+from datetime import date, datetime
+from types import NoneType
+from typing import Any, TypeAlias
+
+import numpy as np
+import orjson
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from fitserve.frames import plain_values
+from fitserve.schema.cells import NULL, Coded, coded
+from fitserve.schema.columns.number import as_written
+from fitserve.schema.spellings import NUMBER
+from fitserve.tables.cells import as_text
+
+Array: TypeAlias = Any
+"""A `pyarrow.Array`, which has no annotations."""
+Held: TypeAlias = Array | list[Any]
+Mask: TypeAlias = NDArray[np.bool_]
+
+_ARROW_TYPES = {
+    str: pa.string(),
+    int: pa.int64(),
+    float: pa.float64(),
+    bool: pa.bool_(),
+    date: pa.date32(),
+}
+_MOMENT = pa.timestamp("us")
+_FIRST = np.datetime64(datetime.min)
+_DIGITS = b"0123456789"
+_MOST_TEXT = 2**31 - 1
+_TRIED_FIRST = 64
+
+
+def spare_pandas() -> None:
+    """Keep pyarrow from loading pandas, which takes longer than scoring 100,000 rows.
+
+    It looks for pandas on its first conversion, and after that only when asked for a frame.
+    """
+    if "pandas" not in sys.modules:
+        sys.modules["pandas"] = None  # type: ignore[assignment]
+        pa.array([])
+        del sys.modules["pandas"]
+
+
+def held(cells: Any) -> Held:
+    """Of Python's values, or of an array or a column of pandas' in any type."""
+    if isinstance(cells, pa.Array | pa.ChunkedArray):
+        return _of_arrow(cells)
+    if not isinstance(cells, Sequence):
+        with suppress(pa.ArrowException, UnicodeError):
+            if cells.dtype != object and _is_flat((array := pa.array(cells)).type):
+                return _of_arrow(array)
+        cells = plain_values(cells)
+    with suppress(KeyError, ValueError, OverflowError):
+        (kind,) = {*map(type, cells)} - {NoneType} or {str}
+        if kind is datetime and not any(cell and cell.tzinfo for cell in cells):
+            return pa.array(cells, _MOMENT)
+        return pa.array(cells, _ARROW_TYPES[kind])
+    return list(cells)
+
+
+def _is_flat(kind: Any) -> bool:
+    if pa.types.is_dictionary(kind):
+        return _is_flat(kind.value_type)
+    families = ("string", "large_string", "int", "uint", "halffloat", "float", "double", "bool")
+    return str(kind).startswith((*families, "date", "timestamp", "decimal"))
+
+
+def _of_arrow(array: Array) -> Held:
+    if pa.types.is_dictionary(array.type):
+        array = array.cast(array.type.value_type)
+    kind = array.type
+    with suppress(pa.ArrowInvalid):
+        if pa.types.is_timestamp(kind):
+            array = array.cast(pa.timestamp("us", kind.tz))
+        elif pa.types.is_string_view(kind) or pa.types.is_large_string(kind):
+            array = array.cast(pa.string())
+    if "[ns" in str(array.type):
+        pa.nulls(0).to_pandas()  # Only pandas' own types hold nanoseconds.
+    elif _is_flat(kind):
+        array = array.combine_chunks() if isinstance(array, pa.ChunkedArray) else array
+        if pa.types.is_floating(kind) and kind != pa.float64():
+            narrow = array.to_numpy(zero_copy_only=False)
+            return pa.array(as_written(narrow, narrow.dtype), from_pandas=True)
+        return array
+    return plain_values(array)
+
+
+def is_text(cells: Held) -> bool:
+    return not isinstance(cells, list) and cells.type in (pa.string(), pa.large_string())
+
+
+def is_numeric(cells: Held) -> bool:
+    return not isinstance(cells, list) and (
+        pa.types.is_integer(cells.type) or pa.types.is_floating(cells.type)
+    )
+
+
+def is_decimal(cells: Held) -> bool:
+    return not isinstance(cells, list) and pa.types.is_decimal(cells.type)
+
+
+def values_of(cells: Held) -> list[Any]:
+    return cells if isinstance(cells, list) else cells.to_pylist()  # type: ignore[no-any-return]
+
+
+def taken(cells: Held, rows: NDArray[Any]) -> Held:
+    return [cells[row] for row in rows.tolist()] if isinstance(cells, list) else cells.take(rows)
+
+
+def joined(parts: list[Held]) -> Held:
+    """One column of its parts, which are in a list unless all that have values have one type."""
+    if not any(isinstance(part, list) for part in parts):
+        kind, *others = {p.type for p in parts if p.null_count < len(p)} or {pa.string()}
+        if not others:
+            alike = [part if part.type == kind else pa.nulls(len(part), kind) for part in parts]
+            whole = pa.chunked_array(alike)
+            is_large = kind == pa.string() and whole.nbytes > _MOST_TEXT
+            return whole.cast(pa.large_string()) if is_large else whole
+    return [value for part in parts for value in values_of(part)]
+
+
+def encoded(cells: Held) -> tuple[NDArray[Any], Held]:
+    """Each row's position among the distinct values, and those in the order of their first rows."""
+    if isinstance(cells, list):
+        own = coded(cells)
+        return own.codes, list(own.values)
+    array = cells.dictionary_encode()
+    array = array.combine_chunks() if isinstance(array, pa.ChunkedArray) else array
+    codes = array.indices.fill_null(NULL) if array.null_count else array.indices
+    return codes.to_numpy(), array.dictionary
+
+
+def distinct(cells: Held) -> Coded:
+    """With a Python object for each different value."""
+    codes, values = encoded(cells)
+    return Coded(codes, values_of(values))
+
+
+def texts_of(cells: Held) -> Array:
+    """As a CSV file would hold them. A missing value is null or empty."""
+    if is_text(cells):
+        return cells
+    if isinstance(cells, list):
+        return _text_array([*map(as_text, cells)])
+    if pa.types.is_floating(cells.type) and not pc.any(pc.is_inf(cells)).as_py():
+        return float_texts(cells.to_numpy(zero_copy_only=False))
+    if pa.types.is_timestamp(cells.type) or pa.types.is_floating(cells.type):
+        array = cells.dictionary_encode()
+        return texts_of(values_of(array.dictionary)).take(array.indices)
+    return cells.cast(pa.string())
+
+
+def _text_array(texts: list[str]) -> Array:
+    try:
+        return pa.array(texts, pa.string())
+    except UnicodeError:
+        return pa.array([text.encode(errors="backslashreplace") for text in texts], pa.string())
+
+
+def float_texts(numbers: NDArray[np.float64], missing: bytes = b"") -> Array:
+    """orjson gives the same digits as `repr`, many times sooner."""
+    digits = orjson.dumps(np.ascontiguousarray(numbers), option=orjson.OPT_SERIALIZE_NUMPY)
+    joined = pa.array([digits[1:-1].replace(b"null", missing)], pa.string())
+    return pc.split_pattern(joined, ",").flatten()[: len(numbers)]
+
+
+def _bytes_of(texts: Array) -> tuple[NDArray[Any], NDArray[np.uint8]]:
+    """Where each text starts and the last one ends, and the bytes that those positions are in."""
+    _, offsets, data = texts.buffers()
+    width = np.int32 if texts.type == pa.string() else np.int64
+    edges = np.frombuffer(offsets, width, texts.offset + len(texts) + 1)[texts.offset :]
+    return edges, np.frombuffer(data or b"\0", np.uint8)
+
+
+def content(texts: Array) -> bytes:
+    """The texts end to end, in which a character is found far sooner than by a test of each."""
+    edges, data = _bytes_of(texts)
+    return data[edges[0] : edges[-1]].tobytes()
+
+
+def fingerprint(cells: Held) -> bytes:
+    """Bytes that differ if any cell does."""
+    if is_numeric(cells):
+        return bytes(cells.to_numpy(zero_copy_only=False).tobytes())
+    texts = texts_of(cells).fill_null("")
+    return bytes(np.diff(_bytes_of(texts)[0]).tobytes() + content(texts))
+
+
+def starts_with_any(texts: Array, firsts: bytes) -> Mask:
+    edges, data = _bytes_of(texts)
+    return _among(data.take(edges[:-1], mode="clip"), firsts) & (edges[1:] > edges[:-1])
+
+
+def _ends_with_any(texts: Array, lasts: bytes) -> Mask:
+    edges, data = _bytes_of(texts)
+    return _among(data.take(edges[1:] - 1, mode="clip"), lasts) & (edges[1:] > edges[:-1])
+
+
+def _among(found: NDArray[np.uint8], wanted: bytes) -> Mask:
+    table = np.zeros(256, bool)
+    table[np.frombuffer(wanted, np.uint8)] = True
+    return table.take(found)
+
+
+def matching(texts: Array, pattern: str) -> Mask:
+    """Which of the texts the pattern matches whole."""
+    return mask_of(pc.match_substring_regex(texts, f"^(?:{pattern})$"))
+
+
+def mask_of(truths: Array) -> Mask:
+    return np.asarray(truths.fill_null(False).to_numpy(zero_copy_only=False))
+
+
+def where(cells: Array, mask: Mask) -> Array:
+    return cells if mask.all() else cells.filter(pa.array(mask))
+
+
+def numbers_in(cells: Array) -> NDArray[np.float64]:
+    """Each cell's number, if it is a finite one that is stored as such or spelt plainly, or NaN."""
+    if is_decimal(cells):
+        cells = texts_of(cells)  # Arrow's own cast may miss the nearest float.
+    if is_numeric(cells):
+        numbers = np.asarray(cells.to_numpy(zero_copy_only=False), np.float64)
+    elif not is_text(cells):
+        numbers = np.full(len(cells), np.nan)
+    else:
+        try:
+            numbers = _parsed(cells, _ends_with_any(cells, _DIGITS + b"."), pa.float64())
+        except pa.ArrowInvalid:
+            numbers = _parsed(cells, matching(cells, NUMBER.pattern), pa.float64())
+    return np.where(infinite, np.nan, numbers) if (infinite := np.isinf(numbers)).any() else numbers
+
+
+def moments_in(cells: Array) -> NDArray[np.datetime64] | None:
+    """Moments with no zone, stored as such or in ISO 8601, with NaT for a word such as NA.
+
+    None if any cell could be another kind of date.
+    """
+    with suppress(pa.ArrowInvalid):
+        if is_text(cells):
+            moments = _parsed(cells, _ends_with_any(cells, _DIGITS), _MOMENT)
+            others = where(cells, np.isnat(moments))
+            is_plain = not (matching(others, "(?s).*[0-9].*").any() or (moments < _FIRST).any())
+            return moments if is_plain else None
+        if pa.types.is_date(cells.type) or cells.type == _MOMENT:
+            return np.asarray(cells.cast(_MOMENT).to_numpy(zero_copy_only=False))
+    return None
+
+
+def _parsed(texts: Array, mask: Mask, kind: Any) -> NDArray[Any]:
+    chosen = where(texts, mask)
+    chosen[:_TRIED_FIRST].cast(kind)  # A cast that fails goes on to the end, and slowly.
+    values: NDArray[Any] = chosen.cast(kind).to_numpy(zero_copy_only=False)
+    if len(values) == len(texts):
+        return values
+    whole = np.full(len(texts), None, values.dtype)
+    whole[mask] = values
+    return whole
