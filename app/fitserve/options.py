@@ -192,6 +192,7 @@ class ImportOptions(TableOptions):
         "NUMBER|COLUMN",
         once="Part those of several classes by commas.",
     )
+    exposure: str | None = option(_EXPOSURE, "COLUMN")
     codes: Repeatable = option(
         "A column that the model got as codes 0, 1, …, and its categories in their order.",
         "COLUMN[=A,B]",

@@ -2,7 +2,7 @@
 
 import zlib
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -24,6 +24,7 @@ from fitserve.store.manifest import RANDOM, Validation
 from fitserve.tables.opening import open_table
 from fitserve.tables.options import ReadOptions
 from fitserve.tables.source import Chunk
+from fitserve.tasks import Regression
 from fitserve.tasks.metrics import Floats, Integers, Scored
 
 MAX_SLICES = 200
@@ -40,6 +41,8 @@ class Evaluation:
     """What the intervals allow for."""
     drift: tuple[list[Drift], Drift] | None
     """Of the columns and the predictions, from the first version's profile if it has one."""
+    weight: str | None = None
+    """The file's column by which each row counted."""
 
 
 def evaluate_file(
@@ -50,14 +53,17 @@ def evaluate_file(
     *,
     target: str | None = None,
     by: str | None = None,
+    weight: str | None = None,
 ) -> Evaluation:
-    """`target` names the labels' column, where the versions do not or the file differs."""
+    """`target` and `weight` name their columns, where the versions do not or the file differs."""
     source = open_table(location, reading, models[0].schema.names)
     validators = [ChunkValidator(source, model.manifest, reading) for model in models]
     file = LabelledFile(source, [model.subject for model in models], target)
     tallies = _Tallies(file, models, file.column(by) if by else None)
+    trained = (find_column(m.manifest.weight, source.names) for m in models if m.manifest.weight)
+    weight = file.column(weight) if weight else next(filter(None, trained), None)
     profile, rows, counted = models[0].subject.profile, 0, 0
-    bins = np.zeros(profile.size if profile else 0, np.intp)
+    bins = np.zeros(profile.size if profile else 0)
     for chunk in source.chunks():
         batches = [validator.check(chunk, options.fill) for validator in validators]
         predictions = [
@@ -65,19 +71,51 @@ def evaluate_file(
             for model, batch in zip(models, batches, strict=True)
         ]
         answered = _answered(file, chunk, batches, predictions)
-        rows += tallies.add(chunk, answered, batches, predictions) if file.target else len(answered)
+        weights = _weights(file, chunk, weight) if weight else None
+        answered = answered if weights is None else answered[weights[answered] > 0]
+        if file.target:
+            rows += tallies.add(chunk, answered, batches, predictions, weights)
+        else:
+            rows += len(answered)
         if profile and len(answered):
-            columns = [values[answered] for values in batches[0].columns]
-            answers = np.asarray(predictions[0].answers)[answered]
-            bins += profile.count(columns, models[0].task.decide(answers, models[0].decision))
+            drawn, each = _by_weight(answered, weights)
+            columns = [values[drawn] for values in batches[0].columns]
+            answers = np.asarray(predictions[0].answers)[drawn]
+            decided = models[0].task.decide(answers, models[0].decision)
+            bins += each * profile.count(columns, decided)
             counted += len(answered)
     if not rows:
         reasons = "".join(f" See {first}" for first in file.first.values())
         raise BadTable(f"{source.title} has no row that can be scored.{reasons}")
     largest_first = sorted(tallies.slices.values(), key=lambda each: -each[1].rows)
     slices = {value: tally.comparison() for value, tally in largest_first}
-    drift = measure_drift(profile, bins, counted) if profile else None
-    return Evaluation(file, rows, tallies.whole.comparison(), slices, tallies.validation, drift)
+    drift = None
+    if profile:
+        mean_weight = bins[: len(profile.columns[0].histograms[0].bins)].sum() / counted
+        drift = measure_drift(profile, np.rint(bins / mean_weight).astype(np.intp), counted)
+    whole = tallies.whole.comparison()
+    return Evaluation(file, rows, whole, slices, tallies.validation, drift, weight)
+
+
+def _weights(file: LabelledFile, chunk: Chunk, name: str) -> Floats:
+    weights = Regression().reader().read(file._plain_numbers(chunk, name))
+    for row in np.flatnonzero(~(weights >= 0)).tolist():
+        if row not in chunk.faults:
+            raise BadTable(
+                f"The weight {quoted(name)} is {quoted(file.cells(chunk, name)[row])} at "
+                f"{file.source.unit} {chunk.lines[row]}. It must be a number that is 0 or more. "
+                "Mend or remove such rows."
+            )
+    return weights
+
+
+def _by_weight(rows: Integers, weights: Floats | None) -> tuple[Integers, float]:
+    """As many rows, each drawn in proportion to its weight, and the weight that one stands for."""
+    if weights is None:
+        return rows, 1
+    ends = weights[rows].cumsum()
+    each = ends[-1] / len(rows)
+    return rows[np.searchsorted(ends, (np.arange(len(rows)) + 0.5) * each)], each
 
 
 def _answered(
@@ -102,12 +140,26 @@ class _Tallies:
         self.slices: dict[str, tuple[str, Tally]] = {}
 
     def add(
-        self, chunk: Chunk, rows: Integers, batches: list[Batch], predictions: list[Prediction]
+        self,
+        chunk: Chunk,
+        rows: Integers,
+        batches: list[Batch],
+        predictions: list[Prediction],
+        weights: Floats | None,
     ) -> int:
         """Counts in those of the rows that have a label, and returns how many they are."""
         truth = self._file.truth(chunk, rows)
         rows = rows[np.isfinite(truth[rows])]
-        scored = [self._scored(prediction, truth, rows) for prediction in predictions]
+        exposures = (
+            batch.columns[model.schema.names.index(name)][rows]
+            for model, batch in zip(self._models, batches, strict=True)
+            if (name := model.manifest.exposure) in model.schema.names
+        )
+        shared: dict[str, Any] = {
+            "weights": None if weights is None else weights[rows],
+            "exposures": next(exposures, None),
+        }
+        scored = [replace(self._scored(each, truth, rows), **shared) for each in predictions]
         keys = self._keys(chunk, rows, batches)
         self.whole.add(scored, keys)
         for tally, own in self._by_slice(chunk, rows):

@@ -33,6 +33,12 @@ def evaluate(
             metavar="COLUMN", help="The column of labels. By default, the model's target."
         ),
     ] = None,
+    weight: Annotated[
+        str | None,
+        typer.Option(
+            metavar="COLUMN", help="How much each row counts. By default, as in training."
+        ),
+    ] = None,
     missing: Missing = "refuse",
     trust_pickles: TrustPickles = False,
     *,
@@ -51,7 +57,13 @@ def evaluate(
     opened = [folder.open(name, number) for number in dict.fromkeys(versions or ())]
     chosen = [Model(version) for version in opened or [folder.open(name)]]
     found = evaluate_file(
-        chosen, file, table.reading, Options(fill=missing == "fill"), target=target, by=by
+        chosen,
+        file,
+        table.reading,
+        Options(fill=missing == "fill"),
+        target=target,
+        by=by,
+        weight=weight,
     )
     if as_json:
         print(json.dumps(as_dict(found, chosen), indent=2), flush=True)

@@ -34,6 +34,7 @@ def as_dict(found: Evaluation, models: Sequence[Model]) -> dict[str, Any]:
     return described(found.whole) | {
         "rows": found.rows,
         "miss_cost": found.file.task.miss_cost,
+        "weight": found.weight,
         "profile": found.drift is not None,
         "drift": list(map(asdict, columns)),
         "prediction_drift": predictions and asdict(predictions),
@@ -44,6 +45,7 @@ def as_dict(found: Evaluation, models: Sequence[Model]) -> dict[str, Any]:
 
 def print_evaluation(found: Evaluation, models: Sequence[Model], by: str | None) -> None:
     rows = counted(found.rows, "row")
+    rows += f" weighted by {named(found.weight)}" if found.weight else ""
     print(f"{models[0].name} on {rows}, with 95% intervals{_allowing_for(found)}")
     if cost := found.file.task.miss_cost:
         print(f"A miss costs {cost:g}, and a false alarm 1")
@@ -90,6 +92,8 @@ def say_caveats(found: Evaluation, models: Sequence[Model]) -> None:
             "labels with --target."
         )
         return
+    if not found.weight and (weight := models[0].manifest.weight):
+        say(f"Note: {source.title} has no column {quoted(weight)}, so each row counted once.")
     trained = (model.manifest.scores.validation for model in models)
     if any(each and each.by_groups for each in trained) and not found.validation.by_groups:
         say(

@@ -5,6 +5,8 @@ import shlex
 from collections import Counter
 from collections.abc import Iterable, Iterator
 
+import numpy as np
+
 from fitserve.cli.options import DEFAULT_MODELS, say
 from fitserve.cli.printing import aligned, top_scored_lines
 from fitserve.publishing.saving import Saved
@@ -15,6 +17,7 @@ from fitserve.report.wording import (
     constraints,
     counted,
     distinct,
+    fitted_how,
     held_out_how,
     metric_name,
     named,
@@ -57,6 +60,8 @@ def _columns(saved: Saved) -> Iterator[str]:
     aim = f" to predict {named(manifest.target, 60)}" if manifest.target else ""
     rows = counted(manifest.rows, "row")
     yield f"{saved.name} version {saved.version}: {manifest.estimator}{aim}, from {rows}"
+    if fitting := fitted_how(manifest):
+        yield fitting
     yield "\nColumns"
     yield from aligned(
         [[named(c.name), c.type, named(c.summary(), 200)] for c in manifest.inputs.columns]
@@ -115,7 +120,8 @@ def _confusion(report: ModelReport) -> Iterator[str]:
     classes, held = report.task.classes, report.held_out
     if not classes or held is None:
         return
-    counts = Counter(zip(held.truth.tolist(), held.predicted.tolist(), strict=True))
+    cells = np.bincount(held.truth * len(classes) + held.predicted, held.counts)
+    counts = Counter({divmod(at, len(classes)): round(n) for at, n in enumerate(cells) if n})
     if len(classes) <= _MOST_CLASSES:
         yield "Confusion matrix (a row for each true class, a column for each predicted one)"
         rows = [

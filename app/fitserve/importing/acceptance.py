@@ -9,9 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fitserve.compiler.survey import Use
-from fitserve.errors import BadTable, Problem, quoted
+from fitserve.errors import BadTable, Problem, UsageError, quoted
 from fitserve.report.wording import counted
-from fitserve.schema.columns import CategoryColumn, Column, Remark, Schema
+from fitserve.schema.columns import CategoryColumn, Column, NumberColumn, Remark, Schema
+from fitserve.schema.spellings import find_column
 from fitserve.schema.validator import Validator
 from fitserve.scoring.steps import Columns
 from fitserve.tables.table import Table
@@ -71,6 +72,21 @@ def with_limits(
         for at, column in enumerate(columns)
     ]
     return Schema(columns=tuple(settled), ignored=schema.ignored)
+
+
+def exposure_in(schema: Schema, given: str | None) -> str | None:
+    """The input that --exposure names."""
+    return find_column(given, schema.names) if given else None
+
+
+def with_exposure(schema: Schema, given: str | None) -> Schema:
+    """The schema in which any exposure must be sent, and be above 0."""
+    name = exposure_in(schema, given)
+    rule = {"type": "number", "above": 0.0, "nullable": False, "fillable": False}
+    if name and not isinstance(schema.columns[schema.names.index(name)], NumberColumn):
+        raise UsageError(f"The --exposure {quoted(name)} does not hold numbers. Name another.")
+    columns = (own.model_copy(update=rule) if own.name == name else own for own in schema.columns)
+    return Schema(columns=tuple(columns), ignored=schema.ignored)
 
 
 def _usual(column: Column, cells: Sequence[Any]) -> Any:

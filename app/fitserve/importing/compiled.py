@@ -20,7 +20,7 @@ from fitserve.compiler.frames import Feed, Form
 from fitserve.compiler.proof import Reference, differences, pipeline_answers
 from fitserve.compiler.survey import Shown, Use, survey
 from fitserve.errors import CannotCompile, UsageError, listed
-from fitserve.importing.acceptance import Accepted, accepted, with_limits
+from fitserve.importing.acceptance import Accepted, accepted, with_exposure, with_limits
 from fitserve.importing.columns import cells_of, codes_of, column_of, own_values
 from fitserve.importing.data import Data
 from fitserve.importing.exporting import releases
@@ -80,7 +80,8 @@ def compile_model(pipeline: Any, model: Any, data: Data, options: ImportOptions)
         return False
 
     cells = {column.name: cells_of(own, column) for column in columns}
-    rows = accepted(with_limits(schema, cells, answers, typed), cells, own.table)
+    limited = with_exposure(with_limits(schema, cells, answers, typed), options.exposure)
+    rows = accepted(limited, cells, own.table)
     if feed.float32 and not own.narrow:
         _check_whole_numbers(model, feed, rows)
     read, kept = feed.values(schema, rows.columns), own.take(rows.positions)

@@ -4,15 +4,17 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from fitserve.checks import Finding
 from fitserve.compiler.boosters.booster import Booster
+from fitserve.compiler.boosters.exports import WithOffsets
 from fitserve.compiler.compile import Compiled, Proven
+from fitserve.compiler.dispatch import steps_of
 from fitserve.errors import UsageError, quoted
-from fitserve.importing.acceptance import Accepted
+from fitserve.importing.acceptance import Accepted, exposure_in
 from fitserve.importing.data import Data
 from fitserve.options import ImportOptions
 from fitserve.publishing.saving import TrainedModel
@@ -22,7 +24,7 @@ from fitserve.scoring.steps import Floats, Integers, Step
 from fitserve.store.manifest import Dropped, MLflowOutput, ModelCard, Scores
 from fitserve.tables.names import names_entity
 from fitserve.tables.table import row_key
-from fitserve.tasks import Label, Task, task_of
+from fitserve.tasks import Label, Loss, Task, task_of
 
 _LIBRARIES = {"XGB": "XGBoost", "LGBM": "LightGBM", "CatBoost": "CatBoost"}
 
@@ -53,6 +55,26 @@ class Imported:
     @cached_property
     def target(self) -> str | None:
         return self.data.heading(self.options.target)
+
+    @cached_property
+    def exposure(self) -> str | None:
+        return exposure_in(self.rows.schema, self.options.exposure)
+
+    @cached_property
+    def loss(self) -> Loss | None:
+        """That of a count or an amount, if its class or its objective shows one."""
+        saved = self.booster.saved if self.booster else {}
+        model = self.pipeline.model if isinstance(self.pipeline, WithOffsets) else self.pipeline
+        names = (
+            self.estimator,
+            getattr(steps_of(model)[-1], "loss", "") if model is not None else "",
+            saved.get("loss"),
+            saved.get("objective"),
+            *re.findall(r"\nobjective=\w+", saved.get("text", "")),
+        )
+        if self.classes or not (found := re.search("poisson|gamma|tweedie", str(names).lower())):
+            return None
+        return cast(Loss, found[0])
 
     @cached_property
     def unread(self) -> list[str]:
@@ -90,9 +112,12 @@ def described(imported: Imported, findings: Sequence[Finding]) -> TrainedModel:
         raise UsageError(f"{quoted(key)} is an input or the target, so it cannot be the --id.")
     if target and np.isfinite(labels := imported.truth(target)).all():
         truth = labels.astype(task.dtype)
+    _check_proportional(imported)
     card = ModelCard(
         task_name=task.name,
         target=target,
+        loss=imported.loss,
+        exposure=imported.exposure,
         rows=len(rows.positions),
         estimator=_in_words(imported.estimator),
         compiled=isinstance(imported.proven, Compiled),
@@ -116,6 +141,18 @@ def described(imported: Imported, findings: Sequence[Finding]) -> TrainedModel:
         libraries=imported.libraries,
         findings=[each for each in findings if each.action == "hold back"],
     )
+
+
+def _check_proportional(imported: Imported) -> None:
+    if (name := imported.exposure) is None:
+        return
+    pairs = zip(imported.rows.schema.names, imported.rows.columns, strict=True)
+    halved = imported.proven.scorer.many([own / 2 if n == name else own for n, own in pairs])
+    if not np.allclose(2 * halved, imported.answers[0], rtol=1e-6, atol=0, equal_nan=True):
+        raise UsageError(
+            f"The model reads {quoted(name)} as a feature, so its predictions cannot be "
+            "proportional to it. Fit it without that column, or leave out --exposure."
+        )
 
 
 def ignored(data: Data, names: list[str], headings: Mapping[str, str]) -> tuple[str, ...]:

@@ -54,6 +54,7 @@ class Source(NamedTuple):
     trusted: list[str]
     missing: float | None = None
     offsets: tuple[float | str, ...] = ()
+    exposure: str | None = None
 
 
 class Unopened(Exception):
@@ -81,7 +82,7 @@ def open_model(source: Source, to_compile: bool) -> Any:
             "pipeline alone, with joblib.dump(pipeline, path)."
         )
     try:
-        return as_fitted(model, source.missing, source.offsets)
+        return as_fitted(model, source.missing, source.offsets, source.exposure)
     except ValueError as error:
         raise Unopened(str(error)) from None
 

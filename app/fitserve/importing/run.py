@@ -17,6 +17,7 @@ from fitserve.checks import run_checks
 from fitserve.compiler.boosters.exports import as_estimator, as_fitted
 from fitserve.errors import CannotCompile, FitserveError, UsageError, shortened
 from fitserve.importing.checks import CHECKS
+from fitserve.importing.checks.offsets import had_base_margin
 from fitserve.importing.compiled import NotFitted, compile_model, inputs_of
 from fitserve.importing.data import Data
 from fitserve.importing.exporting import facts, self_contained
@@ -85,10 +86,15 @@ def import_pipeline(
         work = "Trying the model" if options.uncompiled else "Compiling the model and proving it"
         progress(f"{work} on {data.name}, and writing the report")
         # A model with no names takes its offsets' columns after its own.
-        if last := [data.heading(own) for own in options.offsets if isinstance(own, str)]:
+        more = (*options.offsets, options.exposure)
+        if last := [data.heading(own) for own in more if isinstance(own, str)]:
             first = [heading for heading in data.table.columns if heading not in last]
             data = data.under({str(heading): str(heading) for heading in (*first, *last)})
         imported = replace(opened.prepare(data, options), served_by=served_by)
+        if had_base_margin(imported):
+            # It takes the place of the model's own bias, as an offset of 0 does.
+            options = replace(options, offset="0")
+            return import_pipeline(model, location, options, folder, progress, promote=promote)
         trained = described(imported, run_checks(CHECKS, imported))
         origin = Origin(data.sha256, fingerprint)
         return publish(trained, folder, options.name, origin, promote=promote)
@@ -98,7 +104,7 @@ def _take(model: Any, options: ImportOptions) -> _Opened:
     if not hasattr(model, "predict"):
         raise UsageError(f"A {type(model).__name__} has no `predict`. Give a fitted model.")
     try:
-        model = as_fitted(model, options.missing, options.offsets)
+        model = as_fitted(model, options.missing, options.offsets, options.exposure)
     except ValueError as error:
         raise CannotCompile(str(error)) from None
     try:

@@ -24,7 +24,8 @@ def find_source(path: Path, options: ImportOptions) -> tuple[Source, str | None]
         served_by, path, *folders[1:] = _in_mlflow_folder(path if path.is_dir() else path.parent)
     places = [str(own.resolve()) for own in (*folders, *(f.parent for f in (path, code) if f))]
     script, trusted = str(code) if code else None, [*options.trust_type]
-    return Source(str(path), places, script, trusted, options.missing, options.offsets), served_by
+    fitting = options.missing, options.offsets, options.exposure
+    return Source(str(path), places, script, trusted, *fitting), served_by
 
 
 def find_python(python: Path) -> str:

@@ -55,8 +55,13 @@ def make_profile(
     answers: Floats,
     weights: Sequence[float],
     groups: Sequence[str | None] | None = None,
+    counts: Floats | None = None,
+    answer_counts: Floats | None = None,
 ) -> Profile:
-    """`answers` are the model's for some of the rows, best from folds that did not see them."""
+    """`answers` are the model's for some of the rows, best from folds that did not see them.
+
+    `weights` are the columns'. The `counts` are the weights of all rows and of the answered ones.
+    """
     validation = card.scores.validation
     clock = validation.time_column if validation else None
     units = None if groups is None else np.unique([g or "" for g in groups], return_inverse=True)[1]
@@ -65,7 +70,8 @@ def make_profile(
             name=column.name,
             weight=weight,
             histograms=tuple(
-                _clustered(h, values, units) for h in _histograms(column, values, clock)
+                _weighted(_clustered(h, values, units), values, counts)
+                for h in _histograms(column, values, clock)
             ),
         )
         for column, values, weight in zip(card.inputs.columns, columns, weights, strict=True)
@@ -73,6 +79,9 @@ def make_profile(
     # The predictions are taken to be as clustered as the columns that make them.
     clustering = max(1, sum(each.weight * each.histograms[0].clustering for each in profiles))
     own = _predictions(card, answers).model_copy(update={"clustering": clustering})
+    if answer_counts is not None:
+        own = _weighted(own, card.task.decide(answers, card.decision), answer_counts)
+        own = own.model_copy(update={"clustering": clustering})
     predictions = ColumnProfile(name="prediction", weight=1, histograms=(own,))
     return Profile(rows=len(columns[0]), columns=tuple(profiles), predictions=predictions)
 
@@ -83,6 +92,22 @@ def _counted(histogram: Histogram, labels: Sequence[str], places: Integers) -> H
     blurred = np.where((counts > 0) & (counts < FEWEST_ROWS), FEWEST_ROWS // 2, counts).tolist()
     bins = (Bin(label=label, rows=rows) for label, rows in zip(labels, blurred, strict=True))
     return histogram.model_copy(update={"bins": tuple(bins)})
+
+
+def _weighted(histogram: Histogram, values: NDArray[Any], weights: Floats | None) -> Histogram:
+    """Requests are like the weighted rows. Unequal weights also make those worth fewer (Kish)."""
+    if weights is None:
+        return histogram
+    places, size = histogram.places(values), len(histogram.bins)
+    weights = weights / weights.mean()
+    rows, totals = (np.bincount(places, each, size) for each in (None, weights))
+    means = np.where(rows < FEWEST_ROWS, 1, totals / rows.clip(1))
+    bins = tuple(
+        each.model_copy(update={"rows": math.ceil(round(each.rows * mean, 6))})
+        for each, mean in zip(histogram.bins, means, strict=True)
+    )
+    clustering = histogram.clustering * float(np.mean(weights**2))
+    return histogram.model_copy(update={"bins": bins, "clustering": clustering})
 
 
 def _clustered(histogram: Histogram, values: NDArray[Any], units: Integers | None) -> Histogram:

@@ -15,7 +15,7 @@ from fitserve.monitoring.subject import Answer, Subject
 from fitserve.schema.privacy import FEWEST_ROWS
 from fitserve.store.manifest import Manifest
 from fitserve.tasks import Task
-from fitserve.tasks.metrics import LOSSES, Scored
+from fitserve.tasks.metrics import LOSSES, RATIO, Scored
 
 Standing = Literal["holding", "fallen", "one_class", "unknown"]
 
@@ -29,6 +29,8 @@ _LEEWAY = 0.02
 """A change of this share of a score is none."""
 _TOLERATED = 0.3
 """A score is holding if the error has grown by less than this share."""
+_MISPRICED = 0.05
+"""Actual and expected totals that are within this share of each other agree."""
 _LUCK = 1e-6
 
 
@@ -111,6 +113,8 @@ def _standing(subject: Subject, name: str, whole: Result, *parts: Result) -> Sta
 
     Training's score is an estimate too, so a fall must also pass its spread over the folds.
     """
+    if name == RATIO:
+        return _balance(whole, *parts)
     scores, needs_proof = subject.manifest.scores, name == subject.judged_by[0] or name in LOSSES
     promise, sign = scores.metrics[name], 1 if name in LOSSES else -1
     tolerated = max(_TOLERATED * (promise if name in LOSSES else 1 - promise), _LEEWAY * promise)
@@ -123,6 +127,14 @@ def _standing(subject: Subject, name: str, whole: Result, *parts: Result) -> Sta
         return "fallen"
     seen = [sign * (each.metrics.get(name, promise) - promise) for each in (whole, *parts)]
     return "holding" if max(seen + growths(whole) * needs_proof) <= tolerated else "unknown"
+
+
+def _balance(*results: Result) -> Standing:
+    """The actual total may be too high or too low for the expected one."""
+    ends = [each.intervals.get(RATIO, (0, math.inf)) for each in results]
+    if any(low > 1 + _MISPRICED or high < 1 - _MISPRICED for low, high in ends):
+        return "fallen"
+    return "holding" if abs(results[0].metrics.get(RATIO, 0) - 1) <= _TOLERATED else "unknown"
 
 
 class _Rows:
@@ -153,7 +165,12 @@ class _Rows:
         """Where rows are tied by groups or time, neighbours are taken to err together."""
         scored = [each.take(rows) for each in self._scored]
         dependence: Dependence = "time" if self._is_dependent else None
-        return compare(scored, self._tasks, dependence).results
+        results = compare(scored, self._tasks, dependence).results
+        # D² needs a flat rate's deviance, and so the exposures, which are not read from the log.
+        for each in results:
+            for found in (each.metrics, each.intervals, each.differences):
+                found.pop("d2", None)
+        return results
 
 
 def _ends_in_a_run(classes: list[int]) -> bool:

@@ -6,7 +6,7 @@ from typing import Any
 from fitserve.monitoring.drift import FEWEST_JUDGED
 from fitserve.monitoring.state import State, TrialState
 from fitserve.report.wording import counted, named, percent
-from fitserve.tasks.metrics import LOSSES
+from fitserve.tasks.metrics import LOSSES, RATIO
 
 NO_PROFILE = "This version has no profile, so drift is not measured until it is trained again"
 
@@ -18,6 +18,7 @@ _NAMES = {
     "rmse": "the error",
     "mae": "the typical error",
     "cost": "the cost",
+    "deviance": "the deviance",
 }
 _MANY_REFUSED = 0.1
 
@@ -93,6 +94,8 @@ def _of_scores(state: State) -> str:
     if state.record != "on":
         cause = "without --record" if state.record == "off" else "while the database is away"
         return f"{name} is unknown {cause}"
+    if RATIO in live.fallen:
+        return f"the actual total has strayed to {percent(live.metrics[RATIO])} of the expected one"
     if live.fallen:
         worse = "grown" if live.fallen[0] in LOSSES else "fallen"
         return f"{'the error' if live.fallen[0] == 'mae' else _name(live.fallen[0])} has {worse}"

@@ -168,7 +168,8 @@ def _profile(report: ModelReport) -> Profile:
         rows = report.sample(_MOST_PREDICTED)
         answers = scorer.many([values[rows] for values in columns])
     weights = importances(scorer, manifest, columns).tolist()
-    return make_profile(manifest, columns, answers, weights, report.groups)
+    counts = report.weights, report.held_out.weights if report.held_out else None
+    return make_profile(manifest, columns, answers, weights, report.groups, *counts)
 
 
 def add_version(

@@ -141,6 +141,20 @@ def joined(parts: Sequence[str]) -> str:
     return " and ".join([", ".join(parts[:-1]), parts[-1]]) if len(parts) > 1 else "".join(parts)
 
 
+def fitted_how(card: ModelCard) -> str:
+    """Its loss, exposure and weights, in a sentence each."""
+    loss = str(card.loss).title() if card.loss in ("poisson", "tweedie") else card.loss
+    said = [
+        (
+            card.loss,
+            f"It minimises the {loss} {'deviance' if card.task.variance_power else 'error'}.",
+        ),
+        (card.exposure, f"Its predictions are proportional to “{named(card.exposure or '')}”."),
+        (card.weight, f"Each row counts by its “{named(card.weight or '')}”."),
+    ]
+    return " ".join(sentence for key, sentence in said if key)
+
+
 def held_out_how(scores: Scores) -> Iterator[str]:
     validation = scores.validation
     if validation is None or validation == SPLIT:

@@ -295,7 +295,7 @@ _CHECKSUMS = TypeAdapter(dict[str, str])
 _AS_SAVED = {
     *("task_name", "target", "rows", "estimator", "classes", "positive_class", "threshold", "key"),
     *("dropped", "example", "operating_points", "credit", "libraries", "created", "compiled"),
-    *("miss_cost", "threshold_rule", "increasing", "decreasing"),
+    *("miss_cost", "threshold_rule", "loss", "weight", "exposure", "increasing", "decreasing"),
 }
 
 

@@ -120,6 +120,10 @@ class Regression(Task):
         is_fair = is_lower and scored.exposures is None
         return rank_correlation(scored.truth, scored.answers[:, 0]) if is_fair else 0
 
+    def among(self, tasks: Iterable[Task], more: Iterable[Label] = ()) -> Any:
+        """Versions are compared by one deviance: that of the first which has any."""
+        return next((task for task in tasks if task.variance_power), self)
+
     def agreement(self, one: Any, other: Any) -> tuple[bool, float]:
         return abs(one - other) <= _ALIKE * max(abs(one), abs(other)), abs(one - other)
 

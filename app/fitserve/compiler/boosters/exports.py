@@ -71,7 +71,9 @@ def as_estimator(model: Any) -> Any:
     return wrap(import_module(_kind(model)[0]), model) if wrap else model
 
 
-def as_fitted(model: Any, missing: float | None, offsets: Sequence[float | str]) -> Any:
+def as_fitted(
+    model: Any, missing: float | None, offsets: Sequence[float | str], exposure: str | None = None
+) -> Any:
     """A booster, or a pipeline that ends in one, with what its file does not keep of its fitting.
 
     Raises ValueError if the model has no place for that.
@@ -84,7 +86,9 @@ def as_fitted(model: Any, missing: float | None, offsets: Sequence[float | str])
         _steps(model)[-1].missing = missing
     if offsets and name not in WRAPPERS.get(library, ()):
         raise ValueError(f"--offset is for XGBoost, LightGBM and CatBoost, and this is a {name}.")
-    return WithOffsets(model, offsets) if offsets else model
+    if exposure and len(getattr(model, "classes_", ())):
+        raise ValueError(f"--exposure is for a count or an amount, and this model is a {name}.")
+    return WithOffsets(model, offsets, exposure) if offsets or exposure else model
 
 
 class WithOffsets:

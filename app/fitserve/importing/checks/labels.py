@@ -12,6 +12,7 @@ from fitserve.errors import listed, quoted
 from fitserve.importing.checks.thresholds import LIMITS
 from fitserve.importing.imported import Imported
 from fitserve.report.wording import counted, percent, score
+from fitserve.tasks import task_of
 from fitserve.tasks.metrics import Floats, Scored, rank_correlation
 
 _INVERSES: dict[str, Callable[[Floats], Floats]] = {
@@ -61,6 +62,8 @@ def below_baseline(imported: Imported) -> Iterator[Finding]:
         if skilled and not (reckless and imported.proven.scorer.has_probabilities):
             return
         causes = _CAUSES.format("the classes were numbered or named another way")
+    elif imported.loss and task_of(None, loss=imported.loss).measure(own.scored).get("d2", 0) > 0:
+        return  # A good model of rare claims may explain none of their variance.
     elif transform := _transform(own.scored):
         causes = (
             f"It seems to have been fitted on {transform} of the target. Wrap it in scikit-learn's "

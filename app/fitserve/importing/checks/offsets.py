@@ -45,6 +45,15 @@ def missing_offset(imported: Imported) -> Iterator[Finding]:
     word, ask_file = _LIBRARIES[booster.library]
     if (began_elsewhere := ask_file(booster.saved)) is False:
         return
+    if imported.exposure:
+        if booster.library == "xgboost" and had_base_margin(imported) is None:
+            message = (
+                "nothing shows how XGBoost was given the exposure. Import it with --target and "
+                "labelled rows, or with --offset 0 if its logarithm was the `base_margin`, or with "
+                f"--offset {booster.saved['base_margin'][0]:.9g} if it was fitted on rates"
+            )
+            yield Finding("offset", message, action="hold back")
+        began_elsewhere = None  # The exposure explains that.
     labels, splits = labelled(imported), Splits.of(imported)
     advice, is_clear = "", False
     if labels and splits and imported.link in _LINKS:
@@ -56,6 +65,27 @@ def missing_offset(imported: Imported) -> Iterator[Finding]:
             f"--offset and that number, or the data's column that holds it{advice}"
         )
         yield Finding("offset", message, action="hold back")
+
+
+def had_base_margin(imported: Imported) -> bool | None:
+    """Whether XGBoost got the exposure's logarithm as an offset, and not rates. None if unknown."""
+    booster = imported.booster
+    if not (booster and booster.library == "xgboost" and imported.exposure):
+        return False
+    if imported.options.offset or imported.link != "exp":
+        return False
+    if (labels := labelled(imported)) is None:
+        return _xgboost(booster.saved)
+    margins, loss = np.log(labels.scored.predicted), _LINKS["exp"][1]
+    unbiased = margins - booster.saved["base_margin"][0]
+    as_rates, as_offset = (loss(own, labels.scored.truth) for own in (margins, unbiased))
+    if clearly_lower(as_offset, as_rates, LIMITS.standard_errors):
+        return True
+    return (
+        False
+        if clearly_lower(as_rates, as_offset, LIMITS.standard_errors)
+        else _xgboost(booster.saved)
+    )
 
 
 @np.errstate(all="ignore")
@@ -73,7 +103,12 @@ def _best_offset(imported: Imported, labels: Labelled, splits: Splits) -> tuple[
             once, twice = (loss(margins - start + times * offsets, truth) for times in (1, 2))
             # A column that leaks the labels would do better still at twice its size.
             if clearly_lower(once, shifted, errors) and once.mean() < twice.mean():
-                return f". The labels fit {words}{quoted(heading)}", True
+                advice = (
+                    f", so give --exposure {quoted(heading)}"
+                    if words and imported.link == "exp"
+                    else ""
+                )
+                return f". The labels fit {words}{quoted(heading)}{advice}", True
     size = LIMITS.shift * (truth.std() if imported.link == "identity" else 1)
     is_clear = abs(shift) > size and clearly_lower(shifted, loss(margins, truth), errors)
     advice = f". The labels fit about {start + shift:.2g}" if is_clear else ""

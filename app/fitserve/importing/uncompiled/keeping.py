@@ -10,7 +10,7 @@ from fitserve.compiler.edges import make_probes
 from fitserve.compiler.frames import unseen_among
 from fitserve.compiler.proof import differences
 from fitserve.errors import CannotCompile, InvalidInput, Problem, UsageError, listed
-from fitserve.importing.acceptance import Accepted, accepted, with_limits
+from fitserve.importing.acceptance import Accepted, accepted, with_exposure, with_limits
 from fitserve.importing.data import Data
 from fitserve.importing.exporting import Facts
 from fitserve.importing.imported import Imported, ignored
@@ -74,7 +74,7 @@ def keep_model(
     def answers(row: Columns) -> bool:
         return bool(np.isfinite(scorer.many(row)).all())
 
-    schema = with_limits(schema, convention.cells, answers, {})
+    schema = with_exposure(with_limits(schema, convention.cells, answers, {}), options.exposure)
     rows = _answered(accepted(schema, convention.cells, data.table), scorer, data)
     found, chosen = scorer.predict(rows.columns, Decision())
     _check_steady(rows.columns, found, scorer)

@@ -81,12 +81,12 @@ def with_amounts(target: Target, table: Table, recipe: Recipe) -> tuple[Target, 
     loss, shape = suited_loss(target.truth, has_exposure=exposures is not None)
     if loss == "squared":
         return replace(target, loss=loss), []
-    advice = "it is fitted by that loss. For the squared error, give --loss squared."
+    advice = f"it is fitted by the {loss} loss. For the squared error, give --loss squared."
     # A recipe that was written for the squared error goes on meaning that.
     is_pinned = not recipe.exposure and (recipe.is_settled or recipe.model.kind != "auto")
     if is_pinned:
-        advice = f"--loss {loss} may do better than the squared error that the recipe implies."
-    message = f"{quoted(target.name)} is {shape}, which the {loss} loss suits, so {advice}"
+        advice = f"--loss {loss} may suit it better than the squared error of its recipe."
+    message = f"{quoted(target.name)} is {shape}, so {advice}"
     target = replace(target, loss="squared" if is_pinned else loss)
     return target, [Finding("loss", message, target.name, evidence={"loss": loss})]
 

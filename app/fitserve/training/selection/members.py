@@ -42,15 +42,19 @@ _RARE_EVENTS = 0.3
 class Boosting(Candidate):
     """Small steps on a share of the columns. `most` is the most rounds that the budget allows."""
 
-    least_gain: ClassVar[float] = 0.002
-
     most: int = 0
+    events: float = 1.0
+    """The `share_of_events`. Where it is small, most of the loss is noise that nothing saves."""
     depth: int = 8
     by_target: bool = False
     small_leaves: bool = False
     """Whether the few rows of a rare value may have a leaf to themselves."""
     multiplies: bool = False
     """Whether the columns' effects multiply, as they tend to for counts and prices."""
+
+    @property
+    def least_gain(self) -> float:
+        return 0.002 * self.events
 
     @property
     def encoding(self) -> Encoding:
@@ -65,7 +69,7 @@ class Boosting(Candidate):
             "min_samples_leaf": int(np.clip(rows // 800, own.least_leaf_rows, 20)),
         }
         settings |= {"min_samples_leaf": 2} if self.small_leaves else {}
-        if (events := share_of_events(data)) < 1:
+        if (events := self.events) < 1:
             # A leaf with no claim would send its rate towards 0.
             least = min(settings["min_samples_leaf"] / events, rows / 50)
             settings["min_samples_leaf"] = max(settings["min_samples_leaf"], round(least))
@@ -259,6 +263,7 @@ def _boosting(
             features,
             model.model_copy(update=settings),
             most=most,
+            events=share_of_events(data),
             depth=round(_DEPTH_A_DOUBLING * np.log2(leaves)) + 2 * is_fine,
             by_target=leaves == large,
             small_leaves=leaves == large and is_sparse,

@@ -8,13 +8,14 @@ const { aside, code, endOf, folded, legend, moment, paragraph, section, shape, s
 
 const TITLE = "Real scores";
 const TONES = { live: "up", shadow: "down", canary: "down", earlier: "other" };
-const LOSSES = ["cost", "mae", "rmse"];
+const LOSSES = ["cost", "deviance", "mae", "rmse"];
+const RATIO = "actual_to_expected";
 
 export function scoresSection(state, model) {
   const [live] = state.versions;
   const scored = [...state.versions, ...state.earlier].filter(({ scored }) => scored);
   if (!scored.length) return section(TITLE, paragraph(...whyUnscored(state)));
-  const plotted = [...new Set([state.judged_by[0], ...live.fallen])];
+  const plotted = [...new Set([state.judged_by[0], ...state.judged_by.filter((key) => key === RATIO), ...live.fallen])];
   const rows = known(scored).map((key) => [
     element("span", {}, METRICS[key].name, " ", element("span", { className: "aside meaning" }, METRICS[key].meaning)),
     key in live.promised ? METRICS[key].written(live.promised[key]) : "–",
@@ -83,7 +84,8 @@ function overTime(key, versions, promise) {
   const periods = lines.flatMap((line) => line.periods);
   const promises = promise === undefined ? [] : [promise];
   const values = [...promises, ...periods.flatMap(({ metrics, intervals }) => [metrics[key], ...(intervals[key] ?? [])])];
-  const heading = `${name} over time (${LOSSES.includes(key) ? "lower" : "higher"} is better)`;
+  const aim = key === RATIO ? "1 is right" : `${LOSSES.includes(key) ? "lower" : "higher"} is better`;
+  const heading = `${name} over time (${aim})`;
   const [from, to] = [Math.min(...periods.map(startOf)), Math.max(...periods.map(endOf))];
   const plot = parts.timePlot({ title: heading, from, to, values, written }, (x, y) => [
     ...promises.map((level) => segment("promise", [0, y(level)], [100, y(level)])),

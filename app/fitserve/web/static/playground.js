@@ -64,7 +64,8 @@ function open(described, query) {
 
 function showScores() {
   const tuned = model.threshold !== null && model.threshold !== 0.5;
-  const wanted = tuned ? ["cost", "recall", "precision", "roc_auc"] : ["accuracy", "f1", "roc_auc", "mae", "r2"];
+  const errors = "deviance" in model.metrics ? ["deviance", "actual_to_expected"] : ["mae", "r2"];
+  const wanted = tuned ? ["cost", "recall", "precision", "roc_auc"] : ["accuracy", "f1", "roc_auc", ...errors];
   const keys = wanted.filter((key) => key in model.metrics);
   const figures = keys.map((key) => {
     const { name, meaning, written } = METRICS[key];

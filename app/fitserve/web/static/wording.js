@@ -14,6 +14,8 @@ export const METRICS = {
   f1: { name: "F1", meaning: "recall and precision in one", written: fraction },
   roc_auc: { name: "ROC AUC", meaning: "how well it ranks rows", written: fraction },
   average_precision: { name: "Average precision", meaning: "how well it ranks the rare class", written: fraction },
+  deviance: { name: "Deviance", meaning: "error of a count or an amount", written: ownScale },
+  actual_to_expected: { name: "Actual / expected", meaning: "outcomes over predictions, in total", written: fraction },
   r2: { name: "R²", meaning: "variance that it explains", written: fraction },
   mae: { name: "MAE", meaning: "mean size of its errors", written: ownScale },
   rmse: { name: "RMSE", meaning: "error, with large ones weighing more", written: ownScale },
