@@ -11,15 +11,13 @@ from fitserve.cli.options import DEFAULT_MODELS, Models, Name, say, with_options
 from fitserve.errors import UsageError, quoted
 from fitserve.options import TableOptions
 
-Record = Annotated[
-    str,
-    typer.Option(
-        "--record",
-        metavar="PATH_OR_URL",
-        envvar="FITSERVE_RECORD",
-        help="The SQLite file or PostgreSQL database that the server records to.",
-    ),
-]
+RECORD = typer.Option(
+    "--record",
+    metavar="PATH_OR_URL",
+    envvar="FITSERVE_RECORD",
+    help="The SQLite file or PostgreSQL database that the server records to.",
+)
+Record = Annotated[str, RECORD]
 
 
 def monitor(

@@ -108,6 +108,29 @@ class Scores(_Record):
     top_scored: tuple[TopScored, ...] = ()
 
 
+class TestScores(_Record):
+    """How a version did on the rows of `--test`, beside the one that was live. Few give none."""
+
+    sha256: str = ""
+    rows: int
+    seen: int = Field(0, description="Rows left out since a version may have been made from them.")
+    unscored: int = Field(0, description="Rows that a version refused, or that had no label.")
+    metrics: dict[str, float] = {}
+    intervals: dict[str, tuple[float, float]] = {}
+    baseline: dict[str, float] = {}
+    live: int | None = Field(None, description="The version that it was compared with, if any.")
+    live_metrics: dict[str, float] = {}
+    differences: dict[str, tuple[float, float]] = Field({}, description="Less the live version's.")
+
+
+class Protected(_Record):
+    """A column that is no feature, and for whose groups results are reported."""
+
+    name: str
+    edges: tuple[float, ...] = Field((), description="Where its bands begin, if it is numeric.")
+    proxies: dict[str, float] = Field({}, description="The inputs tied to it, by Cramér's V.")
+
+
 class OperatingPoint(_Record):
     """What a two-class model gives at one threshold, on held-out rows."""
 
@@ -142,6 +165,7 @@ class ModelCard(_Record):
     inputs: Schema
     key: str | None = Field(None, description="The ignored column that callers send to name a row.")
     dropped: tuple[Dropped, ...] = ()
+    protected: tuple[Protected, ...] = ()
     increasing: tuple[str, ...] = Field((), description="The answer never falls as these rise.")
     decreasing: tuple[str, ...] = Field((), description="It never rises as these do.")
     classes: tuple[Label, ...] | None = None
@@ -152,6 +176,7 @@ class ModelCard(_Record):
     miss_cost: float | None = Field(None, description="Of a missed positive, in false alarms.")
     operating_points: tuple[OperatingPoint, ...] = ()
     scores: Scores
+    test: TestScores | None = None
     example: dict[str, Any] = Field({}, description="A request. Saving makes one up if need be.")
     credit: str | None = Field(None, description="Who made the data.")
     mlflow_output: MLflowOutput | None = Field(

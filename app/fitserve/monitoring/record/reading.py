@@ -1,9 +1,9 @@
 """Reads the prediction log: counts and labelled rows for the monitor, and rows for `history`."""
 
-import json
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
+from json import loads
+from typing import Any, NamedTuple
 
 from sqlalchemy import ColumnElement, Connection, func, literal, select, union
 
@@ -13,6 +13,7 @@ from fitserve.monitoring.record.entries import first_id, key_text
 from fitserve.monitoring.record.schema import counts, predictions
 from fitserve.monitoring.scores import Labelled
 from fitserve.monitoring.state import Lineup, State, state_of
+from fitserve.monitoring.subject import Answer, Subject
 
 _PAGE = 1000
 
@@ -64,6 +65,37 @@ class _RecordSource:
         return Counts.total(Counts.read(*part) for part in json_values(self._connection, lines))
 
 
+class Paired(NamedTuple):
+    """A row with an outcome, and the answers of the live version and of the one on trial."""
+
+    id: str
+    key: str | None
+    inputs: dict[str, Any]
+    actual: Any
+    answers: tuple[Answer, Answer]
+
+
+def paired_rows(
+    database: Database, live: Subject, tried: Subject, *, is_canary: bool
+) -> Iterator[list[Paired]]:
+    """In the order of time, a page at once. The live version is a canary's shadow."""
+    table, (answering, shadow) = predictions.c, (tried, live) if is_canary else (live, tried)
+    answers = [table.answer, table.shadow_answer][:: -1 if is_canary else 1]
+    rows = select(table.id, table.key, table.inputs, table.actual, *answers).where(
+        table.model == live.name,
+        table.digest == answering.digest,
+        table.shadow_digest == shadow.digest,
+        table.actual.is_not(None),
+    )
+    with database.reading() as connection:
+        found = connection.execution_options(yield_per=_PAGE).execute(rows.order_by(table.id))
+        for page in found.partitions():
+            yield [
+                Paired(row, key, loads(inputs), loads(actual), (loads(theirs), loads(ours)))
+                for row, key, inputs, actual, theirs, ours in page
+            ]
+
+
 @dataclass(frozen=True, slots=True)
 class Recorded:
     id: str
@@ -93,7 +125,5 @@ def recorded_rows(
             ).all()
         if not page:
             return
-        yield [
-            Recorded(*row[:3], *(json.loads(text or "null") for text in row[3:])) for row in page
-        ]
+        yield [Recorded(*row[:3], *(loads(text or "null") for text in row[3:])) for row in page]
         last = page[-1].id

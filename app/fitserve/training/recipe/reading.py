@@ -28,15 +28,16 @@ _CHOSEN = """
 
 
 def read_recipe(path: StoredPath) -> dict[str, Any]:
-    """A recipe file's keys, unchecked, with the data's path taken from the file's own folder."""
+    """A recipe file's keys, unchecked, with its tables' paths taken from the file's own folder."""
     try:
         keys = tomllib.loads(path.read_bytes().decode("utf-8-sig"))
     except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
         raise UsageError(f"{path} is not valid TOML: {error}.") from None
-    data = keys.get("data")
+    data, home = keys.get("data"), path.parent if isinstance(path, Path) else Path()
     if isinstance(data, dict) and isinstance(data.get("path"), str) and is_named(data["path"]):
-        home = path.parent if isinstance(path, Path) else Path()
         data["path"] = home / Path(data["path"]).expanduser()
+    if (test := keys.get("test")) and isinstance(test, str) and is_named(test):
+        keys["test"] = str(home / Path(test).expanduser())
     return keys
 
 
@@ -55,6 +56,8 @@ def recorded(recipe: Recipe, chosen: tuple[FeatureSettings, ModelSettings] | Non
     keys = recipe.given()
     if recipe.data.path and is_named(recipe.data.path):
         keys["data"]["path"] = str(recipe.data.path.resolve())
+    if keys.pop("test", None) and is_named(recipe.test):  # A pipe cannot be read again.
+        keys = {"test": str(Path(recipe.test).resolve()), **keys}
     if recipe.example:
         keys["example"] = recipe.example
     text = _HEAD + tomli_w.dumps(keys)

@@ -50,6 +50,7 @@ ROLES = (
     Role("exposure", "the --exposure", "yes", keeps=True),
     Role("group", "the --group", "if kept", validates=True),
     Role("time", "the --time", "yes", validates=True, keyword=ROW_ORDER),
+    Role("protected", "--protected", "never", many=True, may_be_absent=True),
     Role("drop", "dropped", "never", many=True, may_be_absent=True),
     Role("increasing", "--increasing", "yes", many=True, keeps=True),
     Role("decreasing", "--decreasing", "yes", many=True, keeps=True),

@@ -179,11 +179,13 @@ class Recipe(_Section):
     id: str | None = None
     group: str | None = None
     time: str | None = None
+    protected: tuple[str, ...] = ()
     independent: bool = False
     increasing: tuple[str, ...] = ()
     decreasing: tuple[str, ...] = ()
     keep_outliers: bool = False
     effort: Effort = "normal"
+    test: str = ""
     data: Data
     rows: Rows = Rows()
     labels: dict[str, Label] = {}
