@@ -12,3 +12,4 @@ class Keywords(TypedDict, total=False):
     top: int | None
     min_probability: float | None
     reasons: int | None
+    method: Literal["shap"] | None

@@ -30,6 +30,9 @@ def answer_columns(model: Model, options: Options) -> dict[str, type]:
     if options.reasons:
         count = min(options.reasons, len(model.schema.columns))
         columns |= ranked_columns("reason", "contribution", count)
+    elif options.method:
+        contributions = (f"contribution_{name}" for name in model.schema.names)
+        columns |= dict.fromkeys(["score", "baseline", *contributions], float)
     return columns | {"warnings": list, "error": str}
 
 
@@ -53,6 +56,9 @@ def answers(
         columns.extend(np.transpose(prediction.answers).tolist())
     if options.top or options.reasons:
         columns.extend(_ranked(prediction))
+    if options.method and not options.reasons and prediction.explained:
+        _, why = prediction.explained
+        columns.extend(own.tolist() for own in (why.score, why.baseline, *why.contributions.T))
     columns.append(list(map(prediction.warnings.get, rows)))
     for column in columns:
         for row in errors:
@@ -61,7 +67,7 @@ def answers(
 
 
 def _operation(options: Options) -> Operation:
-    return "explain" if options.reasons else "predict"
+    return "explain" if options.reasons or options.method else "predict"
 
 
 def _ranked(prediction: Prediction) -> list[list[Any]]:

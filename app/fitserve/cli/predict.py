@@ -2,7 +2,7 @@
 
 import gc
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
@@ -58,6 +58,10 @@ def predict(
         int | None,
         typer.Option(metavar="N", help="Add the N columns that speak most for the prediction."),
     ] = None,
+    method: Annotated[
+        Literal["shap"] | None,
+        typer.Option(help="Add each column's exact SHAP value, or with --reasons go by those."),
+    ] = None,
     trust_pickles: TrustPickles = False,
     *,
     table: TableOptions,
@@ -74,7 +78,7 @@ def predict(
 
     fill = "fill" if missing == "fill" else None
     try:
-        options = Options.read(threshold, fill, interval, top, min_probability, reasons)
+        options = Options.read(threshold, fill, interval, top, min_probability, reasons, method)
     except InvalidOption as error:
         [problem] = error.problems
         raise UsageError(f"{flag(str(problem.field))}: {problem.message}") from None

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from fitserve.scoring.nodes import breadth_first
+from fitserve.scoring.nodes import breadth_first, left_shares
 from fitserve.scoring.steps import Floats
 from fitserve.scoring.trees import Trees
 
@@ -16,7 +16,8 @@ class Tree:
     """An entry for each node, with the meanings of `Trees`. The first node is the root.
 
     A leaf's `left` is -1, and only its `value` and its `weight` in the training rows count.
-    `subsets` holds, for each split on categories, the positions that go left.
+    A library may have kept no weights. `subsets` holds, for each split on categories, the positions
+    that go left.
     """
 
     input: Any
@@ -42,12 +43,13 @@ def joined(outputs: Sequence[Sequence[Tree]], bias: Any, **options: Any) -> Tree
     left, right = (gathered(side, np.int64) + roots.repeat(sizes) for side in ("left", "right"))
     levels = breadth_first(roots, is_split, left, right)
     value = gathered("value", np.float64).reshape(len(left), -1)
-    weight = gathered("weight", np.float64)
+    weights = [np.ones(len(tree.left)) if tree.weight is None else tree.weight for tree in trees]
+    weight = np.concatenate(weights, dtype=np.float64)
     for level in reversed(levels):
         splits = level[is_split[level]]
         first, second = left[splits], right[splits]
         weight[splits] = weight[first] + weight[second]
-        share = (weight[first] / np.maximum(weight[splits], 1e-300))[:, None]
+        share = left_shares(weight[first], weight[second])[:, None]
         value[splits] = share * value[first] + (1 - share) * value[second]
 
     kept = np.concatenate(levels)
@@ -72,6 +74,7 @@ def joined(outputs: Sequence[Sequence[Tree]], bias: Any, **options: Any) -> Tree
         left=np.where(is_split, place[left[kept] * is_split], -1),
         right=np.where(is_split, place[right[kept] * is_split], -1),
         value=value[kept],
+        cover=None if any(tree.weight is None for tree in trees) else weight[kept],
         **options,
     )
 

@@ -87,6 +87,7 @@ class UncompiledScorer:
 
     work = math.inf
     unexplained: str | None = "It is uncompiled, so fitserve cannot see inside it."
+    lacks_shap: str | None = None
 
     def __init__(
         self, schema: Schema, calling: Calling, process: ModelProcess, decision: Decision
@@ -131,7 +132,12 @@ class UncompiledScorer:
             # A report makes up rows, and the model may fail on all of them.
             return np.full((len(columns[0]), len(self._positions) or 1), np.nan)
 
-    def explain(self, columns: Columns, predicted: Sequence[int] | Integers) -> Explanation:
+    def explaining_work(self, shap: bool) -> float:
+        return self.work
+
+    def explain(
+        self, columns: Columns, predicted: Sequence[int] | Integers, shap: bool = False
+    ) -> Explanation:
         raise ValueError(self.unexplained)
 
     def _answerable(self, columns: Columns) -> Integers:

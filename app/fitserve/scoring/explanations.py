@@ -12,7 +12,7 @@ Each step hands on all that it was handed, so the columns' credits add up.
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -80,16 +80,34 @@ def head_baselines(steps: Mapping[int, Step], rows: int) -> dict[int, Floats]:
     return {slot: np.broadcast_to(own, (rows, len(own))) for slot, own in heads.items()}
 
 
+class Crediting(Protocol):
+    """The part of a `Runner` that explains."""
+
+    @property
+    def work(self) -> float: ...
+
+    def explain(self, batch: Batch, baselines: Batch, credit: Any) -> Credits: ...
+
+
 class Explainer:
-    """Explains the vector in the slot `score`, of a plan that has so many `classes`."""
+    """Explains the vector in the slot `score`, of a plan that has so many `classes`.
+
+    `instead` holds whatever hands on a slot's credit in place of its runner.
+    """
 
     def __init__(
-        self, steps: Mapping[int, Step], runners: Mapping[int, Runner], score: int, classes: int
+        self,
+        steps: Mapping[int, Step],
+        runners: Mapping[int, Runner],
+        score: int,
+        classes: int,
+        instead: Mapping[int, Crediting] | None = None,
     ) -> None:
-        self._runners, self._score, self._classes = runners, score, classes
+        self._score, self._classes = score, classes
+        self._runners: dict[int, Crediting] = {**runners, **(instead or {})}
         self._steps = {slot: steps[slot] for slot in needed(steps, [score]) if slot in steps}
         self._baselines = Batch(runners, [np.zeros(1)], head_baselines(self._steps, 1))
-        self.work = 4 * sum(runners[slot].work for slot in self._steps)
+        self.work = sum(3 * runners[at].work + self._runners[at].work for at in self._steps)
         """About how many microseconds a row takes."""
         self._texts = {s: r for s in self._steps if isinstance(r := runners[s], Vectorizer)}
         self.text_columns = {text.sources[0] for text in self._texts.values()}

@@ -4,10 +4,11 @@ Any trees can be walked. Small ones also get `masks` for a few rows, and `slices
 """
 
 import numpy as np
+from numpy.polynomial.legendre import leggauss
 
 from fitserve.scoring.kernels import Struct, records
 from fitserve.scoring.masks import masks_of
-from fitserve.scoring.nodes import Nodes, Places, Splits
+from fitserve.scoring.nodes import Nodes, Places, Splits, left_shares
 from fitserve.scoring.slices import slices_of
 from fitserve.scoring.steps import Integers
 
@@ -17,9 +18,12 @@ _BLOCK_BINS = 6000
 
 
 class Forest(Struct):
-    """The kernel's `Forest`. `rows` is the row of the input matrix that each node tests."""
+    """The kernel's `Forest`. `rows` is the row of the input matrix that each node tests.
 
-    def __init__(self, trees: Nodes, rows: Integers) -> None:
+    `players` has, for each row of that matrix, the one that gets its SHAP values.
+    """
+
+    def __init__(self, trees: Nodes, rows: Integers, players: Integers) -> None:
         splits, places = Splits(trees, rows), Places(trees)
         order = places.order
         place = np.empty(len(order), dtype=np.int32)
@@ -35,6 +39,7 @@ class Forest(Struct):
         slices = slices_of(trees, splits, places, masks.steps if masks else self.steps)
         self.batch_steps = slices.steps if slices else self.steps
         """About how long a row of a large batch takes, in such steps."""
+        self.game = None if trees.cover is None else Game(trees, splits, places, players)
         super().__init__(
             edges=splits.edges,
             columns=splits.columns,
@@ -56,4 +61,29 @@ class Forest(Struct):
             block_rows=_LANES * max(block_rows // _LANES, 8),
             float32=trees.float32,
             divisor=float(trees.divisor),
+        )
+
+
+class Game(Struct):
+    """What `kernels/shap.c` needs beside the forest."""
+
+    def __init__(self, trees: Nodes, splits: Splits, places: Places, players: Integers) -> None:
+        assert trees.cover is not None
+        left, right = (side[trees.input >= 0] for side in (trees.left, trees.right))
+        shares = np.ones(len(trees.cover))
+        shares[left] = left_shares(trees.cover[left], trees.cover[right])
+        shares[right] -= shares[left]
+        players, depth = players[splits.columns["input"]], int(places.depths.max())
+        # A rule of n points is exact for paths with up to 2n players.
+        pairs = -(-min(depth, len(set(players))) // 4) or 1
+        points, weights = leggauss(2 * pairs)
+        self.steps = len(shares) * (8 + 3 * pairs)
+        """About how long a row takes, in steps of a walk."""
+        super().__init__(
+            shares=shares[places.order],
+            players=players,
+            points=(points + 1) / 2,
+            weights=weights / 2,
+            pairs=pairs,
+            depth=depth,
         )

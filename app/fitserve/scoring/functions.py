@@ -98,6 +98,10 @@ class _Curve(OutputStep):
     def size(self, inputs: int) -> int:
         return inputs
 
+    @property
+    def is_link(self) -> bool:
+        return not self.sources[1:]
+
     def slopes(self, x: Floats, start: Floats, weights: Floats) -> Floats:
         return weights * secants(self.many, x, start)
 

@@ -35,6 +35,13 @@ class Link(OutputStep):
     def size(self, inputs: int) -> int:
         return 2 if inputs == 1 and self.function in ("logistic", "share") else inputs
 
+    @property
+    def is_link(self) -> bool:
+        return not self.sources[1:]
+
+    def is_linear(self, inputs: int) -> bool:
+        return self.function == "identity" or (self.function, inputs) == ("share", 1)
+
     def one(self, *at: int) -> RowStep:
         if len(at) == 1:
             return _ROW_FORMS[self.function](at[0])
@@ -156,6 +163,10 @@ class Float32Link(OutputStep):
     def size(self, inputs: int) -> int:
         require(inputs == 1 or (inputs > 1 and self.function == "softmax"), self)
         return inputs + (self.function == "logistic")
+
+    @property
+    def is_link(self) -> bool:
+        return True
 
     def one(self, *at: int) -> RowStep:
         (place,), link, extra = at, _FLOAT32_LINKS.index(self.function), self.size(1) - 1

@@ -32,6 +32,7 @@ class Nodes(Head):
     left: Array = Field(description="(nodes,)")
     right: Array = Field(description="(nodes,)")
     value: Array = Field(description="(nodes, outputs a tree). At a split, the mean of its leaves.")
+    cover: Array | None = Field(None, description="(nodes,), the weight of its training rows.")
     float32: bool = Field(False, description="Whether the leaves are added in float32.")
     missing: tuple[float, float] | None = Field(
         None, description="At a threshold, an input in this closed range is missing too."
@@ -65,6 +66,7 @@ class Nodes(Head):
             and has_form(self.members, np.int64, None, 2)
             and has_form(self.value, np.float64, nodes, None)
             and has_form(self.bias, np.float64, self.starts.size * self.value.shape[1])
+            and (self.cover is None or has_form(self.cover, np.float64, nodes))
             and 0 < nodes < 2**31
             and 0 < self.bias.size < 2**31
         )
@@ -176,6 +178,12 @@ def breadth_first(
     while len(splits := levels[-1][is_split[levels[-1]]]):
         levels.append(np.column_stack([left[splits], right[splits]]).ravel())
     return levels
+
+
+def left_shares(left: Floats, right: Floats) -> Floats:
+    """The left child's share of each split's cover. Of a split that no row reached, it has none."""
+    shares: Floats = left / np.maximum(left + right, 1e-300)
+    return shares
 
 
 def starts_of(sizes: Integers) -> Integers:

@@ -39,6 +39,15 @@ class OutputStep(Step):
         """Whether it only turns its one source's negative numbers into 0."""
         return False
 
+    @property
+    def is_link(self) -> bool:
+        """Whether it only puts its first source on another scale, class by class."""
+        return False
+
+    def is_linear(self, inputs: int) -> bool:
+        """Whether each output is a constant plus a weighted sum of so many inputs."""
+        return False
+
     def work(self, cells: int) -> float:
         """About how many microseconds it takes for a row of so many numbers."""
         return 0.01 * cells
@@ -150,6 +159,15 @@ class Affine(OutputStep):
         require(self.weights.shape == (*self.bias.shape, inputs), self)
         return len(self.bias)
 
+    @property
+    def is_link(self) -> bool:
+        # Of two classes' probabilities, the second says it all.
+        own = self.weights[:, 1:] if self.weights.tolist() == [[0, 1]] else self.weights
+        return not self.sources[1:] and np.array_equal(np.sign(own), np.eye(len(own)))
+
+    def is_linear(self, inputs: int) -> bool:
+        return True
+
     def work(self, cells: int) -> float:
         return 0.03 + 0.0003 * self.weights.size
 
@@ -194,6 +212,13 @@ class Average(OutputStep):
     def size(self, inputs: int) -> int:
         return inputs // len(self.sources)
 
+    @property
+    def is_link(self) -> bool:
+        return not self.sources[1:]
+
+    def is_linear(self, inputs: int) -> bool:
+        return True
+
     def one(self, *at: int) -> RowStep:
         (first, weight), *others = zip(at, map(repeat, self.weights), strict=True)
         total = repeat(sum(self.weights))
@@ -223,6 +248,10 @@ class Multiply(OutputStep):
     def size(self, inputs: int) -> int:
         require(inputs == 2, self)
         return 1
+
+    @property
+    def is_link(self) -> bool:
+        return True
 
     def one(self, *at: int) -> RowStep:
         first, second = at

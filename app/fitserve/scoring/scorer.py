@@ -11,6 +11,7 @@ from fitserve.scoring.decision import Decision, clear_winner
 from fitserve.scoring.explanations import Explainer, Explanation, Words
 from fitserve.scoring.features import CodeTable, Feature
 from fitserve.scoring.plan import Plan
+from fitserve.scoring.shap import NoShap, shap_explainer
 from fitserve.scoring.slices import BLOCK_ROWS
 from fitserve.scoring.steps import (
     Batch,
@@ -81,15 +82,29 @@ class Scorer:
         self.intervals, self._error_size = plan.intervals, outputs.error_size
         self.unexplained: str | None = None
         """Why `explain` cannot be used, as a sentence."""
+        self.lacks_shap: str | None = None
+        """Why it can be used, but not for SHAP values."""
+        self._explainers: dict[bool, Explainer] = {}
         if outputs.score is None:
             self.unexplained = "Its answer is a vote among labels, so it has no score to divide."
         else:
-            self._explainer = Explainer(context.steps, self._runners, outputs.score, self._size)
-            if not self._explainer.is_possible:
-                self.unexplained = (
-                    "Its trees read other models' answers, and their credit for those cannot be "
-                    "divided among the columns."
-                )
+            self._prepare_explainers(context, outputs.score)
+
+    def _prepare_explainers(self, context: Context, score: int) -> None:
+        self._explainers[False] = Explainer(context.steps, self._runners, score, self._size)
+        if not self._explainers[False].is_possible:
+            self.unexplained = (
+                "Its trees read other models' answers, and their credit for those cannot be "
+                "divided among the columns."
+            )
+        try:
+            self._explainers[True] = shap_explainer(context, score, self._size)
+        except NoShap as reason:
+            self.lacks_shap = str(reason)
+
+    def explaining_work(self, shap: bool) -> float:
+        """As `work`, for `explain`."""
+        return self._explainers[shap].work if shap in self._explainers else 0
 
     def predict_one(self, values: Sequence[Any], decision: Decision) -> tuple[list[float], int]:
         """One row's answers and its class, which is the one that it gets in any batch."""
@@ -136,25 +151,31 @@ class Scorer:
         sizes = self._each_chunk(lambda rows, batch: batch[slot][:, 0], columns, self.work)
         return np.concatenate([np.empty(0), *sizes])
 
-    def explain(self, columns: Columns, predicted: Sequence[int] | Integers) -> Explanation:
-        """Why each row has the score that it has for the class given, or its predicted value."""
-        if self.unexplained:
-            raise ValueError(self.unexplained)
+    def explain(
+        self, columns: Columns, predicted: Sequence[int] | Integers, shap: bool = False
+    ) -> Explanation:
+        """Why each row has the score that it has for the class given, or its predicted value.
+
+        With `shap`, the score is the model's margin, and the contributions are SHAP values.
+        """
+        if reason := self.unexplained or (shap and self.lacks_shap):
+            raise ValueError(reason)
+        explainer = self._explainers[shap]
         classes = np.asarray(predicted, dtype=np.intp)
         whole = Explanation(
             np.empty(len(classes)),
             np.empty(len(classes)),
             np.empty((len(classes), self._features)),
-            {column: [] for column in self._explainer.text_columns},
+            {column: [] for column in explainer.text_columns},
         )
 
         def explain(rows: slice, batch: Batch) -> dict[int, list[Words]]:
-            part = self._explainer.explain(batch, classes[rows])
+            part = explainer.explain(batch, classes[rows])
             whole.score[rows], whole.baseline[rows] = part.score, part.baseline
             whole.contributions[rows] = part.contributions
             return part.words
 
-        for found in self._each_chunk(explain, columns, self._explainer.work):
+        for found in self._each_chunk(explain, columns, explainer.work):
             for column, words in found.items():
                 whole.words[column] += words
         return whole.by_input(self._derivation, columns) if self._derivation else whole

@@ -2,8 +2,9 @@
 
 import math
 import struct
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from ctypes import c_double
+from functools import partial
 from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
@@ -70,6 +71,18 @@ class CrossTables:
         self._structs = [*map(_laid_out, crosses, self._parts)]
         self._as_parameter_ = b"".join(map(bytes, self._structs))
         self.count, self.width = len(crosses), sum(self._widths)
+
+    def players(self, first: int) -> Integers:
+        """Each row's player, if the crosses' values start at the row `first`.
+
+        As in CatBoost, all values of the same inputs are one player. That is their first row.
+        """
+        rows: dict[tuple[int, ...], int] = {}
+        players = [*range(first)]
+        for parts, width in zip(self._parts, self._widths, strict=True):
+            if width:
+                players += [rows.setdefault(tuple(sorted(parts)), len(players))] * width
+        return np.array(players)
 
     def shared_out(self, credits: Floats) -> Iterator[tuple[int, Floats]]:
         """From the credits of the crosses' values to rows of inputs. Parts get equal shares."""
@@ -145,13 +158,15 @@ class TreesRunner:
         self._crosses = CrossTables(trees.crosses, rows)
         self._size = self._spare + 1 + self._crosses.width
         rows = np.concatenate([rows, np.arange(self._spare + 1, self._size), [self._spare]])
-        self._forest = Forest(trees, rows[trees.input])
+        self._forest = Forest(trees, rows[trees.input], self._crosses.players(self._spare + 1))
         self._outputs, self._divisor = len(trees.bias), trees.divisor
         self._baseline = trees.baseline() if trees.float32 else None
         self.sources = (*self._numbers, *layout.texts)
         # The input matrix is one array, where other steps' cells each stand for several.
         self.cells = self._size // 4 + self._outputs
         self.work = 0.001 * (self._forest.batch_steps + 4 * self._size + 20 * self._crosses.count)
+        self.shap_work = 0.001 * self._forest.game.steps if self._forest.game else None
+        """None if the trees have no covers, and so no SHAP values."""
 
     def one(self, *at: int) -> RowStep:
         count, forest, crosses = len(self._numbers), self._forest, self._crosses
@@ -177,11 +192,20 @@ class TreesRunner:
         return self._sums(self._matrix(batch))
 
     def explain(self, batch: Batch, baselines: Batch, credit: Floats) -> Credits:
+        return self._credits(partial(kernels.batch.explain_trees, self._forest), batch, credit)
+
+    def shap(self, batch: Batch, credit: Floats) -> Credits:
+        """`explain` by SHAP values, for trees that have covers."""
+        assert self._forest.game
+        kernel = partial(kernels.batch.shap_trees, self._forest, self._forest.game)
+        return self._credits(kernel, batch, credit)
+
+    def _credits(self, kernel: Callable[..., bool], batch: Batch, credit: Floats) -> Credits:
         matrix = self._matrix(batch)
         weights, credits = np.ascontiguousarray(credit / self._divisor), np.zeros(matrix.shape)
         if weights.shape != (batch.size, self._outputs):
             raise ValueError("the credit does not fit the trees' outputs")
-        if not kernels.batch.explain_trees(self._forest, matrix, batch.size, weights, credits):
+        if not kernel(matrix, batch.size, weights, credits):
             raise MemoryError
         if self._baseline is not None:
             # What the sum lost to rounding goes to the input that it changes least: the strongest.

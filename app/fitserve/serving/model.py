@@ -10,7 +10,7 @@ from fitserve.monitoring.subject import Subject
 from fitserve.schema.spellings import class_key
 from fitserve.schema.validator import MAX_TEXT, Validator
 from fitserve.serving.request import OPERATIONS, OPTION_NAMES, Operation, Options
-from fitserve.store.version import Version, describe
+from fitserve.store.version import AnyScorer, Version, describe
 
 # Microseconds, each for its worst case.
 _LONE_CELL = 2  # A missing value that is filled, with its warning.
@@ -29,8 +29,7 @@ _CONTRIBUTION = 66
 class Work:
     """What one model's answers may take, in microseconds and in bytes."""
 
-    def __init__(self, columns: Sequence[str], classes: Sequence[str], scoring: float) -> None:
-        """`scoring` is the scorer's time for each row."""
+    def __init__(self, columns: Sequence[str], classes: Sequence[str], scorer: AnyScorer) -> None:
         result = _RESULT + max(map(_size, classes), default=0)
         self._answer: dict[Operation, int] = {
             "predict": result,
@@ -39,9 +38,9 @@ class Work:
         }
         self._classes = len(classes)
         self._ranked = _PROBABILITY + max(map(_size, classes), default=0)
-        self._scoring, self._reading = scoring, len(columns) * _CELL
+        self._scorer, self._reading = scorer, len(columns) * _CELL
         self.batch = len(columns) * _COLUMN
-        self.lone_row = scoring + len(columns) * _LONE_CELL
+        self.lone_row = scorer.work + len(columns) * _LONE_CELL
 
     def answer(self, operation: Operation, options: Options) -> int:
         """The bytes of one row's result."""
@@ -52,9 +51,10 @@ class Work:
 
     def row(self, operation: Operation, options: Options) -> float:
         """The time for each row of a batch."""
-        passes = 1 + (operation == "explain") + bool(options.interval)
-        writing = self.answer(operation, options) * _ANSWER_BYTE
-        return passes * self._scoring + self._reading + writing
+        scoring = self._scorer.work * (2 if options.interval else 1)
+        if operation == "explain":
+            scoring += self._scorer.explaining_work(shap=bool(options.method))
+        return scoring + self._reading + self.answer(operation, options) * _ANSWER_BYTE
 
 
 def _size(name: str) -> int:
@@ -80,7 +80,7 @@ class Model:
         self.operations = tuple(each for each in OPERATIONS if not lacking.get(each))
         self.lacks = dict(self._lacks())
         """By the name of each option that it cannot take, why."""
-        self.work = Work(self.schema.names, self.class_names, self.scorer.work)
+        self.work = Work(self.schema.names, self.class_names, self.scorer)
         self.owner = None if manifest.compiled else self.path
         """Of the queues in which its requests run, if they cannot share the others'."""
 
@@ -102,6 +102,8 @@ class Model:
                 raise BadRequest(self.lacks[name])
             if name == "reasons" and operation != "explain":
                 raise BadRequest(f"Reasons come from explain, not from {operation}.")
+            if name == "method" and operation != "explain":
+                raise BadRequest(f"SHAP values come from explain, not from {operation}.")
 
     def _lacks(self) -> Iterator[tuple[str, str]]:
         model = f"Model {self.name!r}"
@@ -113,6 +115,8 @@ class Model:
                 yield name, f"{self._no_probabilities()} for {name!r} to use."
         if self.scorer.unexplained:
             yield "reasons", f"{model} cannot be explained. {self.scorer.unexplained}"
+        if cause := self.scorer.unexplained or self.scorer.lacks_shap:
+            yield "method", f"{model} version {self.version} has no exact SHAP values. {cause}"
         if not self.task.takes_interval:
             yield "interval", f"{model} predicts a class, and an interval is for a regression."
         elif not self.manifest.has_intervals:

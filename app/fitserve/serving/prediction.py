@@ -93,7 +93,7 @@ def predict_batch(model: Model, request: Request) -> Prediction:
         if _is_extrapolated(model, options):
             warnings += Note.on("interval", np.arange(len(batch)), _EXTRAPOLATED)
     if request.operation == "explain" and len(batch):
-        why = model.scorer.explain(batch.columns, chosen)
+        why = model.scorer.explain(batch.columns, chosen, shap=bool(options.method))
         finite &= np.isfinite(why.contributions).all(axis=1) & np.isfinite(why.score)
         explained = (batch, why)
     refusals, problems = batch.refusals, []

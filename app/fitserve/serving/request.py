@@ -16,7 +16,7 @@ from fitserve.schema.validator import Batch, Validator
 Operation = Literal["predict", "predict_proba", "explain"]
 OPERATIONS: tuple[Operation, ...] = get_args(Operation)
 
-_NATIVE = ("interval", "top", "min_probability", "reasons")
+_NATIVE = ("interval", "top", "min_probability", "reasons", "method")
 OPTION_NAMES = ("threshold", "missing", *_NATIVE)
 """The keywords of `Options.read`: what a query, or a protocol's parameters, may hold."""
 
@@ -31,6 +31,7 @@ class Options:
     top: int | None = None
     min_probability: float | None = None
     reasons: int | None = None
+    method: Literal["shap"] | None = None
     native: tuple[str, ...] = field(init=False)
     """The names of those given that change a result's shape, as no other protocol allows."""
 
@@ -47,10 +48,13 @@ class Options:
         top: Any = None,
         min_probability: Any = None,
         reasons: Any = None,
+        method: Any = None,
     ) -> Self:
         """The options as a caller wrote them."""
         if missing not in (None, "fill"):
             raise invalid_option("missing", "The only choice is 'fill'.")
+        if method not in (None, "shap"):
+            raise invalid_option("method", "The only choice is 'shap'.")
         return cls(
             _probability("threshold", threshold),
             missing == "fill",
@@ -58,6 +62,7 @@ class Options:
             _count("top", top),
             _probability("min_probability", min_probability),
             _count("reasons", reasons),
+            method,
         )
 
 

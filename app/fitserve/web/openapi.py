@@ -129,6 +129,7 @@ def _options(model: Model, operation: Operation) -> list[Json]:
     }
     if operation == "explain":
         options["reasons"] = (_COUNT, "Only so many contributions, which speak for the prediction.")
+        options["method"] = ({"enum": ["shap"], **_STRING}, "Exact SHAP values of the margin.")
     return [_parameter(n, "query", *own) for n, own in options.items() if n not in model.lacks]
 
 

@@ -76,7 +76,7 @@ def _symmetric(tree: Json) -> tuple[Any, Any, Any, Any]:
         np.append(splits, [-1] * leaves),
         np.append(2 * np.arange(leaves - 1) + 1, [-1] * leaves),
         np.pad(np.reshape(tree["leaf_values"], (leaves, -1)), [(leaves - 1, 0), (0, 0)]),
-        np.append([0] * (leaves - 1), tree.get("leaf_weights") or [1] * leaves),
+        [0] * (leaves - 1) + weights if (weights := tree.get("leaf_weights")) else None,
     )
 
 
@@ -90,5 +90,5 @@ def _nested(root: Json) -> tuple[Any, Any, Any, Any]:
         np.array([node["split"]["split_index"] if "split" in node else -1 for node in nodes]),
         np.array(left),
         np.array(np.broadcast_arrays(*(node.get("value", 0.0) for node in nodes))),
-        np.array([node.get("weight", 1) for node in nodes]),
+        [node.get("weight", 0) for node in nodes] if "weight" in nodes[-1] else None,
     )

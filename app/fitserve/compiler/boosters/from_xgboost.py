@@ -80,7 +80,7 @@ def _tree(tree: Json) -> Tree:
         left=np.where(swapped, right, left),
         right=np.where(swapped, left, right),
         value=value,
-        weight=tree.get("sum_hessian", np.ones(len(left))),
+        weight=tree.get("sum_hessian"),
         subsets={
             at: tree["categories"][start : start + n] for at, start, n in zip(*sets, strict=True)
         },
