@@ -1,14 +1,18 @@
 """What a saved version says about itself. A change here needs a new format number."""
 
+from collections.abc import Sequence
+from functools import cached_property
 from typing import Any, Literal, Self
 
+import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from fitserve.schema.columns import Schema
 from fitserve.scoring.decision import Decision
 from fitserve.tasks import Label as Label
 from fitserve.tasks import Loss, Task, TaskName, task_of
-from fitserve.tasks.metrics import TopScored
+from fitserve.tasks.forecast import Forecast
+from fitserve.tasks.metrics import Floats, TopScored
 
 MLflowOutput = Literal[
     "probability", "probabilities", "log_probabilities", "margins", "nested_labels"
@@ -131,6 +135,31 @@ class Protected(_Record):
     proxies: dict[str, float] = Field({}, description="The inputs tied to it, by Cramér's V.")
 
 
+class Backtested(_Record):
+    """A forecast's scores beside two naive ones, so many steps ahead or, with None, over all."""
+
+    step: int | None
+    metrics: dict[str, float]
+    seasonal_naive: dict[str, float]
+    last_value: dict[str, float]
+
+
+class Forecasting(_Record):
+    """How a forecast was made. The schema's horizon says what it can be asked."""
+
+    frequency: str = Field(description="The length of a period in words, such as '2 weeks'.")
+    seasons: tuple[int, ...] = Field(description="In periods. MASE goes by the first.")
+    origin: str | int | float = Field(description="The last period of the data.")
+    members: dict[str, float] = Field(description="The weight of each way to forecast.")
+    backtests: tuple[Backtested, ...]
+    naive_errors: tuple[float, ...] = Field(description="Each series' divisor for MASE, or 0.")
+
+    @cached_property
+    def divisors(self) -> Floats:
+        """By a series' number, and NaN for one that has none or is new."""
+        return np.array([each or np.nan for each in (*self.naive_errors, 0)])
+
+
 class OperatingPoint(_Record):
     """What a two-class model gives at one threshold, on held-out rows."""
 
@@ -176,6 +205,7 @@ class ModelCard(_Record):
     miss_cost: float | None = Field(None, description="Of a missed positive, in false alarms.")
     operating_points: tuple[OperatingPoint, ...] = ()
     scores: Scores
+    forecast: Forecasting | None = Field(None, exclude_if=lambda own: own is None)
     test: TestScores | None = None
     example: dict[str, Any] = Field({}, description="A request. Saving makes one up if need be.")
     credit: str | None = Field(None, description="Who made the data.")
@@ -185,11 +215,19 @@ class ModelCard(_Record):
 
     @property
     def task(self) -> Task:
+        if self.forecast:
+            return Forecast()
         return task_of(self.classes, self.positive_class, self.miss_cost, self.task_name, self.loss)
 
     @property
     def decision(self) -> Decision:
         return self.task.decision(self.threshold, self.strict_threshold)
+
+    def naive_errors(self, columns: Sequence[Any]) -> Floats | None:
+        """Of a forecast: what MASE divides the errors of these rows by."""
+        if self.forecast and self.inputs.horizon:
+            return self.forecast.divisors[self.inputs.horizon.each_series(columns)]
+        return None
 
     @model_validator(mode="after")
     def _can_decide(self) -> Self:

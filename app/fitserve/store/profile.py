@@ -224,13 +224,13 @@ def quieted(schema: Schema, profile: Profile) -> Schema:
             # A rare value has one row, and is counted as unseen, or else has about three.
             rare = (len(column.categories) - len(column.common)) / (profile.rows or 1)
             shares.append((max(3 * rare - 2 * rows[-2], rare), column.name, "unseen"))
-    quiet: dict[str, list[str]] = {name: [] for name in schema.names}
+    quiet: dict[str, list[str]] = {column.name: [*column.quiet] for column in schema.columns}
     warned = 0.0
     for share, name, kind in sorted(shares):
         if (warned := warned + share) > _MOST_WARNED:
             quiet[name].append(kind)
     columns = (each.model_copy(update={"quiet": quiet[each.name]}) for each in schema.columns)
-    return Schema(columns=tuple(columns), ignored=schema.ignored)
+    return schema.with_columns(columns)
 
 
 def single(values: Any) -> NDArray[np.float32]:

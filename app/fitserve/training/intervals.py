@@ -23,7 +23,7 @@ from fitserve.scoring.steps import Floats
 from fitserve.store.manifest import Coverage, Scores
 from fitserve.training.dataset import Dataset, Positions, value_codes
 
-_REPORTED_LEVELS = (0.5, 0.8, 0.9, 0.95, 0.99)
+REPORTED_LEVELS = (0.5, 0.8, 0.9, 0.95, 0.99)
 _PARTS = 5
 _MOST_FITTED_ROWS, _MOST_FITTED_CELLS = 20_000, 500_000
 _ROWS_A_LEAF = 30
@@ -53,12 +53,12 @@ def with_intervals(
         tested.append(trial.tested)
         sizes.append(size := errors.sizes(model, trial.tested))
         values = errors.predicted[trial.tested]
-        bounds.append([own.bounds(values, size, level) for level in _REPORTED_LEVELS])
+        bounds.append([own.bounds(values, size, level) for level in REPORTED_LEVELS])
     if tested:
         rows = np.concatenate(tested)
         intervals = errors.intervals(rows, np.concatenate(sizes))
-        by_level = zip(_REPORTED_LEVELS, np.concatenate(bounds, axis=1), strict=True)
-        coverage = tuple(_coverage(level, errors.truth[rows], own) for level, own in by_level)
+        by_level = zip(REPORTED_LEVELS, np.concatenate(bounds, axis=1), strict=True)
+        coverage = tuple(coverage_of(level, errors.truth[rows], own) for level, own in by_level)
     else:
         model = errors.fit(rows := np.arange(len(held.rows)))
         intervals, coverage = errors.intervals(rows, errors.sizes(model, rows)), ()
@@ -103,15 +103,7 @@ class _Errors:
         return np.asarray(model.predict(self._frame.iloc[rows]))
 
     def intervals(self, rows: Positions, sizes: Floats) -> Intervals:
-        """A new row's ratio is at most the kth smallest of n with a chance of k / (n + 1)."""
-        ratios, count = np.sort(self._errors[rows] / sizes), len(rows)
-        ranks = np.unique(count + 1 - np.geomspace(1, count, 100).round().astype(int))
-        return Intervals(
-            levels=(ranks / (count + 1)).tolist(),
-            # Rounded, so that no row's own error can be worked out.
-            factors=[float(f"{ratio:.3g}") for ratio in ratios[ranks - 1]],
-            least=self._least,
-        )
+        return calibrated(self._errors[rows] / sizes, self._least)
 
     def _encoder(self, frame: Any) -> ColumnTransformer:
         """A category becomes its rank by count, since rare and unseen ones tend to err most."""
@@ -166,7 +158,19 @@ def _trials(data: Dataset, held: HeldOut) -> Iterator[_Trial]:
         yield _Trial(*map(np.flatnonzero, (fitted, part == calibrating, part == tested)))
 
 
-def _coverage(level: float, truth: Floats, bounds: Floats) -> Coverage:
+def calibrated(ratios: Floats, least: float) -> Intervals:
+    """A new row's error over its size is at most the kth smallest of n, k times in n + 1."""
+    ratios, count = np.sort(ratios), len(ratios)
+    ranks = np.unique(count + 1 - np.geomspace(1, count, 100).round().astype(int))
+    return Intervals(
+        levels=(ranks / (count + 1)).tolist(),
+        # Rounded, so that no row's own error can be worked out.
+        factors=[float(f"{ratio:.3g}") for ratio in ratios[ranks - 1]],
+        least=least,
+    )
+
+
+def coverage_of(level: float, truth: Floats, bounds: Floats) -> Coverage:
     lower, upper = bounds.T
     inside, widths = (lower <= truth) & (truth <= upper), upper - lower
     return Coverage(

@@ -5,7 +5,7 @@ be it a missing value, a warning or a refusal, comes back as a `Remark`.
 """
 
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 from typing import Annotated, Any, Literal
 
@@ -17,6 +17,7 @@ from fitserve.schema.columns.base import MISSING, Remark, Value, Values
 from fitserve.schema.columns.boolean import BooleanColumn
 from fitserve.schema.columns.category import CategoryColumn
 from fitserve.schema.columns.date import DateColumn
+from fitserve.schema.columns.horizon import Horizon
 from fitserve.schema.columns.key import KeyColumn
 from fitserve.schema.columns.number import NumberColumn
 from fitserve.schema.columns.text import TextColumn
@@ -50,6 +51,12 @@ class Schema(BaseModel):
 
     columns: tuple[Column, ...] = Field(min_length=1)
     ignored: tuple[str, ...] = Field((), description="The target and the dropped columns.")
+    horizon: Horizon | None = Field(None, exclude_if=lambda own: own is None)
+    """Of a forecast: the series and the periods that its columns may name."""
+
+    def with_columns(self, columns: Iterable[Column]) -> "Schema":
+        """With other columns in the places of its own."""
+        return Schema(columns=tuple(columns), ignored=self.ignored, horizon=self.horizon)
 
     @cached_property
     def names(self) -> tuple[str, ...]:
@@ -65,7 +72,7 @@ class Schema(BaseModel):
     def published(self, columns: Sequence[Values]) -> "Schema":
         """The schema as it is saved, which says nothing that few of these rows share."""
         public = (each.published(own) for each, own in zip(self.columns, columns, strict=True))
-        return Schema(columns=tuple(public), ignored=self.ignored)
+        return self.with_columns(public)
 
 
 def example_row(schema: Schema, columns: Sequence[NDArray[Any]]) -> dict[str, Any]:

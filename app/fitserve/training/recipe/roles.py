@@ -51,6 +51,7 @@ ROLES = (
     Role("group", "the --group", "if kept", validates=True),
     Role("time", "the --time", "yes", validates=True, keyword=ROW_ORDER),
     Role("protected", "--protected", "never", many=True, may_be_absent=True),
+    Role("series", "a --series", "yes", many=True, keeps=True),
     Role("drop", "dropped", "never", many=True, may_be_absent=True),
     Role("increasing", "--increasing", "yes", many=True, keeps=True),
     Role("decreasing", "--decreasing", "yes", many=True, keeps=True),

@@ -34,6 +34,12 @@ _KEYS_OF_KIND: dict[Kind, set[str]] = {
 }
 
 
+_OF_FORECASTS = {
+    *("name", "target", "task", "loss", "other_columns", "id", "time", "series", "horizon"),
+    *("keep_outliers", "effort", "data", "rows", "columns", "drop", "example"),
+}
+
+
 class _Section(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
@@ -180,6 +186,8 @@ class Recipe(_Section):
     group: str | None = None
     time: str | None = None
     protected: tuple[str, ...] = ()
+    series: tuple[str, ...] = ()
+    horizon: int | None = Field(None, ge=1, le=10_000)
     independent: bool = False
     increasing: tuple[str, ...] = ()
     decreasing: tuple[str, ...] = ()
@@ -212,6 +220,21 @@ class Recipe(_Section):
             if role.validates and getattr(self, role.key) and (self.independent or self.split):
                 other = "a [split]" if self.split else "'independent'"
                 raise ValueError(f"give only one of '{role.key}' and {other}")
+        return self
+
+    @model_validator(mode="after")
+    def _suits_a_forecast(self) -> Self:
+        if not self.horizon:
+            if self.series:
+                raise ValueError("--series is for a forecast. Say how far ahead with --horizon N")
+            return self
+        if not self.time:
+            raise ValueError("a forecast needs --time COLUMN, which holds each row's period")
+        given = {*self.given()} - _OF_FORECASTS
+        given |= {"task"} if self.task == "classification" else set()
+        given |= {"loss"} if self.loss not in (None, "squared") else set()
+        if given:
+            raise ValueError(f"a forecast takes no '{min(given)}'. Leave out that, or --horizon")
         return self
 
     @field_validator(*(role.key for role in ROLES if not role.many), mode="before")
