@@ -101,6 +101,10 @@ class Unavailable(FitserveError):
     status = 503
 
 
+class StoreError(Unavailable):
+    """The bucket that holds the models cannot be reached, or refuses."""
+
+
 class DamagedModel(FitserveError):
     """A saved version fails its checks. `kind` is one word for the check, fit for a label."""
 

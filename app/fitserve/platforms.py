@@ -92,8 +92,8 @@ def _folder(environment: Mapping[str, str]) -> str | None:
     for variable in _FOLDERS:
         if "://" in (location := environment.get(variable, "").removeprefix("file://")):
             raise UsageError(
-                f"{variable} is {quoted(location)}, and fitserve does not download models. "
-                "Bake them into the image or mount them, and name their folder with --models."
+                f"{variable} is {quoted(location)}, and fitserve does not download that "
+                "unasked. Name a bucket with --models, or a folder that is baked in or mounted."
             )
         if location:
             return location

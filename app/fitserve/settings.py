@@ -5,7 +5,6 @@ image's default.
 """
 
 import os
-from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from pydantic import Field, PositiveFloat, PositiveInt, ValidationError, field_validator
@@ -21,7 +20,7 @@ CommaSeparated = Annotated[tuple[str, ...], NoDecode]
 class Settings(BaseSettings):
     model_config = SettingsConfigDict(env_prefix="FITSERVE_", frozen=True, allow_inf_nan=False)
 
-    models: Path = Path("models")
+    models: str = "models"
     examples: bool = False
     default_model: str | None = None
     trust_pickles: bool = False
@@ -63,6 +62,7 @@ def read_settings(**given: Any) -> Settings:
     """The settings, from those given (None is not given) and the environment."""
     given = {name: value for name, value in given.items() if value is not None}
     if "models" in given:
+        given["models"] = os.fspath(given["models"])
         given.setdefault("examples", False)
     try:
         chosen = Settings(**given)

@@ -23,6 +23,7 @@ def test_a_prediction_is_kept_with_all_that_is_known_of_it(http, history):
     assert row == {name: str(value or "") for name, value in ROW.items()} | {
         "id": result["id"],
         "version": "1",
+        "digest": http.get("/models/loans").json()["digest"],
         "prediction": result["prediction"],
         "probability": str(result["probability"]),
         "warnings": " ".join(result["warnings"]),
@@ -164,7 +165,7 @@ def test_retrain_reads_the_history(models, tmp_path, suffix, monkeypatch):
         ask(http, NEW)
         tell(http, NEW.applicant_id[:250], NEW.status[:250])
     command("history", "loans", "--record", record, "--models", models, "-o", out)
-    new = json.loads(command("retrain", "loans", out, "--json", "--models", models))
+    new = json.loads(command("retrain", "loans", out, "--json", "--no-promote", "--models", models))
     assert (new["rows"], new["key"]) == (250, "applicant_id")
     assert [each["name"] for each in new["features"]] == ["age", "amount", "income", "purpose"]
 

@@ -42,7 +42,7 @@ def write_history(
     fields = [*dict.fromkeys(name for each in versions for name in each.recorded)]
     before, after = (
         [f"fitserve_{name}" if name in (*fields, target) else name for name in names]
-        for names in (BEFORE_INPUTS, AFTER_INPUTS)
+        for names in ((*BEFORE_INPUTS, "digest"), AFTER_INPUTS)
     )
 
     def chunks() -> Iterator[Chunk]:
@@ -75,7 +75,7 @@ def _cells(row: Recorded, fields: Sequence[str]) -> list[Any]:
     answer = row.answer
     probability = answer["probabilities"][answer["class"]] if "probabilities" in answer else None
     return [
-        *(row.id, moment(row.time / 1000, "milliseconds"), row.version),
+        *(row.id, moment(row.time / 1000, "milliseconds"), row.version, answer.get("digest")),
         *map(row.inputs.get, fields),
         *(answer["prediction"], probability, " ".join(answer.get("warnings", ())) or None),
         row.actual,

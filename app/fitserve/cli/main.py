@@ -30,6 +30,8 @@ _COMMANDS: list[tuple[str, Callable[..., None], str]] = [
     ("evaluate", evaluate.evaluate, "Measure and compare versions on labelled rows."),
     ("models", models.models, "List the models, or one model's versions."),
     ("promote", promote.promote, "Make a version the live one, or try it beside that."),
+    ("copy", models.copy, "Copy a version to another folder or bucket."),
+    ("log", models.log, "List who saved, held back, tried and promoted what, and why."),
     ("monitor", record.monitor, "Show a model's drift, real scores and trial."),
     ("outcomes", record.outcomes, "Add what really happened to recorded predictions."),
     ("history", record.history, "Print the recorded rows."),

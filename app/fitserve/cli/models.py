@@ -1,16 +1,18 @@
-"""`fitserve models`."""
+"""`fitserve models`, `copy` and `log`: what a model folder holds, and how it came to."""
 
 import json
+import shlex
 from contextlib import suppress
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from fitserve.cli.options import DEFAULT_MODELS, Models, say
+from fitserve.cli.options import DEFAULT_MODELS, Models, Name, say
 from fitserve.errors import DamagedModel, FitserveError, NotFound, quoted
 
 if TYPE_CHECKING:
     from fitserve.store.folder import ModelFolder
+    from fitserve.store.history import Event
     from fitserve.store.manifest import Manifest
 
 _FACTS = ("trained", "rows", "kind", "threshold", "validation", "scores")
@@ -58,9 +60,72 @@ def models(
     elif rows:
         _print_table([["model", "version", "state", *_FACTS], *rows])
     else:
-        say(f"There are no models in {models}. Train one: fitserve train FILE --target COLUMN")
+        say(f"There are no models in {folder.path}. Train one: fitserve train FILE --target COLUMN")
     if damage:
         raise FitserveError(" ".join(damage))
+
+
+def copy(
+    name: Name,
+    to: Annotated[str, typer.Option(metavar="DIR", help="The folder or bucket to copy it to.")],
+    version: Annotated[
+        int | None, typer.Option(metavar="N", help="By default, the live one.")
+    ] = None,
+    models: Models = DEFAULT_MODELS,
+    as_json: Annotated[bool, typer.Option("--json", help="Print the copy's description.")] = False,
+) -> None:
+    """Copy a version to another folder or bucket, as from staging to production.
+
+    It takes the next number there and keeps its digest. It is not live until it is promoted.
+    """
+    from fitserve.store.folder import ModelFolder
+    from fitserve.store.version import describe, read_digest, read_manifest
+
+    source, target = ModelFolder(models).location(name, version), ModelFolder(to)
+    number, is_new = target.copy(name, source)
+    digest, is_live = read_digest(source), _live(target, name) == number
+    lines = [
+        f"Copied {name} version {source.name} to {target.path}, as version {number}."
+        if is_new
+        else f"{target.path} already has {name} version {source.name}, as version {number}.",
+        f"Its digest is {digest}.",
+    ]
+    if not is_live:
+        command = shlex.join(["fitserve", "promote", name, str(number), "--models", to])
+        lines.append(f"To make it live, run: {command}")
+    (say if as_json else print)("\n".join(lines))
+    if as_json:
+        description = describe(name, number, read_manifest(source), digest)
+        print(json.dumps(description | {"live": is_live}, indent=2))
+
+
+def log(
+    name: Name,
+    models: Models = DEFAULT_MODELS,
+    as_json: Annotated[bool, typer.Option("--json", help="Print the events as JSON.")] = False,
+) -> None:
+    """List a model's saves, hold-backs, promotions, trials and rollbacks, oldest first."""
+    from fitserve.store.folder import ModelFolder, no_such_model
+
+    folder = ModelFolder(models)
+    if not (events := folder.history(name)):
+        raise no_such_model(name, folder.names())
+    if as_json:
+        shown = [each.model_dump(exclude={"fingerprint"}) for each in events]
+        print(json.dumps({"events": shown}, indent=2))
+    else:
+        heads = ["time (UTC)", "action", "version", "digest", "by", "reason"]
+        _print_table([heads, *map(_event_cells, events)])
+
+
+def _event_cells(event: "Event") -> list[str]:
+    action: str = event.action
+    if action == "trial":
+        action += " (shadow)" if event.share is None else f" ({event.share:g}%)"
+    digest = (event.digest or "-").removeprefix("sha256:")[:12]
+    cells = [event.time[:19].replace("T", " "), action, str(event.version), digest]
+    # A line break or an escape in someone's text must not pass for another event.
+    return [c if c.isprintable() else repr(c) for c in [*cells, event.by, event.reason]]
 
 
 def _live(folder: "ModelFolder", name: str) -> int | None:

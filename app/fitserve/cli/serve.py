@@ -1,7 +1,6 @@
 """`fitserve serve`. Each option is also a `FITSERVE_*` variable, which `settings` reads."""
 
 import os
-from pathlib import Path
 from typing import Annotated, Any
 
 import typer
@@ -17,7 +16,9 @@ def _option(meaning: str, metavar: str | None = None) -> Any:
 
 def serve(
     context: typer.Context,
-    models: Annotated[Path | None, _option("The model folder. [./models]", "DIR")] = None,
+    models: Annotated[
+        str | None, _option("The model folder, or a bucket. [./models]", "DIR")
+    ] = None,
     examples: Annotated[bool | None, _option("Serve the three shipped models.")] = None,
     default_model: Annotated[str | None, _option("The model behind /predict.", "NAME")] = None,
     trust_pickles: Annotated[

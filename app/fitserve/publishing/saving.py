@@ -9,7 +9,6 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from importlib.metadata import version as installed
-from pathlib import Path
 from typing import Any
 
 import joblib
@@ -250,7 +249,7 @@ def _superseded(standing: Standing | None, version: int) -> list[Finding]:
 
 
 def _promote_command(folder: ModelFolder, name: str, version: int) -> str:
-    elsewhere = [] if folder.path == Path("models") else ["--models", str(folder.path)]
+    elsewhere = [] if str(folder.path) == "models" else ["--models", str(folder.path)]
     return shlex.join(["fitserve", "promote", name, str(version), *elsewhere])
 
 

@@ -14,8 +14,16 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from typing import TypeVar
 
-from fitserve.errors import BadRequest, DamagedModel, FitserveError, NotFound, Unavailable
+from fitserve.errors import (
+    BadRequest,
+    DamagedModel,
+    FitserveError,
+    NotFound,
+    StoreError,
+    Unavailable,
+)
 from fitserve.monitoring.record.entries import key_text
 from fitserve.pickles.scorer import PICKLE_FILE
 from fitserve.serving.admission import SMALL, OverBudget
@@ -30,7 +38,11 @@ _START_SECONDS = 10
 _AWAITED_SECONDS = 60
 """How long after a version began to open its requests stop waiting for it."""
 
+_AWAY = "That version is not in memory, and the model store cannot be reached. Try again later."
+
 log = logging.getLogger("fitserve")
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -42,10 +54,14 @@ class Failure:
 
     @classmethod
     def of(cls, error: Exception) -> "Failure":
+        if isinstance(error, StoreError):
+            return cls("outage", str(error))
         return cls(error.kind if isinstance(error, DamagedModel) else "unreadable", str(error))
 
-    def public(self, name: str) -> DamagedModel:
+    def public(self, name: str) -> FitserveError:
         """The error as a caller may see it, without the server's paths."""
+        if self.kind == "outage":
+            return Unavailable(_AWAY)
         if self.kind == "untrusted":
             return DamagedModel(self.message, self.kind)
         cause = f"That version of {name!r} is damaged ({self.kind})."
@@ -112,6 +128,8 @@ class Catalog:
         self.failures: dict[str, Failure] = {}
         self.trials: dict[str, OnTrial] = {}
         self.default = self._chosen_default = default
+        self.is_cut_off = False
+        """Whether the last look at the folder failed."""
         self._load, self._on_failure = load, on_failure
         self._serving: dict[str, _Opening] = {}
         self._followed: dict[tuple[str, int], _Opening] = {}
@@ -158,6 +176,16 @@ class Catalog:
         """Whether a model of that name is live, or ought to be."""
         return name in self.live or name in self._awaited or name in self.failures
 
+    def ask(self, question: Callable[[ModelFolder], T], in_outage: T) -> T:
+        """What the folder says, for a request that can do without."""
+        if not self.is_cut_off:
+            with suppress(StoreError):
+                return question(self.folder)
+        return in_outage
+
+    def versions(self, model: Model) -> list[int]:
+        return self.ask(lambda folder: folder.versions(model.name), [model.version])
+
     def watch(self) -> None:
         """Follow the folder for as long as this catalog exists. Calling it again does nothing."""
         if self._watcher is None or not self._watcher.is_alive():
@@ -172,10 +200,21 @@ class Catalog:
         A model keeps the version that it was serving until the next has loaded.
         """
         with self._refreshing:
-            # A volume that has gone away for a moment must not take the models with it.
             if (names := self.folder.entries()) or not self.folder.is_empty():
                 self._refresh(names)
+                if self.is_cut_off:
+                    log.info("The model folder can be read again")
+                self.is_cut_off = False
+            elif self.live:  # A volume that has gone away must not take the models with it.
+                self.cut_off(FitserveError(f"{self.folder.path} is empty or gone."))
             return bool(names and self._awaited)
+
+    def cut_off(self, cause: Exception) -> None:
+        """Note that the folder cannot be read, and log it once."""
+        if not self.is_cut_off:
+            message = "Could not read the model folder, so the loaded versions go on: %s"
+            log.error(message, cause, exc_info=not isinstance(cause, OSError | FitserveError))
+        self.is_cut_off = True
 
     def _refresh(self, names: list[str]) -> None:
         self._named.clear()
@@ -229,6 +268,8 @@ class Catalog:
         try:
             if (trial := self.folder.trial(name)) and trial.live == live.version:
                 outcome = self._follow(name, trial.version)
+        except StoreError:
+            return self.trials.get(name)
         except (FitserveError, OSError) as error:
             outcome = Failure.of(error)
         if isinstance(outcome, Failure) and outcome != self._tried.get(name):
@@ -253,7 +294,7 @@ class Catalog:
         elif self._awaited.get(name) == version:
             del self._awaited[name]
         # A volume's read error can pass with no change in the files, so that is tried again.
-        if not (isinstance(outcome, Failure) and outcome.kind == "unreadable"):
+        if not (isinstance(outcome, Failure) and outcome.kind in ("unreadable", "outage")):
             self._named.add(key)
         return outcome
 
@@ -262,8 +303,8 @@ class Catalog:
         if not (opening := self._followed.get(key) or self._spare.get(key)):
             if budget <= SMALL.work:
                 raise OverBudget
-            self.folder.location(*key)  # It raises if there is no such version.
-            opening = _Opening(self.folder, *key, self._load)
+            if not (opening := self.ask(partial(self._open_spare, name, version), None)):
+                raise Unavailable(_AWAY)
             self._spare[key] = opening
             for oldest in list(self._spare)[:-SPARE_VERSIONS]:
                 self._spare.pop(oldest, None)
@@ -278,6 +319,10 @@ class Catalog:
         if self._spare.pop(key, None):
             log.error("Could not load %s: %s", name, outcome.message)
         raise outcome.public(name)
+
+    def _open_spare(self, name: str, version: int, folder: ModelFolder) -> _Opening:
+        folder.location(name, version)  # It raises if there is no such version.
+        return _Opening(folder, name, version, self._load)
 
     def _nothing_to_serve(self) -> FitserveError:
         if self.failures:
@@ -294,19 +339,14 @@ class Catalog:
 
 
 def _poll(reference: weakref.ref[Catalog], seconds: float) -> None:
-    failing = False
     while True:
         time.sleep(seconds)
         if (catalog := reference()) is None:
             return
         try:
             catalog.refresh()
-            failing = False
         except Exception as error:
-            if not failing:
-                unexpected = not isinstance(error, OSError)
-                log.error("Could not read the model folder: %s", error, exc_info=unexpected)
-            failing = True
+            catalog.cut_off(error)
         del catalog
 
 

@@ -157,7 +157,7 @@ class _Scrape(list[Metric]):
         return self
 
 
-def _state(catalog: Catalog) -> tuple[Metric, Metric]:
+def _state(catalog: Catalog) -> tuple[Metric, ...]:
     live = GaugeMetricFamily("fitserve_live_version", "The version served.", labels=["model"])
     for name, model in catalog.live.items():
         live.add_metric([name], model.version)
@@ -168,7 +168,8 @@ def _state(catalog: Catalog) -> tuple[Metric, Metric]:
     )
     for name, failure in catalog.failures.items():
         failing.add_metric([name, failure.kind], 1)
-    return live, failing
+    meaning = "1 while the model folder or bucket cannot be read."
+    return live, failing, GaugeMetricFamily("fitserve_store_failing", meaning, catalog.is_cut_off)
 
 
 def _shown(counters: Metric) -> Metric:

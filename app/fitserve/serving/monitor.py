@@ -91,7 +91,7 @@ class Monitor:
         """For all replicas that share a prediction log, or else for this server's workers."""
         trial = self._catalog.trials.get(live.name)
         tried = trial.model.subject if trial else None
-        others = other_versions(self._catalog.folder, live.subject, tried)
+        others = self._catalog.ask(lambda folder: other_versions(folder, live.subject, tried), [])
         lineup = Lineup(live.subject, tried, trial.share if trial else None, others)
         self._publisher.publish()
         writer = self._writer

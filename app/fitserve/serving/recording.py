@@ -88,6 +88,7 @@ class Recorder:
         key = key_text(fields.get(name)) if (name := model.manifest.key) else None
         if writer.room <= 0 and not _is_on_event_loop():  # A request there is too small to matter.
             writer.wait_for_room()
+        answer["digest"] = model.digest
         texts = to_json(fields), to_json(answer)
         writer.add((model.name, row, time, model.version, digest, key, *texts))
         return row

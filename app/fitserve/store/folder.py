@@ -11,6 +11,7 @@ NAME/1/              a version, which never changes
 import os
 import re
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from fitserve.checks import Finding
@@ -20,8 +21,15 @@ from fitserve.store.ledger import LIVE, PREVIOUS, TRIAL, Ledger, Standing, State
 from fitserve.store.ledger import VERSION as VERSION
 from fitserve.store.ledger import Trial as Trial
 from fitserve.store.manifest import Manifest
-from fitserve.store.storage import Directory, Storage, StoredPath
-from fitserve.store.version import Version, check_version, open_version, read_digest, read_manifest
+from fitserve.store.storage import StoredPath, open_storage
+from fitserve.store.version import (
+    Version,
+    all_files,
+    check_version,
+    open_version,
+    read_digest,
+    read_manifest,
+)
 
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]{0,63}")
 _DEFAULT = "default.txt"
@@ -48,10 +56,10 @@ def no_such_model(name: str, known: list[str]) -> NotFound:
 
 
 class ModelFolder:
-    """A folder of models. Reading never writes to it, and without trust runs none of it."""
+    """On disk or in a bucket. Reading never writes to it, and without trust runs none of it."""
 
     def __init__(self, path: str | os.PathLike[str], trust_pickles: bool = False) -> None:
-        self.storage: Storage = Directory(Path(path))
+        self.storage = open_storage(path)
         self.path, self._trust_pickles = self.storage.root, trust_pickles
 
     def entries(self) -> list[str]:
@@ -134,6 +142,20 @@ class ModelFolder:
             if (pointer := self.storage.read(_DEFAULT)).text is None:
                 self.storage.swap(_DEFAULT, pointer, self.default() or name)
         return self._ledger(name).save(files, reason)
+
+    def copy(self, name: str, source: StoredPath) -> tuple[int, bool]:
+        """Add another folder's version. Gives its number here, and whether it was not yet here."""
+        check_version(source)
+        files, digest = all_files(source), read_digest(source)
+        for event in reversed(self.history(name)):
+            if (event.action, event.digest) == ("save", digest):
+                with suppress(DamagedModel, NotFound):
+                    if all_files(self.location(name, event.version)) == files:
+                        return event.version, False
+        number = self.save(name, lambda _: files, f"copied from {source}")
+        if read_digest(copy := self.location(name, number)) != digest or all_files(copy) != files:
+            raise DamagedModel(f"{copy} differs from {source}. Copy it again.", "checksum")
+        return number, True
 
     def hold_back(self, name: str, version: int, findings: Sequence[Finding]) -> None:
         """Record which findings keep a version from going live."""

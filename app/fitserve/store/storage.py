@@ -4,6 +4,7 @@
 """
 
 import os
+import re
 import shutil
 from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
@@ -12,9 +13,13 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Protocol, Self
 
+from fitserve.errors import UsageError, missing_extra
 from fitserve.store.durable import UNFINISHED, create_folder, replace_file
 
 CHECKSUMS = "checksums.json"
+
+_BUCKET = re.compile(r"(s3|gs|az):/")  # `Path` leaves one slash of the two.
+_URL = re.compile(r"([A-Za-z][A-Za-z0-9+]+):/")
 
 
 class StoredPath(Protocol):
@@ -68,6 +73,22 @@ class Storage(Protocol):
 
     def turn(self) -> AbstractContextManager[bool]:
         """Every write is made within this, which says whether it keeps other writers out."""
+
+
+def open_storage(place: str | os.PathLike[str]) -> Storage:
+    """A folder, or a bucket by its address."""
+    if _BUCKET.match(text := os.fspath(place)):
+        try:
+            from fitserve.store.bucket import Bucket
+        except ModuleNotFoundError:
+            raise missing_extra("A bucket", "cloud") from None
+        return Bucket(text)
+    if url := _URL.match(text):
+        raise UsageError(
+            f"Models cannot be kept at {url[1]}://…. Name a folder, or a bucket as s3://, gs:// or "
+            "az://BUCKET/PREFIX. Another S3 server's own address goes in AWS_ENDPOINT_URL."
+        )
+    return Directory(Path(place))
 
 
 class Directory:

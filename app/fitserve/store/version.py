@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 import tomllib
 from collections.abc import Mapping
 from contextlib import suppress
@@ -38,6 +39,7 @@ _EXTRAS = (PROFILE, REPORT, RECIPE)
 """What the server reads if it is there. Formats 1 and 2 have no checksums for these."""
 _FIRST_PUBLIC = 3
 """The first format that holds no value to be hidden."""
+_FILE_NAME = re.compile(r"\w[\w.-]*")
 _SKIMMED_BYTES = 256 * 1024
 _MALFORMED = (ValueError, LookupError, TypeError, AttributeError, RecursionError)
 _REMEDY = "Restore the version from a copy, or train the model again."
@@ -167,6 +169,15 @@ def open_version(name: str, number: int, path: StoredPath, trust_pickles: bool =
     return Version(name, number, path, manifest, scorer, read_digest(path))
 
 
+def all_files(path: StoredPath) -> dict[str, bytes]:
+    """Each that the version has, checked. Those that it can do without may have been deleted."""
+    names = {*_checksums(path), *_EXTRAS}
+    if not all(map(_FILE_NAME.fullmatch, names)):
+        raise DamagedModel(f"{path / CHECKSUMS} names a file outside its folder. {_REMEDY}")
+    files = {name: _checked(path, name) for name in sorted(names) if (path / name).is_file()}
+    return files | {CHECKSUMS: _read(path / CHECKSUMS)}
+
+
 def scoring_files(manifest: Manifest) -> tuple[str, ...]:
     """The fewest files with which a version opens."""
     return CHECKSUMS, MANIFEST, *_model_files(manifest)
@@ -267,12 +278,15 @@ def _replays(manifest: Manifest, scorer: AnyScorer, tolerance: float, is_old: bo
     return all(np.allclose(answers, recorded, tolerance, tolerance) for answers in forms)
 
 
-def _checked(path: StoredPath, name: str) -> bytes:
+def _checksums(path: StoredPath) -> dict[str, str]:
     try:
-        checksums = _CHECKSUMS.validate_json(_read(path / CHECKSUMS))
+        return _CHECKSUMS.validate_json(_read(path / CHECKSUMS))
     except ValueError:
         raise DamagedModel(f"{path / CHECKSUMS} is not a list of checksums. {_REMEDY}") from None
-    content = _read(path / name)
+
+
+def _checked(path: StoredPath, name: str) -> bytes:
+    checksums, content = _checksums(path), _read(path / name)
     if name in _EXTRAS and name not in checksums:
         return content
     if hashlib.sha256(content).hexdigest() != checksums.get(name):

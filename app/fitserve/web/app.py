@@ -112,7 +112,7 @@ def build_app(settings: Settings, lifespan: Lifespan[FastAPI] | None = None) -> 
             allow_origins=settings.cors_origins,
             allow_methods=["GET", "POST"],
             allow_headers=["*"],
-            expose_headers=["Retry-After", "X-Request-ID"],
+            expose_headers=["Retry-After", "X-Fitserve-Digest", "X-Request-ID"],
         )
     return app
 

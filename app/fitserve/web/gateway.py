@@ -215,6 +215,8 @@ class Gateway:
     def _finish(self, route: Route, call: Call, reply: Reply, started: float) -> Reply:
         seconds = perf_counter() - started
         self.worker.metrics.finished(route.path, reply.status, seconds)
+        if call.digest:
+            reply.headers += ((b"x-fitserve-digest", call.digest.encode()),)
         request_id = call.headers.get(b"x-request-id")
         if request_id is not None and _REQUEST_ID.fullmatch(request_id):
             reply.headers += ((b"x-request-id", request_id),)

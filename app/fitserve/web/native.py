@@ -24,7 +24,7 @@ def _answer(operation: Operation, worker: Worker, call: Call) -> Reply:
     version = model.version if "version" in call.path else None
     made_up = b"x-fitserve-playground" in call.headers
     request = Request(rows, operation, options, model.name, version, made_up, call.draw)
-    prediction = worker.service.predict(request, call.budget.work)
+    prediction = call.predict(worker, request)
     if made_up and type(request.rows) is Record:
         said = remarks_on(request.rows.fields, prediction)
         return json_reply(lone_result(prediction) | {"remarks": said})

@@ -14,7 +14,8 @@ from fitserve.protocols import native
 from fitserve.protocols.endpoint import Endpoint, Method
 from fitserve.serving.admission import LARGE, Budget
 from fitserve.serving.model import Model
-from fitserve.serving.request import Options, invalid_option, meant_option
+from fitserve.serving.prediction import Prediction
+from fitserve.serving.request import Options, Request, invalid_option, meant_option
 from fitserve.serving.worker import Worker
 from fitserve.store.folder import VERSION
 
@@ -36,6 +37,8 @@ class Call:
     """For a canary. It is made once, or a request would get another chance in each queue."""
     noted: dict[str, str | int] | None = None
     """For a trace: what answered."""
+    digest: str | None = None
+    """Of the version that answered."""
 
     def version(self) -> int | None:
         if (version := self.path.get("version")) is None:
@@ -48,6 +51,11 @@ class Call:
         """The model and version that the path names, or the default model."""
         version = self.version() if "version" in self.path else None
         return worker.catalog.get(self.path.get("name"), version, self.budget.work)
+
+    def predict(self, worker: Worker, request: Request) -> Prediction:
+        prediction = worker.service.predict(request, self.budget.work)
+        self.digest = prediction.model.digest
+        return prediction
 
     def endpoint(self, worker: Worker, method: Method | None = None) -> Endpoint:
         model, parameters = self.model(worker), {}

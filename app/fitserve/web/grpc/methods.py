@@ -47,14 +47,14 @@ def _address(call: Call, name: str, version: str) -> None:
 def _infer(method: Method | None, worker: Worker, call: Call, message: Any) -> Content:
     _address(call, message.model_name, message.model_version)
     request, wanted = decode(call.endpoint(worker, method), message)
-    content, chunks = v2.encode(worker.service.predict(request, call.budget.work), wanted)
+    content, chunks = v2.encode(call.predict(worker, request), wanted)
     return content | {"raw_output_contents": chunks}
 
 
 def _model(worker: Worker, call: Call, message: Any) -> Content:
     _address(call, message.name, message.version)
     model = call.model(worker)
-    return v2.model_metadata(model, worker.catalog.folder.versions(model.name))
+    return v2.model_metadata(model, worker.catalog.versions(model))
 
 
 def _model_ready(worker: Worker, call: Call, message: Any) -> Content:

@@ -37,7 +37,7 @@ def _invocations(on_vertex: bool, worker: Worker, call: Call) -> Reply:
         request, envelope = mlflow.decode_csv(endpoint, call.body, header)
     else:
         request, envelope = mlflow.decode_json(endpoint, call.body)
-    prediction = worker.service.predict(request, call.budget.work)
+    prediction = call.predict(worker, request)
     accepted = _ACCEPTED.search(call.headers.get(b"accept", b"").lower())
     if accepted is None or accepted[0] not in _IN_LINES:
         answer = mlflow.encode_json(endpoint, prediction, envelope)

@@ -19,7 +19,7 @@ _MODEL = re.compile(r"/models/(?P<name>[^/:]+)(/versions/(?P<version>[^/:]+))?")
 
 def _predict(method: Method | None, worker: Worker, call: Call) -> Reply:
     request, envelope = v1.decode(call.endpoint(worker, method), call.body)
-    return json_reply(v1.encode(worker.service.predict(request, call.budget.work), envelope))
+    return json_reply(v1.encode(call.predict(worker, request), envelope))
 
 
 def _models(worker: Worker, call: Call) -> Reply:
@@ -66,7 +66,7 @@ def _predict_route(path: str, method: Method | None) -> Route:
         held = worker.catalog.holds(named.get("name"))
         endpoint = (replace(call, path=named) if held else call).endpoint(worker, method)
         request, envelope = v1.decode(endpoint, call.body)
-        prediction = worker.service.predict(request, call.budget.work)
+        prediction = call.predict(worker, request)
         return json_reply(v1.with_metadata(v1.encode(prediction, envelope)))
 
     listing = Listing(_TAG, "Predict", None if named else v1.example)

@@ -16,7 +16,7 @@ _MODEL_PATHS = ("/v2/models/{name}", "/v2/models/{name}/versions/{version}")
 def _infer(method: Method | None, worker: Worker, call: Call) -> Reply:
     endpoint, end = call.endpoint(worker, method), _json_length(call)
     request, wanted = v2.decode(endpoint, call.body[:end], memoryview(call.body)[end:])
-    message, chunks = v2.encode(worker.service.predict(request, call.budget.work), wanted)
+    message, chunks = v2.encode(call.predict(worker, request), wanted)
     reply = json_reply(message)
     if not chunks:
         return reply
@@ -38,7 +38,7 @@ def _json_length(call: Call) -> int:
 
 def _model(worker: Worker, call: Call) -> Reply:
     model = call.model(worker)
-    return json_reply(v2.model_metadata(model, worker.catalog.folder.versions(model.name)))
+    return json_reply(v2.model_metadata(model, worker.catalog.versions(model)))
 
 
 def _model_ready(worker: Worker, call: Call) -> Reply:
