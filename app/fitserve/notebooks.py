@@ -44,14 +44,17 @@ def train(
 
     `data` is a pandas or Polars frame, an Arrow table, or whatever `fitserve train` takes as FILE.
     Any option of that command is a keyword, such as `name="churn"` or `drop=["notes"]`.
+    `test` may be a frame too.
     Where the command would ask what the model is for, this raises `ChoiceRequired`.
     """
+    test_frame = _test_frame(options)
     saved = run_recipe(
         recipe_for(data, TrainOptions.of(options | {"target": target})),
         ModelFolder(models),
         say if progress else silent,
         promote=not no_promote,
         frame=data if is_frame(data) else None,
+        test_frame=test_frame,
     )
     return _opened(saved, models)
 
@@ -70,6 +73,7 @@ def import_model(
     `model` may also be the path of a saved one. Any option of `fitserve import` is a keyword, and
     `name` is required.
     """
+    test_frame = _test_frame(options)
     asked = ImportOptions.of(options)
     saved = import_pipeline(
         Path(model) if isinstance(model, str | os.PathLike) else model,
@@ -78,9 +82,18 @@ def import_model(
         ModelFolder(models),
         say if progress else silent,
         promote=not no_promote,
+        test_frame=test_frame,
     )
     # An uncompiled version's pickle is the caller's own model.
     return _opened(saved, models, trust_pickles=asked.uncompiled)
+
+
+def _test_frame(options: dict[str, Any]) -> Any:
+    """Takes a frame out of the keywords, and puts "no file" in its place."""
+    if not is_frame(frame := options.get("test")):
+        return None
+    options["test"] = ""
+    return frame
 
 
 def _opened(

@@ -97,6 +97,7 @@ class TableOptions:
 
 
 _ID = "The key that callers send with a row. Never a feature."
+_TEST = "Labelled rows that no version saw. They decide between this one and the live one."
 _EXPOSURE = "The time or volume that the target is over. Predictions are proportional to it."
 
 
@@ -133,6 +134,10 @@ class TrainOptions(TableOptions):
     decreasing: Repeatable = option(
         "The prediction never rises as this column rises.", "COLUMN", default=()
     )
+    protected: Repeatable = option(
+        "Never a feature or a reason. Results are reported for its groups.", "COLUMN", default=()
+    )
+    test: str | None = option(_TEST, "FILE")
     gap: Repeatable = option(
         "Among numbers or dates, take this text as missing.", "TEXT", key="data.gaps", default=()
     )
@@ -177,6 +182,7 @@ class ImportOptions(TableOptions):
     name: str = option("The model's name.", "NAME", default=MISSING)
     target: str | None = option("The data's column of answers, if any.", "COLUMN")
     id: str | None = option(_ID, "COLUMN")
+    test: str | None = option(_TEST, "FILE")
     python: Path | None = option("The Python that saved it, if its libraries differ.", "PATH")
     uncompiled: bool = option(
         "Keep any object with `predict` as a pickle. Serving it needs --trust-pickles.",

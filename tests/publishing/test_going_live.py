@@ -20,8 +20,6 @@ from fitserve.cli.main import app
 from fitserve.errors import UsageError
 from fitserve.publishing import context
 from fitserve.publishing.seen import seen_rows
-from fitserve.report.evidence import Evidence
-from fitserve.schema.columns import NumberColumn, Schema
 from tests.processes import ROOT
 from tests.publishing.runs import customers, patients, prices
 
@@ -185,13 +183,12 @@ def test_a_trained_version_may_follow_an_import_that_has_no_probabilities(home, 
 def test_the_filter_misses_no_row_and_leaves_a_guesser_half_of_all_values():
     salary, height = np.random.default_rng(0).uniform(1, 1e5, size=(2, 1500))
     names = ("salary", "height", "ill")
-    schema = Schema(columns=[NumberColumn(name=name, low=0, high=1) for name in names])
-    rows, own = np.arange(1500), Evidence(columns=[salary, height, salary.round() % 2])
-    seen = seen_rows(schema, own)
+    own = dict(zip(names, [salary, height, salary.round() % 2], strict=True))
+    seen = seen_rows(own, None)
     assert (seen.columns, len(seen.bits)) == (names[:2], 256)
-    assert not seen.unseen(schema, own, rows).any()
-    guesses = Evidence(columns=[rows * 50.0, np.full(1500, height[0]), np.zeros(1500)])
-    assert 0.35 < seen.unseen(schema, guesses, rows).mean() < 0.65
+    assert seen.overlap(own, None).matches.all()
+    guesses = {"salary": np.arange(1500) * 50.0, "height": np.full(1500, height[0])}
+    assert 0.35 < seen.overlap(guesses, None).matches.mean() < 0.65
 
 
 def imported(home, model, table, *options):

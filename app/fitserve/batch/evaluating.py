@@ -1,9 +1,8 @@
 """Scores versions on a labelled file, a chunk at a time and as `predict` would answer its rows."""
 
 import zlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -14,17 +13,17 @@ from fitserve.batch.chunks import ChunkValidator
 from fitserve.batch.labelled import LabelledFile
 from fitserve.errors import BadTable, UsageError, quoted
 from fitserve.evaluation.comparison import SAMPLE_CELLS, Comparison, Tally
+from fitserve.evaluation.fairness import GroupTally
 from fitserve.monitoring.drift import Drift, measure_drift
+from fitserve.report.fairness import GroupTable
 from fitserve.schema.spellings import category_key, find_column
 from fitserve.schema.validator import Batch
 from fitserve.serving.model import Model
 from fitserve.serving.prediction import Prediction
 from fitserve.serving.request import Options
 from fitserve.store.manifest import RANDOM, Validation
-from fitserve.tables.opening import open_table
 from fitserve.tables.options import ReadOptions
-from fitserve.tables.source import Chunk
-from fitserve.tasks import Regression
+from fitserve.tables.source import Chunk, Source
 from fitserve.tasks.metrics import Floats, Integers, Scored
 
 MAX_SLICES = 200
@@ -41,25 +40,38 @@ class Evaluation:
     """What the intervals allow for."""
     drift: tuple[list[Drift], Drift] | None
     """Of the columns and the predictions, from the first version's profile if it has one."""
-    weight: str | None = None
+    weight: str | None
     """The file's column by which each row counted."""
+    groups: list[list[GroupTable]]
+    """For each protected column that the file has, each version's results."""
 
 
-def evaluate_file(
+@dataclass(frozen=True)
+class ScoredRows:
+    """The labelled rows of one chunk: each version's answers, and its inputs by name."""
+
+    scored: list[Scored]
+    columns: list[dict[str, NDArray[Any]]]
+    keys: NDArray[Any]
+    groups: list[str]
+    """Each row's group as written, if the versions are for new groups and the file has them."""
+
+
+def evaluate_source(
     models: Sequence[Model],
-    location: str | Path,
+    source: Source,
     reading: ReadOptions,
     options: Options,
     *,
     target: str | None = None,
     by: str | None = None,
     weight: str | None = None,
+    observe: Callable[[ScoredRows], None] | None = None,
 ) -> Evaluation:
     """`target` and `weight` name their columns, where the versions do not or the file differs."""
-    source = open_table(location, reading, models[0].schema.names)
     validators = [ChunkValidator(source, model.manifest, reading) for model in models]
     file = LabelledFile(source, [model.subject for model in models], target)
-    tallies = _Tallies(file, models, file.column(by) if by else None)
+    tallies = _Tallies(file, models, file.column(by) if by else None, observe)
     trained = (find_column(m.manifest.weight, source.names) for m in models if m.manifest.weight)
     weight = file.column(weight) if weight else next(filter(None, trained), None)
     profile, rows, counted = models[0].subject.profile, 0, 0
@@ -71,7 +83,7 @@ def evaluate_file(
             for model, batch in zip(models, batches, strict=True)
         ]
         answered = _answered(file, chunk, batches, predictions)
-        weights = _weights(file, chunk, weight) if weight else None
+        weights = file.weights(chunk, weight) if weight else None
         answered = answered if weights is None else answered[weights[answered] > 0]
         if file.target:
             rows += tallies.add(chunk, answered, batches, predictions, weights)
@@ -94,19 +106,8 @@ def evaluate_file(
         mean_weight = bins[: len(profile.columns[0].histograms[0].bins)].sum() / counted
         drift = measure_drift(profile, np.rint(bins / mean_weight).astype(np.intp), counted)
     whole = tallies.whole.comparison()
-    return Evaluation(file, rows, whole, slices, tallies.validation, drift, weight)
-
-
-def _weights(file: LabelledFile, chunk: Chunk, name: str) -> Floats:
-    weights = Regression().reader().read(file._plain_numbers(chunk, name))
-    for row in np.flatnonzero(~(weights >= 0)).tolist():
-        if row not in chunk.faults:
-            raise BadTable(
-                f"The weight {quoted(name)} is {quoted(file.cells(chunk, name)[row])} at "
-                f"{file.source.unit} {chunk.lines[row]}. It must be a number that is 0 or more. "
-                "Mend or remove such rows."
-            )
-    return weights
+    groups = [[GroupTable(t.protected, t.groups()) for t in own] for own in tallies.groups.values()]
+    return Evaluation(file, rows, whole, slices, tallies.validation, drift, weight, groups)
 
 
 def _by_weight(rows: Integers, weights: Floats | None) -> tuple[Integers, float]:
@@ -133,11 +134,23 @@ def _answered(
 class _Tallies:
     """One for the whole file, and one for each slice beside its value as first written."""
 
-    def __init__(self, file: LabelledFile, models: Sequence[Model], by: str | None) -> None:
-        self._file, self._models, self._by = file, models, by
+    def __init__(
+        self,
+        file: LabelledFile,
+        models: Sequence[Model],
+        by: str | None,
+        observe: Callable[[ScoredRows], None] | None,
+    ) -> None:
+        self._file, self._models, self._by, self._observe = file, models, by, observe
         self.validation = _dependence(models, file.source.names)
         self.whole = self._tally()
         self.slices: dict[str, tuple[str, Tally]] = {}
+        self.groups = {
+            heading: [GroupTally(task, protected) for task in file.tasks]
+            for model in models
+            for protected in model.manifest.protected
+            if file.target and (heading := find_column(protected.name, file.source.names))
+        }
 
     def add(
         self,
@@ -165,6 +178,19 @@ class _Tallies:
         for tally, own in self._by_slice(chunk, rows):
             tally.cells = min(SAMPLE_CELLS, 2 * SAMPLE_CELLS // len(self.slices))
             tally.add([each.take(own) for each in scored], keys[own])
+        by_groups = self.validation.by_groups
+        for name, tallies in self.groups.items():
+            cells = self._file.cells(chunk, name)[rows]
+            for each, answers in zip(tallies, scored, strict=True):
+                each.add(cells, answers, keys if by_groups else None)
+        if self._observe:
+            columns = [
+                {name: own[rows] for name, own in zip(m.schema.names, batch.columns, strict=True)}
+                for m, batch in zip(self._models, batches, strict=True)
+            ]
+            column = self.validation.column
+            written = [*self._file.cells(chunk, column)[rows]] if column and by_groups else []
+            self._observe(ScoredRows(scored, columns, keys, written))
         return len(rows)
 
     def _by_slice(self, chunk: Chunk, rows: Integers) -> list[tuple[Tally, Integers]]:

@@ -47,18 +47,19 @@ def evaluate(
     models: Models = DEFAULT_MODELS,
 ) -> None:
     """Score versions on the same labelled rows, with confidence intervals, and look for drift."""
-    from fitserve.batch.evaluating import evaluate_file
+    from fitserve.batch.evaluating import evaluate_source
     from fitserve.cli.evaluation import as_dict, print_drift, print_evaluation, say_caveats
     from fitserve.serving.model import Model
     from fitserve.serving.request import Options
     from fitserve.store.folder import ModelFolder
+    from fitserve.tables.opening import open_table
 
     folder = ModelFolder(models, trust_pickles)
     opened = [folder.open(name, number) for number in dict.fromkeys(versions or ())]
     chosen = [Model(version) for version in opened or [folder.open(name)]]
-    found = evaluate_file(
+    found = evaluate_source(
         chosen,
-        file,
+        open_table(file, table.reading, chosen[0].schema.names),
         table.reading,
         Options(fill=missing == "fill"),
         target=target,

@@ -7,12 +7,14 @@ from typing import Any
 
 from fitserve.batch.evaluating import Evaluation
 from fitserve.cli.options import say
-from fitserve.cli.printing import aligned, drift_lines, top_scored_lines
+from fitserve.cli.printing import aligned, drift_lines, group_lines, top_scored_lines
 from fitserve.errors import quoted
 from fitserve.evaluation.comparison import Comparison, Difference, Result
 from fitserve.monitoring.drift import FEWEST_JUDGED
 from fitserve.monitoring.verdict import NO_PROFILE, changed_columns, many_refused
+from fitserve.report.fairness import GroupTable
 from fitserve.report.wording import METRICS, counted, metric_name, named, score
+from fitserve.schema.spellings import find_column
 from fitserve.serving.model import Model
 
 _LEFT_OUT = {
@@ -40,7 +42,16 @@ def as_dict(found: Evaluation, models: Sequence[Model]) -> dict[str, Any]:
         "prediction_drift": predictions and asdict(predictions),
         "left_out": {reason: found.file.left_out[reason] for reason in _LEFT_OUT},
         "slices": [{"value": value, **described(each)} for value, each in found.slices.items()],
+        "protected": [_protected(tables, models) for tables in found.groups],
     }
+
+
+def _protected(tables: Sequence[GroupTable], models: Sequence[Model]) -> dict[str, Any]:
+    versions = [
+        {"version": model.version, "groups": [*map(asdict, table.groups)]}
+        for model, table in zip(models, tables, strict=True)
+    ]
+    return tables[0].protected.model_dump(mode="json") | {"versions": versions}
 
 
 def print_evaluation(found: Evaluation, models: Sequence[Model], by: str | None) -> None:
@@ -53,6 +64,9 @@ def print_evaluation(found: Evaluation, models: Sequence[Model], by: str | None)
     for model, result in zip(models, found.whole.results, strict=True):
         if lines := [*top_scored_lines(result.top_scored, model.manifest.positive_class)]:
             print(f"\n{lines[0]}, by version {model.version}", *lines[1:], sep="\n", flush=True)
+    for tables in found.groups:
+        for model, table in zip(models, tables, strict=True):
+            print("", *group_lines(table, f"version {model.version}"), sep="\n", flush=True)
     for value, comparison in found.slices.items():
         which = f"is {named(value)}" if value else "is empty"
         print(f"\nWhere {named(str(by))} {which}: {counted(comparison.rows, 'row')}")
@@ -100,6 +114,9 @@ def say_caveats(found: Evaluation, models: Sequence[Model]) -> None:
             f"Warning: {source.title} lacks the column of the model's groups. Unless each group's "
             "rows lie together, the intervals are too narrow."
         )
+    for name in dict.fromkeys(each.name for model in models for each in model.manifest.protected):
+        if find_column(name, source.names) is None:
+            say(f"Note: {source.title} lacks {quoted(name)}, so its groups have no results.")
     digest = source.sha256()
     for model in models:
         if model.manifest.data_sha256 == digest:

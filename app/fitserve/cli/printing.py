@@ -1,15 +1,19 @@
 """The tables and lines that several commands print. Users' text is printed inert."""
 
 from collections.abc import Iterator, Sequence
+from itertools import chain
 
 from rich.cells import cell_len
 
 from fitserve.monitoring.drift import Drift
 from fitserve.monitoring.state import State, VersionState
 from fitserve.monitoring.verdict import trial_verdict, verdict
+from fitserve.report.fairness import GroupTable
 from fitserve.report.wording import METRICS, counted, metric_name, named, percent, score
 from fitserve.tasks import Label
 from fitserve.tasks.metrics import TopScored
+
+_GROUPS_A_LINE = 3
 
 
 def aligned(rows: Sequence[Sequence[str]], numbers: bool = False, most: int = 60) -> Iterator[str]:
@@ -32,6 +36,19 @@ def top_scored_lines(top: Sequence[TopScored], positive: Label | None) -> Iterat
         yield f"Among the rows likeliest to be {named(positive)}"
         rows = [[f"Top {percent(t.share)}", score(t.precision), score(t.recall)] for t in top]
         yield from aligned([["", "precision", "recall"], *rows], numbers=True)
+
+
+def group_lines(table: GroupTable, source: str) -> Iterator[str]:
+    """A column for each group, and so many in one block as fit on a line."""
+    yield f"By {named(table.protected.name)}, for {source}"
+    rows = [["", *((name, "") for name in table.names)]]
+    rows += [["Rows", *((f"{group.rows:,}", "") for group in table.groups)]]
+    for title, cells in table.figures.items():
+        rows.append([title, *((value, f"({ends})") for value, ends in cells)])
+    for start in range(1, len(table.groups) + 1, _GROUPS_A_LINE):
+        block = [[str(row[0]), *chain(*row[start : start + _GROUPS_A_LINE])] for row in rows]
+        yield from aligned(block, numbers=True)
+    yield table.remark
 
 
 def state_lines(state: State) -> Iterator[str]:

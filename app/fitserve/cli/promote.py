@@ -1,10 +1,13 @@
 """`fitserve promote`."""
 
+from contextlib import closing
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from fitserve.cli.options import DEFAULT_MODELS, Models, Name, say
+from fitserve.cli.record import RECORD
+from fitserve.cli.train import HELD_BACK
 from fitserve.errors import UsageError
 
 if TYPE_CHECKING:
@@ -23,6 +26,11 @@ def promote(
         float | None,
         typer.Option(metavar="PERCENT", help="Only have it answer this share, as a canary."),
     ] = None,
+    if_better: Annotated[
+        bool,
+        typer.Option("--if-better", help="End its trial, if the recorded outcomes can decide it."),
+    ] = False,
+    record: Annotated[str | None, RECORD] = None,
     reason: Annotated[str, typer.Option(metavar="TEXT", help="Why, for the model's log.")] = "",
     models: Models = DEFAULT_MODELS,
 ) -> None:
@@ -34,8 +42,11 @@ def promote(
     from fitserve.store.folder import ModelFolder
 
     folder = ModelFolder(models)
-    if shadow and share is not None:
-        raise UsageError("Give --shadow or --share, not both.")
+    if shadow + (share is not None) + if_better > 1:
+        raise UsageError("Give only one of --shadow, --share and --if-better.")
+    if if_better:
+        _conclude(folder, name, version, record, reason)
+        return
     if share is not None and not 0 < share <= 100:
         raise UsageError(f"--share is a percentage above 0 and up to 100, not {share:g}.")
     if shadow or share:
@@ -48,6 +59,21 @@ def promote(
             else "live"
         )
     print(f"{name} version {version} is {role}. A running server follows within seconds.")
+
+
+def _conclude(
+    folder: "ModelFolder", name: str, version: int, record: str | None, reason: str
+) -> None:
+    from fitserve.monitoring.record.database import Database
+    from fitserve.publishing.trials import conclude
+
+    if not record:
+        raise UsageError("--if-better needs --record, the prediction log that holds the outcomes.")
+    with closing(Database(record)) as database:
+        conclusion = conclude(folder, name, version, database, reason)
+    print(conclusion.message)
+    if not conclusion.live:
+        raise typer.Exit(HELD_BACK)
 
 
 def _begin_trial(

@@ -8,9 +8,11 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 
 from fitserve.cli.options import DEFAULT_MODELS, say
-from fitserve.cli.printing import aligned, top_scored_lines
+from fitserve.cli.printing import aligned, group_lines, top_scored_lines
 from fitserve.publishing.saving import Saved
+from fitserve.publishing.testing import left_out
 from fitserve.report.evidence import ModelReport
+from fitserve.report.fairness import group_tables
 from fitserve.report.wording import (
     METRICS,
     audience,
@@ -45,9 +47,14 @@ def print_summary(saved: Saved, *, messages_only: bool = False) -> None:
         parts: list[Iterable[str]] = [_columns(saved), _dropped(manifest), _scores(manifest)]
         parts += [[*constraints(manifest)], [*_threshold(manifest), *_intervals(manifest), *beside]]
         parts += [top_scored_lines(manifest.scores.top_scored, manifest.positive_class)]
-        parts += [_confusion(report) if report else (), _next_steps(saved)]
+        if report:
+            parts += [_confusion(report)]
+            parts += [group_lines(table, "held-out rows") for table in group_tables(report)]
+        parts += [_test(manifest), _next_steps(saved)]
         print("", *("\n".join(lines) + "\n" for part in parts if (lines := [*part])), sep="\n")
         print(end="", flush=True)
+    if manifest.test:
+        notes += left_out(manifest.test)
     for note in notes:
         say(f"Note: {note}")
     if manifest.scores.beats_baseline is False:
@@ -89,6 +96,23 @@ def _scores(manifest: Manifest) -> Iterator[str]:
         rows.append([name, score(scores.metrics[key]), spread, usual, span(ends)])
     yield from aligned(rows if scores.baseline else rows[1:], numbers=True)
     yield from [*held_out_how(scores), *other_readings(scores)]
+
+
+def _test(manifest: Manifest) -> Iterator[str]:
+    if not (test := manifest.test) or not test.metrics:
+        return
+    yield f"Scores on {counted(test.rows, 'test row')}, with 95% intervals"
+    live = f"version {test.live}" if test.live else ""
+    rows = [["", "model", "", live, manifest.task.baseline_name]]
+    for key in filter(test.metrics.__contains__, METRICS):
+        ends = f"({span(test.intervals[key])})" if key in test.intervals else ""
+        others = (
+            score(own[key]) if key in own else "" for own in (test.live_metrics, test.baseline)
+        )
+        rows.append(
+            [metric_name(key, manifest.positive_class), score(test.metrics[key]), ends, *others]
+        )
+    yield from aligned(rows, numbers=True)
 
 
 def _threshold(manifest: Manifest) -> Iterator[str]:

@@ -30,6 +30,7 @@ from fitserve.options import ImportOptions
 from fitserve.pickles.process import ModelError, ModelProcess, ProcessEnded
 from fitserve.progress import Progress
 from fitserve.publishing.saving import Origin, Saved, already_saved, fingerprint_of, publish
+from fitserve.publishing.testing import TestSet
 from fitserve.store.folder import ModelFolder, check_name
 from fitserve.tables.locations import Location
 
@@ -55,6 +56,7 @@ def import_pipeline(
     progress: Progress,
     *,
     promote: bool = True,
+    test_frame: Any = None,
 ) -> Saved:
     """Save a version, unless the same model and data have given one already.
 
@@ -78,6 +80,11 @@ def import_pipeline(
         expected = [*(opened.names or ()), *([options.target] if options.target else [])]
         data = Data.read(location, options.reading, expected)
         settings = asdict(options) | {"name": None, "python": python, "code": None}
+        test = None
+        if options.test or test_frame is not None:
+            place = options.test if test_frame is None else test_frame
+            test = TestSet.open(place, options.reading, data.heading(options.target))
+            settings["test"] = test.sha256
         fingerprint = fingerprint_of(opened.digest, data.sha256, settings, served_by)
         earlier = already_saved(folder, options.name, fingerprint, promote=promote)
         # Anyone can copy a digest, so an earlier version must run no code but this model's.
@@ -97,7 +104,7 @@ def import_pipeline(
             return import_pipeline(model, location, options, folder, progress, promote=promote)
         trained = described(imported, run_checks(CHECKS, imported))
         origin = Origin(data.sha256, fingerprint)
-        return publish(trained, folder, options.name, origin, promote=promote)
+        return publish(trained, folder, options.name, origin, promote=promote, test=test)
 
 
 def _take(model: Any, options: ImportOptions) -> _Opened:

@@ -151,10 +151,10 @@ class _Rows:
         # A team may report only the customers who left, or learn of those sooner.
         strata = task.strata(truth).tolist()
         self.are_one_class = len(set(strata)) == 1 < task.width
-        self.end_in_one_class = _ends_in_a_run(strata)
+        self.end_in_one_class = ends_in_a_run(strata)
         self.seconds = np.array([id_time(row[0]) // 1000 for row in rows])
         self._scored = [
-            _scored(task, each.task, truth, [row[2 + at] for row in rows])
+            scored_answers(task, each.task, truth, [row[2 + at] for row in rows])
             for at, each in versions.items()
             if rows
         ]
@@ -173,7 +173,7 @@ class _Rows:
         return results
 
 
-def _ends_in_a_run(classes: list[int]) -> bool:
+def ends_in_a_run(classes: list[int]) -> bool:
     """Whether the last are of one class for far longer than its share of the others allows."""
     others = [at for at, each in enumerate(classes) if each != classes[-1]]
     before = others[-1] + 1 if others else 0
@@ -181,7 +181,7 @@ def _ends_in_a_run(classes: list[int]) -> bool:
     return bool(others) and share ** (len(classes) - before) < _LUCK
 
 
-def _scored(task: Task, own: Task, truth: Any, answers: list[Answer]) -> Scored:
+def scored_answers(task: Task, own: Task, truth: Any, answers: Sequence[Answer]) -> Scored:
     """A model that gives only labels has no probabilities, and a regression no class."""
     given = [
         each.get("probabilities", [np.nan if "class" in each else each["prediction"]])

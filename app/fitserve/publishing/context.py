@@ -1,6 +1,6 @@
 """What the checks of promotion look at: the champion, which is live, and its challenger."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fitserve.checks import Finding
-from fitserve.publishing.seen import SeenRows, read_seen
+from fitserve.publishing.seen import Overlap, read_seen
 from fitserve.report.evidence import Evidence
 from fitserve.schema.columns import NumberColumn
 from fitserve.schema.validator import Validator
@@ -31,7 +31,6 @@ class Thresholds:
     false_alarms: float = 0.002  # How often mere guessing may be taken for worse than chance.
     false_alarms_in_part: float = 0.0002
     other_unit: float = 4  # The ratio from which numbers are taken to be in another unit.
-    other_unit_in_time: float = 20
     same_growth: float = 3  # Within this ratio, a typical value and a range grew alike.
     still_ranked: float = 0.5  # A rank correlation.
     fewest_appended: int = 20
@@ -48,21 +47,15 @@ class Thresholds:
     faded: float = 1 / 3
     fewest_varied: int = 20
 
-    # An older file
-    ends_earlier: float = 0.02  # A share of the live version's span of time, and of its rows.
-    latest_rows: float = 0.05
-    fewer_rows: float = 0.1
-
-    # Scores
-    fewest_unseen: int = 40
-    fewest_groups: int = 5
-    wholly_new: float = 0.8  # The share of a period's rows that must be new.
-    doubtful_loss: float = 0.03  # If not significant, such a loss shows that rows are too few.
-    doubtful_cost: float = 0.1  # A share of the live version's cost, as is the next.
-    cost_allowance: float = 0.04
-    allowance: float = 0.1  # A share of the way to a perfect score, held within the next two.
-    least_allowance: float = 0.002
-    most_allowance: float = 0.02
+    # Scores. A margin is a share of a score's room: its lead over the baseline or, if that is
+    # less, its distance from a perfect one.
+    least_room: float = 0.04  # Of the way from the baseline to a perfect score.
+    allowance: float = 0.05  # For the rows that a fold's model lacks.
+    test_allowance: float = 0.02
+    doubtful_loss: float = 0.15  # If not significant, such a loss shows that rows are too few.
+    broken_promise: float = 0.5
+    fewest_tested: int = 20
+    mostly_new: float = 0.2  # The share of the rows that the live version may have seen.
 
 
 LIMITS = Thresholds()
@@ -89,9 +82,12 @@ class Replay:
     """Each row's group, or its place in time."""
     in_range: NDArray[np.bool_]
     """Whether the row's numbers are such as the live version was trained on."""
+    overlap: Overlap | None
+    """With the rows that the live version was made from, if that can be told."""
 
     def take(self, part: NDArray[np.bool_]) -> "Replay":
-        return Replay(self.rows[part], self.live.take(part), self.keys[part], self.in_range[part])
+        live, overlap = self.live.take(part), self.overlap and self.overlap.take(part)
+        return Replay(self.rows[part], live, self.keys[part], self.in_range[part], overlap)
 
 
 @dataclass(frozen=True)
@@ -129,19 +125,8 @@ class Context:
         return read_profile(self.live_path)
 
     @cached_property
-    def seen(self) -> SeenRows | None:
-        return read_seen(self.live_path)
-
-    @cached_property
     def rows(self) -> Integers:
         return np.arange(len(self.evidence.columns[0]) if self.columns else 0)
-
-    @cached_property
-    def is_unseen(self) -> NDArray[np.bool_]:
-        """For each row, whether the live version certainly never saw it."""
-        if self.seen is None or not self.columns:
-            return np.zeros(len(self.rows), bool)
-        return self.seen.unseen(self.new.inputs, self.evidence, self.rows)
 
     @cached_property
     def tested(self) -> Integers:
@@ -152,12 +137,8 @@ class Context:
             return np.asarray(held.rows[held.fold == held.fold.max()])
         return held.rows
 
-    @cached_property
-    def tested_unseen(self) -> Integers:
-        return self.tested[self.is_unseen[self.tested]]
-
     def replay(self, rows: Integers) -> Replay | None:
-        """For a sample of `rows`, `tested` or `tested_unseen`, less what the live one refuses."""
+        """For a sample of `rows` or of `tested`, less what the live version refuses."""
         if self._replay is None:
             return None
         replay = self._replay.take(np.isin(self._replay.rows, self._sample(rows)))
@@ -174,7 +155,7 @@ class Context:
         truth, groups, schema = self.evidence.truth, self.evidence.groups, self.live.inputs
         if self.live_scorer is None or truth is None or not len(self.tested):
             return None
-        samples = map(self._sample, (self.rows, self.tested, self.tested_unseen))
+        samples = map(self._sample, (self.rows, self.tested))
         keys = rows = np.unique(np.concatenate([*samples]))
         cells: dict[str, Any] = {
             column.name: list(map(column.show, self.columns[column.name][rows].tolist()))
@@ -198,5 +179,17 @@ class Context:
             if isinstance(column, NumberColumn):
                 high = column.ceiling if column.rising else column.high
                 in_range &= ~((values < column.low) | (values > high))
-        scored = self.new.task.scored(truth[rows[taken]], answers, chosen)
-        return Replay(rows[taken], scored, keys[taken], in_range)
+        scored, weights = (
+            self.new.task.scored(truth[rows[taken]], answers, chosen),
+            self.evidence.weights,
+        )
+        exposures = self.columns.get(self.new.exposure or "")
+        scored = replace(
+            scored,
+            weights=None if weights is None else weights[rows[taken]],
+            exposures=None if exposures is None else exposures[rows[taken]],
+        )
+        seen, typed = read_seen(self.live_path), dict(zip(schema.names, columns, strict=True))
+        groups = groups and [groups[row] for row in rows[taken]]
+        overlap = seen.overlap(typed, groups) if seen else None
+        return Replay(rows[taken], scored, keys[taken], in_range, overlap)

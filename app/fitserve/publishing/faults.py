@@ -14,7 +14,7 @@ from fitserve.errors import listed, quoted
 from fitserve.evaluation.intervals import left_out, margin_of, units_of
 from fitserve.publishing.context import LIMITS, Context, Replay, hold_back
 from fitserve.report.wording import percent
-from fitserve.schema.columns import DateColumn, NumberColumn
+from fitserve.schema.columns import DateColumn
 from fitserve.tasks.metrics import Floats, Integers, auc, rank_correlation
 
 _WORSE_THAN_CHANCE = "the live version is clearly worse than chance on the new labels"
@@ -93,49 +93,9 @@ def constant_columns(context: Context) -> Iterator[Finding]:
             yield hold_back(
                 "column_constant",
                 f"{quoted(column.name)}, which the live version relies on, now {state} in "
-                f"{percent(counts.max() / len(values))} of the rows, as after a failed join or in "
-                "another season",
+                f"{percent(counts.max() / len(values))} of the rows, as after a failed join",
                 column.name,
             )
-
-
-def older_file(context: Context) -> Iterator[Finding]:
-    """A model for later rows gets its score only on those that come soon after its own."""
-    live, new, validation = context.live, context.new, context.live.scores.validation
-    if context.has_same_data or not (validation and validation.tests_later_rows):
-        return
-    can_tell = context.seen is not None and context.seen.tells_apart(live.rows, new.inputs)
-    name = validation.time_column or ""
-    theirs, ours = ({c.name: c for c in each.inputs.columns}.get(name) for each in (live, new))
-    is_smaller = new.rows < (1 - LIMITS.fewer_rows) * live.rows
-    if isinstance(theirs, DateColumn | NumberColumn) and isinstance(ours, type(theirs)):
-        if (times := context.columns.get(name)) is None or not _lacks_latest(context, name):
-            return
-        end, span = float(np.nanmax(times)), theirs.high - theirs.low
-        latest = times >= np.nanquantile(times, 1 - LIMITS.latest_rows)
-        # A saved range is rounded outwards, so newer rows may still end inside it.
-        is_newer = can_tell and context.is_unseen[latest].any() and end > theirs.high - span / 2
-        if end < theirs.high - LIMITS.ends_earlier * span and not is_newer:
-            yield hold_back(
-                "older_file",
-                f"its {quoted(name)} ends at {ours.show(end)}, before the live version's, as if "
-                "the file were an older one",
-                name,
-            )
-    elif is_smaller and can_tell and not context.is_unseen.any():
-        reason = "its rows are only some of the live version's, so the file may be an older one"
-        yield hold_back("older_file", reason)
-
-
-def _lacks_latest(context: Context, name: str) -> bool:
-    """Whether, from the bin of time in which the file ends, the live version had many more rows."""
-    for column in context.live_profile.columns if context.live_profile else ():
-        if column.name == name:
-            histogram = column.histograms[0]
-            found = np.trim_zeros(histogram.count(context.columns[name])[:-1], "b")
-            had = sum(each.rows for each in histogram.bins[len(found) - 1 : -1])
-            return bool(had - found[-1] > LIMITS.ends_earlier * context.live.rows)
-    return True
 
 
 def changed_labels(context: Context) -> Iterator[Finding]:
@@ -149,10 +109,8 @@ def changed_labels(context: Context) -> Iterator[Finding]:
     if finding := judge(context, replay, None):
         yield finding
         return
-    parts = {
-        "the new rows": context.is_unseen[replay.rows],
-        f"the rows after the first {context.live.rows:,}": replay.rows >= context.live.rows,
-    }
+    parts = {"the new rows": ~replay.overlap.matches} if replay.overlap else {}
+    parts[f"the rows after the first {context.live.rows:,}"] = replay.rows >= context.live.rows
     if context.validation.by_time:
         parts["the latest rows"] = np.isin(replay.rows, context.tested)
     for name, part in parts.items():
@@ -162,7 +120,6 @@ def changed_labels(context: Context) -> Iterator[Finding]:
 
 
 def _of_values(context: Context, replay: Replay, part: NDArray[np.bool_] | None) -> Finding | None:
-    in_time = part is not None and context.validation.by_time
     if part is not None:
         # On larger cases than it ever saw, a regression's answers rightly fall short.
         replay = replay.take(part & replay.in_range)
@@ -173,7 +130,7 @@ def _of_values(context: Context, replay: Replay, part: NDArray[np.bool_] | None)
     if _is_reversed(truth > np.median(truth), answers[:, 0], units, alarms):
         reason = f"{_WORSE_THAN_CHANCE}, as if their order were reversed"
         return hold_back("labels_changed", reason)
-    scale = LIMITS.other_unit_in_time if in_time else LIMITS.other_unit
+    scale = LIMITS.other_unit
     with np.errstate(all="ignore"):
         ratio = np.abs(truth).mean() / np.abs(predicted).mean()
         if 1 / scale < ratio < scale or rank_correlation(truth, predicted) < LIMITS.still_ranked:
@@ -225,9 +182,6 @@ def _one_class(context: Context, replay: Replay, part: NDArray[np.bool_]) -> Fin
     # Where classes come in runs, as in a sorted file or in groups, only the runs are cases.
     others = truth[~part][order] != usual
     share = np.count_nonzero(np.diff(others)) / 2 / len(others)
-    if context.validation.by_time:  # Nor is it news if the class has come and gone before.
-        periods = units_of(replay.keys[~part][order], "time")
-        share = min(share, (np.bincount(periods, others) / np.bincount(periods)).min())
     foreseen = (1 - replay.live.answers[part, usual]).sum()
     expected, found = np.fmin(foreseen, share * part.sum()), (truth[part] != usual).sum()
     if expected < LIMITS.fewest_expected or found > LIMITS.vanished * expected:
@@ -244,10 +198,6 @@ def _for_ranking(
 ) -> tuple[Floats, Integers, float]:
     """The live version's answers, each row's unit, and the rate of false alarms to allow."""
     answers, units = replay.live.answers, units_of(replay.keys, context.validation.dependence)
-    if is_part and context.validation.by_time:
-        # A trend may really turn or soar, so only how answers differ within a period counts.
-        levels = [answers[units == unit].mean(axis=0) for unit in range(units.max() + 1)]
-        answers = answers - np.array(levels)[units]
     return answers, units, LIMITS.false_alarms_in_part if is_part else LIMITS.false_alarms
 
 

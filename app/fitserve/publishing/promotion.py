@@ -1,32 +1,32 @@
 """The checks by which a new version may replace the live one, or be tried beside it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from fitserve.checks import Check, Finding, run_checks
 from fitserve.errors import FitserveError, listed
 from fitserve.publishing import compatibility, faults, scores
 from fitserve.publishing.context import Context
 
-CHECKS: tuple[Check[Context], ...] = (
+CALLER_CHECKS: tuple[Check[Context], ...] = (
     compatibility.changed_target,
     compatibility.changed_fields,
     compatibility.uncompiled,
-    scores.below_baseline,
+)
+CHECKS: tuple[Check[Context], ...] = (
+    *CALLER_CHECKS,
     compatibility.live_uncompiled,
     compatibility.changed_decision,
+)
+SCORE_CHECKS: tuple[Check[Context], ...] = (scores.below_baseline, scores.worse_scores)
+FAULT_CHECKS: tuple[Check[Context], ...] = (
     faults.new_leakage,
     faults.constant_columns,
-    faults.older_file,
     faults.changed_labels,
-    scores.worse_scores,
     faults.fallen_score,
 )
-CANARY_CHECKS: tuple[Check[Context], ...] = (
-    compatibility.changed_target,
-    compatibility.changed_fields,
-    compatibility.refused_requests,
-    compatibility.uncompiled,
-)
+"""The training rows cannot prove a fault, so a test of both versions overrules these."""
+CANARY_CHECKS = (*CALLER_CHECKS, compatibility.refused_requests)
 """A caller cannot tell which version will answer, so both must take and give the same."""
 _INCOMPARABLE = {"target_changed", "live_uncompiled", "decision_changed", "labels_changed"}
 """After a finding with one of these codes, the later checks would compare unlike things."""
@@ -35,11 +35,20 @@ _INCOMPARABLE = {"target_changed", "live_uncompiled", "decision_changed", "label
 def review(context: Context) -> list[Finding]:
     """Each way in which the new version could break the live one's callers or serve them worse."""
     findings: list[Finding] = []
-    for check in CHECKS:
+    is_tested = context.new.test is not None and context.new.test.live is not None
+    rest = (scores.worse_on_test, _overruled) if is_tested else (*FAULT_CHECKS, *SCORE_CHECKS)
+    for check in (*CHECKS, *rest):
         findings += check(context)
         if any(finding.code in _INCOMPARABLE for finding in findings):
             break
     return findings
+
+
+def _overruled(context: Context) -> Iterator[Finding]:
+    for finding in run_checks(FAULT_CHECKS, context):
+        if finding.action == "hold back":
+            said = f"The test decides, but check the training file: {finding.message}."
+            yield replace(finding, action="note", message=said)
 
 
 def objections(findings: Sequence[Finding]) -> str:

@@ -19,7 +19,9 @@ from fitserve.errors import DamagedModel, FitserveError, NotFound, quoted
 from fitserve.monitoring.profiling import make_profile
 from fitserve.publishing.context import Context, hold_back
 from fitserve.publishing.promotion import objections, review
+from fitserve.publishing.scores import failed_test
 from fitserve.publishing.seen import SEEN, seen_rows
+from fitserve.publishing.testing import TestSet
 from fitserve.report.evidence import Evidence, ModelReport
 from fitserve.report.influence import importances
 from fitserve.report.page import render_report
@@ -123,12 +125,19 @@ def already_saved(
     earlier = [hold_back(each.code, each.message) for each in events[-1].held_back]
     waiting = [hold_back("already_saved", "an earlier run saved it, and it waits to be promoted")]
     findings = earlier or _pinned(standing) or waiting
-    message += f" It is not live. To serve it: {_promote_command(folder, name, version)}"
+    advice = f"To make it live, run: {_promote_command(folder, name, version)}"
+    message += f" It is not live: {objections(findings)}.\n{advice}"
     return Saved(name, version, path, manifest, False, message, findings if promote else ())
 
 
 def publish(
-    model: TrainedModel, folder: ModelFolder, name: str, origin: Origin, *, promote: bool = True
+    model: TrainedModel,
+    folder: ModelFolder,
+    name: str,
+    origin: Origin,
+    *,
+    promote: bool = True,
+    test: TestSet | None = None,
 ) -> Saved:
     """Write a new version, whole or not at all, and make it live if that is safe."""
     card, columns = model.card, model.evidence.columns
@@ -147,16 +156,19 @@ def publish(
     profile = _profile(report)
     manifest = manifest.model_copy(update={"inputs": quieted(manifest.inputs, profile)})
     report = replace(report, manifest=manifest)
+    if test:
+        manifest = manifest.model_copy(update={"test": test.scores(report, model.recipe, folder)})
+        report = replace(report, manifest=manifest)
     files = {**compiled.files, PROFILE: profile.model_dump_json(exclude_defaults=True).encode()}
     if model.pipeline is not None:
         joblib.dump(model.pipeline, pickled := io.BytesIO(), compress=3)
         files["model.joblib"] = pickled.getvalue()
     if model.recipe is not None:
         files[RECIPE] = model.recipe.encode()
-    # An import's rows need not be those that it was fitted on.
-    if model.evidence.held_out and (seen := seen_rows(card.inputs, model.evidence)):
+    if seen := seen_rows(dict(zip(card.inputs.names, columns, strict=True)), report.groups):
         files[SEEN] = seen.model_dump_json().encode()
-    return add_version(folder, name, manifest, files, report, model.findings, promote=promote)
+    findings = [*model.findings, *failed_test(manifest)]
+    return add_version(folder, name, manifest, files, report, findings, promote=promote)
 
 
 def _profile(report: ModelReport) -> Profile:
@@ -190,7 +202,7 @@ def add_version(
         return version_files(manifest, {**files, **page})
 
     def judged() -> tuple[Standing | None, list[Finding]]:
-        if objections(own) or not promote:
+        if not promote:
             return None, own
         standing, found = _against_live(folder, name, manifest, files, report)
         return standing, own + found

@@ -1,4 +1,4 @@
-"""Tells which rows a version certainly never saw, and stores nothing that gives a row away.
+"""Notices rows that a version was made from, and stores nothing that gives a row away.
 
 A digest of each row would: whoever knows the rest of a person's row could try values until one
 matched. This is a Bloom filter with one hash and under two bits a row, so about half of all rows
@@ -7,16 +7,16 @@ half of the guesses would say much.
 """
 
 import hashlib
+import math
 import zlib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict
 
-from fitserve.report.evidence import Evidence
-from fitserve.schema.columns import Schema
 from fitserve.schema.spellings import category_key
 from fitserve.store.storage import StoredPath
 
@@ -25,6 +25,35 @@ SEEN = "seen.json"
 _MOST_COLUMNS = 8
 _COMMONEST = 0.1
 """A column is of few values if more than this share of the rows hold any one."""
+_BY_LUCK = 2.33
+"""The standard errors by which one file of new rows in a hundred matches more than it should."""
+
+Columns = Mapping[str, NDArray[Any]]
+Groups = Sequence[str | None] | None
+
+
+@dataclass(frozen=True)
+class Overlap:
+    """Which rows match a version's own. The others are certainly new to it."""
+
+    keys: NDArray[Any]
+    matches: NDArray[np.bool_]
+    chance: float
+    """The share of new rows that match all the same."""
+
+    @property
+    def share(self) -> float:
+        """An estimate of the share of the rows that the version was made from."""
+        return 1 - float(np.mean(~self.matches)) / (1 - self.chance) if self.chance < 1 else 1
+
+    @property
+    def is_significant(self) -> bool:
+        distinct = self.matches[np.unique(self.keys, return_index=True)[1]]
+        expected = self.chance * len(distinct)
+        return bool(distinct.sum() > expected + _BY_LUCK * math.sqrt(expected * (1 - self.chance)))
+
+    def take(self, rows: NDArray[Any]) -> "Overlap":
+        return Overlap(self.keys[rows], self.matches[rows], self.chance)
 
 
 class SeenRows(BaseModel):
@@ -34,40 +63,38 @@ class SeenRows(BaseModel):
 
     columns: tuple[str, ...]
     bits: bytes
+    repeats: float = 0
+    """The share of its rows whose key another row has too, as a new row then may."""
 
-    @property
-    def recognised(self) -> float:
-        """The share of new rows that it can tell to be new."""
-        return 1 - float(self._slots().mean())
-
-    def tells_apart(self, rows: int, schema: Schema) -> bool:
-        """Whether most of the `rows` that it was made from differ in columns that `schema` has."""
-        return 8 * len(self.bits) >= rows and set(self.columns) <= set(schema.names)
-
-    def unseen(self, schema: Schema, evidence: Evidence, rows: NDArray[np.intp]) -> NDArray[Any]:
-        """Which of these rows were certainly not among those that the filter was made from."""
-        slots, keys = self._slots(), _keys(self.columns, schema, evidence, rows)
-        return np.zeros(len(rows), bool) if keys is None else slots[keys % len(slots)] == 0
-
-    def _slots(self) -> NDArray[np.uint8]:
-        return np.unpackbits(np.frombuffer(self.bits, np.uint8))
+    def overlap(self, columns: Columns, groups: Groups) -> Overlap | None:
+        """None if the rows lack what it is keyed by."""
+        if (keys := keys_of(self.columns, columns, groups)) is None:
+            return None
+        slots = np.unpackbits(np.frombuffer(self.bits, np.uint8)).astype(bool)
+        chance = 1 - (1 - float(slots.mean())) * (1 - self.repeats)
+        return Overlap(keys, slots[keys % len(slots)], chance)
 
 
-def seen_rows(schema: Schema, evidence: Evidence) -> SeenRows | None:
+def seen_rows(columns: Columns, groups: Groups) -> SeenRows | None:
     """None if no column has enough values to tell rows apart by."""
-    names = () if evidence.groups is not None else _many_valued(schema, evidence)
-    keys = _keys(names, schema, evidence, np.arange(len(evidence.columns[0])))
-    if keys is None:
+    names = () if groups is not None else _many_valued(columns)
+    if (keys := keys_of(names, columns, groups)) is None:
         return None
     # With one hash and sizes that divide each other, a row that matches one version's filter by
     # chance tends to match the next one's, so that many versions say little more than one.
     slots = np.zeros(max(8, 1 << (len(np.unique(keys)) - 1).bit_length()), bool)
     slots[keys % len(slots)] = True
-    return SeenRows(columns=names, bits=np.packbits(slots).tobytes())
+    repeats = round(repeated(keys), 2) if names else 0
+    return SeenRows(columns=names, bits=np.packbits(slots).tobytes(), repeats=repeats)
+
+
+def repeated(keys: NDArray[Any]) -> float:
+    """The share of the keys that are there more than once."""
+    return 1 - np.count_nonzero(np.unique(keys, return_counts=True)[1] == 1) / len(keys)
 
 
 def read_seen(version: StoredPath) -> SeenRows | None:
-    """None if the version has no sound filter, as an imported or a format-1 one has not."""
+    """None if the version has no sound filter, as one of format 1 has not."""
     try:
         seen = SeenRows.model_validate_json((version / SEEN).read_bytes())
     except (OSError, ValueError):
@@ -75,25 +102,23 @@ def read_seen(version: StoredPath) -> SeenRows | None:
     return seen if seen.bits else None
 
 
-def _many_valued(schema: Schema, evidence: Evidence) -> tuple[str, ...]:
+def _many_valued(columns: Columns) -> tuple[str, ...]:
     shares = {
-        name: np.unique(_numbers(values), return_counts=True)[1].max() / len(values)
-        for name, values in zip(schema.names, evidence.columns, strict=True)
+        name: np.unique(comparable(values), return_counts=True)[1].max() / len(values)
+        for name, values in columns.items()
         if values.dtype.kind in "fO"  # A category's code differs from one version to the next.
     }
     finest = sorted(shares, key=shares.__getitem__)[:_MOST_COLUMNS]
     return tuple(name for name in finest if shares[name] <= _COMMONEST)
 
 
-def _keys(
-    names: Sequence[str], schema: Schema, evidence: Evidence, rows: NDArray[np.intp]
-) -> NDArray[np.intp] | None:
-    by_name = dict(zip(schema.names, evidence.columns, strict=True))
-    if names and by_name.keys() >= set(names):
-        table = np.column_stack([_numbers(by_name[name][rows]) for name in names])
+def keys_of(names: Sequence[str], columns: Columns, groups: Groups) -> NDArray[np.intp] | None:
+    """A hash of each row's values in the named columns or, with no names, of its group."""
+    if names and columns.keys() >= set(names):
+        table = np.column_stack([comparable(columns[name]) for name in names])
         contents = [row.tobytes() for row in table]
-    elif not names and evidence.groups is not None:
-        contents = [ascii(category_key(evidence.groups[row] or "")).encode() for row in rows]
+    elif not names and groups is not None:
+        contents = [ascii(category_key(group or "")).encode() for group in groups]
     else:
         return None
     digests = b"".join(hashlib.blake2b(each, digest_size=4).digest() for each in contents)
@@ -101,7 +126,7 @@ def _keys(
 
 
 @np.errstate(over="ignore")
-def _numbers(values: NDArray[Any]) -> NDArray[np.float32]:
+def comparable(values: NDArray[Any]) -> NDArray[np.float32]:
     """In single precision, so that a spreadsheet's rounding does not make a row new."""
     if values.dtype == object:
         values = np.array([zlib.crc32(ascii(text).encode()) for text in values])

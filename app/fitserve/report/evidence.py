@@ -1,8 +1,8 @@
 """Everything that a training run hands to the report, and the rows and classes that it shows."""
 
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
 import numpy as np
@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from fitserve.checks import Finding
 from fitserve.report.wording import distinct, named
+from fitserve.schema.cells import Coded
 from fitserve.store.manifest import Manifest
 from fitserve.store.version import AnyScorer
 from fitserve.tasks import Task
@@ -56,6 +57,7 @@ class Evidence:
     """How many times each row counts, if not once."""
     groups: Sequence[str | None] | None = None
     """Under validation by group, each row's cell of that column."""
+    protected: Mapping[str, Coded] = field(default_factory=dict)
     held_out: HeldOut | None = None
     tuned_for: tuple[Literal["precision", "recall"], float] | None = None
     """What the threshold was to give at the least."""

@@ -12,6 +12,7 @@ import numpy as np
 from fitserve.report import influence, performance, summary, wording
 from fitserve.report.canvas import Plot, house_style, themed
 from fitserve.report.evidence import HeldOut, ModelReport
+from fitserve.report.fairness import group_tables
 from fitserve.report.landscape import class_plots
 from fitserve.tasks import TaskName
 
@@ -42,6 +43,7 @@ def render_report(report: ModelReport, version: int) -> str:
             "importance": influence.importance_chart(report, shares) if is_ranked else None,
             "effects": effects,
             "dependence": None if effects else influence.dependence_plot(report, ranking),
+            "group_tables": group_tables(report),
             "words": influence.strongest_words(report, ranking),
             "loss": performance.loss_plot(report.epoch_losses) if report.epoch_losses else None,
         }

@@ -180,6 +180,13 @@ class Task(ABC):
     def cases(self, metric: str, totals: Floats) -> float:
         """How many rows a metric rests on."""
 
+    @abstractmethod
+    def rates(self, scored: Scored) -> dict[str, tuple[Any, Any]]:
+        """What groups of people are compared by: each row's part of a numerator and a denominator.
+
+        The name of one that is for a class ends in a colon and its label.
+        """
+
     def measure(self, scored: Scored) -> dict[str, float]:
         """All the metrics that these rows allow."""
         ranked = {name: value for name, (value, _) in self.from_ranks(scored).items()}

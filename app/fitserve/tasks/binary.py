@@ -46,6 +46,17 @@ class Binary(Multiclass):
     def _judged(self, sizes: NDArray[Any]) -> NDArray[Any]:
         return np.asarray(np.arange(self.width) == self.positive)
 
+    def rates(self, scored: Scored) -> dict[str, tuple[Any, Any]]:
+        (actual, chances, _), said = self._ranking(scored), scored.predicted == self.positive
+        return {
+            "selection_rate": (said, 1),
+            "actual_rate": (actual, 1),
+            "error_rate": (said != actual, 1),
+            "false_positive_rate": (said & ~actual, ~actual),
+            "false_negative_rate": (actual & ~said, actual),
+            "calibration_gap": (chances - actual, 1),
+        }
+
     def cases(self, metric: str, totals: Floats) -> float:
         actual, said = totals[:2, self.positive]
         own = {"precision": said, "recall": actual, "average_precision": actual}

@@ -18,6 +18,10 @@ RATIO = "actual_to_expected"
 """The targets' total over the predictions'. It is best at 1."""
 OF_POSITIVE = frozenset({"precision", "recall", "f1", "average_precision"})
 """The metrics that, of two classes, are the positive one's."""
+SHARES = frozenset(
+    {"selection_rate", "actual_rate", "error_rate", "false_positive_rate", "false_negative_rate"}
+)
+"""Those of a task's `rates` that lie between 0 and 1."""
 
 _TOP_SHARES = (0.01, 0.05, 0.1)
 

@@ -13,6 +13,7 @@ from fitserve.schema.spellings import category_key
 from fitserve.tasks.base import Label, LabelReader, Task
 from fitserve.tasks.metrics import Floats, Integers, Scored, auc, finite, share, summed
 
+_MOST_RATED = 10
 _SURE_LEVELS = (0.0, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99)
 
 
@@ -118,6 +119,19 @@ class Multiclass(Task):
             for level in _SURE_LEVELS
             if (sure := own >= level).any()
         ]
+
+    def rates(self, scored: Scored) -> dict[str, tuple[Any, Any]]:
+        is_right = scored.truth == scored.predicted
+        sureness = scored.answers[np.arange(len(is_right)), scored.predicted]
+        rates: dict[str, tuple[Any, Any]] = {
+            "error_rate": (~is_right, 1),
+            "calibration_gap": (sureness - is_right, 1),
+        }
+        for index, label in enumerate(self.classes if self.width <= _MOST_RATED else ()):
+            actual = scored.truth == index
+            rates[f"selection_rate:{label}"] = scored.predicted == index, 1
+            rates[f"false_negative_rate:{label}"] = actual & ~is_right, actual
+        return rates
 
     def cases(self, metric: str, totals: Floats) -> float:
         actual = totals[0]

@@ -104,6 +104,17 @@ class Regression(Task):
             "mae": absolute / rows,
         }
 
+    def rates(self, scored: Scored) -> dict[str, tuple[Any, Any]]:
+        """With exposures, each is for one unit of them."""
+        sizes = 1 if scored.exposures is None else scored.exposures
+        misses = scored.predicted - scored.truth
+        return {
+            "mean_prediction": (scored.predicted, sizes),
+            "mean_actual": (scored.truth, sizes),
+            "mae": (np.abs(misses), sizes),
+            "bias": (misses, sizes),
+        }
+
     def cases(self, metric: str, totals: Floats) -> float:
         return float(totals[0, 0])
 

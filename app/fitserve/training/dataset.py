@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from fitserve.checks import Finding
 from fitserve.errors import UsageError, quoted, suggestion
+from fitserve.schema.cells import Coded
 from fitserve.schema.columns import Column, Schema
 from fitserve.schema.spellings import category_key
 from fitserve.store.manifest import RANDOM, Validation
@@ -124,6 +125,8 @@ class Dataset:
     """1 where the value or the last class's probability must rise with a column, and else -1."""
     exposure: str | None = None
     """The column of the target's `exposures`. It multiplies the answer, and is no feature."""
+    protected: Mapping[str, Coded] = field(default_factory=dict)
+    """The cells of the columns for whose groups results are reported."""
 
     @property
     def groups(self) -> Positions | None:

@@ -10,9 +10,11 @@ from threadpoolctl import threadpool_limits
 from fitserve.errors import DamagedModel, NotFound
 from fitserve.progress import Progress
 from fitserve.publishing.saving import Origin, Saved, already_saved, fingerprint_of, publish
+from fitserve.publishing.testing import TestSet
 from fitserve.store.folder import ModelFolder, check_name
 from fitserve.store.manifest import Dropped, Manifest, ModelCard
 from fitserve.training.preparation.prepare import prepare
+from fitserve.training.protected import with_protected
 from fitserve.training.recipe.sections import ON_REQUEST, Recipe
 from fitserve.training.sources import load, title
 from fitserve.training.trainer import train
@@ -25,6 +27,7 @@ def run_recipe(
     *,
     promote: bool = True,
     frame: Any = None,
+    test_frame: Any = None,
 ) -> Saved:
     """Train and save a version, unless the same recipe and data have given one already."""
     check_name(recipe.name)
@@ -39,13 +42,17 @@ def run_recipe(
         inherited = {each.name for each in earlier_drops if each.name in recipe.drop}
         data, recipe = prepare(table, recipe, live)
         del table  # Its cells take more memory than the fits do.
-        origin = Origin(digest, _fingerprint(recipe, digest))
+        test = None
+        if recipe.test or test_frame is not None:
+            place = recipe.test if test_frame is None else test_frame
+            test = TestSet.open(place, recipe.data, recipe.target, recipe.data.names or ())
+        origin = Origin(digest, _fingerprint(recipe, digest, test))
         if earlier := already_saved(folder, recipe.name, origin.fingerprint, promote=promote):
             return earlier
-        model = train(data, recipe, progress)
+        model = with_protected(train(data, recipe, progress), data, recipe.protected)
         model = replace(model, card=_without_old_reasons(model.card, inherited))
         progress("Compiling the model, proving it equal to scikit-learn and writing the report")
-        return publish(model, folder, recipe.name, origin, promote=promote)
+        return publish(model, folder, recipe.name, origin, promote=promote, test=test)
 
 
 def _live(folder: ModelFolder, name: str) -> Manifest | None:
@@ -66,7 +73,7 @@ def _without_old_reasons(card: ModelCard, inherited: set[str]) -> ModelCard:
     return card.model_copy(update={"dropped": dropped})
 
 
-def _fingerprint(recipe: Recipe, digest: str) -> str:
-    settings = recipe.model_dump(mode="json", exclude_defaults=True, exclude={"data"})
+def _fingerprint(recipe: Recipe, digest: str, test: TestSet | None) -> str:
+    settings = recipe.model_dump(mode="json", exclude_defaults=True, exclude={"data", "test"})
     reading = recipe.data.model_dump(mode="json", exclude_defaults=True, exclude={"path"})
-    return fingerprint_of(settings, reading, digest)
+    return fingerprint_of(settings, reading, digest, *([test.sha256] if test else []))

@@ -46,6 +46,7 @@ class Prepared(NamedTuple):
 def prepare(table: Table, recipe: Recipe, live: ModelCard | None = None) -> Prepared:
     """`live` is the version that the model is to follow, and keep to where it can."""
     absent = _absent(table, recipe, live)
+    unreported = [name for name in recipe.protected if name in absent]
     recipe = amounts.implied(with_real_names(recipe, table, title(recipe.data), absent))
     table = replace(table, gaps=frozenset(gap.strip().casefold() for gap in recipe.data.gaps))
     followed = live if recipe.is_settled else None
@@ -116,10 +117,12 @@ def prepare(table: Table, recipe: Recipe, live: ModelCard | None = None) -> Prep
         "time": settled.time and (settled.time.column or ROW_ORDER),
         "columns": {column.name: columns.pinned(recipe, column) for column in schema.columns},
         "drop": dropped | absent,
+        "protected": (*recipe.protected, *unreported),
         "threshold": recipe.threshold.model_copy(update={"positive": positive}),
     }
     data = Dataset(schema, [values for _, values in pairs], weighted, structure, others, notes)
-    data = replace(data, monotonic=monotonic, exposure=recipe.exposure)
+    protected = {name: labelled.columns[name].coded for name in recipe.protected}
+    data = replace(data, monotonic=monotonic, exposure=recipe.exposure, protected=protected)
     return Prepared(data, recipe.model_copy(update=keys))
 
 

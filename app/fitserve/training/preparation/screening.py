@@ -69,6 +69,8 @@ def unread(table: Table, recipe: Recipe) -> Iterator[Finding]:
             continue
         if name == recipe.weight:
             yield _drop("weight", name, "says how much each row counts")
+        elif name in recipe.protected:
+            yield _drop("protected", name, "protected")
         elif name in recipe.drop:
             yield _drop("recipe", name, recipe.drop[name])
         elif name == recipe.id:

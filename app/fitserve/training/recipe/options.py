@@ -146,6 +146,8 @@ def _changed_columns(recipe: Recipe, options: TrainOptions) -> dict[str, Any]:
     unused, ended = {*dropped}, dict[str, Any]()
     if options.exposure and recipe.exposure:
         unused.add(recipe.exposure)  # It was never a feature.
+    if recipe.is_settled:
+        unused.update(map(as_in_recipe, options.protected))
     for role in ROLES:
         if role.many or role.exclusive or role.as_feature == "yes":
             continue
