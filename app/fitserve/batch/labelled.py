@@ -18,6 +18,7 @@ from fitserve.tables.cells import as_text
 from fitserve.tables.decimals import BareNumbers
 from fitserve.tables.numbers import sign_of
 from fitserve.tables.source import Chunk, Source
+from fitserve.tasks import Regression
 from fitserve.tasks.metrics import Floats, Integers
 
 
@@ -65,6 +66,20 @@ class LabelledFile:
                 self.leave_out(chunk, row, "unknown_label", f"{quoted(cells[row])} is not {kind}.")
         return truth
 
+    def weights(self, chunk: Chunk, name: str) -> Floats:
+        """How much each row counts. A row that could not be read may have NaN."""
+        cells = self._plain_numbers(chunk, name)
+        weights: Floats = Regression().reader().read([*cells.values])[cells.codes]
+        for row in np.flatnonzero(~(weights >= 0)).tolist():
+            if row not in chunk.faults:
+                given = quoted(cells[row]) if cells[row] else "missing"
+                raise BadTable(
+                    f"The weight {quoted(name)} is {given} at {self.source.unit} "
+                    f"{chunk.lines[row]}. It must be a number that is 0 or more. "
+                    "Mend or remove such rows."
+                )
+        return weights
+
     def leave_out(self, chunk: Chunk, row: int, reason: str, cause: str) -> None:
         self.left_out[reason] += 1
         place = f"{self.source.unit} {chunk.lines[row]}"
@@ -83,7 +98,7 @@ class LabelledFile:
         prices = self.source.prices(name, chunk.lines, written)
         signs = {sign: f"{written[row]} {sign}" for row, sign in prices.items()}
         for sign, text in (signs | {sign_of(text): text for text in plain}).items():
-            if self._unit and sign not in ("", self._unit):
+            if name == self.target and self._unit and sign not in ("", self._unit):
                 raise BadTable(
                     f"Column {quoted(name)}: {quoted(text)} is not in {self._unit}, as training's "
                     "values were. Convert it."

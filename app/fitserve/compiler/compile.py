@@ -16,7 +16,7 @@ from fitserve.compiler.proof import Proof, Reference, differences
 from fitserve.errors import CannotCompile
 from fitserve.schema.columns import NumberColumn, Schema
 from fitserve.schema.validator import Validator
-from fitserve.scoring.decision import Decision, Intervals
+from fitserve.scoring.decision import Decision, Intervals, Quantiles
 from fitserve.scoring.explanations import head_baselines
 from fitserve.scoring.features import Element, Quotient
 from fitserve.scoring.functions import Function
@@ -206,6 +206,15 @@ def add_error_model(
         for probe, size in zip(model.probes, sizes, strict=True)
     )
     return replace(model, files=files, scorer=scorer, plan=plan, probes=probes)
+
+
+def add_quantiles(model: Compiled, schema: Schema, quantiles: Quantiles) -> Compiled:
+    """These intervals scale with the prediction itself."""
+    outputs = model.plan.outputs.model_copy(update={"error_size": model.plan.outputs.answers})
+    files = model.plan.model_copy(update={"outputs": outputs, "intervals": quantiles}).to_files()
+    plan = Plan.from_files(files)
+    probes = tuple(own.model_copy(update={"error_size": own.answer[0]}) for own in model.probes)
+    return replace(model, files=files, scorer=Scorer(schema, plan), plan=plan, probes=probes)
 
 
 def _joined(model: Plan, errors: Plan, intervals: Intervals) -> Plan:

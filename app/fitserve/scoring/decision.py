@@ -8,7 +8,7 @@ from typing import Annotated, Self
 import numpy as np
 from pydantic import Field, model_validator
 
-from fitserve.scoring.steps import Floats, Integers, Record
+from fitserve.scoring.steps import Array, Floats, Integers, Record
 
 # A plan's one-row and batch forms round differently, by far less than this.
 _ROUNDING = 1e-8
@@ -84,3 +84,36 @@ class Intervals(Record):
         """Each row's lower and upper bound, as (rows, 2)."""
         reach = np.outer(error_sizes * self.factor(level), (-1, 1))
         return np.asarray(np.maximum(np.maximum(values, self.least)[:, None] + reach, self.least))
+
+
+class Quantiles(Record):
+    """The intervals of a count or an amount, which are lopsided and hang on the prediction alone.
+
+    Between and beyond its `means`, a bound keeps its proportion to the prediction.
+    """
+
+    levels: tuple[Annotated[float, Field(gt=0, lt=1)], ...] = Field(min_length=1)
+    means: Array = Field(description="(means,), rising and above 0.")
+    ratios: Array = Field(description="(levels, 2, means): each bound over the prediction.")
+    whole: bool = Field(description="Whether the bounds are whole numbers.")
+
+    @model_validator(mode="after")
+    def _fits(self) -> Self:
+        rises = all((np.diff([0, *each]) > 0).all() for each in (self.levels, self.means))
+        if not rises or self.ratios.shape != (len(self.levels), 2, len(self.means)):
+            raise ValueError("the intervals' levels, means and ratios do not fit each other")
+        return self
+
+    @np.errstate(all="ignore")
+    def bounds(self, values: Floats, error_sizes: Floats, level: float) -> Floats:
+        """As (rows, 2). They hold the prediction. Past the last level, they widen steadily."""
+        rarity, known = -np.log1p(-level), -np.log1p(-np.array(self.levels))
+        place, beyond = np.interp(rarity, known, range(len(known))), max(1, rarity / known[-1])
+        below, above = self.ratios[int(place)], self.ratios[int(np.ceil(place))]
+        ratios = (below + place % 1 * (above - below)) * [[1 / beyond], [beyond]]
+        logs, grid = np.log(values), np.log(self.means)
+        lower, upper = (values * np.interp(logs, grid, each) for each in ratios)
+        if self.whole:
+            lower = np.minimum(lower.round(), np.floor(values))
+            upper = np.maximum(upper.round(), np.ceil(values))
+        return np.column_stack([np.minimum(lower, values), np.maximum(upper, values)])

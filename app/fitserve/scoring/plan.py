@@ -15,7 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field, model_validator
 
-from fitserve.scoring.decision import Intervals
+from fitserve.scoring.decision import Intervals, Quantiles
 from fitserve.scoring.derivation import Derivation
 from fitserve.scoring.features import FeatureStep
 from fitserve.scoring.functions import Apply, Bounds, Function, Interpolation
@@ -61,7 +61,7 @@ class Plan(Record):
     )
     steps: tuple[Annotated[AnyStep, Field(discriminator="kind")], ...]
     outputs: Outputs
-    intervals: Intervals | None = None
+    intervals: Intervals | Quantiles | None = None
     tolerance: float = Field(TOLERANCE, gt=0, le=MOST_TOLERANCE, description="For its probes.")
 
     @model_validator(mode="after")

@@ -2,6 +2,7 @@
 
 This is conformal prediction with normalised errors. A small model learns how large a row's error
 tends to be, and a level's factor is a quantile of the errors divided by that size.
+Counts and amounts err more upwards than down, and have theirs in `quantiles`.
 """
 
 from collections.abc import Iterator
@@ -13,7 +14,13 @@ from sklearn.ensemble import HistGradientBoostingRegressor
 from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import OrdinalEncoder
 
-from fitserve.compiler.compile import Compiled, add_error_model, compile_pipeline, with_prediction
+from fitserve.compiler.compile import (
+    Compiled,
+    add_error_model,
+    add_quantiles,
+    compile_pipeline,
+    with_prediction,
+)
 from fitserve.compiler.dates import date_parts
 from fitserve.compiler.frames import to_frame
 from fitserve.report.evidence import HeldOut
@@ -21,7 +28,9 @@ from fitserve.schema.columns import CategoryColumn
 from fitserve.scoring.decision import Intervals
 from fitserve.scoring.steps import Floats
 from fitserve.store.manifest import Coverage, Scores
+from fitserve.tasks.metrics import quantiles
 from fitserve.training.dataset import Dataset, Positions, value_codes
+from fitserve.training.quantiles import fitted_quantiles
 
 REPORTED_LEVELS = (0.5, 0.8, 0.9, 0.95, 0.99)
 _PARTS = 5
@@ -40,10 +49,36 @@ class _Trial(NamedTuple):
     tested: Positions
 
 
+_Outcome = tuple[Compiled, list[Positions], list[list[Floats]]]
+"""The model with its intervals and, for each trial, its tested rows and their bounds by level."""
+
+
 def with_intervals(
     pipeline: Any, data: Dataset, held: HeldOut, scores: Scores
 ) -> tuple[Compiled, Scores]:
     """The compiled regression with its intervals, and its scores with their coverage."""
+    compiled = compile_pipeline(pipeline, data.schema, data.columns)
+    add = _by_prediction if data.task.variance_power else _by_error_size
+    compiled, tested, bounds = add(compiled, data, held)
+    if not tested:
+        return compiled, scores
+    rows = held.take(np.concatenate(tested))
+    by_level = zip(REPORTED_LEVELS, np.concatenate(bounds, axis=1), strict=True)
+    coverage = tuple(coverage_of(level, rows.truth, own, rows.weights) for level, own in by_level)
+    return compiled, scores.model_copy(update={"coverage": coverage})
+
+
+def _by_prediction(compiled: Compiled, data: Dataset, held: HeldOut) -> _Outcome:
+    tested, bounds, is_count = [], [], data.task.loss == "poisson"
+    for trial in _trials(data, held):
+        own = fitted_quantiles(held.take(np.append(trial.fitted, trial.calibrating)), is_count)
+        tested.append(trial.tested)
+        values = held.predicted[trial.tested]
+        bounds.append([own.bounds(values, values, level) for level in REPORTED_LEVELS])
+    return add_quantiles(compiled, data.schema, fitted_quantiles(held, is_count)), tested, bounds
+
+
+def _by_error_size(compiled: Compiled, data: Dataset, held: HeldOut) -> _Outcome:
     errors = _Errors(data, held)
     tested, sizes, bounds = [], [], []
     # The last model is served. One of all rows would be better than those that set the factors.
@@ -55,18 +90,11 @@ def with_intervals(
         values = errors.predicted[trial.tested]
         bounds.append([own.bounds(values, size, level) for level in REPORTED_LEVELS])
     if tested:
-        rows = np.concatenate(tested)
-        intervals = errors.intervals(rows, np.concatenate(sizes))
-        by_level = zip(REPORTED_LEVELS, np.concatenate(bounds, axis=1), strict=True)
-        coverage = tuple(coverage_of(level, errors.truth[rows], own) for level, own in by_level)
+        intervals = errors.intervals(np.concatenate(tested), np.concatenate(sizes))
     else:
         model = errors.fit(rows := np.arange(len(held.rows)))
-        intervals, coverage = errors.intervals(rows, errors.sizes(model, rows)), ()
-    compiled = compile_pipeline(pipeline, data.schema, data.columns)
-    return (
-        add_error_model(compiled, data.schema, data.columns, model, intervals),
-        scores.model_copy(update={"coverage": coverage}),
-    )
+        intervals = errors.intervals(rows, errors.sizes(model, rows))
+    return add_error_model(compiled, data.schema, data.columns, model, intervals), tested, bounds
 
 
 class _Errors:
@@ -75,8 +103,8 @@ class _Errors:
     def __init__(self, data: Dataset, held: HeldOut) -> None:
         self._data = data
         self._least = 0.0 if data.target.truth.min() >= 0 else -np.inf
-        self.truth, self.predicted = held.truth, held.predicted
-        self._errors = np.abs(self.truth - self.predicted.clip(self._least))
+        self.predicted, self._weights = held.predicted, held.counts / held.counts.mean()
+        self._errors = np.abs(held.truth - self.predicted.clip(self._least))
         columns = [*(values[held.rows] for values in data.columns), self.predicted]
         self._frame = to_frame(with_prediction(data.schema, self.predicted), columns)
 
@@ -103,7 +131,7 @@ class _Errors:
         return np.asarray(model.predict(self._frame.iloc[rows]))
 
     def intervals(self, rows: Positions, sizes: Floats) -> Intervals:
-        return calibrated(self._errors[rows] / sizes, self._least)
+        return calibrated(self._errors[rows] / sizes, self._least, self._weights[rows])
 
     def _encoder(self, frame: Any) -> ColumnTransformer:
         """A category becomes its rank by count, since rare and unseen ones tend to err most."""
@@ -158,24 +186,29 @@ def _trials(data: Dataset, held: HeldOut) -> Iterator[_Trial]:
         yield _Trial(*map(np.flatnonzero, (fitted, part == calibrating, part == tested)))
 
 
-def calibrated(ratios: Floats, least: float) -> Intervals:
+def calibrated(ratios: Floats, least: float, weights: Floats | None = None) -> Intervals:
     """A new row's error over its size is at most the kth smallest of n, k times in n + 1."""
-    ratios, count = np.sort(ratios), len(ratios)
+    count = len(ratios)
     ranks = np.unique(count + 1 - np.geomspace(1, count, 100).round().astype(int))
+    factors = quantiles(ratios, (ranks - 0.5) / count, weights)
     return Intervals(
         levels=(ranks / (count + 1)).tolist(),
         # Rounded, so that no row's own error can be worked out.
-        factors=[float(f"{ratio:.3g}") for ratio in ratios[ranks - 1]],
+        factors=[float(f"{ratio:.3g}") for ratio in factors],
         least=least,
     )
 
 
-def coverage_of(level: float, truth: Floats, bounds: Floats) -> Coverage:
+def coverage_of(
+    level: float, truth: Floats, bounds: Floats, weights: Floats | None = None
+) -> Coverage:
     lower, upper = bounds.T
     inside, widths = (lower <= truth) & (truth <= upper), upper - lower
+    weights = np.ones(len(truth)) if weights is None else weights
+    is_wide = widths >= quantiles(widths, 0.75, weights)
     return Coverage(
         level=level,
-        covered=inside.mean(),
-        noisiest=inside[widths >= np.quantile(widths, 0.75)].mean(),
-        width=float(f"{widths.mean():.3g}"),
+        covered=np.average(inside, weights=weights),
+        noisiest=np.average(inside[is_wide], weights=weights[is_wide]),
+        width=float(f"{np.average(widths, weights=weights):.3g}"),
     )

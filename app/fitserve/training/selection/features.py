@@ -123,6 +123,8 @@ def _filled(features: FeatureSettings, strategy: str, scaled: bool = True) -> li
 
 def _for_linear(data: Dataset, features: FeatureSettings, least_rows: int) -> list[Branch]:
     filled = partial(_filled, features)
+    # Under a log link, one number far out in a tail would give an absurd prediction.
+    clipped = [_clipped()] if data.task.variance_power and features.scaling == "standard" else []
 
     def one_hot(rare: int | None) -> OneHotEncoder:
         return OneHotEncoder(
@@ -134,7 +136,7 @@ def _for_linear(data: Dataset, features: FeatureSettings, least_rows: int) -> li
 
     categories = [column for column, _ in _categories(data)]
     return [
-        ("numbers", Pipeline(filled("median")), _names(data, "number", "integer")),
+        ("numbers", Pipeline([*filled("median"), *clipped]), _names(data, "number", "integer")),
         ("booleans", Pipeline(filled("mean", scaled=False)), _names(data, "boolean")),
         ("dates", Pipeline([("parts", date_parts()), *filled("median")]), _names(data, "date")),
         ("categories", one_hot(None), [column.name for column in categories if column.closed]),
@@ -147,8 +149,12 @@ def _tamed(*, marks: bool) -> list[Step]:
     return [
         ("fill", SimpleImputer(strategy="median", add_indicator=marks, keep_empty_features=True)),
         ("scale", RobustScaler(quantile_range=(5, 95), unit_variance=True)),
-        ("clip", FunctionTransformer(np.clip, kw_args={"a_min": -4, "a_max": 4})),
+        _clipped(),
     ]
+
+
+def _clipped() -> Step:
+    return "clip", FunctionTransformer(np.clip, kw_args={"a_min": -4, "a_max": 4})
 
 
 def _for_network(data: Dataset) -> list[Branch]:
