@@ -31,7 +31,7 @@ class Choice:
     """An answer to a question: what it is for, and its options, such as `{"time": "year"}`."""
 
     purpose: str
-    options: Mapping[str, str | bool]
+    options: Mapping[str, str | bool | int | list[str]]
 
     def __str__(self) -> str:
         keywords = ", ".join(f"{name}={value!r}" for name, value in self.options.items())

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from fitserve.checks import Finding
 from fitserve.errors import BadTable, listed, nearest, quoted
 from fitserve.schema.cells import Cells, Coded
-from fitserve.schema.columns import CategoryColumn, Column, DateColumn, NumberColumn, Remark, Schema
+from fitserve.schema.columns import CategoryColumn, Column, DateColumn, NumberColumn, Remark
 from fitserve.schema.spellings import PERCENT, match_columns
 from fitserve.schema.validator import Batch, Validator
 from fitserve.store.manifest import Manifest
@@ -44,7 +44,7 @@ class ChunkValidator:
                 raise BadTable(reason)
         self._numbers = number_reader(source, manifest)
         self._date_format, self._is_surveyed = options.date_format, False
-        self._validator = Validator(Schema(columns=manifest.inputs.columns))
+        self._validator = Validator(manifest.inputs.model_copy(update={"ignored": ()}))
 
     def check(self, chunk: Chunk, fill: bool) -> Batch:
         """The chunk's values, with every problem listed."""
@@ -141,7 +141,8 @@ class ChunkValidator:
             else column
             for column in columns
         )
-        self._validator, self._is_surveyed = Validator(Schema(columns=tuple(surveyed))), True
+        schema = self._validator.schema.with_columns(surveyed)
+        self._validator, self._is_surveyed = Validator(schema), True
 
     def _formats(self, column: DateColumn, survey: DateSurvey) -> tuple[str, ...]:
         """The user's word settles the order of day and month; then the model's; then the file's."""

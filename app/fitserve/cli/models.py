@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from fitserve.store.manifest import Manifest
 
 _FACTS = ("trained", "rows", "kind", "threshold", "validation", "scores")
-_HEADLINE = ("accuracy", "mcc", "roc_auc", "deviance", "r2", "rmse")
+_HEADLINE = ("accuracy", "mcc", "roc_auc", "deviance", "mase", "r2", "rmse")
 
 
 def models(

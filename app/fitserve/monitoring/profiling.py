@@ -22,6 +22,7 @@ from fitserve.schema.columns import (
 from fitserve.schema.privacy import FEWEST_ROWS, MOST_COMPARED, public_number
 from fitserve.store.manifest import ModelCard
 from fitserve.store.profile import (
+    RARER,
     Bin,
     ColumnProfile,
     Histogram,
@@ -83,7 +84,22 @@ def make_profile(
         own = _weighted(own, card.task.decide(answers, card.decision), answer_counts)
         own = own.model_copy(update={"clustering": clustering})
     predictions = ColumnProfile(name="prediction", weight=1, histograms=(own,))
+    if horizon := card.inputs.horizon:
+        predictions = _unwatched(predictions)
+        for position in (*horizon.series, horizon.time):
+            profiles[position] = _unwatched(profiles[position])
     return Profile(rows=len(columns[0]), columns=tuple(profiles), predictions=predictions)
+
+
+def _unwatched(profile: ColumnProfile) -> ColumnProfile:
+    """Callers ask a forecast for the series and periods that they need, and that is no drift."""
+    [histogram] = profile.histograms
+    bins = [each.model_copy(update={"watch": "neither"}) for each in histogram.bins]
+    if histogram.codes:
+        unseen = RARER + 1
+        bins[unseen] = bins[unseen].model_copy(update={"watch": "rise"})
+    histograms = (histogram.model_copy(update={"bins": tuple(bins)}),)
+    return profile.model_copy(update={"histograms": histograms})
 
 
 def _counted(histogram: Histogram, labels: Sequence[str], places: Integers) -> Histogram:

@@ -17,6 +17,7 @@ _NAMES = {
     "average_precision": "average precision",
     "rmse": "the error",
     "mae": "the typical error",
+    "mase": "the scaled error",
     "cost": "the cost",
     "deviance": "the deviance",
 }

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from fitserve.checks import Check, Finding, run_checks
 from fitserve.errors import FitserveError, listed
-from fitserve.publishing import compatibility, faults, scores
+from fitserve.publishing import compatibility, faults, forecasts, scores
 from fitserve.publishing.context import Context
 
 CALLER_CHECKS: tuple[Check[Context], ...] = (
@@ -36,7 +36,8 @@ def review(context: Context) -> list[Finding]:
     """Each way in which the new version could break the live one's callers or serve them worse."""
     findings: list[Finding] = []
     is_tested = context.new.test is not None and context.new.test.live is not None
-    rest = (scores.worse_on_test, _overruled) if is_tested else (*FAULT_CHECKS, *SCORE_CHECKS)
+    guesses = forecasts.CHECKS if context.new.forecast else (*FAULT_CHECKS, *SCORE_CHECKS)
+    rest = (scores.worse_on_test, _overruled) if is_tested else guesses
     for check in (*CHECKS, *rest):
         findings += check(context)
         if any(finding.code in _INCOMPARABLE for finding in findings):

@@ -133,6 +133,8 @@ class _Rows:
 
 def _overlaps_with(new: ModelReport, rows: _Rows) -> list[Overlap]:
     """The new version's rows are at hand, so they are matched exactly, as are its groups."""
+    if new.manifest.forecast:
+        return []  # It refuses every period that it was made from.
     labels = ([], []) if new.truth is None else ([new.truth], [rows.scored[-1].truth])
     own = _hashes([*new.columns, *labels[0]])
     tested = _hashes([*rows.columns[-1].values(), *labels[1]])

@@ -9,7 +9,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 
 from fitserve.errors import shortened
-from fitserve.store.manifest import RANDOM, SPLIT, ModelCard, Scores, Validation
+from fitserve.store.manifest import RANDOM, SPLIT, Forecasting, ModelCard, Scores, Validation
 from fitserve.tasks import Label
 from fitserve.tasks.metrics import OF_POSITIVE, RATIO
 
@@ -29,10 +29,12 @@ METRICS = {
     "deviance": ("Deviance", "The mean error of a count or an amount; lower is better."),
     "d2": ("D²", "The share of a flat rate's deviance that it explains; 1 is perfect."),
     RATIO: ("Actual / expected", "The true total over the predicted one; 1 is right."),
+    "mase": ("MASE", "Its error over each series' usual change across a season; lower is better."),
     "r2": ("R²", "The share of the variance that it explains; 1 is perfect."),
     "rmse": ("RMSE", "Root mean squared error, in the target's units; lower is better."),
     "mae": ("MAE", "Mean absolute error, in the target's units; lower is better."),
 }
+_MOST_STEPS = 6
 _SHARES = {"accuracy", "precision", "recall"}
 
 _KEY_WORDS = {"id", "no", "nr", "num", "number", "code", "key", "name", "uuid"}
@@ -153,6 +155,33 @@ def fitted_how(card: ModelCard) -> str:
         (card.weight, f"Each row counts by its “{named(card.weight or '')}”."),
     ]
     return " ".join(sentence for key, sentence in said if key)
+
+
+def forecast_how(card: ModelCard) -> str:
+    """Empty for any other model."""
+    if not ((forecast := card.forecast) and (horizon := card.inputs.horizon)):
+        return ""
+    seasons = joined([f"{each:,}" for each in forecast.seasons])
+    season = f"{'seasons' if forecast.seasons[1:] else 'a season'} of {seasons}"
+    first, last = (named(str(horizon.periods[at])) for at in (0, -1))
+    return (
+        f"A period is {'one ' * forecast.frequency[0].isalpha()}{forecast.frequency}, with "
+        f"{season if seasons else 'no season'}. The rows end at {named(str(forecast.origin))}, and "
+        f"it forecasts {first if first == last else f'{first} to {last}'}."
+    )
+
+
+def steps_table(forecast: Forecasting) -> list[list[str]]:
+    """The backtests' scores for some steps ahead and for all, under a row of headings."""
+    whole, *steps = forecast.backtests
+    shown = {round(at * (len(steps) - 1) / (_MOST_STEPS - 1)) for at in range(_MOST_STEPS)}
+    rows = [["steps ahead"]]
+    rows[0] += [n for key in ("MASE", "RMSE") for n in (key, "seasonal naive", "last value")]
+    for each in (*(steps[at] for at in sorted(shown) if steps[1:]), whole):
+        ways = each.metrics, each.seasonal_naive, each.last_value
+        figures = (score(way.get(key, math.nan)) for key in ("mase", "rmse") for way in ways)
+        rows.append([str(each.step or "all"), *figures])
+    return rows
 
 
 def held_out_how(scores: Scores) -> Iterator[str]:

@@ -18,6 +18,7 @@ from pydantic import Field, model_validator
 from fitserve.scoring.decision import Intervals, Quantiles
 from fitserve.scoring.derivation import Derivation
 from fitserve.scoring.features import FeatureStep
+from fitserve.scoring.forecasts import Forecasts
 from fitserve.scoring.functions import Apply, Bounds, Function, Interpolation
 from fitserve.scoring.heads import Gaussians
 from fitserve.scoring.linear import Linear
@@ -34,7 +35,7 @@ WEIGHTS_FILE = "weights.npz"
 TOLERANCE = 1e-9
 MOST_TOLERANCE = 1e-3
 
-_Heads = Linear | Trees | SupportVectors | Gaussians
+_Heads = Linear | Trees | SupportVectors | Gaussians | Forecasts
 _Curves = Link | Float32Link | Apply | Bounds | Interpolation
 _Combinations = Affine | Average | Multiply | Vote | Wins | Coupling
 AnyStep = FeatureStep | Function | Text | _Heads | _Curves | _Combinations

@@ -118,6 +118,12 @@ def _answer(
             answer["probabilities"] = answers
         if prediction.options.threshold is not None:
             answer["own_class"] = int(model.decision.many(np.array([answers]))[0])
+    if (forecast := model.manifest.forecast) and (horizon := model.schema.horizon):
+        values = prediction.inputs
+        if type(prediction.answers) is not list:
+            values = [each[row] for each in values]
+        if (naive_error := float(forecast.divisors[horizon.series_of(values)])) > 0:
+            answer["naive_error"] = naive_error
     if row in prediction.warnings:
         answer["warnings"] = prediction.warnings[row]
     return answer

@@ -323,4 +323,19 @@ def describe(name: str, version: int, manifest: Manifest, digest: str) -> dict[s
         **manifest.model_dump(mode="json", include=_AS_SAVED),
         "features": [column.describe() for column in manifest.inputs.columns],
         **manifest.scores.model_dump(mode="json"),
+    } | _forecast(manifest)
+
+
+def _forecast(manifest: Manifest) -> dict[str, Any]:
+    """Nothing of any one series, which may be a person."""
+    if not (manifest.forecast and (horizon := manifest.inputs.horizon)):
+        return {}
+    names = manifest.inputs.names
+    own = {
+        "time": names[horizon.time],
+        "series": [names[position] for position in horizon.series],
+        "series_count": len(horizon.keys),
+        "horizon": len(horizon.periods),
+        "periods": [*horizon.periods],
     }
+    return {"forecast": own | manifest.forecast.model_dump(mode="json", exclude={"naive_errors"})}

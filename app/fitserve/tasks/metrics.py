@@ -12,7 +12,7 @@ from fitserve.schema.privacy import FEWEST_ROWS
 Floats = NDArray[np.float64]
 Integers = NDArray[np.intp]
 
-LOSSES = frozenset({"log_loss", "rmse", "mae", "deviance", "cost"})
+LOSSES = frozenset({"log_loss", "rmse", "mae", "mase", "deviance", "cost"})
 """The metrics of which less is better."""
 RATIO = "actual_to_expected"
 """The targets' total over the predictions'. It is best at 1."""
@@ -40,6 +40,8 @@ class Scored:
     """How many times each row counts, if not once."""
     exposures: Floats | None = field(default=None, kw_only=True)
     """The time or volume that each row's truth is over, to which a baseline is proportional."""
+    naive_errors: Floats | None = field(default=None, kw_only=True)
+    """Of a forecast: what MASE divides each row's error by, or NaN."""
 
     @property
     def counts(self) -> Floats:

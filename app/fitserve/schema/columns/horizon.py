@@ -15,7 +15,7 @@ from fitserve.schema.columns.base import Remark
 
 NO_STEP = -1
 NEW_SERIES = Remark(
-    "unseen", "Training saw no such series, so this is the mean of all the series' forecasts.", 0
+    "new_series", "Training saw no such series, so it gets the mean of all the forecasts.", 0
 )
 
 

@@ -38,9 +38,11 @@ export const read = async (path, options) => (await request(path, options)).json
 export async function score(model, row, options) {
   const actions = [model.operations.includes("explain") ? "explain" : "predict"];
   if (model.operations.includes("predict_proba")) actions.push("predict_proba");
+  return Object.assign({}, ...(await Promise.all(actions.map((action) => post(model, action, row, options)))));
+}
+
+export function post(model, action, rows, options) {
   // The second header keeps these made-up rows out of drift and trials, and asks for `remarks`.
   const headers = { "Content-Type": "application/json", "X-Fitserve-Playground": "1" };
-  const post = { method: "POST", headers, body: JSON.stringify(row) };
-  const ask = (action) => read(`${versionPath(model)}/${action}${query(options)}`, post);
-  return Object.assign({}, ...(await Promise.all(actions.map(ask))));
+  return read(`${versionPath(model)}/${action}${query(options)}`, { method: "POST", headers, body: JSON.stringify(rows) });
 }

@@ -43,9 +43,9 @@ export const tooltip = (text) => shape("title", {}, text);
 
 /**
  * A plot between two times, tall enough for the values. `draw(x, y)` gives its shapes, where `x` and
- * `y` turn a time and a value into a percentage of the width and the height.
+ * `y` turn a time and a value into a percentage of the width and the height. `ends` may name the two times.
  */
-export function timePlot({ title, from, to, values, written, least }, draw) {
+export function timePlot({ title, from, to, ends, values, written, least }, draw) {
   const ticks = roundSteps(Math.min(...values), Math.max(...values), least);
   const x = (time) => (100 * (time - from)) / (to - from);
   const y = (value) => (100 * (ticks.at(-1) - value)) / (ticks.at(-1) - ticks[0]);
@@ -53,9 +53,9 @@ export function timePlot({ title, from, to, values, written, least }, draw) {
     shape("line", { class: "grid", x1: 0, x2: "100%", y1: `${y(tick)}%`, y2: `${y(tick)}%` }),
     shape("text", { x: -8, y: `${y(tick)}%`, dy: "0.35em", "text-anchor": "end" }, written(tick)),
   ]);
-  const date = (time, anchor) =>
-    shape("text", { x: `${x(time)}%`, y: "100%", dy: "1.6em", "text-anchor": anchor }, moment(time, to - from < 7 * DAY));
-  const parts = [...levels, date(from, "start"), date(to, "end"), ...draw(x, y)];
+  const [first, last] = ends ?? [from, to].map((time) => moment(time, to - from < 7 * DAY));
+  const end = (name, x, anchor) => shape("text", { x, y: "100%", dy: "1.6em", "text-anchor": anchor }, String(name));
+  const parts = [...levels, end(first, 0, "start"), end(last, "100%", "end"), ...draw(x, y)];
   return shape("svg", { role: "img", "aria-label": title }, ...parts);
 }
 

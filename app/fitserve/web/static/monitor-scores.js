@@ -8,7 +8,7 @@ const { aside, code, endOf, folded, legend, moment, paragraph, section, shape, s
 
 const TITLE = "Real scores";
 const TONES = { live: "up", shadow: "down", canary: "down", earlier: "other" };
-const LOSSES = ["cost", "deviance", "mae", "rmse"];
+const LOSSES = ["cost", "deviance", "mase", "mae", "rmse"];
 const RATIO = "actual_to_expected";
 
 export function scoresSection(state, model) {

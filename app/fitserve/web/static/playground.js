@@ -4,6 +4,7 @@ import * as api from "./api.js";
 import { byId, element } from "./dom.js";
 import { dropQuery, showNotice, start } from "./frame.js";
 import { showAnswer } from "./playground-answer.js";
+import { outlook, showForecast } from "./playground-forecast.js";
 import { RowForm, ignoreScrolling } from "./playground-form.js";
 import * as snippets from "./playground-snippets.js";
 import { Threshold } from "./playground-threshold.js";
@@ -64,7 +65,7 @@ function open(described, query) {
 
 function showScores() {
   const tuned = model.threshold !== null && model.threshold !== 0.5;
-  const errors = "deviance" in model.metrics ? ["deviance", "actual_to_expected"] : ["mae", "r2"];
+  const errors = "deviance" in model.metrics ? ["deviance", "actual_to_expected"] : ["mase", "mae", "r2"];
   const wanted = tuned ? ["cost", "recall", "precision", "roc_auc"] : ["accuracy", "f1", "roc_auc", ...errors];
   const keys = wanted.filter((key) => key in model.metrics);
   const figures = keys.map((key) => {
@@ -108,7 +109,7 @@ async function ask() {
   worthRetrying = false;
   const [number, row, chosen] = [++asked, form.row, options()];
   if (!patience.length) wait();
-  const outcome = await api.score(model, row, chosen).catch((error) => error);
+  const outcome = await answer(model, row, chosen).catch((error) => error);
   if (number <= answered) return; // A later request was answered first.
   answered = number;
   patience.splice(0).forEach(clearTimeout);
@@ -120,7 +121,10 @@ async function ask() {
   byId("result").hidden = false;
   byId("why").hidden = !outcome.contributions;
   showAnswer(model, row, chosen, outcome);
+  showForecast(model, row, outcome);
 }
+
+const answer = async (...request) => ({ ...(await api.score(...request)), ...(await outlook(...request)) });
 
 function wait() {
   const late = () => withdraw("The server does not answer. The prediction will appear when it does.");

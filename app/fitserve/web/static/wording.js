@@ -16,6 +16,7 @@ export const METRICS = {
   average_precision: { name: "Average precision", meaning: "how well it ranks the rare class", written: fraction },
   deviance: { name: "Deviance", meaning: "error of a count or an amount", written: ownScale },
   actual_to_expected: { name: "Actual / expected", meaning: "outcomes over predictions, in total", written: fraction },
+  mase: { name: "MASE", meaning: "error over a series' usual change in a season", written: fraction },
   r2: { name: "R²", meaning: "variance that it explains", written: fraction },
   mae: { name: "MAE", meaning: "mean size of its errors", written: ownScale },
   rmse: { name: "RMSE", meaning: "error, with large ones weighing more", written: ownScale },

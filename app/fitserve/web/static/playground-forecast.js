@@ -1,0 +1,53 @@
+// Draws the chosen series' forecast over the whole horizon, with its interval. It shows no history.
+
+import * as api from "./api.js";
+import { amount, byId } from "./dom.js";
+import { shape, timePlot, tooltip } from "./monitor-parts.js";
+
+const MOST_PERIODS = 200;
+
+/** The periods to draw: all, or even steps through a long horizon and its end. */
+function drawn({ periods }) {
+  const stride = Math.ceil(periods.length / MOST_PERIODS);
+  const steps = periods.map((period, step) => ({ period, step }));
+  return steps.filter(({ step }) => (periods.length - 1 - step) % stride === 0);
+}
+
+/** The row's answer for each period, with its other inputs as they are. */
+export async function outlook(model, row, options) {
+  if (!model.forecast) return {};
+  const steps = drawn(model.forecast);
+  const rows = steps.map(({ period }) => ({ ...row, [model.forecast.time]: period }));
+  const { predictions } = await api.post(model, "predict", rows, options);
+  return { outlook: predictions.map((answer, at) => ({ ...answer, ...steps[at] })) };
+}
+
+export function showForecast(model, row, { outlook }) {
+  byId("forecast").hidden = !outlook;
+  if (!outlook) return;
+  const { time, periods, series } = model.forecast;
+  const hasInputs = model.features.length > series.length + 1;
+  byId("held").textContent = hasInputs ? "The other inputs are as in the form, in every period." : "";
+  const plot = {
+    title: `The forecast of ${model.target} from ${periods[0]} to ${periods.at(-1)}`,
+    from: -0.5,
+    to: periods.length - 0.5,
+    ends: [periods[0], periods.at(-1)],
+    values: outlook.flatMap(({ lower, upper }) => [lower, upper]),
+    written: (value) => value.toLocaleString("en", { notation: "compact", maximumSignificantDigits: 4 }),
+  };
+  const draw = (x, y) => {
+    const line = (key) => outlook.map((each) => `${x(each.step)},${y(each[key])}`);
+    const band = shape("polygon", { points: [...line("upper"), ...line("lower").reverse()].join(" ") });
+    const curve = shape("polyline", { points: line("prediction").join(" ") });
+    const marks = outlook.flatMap(({ period, step, prediction, lower, upper }) => {
+      const [at, chosen] = [`${x(step)}%`, period === row[time]];
+      const said = tooltip(`${period}: ${amount(prediction, 4)} (${amount(lower, 4)} to ${amount(upper, 4)})`);
+      const dot = shape("circle", { cx: at, cy: `${y(prediction)}%`, r: chosen ? 5 : outlook.length > 40 ? 1 : 2.5 }, said);
+      const reach = { class: "interval", x1: at, x2: at, y1: `${y(lower)}%`, y2: `${y(upper)}%` };
+      return chosen ? [shape("line", reach), dot] : [dot];
+    });
+    return [shape("svg", { viewBox: "0 0 100 100", preserveAspectRatio: "none" }, band, curve), ...marks];
+  };
+  byId("outlook").replaceChildren(timePlot(plot, draw));
+}
