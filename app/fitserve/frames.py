@@ -1,24 +1,36 @@
 """pandas and Polars frames and Arrow tables, in and out of the Python API.
 
-None of those libraries is loaded until one of its frames is given.
+None of those libraries is loaded until one of its frames is given. A frame is whatever has columns
+and Arrow's PyCapsule interface.
 """
 
+import gc
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from importlib import import_module
-from itertools import chain
 from typing import Any
 
 from fitserve.errors import MAX_PROBLEMS, InvalidInput, Problem, suggestion
 from fitserve.keywords import Keywords
-from fitserve.schema.spellings import class_key, match_columns
+from fitserve.schema.spellings import match_columns
 
-_CLASSES = {"pandas": ["DataFrame"], "polars": ["DataFrame"], "pyarrow": ["Table", "RecordBatch"]}
 _NARROW_FLOATS = {"float": "float32", "halffloat": "float16"}
 
 
 def is_frame(rows: object) -> bool:
-    return _library(rows) is not None
+    return is_pandas(rows) or (
+        hasattr(rows, "__arrow_c_stream__") and hasattr(type(rows), "columns")
+    )
+
+
+def is_pandas(rows: object) -> bool:
+    """Only pandas has an index, and columns of objects, which Arrow cannot hold."""
+    return isinstance(rows, getattr(sys.modules.get("pandas"), "DataFrame", ()))
+
+
+def _is_polars(rows: object) -> bool:
+    return isinstance(rows, getattr(sys.modules.get("polars"), "DataFrame", ()))
 
 
 def not_rows(given: object) -> InvalidInput:
@@ -26,17 +38,12 @@ def not_rows(given: object) -> InvalidInput:
     return InvalidInput([Problem(message, "rows_type")])
 
 
-def _library(rows: object) -> str | None:
-    for name, classes in _CLASSES.items():
-        if any(isinstance(rows, getattr(sys.modules.get(name), each, ())) for each in classes):
-            return name
-    return None
-
-
 def labelled_columns(frame: Any) -> list[tuple[str, Any]]:
     """Each column with its name, as pandas' or Arrow's. An index that has a name is a column."""
-    if _library(frame) != "pandas":
-        table = _polars_as_arrow(frame) if _library(frame) == "polars" else frame
+    if not is_pandas(frame):
+        table = (
+            _polars_as_arrow(frame) if _is_polars(frame) else import_module("pyarrow").table(frame)
+        )
         return list(zip(table.column_names, table.columns, strict=True))
     columns = [(str(label), column) for label, column in frame.items()]
     levels = [
@@ -78,29 +85,40 @@ def _miscounted(name: str, count: int, labels: list[str]) -> str:
     return f"The frame must have one such column, and has {count}.{advice}"
 
 
-def frame_columns(
-    frame: Any, names: Sequence[str], ignored: Sequence[str] = ()
-) -> dict[str, list[Any]]:
-    """The named columns as plain values. Other columns are left unread."""
+def select_columns(
+    frame: Any, names: Sequence[str], ignored: Sequence[str] = (), spare: Sequence[str] = ()
+) -> dict[str, Any]:
+    """The named columns, and those of the `spare` ones that the frame has."""
     columns = labelled_columns(frame)
-    found = find_positions([label for label, _ in columns], names, ignored)
-    return {name: plain_values(columns[position][1]) for name, position in found.items()}
-
-
-def spare_columns(
-    frame: Any, names: Sequence[str], features: Sequence[str]
-) -> dict[str, list[Any]]:
-    """Those of these ignored columns that the frame has. A value that JSON lacks is a text."""
-    columns = labelled_columns(frame)
-    found = match_columns(names, [label for label, _ in columns], features)
-    return {
-        name: [
-            value if value is None or isinstance(value, str | int | float) else str(value)
-            for value in plain_values(columns[positions[0]][1])
-        ]
-        for name, positions in found.items()
-        if len(positions) == 1
+    labels = [label for label, _ in columns]
+    found = find_positions(labels, names, ignored)
+    found |= {
+        name: at[0] for name, at in match_columns(spare, labels, names).items() if len(at) == 1
     }
+    return {name: columns[position][1] for name, position in found.items()}
+
+
+def frame_columns(frame: Any, names: Sequence[str]) -> dict[str, list[Any]]:
+    """The named columns as plain values."""
+    return {name: plain_values(column) for name, column in select_columns(frame, names).items()}
+
+
+def as_arrow(column: Any) -> Any:
+    """A column as pyarrow's, with its strings in a dictionary.
+
+    None if only Python's objects hold its values as they are, as with periods or mixed types.
+    """
+    arrow = import_module("pyarrow")
+    is_objects = getattr(column, "dtype", None) == "object"
+    try:
+        array = arrow.array(column) if hasattr(column, "dtype") else column
+    except (arrow.ArrowException, TypeError, ValueError, OverflowError):
+        return None
+    kind = array.type.value_type if arrow.types.is_dictionary(array.type) else array.type
+    if kind in (arrow.string(), arrow.large_string(), arrow.string_view()):
+        return array.dictionary_encode()
+    is_plain = arrow.types.is_primitive(kind) or arrow.types.is_decimal(kind)
+    return array if kind == arrow.bool_() or (is_plain and not is_objects) else None
 
 
 def plain_values(column: Any) -> list[Any]:
@@ -129,66 +147,48 @@ def ranked_columns(name: str, measure: str, count: int) -> dict[str, type]:
     return {key: kind for at in places for key, kind in ((at, str), (f"{at}_{measure}", float))}
 
 
-def results_like(
-    frame: Any,
-    results: Sequence[dict[str, Any]],
-    model: dict[str, Any],
-    operation: str,
-    options: Keywords,
-) -> Any:
-    """A frame of the same kind and index. Its columns and their types do not hang on the rows."""
-    usual = _usual_result(model, operation, options)
-    rows = [_flat(result, bool(options.get("top"))) for result in results or [usual]]
-    names = dict.fromkeys(key for row in rows for key in row)
-    columns = {name: [row.get(name) for row in rows] for name in names}
-    typed = [usual["prediction"], *columns["prediction"]]
-    if _library(frame) == "pandas":
-        pandas = sys.modules["pandas"]
-        if options.get("min_probability") is not None:  # Or a null would make the class 1 into 1.0.
-            columns["prediction"] = pandas.array(typed)[1:]
-        return pandas.DataFrame(columns)[: len(results)].set_axis(frame.index)
-    if "contributions" in columns:
-        columns["contributions"] = list(map(_with_values_as_text, columns["contributions"]))
-    arrow = import_module("pyarrow")
-    warnings = arrow.array(columns["warnings"], arrow.list_(arrow.string()))
-    columns |= {"prediction": arrow.array(typed)[1:], "warnings": warnings}
-    table = arrow.table(columns)[: len(results)]
-    return sys.modules["polars"].from_arrow(table) if _library(frame) == "polars" else table
+def frame_like(frame: Any, columns: Mapping[str, Any], options: Keywords) -> Any:
+    """Results as a frame of the same kind and index. Each column is a list, or pyarrow's.
+
+    Any rows in front of the frame's own number are there only to give the lists their types.
+    """
+    spare = len(columns["prediction"]) - len(frame)
+    if not is_pandas(frame):
+        table = import_module("pyarrow").table(dict(columns))[spare:]
+        return sys.modules["polars"].from_arrow(table) if _is_polars(frame) else table
+    pandas, series = sys.modules["pandas"], {}
+    for name, column in columns.items():
+        # Or a null would make the class 1 into 1.0.
+        has_nulls = name == "prediction" and options.get("min_probability") is not None
+        series[name] = _series(column, has_nulls)
+    return pandas.DataFrame(series, copy=False)[spare:].set_axis(frame.index)
 
 
-def _usual_result(model: dict[str, Any], operation: str, options: Keywords) -> dict[str, Any]:
-    """One with the keys and types that a result of the described model has."""
-    classes, top = model["classes"] or [], options.get("top")
-    result: dict[str, Any] = {"prediction": classes[0] if classes else 0.0}
-    if top or operation == "predict_proba":
-        shown = classes[: int(top) if top else None]
-        result["probabilities"] = dict.fromkeys(map(class_key, shown), 0.0)
-    if operation != "predict_proba" and "predict_proba" in model["operations"]:
-        result["probability"] = 0.0
-    if options.get("interval"):
-        result |= {"lower": 0.0, "upper": 0.0}
-    if operation == "explain":
-        entry = {"feature": "", "value": "", "contribution": 0.0}
-        result |= {"score": 0.0, "baseline": 0.0, "contributions": [entry]}
-    return result
+def _series(column: Any, has_nulls: bool) -> Any:
+    pandas = sys.modules["pandas"]
+    if isinstance(column, list):
+        holds_lists = not column or isinstance(column[0], list)
+        return pandas.Series(
+            pandas.array(column) if has_nulls else column, dtype=object if holds_lists else None
+        )
+    if import_module("pyarrow").types.is_list(column.type):
+        with uncollected():
+            return _series(column.to_pylist(), False)
+    if has_nulls:
+        nullable = {"bool": "boolean", "int64": "Int64", "double": "Float64"}.get(
+            str(column.type), "string"
+        )
+        return column.to_pandas(types_mapper=lambda _: pandas.api.types.pandas_dtype(nullable))
+    return column.to_pandas().copy()
 
 
-def _flat(result: dict[str, Any], ranked: bool) -> dict[str, Any]:
-    """With a key for each class or, if `ranked`, place."""
-    row = {key: value for key, value in result.items() if key != "probabilities"}
-    classes = result.get("probabilities", {})
-    if ranked:
-        places = ranked_columns("top", "probability", len(classes))
-        row |= zip(places, chain.from_iterable(classes.items()), strict=True)
-    else:
-        row |= {f"probability_{name}": chance for name, chance in classes.items()}
-    row["warnings"] = row.pop("warnings", [])
-    return row
-
-
-def _with_values_as_text(contributions: Any) -> list[dict[str, Any]]:
-    """Arrow has no column that holds one feature's number and another's category."""
-    return [
-        entry | {"value": None if entry["value"] is None else str(entry["value"])}
-        for entry in contributions
-    ]
+@contextmanager
+def uncollected() -> Iterator[None]:
+    """While a list is made for each row, the garbage collector would take longer than the model."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()

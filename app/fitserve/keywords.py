@@ -2,6 +2,8 @@
 
 from typing import Literal, TypedDict
 
+ARROW_STREAM = "application/vnd.apache.arrow.stream"
+
 
 class Keywords(TypedDict, total=False):
     """A request's query."""

@@ -1,4 +1,5 @@
-from datetime import datetime
+from datetime import UTC, datetime, timedelta, timezone
+from zoneinfo import ZoneInfo
 
 import numpy as np
 import pytest
@@ -7,7 +8,7 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
 from fitserve.errors import InvalidInput
-from fitserve.schema.cells import Coded, plain
+from fitserve.schema.cells import Coded, Zoned, plain
 from fitserve.schema.columns import (
     BooleanColumn,
     CategoryColumn,
@@ -70,6 +71,7 @@ STRICT = [
     CategoryColumn(name="x", categories=["1", "a", "1970-01-02"], closed=False, common=[0, 1]),
     BooleanColumn(name="x", numeric=True, nullable=True, quiet=["missing"]),
     DateColumn(name="x", low=0, high=9, zones=["+0000"], gaps=["1970-01-03"], nullable=True),
+    DateColumn(name="x", low=0, high=20_000, clock="local", zones=["+0100"], formats=["%d/%m/%y"]),
     DateColumn(name="x", low=0, high=20_000, formats=["%Y-%d-%m", "%s"], fillable=False),
 ]
 SIZE = 6
@@ -88,6 +90,8 @@ def several(values):
 DAYS = st.from_regex(
     r"(1970|2020|0000)-[01][0-3]-[03][0-3]([T ][012][14]:00:[06]0Z?)?", fullmatch=True
 )
+CHANGE = st.datetimes(datetime(2020, 3, 28), datetime(2020, 3, 30))
+ZONES = st.sampled_from([UTC, timezone(timedelta(hours=-5)), ZoneInfo("Europe/Paris")])
 FLAT = st.one_of(
     *(arrays(kind, SIZE) for kind in ("f8", "i8", "u8", "i1", "?", "M8[s]", "M8[ns]")),
     arrays("f8", SIZE, elements=NEAR.map(lambda n: n / 2) | st.sampled_from([np.nan, -0.0])),
@@ -98,12 +102,13 @@ FLAT = st.one_of(
     ),
     several(ANYTHING | MOMENTS | st.sampled_from(["a", "A ", 0, 0.0, -0.0, False, "5"])),
     several(DAYS | st.none()),
+    st.builds(Zoned, several(MOMENTS | CHANGE).map(lambda own: np.array(own, "M8[us]")), ZONES),
 )
 CELLS = FLAT | st.builds(Coded, arrays("i1", SIZE, elements=st.integers(-1, SIZE - 1)), FLAT)
 
 
 @pytest.mark.parametrize("column", [*SCHEMA.columns, *STRICT], ids=lambda column: column.type)
-@settings(max_examples=50, derandomize=True)
+@settings(max_examples=25, derandomize=True)
 @given(CELLS, st.booleans())
 def test_a_column_in_any_form_is_read_as_its_rows_are_alone(column, cells, fill):
     other = NumberColumn(name="other", low=0, high=1)

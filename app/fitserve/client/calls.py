@@ -18,6 +18,7 @@ from urllib.parse import quote
 
 import httpx
 
+from fitserve.client import frames
 from fitserve.errors import (
     BadRequest,
     DamagedModel,
@@ -29,8 +30,8 @@ from fitserve.errors import (
     Unauthorized,
     Unavailable,
 )
-from fitserve.frames import frame_columns, is_frame, not_rows, results_like, spare_columns
-from fitserve.keywords import Keywords
+from fitserve.frames import is_frame, is_pandas, not_rows
+from fitserve.keywords import ARROW_STREAM, Keywords
 from fitserve.schema.spellings import written
 
 LONGEST_WAIT = 60
@@ -51,6 +52,8 @@ Results = list[dict[str, Any]]
 Outcome = httpx.Response | httpx.TransportError
 Call = Generator[httpx.Request | float, Any, T]
 Post = Callable[[bytes], Call[httpx.Response]]
+Bodies = Callable[[int, int, int], tuple[int, bytes]]
+"""From a first row and the most rows and bytes, how many rows a request takes, and its body."""
 
 
 class Calls:
@@ -77,20 +80,42 @@ class Calls:
         lines = None if is_frame(rows) else _lines(rows)
         if lines is not None and sum(map(len, lines)) <= _SMALL_BODY:
             with suppress(TooLarge):
-                return (yield from _results(post, lines))
+                return _results([(yield from post(_array_of(lines)))])
         model = _answer((yield from self._send("GET", path)))
         # Every part names the version, so a promotion midway cannot mix two models' answers.
         post = partial(self._send, "POST", f"{_path(name, model['version'])}/{action}", query)
+        limits = model["limits"]
         if lines is not None:
-            return (yield from _in_parts(post, lines, model["limits"]))
-        results = yield from _in_parts(post, _frame_lines(rows, model), model["limits"])
-        return results_like(rows, results, model, action, options)
+            return _results(
+                (yield from _in_parts(post, partial(_json_part, lines), len(lines), limits))
+            )
+        columns = frames.sent_columns(rows, model)
+        if (table := frames.as_table(columns, model)) is None:
+            bodies = partial(_json_part, _lines(frames.as_records(columns, model)))
+        else:
+            # pandas holds each contribution's value in its own type, which only JSON carries.
+            accepted = (
+                "application/json" if action == "explain" and is_pandas(rows) else ARROW_STREAM
+            )
+            post = partial(post, headers={"Content-Type": ARROW_STREAM, "Accept": accepted})
+            bodies = partial(_arrow_part, table)
+        responses = yield from _in_parts(post, bodies, len(rows), limits)
+        if responses and responses[0].headers.get("Content-Type") == ARROW_STREAM:
+            return frames.from_streams(rows, [each.content for each in responses], options)
+        return frames.from_results(rows, _results(responses), model, action, options)
 
     def _send(
-        self, method: str, path: str, query: Any = None, body: bytes | None = None
+        self,
+        method: str,
+        path: str,
+        query: Any = None,
+        body: bytes | None = None,
+        headers: Any = None,
     ) -> Call[httpx.Response]:
         """Any request is safe to send again, though a prediction log may then hold it twice."""
-        request = self._http.build_request(method, path, params=query, content=body)
+        request = self._http.build_request(
+            method, path, params=query, content=body, headers=headers
+        )
         outcome: Outcome = yield request
         for attempt in range(self._retries):
             if (pause := _pause(outcome, attempt)) is None or pause > LONGEST_WAIT:
@@ -105,26 +130,47 @@ class Calls:
         return outcome
 
 
-def _in_parts(post: Post, lines: list[bytes], limits: dict[str, int]) -> Call[Results]:
-    results: Results = []
-    most_rows = limits["rows"]
-    while (done := len(results)) < len(lines):
-        part = lines[done : done + most_rows]
-        sizes = list(accumulate(len(line) + len(b",") for line in part))
-        part = part[: max(bisect_left(sizes, limits["body_bytes"]), 1)]
+def _in_parts(
+    post: Post, bodies: Bodies, rows: int, limits: dict[str, int]
+) -> Call[list[httpx.Response]]:
+    responses, done, most_rows = [], 0, limits["rows"]
+    while done < rows:
+        count, body = bodies(done, most_rows, limits["body_bytes"])
+        response = yield from post(body)
         try:
-            results += yield from _results(post, part, done)
+            if not response.is_success:
+                _answer(response, done)
         except TooLarge as error:
             # A proxy may take less than the server says, and so may a wide model's explain.
-            if len(part) == 1:
+            if count == 1:
                 raise TooLarge(f"Row {done} is too large even alone. {error}") from None
-            most_rows = len(part) // 2
-    return results
+            most_rows = count // 2
+        else:
+            responses.append(response)
+            done += count
+    return responses
 
 
-def _results(post: Post, lines: list[bytes], first_row: int = 0) -> Call[Results]:
-    response = yield from post(b"[" + b",".join(lines) + b"]")
-    return list(_answer(response, first_row)["results"])
+def _json_part(lines: list[bytes], first: int, rows: int, size: int) -> tuple[int, bytes]:
+    part = lines[first : first + rows]
+    sizes = list(accumulate(len(line) + len(b",") for line in part))
+    part = part[: max(bisect_left(sizes, size), 1)]
+    return len(part), _array_of(part)
+
+
+def _arrow_part(table: Any, first: int, rows: int, size: int) -> tuple[int, bytes]:
+    part = table.slice(first, rows)
+    while len(body := frames.stream_of(part)) > size and len(part) > 1:
+        part = part.slice(0, max(len(part) * 9 * size // (10 * len(body)), 1))
+    return len(part), body
+
+
+def _array_of(lines: list[bytes]) -> bytes:
+    return b"[" + b",".join(lines) + b"]"
+
+
+def _results(responses: list[httpx.Response]) -> Results:
+    return [result for response in responses for result in _answer(response)["results"]]
 
 
 def _path(name: str, version: object) -> str:
@@ -136,18 +182,6 @@ def _lines(rows: Any) -> list[bytes]:
     if not isinstance(rows, list | tuple):
         raise not_rows(rows)
     return [encoded(row, number) for number, row in enumerate(rows)]
-
-
-def _frame_lines(frame: Any, model: dict[str, Any]) -> list[bytes]:
-    """The features and, for the prediction log, any key and columns of groups and time."""
-    names = [feature["name"] for feature in model["features"]]
-    ignored = [*filter(None, [model["target"], *(column["name"] for column in model["dropped"])])]
-    columns = frame_columns(frame, names, ignored)
-    validation = model.get("validation") or {}
-    recorded = {model.get("key"), validation.get("column"), validation.get("time")}
-    columns |= spare_columns(frame, [name for name in ignored if name in recorded], names)
-    rows = zip(*columns.values(), strict=True)
-    return _lines([dict(zip(columns, row, strict=True)) for row in rows])
 
 
 def _pause(outcome: Outcome, attempt: int) -> float | None:

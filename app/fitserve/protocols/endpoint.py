@@ -8,10 +8,8 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import Any, Literal
 
-import numpy as np
-
 from fitserve.errors import MAX_PROBLEMS, BadRequest, listed, quoted
-from fitserve.schema.cells import Cells
+from fitserve.schema.cells import Cells, plain
 from fitserve.serving.model import Model
 from fitserve.serving.prediction import Prediction
 from fitserve.serving.request import (
@@ -142,4 +140,4 @@ def refuse_repeats(names: Iterable[str]) -> None:
 
 
 def _first(cells: Cells) -> Any:
-    return cells.item() if isinstance(cells, np.ndarray) else cells[0]
+    return plain(cells)[0]

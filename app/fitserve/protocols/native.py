@@ -11,6 +11,7 @@ from fitserve.schema.cells import plain
 from fitserve.serving.prediction import Prediction
 from fitserve.serving.request import Record, Records
 from fitserve.serving.results import is_plain, lone_result, results
+from fitserve.serving.tabular import own_probabilities
 
 _WORTH_COUNTING = 500_000
 
@@ -61,7 +62,7 @@ def _classes_with_probabilities(prediction: Prediction) -> bytes:
     forms = [
         template % orjson.dumps(each).replace(b"%", b"%%") for each in prediction.model.classes
     ]
-    own = np.asarray(prediction.answers)[np.arange(len(prediction.chosen)), prediction.chosen]
+    own = own_probabilities(prediction)
     numbers = orjson.dumps(own, option=orjson.OPT_SERIALIZE_NUMPY)[1:-1].split(b",")
     return b",".join([forms[chosen] for chosen in plain(prediction.chosen)]) % tuple(numbers)
 

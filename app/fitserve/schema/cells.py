@@ -2,11 +2,13 @@
 
 A list holds Python's values. An array holds numbers, booleans or moments with no time zone, and
 NaN or NaT where one is missing. `Coded` holds any values that repeat, and any that may be null.
+`Zoned` holds moments in a time zone, and `Lists` the lists in a column of results.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from datetime import date, datetime
+from datetime import UTC, date, datetime, tzinfo
+from itertools import accumulate, pairwise
 from types import NoneType
 from typing import Any
 
@@ -26,7 +28,7 @@ class Coded:
     """A dictionary-encoded column: each row's position among `values`, or `NULL`."""
 
     codes: NDArray[Any]
-    values: Sequence[Any] | NDArray[Any]
+    values: "Flat"
 
     def __len__(self) -> int:
         return len(self.codes)
@@ -59,13 +61,100 @@ class Coded:
         return Coded(codes.take(self.codes), taken(self.values, np.flatnonzero(kept[:NULL])))
 
 
-Cells = Sequence[Any] | NDArray[Any] | Coded
+@dataclass(frozen=True, slots=True, eq=False)
+class Zoned:
+    """Moments in a time zone, held as the times that they are in UTC."""
+
+    moments: NDArray[Any]
+    zone: tzinfo
+
+    def __len__(self) -> int:
+        return len(self.moments)
+
+    def __getitem__(self, rows: slice | NDArray[Any]) -> "Zoned":
+        return Zoned(self.moments[rows], self.zone)
+
+    def __iter__(self) -> Iterator[Any]:
+        return map(self._local, plain(self.moments))
+
+    def offsets(self) -> NDArray[np.float64]:
+        """Each one's seconds ahead of UTC. NaN if it is missing, or on a day that clocks change."""
+        if (fixed := self.zone.utcoffset(None)) is not None:
+            return np.where(np.isnat(self.moments), np.nan, fixed.total_seconds())
+        days = coded(self.moments.astype("M8[D]"))
+        starts = np.asarray(days.values).astype("M8[s]")
+        first, last = (
+            np.array([_offset(moment) for moment in Zoned(ends, self.zone)])
+            for ends in (starts, starts + np.timedelta64(1, "D"))
+        )
+        return np.where(first == last, first, np.nan).take(days.codes)
+
+    def _local(self, moment: Any) -> Any:
+        if not isinstance(moment, datetime):
+            return moment
+        try:
+            return moment.replace(tzinfo=UTC).astimezone(self.zone)
+        except OverflowError:
+            return moment.replace(tzinfo=UTC)
+
+
+def _offset(moment: Any) -> float:
+    return moment.utcoffset().total_seconds() if hasattr(moment, "utcoffset") else np.nan
+
+
+Flat = Sequence[Any] | NDArray[Any] | Zoned
+Cells = Flat | Coded
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Lists:
+    """A list for each row: how long it is, or `NULL`, and all the lists' items end to end.
+
+    Items that are records are given as a column for each of their keys.
+    """
+
+    counts: NDArray[Any]
+    items: "Cells | Mapping[str, Cells | Lists]"
+
+    @classmethod
+    def of(cls, column: Coded) -> "Lists":
+        """From a column of tuples, in which a null is an empty list."""
+        tuples = [*column.values, ()]
+        lengths = np.fromiter(map(len, tuples), np.intp, len(tuples))
+        counts, starts = lengths.take(column.codes), (lengths.cumsum() - lengths).take(column.codes)
+        places = np.arange(counts.sum()) + np.repeat(starts - (counts.cumsum() - counts), counts)
+        return cls(counts, Coded(places, [item for own in tuples for item in own]))
+
+    def tolist(self) -> list[Any]:
+        items = _records(self.items) if isinstance(self.items, Mapping) else plain(self.items)
+        lists: list[Any] = np.empty((len(self.counts), 0)).tolist()
+        rows = np.flatnonzero(self.counts > 0)
+        ends = pairwise(accumulate(self.counts[rows].tolist(), initial=0))
+        for row, (start, end) in zip(rows.tolist(), ends, strict=True):
+            lists[row] = items[start:end]
+        for row in np.flatnonzero(self.counts == NULL).tolist():
+            lists[row] = None
+        return lists
+
+
+def _records(columns: Mapping[str, Cells | Lists]) -> list[dict[str, Any]]:
+    """A key whose list is null is left out."""
+    records: list[dict[str, Any]] = []
+    for key, column in columns.items():
+        is_optional = isinstance(column, Lists)
+        values = column.tolist() if isinstance(column, Lists) else plain(column)
+        records = records or [{} for _ in values]
+        for record, value in zip(records, values, strict=True):
+            if value is not None or not is_optional:
+                record[key] = value
+    return records
 
 
 def plain(cells: Cells) -> list[Any]:
     """As Python's values. A moment that `datetime` cannot hold is a text."""
     if isinstance(cells, np.ndarray) and cells.dtype.kind == "M":
-        moments, seconds = cells.astype("M8[us]").astype(object), cells.astype("M8[s]")
+        moments = cells.astype(cells.dtype if cells.dtype == "M8[D]" else "M8[us]").astype(object)
+        seconds = cells.astype("M8[s]")
         beyond = (seconds < _FIRST) | (seconds > _LAST)
         moments[beyond] = cells[beyond].astype(str)
         cells = moments
@@ -75,15 +164,18 @@ def plain(cells: Cells) -> list[Any]:
     return cells if isinstance(cells, list) else list(cells)
 
 
-def taken(cells: Sequence[Any] | NDArray[Any], rows: NDArray[np.intp]) -> Any:
+def taken(cells: Flat, rows: NDArray[np.intp]) -> Any:
     """The cells at these positions."""
-    return cells[rows] if isinstance(cells, np.ndarray) else [cells[row] for row in rows.tolist()]
+    return [cells[row] for row in rows.tolist()] if isinstance(cells, Sequence) else cells[rows]
 
 
 def coded(cells: Cells) -> Coded:
     """The column with each value once, as far as values can be told to be the same."""
     if isinstance(cells, Coded):
         return cells
+    if isinstance(cells, Zoned):
+        distinct = _coded_array(cells.moments)
+        return Coded(distinct.codes, Zoned(np.asarray(distinct.values), cells.zone))
     if isinstance(cells, np.ndarray):
         is_typed = cells.dtype.kind in "biufM" and cells.itemsize <= 8
         return _coded_array(cells) if is_typed else coded(cells.tolist())
@@ -91,8 +183,8 @@ def coded(cells: Cells) -> Coded:
     if any(types <= alike for alike in _ALIKE_IF_EQUAL):
         return Coded(*_numbered(cells))
     keys = [(type(c), c) if isinstance(c, str | int | None) else at for at, c in enumerate(cells)]
-    codes, distinct = _numbered(keys)
-    return Coded(codes, [cells[key] if isinstance(key, int) else key[1] for key in distinct])
+    codes, own = _numbered(keys)
+    return Coded(codes, [cells[key] if isinstance(key, int) else key[1] for key in own])
 
 
 def _numbered(keys: Sequence[Any]) -> tuple[NDArray[np.intp], list[Any]]:

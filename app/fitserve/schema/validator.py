@@ -46,10 +46,14 @@ class Batch:
     def __len__(self) -> int:
         return len(self.columns[0])
 
-    def shown(self, position: int, column: Column, rows: slice) -> list[Any]:
+    def shown(self, position: int, column: Column, rows: slice) -> Coded:
         """A column's values as JSON carries them. An unseen category is as the user gave it."""
-        values = self.columns[position][rows].tolist()
-        return list(map(column.show_given, values, plain(self.given[position][rows])))
+        given = coded(self.given[position][rows]).trimmed()
+        raws = [*plain(given.values), None]
+        values: Values = np.full(len(raws), column.missing_value, column.dtype)
+        values[given.codes] = self.columns[position][rows]
+        shown = [*map(column.show_given, values.tolist(), raws)]
+        return Coded(given.codes.astype(np.intp) % len(raws), shown)
 
 
 class Validator:

@@ -2,12 +2,22 @@
 
 import html
 import os
-from functools import cached_property
+from importlib import import_module
 from itertools import chain
 from typing import Any, Unpack
 
-from fitserve.frames import frame_columns, is_frame, not_rows, results_like
+from fitserve.frames import (
+    as_arrow,
+    frame_like,
+    is_frame,
+    is_pandas,
+    not_rows,
+    plain_values,
+    select_columns,
+    uncollected,
+)
 from fitserve.keywords import Keywords
+from fitserve.schema.cells import Lists
 from fitserve.serving.model import Model
 from fitserve.serving.request import (
     NO_OPTIONS,
@@ -21,6 +31,7 @@ from fitserve.serving.request import (
 )
 from fitserve.serving.results import lone_result, results
 from fitserve.serving.service import Service
+from fitserve.serving.tabular import frame_columns
 from fitserve.store.folder import ModelFolder
 from fitserve.store.version import read_report
 
@@ -48,11 +59,6 @@ class LocalModel:
     def description(self) -> dict[str, Any]:
         return self._model.description()
 
-    @cached_property
-    def _description(self) -> dict[str, Any]:
-        """A copy that no caller can change."""
-        return self.description
-
     def predict(self, rows: Any, **options: Unpack[Keywords]) -> Any:
         return self._answer("predict", rows, options)
 
@@ -63,23 +69,40 @@ class LocalModel:
         return self._answer("explain", rows, options)
 
     def _answer(self, operation: Operation, rows: Any, keywords: Keywords) -> Any:
-        schema, options = self._model.schema, Options.read(**keywords) if keywords else NO_OPTIONS
+        options = Options.read(**keywords) if keywords else NO_OPTIONS
         given: Rows
         if isinstance(rows, dict):
             given = Record(_named(rows) if self._is_numbered else rows)
         elif isinstance(rows, list | tuple):
             given = Records([*map(_named, rows)] if self._is_numbered else rows)
         elif is_frame(rows):
-            given = Columns(frame_columns(rows, schema.names, schema.ignored))
+            return self._answer_frame(operation, rows, options, keywords)
         else:
             raise not_rows(rows)
         prediction = self._service.predict(Request(given, operation, options))
         if type(given) is Record:
             return lone_result(prediction)
-        answers = list(chain.from_iterable(results(prediction)))
-        if not is_frame(rows):
-            return answers
-        return results_like(rows, answers, self._description, operation, keywords)
+        return list(chain.from_iterable(results(prediction)))
+
+    def _answer_frame(
+        self, operation: Operation, frame: Any, options: Options, keywords: Keywords
+    ) -> Any:
+        from fitserve.arrow import cells_of, to_arrow
+
+        cells, schema = {}, self._model.schema
+        for name, column in select_columns(frame, schema.names, schema.ignored).items():
+            array = as_arrow(column)
+            cells[name] = plain_values(column) if array is None else cells_of(array)
+        prediction = self._service.predict(Request(Columns(cells), operation, options))
+        arrow, holds_objects = import_module("pyarrow"), is_pandas(frame)
+        with uncollected():
+            columns = {
+                name: own.tolist()
+                if holds_objects and isinstance(own, Lists)
+                else arrow.array(to_arrow(own))
+                for name, own in frame_columns(prediction, as_text=not holds_objects).items()
+            }
+        return frame_like(frame, columns, keywords)
 
 
 def _named(row: Any) -> Any:

@@ -92,7 +92,7 @@ def predict_batch(model: Model, request: Request) -> Prediction:
         finite &= np.isfinite(bounds).all(axis=1)
         if _is_extrapolated(model, options):
             warnings += Note.on("interval", np.arange(len(batch)), _EXTRAPOLATED)
-    if request.operation == "explain" and len(batch):
+    if request.operation == "explain":
         why = model.scorer.explain(batch.columns, chosen, shap=bool(options.method))
         finite &= np.isfinite(why.contributions).all(axis=1) & np.isfinite(why.score)
         explained = (batch, why)

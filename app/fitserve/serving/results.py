@@ -6,11 +6,8 @@ from typing import Any
 import numpy as np
 
 from fitserve.schema.cells import plain
-from fitserve.schema.validator import Batch
-from fitserve.scoring.scorer import Explanation
-from fitserve.scoring.steps import Floats
-from fitserve.serving.model import Model
 from fitserve.serving.prediction import Prediction
+from fitserve.serving.tabular import contributions, likeliest, own_probabilities
 
 Result = dict[str, Any]
 
@@ -62,19 +59,21 @@ def _results(prediction: Prediction, start: int) -> list[Result]:
             for label, row in zip(labels, answers.tolist(), strict=True)
         ]
     else:
-        own = answers[np.arange(len(labels)), prediction.chosen[rows]].tolist()
+        own = own_probabilities(prediction, rows).tolist()
         part = [{"prediction": x, "probability": p} for x, p in zip(labels, own, strict=True)]
     if top:
-        for result, ranked in zip(part, _likeliest(model, answers, top), strict=True):
+        for result, ranked in zip(part, _likeliest(prediction, rows), strict=True):
             result["probabilities"] = ranked
     if prediction.bounds is not None:
         for result, bounds in zip(part, prediction.bounds[rows].tolist(), strict=True):
             result["lower"], result["upper"] = bounds
     if prediction.explained:
-        _explain(model, *prediction.explained, rows, part)
-        if prediction.options.reasons:
-            for result in part:
-                result["contributions"] = _reasons(model, result)[: prediction.options.reasons]
+        why, entries = prediction.explained[1], contributions(prediction, rows).tolist()
+        said = zip(
+            part, why.score[rows].tolist(), why.baseline[rows].tolist(), entries, strict=True
+        )
+        for result, *explanation in said:
+            result["score"], result["baseline"], result["contributions"] = explanation
     if prediction.ids:
         for result, row_id in zip(part, prediction.ids[rows], strict=True):
             result["id"] = row_id
@@ -84,35 +83,7 @@ def _results(prediction: Prediction, start: int) -> list[Result]:
     return part
 
 
-def _likeliest(model: Model, answers: Floats, top: int) -> Iterator[dict[str, float]]:
-    order = np.argsort(-answers, axis=1, kind="stable")[:, :top]
-    names = np.array(model.class_names, dtype=object)[order].tolist()
-    return map(dict, map(zip, names, np.take_along_axis(answers, order, axis=1).tolist()))
-
-
-def _reasons(model: Model, result: Result) -> list[Result]:
-    """What speaks for the class, or moves a value the way that it lies from the baseline."""
-    if result["prediction"] is None:
-        return []
-    way = model.task.direction(result["score"], result["baseline"])
-    reasons = [entry for entry in result["contributions"] if way * entry["contribution"] > 0]
-    for entry in reasons:
-        if "words" in entry:
-            entry["words"] = [word for word in entry["words"] if way * word["contribution"] > 0]
-    return reasons
-
-
-def _explain(model: Model, batch: Batch, why: Explanation, rows: slice, part: list[Result]) -> None:
-    columns, contributions = model.schema.columns, why.contributions[rows]
-    shown = [batch.shown(position, column, rows) for position, column in enumerate(columns)]
-    orders = np.argsort(-np.abs(contributions), axis=1, kind="stable").tolist()
-    for at, (result, shares) in enumerate(zip(part, contributions.tolist(), strict=True)):
-        row = rows.start + at
-        entries: list[Result] = [
-            {"feature": column.name, "value": values[at], "contribution": share}
-            for column, values, share in zip(columns, shown, shares, strict=True)
-        ]
-        for position, words in why.words.items():
-            entries[position]["words"] = [{"word": w, "contribution": c} for w, c in words[row]]
-        result["score"], result["baseline"] = float(why.score[row]), float(why.baseline[row])
-        result["contributions"] = [entries[position] for position in orders[at]]
+def _likeliest(prediction: Prediction, rows: slice) -> Iterator[dict[str, float]]:
+    order, probabilities = likeliest(prediction, rows)
+    names = np.array(prediction.model.class_names, dtype=object)[order].tolist()
+    return map(dict, map(zip, names, probabilities.tolist()))

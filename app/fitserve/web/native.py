@@ -1,26 +1,60 @@
 """fitserve's own routes: predictions, explanations, descriptions, monitoring and probes."""
 
-from functools import partial
+import re
+from functools import lru_cache, partial
+from importlib import import_module
 from typing import Any
 
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 
 from fitserve.errors import BadRequest
+from fitserve.keywords import ARROW_STREAM
 from fitserve.monitoring.actuals import read_outcomes, remarks
 from fitserve.monitoring.verdict import described
 from fitserve.protocols import native
 from fitserve.serving.model import Model
 from fitserve.serving.prediction import remarks_on
-from fitserve.serving.request import OPERATIONS, Operation, Record, Request
+from fitserve.serving.request import OPERATIONS, Operation, Record, Records, Request, Rows
 from fitserve.serving.results import lone_result
 from fitserve.serving.worker import Worker
-from fitserve.web.routes import Call, Reply, Route, json_reply, read_options
+from fitserve.web.routes import JSON, Call, Reply, Route, json_reply, read_options
+
+_ARROW = ARROW_STREAM.encode()
+
+
+@lru_cache(maxsize=64)
+def _is_arrow(header: bytes | None) -> bool:
+    """Whether a Content-Type is Arrow's, or an Accept ranks it first."""
+    if header is None or _ARROW not in header.lower():
+        return False
+    entries = header.lower().replace(b" ", b"").split(b",")
+    return max(entries, key=_quality).partition(b";")[0] == _ARROW and any(map(_quality, entries))
+
+
+def _quality(entry: bytes) -> float:
+    return float(found[1]) if (found := re.search(rb";q=([01](\.[0-9]*)?)", entry)) else 1
+
+
+def _arrow() -> Any:
+    """Its library is loaded only by a server that is sent Arrow."""
+    return import_module("fitserve.protocols.arrow")
 
 
 def _answer(operation: Operation, worker: Worker, call: Call) -> Reply:
     model, options = call.model(worker), read_options(call.query)
-    rows = native.decode(call.body, worker.limits.rows)
-    encode = native.encode_record if type(rows) is Record else native.encode_records
+    rows: Rows
+    if _is_arrow(call.headers.get(b"content-type")):
+        rows = _arrow().decode(call.body, model, worker.limits, call.budget)
+    else:
+        rows = native.decode(call.body, worker.limits.rows)
+    if _is_arrow(call.headers.get(b"accept")):
+        rows = Records([rows.fields]) if type(rows) is Record else rows
+        encode, media = _arrow().encode, _ARROW
+    else:
+        encode, media = (
+            native.encode_record if type(rows) is Record else native.encode_records,
+            JSON,
+        )
     version = model.version if "version" in call.path else None
     made_up = b"x-fitserve-playground" in call.headers
     request = Request(rows, operation, options, model.name, version, made_up, call.draw)
@@ -29,7 +63,7 @@ def _answer(operation: Operation, worker: Worker, call: Call) -> Reply:
         said = remarks_on(request.rows.fields, prediction)
         return json_reply(lone_result(prediction) | {"remarks": said})
     del rows, request  # The answer to a large batch needs their memory.
-    return Reply(encode(prediction))
+    return Reply(encode(prediction), 200, media)
 
 
 def _description(worker: Worker, model: Model) -> dict[str, Any]:
@@ -42,7 +76,11 @@ def _description(worker: Worker, model: Model) -> dict[str, Any]:
     }
     trial = worker.catalog.trials.get(model.name)
     tried = {"version": trial.model.version, "share": trial.share} if trial else None
-    return model.description() | {"limits": limits, "trial": tried}
+    return model.description() | {
+        "limits": limits,
+        "media_types": [JSON.decode(), ARROW_STREAM],
+        "trial": tried,
+    }
 
 
 def _models(worker: Worker, call: Call) -> Reply:

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from importlib.metadata import version
 from typing import Any
 
+from fitserve.keywords import ARROW_STREAM
 from fitserve.schema.columns import Column
 from fitserve.serving.model import Model
 from fitserve.serving.request import Operation
@@ -22,6 +23,7 @@ _INTEGER: Json = {"type": "integer"}
 _PROBABILITY: Json = {"type": "number", "minimum": 0, "maximum": 1}
 _LEVEL: Json = {"type": "number", "exclusiveMinimum": 0, "exclusiveMaximum": 1}
 _COUNT: Json = {"type": "integer", "minimum": 1, "maximum": 1_000_000}
+_ARROW: Json = {ARROW_STREAM: {"schema": {"type": "string", "format": "binary"}}}
 _SUMMARIES: dict[Operation, str] = {
     "predict": "Predict",
     "predict_proba": "Give each class's probability",
@@ -104,9 +106,11 @@ def _prediction_paths(model: Model, prefix: str, tag: str, settings: Settings) -
                 "summary": summary,
                 "operationId": f"{prefix}/{operation}"[1:].replace("/", "."),
                 "parameters": _options(model, operation),
-                "requestBody": {"required": True, "content": {"application/json": body}},
+                "requestBody": {"required": True, "content": {"application/json": body} | _ARROW},
                 "responses": {
-                    "200": _json("One answer, or one for each row", _answer(model, operation)),
+                    "200": _json(
+                        "One answer, or one for each row", _answer(model, operation), _ARROW
+                    ),
                     "422": _json("The schema refuses a value", _reference("Refusal")),
                     **_errors(*_ERRORS),
                 },
@@ -308,8 +312,9 @@ def _errors(*statuses: str) -> Json:
     return {status: _json(_ERRORS[status], _reference("Error")) for status in statuses}
 
 
-def _json(description: str, schema: Json) -> Json:
-    return {"description": description, "content": {"application/json": {"schema": schema}}}
+def _json(description: str, schema: Json, others: Json | None = None) -> Json:
+    content = {"application/json": {"schema": schema}} | (others or {})
+    return {"description": description, "content": content}
 
 
 def _object(required: Json, optional: Json | None = None) -> Json:

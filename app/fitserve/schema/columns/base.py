@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from decimal import Decimal
 from functools import cached_property
@@ -14,14 +14,12 @@ from pydantic import BaseModel, ConfigDict, Field
 from pydantic_core import CoreSchema, core_schema
 
 from fitserve.errors import listed, quoted
-from fitserve.schema.cells import plain
+from fitserve.schema.cells import Flat, plain
 from fitserve.schema.spellings import MISSING_SPELLINGS, NUMBER, PANDAS_MISSING_TYPES
 
 Value = float | int | str
 Values = NDArray[Any]
 Json = dict[str, Any]
-Flat = Sequence[Any] | Values
-"""A column's cells, as a list or an array."""
 
 _DESCRIBED = {"name", "type", "nullable", "description"}
 

@@ -2,7 +2,7 @@
 
 import itertools
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from decimal import Decimal
 from functools import cached_property
 from typing import Any, ClassVar, Literal, Self
@@ -12,10 +12,10 @@ from pydantic import Field
 from pydantic_core import CoreSchema, core_schema
 
 from fitserve.errors import listed, quoted
+from fitserve.schema.cells import Flat
 from fitserve.schema.columns.base import (
     NOT_UNICODE,
     BaseColumn,
-    Flat,
     Json,
     Remark,
     Value,
@@ -128,7 +128,7 @@ class CategoryColumn(BaseColumn):
         return core_schema.no_info_plain_validator_function(code)
 
     def read_usual(self, cells: Flat, max_text: int) -> tuple[Values, Values] | None:
-        if isinstance(cells, np.ndarray) or not {*map(type, cells)} <= _KEY_TYPES:
+        if not isinstance(cells, Sequence) or not {*map(type, cells)} <= _KEY_TYPES:
             return None
         codes = np.fromiter(map(self._usual.get, cells, itertools.repeat(-1)), np.intp, len(cells))
         return codes, codes >= 0

@@ -1,7 +1,8 @@
 """Dates and moments, read as days since 1970-01-01. A missing value is NaN."""
 
 import math
-from collections.abc import Iterator
+import re
+from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime, time, timedelta
 from functools import cached_property
 from typing import Any, Literal, Self
@@ -10,9 +11,9 @@ import numpy as np
 from pydantic import Field
 
 from fitserve.errors import listed
+from fitserve.schema.cells import Flat, Zoned
 from fitserve.schema.columns.base import (
     MISSING,
-    Flat,
     Json,
     Remark,
     Value,
@@ -39,6 +40,8 @@ _PERIODS = {"10Y": 3650, "5Y": 1825, "Y": 365, "M": _MONTH}
 # So many days after training, a date is a slip or a sentinel value for "never".
 _CENTURY = 36525
 _UTC = "+0000"
+_ISO_EXAMPLES = ("2011-12-10", "2011-12-10 09:08:07", "2011-12-10T09:08:07")
+_ISO = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}(?:[T ][0-9]{2}:[0-9]{2}:[0-9]{2})?").fullmatch
 
 
 class DateColumn(RangedColumn):
@@ -65,13 +68,33 @@ class DateColumn(RangedColumn):
         return frozenset(day for day in days if day is not None)
 
     def read_usual(self, cells: Flat, max_text: int) -> tuple[Values, Values] | None:
-        if not isinstance(cells, np.ndarray) or cells.dtype.kind != "M":
+        if isinstance(cells, Sequence):
+            cells = _iso_moments(cells) if self._reads_iso_first else cells
+        if isinstance(cells, Zoned):
+            in_utc, offsets = cells.moments.astype("M8[s]").view(np.int64), cells.offsets()
+            written = (in_utc + offsets) / 86400
+            days = in_utc / 86400 if self.clock == "utc" else written
+            usual = np.isin(offsets, self._offsets) if self.zones else ~np.isnan(offsets)
+        elif isinstance(cells, np.ndarray) and cells.dtype.kind == "M":
+            days = written = cells.astype("M8[s]").view(np.int64) / 86400
+            usual = cells == cells.astype("M8[D]") if self.zones == (_UTC,) else ~np.isnat(cells)
+        else:
             return None
-        days = cells.astype("M8[s]").view(np.int64) / 86400
-        usual = (days >= max(self.floor, _FIRST_DAY)) & (days <= min(self.ceiling, _LAST_DAY))
+        usual &= (days >= max(self.floor, _FIRST_DAY + 1)) & (days <= min(self.ceiling, _LAST_DAY))
         for marked in self._marked_days:
-            usual &= days != marked
-        return days, usual & (cells == cells.astype("M8[D]")) if self.zones == (_UTC,) else usual
+            usual &= written != marked
+        return days, usual
+
+    @cached_property
+    def _reads_iso_first(self) -> bool:
+        """Whether no format of its own would take 2024-01-02 for another day."""
+        return all(moment_of(text, self.formats) == moment_of(text) for text in _ISO_EXAMPLES)
+
+    @cached_property
+    def _offsets(self) -> list[float]:
+        """Its zones, in seconds."""
+        zones = (datetime.strptime(zone, "%z").utcoffset() for zone in self.zones if zone)
+        return [zone.total_seconds() for zone in zones if zone is not None]
 
     def show(self, value: Any) -> str | None:
         if math.isnan(value):
@@ -146,3 +169,11 @@ class DateColumn(RangedColumn):
     def _new_demands(self, old: Self) -> Iterator[str]:
         if lost := [form for form in old.formats if form not in self.formats]:
             yield f"no longer takes dates as {listed(lost)}"
+
+
+def _iso_moments(cells: Sequence[Any]) -> Flat:
+    """The texts in the plainest forms of ISO 8601 as an array, with NaT for any other cell."""
+    try:
+        return np.array([c if type(c) is str and _ISO(c) else None for c in cells], "M8[s]")
+    except ValueError:  # Such as the 30th of February.
+        return cells

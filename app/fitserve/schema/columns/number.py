@@ -17,9 +17,9 @@ from pydantic import Field
 from pydantic_core import CoreSchema, core_schema
 
 from fitserve.errors import quoted
+from fitserve.schema.cells import Flat
 from fitserve.schema.columns.base import (
     MISSING,
-    Flat,
     Json,
     Remark,
     Value,

@@ -1,16 +1,16 @@
 """Free text, read with its accents composed. A missing value is the empty string."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import Any, ClassVar, Literal
 
 import numpy as np
 from pydantic_core import CoreSchema, core_schema
 
+from fitserve.schema.cells import Flat
 from fitserve.schema.columns.base import (
     NOT_UNICODE,
     BaseColumn,
-    Flat,
     Json,
     Remark,
     Value,
@@ -61,7 +61,9 @@ class TextColumn(BaseColumn):
             return Remark("string_too_long", message)
         return self.read(raw)
 
-    def read_usual(self, cells: Flat, max_text: int) -> tuple[Values, Values]:
+    def read_usual(self, cells: Flat, max_text: int) -> tuple[Values, Values] | None:
+        if not isinstance(cells, Sequence):
+            return None
         usual = [type(cell) is str and len(cell) <= max_text and cell.isascii() for cell in cells]
         return np.fromiter(cells, object, len(cells)), np.array(usual, dtype=bool)
 
