@@ -15,6 +15,7 @@ from fitserve.schema.columns import CategoryColumn, Column, NumberColumn, Remark
 from fitserve.schema.spellings import find_column
 from fitserve.schema.validator import Validator
 from fitserve.scoring.steps import Columns
+from fitserve.tables.columns import TableColumn
 from fitserve.tables.table import Table
 
 # A call costs by the column, so a wide model gets fewer, and its import stays linear.
@@ -24,7 +25,7 @@ _FEWEST_CALLS = 40
 
 def with_limits(
     schema: Schema,
-    cells: Mapping[str, Sequence[Any]],
+    cells: Mapping[str, TableColumn],
     answers: Callable[[Columns], bool],
     uses: Mapping[str, Use],
 ) -> Schema:
@@ -89,8 +90,8 @@ def with_exposure(schema: Schema, given: str | None) -> Schema:
     return Schema(columns=tuple(columns), ignored=schema.ignored)
 
 
-def _usual(column: Column, cells: Sequence[Any]) -> Any:
-    read = (column.read(cell) for cell in cells if cell)
+def _usual(column: Column, cells: TableColumn) -> Any:
+    read = (column.read(cell) for cell in cells.each_value() if cell)
     return next((value for value in read if not isinstance(value, Remark)), column.mild_values()[0])
 
 
@@ -101,7 +102,7 @@ class Accepted:
     schema: Schema
     columns: list[NDArray[Any]]
     positions: list[int]
-    cells: Mapping[str, Sequence[Any]]
+    cells: Mapping[str, TableColumn]
     """Those of all the rows, as requests would hold them."""
     problem: Problem | None
     """Of the first row that is refused."""
@@ -116,21 +117,22 @@ class Accepted:
 
 def accepted(
     schema: Schema,
-    cells: Mapping[str, Sequence[Any]],
+    cells: Mapping[str, TableColumn],
     table: Table,
     failures: Sequence[Problem] = (),
 ) -> Accepted:
     """Raises BadTable if most rows are refused, by the schema or as the model's own `failures`."""
-    batch = Validator(schema).columns(cells, fill=True, keep_going=True)
+    typed = {column.name: cells[column.name].cells(column) for column in schema.columns}
+    batch = Validator(schema).columns(typed, fill=True, keep_going=True)
     problems = [*batch.problems, *failures]
-    rows = sorted(set(range(len(table))).difference(problem.row for problem in problems))
+    rows = np.delete(np.arange(len(table)), [problem.row or 0 for problem in problems])
     columns = [values[rows] for values in batch.columns]
     described = tuple(
         column.counted(values) if isinstance(column, CategoryColumn) else column
         for column, values in zip(schema.columns, columns, strict=True)
     )
     schema = Schema(columns=described, ignored=schema.ignored)
-    kept = Accepted(schema, columns, rows, cells, next(iter(problems), None))
+    kept = Accepted(schema, columns, rows.tolist(), cells, next(iter(problems), None))
     if len(rows) < len(table) / 2:
         raise BadTable(
             f"{kept.refusals(table)}: {problems[0].message} Give --data as the pipeline takes it."

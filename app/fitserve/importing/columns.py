@@ -7,7 +7,6 @@ The data gives the other columns' types and ranges.
 import csv
 import math
 import re
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -28,6 +27,7 @@ from fitserve.schema.columns import (
 )
 from fitserve.schema.columns.category import MOST_CLOSED
 from fitserve.schema.spellings import MISSING_SPELLINGS, NO_VALUE, NUMBER, PANDAS_MISSING
+from fitserve.tables.columns import TableColumn
 from fitserve.tables.inference import infer_column
 from fitserve.tables.table import Table
 
@@ -71,13 +71,12 @@ def column_of(data: Data, name: str, use: Use) -> Column:
     missing -= {category.strip().casefold() for category in categories}
     if data.frame is not None:
         # A frame has missing values of its own, so a word in it is a value.
-        words = {cell.strip().casefold() for cell in data.written[name] if cell is not None}
+        words = {cell.strip().casefold() for cell in data.written[name].counts}
         missing -= words - {spelt(use.missing).casefold()}
-    nullable = any(
-        cell is None or cell.strip().casefold() in missing for cell in data.written[name]
-    )
+    written = data.written[name]
+    nullable = None in written or any(cell.strip().casefold() in missing for cell in written.counts)
     # pandas' nullable booleans reach an encoder as 0.0 and 1.0.
-    is_spelt_as_truth = {cell.casefold() for cell in cells if cell} - missing <= {"true", "false"}
+    is_spelt_as_truth = {*map(str.casefold, cells.counts)} - missing <= {"true", "false"}
     if use.categories == [False, True] and (type(use.categories[0]) is bool or is_spelt_as_truth):
         return BooleanColumn(name=name, nullable=nullable)
     numeric = not any(isinstance(category, str) for category in use.categories)
@@ -86,14 +85,14 @@ def column_of(data: Data, name: str, use: Use) -> Column:
         categories=categories,
         # A step that takes the category as a number too would need an unseen one's own value.
         closed=len(categories) <= MOST_CLOSED or "number" in use.kinds or use.closed,
-        padded=numeric and any(cell and cell[0] == "0" and cell[1:].isdigit() for cell in cells),
+        padded=numeric and any(cell[0] == "0" and cell[1:].isdigit() for cell in cells.counts),
         exact=not numeric,
         nullable=nullable,
         gaps=tuple(sorted(missing)),
     )
 
 
-def cells_of(data: Data, column: Column) -> Sequence[str | None]:
+def cells_of(data: Data, column: Column) -> TableColumn:
     """What a request would hold. A model that compares texts minds every space in them."""
     as_written = column.type == "text" or (isinstance(column, CategoryColumn) and column.exact)
     return (data.written if as_written else data.table.columns)[column.name]
@@ -103,18 +102,17 @@ def own_values(data: Data, column: Column, use: Use, read: Any) -> Any:
     """The data's column as the model's user has it, in the type of `read`, which fitserve made."""
     name, cells = column.name, cells_of(data, column)
     if column.type in ("number", "integer"):
-        numbers = {cell: float(cell) for cell in set(cells) if cell and NUMBER.fullmatch(cell)}
-        return np.array([numbers.get(cell or "", math.nan) for cell in cells], dtype=read.dtype)
+        return cells.numbers.astype(read.dtype)
     if not isinstance(column, CategoryColumn) or not column.exact:
         return read
-    meant: dict[str | None, Any] = {cell: cell for cell in cells}
+    meant: dict[str | None, Any] = {cell: cell for cell in (*cells.coded.values, None)}
     for cell in meant:
         # Where fitserve assumes something, its warning says so.
         if (said := column.read(cell)) is MISSING:
             meant[cell] = use.missing
         elif isinstance(said, Remark) and said.kind == "respelt":
             meant[cell] = use.categories[int(said.value or 0)]
-    values = np.array([meant[cell] for cell in cells], dtype=object)
+    values = np.array([*meant.values()], dtype=object)[cells.codes]
     # Only a frame in memory tells None from NaN.
     held = None if data.frame is None or data.is_file else data.frame[name]
     if held is not None and not isinstance(use.missing, str) and held.dtype == object:
@@ -128,26 +126,23 @@ def own_values(data: Data, column: Column, use: Use, read: Any) -> Any:
 def numeric_column(table: Table, name: str) -> Column:
     """A column of numbers, or of true and false."""
     cells = table.columns[name]
-    values = [cell for cell in dict.fromkeys(cells) if cell and cell.casefold() not in NO_VALUE]
+    numbers = cells.value_numbers[~np.isnan(cells.value_numbers)]
     # The rows that hold an infinity are left out later, since no request can hold one.
-    values = [value for value in values if not INFINITY.fullmatch(value)]
-    if not values:
-        missing = sorted(
-            {cell.casefold() for cell in cells if cell} & (NO_VALUE - MISSING_SPELLINGS)
-        )
+    words = [w for w in cells.words if w.casefold() not in NO_VALUE and not INFINITY.fullmatch(w)]
+    if not (words or len(numbers)):
+        missing = sorted({*map(str.casefold, cells.words)} & (NO_VALUE - MISSING_SPELLINGS))
         return NumberColumn(name=name, low=0, high=0, nullable=True, gaps=tuple(missing))
-    if {value.casefold() for value in values} <= {"true", "false"}:
+    if not len(numbers) and {*map(str.casefold, words)} <= {"true", "false"}:
         return infer_column(table, name, ColumnRule(type="boolean"))
-    for value in values:
-        if not (NUMBER.fullmatch(value) and math.isfinite(float(value))):
-            raise BadTable(
-                f"Column {quoted(name)}, {table.place(cells.index(value))}: {quoted(value)} is not "
-                "a number, and the pipeline reads this column as one. Give --data as the pipeline "
-                "takes it, make the encoding a step of the pipeline, or give --codes for a column "
-                "whose categories were numbered before fitting."
-            )
+    for word in words:
+        raise BadTable(
+            f"Column {quoted(name)}, {table.place(cells.index(word))}: {quoted(word)} is not "
+            "a number, and the pipeline reads this column as one. Give --data as the pipeline "
+            "takes it, make the encoding a step of the pipeline, or give --codes for a column "
+            "whose categories were numbered before fitting."
+        )
     column = infer_column(table, name, ColumnRule(type="number"))
-    if isinstance(column, NumberColumn) and all(float(value).is_integer() for value in values):
+    if isinstance(column, NumberColumn) and (numbers == np.floor(numbers)).all():
         return column.model_copy(update={"type": "integer"})
     return column
 

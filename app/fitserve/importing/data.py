@@ -12,11 +12,10 @@ import pandas as pd
 import pyarrow as pa
 
 from fitserve.errors import BadTable, UsageError, listed, quoted, suggestion
-from fitserve.frames import frame_columns, is_frame
-from fitserve.schema.cells import Coded
+from fitserve.frames import find_positions, is_frame
 from fitserve.schema.spellings import find_column, match_columns
-from fitserve.tables.arrays import Held, distinct, is_text
-from fitserve.tables.cells import as_text
+from fitserve.tables.arrays import fingerprint, held, joined
+from fitserve.tables.columns import TableColumn
 from fitserve.tables.inference import infer_column
 from fitserve.tables.locations import Location
 from fitserve.tables.opening import open_table
@@ -36,7 +35,7 @@ class Data:
     name: str
     sha256: str
     table: Table
-    written: Mapping[str, Sequence[str | None]]
+    written: Mapping[str, TableColumn]
     frame: pd.DataFrame | None = None
     ascending: Mapping[str, bool] = field(default_factory=dict)
     is_file: bool = True
@@ -47,15 +46,15 @@ class Data:
             return cls._of(location)
         source = open_table(location, options, expected)
         table = whole_table(source, options)
-        written: dict[str, list[Any]] = {name: [] for name in source.names}
-        batches = []
-        for chunk in source.chunks():
-            batches.append(chunk.arrow)
-            for cells, more in zip(written.values(), chunk.columns, strict=True):
-                cells.extend(_written(more))
+        chunks = [*source.chunks()]
+        written = {
+            name: TableColumn.as_written(joined([chunk.columns[position] for chunk in chunks]))
+            for position, name in enumerate(source.names)
+        }
         data = cls(source.title, source.sha256(), table, written)
         if source.arrow_schema is None:
             return data
+        batches = [chunk.arrow for chunk in chunks]
         frame, ascending = _saved_frame(source.arrow_schema, batches, source.names)
         return replace(data, frame=frame, ascending=ascending)
 
@@ -65,11 +64,14 @@ class Data:
         frame = frame.rename(columns=str)
         if frame.empty:
             raise BadTable("The frame has no rows of data.")
-        values = frame_columns(frame, list(frame.columns))
-        written = {name: [*map(_as_written, cells)] for name, cells in values.items()}
+        found = find_positions([*frame.columns], [*frame.columns], ())
+        values = {name: held(frame.iloc[:, position]) for name, position in found.items()}
+        written = {name: TableColumn.as_written(cells) for name, cells in values.items()}
         types = [(str(own), [*getattr(own, "categories", ())]) for own in frame.dtypes]
-        digest = hashlib.sha256(repr((written, types)).encode()).hexdigest()
-        return cls("the frame", digest, Table.of(values), written, frame, is_file=False)
+        digest = hashlib.sha256(repr(([*values], types)).encode())
+        for cells in values.values():
+            digest.update(fingerprint(cells))
+        return cls("the frame", digest.hexdigest(), Table.of(values), written, frame, is_file=False)
 
     @cached_property
     def categorical(self) -> dict[str, list[Any]]:
@@ -147,7 +149,9 @@ class Data:
         return replace(self, table=table, written=written, frame=frame, ascending=ascending)
 
     def take(self, rows: Sequence[int]) -> Self:
-        written = {name: [cells[row] for row in rows] for name, cells in self.written.items()}
+        if len(rows) == len(self.table):
+            return self
+        written = {name: cells.take(np.array(rows)) for name, cells in self.written.items()}
         frame = None if self.frame is None else self.frame.iloc[list(rows)]
         return replace(self, table=self.table.take(rows), written=written, frame=frame)
 
@@ -166,17 +170,6 @@ def _advice(lacking: str, columns: Sequence[str]) -> str:
                 "the pipeline, and callers can send the column as it is."
             )
     return suggestion(lacking, columns)
-
-
-def _written(cells: Held) -> list[str | None]:
-    own = distinct(cells)
-    return Coded(
-        own.codes, own.values if is_text(cells) else [*map(_as_written, own.values)]
-    ).tolist()
-
-
-def _as_written(cell: Any) -> str | None:
-    return cell if isinstance(cell, str) else as_text(cell) or None
 
 
 def _saved_frame(

@@ -97,7 +97,7 @@ class Imported:
         return self.proven.scorer.predict(self.rows.columns, self.proven.decision)
 
     def cells(self, heading: str) -> list[str | None]:
-        return [self.data.table.columns[heading][row] for row in self.rows.positions]
+        return [*self.data.table.columns[heading].take(np.array(self.rows.positions))]
 
     def truth(self, heading: str) -> Floats:
         """A column read as the model's classes or values. NaN where a row has none."""

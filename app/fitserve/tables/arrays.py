@@ -25,7 +25,8 @@ from fitserve.tables.cells import as_text
 
 Array: TypeAlias = Any
 """A `pyarrow.Array`, which has no annotations."""
-Held: TypeAlias = Array | list[Any]
+Held: TypeAlias = Any
+"""An `Array`, or a list."""
 Mask: TypeAlias = NDArray[np.bool_]
 
 _ARROW_TYPES = {
@@ -112,7 +113,7 @@ def is_decimal(cells: Held) -> bool:
 
 
 def values_of(cells: Held) -> list[Any]:
-    return cells if isinstance(cells, list) else cells.to_pylist()  # type: ignore[no-any-return]
+    return cells if isinstance(cells, list) else cells.to_pylist()
 
 
 def taken(cells: Held, rows: NDArray[Any]) -> Held:

@@ -35,6 +35,13 @@ class TableColumn(Sequence[str | None]):
         return cls.of_codes(*arrays.encoded(arrays.held(cells)))
 
     @classmethod
+    def as_written(cls, cells: Held) -> Self:
+        """With its texts as they are, even those that are blank."""
+        if isinstance(cells, list):
+            cells = arrays.held([c if isinstance(c, str) else as_text(c) or None for c in cells])
+        return cls(*arrays.encoded(cells)) if arrays.is_text(cells) else cls.of(cells)
+
+    @classmethod
     def of_codes(cls, codes: NDArray[Any], values: Held) -> Self:
         """`values` are in the order of their first rows. If they are a list, they may repeat."""
         if arrays.is_numeric(values):
@@ -67,6 +74,10 @@ class TableColumn(Sequence[str | None]):
 
     def index(self, cell: Any, *bounds: int) -> int:
         return [*self].index(cell, *bounds)
+
+    def each_value(self) -> Iterator[str]:
+        """The different texts, made one at a time."""
+        return (as_text(value.as_py()) for value in self.values)
 
     def take(self, rows: NDArray[Any]) -> Self:
         codes = self.codes[rows]
@@ -174,4 +185,4 @@ def _texts(values: Array) -> list[str]:
 
 def _spread(each: NDArray[Any], codes: NDArray[Any], null: Any) -> NDArray[Any]:
     """For each row, what its value has."""
-    return np.append(each, np.array(null, each.dtype))[codes]
+    return np.append(each, np.array(null, each.dtype)).take(codes)

@@ -1,8 +1,9 @@
 """Compiles LightGBM's trees, from its own text. That text stops at the best iteration."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -115,7 +116,7 @@ def _with_codes(builder: Builder, booster: Booster, block: Block, header: Fields
     # A number's entry is its range, in brackets. So is that of an ordered category.
     infos = header["feature_infos"].split()
     unordered = [at for at, info in enumerate(infos) if not info.startswith("[")]
-    observed = [{*map(category_key, builder.observed(wire))} for wire in wires]
+    observed = cache(lambda at: {*map(category_key, builder.observed(wires[at]))})
     known = [{category_key(str(category)) for category in own} for own in lists]
     typed = [at for at, wire in enumerate(wires) if builder.is_categorical(wire)]
     for columns, share in ((typed, 0.0), (unordered, 0.0), (range(len(wires)), 0.5)):
@@ -130,12 +131,12 @@ def _with_codes(builder: Builder, booster: Booster, block: Block, header: Fields
 
 
 def _matched(
-    known: list[set[str]], observed: list[set[str]], columns: Iterable[int], share: float
+    known: list[set[str]], observed: Callable[[int], set[str]], columns: Iterable[int], share: float
 ) -> list[int] | None:
     """For each list in turn, the next column that has more than a share of its values in it."""
     remaining, places = iter(columns), []
     for own in known:
-        fitting = (at for at in remaining if len(observed[at] & own) > share * len(observed[at]))
+        fitting = (at for at in remaining if len(observed(at) & own) > share * len(observed(at)))
         if (at := next(fitting, None)) is None:
             return None
         places.append(at)

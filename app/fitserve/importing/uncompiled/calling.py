@@ -26,6 +26,7 @@ from fitserve.schema.columns import Schema
 from fitserve.schema.columns.category import MOST_CLOSED
 from fitserve.schema.spellings import find_column
 from fitserve.schema.validator import Batch, Validator
+from fitserve.tables.columns import TableColumn
 
 _ROWS = 2_000
 MOST_TRIED = 100
@@ -117,7 +118,7 @@ class Convention:
         return Calling(form=self.form, inputs=tuple(own.input for own in self.columns))
 
     @property
-    def cells(self) -> dict[str, Sequence[str | None]]:
+    def cells(self) -> dict[str, TableColumn]:
         return {own.column.name: own.cells for own in self.columns}
 
     def with_integers(self) -> "Convention":
@@ -137,7 +138,8 @@ class Convention:
         return packed(self.data.frame.iloc[list(positions)])._replace(form=self.form)
 
     def _checked(self, positions: Sequence[int]) -> Batch:
-        some = {name: [own[row] for row in positions] for name, own in self.cells.items()}
+        rows = np.array(positions, np.intp)
+        some = {own.column.name: own.cells.take(rows).cells(own.column) for own in self.columns}
         return Validator(self.schema).columns(some, True, keep_going=True)
 
 

@@ -5,7 +5,6 @@ That makes a text of any category that may hold other values than the known ones
 """
 
 import re
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -23,6 +22,7 @@ from fitserve.schema.columns import CategoryColumn, Column, DateColumn, TextColu
 from fitserve.schema.columns.category import MOST_CLOSED
 from fitserve.schema.spellings import NO_VALUE, NUMBER
 from fitserve.tables.cells import as_text
+from fitserve.tables.columns import TableColumn
 from fitserve.tables.inference import infer_column
 
 # What `read_csv` takes for a missing value.
@@ -36,7 +36,7 @@ class Reading:
 
     column: Column
     input: Input
-    cells: Sequence[str | None]
+    cells: TableColumn
 
 
 def readings(data: Data, fitted: list[list[Any]]) -> Iterator[list[Reading]]:
@@ -53,7 +53,7 @@ def readings(data: Data, fitted: list[list[Any]]) -> Iterator[list[Reading]]:
 def _choices(data: Data, name: str, fitted: list[list[Any]]) -> dict[str, Reading]:
     """Under "", the column as pandas reads it. Then what its user may have turned it into."""
     cells = data.written[name]
-    seen = {cell for cell in cells if cell is not None}
+    seen = {*cells.counts}
     words = seen - _MISSING if data.frame is None else seen
     known = _fitted_among(words, fitted)
     missing = seen - words - known
@@ -130,8 +130,8 @@ def _categorical(reading: Reading, categories: Sequence[Any]) -> Reading:
     return replace(reading, input=reading.input.model_copy(update=typed))
 
 
-def _words(name: str, cells: Sequence[str | None], words: set[str], missing: set[str]) -> Reading:
-    counts, nullable = Counter(cells), bool(missing) or None in cells
+def _words(name: str, cells: TableColumn, words: set[str], missing: set[str]) -> Reading:
+    counts, nullable = cells.counts, bool(missing) or None in cells
     # Values that are seen only once or twice show that more exist.
     if not 0 < len(words) <= MOST_CLOSED or any(0 < counts[word] < 3 for word in words):
         column: Column = TextColumn(name=name, nullable=nullable)
