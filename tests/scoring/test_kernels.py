@@ -18,6 +18,7 @@ from fitserve.scoring.links import Float32Link, Link
 from fitserve.scoring.plan import Outputs, Plan
 from fitserve.scoring.scorer import Scorer
 from fitserve.scoring.text import Text, Vectorizer
+from fitserve.scoring.threads import all_cores, threads_for
 from fitserve.scoring.trees import Cross
 
 SCHEMA = Schema(
@@ -61,7 +62,7 @@ def made_up_tree(random, inputs, width, symmetric, depth=None):
         left=left,
         right=left + 1,
         value=random.normal(size=(size, width)).astype(np.float32),
-        weight=np.ones(size),
+        weight=random.integers(4, size=size),
         subsets={
             at: random.choice([0, 1, 2, 3, 64, 200], random.integers(1, 4)) for at in on_categories
         },
@@ -134,8 +135,12 @@ def test_trees_give_the_bits_of_a_plain_walk_alone_and_in_any_batch(seed):
     assert answers[:40] == [walked(plan, row) for row in rows[:40]]
     assert answers == [*map(scorer.one, rows)]
     assert scorer.many([np.tile(column, 9) for column in columns]).tolist() == answers * 9
-    why = scorer.explain(columns, np.argmax(answers, axis=1))
-    np.testing.assert_allclose(why.baseline + why.contributions.sum(axis=1), why.score, atol=1e-12)
+    for shap in (False, True):
+        why = scorer.explain(columns, chosen := np.argmax(answers, axis=1), shap)
+        total = why.baseline + why.contributions.sum(axis=1)
+        np.testing.assert_allclose(total, why.score, atol=1e-12)
+        alone = scorer.explain([column[-1:] for column in columns], chosen[-1:], shap)
+        assert alone.contributions[0].tolist() == why.contributions[-1].tolist()
 
 
 @pytest.mark.parametrize(
@@ -143,18 +148,20 @@ def test_trees_give_the_bits_of_a_plain_walk_alone_and_in_any_batch(seed):
     [
         pytest.param(1, 45, 10, 0.4, id="too many leaves for masks"),
         pytest.param(4, 70, 6, 0.9, id="as many leaves as a mask has bits"),
+        pytest.param(2, 3, 11, 0, id="more leaves than a byte counts"),
+        pytest.param(6, 3, 9, 1, id="symmetric, with more leaves than a byte counts"),
         pytest.param(0, 40, None, 1, id="symmetric"),
         pytest.param(3, 5, 8, 1, id="symmetric and deep, with several values a leaf"),
         pytest.param(9, 9, None, 1, id="symmetric, with trees for each output"),
     ],
 )
 def test_each_way_through_trees_gives_the_bits_of_a_plain_walk(seed, count, depth, symmetric):
-    plan, columns = made_up_plan(seed, count, depth, symmetric), made_up_rows(seed, 341)
+    plan, columns = made_up_plan(seed, count, depth, symmetric), made_up_rows(seed, 853)
     scorer = Scorer(SCHEMA, plan)
     rows = list(zip(*(column.tolist() for column in columns), strict=True))
     answers = scorer.many(columns).tolist()
     assert answers == [*map(scorer.one, rows)]
-    assert answers[::100] == [walked(plan, row) for row in rows[::100]]
+    assert answers[::300] == [walked(plan, row) for row in rows[::300]]
 
 
 @pytest.mark.parametrize(("function", "size"), [("exp", 1), ("logistic", 1), ("softmax", 3)])
@@ -260,7 +267,8 @@ def is_refused(plan, arrays):
         return True
     answers = scorer.many(columns)
     np.testing.assert_array_equal(scorer.one([column[0] for column in columns]), answers[0])
-    scorer.explain([column[:2] for column in columns], [0, 0])
+    for shap in (False, True):
+        scorer.explain([column[:2] for column in columns], [0, 0], shap)
     return False
 
 
@@ -284,3 +292,17 @@ def test_a_plan_with_a_damaged_field_is_refused_or_stays_in_bounds(name):
                 record[name] = value
                 refusals.append(is_refused(json.dumps(plan).encode(), files_of(1)[1]))
     assert any(refusals) == (name != "missing")
+
+
+def test_a_batch_that_is_shared_among_the_cores_has_the_same_bits(monkeypatch):
+    monkeypatch.setattr("fitserve.scoring.threads.usable_cpus", lambda: 3)
+    monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
+    scorer, columns = Scorer(SCHEMA, made_up_plan(1)), made_up_rows(1, 900)
+    scorer.work = 1000
+    alone = scorer.many(columns)
+    assert threads_for(1e6) == 1
+    with all_cores():
+        assert (threads_for(1e6), threads_for(100)) == (3, 1)
+        assert scorer.many(columns).tolist() == alone.tolist()
+        monkeypatch.setenv("OMP_NUM_THREADS", "2")
+        assert threads_for(1e6) == 2

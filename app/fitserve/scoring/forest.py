@@ -20,7 +20,7 @@ _BLOCK_BINS = 6000
 class Forest(Struct):
     """The kernel's `Forest`. `rows` is the row of the input matrix that each node tests.
 
-    `players` has, for each row of that matrix, the one that gets its SHAP values.
+    `players` has, for each row of that matrix, its player in SHAP values.
     """
 
     def __init__(self, trees: Nodes, rows: Integers, players: Integers) -> None:
@@ -65,7 +65,7 @@ class Forest(Struct):
 
 
 class Game(Struct):
-    """What `kernels/shap.c` needs beside the forest."""
+    """What `kernels/credits.c` needs beside the forest."""
 
     def __init__(self, trees: Nodes, splits: Splits, places: Places, players: Integers) -> None:
         assert trees.cover is not None

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import chain, combinations
 
 from fitserve.scoring.explanations import Explainer
-from fitserve.scoring.features import Element, Product
+from fitserve.scoring.features import Element, Product, Scale
 from fitserve.scoring.heads import Head
 from fitserve.scoring.linear import Linear
 from fitserve.scoring.outputs import OutputStep
@@ -108,6 +108,10 @@ class _LinearShap:
         for position, (slot, mean) in enumerate(zip(head.sources, head.means, strict=False)):
             factors = step.sources if isinstance(step := steps.get(slot), Product) else (slot,)
             self._means[_joined([factors])] = mean
+            if isinstance(step, Scale) and math.isnan(step.gap) and step.multiply:
+                # A scaler after the polynomial stands between it and its factors.
+                unscaled = (mean - step.add) / step.multiply * step.divide + step.subtract
+                self._means.setdefault(step.sources, unscaled)
             if slot in mixing:
                 self._products[position] = _by_column(steps, factors)
         for parts in self._products.values():

@@ -2,16 +2,15 @@
 
 import math
 import struct
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from ctypes import c_double
-from functools import partial
 from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 from pydantic import Field
 
 from fitserve.scoring import kernels
-from fitserve.scoring.forest import Forest
+from fitserve.scoring.forest import Forest, Game
 from fitserve.scoring.heads import Layout
 from fitserve.scoring.kernels import Struct, has_form, records
 from fitserve.scoring.nodes import Nodes, starts_of
@@ -66,28 +65,33 @@ class CrossTables:
     """The kernel's array of `Cross`. `rows` is the row of the input matrix for each input."""
 
     def __init__(self, crosses: Sequence[Cross], rows: Integers) -> None:
-        self._parts = [rows[[*cross.inputs]] for cross in crosses]
+        self.parts = [rows[[*cross.inputs]] for cross in crosses]
+        self.categories = [
+            parts[[not bounds for bounds in cross.ranges]] if None in cross.ranges else parts
+            for parts, cross in zip(self.parts, crosses, strict=True)
+        ]
+        """Of each cross's parts, those that CatBoost's SHAP values credit."""
         self._widths = [cross.width for cross in crosses]
-        self._structs = [*map(_laid_out, crosses, self._parts)]
+        self._structs = [*map(_laid_out, crosses, self.parts)]
         self._as_parameter_ = b"".join(map(bytes, self._structs))
         self.count, self.width = len(crosses), sum(self._widths)
 
     def players(self, first: int) -> Integers:
         """Each row's player, if the crosses' values start at the row `first`.
 
-        As in CatBoost, all values of the same inputs are one player. That is their first row.
+        As in CatBoost, all values of the same categories are one player. That is their first row.
         """
         rows: dict[tuple[int, ...], int] = {}
         players = [*range(first)]
-        for parts, width in zip(self._parts, self._widths, strict=True):
+        for parts, width in zip(self.categories, self._widths, strict=True):
             if width:
                 players += [rows.setdefault(tuple(sorted(parts)), len(players))] * width
         return np.array(players)
 
-    def shared_out(self, credits: Floats) -> Iterator[tuple[int, Floats]]:
+    def shared_out(self, credits: Floats, among: list[Integers]) -> Iterator[tuple[int, Floats]]:
         """From the credits of the crosses' values to rows of inputs. Parts get equal shares."""
         ends = np.cumsum(self._widths, dtype=np.intp)
-        for parts, own in zip(self._parts, np.split(credits, ends), strict=False):
+        for parts, own in zip(among, np.split(credits, ends), strict=False):
             share = sum(own, start=np.zeros(credits.shape[1])) / len(parts)
             yield from ((row, share) for row in parts)
 
@@ -192,27 +196,29 @@ class TreesRunner:
         return self._sums(self._matrix(batch))
 
     def explain(self, batch: Batch, baselines: Batch, credit: Floats) -> Credits:
-        return self._credits(partial(kernels.batch.explain_trees, self._forest), batch, credit)
+        return self._credits(None, batch, credit)
 
     def shap(self, batch: Batch, credit: Floats) -> Credits:
         """`explain` by SHAP values, for trees that have covers."""
         assert self._forest.game
-        kernel = partial(kernels.batch.shap_trees, self._forest, self._forest.game)
-        return self._credits(kernel, batch, credit)
+        return self._credits(self._forest.game, batch, credit)
 
-    def _credits(self, kernel: Callable[..., bool], batch: Batch, credit: Floats) -> Credits:
+    def _credits(self, game: Game | None, batch: Batch, credit: Floats) -> Credits:
         matrix = self._matrix(batch)
         weights, credits = np.ascontiguousarray(credit / self._divisor), np.zeros(matrix.shape)
         if weights.shape != (batch.size, self._outputs):
             raise ValueError("the credit does not fit the trees' outputs")
-        if not kernel(matrix, batch.size, weights, credits):
+        if not kernels.batch.explain_trees(
+            self._forest, game, matrix, batch.size, weights, credits
+        ):
             raise MemoryError
         if self._baseline is not None:
             # What the sum lost to rounding goes to the input that it changes least: the strongest.
             whole = np.vecdot(self._sums(matrix) - self._baseline, credit)
             strongest = np.abs(credits).argmax(axis=0), np.arange(batch.size)
             credits[strongest] += whole - np.ascontiguousarray(credits.T).sum(axis=1)
-        for row, share in self._crosses.shared_out(credits[self._spare + 1 :]):
+        parts = self._crosses.categories if game else self._crosses.parts
+        for row, share in self._crosses.shared_out(credits[self._spare + 1 :], parts):
             credits[row] += share
         yield from zip(self._numbers, credits, strict=False)
         for slot, rows in self._texts:

@@ -66,8 +66,7 @@ def _declared(library: ctypes.CDLL, floats: Any, integers: Any) -> ctypes.CDLL:
     struct, text, size = c_void_p, c_void_p, c_int64
     signatures: dict[str, list[Any]] = {
         "score_trees": [c_bool, struct, floats, size, floats],
-        "explain_trees": [c_bool, struct, floats, size, floats, floats],
-        "shap_trees": [c_bool, struct, struct, floats, size, floats, floats],
+        "explain_trees": [c_bool, struct, struct, floats, size, floats, floats],
         "look_up_crosses": [None, struct, size, floats, size, size],
         "float32_link": [None, size, floats, size, size, floats],
         "index_terms": [None, struct],

@@ -145,32 +145,3 @@ bool score_trees(const Forest *forest, const double *inputs, int64_t rows, doubl
         sums[at] /= forest->divisor;
     return true;
 }
-
-/* Adds to `credits` (inputs, rows) what each split on an input changes in a row's outputs, times
- * their `weights` (rows, outputs). */
-bool explain_trees(const Forest *forest, const double *inputs, int64_t rows, const double *weights,
-                   double *credits) {
-    Bin *bins = malloc(sizeof(Bin) * forest->column_count);
-    if (!bins)
-        return false;
-    for (int64_t row = 0; row < rows; row++) {
-        find_all_bins(forest, &inputs[row], rows, bins, 1);
-        for (const Tree *tree = forest->trees; tree < forest->trees + forest->tree_count; tree++) {
-            const double *own = &weights[row * forest->outputs + tree->output];
-            if (forest->width == 1 && *own == 0)
-                continue;
-            for (int64_t at = tree->root, next;; at = next) {
-                const Node *node = &forest->nodes[at];
-                if ((next = child(forest, node, bins[node->column])) == at)
-                    break;
-                double *credit = &credits[forest->columns[node->column].input * rows + row];
-                const double *before = &forest->values[at * forest->width];
-                const double *after = &forest->values[next * forest->width];
-                for (int64_t place = 0; place < forest->width; place++)
-                    *credit += (after[place] - before[place]) * own[place];
-            }
-        }
-    }
-    free(bins);
-    return true;
-}
