@@ -66,7 +66,8 @@ class Subject:
     def recorded(self) -> Sequence[str]:
         """The fields that are logged: the key, and all that training again would need."""
         validation, schema = self.manifest.scores.validation, self.manifest.inputs
-        names = [self.manifest.key, *((validation.column, validation.time) if validation else ())]
+        names = [self.manifest.key, self.manifest.weight]
+        names += [validation.column, validation.time] if validation else []
         return [*dict.fromkeys(name for name in names if name in schema.ignored), *schema.names]
 
     @cached_property

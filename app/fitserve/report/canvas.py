@@ -20,7 +20,7 @@ from matplotlib.ticker import MaxNLocator
 from numpy.typing import NDArray
 
 from fitserve.report.evidence import ModelReport
-from fitserve.report.wording import amount
+from fitserve.report.wording import amount, percent
 
 INK, MUTED, _GRID = "#1b2330", "#5b6675", "#eceff3"
 WIDTH = 4.2
@@ -154,6 +154,14 @@ def new_axes(x_label: str, y_label: str, height: float = 3.1) -> Axes:
     axes.set_xlabel(x_label)
     axes.set_ylabel(y_label)
     plain_ticks(axes, 5)
+    return axes
+
+
+def unit_axes(x_label: str, y_label: str) -> Axes:
+    axes = new_axes(x_label, y_label)
+    axes.set(xlim=(-0.02, 1.02), ylim=(-0.02, 1.02))
+    for axis in (axes.xaxis, axes.yaxis):
+        axis.set_major_formatter(lambda share, _: percent(share))
     return axes
 
 

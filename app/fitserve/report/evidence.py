@@ -94,10 +94,10 @@ class ModelReport(Evidence):
         return f"“{name}”"
 
     @property
-    def class_sizes(self) -> NDArray[np.intp]:
+    def class_sizes(self) -> NDArray[Any]:
         """Rows in each class: all 0 when the truth is not known, and none in a regression."""
         strata = np.zeros(0, np.intp) if self.truth is None else self.task.strata(self.truth)
-        return np.bincount(strata, minlength=self.task.width)[: len(self.task.classes)]
+        return np.bincount(strata, self.weights, self.task.width)[: len(self.task.classes)]
 
     def largest_classes(self, limit: int) -> list[int]:
         """The classes with the most rows, in the model's order."""

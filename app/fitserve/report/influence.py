@@ -70,15 +70,19 @@ def importances(scorer: AnyScorer, card: ModelCard, columns: Columns) -> Floats:
     some = cut(columns, shuffled(len(columns[0]))[:300], characters=1000)
     sizes = np.abs(scorer.explain(some, card.decision.many(scorer.many(some))).contributions)
     totals = np.where(np.isfinite(sizes), sizes, 0).sum(axis=0)
+    # An exposure multiplies every answer alike, and says nothing of the risk.
+    totals[[name == card.exposure for name in card.inputs.names]] = 0
     return np.asarray(totals / (totals.sum() or 1))
 
 
 def importance_chart(report: ModelReport, shares: Floats) -> BarChart:
     names = distinct(report.manifest.inputs.names)
-    bars = {names[at]: shares[at] for at in np.argsort(-shares, kind="stable")[:_COLUMNS]}
+    inputs, exposure = report.manifest.inputs.names, report.manifest.exposure
+    ranking = [at for at in np.argsort(-shares, kind="stable") if inputs[at] != exposure]
+    bars = {names[at]: shares[at] for at in ranking[:_COLUMNS]}
     caption = "How far each column moves the model's score, on average."
-    if len(shares) > len(bars):
-        caption += f" These are the strongest {len(bars)} of {len(shares):,}."
+    if len(ranking) > len(bars):
+        caption += f" These are the strongest {len(bars)} of {len(ranking):,}."
     return BarChart("Importance of each column", caption, "Share of all influence", bars, percent)
 
 

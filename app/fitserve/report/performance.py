@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from sklearn import metrics
 
 from fitserve.evaluation.intervals import wilson
+from fitserve.report.balance import balance_plots
 from fitserve.report.canvas import (
     BLUE,
     INK,
@@ -25,11 +26,12 @@ from fitserve.report.canvas import (
     fits,
     guide,
     new_axes,
+    unit_axes,
 )
 from fitserve.report.evidence import HeldOut, ModelReport, shuffled
 from fitserve.report.wording import amount, counted, named, percent, score
 from fitserve.schema.privacy import blurred, public_range
-from fitserve.tasks.metrics import Floats
+from fitserve.tasks.metrics import Floats, quantiles
 
 Hits = NDArray[np.bool_]
 OneVsRest = tuple[Group, Hits, Floats]
@@ -43,17 +45,19 @@ def classification(report: ModelReport, held: HeldOut) -> dict[str, Any]:
     truth, said = held.truth, np.array([group.holds(held.predicted) for group in groups])
     # A share with nothing to be a share of is NaN.
     scores = metrics.precision_recall_fscore_support(
-        truth, held.predicted, labels=shown, average=None, zero_division=np.nan
+        truth, held.predicted, labels=shown, sample_weight=held.weights, zero_division=np.nan
     )
     return {
         "class_scores": [*zip([names[index] for index in shown], *scores, strict=True)],
-        "confusion": [(each.label, said[:, each.holds(truth)].sum(1).tolist()) for each in groups],
+        "confusion": [
+            (each.label, [*map(round, said @ (held.counts * each.holds(truth)))]) for each in groups
+        ],
         "held_out_plots": _curves(report, held),
     }
 
 
 def _curves(report: ModelReport, held: HeldOut) -> list[Plot]:
-    positive = report.task.positive
+    positive, weights = report.task.positive, held.counts
     classes = [
         (group, hits, held.answers[:, group.members[0]])
         for group in class_groups(report)
@@ -64,24 +68,24 @@ def _curves(report: ModelReport, held: HeldOut) -> list[Plot]:
         return []
     if positive is None:
         right, sureness = held.predicted == held.truth, held.answers.max(axis=1)
-        calibration = _calibration(right, sureness, "the predicted class")
-        return [_roc(classes, "a class"), _precision_recall(classes), calibration]
+        calibration = _calibration(right, sureness, weights, "the predicted class")
+        return [_roc(classes, weights, "a class"), _precision_recall(classes, weights), calibration]
     [(group, hits, probabilities)], name = classes, report.class_title(positive)
     alone = [(replace(group, look=LOOKS[0]), hits, probabilities)]
     return [
-        _roc(alone, name),
-        _precision_recall(alone),
-        _calibration(hits, probabilities, name),
-        _by_threshold(hits, probabilities, name, report.threshold),
+        _roc(alone, weights, name),
+        _precision_recall(alone, weights),
+        _calibration(hits, probabilities, weights, name),
+        _by_threshold(hits, probabilities, weights, name, report.threshold),
     ]
 
 
-def _roc(classes: list[OneVsRest], name: str) -> Plot:
-    axes = _unit_axes("False alarms, as a share of the other rows", "Rows found (recall)")
+def _roc(classes: list[OneVsRest], weights: Floats, name: str) -> Plot:
+    axes = unit_axes("False alarms, as a share of the other rows", "Rows found (recall)")
     guide(axes, [0, 1], [0, 1])
     keys = []
     for group, hits, probabilities in classes:
-        false, true, _ = metrics.roc_curve(hits, probabilities)
+        false, true, _ = metrics.roc_curve(hits, probabilities, sample_weight=weights)
         keys.append(_trace(axes, group, false, true, f"area {score(metrics.auc(false, true))}"))
     caption = (
         f"How many rows of {name} are found as more false alarms are allowed. The nearer the top "
@@ -90,30 +94,35 @@ def _roc(classes: list[OneVsRest], name: str) -> Plot:
     return Plot("ROC curve", caption, as_svg(axes), keys)
 
 
-def _precision_recall(classes: list[OneVsRest]) -> Plot:
-    axes = _unit_axes("Rows found (recall)", "Answers that are right (precision)")
+def _precision_recall(classes: list[OneVsRest], weights: Floats) -> Plot:
+    axes = unit_axes("Rows found (recall)", "Answers that are right (precision)")
     keys = []
     for group, hits, probabilities in classes:
-        precision, recall, _ = metrics.precision_recall_curve(hits, probabilities)
-        average = score(metrics.average_precision_score(hits, probabilities))
+        precision, recall, _ = metrics.precision_recall_curve(
+            hits, probabilities, sample_weight=weights
+        )
+        average = score(metrics.average_precision_score(hits, probabilities, sample_weight=weights))
         keys.append(_trace(axes, group, recall, precision, f"average precision {average}"))
     caption = "What finding more of a class costs in false alarms."
     if len(classes) == 1:
-        guide(axes, [0, 1], [classes[0][1].mean()] * 2)
+        guide(axes, [0, 1], [np.average(classes[0][1], weights=weights)] * 2)
         caption += " The level line is guessing."
     return Plot("Precision–recall curve", caption, as_svg(axes), keys)
 
 
-def _calibration(hits: Hits, probabilities: Floats, subject: str) -> Plot:
-    axes = _unit_axes("Predicted probability", "Observed share")
+def _calibration(hits: Hits, probabilities: Floats, weights: Floats, subject: str) -> Plot:
+    axes = unit_axes("Predicted probability", "Observed share")
     guide(axes, [0, 1], [0, 1])
     bins = np.minimum((probabilities * 10).astype(int), 9)
-    counts = np.bincount(bins)
-    filled = counts > 0
-    said, seen = (np.bincount(bins, x)[filled] / counts[filled] for x in (probabilities, hits))
-    ends = np.transpose([*map(wilson, seen, counts[filled])])
+    filled = np.bincount(bins) > 0
+    counts, said, seen, squares = (
+        np.bincount(bins, weights * x)[filled] for x in (1, probabilities, hits, weights)
+    )
+    said, seen = said / counts, seen / counts
+    # Rows of unequal weights are worth fewer equal ones.
+    ends = np.transpose([*map(wilson, seen, counts**2 / squares)])
     axes.vlines(said, *ends, color=BLUE, linewidth=1.2, alpha=0.4)
-    sizes = 8 + 110 * np.sqrt(counts[filled] / len(hits))
+    sizes = 8 + 110 * np.sqrt(counts / counts.sum())
     axes.scatter(said, seen, s=sizes, color=BLUE, linewidths=0, zorder=3, clip_on=False)
     caption = (
         f"Rows grouped by their probability of {subject}. On the diagonal, “80%” comes true 80% "
@@ -122,9 +131,13 @@ def _calibration(hits: Hits, probabilities: Floats, subject: str) -> Plot:
     return Plot("Calibration", caption, as_svg(axes))
 
 
-def _by_threshold(hits: Hits, probabilities: Floats, name: str, chosen: float) -> Plot:
-    axes = _unit_axes("Threshold", "Precision and recall")
-    precision, recall, thresholds = metrics.precision_recall_curve(hits, probabilities)
+def _by_threshold(
+    hits: Hits, probabilities: Floats, weights: Floats, name: str, chosen: float
+) -> Plot:
+    axes = unit_axes("Threshold", "Precision and recall")
+    precision, recall, thresholds = metrics.precision_recall_curve(
+        hits, probabilities, sample_weight=weights
+    )
     axes.plot(*_thinned(thresholds, precision[:-1]), color=BLUE, drawstyle="steps-pre")
     axes.plot(*_thinned(thresholds, recall[:-1]), color=ORANGE, drawstyle="steps-pre", ls="dashed")
     axes.axvline(chosen, color=INK, linewidth=0.9, linestyle="dotted")
@@ -136,14 +149,6 @@ def _by_threshold(hits: Hits, probabilities: Floats, name: str, chosen: float) -
         Key(f"chosen threshold, {percent(chosen)}", dashes="dotted"),
     ]
     return Plot("Precision and recall against the threshold", caption, as_svg(axes), keys)
-
-
-def _unit_axes(x_label: str, y_label: str) -> Axes:
-    axes = new_axes(x_label, y_label)
-    axes.set(xlim=(-0.02, 1.02), ylim=(-0.02, 1.02))
-    for axis in (axes.xaxis, axes.yaxis):
-        axis.set_major_formatter(lambda share, _: percent(share))
-    return axes
 
 
 def _trace(axes: Axes, group: Group, x: Floats, y: Floats, figure: str) -> Key:
@@ -159,6 +164,14 @@ def _thinned(x: Floats, y: Floats) -> tuple[Floats, Floats]:
 
 
 def regression(report: ModelReport, held: HeldOut) -> dict[str, Any]:
+    is_amount = report.task.variance_power or report.manifest.exposure
+    plots = balance_plots(report, held) if is_amount else []
+    # Where most rows have no claim, one row's error says only whether it had one.
+    is_sparse = plots and (held.truth == 0).mean() > 0.5
+    return {"held_out_plots": plots if is_sparse else plots + _errors(report, held)}
+
+
+def _errors(report: ModelReport, held: HeldOut) -> list[Plot]:
     target, truth, answers = report.manifest.target, held.truth, held.predicted
     name = named(target) if target and fits(f"Predicted {target}", UP) else "value"
     shown = shuffled(len(truth))[:_POINTS]
@@ -179,20 +192,20 @@ def regression(report: ModelReport, held: HeldOut) -> dict[str, Any]:
 
     sizes = new_axes("Actual minus predicted", "Rows")
     reach = max(map(abs, public_range(residuals))) or 1.0
+    within_reach = residuals.clip(-reach, reach)
     sizes.hist(
-        residuals.clip(-reach, reach), bins=31, range=(-reach, reach), color=BLUE, rwidth=0.9
+        within_reach, 31, range=(-reach, reach), weights=held.weights, color=BLUE, rwidth=0.9
     )
     sizes.axvline(0, color=MUTED, linewidth=0.8)
-    half, most = map(amount, np.quantile(np.abs(residuals), [0.5, 0.9]))
+    half, most = map(amount, quantiles(np.abs(residuals), [0.5, 0.9], held.weights))
     diagonal = f"The diagonal is a perfect prediction.{some}"
     band = f"An even band is healthy. A curve or a funnel is a pattern that it misses.{some}"
     within = f"Half of the predictions are within {half} of the truth, and 90% within {most}."
-    plots = [
+    return [
         Plot("Predicted against actual", diagonal, as_svg(against)),
         Plot("Residuals", band, as_svg(scatter)),
         Plot("Size of the errors", within, as_svg(sizes)),
     ]
-    return {"held_out_plots": plots}
 
 
 def loss_plot(losses: Sequence[float]) -> Plot:

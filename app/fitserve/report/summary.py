@@ -12,6 +12,7 @@ from fitserve.report.wording import (
     constraints,
     counted,
     distinct,
+    fitted_how,
     held_out_how,
     joined,
     named,
@@ -19,7 +20,7 @@ from fitserve.report.wording import (
     percent,
 )
 from fitserve.store.manifest import RANDOM, Manifest
-from fitserve.tasks.metrics import Floats
+from fitserve.tasks.metrics import RATIO, Floats
 
 CAUTIONS = {
     *("near_perfect", "few_rows", "threshold", "rare_event", "one_season", "leak", "not_converged")
@@ -53,6 +54,8 @@ def opening(report: ModelReport, shares: Floats) -> list[str]:
         least = _A_DRIVER * shares.max()
         drivers = [f"“{names[position]}”" for position in strongest if shares[position] >= least]
         said += f" It goes mostly by {joined(drivers)}."
+    if manifest.loss not in (None, "squared") or manifest.exposure or manifest.weight:
+        said += f" {fitted_how(manifest)}"
     if not manifest.scores.metrics:
         return [said]
     rows = counted(manifest.rows, "row")
@@ -119,6 +122,11 @@ def of_classes(report: ModelReport) -> str:
 
 def of_errors(report: ModelReport) -> str:
     metrics, usual = report.manifest.scores.metrics, _baseline(report, "mae", "is off by", amount)
+    if {"d2", RATIO} <= metrics.keys():
+        return (
+            f"it explains {percent(max(metrics['d2'], 0))} of a flat rate's deviance, and the "
+            f"actual total is {percent(metrics[RATIO])} of the expected one"
+        )
     said = f"its predictions are off by {amount(metrics['mae'])} on average{usual}"
     if metrics.get("r2", 0) > 0:
         said += f". It explains {percent(metrics['r2'])} of the variance"

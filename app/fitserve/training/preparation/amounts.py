@@ -16,12 +16,13 @@ from fitserve.training.preparation.columns import read_column
 from fitserve.training.preparation.target import LARGEST
 from fitserve.training.recipe.sections import Recipe
 
-_SKEWED = 1.0
+_SKEWED, _LEANING = 1.0, 0.3
+"""The least skewness of an amount, and of a count."""
 _VARIED = 0.5
 """The standard deviation over the mean. Amounts that vary less are as well served by any loss."""
 _MANY_ZEROS = 0.1
-_DENSE = 0.5
-"""Of the whole numbers from 1 to its median above 0, a count takes at least this share."""
+_DENSE, _LARGEST_MIDDLE = 0.6, 200
+"""A count takes this share of the whole numbers up to its median above 0, which is no larger."""
 _RULES = {"weight": "0 or more", "exposure": "above 0"}
 
 
@@ -93,13 +94,16 @@ def with_amounts(target: Target, table: Table, recipe: Recipe) -> tuple[Target, 
 
 def suited_loss(values: Floats, has_exposure: bool = False) -> tuple[Loss, str]:
     """The loss for a target of this shape, and the shape in words."""
-    is_lopsided = stats.skew(values) > _SKEWED and values.std() > _VARIED * values.mean()
-    zeros = (values == 0).mean()
-    if values.min() < 0 or not (has_exposure or is_lopsided or zeros > 0.5):
+    if values.min() < 0:
         return "squared", ""
-    middle = np.median(values[values > 0])
-    if (values % 1 == 0).all() and len(np.unique(values[values <= middle])) >= _DENSE * middle:
+    skew, zeros, middle = stats.skew(values), (values == 0).mean(), np.median(values[values > 0])
+    is_lopsided = skew > _SKEWED and values.std() > _VARIED * values.mean()
+    is_dense = len(np.unique(values[values <= middle])) >= _DENSE * middle
+    is_count = middle <= _LARGEST_MIDDLE and is_dense and (values % 1 == 0).all()
+    if is_count and (has_exposure or skew > _LEANING):
         return "poisson", "a count"
+    if not (has_exposure or is_lopsided or zeros > 0.5):
+        return "squared", ""
     if zeros:
         return "tweedie", f"an amount that is {'often' if zeros >= _MANY_ZEROS else 'at times'} 0"
     return "gamma", "a skewed amount" if is_lopsided else "an amount"
