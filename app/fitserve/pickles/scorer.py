@@ -136,7 +136,11 @@ class UncompiledScorer:
         return self.work
 
     def explain(
-        self, columns: Columns, predicted: Sequence[int] | Integers, shap: bool = False
+        self,
+        columns: Columns,
+        predicted: Sequence[int] | Integers,
+        shap: bool = False,
+        words: bool = True,
     ) -> Explanation:
         raise ValueError(self.unexplained)
 

@@ -107,7 +107,8 @@ class Explainer:
         self._runners: dict[int, Crediting] = {**runners, **(instead or {})}
         self._steps = {slot: steps[slot] for slot in needed(steps, [score]) if slot in steps}
         self._baselines = Batch(runners, [np.zeros(1)], head_baselines(self._steps, 1))
-        self.work = sum(3 * runners[at].work + self._runners[at].work for at in self._steps)
+        run = [slot for slot in needed(runners, [score]) if slot in runners]
+        self.work = sum(4 * runners[slot].work + self._runners[slot].work for slot in run)
         """About how many microseconds a row takes."""
         self._texts = {s: r for s in self._steps if isinstance(r := runners[s], Vectorizer)}
         self.text_columns = {text.sources[0] for text in self._texts.values()}
@@ -120,7 +121,7 @@ class Explainer:
         self._indivisible = read.intersection(needed(steps, (s for h in rough for s in h.sources)))
         self.is_possible = all(len(self._columns_behind[at]) == 1 for at in self._indivisible)
 
-    def explain(self, batch: Batch, classes: Integers) -> Explanation:
+    def explain(self, batch: Batch, classes: Integers, words: bool) -> Explanation:
         scores = batch[self._score]
         weights = np.zeros(scores.shape)
         if scores.shape[1] < self._classes:
@@ -146,7 +147,7 @@ class Explainer:
             np.vecdot(weights, scores),
             np.vecdot(weights, self._baselines[self._score]),
             contributions,
-            {column: [*self._words(batch, column, credits)] for column in self.text_columns},
+            {at: [*self._words(batch, at, credits)] for at in self.text_columns if words},
         )
 
     def _to_vector(self, batch: Batch, element: Element, credit: Floats) -> Credits:

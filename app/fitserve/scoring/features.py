@@ -92,7 +92,9 @@ class Scale(Feature):
         return lambda row: (x - subtract) / divide * multiply + add if (x := row[at]) == x else gap
 
     def many(self, x: Floats) -> Floats:
-        scaled = (x - self.subtract) / self.divide * self.multiply + self.add
+        scaled = (x - self.subtract) / self.divide
+        if (self.multiply, self.add) != (1, 0):
+            scaled = scaled * self.multiply + self.add
         scaled[np.isnan(x)] = self.gap
         return scaled
 

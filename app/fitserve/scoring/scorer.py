@@ -1,5 +1,6 @@
 """Runs a plan: for one row, for a batch, and with an explanation."""
 
+import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from operator import getitem
 from typing import Any
@@ -29,8 +30,9 @@ from fitserve.scoring.threads import Result, mapped, threads_for
 __all__ = ["Explanation", "Scorer"]
 
 # A batch is scored in chunks of about this size, which bounds memory and each hold of the GIL.
-_CHUNK_CELLS = 200_000
+_CHUNK_CELLS = 800_000
 _CHUNK_CHARACTERS = 30_000
+_MICROSECONDS_A_CHARACTER = 0.1
 # Each step costs a few calls for each chunk, so a wide plan may take more, to fill one block.
 _WIDE_CHUNK_CELLS = 4_000_000
 
@@ -152,11 +154,16 @@ class Scorer:
         return np.concatenate([np.empty(0), *sizes])
 
     def explain(
-        self, columns: Columns, predicted: Sequence[int] | Integers, shap: bool = False
+        self,
+        columns: Columns,
+        predicted: Sequence[int] | Integers,
+        shap: bool = False,
+        words: bool = True,
     ) -> Explanation:
         """Why each row has the score that it has for the class given, or its predicted value.
 
         With `shap`, the score is the model's margin, and the contributions are SHAP values.
+        Crediting a text's `words` takes many times as long as the rest.
         """
         if reason := self.unexplained or (shap and self.lacks_shap):
             raise ValueError(reason)
@@ -166,23 +173,23 @@ class Scorer:
             np.empty(len(classes)),
             np.empty(len(classes)),
             np.empty((len(classes), self._features)),
-            {column: [] for column in explainer.text_columns},
+            {column: [] for column in explainer.text_columns if words},
         )
 
         def explain(rows: slice, batch: Batch) -> dict[int, list[Words]]:
-            part = explainer.explain(batch, classes[rows])
+            part = explainer.explain(batch, classes[rows], words)
             whole.score[rows], whole.baseline[rows] = part.score, part.baseline
             whole.contributions[rows] = part.contributions
             return part.words
 
         for found in self._each_chunk(explain, columns, explainer.work):
-            for column, words in found.items():
-                whole.words[column] += words
+            for column, own in found.items():
+                whole.words[column] += own
         return whole.by_input(self._derivation, columns) if self._derivation else whole
 
     def batches(self, columns: Columns) -> Iterator[tuple[slice, Batch]]:
         """The rows' features in chunks, each with its place among them."""
-        return ((rows, Batch(self._runners, own)) for rows, own in self._chunks(columns, 1))
+        return ((rows, Batch(self._runners, own)) for rows, own in self._chunks(columns, 0)[0])
 
     def _each_chunk(
         self, job: Callable[[slice, Batch], Result], columns: Columns, work: float
@@ -193,20 +200,23 @@ class Scorer:
             with np.errstate(all="ignore"):
                 return job(chunk[0], Batch(self._runners, chunk[1]))
 
-        threads = threads_for(len(columns[0]) * work)
-        return mapped(run, self._chunks(columns, threads), threads)
+        return mapped(run, *self._chunks(columns, work))
 
-    def _chunks(self, columns: Columns, threads: int) -> list[tuple[slice, Columns]]:
+    def _chunks(self, columns: Columns, work: float) -> tuple[list[tuple[slice, Columns]], int]:
+        """The chunks of features, and among how many threads they can be shared evenly."""
         size = len(columns[0])
         columns = self._derivation.many(columns) if self._derivation else columns
-        most = min(self._chunk_rows, -(-size // threads)) or 1
-        starts = [*range(0, size, most)]
         if self._texts:
-            lengths = (np.fromiter(map(len, columns[at]), np.intp, size) for at in self._texts)
-            cost = np.cumsum(sum(lengths) / _CHUNK_CHARACTERS + 1 / self._chunk_rows)
+            lengths = sum(np.fromiter(map(len, columns[at]), np.intp, size) for at in self._texts)
+            threads = threads_for(size * work + np.sum(lengths) * _MICROSECONDS_A_CHARACTER)
+            cost = np.cumsum(lengths / _CHUNK_CHARACTERS + 1 / self._chunk_rows)
             starts = np.flatnonzero(np.diff(np.floor(cost), prepend=-1)).tolist()
+        else:
+            threads = threads_for(size * work)
+            count = math.ceil(size / self._chunk_rows / threads) * threads
+            starts = [*range(0, size, math.ceil(size / count))] if size else []
         places = map(slice, starts, [*starts[1:], size])
-        return [(rows, [column[rows] for column in columns]) for rows in places]
+        return [(rows, [column[rows] for column in columns]) for rows in places], threads
 
 
 def _row_form(

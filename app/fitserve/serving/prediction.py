@@ -93,7 +93,9 @@ def predict_batch(model: Model, request: Request) -> Prediction:
         if _is_extrapolated(model, options):
             warnings += Note.on("interval", np.arange(len(batch)), _EXTRAPOLATED)
     if request.operation == "explain":
-        why = model.scorer.explain(batch.columns, chosen, shap=bool(options.method))
+        # A file has no column for a text's words.
+        words = not isinstance(request.rows, Checked)
+        why = model.scorer.explain(batch.columns, chosen, bool(options.method), words)
         finite &= np.isfinite(why.contributions).all(axis=1) & np.isfinite(why.score)
         explained = (batch, why)
     refusals, problems = batch.refusals, []
