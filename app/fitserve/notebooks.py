@@ -1,6 +1,7 @@
 """`fitserve.train` and `fitserve.import_model`: the two commands, for what is in memory."""
 
 import os
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +15,7 @@ from fitserve.publishing.saving import Saved
 from fitserve.serving.local import LocalModel
 from fitserve.serving.model import Model
 from fitserve.store.folder import ModelFolder
-from fitserve.tables.locations import Location
+from fitserve.tables.locations import STANDARD_INPUT, Location
 from fitserve.training.recipe.options import recipe_for
 from fitserve.training.run import run_recipe
 
@@ -44,10 +45,10 @@ def train(
 
     `data` is a pandas or Polars frame, an Arrow table, or whatever `fitserve train` takes as FILE.
     Any option of that command is a keyword, such as `name="churn"` or `drop=["notes"]`.
-    `test` may be a frame too.
+    `test` may be a frame too, and so may a table in `lookup={"shop": shops}`.
     Where the command would ask what the model is for, this raises `ChoiceRequired`.
     """
-    test_frame = _test_frame(options)
+    test_frame, lookup_frames = _test_frame(options), _lookup_frames(options)
     saved = run_recipe(
         recipe_for(data, TrainOptions.of(options | {"target": target})),
         ModelFolder(models),
@@ -55,6 +56,7 @@ def train(
         promote=not no_promote,
         frame=data if is_frame(data) else None,
         test_frame=test_frame,
+        lookup_frames=lookup_frames,
     )
     return _opened(saved, models)
 
@@ -86,6 +88,17 @@ def import_model(
     )
     # An uncompiled version's pickle is the caller's own model.
     return _opened(saved, models, trust_pickles=asked.uncompiled)
+
+
+def _lookup_frames(options: dict[str, Any]) -> dict[str, Any]:
+    """They are taken out of the options, where each is then named as a pipe is."""
+    if not isinstance(tables := options.get("lookup"), Mapping):
+        return {}
+    frames = {str(key): table for key, table in tables.items() if is_frame(table)}
+    options["lookup"] = {str(k): t for k, t in tables.items()} | dict.fromkeys(
+        frames, STANDARD_INPUT
+    )
+    return frames
 
 
 def _test_frame(options: dict[str, Any]) -> Any:

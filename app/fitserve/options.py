@@ -138,6 +138,12 @@ class TrainOptions(TableOptions):
         "Never a feature or a reason. Results are reported for its groups.", "COLUMN", default=()
     )
     test: str | None = option(_TEST, "FILE")
+    derive: Repeatable = option(
+        "A column that the model computes, such as 'each = paid / items'.", "FORMULA", default=()
+    )
+    lookup: Repeatable = option(
+        "Save another table's columns in the model, to be found by a key.", "KEY=FILE", default=()
+    )
     gap: Repeatable = option(
         "Among numbers or dates, take this text as missing.", "TEXT", key="data.gaps", default=()
     )

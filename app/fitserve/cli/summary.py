@@ -44,7 +44,8 @@ def print_summary(saved: Saved, *, messages_only: bool = False) -> None:
     if not messages_only:
         beside = [str(note) for note in notes if note.code in _BESIDE_THE_SCORES]
         notes = [note for note in notes if note.code not in _BESIDE_THE_SCORES]
-        parts: list[Iterable[str]] = [_columns(saved), _dropped(manifest), _scores(manifest)]
+        parts: list[Iterable[str]] = [_columns(saved), _added(manifest), _dropped(manifest)]
+        parts += [_scores(manifest)]
         parts += [[*constraints(manifest)], [*_threshold(manifest), *_intervals(manifest), *beside]]
         parts += [top_scored_lines(manifest.scores.top_scored, manifest.positive_class)]
         if report:
@@ -73,6 +74,12 @@ def _columns(saved: Saved) -> Iterator[str]:
     yield from aligned(
         [[named(c.name), c.type, named(c.summary(), 200)] for c in manifest.inputs.columns]
     )
+
+
+def _added(manifest: Manifest) -> Iterator[str]:
+    if manifest.added:
+        yield "Computed by the model"
+        yield from aligned([[named(each.name), named(each.origin, 200)] for each in manifest.added])
 
 
 def _dropped(manifest: Manifest) -> Iterator[str]:

@@ -52,7 +52,7 @@ OPERATORS = {
     **{name: _Operator(getattr(operator, name)) for name in ("floordiv", "mod")},
     **{name: _Operator(getattr(operator, name)) for name in ("lt", "le", "gt", "ge", "eq", "ne")},
     **{name: _quiet(getattr(np, name)) for name in ("sqrt", "log", "log1p", "exp")},
-    **{name: _Operator(getattr(np, name), 1) for name in ("floor", "ceil", "round")},
+    **{name: _Operator(getattr(np, name), 1) for name in ("floor", "ceil", "rint")},
     "pow": _quiet(np.power, 2),
     "abs": _Operator(abs, 1),
     "min": _Operator(np.minimum),

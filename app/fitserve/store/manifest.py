@@ -30,6 +30,18 @@ class Dropped(_Record):
     reason: str
 
 
+class Added(_Record):
+    """A feature that the model computes by a formula, or of what it looks up by a key."""
+
+    name: str
+    formula: str | None = None
+    key: str | None = None
+
+    @property
+    def origin(self) -> str:
+        return f"from the table of {self.key}" if self.formula is None else f"= {self.formula}"
+
+
 class Validation(_Record):
     """Which rows were held out, and so whom a score is for."""
 
@@ -193,6 +205,7 @@ class ModelCard(_Record):
     compiled: bool = Field(True, description="If not, it runs from its pickle, where trusted.")
     inputs: Schema
     key: str | None = Field(None, description="The ignored column that callers send to name a row.")
+    added: tuple[Added, ...] = ()
     dropped: tuple[Dropped, ...] = ()
     protected: tuple[Protected, ...] = ()
     increasing: tuple[str, ...] = Field((), description="The answer never falls as these rise.")

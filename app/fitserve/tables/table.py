@@ -37,6 +37,8 @@ class Table:
     categorical: frozenset[str] = frozenset()
     index: str | None = None
     decimal: Mark | None = None
+    new: frozenset[str] = frozenset()
+    """Derived and looked-up columns that the recipe's list of columns has yet to know of."""
 
     @classmethod
     def of(cls, columns: Mapping[str, Any]) -> Self:

@@ -13,7 +13,8 @@ from fitserve.errors import UsageError, quoted, suggestion
 from fitserve.schema.cells import Coded
 from fitserve.schema.columns import Column, Schema
 from fitserve.schema.spellings import category_key
-from fitserve.store.manifest import RANDOM, Validation
+from fitserve.scoring.derivation import Derivation
+from fitserve.store.manifest import RANDOM, Added, Validation
 from fitserve.tasks import Label, Loss, Task, task_of
 from fitserve.tasks.metrics import Floats, Scored
 
@@ -111,6 +112,16 @@ INDEPENDENT = Structure(RANDOM)
 
 
 @dataclass(frozen=True)
+class Inputs:
+    """What a request sends, as the training rows have it, and the steps from there to features."""
+
+    schema: Schema
+    columns: list[NDArray[Any]]
+    derivation: Derivation
+    added: tuple[Added, ...]
+
+
+@dataclass(frozen=True)
 class Dataset:
     """One array for each column of the schema, the target, and what preparing them found."""
 
@@ -125,6 +136,8 @@ class Dataset:
     """1 where the value or the last class's probability must rise with a column, and else -1."""
     exposure: str | None = None
     """The column of the target's `exposures`. It multiplies the answer, and is no feature."""
+    inputs: Inputs | None = None
+    """Where a request does not send the `schema`'s columns themselves."""
     protected: Mapping[str, Coded] = field(default_factory=dict)
     """The cells of the columns for whose groups results are reported."""
 

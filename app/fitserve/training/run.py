@@ -1,6 +1,7 @@
 """A training run, from a recipe to a saved version: load, prepare, train and publish."""
 
 import warnings
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
@@ -13,6 +14,9 @@ from fitserve.publishing.saving import Origin, Saved, already_saved, fingerprint
 from fitserve.publishing.testing import TestSet
 from fitserve.store.folder import ModelFolder, check_name
 from fitserve.store.manifest import Dropped, Manifest, ModelCard
+from fitserve.training.derived.additions import Additions
+from fitserve.training.derived.inputs import taking
+from fitserve.training.derived.lookups import load_lookups
 from fitserve.training.preparation.prepare import prepare
 from fitserve.training.protected import with_protected
 from fitserve.training.recipe.sections import ON_REQUEST, Recipe
@@ -28,6 +32,7 @@ def run_recipe(
     promote: bool = True,
     frame: Any = None,
     test_frame: Any = None,
+    lookup_frames: Mapping[str, Any] = {},
 ) -> Saved:
     """Train and save a version, unless the same recipe and data have given one already."""
     check_name(recipe.name)
@@ -37,21 +42,27 @@ def run_recipe(
         progress(f"Reading {title(recipe.data)}")
         by_position = recipe.target in ("first", "last") or recipe.target.isdecimal()
         table, digest = load(recipe.data, [] if by_position else [recipe.target], progress, frame)
+        additions, digests = None, [digest]
+        if recipe.derive or recipe.lookup:
+            lookups = load_lookups(recipe, progress, lookup_frames)
+            additions, table = Additions.to(table, recipe, {k: t for k, (t, _) in lookups.items()})
+            digests += [own for _, own in lookups.values()]
         live = _live(folder, recipe.name)
         earlier_drops = live.dropped if live and recipe.is_settled else ()
         inherited = {each.name for each in earlier_drops if each.name in recipe.drop}
-        data, recipe = prepare(table, recipe, live)
-        del table  # Its cells take more memory than the fits do.
+        data, recipe = prepare(table, recipe, live, additions)
+        del table, additions  # Its cells take more memory than the fits do.
         test = None
         if recipe.test or test_frame is not None:
             place = recipe.test if test_frame is None else test_frame
             test = TestSet.open(place, recipe.data, recipe.target, recipe.data.names or ())
-        origin = Origin(digest, _fingerprint(recipe, digest, test))
+        origin = Origin(digest, _fingerprint(recipe, digests, test))
         if earlier := already_saved(folder, recipe.name, origin.fingerprint, promote=promote):
             return earlier
         model = with_protected(train(data, recipe, progress), data, recipe.protected)
         model = replace(model, card=_without_old_reasons(model.card, inherited))
         progress("Compiling the model, proving it equal to scikit-learn and writing the report")
+        model = taking(data.inputs, model) if data.inputs else model
         return publish(model, folder, recipe.name, origin, promote=promote, test=test)
 
 
@@ -73,7 +84,8 @@ def _without_old_reasons(card: ModelCard, inherited: set[str]) -> ModelCard:
     return card.model_copy(update={"dropped": dropped})
 
 
-def _fingerprint(recipe: Recipe, digest: str, test: TestSet | None) -> str:
-    settings = recipe.model_dump(mode="json", exclude_defaults=True, exclude={"data", "test"})
-    reading = recipe.data.model_dump(mode="json", exclude_defaults=True, exclude={"path"})
-    return fingerprint_of(settings, reading, digest, *([test.sha256] if test else []))
+def _fingerprint(recipe: Recipe, digests: Sequence[str], test: TestSet | None) -> str:
+    places: Any = {"data": {"path"}, "lookup": {"__all__": {"path"}}, "test": True}
+    settings = recipe.model_dump(mode="json", exclude_defaults=True, exclude=places)
+    reading = settings.pop("data")
+    return fingerprint_of(settings, reading, *digests, *([test.sha256] if test else []))

@@ -4,8 +4,10 @@ import sys
 from collections.abc import Container, Iterable, Mapping, Sequence
 from contextlib import suppress
 from itertools import compress
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fitserve.checks import Finding
 from fitserve.errors import BadTable, CannotTrain, quoted
@@ -55,15 +57,19 @@ def read_leniently(table: Table, names: Iterable[str]) -> dict[str, TypedColumn]
 
 def read_column(table: Table, name: str, rule: ColumnRule | None = None) -> TypedColumn:
     column = infer_column(table, name, rule or ColumnRule())
-    validator = Validator(Schema(columns=(column,)), max_text=sys.maxsize)
-    batch = validator.columns({name: table.columns[name]}, keep_going=True)
+    return column, values_of(table, column)
+
+
+def values_of(table: Table, column: Column) -> NDArray[Any]:
+    name, validator = column.name, Validator(Schema(columns=(column,)), max_text=sys.maxsize)
+    batch = validator.columns({name: table.columns[name].cells(column)}, keep_going=True)
     if problems := [problem for problem in batch.problems if problem.kind != "empty_row"]:
         others = f" So do {len(problems) - 1:,} more." if len(problems) > 1 else ""
         raise CannotTrain(
             f"The cell of column {quoted(name)} at {table.place(problems[0].row or 0)} breaks the "
             f"column's rule. {problems[0].message}{others} Mend the data or the rule."
         )
-    return column, batch.columns[0]
+    return batch.columns[0]
 
 
 def _check_size(table: Table, pair: TypedColumn) -> None:

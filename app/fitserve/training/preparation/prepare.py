@@ -15,6 +15,8 @@ from fitserve.schema.validator import Validator
 from fitserve.store.manifest import ModelCard
 from fitserve.tables.table import Table, row_key
 from fitserve.training.dataset import Dataset, Target, TypedColumn
+from fitserve.training.derived.additions import Additions
+from fitserve.training.derived.inputs import parted
 from fitserve.training.preparation import amounts, columns, constraints, leakage
 from fitserve.training.preparation.screening import (
     CHECKS,
@@ -43,12 +45,20 @@ class Prepared(NamedTuple):
     recipe: Recipe
 
 
-def prepare(table: Table, recipe: Recipe, live: ModelCard | None = None) -> Prepared:
-    """`live` is the version that the model is to follow, and keep to where it can."""
+def prepare(
+    table: Table,
+    recipe: Recipe,
+    live: ModelCard | None = None,
+    additions: Additions | None = None,
+) -> Prepared:
+    """`live` is the version that the model is to follow, and keep to where it can.
+
+    `additions` say which of the table's columns are derived or looked up.
+    """
     absent = _absent(table, recipe, live)
     unreported = [name for name in recipe.protected if name in absent]
     recipe = amounts.implied(with_real_names(recipe, table, title(recipe.data), absent))
-    table = replace(table, gaps=frozenset(gap.strip().casefold() for gap in recipe.data.gaps))
+    table = replace(table, gaps=recipe.data.missing_words)
     followed = live if recipe.is_settled else None
     if followed:
         # A recipe names no type for whole numbers, and they stay numbers however a file holds them.
@@ -78,7 +88,8 @@ def prepare(table: Table, recipe: Recipe, live: ModelCard | None = None) -> Prep
     has_groups = any(each.validation.by_groups for each in (structure, *others))
     may_be_classes = not (recipe.task or has_groups or monotonic)
     if may_be_classes and (note := numbers_name_classes(target, screening.plain.values())):
-        data, recipe = prepare(table, recipe.model_copy(update={"task": "classification"}), live)
+        recipe = recipe.model_copy(update={"task": "classification"})
+        data, recipe = prepare(table, recipe, live, additions)
         return Prepared(replace(data, notes=(note, *data.notes)), recipe)
     screening = screening.after(FITTED_CHECKS)
     reasons = {each.column: each.message for each in screening.dropped}
@@ -107,7 +118,6 @@ def prepare(table: Table, recipe: Recipe, live: ModelCard | None = None) -> Prep
     pairs = columns.taking(unlabelled, fitted, recipe)
     ignored = (target.name, *dropped, *absent)
     schema = Schema(columns=tuple(column for column, _ in pairs), ignored=ignored)
-    _check_example(recipe, schema)
     identifiers = [str(each.column) for each in screening.dropped if each.code == "identifier"]
     keys = {
         "task": target.task.name,
@@ -123,7 +133,11 @@ def prepare(table: Table, recipe: Recipe, live: ModelCard | None = None) -> Prep
     data = Dataset(schema, [values for _, values in pairs], weighted, structure, others, notes)
     protected = {name: labelled.columns[name].coded for name in recipe.protected}
     data = replace(data, monotonic=monotonic, exposure=recipe.exposure, protected=protected)
-    return Prepared(data, recipe.model_copy(update=keys))
+    recipe = recipe.model_copy(update=keys)
+    if additions:
+        data, recipe = parted(data, recipe, labelled, additions, followed)
+    _check_example(recipe, data.inputs.schema if data.inputs else schema)
+    return Prepared(data, recipe)
 
 
 def _chosen_rows(table: Table, recipe: Recipe) -> tuple[Table, Table, list[Finding]]:

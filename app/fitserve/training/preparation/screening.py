@@ -73,9 +73,9 @@ def unread(table: Table, recipe: Recipe) -> Iterator[Finding]:
             yield _drop("protected", name, "protected")
         elif name in recipe.drop:
             yield _drop("recipe", name, recipe.drop[name])
-        elif name == recipe.id:
+        elif name == recipe.id or name in recipe.lookup:
             yield _drop("identifier", name, "an identifier")
-        elif recipe.other_columns == "drop":
+        elif recipe.other_columns == "drop" and name not in table.new:
             yield _drop("recipe", name, "not listed in the recipe")
         elif name == recipe.group:
             yield _drop("group", name, "names the groups, and the model is for new ones")

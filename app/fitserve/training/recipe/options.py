@@ -1,6 +1,7 @@
 """Makes a recipe from a table or a recipe file, with the options on top."""
 
-from collections.abc import Mapping
+import re
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, get_args
 
@@ -122,7 +123,32 @@ def _changed(recipe: Recipe, options: TrainOptions) -> Recipe:
             table.pop(name, None)
     flags = {key: flag(name) for name, key in _KEYS.items()}
     keys |= _changed_columns(recipe, options) | _changed_constraints(recipe, options)
+    keys |= _changed_additions(recipe, options)
     return checked(keys, "the options", flags)
+
+
+def _changed_additions(recipe: Recipe, options: TrainOptions) -> dict[str, Any]:
+    """The options add to the recipe's, or replace those of the same name."""
+    lookups = {key: data.model_dump(exclude_defaults=True) for key, data in recipe.lookup.items()}
+    for given, place in _pairs("--lookup", options.lookup, "KEY=FILE, such as shop=shops.csv"):
+        key = find_column(given, lookups) or given
+        lookups[key] = _other_file(lookups.get(key, {}) | {"sql": None}, place)
+    return {"lookup": lookups, "derive": recipe.derive | _formulas(options)}
+
+
+def _formulas(options: TrainOptions) -> dict[str, str]:
+    form = "NAME = FORMULA, such as 'each = paid / items'"
+    return dict(_pairs("--derive", options.derive, form))
+
+
+def _pairs(option: str, given: Sequence[str], form: str) -> Iterable[tuple[str, str]]:
+    pairs: dict[str, str] = {}
+    for text in given:
+        if not (found := re.fullmatch(r"(?s)\s*`?([^=]*[^=<>!`\s])`?\s*=\s*([^=\s].*?)\s*", text)):
+            raise UsageError(f"{option} takes {form}, not {quoted(text)}.")
+        if pairs.setdefault(found[1], found[2]) != found[2]:
+            raise UsageError(f"{option} names {quoted(found[1])} twice. Give it once.")
+    return pairs.items()
 
 
 def _changed_constraints(recipe: Recipe, options: TrainOptions) -> dict[str, list[str]]:
@@ -167,9 +193,10 @@ def _changed_columns(recipe: Recipe, options: TrainOptions) -> dict[str, Any]:
         for name, rule in recipe.columns.items()
         if name not in unused
     }
+    anew = {*kept, *_formulas(options)}
     return ended | {
         "columns": columns | {name: columns.get(name, {}) | rule for name, rule in kept.items()},
-        "drop": {name: why for name, why in recipe.drop.items() if name not in kept} | dropped,
+        "drop": {name: why for name, why in recipe.drop.items() if name not in anew} | dropped,
     }
 
 

@@ -13,7 +13,7 @@ from fitserve.errors import UsageError, quoted, shortened, suggestion
 from fitserve.schema.columns import ColumnRule
 from fitserve.store.storage import StoredPath
 from fitserve.tables.locations import is_named
-from fitserve.training.recipe.sections import FeatureSettings, ModelSettings, Recipe
+from fitserve.training.recipe.sections import Data, FeatureSettings, ModelSettings, Recipe
 
 _HEAD = """\
 # The recipe of this version, as it was run. Edit a copy, and run: fitserve train COPY.toml
@@ -34,8 +34,11 @@ def read_recipe(path: StoredPath) -> dict[str, Any]:
     except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
         raise UsageError(f"{path} is not valid TOML: {error}.") from None
     data, home = keys.get("data"), path.parent if isinstance(path, Path) else Path()
-    if isinstance(data, dict) and isinstance(data.get("path"), str) and is_named(data["path"]):
-        data["path"] = home / Path(data["path"]).expanduser()
+    lookups = keys["lookup"] if isinstance(keys.get("lookup"), dict) else {}
+    lookups |= {key: {"path": own} for key, own in lookups.items() if isinstance(own, str)}
+    for own in (data, *lookups.values()):
+        if isinstance(own, dict) and isinstance(own.get("path"), str) and is_named(own["path"]):
+            own["path"] = home / Path(own["path"]).expanduser()
     if (test := keys.get("test")) and isinstance(test, str) and is_named(test):
         keys["test"] = str(home / Path(test).expanduser())
     return keys
@@ -54,8 +57,9 @@ def checked(keys: Mapping[str, Any], source: str, flags: Mapping[str, str] = {})
 def recorded(recipe: Recipe, chosen: tuple[FeatureSettings, ModelSettings] | None) -> str:
     """The TOML text. What cross-validation chose is a comment, so that a new run chooses anew."""
     keys = recipe.given()
-    if recipe.data.path and is_named(recipe.data.path):
-        keys["data"]["path"] = str(recipe.data.path.resolve())
+    for own in (keys["data"], *keys.get("lookup", {}).values()):
+        if "path" in own and is_named(own["path"]):
+            own["path"] = str(Path(own["path"]).resolve())
     if keys.pop("test", None) and is_named(recipe.test):  # A pipe cannot be read again.
         keys = {"test": str(Path(recipe.test).resolve()), **keys}
     if recipe.example:
@@ -90,6 +94,8 @@ def _followed(place: tuple[int | str, ...]) -> tuple[type[BaseModel], list[str]]
     steps = list(map(str, place))
     if steps[0] == "columns" and len(steps) > 2:
         return ColumnRule, steps[:3]
+    if steps[0] == "lookup" and len(steps) > 2:
+        return Data, steps[:3]
     if steps[0] in _SECTIONS and len(steps) > 1:
         return _SECTIONS[steps[0]], steps[:2]
     return Recipe, steps[:1]

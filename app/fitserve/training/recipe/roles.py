@@ -52,6 +52,7 @@ ROLES = (
     Role("time", "the --time", "yes", validates=True, keyword=ROW_ORDER),
     Role("protected", "--protected", "never", many=True, may_be_absent=True),
     Role("series", "a --series", "yes", many=True, keeps=True),
+    Role("lookup", "the key of a --lookup", "if kept", many=True),
     Role("drop", "dropped", "never", many=True, may_be_absent=True),
     Role("increasing", "--increasing", "yes", many=True, keeps=True),
     Role("decreasing", "--decreasing", "yes", many=True, keeps=True),

@@ -71,6 +71,10 @@ class Data(ReadOptions):
                 raise ValueError("'url' needs 'sha256', so that the download can be checked")
         return self
 
+    @property
+    def missing_words(self) -> frozenset[str]:
+        return frozenset(gap.strip().casefold() for gap in self.gaps)
+
     @field_serializer("url", when_used="json-unless-none")
     def _keeps_no_password(self, url: str) -> str:
         return without_password(url) if self.sql else url
@@ -195,6 +199,8 @@ class Recipe(_Section):
     effort: Effort = "normal"
     test: str = ""
     data: Data
+    lookup: dict[str, Data] = {}
+    derive: dict[str, str] = {}
     rows: Rows = Rows()
     labels: dict[str, Label] = {}
     columns: dict[str, ColumnRule] = {}

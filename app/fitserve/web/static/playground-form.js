@@ -137,6 +137,11 @@ function category(feature, value, id) {
   };
 }
 
+function key(_feature, value) {
+  const input = element("input", { value: value ?? "", spellcheck: false });
+  return { input, read: () => input.value.trim() || null, hint: "a key of the model's lookup table" };
+}
+
 function date(feature, value) {
   const input = element("input", { value: value ?? "", placeholder: "YYYY-MM-DD" });
   const hint = range(...feature.training_range);
@@ -150,4 +155,4 @@ function text(_feature, value) {
 
 const boolean = (feature, value) => choice([true, false], feature, value);
 
-const CONTROLS = { number, integer: number, boolean, category, date, text };
+const CONTROLS = { number, integer: number, boolean, category, key, date, text };

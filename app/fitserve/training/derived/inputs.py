@@ -1,0 +1,117 @@
+"""Parts a request's inputs from a model's features, and joins the two again once it is fitted."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from fitserve.compiler.compile import Compiled, compile_pipeline
+from fitserve.compiler.derived import with_derivation
+from fitserve.errors import CannotTrain
+from fitserve.publishing.saving import TrainedModel
+from fitserve.schema.columns import Column, ColumnRule, Schema
+from fitserve.scoring.steps import Columns
+from fitserve.store.manifest import Added, ModelCard
+from fitserve.tables.table import Table
+from fitserve.training.dataset import Dataset, Inputs
+from fitserve.training.derived.additions import Additions, as_derived
+from fitserve.training.derived.lookups import as_looked_up
+from fitserve.training.preparation.columns import values_of
+from fitserve.training.recipe.sections import Recipe
+
+_TEXT = "a text, which cannot be looked up"
+
+
+def taking(inputs: Inputs, model: TrainedModel) -> TrainedModel:
+    """The model that takes the inputs, of one that was fitted on the features."""
+    card, evidence = model.card, model.evidence
+    compiled = model.compiled or compile_pipeline(model.pipeline, card.inputs, evidence.columns)
+    assert isinstance(compiled, Compiled)
+    dropped = tuple(each for each in card.dropped if each.name not in inputs.schema.names)
+    keys = {"inputs": inputs.schema, "added": inputs.added, "dropped": dropped}
+    return replace(
+        model,
+        card=card.model_copy(update=keys),
+        evidence=replace(evidence, columns=inputs.columns),
+        compiled=with_derivation(compiled, inputs.schema, inputs.derivation, inputs.columns),
+    )
+
+
+def parted(
+    data: Dataset, recipe: Recipe, table: Table, additions: Additions, live: ModelCard | None
+) -> tuple[Dataset, Recipe]:
+    """The features are made again, by the very steps that will make a request's."""
+    texts = [c.name for c in data.schema.columns if c.type == "text" and _is_held(c, additions)]
+    features = [_as_feature(c, additions) for c in data.schema.columns if c.name not in texts]
+    if not features:
+        raise CannotTrain("Only texts are left to predict from, and a text cannot be looked up.")
+    schema = _inputs(features, additions, table, live)
+    ignored = (n for n in data.schema.ignored if n not in schema.names and n not in additions)
+    columns = [values_of(table, column) for column in schema.columns]
+    rows = np.arange(len(table))
+    schema = Schema(columns=tuple(_fitted(schema, columns, features)), ignored=tuple(ignored))
+    derivation = additions.derivation(schema, Schema(columns=tuple(features)))
+    screened = dict(zip(data.schema.names, data.columns, strict=True))
+    pairs = [
+        # Training leaves a lone outlier out of a column of its own table, and that stands.
+        column.fitted_on(values, rows) if column.name in additions.formulas
+        else (column, values if _is_held(column, additions) else screened[column.name])
+        for column, values in zip(features, derivation.many(columns), strict=True)
+    ]  # fmt: skip
+    used = Schema(columns=tuple(column for column, _ in pairs))
+    # Other notes may quote a value of a lookup table, or say that it was changed when it is not.
+    notes = tuple(n for n in data.notes if n.code == "leak" or (n.column or "") not in additions)
+    data = replace(data, schema=used, columns=[values for _, values in pairs], notes=notes)
+    rules = {name: rule for name, rule in recipe.columns.items() if name not in texts}
+    rules |= {name: ColumnRule(type="number") for name in rules if name in additions.formulas}
+    drop = recipe.drop | dict.fromkeys(texts, _TEXT)
+    added = tuple(_described(name, additions) for name in used.names if name in additions)
+    inputs = Inputs(schema, columns, derivation.model_copy(update={"features": used}), added)
+    return replace(data, inputs=inputs), recipe.model_copy(update={"columns": rules, "drop": drop})
+
+
+def _is_held(column: Column, additions: Additions) -> bool:
+    return column.name in additions.looked_up or column.name in additions.keys
+
+
+def _as_feature(column: Column, additions: Additions) -> Column:
+    if column.name in additions.formulas:
+        return as_derived(column.name)
+    return as_looked_up(column) if _is_held(column, additions) else column
+
+
+def _inputs(
+    features: list[Column], additions: Additions, table: Table, live: ModelCard | None
+) -> Schema:
+    """In the table's order or, for callers who send rows by position, the live version's."""
+    wanted = {name for column in features for name in additions.behind(column.name)}
+    known = {**additions.sources, **{column.name: column for column in features}}
+    for name, lookup in additions.keys.items():
+        is_missing = np.isnan(values_of(table, lookup.key.model_copy(update={"nullable": True})))
+        known[name] = lookup.key.model_copy(update={"nullable": bool(is_missing.any())})
+    names = [name for name in table.columns if name in wanted and name not in additions]
+    for old in live.inputs.columns if live else ():
+        if old.nullable and old.name in known and known[old.name] not in features:
+            known[old.name] = known[old.name].model_copy(update={"nullable": True})
+    if live and {*names} == {*live.inputs.names}:
+        names = [*live.inputs.names]
+    return Schema(columns=tuple(known[name] for name in names))
+
+
+def _fitted(schema: Schema, columns: Columns, features: list[Column]) -> list[Column]:
+    """An input that is no feature has yet to learn what it may publish of its values."""
+    fitted = [*schema.columns]
+    for at, (column, values) in enumerate(zip(schema.columns, columns, strict=True)):
+        if column not in features:
+            fitted[at], own = column.fitted_on(values, np.arange(len(values)))
+            values[:] = own
+    return fitted
+
+
+def _described(name: str, additions: Additions) -> Added:
+    """A formula on a lookup table's columns may quote their values, so it is not published."""
+    keys = [each for each in additions.behind(name) if each in additions.keys]
+    return (
+        Added(name=name, key=keys[0])
+        if keys
+        else Added(name=name, formula=additions.formulas[name].text)
+    )

@@ -1,0 +1,128 @@
+"""A table that a model holds: its keys, and its other columns beside the training rows."""
+
+from collections.abc import Container, Mapping
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+
+from fitserve.checks import Finding
+from fitserve.errors import CannotTrain, UsageError, quoted
+from fitserve.progress import Progress
+from fitserve.schema.columns import CategoryColumn, Column, KeyColumn
+from fitserve.schema.columns.key import UNKNOWN
+from fitserve.scoring.derivation import Gather
+from fitserve.tables.locations import is_named
+from fitserve.tables.table import Table
+from fitserve.training.preparation.columns import values_of
+from fitserve.training.recipe.roles import column_named
+from fitserve.training.recipe.sections import Recipe
+from fitserve.training.sources import load, title
+
+
+def load_lookups(
+    recipe: Recipe, progress: Progress, frames: Mapping[str, Any]
+) -> dict[str, tuple[Table, str]]:
+    """By its key, each table and its SHA-256."""
+    tables = {}
+    for key, data in recipe.lookup.items():
+        if data.path and not is_named(data.path) and key not in frames:
+            raise UsageError(
+                f"The table for {quoted(key)} was a data frame or a pipe, which cannot be read "
+                f"again. Give --lookup {quoted(key + '=FILE')}."
+            )
+        progress(f"Reading {title(data)}")
+        table, digest = load(data, [key], progress, frames.get(key))
+        tables[key] = replace(table, gaps=data.missing_words), digest
+    return tables
+
+
+@dataclass(frozen=True)
+class LookupTable:
+    """`table` has a row for each key, and `names` what its columns are called as features."""
+
+    key: KeyColumn
+    table: Table
+    title: str
+    names: dict[str, str]
+
+    @classmethod
+    def of(cls, key: str, table: Table, title: str) -> Self:
+        own = column_named(key, table, title)
+        table = table.take(np.flatnonzero(table.columns[own].filled))
+        cells = table.columns[own]
+        if cells.distinct < len(cells):
+            rows = np.flatnonzero(cells.codes == np.argmax(cells.value_rows > 1))
+            raise CannotTrain(
+                f"The key {quoted(cells[rows[0]])} is repeated in {title}, at "
+                f"{table.place(rows[0])} and {table.place(rows[1])}. A lookup table has one row "
+                f"for each {quoted(own)}: remove the others."
+            )
+        if not len(table) or len(table.columns) == 1:
+            raise CannotTrain(f"{title} has nothing to look up by {quoted(own)}.")
+        names = {name: name for name in table.columns if name != table.index} | {own: key}
+        return cls(KeyColumn.of(key, cells.coded.values), table, title, names)
+
+    @property
+    def columns(self) -> list[str]:
+        return [name for name in self.names.values() if name != self.key.name]
+
+    def named_beside(self, taken: Container[str], listed: Container[str]) -> Self:
+        """A name that is taken gets the key in front, as in shop.size, and keeps it in a recipe."""
+        key = self.key.name
+        names = {
+            own: f"{key}.{name}"
+            if name != key and (name in taken or f"{key}.{name}" in listed)
+            else name
+            for own, name in self.names.items()
+        }
+        return replace(self, names=names)
+
+    def joined_to(self, table: Table, *, is_new: bool) -> Table:
+        """The training table with these columns too. They are empty where the key is unknown."""
+        key = self.key.name
+        rows = values_of(table, self.key.model_copy(update={"nullable": True}))
+        if not (is_known := rows >= 0).any():
+            raise UsageError(
+                f"No row's {quoted(key)} is in {self.title}, whose first key is "
+                f"{quoted(self.key.keys[0])}. Check that the two tables spell it alike."
+            )
+        notes = table.notes
+        if unknown := int((rows == UNKNOWN).sum()):
+            message = (
+                f"{unknown:,} of {len(rows):,} rows have a {quoted(key)} that is not in "
+                f"{self.title}, so its columns count as missing there."
+            )
+            notes = (*notes, Finding("unknown_keys", message))
+        rows = np.where(is_known, rows, 0).astype(np.intp)
+        names = {own: name for own, name in self.names.items() if name != key}
+        columns = {}
+        for own, name in names.items():
+            cells = self.table.columns[own].take(rows)
+            emptied = replace(cells, codes=np.where(is_known, cells.codes, -1))
+            columns[name] = emptied.take(np.arange(len(rows)))
+        signs = {names[own]: sign for own, sign in self.table.signs.items() if own in names}
+        return replace(
+            table,
+            columns=table.columns | columns,
+            notes=notes,
+            new=table.new.union(columns if is_new else ()),
+            signs={**table.signs, **signs},
+            categorical=table.categorical | {names[n] for n in self.table.categorical & {*names}},
+        )
+
+    def step(self, slot: int, column: Column) -> Gather:
+        """The step that gives a column's value for the key in `slot`, as that column reads it."""
+        [own] = (own for own, name in self.names.items() if name == column.name)
+        table = replace(self.table, columns={column.name: self.table.columns[own]})
+        try:
+            values = values_of(table, column)
+        except CannotTrain as error:
+            raise CannotTrain(f"In {self.title}: {error}") from None
+        return Gather(sources=(slot,), values=values, other=column.missing_value)
+
+
+def as_looked_up(column: Column) -> Column:
+    """Open to what rows of the table hold that training did not use, and to an unknown key."""
+    is_open = isinstance(column, CategoryColumn) and not column.declared
+    return column.model_copy(update={"nullable": True} | ({"closed": False} if is_open else {}))
