@@ -38,6 +38,11 @@ def automl() -> Path:
     return _environment("automl", "-r", PEERS / "automl.txt") / "python"
 
 
+def forecasters() -> Path:
+    """The Python of statsforecast and mlforecast."""
+    return _environment("forecasters", "-r", PEERS / "forecasters.txt") / "python"
+
+
 def bare() -> Server:
     return _uvicorn(sys.executable, "bare:app", {})
 

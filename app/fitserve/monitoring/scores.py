@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 import numpy as np
@@ -158,6 +158,9 @@ class _Rows:
             for at, each in versions.items()
             if rows
         ]
+        if manifests[0].forecast:
+            naive = np.array([row[2 + min(versions)].get("naive_error", np.nan) for row in rows])
+            self._scored = [replace(each, naive_errors=naive) for each in self._scored]
         validations = (each.scores.validation for each in manifests)
         self._is_dependent = any(each and each.dependence for each in validations)
 

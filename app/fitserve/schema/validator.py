@@ -15,6 +15,7 @@ from fitserve.schema.cells import NULL, Coded, coded, plain, taken
 from fitserve.schema.cells import Cells as Cells
 from fitserve.schema.columns import MISSING, Column, Remark, Schema, Value
 from fitserve.schema.columns.base import Values
+from fitserve.schema.columns.horizon import NEW_SERIES, NO_STEP
 from fitserve.schema.remarks import NO_NOTE, Note, Remarks
 
 MAX_TEXT = 100_000
@@ -67,7 +68,7 @@ class Validator:
         self.schema = schema
         self.known = frozenset(schema.names + schema.ignored)
         self._features = frozenset(schema.names)
-        self._max_text = max_text
+        self._max_text, self._horizon = max_text, schema.horizon
 
     @cached_property
     def _record(self) -> Callable[[Any], dict[str, Any]]:
@@ -86,7 +87,7 @@ class Validator:
             raise InvalidInput(self._misnamed([(None, record)]))
         values = [*self._record(record).values()]
         if Remark not in map(type, values):
-            return values, {}
+            return values, self._placed(values, {}) if self._horizon else {}
         if values[0] is MISSING and all(value is MISSING for value in values):
             raise InvalidInput(self._empty_row(fill))
         remarks, problems = {}, []
@@ -100,7 +101,18 @@ class Validator:
                 remarks[column.name] = remark
         if problems:
             raise InvalidInput(problems)
-        return values, remarks
+        return values, self._placed(values, remarks) if self._horizon else remarks
+
+    def _placed(self, values: list[Any], remarks: dict[str, Remark]) -> dict[str, Remark]:
+        """Refuses a period that is not forecast, and adds a remark on a new series."""
+        horizon, names = self._horizon, self.schema.names
+        assert horizon
+        if horizon.step_of(values[horizon.time]) == NO_STEP:
+            why = horizon.refusal
+            raise InvalidInput([Problem(why.message, why.kind, None, names[horizon.time])])
+        if horizon.series_of(values) == len(horizon.keys):
+            remarks[names[horizon.series[0]]] = NEW_SERIES
+        return remarks
 
     def records(self, records: Sequence[Any], fill: bool = False) -> Batch:
         """Rows that are each keyed by column name."""
@@ -149,6 +161,8 @@ class Validator:
                 remarker.add(column, note, fill)
                 if remarker.refused >= MAX_PROBLEMS and not keep_going:
                     break
+        if self._horizon and len(columns) == len(given):
+            remarker.place(self.schema, columns)
         refusals = remarker.refusals(len(given))
         if refusals and not keep_going:
             raise InvalidInput(refusals.problems(MAX_PROBLEMS))
@@ -253,6 +267,20 @@ class _Remarker:
                 warned = warned[self._warned[warned.rows] < MAX_WARNINGS]
             self._warned[warned.rows] += 1
             self.warnings.append(warned)
+
+    def place(self, schema: Schema, columns: Sequence[Values]) -> None:
+        """What `Validator._placed` says, of the rows that are not refused already."""
+        horizon, is_read = schema.horizon, ~Remarks(self._size, self._refusals).rows
+        assert horizon
+        is_outside = horizon.each_step(columns[horizon.time]) == NO_STEP
+        is_new = horizon.each_series(columns) == len(horizon.keys)
+        for faulty, positions, remark in (
+            (is_outside, (horizon.time,), horizon.refusal),
+            (is_new, horizon.series, NEW_SERIES),
+        ):
+            if len(rows := np.flatnonzero(faulty & is_read)):
+                column = schema.columns[positions[0]]
+                self.add(column, Note.on(column.name, rows, remark), fill=False)
 
     def refusals(self, columns: int) -> Remarks:
         """With the rows that miss all of so many columns, unless they are refused already."""

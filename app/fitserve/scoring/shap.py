@@ -48,6 +48,8 @@ class NoShap(Exception):
 
 def shap_explainer(context: Context, score: int, classes: int) -> Explainer:
     """Explains the margin behind a plan's score, or raises NoShap."""
+    if context.schema.horizon:
+        raise NoShap("A forecast is a table, and explain with no method gives each input's effect.")
     steps, margin = context.steps, score
     while not _is_sum(context, margin):
         if not isinstance(step := steps[margin], OutputStep) or not step.is_link:
