@@ -10,6 +10,7 @@ from hypothesis.internal.conjecture import providers
 from tests.postgres import postgres, postgres_url  # noqa: F401
 from tests.processes import Server
 from tests.public_data import FOLDER, public_file
+from tests.s3 import bucket, relay, s3, store  # noqa: F401
 
 # The examples' recipes look there before they download.
 os.environ["FITSERVE_DATA_DIR"] = str(FOLDER)
