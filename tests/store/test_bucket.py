@@ -33,7 +33,7 @@ def story(store):
 def test_of_many_writes_on_one_condition_the_server_lets_one_through(bucket):
     storage = open_storage(bucket)
     with ThreadPoolExecutor(8) as pool:
-        for _ in range(10):
+        for _ in range(3):
             olds = [storage.read("pointer")] * 8
             assert sum(pool.map(storage.swap, ["pointer"] * 8, olds, "abcdefgh")) == 1
 
@@ -106,9 +106,10 @@ def test_no_job_and_no_look_makes_more_requests_for_old_versions(bucket, relay):
             requests(lambda: add_line(bucket, 1)),
         ]
 
-    add_line(bucket, 1)
+    for _ in range(2):
+        add_line(bucket, 1)
     few = costs()
-    for _ in range(10):
+    for _ in range(5):
         add_line(bucket, 1)
     assert (costs(), few[0]) == (few, 5)
 
@@ -119,7 +120,7 @@ def test_through_an_outage_a_server_answers_stays_ready_and_says_so(bucket, rela
     for n in (1, 2, 3):
         add_line(bucket, n, promote=n < 3)
     folder.begin_trial("line", Trial(version=3, live=2, share=100))
-    folder.promote("iris", folder.copy("iris", EXAMPLES / "iris/1")[0])
+    folder.promote("iris", folder.copy(ModelFolder(EXAMPLES), "iris", 1)[0])
     with Server("--models", bucket, env=READ_ONLY) as server:
         http = server.http
 

@@ -22,7 +22,6 @@ from fitserve.settings import read_settings
 from fitserve.store.folder import ModelFolder, Trial
 from fitserve.store.history import Conflict
 from fitserve.store.storage import open_storage
-from fitserve.store.version import all_files
 from tests.folders import add_line, line, truncate
 from tests.processes import ROOT
 
@@ -148,7 +147,7 @@ def test_jobs_and_people_at_once_lose_no_version_and_no_event(store):
 
 # Each line of input is a job, which is forked and then killed before one of its writes.
 KILLED_JOBS = """
-import itertools, json, os, signal, sys
+import filelock, itertools, json, obstore, os, signal, sys
 from tests.folders import ModelFolder, add_line, line
 
 line(3)
@@ -267,17 +266,13 @@ def test_a_copy_keeps_its_digest_and_answers_and_is_not_live(source, store, tmp_
     assert there.description["digest"] == digest
     command("copy", name, "--models", store, "--version", 2, "--to", tmp_path / "back")
     files = {file.name: file.read_bytes() for file in original.iterdir()}
-    assert all_files(tmp_path / "back" / name / "1") == files
+    assert ModelFolder(tmp_path / "back").files(name, 1) == files
 
 
 def test_a_version_with_any_damaged_file_is_not_copied(store, tmp_path):
     add_line(source := tmp_path / "staging", 1, extras={"model.joblib": bytes(100)})
     truncate(source / "line/1/model.joblib")
     with pytest.raises(DamagedModel, match=r"model\.joblib does not match"):
-        command("copy", "line", "--models", source, "--to", store)
-    checksums = json.loads((path := source / "line/1/checksums.json").read_text())
-    path.write_text(json.dumps(checksums | {"../live.txt": hashlib.sha256(b"1\n").hexdigest()}))
-    with pytest.raises(DamagedModel, match="outside its folder"):
         command("copy", "line", "--models", source, "--to", store)
     assert ModelFolder(store).names() == []
 

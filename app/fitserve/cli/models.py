@@ -81,8 +81,9 @@ def copy(
     from fitserve.store.folder import ModelFolder
     from fitserve.store.version import describe, read_digest, read_manifest
 
-    source, target = ModelFolder(models).location(name, version), ModelFolder(to)
-    number, is_new = target.copy(name, source)
+    origin, target = ModelFolder(models), ModelFolder(to)
+    source = origin.location(name, version)
+    number, is_new = target.copy(origin, name, int(source.name))
     digest, is_live = read_digest(source), _live(target, name) == number
     lines = [
         f"Copied {name} version {source.name} to {target.path}, as version {number}."

@@ -24,10 +24,10 @@ from fitserve.store.manifest import Manifest
 from fitserve.store.storage import StoredPath, open_storage
 from fitserve.store.version import (
     Version,
-    all_files,
     check_version,
     open_version,
     read_digest,
+    read_files,
     read_manifest,
 )
 
@@ -143,18 +143,23 @@ class ModelFolder:
                 self.storage.swap(_DEFAULT, pointer, self.default() or name)
         return self._ledger(name).save(files, reason)
 
-    def copy(self, name: str, source: StoredPath) -> tuple[int, bool]:
+    def files(self, name: str, version: int) -> dict[str, bytes]:
+        """All that a version holds, checked."""
+        path, names = self.location(name, version), self.storage.list(f"{name}/{version}")
+        return read_files(path, (n for n in names if n[0] != "." and (path / n).is_file()))
+
+    def copy(self, source: "ModelFolder", name: str, version: int) -> tuple[int, bool]:
         """Add another folder's version. Gives its number here, and whether it was not yet here."""
-        check_version(source)
-        files, digest = all_files(source), read_digest(source)
+        check_version(path := source.location(name, version))
+        files, digest = source.files(name, version), read_digest(path)
         for event in reversed(self.history(name)):
-            if (event.action, event.digest) == ("save", digest):
-                with suppress(DamagedModel, NotFound):
-                    if all_files(self.location(name, event.version)) == files:
-                        return event.version, False
-        number = self.save(name, lambda _: files, f"copied from {source}")
-        if read_digest(copy := self.location(name, number)) != digest or all_files(copy) != files:
-            raise DamagedModel(f"{copy} differs from {source}. Copy it again.", "checksum")
+            with suppress(DamagedModel, NotFound):
+                if event.digest == digest and self.files(name, event.version) == files:
+                    return event.version, False
+        number = self.save(name, lambda _: files, f"copied from {path}")
+        if self.files(name, number) != files:
+            message = f"{self.location(name, number)} differs from {path}. Copy it again."
+            raise DamagedModel(message, "checksum")
         return number, True
 
     def hold_back(self, name: str, version: int, findings: Sequence[Finding]) -> None:

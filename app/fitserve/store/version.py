@@ -2,9 +2,8 @@
 
 import hashlib
 import json
-import re
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -39,7 +38,6 @@ _EXTRAS = (PROFILE, REPORT, RECIPE)
 """What the server reads if it is there. Formats 1 and 2 have no checksums for these."""
 _FIRST_PUBLIC = 3
 """The first format that holds no value to be hidden."""
-_FILE_NAME = re.compile(r"\w[\w.-]*")
 _SKIMMED_BYTES = 256 * 1024
 _MALFORMED = (ValueError, LookupError, TypeError, AttributeError, RecursionError)
 _REMEDY = "Restore the version from a copy, or train the model again."
@@ -169,13 +167,10 @@ def open_version(name: str, number: int, path: StoredPath, trust_pickles: bool =
     return Version(name, number, path, manifest, scorer, read_digest(path))
 
 
-def all_files(path: StoredPath) -> dict[str, bytes]:
-    """Each that the version has, checked. Those that it can do without may have been deleted."""
-    names = {*_checksums(path), *_EXTRAS}
-    if not all(map(_FILE_NAME.fullmatch, names)):
-        raise DamagedModel(f"{path / CHECKSUMS} names a file outside its folder. {_REMEDY}")
-    files = {name: _checked(path, name) for name in sorted(names) if (path / name).is_file()}
-    return files | {CHECKSUMS: _read(path / CHECKSUMS)}
+def read_files(path: StoredPath, names: Iterable[str]) -> dict[str, bytes]:
+    """Those of a version's files, each checked if it has a checksum."""
+    listed = _checksums(path)
+    return {name: _checked(path, name) if name in listed else _read(path / name) for name in names}
 
 
 def scoring_files(manifest: Manifest) -> tuple[str, ...]:
