@@ -25,11 +25,19 @@ from fitserve.training.recipe.sections import Recipe, Threshold
 from fitserve.training.selection.blends import Blend
 from fitserve.training.selection.candidates import Candidate
 from fitserve.training.selection.fitting import Fitter
+from fitserve.training.selection.large import LargeFitter, is_large
 from fitserve.training.selection.search import Trials, choose
 from fitserve.training.selection.workers import Workers
 from fitserve.training.validation.caveats import CAVEATS, Run
+from fitserve.training.validation.holdout import hold_out
 from fitserve.training.validation.scores import FindThreshold, Scoring
-from fitserve.training.validation.splitters import Fold, fixed_split, splitter_for
+from fitserve.training.validation.splitters import (
+    Fold,
+    Splitter,
+    fixed_split,
+    sample_rows,
+    splitter_for,
+)
 from fitserve.training.validation.thresholds import (
     best_f1,
     is_rare_event,
@@ -39,6 +47,7 @@ from fitserve.training.validation.thresholds import (
 )
 
 _SCORING = "Scoring on held-out rows"
+_MOST_COMPARED_ROWS = 250_000
 _NEED_NO_THRESHOLD = ("roc_auc", "log_loss", "r2", "rmse", "mae", "deviance")
 
 
@@ -72,14 +81,20 @@ class _Trainer:
         self._scoring = Scoring(data, task.for_rows(data.target.truth, MIN_CLASS_ROWS))
         self._split = fixed_split(data.target, recipe.split) if recipe.split else None
         self._rows = self._split.train if self._split else np.arange(len(data))
-        self._splitter = splitter_for(data, data.structure, self._rows)
+        self._splitter: Splitter
+        if is_large(data):
+            self._splitter = parts = hold_out(data, data.structure, self._rows)
+            self._fitter: Fitter = LargeFitter(data, parts.choosing, recipe, workers.progress)
+            self._served = self._rows if self._split else parts.served
+        else:
+            self._splitter = splitter_for(data, data.structure, self._rows)
+            self._fitter, self._served = Fitter(data), self._rows
         self._folds = self._splitter.folds()
-        self._fitter = Fitter(data)
         self._answered: dict[tuple[Candidate, Fold], Floats] = {}
 
     def run(self) -> TrainedModel:
         data, recipe, scoring = self._data, self._recipe, self._scoring
-        outer = [] if self._split else range(len(self._folds))
+        outer = [] if self._split or is_large(data) else range(len(self._folds))
         choice, *nested = choose(
             self._fitter, self._trials, self._splitter, self._rows, [None, *outer], self._workers
         )
@@ -91,7 +106,7 @@ class _Trainer:
             held_out, scores = self._tested(self._split, pipeline, deciding.get("threshold"))
         else:
             held_out = scoring.decided(self._held_out(by_fold, self._folds), find)
-            method = f"{'nested ' if choice.leaderboard else ''}{self._splitter.method}"
+            method = f"{'nested ' if choice.leaderboard and nested else ''}{self._splitter.method}"
             scores = scoring.scores(held_out, self._rows, data.structure.validation, method)
         others = tuple(self._scored_under(each, chosen, find) for each in data.other_structures)
         scores, compiled = scores.model_copy(update={"other_scores": others}), None
@@ -164,8 +179,8 @@ class _Trainer:
     def _fitted(self, blend: Blend) -> tuple[Any, bool]:
         """The pipeline, and whether its solver converged."""
         members = self._workers.run(
-            f"Fitting {blend.title(self._data)} on {len(self._rows):,} rows",
-            [partial(self._fitter.fitted, member, self._rows) for member in blend.members],
+            f"Fitting {blend.title(self._data)} on {len(self._served):,} rows",
+            [partial(self._fitter.fitted, member, self._served) for member in blend.members],
         )
         pipeline = self._fitter.joined(blend, [member.pipeline for member in members])
         # Only a linear model is meant to converge, and only a plain one has settings to change.
@@ -218,7 +233,11 @@ class _Trainer:
         self, structure: Structure, chosen: Blend, find: FindThreshold | None
     ) -> OtherScores:
         # This score is only for comparison, and a blend's fits are costly.
-        folds = splitter_for(self._data, structure).folds()[:: 2 if chosen.members[1:] else 1]
+        if is_large(self._data):
+            some = sample_rows(self._rows, _MOST_COMPARED_ROWS, self._data.target.strata)
+            folds = hold_out(self._data, structure, some).folds()
+        else:
+            folds = splitter_for(self._data, structure).folds()[:: 2 if chosen.members[1:] else 1]
         title = f"Scoring for {audience(structure.validation)} too"
         held = self._scoring.decided(self._held_out([chosen] * len(folds), folds, title), find)
         found = self._scoring.scores(held, self._rows, structure.validation, title)

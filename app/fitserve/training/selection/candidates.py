@@ -31,8 +31,8 @@ _MOST_ANSWERS_FOR_LOGISTIC = 50_000
 _MUCH_TEXT = 5_000_000
 _MOST_PRODUCTS = 5_000
 
-Encoding = Literal["one-hot", "every value", "smooth", "codes", "means"]
-"""Two for linear models, then for a network, for trees that split on categories, and for any."""
+Encoding = Literal["one-hot", "every value", "smooth", "smooth means", "codes", "means"]
+"""Two for linear models, two for networks, one for trees that split on categories, one for any."""
 
 _WORD = re.compile(r"\w\w")
 _UNSPACED = re.compile(f"[{DENSE}]")
@@ -105,9 +105,9 @@ class Candidate:
         return estimator(self.model, data, rows)
 
     def fit(self, model: Any, matrix: Any, labels: Any, **weights: Any) -> None:
-        if self.trees:
+        if self.trees and (empty := np.isnan(matrix).all(axis=0)).any():
             # scikit-learn cannot bin a column that is empty in these rows, as one added late is.
-            matrix = np.where(np.isnan(matrix).all(axis=0), 0, matrix)
+            matrix = np.where(empty, 0, matrix)
         model.fit(matrix, labels, **weights)
 
     def most_rounds(self, data: Dataset) -> int:

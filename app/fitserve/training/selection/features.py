@@ -45,7 +45,7 @@ _MOST_ONE_HOT = 1000
 MOST_IN_NETWORKS = 400
 _MOST_IN_TREES = 250
 _MOST_MEANS = 60
-_MANY_VALUES = 30
+_FEW_CATEGORIES, _MANY_VALUES = 10, 30
 _SCALERS = {
     "standard": StandardScaler,
     "minmax": MinMaxScaler,
@@ -79,7 +79,12 @@ def feature_steps(
     if is_linear := encoding in ("one-hot", "every value"):
         branches = _for_linear(data, features, RARE if encoding == "one-hot" else 1)
     else:
-        branches = {"smooth": _for_network, "codes": _as_codes, "means": _as_means}[encoding](data)
+        branches = {
+            "smooth": _for_network,
+            "smooth means": partial(_for_network, by_target=True),
+            "codes": _as_codes,
+            "means": _as_means,
+        }[encoding](data)
     branches += _monotonic(data, _filled(features, "median") if is_linear else [])
     for n, (name, each) in enumerate(product(_names(data, "text"), candidate.readings), 1):
         branches.append((f"text_{n}", terms(name, vectorizer(each)), name))
@@ -157,7 +162,14 @@ def _clipped() -> Step:
     return "clip", FunctionTransformer(np.clip, kw_args={"a_min": -4, "a_max": 4})
 
 
-def _for_network(data: Dataset) -> list[Branch]:
+def _for_network(data: Dataset, by_target: bool = False) -> list[Branch]:
+    """In a few epochs it learns far more from a category's means than from its many values."""
+    encoded = _worth_means(data) if by_target else []
+    own = [
+        c.name
+        for c, _ in _categories(data)
+        if c.name not in encoded or len(c.categories) <= _FEW_CATEGORIES
+    ]
     one_hot = OneHotEncoder(
         handle_unknown="infrequent_if_exist", min_frequency=2, max_categories=MOST_IN_NETWORKS
     )
@@ -167,19 +179,17 @@ def _for_network(data: Dataset) -> list[Branch]:
         ("numbers", Pipeline(_tamed(marks=True)), _names(data, "number", "integer")),
         ("booleans", flags, _names(data, "boolean")),
         ("dates", Pipeline([("parts", date_parts()), *_tamed(marks=True)]), _names(data, "date")),
-        ("categories", one_hot, _names(data, "category")),
-        ("codes", means, may_be_codes(data)),
+        ("categories", one_hot, own),
+        ("codes", means, [*encoded, *may_be_codes(data)]),
     ]
 
 
 def _as_means(data: Dataset) -> list[Branch]:
-    """A category becomes the target's mean in it. Of many classes, only the largest ones do.
+    """A category becomes the target's mean in it.
 
     One of many values keeps its place in the alphabet too, since like names are often like things.
     """
-    by_size = sorted(_categories(data), key=lambda pair: -len(pair[0].categories))
-    names = [column.name for column, _ in by_size if len(column.categories) > 2]
-    encoded = names[: _MOST_MEANS // data.width if data.width > 2 else None]
+    encoded = _worth_means(data)
     ranked = [
         column.name
         for column, _ in _categories(data)
@@ -197,6 +207,13 @@ def _as_means(data: Dataset) -> list[Branch]:
             for n, names in enumerate(correlated_groups(data), 1)
         ),
     ]
+
+
+def _worth_means(data: Dataset) -> list[str]:
+    """The categories of over two values. With many classes, only the largest of them."""
+    by_size = sorted(_categories(data), key=lambda pair: -len(pair[0].categories))
+    names = [column.name for column, _ in by_size if len(column.categories) > 2]
+    return names[: _MOST_MEANS // data.width if data.width > 2 else None]
 
 
 def _components() -> Pipeline:

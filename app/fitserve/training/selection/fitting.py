@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, Self
 
 import numpy as np
@@ -27,6 +27,8 @@ from fitserve.training.validation.splitters import Fold
 
 _MOST_BALANCED_ROWS = 100_000
 _BINS = 255
+_MOST_BINNED_ROWS = 200_000
+"""Of more, scikit-learn bins a sample that needs no weights."""
 _LEAST_RATE = 0.01
 """As a share of the mean rate: the least that a model with no log link may predict of an amount."""
 
@@ -46,7 +48,6 @@ class Fitter:
 
     def __init__(self, data: Dataset) -> None:
         self.data = data
-        self._frame = to_frame(data.schema, data.columns)
         self._labels, self._row_weights = to_fit(data.target)
         self._counts: dict[tuple[Any, ...], Any] = {}
 
@@ -63,11 +64,11 @@ class Fitter:
 
     def joined(self, blend: Blend, members: Sequence[Pipeline]) -> Any:
         """The whole model. Its members predict a rate, which it multiplies by any exposure."""
-        rates = blend.pipeline(members, self._frame.iloc[:1], self.data)
+        rates = blend.pipeline(members, self._frame_of(np.arange(1)), self.data)
         return WithOffsets(rates, (), self.data.exposure) if self.data.exposure else rates
 
     def answers(self, pipeline: Any, rows: Positions) -> Floats:
-        return learners(self.data).answers(pipeline, self._frame.iloc[rows], self.data.task)
+        return learners(self.data).answers(pipeline, self._frame_of(rows), self.data.task)
 
     def held_out(self, candidate: Candidate, fold: Fold) -> Floats:
         """The answers for the fold's test rows, from a fit on its training rows."""
@@ -88,7 +89,7 @@ class Fitter:
             return
         for fit in self._fits(family, train, self._counted):
             if matrix is None:
-                matrix = fit.pipeline[:-1].transform(self._frame.iloc[test])
+                matrix = fit.pipeline[:-1].transform(self._frame_of(test))
             yield tested.exposed(learners(self.data).answers(fit.pipeline[-1], matrix, task))
 
     def epoch_losses(
@@ -97,7 +98,7 @@ class Fitter:
         """The log loss on the training rows after each pass of gradient descent, if it is used."""
         if candidate.model.kind != "sgd":
             return ()
-        matrix, labels = pipeline[:-1].transform(self._frame.iloc[rows]), self._labels[rows]
+        matrix, labels = pipeline[:-1].transform(self._frame_of(rows)), self._labels[rows]
         model = clone(pipeline[-1]).set_params(max_iter=1, warm_start=True)
         losses = []
         for _ in range(pipeline[-1].max_iter):
@@ -105,6 +106,13 @@ class Fitter:
             chances, weights = model.predict_proba(matrix), self.data.target.take(rows).weights
             losses.append(float(log_loss(labels, chances, sample_weight=weights)))
         return tuple(losses)
+
+    @cached_property
+    def _frame(self) -> Any:
+        return to_frame(self.data.schema, self.data.columns)
+
+    def _frame_of(self, rows: Positions) -> Any:
+        return self._frame.iloc[rows]
 
     def _balanced(self, candidate: Candidate, rows: Positions, terms: Terms) -> Fitted:
         """Under a log link, one factor makes the predictions add up to these rows' total."""
@@ -118,12 +126,10 @@ class Fitter:
 
     def _fits(self, family: Family, rows: Positions, terms: Terms) -> Iterator[Fitted]:
         """Each candidate on the same features. One may go on from the last, and so change it."""
-        first, labels, model = family[0], self._labels[rows], None
-        steps = feature_steps(self.data.take(rows), first, terms)
-        encoder = Pipeline(steps)
-        matrix = encoder.fit_transform(self._frame.iloc[rows], self._to_encode(rows))
-        signs = directions(encoder, self.data, matrix.shape[1])
-        if first.trees and self._weights(first, rows) and not isinstance(first, ExtraTrees):
+        first, model = family[0], None
+        encoder, matrix = self._encoded(first, rows, terms)
+        is_binned = first.trees and not isinstance(first, ExtraTrees)
+        if is_binned and len(rows) <= _MOST_BINNED_ROWS and self._weights(first, rows):
             matrix = _with_few_values(matrix)
         for candidate in family:
             fresh = candidate.estimator(self.data, len(rows))
@@ -134,11 +140,23 @@ class Fitter:
                 model.set_params(**settings | {"warm_start": True})
             with warnings.catch_warnings(record=True) as caught:
                 warnings.simplefilter("always", ConvergenceWarning)
-                fit = partial(candidate.fit, **self._weights(candidate, rows))
-                fit_monotonic(fit, model, matrix, labels, signs)
+                self._fit(candidate, Pipeline([*encoder.steps, ("model", model)]), matrix, rows)
             stopped = any(issubclass(each.category, ConvergenceWarning) for each in caught)
             last = model if (least := self._least(candidate)) is None else floored(model, least)
             yield Fitted(Pipeline([*encoder.steps, ("model", last)]), converged=not stopped)
+
+    def _encoded(self, candidate: Candidate, rows: Positions, terms: Terms) -> tuple[Pipeline, Any]:
+        """The fitted steps before the model, and what they make of these rows."""
+        encoder = Pipeline(feature_steps(self.data.take(rows), candidate, terms))
+        return encoder, encoder.fit_transform(self._frame_of(rows), self._to_encode(rows))
+
+    def _fit(
+        self, candidate: Candidate, whole: Pipeline, matrix: Any, rows: Positions, **more: Any
+    ) -> None:
+        """Fit the last step, given what the others make of the rows."""
+        fit = partial(candidate.fit, **self._weights(candidate, rows), **more)
+        signs = directions(whole, self.data, matrix.shape[1])
+        fit_monotonic(fit, whole[-1], matrix, self._labels[rows], signs)
 
     def _to_encode(self, rows: Positions) -> Any:
         """Target encoding takes no weights, so each number's distance from the mean is scaled."""

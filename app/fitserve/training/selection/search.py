@@ -16,6 +16,7 @@ from fitserve.training.selection.blends import Blend, best_blend, weighed
 from fitserve.training.selection.candidates import Family, families
 from fitserve.training.selection.estimators import learners
 from fitserve.training.selection.fitting import Fitter
+from fitserve.training.selection.large import is_large, large_families
 from fitserve.training.selection.members import members, share_of_events
 from fitserve.training.selection.workers import Workers
 from fitserve.training.validation.splitters import Fold, Splitter, sample_rows
@@ -41,6 +42,10 @@ class Trials:
 
     @classmethod
     def of(cls, data: Dataset, recipe: Recipe) -> "Trials":
+        if is_large(data):
+            tried = large_families(data, recipe)
+            blends = recipe.model.kind == "auto" and not tried[0][0].is_linear
+            return cls(tried, len(data), blends and recipe.effort != "quick", recipe.effort)
         usual = families(data, recipe.features, recipe.model)
         more = members(data, recipe.features, recipe.model, recipe.effort)
         rows = affordable_rows(data)
@@ -54,7 +59,8 @@ class Trials:
         return cls([*more, *linear], rows, blends=True, effort=recipe.effort)
 
     def are_long(self, data: Dataset) -> bool:
-        return self.blends or len(data) * data.width > _MANY_ANSWERS
+        """Whether to share the fits out among processes. A large table's would each copy it."""
+        return not is_large(data) and (self.blends or len(data) * data.width > _MANY_ANSWERS)
 
 
 @dataclass(frozen=True)

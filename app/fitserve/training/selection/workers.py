@@ -23,7 +23,7 @@ import joblib
 from threadpoolctl import threadpool_limits
 
 from fitserve.errors import CannotTrain
-from fitserve.progress import Progress, silent, with_bar
+from fitserve.progress import Progress, bar, silent
 
 Result = TypeVar("Result")
 
@@ -36,7 +36,7 @@ class Workers:
     """With no connection to a process, the work is done in this one."""
 
     progress: Progress
-    bar: bool = False
+    long: bool = False
     connections: Sequence[Connection] = ()
 
     @classmethod
@@ -46,13 +46,15 @@ class Workers:
         count = min(joblib.cpu_count(), _MOST_PROCESSES) if long else 1
         with ExitStack() as stack:
             processes = (stack.enter_context(_process()) for _ in range(count))
-            yield cls(progress, long and progress is not silent, [*processes] if count > 1 else ())
+            yield cls(progress, long, [*processes] if count > 1 else ())
 
     def run(self, title: str, tasks: Sequence[Callable[[], Result]]) -> list[Result]:
         """Each task's result. They start in order, so the longest should come first."""
         self.progress(title)
         done = self._shared_out(tasks) if self.connections else enumerate(task() for task in tasks)
-        results = dict(with_bar(done, len(tasks)) if self.bar else done)
+        results: dict[int, Result] = {}
+        with bar(self.progress if self.long else silent, len(tasks), results.__len__):
+            results.update(done)
         return [results[number] for number in range(len(tasks))]
 
     def _shared_out(self, tasks: Sequence[Callable[[], Result]]) -> Iterator[tuple[int, Result]]:

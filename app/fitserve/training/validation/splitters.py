@@ -1,5 +1,6 @@
 """Splitters say which rows to fit on and which to hold out. Nothing else knows how they chose."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -168,22 +169,31 @@ def splitter_for(data: Dataset, structure: Structure, rows: Positions | None = N
 def random_folds(columns: list[NDArray[Any]], strata: Positions, rows: Positions) -> KFold:
     """No row is scored by a model that saw a copy of it."""
     random = np.random.default_rng(0)
-    codes = [value_codes(column[rows]) for column in columns]
-    groups = _equal_rows(codes)
-    has_text = any(column.dtype == object for column in columns)
-    if groups.max() < 2 * FOLDS or (not has_text and _is_coarse(codes, groups, random)):
-        groups = np.arange(len(rows))
+    groups = row_groups(columns, rows, random)
     method = f"{FOLDS}-fold cross-validation"
     method += ", with equal rows in one fold" if groups.max() + 1 < len(rows) else ""
     return KFold(rows, assign_parts(groups, strata[rows], random), method)
 
 
-def assign_parts(groups: Positions, strata: Positions, random: np.random.Generator) -> Positions:
+def row_groups(
+    columns: list[NDArray[Any]], rows: Positions, random: np.random.Generator
+) -> Positions:
+    """Each row's group: the copies of it, or itself alone."""
+    groups = _equal_rows(value_codes(column[rows]) for column in columns)
+    has_text = any(column.dtype == object for column in columns)
+    if groups.max() < 2 * FOLDS or (not has_text and _is_coarse(columns, rows, groups, random)):
+        return np.arange(len(rows))
+    return groups
+
+
+def assign_parts(
+    groups: Positions, strata: Positions, random: np.random.Generator, count: int = FOLDS
+) -> Positions:
     """Each row's part. Groups stay whole, and each class and size of them is spread evenly."""
     _, first, sizes = np.unique(groups, return_index=True, return_counts=True)
     order = np.lexsort((random.random(len(first)), -sizes, strata[first]))
     part = np.empty(len(first), dtype=np.intp)
-    part[order] = np.arange(len(first)) % FOLDS
+    part[order] = np.arange(len(first)) % count
     return part[groups]
 
 
@@ -209,20 +219,23 @@ def sample_rows(rows: Positions, size: int, strata: Positions) -> Positions:
     return rows[np.random.default_rng(0).random(len(rows)) < shares[classes]]
 
 
-def _equal_rows(codes: list[Positions]) -> Positions:
-    groups = codes[0]
-    for column in codes[1:]:
+def _equal_rows(codes: Iterator[Positions]) -> Positions:
+    groups = next(codes)
+    while groups.max() + 1 < len(groups) and (column := next(codes, None)) is not None:
         groups = value_codes(groups * (column.max() + 1) + column)
     return groups
 
 
-def _is_coarse(codes: list[Positions], groups: Positions, random: np.random.Generator) -> bool:
+def _is_coarse(
+    columns: list[NDArray[Any]], rows: Positions, groups: Positions, random: np.random.Generator
+) -> bool:
     """Whether most rows repeat because the columns have few values, and not by being copied."""
     if groups.max() >= len(groups) / 2:
         return False
+    codes = [value_codes(column[rows]) for column in columns]
     if all(column.max() < _FEW_VALUES for column in codes):
         return True
-    by_chance = _equal_rows([random.permutation(column) for column in codes])
+    by_chance = _equal_rows(random.permutation(column) for column in codes)
     return bool(by_chance.max() < len(groups) / 2)
 
 
