@@ -3,7 +3,8 @@
     python -m benchmarks.trees [--quick] [MODEL]...
 
 Each has one thread, and is handed the same test rows in the form that it takes fastest, with
-categories already coded. The exit status is 1 if an answer is wrong or a target is missed.
+categories already coded. The rows "SHAP" time exact SHAP values beside the library's own. The exit
+status is 1 if an answer is wrong or a target is missed.
 """
 
 import argparse
@@ -22,6 +23,7 @@ import numpy as np
 import onnxmltools
 import onnxruntime
 import skl2onnx
+import xgboost
 from onnxmltools.convert.common.data_types import FloatTensorType
 from threadpoolctl import threadpool_limits
 
@@ -35,7 +37,9 @@ BATCH = 5_000
 SINGLE_ROWS = 500
 TRIALS = 7
 TIMES_FASTER = 1.5
-SHARE_OF_CATBOOST = 1 / 3
+TIMES_CATBOOST = 1
+SHAP_ROWS = 200
+TIMES_LIGHTGBM_SHAP = 2
 
 
 @dataclass(frozen=True)
@@ -68,16 +72,22 @@ def on_matrix(predict, matrix) -> Engine:
     return Engine(predict, [matrix[at : at + 1] for at in range(SINGLE_ROWS)], predict, matrix)
 
 
-def compiled(saved, frame) -> Engine:
+def imported(saved, frame):
+    """The model's scorer, and the rows as it takes them."""
     with tempfile.TemporaryDirectory() as models:
         timed(
             FITSERVE, "import", saved.model, "--data", saved.data, "--name", "m", "--models", models
         )
         version = ModelFolder(Path(models)).open("m")
     records = frame.astype(object).where(frame.notna(), None).to_dict("records")
-    columns = Validator(version.manifest.inputs).records(records, fill=True).columns
+    inputs = version.manifest.inputs
+    assert inputs.names == (*frame,)
+    return version.scorer, Validator(inputs).records(records, fill=True).columns
+
+
+def compiled(scorer, columns) -> Engine:
     rows = list(zip(*(column[:SINGLE_ROWS].tolist() for column in columns), strict=True))
-    return Engine(version.scorer.one, rows, version.scorer.many, columns)
+    return Engine(scorer.one, rows, scorer.many, columns)
 
 
 def coded(name, model, frame):
@@ -137,12 +147,44 @@ def onnx_runtime(name, model, frame) -> Engine | None:
     return on_matrix(lambda rows: session.run(wanted, {given: rows})[0], matrix)
 
 
+def own_shap(name, model, frame) -> Callable:
+    """Gives each row's SHAP values, and last the baseline."""
+    if name == "catboost":
+        pool = catboost.Pool(frame, cat_features=model.get_cat_feature_indices())
+        return lambda: model.get_feature_importance(pool, type="ShapValues", thread_count=1)
+    if name == "xgboost":
+        rows = xgboost.DMatrix(frame, enable_categorical=True)
+        return lambda: model.get_booster().predict(rows, pred_contribs=True)
+    matrix = coded(name, model, frame)[1]
+    return lambda: model.booster_.predict(matrix, pred_contrib=True, num_threads=1)
+
+
+def measure_shap(name, table, model, frame, scorer, columns):
+    """As `measure`. One trial takes seconds, so there is no other."""
+    columns, theirs = [c[:SHAP_ROWS] for c in columns], own_shap(name, model, frame[:SHAP_ROWS])
+    start = time.perf_counter()
+    why = scorer.explain(columns, np.full(SHAP_ROWS, int(scorer.has_probabilities)), shap=True)
+    middle = time.perf_counter()
+    expected = theirs()
+    own, library = np.diff([start, middle, time.perf_counter()]) / SHAP_ROWS * 1e6
+    target = TIMES_LIGHTGBM_SHAP if name == "lightgbm" else 0
+    cells = f"{own:.0f}", "", f"{library:.0f}", f"{library / own:.2f}", f"{target or ''}", ""
+    print(f"| {' | '.join((name, table, f'{SHAP_ROWS}, SHAP', *cells))} |", flush=True)
+    # XGBoost adds up its own in float32.
+    tolerance = 2e-5 if name == "xgboost" else 1e-9
+    if not np.allclose(np.c_[why.contributions, why.baseline], expected, rtol=0, atol=tolerance):
+        yield f"{name} on {table} has wrong SHAP values"
+    if library / own < target:
+        yield f"{name} on {table}, SHAP values"
+
+
 def measure(name, table, trees):
     """Prints the model's lines of the table, and returns what it missed."""
     saved, frame = fitted(name, table, trees), features(name, table, "test")
     frame = frame.iloc[np.arange(BATCH) % len(frame)]
+    scorer, columns = imported(saved, frame)
     engines = {
-        "fitserve": compiled(saved, frame),
+        "fitserve": compiled(scorer, columns),
         "onnx": onnx_runtime(name, joblib.load(saved.model), frame),
         "library": own_library(name, joblib.load(saved.model), frame),
     }
@@ -158,14 +200,16 @@ def measure(name, table, trees):
     for at, work in enumerate(("1", f"{BATCH:,}")):
         times = {key: statistics.median(trial[key][at] for trial in trials) for key in engines}
         ratio = min(times["library"], times.get("onnx", np.inf)) / times["fitserve"]
-        target = SHARE_OF_CATBOOST if name == "catboost" and at else TIMES_FASTER
+        target = TIMES_CATBOOST if name == "catboost" and at else TIMES_FASTER
         cells = [
-            f"{times[key]:.1f}" if key in times else "" for key in ("fitserve", "onnx", "library")
+            f"{times[key]:.2f}" if key in times else "" for key in ("fitserve", "onnx", "library")
         ]
         line = (name, table, work, *cells, f"{ratio:.2f}", f"{target:.2f}", f"{astray:.1%}")
         print(f"| {' | '.join(line)} |", flush=True)
         if ratio < target:
             misses.append(f"{name} on {table}, {work} at a time")
+    if name != "forest":
+        misses += measure_shap(name, table, joblib.load(saved.model), frame, scorer, columns)
     return misses
 
 

@@ -80,8 +80,11 @@ def compile_pipeline(
 
         def proof_of(prediction: Prediction) -> Proof:
             plan, places = _assemble(builder, prediction, columns)
-            # What is proven is what a server will read back.
-            plan, decision = Plan.from_files(plan.to_files()), builder.decision(prediction)
+            # What is proven is what a server will read back. Compressing it would take longest.
+            plan, decision = (
+                Plan.from_files(plan.to_files(compressed=False)),
+                builder.decision(prediction),
+            )
             float32 = [places[slot] for slot in builder.float32 if slot in places]
             return Proof(reference, schema, plan, Scorer(schema, plan), decision, domains, float32)
 

@@ -55,13 +55,15 @@ def joined(outputs: Sequence[Sequence[Tree]], bias: Any, **options: Any) -> Tree
     kept = np.concatenate(levels)
     place = np.full(len(left), -1)
     place[kept] = np.arange(len(kept))
-    threshold, members = gathered("threshold", np.float64), [np.zeros((0, 2), dtype=np.int64)]
-    for tree, root in zip(trees, roots, strict=True):
-        for node, positions in tree.subsets.items():
-            threshold[root + node] = -np.inf
-            if place[root + node] >= 0 and is_split[root + node]:
-                pairs = np.broadcast_arrays(place[root + node], np.asarray(positions, np.int64))
-                members.append(np.column_stack(pairs))
+    sets = {
+        root + node: np.asarray(positions, np.int64)
+        for tree, root in zip(trees, roots.tolist(), strict=True)
+        for node, positions in tree.subsets.items()
+        if place[root + node] >= 0 and is_split[root + node]
+    }
+    threshold = gathered("threshold", np.float64)
+    threshold[[*sets]] = -np.inf
+    owners = place[[*sets]].repeat([*map(len, sets.values())])
     is_split = is_split[kept]
     return Trees(
         bias=np.asarray(bias, dtype=np.float64),
@@ -69,7 +71,7 @@ def joined(outputs: Sequence[Sequence[Tree]], bias: Any, **options: Any) -> Tree
         starts=np.cumsum([0, *map(len, outputs[:-1])]),
         input=np.where(is_split, gathered("input", np.int64)[kept], -1),
         threshold=np.where(is_split, threshold[kept], 0),
-        members=np.concatenate(members),
+        members=np.column_stack([owners, np.concatenate([owners[:0], *sets.values()])]),
         gap_left=is_split & gathered("gap_left", np.bool_)[kept],
         left=np.where(is_split, place[left[kept] * is_split], -1),
         right=np.where(is_split, place[right[kept] * is_split], -1),

@@ -94,12 +94,12 @@ class Plan(Record):
             shapes.append(step.shape([shapes[source] for source in step.sources]))
         return shapes
 
-    def to_files(self) -> dict[str, bytes]:
+    def to_files(self, compressed: bool = True) -> dict[str, bytes]:
         """The plan's files by name. Equal plans give equal bytes."""
         arrays: dict[str, Any] = {}
         plan = self.model_dump_json(context=arrays)
         weights = io.BytesIO()
-        np.savez_compressed(weights, allow_pickle=False, **arrays)
+        (np.savez_compressed if compressed else np.savez)(weights, allow_pickle=False, **arrays)
         return {PLAN_FILE: plan.encode(), WEIGHTS_FILE: weights.getvalue()}
 
     @classmethod
