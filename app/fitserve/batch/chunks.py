@@ -1,22 +1,23 @@
 """Finds a model's columns in a file, and takes them out in the spellings that it reads."""
 
 import re
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from fitserve.checks import Finding
 from fitserve.errors import BadTable, listed, nearest, quoted
 from fitserve.schema.cells import Cells, Coded
 from fitserve.schema.columns import CategoryColumn, Column, DateColumn, NumberColumn, Remark
+from fitserve.schema.remarks import Note, Remarks
 from fitserve.schema.spellings import PERCENT, match_columns
 from fitserve.schema.validator import Batch, Validator
 from fitserve.store.manifest import Manifest
 from fitserve.tables import arrays
 from fitserve.tables.arrays import Held
 from fitserve.tables.cells import as_text
-from fitserve.tables.columns import are_missing, reads_iso
+from fitserve.tables.columns import are_missing
 from fitserve.tables.dates import DateSurvey, fits, swapped
 from fitserve.tables.decimals import BareNumbers, NumberReader
 from fitserve.tables.numbers import sign_of
@@ -54,7 +55,8 @@ class ChunkValidator:
             name, text = self._numbers.assumed.popitem()
             message = f"Column {quoted(name)}: took training's decimal mark. See --decimal."
             self._source.note(Finding("decimal", message, name, text))
-        return self._validator.columns(cells, fill, keep_going=True)
+        batch = self._validator.columns(cells, fill, keep_going=True)
+        return _with_faults(batch, chunk.faults) if chunk.faults else batch
 
     def _cells(self, column: Column, chunk: Chunk) -> Cells:
         position = self._positions[column.name]
@@ -105,15 +107,18 @@ class ChunkValidator:
         pairs = enumerate(zip(arrays.values_of(written), numbers, strict=True))
         return [f"{cell} {prices[row]}" if row in prices else own for row, (cell, own) in pairs]
 
-    def _plain_dates(self, column: DateColumn, cells: Held) -> NDArray[np.datetime64] | None:
+    def _plain_dates(self, column: DateColumn, cells: Held) -> Cells | None:
         """None unless each is stored as a date, is in ISO 8601 or is missing."""
-        if isinstance(cells, list) or (moments := arrays.moments_in(cells)) is None:
+        if isinstance(cells, list):
             return None
-        if not arrays.is_text(cells):
-            return moments
+        if self._date_format:
+            column = column.model_copy(update={"formats": (self._date_format,)})
+        if arrays.is_text(cells) and not column.reads_iso_first:
+            return None
+        if (moments := arrays.moments_in(cells)) is None:
+            return arrays.zoned_in(cells)
         words = arrays.where(cells, np.isnat(moments)).unique().to_pylist()
-        is_iso = reads_iso([*column.formats, self._date_format or ""])
-        return moments if is_iso and are_missing(column, words) else None
+        return moments if are_missing(column, words) else None
 
     def _numbered_categories(
         self, column: CategoryColumn, name: str, texts: list[str]
@@ -178,6 +183,15 @@ class ChunkValidator:
             if isinstance(cell, str) and cell.strip() == text
         )
         return f"Column {quoted(column.name)}, {self._source.unit} {next(lines)}"
+
+
+def _with_faults(batch: Batch, faults: dict[int, str]) -> Batch:
+    """A row whose cells do not fit the columns is refused for that alone."""
+    rows = np.array(sorted(faults))
+    remarks = [Remark("column_count", faults[row]) for row in rows.tolist()]
+    others = (note[~np.isin(note.rows, rows)] for note in batch.refusals.notes)
+    refusals = Remarks(len(batch), [*others, Note(None, rows, np.arange(len(rows)), remarks)])
+    return replace(batch, refusals=refusals)
 
 
 def _changed(values: list[Any], changes: dict[str, Any]) -> list[Any]:

@@ -1,21 +1,25 @@
 """Scores versions on a labelled file, a chunk at a time and as `predict` would answer its rows."""
 
 import zlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import repeat
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from fitserve.batch.answers import causes, predict_batch, refusals
+from fitserve.batch.answers import predict_batch
 from fitserve.batch.chunks import ChunkValidator
 from fitserve.batch.labelled import LabelledFile
+from fitserve.batch.overlap import overlapped
 from fitserve.errors import BadTable, UsageError, quoted
 from fitserve.evaluation.comparison import SAMPLE_CELLS, Comparison, Tally
 from fitserve.evaluation.fairness import GroupTally
 from fitserve.monitoring.drift import Drift, measure_drift
 from fitserve.report.fairness import GroupTable
+from fitserve.schema.cells import coded
+from fitserve.schema.remarks import Remarks
 from fitserve.schema.spellings import category_key, find_column
 from fitserve.schema.validator import Batch
 from fitserve.serving.model import Model
@@ -76,13 +80,8 @@ def evaluate_source(
     weight = file.column(weight) if weight else next(filter(None, trained), None)
     profile, rows, counted = models[0].subject.profile, 0, 0
     bins = np.zeros(profile.size if profile else 0)
-    for chunk in source.chunks():
-        batches = [validator.check(chunk, options.fill) for validator in validators]
-        predictions = [
-            predict_batch(model, batch, options)
-            for model, batch in zip(models, batches, strict=True)
-        ]
-        answered = _answered(file, chunk, batches, predictions)
+    for chunk, batches, predictions in _predicted(source, models, validators, options):
+        answered = _answered(file, chunk, predictions)
         weights = file.weights(chunk, weight) if weight else None
         answered = answered if weights is None else answered[weights[answered] > 0]
         if file.target:
@@ -119,16 +118,24 @@ def _by_weight(rows: Integers, weights: Floats | None) -> tuple[Integers, float]
     return rows[np.searchsorted(ends, (np.arange(len(rows)) + 0.5) * each)], each
 
 
-def _answered(
-    file: LabelledFile, chunk: Chunk, batches: list[Batch], predictions: list[Prediction]
-) -> Integers:
+def _predicted(
+    source: Source, models: Sequence[Model], validators: list[ChunkValidator], options: Options
+) -> Iterator[tuple[Chunk, list[Batch], list[Prediction]]]:
+    def predict(read: tuple[Chunk, list[Batch]]) -> tuple[Chunk, list[Batch], list[Prediction]]:
+        return *read, [*map(predict_batch, models, read[1], repeat(options))]
+
+    checked = ((c, [each.check(c, options.fill) for each in validators]) for c in source.chunks())
+    return overlapped(predict, checked)
+
+
+def _answered(file: LabelledFile, chunk: Chunk, predictions: list[Prediction]) -> Integers:
     """The rows that no version refuses."""
-    problems = [problem for batch in batches for problem in causes(batch, chunk.faults)]
-    problems += [problem for each in predictions for problem in each.problems]
-    refused = refusals(problems, chunk.faults)
-    for row, cause in sorted(refused.items()):
-        file.leave_out(chunk, row, "refused", cause)
-    return np.setdiff1d(np.arange(len(chunk.lines)), [*refused])
+    notes = [note for each in predictions if each.refusals for note in each.refusals.notes]
+    refusals = Remarks(len(chunk.lines), notes)
+    if len(rows := np.flatnonzero(refusals.rows)):
+        said = dict.fromkeys(refusals.coded()[rows[0]])
+        file.leave_out(chunk, rows, "refused", " ".join(said))
+    return np.flatnonzero(~refusals.rows)
 
 
 class _Tallies:
@@ -199,11 +206,12 @@ class _Tallies:
     def _by_slice(self, chunk: Chunk, rows: Integers) -> list[tuple[Tally, Integers]]:
         if self._by is None:
             return []
-        cells = self._file.cells(chunk, self._by)
-        alike = {cell: category_key(cell) for cell in set(cells)}
-        members: dict[str, list[int]] = {}
-        for position, row in enumerate(rows.tolist()):
-            members.setdefault(alike[cells[row]], []).append(position)
+        cells = self._file.cells(chunk, self._by)[rows].used()
+        keys = coded([*map(category_key, cells.values)])
+        codes = keys.codes[cells.codes]
+        order = np.argsort(codes, kind="stable")
+        parts = np.split(order, np.bincount(codes).cumsum()[:-1]) if len(rows) else []
+        members = dict(zip(keys.values, parts, strict=True))
         if len(members.keys() | self.slices.keys()) > MAX_SLICES:
             raise UsageError(
                 f"--by takes a column of at most {MAX_SLICES} values, and {quoted(self._by)} has "
@@ -211,8 +219,8 @@ class _Tallies:
             )
         for key, own in members.items():
             if key not in self.slices:
-                self.slices[key] = cells[rows[own[0]]], self._tally()
-        return [(self.slices[key][1], np.array(own)) for key, own in members.items()]
+                self.slices[key] = cells[own[0]], self._tally()
+        return [(self.slices[key][1], own) for key, own in members.items()]
 
     def _scored(self, prediction: Prediction, truth: Floats, rows: Integers) -> Scored:
         model, answers = prediction.model, np.asarray(prediction.answers)[rows]
@@ -226,8 +234,8 @@ class _Tallies:
         name = self.validation.column
         if name and self.validation.by_groups:
             cells = self._file.cells(chunk, name)
-            codes = {cell: zlib.crc32(ascii(category_key(cell)).encode()) for cell in set(cells)}
-            return np.array([codes[cell] for cell in cells])[rows]
+            keys = [zlib.crc32(ascii(category_key(cell)).encode()) for cell in cells.values]
+            return np.array(keys)[cells.codes[rows]]
         for model, batch in zip(self._models, batches, strict=True):
             if name in model.schema.names:
                 return batch.columns[model.schema.names.index(name)][rows]

@@ -57,13 +57,13 @@ class LabelledFile:
         """Each row's class index or value. Those of `rows` that have none are left out."""
         assert self.target
         cells = (self.cells if self.task.classes else self._plain_numbers)(chunk, self.target)
-        truth = self._labels.read([*cells.values])[cells.codes]
-        kind = self.task.expected
-        for row in rows[np.isnan(truth[rows])].tolist():
-            if self._labels.is_missing(cells[row]):
-                self.leave_out(chunk, row, "unlabelled", "It has no label.")
-            else:
-                self.leave_out(chunk, row, "unknown_label", f"{quoted(cells[row])} is not {kind}.")
+        truth: Floats = self._labels.read([*cells.values])[cells.codes]
+        lacking = cells[rows := rows[np.isnan(truth[rows])]].used()
+        is_missing = np.array([*map(self._labels.is_missing, lacking.values)], bool)[lacking.codes]
+        self.leave_out(chunk, rows[is_missing], "unlabelled", "It has no label.")
+        if len(unknown := rows[~is_missing]):
+            cause = f"{quoted(cells[unknown[0]])} is not {self.task.expected}."
+            self.leave_out(chunk, unknown, "unknown_label", cause)
         return truth
 
     def weights(self, chunk: Chunk, name: str) -> Floats:
@@ -80,13 +80,19 @@ class LabelledFile:
                 )
         return weights
 
-    def leave_out(self, chunk: Chunk, row: int, reason: str, cause: str) -> None:
-        self.left_out[reason] += 1
-        place = f"{self.source.unit} {chunk.lines[row]}"
-        self.first.setdefault(reason, f"{place}: {shortened(cause, 300)}")
+    def leave_out(
+        self, chunk: Chunk, rows: Sequence[int] | Integers, reason: str, cause: str
+    ) -> None:
+        """`cause` is that of the first of these rows."""
+        if len(rows):
+            self.left_out[reason] += len(rows)
+            place = f"{self.source.unit} {chunk.lines[rows[0]]}"
+            self.first.setdefault(reason, f"{place}: {shortened(cause, 300)}")
 
     def _plain_numbers(self, chunk: Chunk, name: str) -> Coded:
         written = chunk.columns[self.source.names.index(name)]
+        if arrays.is_numeric(written) and name not in self.source.currencies:
+            return arrays.distinct(arrays.texts_of(written).fill_null(""))
         if (bare := BareNumbers.of(written)) and self._numbers.agrees(name, bare):
             return arrays.distinct(bare.texts.fill_null(""))
         plain, written = {}, arrays.values_of(written)

@@ -120,11 +120,11 @@ def _outcomes(file: LabelledFile, naming: Sequence[str]) -> Iterator[Outcome]:
         truth = file.truth(chunk, np.arange(len(chunk.lines)))
         ids, keys = (file.cells(chunk, name).tolist() for name in (naming[0], naming[-1]))
         for row, fault in chunk.faults.items():
-            file.leave_out(chunk, row, "refused", fault)
+            file.leave_out(chunk, [row], "refused", fault)
         for row in np.flatnonzero(~np.isnan(truth)).tolist():
             if name := ids[row] if is_id(ids[row]) else key_text(keys[row]):
                 yield name, file.task.label(truth[row])
             else:
-                file.leave_out(chunk, row, "refused", f"{quoted(naming[-1])} is empty.")
+                file.leave_out(chunk, [row], "refused", f"{quoted(naming[-1])} is empty.")
         if cause := file.first.get("refused") or file.first.get("unknown_label"):
             raise BadTable(f"{file.source.title}, {cause} No outcome was added.")

@@ -1,18 +1,27 @@
 """Reads a file, scores each row that the schema accepts, and writes the rows with their answers."""
 
+from contextlib import closing
 from dataclasses import dataclass, field
 from itertools import chain, islice
 from pathlib import Path
+from typing import Any
 
-from fitserve.batch.answers import answer_columns, answers, causes
+import numpy as np
+
+from fitserve.batch.answers import answer_columns, predict_batch
 from fitserve.batch.chunks import ChunkValidator
+from fitserve.batch.overlap import overlapped
 from fitserve.checks import Finding
 from fitserve.errors import shortened
+from fitserve.schema.cells import NULL, Coded
+from fitserve.schema.columns import MISSING
+from fitserve.schema.validator import Batch
 from fitserve.serving.model import Model
 from fitserve.serving.request import Options
+from fitserve.serving.tabular import table_columns
 from fitserve.tables.opening import open_table
 from fitserve.tables.options import ReadOptions
-from fitserve.tables.source import Source
+from fitserve.tables.source import Chunk, Source
 from fitserve.tables.writing import check_destination, for_terminal, writer
 
 
@@ -27,6 +36,17 @@ class Summary:
     refused: int = 0
     first_error: str = ""
     fillable: bool = False
+
+    def count(self, chunk: Chunk, added: dict[str, Any], unit: str) -> None:
+        refused = np.flatnonzero(added["error"].codes != NULL)
+        self.rows += len(chunk.lines)
+        self.refused += len(refused)
+        self.warned += np.count_nonzero(added["warnings"].codes != NULL)
+        if isinstance(labels := added["prediction"], Coded):
+            self.abstained += np.count_nonzero(labels.codes == NULL) - len(refused)
+        if len(refused) and not self.first_error:
+            reason = for_terminal(shortened(added["error"][refused[0]], 300))
+            self.first_error = f"{unit} {chunk.lines[refused[0]]}: {reason}"
 
 
 def score_file(
@@ -43,20 +63,20 @@ def score_file(
     # A file that does not suit the model mostly shows it at once, and then nothing is printed.
     first = [*islice(checked, 1)]
     with writer(out, source, _added_columns(model, options, source)) as output:
-        for chunk, batch in chain(first, checked):
-            added = answers(model, batch, options, chunk.faults)
-            output.write(output.encode(chunk, added))
-            errors = {row: error for row, error in enumerate(added[-1]) if error}
-            summary.rows += len(batch)
-            summary.warned += sum(map(bool, added[-2]))
-            summary.abstained += added[0].count(None) - len(errors)
-            summary.refused += len(errors)
-            missing = {c.field for c in causes(batch, chunk.faults) if c.kind == "missing"}
-            summary.fillable |= not missing.isdisjoint(fillable)
-            if errors and not summary.first_error:
-                row = min(errors)
-                reason = for_terminal(shortened(errors[row], 300))
-                summary.first_error = f"{source.unit} {chunk.lines[row]}: {reason}"
+
+        def score(read: tuple[Chunk, Batch]) -> tuple[Chunk, Batch, dict[str, Any], Any]:
+            chunk, batch = read
+            added = table_columns(predict_batch(model, batch, options))
+            return chunk, batch, added, output.encode(chunk, [*added.values()])
+
+        with closing(overlapped(score, chain(first, checked))) as scored:
+            for chunk, batch, added, encoded in scored:
+                output.write(encoded)
+                summary.count(chunk, added, source.unit)
+                summary.fillable |= any(
+                    note.field in fillable and note.where(lambda remark: remark is MISSING)
+                    for note in batch.refusals.notes
+                )
     summary.notes = list(dict.fromkeys(source.notes))
     return summary
 

@@ -10,16 +10,19 @@ from typing import Any, Unpack
 
 import pyarrow as pa
 
-from fitserve.batch.answers import answer_columns, answers
+from fitserve.arrow import cells_of
+from fitserve.batch.answers import answer_columns, predict_batch
 from fitserve.errors import UsageError, missing_extra
-from fitserve.frames import find_positions, plain_values
+from fitserve.frames import find_positions
 from fitserve.keywords import Keywords
-from fitserve.schema.validator import Cells
+from fitserve.schema.cells import Cells
 from fitserve.serving.model import Model
 from fitserve.serving.request import Options
+from fitserve.serving.tabular import table_columns
 from fitserve.store.folder import ModelFolder
 from fitserve.store.version import scoring_files
-from fitserve.tables.writing import ADDED_TYPES
+from fitserve.tables.arrays import is_text
+from fitserve.tables.writing import ADDED_TYPES, answer_array
 
 
 def spark_udf(
@@ -83,16 +86,12 @@ def _scored(rows: Any, packed: _Packed, options: Options, schema: Any) -> Any:
         [rows] = rows.flatten()
     found = find_positions(rows.type.names, model.schema.names, model.schema.ignored)
     given = rows.flatten()
-    cells = {c.name: _cells(given[found[c.name]], c.type) for c in model.schema.columns}
+    cells = {name: _cells(given[position]) for name, position in found.items()}
     batch = model.validator.columns(cells, options.fill, keep_going=True)
-    columns = map(pa.array, answers(model, batch, options, {}), schema.types)
+    answers = table_columns(predict_batch(model, batch, options)).values()
+    columns = map(answer_array, answers, answer_columns(model, options).values())
     return pa.StructArray.from_arrays(list(columns), fields=list(schema))
 
 
-def _cells(column: Any, kind: str) -> Cells:
-    """Numbers stay in their array, where a missing one is NaN."""
-    is_plain = pa.types.is_float64(column.type) or pa.types.is_integer(column.type)
-    if is_plain and kind in ("number", "integer"):
-        numbers: Cells = column.to_numpy(zero_copy_only=False)
-        return numbers
-    return plain_values(column)
+def _cells(column: Any) -> Cells:
+    return cells_of(column.dictionary_encode() if is_text(column) else column)

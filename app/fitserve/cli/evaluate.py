@@ -52,8 +52,10 @@ def evaluate(
     from fitserve.serving.model import Model
     from fitserve.serving.request import Options
     from fitserve.store.folder import ModelFolder
+    from fitserve.tables.arrays import spare_pandas
     from fitserve.tables.opening import open_table
 
+    spare_pandas()
     folder = ModelFolder(models, trust_pickles)
     opened = [folder.open(name, number) for number in dict.fromkeys(versions or ())]
     chosen = [Model(version) for version in opened or [folder.open(name)]]

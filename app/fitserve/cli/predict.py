@@ -1,6 +1,5 @@
 """`fitserve predict`: score a file."""
 
-import gc
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -75,7 +74,9 @@ def predict(
     from fitserve.serving.model import Model
     from fitserve.serving.request import Options
     from fitserve.store.folder import ModelFolder
+    from fitserve.tables.arrays import spare_pandas
 
+    spare_pandas()
     fill = "fill" if missing == "fill" else None
     try:
         options = Options.read(threshold, fill, interval, top, min_probability, reasons, method)
@@ -86,8 +87,6 @@ def predict(
     for option, lack in model.lacks.items():
         if getattr(options, option) is not None:
             raise UsageError(f"{lack} Leave out {flag(option)}.")
-    # Each chunk makes thousands of lists and frees them, so the collector would search in vain.
-    gc.set_threshold(100_000)
     out = None if out == Path("-") else out
     summary = score_file(model, file, out, table.reading, options)
     for note in summary.notes:

@@ -77,7 +77,9 @@ def outcomes(
     from fitserve.monitoring.state import Lineup
     from fitserve.report.wording import counted
     from fitserve.store.folder import ModelFolder
+    from fitserve.tables.arrays import spare_pandas
 
+    spare_pandas()
     versions = Lineup.read(ModelFolder(models), name).serving
     with closing(Database(record)) as database:
         matched, unmatched, notes = add_file(database, versions, file, table.reading, target)
@@ -111,7 +113,9 @@ def history(
     from fitserve.monitoring.state import Lineup
     from fitserve.report.wording import counted
     from fitserve.store.folder import ModelFolder
+    from fitserve.tables.arrays import spare_pandas
 
+    spare_pandas()
     start, out = _seconds("--since", since) if since else 0, None if out == Path("-") else out
     lineup = Lineup.read(ModelFolder(models), name)
     with closing(Database(record)) as database:

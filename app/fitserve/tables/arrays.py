@@ -4,10 +4,11 @@ It is an Arrow array of texts, numbers, booleans or moments. Only values of mixe
 stay in a list.
 """
 
+import re
 import sys
 from collections.abc import Sequence
 from contextlib import suppress
-from datetime import date, datetime
+from datetime import UTC, date, datetime
 from types import NoneType
 from typing import Any, TypeAlias
 
@@ -18,7 +19,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from fitserve.frames import plain_values
-from fitserve.schema.cells import NULL, Coded, coded
+from fitserve.schema.cells import NULL, Coded, Zoned, coded
 from fitserve.schema.columns.number import as_written
 from fitserve.schema.spellings import NUMBER
 from fitserve.tables.cells import as_text
@@ -38,6 +39,7 @@ _ARROW_TYPES = {
 }
 _MOMENT = pa.timestamp("us")
 _FIRST = np.datetime64(datetime.min)
+_OFFSET = re.compile("(?:Z|[+-][0-9]{2}:[0-9]{2})$")
 _DIGITS = b"0123456789"
 _MOST_TEXT = 2**31 - 1
 _TRIED_FIRST = 64
@@ -48,10 +50,15 @@ def spare_pandas() -> None:
 
     It looks for pandas on its first conversion, and after that only when asked for a frame.
     """
-    if "pandas" not in sys.modules:
-        sys.modules["pandas"] = None  # type: ignore[assignment]
-        pa.array([])
-        del sys.modules["pandas"]
+
+    class Refusal:
+        def find_spec(self, name: str, *_: object) -> None:
+            if name == "pandas":
+                raise ImportError
+
+    sys.meta_path.insert(0, refusal := Refusal())  # type: ignore[arg-type]
+    pa.array([])
+    sys.meta_path.remove(refusal)  # type: ignore[arg-type]
 
 
 def held(cells: Any) -> Held:
@@ -257,6 +264,22 @@ def moments_in(cells: Array) -> NDArray[np.datetime64] | None:
             return moments if is_plain else None
         if pa.types.is_date(cells.type) or cells.type == _MOMENT:
             return np.asarray(cells.cast(_MOMENT).to_numpy(zero_copy_only=False))
+    return None
+
+
+def zoned_in(cells: Array) -> Zoned | None:
+    """Moments that are stored with a zone, or are all in ISO 8601 with one offset. Else None."""
+    if pa.types.is_timestamp(cells.type):
+        in_utc = cells.cast(_MOMENT).to_numpy(zero_copy_only=False)
+        return (
+            Zoned(in_utc, cells.drop_null()[0].as_py().tzinfo) if pc.count(cells).as_py() else None
+        )
+    if is_text(cells) and (filled := mask_of(pc.not_equal(cells, ""))).any():
+        offset = _OFFSET.search(first := cells[filled.argmax()].as_py())
+        if offset and mask_of(pc.ends_with(cells, offset[0]))[filled].all():
+            with suppress(ValueError):
+                moments = _parsed(cells, filled, pa.timestamp("us", "UTC"))
+                return Zoned(moments, datetime.fromisoformat(first).tzinfo or UTC)
     return None
 
 

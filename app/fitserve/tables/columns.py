@@ -156,7 +156,7 @@ class TableColumn(Sequence[str | None]):
         """What a validator of that column reads soonest."""
         if isinstance(column, NumberColumn) and are_missing(column, self.words):
             return self.numbers
-        is_iso = isinstance(column, DateColumn) and reads_iso(column.formats)
+        is_iso = isinstance(column, DateColumn) and column.reads_iso_first
         moments = self.value_moments if is_iso else None
         if moments is not None and are_missing(column, self.counts_of(np.isnat(moments))):
             return _spread(moments, self.codes, np.datetime64("NaT", "us"))
@@ -171,11 +171,6 @@ class TableColumn(Sequence[str | None]):
 
 def are_missing(column: Column, words: Iterable[str]) -> bool:
     return all(column.read(word) is MISSING for word in words)
-
-
-def reads_iso(formats: Iterable[str]) -> bool:
-    """Whether none of the formats would take 2024-01-02 for another day."""
-    return not any(f.startswith("%Y-") and not f.startswith("%Y-%m") for f in formats)
 
 
 def _texts(values: Array) -> list[str]:

@@ -69,7 +69,7 @@ class DateColumn(RangedColumn):
 
     def read_usual(self, cells: Flat, max_text: int) -> tuple[Values, Values] | None:
         if isinstance(cells, Sequence):
-            cells = _iso_moments(cells) if self._reads_iso_first else cells
+            cells = _iso_moments(cells) if self.reads_iso_first else cells
         if isinstance(cells, Zoned):
             in_utc, offsets = cells.moments.astype("M8[s]").view(np.int64), cells.offsets()
             written = (in_utc + offsets) / 86400
@@ -86,7 +86,7 @@ class DateColumn(RangedColumn):
         return days, usual
 
     @cached_property
-    def _reads_iso_first(self) -> bool:
+    def reads_iso_first(self) -> bool:
         """Whether no format of its own would take 2024-01-02 for another day."""
         return all(moment_of(text, self.formats) == moment_of(text) for text in _ISO_EXAMPLES)
 
