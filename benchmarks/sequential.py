@@ -43,8 +43,8 @@ NO_BETTER = {
     "Squared errors with no finite variance": lambda random: squared_errors(random, 2, 2),
     "A log-normal target, on which it wins most rows": skewed,
     "Rare blunders of 20 mean losses": lambda random: blunders(random, 20),
-    "Rare blunders of 50 mean losses": lambda random: blunders(random, 50),
 }
+BEYOND_THE_BOUND = {"Rare blunders of 50 mean losses": lambda random: blunders(random, 50)}
 BETTER = {
     "Two classes, log loss 14% lower": lambda random: log_losses(random, 1, 0),
     "Squared errors, 41% lower": lambda random: squared_errors(random, 2, 0.5),
@@ -64,7 +64,7 @@ def promotions(losses, trials):
 
 def main(trials):
     print("| The challenger | Losses | Promoted | Median outcomes |\n| --- | --- | ---: | ---: |")
-    for kind, scenarios in (("No better", NO_BETTER), ("Better", BETTER)):
+    for kind, scenarios in (("No better", NO_BETTER | BEYOND_THE_BOUND), ("Better", BETTER)):
         for name, losses in scenarios.items():
             ends = promotions(losses, trials)
             median = f"{np.median(ends):.0f}" if scenarios is BETTER else ""

@@ -17,8 +17,8 @@ def decision(done):
 def test_a_held_back_version_exits_with_3_however_often_the_job_runs(home):
     for _ in range(2):
         assert decision(home.train(OLD, "--json")) == (0, True, [])
-    assert decision(home.train(FEWER_FIELDS, "--json")) == (3, False, ["fields_lost"])
-    assert decision(home.train(FEWER_FIELDS, "--json"))[:2] == (3, False)
+    for _ in range(2):
+        assert decision(home.train(FEWER_FIELDS, "--json")) == (3, False, ["fields_lost"])
     assert decision(home.train(FEWER_FIELDS, "--json", "--no-promote")) == (0, False, [])
 
 

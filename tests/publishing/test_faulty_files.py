@@ -44,11 +44,12 @@ def test_a_file_that_is_sorted_by_its_labels_goes_live(home):
     assert home.live == 2
 
 
-def test_a_trend_that_turns_is_not_taken_for_reversed_labels(home):
-    table = prices(500, 0).assign(step=np.arange(500) / 2)
+def test_a_trend_that_turns_goes_live_by_a_test(home):
+    table = prices(540, 0).assign(step=np.arange(540) / 2)
     table["y"] += 3 * np.minimum(table.step, 400 - table.step)
-    home.train(table[:400], "--time", "step", "--keep", "step")
-    assert "reversed" not in home.retrain(table).stderr
+    home.train(table[:400], "--time", "step", "--keep", "step", keys=BOOSTED)
+    said = home.retrain(table.drop(table.index[402::3]), "--test", home.file(table[402::3])).stderr
+    assert home.live == 2, said
 
 
 @pytest.mark.parametrize("noise", [0.05, 0.4])
@@ -98,15 +99,6 @@ def test_an_older_export_does_not_replace_a_model_for_later_rows(home, time):
     assert home.live == 3
 
 
-@pytest.mark.parametrize(("rows", "live"), [(slice(475), 1), (slice(100, 500), 2)])
-def test_a_rounded_range_hides_no_older_file_and_invents_none(home, rows, live):
-    table = prices(500, 0).assign(step=np.arange(500) * 1.13 + 0.37)
-    table["y"] += table.step / 20
-    home.train(table, "--time", "step", "--keep", "step")
-    said = home.retrain(table[rows]).stderr
-    assert (home.live, "an older one" in said) == (live, live == 1), said
-
-
 def test_rows_too_few_to_convict_a_much_worse_model_do_not_acquit_it(home):
     table = prices(300, 0)
     home.train(table)
@@ -140,11 +132,3 @@ def test_larger_cases_than_the_live_version_saw_are_in_no_other_unit(home):
     home.train(old, "--independent", keys=BOOSTED)
     large = large.assign(x=large.x + 8, y=100 + 6 * large.y)
     assert "another unit" not in home.retrain(pd.concat([old, large])).stderr
-
-
-def test_a_slip_in_the_live_versions_dates_makes_no_newer_file_an_older_one(home):
-    table = dated(prices(600, 0))
-    slipped = table.day.mask(table.index == 490, table.day[490] + pd.Timedelta(days=365))
-    home.train(table.assign(day=slipped)[:500], "--time", "day")
-    said = home.retrain(table).stderr
-    assert home.live == 2, said

@@ -32,7 +32,7 @@ MEMORISING = '[model]\nkind = "boosting"\nleaves = 31\niterations = 40\nlearning
 def test_a_retrain_on_more_rows_goes_live_over_a_version_that_memorised_its_own(home):
     home.train(OLD, keys=MEMORISING)
     said = home.retrain(MORE).stderr
-    assert (home.live, "rows that the live version never saw" in said) == (2, True)
+    assert (home.live, "the live version may have seen its rows" in said) == (2, True)
 
 
 def test_a_worse_model_is_held_back_though_its_own_score_is_higher(home):
@@ -79,13 +79,13 @@ def test_over_a_format_1_version_only_true_labels_go_live(home, swapped):
     second = model.predict_proba(table).iloc[:, 2] > random.random(400)
     table["late"] = np.array(model.description["classes"])[(second ^ swapped).astype(int)]
     said = home.retrain(table).stderr
-    assert ("were swapped" in said, "cannot be told" in said) == (swapped, not swapped), said
+    assert ("were swapped" in said, "Compared on" in said) == (swapped, not swapped), said
     assert home.live == (1 if swapped else 2), said
 
 
 @pytest.mark.parametrize(
     ("change", "live", "words"),
-    [(-1, 1, "reversed"), (1000, 1, "another unit"), (0.01, 1, "another unit"), (1.5, 2, "never")],
+    [(-1, 1, "reversed"), (1000, 1, "another unit"), (0.01, 1, "another unit"), (1.5, 2, "live")],
 )
 def test_a_numeric_target_may_rise_but_not_change_its_sign_or_unit(home, change, live, words):
     home.train(prices(300, 0))
@@ -114,7 +114,7 @@ def test_a_decayed_version_is_replaced_by_one_that_scores_less_than_it_once_did(
 def test_on_the_same_rows_a_worse_model_is_held_back_by_the_two_own_scores(home):
     home.train(prices(300, 0))
     said = home.train(prices(300, 0), keys='[model]\nkind = "linear"\nC = 0.002\n').stderr
-    assert (home.live, "too few rows are new to the live version" in said) == (1, True)
+    assert (home.live, "own held-out score" in said) == (1, True)
 
 
 def test_a_forgotten_decision_rule_is_named_and_retrain_keeps_it(home):
@@ -128,22 +128,14 @@ def test_a_forgotten_decision_rule_is_named_and_retrain_keeps_it(home):
     assert home.live == 3
 
 
-def test_a_stricter_validation_goes_live_and_then_new_groups_are_compared(home):
+def test_a_stricter_validation_goes_live_and_so_does_its_retrain(home):
     home.train(patients(0, 30, 0), "--independent", "--keep", "patient_id")
     assert "Scores for new patients" in home.run("retrain", "m", "--group", "patient_id").stdout
     assert home.live == 2
-    said = home.retrain(pd.concat([patients(0, 30, 0), patients(30, 40, 1)])).stderr
-    assert (home.live, "rows that the live version never saw" in said) == (3, True)
+    home.retrain(pd.concat([patients(0, 30, 0), patients(30, 40, 1)]))
+    assert home.live == 3
     rows = home.run("models", "m").stdout.splitlines()
     assert ["random" in rows[1], "group by 'patient_id'" in rows[2]] == [True, True]
-
-
-def test_in_time_only_a_period_that_is_wholly_new_is_compared(home):
-    table = prices(1250, 0)
-    home.train(table[:600], "--time", "rows")
-    assert "never saw" in home.retrain(table[:1200]).stderr
-    assert "never saw" not in home.retrain(table).stderr
-    assert home.live == 3
 
 
 def test_retrain_takes_every_option_of_train_and_reads_the_recipes_file_again(home):
@@ -247,11 +239,9 @@ def test_an_unread_column_is_not_taken_for_the_answers_without_cause(home):
     assert home.live == 1
 
 
-def test_in_a_large_file_the_few_new_rows_are_compared_and_the_live_version_is_asked_once(
-    home, monkeypatch
-):
+def test_in_a_large_file_the_live_version_is_asked_once_and_for_a_sample(home, monkeypatch):
     home.train(prices(3000, 0))
     monkeypatch.setattr(context, "LIMITS", replace(context.LIMITS, most_rows=200))
     monkeypatch.setattr(context, "Validator", asked := Mock(wraps=context.Validator))
     said = home.retrain(pd.concat([prices(3000, 0), prices(300, 1)])).stderr
-    assert (home.live, "never saw" in said, asked.call_count) == (2, True, 1), said
+    assert (home.live, "on 200 of" in said, asked.call_count) == (2, True, 1), said

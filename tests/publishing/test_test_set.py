@@ -81,7 +81,7 @@ def imported(home, model, table, *options):
 def test_rows_that_the_live_version_learnt_by_heart_do_not_save_it(home):
     imported(home, RandomForestRegressor(5, bootstrap=False), OLD)
     test = pd.concat([OLD[:290], TEST[:100]])
-    codes, scores = outcome(imported(home, LinearRegression(), NEW, *with_test(home, test)))
+    codes, scores = outcome(imported(home, RandomForestRegressor(9), NEW, *with_test(home, test)))
     assert (codes, scores["seen"] >= 290, scores["rows"] > 20) == ([], True, True)
 
 

@@ -89,7 +89,7 @@ class GroupTally:
         self.protected, self._task, self._rows = protected, task, 0
         self._figures: list[str] = []
         self._names: dict[str, str] = {}
-        """By its key, each group as it was first written."""
+        """By its key, each group's usual spelling. Those past the most share the empty key."""
         self._sums: dict[str, Floats] = {}
         """Each as (unit, figure, part). The parts are a numerator, a denominator, and its rows."""
 
@@ -101,7 +101,11 @@ class GroupTally:
         rates = {"rows": (0, 1), **self._task.rates(scored)}
         self._figures = [*rates]
         places, names = groups_of(cells, self.protected.edges)
-        slots, own_slots = np.unique([*map(self._key, names)], return_inverse=True)
+        for at in np.argsort(-np.bincount(places)).tolist():
+            if len(self._names) < _MOST_VALUES:
+                self._names.setdefault(_key(names[at]), names[at])
+        known = [key if (key := _key(name)) in self._names else "" for name in names]
+        slots, own_slots = np.unique(known, return_inverse=True)
         bins, counts = own_slots[places] * _UNITS + units, scored.counts
         terms = [
             term for a, b in rates.values() for term in (counts * a, counts * b, counts * b > 0)
@@ -127,13 +131,6 @@ class GroupTally:
         order = dict.fromkeys([*(n for band in bands for n in shown if n.startswith(band)), *shown])
         return [self._group(name, shown[name]) for name in order] if len(shown) > 1 else []
 
-    def _key(self, name: str) -> str:
-        """Empty for the values past the most that are told apart."""
-        key = ascii(category_key(name))
-        if len(self._names) < _MOST_VALUES:
-            self._names.setdefault(key, name)
-        return key if key in self._names else ""
-
     @np.errstate(all="ignore")
     def _group(self, name: str, sums: Floats) -> Group:
         metrics, intervals = {}, {}
@@ -148,6 +145,10 @@ class GroupTally:
                 spread = (value - margin, value + margin)
                 intervals[figure] = wilson(value, int(rows.sum()), margin) if is_share else spread
         return Group(name, _size(sums), metrics, intervals)
+
+
+def _key(name: str) -> str:
+    return ascii(category_key(name))
 
 
 def _size(sums: Floats) -> int:

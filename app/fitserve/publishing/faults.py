@@ -98,6 +98,16 @@ def constant_columns(context: Context) -> Iterator[Finding]:
             )
 
 
+def older_file(context: Context) -> Iterator[Finding]:
+    """A model for later rows gets its score only on those that come soon after its own."""
+    if not context.validation.tests_later_rows or context.new.rows >= context.live.rows:
+        return
+    overlap = replay.overlap if (replay := context.replay(context.rows)) else None
+    if overlap and overlap.matches.all() and overlap.is_significant:
+        reason = "its rows are only some of the live version's, so the file may be an older one"
+        yield hold_back("older_file", reason)
+
+
 def changed_labels(context: Context) -> Iterator[Finding]:
     """Whether the labels cannot mean what they did. A version that decayed is only near chance.
 

@@ -22,6 +22,7 @@ SCORE_CHECKS: tuple[Check[Context], ...] = (scores.below_baseline, scores.worse_
 FAULT_CHECKS: tuple[Check[Context], ...] = (
     faults.new_leakage,
     faults.constant_columns,
+    faults.older_file,
     faults.changed_labels,
     faults.fallen_score,
 )
