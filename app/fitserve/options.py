@@ -159,6 +159,12 @@ class TrainOptions(TableOptions):
         "COLUMN",
         once="A year brings its month, week or quarter with it.",
     )
+    series: Repeatable = option(
+        "For a forecast: rows with one value, in each such column, are one series.",
+        "COLUMN",
+        default=(),
+    )
+    horizon: int | None = option("Forecast up to N periods of --time past the data.", "N")
     independent: bool = option("New rows are like these. Score on random folds.", default=False)
     positive: str | None = option(
         "Of two classes, the one to detect. By default, the rarer.",

@@ -20,12 +20,14 @@ from fitserve.report.wording import (
     counted,
     distinct,
     fitted_how,
+    forecast_how,
     held_out_how,
     metric_name,
     named,
     other_readings,
     score,
     span,
+    steps_table,
 )
 from fitserve.store.manifest import Manifest
 
@@ -68,7 +70,7 @@ def _columns(saved: Saved) -> Iterator[str]:
     aim = f" to predict {named(manifest.target, 60)}" if manifest.target else ""
     rows = counted(manifest.rows, "row")
     yield f"{saved.name} version {saved.version}: {manifest.estimator}{aim}, from {rows}"
-    if fitting := fitted_how(manifest):
+    if fitting := forecast_how(manifest) or fitted_how(manifest):
         yield fitting
     yield "\nColumns"
     yield from aligned(
@@ -94,6 +96,9 @@ def _scores(manifest: Manifest) -> Iterator[str]:
         return
     whom = f" for {audience(scores.validation)}" if scores.validation else ""
     yield f"Scores{whom}, from {scores.method}"
+    if manifest.forecast:
+        yield from aligned(steps_table(manifest.forecast), numbers=True)
+        return
     ranged = "range over the folds" if scores.ranges else ""
     rows = [["", "model", "", manifest.task.baseline_name, ranged]]
     for key in filter(scores.metrics.__contains__, METRICS):
@@ -175,12 +180,10 @@ def _next_steps(saved: Saved) -> Iterator[str]:
         yield f"Recipe: {recipe} (edit a copy, and train from that)"
     folder = str(saved.path.parent.parent)
     route = saved.name if saved.live else f"{saved.name}/versions/{saved.version}"
-    body = json.dumps(saved.manifest.example, ensure_ascii=False)
-    body = (
-        body
-        if body.isprintable()
-        else json.dumps(saved.manifest.example).replace("\x7f", r"\u007f")
-    )
+    # A forecast's example names no real series, since anyone may see it. Its owner may.
+    example = saved.manifest.probes[0].row if saved.manifest.forecast else saved.manifest.example
+    body = json.dumps(example, ensure_ascii=False)
+    body = body if body.isprintable() else json.dumps(example).replace("\x7f", r"\u007f")
     yield "\nTry it"
     options = [] if folder == DEFAULT_MODELS else ["--models", folder]
     options += [] if saved.manifest.compiled else ["--trust-pickles"]

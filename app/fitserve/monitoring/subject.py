@@ -16,7 +16,7 @@ Answer = dict[str, Any]
 """As it is logged: `prediction`, and a classifier's `class` and any `probabilities`.
 
 Where a caller chose the threshold, `own_class` is the class at the model's. `digest` is that of
-the version's content.
+the version's content, and a forecast's `naive_error` is what MASE divides by.
 """
 
 

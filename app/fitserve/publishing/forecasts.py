@@ -30,15 +30,13 @@ def older_origin(context: Context) -> Iterator[Finding]:
 
 
 def _starts_earlier(new: Manifest, live: Manifest) -> bool:
-    ours, theirs = new.inputs.horizon, live.inputs.horizon
-    if not (ours and theirs and live.forecast):
+    """Whether it forecasts, or ends before, the last period that the live version knew."""
+    if not ((ours := new.inputs.horizon) and live.forecast):
         return False
     time = new.inputs.columns[ours.time]
     origin = time.read(live.forecast.origin)
     origin = origin.value if isinstance(origin, Remark) else origin
-    # A label past the horizon has the code of any unknown one, so it cannot be placed.
-    is_placed = isinstance(origin, float) or origin in range(len(ours.periods))
-    return is_placed and isinstance(origin, int | float) and origin >= ours.starts[0]
+    return isinstance(origin, float | int) and origin >= ours.starts[0]
 
 
 def below_naive(context: Context) -> Iterator[Finding]:

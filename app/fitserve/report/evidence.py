@@ -1,7 +1,7 @@
 """Everything that a training run hands to the report, and the rows and classes that it shows."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -46,6 +46,18 @@ class HeldOut(Scored):
         return [np.flatnonzero(self.fold == number) for number in np.unique(self.fold)]
 
 
+@dataclass(frozen=True)
+class Totals:
+    """A forecast's sums over its series, by period. NaN is one that may not be shown."""
+
+    history: Floats
+    backtests: dict[int, Floats]
+    """By how many periods each one knew."""
+    forecast: Floats
+    name: Callable[[int], str | int | float]
+    """Of a period, counted from the history's first."""
+
+
 @dataclass(frozen=True, kw_only=True)
 class Evidence:
     """The rows that a model was made from, and what was learnt on the way. None of it is saved."""
@@ -59,6 +71,7 @@ class Evidence:
     """Under validation by group, each row's cell of that column."""
     protected: Mapping[str, Coded] = field(default_factory=dict)
     held_out: HeldOut | None = None
+    totals: Totals | None = None
     tuned_for: tuple[Literal["precision", "recall"], float] | None = None
     """What the threshold was to give at the least."""
     leaderboard: tuple[CandidateScore, ...] = ()

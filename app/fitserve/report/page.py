@@ -9,12 +9,13 @@ from typing import Any, NamedTuple
 import jinja2
 import numpy as np
 
-from fitserve.report import influence, performance, summary, wording
+from fitserve.report import forecasts, influence, performance, summary, wording
 from fitserve.report.canvas import Plot, house_style, themed
 from fitserve.report.evidence import HeldOut, ModelReport
 from fitserve.report.fairness import group_tables
 from fitserve.report.landscape import class_plots
 from fitserve.tasks import TaskName
+from fitserve.tasks.metrics import Floats
 
 
 class _Sections(NamedTuple):
@@ -33,30 +34,17 @@ _SECTIONS: dict[TaskName, _Sections] = {
 
 def render_report(report: ModelReport, version: int) -> str:
     """One HTML page that needs no other file and no script. Equal reports give equal pages."""
-    manifest, positive = report.manifest, report.task.positive
-    sections, truth, held = _SECTIONS[report.task.name], report.truth, report.held_out
+    manifest, positive, totals = report.manifest, report.task.positive, report.totals
+    verdict = forecasts.verdict if totals else _SECTIONS[report.task.name].verdict
     with house_style(), np.errstate(all="ignore"):
         shares = influence.importances(report.scorer, manifest, report.columns)
-        ranking = np.argsort(-shares, kind="stable").tolist()
-        effects, is_ranked = influence.effects(report, ranking), len(shares) > 1 and shares.any()
-        parts: dict[str, Any] = {
-            "importance": influence.importance_chart(report, shares) if is_ranked else None,
-            "effects": effects,
-            "dependence": None if effects else influence.dependence_plot(report, ranking),
-            "group_tables": group_tables(report),
-            "words": influence.strongest_words(report, ranking),
-            "loss": performance.loss_plot(report.epoch_losses) if report.epoch_losses else None,
-        }
-        if truth is not None and sections.data:
-            parts["data_plots"] = sections.data(report, truth, ranking)
-        if held:
-            parts |= sections.held_out(report, held) | {"tested": len(held.rows)}
+        parts = forecasts.parts(report, totals) if totals else _parts(report, shares)
     return _template().render(
         name=report.name,
         version=version,
         manifest=manifest,
         positive=None if positive is None else report.class_title(positive),
-        verdict=summary.verdict(report, sections.verdict),
+        verdict=summary.verdict(report, verdict),
         opening=summary.opening(report, shares),
         cautions=summary.cautions(report),
         method=summary.method(manifest),
@@ -65,6 +53,25 @@ def render_report(report: ModelReport, version: int) -> str:
         notes=[note.message for note in report.notes if note.code not in summary.CAUTIONS],
         **parts,
     )
+
+
+def _parts(report: ModelReport, shares: Floats) -> dict[str, Any]:
+    sections, truth, held = _SECTIONS[report.task.name], report.truth, report.held_out
+    ranking = np.argsort(-shares, kind="stable").tolist()
+    effects, is_ranked = influence.effects(report, ranking), len(shares) > 1 and shares.any()
+    parts: dict[str, Any] = {
+        "importance": influence.importance_chart(report, shares) if is_ranked else None,
+        "effects": effects,
+        "dependence": None if effects else influence.dependence_plot(report, ranking),
+        "group_tables": group_tables(report),
+        "words": influence.strongest_words(report, ranking),
+        "loss": performance.loss_plot(report.epoch_losses) if report.epoch_losses else None,
+    }
+    if truth is not None and sections.data:
+        parts["data_plots"] = sections.data(report, truth, ranking)
+    if held:
+        parts |= sections.held_out(report, held) | {"tested": len(held.rows)}
+    return parts
 
 
 @cache

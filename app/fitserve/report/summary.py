@@ -73,7 +73,8 @@ def cautions(report: ModelReport) -> list[str]:
     """What a reader must know before trusting the figures."""
     said = [named(note.message, 500) for note in report.notes if note.code in CAUTIONS]
     if report.manifest.scores.beats_baseline is False:
-        said.append("This model does no better than the baseline, which ignores every column.")
+        usual = report.task.usual
+        said.append(f"This model does no better than the baseline, always answering {usual}.")
     sizes = report.class_sizes
     if sizes.any() and sizes.max() >= _SKEW * sizes.min():
         large, small = (

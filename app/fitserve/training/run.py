@@ -1,27 +1,40 @@
 """A training run, from a recipe to a saved version: load, prepare, train and publish."""
 
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from threadpoolctl import threadpool_limits
 
 from fitserve.errors import DamagedModel, NotFound
 from fitserve.progress import Progress
-from fitserve.publishing.saving import Origin, Saved, already_saved, fingerprint_of, publish
+from fitserve.publishing.saving import (
+    Origin,
+    Saved,
+    TrainedModel,
+    already_saved,
+    fingerprint_of,
+    publish,
+)
 from fitserve.publishing.testing import TestSet
 from fitserve.store.folder import ModelFolder, check_name
 from fitserve.store.manifest import Dropped, Manifest, ModelCard
+from fitserve.tables.table import Table
 from fitserve.training.derived.additions import Additions
 from fitserve.training.derived.inputs import taking
 from fitserve.training.derived.lookups import load_lookups
+from fitserve.training.forecasting.series import prepare_series
+from fitserve.training.forecasting.trainer import train_forecast
 from fitserve.training.preparation.prepare import prepare
 from fitserve.training.protected import with_protected
 from fitserve.training.recipe.sections import ON_REQUEST, Recipe
 from fitserve.training.sources import load, title
 from fitserve.training.trainer import train
+
+_SAVING = "Compiling the model, proving it equal to scikit-learn and writing the report"
 
 
 def run_recipe(
@@ -50,7 +63,7 @@ def run_recipe(
         live = _live(folder, recipe.name)
         earlier_drops = live.dropped if live and recipe.is_settled else ()
         inherited = {each.name for each in earlier_drops if each.name in recipe.drop}
-        data, recipe = prepare(table, recipe, live, additions)
+        fit, recipe = _prepared(table, recipe, live, additions)
         del table, additions  # Its cells take more memory than the fits do.
         test = None
         if recipe.test or test_frame is not None:
@@ -59,11 +72,26 @@ def run_recipe(
         origin = Origin(digest, _fingerprint(recipe, digests, test))
         if earlier := already_saved(folder, recipe.name, origin.fingerprint, promote=promote):
             return earlier
-        model = with_protected(train(data, recipe, progress), data, recipe.protected)
+        model = fit(progress)
         model = replace(model, card=_without_old_reasons(model.card, inherited))
-        progress("Compiling the model, proving it equal to scikit-learn and writing the report")
-        model = taking(data.inputs, model) if data.inputs else model
+        progress(_SAVING if model.pipeline is not None else "Writing the report")
         return publish(model, folder, recipe.name, origin, promote=promote, test=test)
+
+
+def _prepared(
+    table: Table, recipe: Recipe, live: Manifest | None, additions: Additions | None
+) -> tuple[Callable[[Progress], TrainedModel], Recipe]:
+    """The long work that remains, and the settled recipe."""
+    if recipe.horizon:
+        series, recipe = prepare_series(table, recipe, live)
+        return partial(train_forecast, series, recipe), recipe
+    data, recipe = prepare(table, recipe, live, additions)
+
+    def fit(progress: Progress) -> TrainedModel:
+        model = with_protected(train(data, recipe, progress), data, recipe.protected)
+        return taking(data.inputs, model) if data.inputs else model
+
+    return fit, recipe
 
 
 def _live(folder: ModelFolder, name: str) -> Manifest | None:

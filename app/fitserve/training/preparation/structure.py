@@ -27,6 +27,8 @@ from fitserve.training.recipe.roles import ROW_ORDER
 from fitserve.training.recipe.sections import Recipe
 from fitserve.training.validation.splitters import FEWEST_PARTS, PanelFolds, outsized, time_parts
 
+_USUAL_HORIZON = 12
+
 
 @dataclass(frozen=True)
 class Settled:
@@ -35,6 +37,7 @@ class Settled:
     table: Table
     typed: Mapping[str, TypedColumn]
     recipe: Recipe
+    target: Target
     group: Reading | None = None
     time: Reading | None = None
     doubtful: tuple[Reading, ...] = ()
@@ -65,7 +68,7 @@ def settle_structure(
     recipe: Recipe,
 ) -> tuple[Settled, list[Finding]]:
     """`features` are the columns in use, and `typed` holds dropped ones too."""
-    settled = Settled(table, typed, recipe)
+    settled = Settled(table, typed, recipe, target)
     if recipe.group or recipe.time:
         group = _declared_groups(typed, recipe.group) if recipe.group else None
         time = _declared_time(len(table), typed, recipe.time) if recipe.time else None
@@ -105,6 +108,7 @@ def _question(settled: Settled) -> Iterator[Finding]:
         else Choice(f"For new values of {group}, which it never saw", {"group": str(each.column)})
         for each in offered
     ]
+    choices += _forecast(settled, offered)
     known = f"of the same values of {group}" if group else "at times like these"
     choices.append(Choice(f"For more rows like these, {known}", {"independent": True}))
     if settled.recipe.is_settled:
@@ -113,6 +117,29 @@ def _question(settled: Settled) -> Iterator[Finding]:
     else:
         question = f"{seen} What is the model for?"
         yield Finding("use", question, counted[0].column, action="ask", choices=tuple(choices))
+
+
+def _forecast(settled: Settled, offered: list[Reading]) -> Iterator[Choice]:
+    """If a number has one row for each period and each value of one column, or of two."""
+    time = next((each.column for each in offered if each.is_time), None)
+    if time not in settled.typed or not settled.target.task.has_distances:
+        return
+    periods = value_codes(settled.typed[time][1])
+    series = [each.column for each in offered if each.column and not each.is_time]
+    others = [name for name, (column, _) in settled.typed.items() if column.type == "category"]
+    for names in (series, *([*series, name] for name in others if name not in (time, *series))):
+        keys = np.zeros(len(periods), np.intp)
+        for name in names:
+            keys = value_codes(keys * len(keys) + value_codes(settled.typed[name][1]))
+        is_once_each = len(np.unique(keys * len(keys) + periods)) == len(keys)
+        if is_once_each and len(keys) >= 2 * (keys.max() + 1) and periods.max() + 1 >= FEWEST_PARTS:
+            horizon = int(np.clip((periods.max() + 1) // 5, 1, _USUAL_HORIZON))
+            whose = f" of each {' and '.join(map(quoted, names))}" if names else ""
+            yield Choice(
+                f"For a forecast{whose} from its own past, as many periods ahead as you say",
+                {"time": time, **({"series": names} if names else {}), "horizon": horizon},
+            )
+            return
 
 
 def _evidence(reading: Reading) -> str:

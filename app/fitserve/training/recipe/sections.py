@@ -36,7 +36,7 @@ _KEYS_OF_KIND: dict[Kind, set[str]] = {
 
 _OF_FORECASTS = {
     *("name", "target", "task", "loss", "other_columns", "id", "time", "series", "horizon"),
-    *("keep_outliers", "effort", "data", "rows", "columns", "drop", "example"),
+    *("keep_outliers", "effort", "data", "rows", "columns", "drop", "example", "test"),
 }
 
 

@@ -10,7 +10,7 @@ export class RowForm {
   constructor(container, model, row = {}) {
     const values = new Map([...Object.entries(model.example), ...Object.entries(row)]);
     this.fields = model.features.map((feature, position) =>
-      field(feature, `field-${position}`, values.get(feature.name) ?? null),
+      field(feature, control(model, feature), `field-${position}`, values.get(feature.name) ?? null),
     );
     container.replaceChildren(...this.fields.map(({ box }) => box));
   }
@@ -32,8 +32,13 @@ export class RowForm {
   }
 }
 
-function field(feature, id, value) {
-  const { input, read, extra = "", hint = "" } = CONTROLS[feature.type](feature, value, id);
+function control({ forecast }, feature) {
+  if (feature.name === forecast?.time) return (...given) => choice(forecast.periods, ...given);
+  return CONTROLS[feature.type];
+}
+
+function field(feature, control, id, value) {
+  const { input, read, extra = "", hint = "" } = control(feature, value, id);
   input.id = id;
   input.setAttribute("aria-describedby", `${id}-hint ${id}-note`);
   const hints = [feature.description, hint, feature.unit, feature.nullable && "optional"].filter(Boolean);

@@ -1,0 +1,110 @@
+"""Backtests a table's series, forecasts them from its last period, and compiles that."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from fitserve.checks import Finding
+from fitserve.errors import CannotTrain
+from fitserve.progress import Progress
+from fitserve.publishing.saving import TrainedModel
+from fitserve.report.evidence import Evidence, Totals
+from fitserve.report.wording import counted
+from fitserve.schema.columns import example_row
+from fitserve.schema.privacy import FEWEST_ROWS
+from fitserve.scoring.features import Feature
+from fitserve.store.manifest import Backtested, Dropped, Forecasting, ModelCard
+from fitserve.tasks.metrics import Floats
+from fitserve.training.forecasting.arrays import filled
+from fitserve.training.forecasting.backtests import Backtest, origins_for, run_backtests, weights_at
+from fitserve.training.forecasting.compiling import compile_forecasts, requests_of
+from fitserve.training.forecasting.ensemble import MEMBERS, Ensemble, Panel
+from fitserve.training.forecasting.inputs import features_of
+from fitserve.training.forecasting.scores import Widths, by_steps, scores_of
+from fitserve.training.forecasting.seasons import season_in
+from fitserve.training.forecasting.series import Series, notes_on
+from fitserve.training.recipe.reading import recorded
+from fitserve.training.recipe.sections import Recipe
+
+
+@np.errstate(all="ignore")
+def train_forecast(series: Series, recipe: Recipe, progress: Progress) -> TrainedModel:
+    data, grid, horizon = series.data, series.grid, len(series.horizon.periods)
+    panel = _panel(series, features := features_of(series))
+    origins = origins_for(panel, horizon)
+    progress(f"Backtesting {len(series):,} series at {counted(len(origins), 'origin')}")
+    backtests = [b for b in run_backtests(panel, horizon, origins) if np.isfinite(b.truth).any()]
+    if not backtests:
+        raise CannotTrain(
+            "No series has values both before and after a late period, so a forecast cannot be "
+            "tested. Check that --series names columns whose values recur, or add earlier rows."
+        )
+    progress(f"Forecasting {counted(horizon, 'period')} after {grid.name(grid.periods - 1)}")
+    outlook, weights = Ensemble(panel, horizon).outlook(panel), weights_at(grid.periods, backtests)
+    forecasts, requests = np.tensordot(weights, outlook.members, 1), requests_of(series)
+    first = {str(recipe.time): series.horizon.periods[0]}
+    example = example_row(series.schema, requests) | recipe.given().get("example", {}) | first
+    widths, steps = Widths.of(backtests, panel.least), by_steps(backtests)
+    card = ModelCard(
+        task_name=data.task.name,
+        target=data.target.name,
+        target_unit=data.target.unit,
+        target_gaps=data.target.sentinels,
+        rows=len(data),
+        estimator=f"a forecast of {len(series):,} series",
+        inputs=series.schema,
+        key=recipe.id,
+        dropped=tuple(Dropped(name=name, reason=why) for name, why in recipe.drop.items()),
+        scores=scores_of(backtests, data.structure.validation, panel.least),
+        forecast=Forecasting(
+            frequency=grid.clock.frequency,
+            seasons=panel.seasons,
+            origin=grid.name(grid.periods - 1),
+            members=dict(zip(MEMBERS, weights.round(3).tolist(), strict=True)),
+            backtests=steps,
+            naive_errors=filled(panel.naive_errors()[:, 0]).tolist(),
+        ),
+        example=example,
+        credit=recipe.data.credit,
+    )
+    is_going = outlook.distance[:, 0] <= horizon
+    evidence = Evidence(
+        columns=requests,
+        totals=_totals(series, panel, backtests, forecasts[is_going].clip(panel.least)),
+        notes=(*data.notes, *notes_on(series, panel.values), *_untested(steps, horizon)),
+    )
+    compiled = compile_forecasts(series, features, outlook, forecasts, widths, example)
+    return TrainedModel(None, card, evidence, recorded(recipe, None), compiled)
+
+
+def _panel(series: Series, features: Sequence[Feature]) -> Panel:
+    values = series.on_grid(series.data.target.truth)
+    inputs = np.empty((len(series), len(features), series.grid.periods))
+    for at, feature in enumerate(features):
+        column = series.data.columns[feature.sources[0]]
+        inputs[:, at] = series.on_grid(feature.many(column.astype(float)))
+    seasons = series.grid.clock.seasons
+    seasons = season_in(values) if seasons is None else seasons
+    return Panel(values, inputs, tuple(each for each in seasons if each + 1 < values.shape[1]))
+
+
+def _untested(steps: Sequence[Backtested], horizon: int) -> Iterator[Finding]:
+    if (tested := steps[-1].step or 0) < horizon:
+        yield Finding(
+            "few_rows",
+            f"The series are too short to test more than {counted(tested, 'step')} ahead. For the "
+            "others, the scores are too kind and the intervals are extrapolated.",
+        )
+
+
+def _totals(
+    series: Series, panel: Panel, backtests: Sequence[Backtest], forecasts: Floats
+) -> Totals:
+    """A sum of fewer series than may be shown is left out, unless those are all there are."""
+
+    def total(values: Floats) -> Floats:
+        is_shown = np.isfinite(values).sum(axis=0) >= min(FEWEST_ROWS, len(series))
+        return np.where(is_shown, np.nansum(values, axis=0), np.nan)
+
+    tested = {b.outlook.origin: total(b.forecast + 0 * b.truth) for b in backtests}
+    return Totals(total(panel.values), tested, total(forecasts), series.grid.name)
