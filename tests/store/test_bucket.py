@@ -69,6 +69,14 @@ def test_a_write_whose_answer_is_lost_counts_once(bucket, relay):
 
 
 @needs_s3
+def test_a_write_that_comes_too_soon_after_another_is_sent_again(bucket, relay):
+    """Cloud Storage may answer so to a second write to one object within a second."""
+    statuses = iter([429, 429])
+    relay.before = lambda r: r.command == "PUT" and "live" in r.path and next(statuses, None)
+    assert (add_line(bucket, 1).live, [*statuses]) == (True, [])
+
+
+@needs_s3
 def test_a_stalled_jobs_write_cannot_undo_what_was_done_meanwhile(bucket, relay):
     for n in (1, 2, 3):
         add_line(bucket, n, promote=n == 1)
@@ -160,6 +168,7 @@ def test_create_app_takes_a_bucket_even_as_a_path_with_spaces(bucket):
         ("models", {"AWS_SECRET_ACCESS_KEY": "a-wrong-secret"}, "403 (SignatureDoesNotMatch)"),
         ("serve", {"AWS_ACCESS_KEY_ID": "nobody"}, "403 (InvalidAccessKeyId)"),
         ("promote line 2", READ_ONLY, "Could not write to s3://"),
+        ("train --examples", READ_ONLY, "Could not write to s3://"),
         ("log line", {"FITSERVE_MODELS": "s3://absent/models"}, "no bucket named 'absent'"),
         ("copy line --to s3://absent", {}, "no bucket named 'absent'"),
         ("log line", {"AWS_ENDPOINT_URL": "closed"}, "cannot be reached (Connection refused)"),

@@ -118,9 +118,9 @@ def test_a_rollback_during_a_jobs_upload_is_not_undone(store, monkeypatch):
         add_line(store, n)
     save = ModelFolder.save
 
-    def interrupted(folder, *arguments):
+    def interrupted(folder, *arguments, **keywords):
         ModelFolder(store).promote("line", 1)
-        return save(folder, *arguments)
+        return save(folder, *arguments, **keywords)
 
     monkeypatch.setattr(ModelFolder, "save", interrupted)
     assert [each["code"] for each in add_line(store, 3).held_back] == ["pinned"]
@@ -192,6 +192,8 @@ def test_a_job_killed_at_any_step_shows_no_half_version_and_loses_no_event(store
             assert [each.version for each in events if each.action == "save"] == whole
             assert [e.version for e in events if e.action in ("promote", "rollback")][-1] == live
             assert all(each.by == "doomed" for each in events[5:])
+            repeated = already_saved(folder, "line", "slope 3")
+            assert repeated is None or repeated.live  # Or else the job's next run trains again.
 
             following = add_line(place, 4)
             assert (following.live, following.version > whole[-1]) == (live != 1, True)

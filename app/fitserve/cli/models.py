@@ -112,7 +112,7 @@ def log(
     if not (events := folder.history(name)):
         raise no_such_model(name, folder.names())
     if as_json:
-        shown = [each.model_dump(exclude={"fingerprint"}) for each in events]
+        shown = [each.model_dump(exclude={"fingerprint", "gated"}) for each in events]
         print(json.dumps({"events": shown}, indent=2))
     else:
         heads = ["time (UTC)", "action", "version", "digest", "by", "reason"]

@@ -117,6 +117,7 @@ def already_saved(
                 check_version(path := folder.location(name, version))
                 break
     else:
+        folder.storage.check_writable()  # Now, and not after an hour of training.
         return None
     message = f"Nothing has changed since {name} version {version}, so no version was written."
     if (standing := folder.standing(name)).live == version:
@@ -209,7 +210,7 @@ def add_version(
 
     try:
         standing, findings = judged()
-        version = folder.save(name, all_files, _origin_of(manifest))
+        version = folder.save(name, all_files, _origin_of(manifest), gated=promote)
         while standing and not objections(findings):
             try:
                 folder.promote(name, version, _grounds(standing, findings), expected=standing)

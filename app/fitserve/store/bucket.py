@@ -43,7 +43,7 @@ _UPLOADS = 8
 
 # A read gives up soon, since a server asks again anyway. A write may be long, and is worth a wait.
 _READING = {"read_timeout": "5s"}, {"max_retries": 3, "retry_timeout": timedelta(seconds=5)}
-_WRITING = {"read_timeout": "10m"}, {"max_retries": 8, "retry_timeout": timedelta(seconds=60)}
+_WRITING = {"read_timeout": "10m"}, {"max_retries": 12, "retry_timeout": timedelta(seconds=60)}
 
 _FIRST_PROCESS = os.getpid()
 
@@ -154,13 +154,13 @@ class Bucket:
 
     @contextmanager
     def turn(self) -> Iterator[bool]:
-        if not self._is_proven:
-            self._check_conditional_writes()
-            self._is_proven = True
+        self.check_writable()
         yield False
 
-    def _check_conditional_writes(self) -> None:
+    def check_writable(self) -> None:
         """Some servers take the conditions and ignore them, and two jobs would then lose work."""
+        if self._is_proven:
+            return
         if _PROBE not in self.list():  # Which also tells a missing bucket, before a write makes it.
             self._put(_PROBE, b"", "create")
         for condition in ("create", {"e_tag": '"0"', "version": "1"}):
@@ -171,6 +171,7 @@ class Bucket:
                     "overwrite each other. No model was changed. Upgrade that server, or use "
                     "another bucket or a folder. Serving from it is safe."
                 )
+        self._is_proven = True
 
     def _put(self, key: str, content: bytes, condition: object) -> bool:
         with self._asking("write to"), suppress(AlreadyExistsError, PreconditionError):

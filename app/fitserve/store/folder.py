@@ -130,18 +130,29 @@ class ModelFolder:
         return self._ledger(name).state().standing
 
     def saved_from(self, name: str, fingerprint: str) -> list[int]:
-        """The versions that the same inputs gave, newest first. Some may have been deleted."""
-        events = reversed(self.history(name))
-        return [each.version for each in events if each.fingerprint == fingerprint]
+        """The versions that the same inputs gave, newest first. Some may have been deleted.
 
-    def save(self, name: str, files: Callable[[int], Mapping[str, bytes]], reason: str) -> int:
+        One whose job was killed before it could promote it or hold it back does not count.
+        """
+        events = self.history(name)
+        judged = {each.version for each in events if each.action != "save"}
+        same = (each for each in reversed(events) if each.fingerprint == fingerprint)
+        return [each.version for each in same if each.version in judged or not each.gated]
+
+    def save(
+        self,
+        name: str,
+        files: Callable[[int], Mapping[str, bytes]],
+        reason: str,
+        gated: bool = False,
+    ) -> int:
         """Add a version, whole or not at all. `files` is given its number, which is returned."""
         check_name(name)
         with self.storage.turn():
             # The default is the one that there is, or else this model.
             if (pointer := self.storage.read(_DEFAULT)).text is None:
                 self.storage.swap(_DEFAULT, pointer, self.default() or name)
-        return self._ledger(name).save(files, reason)
+        return self._ledger(name).save(files, reason, gated)
 
     def files(self, name: str, version: int) -> dict[str, bytes]:
         """All that a version holds, checked."""

@@ -41,6 +41,7 @@ class Event(_Record):
     held_back: tuple[Objection, ...] = ()
     share: float | None = Field(None, description="Of a canary.")
     fingerprint: str | None = Field(None, description="Of a save: that in its manifest.")
+    gated: bool = Field(False, description="Of a save: whether a promotion or hold-back was due.")
 
     @classmethod
     def now(cls, action: Action, version: int, reason: str, **details: Any) -> Self:

@@ -112,7 +112,7 @@ class Ledger:
             if len(history.events) == known or self._read(HISTORY).tag == files[HISTORY].tag:
                 return state
 
-    def save(self, files: Callable[[int], Mapping[str, bytes]], reason: str) -> int:
+    def save(self, files: Callable[[int], Mapping[str, bytes]], reason: str, gated: bool) -> int:
         """Take the next number, and write the files that it gives. No number is used twice."""
         with self._storage.turn() as is_alone:
             for state in self._attempts():
@@ -121,7 +121,7 @@ class Ledger:
                     history.saving.clear()  # Those jobs have died.
                 taken = [*state.numbers, *history.saved, *(each.version for each in history.saving)]
                 number = max(taken, default=0) + 1
-                history.saving.append(Event.now("save", number, reason))
+                history.saving.append(Event.now("save", number, reason, gated=gated))
                 if self._write(state) and self._storage.create(self._key(number), files(number)):
                     break
             self._settle()

@@ -71,6 +71,9 @@ class Storage(Protocol):
     def stamp(self, key: str) -> object:
         """What differs once any of a version's files has changed."""
 
+    def check_writable(self) -> None:
+        """Raise if it can be told beforehand that writes will fail or be unsafe."""
+
     def turn(self) -> AbstractContextManager[bool]:
         """Every write is made within this, which says whether it keeps other writers out."""
 
@@ -142,6 +145,9 @@ class Directory:
             return [_tag(file.stat()) for file in sorted((self.root / key).glob("*"))]
         except OSError:
             return None
+
+    def check_writable(self) -> None:
+        """Only a write would tell, and a run that fails must leave no folder behind."""
 
     @contextmanager
     def turn(self) -> Iterator[bool]:
