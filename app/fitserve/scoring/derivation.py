@@ -116,35 +116,24 @@ class Constant(Feature):
 
 
 class Gather(Feature):
-    """The value at the place that the sources give, one for each axis, or else `other`."""
+    """The value at position x, or `other` where there is none."""
 
     kind: Literal["gather"] = "gather"
-    sources: tuple[int, ...] = Field(min_length=1)
+    sources: tuple[int]
     values: Array
     other: float = math.nan
 
     def shape(self, sources: Sequence[Shape]) -> Shape:
-        require(self.values.ndim == len(sources) and self.values.size, self)
+        require(self.values.ndim == 1 and self.values.size, self)
         return super().shape(sources)
 
-    def one(self, *at: int) -> RowStep:
-        item, sizes, other, pick = self.values.item, self.values.shape, self.other, picker(at)
-        if len(at) == 1:
-            (first,), (size,) = at, sizes
-            return lambda row: item(int(x)) if 0 <= (x := row[first]) < size else other
+    def one(self, at: int) -> RowStep:
+        item, size, other = self.values.item, len(self.values), self.other
+        return lambda row: item(int(x)) if 0 <= (x := row[at]) < size else other
 
-        def step(row: list[Any]) -> Any:
-            places = pick(row)
-            is_there = all(0 <= x < size for x, size in zip(places, sizes, strict=True))
-            return item(*map(int, places)) if is_there else other
-
-        return step
-
-    def many(self, *sources: Floats) -> Floats:
-        pairs = zip(sources, self.values.shape, strict=True)
-        is_there = np.logical_and.reduce([(x >= 0) & (x < size) for x, size in pairs])
-        places = tuple(np.where(is_there, x, 0).astype(np.intp) for x in sources)
-        return np.where(is_there, self.values[places], self.other)
+    def many(self, x: Floats) -> Floats:
+        is_there = (x >= 0) & (x < len(self.values))
+        return np.where(is_there, self.values[np.where(is_there, x, 0).astype(np.intp)], self.other)
 
 
 DerivingStep = FeatureStep | Operation | Constant | Gather

@@ -36,9 +36,8 @@ Words = list[tuple[str, float]]
 
 
 class Derived(NamedTuple):
-    """The contributions again, with a column for each input and then for each of these names."""
+    """Derived features' values, and the contributions again with a column for each of them too."""
 
-    names: list[str]
     values: Columns
     contributions: Floats
 
@@ -56,18 +55,19 @@ class Explanation:
     words: dict[int, list[Words]]
     derived: Derived | None = None
 
+    @property
+    def shown(self) -> Floats:
+        """The contributions that a caller is given."""
+        return self.derived.contributions if self.derived else self.contributions
+
     def by_input(self, derivation: Derivation, inputs: Columns) -> "Explanation":
         """With the features' credit handed to the inputs. A key takes that of its whole table."""
         public, shares, derived = derivation.public, derivation.shares, None
         if public:
             named = np.pad(shares, [(0, 0), (0, len(public))])
             named[public] = np.eye(named.shape[1])[derivation.inputs :]
-            names, values = derivation.features.names, derivation.many(inputs)
-            derived = Derived(
-                [names[at] for at in public],
-                [values[at] for at in public],
-                self.contributions @ named,
-            )
+            values = derivation.many(inputs)
+            derived = Derived([values[at] for at in public], self.contributions @ named)
         words = {derivation.slots[feature]: own for feature, own in self.words.items()}
         return replace(
             self, contributions=self.contributions @ shares, words=words, derived=derived

@@ -78,6 +78,8 @@ class Scorer:
         self._chunk_rows = max(min(blocks * BLOCK_ROWS, _WIDE_CHUNK_CELLS // cells), 32)
         self._features = plan.columns
 
+        self.derived = tuple(schema.names[at] for at in derivation.public) if derivation else ()
+        """The derived features that an explanation names beside the inputs."""
         self.has_probabilities = outputs.kind == "probabilities"
         self.work = sum(runner.work for runner in runners)
         """About how many microseconds a row of a batch takes, apart from the length of texts."""

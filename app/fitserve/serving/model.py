@@ -80,7 +80,10 @@ class Model:
         self.operations = tuple(each for each in OPERATIONS if not lacking.get(each))
         self.lacks = dict(self._lacks())
         """By the name of each option that it cannot take, why."""
-        self.work = Work(self.schema.names, self.class_names, self.scorer)
+        derived = self.scorer.derived if isinstance(self.scorer, Scorer) else ()
+        self.contributors = self.schema.names + derived
+        """What an explanation gives a contribution for."""
+        self.work = Work(self.contributors, self.class_names, self.scorer)
         self.owner = None if manifest.compiled else self.path
         """Of the queues in which its requests run, if they cannot share the others'."""
 

@@ -48,9 +48,9 @@ def table_columns(prediction: Prediction) -> dict[str, Column]:
         columns |= _reasons(prediction)
     elif prediction.explained:
         why = prediction.explained[1]
-        names = (f"contribution_{name}" for name in prediction.model.schema.names)
+        names = (f"contribution_{name}" for name in prediction.model.contributors)
         columns |= {"score": why.score, "baseline": why.baseline}
-        columns |= zip(names, why.contributions.T, strict=True)
+        columns |= zip(names, why.shown.T, strict=True)
     columns["warnings"] = _said(prediction.warnings)
     errors = _said(refusals := prediction.refusals)
     if refusals:
@@ -83,6 +83,9 @@ def contributions(prediction: Prediction, rows: slice = _ALL, *, as_text: bool =
     order, shares, kept = _ranked_shares(prediction, rows)
     owners, positions = np.nonzero(kept)[0], order[kept]
     shown = [batch.shown(position, column, rows) for position, column in enumerate(columns)]
+    for own in why.derived.values if why.derived else ():
+        distinct, places = np.unique(own[rows], return_inverse=True)
+        shown.append(Coded(places, [None if x != x else x for x in distinct.tolist()]))
     starts = np.cumsum([0, *(len(own.values) for own in shown)])[:-1]
     codes = np.column_stack([own.codes for own in shown]) + starts
     values = Coded(codes[owners, positions], [*chain.from_iterable(own.values for own in shown)])
@@ -92,7 +95,7 @@ def contributions(prediction: Prediction, rows: slice = _ALL, *, as_text: bool =
             values.codes, [None if each is None else str(each) for each in values.values]
         )
     entries: dict[str, Any] = {
-        "feature": Coded(positions, [column.name for column in columns]),
+        "feature": Coded(positions, prediction.model.contributors),
         "value": values,
         "contribution": shares[kept],
     }
@@ -109,7 +112,7 @@ def _ranked_shares(
     A reason speaks for the class, or moves a value the way that it lies from the baseline.
     """
     assert prediction.explained
-    shares, reasons = prediction.explained[1].contributions[rows], prediction.options.reasons
+    shares, reasons = prediction.explained[1].shown[rows], prediction.options.reasons
     sizes = shares * _directions(prediction, rows)[:, None] if reasons else np.abs(shares)
     order = np.argsort(-sizes, axis=1, kind="stable")[:, :reasons]
     kept = np.take_along_axis(sizes, order, axis=1) > 0 if reasons else np.ones(order.shape, bool)
@@ -169,7 +172,7 @@ def _probabilities(prediction: Prediction) -> dict[str, Column]:
 def _reasons(prediction: Prediction) -> dict[str, Column]:
     order, shares, kept = _ranked_shares(prediction)
     order, shares = np.where(kept, order, NULL), np.where(kept, shares, np.nan)
-    return dict(_places("reason", "contribution", prediction.model.schema.names, order, shares))
+    return dict(_places("reason", "contribution", prediction.model.contributors, order, shares))
 
 
 def _places(

@@ -61,7 +61,7 @@ class LookupTable:
         if not len(table) or len(table.columns) == 1:
             raise CannotTrain(f"{title} has nothing to look up by {quoted(own)}.")
         names = {name: name for name in table.columns if name != table.index} | {own: key}
-        return cls(KeyColumn.of(key, cells.coded.values), table, title, names)
+        return cls(KeyColumn.of(key, [*cells.counts]), table, title, names)
 
     @property
     def columns(self) -> list[str]:
