@@ -19,10 +19,10 @@ def answer_columns(model: Model, options: Options) -> dict[str, type]:
     elif model.has_probabilities:
         columns |= {f"probability_{name}": float for name in model.class_names}
     if options.reasons:
-        count = min(options.reasons, len(model.schema.columns))
+        count = min(options.reasons, len(model.contributors))
         columns |= ranked_columns("reason", "contribution", count)
     elif options.method:
-        contributions = (f"contribution_{name}" for name in model.schema.names)
+        contributions = (f"contribution_{name}" for name in model.contributors)
         columns |= dict.fromkeys(["score", "baseline", *contributions], float)
     return columns | {"warnings": list, "error": str}
 

@@ -9,6 +9,7 @@ from fitserve.errors import BadRequest
 from fitserve.monitoring.subject import Subject
 from fitserve.schema.spellings import class_key
 from fitserve.schema.validator import MAX_TEXT, Validator
+from fitserve.scoring.scorer import Scorer
 from fitserve.serving.request import OPERATIONS, OPTION_NAMES, Operation, Options
 from fitserve.store.version import AnyScorer, Version, describe
 
