@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 from scipy.sparse.csgraph import connected_components
+from scipy.stats import skew
 from sklearn.compose import ColumnTransformer
 from sklearn.decomposition import PCA
 from sklearn.feature_extraction.text import TfidfVectorizer
@@ -46,6 +47,7 @@ MOST_IN_NETWORKS = 400
 _MOST_IN_TREES = 250
 _MOST_MEANS = 60
 _FEW_CATEGORIES, _MANY_VALUES = 10, 30
+_LONG_TAIL = 1.0
 _SCALERS = {
     "standard": StandardScaler,
     "minmax": MinMaxScaler,
@@ -130,6 +132,9 @@ def _for_linear(data: Dataset, features: FeatureSettings, least_rows: int) -> li
     filled = partial(_filled, features)
     # Under a log link, one number far out in a tail would give an absurd prediction.
     clipped = [_clipped()] if data.task.variance_power and features.scaling == "standard" else []
+    # And an amount that is proportional to such a number is linear in its logarithm.
+    tailed = [c.name for c, x in _unconstrained(data, "number", "integer") if clipped and _tails(x)]
+    logarithms = [("log", FunctionTransformer(np.arcsinh)), *filled("median")]
 
     def one_hot(rare: int | None) -> OneHotEncoder:
         return OneHotEncoder(
@@ -142,6 +147,7 @@ def _for_linear(data: Dataset, features: FeatureSettings, least_rows: int) -> li
     categories = [column for column, _ in _categories(data)]
     return [
         ("numbers", Pipeline([*filled("median"), *clipped]), _names(data, "number", "integer")),
+        ("logarithms", Pipeline(logarithms), tailed),
         ("booleans", Pipeline(filled("mean", scaled=False)), _names(data, "boolean")),
         ("dates", Pipeline([("parts", date_parts()), *filled("median")]), _names(data, "date")),
         ("categories", one_hot(None), [column.name for column in categories if column.closed]),
@@ -156,6 +162,12 @@ def _tamed(*, marks: bool) -> list[Step]:
         ("scale", RobustScaler(quantile_range=(5, 95), unit_variance=True)),
         _clipped(),
     ]
+
+
+def _tails(values: Floats) -> bool:
+    """Whether it has a long tail that a logarithm takes in. `arcsinh` is one for any sign."""
+    known = values[~np.isnan(values)]
+    return bool(skew(known) > max(_LONG_TAIL, 2 * abs(skew(np.arcsinh(known)))))
 
 
 def _clipped() -> Step:
