@@ -141,6 +141,8 @@ def test_a_frames_columns_and_types_do_not_hang_on_its_rows(models, name, operat
         ("votes", "predict?min_probability=0.5", "labels only"),
         ("votes", "explain?reasons=1", "cannot be explained"),
         ("fruit", "predict?reasons=4", "come from explain"),
+        ("votes", "explain?method=shap", "has no exact SHAP values"),
+        ("fruit", "predict?method=shap", "come from explain"),
     ],
 )
 def test_what_a_model_cannot_give_is_refused_with_the_reason(http, name, query, cause):
@@ -154,7 +156,7 @@ def test_what_a_model_cannot_give_is_refused_with_the_reason(http, name, query, 
     [
         *("interval=1", "interval=0", "interval=90", "interval=nan", "intervals=0.9"),
         *("top=0", "top=1.5", "top=1e999", "top=", "top=1&top=2", "reasons=-1"),
-        *("min_probability=2", "min-probability=0.5"),
+        *("min_probability=2", "min-probability=0.5", "method=lime"),
     ],
 )
 def test_a_value_that_makes_no_sense_is_refused(http, query):

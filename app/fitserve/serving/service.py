@@ -8,19 +8,19 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from fitserve.errors import InvalidInput, TooLarge
-from fitserve.schema.columns import Schema
 from fitserve.schema.remarks import Remarks
 from fitserve.scoring.threads import all_cores
 from fitserve.serving.admission import OverBudget
 from fitserve.serving.model import Model
 from fitserve.serving.prediction import Prediction, predict_batch, predict_record
-from fitserve.serving.request import Record, Request, renamed
+from fitserve.serving.request import Options, Record, Request, renamed
 
 _MOST_CELLS = 5_000_000
 _ANSWER_BYTES_A_PROBABILITY = 3  # Every class's is computed, whether or not it is sent.
 _WARNING = 28  # Bytes beside its text.
 _EXPLAINED_COLUMNS_AT_MAX_ROWS = 20
 _COLUMNS_A_TEXT = 200
+_MOST_SHAP_MICROSECONDS = 20e6
 
 Router = Callable[[Request], Model]
 """Chooses the version that answers the whole of a request."""
@@ -43,7 +43,9 @@ class Limits:
 
     def check(self, model: Model, request: Request) -> None:
         rows = len(request.rows)
-        if request.operation == "explain" and rows > (most := self.explained_rows(model.schema)):
+        if request.operation == "explain" and rows > (
+            most := self._explained_rows(model, request.options)
+        ):
             raise TooLarge(f"Model {model.name!r} explains at most {most:,} rows in one request.")
         self.check_rows(rows)
         most = min(
@@ -61,10 +63,13 @@ class Limits:
             size = rows * prediction.model.work.answer(prediction.operation, prediction.options)
             self._check_size(rows, size + warnings.characters(_WARNING))
 
-    def explained_rows(self, schema: Schema) -> int:
+    def _explained_rows(self, model: Model, options: Options) -> int:
         """The most rows in one explanation, whose work and answer can dwarf its request."""
-        width = sum(_COLUMNS_A_TEXT if column.type == "text" else 1 for column in schema.columns)
-        return max(min(self.rows, self.rows * _EXPLAINED_COLUMNS_AT_MAX_ROWS // width), 1)
+        width = sum(_COLUMNS_A_TEXT if each.type == "text" else 1 for each in model.schema.columns)
+        most = min(self.rows, self.rows * _EXPLAINED_COLUMNS_AT_MAX_ROWS // width)
+        if options.method:
+            most = min(most, int(_MOST_SHAP_MICROSECONDS / model.work.row("explain", options)))
+        return max(most, 1)
 
     def _check_size(self, rows: int, size: int) -> None:
         if size > self.answer_bytes and rows > 1:
