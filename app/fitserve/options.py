@@ -147,6 +147,9 @@ class TrainOptions(TableOptions):
     gap: Repeatable = option(
         "Among numbers or dates, take this text as missing.", "TEXT", key="data.gaps", default=()
     )
+    sample: int | None = option(
+        "Train on a random sample of this many rows, if the table has more.", "N", key="rows.sample"
+    )
     keep_outliers: bool = option("Take no outlier as a missing value.", default=False)
     effort: Effort | None = option("How much work goes into the model. By default, normal.")
     group: str | None = option(

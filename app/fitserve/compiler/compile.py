@@ -30,6 +30,7 @@ from fitserve.store.version import AnyScorer
 
 _CHUNK_ROWS = 20_000
 _RELATIVE_MARGIN = 1e-12
+_PROVEN_ROWS = 20_000
 _MOST_PROVEN = 2_000
 
 
@@ -56,9 +57,11 @@ def compile_pipeline(
 ) -> Compiled:
     """Compile and prove on `columns` and on edge rows, or raise CannotCompile.
 
-    With no `reference`, the plan is held to the pipeline itself, on what `to_frame` gives.
+    With no `reference`, the plan is held to the pipeline itself, on what `to_frame` gives. Of
+    many rows it takes some, spread evenly.
     """
     if reference is None:
+        columns = [values[:: max(1, len(values) // _PROVEN_ROWS)] for values in columns]
         fitted_on = getattr(steps_of(pipeline)[0], "feature_names_in_", schema.names)
         feed = replace(Feed.of(schema), names=tuple(fitted_on))
         reference = Reference(pipeline, feed, feed.values(schema, columns))

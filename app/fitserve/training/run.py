@@ -54,7 +54,8 @@ def run_recipe(
     with threadpool_limits(1), warnings.catch_warnings(action="ignore"):
         progress(f"Reading {title(recipe.data)}")
         by_position = recipe.target in ("first", "last") or recipe.target.isdecimal()
-        table, digest = load(recipe.data, [] if by_position else [recipe.target], progress, frame)
+        expected = [] if by_position else [recipe.target]
+        table, digest = load(recipe.data, expected, progress, frame, recipe)
         additions, digests = None, [digest]
         if recipe.derive or recipe.lookup:
             lookups = load_lookups(recipe, progress, lookup_frames)

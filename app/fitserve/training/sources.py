@@ -13,20 +13,29 @@ import pooch
 from sklearn import datasets
 
 from fitserve.errors import CannotTrain, UsageError
-from fitserve.progress import Progress
-from fitserve.schema.spellings import composed
+from fitserve.progress import Progress, bar
+from fitserve.schema.spellings import composed, find_column
 from fitserve.tables.locations import Location, title_of
 from fitserve.tables.opening import open_table
 from fitserve.tables.options import ReadOptions
 from fitserve.tables.reading import whole_table
+from fitserve.tables.source import Source
 from fitserve.tables.table import Table
-from fitserve.training.recipe.sections import Data
+from fitserve.training.recipe.sections import Data, Recipe
+from fitserve.training.sampling import sampled, within_memory
 
 
 def load(
-    data: Data, expected: Sequence[str], progress: Progress, frame: Any = None
+    data: Data,
+    expected: Sequence[str],
+    progress: Progress,
+    frame: Any = None,
+    recipe: Recipe | None = None,
 ) -> tuple[Table, str]:
-    """The table, and the SHA-256 of what it was read from. A frame stands in for the recipe's."""
+    """The table, and the SHA-256 of what it was read from. A frame stands in for the recipe's.
+
+    Given the `recipe` that is to train on it, it is sampled as that asks, and must fit in memory.
+    """
     if data.sklearn:
         table = _bundled(data.sklearn)
         digest = hashlib.sha256(json.dumps(table.columns, default=list).encode()).hexdigest()
@@ -34,7 +43,12 @@ def load(
         location = _location(data, progress) if frame is None else frame
         options = ReadOptions(**data.model_dump(include=set(ReadOptions.model_fields)))
         source = open_table(location, options, () if data.names else expected)
-        table, digest = whole_table(source, options), source.sha256()
+        table = (
+            _to_train_on(source, options, recipe, progress)
+            if recipe
+            else whole_table(source, options)
+        )
+        digest = source.sha256()
         if data.sha256 not in (None, digest):
             raise CannotTrain(
                 f"{title(data)} has the SHA-256 {digest}, and the recipe expects {data.sha256}. "
@@ -56,6 +70,19 @@ def load(
         categorical=frozenset(new[name] for name in table.categorical),
         index=table.index and new[table.index],
     ), digest
+
+
+def _to_train_on(source: Source, options: ReadOptions, recipe: Recipe, progress: Progress) -> Table:
+    if recipe.rows.sample:
+        names = [*(recipe.data.names or source.names)][: len(source.names)]
+        keys = (find_column(name, names) for name in recipe.series or [recipe.group] if name)
+        groups = [names.index(key) for key in keys if key]
+        if recipe.horizon and not groups:
+            raise UsageError("A forecast samples whole series, so --sample needs --series COLUMN.")
+        source = sampled(source, recipe.rows.sample, groups, whole=bool(recipe.horizon))
+    counts = [0]
+    with bar(progress, source.estimated_rows, lambda: counts[-1]):
+        return whole_table(within_memory(source, counts.append), options)
 
 
 def title(data: Data) -> str:

@@ -1,9 +1,8 @@
 """Reads a column as the server will, and settles what it tells callers of its values."""
 
 import sys
-from collections.abc import Container, Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping
 from contextlib import suppress
-from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -12,12 +11,13 @@ from numpy.typing import NDArray
 from fitserve.checks import Finding
 from fitserve.errors import BadTable, CannotTrain, quoted
 from fitserve.schema.columns import BooleanColumn, Column, ColumnRule, NumberColumn, Schema
-from fitserve.schema.validator import Validator
+from fitserve.schema.validator import Batch, Validator
 from fitserve.tables.doubts import column_notes
 from fitserve.tables.inference import infer_column
 from fitserve.tables.table import Table
 from fitserve.training.dataset import Positions, TypedColumn
 from fitserve.training.preparation.outliers import without_outliers
+from fitserve.training.preparation.probes import glimpse
 from fitserve.training.preparation.target import LARGEST
 from fitserve.training.preparation.times import calendars, rises, time_keys
 from fitserve.training.recipe.sections import Recipe
@@ -61,15 +61,25 @@ def read_column(table: Table, name: str, rule: ColumnRule | None = None) -> Type
 
 
 def values_of(table: Table, column: Column) -> NDArray[Any]:
-    name, validator = column.name, Validator(Schema(columns=(column,)), max_text=sys.maxsize)
-    batch = validator.columns({name: table.columns[name].cells(column)}, keep_going=True)
-    if problems := [problem for problem in batch.problems if problem.kind != "empty_row"]:
+    name, batch = column.name, _validated(table, column)
+    if problems := batch.problems:
         others = f" So do {len(problems) - 1:,} more." if len(problems) > 1 else ""
         raise CannotTrain(
             f"The cell of column {quoted(name)} at {table.place(problems[0].row or 0)} breaks the "
             f"column's rule. {problems[0].message}{others} Mend the data or the rule."
         )
     return batch.columns[0]
+
+
+def _validated(table: Table, column: Column) -> Batch:
+    """Beside a filled column, since a row with no value at all would be refused as empty."""
+    filled = NumberColumn(name=f"{column.name}_", low=0, high=0)
+    cells = {
+        column.name: table.columns[column.name].cells(column),
+        filled.name: np.zeros(len(table)),
+    }
+    validator = Validator(Schema(columns=(column, filled)), max_text=sys.maxsize)
+    return validator.columns(cells, keep_going=True)
 
 
 def _check_size(table: Table, pair: TypedColumn) -> None:
@@ -87,38 +97,42 @@ def with_rising(
 ) -> dict[str, TypedColumn]:
     """The features, with years and counters marked: later rows will pass their training range."""
     dates = calendars(typed)
-    orders = [time_keys(years) for years in [*dates.values()][:_MOST_TIMES]]
-    orders += [] if times is None else [times]
+    orders = [time_keys(glimpse(years)) for years in [*dates.values()][:_MOST_TIMES]]
+    orders += [] if times is None else [glimpse(times)]
     marked = dict(features)
     for name, (column, values) in features.items():
         if isinstance(column, NumberColumn) and (
-            name in dates or any(rises(values, keys) for keys in orders)
+            name in dates or any(rises(glimpse(values), keys) for keys in orders)
         ):
             marked[name] = column.model_copy(update={"rising": True}), values
     return marked
 
 
-def taking(rows: Table, pairs: Sequence[TypedColumn], recipe: Recipe) -> list[TypedColumn]:
-    """The columns, open to the missing and new values of these rows, unless a rule says otherwise.
+def open_to_callers(
+    pair: TypedColumn, table: Table, unlabelled: Table, live: Schema | None, recipe: Recipe
+) -> TypedColumn:
+    """The column, taking what `unlabelled` rows hold and what the live version took.
 
-    A file's rows with no label are often the very ones to score. Mostly empty ones are remarks.
+    A file's rows with no label are often the very ones to score. A recipe's rule counts first.
     """
-    cells = {column.name: rows.columns[column.name] for column, _ in pairs}
-    is_real = [2 * row.count(None) <= len(row) for row in zip(*cells.values(), strict=True)]
-    if not any(is_real):
-        return [*pairs]
-    taken = []
-    for column, values in pairs:
-        validator = Validator(Schema(columns=(column,)), max_text=sys.maxsize)
-        own = {column.name: [*compress(cells[column.name], is_real)]}
-        faults = {each.kind for each in validator.columns(own, keep_going=True).problems}
-        rule, changes = recipe.columns.get(column.name, ColumnRule()), {}
-        if "missing" in faults and rule.nullable is None:
-            changes["nullable"] = True
-        if "category" in faults and rule.categories is None:
-            changes["closed"] = False
-        taken.append((column.model_copy(update=changes), values))
-    return taken
+    column, values = pair
+    name, rule = column.name, recipe.columns.get(column.name, ColumnRule())
+    old = live.columns[live.names.index(name)] if live and name in live.names else None
+    if old and rule.nullable is not False and not set(old.gaps) <= set(column.gaps):
+        wider = column.model_copy(update={"gaps": tuple(sorted({*column.gaps, *old.gaps}))})
+        wider = wider.model_copy(update={"nullable": True})
+        loses_values = (
+            wider.filled(_validated(table, wider).columns[0]) < column.filled(values)
+        ).any()
+        if not (loses_values or (old.markers and name in recipe.constrained)):
+            column = column.model_copy(update={"gaps": wider.gaps})
+    problems = _validated(unlabelled, column).problems if len(unlabelled) else ()
+    faults, changes = {each.kind for each in problems}, {}
+    if rule.nullable is None and ("missing" in faults or (old and old.nullable)):
+        changes["nullable"] = True
+    if rule.categories is None and "category" in faults:
+        changes["closed"] = False
+    return column.model_copy(update=changes), values
 
 
 def pinned(recipe: Recipe, column: Column) -> ColumnRule:

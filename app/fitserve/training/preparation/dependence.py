@@ -23,7 +23,7 @@ from fitserve.training.dataset import (
     TypedColumn,
     value_codes,
 )
-from fitserve.training.preparation.probes import Probe
+from fitserve.training.preparation.probes import Probe, glimpse
 from fitserve.training.preparation.thresholds import STRUCTURE
 from fitserve.training.preparation.times import calendars, ticks, time_keys
 from fitserve.training.selection.features import steps
@@ -32,6 +32,7 @@ from fitserve.training.validation.splitters import FEWEST_PARTS, outsized, time_
 _MOST_COLUMNS = 300
 _MOST_COMPARED = 12
 _PAIRS, _MOST_ROWS = 300, 5_000
+_MOST_DESCRIBED = 100_000
 
 
 @dataclass(frozen=True)
@@ -199,6 +200,10 @@ def _without_attributes(
 def _is_described(groups: NDArray[Any], rows: Positions, measures: Sequence[Floats]) -> bool:
     """Whether a group's rows share some measurement, and are no mere copies of each other."""
     random = np.random.default_rng(0)
+    if len(rows) > _MOST_DESCRIBED:
+        # The groups of some rows, with all their rows if they are small.
+        own = glimpse(np.flatnonzero(np.isin(groups, random.choice(groups, _MOST_ROWS))))
+        groups, rows = groups[own], rows[own]
     order = np.lexsort((random.random(len(groups)), groups))
     starts = random.permutation(np.flatnonzero(np.diff(groups[order]) == 0))[:_PAIRS]
     first, second = rows[order[starts]], rows[order[starts + 1]]

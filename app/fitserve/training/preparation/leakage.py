@@ -11,6 +11,7 @@ from sklearn.linear_model import orthogonal_mp
 from fitserve.schema.columns import Column
 from fitserve.tasks import TaskName
 from fitserve.training.dataset import Target, TypedColumn, value_codes
+from fitserve.training.preparation.probes import glimpse
 from fitserve.training.preparation.thresholds import SCREENING
 
 _MOST_ROWS = 1000
@@ -42,6 +43,10 @@ def suspicion(column: Column, values: NDArray[Any], target: Target) -> str | Non
 def _is_cut_into_classes(values: NDArray[np.float64], truth: NDArray[np.intp]) -> bool:
     """Whether each class has a stretch of the values to itself."""
     known = ~np.isnan(values)
+    some = np.flatnonzero(known)[:: 1 + len(values) // _MOST_ROWS]
+    # Classes that overlap in some of the rows do so in all, and those are sooner sorted.
+    if np.count_nonzero(np.diff(truth[some][values[some].argsort()])) > truth.max():
+        return False
     order = np.argsort(values[known], kind="stable")
     values, truth = values[known][order], truth[known][order]
     changes = np.diff(truth) != 0
@@ -59,7 +64,8 @@ def _is_rescaled(column: Column, values: NDArray[Any], truth: NDArray[np.float64
     """A straight line, or any change of units that keeps the order, rounded or not."""
     if column.type not in ("number", "integer"):
         return False
-    values, truth = values[filled := column.filled(values)], truth[filled]
+    rows = glimpse(np.flatnonzero(column.filled(values)))
+    values, truth = values[rows], truth[rows]
     if len(values) < 10 or np.ptp(values) == 0 or np.ptp(truth) == 0:
         return False
     if abs(stats.pearsonr(values, truth)[0]) > 0.9999:
@@ -76,7 +82,8 @@ def _renames(column: Column, values: NDArray[Any], truth: NDArray[np.intp]) -> b
     values, truth = values[filled := column.filled(values)], truth[filled]
     sizes = np.bincount(truth, minlength=1)
     unexplained = len(truth) - sizes.max()
-    if unexplained < 3:
+    has_many_values = len(np.unique(values[:_MOST_ROWS])) > len(sizes)
+    if unexplained < 3 or (has_many_values and column.type != "category"):
         return False
     kinds, slips = _slips(values, truth)
     if kinds <= np.count_nonzero(sizes):

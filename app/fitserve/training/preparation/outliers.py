@@ -62,7 +62,7 @@ def sentinels(table: Table, name: str, values: Floats, outliers: NDArray[np.bool
     """The spellings of those outliers that will come again."""
     counts, cells = Counter(values[outliers].tolist()), table.columns[name]
     found = [value for value, count in counts.items() if count > 2 or _is_nines(value)]
-    return {str(cells[row]).casefold() for row in np.flatnonzero(np.isin(values, found))}
+    return {text.casefold() for text in cells.take(np.flatnonzero(np.isin(values, found))).counts}
 
 
 def outlying_targets(

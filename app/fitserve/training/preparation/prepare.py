@@ -1,15 +1,15 @@
 """From a table and a recipe to a dataset: picks the rows, types the columns and drops some."""
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
-from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fitserve.checks import Finding
 from fitserve.errors import CannotTrain, InvalidInput, UsageError, quoted, suggestion
-from fitserve.schema.columns import MISSING, ColumnRule, Schema
+from fitserve.schema.columns import Schema
 from fitserve.schema.spellings import category_key, find_column
 from fitserve.schema.validator import Validator
 from fitserve.store.manifest import ModelCard
@@ -31,6 +31,7 @@ from fitserve.training.preparation.target import (
     labelled_target,
     numbers_name_classes,
     positive_class,
+    read_target,
 )
 from fitserve.training.recipe.roles import ROW_ORDER, with_real_names
 from fitserve.training.recipe.sections import ON_REQUEST, Recipe
@@ -66,16 +67,21 @@ def prepare(
         table = replace(table, categorical=table.categorical - numbers)
     chosen, unlabelled, row_notes = _chosen_rows(table, recipe)
     labelled, target, target_notes = labelled_target(chosen, recipe)
-    positive, class_notes = positive_class(target, recipe, live)
-    # The checks of columns need none of this.
-    weighted, loss_notes = amounts.with_amounts(target, labelled, recipe)
     left_out = tuple(unread(labelled, recipe))
     unused = [str(each.column) for each in left_out]
     exposure = amounts.exposure_of(labelled, recipe)
     typed, cell_notes = columns.read_features(labelled, recipe, [*unused, *exposure])
+    screening = Screening(labelled, recipe, target, typed, left_out).after(CHECKS)
+    # Rows of one group are alike whatever their number means.
+    may_be_classes = not (recipe.task or recipe.group or recipe.constrained)
+    if may_be_classes and (note := numbers_name_classes(target, screening.plain.values())):
+        target, target_notes = read_target(labelled, target.name, "classification", recipe.labels)
+        target_notes.insert(0, note)
+        screening = Screening(labelled, recipe, target, typed, left_out).after(CHECKS)
+    positive, class_notes = positive_class(target, recipe, live)
+    weighted, loss_notes = amounts.with_amounts(target, labelled, recipe)
     monotonic = constraints.monotonic(recipe, typed, target, positive)
 
-    screening = Screening(labelled, recipe, target, typed, left_out).after(CHECKS)
     leaks = {each.column for each in screening.dropped if each.code == "leak"}
     # A column that is no feature may name the groups or tell the time all the same.
     known = {name: pair for name, pair in typed.items() if name not in leaks or not is_open(recipe)}
@@ -84,13 +90,6 @@ def prepare(
     settled, findings = settle_structure(labelled, known, screening.features, target, recipe)
     structure, others = settled.structure, settled.others
     screening = replace(screening, structure=structure, others=others).without(findings)
-    # Rows of one group are alike whatever their number means.
-    has_groups = any(each.validation.by_groups for each in (structure, *others))
-    may_be_classes = not (recipe.task or has_groups or monotonic)
-    if may_be_classes and (note := numbers_name_classes(target, screening.plain.values())):
-        recipe = recipe.model_copy(update={"task": "classification"})
-        data, recipe = prepare(table, recipe, live, additions)
-        return Prepared(replace(data, notes=(note, *data.notes)), recipe)
     screening = screening.after(FITTED_CHECKS)
     reasons = {each.column: each.message for each in screening.dropped}
     dropped = {name: reasons[name] for name in table.columns if name in reasons}
@@ -111,11 +110,15 @@ def prepare(
     features = columns.with_rising(features, known, settled.time.keys if settled.time else None)
     if exposure:
         features = {n: own for n in table.columns if (own := features.get(n, exposure.get(n)))}
-    if followed:
-        features = _as_callers_send(features, followed.inputs, labelled, recipe)
+    sent = followed.inputs if followed else None
+    if sent and features.keys() == set(sent.names):
+        features = {name: features[name] for name in sent.names}
     rows = fixed_split(target, recipe.split).train if recipe.split else np.arange(len(labelled))
-    fitted = [column.fitted_on(values, rows) for column, values in features.values()]
-    pairs = columns.taking(unlabelled, fitted, recipe)
+    # A row with no label that is mostly empty is a remark, and no row to score.
+    filled = np.mean([unlabelled.columns[name].filled for name in features], axis=0)
+    unlabelled = unlabelled.take(np.flatnonzero(filled >= 0.5))
+    fitted = (column.fitted_on(values, rows) for column, values in features.values())
+    pairs = [columns.open_to_callers(own, labelled, unlabelled, sent, recipe) for own in fitted]
     ignored = (target.name, *dropped, *absent)
     schema = Schema(columns=tuple(column for column, _ in pairs), ignored=ignored)
     identifiers = [str(each.column) for each in screening.dropped if each.code == "identifier"]
@@ -144,8 +147,8 @@ def _chosen_rows(table: Table, recipe: Recipe) -> tuple[Table, Table, list[Findi
     """The rows to train on, and those that were left out only for having no label."""
     notes = table.unused_markers()
 
-    def taken(rows: Collection[int], fault: str) -> Table:
-        if len(rows) == len(table):
+    def taken(is_kept: NDArray[np.bool_], fault: str) -> Table:
+        if len(rows := np.flatnonzero(is_kept)) == len(table):
             return table
         message = f"Left out {len(table) - len(rows):,} of {len(table):,} rows, which {fault}."
         notes.append(Finding("rows_left_out", message))
@@ -153,28 +156,29 @@ def _chosen_rows(table: Table, recipe: Recipe) -> tuple[Table, Table, list[Findi
 
     table = table.without_missing(recipe.target)
     for name, values in recipe.rows.where.items():
-        cells = [category_key(cell or "") for cell in table.columns[name]]
-        allowed, present = {category_key(str(value)) for value in values}, dict.fromkeys(cells)
+        cells, allowed = table.columns[name], {category_key(str(value)) for value in values}
+        keys = [*map(category_key, cells.counts), *([""] if None in cells else [])]
+        present = dict.fromkeys(keys)
         for value in sorted(allowed - present.keys()):
             raise UsageError(
                 f"'rows.where' asks for {quoted(value)}, which is not in column {quoted(name)}. "
                 + suggestion(value, present)
             )
-        rows = [row for row, cell in enumerate(cells) if cell in allowed]
+        rows = np.array([key in allowed for key in keys])[cells.codes]
         table = taken(rows, f"failed the filter on {quoted(name)}")
     rows = labelled_rows(table.columns[recipe.target])
-    unlabelled = table.take(np.setdiff1d(np.arange(len(table)), rows))
+    unlabelled = table.take(np.flatnonzero(~rows))
     table = taken(rows, f"had no label in {quoted(recipe.target)}")
     if recipe.weight:
         weights = amounts.read_amounts(table, recipe, "weight")
-        table = taken(np.flatnonzero(weights), f"had a weight of 0 in {quoted(recipe.weight)}")
+        table = taken(weights > 0, f"had a weight of 0 in {quoted(recipe.weight)}")
     if recipe.rows.complete:
         unused = {recipe.target, *(each.column for each in unread(table, recipe))}
         complete = np.ones(len(table), dtype=bool)
         for name in table.columns.keys() - unused:
             column, cells_read = columns.read_column(table, name, recipe.columns.get(name))
             complete &= column.filled(cells_read)
-        table = taken(np.flatnonzero(complete), "had a missing value")
+        table = taken(complete, "had a missing value")
     return table, unlabelled, notes
 
 
@@ -194,27 +198,6 @@ def _absent(table: Table, recipe: Recipe, live: ModelCard | None) -> dict[str, s
         and (reason != ON_REQUEST or name in known)
         and find_column(name, table.columns) is None
     }
-
-
-def _as_callers_send(
-    features: Mapping[str, TypedColumn], live: Schema, table: Table, recipe: Recipe
-) -> dict[str, TypedColumn]:
-    """The features in the live version's order and with its missing values' spellings."""
-    kept = dict(features)
-    for old in live.columns:
-        if old.name not in kept or recipe.columns.get(old.name, ColumnRule()).nullable is False:
-            continue
-        column, values = kept[old.name]
-        if old.nullable:
-            column = column.model_copy(update={"nullable": True})
-        if not set(old.gaps) <= set(column.gaps) and not (
-            old.markers and old.name in recipe.constrained
-        ):
-            wider = column.model_copy(update={"gaps": tuple(sorted({*column.gaps, *old.gaps}))})
-            learnt = set(compress(table.columns[old.name], column.filled(values)))
-            column = column if any(wider.read(cell) is MISSING for cell in learnt) else wider
-        kept[old.name] = column, values
-    return {name: kept[name] for name in live.names} if kept.keys() == set(live.names) else kept
 
 
 def _suspected_leaks(

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -26,7 +27,7 @@ from fitserve.training.selection.fitting import Fitter
 from fitserve.training.selection.search import affordable_rows, least_loss
 from fitserve.training.validation.splitters import outsized, sample_rows, splitter_for
 
-_MOST_ROWS = 3_000
+_MOST_ROWS, _GLIMPSED = 3_000, 100_000
 _MOST_COLUMNS, _MOST_PROBED_COLUMNS = 200, 25
 _LEAST_BLOCKS = 100
 _FEWEST_TEXTS = 5
@@ -40,6 +41,16 @@ class Cost:
     """Over that of random folds."""
     over_neighbours: float
     """Over what is left of it once the errors of a row's neighbours are known."""
+
+
+def glimpse(values: NDArray[Any]) -> NDArray[Any]:
+    """The values or, of very many, those of some rows in their order: the same in each column."""
+    return values if len(values) <= _GLIMPSED else values[_glimpsed(len(values))]
+
+
+@lru_cache(maxsize=1)
+def _glimpsed(count: int) -> Positions:
+    return np.sort(np.random.default_rng(0).choice(count, _GLIMPSED, replace=False))
 
 
 def improves_fit(
@@ -76,8 +87,8 @@ class Probe:
         outcome = Target(target.name, _as_number(target))
 
         def weakness(pair: TypedColumn) -> float:
-            codes = tenths(pair[1])
-            return float(codes.max()) - _spread(codes, outcome.truth)
+            codes = tenths(glimpse(pair[1]))
+            return float(codes.max()) - _spread(codes, glimpse(outcome.truth))
 
         if len(features) > _MOST_PROBED_COLUMNS:
             features = sorted(features, key=weakness)[:_MOST_PROBED_COLUMNS]

@@ -12,7 +12,7 @@ from fitserve.checks import Check, Finding, run_checks
 from fitserve.errors import listed, quoted
 from fitserve.schema.columns import CategoryColumn, Column, ColumnRule, TextColumn
 from fitserve.schema.spellings import NO_VALUE
-from fitserve.tables import names
+from fitserve.tables import arrays, names
 from fitserve.tables.table import Table
 from fitserve.training.dataset import INDEPENDENT, Structure, Target, TypedColumn, value_codes
 from fitserve.training.preparation import leakage
@@ -23,6 +23,7 @@ from fitserve.training.preparation.thresholds import SCREENING
 from fitserve.training.preparation.times import years_of
 from fitserve.training.recipe.sections import Recipe
 
+_JSON_OBJECT = r'(?s)\{".*\}'
 _ROW_NUMBER = "a row number or identifier"
 
 
@@ -81,15 +82,15 @@ def unread(table: Table, recipe: Recipe) -> Iterator[Finding]:
             yield _drop("group", name, "names the groups, and the model is for new ones")
         elif name == table.index:
             yield _drop("index", name, _ROW_NUMBER)
-        elif all(cell is None or cell.casefold() in NO_VALUE for cell in cells):
+        elif cells.spelling(NO_VALUE).all():
             yield _drop("empty", name, "empty")
-        elif all(cell is None or (cell.startswith('{"') and cell[-1] == "}") for cell in cells):
+        elif arrays.is_text(cells.values) and arrays.matching(cells.values, _JSON_OBJECT).all():
             yield _drop("json", name, "holds JSON objects: give each of their fields a column")
 
 
 def _constant(screening: Screening) -> Iterator[Finding]:
     for name, (column, values) in screening.open.items():
-        if column.filled(values).all() and value_codes(values).max() == 0:
+        if column.filled(values).all() and (values == values[0]).all():
             yield _drop("constant", name, "the same in every row")
 
 

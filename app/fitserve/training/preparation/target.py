@@ -1,9 +1,8 @@
 """Reads the column to predict: which rows have a label, the task, and the classes."""
 
-import math
 import re
 from collections import Counter
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 from itertools import chain, islice
 from typing import Any
@@ -18,12 +17,13 @@ from fitserve.errors import CannotTrain, UsageError, listed, quoted, suggestion
 from fitserve.schema.spellings import (
     MISSING_SPELLINGS,
     NO_VALUE,
-    NUMBER,
     category_key,
     category_names,
     measurement,
 )
 from fitserve.store.manifest import ModelCard
+from fitserve.tables import arrays
+from fitserve.tables.columns import TableColumn
 from fitserve.tables.inference import TRUTH_PAIRS
 from fitserve.tables.numbers import readings, unlike_units
 from fitserve.tables.table import Table
@@ -49,17 +49,15 @@ _LEAST_SHARE = 0.1
 """Of the columns' variance. Less may come from a few patients with many rows each."""
 
 
-def labelled_rows(cells: Sequence[str | None]) -> list[int]:
-    """The rows that have a label. Among words, 'none' is a label, as NA is among codes like EU."""
-    texts = set(filter(None, cells))
-    plain = {text for text in texts if text.casefold() not in NO_VALUE}
-    if plain and all(map(NUMBER.fullmatch, plain)):
-        labels = plain
-    else:
-        labels = {text for text in texts if text.casefold() not in MISSING_SPELLINGS}
-        codes = labels.isdisjoint({"YES", "NO"}) and all(map(_SHORT_CODE.fullmatch, labels))
-        labels |= {"NA"} if labels and codes else set()
-    return [row for row, cell in enumerate(cells) if cell in labels]
+def labelled_rows(cells: TableColumn) -> NDArray[np.bool_]:
+    """Which rows have a label. Among words, 'none' is a label, as NA is among codes like EU."""
+    has_numbers = len(cells.words) < cells.distinct
+    if has_numbers and all(word.casefold() in NO_VALUE for word in cells.words):
+        return ~np.isnan(cells.numbers)
+    labels = {text for text in cells.counts if text.casefold() not in MISSING_SPELLINGS}
+    codes = labels.isdisjoint({"YES", "NO"}) and all(map(_SHORT_CODE.fullmatch, labels))
+    labels |= {"NA"} if labels and codes else set()
+    return np.isin(cells.codes, np.flatnonzero([text in labels for text in cells.counts]))
 
 
 def labelled_target(table: Table, recipe: Recipe) -> tuple[Table, Target, list[Finding]]:
@@ -80,36 +78,36 @@ def read_target(
     table: Table, name: str, task: TaskName | None, names: Mapping[str, Label]
 ) -> tuple[Target, list[Finding]]:
     """The target of a table whose rows all have a label. `names` renames classes."""
-    cells = [cell or "" for cell in table.columns[name]]
+    cells = table.columns[name]
     if len(cells) < MIN_ROWS:
         raise CannotTrain(
             f"Too few rows: {len(cells)} have a label in {quoted(name)}, and training needs at "
             f"least {MIN_ROWS}. Add rows."
         )
-    counts = Counter(cells)
     is_coded = task is None and name in table.categorical
     task = "classification" if is_coded else task
-    words = {cell for cell in counts if not (NUMBER.fullmatch(cell) and math.isfinite(float(cell)))}
+    words = set(cells.words)
     if words and task != "classification":
         _check_not_numbers(table, name, words, is_asked=task == "regression")
     notes = []
-    if is_coded and not words and len(counts) > MOST_WHOLE_CLASSES:
+    if is_coded and not words and cells.distinct > MOST_WHOLE_CLASSES:
         notes.append(
             f"{quoted(name)} is not stored as numbers, so its values were taken as classes. To "
             "predict it as a number, give --task regression."
         )
     if task is None and not words and not names:
-        values = set(map(float, counts))
-        coded = any(re.fullmatch("0[0-9]+", cell) for cell in counts)
-        if len(values) > MOST_WHOLE_CLASSES or not all(map(float.is_integer, values)):
+        values = np.unique(cells.value_numbers)
+        are_whole = not (values % 1).any()
+        coded = arrays.is_text(cells.values) and arrays.matching(cells.values, "0[0-9]+").any()
+        if len(values) > MOST_WHOLE_CLASSES or not are_whole:
             task = None if coded else "regression"
             few = len(values) <= min(MAX_CLASSES, len(cells) / 2)
-            if task and few and all(map(float.is_integer, values)):
+            if task and few and are_whole:
                 notes.append(
                     f"{quoted(name)} was taken for a regression. If its {len(values)} numbers name "
                     "classes, give --task classification."
                 )
-        elif not coded and _is_count(np.array(list(map(float, counts))), [*counts.values()]):
+        elif not coded and _is_count(cells.value_numbers, cells.value_rows):
             task = "regression"
             notes.append(
                 f"{quoted(name)} was taken for a count. If its {len(values)} numbers name classes, "
@@ -123,10 +121,10 @@ def read_target(
     if task == "regression":
         target = _numeric(name, cells, table.signs.get(name))
         return target, [Finding("target", note, name) for note in notes]
-    labels = _labels(counts, names)
+    labels = _labels(cells.counts, names)
     classes = tuple(sorted(set(labels.values())))
     position = {label: index for index, label in enumerate(classes)}
-    truth = np.array([position[labels[cell]] for cell in cells], dtype=np.intp)
+    truth = np.array([position[labels[cell]] for cell in cells.counts], dtype=np.intp)[cells.codes]
     hint = "" if words else " To predict it as a number, give --task regression."
     if words and all(map(measurement, words)):
         hint = f" To predict a number, write values such as {quoted(min(words))} with no unit."
@@ -134,9 +132,9 @@ def read_target(
     return Target(name, truth, classes), [Finding("target", note, name) for note in notes]
 
 
-def _is_count(values: NDArray[np.float64], rows: Sequence[int]) -> bool:
+def _is_count(values: NDArray[np.float64], rows: NDArray[np.intp]) -> bool:
     """Whether few whole numbers start at 0 and tail off as a negative binomial's do."""
-    shares = np.divide(rows, sum(rows))
+    shares = rows / rows.sum()
     if values.min() or len(values) < _FEWEST_COUNTS or shares[values.argmax()] > _THIN_TAIL:
         return False
     mean = shares @ values
@@ -147,8 +145,8 @@ def _is_count(values: NDArray[np.float64], rows: Sequence[int]) -> bool:
 
 def _check_not_numbers(table: Table, name: str, words: set[str], is_asked: bool) -> None:
     """Refuse a target that is meant to hold numbers, and has words or more than one unit."""
-    cells = [cell or "" for cell in table.columns[name]]
-    distinct = dict.fromkeys(cells)
+    cells = table.columns[name]
+    distinct = cells.counts
     figures = [*filter(readings, distinct)]
     unlike = unlike_units(figures)
     numbers = len(figures) if unlike else len(distinct) - len(words)
@@ -159,15 +157,15 @@ def _check_not_numbers(table: Table, name: str, words: set[str], is_asked: bool)
             f"The target {quoted(name)}, {table.place(cells.index(unlike[0]))}: {unlike[1]} Write "
             "it in one unit, or give --task classification."
         )
-    row = next(row for row, cell in enumerate(cells) if cell in words)
+    row = int(np.isnan(cells.numbers).argmax())
     raise CannotTrain(
-        f"The target {quoted(name)} holds {quoted(cells[row])} at {table.place(row)}, which "
+        f"The target {quoted(name)} holds {quoted(str(cells[row]))} at {table.place(row)}, which "
         "is not a number. Mend or empty that cell, or give --task classification."
     )
 
 
-def _numeric(name: str, cells: list[str], sign: str | None) -> Target:
-    truth = np.array(list(map(float, cells)))
+def _numeric(name: str, cells: TableColumn, sign: str | None) -> Target:
+    truth = cells.numbers
     if truth.min() == truth.max():
         raise CannotTrain(
             f"The target {quoted(name)} is {cells[0]} in every row, so there is nothing to learn."

@@ -24,6 +24,7 @@ _LABELS = (
 )
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 _IN_A_YEAR = {"M": 12, "W": 53, "KW": 53, "Q": 4, "H": 2}
+_FIRST_YEAR = 1800
 _DAYS, _SECONDS = 365.25, 86_400
 
 
@@ -50,10 +51,11 @@ def years_of(pair: TypedColumn) -> Floats | None:
         return 1970 + values / _DAYS
     if column.type not in ("number", "integer"):
         return _read_category(pair, _period)
-    known = ~np.isnan(values)
+    if not (known := ~np.isnan(values)).any() or np.nanmin(values) < _FIRST_YEAR:
+        return None
 
     def within(numbers: Floats, low: float, high: float) -> bool:
-        return bool(known.any() and low <= numbers[known].min() and numbers[known].max() <= high)
+        return bool(low <= numbers[known].min() and numbers[known].max() <= high)
 
     for seconds in (values, values / 1000):
         if within(seconds, 1e9, 2.2e9):
@@ -62,7 +64,7 @@ def years_of(pair: TypedColumn) -> Floats | None:
     if (values[known] % 1).any():
         return None
     head, tail = np.divmod(values, 100)
-    if within(values, 1800, 2100):
+    if within(values, _FIRST_YEAR, 2100):
         return values
     # 200001 to 200040 are serial numbers, unless they start anew in another year.
     if within(head, 1900, 2100) and within(tail, 1, 53 if np.ptp(head[known]) else 12):

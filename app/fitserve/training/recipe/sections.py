@@ -83,6 +83,7 @@ class Data(ReadOptions):
 class Rows(_Section):
     """Which rows to train on."""
 
+    sample: PositiveInt | None = None
     complete: bool = False
     where: dict[str, tuple[Label, ...]] = {}
 
