@@ -109,9 +109,13 @@ def as_arrow(column: Any) -> Any:
     None if only Python's objects hold its values as they are, as with periods or mixed types.
     """
     arrow = import_module("pyarrow")
-    is_objects = getattr(column, "dtype", None) == "object"
+    kind = str(getattr(column, "dtype", None))
+    # NaN is missing as it stands, and looking for it takes as long as the rest.
+    is_objects, has_nans = kind == "object", kind == "float64"
     try:
-        array = arrow.array(column) if hasattr(column, "dtype") else column
+        array = (
+            arrow.array(column, from_pandas=not has_nans) if hasattr(column, "dtype") else column
+        )
     except (arrow.ArrowException, TypeError, ValueError, OverflowError):
         return None
     kind = array.type.value_type if arrow.types.is_dictionary(array.type) else array.type

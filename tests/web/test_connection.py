@@ -4,6 +4,7 @@ import gzip
 import json
 import re
 import socket
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 
@@ -148,3 +149,33 @@ def test_health_and_fifty_requests_are_answered_during_a_slow_one(examples_serve
             statuses.add(http.get("/health").status_code)
             assert (statuses, slow.done()) == ({200}, False)
             assert slow.result()[0] == 200
+
+
+def test_requests_with_one_head_are_each_answered_by_their_own_body(examples_server):
+    large = json.dumps(FLOWER | {"petal_length": 6.4, "petal_width": 2.2}).encode()
+    start, answers = head(len(BODY), b"/models/iris/predict"), []
+    with connect(examples_server) as connection:
+        for sent in [BODY, BODY, large, b"?" * len(BODY), BODY + start + large, b"", BODY]:
+            connection.sendall(sent and start + sent)
+            # Unbuffered, so that reading one answer takes nothing of the next.
+            reader = connection.makefile("rb", buffering=0)
+            lines = b"".join(iter(reader.readline, b"\r\n"))
+            size = int(re.findall(rb"content-length: (\d+)", lines)[0])
+            answers.append(json.loads(connection.recv(size, socket.MSG_WAITALL)).get("prediction"))
+    assert answers == ["setosa", "setosa", "virginica", None, "setosa", "virginica", "setosa"]
+
+
+def test_a_known_request_inside_a_refused_body_is_not_answered(examples_server):
+    inner = head(len(BODY)) + BODY
+    with connect(examples_server) as connection:
+        for _ in range(3):
+            connection.sendall(inner)
+            assert response(connection)[0] == 200
+        connection.sendall(
+            head(len(inner), b"/nowhere/at/all", b"Origin: x\r\n").replace(b"POST", b"PUT")
+        )
+        assert response(connection)[0] == 404
+        connection.sendall(inner)
+        time.sleep(0.05)
+        connection.sendall(b"GET /health HTTP/1.1\r\nHost: x\r\n\r\n")
+        assert response(connection) == (200, {"status": "alive"})

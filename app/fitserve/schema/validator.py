@@ -1,9 +1,11 @@
 """Checks rows against a schema. Every route, protocol, file and Python call comes through here."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice, repeat
+from operator import countOf, itemgetter
 from typing import Any
 
 import numpy as np
@@ -116,7 +118,10 @@ class Validator:
 
     def records(self, records: Sequence[Any], fill: bool = False) -> Batch:
         """Rows that are each keyed by column name."""
-        present = set().union(*records) if {*map(type, records)} <= {dict} else None
+        are_dicts = countOf(map(type, records), dict) == len(records)
+        if are_dicts and records and (cells := _transposed(records, self.known)):
+            return self.columns(cells, fill)
+        present = set().union(*records) if are_dicts else None
         if present is None or not present <= self.known:
             if problems := self._misnamed(enumerate(records)):
                 raise InvalidInput(problems)
@@ -189,6 +194,15 @@ class Validator:
         required = [c.name for c in self.schema.columns if _settled(c, MISSING, fill).value is None]
         problems = [Problem(MISSING.message, MISSING.kind, None, name) for name in required]
         return problems or [Problem(_EMPTY_ROW, "empty_row")]
+
+
+def _transposed(records: Sequence[dict[str, Any]], known: frozenset[str]) -> dict[str, Cells]:
+    """The columns of records that all have the same known fields, as most do. Else none."""
+    names = records[0].keys()
+    if names <= known and sum(map(len, records)) == len(names) * len(records):
+        with suppress(KeyError):
+            return {name: [*map(itemgetter(name), records)] for name in names}
+    return {}
 
 
 def _read_column(column: Column, cells: Cells, max_text: int) -> tuple[Values, Note]:

@@ -16,6 +16,8 @@ _AT_ONCE, _NUMBER, _TEXT = 200, 0.04, 4
 """Microseconds: how long counting may hold the event loop, and what it takes for each value."""
 _FEWEST, _A_COLUMN = 128, 20
 """So many rows and microseconds more, or it would pay for each column's calls too often."""
+_MOST_CELLS, _AN_ARRAY = 100_000, 50
+"""Of the batches that wait to be counted, and how many more each of their arrays stands for."""
 
 
 class _Rows:
@@ -47,6 +49,8 @@ class RowCounter:
     def __init__(self, window: Window) -> None:
         self._window = window
         self._held: dict[Model, _Rows] = {}
+        self._batches: dict[Model, list[list[Any]]] = {}
+        self._cells = 0
         self._holding, self._flushing = threading.Lock(), threading.Lock()
 
     def answered(self, prediction: Prediction) -> None:
@@ -62,13 +66,34 @@ class RowCounter:
                 if len(held.values) >= held.most:
                     self._count_held(model)
         elif len(prediction):
-            self._count(model, prediction.inputs, answers)
+            self._hold_batch(model, [*prediction.inputs, answers])
 
     def flush(self) -> None:
         """Afterwards, the window has every row that was answered before."""
         with self._flushing:
             for model in list(self._held):
                 self._count_held(model)
+            with self._holding:
+                batches, self._batches, self._cells = self._batches, {}, 0
+            for model, parts in batches.items():
+                self._count_batches(model, parts)
+
+    def _hold_batch(self, model: Model, arrays: list[Any]) -> None:
+        """Small batches are counted together, as lone rows are. Texts take too long to pile up."""
+        cells = sum(array.size for array in arrays)
+        with self._holding:
+            has_room = self._cells + cells <= _MOST_CELLS
+            if has_room and not any(array.dtype.hasobject for array in arrays):
+                self._batches.setdefault(model, []).append(arrays)
+                self._cells += cells + _AN_ARRAY * len(arrays)
+                return
+            parts = self._batches.pop(model, [])
+            self._cells -= sum(array.size + _AN_ARRAY for part in parts for array in part)
+        self._count_batches(model, [*parts, arrays])
+
+    def _count_batches(self, model: Model, parts: list[list[Any]]) -> None:
+        *columns, answers = map(np.concatenate, zip(*parts, strict=True)) if parts[1:] else parts[0]
+        self._count(model, columns, answers)
 
     def _hold_first(self, model: Model, row: list[Any]) -> None:
         with self._holding:

@@ -17,7 +17,6 @@ from fitserve.frames import (
     uncollected,
 )
 from fitserve.keywords import Keywords
-from fitserve.schema.cells import Lists
 from fitserve.serving.model import Model
 from fitserve.serving.request import (
     NO_OPTIONS,
@@ -76,7 +75,8 @@ class LocalModel:
         elif isinstance(rows, list | tuple):
             given = Records([*map(_named, rows)] if self._is_numbered else rows)
         elif is_frame(rows):
-            return self._answer_frame(operation, rows, options, keywords)
+            with uncollected():
+                return self._answer_frame(operation, rows, options, keywords)
         else:
             raise not_rows(rows)
         prediction = self._service.predict(Request(given, operation, options))
@@ -94,14 +94,10 @@ class LocalModel:
             array = as_arrow(column)
             cells[name] = plain_values(column) if array is None else cells_of(array)
         prediction = self._service.predict(Request(Columns(cells), operation, options))
-        arrow, holds_objects = import_module("pyarrow"), is_pandas(frame)
-        with uncollected():
-            columns = {
-                name: own.tolist()
-                if holds_objects and isinstance(own, Lists)
-                else arrow.array(to_arrow(own))
-                for name, own in frame_columns(prediction, as_text=not holds_objects).items()
-            }
+        columns = frame_columns(prediction, as_objects=is_pandas(frame))
+        for name, own in columns.items():
+            if not isinstance(own, list):
+                columns[name] = import_module("pyarrow").array(to_arrow(own))
         return frame_like(frame, columns, keywords)
 
 

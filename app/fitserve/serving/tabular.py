@@ -21,22 +21,27 @@ Column = Floats | Coded
 _ALL = slice(None)
 
 
-def frame_columns(prediction: Prediction, *, as_text: bool = True) -> dict[str, Column | Lists]:
-    """Those of a frame or an Arrow answer, whose names and types do not depend on the rows."""
+def frame_columns(prediction: Prediction, *, as_objects: bool = False) -> dict[str, Any]:
+    """Those of a frame or an Arrow answer, whose names and types do not depend on the rows.
+
+    For pandas, which holds objects, a column of lists is a Python list.
+    """
     model, operation = prediction.model, prediction.operation
-    columns: dict[str, Column | Lists] = {"prediction": _labels(prediction)}
+    columns: dict[str, Any] = {"prediction": _labels(prediction)}
     if model.has_probabilities and operation != "predict_proba":
         columns["probability"] = own_probabilities(prediction)
     columns |= _bounds(prediction)
     if prediction.explained:
         why = prediction.explained[1]
         columns |= {"score": why.score, "baseline": why.baseline}
-        columns["contributions"] = contributions(prediction, as_text=as_text)
+        entries = contributions(prediction, as_text=not as_objects)
+        columns["contributions"] = entries.tolist() if as_objects else entries
     if prediction.ids is not None:
         columns["id"] = Coded(np.arange(len(prediction)), prediction.ids)
     if prediction.options.top or operation == "predict_proba":
         columns |= _probabilities(prediction)
-    return columns | {"warnings": Lists.of(_said(prediction.warnings))}
+    said = _said(prediction.warnings)
+    return columns | {"warnings": _own_lists(said) if as_objects else Lists.of(said)}
 
 
 def table_columns(prediction: Prediction) -> dict[str, Column]:
@@ -56,6 +61,15 @@ def table_columns(prediction: Prediction) -> dict[str, Column]:
     if refusals:
         columns = {name: _blanked(column, refusals.rows) for name, column in columns.items()}
     return columns | {"error": Coded(errors.codes, [*map(" ".join, errors.values)])}
+
+
+def _own_lists(said: Coded) -> list[list[str]]:
+    """From a column of tuples, a list for each row that no other row shares."""
+    lists: list[list[str]] = np.empty((len(said), 0)).tolist()
+    rows = np.flatnonzero(said.codes != NULL)
+    for row, own in zip(rows.tolist(), said[rows], strict=True):
+        lists[row] += own
+    return lists
 
 
 def own_probabilities(prediction: Prediction, rows: slice = _ALL) -> Floats:

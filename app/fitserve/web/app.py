@@ -27,8 +27,11 @@ from fitserve.web import native, pages, protocols
 from fitserve.web.gateway import Gateway
 from fitserve.web.openapi import Json, document
 from fitserve.web.routes import Call, Headers, Reply, Route, json_reply
+from fitserve.web.shortcut import Shortcut
 
 _GATHER_SECONDS = 0.02
+_OWN_LAYERS = 3
+"""FastAPI's middleware in front of an app's own, which acts only on errors."""
 
 log = logging.getLogger("fitserve")
 
@@ -40,6 +43,24 @@ class _BeforeVerb(StringConvertor):
 
 
 register_url_convertor("before_verb", _BeforeVerb())
+
+
+class _App(FastAPI):
+    """Enters at its shortcut, if nothing but FastAPI's own layers stand in front of that."""
+
+    _entry: ASGIApp | None = None
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if self._entry is None and self.middleware_stack is not None:
+            self._entry = self._find_entry()
+        await (self._entry or super().__call__)(scope, receive, send)
+
+    def _find_entry(self) -> ASGIApp:
+        layer: Any = self.middleware_stack
+        for _ in range(_OWN_LAYERS):
+            layer = getattr(layer, "app", None)
+        whole = super().__call__
+        return layer.before(whole) if isinstance(layer, Shortcut) and not self.root_path else whole
 
 
 def create_app(models: str | os.PathLike[str] | None = None, **settings: Any) -> FastAPI:
@@ -82,13 +103,14 @@ def all_routes(openapi: Callable[[], Json] = dict) -> list[Route]:
 
 def build_app(settings: Settings, lifespan: Lifespan[FastAPI] | None = None) -> FastAPI:
     """The app, with its gateway in `app.state.gateway`."""
-    app = FastAPI(
+    app = _App(
         title="fitserve",
         openapi_url=None,
         redirect_slashes=False,
         lifespan=lifespan,
-        # FastAPI's own spans would hold the query, and its events the text of errors.
-        telemetry={"tracing": False, "logs": False},
+        # FastAPI's own spans would hold the query, and its events the text of errors. Its metrics
+        # would miss the requests that take a shortcut.
+        telemetry={"tracing": False, "logs": False, "metrics": False},
     )
     app.state.gateway = gateway = _gateway(settings, all_routes(lambda: app.openapi()))
     worker = gateway.worker
@@ -99,13 +121,15 @@ def build_app(settings: Settings, lifespan: Lifespan[FastAPI] | None = None) -> 
         return document(worker, gateway.routes, added)
 
     app.openapi = openapi  # type: ignore[method-assign]
-    for route in gateway.routes:
+    endpoints = {partial(gateway.respond, route): route for route in gateway.routes}
+    for endpoint, route in endpoints.items():
         path = route.path.replace("}", ":before_verb}") if "/v1/" in route.path else route.path
-        app.add_route(path, partial(gateway.respond, route), [route.method])
+        app.add_route(path, endpoint, [route.method])
     app.mount("/static/swagger", StaticFiles(packages=[("fastapi_offline", "static")]))
     app.mount("/static", StaticFiles(directory=pages.STATIC))
     for status in (404, 405):
         app.add_exception_handler(status, partial(_unmatched, gateway))
+    app.add_middleware(Shortcut, gateway, app.router, endpoints)
     if settings.cors_origins:
         app.add_middleware(
             CORSMiddleware,

@@ -110,6 +110,10 @@ class NumberColumn(RangedColumn):
         rest = core_schema.no_info_plain_validator_function(other)
         return core_schema.union_schema([*usual, rest], mode="left_to_right")
 
+    def read_limited(self, raw: Any, max_text: int) -> Value | Remark:
+        """A whole column may lie out of range, and its floats need no parsing."""
+        return self._judged(raw) if type(raw) is float and raw == raw else self.read(raw)
+
     def read_usual(self, cells: Flat, max_text: int) -> tuple[Values, Values] | None:
         if isinstance(cells, np.ndarray):
             if cells.dtype.kind not in "iuf":
@@ -175,6 +179,9 @@ class NumberColumn(RangedColumn):
             value = float(raw)
         except OverflowError:
             value = math.inf
+        return self._judged(value)
+
+    def _judged(self, value: float) -> Value | Remark:
         if not math.isfinite(value):
             return Remark("finite_number", "Expected a finite number.")
         if value in self.markers:

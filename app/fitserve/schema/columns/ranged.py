@@ -87,9 +87,13 @@ class RangedColumn(BaseColumn):
     def _out_of_range(self, value: float) -> Remark | None:
         if self.floor <= value <= self.ceiling:
             return None
-        given, low, high = map(self._spelt, (value, self.low, self.high))
-        message = f"{given} is outside the training range, {low} to {high}."
-        return Remark("out_of_range", message, value)
+        return Remark("out_of_range", f"{self._spelt(value)} {self._beyond}", value)
+
+    @cached_property
+    def _beyond(self) -> str:
+        return (
+            f"is outside the training range, {self._spelt(self.low)} to {self._spelt(self.high)}."
+        )
 
     def _misses(self, gap: str) -> bool:
         return self.read(gap) is not MISSING

@@ -6,7 +6,7 @@ both ways meet in the gateway.
 """
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import cache, lru_cache
 from time import perf_counter
 from typing import Any
@@ -27,8 +27,12 @@ _NOTHING = memoryview(b"")
 # These need uvicorn's, a middleware's or a queue's attention.
 _UNUSUAL = frozenset({b"content-encoding", b"expect", b"origin", b"transfer-encoding", b"upgrade"})
 _LONGEST_URL = 512
+_MOST_HEADS = 512
 
+Fields = list[tuple[bytes, bytes]]
 Match = tuple[Route, dict[str, str], bytes]
+Head = tuple[int, Route, Mapping[str, str], bytes, Mapping[bytes, bytes], bytes, Fields]
+"""The length of a request's body, its route, its call's parts, and its URL and fields as sent."""
 
 _arrived: list[tuple["Connection", Route, Call, float]] = []
 
@@ -57,7 +61,7 @@ class Connection(HttpToolsProtocol):
     __slots__ = (
         *("_bodiless_bytes", "_closing", "_fields", "_gateway", "_receiving", "_since"),
         *("_unparsed", "_unsent_bytes", "_unsent_since", "_waiting", "_watchdog"),
-        *("_without_upgrade", "_longest_body", "_match", "_shortcut"),
+        *("_without_upgrade", "_longest_body", "_match", "_shortcut", "_is_between", "_heads"),
     )
 
     def __init__(self, *arguments: Any, **keywords: Any) -> None:
@@ -66,9 +70,11 @@ class Connection(HttpToolsProtocol):
         self._match = _matcher(self._gateway)
         self._longest_body = min(SMALL.size, self._gateway.worker.settings.max_body)
         self._shortcut: tuple[Route, Call] | None = None
-        self._fields: list[tuple[bytes, bytes]] = []
+        self._fields: Fields = []
         self._receiving = False  # True while no ASGI task is there to time the upload.
         self._waiting = False  # True while a whole request waits for `_answer_arrived`.
+        self._is_between = False  # True from the end of a shortcut's request to the next one.
+        self._heads = _heads_of(self._gateway)
         self._closing = False
         self._without_upgrade, self._unparsed = b"", _NOTHING
         self._bodiless_bytes = self._unsent_bytes = 0
@@ -86,11 +92,34 @@ class Connection(HttpToolsProtocol):
         super().connection_lost(exc)
 
     def data_received(self, data: bytes) -> None:
-        if len(data) <= _SLICE and not self.pipeline:
-            self._parse(data)
-        else:
+        if len(data) > _SLICE or self.pipeline:
             self._unparsed = memoryview(data)
             self._parse_on()
+        elif self._is_between and self._is_unused() and not self.flow.write_paused:
+            self._take_usual(data)
+        else:
+            self._parse(data)
+
+    def _take_usual(self, data: bytes) -> None:
+        """A client sends the same few heads again and again, and each is parsed only once."""
+        head, _, body = data.partition(b"\r\n\r\n")
+        if (known := self._heads.get(head)) and known[0] == len(body):
+            _, route, path, query, headers, self.url, self._fields = known
+            self._since = perf_counter()
+            self._arrive(route, Call(path, query, headers, body, SMALL))
+            return
+        self._parse(data)
+        if self._waiting and body and (call := _arrived[-1][2]).body == body:
+            if len(self._heads) >= _MOST_HEADS:
+                self._heads.clear()
+            parts = _arrived[-1][1], call.path, call.query, call.headers
+            self._heads[head] = len(body), *parts, self.url, self._fields
+
+    def _arrive(self, route: Route, call: Call) -> None:
+        if not _arrived:
+            self.loop.call_soon(self._answer_arrived)
+        _arrived.append((self, route, call, self._since))
+        self._waiting = True
 
     def _parse_on(self) -> None:
         """Parse a slice at a time, and read no more while requests are waiting their turn."""
@@ -136,7 +165,7 @@ class Connection(HttpToolsProtocol):
     def on_message_begin(self) -> None:
         if self._waiting:  # A request can be handed to uvicorn only until the next one begins.
             self._answer_arrived()
-        self.url, self._fields = b"", []
+        self.url, self._fields, self._is_between = b"", [], False
         self._receiving, self._bodiless_bytes, self._since = True, 0, perf_counter()
 
     def on_header(self, name: bytes, value: bytes) -> None:
@@ -183,10 +212,8 @@ class Connection(HttpToolsProtocol):
 
     def on_message_complete(self) -> None:
         if self._shortcut is not None:
-            if not _arrived:
-                self.loop.call_soon(self._answer_arrived)
-            _arrived.append((self, *self._shortcut, self._since))
-            self._shortcut, self._receiving, self._waiting = None, False, True
+            self._arrive(*self._shortcut)
+            self._shortcut, self._receiving, self._is_between = None, False, True
         elif not self._without_upgrade:
             super().on_message_complete()
 
@@ -286,6 +313,11 @@ class Connection(HttpToolsProtocol):
         elif self._is_unused() and now - self._since > self.timeout_keep_alive:
             self.transport.close()
         self._watchdog = self.loop.call_later(1, self._watch)
+
+
+@cache
+def _heads_of(gateway: Gateway) -> dict[bytes, Head]:
+    return {}
 
 
 @cache
