@@ -1,5 +1,6 @@
 """Checks that the challenger scores no worse than the champion, by the fairest comparison."""
 
+import math
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 
@@ -158,13 +159,16 @@ def _by_own_scores(context: Context, why: str) -> list[Finding]:
             whom = audience(context.validation)
             return [_note(f"Scores were not compared: the live version has none for {whom}")]
     method = f"Compared by each one's own held-out score for {audience(shared)}, since {why}"
-    name, before, now = judged[0], theirs[shared], ours[shared]
-    spreads = [m.scores.spread.get(name, 0) for m in (live, new) if validation_of(m) == shared]
-    allowance = LIMITS.allowance * _room(name, before, live.scores.baseline)
-    margin, figures = max([allowance, *spreads]), _against(name, before, now)
-    if _loss(name, now[name] - before[name]) <= margin:
-        return [_note(f"{method}: {figures}")]
-    reason = f"{figures}, worse by more than the folds' spread of {margin:.3f}"
+    before, now = theirs[shared], ours[shared]
+    figures = _against(judged[0], before, now)
+    for name in judged:
+        spreads = [m.scores.spread.get(name, 0) for m in (live, new) if validation_of(m) == shared]
+        # On other rows, each of the two scores has luck of its own.
+        spread = max(spreads, default=0) if context.has_same_data else math.hypot(*spreads)
+        allowance = LIMITS.allowance * _room(name, before, live.scores.baseline)
+        if _loss(name, now[name] - before[name]) <= max(allowance, spread):
+            return [_note(f"{method}: {figures}")]
+    reason = f"{figures}, worse by more than the folds' spread"
     return [hold_back("worse_score", reason), _note(method)]
 
 

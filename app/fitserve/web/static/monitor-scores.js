@@ -34,7 +34,7 @@ export function trialSection({ trial, versions: [live, tried] }) {
   const agreement = element("div", { className: "agreement", role: "img", ariaLabel: "Agreement" }, element("i"));
   agreement.firstChild.style.width = `${100 * trial.agreement}%`;
   const rows = Object.keys(METRICS).filter((key) => key in trial.differences).map((key) => {
-    const { value, interval, beyond_noise: clear } = trial.differences[key];
+    const { value, interval, significant: clear } = trial.differences[key];
     const signed = (size) => `${size < 0 ? "−" : "+"}${METRICS[key].written(Math.abs(size))}`;
     const found = value < 0 === LOSSES.includes(key) ? "better" : "worse";
     return [METRICS[key].name, ranged(value, interval, signed), clear ? element("b", {}, found) : "not significant"];
