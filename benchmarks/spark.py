@@ -7,7 +7,9 @@ gives the two probabilities alone, from the running environment. The exit status
 slower or disagrees.
 """
 
+import csv
 import os
+import random
 import statistics
 import sys
 import tempfile
@@ -19,11 +21,24 @@ import pandas as pd
 from pyspark.sql import functions as sql
 
 import fitserve
-from benchmarks.files import write_passengers
 from fitserve.store.folder import EXAMPLES
+from tests.public_data import public_file
 from tests.sparks import spark_session
 
 REPEATS = 3
+
+
+def write_passengers(path: Path, rows: int) -> None:
+    """Real rows drawn at random. Each gets a fare of its own, so that no cache can flatter."""
+    with public_file("titanic.csv").open(newline="") as file:
+        real = list(csv.DictReader(file))
+    chance = random.Random(0)
+    with path.open("w", newline="") as file:
+        writer = csv.DictWriter(file, real[0], lineterminator="\n")
+        writer.writeheader()
+        for _ in range(rows):
+            row = chance.choice(real)
+            writer.writerow(row | {"fare": round(float(row["fare"]) * chance.uniform(0.9, 1), 4)})
 
 
 def mlflow_udf(spark, pipeline, folder: Path):

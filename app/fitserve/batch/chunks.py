@@ -20,7 +20,7 @@ from fitserve.tables.cells import as_text
 from fitserve.tables.columns import are_missing
 from fitserve.tables.dates import DateSurvey, fits, swapped
 from fitserve.tables.decimals import BareNumbers, NumberReader
-from fitserve.tables.numbers import sign_of
+from fitserve.tables.numbers import readings, sign_of
 from fitserve.tables.options import ReadOptions
 from fitserve.tables.source import Chunk, Source
 
@@ -124,7 +124,8 @@ class ChunkValidator:
         self, column: CategoryColumn, name: str, texts: list[str]
     ) -> dict[str, str]:
         """Training respells a column of numbers before it is made a category, so 1,5 is 1.5."""
-        unknown = [text for text in texts if not column.knows(text)]
+        numbers = (text for text in texts if readings(text.strip()))
+        unknown = [text for text in numbers if not column.knows(text)]
         return {
             text: plain
             for text, plain in self._numbers.respell(name, unknown).items()

@@ -230,7 +230,9 @@ def row_groups(file: IO[bytes], schema: Any) -> Iterator[Callable[[Any], None]]:
         if sum(batch.nbytes for batch in held) > _GROUP_BYTES:
             flush()
 
-    with pq.ParquetWriter(file, schema) as parquet:
+    # Floats seldom repeat, and trying them in a dictionary would double the time.
+    repeating = [field.name for field in schema if not pa.types.is_floating(field.type)]
+    with pq.ParquetWriter(file, schema, use_dictionary=repeating) as parquet:
         yield write
         if held:
             flush()

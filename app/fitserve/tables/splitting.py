@@ -72,7 +72,7 @@ def _lines(block: str) -> Iterable[str]:
 
 def _columns(block: str, dialect: Dialect, width: int) -> list[Any]:
     """None at all, unless the block is one that Arrow splits as the `csv` module does."""
-    separator, data = dialect.separator, block.encode(errors="surrogatepass")
+    separator, data = dialect.separator, block.encode(errors="backslashreplace")
     is_quoted = dialect.quotes and b'"' in data
     if (
         separator in " \0"
@@ -90,7 +90,9 @@ def _columns(block: str, dialect: Dialect, width: int) -> list[Any]:
             pyarrow.csv.ParseOptions(
                 delimiter=separator, quote_char=is_quoted and '"', ignore_empty_lines=False
             ),
-            pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
+            pyarrow.csv.ConvertOptions(
+                column_types=dict.fromkeys(names, pa.string()), check_utf8=False
+            ),
         )
     except pa.ArrowInvalid:
         return []

@@ -1,6 +1,7 @@
 """Turns a file's bytes into lines of text, and reads JSON Lines: one object on each of them."""
 
 import io
+import mmap
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -79,15 +80,22 @@ class TextFile:
 
 def _check_lines(path: Path) -> None:
     """Refuse a line that is too long to hold, before anything reads it whole."""
-    length = 0
-    with path.open("rb") as file:
-        while length <= MAX_LINE and (block := file.read(_BLOCK)):
-            length = 0 if b"\n" in block or b"\r" in block else length + len(block)
-    if length > MAX_LINE:
+    start, size = 0, path.stat().st_size
+    if size <= MAX_LINE:
+        return
+    with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
+        while size - start > MAX_LINE and (last := _last_line_end(data, start)) >= 0:
+            start = last + 1
+    if size - start > MAX_LINE:
         raise BadTable(
             f"{path.name} has a line of over {MAX_LINE / 1e6:g} MB, which is the limit. Write each "
             "row on a line of its own."
         )
+
+
+def _last_line_end(data: mmap.mmap, start: int) -> int:
+    last = data.rfind(b"\n", start, start + MAX_LINE)
+    return last if last >= 0 else data.rfind(b"\r", start, start + MAX_LINE)
 
 
 def _telling_bytes(path: Path) -> bytes:

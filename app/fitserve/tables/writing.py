@@ -17,6 +17,7 @@ import numpy as np
 import orjson
 import pyarrow as pa
 import pyarrow.compute as pc
+import pyarrow.csv
 
 from fitserve.errors import UsageError
 from fitserve.schema.cells import NULL, Cells, coded, plain
@@ -39,10 +40,8 @@ ADDED_TYPES = {
 }
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
-_FORMULA_STARTS = bytes(
-    {start.encode()[0] for start in (*FORMULA_SIGNS, *filter(str.isspace, map(chr, range(0x3001))))}
-)
-"""The first byte of every formula is one of these."""
+_FORMULA_STARTS = bytes(range(9, 33)) + FORMULA_SIGNS.encode() + b"\xc2\xe1\xe2\xe3"
+"""The first byte of every formula is one of these. The last four begin the wider spaces."""
 _NEED_QUOTES = b',"\r\n'
 _NEED_ESCAPES = bytes(range(32)) + b'"\\'
 
@@ -58,15 +57,37 @@ class Writer:
 @contextmanager
 def _csv(file: IO[bytes], source: Source, added: Mapping[str, type]) -> Iterator[Writer]:
     def encode(chunk: Chunk, answers: Sequence[Cells]) -> bytes:
-        columns = [*map(_csv_cells, chunk.columns), *map(_csv_answers, answers, added.values())]
-        return _lines(columns, ",")
+        own = map(_csv_cells, chunk.columns)
+        return _csv_lines([*own, *map(_csv_answers, answers, added.values())])
 
     def write(lines: bytes) -> None:
         file.write(for_terminal(lines.decode()).encode() if file.isatty() else lines)
 
     names = _csv_cells([*(source.headings if source.has_header else source.names), *added])
-    write(f"{','.join(names.to_pylist())}\n".encode())
+    write(f"{','.join(_quoted(names).to_pylist())}\n".encode())
     yield Writer(encode, write)
+
+
+def _csv_lines(columns: list[Array]) -> bytes:
+    """Arrow's writer is the quicker, but it quotes every text or none."""
+    if any(_needs_quotes(texts) for texts in columns):
+        return _lines([*map(_quoted, columns)], ",")
+    lines = pa.BufferOutputStream()
+    options = pyarrow.csv.WriteOptions(include_header=False, quoting_style="none")
+    pyarrow.csv.write_csv(pa.record_batch(columns, [""] * len(columns)), lines, options)
+    return bytes(lines.getvalue())
+
+
+def _needs_quotes(texts: Array) -> bool:
+    content = arrays.content(texts)
+    return any(byte in content for byte in _NEED_QUOTES)
+
+
+def _quoted(texts: Array) -> Array:
+    if not _needs_quotes(texts):
+        return texts
+    needs = pc.match_substring_regex(texts, f"[{_NEED_QUOTES.decode()}]")
+    return pc.if_else(needs, _joined('"', pc.replace_substring(texts, '"', '""'), '"'), texts)
 
 
 def _lines(parts: Sequence[Any], separator: str) -> bytes:
@@ -111,11 +132,7 @@ def _csv_cells(cells: Held) -> Array:
     texts = arrays.texts_of(cells)
     if arrays.is_numeric(cells) and b"inf" not in arrays.content(texts):
         return texts
-    content = arrays.content(texts := _guarded(texts))
-    if not any(byte in content for byte in _NEED_QUOTES):
-        return texts
-    quoted = _joined('"', pc.replace_substring(texts, '"', '""'), '"')
-    return pc.if_else(pc.match_substring_regex(texts, f"[{_NEED_QUOTES.decode()}]"), quoted, texts)
+    return _guarded(texts)
 
 
 def _guarded(texts: Array) -> Array:
