@@ -10,9 +10,11 @@ from decimal import Decimal
 from functools import cached_property
 from typing import Any, Literal, Self
 
+import numpy as np
 from pydantic import Field
 
 from fitserve.errors import quoted
+from fitserve.schema.cells import Flat, plain
 from fitserve.schema.columns.base import (
     NOT_UNICODE,
     BaseColumn,
@@ -33,16 +35,20 @@ class KeyColumn(BaseColumn):
     """A key that the table lacks is read as `UNKNOWN`, with a warning."""
 
     type: Literal["key"] = "key"
-    keys: tuple[str, ...] = Field(description="In the order of the table's rows.", repr=False)
+    lines: str = Field(description="A key on each, which loads sooner than a list.", repr=False)
     exact: bool = Field(False, description="Whether letter case and leading zeros count.")
 
     @classmethod
     def of(cls, name: str, keys: Sequence[str]) -> Self:
         """Spelling counts only where it tells two of the keys apart."""
-        plain = [*map(_plain, keys)]
-        if len(set(plain)) == len(set(keys)):
-            return cls(name=name, keys=plain)
-        return cls(name=name, keys=[*map(composed, keys)], exact=True)
+        loose, spelt = [*map(_plain, keys)], [*map(_spelt, keys)]
+        exact = len(set(loose)) < len(set(spelt))
+        return cls(name=name, lines="\n".join(spelt if exact else loose), exact=exact)
+
+    @cached_property
+    def keys(self) -> list[str]:
+        """In the order of the table's rows."""
+        return self.lines.split("\n")
 
     @cached_property
     def _rows(self) -> dict[str, int]:
@@ -59,6 +65,14 @@ class KeyColumn(BaseColumn):
         tried = map("example {}".format, itertools.count(1))
         return next(key for key in tried if key not in self._rows)
 
+    def read_usual(self, cells: Flat, max_text: int) -> tuple[Values, Values] | None:
+        if not {*map(type, own := plain(cells))} <= {str, int}:
+            return None
+        texts = map(str, own) if self.exact else map(str.lower, map(str, own))
+        found = map(self._rows.get, texts, itertools.repeat(UNKNOWN))
+        rows = np.fromiter(found, np.float64, len(own))
+        return rows, rows != UNKNOWN
+
     def show(self, value: Any) -> str | int | None:
         if math.isnan(value):
             return None
@@ -74,7 +88,7 @@ class KeyColumn(BaseColumn):
         yield UNKNOWN
 
     def _spells_missing(self, text: str) -> bool:
-        return text not in self._rows and super()._spells_missing(text) and self._row(text) is None
+        return super()._spells_missing(text) and self._row(text) is None
 
     def _read(self, raw: Any) -> Value | Remark:
         if isinstance(raw, bool) or not isinstance(raw, str | int | float | Decimal):
@@ -97,9 +111,10 @@ class KeyColumn(BaseColumn):
         return Remark("unknown_key", message, UNKNOWN)
 
     def _row(self, text: str) -> int | None:
-        if (row := self._rows.get(text)) is not None or len(text) > _LONGEST:
+        row = self._rows.get(text if self.exact else text.lower())
+        if row is not None or len(text) > _LONGEST:
             return row
-        return self._rows.get(composed(text.strip()) if self.exact else _plain(text))
+        return self._rows.get(_spelt(text) if self.exact else _plain(text))
 
     def _summary(self) -> list[str]:
         return [f"{len(self.keys):,} in the lookup table"]
@@ -110,6 +125,10 @@ class KeyColumn(BaseColumn):
 
     def _mild_values(self) -> list[Any]:
         return [0.0, len(self.keys) - 1.0, UNKNOWN]
+
+
+def _spelt(text: str) -> str:
+    return composed(text.strip()).replace("\n", " ")
 
 
 def _plain(text: str) -> str:

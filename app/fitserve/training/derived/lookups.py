@@ -1,5 +1,6 @@
 """A table that a model holds: its keys, and its other columns beside the training rows."""
 
+from collections import Counter
 from collections.abc import Container, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Self
@@ -50,18 +51,19 @@ class LookupTable:
     def of(cls, key: str, table: Table, title: str) -> Self:
         own = column_named(key, table, title)
         table = table.take(np.flatnonzero(table.columns[own].filled))
-        cells = table.columns[own]
-        if cells.distinct < len(cells):
-            rows = np.flatnonzero(cells.codes == np.argmax(cells.value_rows > 1))
+        if not len(table) or len(table.columns) == 1:
+            raise CannotTrain(f"{title} has nothing to look up by {quoted(own)}.")
+        column = KeyColumn.of(key, [*map(str, cells := table.columns[own])])
+        if len(counts := Counter(column.keys)) < len(table):
+            [(repeated, _)] = counts.most_common(1)
+            rows = [row for row, each in enumerate(column.keys) if each == repeated]
             raise CannotTrain(
                 f"The key {quoted(cells[rows[0]])} is repeated in {title}, at "
                 f"{table.place(rows[0])} and {table.place(rows[1])}. A lookup table has one row "
                 f"for each {quoted(own)}: remove the others."
             )
-        if not len(table) or len(table.columns) == 1:
-            raise CannotTrain(f"{title} has nothing to look up by {quoted(own)}.")
         names = {name: name for name in table.columns if name != table.index} | {own: key}
-        return cls(KeyColumn.of(key, [*cells.counts]), table, title, names)
+        return cls(column, table, title, names)
 
     @property
     def columns(self) -> list[str]:
