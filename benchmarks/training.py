@@ -1,11 +1,14 @@
 """Trains on real files and on large made-up tables, and prints scores, time and peak memory.
 
     FITSERVE_DATA_DIR=DATA python -m benchmarks.training [NAME...]
+    python -m benchmarks.training --rows 1000000 [--rows ...] [--alone]
 
+The second form times a made-up table beside LightGBM, unless it is to be `--alone`.
 Each run is the whole `fitserve train` command in a process of its own. The exit status is 1 if a
 run misses its score, its time or its memory.
 """
 
+import argparse
 import json
 import sys
 import tempfile
@@ -17,13 +20,16 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import psutil
+from sklearn.metrics import log_loss
 
+import fitserve
 from tests.processes import FITSERVE
 from tests.public_data import public_file
 from tests.training.real_files import REAL_FILES
 
 MOST_SECONDS = 60
-LARGE_ROWS, LARGE_SECONDS, LARGE_MEGABYTES = 100_000, 120, 2_000
+FRESH_ROWS, MOST_OVER_LIGHTGBM = 200_000, 1.5
+LARGE_MEGABYTES = {1_000_000: 2_000, 10_000_000: 12_000}
 WIDE_COLUMNS, WIDE_MEGABYTES = 5_000, 1_000
 
 
@@ -36,8 +42,11 @@ class Training:
 
 
 def train(file, *options) -> Training:
+    return measured([FITSERVE, "train", file, *options, "--json"])
+
+
+def measured(command) -> Training:
     """Processor time and memory are those of all its processes, looked at ten times a second."""
-    command = [FITSERVE, "train", file, *options, "--json"]
     cpu, peak, start = {}, 0, time.perf_counter()
     with tempfile.TemporaryFile("w+") as out, tempfile.TemporaryFile("w+") as messages:
         parent = psutil.Popen(command, stdout=out, stderr=messages)
@@ -51,32 +60,13 @@ def train(file, *options) -> Training:
         out.seek(0)
         messages.seek(0)
         if parent.returncode:
-            sys.exit(f"Training on {file} failed:\n{messages.read()}")
-        return Training(json.load(out), seconds, sum(cpu.values()), peak / 1e6)
+            sys.exit(f"{command} failed:\n{messages.read()}")
+        return Training(json.loads(out.read() or "{}"), seconds, sum(cpu.values()), peak / 1e6)
 
 
 def train_and_discard(file, *options) -> Training:
     with tempfile.TemporaryDirectory() as folder:
         return train(file, *options, "--models", folder)
-
-
-def made_up(rows: int, path: Path) -> Path:
-    """Twenty columns of mixed types, some with gaps, and two classes that no line parts."""
-    random = np.random.default_rng(0)
-    x = random.normal(size=(rows, 12)).round(4)
-    frame = pd.DataFrame(x, columns=[f"number_{n}" for n in range(12)])
-    frame["number_11"] = frame["number_11"].mask(random.random(rows) < 0.1)
-    frame["count"] = random.poisson(3, rows)
-    frame["member"] = random.choice(["yes", "no"], rows)
-    frame["day"] = np.datetime64("2020-01-01") + random.integers(0, 1500, rows).astype("m8[D]")
-    odds = x[:, 0] + x[:, 1] * x[:, 2] + np.sin(2 * x[:, 3]) + 0.5 * x[:, 4] ** 2 - 0.5
-    for size in (3, 8, 20, 50, 500):
-        codes = random.integers(0, size, rows)
-        frame[f"category_{size}"] = [f"kind {code}" for code in codes]
-        odds += 0.4 * random.normal(size=size)[codes]
-    frame["label"] = np.where(random.logistic(size=rows) < 2 * odds, "yes", "no")
-    frame.to_csv(path, index=False)
-    return path
 
 
 def wide(path: Path) -> Path:
@@ -103,6 +93,37 @@ def show(name: str, run: Training, metric: str, wanted: str, met: bool) -> bool:
     return met
 
 
+def beside_lightgbm(rows: int, alone: bool) -> bool:
+    """Both are scored on fresh rows of the same population."""
+    import lightgbm
+
+    from benchmarks import large_tables, lightgbm_training
+
+    file, target = large_tables.file(rows, "csv"), large_tables.TARGET
+    fresh = large_tables.file(FRESH_ROWS, "csv", seed=7)
+    frame = pd.read_csv(fresh)
+    truth = frame.pop(target)
+
+    def shown(name: str, run: Training, chances) -> float:
+        loss = log_loss(truth, chances)
+        cells = f"{run.seconds:.0f} | {run.cpu_seconds:.0f} | {run.megabytes:,.0f} | {loss:.4f}"
+        print(f"| {rows:,} | {name} | {cells} |", flush=True)
+        return loss
+
+    with tempfile.TemporaryDirectory() as folder:
+        own = train(file, "--target", target, "--name", "large", "--models", folder)
+        chances = fitserve.load("large", models=folder).predict(frame)["probability_1"]
+        own_loss = shown("fitserve", own, chances)
+        if own.megabytes > LARGE_MEGABYTES.get(rows, np.inf) or alone:
+            return own.megabytes <= LARGE_MEGABYTES.get(rows, np.inf)
+        saved = Path(folder) / "lightgbm.txt"
+        peer = measured([sys.executable, "-m", lightgbm_training.__name__, file, target, saved])
+        features = lightgbm_training.read(fresh, lightgbm_training.read(file)[1])[0].drop(target)
+        chances = lightgbm.Booster(model_file=saved).predict(features.to_numpy())
+    is_as_good = own_loss <= shown("LightGBM", peer, chances)
+    return is_as_good and (rows < 1_000_000 or own.seconds <= MOST_OVER_LIGHTGBM * peer.seconds)
+
+
 def main(names: list[str]) -> None:
     def chosen(name: str) -> bool:
         return not names or any(part in name for part in names)
@@ -116,16 +137,6 @@ def main(names: list[str]) -> None:
         wanted = f"{file.low}" + (f" to {file.high}" if file.high < 1 else " or more")
         met &= run.seconds < MOST_SECONDS
         results.append(show(Path(file.name).name, run, file.metric, wanted, met))
-    if chosen("made-up"):
-        with tempfile.TemporaryDirectory() as folder:
-            small, large = (
-                train_and_discard(made_up(rows, Path(folder) / "table.csv"), "--target", "label")
-                for rows in (LARGE_ROWS // 10, LARGE_ROWS)
-            )
-        met = large.seconds < LARGE_SECONDS and large.megabytes < LARGE_MEGABYTES
-        met &= large.cpu_seconds <= 10 * small.cpu_seconds
-        show("made-up, 20 columns", small, "accuracy", "", True)
-        results.append(show("made-up, 20 columns", large, "accuracy", "", met))
     if chosen("wide"):
         with tempfile.TemporaryDirectory() as folder:
             run = train_and_discard(wide(Path(folder) / "table.csv"), "--target", "label")
@@ -135,4 +146,14 @@ def main(names: list[str]) -> None:
 
 
 if __name__ == "__main__":
-    main(sys.argv[1:])
+    parser = argparse.ArgumentParser()
+    parser.add_argument("names", nargs="*")
+    parser.add_argument("--rows", type=int, action="append")
+    parser.add_argument("--alone", action="store_true")
+    given = parser.parse_args()
+    if not given.rows:
+        main(given.names)
+    print("| Rows | Tool | Seconds | CPU seconds | Peak MB | Log loss |")
+    print("| ---: | --- | ---: | ---: | ---: | ---: |")
+    results = [beside_lightgbm(rows, given.alone) for rows in given.rows]
+    sys.exit(0 if all(results) else 1)
