@@ -1,6 +1,7 @@
 # docker compose up                               one server, at http://127.0.0.1:8000
 # docker compose --profile replicas up proxy      two behind nginx, at http://127.0.0.1:8080
 # docker compose --profile record up recording    one that records to PostgreSQL, at port 8001
+# docker compose --profile bucket up storage      an S3 server; from-bucket serves it at port 8002
 name: fitserve
 
 x-confined: &confined
@@ -75,5 +76,53 @@ services:
       interval: 2s
       retries: 30
 
+  from-bucket:
+    <<: *server
+    profiles: [bucket]
+    volumes: []
+    environment:
+      <<: *environment
+      FITSERVE_MODELS: s3://models
+      AWS_ENDPOINT_URL: http://storage:8333
+      AWS_ACCESS_KEY_ID: fitserve
+      AWS_SECRET_ACCESS_KEY: &secret ${STORAGE_SECRET:-fitserve}
+    ports: ["127.0.0.1:8002:8080"]
+    depends_on:
+      storage: {condition: service_healthy}
+
+  # Only its S3 port asks for a key, so its other parts listen within the container.
+  storage:
+    <<: *confined
+    profiles: [bucket]
+    image: chrislusf/seaweedfs:4.18
+    user: seaweed
+    entrypoint: [weed]
+    command:
+      - server
+      - -dir=/data
+      - -ip=127.0.0.1
+      - -master.peers=none
+      - -master.telemetry=false
+      - -master.volumeSizeLimitMB=1024
+      - -volume.max=0
+      - -s3
+      - -s3.ip.bind=0.0.0.0
+      - -s3.port.iceberg=0
+    environment:
+      AWS_ACCESS_KEY_ID: fitserve
+      AWS_SECRET_ACCESS_KEY: *secret
+    volumes: ["bucket:/data"]
+    ports: ["127.0.0.1:8333:8333"]
+    # The first check makes the bucket.
+    healthcheck:
+      test:
+        - CMD-SHELL
+        - >-
+          curl -fs -X POST http://127.0.0.1:8888/buckets/models/;
+          curl -fs http://127.0.0.1:8888/buckets/models/ && curl -fs http://127.0.0.1:8333/healthz
+      interval: 5s
+      retries: 12
+
 volumes:
+  bucket:
   record:

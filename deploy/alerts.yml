@@ -57,6 +57,13 @@ groups:
             The version of {{ $labels.model }} that should be live fails to load
             ({{ $labels.reason }}). Promote a sound one.
 
+      - alert: FitserveStoreFailing
+        expr: max by (job) (fitserve_store_failing) == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: The model folder or bucket cannot be read, so no promotion or rollback arrives.
+
       - alert: FitserveVersionsDiffer
         expr: |
           max by (job, model) (fitserve_live_version) != min by (job, model) (fitserve_live_version)

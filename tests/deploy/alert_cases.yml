@@ -103,7 +103,14 @@ tests:
       - {series: 'fitserve_live_version{job="fitserve", instance="a", model="iris"}', values: 2x30}
       - {series: 'fitserve_live_version{job="fitserve", instance="b", model="iris"}', values: 1x30}
       - {series: 'fitserve_reload_failing{job="fitserve", instance="b", model="iris", reason="checksum"}', values: 1x30}
+      - {series: 'fitserve_store_failing{job="fitserve", instance="b"}', values: 1x30}
     alert_rule_test:
+      - alertname: FitserveStoreFailing
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: fitserve}
+            exp_annotations:
+              summary: The model folder or bucket cannot be read, so no promotion or rollback arrives.
       - alertname: FitserveReloadFailing
         eval_time: 2m
         exp_alerts:

@@ -6,8 +6,9 @@ import shutil
 
 import pytest
 
-from tests.deploy.programs import DEPLOY, run
-from tests.processes import ROOT, Server
+from tests.deploy.programs import DEPLOY, run, running
+from tests.processes import ROOT, Server, fitserve, free_port
+from tests.s3 import only_cloud, weed
 
 pytestmark = pytest.mark.deploy
 
@@ -45,7 +46,7 @@ def test_up_runs_one_server_on_loopback_with_the_models_read_only(compose, tmp_p
 
 
 def test_every_service_is_confined_and_published_only_on_loopback(compose):
-    for service in services(compose, "--profile", "replicas", "--profile", "record").values():
+    for service in services(compose, "--profile", "*").values():
         assert service["read_only"]
         assert service["cap_drop"] == ["ALL"]
         assert all(port["host_ip"] == "127.0.0.1" for port in service.get("ports", []))
@@ -76,3 +77,33 @@ def test_the_recording_server_is_given_its_databases_name_user_and_password(comp
     assert server["PGPASSWORD"] == database["POSTGRES_PASSWORD"] == "sesame"
     assert "ports" not in found["database"]
     assert [volume["type"] for volume in found["database"]["volumes"]] == ["volume"]
+
+
+def test_the_bucket_profiles_server_answers_from_its_storage(compose, tmp_path, monkeypatch):
+    found = services(compose, "--profile", "bucket", env={"STORAGE_SECRET": "sesame"})
+    server, storage = found["from-bucket"], found["storage"]
+    assert not server.get("volumes")
+    parts = {"master": 9333, "volume": 8080, "filer": 8888, "s3": 8333}
+    ports = {str(usual): str(free_port()) for usual in parts.values()}
+
+    def here(text):
+        text = re.sub(r"storage(?=:)|0\.0\.0\.0", "127.0.0.1", text).replace("/data", str(tmp_path))
+        return re.sub(r"(?<=:)\d{4}", lambda port: ports[port[0]], text)
+
+    command = [weed(), *map(here, storage["command"])]
+    for part, usual in parts.items():
+        command += [f"-{part}.port={ports[str(usual)]}", f"-{part}.port.grpc={free_port()}"]
+    check = ("sh", "-c", here(storage["healthcheck"]["test"][1]))
+    only_cloud(
+        monkeypatch, {name: here(text) for name, text in server["environment"].items() if text}
+    )
+    with running(
+        *command, env=storage["environment"], until=lambda: not run(*check, check=False).returncode
+    ) as process:
+        run(*check)
+        copy = ("copy", "iris", "--models", ROOT / "models", "--to", "s3://models")
+        assert "403" in fitserve(*copy, env={"AWS_SECRET_ACCESS_KEY": "another"}).stderr
+        assert fitserve(*copy).returncode == fitserve("promote", "iris", 1).returncode == 0
+        with Server() as serving:
+            assert serving.http.get("/models/iris").status_code == 200
+        process.kill()

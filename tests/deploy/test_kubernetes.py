@@ -37,7 +37,7 @@ def create_pod(cluster, spec):
     return cluster.kubectl("create", "-n", "fitserve", "-f", "-", document=pod, check=False)
 
 
-@pytest.mark.parametrize("folder", ["base", "mounted-models"])
+@pytest.mark.parametrize("folder", ["base", "bucket", "mounted-models"])
 def test_the_restricted_profile_admits_the_pod(cluster, folder):
     created = create_pod(cluster, apply(cluster, folder)["spec"])
     assert (created.returncode, created.stderr) == (0, "")
@@ -71,7 +71,7 @@ def test_the_service_budget_and_autoscaler_find_the_pods(cluster):
 
 
 def test_the_documented_secret_is_the_one_that_holds_the_keys(cluster):
-    (line,) = (x for x in documented("sh", "create secret").splitlines() if "create secret" in x)
+    (line,) = (x for x in documented("sh", "api-keys").splitlines() if "api-keys" in x)
     cluster.kubectl(*line.split()[1:])
     (container,) = apply(cluster, "base")["spec"]["containers"]
     (keys,) = (each for each in container["env"] if each["name"] == "FITSERVE_API_KEYS")
@@ -87,6 +87,16 @@ def test_the_overlay_mounts_the_claim_read_only_over_the_examples(cluster):
     assert set(mounts) == {"/models", "/tmp"}
     assert mounts["/models"]["readOnly"]
     assert "persistentVolumeClaim" in volumes[mounts["/models"]["name"]]
+
+
+def test_the_bucket_overlay_shares_no_volume_and_takes_the_documented_secret(cluster):
+    spec = apply(cluster, "bucket")["spec"]
+    (container,) = spec["containers"]
+    assert all("emptyDir" in volume for volume in spec["volumes"])
+    env = {each["name"]: each.get("value") for each in container["env"]}
+    assert (env["FITSERVE_MODELS"][:5], env["FITSERVE_GRPC_PORT"]) == ("s3://", "8081")
+    (source,) = container["envFrom"]
+    assert f"generic {source['secretRef']['name']} " in documented("sh", "kubernetes/bucket")
 
 
 def test_a_server_with_the_pods_settings_passes_its_probes_and_drains(cluster):

@@ -2,6 +2,7 @@
 
 import json
 import shlex
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from typing import TYPE_CHECKING, Annotated
 
@@ -15,6 +16,7 @@ if TYPE_CHECKING:
     from fitserve.store.history import Event
     from fitserve.store.manifest import Manifest
 
+_READERS = 8  # Each version in a bucket takes three round trips.
 _FACTS = ("trained", "rows", "kind", "threshold", "validation", "scores")
 _HEADLINE = ("accuracy", "mcc", "roc_auc", "deviance", "mase", "r2", "rmse")
 
@@ -34,21 +36,30 @@ def models(
     names = folder.names()
     if name is not None and name not in names:
         raise no_such_model(name, names)
+    lives = {model: _live(folder, model) for model in ([name] if name else names)}
+    roles = {model: _trial_role(folder, model) for model in lives}
+    default = None if name else folder.default()
     if name is None:
-        listing = [(model, _live(folder, model) or folder.versions(model)[-1]) for model in names]
+        listing = [(model, live or folder.versions(model)[-1]) for model, live in lives.items()]
     else:
         listing = [(name, version) for version in folder.versions(name)]
+
+    def skimmed(model: str, version: int) -> "tuple[Manifest, str]":
+        # Opening every version would take seconds, and `promote` opens the one that it names.
+        path = folder.location(model, version)
+        if version == lives[model]:
+            check_version(path)
+        return skim_version(path), read_digest(path)
+
+    with ThreadPoolExecutor(_READERS) as pool:
+        readings = [pool.submit(skimmed, *each) for each in listing]
     rows, descriptions, damage = [], [], []
-    for model, version in listing:
-        is_live = version == _live(folder, model)
-        state = ["live" if is_live else _trial_role(folder, model, version) or "not live"]
-        state += ["default"] if name is None and model == folder.default() else []
+    for (model, version), reading in zip(listing, readings, strict=True):
+        is_live = version == lives[model]
+        state = ["live" if is_live else roles[model].get(version, "not live")]
+        state += ["default"] if model == default else []
         try:
-            # Opening every version would take seconds, and `promote` opens the one that it names.
-            path = folder.location(model, version)
-            manifest, digest = skim_version(path), read_digest(path)
-            if is_live:
-                check_version(path)
+            manifest, digest = reading.result()
         except (DamagedModel, NotFound) as error:
             rows.append([model, str(version), ", ".join([*state, "damaged"]), *[""] * len(_FACTS)])
             damage.append(str(error))
@@ -135,11 +146,12 @@ def _live(folder: "ModelFolder", name: str) -> int | None:
     return None
 
 
-def _trial_role(folder: "ModelFolder", name: str, version: int) -> str | None:
+def _trial_role(folder: "ModelFolder", name: str) -> dict[int, str]:
+    """By the number of the version on trial, if there is one."""
     with suppress(DamagedModel):
-        if (trial := folder.trial(name)) and trial.version == version:
-            return "shadow" if trial.share is None else f"canary, {trial.share:g}%"
-    return None
+        if trial := folder.trial(name):
+            return {trial.version: "shadow" if trial.share is None else f"canary, {trial.share:g}%"}
+    return {}
 
 
 def _facts(manifest: "Manifest") -> list[str]:

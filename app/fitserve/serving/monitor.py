@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from fitserve.errors import FitserveError, InvalidInput
 from fitserve.monitoring.counts import Window, shared_folder
 from fitserve.monitoring.state import Lineup, State, WindowSource, other_versions, state_of
+from fitserve.monitoring.subject import Subject
 from fitserve.serving.catalog import Catalog
 from fitserve.serving.counting import RowCounter
 from fitserve.serving.metrics import Metrics
@@ -91,7 +92,9 @@ class Monitor:
         """For all replicas that share a prediction log, or else for this server's workers."""
         trial = self._catalog.trials.get(live.name)
         tried = trial.model.subject if trial else None
-        others = self._catalog.ask(lambda folder: other_versions(folder, live.subject, tried), [])
+        others: list[Subject] = self._catalog.ask(
+            lambda folder: other_versions(folder, live.subject, tried), []
+        )
         lineup = Lineup(live.subject, tried, trial.share if trial else None, others)
         self._publisher.publish()
         writer = self._writer
