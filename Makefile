@@ -9,7 +9,7 @@ BUILD := pyproject.toml hatch_build.py $(wildcard app/fitserve/scoring/kernels/*
 
 .PHONY: serve test lint data test-slow test-browser test-clients test-deploy test-image pins
 .PHONY: test-libraries test-sanitizers test-postgres test-s3 test-spark
-.PHONY: bench bench-monitoring bench-spark bench-promotion bench-grpc bench-guesses bench-quality bench-trees bench-training bench-files bench-store bench-lookups bench-resilience
+.PHONY: bench bench-frames bench-monitoring bench-spark bench-promotion bench-grpc bench-guesses bench-quality bench-trees bench-training bench-files bench-store bench-lookups bench-resilience
 
 serve: $(VENV)/.runtime  ## Serve ./models. Options go in ARGS="--port 9000".
 	@exec $(BIN)/fitserve serve $(ARGS)
@@ -61,6 +61,9 @@ bench: $(VENV)/.dev  ## Needs wrk and two idle cores.
 
 bench-spark: $(VENV)/.spark
 	$(BIN)/python -m benchmarks.spark $(ARGS)
+
+bench-frames: $(VENV)/.libraries
+	$(BIN)/python -m benchmarks.frames $(ARGS)
 
 bench-trees: $(VENV)/.libraries
 	$(BIN)/python -m benchmarks.trees $(ARGS)

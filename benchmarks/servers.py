@@ -58,6 +58,11 @@ def onnx(pipelines: Path) -> Server:
     return _uvicorn(python, "onnx_app:app", {"PIPELINES": pipelines})
 
 
+def onnx_table(booster: Path, columns: list[str], categories: list[str]) -> Server:
+    env = {"BOOSTER": booster, "COLUMNS": " ".join(columns), "CATEGORIES": " ".join(categories)}
+    return _uvicorn(sys.executable, "onnx_table:app", env)
+
+
 def mlserver(pipelines: Path, names: list[str], libraries: tuple[str, ...] = ()) -> Server:
     """Each model twice, with adaptive batching and without. Logs, metrics and gzip are off."""
     home, port, grpc_port = pipelines / "mlserver", free_port(), free_port()

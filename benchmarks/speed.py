@@ -92,6 +92,8 @@ def peer_trials(home, work, start):
         if name in ("iris", "titanic"):
             trials["one", name, "bare"] = Trial(bare, ["/"], workload, tolerance=None)
             trials["one", name, "onnx"] = Trial(onnx, [f"/{name}/one"], workload, tolerance=1e-4)
+            many = [f"/{name}/many"]
+            trials["1,000", name, "onnx"] = Trial(onnx, many, workload, records, 1000, 1e-4)
         trials["one", name, "batching"] = Trial(mlserver, batched, workload, tensors)
         trials["one", name, "mlserver"] = Trial(mlserver, v2, workload, tensors)
         trials["one", name, "plain"] = Trial(plain, [f"/{name}/one"], workload)

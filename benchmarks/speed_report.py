@@ -56,10 +56,10 @@ def _cell(trial, with_latency):
 
 
 def _targets(trials, starts):
-    def versus(kind, model, server, target):
+    def versus(kind, model, server, target, own="fitserve"):
         if (kind, model, server) in trials:
-            ours, theirs = trials[kind, model, "fitserve"], trials[kind, model, server]
-            what = f"{KINDS[kind]}, {model}, times {SERVERS[server]}"
+            ours, theirs = trials[kind, model, own], trials[kind, model, server]
+            what = f"{KINDS[kind]}, {model}, {SERVERS[own]}, times {SERVERS[server]}"
             yield what, ours.rows_a_second / theirs.rows_a_second, ">=", target
 
     def slowdown(model, more, fewer):
@@ -72,7 +72,9 @@ def _targets(trials, starts):
         if model in EXAMPLE_NAMES:
             yield from versus("one", model, "plain", {"iris": 8, "titanic": 40, "spam": 5}[model])
         yield from versus("one", model, "bare", 0.6)
+        yield from versus("one", model, "bare", 0.5, "create_app")
         yield from versus("one", model, "onnx", 2.5)
+        yield from versus("1,000", model, "onnx", 0.75)
         ours = trials["one", model, "fitserve"]
         yield f"p99 over p50, {model}", ours.median("p99") / ours.median("p50"), "<=", 3
         if ("one", model, "mlserver") in trials:
@@ -81,7 +83,7 @@ def _targets(trials, starts):
             p99 = min(trial.median("p99") for trial in modes.values())
             yield f"p99 over MLServer's, {model}", ours.median("p99") / p99, "<=", 0.1
         yield from versus("1,000", model, "plain", 4 if model in EXAMPLE_NAMES else 1)
-        yield from versus("v2", model, "mlserver", 1.5)
+        yield from versus("v2", model, "mlserver", 2)
         if model in EXAMPLE_NAMES:
             yield slowdown(model, "10,000", "1,000")
     yield slowdown("iris", "models 100", "models 3")

@@ -6,7 +6,8 @@ from pathlib import Path
 
 import numpy as np
 import onnxruntime
-from fastapi import FastAPI, Request
+import orjson
+from fastapi import FastAPI, Request, Response
 from fastapi.responses import JSONResponse
 
 FOLDER = Path(os.environ["PIPELINES"])
@@ -32,6 +33,14 @@ def add_route(name, features):
         row = np.array([features(await request.json())], dtype=np.float32)
         labels, answers = session.run(None, {"x": row})
         return JSONResponse({"prediction": labels[0], "probability": float(answers.max())})
+
+    @app.post(f"/{name}/many")
+    async def many(request: Request):
+        rows = np.array([*map(features, orjson.loads(await request.body()))], dtype=np.float32)
+        labels, answers = session.run(None, {"x": rows})
+        pairs = zip(labels.tolist(), answers.max(axis=1).tolist(), strict=True)
+        results = [{"prediction": label, "probability": chance} for label, chance in pairs]
+        return Response(orjson.dumps({"results": results}), media_type="application/json")
 
 
 app = FastAPI()
