@@ -186,9 +186,10 @@ def test_a_faulty_table_is_refused_with_the_cause(change, error, message):
 
 
 def test_a_keys_spelling_counts_only_where_it_tells_keys_apart():
-    loose, exact = KeyColumn.of("k", ["007", "Ab"]), KeyColumn.of("k", ["aB", "Ab", "7", "07"])
+    loose, _ = KeyColumn.of("k", ["007", "Ab"])
+    exact, order = KeyColumn.of("k", keys := ["aB", "Ab", "7", "07"])
     assert [*map(loose.read, [7, 7.0, "7", " 007", "AB"])] == [0, 0, 0, 0, 1]
-    assert [*map(exact.read, ["aB", "Ab ", 7, "07"])] == [0, 1, 2, 3]
+    assert [keys[order[int(exact.read(key))]] for key in ("aB", "Ab ", 7, "07")] == keys
     assert exact.read("ab").kind == "unknown_key"
     assert [loose.read(wrong).value for wrong in (True, [], 1e17, "x" * 2000)] == [None] * 4
 

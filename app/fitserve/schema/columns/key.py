@@ -5,6 +5,7 @@ The keys may be people's, so nothing that is published names one.
 
 import itertools
 import math
+from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from decimal import Decimal
 from functools import cached_property
@@ -35,24 +36,21 @@ class KeyColumn(BaseColumn):
     """A key that the table lacks is read as `UNKNOWN`, with a warning."""
 
     type: Literal["key"] = "key"
-    lines: str = Field(description="A key on each, which loads sooner than a list.", repr=False)
+    lines: str = Field(description="The sorted keys. A list or a dict loads slower.", repr=False)
     exact: bool = Field(False, description="Whether letter case and leading zeros count.")
 
     @classmethod
-    def of(cls, name: str, keys: Sequence[str]) -> Self:
-        """Spelling counts only where it tells two of the keys apart."""
+    def of(cls, name: str, keys: Sequence[str]) -> tuple[Self, list[int]]:
+        """It, and where each of its keys was. Spelling counts only if it tells two keys apart."""
         loose, spelt = [*map(_plain, keys)], [*map(_spelt, keys)]
-        exact = len(set(loose)) < len(set(spelt))
-        return cls(name=name, lines="\n".join(spelt if exact else loose), exact=exact)
+        own = spelt if (exact := len(set(loose)) < len(set(spelt))) else loose
+        order = sorted(range(len(own)), key=own.__getitem__)
+        return cls(name=name, lines="\n".join(map(own.__getitem__, order)), exact=exact), order
 
     @cached_property
     def keys(self) -> list[str]:
         """In the order of the table's rows."""
         return self.lines.split("\n")
-
-    @cached_property
-    def _rows(self) -> dict[str, int]:
-        return dict(zip(self.keys, itertools.count()))
 
     @cached_property
     def _are_integers(self) -> bool:
@@ -61,16 +59,15 @@ class KeyColumn(BaseColumn):
     @cached_property
     def _made_up(self) -> str | int:
         if self._are_integers:
-            return next(key for key in itertools.count(0, -1) if str(key) not in self._rows)
+            return next(key for key in itertools.count(0, -1) if self._row(str(key)) == UNKNOWN)
         tried = map("example {}".format, itertools.count(1))
-        return next(key for key in tried if key not in self._rows)
+        return next(key for key in tried if self._row(key) == UNKNOWN)
 
     def read_usual(self, cells: Flat, max_text: int) -> tuple[Values, Values] | None:
         if not {*map(type, own := plain(cells))} <= {str, int}:
             return None
         texts = map(str, own) if self.exact else map(str.lower, map(str, own))
-        found = map(self._rows.get, texts, itertools.repeat(UNKNOWN))
-        rows = np.fromiter(found, np.float64, len(own))
+        rows = np.fromiter(map(self._place, texts), np.float64, len(own))
         return rows, rows != UNKNOWN
 
     def show(self, value: Any) -> str | int | None:
@@ -88,7 +85,7 @@ class KeyColumn(BaseColumn):
         yield UNKNOWN
 
     def _spells_missing(self, text: str) -> bool:
-        return super()._spells_missing(text) and self._row(text) is None
+        return super()._spells_missing(text) and self._row(text) == UNKNOWN
 
     def _read(self, raw: Any) -> Value | Remark:
         if isinstance(raw, bool) or not isinstance(raw, str | int | float | Decimal):
@@ -100,7 +97,7 @@ class KeyColumn(BaseColumn):
         if isinstance(raw, float) and abs(raw) >= 2**53:
             return Remark("key_type", "This number has lost digits. Send the key as a string.")
         text = raw if isinstance(raw, str) else category_key(str(raw))
-        if (row := self._row(text)) is not None:
+        if (row := self._row(text)) != UNKNOWN:
             return float(row)
         if len(text) > _LONGEST:
             message = f"Has {len(text):,} characters, and the limit is {_LONGEST:,}."
@@ -110,11 +107,15 @@ class KeyColumn(BaseColumn):
         message = f"{quoted(text)} is not in the lookup table, so its columns count as missing."
         return Remark("unknown_key", message, UNKNOWN)
 
-    def _row(self, text: str) -> int | None:
-        row = self._rows.get(text if self.exact else text.lower())
-        if row is not None or len(text) > _LONGEST:
+    def _row(self, text: str) -> float:
+        row = self._place(text if self.exact else text.lower())
+        if row != UNKNOWN or len(text) > _LONGEST:
             return row
-        return self._rows.get(_spelt(text) if self.exact else _plain(text))
+        return self._place(_spelt(text) if self.exact else _plain(text))
+
+    def _place(self, key: str) -> float:
+        at = bisect_left(keys := self.keys, key)
+        return at if at < len(keys) and keys[at] == key else UNKNOWN
 
     def _summary(self) -> list[str]:
         return [f"{len(self.keys):,} in the lookup table"]

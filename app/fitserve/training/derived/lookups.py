@@ -1,8 +1,9 @@
 """A table that a model holds: its keys, and its other columns beside the training rows."""
 
-from collections import Counter
 from collections.abc import Container, Mapping
 from dataclasses import dataclass, replace
+from itertools import compress, count
+from operator import eq
 from typing import Any, Self
 
 import numpy as np
@@ -53,17 +54,16 @@ class LookupTable:
         table = table.take(np.flatnonzero(table.columns[own].filled))
         if not len(table) or len(table.columns) == 1:
             raise CannotTrain(f"{title} has nothing to look up by {quoted(own)}.")
-        column = KeyColumn.of(key, [*map(str, cells := table.columns[own])])
-        if len(counts := Counter(column.keys)) < len(table):
-            [(repeated, _)] = counts.most_common(1)
-            rows = [row for row, each in enumerate(column.keys) if each == repeated]
+        column, order = KeyColumn.of(key, [*map(str, cells := table.columns[own])])
+        for at in compress(count(), map(eq, column.keys, column.keys[1:])):
+            rows = order[at : at + 2]
             raise CannotTrain(
                 f"The key {quoted(cells[rows[0]])} is repeated in {title}, at "
                 f"{table.place(rows[0])} and {table.place(rows[1])}. A lookup table has one row "
                 f"for each {quoted(own)}: remove the others."
             )
         names = {name: name for name in table.columns if name != table.index} | {own: key}
-        return cls(column, table, title, names)
+        return cls(column, table.take(order), title, names)
 
     @property
     def columns(self) -> list[str]:
@@ -86,7 +86,7 @@ class LookupTable:
         rows = values_of(table, self.key.model_copy(update={"nullable": True}))
         if not (is_known := rows >= 0).any():
             raise UsageError(
-                f"No row's {quoted(key)} is in {self.title}, whose first key is "
+                f"No row's {quoted(key)} is in {self.title}, which has keys such as "
                 f"{quoted(self.key.keys[0])}. Check that the two tables spell it alike."
             )
         notes = table.notes
