@@ -129,7 +129,8 @@ def test_it_may_be_a_frame_or_a_recipes_key(home):
     assert fitserve.train(home.path / "m.toml", **options).description["test"]["rows"] == 50
 
 
-def test_a_file_with_no_labels_is_refused_before_any_fit(home):
-    with pytest.raises(UsageError, match=r"--test needs labels, and .* has no column 'y'"):
-        home.train(OLD, *with_test(home, TEST.drop(columns="y")))
+@pytest.mark.parametrize(("name", "words"), [("y", "has no column 'y'"), ("z", "lacks 'z'")])
+def test_a_file_that_lacks_a_column_is_refused_before_any_fit(home, name, words):
+    with pytest.raises(UsageError, match=words):
+        home.train(OLD, *with_test(home, TEST.drop(columns=name)))
     assert not home.models.exists()

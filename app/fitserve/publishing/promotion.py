@@ -29,14 +29,16 @@ FAULT_CHECKS: tuple[Check[Context], ...] = (
 """The training rows cannot prove a fault, so a test of both versions overrules these."""
 CANARY_CHECKS = (*CALLER_CHECKS, compatibility.refused_requests)
 """A caller cannot tell which version will answer, so both must take and give the same."""
+_UNTESTED = "The live version could not score the test rows, so they do not decide between the two."
 _INCOMPARABLE = {"target_changed", "live_uncompiled", "decision_changed", "labels_changed"}
 """After a finding with one of these codes, the later checks would compare unlike things."""
 
 
 def review(context: Context) -> list[Finding]:
     """Each way in which the new version could break the live one's callers or serve them worse."""
-    findings: list[Finding] = []
-    is_tested = context.new.test is not None and context.new.test.live is not None
+    test = context.new.test
+    is_tested = test is not None and test.live is not None
+    findings = [Finding("comparison", _UNTESTED)] if test and not is_tested else []
     guesses = forecasts.CHECKS if context.new.forecast else (*FAULT_CHECKS, *SCORE_CHECKS)
     rest = (scores.worse_on_test, _overruled) if is_tested else guesses
     for check in (*CHECKS, *rest):

@@ -1,7 +1,7 @@
 """`--test`: scores a new version and the live one on the same rows, which neither was made from."""
 
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from fitserve.batch.evaluating import Evaluation, ScoredRows, evaluate_source
 from fitserve.checks import Finding
-from fitserve.errors import BadTable, DamagedModel, NotFound, UsageError, quoted, suggestion
+from fitserve.errors import BadTable, DamagedModel, NotFound, UsageError, listed, quoted, suggestion
 from fitserve.evaluation.comparison import compare
 from fitserve.publishing.context import LIMITS
 from fitserve.publishing.scores import Paired, as_scores
@@ -56,6 +56,14 @@ class TestSet:
                 + suggestion(target, source.names)
             )
         return cls(source, reading, source.sha256())
+
+    def require(self, inputs: Iterable[str]) -> None:
+        missing = [name for name in inputs if find_column(name, self.source.names) is None]
+        if missing and self.source.has_header:
+            raise UsageError(
+                f"{self.source.title} lacks {listed(missing)}, which --test needs to score the "
+                "model. Add or rename the columns."
+            )
 
     def scores(self, new: ModelReport, recipe: str | None, folder: ModelFolder) -> TestScores:
         """Beside the live version's, if that can answer enough of the same rows."""

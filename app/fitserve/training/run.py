@@ -56,7 +56,7 @@ def run_recipe(
         by_position = recipe.target in ("first", "last") or recipe.target.isdecimal()
         expected = [] if by_position else [recipe.target]
         table, digest = load(recipe.data, expected, progress, frame, recipe)
-        additions, digests = None, [digest]
+        additions, digests, headings = None, [digest], [*table.columns]
         if recipe.derive or recipe.lookup:
             lookups = load_lookups(recipe, progress, lookup_frames)
             additions, table = Additions.to(table, recipe, {k: t for k, (t, _) in lookups.items()})
@@ -70,6 +70,7 @@ def run_recipe(
         if recipe.test or test_frame is not None:
             place = recipe.test if test_frame is None else test_frame
             test = TestSet.open(place, recipe.data, recipe.target, recipe.data.names or ())
+            test.require(name for name in headings if name in recipe.columns)
         origin = Origin(digest, _fingerprint(recipe, digests, test))
         if earlier := already_saved(folder, recipe.name, origin.fingerprint, promote=promote):
             return earlier
