@@ -127,11 +127,11 @@ def test_evaluate_and_the_monitor_measure_the_mase(model, shops, tmp_path):
     server = processes.Server("--models", folder, "--record", tmp_path / "log.db")
     with server, httpx.Client(base_url=f"{server.url}/models/shops") as http:
         answers = [http.post("/predict", json=asked[0]).json()]
-        answers += http.post("/predict", json=asked[1:]).json()["predictions"]
+        answers += http.post("/predict", json=asked[1:]).json()["results"]
         actuals = [
             {"id": a["id"], "actual": x} for a, x in zip(answers, later["sales"], strict=True)
         ]
-        assert http.post("/actuals", json=actuals).status_code == 200
+        assert http.post("/outcomes", json=actuals).status_code == 200
         state = http.get("/monitor").json()
         assert state["versions"][0]["metrics"]["mase"] == pytest.approx(expected)
         assert state["judged_by"] == ["mase"]

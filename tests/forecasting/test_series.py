@@ -132,6 +132,12 @@ def test_options_that_cannot_make_a_forecast_are_refused(options, message):
         prepared(sales(3, 12).drop(columns="usual"), **options)
 
 
+def test_times_with_no_even_step_are_refused():
+    days = [800100 + 100 * month + day for month in range(12) for day in (1, 2, 3)]
+    with pytest.raises(CannotTrain, match="no even frequency"):
+        prepared(one_series(days))
+
+
 def test_a_slip_in_a_year_does_not_become_the_origin():
     days = [*dates("2024-03-01", "D"), pd.Timestamp("2025-03-02")]
     with pytest.raises(CannotTrain, match="no row between 2024-03-01 and 2025-03-02"):

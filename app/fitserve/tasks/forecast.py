@@ -9,7 +9,7 @@ from fitserve.tasks.regression import Regression
 
 
 class Forecast(Regression):
-    usual = "the value of a season before"
+    usual = "as seasonal naive does"
     skill_metric = "mase"
     # The RMSE of some of the series, or of one season, says little of that of all.
     judged_by = ("mase",)

@@ -16,6 +16,7 @@ FEWEST_PERIODS, MOST_PERIODS = 3, 2_000_000
 _DAY, _WEEK, _MONTH, _YEAR = 86_400, 604_800, 2_629_746, 31_556_952
 _UNITS = {"week": _WEEK, "day": _DAY, "hour": 3600, "minute": 60, "second": 1}
 _MONTHS = {12: "year", 3: "quarter", 1: "month"}
+_LEAST_FILLED = 0.1
 _WEEKS_TO_TELL = 3
 """A weekday or an hour that had no row in so many weeks is no period, as a market's Sunday."""
 
@@ -66,6 +67,12 @@ def grid_of(clock: Clock, times: Floats, horizon: int, column: str) -> Grid:
             f"of one {clock.frequency} to pass over. Mend or remove the rows on one side."
         )
     ticks = clock.open_ticks(seen, horizon)
+    if len(seen) < _LEAST_FILLED * (len(ticks) - horizon):
+        raise CannotTrain(
+            f"{quoted(column)} has no even frequency: its usual step is {clock.frequency!r}, and "
+            f"only {len(seen):,} of {len(ticks) - horizon:,} such periods have a row. Add the rows "
+            "up by day, week or month, and write each period as a date."
+        )
     return Grid(clock, ticks, len(ticks) - horizon, ticks.searchsorted(seen)[places])
 
 
@@ -82,7 +89,7 @@ def clock_of(time: TypedColumn, series: Integers) -> tuple[Clock, Floats]:
         months = round(step / _MONTH)
         is_monthly = months and abs(step - months * _MONTH) < 4 * _DAY
         # Four weeks are no month, nor 52 a year.
-        if is_monthly and (np.diff(np.unique(times)) % 7).any():
+        if is_monthly and (step % _WEEK or (np.diff(np.unique(times)) * _DAY % step).any()):
             return _Months(column, times, months), times
         return _Seconds(column, times, step), times
     if isinstance(column, NumberColumn):
@@ -94,12 +101,13 @@ def clock_of(time: TypedColumn, series: Integers) -> tuple[Clock, Floats]:
 
 
 def _usual_step(times: Floats, series: Integers) -> float:
-    """The commonest from one of a series' times to its next, or if none has two, of all times."""
+    """From one of a series' times to its next: the commonest, or the median of uneven ones."""
     order = np.lexsort((times, series))
     steps = np.diff(times[order])[np.diff(series[order]) == 0]
     steps = steps[steps > 0] if steps.any() else np.diff(np.unique(times))
     values, counts = np.unique(steps, return_counts=True)
-    return float(values[counts.argmax()])
+    is_usual = counts.max() > len(steps) / 4
+    return float(values[counts.argmax()] if is_usual else np.quantile(steps, 0.5, method="lower"))
 
 
 def _counted(count: float, unit: str) -> str:

@@ -41,7 +41,7 @@ class Pooled:
         values = values[~np.isnan(values[:, -length:]).all(-1)]
         values = random.permutation(values)[: max(3, _MOST_SERIES_CELLS // length)]
         self._is_fitted = False
-        if not (origins := _origins(values.shape, length, seasons, horizon)):
+        if not (len(values) and (origins := _origins(values.shape, length, seasons, horizon))):
             return
         local = local_forecasts(windows(values, origins, length), seasons, horizon)
         truth = windows(values, [origin + horizon for origin in origins], horizon)
@@ -77,7 +77,7 @@ class Pooled:
 
 def _origins(shape: Sequence[int], length: int, seasons: Sequence[int], horizon: int) -> list[int]:
     series, periods = shape
-    count = int(np.clip(_MOST_CELLS // (series * length or 1), _FEWEST_ORIGINS, _MOST_ORIGINS))
+    count = int(np.clip(_MOST_CELLS // (series * length), _FEWEST_ORIGINS, _MOST_ORIGINS))
     enough = min(periods // 3, 2 * min(seasons, default=1) + 2)
     first = max(2, enough, periods - count * max(3, horizon // 2))
     # Even steps could all fall on one day of the week.

@@ -13,7 +13,7 @@ from scipy.signal import detrend, find_peaks
 from fitserve.tasks.metrics import Floats
 from fitserve.training.forecasting.arrays import changes, cycles, fading, filled, mean
 
-_HALF_LIFE = 3
+_HALF_LIFE = 2
 """In cycles of twelve periods or more. Shorter cycles are remembered for longer."""
 _ALIKE = 0.4
 """The autocorrelation that shows a season."""
@@ -60,20 +60,18 @@ def _trend(history: Floats, season: int) -> Floats:
 
 
 def _pattern(deviations: Floats, season: int) -> Floats:
-    """For each place in the season. `deviations` are (…, series, period), from the trend."""
+    """For each place in the season. `deviations` are from the trend."""
     by_cycle = cycles(deviations, season)
     weights = fading(by_cycle.shape[-2], _HALF_LIFE * max(1, 12 / season) ** 0.5)[:, None]
     pattern = mean(by_cycle, weights, axis=-2)
     noise = _noise(by_cycle - pattern, weights * ~np.isnan(by_cycle))
     waves = np.fft.rfft(filled(pattern)[..., 0, :])
     waves[..., 0] = 0
-    common = _common(waves, noise, np.sqrt(mean(deviations**2)))
-    own = waves - common
-    strength = filled(np.abs(own) ** 2 / (noise + 1e-300), 1e300)
+    strength = filled(np.abs(waves) ** 2 / (noise + 1e-300), 1e300)
     strength[..., 0] = strength[..., min(2, season // 2)]
     strength = (_smooth(strength, 3) + _smooth(strength, max(5, season // 4))) / 2
     kept = filled(1 - 1 / strength).clip(0, 1) * (noise >= 0)
-    return np.fft.irfft(common + kept * own, season)
+    return np.fft.irfft(kept * waves, season)
 
 
 def _noise(residuals: Floats, weights: Floats) -> Floats:
@@ -86,17 +84,6 @@ def _noise(residuals: Floats, weights: Floats) -> Floats:
     power[..., 0] = power[..., 1]
     share = (mean(luck) / is_repeated.mean(-1, keepdims=True))[..., 0, :]
     return _smooth(power, max(5, residuals.shape[-1] // 8)) * filled(share, np.nan)
-
-
-def _common(waves: Floats, noise: Floats, size: Floats) -> Floats:
-    """The part of each series' waves that it clearly shares with the other series."""
-    if waves.shape[-2] < 3:
-        return np.zeros_like(waves)
-    alike = filled(waves / size)
-    others, precision = alike.sum(-2, keepdims=True) - alike, filled(1 / noise)
-    shared = ((waves * others.conj()).real * precision).sum(-1, keepdims=True)
-    energy = (np.abs(others) ** 2 * precision).sum(-1, keepdims=True)
-    return others * filled(shared / energy * (1 - energy / shared**2 / 2).clip(0, 1))
 
 
 def _smooth(values: Floats, width: int) -> Floats:

@@ -151,6 +151,8 @@ def _check_once_each(
         and len(np.unique(values)) <= len(values) / 3
     ]
     advice = "Add such rows up, or remove the repeats."
+    if len(getattr(typed[str(recipe.time)][0], "zones", ())) > 1:
+        advice = f"If the clocks went back then, write the times in UTC. {advice}"
     if parting:
         advice = (
             f"They differ in {listed(parting, 3)}. If that names a series, add it with --series. "

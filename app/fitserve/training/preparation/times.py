@@ -127,13 +127,8 @@ def _read_category(pair: TypedColumn, read: Callable[[str], float | None]) -> Fl
     return numbers[np.where(column.filled(codes), codes, -1).astype(np.intp)]
 
 
-def period_label(label: str) -> re.Match[str] | None:
-    """Its `year`, and any `unit` and `part`, if it is a label such as 2024-Q1."""
-    return _LABELS[0].fullmatch(label) or _LABELS[1].fullmatch(label)
-
-
 def _period(label: str) -> float | None:
-    if not (found := period_label(label)):
+    if not (found := _LABELS[0].fullmatch(label) or _LABELS[1].fullmatch(label)):
         return None
     # A business year may have thirteen periods.
     count = _IN_A_YEAR.get((found["unit"] or "").upper(), 13)

@@ -56,7 +56,7 @@ export function timePlot({ title, from, to, ends, values, written, least }, draw
   const [first, last] = ends ?? [from, to].map((time) => moment(time, to - from < 7 * DAY));
   const end = (name, x, anchor) => shape("text", { x, y: "100%", dy: "1.6em", "text-anchor": anchor }, String(name));
   const parts = [...levels, end(first, 0, "start"), end(last, "100%", "end"), ...draw(x, y)];
-  return shape("svg", { role: "img", "aria-label": title }, ...parts);
+  return shape("svg", { class: "plot", role: "img", "aria-label": title }, ...parts);
 }
 
 /** A few round values that reach from below `low` to above `high`, at least `least` apart. */

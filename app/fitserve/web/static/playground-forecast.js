@@ -7,8 +7,8 @@ import { shape, timePlot, tooltip } from "./monitor-parts.js";
 const MOST_PERIODS = 200;
 
 /** The periods to draw: all, or even steps through a long horizon and its end. */
-function drawn({ periods }) {
-  const stride = Math.ceil(periods.length / MOST_PERIODS);
+function drawn({ forecast: { periods }, limits }) {
+  const stride = Math.ceil(periods.length / Math.min(MOST_PERIODS, limits.rows));
   const steps = periods.map((period, step) => ({ period, step }));
   return steps.filter(({ step }) => (periods.length - 1 - step) % stride === 0);
 }
@@ -16,10 +16,10 @@ function drawn({ periods }) {
 /** The row's answer for each period, with its other inputs as they are. */
 export async function outlook(model, row, options) {
   if (!model.forecast) return {};
-  const steps = drawn(model.forecast);
+  const steps = drawn(model);
   const rows = steps.map(({ period }) => ({ ...row, [model.forecast.time]: period }));
-  const { predictions } = await api.post(model, "predict", rows, options);
-  return { outlook: predictions.map((answer, at) => ({ ...answer, ...steps[at] })) };
+  const { results } = await api.post(model, "predict", rows, options);
+  return { outlook: results.map((answer, at) => ({ ...answer, ...steps[at] })) };
 }
 
 export function showForecast(model, row, { outlook }) {
