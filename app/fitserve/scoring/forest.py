@@ -4,7 +4,6 @@ Any trees can be walked. Small ones also get `masks` for a few rows, and `slices
 """
 
 import numpy as np
-from numpy.polynomial.legendre import leggauss
 
 from fitserve.scoring.kernels import Struct, records
 from fitserve.scoring.masks import masks_of
@@ -76,7 +75,7 @@ class Game(Struct):
         players, depth = players[splits.columns["input"]], int(places.depths.max())
         # A rule of n points is exact for paths with up to 2n players.
         pairs = -(-min(depth, len(set(players))) // 4) or 1
-        points, weights = leggauss(2 * pairs)
+        points, weights = np.polynomial.legendre.leggauss(2 * pairs)
         self.steps = len(shares) * (8 + 3 * pairs)
         """About how long a row takes, in steps of a walk."""
         super().__init__(

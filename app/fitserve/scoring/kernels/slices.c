@@ -3,7 +3,7 @@
  *
  * A set of rows is a slice. A table holds the slice that each node would send left, so that a node
  * costs two operations on slices, whatever it tests. A tree's leaves are numbered from left to
- * right, and each bit of that number is a slice too, a plane. The planes become a byte for each row.
+ * right, and each bit of that number is a slice too, a plane. Eight planes become a byte a row.
  */
 
 #include "forest.h"
@@ -87,7 +87,8 @@ static inline void find_planes(const Cut *cuts, int64_t count, const Slice *tabl
         const Slice *left = &table[at->going_left];
         const Slice *first = &reaching[at->first], *end = &reaching[at->end];
         Slice *middle = &reaching[at->middle];
-        EACH_PART middle->parts[part] = end->parts[part] | (first->parts[part] & ~left->parts[part]);
+        EACH_PART middle->parts[part] =
+            end->parts[part] | (first->parts[part] & ~left->parts[part]);
     }
     Slice odd = {0};
     for (int bit = bits - 1; bit >= 0; bit--) {
