@@ -156,7 +156,7 @@ def test_trees_give_the_bits_of_a_plain_walk_alone_and_in_any_batch(seed):
     ],
 )
 def test_each_way_through_trees_gives_the_bits_of_a_plain_walk(seed, count, depth, symmetric):
-    plan, columns = made_up_plan(seed, count, depth, symmetric), made_up_rows(seed, 853)
+    plan, columns = made_up_plan(seed, count, depth, symmetric), made_up_rows(seed, 613)
     scorer = Scorer(SCHEMA, plan)
     rows = list(zip(*(column.tolist() for column in columns), strict=True))
     answers = scorer.many(columns).tolist()
@@ -257,7 +257,7 @@ DAMAGED_FIELDS = {
 
 def is_refused(plan, arrays):
     """If a plan opens, this runs every kernel on it."""
-    weights, columns = io.BytesIO(), made_up_rows(0, 19)
+    weights, columns = io.BytesIO(), made_up_rows(0, 51)
     np.savez(weights, **arrays)
     try:
         scorer = Scorer(
@@ -268,7 +268,7 @@ def is_refused(plan, arrays):
     answers = scorer.many(columns)
     np.testing.assert_array_equal(scorer.one([column[0] for column in columns]), answers[0])
     for shap in (False, True):
-        scorer.explain([column[:2] for column in columns], [0, 0], shap)
+        scorer.explain([column[:2] for column in columns], [0, 0], shap, words=False)
     return False
 
 

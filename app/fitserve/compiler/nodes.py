@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from fitserve.scoring.nodes import breadth_first, left_shares
+from fitserve.scoring.nodes import breadth_first, is_cover, left_shares
 from fitserve.scoring.steps import Floats
 from fitserve.scoring.trees import Trees
 
@@ -43,6 +43,7 @@ def joined(outputs: Sequence[Sequence[Tree]], bias: Any, **options: Any) -> Tree
     left, right = (gathered(side, np.int64) + roots.repeat(sizes) for side in ("left", "right"))
     levels = breadth_first(roots, is_split, left, right)
     value = gathered("value", np.float64).reshape(len(left), -1)
+    is_weighed = all(tree.weight is not None for tree in trees)
     weights = [np.ones(len(tree.left)) if tree.weight is None else tree.weight for tree in trees]
     weight = np.concatenate(weights, dtype=np.float64)
     for level in reversed(levels):
@@ -76,7 +77,7 @@ def joined(outputs: Sequence[Sequence[Tree]], bias: Any, **options: Any) -> Tree
         left=np.where(is_split, place[left[kept] * is_split], -1),
         right=np.where(is_split, place[right[kept] * is_split], -1),
         value=value[kept],
-        cover=None if any(tree.weight is None for tree in trees) else weight[kept],
+        cover=weight[kept] if is_weighed and is_cover(weight[kept]) else None,
         **options,
     )
 

@@ -52,6 +52,7 @@ class Nodes(Head):
             and self.input.max() < inputs
             and np.isin(self.members[:, 0], splits).all()
             and ((self.members >= 0) & (self.members < 2**31)).all()
+            and (self.cover is None or is_cover(self.cover))
             and self.starts[0] == 0
             and (self.starts < np.append(self.starts[1:], len(self.roots))).all()
         )
@@ -178,6 +179,11 @@ def breadth_first(
     while len(splits := levels[-1][is_split[levels[-1]]]):
         levels.append(np.column_stack([left[splits], right[splits]]).ravel())
     return levels
+
+
+def is_cover(weights: Floats) -> bool:
+    """Whether these can be shares of rows. Some libraries allow a row a negative weight."""
+    return bool(((weights >= 0) & (weights < 1e300)).all())
 
 
 def left_shares(left: Floats, right: Floats) -> Floats:
