@@ -23,6 +23,7 @@ from fitserve.store.folder import EXAMPLES
 from fitserve.tables import arrays
 from fitserve.tables.columns import TableColumn
 from fitserve.tables.decimals import BareNumbers, NumberReader
+from fitserve.tables.moments import moments_in, zoned_in
 from fitserve.tables.opening import open_table
 from fitserve.tables.options import ReadOptions
 from fitserve.tables.reading import read_table, whole_table
@@ -121,10 +122,22 @@ def test_bare_numbers_get_the_mark_that_each_would_get(texts, decimal, data):
 @pytest.mark.parametrize("zone", ["", "Z", "+05:30"])
 def test_dates_are_parsed_as_python_parses_each_or_left_to_it(text, zone):
     cells = pa.array([text + zone, ""])
-    moments = arrays.zoned_in(cells) if zone else arrays.moments_in(cells)
+    moments = zoned_in(cells) if zone else moments_in(cells)
     is_plain = text.startswith("2024-01") and (not zone or ":" in text)
     found = moments is not None and [*(moments if zone else moments.tolist())]
     assert found == (is_plain and [moment_of(text + zone), None])
+
+
+@pytest.mark.parametrize("form", ["%d/%m/%Y", "%m.%d.%Y %H:%M", "%Y/%m/%d %H:%M:%S", "%d/%m/%y"])
+def test_dates_in_one_numeric_format_are_parsed_as_python_parses_each(form):
+    padded = f"{datetime(1999, 2, 3, 4, 5, 6):{form}}"
+    texts = [padded, padded.replace("02", "2").replace("04", "4"), "NA"]
+    found = moments_in(pa.array(texts), [form])
+    assert (
+        found is None if "%y" in form else found.tolist() == [moment_of(t, (form,)) for t in texts]
+    )
+    for odd in (padded.replace("03", "30"), padded.replace("1999", "0000"), f"{padded} x"):
+        assert moments_in(pa.array([padded, odd]), [form]) is None
 
 
 def test_a_column_keeps_its_type_and_shows_its_values_as_texts():

@@ -17,9 +17,10 @@ from fitserve.store.manifest import Manifest
 from fitserve.tables import arrays
 from fitserve.tables.arrays import Held
 from fitserve.tables.cells import as_text
-from fitserve.tables.columns import are_missing
+from fitserve.tables.columns import are_missing, plain_dates
 from fitserve.tables.dates import DateSurvey, fits, swapped
 from fitserve.tables.decimals import BareNumbers, NumberReader
+from fitserve.tables.moments import one_of_each_day
 from fitserve.tables.numbers import readings, sign_of
 from fitserve.tables.options import ReadOptions
 from fitserve.tables.source import Chunk, Source
@@ -63,10 +64,9 @@ class ChunkValidator:
         cells, name = chunk.columns[position], self._source.names[position]
         if isinstance(column, NumberColumn):
             return self._in_currency(column, name, chunk, self._plain_numbers(column, name, cells))
-        if isinstance(column, DateColumn):
-            if (moments := self._plain_dates(column, cells)) is not None:
-                return moments
-            self._survey_dates()
+        dates = self._plain_dates(column, cells) if isinstance(column, DateColumn) else None
+        if dates is not None:
+            return dates
         distinct = arrays.distinct(cells)
         values = list(distinct.values)
         if column.type != "boolean" and not arrays.is_text(cells):
@@ -108,17 +108,18 @@ class ChunkValidator:
         return [f"{cell} {prices[row]}" if row in prices else own for row, (cell, own) in pairs]
 
     def _plain_dates(self, column: DateColumn, cells: Held) -> Cells | None:
-        """None unless each is stored as a date, is in ISO 8601 or is missing."""
-        if isinstance(cells, list):
-            return None
-        if self._date_format:
-            column = column.model_copy(update={"formats": (self._date_format,)})
-        if arrays.is_text(cells) and not column.reads_iso_first:
-            return None
-        if (moments := arrays.moments_in(cells)) is None:
-            return arrays.zoned_in(cells)
-        words = arrays.where(cells, np.isnat(moments)).unique().to_pylist()
-        return moments if are_missing(column, words) else None
+        """Stored dates and ISO 8601 leave no doubt. Any other spelling has the file surveyed."""
+        if not self._is_surveyed:
+            formats = (*filter(None, [self._date_format]), *column.formats)
+            is_iso = column.model_copy(update={"formats": formats}).reads_iso_first
+            bare = column.model_copy(update={"formats": ()})
+            found = plain_dates(bare, cells) if is_iso and not isinstance(cells, list) else None
+            if found is not None:
+                return found
+            self._survey_dates()
+        schema = self._validator.schema
+        surveyed: Any = schema.columns[schema.names.index(column.name)]
+        return None if isinstance(cells, list) else plain_dates(surveyed, cells)
 
     def _numbered_categories(
         self, column: CategoryColumn, name: str, texts: list[str]
@@ -134,13 +135,11 @@ class ChunkValidator:
 
     def _survey_dates(self) -> None:
         """Give the columns the formats of this file's dates. It takes one pass over the file."""
-        if self._is_surveyed:
-            return
         columns = self._validator.schema.columns
         surveys = {column.name: DateSurvey() for column in columns if column.type == "date"}
         for chunk in self._source.chunks():
             for name, survey in surveys.items():
-                survey.add(arrays.distinct(chunk.columns[self._positions[name]]).values)
+                survey.add(one_of_each_day(chunk.columns[self._positions[name]]))
         surveyed = (
             column.model_copy(update={"formats": self._formats(column, surveys[column.name])})
             if isinstance(column, DateColumn)

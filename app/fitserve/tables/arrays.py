@@ -4,11 +4,10 @@ It is an Arrow array of texts, numbers, booleans or moments. Only values of mixe
 stay in a list.
 """
 
-import re
 import sys
 from collections.abc import Sequence
 from contextlib import suppress
-from datetime import UTC, date, datetime
+from datetime import date, datetime
 from types import NoneType
 from typing import Any, TypeAlias
 
@@ -19,7 +18,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from fitserve.frames import plain_values
-from fitserve.schema.cells import NULL, Coded, Zoned, coded
+from fitserve.schema.cells import NULL, Coded, coded
 from fitserve.schema.columns.number import as_written
 from fitserve.schema.spellings import NUMBER
 from fitserve.tables.cells import as_text
@@ -37,10 +36,8 @@ _ARROW_TYPES = {
     bool: pa.bool_(),
     date: pa.date32(),
 }
-_MOMENT = pa.timestamp("us")
-_FIRST = np.datetime64(datetime.min)
-_OFFSET = re.compile("(?:Z|[+-][0-9]{2}:[0-9]{2})$")
-_DIGITS = b"0123456789"
+MOMENT = pa.timestamp("us")
+DIGITS = b"0123456789"
 _MOST_TEXT = 2**31 - 1
 _TRIED_FIRST = 64
 
@@ -73,7 +70,7 @@ def held(cells: Any) -> Held:
     with suppress(KeyError, ValueError, OverflowError):
         (kind,) = {*map(type, cells)} - {NoneType} or {str}
         if kind is datetime and not any(cell and cell.tzinfo for cell in cells):
-            return pa.array(cells, _MOMENT)
+            return pa.array(cells, MOMENT)
         return pa.array(cells, _ARROW_TYPES[kind])
     return list(cells)
 
@@ -211,7 +208,7 @@ def starts_with_any(texts: Array, firsts: bytes) -> Mask:
     return _among(data.take(edges[:-1], mode="clip"), firsts) & (edges[1:] > edges[:-1])
 
 
-def _ends_with_any(texts: Array, lasts: bytes) -> Mask:
+def ends_with_any(texts: Array, lasts: bytes) -> Mask:
     edges, data = _bytes_of(texts)
     return _among(data.take(edges[1:] - 1, mode="clip"), lasts) & (edges[1:] > edges[:-1])
 
@@ -245,45 +242,14 @@ def numbers_in(cells: Array) -> NDArray[np.float64]:
         numbers = np.full(len(cells), np.nan)
     else:
         try:
-            numbers = _parsed(cells, _ends_with_any(cells, _DIGITS + b"."), pa.float64())
+            numbers = parsed(cells, ends_with_any(cells, DIGITS + b"."), pa.float64())
         except pa.ArrowInvalid:
-            numbers = _parsed(cells, matching(cells, NUMBER.pattern), pa.float64())
+            numbers = parsed(cells, matching(cells, NUMBER.pattern), pa.float64())
     return np.where(infinite, np.nan, numbers) if (infinite := np.isinf(numbers)).any() else numbers
 
 
-def moments_in(cells: Array) -> NDArray[np.datetime64] | None:
-    """Moments with no zone, stored as such or in ISO 8601, with NaT for a word such as NA.
-
-    None if any cell could be another kind of date.
-    """
-    with suppress(pa.ArrowInvalid):
-        if is_text(cells):
-            moments = _parsed(cells, _ends_with_any(cells, _DIGITS), _MOMENT)
-            others = where(cells, np.isnat(moments))
-            is_plain = not (matching(others, "(?s).*[0-9].*").any() or (moments < _FIRST).any())
-            return moments if is_plain else None
-        if pa.types.is_date(cells.type) or cells.type == _MOMENT:
-            return np.asarray(cells.cast(_MOMENT).to_numpy(zero_copy_only=False))
-    return None
-
-
-def zoned_in(cells: Array) -> Zoned | None:
-    """Moments that are stored with a zone, or are all in ISO 8601 with one offset. Else None."""
-    if pa.types.is_timestamp(cells.type):
-        in_utc = cells.cast(_MOMENT).to_numpy(zero_copy_only=False)
-        return (
-            Zoned(in_utc, cells.drop_null()[0].as_py().tzinfo) if pc.count(cells).as_py() else None
-        )
-    if is_text(cells) and (filled := mask_of(pc.not_equal(cells, ""))).any():
-        offset = _OFFSET.search(first := cells[filled.argmax()].as_py())
-        if offset and mask_of(pc.ends_with(cells, offset[0]))[filled].all():
-            with suppress(ValueError):
-                moments = _parsed(cells, filled, pa.timestamp("us", "UTC"))
-                return Zoned(moments, datetime.fromisoformat(first).tzinfo or UTC)
-    return None
-
-
-def _parsed(texts: Array, mask: Mask, kind: Any) -> NDArray[Any]:
+def parsed(texts: Array, mask: Mask, kind: Any) -> NDArray[Any]:
+    """Those of the mask in this type, and NaN or NaT for the others. Raises `ArrowInvalid`."""
     chosen = where(texts, mask)
     chosen[:_TRIED_FIRST].cast(kind)  # A cast that fails goes on to the end, and slowly.
     values: NDArray[Any] = chosen.cast(kind).to_numpy(zero_copy_only=False)

@@ -11,11 +11,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from fitserve.schema.cells import NULL, Cells, Coded
+from fitserve.schema.cells import NULL, Cells, Coded, Zoned
 from fitserve.schema.columns import MISSING, Column, DateColumn, NumberColumn
 from fitserve.tables import arrays
 from fitserve.tables.arrays import Array, Held, Mask
 from fitserve.tables.cells import as_text, marked, marked_numbers
+from fitserve.tables.moments import Moments, moments_in, zoned_in
 
 
 @dataclass(frozen=True, eq=False)
@@ -111,11 +112,6 @@ class TableColumn(Sequence[str | None]):
         """The number that each of `values` is, or NaN."""
         return arrays.numbers_in(self.values)
 
-    @cached_property
-    def value_moments(self) -> NDArray[np.datetime64] | None:
-        """The moment that each of `values` is, or NaT. None unless all its dates are plain."""
-        return arrays.moments_in(self.values)
-
     @property
     def numbers(self) -> NDArray[np.float64]:
         """Each row's number, or NaN."""
@@ -156,10 +152,11 @@ class TableColumn(Sequence[str | None]):
         """What a validator of that column reads soonest."""
         if isinstance(column, NumberColumn) and are_missing(column, self.words):
             return self.numbers
-        is_iso = isinstance(column, DateColumn) and column.reads_iso_first
-        moments = self.value_moments if is_iso else None
-        if moments is not None and are_missing(column, self.counts_of(np.isnat(moments))):
-            return _spread(moments, self.codes, np.datetime64("NaT", "us"))
+        found = plain_dates(column, self.values) if isinstance(column, DateColumn) else None
+        if isinstance(found, Zoned):
+            return Zoned(_spread(found.moments, self.codes, "NaT"), found.zone)
+        if found is not None:
+            return _spread(found, self.codes, "NaT")
         return self.coded
 
     def _keeping(self, values: Mask) -> Self:
@@ -171,6 +168,21 @@ class TableColumn(Sequence[str | None]):
 
 def are_missing(column: Column, words: Iterable[str]) -> bool:
     return all(column.read(word) is MISSING for word in words)
+
+
+def plain_dates(column: DateColumn, cells: Array) -> Moments | Zoned | None:
+    """The cells all at once, as the column would read each, or None."""
+    moments = None
+    if not arrays.is_text(cells) or column.reads_iso_first:
+        if zoned := zoned_in(cells):
+            return zoned
+        moments = moments_in(cells)
+    if moments is None and column.formats:
+        moments = moments_in(cells, column.formats)
+    if moments is None:
+        return None
+    words = arrays.where(cells, np.isnat(moments)).unique().to_pylist()
+    return moments if are_missing(column, words) else None
 
 
 def _texts(values: Array) -> list[str]:

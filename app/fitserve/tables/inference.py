@@ -15,6 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fitserve.errors import BadTable, quoted
+from fitserve.schema.cells import Zoned
 from fitserve.schema.columns import (
     BooleanColumn,
     CategoryColumn,
@@ -44,9 +45,11 @@ from fitserve.schema.spellings import (
     moment_of,
 )
 from fitserve.schema.words import UNSPACED
+from fitserve.tables.arrays import texts_of
 from fitserve.tables.columns import TableColumn
 from fitserve.tables.dates import DateSurvey, fits, format_of, in_one_century, swapped
 from fitserve.tables.doubts import are_codes
+from fitserve.tables.moments import Moments, first_and_last, moments_in, one_of_each_day, zoned_in
 from fitserve.tables.numbers import mostly_numbers, unlike_units
 from fitserve.tables.options import checked_date_format
 from fitserve.tables.table import Table
@@ -122,25 +125,34 @@ class _Cells:
         return self.known.counts_of(np.isnan(self.numbers))
 
     @cached_property
-    def plain_days(self) -> NDArray[np.float64] | None:
-        """The values as days since 1970, if all are plain dates and no format was given."""
-        moments = self.known.value_moments
-        is_given = self.rule.date_format or self.table.date_format
-        if is_given or moments is None or not len(moments) or np.isnat(moments).any():
+    def iso_dates(self) -> Moments | Zoned | None:
+        """The values, if all are stored dates or in ISO 8601, and no format was given."""
+        if self.rule.date_format or self.table.date_format:
             return None
-        return moments.astype("datetime64[s]").astype(np.int64) / 86400
+        zoned = zoned_in(self.known.values)
+        return zoned if zoned and zoned.zone.utcoffset(None) is not None else self._all_in(())
+
+    @cached_property
+    def alike_dates(self) -> Moments | Zoned | None:
+        """The same, or the values if all are in the first of `date_formats`."""
+        return self._all_in(self.date_formats) if self.iso_dates is None else self.iso_dates
+
+    def _all_in(self, formats: tuple[str, ...]) -> Moments | None:
+        moments = moments_in(self.known.values, formats)
+        return None if moments is None or not len(moments) or np.isnat(moments).any() else moments
 
     @cached_property
     def date_formats(self) -> tuple[str, ...]:
         """The format that was given, or those that the column's dates need."""
         survey = DateSurvey()
-        survey.add(self.values)
+        survey.add(one_of_each_day(texts_of(self.known.values)))
         if survey.damage:
             raise self.error(*survey.damage)
         if self.rule.date_format:
             return (checked_date_format(self.rule.date_format),)
         given = self.table.date_format
-        others = [text for text in self.values if not (given and fits(given, text))]
+        is_asked = given or self.rule.type == "date"
+        others = [t for t in (self.values if is_asked else ()) if not (given and fits(given, t))]
         kinds = _NUMBERED_DATES.items() if self.rule.type == "date" else ()
         numbered = [form for form, spells in kinds if any(map(spells, others))]
         if given and len(others) < len(self.values):
@@ -224,10 +236,10 @@ def _declared_type(rule: ColumnRule) -> ColumnType | None:
 def _inferred_type(cells: _Cells) -> ColumnType:
     if _are_booleans(cells):
         return "boolean"
-    if cells.plain_days is not None:
+    if cells.iso_dates is not None:
         return "date"
     if _are_dates(cells):
-        if len(cells.dates) < len(cells.values):
+        if cells.alike_dates is None and len(cells.dates) < len(cells.values):
             raise cells.stray("date")
         return "date"
     if cells.name in cells.table.categorical or (cells.unit and len(cells.values) <= MOST_CLOSED):
@@ -345,17 +357,16 @@ def _boolean(cells: _Cells) -> BooleanColumn:
 
 
 def _date(cells: _Cells) -> DateColumn:
-    if (plain := cells.plain_days) is not None:
-        return DateColumn(low=plain.min(), high=plain.max(), clock="local", **cells.measured())
-    days = list(map(days_of, cells.dates.values()))
-    if not days:
+    alike = cells.alike_dates
+    dates = cells.dates.values() if alike is None else first_and_last(alike)
+    if not (days := list(map(days_of, dates))):
         raise cells.stray("date") if cells.values else _empty(cells.name)
     return DateColumn(
         low=min(days),
         high=max(days),
-        formats=cells.date_formats,
+        formats=cells.date_formats if cells.iso_dates is None else (),
         clock="local",
-        zones=sorted({f"{moment:%z}" for moment in cells.dates.values() if moment.tzinfo}),
+        zones=sorted({f"{moment:%z}" for moment in dates if moment.tzinfo}),
         **cells.measured(),
     )
 
