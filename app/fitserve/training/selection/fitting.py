@@ -58,6 +58,10 @@ class Fitter:
                 for reading in candidate.readings:
                     self._counted(column.name, vectorizer(reading))
 
+    def as_fitted(self, candidate: Candidate) -> Candidate:
+        """A candidate that `path` has given, with any setting that its fit found for itself."""
+        return candidate
+
     def fitted(self, candidate: Candidate, rows: Positions) -> Fitted:
         """The candidate as a plain scikit-learn pipeline, which takes any text."""
         return self._balanced(candidate, rows, lambda _, plain: plain)

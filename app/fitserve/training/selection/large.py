@@ -55,11 +55,9 @@ def is_large(data: Dataset) -> bool:
 
 
 @dataclass(frozen=True, eq=False)
-class EarlyStopped(Boosting):
-    """Its iterations are only a bound. It ends when held-out rows gain no more."""
-
-    def title(self, data: Dataset) -> str:
-        return f"{self.name(data)}, trees of {self.model.leaves} leaves, stopped early"
+class LargeBoosting(Boosting):
+    stops_early: bool = True
+    """Whether its iterations are only a bound, and it ends when held-out rows gain no more."""
 
     def estimator(self, data: Dataset, rows: int) -> Any:
         model = super().estimator(data, rows)
@@ -102,7 +100,7 @@ def large_families(data: Dataset, recipe: Recipe) -> list[Family]:
     return [*((candidate,) for candidate in found), *linear]
 
 
-def _boosting(usual: Boosting, data: Dataset, work: int) -> EarlyStopped:
+def _boosting(usual: Boosting, data: Dataset, work: int) -> LargeBoosting:
     """More rows bear larger trees and longer steps, so the rounds stay about as many."""
     size = math.sqrt(len(data) * share_of_events(data))
     leaves = int(np.clip(size / 8, 12, 63))
@@ -111,7 +109,7 @@ def _boosting(usual: Boosting, data: Dataset, work: int) -> EarlyStopped:
     settings = {"leaves": leaves, "iterations": most, "learning_rate": round(float(rate), 2)}
     model = usual.model.model_copy(update=settings)
     depth = usual.depth + 1
-    return EarlyStopped(**vars(usual) | {"model": model, "most": most, "depth": depth})
+    return LargeBoosting(**vars(usual) | {"model": model, "most": most, "depth": depth})
 
 
 def _network(usual: Network, data: Dataset, passes: int) -> Network:
@@ -122,7 +120,7 @@ def _network(usual: Network, data: Dataset, passes: int) -> Network:
 
 
 class LargeFitter(Fitter):
-    """Boosting finds its rounds on the `choosing` fold, whatever rows it is then fitted on."""
+    """It keeps each fit. Boosting stops by the test rows of the `choosing` fold."""
 
     def __init__(self, data: Dataset, choosing: Fold, recipe: Recipe, progress: Progress) -> None:
         super().__init__(data)
@@ -134,6 +132,13 @@ class LargeFitter(Fitter):
 
     def count_terms(self, candidates: Sequence[Candidate]) -> None:
         """The counts of so many texts are not kept."""
+
+    def as_fitted(self, candidate: Candidate) -> Candidate:
+        if (rounds := self._rounds.get(candidate)) is None:
+            return candidate
+        assert isinstance(candidate, LargeBoosting)
+        model = candidate.model.model_copy(update={"iterations": rounds})
+        return replace(candidate, model=model, most=rounds, stops_early=False)
 
     def fitted(self, candidate: Candidate, rows: Positions) -> Fitted:
         if (key := (candidate, hash(rows.tobytes()))) not in self._finished:
@@ -161,14 +166,11 @@ class LargeFitter(Fitter):
         if not family[1:] and (first, key) in self._tried:
             yield self._tried[first, key]
             return
-        is_choosing = np.array_equal(rows, self._choosing.train)
-        if isinstance(first, EarlyStopped) and first not in self._rounds and not is_choosing:
-            self.fitted(first, self._choosing.train)
         fits = super()._fits(family, self._taken(first, rows), lambda _, plain: plain)
         for candidate, fit in zip(family, fits, strict=True):
             # The next of the family goes on from this one's fit, and so changes it.
             *encoder, last = fit.pipeline.steps
-            self._tried[candidate, key] = replace(
+            self._tried[self.as_fitted(candidate), key] = replace(
                 fit, pipeline=Pipeline([*encoder, deepcopy(last)])
             )
             yield fit
@@ -211,9 +213,7 @@ class LargeFitter(Fitter):
         self, candidate: Candidate, whole: Pipeline, matrix: Any, rows: Positions, **more: Any
     ) -> None:
         model = whole[-1]
-        if candidate in self._rounds:
-            model.set_params(max_iter=self._rounds[candidate])
-        elif isinstance(candidate, EarlyStopped):
+        if stops_early := isinstance(candidate, LargeBoosting) and candidate.stops_early:
             held = self._choosing.test
             model.set_params(early_stopping=True, n_iter_no_change=_PATIENCE, tol=0)
             more["X_val"] = whole[:-1].transform(self._frame_of(held))
@@ -223,7 +223,7 @@ class LargeFitter(Fitter):
         total = model.max_iter if has_rounds else None
         with _all_cores(), bar(self._progress, total, lambda: getattr(model, "n_iter_", 0)):
             super()._fit(candidate, whole, matrix, rows, **more)
-        if isinstance(candidate, EarlyStopped):
+        if stops_early:
             self._rounds[candidate] = model.n_iter_
 
 

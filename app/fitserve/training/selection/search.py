@@ -97,7 +97,7 @@ class _Search:
     """One family's fits, made only as far as is asked. Folds that train alike share theirs."""
 
     def __init__(self, fitter: Fitter, family: Family, folds: Sequence[Fold]) -> None:
-        self._family, self._data = family, fitter.data
+        self._family, self._fitter, self._data = family, fitter, fitter.data
         sharing: dict[bytes, list[Fold]] = defaultdict(list)
         for fold in folds:
             sharing[fold.train.tobytes()].append(fold)
@@ -117,7 +117,7 @@ class _Search:
         tested, data = self._data.target.take(_tested(folds)), self._data
         for step, candidate in enumerate(self._family):
             answers = np.concatenate([self._answered(step, fold) for fold in folds])
-            alone = Blend((candidate,))
+            alone = Blend((self._fitter.as_fitted(candidate),))
             model = alone if candidate.has_chances else weighed({candidate: answers}, tested, data)
             results.append(_Result.of(model, [answers], tested))
             if step and results[-1].loss > (1 - candidate.least_gain) * results[-2].loss:

@@ -9,7 +9,7 @@ from fitserve.training.dataset import Dataset, Positions, Structure, value_codes
 from fitserve.training.validation.splitters import (
     FOLDS,
     Fold,
-    assign_parts,
+    outsized,
     row_groups,
     splitter_for,
 )
@@ -17,7 +17,7 @@ from fitserve.training.validation.splitters import (
 _TESTED_ROWS = 40_000
 _TESTED_EVENTS = 2_000
 """Of the rarer of two classes, or of the counts and amounts above 0."""
-_CHOOSING_PARTS = 2
+_CHOOSING_PARTS, _GROUPS_A_PART = 2, 8
 _FEWEST_GROUPS = 200
 """With fewer, a score would hang on which of them were held out."""
 _SPARED = 1 / 8
@@ -45,15 +45,17 @@ class HoldOut:
 
 def hold_out(data: Dataset, structure: Structure, rows: Positions) -> HoldOut:
     """The parts of these rows that the structure calls for."""
+    random = np.random.default_rng(0)
     if structure.keys is None:
-        return _at_random(data, rows, row_groups(data.columns, rows, np.random.default_rng(0)), "")
-    groups = value_codes(structure.keys[rows])
-    if not structure.validation.tests_later_rows and groups.max() >= _FEWEST_GROUPS:
-        return _at_random(data, rows, groups, ", in whole groups")
+        groups, how = row_groups(data.columns, rows, random), ""
+    else:
+        groups, how = value_codes(structure.keys[rows]), ", in whole groups"
+    if groups.max() >= _FEWEST_GROUPS and not structure.validation.tests_later_rows:
+        return _at_random(data, rows, groups, how)
     splitter = splitter_for(data, structure, rows)
     *earlier, last = splitter.folds()
     choosing = splitter.inner_folds(len(earlier), few=True)[-1]
-    if not structure.validation.by_time:
+    if structure.keys is None or not structure.validation.by_time:
         return HoldOut([*earlier, last], choosing, rows, splitter.method)
     in_order = last.test[np.argsort(structure.keys[last.test], kind="stable")]
     parts = [Fold(last.train, np.sort(own)) for own in np.array_split(in_order, FOLDS) if len(own)]
@@ -63,9 +65,12 @@ def hold_out(data: Dataset, structure: Structure, rows: Positions) -> HoldOut:
 def _at_random(data: Dataset, rows: Positions, groups: Positions, how: str) -> HoldOut:
     strata = data.target.strata[rows]
     wanted = max(_TESTED_ROWS, _TESTED_EVENTS / _share_of_rarer(data))
-    count = min(FOLDS * max(FOLDS, math.floor(len(rows) / wanted)), int(groups.max() + 1) // 8)
-    part = assign_parts(groups, strata, np.random.default_rng(0), max(count, 2 * FOLDS))
-    is_held = part < FOLDS + _CHOOSING_PARTS
+    first = np.unique(groups, return_index=True)[1]
+    count = min(FOLDS * max(FOLDS, math.floor(len(rows) / wanted)), len(first) // _GROUPS_A_PART)
+    # Dealt in turn within each class, in no order of size, lest the largest groups be the tested.
+    order = np.lexsort((np.random.default_rng(0).random(len(first)), strata[first]))
+    part = (np.argsort(order) % count)[groups]
+    is_held = (part < FOLDS + _CHOOSING_PARTS) & ~outsized(groups)
     # A class of a row or two must be among those that the model learns.
     is_held &= ~np.isin(groups, groups[~np.isin(strata, strata[~is_held])])
     train = rows[~is_held]

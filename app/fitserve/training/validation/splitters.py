@@ -186,14 +186,12 @@ def row_groups(
     return groups
 
 
-def assign_parts(
-    groups: Positions, strata: Positions, random: np.random.Generator, count: int = FOLDS
-) -> Positions:
+def assign_parts(groups: Positions, strata: Positions, random: np.random.Generator) -> Positions:
     """Each row's part. Groups stay whole, and each class and size of them is spread evenly."""
     _, first, sizes = np.unique(groups, return_index=True, return_counts=True)
     order = np.lexsort((random.random(len(first)), -sizes, strata[first]))
     part = np.empty(len(first), dtype=np.intp)
-    part[order] = np.arange(len(first)) % count
+    part[order] = np.arange(len(first)) % FOLDS
     return part[groups]
 
 
