@@ -166,7 +166,9 @@ def publish(
         files["model.joblib"] = pickled.getvalue()
     if model.recipe is not None:
         files[RECIPE] = model.recipe.encode()
-    if seen := seen_rows(dict(zip(card.inputs.names, columns, strict=True)), report.groups):
+    # A forecast refuses every period that it saw.
+    named = {} if card.forecast else dict(zip(card.inputs.names, columns, strict=True))
+    if seen := seen_rows(named, report.groups):
         files[SEEN] = seen.model_dump_json().encode()
     findings = [*model.findings, *failed_test(manifest)]
     return add_version(folder, name, manifest, files, report, findings, promote=promote)
