@@ -1,12 +1,12 @@
 """A model's history as it is stored: who saved, held back, tried or promoted what, when and why."""
 
 import getpass
-import json
 import os
 import socket
 from datetime import UTC, datetime
 from typing import Any, Literal, Self
 
+import orjson
 from pydantic import BaseModel, ConfigDict, Field, PositiveInt
 
 from fitserve.errors import DamagedModel, FitserveError, shortened
@@ -70,10 +70,10 @@ class History(BaseModel):
         if text is None:
             return cls()
         try:
-            fields = json.loads(text)
+            fields = orjson.loads(text)
             if (stated := fields.pop("format")) == HISTORY_FORMAT:
                 return cls.model_validate(fields)
-        except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
+        except (ValueError, LookupError, TypeError, AttributeError):
             raise DamagedModel(
                 f"{place} is not a valid history. Restore it from a copy, or move it away to "
                 "begin another from the versions and pointers.",
@@ -87,7 +87,7 @@ class History(BaseModel):
 
     def text(self) -> str:
         fields = {"format": HISTORY_FORMAT} | self.model_dump(exclude_defaults=True)
-        return json.dumps(fields, indent=1)
+        return orjson.dumps(fields, option=orjson.OPT_INDENT_2).decode()
 
     def add(self, event: Event) -> None:
         """Times never go back, though a save takes a while and machines' clocks differ."""
