@@ -168,7 +168,7 @@ def _state(catalog: Catalog) -> tuple[Metric, ...]:
     )
     for name, failure in catalog.failures.items():
         failing.add_metric([name, failure.kind], 1)
-    meaning = "1 while the model folder or bucket cannot be read."
+    meaning = "Whether the model folder or bucket cannot be read."
     return live, failing, GaugeMetricFamily("fitserve_store_failing", meaning, catalog.is_cut_off)
 
 

@@ -28,7 +28,7 @@ PREVIOUS: Final = "previous.txt"
 TRIAL: Final = "trial.json"
 
 _PATIENCE_SECONDS = 60
-_FOUND = "found so: done by hand, or by a release that kept no history"
+_FOUND = "not recorded: done by hand, or by an earlier release"
 
 
 class Trial(BaseModel):
