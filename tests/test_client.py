@@ -11,10 +11,14 @@ from types import SimpleNamespace
 import httpx
 import numpy as np
 import pandas as pd
+import polars as pl
+import pyarrow as pa
 import pytest
 
-from fitserve import AsyncClient, Client, FitserveError, InvalidInput, errors
+from fitserve import AsyncClient, Client, FitserveError, InvalidInput, errors, load
 from fitserve.client.calls import encoded
+from fitserve.keywords import ARROW_STREAM
+from fitserve.store.folder import EXAMPLES
 from tests.processes import Server
 
 KEY = "open-sesame"
@@ -144,6 +148,68 @@ def test_a_frame_keeps_its_index_and_sends_only_the_features(client, wire):
     assert client.predict("titanic", frame[:0]).empty
     with pytest.raises(InvalidInput, match="'fare'"):
         client.predict("titanic", frame.drop(columns="fare"))
+
+
+PASSENGERS = pd.DataFrame(
+    [PASSENGER, PASSENGER | {"age": None, "sex": "female"}, PASSENGER | {"fare": 9000.5}] * 4,
+    index=range(12, 0, -1),
+)
+
+
+def with_views(frame):
+    return pa.table(pl.from_pandas(frame))
+
+
+def without_media_types(wire):
+    """As a server of an earlier release describes its models."""
+
+    def meddle(request):
+        if request.method != "GET":
+            return None
+        described = json.loads(httpx.HTTPTransport.handle_request(wire, request).read())
+        del described["media_types"]
+        return httpx.Response(200, json=described)
+
+    return meddle
+
+
+@pytest.mark.parametrize("kind", [pd.DataFrame, pl.from_pandas, with_views])
+@pytest.mark.parametrize(
+    ("action", "options"),
+    [("predict", {"min_probability": 0.8}), ("predict_proba", {}), ("explain", {"reasons": 2})],
+)
+def test_a_frame_has_one_answer_by_arrow_by_json_and_in_process(
+    examples_server, wire, kind, action, options
+):
+    frame = kind(PASSENGERS if kind is pd.DataFrame else PASSENGERS.reset_index(drop=True))
+    own = getattr(load("titanic", EXAMPLES), action)(frame, **options)
+    with Client(examples_server.url, transport=wire) as client:
+        for media in (ARROW_STREAM, "application/json"):
+            answers = getattr(client, action)("titanic", frame, **options)
+            assert wire.sent[-1].headers["Content-Type"] == media
+            assert answers.equals(own)
+            wire.meddle = without_media_types(wire)
+
+
+def test_a_stream_shrinks_to_pass_a_proxy_and_holds_only_its_own_texts(examples_server, wire):
+    frame = pd.DataFrame({"text": [f"note {number} " * 50 for number in range(40)]})
+    wire.meddle = lambda request: httpx.Response(413) if len(request.content) > 6000 else None
+    with Client(examples_server.url, transport=wire) as client:
+        assert client.predict("spam", frame).equals(load("spam", EXAMPLES).predict(frame))
+        assert wire.sent[-1].headers["Content-Type"] == ARROW_STREAM
+        frame.loc[37, "text"] = None
+        with pytest.raises(InvalidInput, match="row 37, field 'text'"):
+            client.predict("spam", frame)
+
+
+def test_a_pandas_frame_is_answered_where_there_is_no_pyarrow(examples_server):
+    code = (
+        "import sys; sys.modules.update(pyarrow=None, nanoarrow=None, pydantic=None)\n"
+        "import fitserve, pandas\n"
+        f"frame = pandas.DataFrame([{FLOWER}])\n"
+        f"print(*fitserve.Client({examples_server.url!r}).predict('iris', frame)['prediction'])"
+    )
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "setosa\n"
 
 
 @pytest.mark.parametrize(

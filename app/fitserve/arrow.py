@@ -6,7 +6,7 @@ The serving image has no pyarrow, so this uses nanoarrow, which takes and gives 
 import re
 from collections.abc import Mapping, Sequence
 from datetime import UTC, timedelta, timezone, tzinfo
-from itertools import accumulate, chain
+from itertools import accumulate, chain, pairwise
 from typing import Any
 from zoneinfo import ZoneInfo
 
@@ -27,6 +27,7 @@ _NUMBERS: dict[Any, np.dtype[Any]] = {
     na.Type.DOUBLE: np.dtype(np.float64),
 }
 _TYPES = {dtype: kind for kind, dtype in _NUMBERS.items()}
+_OFFSETS = {na.Type.STRING: np.int32, na.Type.LARGE_STRING: np.int64}
 _UNITS = {"SECOND": "s", "MILLI": "ms", "MICRO": "us", "NANO": "ns"}
 _OFFSET = re.compile("([+-])([0-9]{2}):?([0-9]{2})")
 _MOST_SHORT_TEXT = 2**31 - 1
@@ -51,6 +52,8 @@ def joined_cells(field: Any, chunks: Sequence[Any]) -> Cells:
     if kind is na.Type.TIMESTAMP:
         moments = _moments(chunks, np.int64, _UNITS[schema.unit.name])
         return Zoned(moments, _zone(schema.timezone)) if schema.timezone else moments
+    if kind in _OFFSETS:
+        return [*chain.from_iterable(_strings(chunk, _OFFSETS[kind]) for chunk in chunks)]
     if kind not in _NUMBERS:
         return [*chain.from_iterable(map(iter_py, chunks))]
     values, valid = _stored(chunks, _NUMBERS[kind]), _validity(chunks)
@@ -76,6 +79,22 @@ def _dictionary(schema: Any, chunks: Sequence[Any]) -> Coded:
     if isinstance(values, Coded):
         return Coded(np.append(values.codes, NULL)[codes], values.values)
     return Coded(codes, values)
+
+
+def _strings(chunk: Any, offset: type) -> list[str | None]:
+    """Several times sooner than nanoarrow's own iterator."""
+    if not len(chunk):
+        return []
+    view = chunk.view()
+    ends = np.frombuffer(view.buffer(1), offset)[chunk.offset : chunk.offset + len(chunk) + 1]
+    data = bytes(memoryview(view.buffer(2))[ends[0] : ends[-1]])
+    spans = pairwise((ends - ends[0]).tolist())
+    if (valid := _validity([chunk])) is None:
+        return [data[start:end].decode() for start, end in spans]
+    return [
+        data[a:b].decode() if has else None
+        for (a, b), has in zip(spans, valid.tolist(), strict=True)
+    ]
 
 
 def _moments(chunks: Sequence[Any], stored: type, unit: str) -> NDArray[Any]:

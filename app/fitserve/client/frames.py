@@ -77,7 +77,10 @@ def stream_of(table: Any) -> bytes:
     for at, column in enumerate(columns):
         if arrow.types.is_dictionary(column.type):
             used = column.indices.dictionary_encode()
-            values = column.dictionary.take(used.dictionary)
+            values = column.dictionary
+            if arrow.types.is_string_view(values.type):  # Which pyarrow cannot take from.
+                values = values.cast(arrow.large_string())
+            values = values.take(used.dictionary)
             columns[at] = arrow.DictionaryArray.from_arrays(used.indices, values, safe=False)
     batch, sink = arrow.record_batch(columns, table.column_names), arrow.BufferOutputStream()
     with arrow.ipc.new_stream(sink, batch.schema) as writer:

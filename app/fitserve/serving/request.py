@@ -3,6 +3,7 @@
 import random
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import repeat
 from numbers import Real
 from typing import Any, Literal, Self, get_args
 
@@ -197,7 +198,7 @@ def given_rows(rows: Rows, names: Sequence[str]) -> Iterator[Any]:
             yield from (dict(zip(names, row, strict=False)) for row in plain(rows.rows))
         case Columns():
             cells = zip(*map(plain, rows.columns.values()), strict=False)
-            yield from (dict(zip(rows.columns, row, strict=True)) for row in cells)
+            yield from map(dict, map(zip, repeat([*rows.columns]), cells))
 
 
 def renamed(rows: Rows, names: Mapping[str, str]) -> Rows:

@@ -82,6 +82,6 @@ def key_text(key: Any) -> str | None:
 
 def to_json(value: Any) -> str:
     try:
-        return orjson.dumps(value).decode()
+        return orjson.dumps(value, str).decode()
     except TypeError:  # A request may hold an integer of any length, or a lone surrogate.
         return json.dumps(value, default=str)
