@@ -141,7 +141,7 @@ def test_a_frames_columns_and_types_do_not_hang_on_its_rows(models, name, operat
         ("votes", "predict?min_probability=0.5", "labels only"),
         ("votes", "explain?reasons=1", "cannot be explained"),
         ("fruit", "predict?reasons=4", "come from explain"),
-        ("votes", "explain?method=shap", "has no exact SHAP values"),
+        ("votes", "explain?method=shap", "cannot be explained"),
         ("fruit", "predict?method=shap", "come from explain"),
     ],
 )

@@ -90,6 +90,7 @@ def test_a_polynomials_values_are_shapleys_over_the_training_rows(degree):
     np.testing.assert_allclose(values[7, :4], shapley(worth, 3), atol=1e-9)
 
 
+@pytest.mark.slow
 def test_a_weighted_mean_of_trees_and_a_linear_model_has_the_mean_of_their_values():
     members = [("trees", DecisionTreeRegressor(max_depth=4, random_state=0)), ("line", Ridge())]
     blend = ensemble.VotingRegressor(members, weights=[3, 1])
@@ -102,11 +103,13 @@ def test_a_weighted_mean_of_trees_and_a_linear_model_has_the_mean_of_their_value
     "estimator",
     [PoissonRegressor(), TransformedTargetRegressor(Ridge(), func=np.log, inverse_func=np.exp)],
 )
+@pytest.mark.slow
 def test_the_margin_comes_before_the_link(estimator):
     pipeline = fitted("value", prepared(), estimator)
     assert shap_of(pipeline)[0] == pytest.approx(np.log(pipeline.predict(FRAME)))
 
 
+@pytest.mark.slow
 def test_one_calibrated_model_has_the_margin_of_its_calibrated_log_odds():
     pipeline = fitted(
         "two", prepared(), CalibratedClassifierCV(LogisticRegression(), ensemble=False)

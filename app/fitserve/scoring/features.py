@@ -210,7 +210,7 @@ class Lookup(Feature):
             return CodeTable(
                 sources=(source,), values=self.many(np.arange(column.missing_code + 1.0))
             )
-        return self
+        return super().prepare(context)
 
 
 class CodeTable(Feature):

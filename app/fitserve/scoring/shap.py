@@ -7,6 +7,7 @@ plan's margin is the last such sum, before the link that makes it an answer.
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import chain, combinations
+from typing import Any
 
 from fitserve.scoring.explanations import Explainer
 from fitserve.scoring.features import Element, Product, Scale
@@ -130,14 +131,14 @@ class _LinearShap:
                 others = [factors for other, factors in parts.items() if other != column]
                 yield column, slopes * sum(self._gains(batch, own, others))
 
-    def _gains(self, batch: Batch, own: Factors, others: list[Factors]) -> Iterator[Floats]:
+    def _gains(self, batch: Batch, own: Factors, others: list[Factors]) -> Iterator[Any]:
         """What a column adds to a product after each set of the others, by Shapley's weights."""
         for known in _subsets(others):
             unknown = [factors for factors in others if factors not in known]
             before = self._means[_joined([own, *unknown])]
-            after = math.prod((batch[slot] for slot in own), start=self._means[_joined(unknown)])
+            after = self._means[_joined(unknown)] * math.prod(batch[slot] for slot in own)
             weight = 1 / (len(others) + 1) / math.comb(len(others), len(known))
-            yield math.prod((batch[at] for at in _joined(known)), start=weight * (after - before))
+            yield weight * (after - before) * math.prod(batch[at] for at in _joined(known))
 
 
 def _by_column(steps: Mapping[int, Step], factors: Factors) -> dict[int, Factors]:
