@@ -20,10 +20,12 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 
 import fitserve
+from fitserve.arrow import cells_of
 from fitserve.client.calls import encoded
 from fitserve.errors import BadTable, UsageError
-from fitserve.frames import frame_columns
+from fitserve.frames import as_arrow, frame_columns
 from fitserve.options import TrainOptions
+from fitserve.schema.cells import plain
 from fitserve.schema.columns import ColumnRule
 from fitserve.store.folder import ModelFolder
 from fitserve.tables.inference import infer_column
@@ -79,6 +81,7 @@ def test_a_frame_is_answered_with_one_of_its_kind(convert, operation, from_file)
         (pd.cut([1, 9], [0, 5, 10]), None),
         ([time(9, 30), time(14)], None),
         (pd.to_timedelta([30, 90], unit="D"), None),
+        (pd.to_timedelta([30, 90], unit="D"), "category"),
         ([UUID(int=1), UUID(int=2)], None),
         ([Decimal(0), Decimal(1)], None),
         (pd.period_range("2024-01", periods=2, freq="M"), None),
@@ -93,6 +96,8 @@ def test_a_column_that_was_learnt_from_a_frame_reads_that_frame(cells, kind):
     given = frame_columns(frame, ["x"])["x"]
     assert list(map(column.read, given)) == trained
     assert list(map(column.read, json.loads(encoded(given)))) == trained
+    array = as_arrow(frame["x"])
+    assert list(map(column.read, given if array is None else plain(cells_of(array)))) == trained
     assert len(set(map(float, trained))) == 2
 
 

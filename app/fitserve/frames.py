@@ -13,7 +13,7 @@ from typing import Any
 
 from fitserve.errors import MAX_PROBLEMS, InvalidInput, Problem, suggestion
 from fitserve.keywords import Keywords
-from fitserve.schema.spellings import match_columns
+from fitserve.schema.spellings import match_columns, written
 
 _NARROW_FLOATS = {"float": "float32", "halffloat": "float16"}
 
@@ -106,23 +106,29 @@ def frame_columns(frame: Any, names: Sequence[str]) -> dict[str, list[Any]]:
 def as_arrow(column: Any) -> Any:
     """A column as pyarrow's, with its strings in a dictionary.
 
-    None if only Python's objects hold its values as they are, as with periods or mixed types.
+    None if only Python's objects hold its values as they are, as when their types are mixed.
     """
-    arrow = import_module("pyarrow")
-    kind = str(getattr(column, "dtype", None))
-    # NaN is missing as it stands, and looking for it takes as long as the rest.
-    is_objects, has_nans = kind == "object", kind == "float64"
+    arrow, dtype = import_module("pyarrow"), str(getattr(column, "dtype", ""))
+    if dtype and _holds_labels(column.dtype):
+        codes, values = column.factorize()
+        labels = arrow.array(map(written, values), arrow.string())
+        return arrow.DictionaryArray.from_arrays(codes, labels, mask=codes < 0)
     try:
-        array = (
-            arrow.array(column, from_pandas=not has_nans) if hasattr(column, "dtype") else column
-        )
+        # NaN is missing as it stands, and looking for it takes as long as the rest.
+        array = arrow.array(column, from_pandas=dtype != "float64") if dtype else column
     except (arrow.ArrowException, TypeError, ValueError, OverflowError):
         return None
     kind = array.type.value_type if arrow.types.is_dictionary(array.type) else array.type
     if kind in (arrow.string(), arrow.large_string(), arrow.string_view()):
         return array.dictionary_encode()
     is_plain = arrow.types.is_primitive(kind) or arrow.types.is_decimal(kind)
-    return array if kind == arrow.bool_() or (is_plain and not is_objects) else None
+    return array if kind == arrow.bool_() or (is_plain and dtype != "object") else None
+
+
+def _holds_labels(dtype: Any) -> bool:
+    """Whether it is of durations, periods or intervals, which are read as pandas spells them."""
+    values = dtype.categories.dtype if hasattr(dtype, "categories") else dtype
+    return values.kind == "m" or str(values).startswith(("period", "interval"))
 
 
 def plain_values(column: Any) -> list[Any]:

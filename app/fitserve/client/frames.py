@@ -60,7 +60,7 @@ def as_table(columns: dict[str, Any], model: dict[str, Any]) -> Any:
 
 
 def _array(column: Any) -> Any:
-    """Dates, periods and the like that pandas holds as objects go as the texts that JSON has."""
+    """Dates, UUIDs and the like that pandas holds as objects go as the texts that JSON has."""
     if (array := as_arrow(column)) is not None:
         return array
     values = plain_values(column)
