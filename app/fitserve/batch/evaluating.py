@@ -235,7 +235,7 @@ class _Tallies:
         if name and self.validation.by_groups:
             cells = self._file.cells(chunk, name)
             keys = [zlib.crc32(ascii(category_key(cell)).encode()) for cell in cells.values]
-            return np.array(keys)[cells.codes[rows]]
+            return np.asarray(np.take(keys, cells.codes[rows]))
         for model, batch in zip(self._models, batches, strict=True):
             if name in model.schema.names:
                 return batch.columns[model.schema.names.index(name)][rows]

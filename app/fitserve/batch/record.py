@@ -1,6 +1,7 @@
 """The prediction log as tables: its rows to read and to train on, and outcomes to add to them."""
 
 import os
+import tempfile
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -24,7 +25,7 @@ from fitserve.tables.arrays import values_of
 from fitserve.tables.delimited import AFTER_INPUTS, BEFORE_INPUTS
 from fitserve.tables.opening import open_table
 from fitserve.tables.options import ReadOptions
-from fitserve.tables.source import Chunk, Source
+from fitserve.tables.source import Chunk, Source, spooled
 from fitserve.tables.writing import check_destination, writer
 
 _CLOCK_SKEW = 3600
@@ -45,17 +46,21 @@ def write_history(
         for names in ((*BEFORE_INPUTS, "digest"), AFTER_INPUTS)
     )
 
-    def chunks() -> Iterator[Chunk]:
+    def pages() -> Iterator[Chunk]:
         for page in recorded_rows(database, live.name, key, since * 1000, end * 1000):
             yield Chunk.of(range(len(page)), zip(*(_cells(r, fields) for r in page), strict=True))
 
-    source = Source("the prediction log", [*before, *fields, *after, target], chunks, "row")
     rows = labelled = 0
-    with _private(out), writer(out, source, {}) as output:
-        for chunk in chunks():
-            output.write(output.encode(chunk, []))
-            rows += len(chunk.lines)
-            labelled += sum(actual is not None for actual in values_of(chunk.columns[-1]))
+    with _private(out), tempfile.TemporaryDirectory(prefix="fitserve-") as folder:
+        # Parquet's types take passes of their own, and the log may grow between them.
+        is_parquet = out and out.suffix.lower() == ".parquet"
+        chunks = spooled(pages(), Path(folder, "rows")) if is_parquet else pages
+        source = Source("the prediction log", [*before, *fields, *after, target], chunks, "row")
+        with writer(out, source, {}) as output:
+            for chunk in chunks():
+                output.write(output.encode(chunk, []))
+                rows += len(chunk.lines)
+                labelled += sum(actual is not None for actual in values_of(chunk.columns[-1]))
     return rows, labelled
 
 

@@ -41,9 +41,9 @@ class Summary:
         refused = np.flatnonzero(added["error"].codes != NULL)
         self.rows += len(chunk.lines)
         self.refused += len(refused)
-        self.warned += np.count_nonzero(added["warnings"].codes != NULL)
+        self.warned += int((added["warnings"].codes != NULL).sum())
         if isinstance(labels := added["prediction"], Coded):
-            self.abstained += np.count_nonzero(labels.codes == NULL) - len(refused)
+            self.abstained += int((labels.codes == NULL).sum()) - len(refused)
         if len(refused) and not self.first_error:
             reason = for_terminal(shortened(added["error"][refused[0]], 300))
             self.first_error = f"{unit} {chunk.lines[refused[0]]}: {reason}"

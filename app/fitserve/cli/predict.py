@@ -1,5 +1,6 @@
 """`fitserve predict`: score a file."""
 
+import gc
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -87,6 +88,7 @@ def predict(
     for option, lack in model.lacks.items():
         if getattr(options, option) is not None:
             raise UsageError(f"{lack} Leave out {flag(option)}.")
+    gc.freeze()  # What was imported stays, so the collector need not search it again at the exit.
     out = None if out == Path("-") else out
     summary = score_file(model, file, out, table.reading, options)
     for note in summary.notes:

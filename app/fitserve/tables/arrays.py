@@ -53,9 +53,9 @@ def spare_pandas() -> None:
             if name == "pandas":
                 raise ImportError
 
-    sys.meta_path.insert(0, refusal := Refusal())  # type: ignore[arg-type]
+    sys.meta_path.insert(0, refusal := Refusal())
     pa.array([])
-    sys.meta_path.remove(refusal)  # type: ignore[arg-type]
+    sys.meta_path.remove(refusal)
 
 
 def held(cells: Any) -> Held:
@@ -221,15 +221,20 @@ def _among(found: NDArray[np.uint8], wanted: bytes) -> Mask:
 
 def matching(texts: Array, pattern: str) -> Mask:
     """Which of the texts the pattern matches whole."""
+    if not len(texts):  # Arrow compiles it anew for each call.
+        return np.zeros(0, bool)
     return mask_of(pc.match_substring_regex(texts, f"^(?:{pattern})$"))
 
 
 def mask_of(truths: Array) -> Mask:
-    return np.asarray(truths.fill_null(False).to_numpy(zero_copy_only=False))
+    known = truths.fill_null(False) if truths.null_count else truths
+    return np.asarray(known.to_numpy(zero_copy_only=False))
 
 
 def where(cells: Array, mask: Mask) -> Array:
-    return cells if mask.all() else cells.filter(pa.array(mask))
+    if mask.all():
+        return cells
+    return cells.filter(pa.array(mask)) if mask.any() else cells[:0]
 
 
 def numbers_in(cells: Array) -> NDArray[np.float64]:

@@ -103,13 +103,16 @@ def are_codes(name: str, cells: TableColumn) -> bool:
     is_number = ~np.isnan(cells.value_numbers)
     if not is_number.any() or pa.types.is_floating(cells.values.type):
         return False
-    if not _all(numbers := _texts(cells, is_number), _UNSIGNED):
-        return False
+    numbers = _texts(cells, is_number)
     content, lengths = arrays.content(numbers), pc.binary_length(numbers).to_numpy()
-    if b"." not in content and not content.isdigit() and matching(numbers, _NO_EXPONENT).any():
-        return True
     from_zero = arrays.where(numbers, arrays.starts_with_any(numbers, b"0"))
     padded = (matching(from_zero, _PADDED) & ~matching(from_zero, _ONLY_ZEROS)).any()
+    if b"." in content and not padded:
+        return False
+    if not (content.isdigit() or matching(numbers, _UNSIGNED).all()):
+        return False
+    if b"." not in content and not content.isdigit() and matching(numbers, _NO_EXPONENT).any():
+        return True
     shortest, longest = lengths.min(), lengths.max()
     if not content.isdigit():
         # An instrument pads its readings too, but to one length, and they seldom repeat.
@@ -134,8 +137,3 @@ def _may_be_codes(numbers: Array) -> bool:
 
 def _texts(cells: TableColumn, chosen: arrays.Mask) -> Array:
     return arrays.texts_of(arrays.where(cells.values, chosen))
-
-
-def _all(texts: Array, pattern: str) -> bool:
-    """The first few mostly settle it."""
-    return all(matching(some, pattern).all() for some in (texts[:_MANY], texts))

@@ -127,7 +127,8 @@ class _Cells:
     @cached_property
     def iso_dates(self) -> Moments | Zoned | None:
         """The values, if all are stored dates or in ISO 8601, and no format was given."""
-        if self.rule.date_format or self.table.date_format:
+        has_numbers = not np.isnan(self.known.value_numbers).all()
+        if has_numbers or self.rule.date_format or self.table.date_format:
             return None
         zoned = zoned_in(self.known.values)
         return zoned if zoned and zoned.zone.utcoffset(None) is not None else self._all_in(())

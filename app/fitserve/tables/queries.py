@@ -11,32 +11,31 @@ from typing import Any
 from fitserve.databases import connect_postgres, is_url
 from fitserve.errors import BadTable, shortened
 from fitserve.tables.locations import QUERY_RESULT, Location, without_sqlite_scheme
-from fitserve.tables.source import CHUNK_CHARACTERS, CHUNK_ROWS, Chunk, Source
+from fitserve.tables.source import CHUNK_CHARACTERS, CHUNK_ROWS, Chunk, Source, spooled
 
 _FIRST_ROWS = 64
 
 
 def open_query(database: Location, sql: str, folder: Path) -> Source:
     """The query runs once, into a copy in `folder`. Run again, it might give other rows."""
-    copy = folder / "result"
     database = os.fspath(without_sqlite_scheme(database))
     run = _postgres if is_url(database) else _sqlite
-    with run(database, sql) as cursor, copy.open("wb") as file:
+    with run(database, sql) as cursor:
         if not cursor.description:
             raise _failure("it gives no columns")
         headings = [column[0].strip() for column in cursor.description]
-        count, total = _FIRST_ROWS, 0
-        while rows := cursor.fetchmany(count):
-            lines = range(total + 1, (total := total + len(rows)) + 1)
-            size = file.write(pickle.dumps(Chunk.of(lines, zip(*rows, strict=True))))
-            count = min(CHUNK_ROWS, 1 + count * CHUNK_CHARACTERS // size)
+        ends = [0]
+        chunks = spooled(_fetched(cursor, ends), folder / "result")
+    return Source(QUERY_RESULT, headings, chunks, "row", has_types=True, estimated_rows=ends[-1])
 
-    def chunks() -> Iterator[Chunk]:
-        with copy.open("rb") as file:
-            while file.peek(1):
-                yield pickle.load(file)  # This process wrote it, in a private folder.
 
-    return Source(QUERY_RESULT, headings, chunks, "row", has_types=True, estimated_rows=total)
+def _fetched(cursor: Any, ends: list[int]) -> Iterator[Chunk]:
+    """Adds the number of each chunk's last row to `ends`."""
+    count = _FIRST_ROWS
+    while rows := cursor.fetchmany(count):
+        ends.append(ends[-1] + len(rows))
+        yield (chunk := Chunk.of(range(ends[-2] + 1, ends[-1] + 1), zip(*rows, strict=True)))
+        count = min(CHUNK_ROWS, 1 + count * CHUNK_CHARACTERS // len(pickle.dumps(chunk)))
 
 
 @contextmanager

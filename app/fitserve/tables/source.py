@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import pickle
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -56,6 +57,20 @@ class Chunk:
     def __getitem__(self, rows: slice) -> Self:
         """Of a chunk with no faults."""
         return type(self)(self.lines[rows], [cells[rows] for cells in self.columns])
+
+
+def spooled(chunks: Iterable[Chunk], copy: Path) -> Callable[[], Iterator[Chunk]]:
+    """Gives the same chunks as often as it is called, from a copy in a private folder."""
+    with copy.open("wb") as file:
+        for chunk in chunks:
+            pickle.dump(chunk, file)
+
+    def again() -> Iterator[Chunk]:
+        with copy.open("rb") as file:
+            while file.peek(1):
+                yield pickle.load(file)
+
+    return again
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import orjson
+import pydantic_core
 
 from fitserve.store.manifest import Label
 
@@ -85,3 +86,10 @@ def to_json(value: Any) -> str:
         return orjson.dumps(value, str).decode()
     except TypeError:  # A request may hold an integer of any length, or a lone surrogate.
         return json.dumps(value, default=str)
+
+
+def from_json(text: str) -> Any:
+    try:
+        return pydantic_core.from_json(text)  # Unlike orjson, it keeps a long integer whole.
+    except ValueError:
+        return json.loads(text)

@@ -2,14 +2,13 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from json import loads
 from typing import Any, NamedTuple
 
 from sqlalchemy import ColumnElement, Connection, func, literal, select, union
 
 from fitserve.monitoring.counts import Counts, window_start
 from fitserve.monitoring.record.database import Database, json_values
-from fitserve.monitoring.record.entries import first_id, key_text
+from fitserve.monitoring.record.entries import first_id, from_json, key_text
 from fitserve.monitoring.record.schema import counts, predictions
 from fitserve.monitoring.scores import Labelled
 from fitserve.monitoring.state import Lineup, State, state_of
@@ -91,7 +90,13 @@ def paired_rows(
         found = connection.execution_options(yield_per=_PAGE).execute(rows.order_by(table.id))
         for page in found.partitions():
             yield [
-                Paired(row, key, loads(inputs), loads(actual), (loads(theirs), loads(ours)))
+                Paired(
+                    row,
+                    key,
+                    from_json(inputs),
+                    from_json(actual),
+                    (from_json(theirs), from_json(ours)),
+                )
                 for row, key, inputs, actual, theirs, ours in page
             ]
 
@@ -125,5 +130,5 @@ def recorded_rows(
             ).all()
         if not page:
             return
-        yield [Recorded(*row[:3], *(loads(text or "null") for text in row[3:])) for row in page]
+        yield [Recorded(*row[:3], *(from_json(text or "null") for text in row[3:])) for row in page]
         last = page[-1].id
