@@ -16,8 +16,10 @@ from fitserve.training.preparation.columns import read_column
 from fitserve.training.preparation.target import LARGEST
 from fitserve.training.recipe.sections import Recipe
 
-_SKEWED, _LEANING = 1.0, 0.3
-"""The least skewness of an amount, and of a count."""
+_SKEWED, _LEANING = 1.5, 0.3
+"""The least skewness of an amount, and of a small count."""
+_SMALL_COUNT = 30
+"""With a larger median, most of a count's error is the model's, and not the luck of counting."""
 _VARIED = 0.5
 """The standard deviation over the mean. Amounts that vary less are as well served by any loss."""
 _MANY_ZEROS = 0.1
@@ -100,7 +102,7 @@ def suited_loss(values: Floats, has_exposure: bool = False) -> tuple[Loss, str]:
     is_lopsided = skew > _SKEWED and values.std() > _VARIED * values.mean()
     is_dense = len(np.unique(values[values <= middle])) >= _DENSE * middle
     is_count = middle <= _LARGEST_MIDDLE and is_dense and (values % 1 == 0).all()
-    if is_count and (has_exposure or skew > _LEANING):
+    if is_count and (has_exposure or skew > (_LEANING if middle <= _SMALL_COUNT else _SKEWED)):
         return "poisson", "a count"
     if not (has_exposure or is_lopsided or zeros > 0.5):
         return "squared", ""
