@@ -65,7 +65,7 @@ def table_columns(prediction: Prediction) -> dict[str, Column]:
 
 def _own_lists(said: Coded) -> list[list[str]]:
     """From a column of tuples, a list for each row that no other row shares."""
-    lists: list[list[str]] = np.empty((len(said), 0)).tolist()
+    lists: list[Any] = np.empty((len(said), 0)).tolist()
     rows = np.flatnonzero(said.codes != NULL)
     for row, own in zip(rows.tolist(), said[rows], strict=True):
         lists[row] += own
