@@ -46,7 +46,7 @@ _COMMON = 0.05
 """A value that this share of the rows hold has a bin of its own."""
 _RECENT = 0.2
 """Of a column that moves on, this share of training's rows lie in the bin of all later ones."""
-_MOST_WORDS = 3000
+_MOST_WORDS, _MOST_TEXTS = 3000, 100_000
 _MISSING = "missing"
 
 
@@ -192,13 +192,14 @@ def _categories(column: CategoryColumn, values: Integers) -> Histogram:
 
 
 def _texts(texts: list[str]) -> list[Histogram]:
-    counts = Counter(word for text in texts for word in set(words_of(text)))
+    some = texts[:: 1 + len(texts) // _MOST_TEXTS]
+    counts = Counter(word for text in some for word in set(words_of(text)))
     beyond = sorted(counts.values(), reverse=True)[_MOST_WORDS : _MOST_WORDS + 1]
     fewest = max([FEWEST_ROWS, *(count + 1 for count in beyond)])
     words = tuple(sorted(word for word, count in counts.items() if count >= fewest))
     # A training text must not vouch for its own words, since a new one cannot.
-    shares = unknown(texts, {word for word in words if counts[word] > fewest})
-    sizes = lengths(texts)
+    shares = unknown(some, {word for word in words if counts[word] > fewest})
+    shares, sizes = np.resize(shares, len(texts)), lengths(texts)
     return [
         _numbers(sizes, _edges(sizes), spelling(), "length"),
         _numbers(shares, _edges(shares), lambda x: f"{x:.3g}%", "unknown_words", words),

@@ -12,7 +12,7 @@ from fitserve.schema.spellings import century_earlier, lacks_century, moment_of,
 
 # The patterns are of a text's shape, which has a 1 for every digit.
 _SHAPE = str.maketrans("023456789", "1" * 9)
-_MONTHS = "january february march april may june july august september october november december"
+MONTHS = "january february march april may june july august september october november december"
 _WEEKDAYS = "monday tuesday wednesday thursday friday saturday sunday"
 
 
@@ -27,8 +27,8 @@ _CODES = {
     r"%H(\S+? ?)[ap]m\b": r"%I\1%p",
     r"(%[MSfp] ?(?:GMT|UTC)?)(?:Z|[+-]11?(?::?11|:%S)?)\b": r"\1%z",
     r" UTC\b(?!%)": " %Z",
-    _names(_MONTHS, 3): "%b",
-    _names(_MONTHS): "%B",
+    _names(MONTHS, 3): "%b",
+    _names(MONTHS): "%B",
     _names("sept"): "%bt",
     _names(_WEEKDAYS, 3): "%a",
     _names(_WEEKDAYS): "%A",

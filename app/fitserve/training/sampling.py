@@ -20,7 +20,7 @@ _FEWEST_GROUPS = 200
 """With fewer in a sample, some rows of every group teach more than all the rows of those."""
 
 # What training takes at its peak, in bytes: at the least, and for each row and each of its cells.
-_LIBRARIES, _ROW, _CELL = 400e6, 150, 28
+_LIBRARIES, _ROW, _CELL = 400e6, 150, 32
 _SHORT_CELL, _CHARACTER = 24, 10
 """A cell's length past which it is a text, and what each further character takes."""
 _ALWAYS_TRIED = 100e6

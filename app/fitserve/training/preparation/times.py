@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from scipy import stats
 
 from fitserve.schema.columns import CategoryColumn
+from fitserve.tables.dates import MONTHS
 from fitserve.tables.names import part_of_year
 from fitserve.tasks.metrics import Floats
 from fitserve.training.dataset import Positions, TypedColumn
@@ -22,7 +23,7 @@ _LABELS = (
     re.compile(rf"(?i){_YEAR}(?:[ /_-]?(?P<unit>[HQMPW/]|KW)(?P<part>\d\d?))?"),
     re.compile(rf"(?i)(?P<unit>[HQMPW]|KW|(?=\d\d?/)) ?(?P<part>\d\d?)[ /_-]{_YEAR}"),
 )
-_MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
+_MONTHS = tuple(name[:3] for name in MONTHS.split())
 _IN_A_YEAR = {"M": 12, "W": 53, "KW": 53, "Q": 4, "H": 2}
 _FIRST_YEAR = 1800
 _DAYS, _SECONDS = 365.25, 86_400
