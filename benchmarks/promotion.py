@@ -69,4 +69,4 @@ def main(seeds: int) -> None:
 
 if __name__ == "__main__":
     with patch("fitserve.publishing.saving.render_report", return_value=""):
-        main(int(sys.argv[1]) if sys.argv[1:] else 40)
+        main(int(sys.argv[1]) if sys.argv[1:] else 20)

@@ -2,12 +2,17 @@
 
 import re
 
+import numpy as np
 import pandas as pd
 import pytest
 from typer.testing import CliRunner
 
 from fitserve.cli.main import app
 from fitserve.errors import UsageError
+from fitserve.evaluation.sequential import weigh
+from fitserve.monitoring.record.reading import Paired
+from fitserve.monitoring.subject import Subject
+from fitserve.publishing.trials import _cases
 from fitserve.store.folder import ModelFolder
 from tests.monitoring.loans import ask, command, loans, serving, state, tell
 from tests.processes import eventually
@@ -67,6 +72,29 @@ def test_a_case_that_is_sent_again_is_no_more_evidence(models, tmp_path, unsent)
     traffic(models, record := str(tmp_path / "record.db"), repeated)
     status, said = if_better(models, record, GOOD)
     assert (status, "on 20 outcomes" in said) == (3, True)
+
+
+@pytest.mark.slow
+def test_hourly_looks_at_repeated_ids_seldom_promote_an_equal_version(trained):
+    """A few ids make most of the traffic, and the target has a heavy tail."""
+    live, new = (Subject.read(ModelFolder(trained), "price", version) for version in (1, 2))
+
+    def is_promoted(seed, tells_repeats):
+        random = np.random.default_rng(seed)
+        truth = 3 * random.standard_t(2.5, 10_000)
+        said = 30 * random.normal(size=(10_000, 2))
+        rows = []
+        for at, case in enumerate(random.zipf(1.2, 1200) % 10_000):
+            name, answers = (
+                str(case if tells_repeats else at),
+                [{"prediction": p} for p in said[case]],
+            )
+            rows.append(Paired(str(at), name, {}, truth[case], answers))
+        looks = (_cases(live, new, iter([rows[:end]])) for end in range(200, 1201, 200))
+        return any(weigh(each.champion, each.challenger).is_better for each in looks)
+
+    assert sum(is_promoted(seed, True) for seed in range(100)) <= 5
+    assert sum(is_promoted(seed, False) for seed in range(30)) >= 5
 
 
 def test_outcomes_of_one_class_decide_nothing(models, tmp_path):

@@ -22,6 +22,14 @@ def test_a_held_back_version_exits_with_3_however_often_the_job_runs(home):
     assert decision(home.train(FEWER_FIELDS, "--json", "--no-promote")) == (0, False, [])
 
 
+def test_a_test_gives_its_scores_and_decides(home):
+    test = "--json", "--test", home.file(customers(300, 1), "test.csv")
+    assert decision(home.train(OLD, *test)) == (0, True, [])
+    done = home.retrain(customers(200, 2, (0.5, 2)), "--json")
+    scores = json.loads(done.stdout)["test"]
+    assert (decision(done), scores["live"], scores["rows"]) == ((3, False, ["worse_score"]), 1, 300)
+
+
 def test_python_gets_the_same_decision(home):
     home.train(OLD)
     model = fitserve.train(home.path / "m.toml", drop="z", models=home.models, progress=False)

@@ -14,6 +14,8 @@ import fitserve
 from fitserve.errors import UsageError
 from tests.publishing.runs import customers, patients, prices
 
+pytestmark = pytest.mark.slow
+
 OLD, NEW, TEST = (prices(300, seed) for seed in range(3))
 
 
