@@ -9,7 +9,7 @@ BUILD := pyproject.toml hatch_build.py $(wildcard app/fitserve/scoring/kernels/*
 
 .PHONY: serve test lint data test-slow test-browser test-clients test-deploy test-image pins
 .PHONY: test-libraries test-sanitizers test-postgres test-s3 test-spark
-.PHONY: bench bench-frames bench-monitoring bench-spark bench-promotion bench-grpc bench-guesses bench-claims bench-quality bench-trees bench-forecasts bench-training bench-files bench-store bench-lookups bench-resilience
+.PHONY: bench bench-frames bench-monitoring bench-spark bench-promotion bench-sequential bench-grpc bench-guesses bench-claims bench-quality bench-trees bench-forecasts bench-training bench-files bench-store bench-lookups bench-resilience
 
 serve: $(VENV)/.runtime  ## Serve ./models. Options go in ARGS="--port 9000".
 	@exec $(BIN)/fitserve serve $(ARGS)
@@ -69,7 +69,7 @@ bench-trees: $(VENV)/.libraries
 	$(BIN)/python -m benchmarks.trees $(ARGS)
 	$(BIN)/python -m benchmarks.trees_served
 
-bench-forecasts bench-training bench-files bench-store bench-lookups bench-resilience bench-monitoring bench-promotion bench-grpc bench-guesses bench-claims bench-quality: $(VENV)/.dev
+bench-forecasts bench-training bench-files bench-store bench-lookups bench-resilience bench-monitoring bench-promotion bench-sequential bench-grpc bench-guesses bench-claims bench-quality: $(VENV)/.dev
 	$(BIN)/python -m benchmarks.$(@:bench-%=%) $(ARGS)
 
 COMPILE := uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate
