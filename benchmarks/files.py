@@ -7,6 +7,8 @@ that is timed whole. The exit status is 1 if fitserve is too slow, too large or 
 """
 
 import compileall
+import pickle
+import subprocess
 import sys
 import tempfile
 from pathlib import Path
@@ -15,7 +17,7 @@ import numpy as np
 import polars as pl
 
 from benchmarks import large_tables
-from benchmarks.commands import Run, timed
+from benchmarks.commands import Run
 from benchmarks.large_tables import PLAIN, SPARSE, WIDE, Shape
 from tests.processes import FITSERVE, ROOT
 
@@ -41,6 +43,15 @@ table = table.with_columns(
 )
 table.write_csv(out) if is_csv else table.write_parquet(out, compression="snappy")
 """
+
+
+def timed(*command) -> Run:
+    """From a small process, since a child's peak memory starts at its parent's."""
+    code = (
+        "import pickle, sys; from benchmarks.commands import timed; "
+        "pickle.dump(timed(*sys.argv[1:]), sys.stdout.buffer)"
+    )
+    return pickle.loads(subprocess.check_output([sys.executable, "-c", code, *command], cwd=ROOT))
 
 
 def compared(title: str, rows: int, suffix: str, shape: Shape, runs: int) -> list[str]:

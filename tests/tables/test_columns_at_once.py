@@ -148,6 +148,7 @@ def test_a_column_keeps_its_type_and_shows_its_values_as_texts():
         {"1.0": 1, "2.5": 2},
     )
     assert TableColumn.of([" a", "a ", " ", 1, None]).counts == {"a": 2, "1": 1}
+    assert TableColumn.of(np.array(["a", None], object)) == ["a", None]
     assert TableColumn.of([datetime(2024, 1, 31), None]) == ["2024-01-31", None]
 
 

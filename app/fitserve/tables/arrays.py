@@ -5,7 +5,6 @@ stay in a list.
 """
 
 import sys
-from collections.abc import Sequence
 from contextlib import suppress
 from datetime import date, datetime
 from types import NoneType
@@ -62,17 +61,17 @@ def held(cells: Any) -> Held:
     """Of Python's values, or of an array or a column of pandas' in any type."""
     if isinstance(cells, pa.Array | pa.ChunkedArray):
         return _of_arrow(cells)
-    if not isinstance(cells, Sequence):
-        with suppress(pa.ArrowException, UnicodeError):
-            if cells.dtype != object and _is_flat((array := pa.array(cells)).type):
-                return _of_arrow(array)
-        cells = plain_values(cells)
+    with suppress(pa.ArrowException, UnicodeError):
+        is_typed = getattr(cells, "dtype", object) != object  # noqa: E721
+        if is_typed and _is_flat((array := pa.array(cells)).type):
+            return _of_arrow(array)
+    cells = plain_values(cells) if hasattr(cells, "notna") else list(cells)
     with suppress(KeyError, ValueError, OverflowError):
         (kind,) = {*map(type, cells)} - {NoneType} or {str}
         if kind is datetime and not any(cell and cell.tzinfo for cell in cells):
             return pa.array(cells, MOMENT)
         return pa.array(cells, _ARROW_TYPES[kind])
-    return list(cells)
+    return cells
 
 
 def _is_flat(kind: Any) -> bool:
@@ -90,7 +89,7 @@ def _of_arrow(array: Array) -> Held:
         if pa.types.is_timestamp(kind):
             array = array.cast(pa.timestamp("us", kind.tz))
         elif pa.types.is_string_view(kind) or pa.types.is_large_string(kind):
-            array = array.cast(pa.string())
+            array = array.cast(pa.large_string() if array.nbytes > _MOST_TEXT else pa.string())
     if "[ns" in str(array.type):
         pa.nulls(0).to_pandas()  # Only pandas' own types hold nanoseconds.
     elif _is_flat(kind):

@@ -24,7 +24,7 @@ from fitserve.tables.source import Chunk, Source, chunk_size
 MAX_RATIO = 5000
 
 _SMALL = 100_000_000
-_MOST_ROWS = 1 << 16
+_MOST_ROWS = 20_000
 _GROUP_BYTES = 8 << 20
 _HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
 _WHOLE = re.compile("0|-?[1-9][0-9]{0,17}")
