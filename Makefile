@@ -45,7 +45,7 @@ test-postgres: $(VENV)/.dev  ## Needs PostgreSQL's server programs, and PgBounce
 	$(BIN)/pytest -m postgres $(ARGS)
 
 test-s3: $(VENV)/.dev  ## Needs micromamba, or SeaweedFS as `weed`.
-	$(BIN)/pytest -m s3 $(ARGS)
+	$(BIN)/pytest -n 2 -m s3 $(ARGS)
 
 test-spark: $(VENV)/.spark  ## Needs Java 17.
 	$(BIN)/pytest -m spark $(ARGS)

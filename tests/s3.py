@@ -10,6 +10,7 @@ from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
+from filelock import FileLock
 
 from tests.deploy.programs import CACHE, run, running
 from tests.processes import free_port
@@ -21,11 +22,13 @@ READ_ONLY = {"AWS_ACCESS_KEY_ID": "server", "AWS_SECRET_ACCESS_KEY": "the-secret
 
 def weed():
     prefix = CACHE / "seaweedfs"
-    if found := shutil.which("weed", path=prefix / "bin") or shutil.which("weed"):
-        return found
-    if not shutil.which("micromamba"):
-        pytest.fail("SeaweedFS is needed: put weed, or micromamba, on PATH")
-    run("micromamba", "create", "--yes", "--prefix", prefix, "-c", "conda-forge", "seaweedfs")
+    CACHE.mkdir(exist_ok=True)
+    with FileLock(f"{prefix}.lock"):  # Each of pytest's workers comes here.
+        if found := shutil.which("weed", path=prefix / "bin") or shutil.which("weed"):
+            return found
+        if not shutil.which("micromamba"):
+            pytest.fail("SeaweedFS is needed: put weed, or micromamba, on PATH")
+        run("micromamba", "create", "--yes", "--prefix", prefix, "-c", "conda-forge", "seaweedfs")
     return prefix / "bin" / "weed"
 
 
