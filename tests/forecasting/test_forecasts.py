@@ -10,9 +10,11 @@ import pandas as pd
 import pytest
 
 import fitserve
-from fitserve.errors import ChoiceRequired, InvalidInput
+from fitserve.errors import ChoiceRequired, FitserveError, InvalidInput
 from fitserve.options import TrainOptions
 from fitserve.progress import silent
+from fitserve.publishing.context import Context
+from fitserve.publishing.promotion import check_trial
 from fitserve.store.folder import ModelFolder
 from fitserve.training.recipe.options import recipe_again
 from fitserve.training.run import run_recipe
@@ -88,6 +90,7 @@ def test_no_page_names_a_series_and_the_report_draws_the_total(model, shops):
     assert "naive_errors" not in model.description["forecast"]
 
 
+@pytest.mark.slow
 def test_retraining_moves_the_origin_and_a_faulty_file_is_held_back(shops, tmp_path):
     folder, rows, later = shops
     shutil.copytree(folder, models := tmp_path / "models")
@@ -102,6 +105,9 @@ def test_retraining_moves_the_origin_and_a_faulty_file_is_held_back(shops, tmp_p
     assert codes(newer) == []
     assert fitserve.load("shops", models=models).predict(ROW | {"day": "2023-02-01"})["prediction"]
     assert codes(rows[1:]) == ["older_file"]
+    first, moved = (ModelFolder(models).open("shops", version) for version in (1, 3))
+    with pytest.raises(FitserveError, match="would refuse periods"):
+        check_trial(Context(moved.manifest, first.manifest, moved.path), 1, as_canary=True)
 
 
 def test_the_question_of_a_panel_offers_a_forecast(tmp_path):

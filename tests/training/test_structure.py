@@ -35,7 +35,7 @@ def readings(table, **keys):
     try:
         data = prepared(table, **keys).data
     except ChoiceRequired as question:
-        return [dict(choice.options) for choice in question.choices]
+        return [dict(each.options) for each in question.choices if "horizon" not in each.options]
     found = [each.validation for each in (data.structure, *data.other_structures)]
     return [(validation.kind, validation.column) for validation in found]
 
@@ -187,6 +187,7 @@ def test_the_question_names_the_columns_and_says_what_each_choice_is_for():
         "For later rows, of the same values of 'shop'",
         "For new values of 'shop', which it never saw",
         "For more rows like these, of the same values of 'shop'",
+        "For a forecast of each 'shop' from its own past, as many periods ahead as you say",
     ]
 
 

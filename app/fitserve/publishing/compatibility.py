@@ -131,3 +131,6 @@ def refused_requests(context: Context) -> Iterator[Finding]:
         yield hold_back("field_retired", reason, name)
     if context.live.has_intervals and not context.new.has_intervals:
         yield hold_back("intervals_lost", "it would refuse requests for an interval")
+    theirs, ours = (each.inputs.horizon for each in (context.live, context.new))
+    if ours and not (theirs and {*theirs.periods} <= {*ours.periods}):
+        yield hold_back("periods_lost", "it would refuse periods that the live version answers")

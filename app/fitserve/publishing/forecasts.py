@@ -33,9 +33,8 @@ def _starts_earlier(new: Manifest, live: Manifest) -> bool:
     """Whether it forecasts, or ends before, the last period that the live version knew."""
     if not ((ours := new.inputs.horizon) and live.forecast):
         return False
-    time = new.inputs.columns[ours.time]
-    origin = time.read(live.forecast.origin)
-    origin = origin.value if isinstance(origin, Remark) else origin
+    read = new.inputs.columns[ours.time].read(live.forecast.origin)
+    origin = read.value if isinstance(read, Remark) else read
     return isinstance(origin, float | int) and origin >= ours.starts[0]
 
 

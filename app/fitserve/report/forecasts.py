@@ -95,7 +95,7 @@ def _errors(forecast: Forecasting) -> Plot:
         ("last_value", "last value", MUTED, "dotted"),
     ):
         errors = [getattr(each, field)[metric] for each in steps]
-        axes.plot([each.step for each in steps], errors, color=colour, linestyle=dashes)
+        axes.plot([each.step or 0 for each in steps], errors, color=colour, linestyle=dashes)
         keys.append(Key(name, colour, dashes=dashes))
     axes.set_ylim(bottom=0)
     axes.locator_params(axis="x", integer=True, steps=[1, 2, 5, 10])

@@ -34,7 +34,7 @@ class Regression(Task):
     loss: ClassVar[Loss] = "squared"
     loss_metric, loss_power = "rmse", 0.5
     skill_metric = "r2"
-    judged_by = ("rmse", "mae")
+    judged_by: ClassVar[tuple[str, ...]] = ("rmse", "mae")
     takes_interval = has_distances = True
 
     def reader(

@@ -29,7 +29,7 @@ def requests_of(series: Series) -> list[Floats]:
     """The table's rows, each moved to some period of the horizon."""
     horizon, columns = series.horizon, [*series.data.columns]
     time = series.schema.columns[horizon.time]
-    times = np.array([*map(time.read, horizon.periods)], time.dtype)
+    times = np.array([*map(time.read, horizon.periods)], np.float64)
     columns[horizon.time] = times[series.grid.places % len(times)]
     return columns
 

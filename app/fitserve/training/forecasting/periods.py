@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fitserve.errors import CannotTrain, UsageError, quoted
 from fitserve.schema.columns import DateColumn, NumberColumn
@@ -167,7 +168,8 @@ class _Seconds(Clock):
         self.seasons = tuple(sorted({each for each in seasons if each > 1}))
 
     def ticks(self, times: Floats) -> Integers:
-        return (np.round(times * _DAY).astype(np.intp) - self._last + self._lead) // self._step
+        seconds = np.round(times * _DAY).astype(np.intp)
+        return np.asarray((seconds - self._last + self._lead) // self._step)
 
     def starts(self, ticks: Integers) -> Floats:
         return np.asarray((ticks * self._step + self._last - self._lead) / _DAY)
@@ -183,7 +185,7 @@ class _Seconds(Clock):
         ticks = ticks[self._is_open(ticks)]
         return ticks[: ticks.searchsorted(seen[-1]) + 1 + horizon]
 
-    def _is_open(self, ticks: Integers) -> Integers:
+    def _is_open(self, ticks: Integers) -> NDArray[np.bool_]:
         seen, asked = self._seconds, ticks * self._step + self._last
         if np.ptp(seen) < _WEEKS_TO_TELL * _WEEK:
             return np.ones(len(ticks), bool)

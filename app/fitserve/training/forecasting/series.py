@@ -122,7 +122,7 @@ def _keys(names: list[TypedColumn], rows: int) -> tuple[Integers, list[int]]:
 
 
 def _complete(time: TypedColumn) -> TypedColumn:
-    if missing := np.count_nonzero(~time[0].filled(time[1])):
+    if missing := int((~time[0].filled(time[1])).sum()):
         raise CannotTrain(
             f"{quoted(time[0].name)} is empty, or far from all its other values, in "
             f"{counted(missing, 'row')}. Each row of a forecast needs its period: mend or remove "

@@ -108,9 +108,10 @@ def _question(settled: Settled) -> Iterator[Finding]:
         else Choice(f"For new values of {group}, which it never saw", {"group": str(each.column)})
         for each in offered
     ]
-    choices += _forecast(settled, offered)
     known = f"of the same values of {group}" if group else "at times like these"
     choices.append(Choice(f"For more rows like these, {known}", {"independent": True}))
+    if settled.target.task.has_distances:
+        choices += _forecast(settled, offered)
     if settled.recipe.is_settled:
         advice = "The scores are for rows like these. For others, give --group or --time."
         yield Finding("validation", f"{seen} {advice}", counted[0].column)
@@ -122,7 +123,7 @@ def _question(settled: Settled) -> Iterator[Finding]:
 def _forecast(settled: Settled, offered: list[Reading]) -> Iterator[Choice]:
     """If a number has one row for each period and each value of one column, or of two."""
     time = next((each.column for each in offered if each.is_time), None)
-    if time not in settled.typed or not settled.target.task.has_distances:
+    if time is None or settled.typed[time][0].type == "category":
         return
     periods = value_codes(settled.typed[time][1])
     series = [each.column for each in offered if each.column and not each.is_time]
