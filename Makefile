@@ -65,11 +65,14 @@ bench-spark: $(VENV)/.spark
 bench-frames: $(VENV)/.libraries
 	$(BIN)/python -m benchmarks.frames $(ARGS)
 
+bench-training: $(VENV)/.libraries
+	$(BIN)/python -m benchmarks.training $(ARGS)
+
 bench-trees: $(VENV)/.libraries
 	$(BIN)/python -m benchmarks.trees $(ARGS)
 	$(BIN)/python -m benchmarks.trees_served
 
-bench-forecasts bench-training bench-files bench-store bench-lookups bench-resilience bench-monitoring bench-promotion bench-sequential bench-grpc bench-guesses bench-claims bench-quality: $(VENV)/.dev
+bench-forecasts bench-files bench-store bench-lookups bench-resilience bench-monitoring bench-promotion bench-sequential bench-grpc bench-guesses bench-claims bench-quality: $(VENV)/.dev
 	$(BIN)/python -m benchmarks.$(@:bench-%=%) $(ARGS)
 
 COMPILE := uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate

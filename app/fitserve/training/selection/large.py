@@ -38,7 +38,8 @@ from fitserve.training.validation.splitters import Fold, sample_rows
 _LARGE_ROWS, _LARGE_CELLS = 100_000, 2_000_000
 _MOST_TREES = 1_200
 _LEAST_ROUNDS = 150
-_PATIENCE = 20
+_PATIENCE = 2
+"""The rounds that may pass with no gain, times the learning rate."""
 _THOROUGH = 4
 _LEAST_PASSES, _MOST_PASSES = 600_000, 6_000_000
 _LEAST_EPOCHS = 4
@@ -215,7 +216,8 @@ class LargeFitter(Fitter):
         model = whole[-1]
         if stops_early := isinstance(candidate, LargeBoosting) and candidate.stops_early:
             held = self._choosing.test
-            model.set_params(early_stopping=True, n_iter_no_change=_PATIENCE, tol=0)
+            patience = math.ceil(_PATIENCE / model.learning_rate)
+            model.set_params(early_stopping=True, n_iter_no_change=patience, tol=0)
             more["X_val"] = whole[:-1].transform(self._frame_of(held))
             more["y_val"] = self._labels[held]
             more["sample_weight_val"] = self._weights(candidate, held).get("sample_weight")
