@@ -62,8 +62,8 @@ bench: $(VENV)/.dev  ## Needs wrk and two idle cores.
 bench-spark: $(VENV)/.spark
 	$(BIN)/python -m benchmarks.spark $(ARGS)
 
-bench-frames: $(VENV)/.libraries
-	$(BIN)/python -m benchmarks.frames $(ARGS)
+bench-files bench-frames: $(VENV)/.libraries
+	$(BIN)/python -m benchmarks.$(@:bench-%=%) $(ARGS)
 
 bench-training: $(VENV)/.libraries
 	$(BIN)/python -m benchmarks.training $(ARGS)
@@ -72,7 +72,7 @@ bench-trees: $(VENV)/.libraries
 	$(BIN)/python -m benchmarks.trees $(ARGS)
 	$(BIN)/python -m benchmarks.trees_served
 
-bench-forecasts bench-files bench-store bench-lookups bench-resilience bench-monitoring bench-promotion bench-sequential bench-grpc bench-guesses bench-claims bench-quality: $(VENV)/.dev
+bench-forecasts bench-store bench-lookups bench-resilience bench-monitoring bench-promotion bench-sequential bench-grpc bench-guesses bench-claims bench-quality: $(VENV)/.dev
 	$(BIN)/python -m benchmarks.$(@:bench-%=%) $(ARGS)
 
 COMPILE := uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate
