@@ -12,6 +12,7 @@ from fitserve.schema.cells import NULL, Coded
 from fitserve.schema.columns import Remark
 from fitserve.schema.remarks import Note, Remarks, warning
 from fitserve.schema.validator import MAX_WARNINGS, Batch
+from fitserve.scoring.decision import Quantiles
 from fitserve.scoring.scorer import Explanation, Scorer
 from fitserve.scoring.steps import Floats, Integers
 from fitserve.serving.model import Model
@@ -87,8 +88,10 @@ def predict_batch(model: Model, request: Request) -> Prediction:
     if options.interval is not None:
         assert isinstance(model.scorer, Scorer)
         assert model.scorer.intervals
-        intervals, sizes = model.scorer.intervals, model.scorer.error_sizes(batch.columns)
-        bounds = intervals.bounds(answers[:, 0], sizes, options.interval)
+        intervals, values = model.scorer.intervals, answers[:, 0]
+        is_own_size = isinstance(intervals, Quantiles)
+        sizes = values if is_own_size else model.scorer.error_sizes(batch.columns)
+        bounds = intervals.bounds(values, sizes, options.interval)
         finite &= np.isfinite(bounds).all(axis=1)
         if _is_extrapolated(model, options):
             warnings += Note.on("interval", np.arange(len(batch)), _EXTRAPOLATED)

@@ -42,6 +42,8 @@ from fitserve.training.recipe.sections import ModelSettings
 _EPOCHS = 100
 _SOLVER_ITERATIONS = 1000
 _MOST_FOR_NEWTON = 300
+_EVEN_WEIGHTS = 10
+"""What a member's falling to about a third of its weight must save, in scaled deviance."""
 _MEAN_WEIGHTS = 1, 10
 """Weights are rescaled only if their mean lies outside these, where no penalty would suit them."""
 # From scikit-learn 1.10, alpha takes the place of C.
@@ -184,6 +186,8 @@ def _logistic(settings: ModelSettings, data: Dataset, rows: int) -> Any:
         random_state=0,
         **balance(settings),
     )
+    if _is_ovr(settings, data) and data.target.weights is not None:
+        raise UsageError('One against the rest takes no --weight. Remove multiclass = "ovr".')
     return OneVsRestClassifier(model) if _is_ovr(settings, data) else model
 
 
@@ -306,10 +310,17 @@ def _any_loss(stacked: Floats, tested: Target) -> _Objective:
     # The losses of counts are mostly noise, and the solver's tolerance is a share of them.
     shares = _shares(tested) * 1_000 / (min(tested.losses(own).mean() for own in stacked) or 1)
     start = task.losses(truth, stacked.mean(axis=0)) @ shares
+    # Rare claims can hardly tell good members apart, so a prior draws their weights together.
+    prior = 0.0
+    if power := task.variance_power:
+        even = values.mean(axis=0).clip(TINY)
+        dispersion = (truth - even) ** 2 / even**power @ shares
+        prior = _EVEN_WEIGHTS * np.mean(truth == 0) * dispersion / len(truth)
 
     def objective(weights: Floats, _: float) -> tuple[float, Floats, float]:
         loss = task.losses(truth, (mean := weights @ values)[:, np.newaxis]) @ shares
-        return float(loss - start), values @ (shares * task.slopes(truth, mean)), 0
+        slopes = values @ (shares * task.slopes(truth, mean)) - prior / weights
+        return float(loss - start - prior * np.log(weights).sum()), slopes, 0
 
     return objective
 
