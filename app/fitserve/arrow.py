@@ -27,7 +27,10 @@ _NUMBERS: dict[Any, np.dtype[Any]] = {
     na.Type.DOUBLE: np.dtype(np.float64),
 }
 _TYPES = {dtype: kind for kind, dtype in _NUMBERS.items()}
-_OFFSETS = {na.Type.STRING: np.dtype(np.int32), na.Type.LARGE_STRING: np.dtype(np.int64)}
+_OFFSETS: dict[Any, np.dtype[Any]] = {
+    na.Type.STRING: np.dtype(np.int32),
+    na.Type.LARGE_STRING: np.dtype(np.int64),
+}
 _UNITS = {"SECOND": "s", "MILLI": "ms", "MICRO": "us", "NANO": "ns"}
 _OFFSET = re.compile("([+-])([0-9]{2}):?([0-9]{2})")
 _MOST_SHORT_TEXT = 2**31 - 1

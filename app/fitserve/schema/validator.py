@@ -13,8 +13,7 @@ from numpy.typing import NDArray
 from pydantic_core import SchemaValidator, core_schema
 
 from fitserve.errors import MAX_PROBLEMS, InvalidInput, Problem, listed, shortened, suggestion
-from fitserve.schema.cells import NULL, Coded, coded, plain, taken
-from fitserve.schema.cells import Cells as Cells
+from fitserve.schema.cells import NULL, Cells, Coded, coded, plain, taken
 from fitserve.schema.columns import MISSING, Column, Remark, Schema, Value
 from fitserve.schema.columns.base import Values
 from fitserve.schema.columns.horizon import NEW_SERIES, NO_STEP

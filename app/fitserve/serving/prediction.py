@@ -45,8 +45,6 @@ class Prediction:
     warnings: dict[int, list[str]] | Remarks
     out_of_range: Mapping[str, int]
     """By field, how many values lay outside the training range."""
-    problems: Sequence[Problem] = ()
-    """The rows that the model cannot compute, of a request whose refusals stop no other row."""
     explained: tuple[Batch, Explanation] | None = None
     ids: list[str] | None = None
     """Each row's id in the prediction log, which an observer sets."""
@@ -54,7 +52,7 @@ class Prediction:
     bounds: Floats | None = None
     """Each row's lower and upper bound, if an interval was asked for."""
     refusals: Remarks | None = None
-    """Of such a request, why each row has no answer, whether the validator or the model said so."""
+    """Why a row has no answer, in a request whose refusals stop no other row."""
 
     def __len__(self) -> int:
         return len(self.chosen)
@@ -101,12 +99,12 @@ def predict_batch(model: Model, request: Request) -> Prediction:
         why = model.scorer.explain(batch.columns, chosen, bool(options.method), words)
         finite &= np.isfinite(why.contributions).all(axis=1) & np.isfinite(why.score)
         explained = (batch, why)
-    refusals, problems = batch.refusals, []
+    refusals = batch.refusals
     if not finite.all():
         failed = Note.on(None, np.flatnonzero(~finite & ~refusals.rows), _unanswered(model))
         if not isinstance(request.rows, Checked):
             raise InvalidInput(Remarks(len(batch), [failed]).problems(MAX_PROBLEMS))
-        refusals, problems = refusals + failed, Remarks(len(batch), [failed]).problems()
+        refusals += failed
     return Prediction(
         model,
         request.operation,
@@ -116,7 +114,6 @@ def predict_batch(model: Model, request: Request) -> Prediction:
         chosen,
         warnings,
         batch.out_of_range,
-        problems,
         explained,
         options=options,
         bounds=bounds,

@@ -142,7 +142,7 @@ class Shadows:
         batch = model.validator.columns(cells, asked.fill, keep_going=True)
         options = Options(asked.threshold if model.takes_threshold else None, asked.fill)
         prediction = predict_batch(model, Request(Checked(batch), options=options))
-        refused = {problem.row for problem in (*batch.problems, *prediction.problems)}
+        refused = set(prediction.refusals or ())
         results, apart, kept = Counter(refused=len(refused)), 0.0, []
         for at, (row, answer) in enumerate(zip(rows, recorded_answers(prediction), strict=True)):
             if at in refused:
