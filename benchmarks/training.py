@@ -112,7 +112,7 @@ def beside_lightgbm(rows: int, alone: bool) -> bool:
 
     with tempfile.TemporaryDirectory() as folder:
         own = train(file, "--target", target, "--name", "large", "--models", folder)
-        chances = fitserve.load("large", models=folder).predict(frame)["probability_1"]
+        chances = fitserve.load("large", models=folder).predict_proba(frame)["probability_1"]
         own_loss = shown("fitserve", own, chances)
         if own.megabytes > LARGE_MEGABYTES.get(rows, np.inf) or alone:
             return own.megabytes <= LARGE_MEGABYTES.get(rows, np.inf)

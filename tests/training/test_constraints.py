@@ -69,7 +69,7 @@ def test_a_named_model_keeps_the_constraints_for_either_positive_class(keys):
 @pytest.mark.slow
 @pytest.mark.parametrize("classes", [True, False])
 def test_a_blend_keeps_the_constraints_and_says_what_they_cost(classes):
-    model = trained(table(700, classes), "normal", independent=True, **ASKED)
+    model = trained(table(600, classes), "normal", split={"test": 0.3}, **ASKED)
     assert_monotonic(model)
     scores, loss = model.card.scores, "log_loss" if classes else "rmse"
     assert scores.unconstrained[loss] < scores.metrics[loss]

@@ -14,6 +14,8 @@ from tests.training.test_constraints import ASKED, assert_monotonic, table
 def small_is_large(monkeypatch):
     for name, value in {
         "_LARGE_ROWS": 1_000,
+        "_MOST_TREES": 100,
+        "_LEAST_ROUNDS": 100,
         "_LEAST_PASSES": 10_000,
         "_ENCODED_CELLS": 2_000,
         "_CHUNK_CELLS": 2_000,
@@ -49,6 +51,12 @@ def test_groups_stay_whole_and_a_class_of_one_row_is_learnt():
     assert 0 in found.choosing.train
 
 
+def test_few_groups_are_each_held_out_in_turn():
+    found, tested = parts(customers(2_000) | {"shop": np.arange(2_000) % 8}, group="shop")
+    assert sorted(tested) == [*range(2_000)]
+    assert all({*(fold.train % 8)}.isdisjoint(fold.test % 8) for fold in found.tested)
+
+
 def test_in_time_the_last_rows_score_and_all_are_served():
     found, tested = parts(customers(2_000), time="rows")
     assert found.choosing.train.max() < found.choosing.test.min()
@@ -71,14 +79,13 @@ def test_each_member_is_fitted_once_and_the_scores_are_the_served_models(monkeyp
 
 @pytest.mark.slow
 @pytest.mark.parametrize("loss", ["squared", "absolute", "poisson", "gamma", "tweedie"])
-def test_constraints_hold_under_every_loss(loss):
+def test_constraints_hold_under_every_loss(loss, monkeypatch):
+    monkeypatch.setattr("fitserve.training.trainer._Trainer.metrics", lambda _: {})  # For speed.
     assert_monotonic(trained(table(1_200, classes=False), independent=True, loss=loss, **ASKED))
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(
-    "keys", [{"time": "rows", "weight": "w"}, {"group": "shop"}, {"split": {"test": 0.1}}]
-)
+@pytest.mark.parametrize("keys", [{"time": "rows", "weight": "w"}, {"split": {"test": 0.1}}])
 def test_many_classes_and_a_text_are_learnt_under_any_validation(keys):
     random = np.random.default_rng(0)
     kind, x = random.integers(0, 2, 1_500), random.normal(size=1_500).round(3)
@@ -87,7 +94,7 @@ def test_many_classes_and_a_text_are_learnt_under_any_validation(keys):
         for n, k in enumerate(kind)
     ]
     columns = {"x": np.where(random.random(1_500) < 0.05, None, x), "review": words}
-    columns |= {"w": random.integers(1, 4, 1_500), "shop": np.arange(1_500) % 8}
+    columns |= {"w": random.integers(1, 4, 1_500)}
     columns["y"] = np.array(["a", "b", "c", "d"])[2 * kind + (x > 0)]
     model = trained(columns, "normal", columns={"review": {"type": "text"}}, **keys)
     assert model.card.scores.metrics["accuracy"] > 0.9

@@ -32,7 +32,7 @@ from fitserve.schema.columns import CategoryColumn
 from fitserve.tasks.metrics import Floats
 from fitserve.training.dataset import Dataset, Positions, TypedColumn
 from fitserve.training.recipe.sections import FeatureSettings
-from fitserve.training.selection.candidates import Candidate
+from fitserve.training.selection.candidates import Candidate, Encoding
 from fitserve.training.selection.estimators import learners
 from fitserve.training.selection.monotonic import branch_names
 
@@ -81,12 +81,13 @@ def feature_steps(
     if is_linear := encoding in ("one-hot", "every value"):
         branches = _for_linear(data, features, RARE if encoding == "one-hot" else 1)
     else:
-        branches = {
+        makers: dict[Encoding, Callable[[Dataset], list[Branch]]] = {
             "smooth": _for_network,
             "smooth means": partial(_for_network, by_target=True),
             "codes": _as_codes,
             "means": _as_means,
-        }[encoding](data)
+        }
+        branches = makers[encoding](data)
     branches += _monotonic(data, _filled(features, "median") if is_linear else [])
     for n, (name, each) in enumerate(product(_names(data, "text"), candidate.readings), 1):
         branches.append((f"text_{n}", terms(name, vectorizer(each)), name))

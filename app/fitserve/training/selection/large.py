@@ -109,8 +109,7 @@ def _boosting(usual: Boosting, data: Dataset, work: int) -> LargeBoosting:
     rate = max(np.clip(size / 4_500, 0.1, 0.2) / math.sqrt(work), 30 / most)
     settings = {"leaves": leaves, "iterations": most, "learning_rate": round(float(rate), 2)}
     model = usual.model.model_copy(update=settings)
-    depth = usual.depth + 1
-    return LargeBoosting(**vars(usual) | {"model": model, "most": most, "depth": depth})
+    return replace(LargeBoosting(**vars(usual)), model=model, most=most, depth=usual.depth + 1)
 
 
 def _network(usual: Network, data: Dataset, passes: int) -> Network:
