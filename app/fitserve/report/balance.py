@@ -101,7 +101,7 @@ class _Rows:
         values, levels, lettering = every[self._held.rows], column.levels(every), Lettering()
         if not levels and not isinstance(column, NumberColumn | DateColumn):
             return None
-        axes = new_axes(*lettering.fit([name], ACROSS), self._measure)
+        axes = new_axes(lettering.fit([name], ACROSS)[0], self._measure)
         if levels:
             codes, labels = [*levels][:_LEVELS], distinct(levels.values())[:_LEVELS]
             parts = np.select([values == code for code in codes], range(len(codes)), len(codes))

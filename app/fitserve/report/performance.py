@@ -115,10 +115,10 @@ def _calibration(hits: Hits, probabilities: Floats, weights: Floats, subject: st
     guide(axes, [0, 1], [0, 1])
     bins = np.minimum((probabilities * 10).astype(int), 9)
     filled = np.bincount(bins) > 0
-    counts, said, seen, squares = (
+    counts, expected, actual, squares = (
         np.bincount(bins, weights * x)[filled] for x in (1, probabilities, hits, weights)
     )
-    said, seen = said / counts, seen / counts
+    said, seen = expected / counts, actual / counts
     # Rows of unequal weights are worth fewer equal ones.
     ends = np.transpose([*map(wilson, seen, counts**2 / squares)])
     axes.vlines(said, *ends, color=BLUE, linewidth=1.2, alpha=0.4)

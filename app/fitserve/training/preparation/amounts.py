@@ -48,7 +48,8 @@ def exposure_of(table: Table, recipe: Recipe) -> dict[str, TypedColumn]:
     """The exposure, if there is one, as an input that no request may leave out."""
     if (name := recipe.exposure) is None:
         return {}
-    column, values = read_column(table, name, recipe.columns[name])
+    values = read_amounts(table, recipe, "exposure")
+    column = read_column(table, name, recipe.columns[name])[0]
     return {name: (column.model_copy(update={"fillable": False}), values)}
 
 
