@@ -31,6 +31,16 @@ def test_a_prediction_is_kept_with_all_that_is_known_of_it(http, history):
     }
 
 
+def test_a_digest_is_stored_once_and_given_for_each_row(http, history, record):
+    ask(http, NEW[:3])
+    http.post("/predict", json=ROW, headers={"X-Fitserve-Playground": "1"})
+    http.worker.monitor.close()
+    assert [row["digest"] for row in history()] == [http.get("/models/loans").json()["digest"]] * 4
+    with http.worker.monitor.recorder.writer.database.reading() as connection:
+        answers = connection.exec_driver_sql("SELECT answer FROM fitserve_predictions").scalars()
+        assert sum("sha256" in answer for answer in answers) == 1  # The what-if's.
+
+
 def test_every_protocol_is_recorded_with_its_key(http, history):
     two = records(NEW[:2].assign(income=1000.5))
     kinds = {str: "BYTES", int: "INT64", float: "FP64"}

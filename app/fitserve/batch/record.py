@@ -80,7 +80,8 @@ def _cells(row: Recorded, fields: Sequence[str]) -> list[Any]:
     answer = row.answer
     probability = answer["probabilities"][answer["class"]] if "probabilities" in answer else None
     return [
-        *(row.id, moment(row.time / 1000, "milliseconds"), row.version, answer.get("digest")),
+        *(row.id, moment(row.time / 1000, "milliseconds"), row.version),
+        answer.get("digest", row.digest),
         *map(row.inputs.get, fields),
         *(answer["prediction"], probability, " ".join(answer.get("warnings", ())) or None),
         row.actual,

@@ -15,8 +15,8 @@ from fitserve.store.version import read_manifest, read_profile, saved_recipe
 Answer = dict[str, Any]
 """As it is logged: `prediction`, and a classifier's `class` and any `probabilities`.
 
-Where a caller chose the threshold, `own_class` is the class at the model's. `digest` is that of
-the version's content, and a forecast's `naive_error` is what MASE divides by.
+Where a caller chose the threshold, `own_class` is the class at the model's. A what-if has the
+`digest` of its version's content, and a forecast's `naive_error` is what MASE divides by.
 """
 
 

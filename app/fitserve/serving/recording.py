@@ -54,6 +54,7 @@ class Recorder:
         if self.writer.room <= 0 and _is_on_event_loop() and not self.writer.is_away:
             raise OverBudget
         rows, model, time = request.rows, prediction.model, now()
+        self.writer.versions.add((model.name, model.subject.digest, model.digest))
         digest = WHAT_IF if request.made_up else model.subject.digest
         if type(rows) is Record and type(prediction.answers) is list:
             label, chosen = prediction.labels[0], prediction.chosen[0]
@@ -88,7 +89,8 @@ class Recorder:
         key = key_text(fields.get(name)) if (name := model.manifest.key) else None
         if writer.room <= 0 and not _is_on_event_loop():  # A request there is too small to matter.
             writer.wait_for_room()
-        answer["digest"] = model.digest
+        if digest == WHAT_IF:
+            answer["digest"] = model.digest
         texts = to_json(fields), to_json(answer)
         writer.add((model.name, row, time, model.version, digest, key, *texts))
         return row

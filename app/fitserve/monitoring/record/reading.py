@@ -4,12 +4,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from sqlalchemy import ColumnElement, Connection, func, literal, select, union
+from sqlalchemy import ColumnElement, Connection, func, inspect, literal, select, union
 
 from fitserve.monitoring.counts import Counts, window_start
 from fitserve.monitoring.record.database import Database, json_values
 from fitserve.monitoring.record.entries import first_id, from_json, key_text
-from fitserve.monitoring.record.schema import counts, predictions
+from fitserve.monitoring.record.schema import counts, predictions, versions
 from fitserve.monitoring.scores import Labelled
 from fitserve.monitoring.state import Lineup, State, state_of
 from fitserve.monitoring.subject import Answer, Subject
@@ -106,6 +106,7 @@ class Recorded:
     id: str
     time: int
     version: int
+    digest: str | None
     inputs: dict[str, Any]
     answer: dict[str, Any]
     actual: Any
@@ -116,7 +117,8 @@ def recorded_rows(
 ) -> Iterator[list[Recorded]]:
     """In the order of time, a page at once, between two times in milliseconds since 1970."""
     table, last = predictions.c, first_id(start)
-    rows = select(table.id, table.time, table.version, table.inputs, table.answer, table.actual)
+    texts = table.inputs, table.answer, table.actual
+    rows = select(table.id, table.time, table.version, table.digest, *texts)
     rows = rows.where(table.model == model, table.id < first_id(end))
     if key is not None:
         own, text = select(table.id).where(table.model == model), key_text(key) or ""
@@ -128,7 +130,18 @@ def recorded_rows(
             page = connection.execute(
                 rows.where(table.id > last).order_by(table.id).limit(_PAGE)
             ).all()
+            contents = _contents(connection, model)
         if not page:
             return
-        yield [Recorded(*row[:3], *(from_json(text or "null") for text in row[3:])) for row in page]
+        yield [
+            Recorded(*row[:3], contents.get(row[3]), *(from_json(own or "null") for own in row[4:]))
+            for row in page
+        ]
         last = page[-1].id
+
+
+def _contents(connection: Connection, model: str) -> dict[int, str]:
+    if not inspect(connection).has_table(versions.name):  # Revision 1 is read as it is.
+        return {}
+    own = select(versions.c.digest, versions.c.content).where(versions.c.model == model)
+    return {row.digest: row.content for row in connection.execute(own)}

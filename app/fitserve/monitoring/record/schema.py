@@ -57,6 +57,15 @@ counts = Table(
     Column("bins", Text, nullable=False),
 )
 
+# `content` is the digest that a version's answers carry, which is too long to keep in every row.
+versions = Table(
+    "fitserve_versions",
+    metadata,
+    Column("model", _Id, primary_key=True),
+    Column("digest", BigInteger, primary_key=True),
+    Column("content", Text, nullable=False),
+)
+
 # For rows that are written late: see `outcomes.py`.
 notices = Table(
     "fitserve_notices",

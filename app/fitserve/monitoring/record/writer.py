@@ -21,6 +21,10 @@ _MOST_SLOTS = 10_000
 """Of counts that wait out a database's absence. The oldest give way."""
 _LOG_SECONDS = 60
 
+_VERSION = (
+    "INSERT INTO fitserve_versions (model, digest, content) "
+    "SELECT * FROM {rows} WHERE true ON CONFLICT DO NOTHING"
+)
 _SHADOW = (
     "UPDATE fitserve_predictions SET shadow_digest = column3, shadow_answer = column4 "
     "FROM {rows} WHERE model = column1 AND id = column2"
@@ -46,6 +50,8 @@ class Writer:
     ) -> None:
         self.database, self.room, self._retention, self._count = database, room, retention, count
         self.is_failing = self._is_broken = self._is_stopping = False
+        self.versions: set[tuple[str, int, str]] = set()
+        """The model, digest and content's digest of each, to be added before its rows are."""
         self._rows: list[Row] = []
         self._shadows: list[ShadowRow] = []
         self._counts: dict[Slot, tuple[Any, ...]] = {}
@@ -148,7 +154,8 @@ class Writer:
     def _write(self) -> None:
         # A shadow's answer is added after its row, so the rows of these are all among those below.
         shadows = self._shadows.copy()
-        waiting = len(self._rows)
+        if waiting := len(self._rows):  # Each time, since the database may have been restored.
+            self._commit(_VERSION, "text bigint text", sorted(self.versions.copy()))
         for start in range(0, waiting, _ROWS_A_TRANSACTION):
             rows = self._rows[: min(_ROWS_A_TRANSACTION, waiting - start)]
             rows.sort(key=lambda row: row[5] or "")  # So each page of the keys' index is met once.

@@ -1,4 +1,4 @@
-"""Add the tables of notices and of retention."""
+"""Add the tables of notices, of retention and of versions."""
 
 from alembic import op
 from sqlalchemy import BigInteger, Column, Double, Integer, Text
@@ -22,4 +22,10 @@ def upgrade() -> None:
         Column("days", Double, primary_key=True),
         Column("is_default", Integer, primary_key=True),
         Column("last", BigInteger, nullable=False),
+    )
+    op.create_table(
+        "fitserve_versions",
+        Column("model", name, primary_key=True),
+        Column("digest", BigInteger, primary_key=True),
+        Column("content", Text, nullable=False),
     )
