@@ -9,6 +9,7 @@ import re
 from pathlib import Path
 from typing import get_args
 
+import numpy as np
 import pytest
 from pydantic import TypeAdapter
 
@@ -59,13 +60,16 @@ def test_a_format_2_model_gives_its_recorded_answers(name):
 def test_the_folder_holds_each_kind_of_step():
     plans = [json.loads(file.read_bytes()) for file in FOLDER.rglob("plan.json")]
     kinds = {step.model_fields["kind"].default for step in get_args(AnyStep)}
-    assert {step["kind"] for plan in plans for step in plan["steps"]} == kinds
+    later = {"forecasts", "multiply"}  # They came with format 3.
+    assert {step["kind"] for plan in plans for step in plan["steps"]} == kinds - later
 
 
 @pytest.mark.parametrize("name", ["trained-class", "trained-value"])
 def test_a_format_2_profile_and_filter_are_read(name):
     assert read_profile(FOLDER / name / "1").rows == 300
-    assert 0.2 < read_seen(FOLDER / name / "1").recognised < 0.8
+    seen = read_seen(FOLDER / name / "1")
+    new_rows = dict.fromkeys(seen.columns, np.arange(1000.0))
+    assert 0.2 < seen.overlap(new_rows, None).matches.mean() < 0.8
 
 
 @pytest.mark.parametrize("stored", [Manifest, Plan, Calling, Profile, SeenRows, Trial])
