@@ -166,6 +166,12 @@ def test_a_vertex_ai_route_reaches_the_model_it_names_or_else_the_default(image,
         assert slope(server, route) == expected
 
 
+@pytest.mark.parametrize("variable", ["AIP_STORAGE_URI", "STORAGE_URI"])
+def test_a_platform_may_name_a_bucket(monkeypatch, variable):
+    monkeypatch.setenv(variable, "gs://tenant/artifacts")
+    assert read_settings().models == "gs://tenant/artifacts"  # It is not opened.
+
+
 def test_cloud_run_names_the_port(image):
     port = free_port()
     with image.run(port=port, PORT=port, K_SERVICE="line") as server:
@@ -210,14 +216,14 @@ def test_a_flag_beats_a_variable_which_beats_the_platform_which_beats_the_image(
     with image.run(port=variable, **env) as server:
         assert slope(server) == 3
     flags = ["--port", flag, "--models", image.mount("/flag", slope=4)]
-    with image.run("serve", *flags, port=flag, **env, AIP_STORAGE_URI="gs://unread") as server:
+    with image.run("serve", *flags, port=flag, **env, AIP_STORAGE_URI="hdfs://unread") as server:
         assert slope(server) == 4
 
 
 @pytest.mark.parametrize(
     ("variable", "value", "advice"),
     [
-        ("AIP_STORAGE_URI", "gs://bucket/model", "does not download"),
+        ("AIP_STORAGE_URI", "hdfs://cluster/model", "does not download"),
         ("AIP_PREDICT_ROUTE", "score", "Set it to a path"),
         ("PORT", "http", "--port"),
     ],

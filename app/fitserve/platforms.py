@@ -90,10 +90,11 @@ def _folder(environment: Mapping[str, str]) -> str | None:
     if models_come_late(environment):
         return next((mount for mount in mounts if mount.endswith(_KSERVE_MOUNT)), _KSERVE_MOUNT)
     for variable in _FOLDERS:
-        if "://" in (location := environment.get(variable, "").removeprefix("file://")):
-            raise UsageError(
-                f"{variable} is {quoted(location)}, and fitserve does not download that "
-                "unasked. Name a bucket with --models, or a folder that is baked in or mounted."
+        location = environment.get(variable, "").removeprefix("file://")
+        if "://" in location and not location.startswith(("s3://", "gs://", "az://")):
+            raise UsageError(  # The rest of the address may be a signature.
+                f"{variable} begins with {quoted(location.partition('://')[0])}, which fitserve "
+                "does not download from. Name a folder, or a bucket as s3://, gs:// or az://."
             )
         if location:
             return location

@@ -248,6 +248,13 @@ def test_a_slip_in_the_address_or_the_variables_is_named(refusing, monkeypatch, 
     assert "a-secret" not in str(refusal.value)
 
 
+def test_other_programs_variables_are_left_alone(refusing, monkeypatch):
+    monkeypatch.setenv("AWS_USE_FIPS_ENDPOINT", "false")
+    monkeypatch.setenv("AWS_RDS_URL", "postgresql://127.0.0.1/shop")
+    with pytest.raises(StoreError, match="answered 403"):
+        fitserve.load("line", "s3://models")
+
+
 def test_without_the_extra_a_bucket_names_it(refusing, monkeypatch):
     monkeypatch.delitem(sys.modules, "fitserve.store.bucket", raising=False)
     monkeypatch.setitem(sys.modules, "obstore.exceptions", None)

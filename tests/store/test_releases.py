@@ -96,6 +96,7 @@ def test_a_rollback_holds_until_a_newer_version_is_promoted(store):
     folder.promote("line", 1)
     assert not add_line(store, 3).live
     folder.promote("line", 2)
+    assert "pinned" not in already_saved(folder, "line", "slope 3").message
     assert add_line(store, 4).live
 
 
@@ -283,4 +284,6 @@ def test_an_address_that_is_no_bucket_makes_no_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     with pytest.raises(UsageError, match="AWS_ENDPOINT_URL"):
         add_line("https://127.0.0.1/models", 1)
+    with pytest.raises(UsageError, match="--to is empty"):
+        command("copy", "iris", "--models", ROOT / "models", "--to", "")
     assert list(tmp_path.iterdir()) == []

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from fitserve.cli.options import DEFAULT_MODELS, Models, Name, say
-from fitserve.errors import DamagedModel, FitserveError, NotFound, quoted
+from fitserve.errors import DamagedModel, FitserveError, NotFound, UsageError, quoted
 
 if TYPE_CHECKING:
     from fitserve.store.folder import ModelFolder
@@ -92,6 +92,8 @@ def copy(
     from fitserve.store.folder import ModelFolder
     from fitserve.store.version import describe, read_digest, read_manifest
 
+    if not to:  # As from a job's variable that is not set.
+        raise UsageError("--to is empty. Name the folder or bucket to copy the version to.")
     origin, target = ModelFolder(models), ModelFolder(to)
     source = origin.location(name, version)
     number, is_new = target.copy(origin, name, int(source.name))

@@ -123,9 +123,10 @@ def already_saved(
     if (standing := folder.standing(name)).live == version:
         return Saved(name, version, path, manifest, True, message)
     events = [each for each in folder.history(name) if each.version == version]
-    earlier = [hold_back(each.code, each.message) for each in events[-1].held_back]
+    lasting = (each for each in events[-1].held_back if each.code != "pinned")
+    earlier = [hold_back(each.code, each.message) for each in lasting]
     waiting = [hold_back("already_saved", "an earlier run saved it, and it waits to be promoted")]
-    findings = earlier or _pinned(standing) or waiting
+    findings = [*_pinned(standing), *earlier] or waiting
     advice = f"To make it live, run: {_promote_command(folder, name, version)}"
     message += f" It is not live: {objections(findings)}.\n{advice}"
     return Saved(name, version, path, manifest, False, message, findings if promote else ())

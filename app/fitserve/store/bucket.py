@@ -36,6 +36,7 @@ _CLOUDS = {
 }
 _ADDRESS = re.compile(r"([a-z0-9]+):/+([\w.-]+)((?:/[^/?#@]+)*)/*")
 _SECRET = re.compile("KEY|SECRET|TOKEN|CONNECTION_STRING")
+_SERVER = re.compile("(STORAGE_|METADATA_|MSI_|IDENTITY_)?ENDPOINT(_URL)?(_S3|_STS)?|BASE_URL")
 _NO_BUCKET = re.compile("<Code>(NoSuchBucket|ContainerNotFound)<")
 _PROBE = ".conditional-writes"
 _READ_ONCE = (".npz", ".pickle", ".joblib")
@@ -242,7 +243,9 @@ def _check_variables(prefix: str) -> None:
             continue
         if _SECRET.search(name) and value != value.strip() and "{" not in value:
             raise UsageError(f"{name} begins or ends with a line break or a space. Remove that.")
-        if re.search("(ENDPOINT|_URL)(_S3)?$", name) and not re.fullmatch(r"https?://\S+", value):
+        if _SERVER.fullmatch(name.removeprefix(prefix)) and not re.fullmatch(
+            r"https?://\S+", value
+        ):
             raise UsageError(f"{name} must be an address that begins with https:// or http://.")
 
 

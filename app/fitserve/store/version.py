@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 import tomllib
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
@@ -38,6 +39,7 @@ _EXTRAS = (PROFILE, REPORT, RECIPE)
 """What the server reads if it is there. Formats 1 and 2 have no checksums for these."""
 _FIRST_PUBLIC = 3
 """The first format that holds no value to be hidden."""
+_NUMBERED = re.compile(r">Version (\d+), made on")
 _SKIMMED_BYTES = 256 * 1024
 _MALFORMED = (ValueError, LookupError, TypeError, AttributeError, RecursionError)
 _REMEDY = "Restore the version from a copy, or train the model again."
@@ -119,6 +121,8 @@ def read_report(path: StoredPath) -> str | None:
     """The page as anyone may see it. None if the version has none, or if it is damaged."""
     with suppress(DamagedModel):
         page = _checked(path, REPORT).decode(errors="replace")
+        if (first := _NUMBERED.search(page)) and first[1] != path.name:  # A copy's file is as made.
+            page = page.replace(first[0], f">Version {path.name}, made as version {first[1]} on", 1)
         return public_report(page) if _as_stored(path)[1] < _FIRST_PUBLIC else page
     return None
 
