@@ -85,7 +85,8 @@ def test_a_log_of_the_first_revision_is_read_as_it_is_and_migrated_whole(record,
 def test_its_history_is_the_same(trained, record):
     restore(FIRST, record)
     text = command("history", "loans", "--record", record, "--models", trained, "--id", "A-005000")
-    assert text == FIRST.with_suffix(".csv").read_text()
+    without_digests = re.sub(r"(?m)^((?:[^,\n]*,){3})(?:digest)?,", r"\1", text)  # It kept none.
+    assert without_digests == FIRST.with_suffix(".csv").read_text()
 
 
 @pytest.mark.parametrize("beside", [[], ["-wal"], ["-wal", "-shm"]])
