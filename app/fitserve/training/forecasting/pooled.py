@@ -12,7 +12,7 @@ from fitserve.tasks.metrics import Floats, Integers
 from fitserve.training.forecasting.arrays import filled, windows
 from fitserve.training.forecasting.local import Local, local_forecasts
 
-_MOST_SERIES_CELLS, _MOST_CELLS, _MOST_EXAMPLES = 50_000, 200_000, 10_000
+_MOST_SERIES_CELLS, _MOST_CELLS, _MOST_EXAMPLES = 50_000, 300_000, 12_000
 _FEWEST_ORIGINS, _MOST_ORIGINS = 10, 200
 _FEWEST_EXAMPLES = 30
 _FARTHEST = 15
