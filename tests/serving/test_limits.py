@@ -1,6 +1,7 @@
 """Requests whose bytes say little of their work, or of the size of their answer."""
 
 import asyncio
+import json
 import threading
 
 import pytest
@@ -11,6 +12,9 @@ from fitserve.serving.admission import SMALL, Admission, OverBudget
 from fitserve.serving.request import Columns, Options, Request
 from fitserve.serving.worker import Worker
 from fitserve.settings import read_settings
+from fitserve.web.app import all_routes
+from fitserve.web.gateway import Gateway
+from fitserve.web.routes import Call
 from tests.processes import Server
 from tests.serving.fitted import add_many_classes, add_wide
 
@@ -35,10 +39,36 @@ def one_column(name, rows, model, operation="predict"):
 
 
 def test_the_same_few_bytes_weigh_more_for_more_columns_or_classes(worker):
-    assert worker.service.predict(one_column("x", 300, "classes"), SMALL.work).labels
+    budget = SMALL.work / 2
+    assert worker.service.predict(one_column("x", 300, "classes"), budget).labels
     for heavy in (("measurement_0", 300, "wide"), ("x", 90, "classes", "predict_proba")):
         with pytest.raises(OverBudget):
-            worker.service.predict(one_column(*heavy), SMALL.work)
+            worker.service.predict(one_column(*heavy), budget)
+
+
+def test_odd_values_and_warnings_weigh_more_than_usual_ones(worker):
+    def predict(values):
+        return worker.service.predict(Request(Columns({"x": values}), model="classes"), SMALL.work)
+
+    assert len(predict([0.5] * 1000)) == 1000
+    for odd in ([f"x{n}" for n in range(1000)], [1e6 + n for n in range(1000)]):
+        with pytest.raises(OverBudget):
+            predict(odd)
+
+
+@pytest.mark.parametrize(
+    ("path", "body"),
+    [
+        ("/v1/models/{name}:predict", {"instances": [{"y": [1] * 5000}]}),
+        ("/v1/models/{name}:predict", {"inputs": dict.fromkeys(range(2000), 1)}),
+        ("/v2/models/{name}/infer", {"inputs": [{}] * 500}),
+    ],
+)
+def test_a_layout_that_is_slow_to_read_leaves_the_event_loop_unread(worker, path, body):
+    [route] = [route for route in all_routes() if (route.method, route.path) == ("POST", path)]
+    call = Call({"name": "classes"}, b"", {}, json.dumps(body).encode(), SMALL)
+    assert Gateway(worker, [route]).answer(route, call, 0) is None
+    assert call.heavy
 
 
 def test_warnings_count_towards_an_answers_size(worker):

@@ -3,6 +3,7 @@
 In any layout, a single row becomes a lone `Record`.
 """
 
+import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import islice
@@ -10,6 +11,7 @@ from typing import Any, Literal
 
 from fitserve.errors import MAX_PROBLEMS, BadRequest, listed, quoted
 from fitserve.schema.cells import Cells, plain
+from fitserve.serving.admission import OverBudget
 from fitserve.serving.model import Model
 from fitserve.serving.prediction import Prediction
 from fitserve.serving.request import (
@@ -48,6 +50,14 @@ class Endpoint:
     """See `Request.draw`."""
     method: Method | None = None
     """What the platform asks of classifiers."""
+    budget: float = math.inf
+    """The microseconds that are left for laying out the rows."""
+
+    def spend(self, work: float) -> None:
+        """Before a step that takes many times what parsing its bytes did."""
+        self.budget -= work
+        if self.budget < 0:
+            raise OverBudget(self.model.owner)
 
     def choices(self, parameters: Mapping[str, Any]) -> tuple[Method | None, Options]:
         """A message's `parameters` beat the endpoint's, which beat the platform's method.

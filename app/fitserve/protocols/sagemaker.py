@@ -30,6 +30,7 @@ from fitserve.serving.request import Rows
 
 _MOST_COMPARISONS = 2000
 _MOST_SHARED = 50_000
+_LINE_WORK, _CELL_WORK = 2, 0.3  # Microseconds.
 _SAY_WHICH = "Send the Content-Type 'text/csv; header=present' or 'text/csv; header=absent'."
 
 _ATTRIBUTES_LENGTH = 1024
@@ -37,6 +38,8 @@ _ATTRIBUTE = re.compile(rf"(?:^|[\s,;&])({'|'.join(PARAMETERS)})=([^\s,;&]*)")
 
 
 def read_csv(endpoint: Endpoint, body: bytes, has_header: bool | None) -> Rows:
+    ends = max(body.count(b"\n"), body.count(b"\r"))
+    endpoint.spend(ends * _LINE_WORK + body.count(b",") * _CELL_WORK)
     lines = _lines(body)
     if (first := next(filter(None, lines), None)) is None:
         raise BadRequest("The body is empty. Send CSV.")

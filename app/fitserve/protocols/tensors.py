@@ -88,8 +88,9 @@ class Tensor:
                 return np.array(data, dtype)
         except OverflowError:
             raise self.head.fault(f"holds a number that does not fit {datatype}") from None
+        usual = bool if dtype.kind == "b" else int
         for place, value in enumerate(data):
-            if not _fits(value, dtype.kind):
+            if type(value) is not usual and not _fits(value, dtype.kind):
                 raise self.head.fault(f"is {datatype}, and its element {place:,} is not")
         return np.array(data, object)
 

@@ -24,6 +24,8 @@ from fitserve.serving.model import Model
 from fitserve.serving.prediction import Prediction
 from fitserve.serving.request import Request, Rows
 
+_LIST_WORK, _ROW_WORK = 10, 3  # Microseconds.
+
 
 class Envelope(NamedTuple):
     """What a message holds beside its rows."""
@@ -53,6 +55,7 @@ def read_instances(endpoint: Endpoint, given: Any) -> Rows:
     """Rows in any of the layouts that these servers take, told apart by the first of them."""
     match given:
         case dict():
+            endpoint.spend(len(given) * _LIST_WORK)
             return from_columns({name: _column(cells) for name, cells in given.items()})
         case [dict(), *_]:
             return from_records(_unwrapped(endpoint, given))
@@ -109,6 +112,7 @@ def _unwrapped(endpoint: Endpoint, instances: list[Any]) -> list[Any]:
         if len({*map(len, columns)}) != 1:
             raise BadRequest(f"The fields of instance {number} must hold equally many values.")
         endpoint.limits.check_rows(len(records) + len(columns[0]))
+        endpoint.spend(_LIST_WORK + len(columns[0]) * _ROW_WORK)
         records += (dict(zip(instance, row, strict=True)) for row in zip(*columns, strict=True))
     return records
 

@@ -21,7 +21,7 @@ from fitserve.protocols.endpoint import (
 )
 from fitserve.protocols.native import parse_json
 from fitserve.protocols.tensors import DATATYPES, Input, Tensor, read_tensors, to_binary
-from fitserve.schema.cells import Cells, plain
+from fitserve.schema.cells import Cells
 from fitserve.schema.columns import Column, TextColumn
 from fitserve.schema.spellings import PRINTED_MISSING
 from fitserve.serving.model import Model
@@ -29,6 +29,7 @@ from fitserve.serving.prediction import Prediction
 from fitserve.serving.request import Request, Rows
 
 _INPUT_DATATYPES = {"number": "FP64", "integer": "FP64", "boolean": "BOOL"}
+_TENSOR_WORK = 40  # Microseconds.
 
 
 class _Output(BaseModel):
@@ -62,6 +63,8 @@ def decode(endpoint: Endpoint, text: bytes, binary: memoryview) -> tuple[Request
 
 def read(endpoint: Endpoint, content: Any, binary: memoryview) -> tuple[Request, Wanted]:
     """The request in a message that has been parsed, whether from JSON or from protobuf."""
+    if type(content) is dict and type(inputs := content.get("inputs")) is list:
+        endpoint.spend(len(inputs) * _TENSOR_WORK)
     try:
         message = _InferenceRequest.model_validate(content)
     except ValidationError as error:
@@ -80,17 +83,19 @@ def read(endpoint: Endpoint, content: Any, binary: memoryview) -> tuple[Request,
 
 def encode(prediction: Prediction, wanted: Wanted) -> tuple[dict[str, Any], list[bytes]]:
     """The answer's message, and the bytes of its binary tensors."""
-    model, labels = prediction.model, plain(prediction.labels)
+    model, labels = prediction.model, prediction.labels
     outputs, chunks = [], []
     for name, binary in wanted.outputs.items():
-        output = _output_head(model, name, len(labels))
+        output = _output_head(model, name, len(prediction))
         values: list[Any] | NDArray[Any]
         if name == "predict_proba":
             values = np.ravel(prediction.answers)
         elif output["datatype"] == "BYTES":
-            values = labels if model.task.prediction_type is str else [*map(str, labels)]
+            values = np.array([*map(str, model.classes)], object).take(prediction.chosen).tolist()
+        elif model.classes:
+            values = np.array(model.classes, DATATYPES[output["datatype"]]).take(prediction.chosen)
         else:
-            values = np.array(labels, DATATYPES[output["datatype"]])
+            values = np.array(labels, np.float64)
         if binary:
             chunks.append(to_binary(values))
             output["parameters"]["binary_data_size"] = len(chunks[-1])

@@ -3,15 +3,16 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import repeat
+from operator import add
 from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from fitserve.errors import Problem
-from fitserve.schema.cells import NULL, Coded
+from fitserve.schema.cells import NULL, Coded, taken
 from fitserve.schema.columns import Remark
+from fitserve.schema.columns.base import Alike
 
 
 def warning(field: str | None, remark: Remark) -> str:
@@ -19,7 +20,7 @@ def warning(field: str | None, remark: Remark) -> str:
     return f"{field}: {remark.message}" if field else remark.message
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Note:
     """What is said of one field: for each of `rows`, in order, the remark that its code names."""
 
@@ -41,10 +42,24 @@ class Note:
 
     def where(self, holds: Callable[[Remark], bool]) -> "Note":
         """Of the rows whose remark passes a test."""
-        kept = [*map(holds, self.remarks)]
+        kept = [*map(holds, [self.remarks[0]] if type(self.remarks) is Alike else self.remarks)]
         if all(kept):
             return self
         return self[np.array(kept)[self.codes]] if any(kept) else NO_NOTE
+
+    def spread(self, codes: NDArray[np.intp], distinct: int) -> "Note":
+        """From a note on so many distinct values, that on the rows that have these codes."""
+        remark_of = np.full(distinct + 1, NULL)
+        remark_of[self.rows] = self.codes
+        rows = np.flatnonzero((remark_of != NULL).take(codes))
+        return Note(self.field, rows, remark_of[codes[rows]], self.remarks)
+
+    @cached_property
+    def sentences(self) -> list[str]:
+        """Each remark as a result gives it."""
+        if type(self.remarks) is Alike:
+            return [*map(warning(self.field, Remark("", "")).__add__, self.remarks.messages)]
+        return [warning(self.field, remark) for remark in self.remarks]
 
 
 NO_NOTE = Note(None, np.empty(0, np.intp), np.empty(0, np.intp), ())
@@ -90,19 +105,19 @@ class Remarks(Mapping[int, list[str]]):
         codes = np.zeros(self.size, np.intp)
         said: list[tuple[str, ...]] = [()]
         for note in self.notes:
-            texts = [warning(note.field, remark) for remark in note.remarks]
+            texts = note.sentences
             pairs = codes[note.rows] * len(texts) + note.codes
             distinct, places = np.unique(pairs, return_inverse=True)
             codes[note.rows] = len(said) + places
-            both = map(divmod, distinct.tolist(), repeat(len(texts)))
-            said += [(*said[earlier], texts[own]) for earlier, own in both]
+            earlier, own = np.divmod(distinct, len(texts))
+            said += [*map(add, taken(said, earlier), zip(taken(texts, own), strict=True))]
         return Coded(codes + NULL, said[1:]).used()
 
     def characters(self, beside_each: int) -> int:
         """The length of all the sentences, with so many more characters for each."""
         total = 0
         for note in self.notes:
-            lengths = np.array([len(warning(note.field, remark)) for remark in note.remarks])
+            lengths = np.fromiter(map(len, note.sentences), np.intp)
             total += int(lengths[note.codes].sum()) + beside_each * len(note)
         return total
 

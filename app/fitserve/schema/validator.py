@@ -17,7 +17,7 @@ from fitserve.schema.cells import NULL, Cells, Coded, coded, plain, taken
 from fitserve.schema.columns import MISSING, Column, Remark, Schema, Value
 from fitserve.schema.columns.base import Values
 from fitserve.schema.columns.horizon import NEW_SERIES, NO_STEP
-from fitserve.schema.remarks import NO_NOTE, Note, Remarks
+from fitserve.schema.remarks import Note, Remarks
 
 MAX_TEXT = 100_000
 MAX_WARNINGS = 10
@@ -26,6 +26,15 @@ MAX_WARNINGS = 10
 _SUGGESTION_WORK = 2000
 _EMPTY_ROW = "Every field is missing, so there is nothing to predict from."
 _NOT_A_ROW = "Expected an object keyed by column name."
+# Microseconds: for a column that is not all usual, and for each of its cells that is not.
+_NOTE_WORK, _NOTED_ROW_WORK = 80, 1.5
+
+Spend = Callable[[float], None]
+"""Is told of the microseconds that odd cells are about to take, and may raise to stop them."""
+
+
+def unmetered(work: float) -> None:
+    """The `Spend` of a caller that has no budget."""
 
 
 @dataclass(frozen=True)
@@ -115,11 +124,13 @@ class Validator:
             remarks[names[horizon.series[0]]] = NEW_SERIES
         return remarks
 
-    def records(self, records: Sequence[Any], fill: bool = False) -> Batch:
+    def records(
+        self, records: Sequence[Any], fill: bool = False, spend: Spend = unmetered
+    ) -> Batch:
         """Rows that are each keyed by column name."""
         are_dicts = countOf(map(type, records), dict) == len(records)
         if are_dicts and records and (cells := _transposed(records, self.known)):
-            return self.columns(cells, fill)
+            return self.columns(cells, fill, spend)
         present = set().union(*records) if are_dicts else None
         if present is None or not present <= self.known:
             if problems := self._misnamed(enumerate(records)):
@@ -127,22 +138,30 @@ class Validator:
             present = set().union(*records)
         # The records' own strings are found in them by identity, with no text compared.
         names = [name for name in present if name in self._features] or self.schema.names[:1]
-        return self.columns({name: [*map(dict.get, records, repeat(name))] for name in names}, fill)
+        cells = {name: [*map(dict.get, records, repeat(name))] for name in names}
+        return self.columns(cells, fill, spend)
 
-    def positional(self, rows: Sequence[Any] | Values, fill: bool = False) -> Batch:
+    def positional(
+        self, rows: Sequence[Any] | Values, fill: bool = False, spend: Spend = unmetered
+    ) -> Batch:
         """Rows that each hold one value for each column, in training order."""
         names = self.schema.names
         if isinstance(rows, np.ndarray) and rows.shape[1:] == (len(names),):
-            return self.columns(dict(zip(names, rows.T, strict=True)), fill)
+            return self.columns(dict(zip(names, rows.T, strict=True)), fill, spend)
         for number, row in enumerate(rows):
             if not isinstance(row, list | tuple) or len(row) != len(names):
                 message = f"Expected {len(names)} values, in this order: {listed(names)}."
                 raise InvalidInput([Problem(message, "column_count", number)])
         columns = zip(*rows, strict=True) if len(rows) else repeat(())
-        return self.columns(dict(zip(names, columns, strict=False)), fill)
+        return self.columns(dict(zip(names, columns, strict=False)), fill, spend)
 
     def columns(
-        self, cells: Mapping[str, Cells], fill: bool = False, *, keep_going: bool = False
+        self,
+        cells: Mapping[str, Cells],
+        fill: bool = False,
+        spend: Spend = unmetered,
+        *,
+        keep_going: bool = False,
     ) -> Batch:
         """Columns by name. An absent one is all missing.
 
@@ -159,12 +178,12 @@ class Validator:
         given = [cells.get(name, absent) for name in self.schema.names]
         columns, remarker = [], _Remarker(size)
         for column, own in zip(self.schema.columns, given, strict=True):
-            values, note = _read_column(column, own, self._max_text)
+            values, notes = _Reader(column, self._max_text, spend).read(own)
             columns.append(values)
-            if note:
+            for note in filter(None, notes):
                 remarker.add(column, note, fill)
-                if remarker.refused >= MAX_PROBLEMS and not keep_going:
-                    break
+            if remarker.refused >= MAX_PROBLEMS and not keep_going:
+                break
         if self._horizon and len(columns) == len(given):
             remarker.place(self.schema, columns)
         refusals = remarker.refusals(len(given))
@@ -204,43 +223,59 @@ def _transposed(records: Sequence[dict[str, Any]], known: frozenset[str]) -> dic
     return {}
 
 
-def _read_column(column: Column, cells: Cells, max_text: int) -> tuple[Values, Note]:
-    """The usual cells all at once, and each other distinct value by the rule for one row."""
-    if isinstance(cells, Coded):
-        cells = cells.trimmed()
-        return _spread(column, cells, *_read_column(column, cells.values, max_text))
-    found = column.read_usual(cells, max_text)
-    if found is None:
-        return _read_distinct(column, cells, max_text)
-    values, usual = found
-    if np.count_nonzero(usual) == len(usual):
-        return values, NO_NOTE
-    rows = np.flatnonzero(~usual)
-    values[rows], note = _read_distinct(column, taken(cells, rows), max_text)
-    return values, Note(column.name, rows[note.rows], note.codes, note.remarks)
+@dataclass(frozen=True, slots=True)
+class _Reader:
+    """Gives a column's values, and notes on them of which no two share a row."""
 
+    column: Column
+    max_text: int
+    spend: Spend
 
-def _read_distinct(column: Column, cells: Cells, max_text: int) -> tuple[Values, Note]:
-    distinct, read = coded(cells), column.read_limited
-    values = [raw if type(raw) is Remark else read(raw, max_text) for raw in plain(distinct.values)]
-    places = [place for place, value in enumerate(values) if type(value) is Remark]
-    remarks: list[Any] = [values[place] for place in places]
-    for place, remark in zip(places, remarks, strict=True):
-        values[place] = column.missing_value if remark.value is None else remark.value
-    note = Note(column.name, np.array(places, np.intp), np.arange(len(places)), remarks)
-    return _spread(column, distinct, np.fromiter(values, column.dtype, len(values)), note)
+    def read(self, cells: Cells) -> tuple[Values, list[Note]]:
+        """The usual cells all at once, and each other distinct value by the rule for one row."""
+        column = self.column
+        if isinstance(cells, Coded):
+            cells = cells.trimmed()
+            return self._spread(cells, *self.read(cells.values))
+        found = column.read_usual(cells, self.max_text)
+        if found is None:
+            return self._distinct(cells)
+        values, usual = found
+        if np.count_nonzero(usual) == len(usual):
+            return values, []
+        rows, notes = np.flatnonzero(~usual), []
+        self.spend(_NOTE_WORK + len(rows) * _NOTED_ROW_WORK)
+        if (far := column.only_out_of_range(values[rows])) and far[1]:
+            places, warnings, codes = far
+            notes.append(Note(column.name, rows[places], codes, warnings))
+            rows = np.delete(rows, places)
+        if len(rows):
+            values[rows], others = self._distinct(taken(cells, rows))
+            notes += [Note(column.name, rows[n.rows], n.codes, n.remarks) for n in others]
+        return values, notes
 
+    def _distinct(self, cells: Cells) -> tuple[Values, list[Note]]:
+        column, distinct = self.column, coded(cells)
+        self.spend(len(distinct.values) * column.reading_work)
+        read, limit = column.read_limited, self.max_text
+        values = [
+            raw if type(raw) is Remark else read(raw, limit) for raw in plain(distinct.values)
+        ]
+        places = [place for place, value in enumerate(values) if type(value) is Remark]
+        remarks: list[Any] = [values[place] for place in places]
+        for place, remark in zip(places, remarks, strict=True):
+            values[place] = column.missing_value if remark.value is None else remark.value
+        note = Note(column.name, np.array(places, np.intp), np.arange(len(places)), remarks)
+        return self._spread(distinct, np.fromiter(values, column.dtype, len(values)), [note])
 
-def _spread(column: Column, cells: Coded, values: Values, note: Note) -> tuple[Values, Note]:
-    """From what was read of each distinct value, that of each row."""
-    codes = cells.codes.astype(np.intp, copy=False)
-    spread = np.concatenate([values, np.array([column.missing_value], column.dtype)]).take(codes)
-    if not note and codes.min(initial=0) != NULL:
-        return spread, NO_NOTE
-    remark_of = np.full(len(values) + 1, NULL)
-    remark_of[note.rows], remark_of[NULL] = note.codes, len(note.remarks)
-    rows = np.flatnonzero((remark_of != NULL).take(codes))
-    return spread, Note(column.name, rows, remark_of[codes[rows]], [*note.remarks, MISSING])
+    def _spread(self, cells: Coded, values: Values, notes: list[Note]) -> tuple[Values, list[Note]]:
+        """From what was read of each distinct value, that of each row."""
+        column, codes = self.column, cells.codes.astype(np.intp, copy=False)
+        notes = [note.spread(codes, len(values)) for note in notes if note]
+        if codes.min(initial=0) == NULL:
+            notes.append(Note.on(column.name, np.flatnonzero(codes == NULL), MISSING))
+        missing = np.array([column.missing_value], column.dtype)
+        return np.concatenate([values, missing]).take(codes), notes
 
 
 def _settled(column: Column, remark: Remark, fill: bool) -> Remark:
@@ -261,17 +296,17 @@ class _Remarker:
         self.warnings: list[Note] = []
         self.refused = 0
         self.out_of_range: dict[str, int] = {}
-        self._columns_missed = 0
+        self._columns_missed: set[str] = set()
         self._warned, self._missing = np.zeros(size, np.int8), np.zeros(size, np.int32)
 
     def add(self, column: Column, note: Note, fill: bool) -> None:
         if missing := note.where(lambda remark: remark is MISSING):
             self._missing[missing.rows] += 1
-            self._columns_missed += 1
+            self._columns_missed.add(column.name)
+            settled = [_settled(column, remark, fill) for remark in note.remarks]
+            note = Note(column.name, note.rows, note.codes, settled)
         if beyond := note.where(lambda remark: remark.kind == "out_of_range"):
-            self.out_of_range[column.name] = len(beyond)
-        settled = [_settled(column, remark, fill) for remark in note.remarks]
-        note = Note(column.name, note.rows, note.codes, settled)
+            self.out_of_range[column.name] = self.out_of_range.get(column.name, 0) + len(beyond)
         if refused := note.where(lambda remark: remark.value is None):
             self._refusals.append(refused)
             self.refused += len(refused)
@@ -298,7 +333,7 @@ class _Remarker:
     def refusals(self, columns: int) -> Remarks:
         """With the rows that miss all of so many columns, unless they are refused already."""
         refusals = Remarks(self._size, self._refusals)
-        if self._columns_missed < columns:
+        if len(self._columns_missed) < columns:
             return refusals
         empty = np.flatnonzero((self._missing == columns) & ~refusals.rows)
         return refusals + Note.on(None, empty, Remark("empty_row", _EMPTY_ROW))

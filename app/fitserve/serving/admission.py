@@ -37,7 +37,7 @@ class Budget(NamedTuple):
     """Microseconds. It is infinite only in an owner's queues."""
 
 
-SMALL = Budget(4 * 1024, 5_000)
+SMALL = Budget(32 * 1024, 5_000)
 MEDIUM = Budget(256 * 1024, 250_000)
 LARGE = Budget(math.inf, sys.float_info.max)
 
@@ -121,12 +121,17 @@ class Ticket:
                     return job(lane.budget)
                 return await asyncio.get_running_loop().run_in_executor(lane.thread, lane.work, job)
             except OverBudget as heavy:
-                if heavy.owner is None:
-                    self.fit(lane.budget.size + 1)
-                else:
-                    self.close()
-                    self._lanes = self._lanes_of(heavy.owner)
-                    self.fit(max(lane.budget.size, MEDIUM.size))
+                self.move(heavy)
+
+    def move(self, heavy: OverBudget) -> None:
+        """To the lane that is next for work that has proved too heavy for this one."""
+        size = self._lane.budget.size
+        if heavy.owner is None:
+            self.fit(size + 1)
+        else:
+            self.close()
+            self._lanes = self._lanes_of(heavy.owner)
+            self.fit(max(size, MEDIUM.size))
 
     def hold(self, size: int) -> None:
         """Count an answer of so many bytes against the lane, until it has been read."""

@@ -8,7 +8,7 @@ import orjson
 from fitserve.errors import BadRequest
 from fitserve.monitoring.subject import Subject
 from fitserve.schema.spellings import class_key
-from fitserve.schema.validator import MAX_TEXT, Validator
+from fitserve.schema.validator import MAX_TEXT, Batch, Validator
 from fitserve.scoring.scorer import Scorer
 from fitserve.serving.request import OPERATIONS, OPTION_NAMES, Operation, Options
 from fitserve.store.version import AnyScorer, Version, describe
@@ -16,8 +16,10 @@ from fitserve.store.version import AnyScorer, Version, describe
 # Microseconds, each for its worst case.
 _LONE_CELL = 2  # A missing value that is filled, with its warning.
 _COLUMN = 15  # Of a batch, whatever its rows.
-_CELL = 0.3
-_ANSWER_BYTE = 0.05  # Several times its true cost, so that a quick lane holds only small answers.
+_CELL = 0.15  # A usual one. The validator tells of the others as it meets them.
+_TEXT, _CHARACTER = 6, 0.3
+_WARNING = 2
+_ANSWER_BYTE = 0.02  # Twice its true cost, so that a quick lane holds only small answers.
 
 # Bytes of JSON, with their keys and punctuation but without names.
 _RESULT = 56
@@ -57,6 +59,17 @@ class Work:
             scoring += self._scorer.explaining_work(shap=bool(options.method))
         return scoring + self._reading + self.answer(operation, options) * _ANSWER_BYTE
 
+    def beyond_rows(self, batch: Batch) -> float:
+        """The time for a batch's texts and warnings, which its number of rows does not tell."""
+        texts = (column for column in batch.columns if column.dtype.hasobject)
+        reading = sum(len(each) * _TEXT + sum(map(len, each)) * _CHARACTER for each in texts)
+        return reading + sum(map(len, batch.warnings.notes)) * _WARNING
+
+    def lone_texts(self, record: Any) -> float:
+        """The time for a lone row's texts."""
+        values = record.values() if type(record) is dict else ()
+        return sum([len(value) for value in values if type(value) is str]) * _CHARACTER
+
 
 def _size(name: str) -> int:
     return len(orjson.dumps(name))
@@ -71,6 +84,7 @@ class Model:
         self.schema = manifest.inputs
         self.validator = Validator(manifest.inputs, max_text)
         self.scorer = version.scorer
+        self.has_text = any(column.type == "text" for column in self.schema.columns)
         self.task = manifest.task
         self.classes = self.task.classes
         self.class_names = tuple(map(class_key, self.classes))

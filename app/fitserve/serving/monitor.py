@@ -25,6 +25,8 @@ if TYPE_CHECKING:
     from fitserve.monitoring.record.writer import Writer
 
 _PUBLISH_SECONDS = 0.2
+_KEPT_ROW, _KEPT_CELL = 6, 0.3
+"""Microseconds to keep a row, for the prediction log or for a trial."""
 
 log = logging.getLogger("fitserve")
 
@@ -57,6 +59,11 @@ class Monitor:
         self._counter.answered(prediction)
         if self._catalog.trials:  # After the recorder, which gives the ids.
             self._shadows.answered(request, prediction)
+
+    def work(self, model: Model) -> float:
+        """About how many microseconds `answered` takes for each row of a batch."""
+        copies = bool(self.recorder) + (model.name in self._catalog.trials)
+        return copies * (_KEPT_ROW + _KEPT_CELL * (len(model.schema.columns) + model.task.width))
 
     def refused(self, request: Request, model: Model, error: InvalidInput) -> None:
         if not request.made_up:

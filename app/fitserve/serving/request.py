@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from fitserve.errors import InvalidOption, Problem, nearest
 from fitserve.schema.cells import Cells, plain
 from fitserve.schema.spellings import NUMBER
-from fitserve.schema.validator import Batch, Validator
+from fitserve.schema.validator import Batch, Spend, Validator, unmetered
 
 Operation = Literal["predict", "predict_proba", "explain"]
 OPERATIONS: tuple[Operation, ...] = get_args(Operation)
@@ -112,9 +112,9 @@ class Record:
     def __len__(self) -> int:
         return 1
 
-    def check(self, validator: Validator, fill: bool) -> Batch:
+    def check(self, validator: Validator, fill: bool, spend: Spend = unmetered) -> Batch:
         validator.row(self.fields, fill)  # So that a refusal names no row.
-        return validator.records([self.fields], fill)
+        return validator.records([self.fields], fill, spend)
 
 
 @dataclass(slots=True)
@@ -126,8 +126,8 @@ class Records:
     def __len__(self) -> int:
         return len(self.records)
 
-    def check(self, validator: Validator, fill: bool) -> Batch:
-        return validator.records(self.records, fill)
+    def check(self, validator: Validator, fill: bool, spend: Spend = unmetered) -> Batch:
+        return validator.records(self.records, fill, spend)
 
 
 @dataclass(slots=True)
@@ -139,8 +139,8 @@ class Positional:
     def __len__(self) -> int:
         return len(self.rows)
 
-    def check(self, validator: Validator, fill: bool) -> Batch:
-        return validator.positional(self.rows, fill)
+    def check(self, validator: Validator, fill: bool, spend: Spend = unmetered) -> Batch:
+        return validator.positional(self.rows, fill, spend)
 
 
 @dataclass(slots=True)
@@ -152,8 +152,8 @@ class Columns:
     def __len__(self) -> int:
         return max(map(len, self.columns.values()), default=0)
 
-    def check(self, validator: Validator, fill: bool) -> Batch:
-        return validator.columns(self.columns, fill)
+    def check(self, validator: Validator, fill: bool, spend: Spend = unmetered) -> Batch:
+        return validator.columns(self.columns, fill, spend)
 
 
 @dataclass(slots=True)
@@ -165,7 +165,7 @@ class Checked:
     def __len__(self) -> int:
         return len(self.batch)
 
-    def check(self, validator: Validator, fill: bool) -> Batch:
+    def check(self, validator: Validator, fill: bool, spend: Spend = unmetered) -> Batch:
         return self.batch
 
 

@@ -89,10 +89,17 @@ class Observer(Protocol):
 
 
 class Service:
+    """`observing` gives the microseconds that the observers take for each row of a model."""
+
     def __init__(
-        self, route: Router, limits: Limits | None = None, observers: Sequence[Observer] = ()
+        self,
+        route: Router,
+        limits: Limits | None = None,
+        observers: Sequence[Observer] = (),
+        observing: Callable[[Model], float] = lambda model: 0,
     ) -> None:
-        self._route, self._limits, self._observers = route, limits, observers
+        self._route, self._limits = route, limits
+        self._observers, self._observing = observers, observing
 
     def predict(self, request: Request, budget: float = math.inf) -> Prediction:
         """Raises `OverBudget`, having done nothing, if it would take over so many microseconds."""
@@ -103,7 +110,9 @@ class Service:
         try:
             if type(rows) is not Record or operation == "explain" or options.native:
                 prediction = self._batch(model, request, budget)
-            elif model.work.lone_row > budget:
+            elif model.work.lone_row > (
+                budget - model.work.lone_texts(rows.fields) if model.has_text else budget
+            ):
                 raise OverBudget(model.owner)
             else:
                 prediction = predict_record(model, rows.fields, operation, options)
@@ -116,16 +125,22 @@ class Service:
         return prediction
 
     def _batch(self, model: Model, request: Request, budget: float) -> Prediction:
+        spent = 0.0
+
+        def spend(work: float) -> None:
+            nonlocal spent
+            if (spent := spent + work) > budget:
+                raise OverBudget(model.owner)
+
         if self._limits:
             self._limits.check(model, request)
-        row = model.work.row(request.operation, request.options)
-        if model.work.batch + len(request.rows) * row > budget:
-            raise OverBudget(model.owner)
+        row = model.work.row(request.operation, request.options) + self._observing(model)
+        spend(model.work.batch + len(request.rows) * row)
         if not self._limits:
             # Only a server has limits, and other requests to keep cores for.
             with all_cores():
                 return predict_batch(model, request)
-        prediction = predict_batch(model, request)
+        prediction = predict_batch(model, request, spend)
         self._limits.check_answer(prediction)
         return prediction
 

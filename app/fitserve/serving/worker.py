@@ -32,7 +32,7 @@ class Worker:
         self.monitor = Monitor(settings, catalog, metrics)
         self.limits = Limits(settings.max_rows, settings.max_body, settings.max_answer)
         observers = [self.monitor, metrics, *observers]  # The first may still raise `OverBudget`.
-        self.service = Service(partial(route, catalog), self.limits, observers)
+        self.service = Service(partial(route, catalog), self.limits, observers, self.monitor.work)
         self.admission = Admission(settings.max_queue)
         self.draining = False
 

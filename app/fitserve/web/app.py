@@ -60,7 +60,9 @@ class _App(FastAPI):
         for _ in range(_OWN_LAYERS):
             layer = getattr(layer, "app", None)
         whole = super().__call__
-        return layer.before(whole) if isinstance(layer, Shortcut) and not self.root_path else whole
+        # The count alone would pass over a user's middleware, were FastAPI to drop a layer.
+        is_plain = len(self.user_middleware) == 1 and not (self.root_path or self.max_body_size)
+        return layer.before(whole) if isinstance(layer, Shortcut) and is_plain else whole
 
 
 def create_app(models: str | os.PathLike[str] | None = None, **settings: Any) -> FastAPI:

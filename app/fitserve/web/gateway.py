@@ -31,8 +31,8 @@ from fitserve.web import UNKNOWN_PROPAGATORS
 from fitserve.web.native import METRICS
 from fitserve.web.routes import Call, Reply, Route
 
-DRAW = "fitserve.draw"
-"""The key in a scope of a request that has been tried on the event loop."""
+TRIED = "fitserve.tried"
+"""The key in a scope of the call that was tried on the event loop, and proved too heavy."""
 
 _PIECE = 128 * 1024
 _REQUEST_ID = re.compile(rb"[!-~][ -~]{0,199}")
@@ -92,7 +92,8 @@ class Gateway:
         call = Call(
             request.path_params, request.scope["query_string"], dict(request.headers.raw), b""
         )
-        call.draw = request.scope.get(DRAW, call.draw)
+        if tried := request.scope.pop(TRIED, None):
+            call.draw, call.heavy = tried.draw, tried.heavy
         if self._is_scrape(route, request):
             route = replace(route, open=True)
         reply, ticket = await self.receive(route, call, partial(self._read_body, request))
@@ -112,6 +113,8 @@ class Gateway:
             body = await self._in_time(read(ticket)) if route.method == "POST" else b""
             if route.slow or route.waits:
                 ticket.fit(MEDIUM.size)
+            elif call.heavy:
+                ticket.move(call.heavy)
             reply = await ticket.run(partial(self._unpack_and_handle, route, call, body))
         except FitserveError as error:
             reply = _refusal(route, error)
@@ -139,7 +142,8 @@ class Gateway:
             reply = self._handle(route, call)
         except Unauthorized as error:
             reply = _refusal(route, error)
-        except OverBudget:
+        except OverBudget as heavy:
+            call.heavy = OverBudget(heavy.owner)  # Without the frames, which hold the parsed body.
             return None
         return self._finish(route, call, reply, started)
 

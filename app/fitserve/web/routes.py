@@ -12,7 +12,7 @@ import orjson
 from fitserve.errors import FitserveError, InvalidInput, NotFound, quoted, shortened
 from fitserve.protocols import native
 from fitserve.protocols.endpoint import Endpoint, Method
-from fitserve.serving.admission import LARGE, Budget
+from fitserve.serving.admission import LARGE, Budget, OverBudget
 from fitserve.serving.model import Model
 from fitserve.serving.prediction import Prediction
 from fitserve.serving.request import Options, Request, invalid_option, meant_option
@@ -39,6 +39,8 @@ class Call:
     """For a trace: what answered."""
     digest: str | None = None
     """Of the version that answered."""
+    heavy: OverBudget | None = None
+    """Why the event loop did not answer, if it has tried."""
 
     def version(self) -> int | None:
         if (version := self.path.get("version")) is None:
@@ -62,7 +64,8 @@ class Call:
         if self.query:
             read_options(self.query)  # To refuse one that is given twice.
             parameters = {name: value for name, value in _pairs(self.query) if value}
-        return Endpoint(model, self.version(), worker.limits, parameters, self.draw, method)
+        version, budget = self.version(), self.budget.work
+        return Endpoint(model, version, worker.limits, parameters, self.draw, method, budget)
 
 
 @dataclass(slots=True)

@@ -12,7 +12,7 @@ from starlette.routing import Match, Router
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from fitserve.serving.admission import SMALL
-from fitserve.web.gateway import DRAW, Gateway
+from fitserve.web.gateway import TRIED, Gateway
 from fitserve.web.routes import Call, Route
 
 _LONGEST_PATH = 512
@@ -43,7 +43,7 @@ class Shortcut:
         (route, routed), gateway, headers = match, self._gateway, dict(scope["headers"])
         scope.update(routed)
         size = int(headers.get(b"content-length", 0))
-        if not 0 < size <= self._longest_body or b"content-encoding" in headers or DRAW in scope:
+        if not 0 < size <= self._longest_body or b"content-encoding" in headers or TRIED in scope:
             return await self._queue(route, scope, receive, send)
         started, steps = perf_counter(), receive().__await__()
         try:  # A timer costs a third of a prediction, so there is none for a body that is here.
@@ -60,7 +60,7 @@ class Shortcut:
             routed["path_params"], scope["query_string"], headers, message.get("body", b""), SMALL
         )
         if len(call.body) != size or (reply := gateway.answer(route, call, started)) is None:
-            scope[DRAW] = call.draw
+            scope[TRIED] = call
             return await self._queue(route, scope, _replaying(message, receive), send)
         # This turn's other predictions go first: system calls between them would cool the caches.
         await asyncio.sleep(0)

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 from functools import cached_property
@@ -33,6 +33,21 @@ class Remark:
     value: Value | None = None
 
 
+@dataclass(frozen=True, slots=True)
+class Alike(Sequence[Remark]):
+    """Warnings of one kind on many values, which are sorted without an object for each."""
+
+    kind: str
+    messages: list[str]
+    values: Values
+
+    def __len__(self) -> int:
+        return len(self.messages)
+
+    def __getitem__(self, at: Any) -> Any:
+        return Remark(self.kind, self.messages[at], self.values[at].item())
+
+
 MISSING = Remark("missing", "A value is required.")
 NOT_UNICODE = Remark("string_unicode", "Holds a lone surrogate, which is not valid Unicode.")
 
@@ -42,6 +57,8 @@ class BaseColumn(BaseModel):
 
     model_config = ConfigDict(frozen=True, extra="forbid")
     dtype: ClassVar[type] = np.float64
+    reading_work: ClassVar[float] = 10
+    """About how many microseconds `read` takes, with a remark."""
 
     name: str
     type: str
@@ -88,6 +105,13 @@ class BaseColumn(BaseModel):
         """A shortcut: a new array of values, and which are surely what `read` gives, with no word.
 
         The other cells go to `read`, as all do when this gives None. So it judges no value.
+        """
+        return None
+
+    def only_out_of_range(self, values: Values) -> tuple[Values, Alike, Values] | None:
+        """Of values from `read_usual`, those that surely draw that warning and no other word.
+
+        It gives their positions, the warnings, and which of those each has.
         """
         return None
 

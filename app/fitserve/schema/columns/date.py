@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime, time, timedelta
 from functools import cached_property
-from typing import Any, Literal, Self
+from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 from pydantic import Field
@@ -46,6 +46,8 @@ _ISO = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}(?:[T ][0-9]{2}:[0-9]{2}:[0-9]{2})
 
 class DateColumn(RangedColumn):
     """A day or a moment. One later than training saw is the usual case, and draws no warning."""
+
+    reading_work: ClassVar[float] = 50
 
     type: Literal["date"] = "date"
     formats: tuple[str, ...] = Field((), description="`strptime` formats seen in training.")

@@ -1,6 +1,7 @@
 """Numbers and integers, read as floats. A missing value is NaN."""
 
 import math
+import sys
 from collections.abc import Iterator
 from datetime import time, timedelta
 from decimal import Decimal
@@ -17,9 +18,10 @@ from pydantic import Field
 from pydantic_core import CoreSchema, core_schema
 
 from fitserve.errors import quoted
-from fitserve.schema.cells import Flat
+from fitserve.schema.cells import Flat, coded
 from fitserve.schema.columns.base import (
     MISSING,
+    Alike,
     Json,
     Remark,
     Value,
@@ -72,15 +74,19 @@ class NumberColumn(RangedColumn):
         return min(self.high + self.margin, self.high * (1 - MARGIN) if self.high < 0 else math.inf)
 
     @cached_property
+    def _allowed(self) -> tuple[float, float]:
+        """The least and the greatest number that break no declared bound."""
+        lows = [-sys.float_info.max, self.minimum, _next(self.above, math.inf)]
+        highs = [sys.float_info.max, self.maximum, _next(self.below, -math.inf)]
+        return max(x for x in lows if x is not None), min(x for x in highs if x is not None)
+
+    @cached_property
     def _usual_ranges(self) -> list[tuple[Values, Values]]:
         """The stretches, ends included, in which a number of the column's type needs no word.
 
         The ends are arrays, which NumPy would otherwise make of them at every comparison.
         """
-        lows = [self.floor, self.minimum, _next(self.above, math.inf)]
-        highs = [self.ceiling, self.maximum, _next(self.below, -math.inf)]
-        low = max(bound for bound in lows if bound is not None)
-        high = min(bound for bound in highs if bound is not None)
+        low, high = max(self.floor, self._allowed[0]), min(self.ceiling, self._allowed[1])
         inside = sorted(marker for marker in self.markers if low <= marker <= high)
         cuts = [math.nextafter(low, -math.inf), *inside, math.nextafter(high, math.inf)]
         ends = ((_next(a, math.inf), _next(b, -math.inf)) for a, b in pairwise(cuts))
@@ -110,9 +116,17 @@ class NumberColumn(RangedColumn):
         rest = core_schema.no_info_plain_validator_function(other)
         return core_schema.union_schema([*usual, rest], mode="left_to_right")
 
-    def read_limited(self, raw: Any, max_text: int) -> Value | Remark:
-        """A whole column may lie out of range, and its floats need no parsing."""
-        return self._judged(raw) if type(raw) is float and raw == raw else self.read(raw)
+    def only_out_of_range(self, values: Values) -> tuple[Values, Alike, Values] | None:
+        least, most = self._allowed
+        far = (values < self.floor) | (values > self.ceiling)
+        if not far.any():
+            return None
+        far &= (values >= least) & (values <= most) & ~np.isin(values, [*self.markers])
+        places = np.flatnonzero(far & (values == np.floor(values)) if self.whole else far)
+        distinct, beyond = coded(values[places]), self._beyond
+        numbers = np.asarray(distinct.values)
+        messages = [f"{number:.12g} {beyond}" for number in numbers.tolist()]
+        return places, Alike("out_of_range", messages, numbers), distinct.codes
 
     def read_usual(self, cells: Flat, max_text: int) -> tuple[Values, Values] | None:
         if isinstance(cells, np.ndarray):
@@ -179,9 +193,6 @@ class NumberColumn(RangedColumn):
             value = float(raw)
         except OverflowError:
             value = math.inf
-        return self._judged(value)
-
-    def _judged(self, value: float) -> Value | Remark:
         if not math.isfinite(value):
             return Remark("finite_number", "Expected a finite number.")
         if value in self.markers:

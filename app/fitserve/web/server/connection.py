@@ -17,7 +17,7 @@ from uvicorn.protocols.http.flow_control import FlowControl
 from uvicorn.protocols.http.httptools_impl import STATUS_LINE, HttpToolsProtocol
 
 from fitserve.serving.admission import SMALL
-from fitserve.web.gateway import DRAW, Gateway
+from fitserve.web.gateway import TRIED, Gateway
 from fitserve.web.routes import Call, Reply, Route, json_reply
 from fitserve.web.server.sockets import most_connections, warn_of_crowding
 
@@ -254,7 +254,7 @@ class Connection(HttpToolsProtocol):
     def _hand_over(self, call: Call) -> None:
         """Give uvicorn a whole request that has proved too heavy for the event loop."""
         self._hand_over_head()
-        self.scope[DRAW] = call.draw  # type: ignore[literal-required]
+        self.scope[TRIED] = call  # type: ignore[literal-required]
         super().on_body(call.body)
         super().on_message_complete()
 
