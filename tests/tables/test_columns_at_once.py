@@ -104,6 +104,14 @@ def test_numbers_are_parsed_as_python_parses_each(texts):
     np.testing.assert_array_equal(found, [n if math.isfinite(n) else math.nan for n in each])
 
 
+@pytest.mark.parametrize(
+    ("texts", "shows"),
+    [(["1.234"] * 300, False), (["1.234"] * 300 + ["1.5"], True), (["n.a.", None, "7"], False)],
+)
+def test_one_number_anywhere_in_a_column_shows_its_mark(texts, shows):
+    assert BareNumbers.of(pa.array(texts)).shows_mark() == shows
+
+
 SPELT = ["7", "950", "1.5", "1,5", "1.234", "1,234", "0.123", "1.200", " -2,25", "NA", "", "$3"]
 
 

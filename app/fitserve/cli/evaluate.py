@@ -5,7 +5,15 @@ from typing import Annotated
 
 import typer
 
-from fitserve.cli.options import DEFAULT_MODELS, Missing, Models, Name, TrustPickles, with_options
+from fitserve.cli.options import (
+    DEFAULT_MODELS,
+    Missing,
+    Models,
+    Name,
+    TrustPickles,
+    prepare_to_stream,
+    with_options,
+)
 from fitserve.options import TableOptions
 
 
@@ -47,15 +55,14 @@ def evaluate(
     models: Models = DEFAULT_MODELS,
 ) -> None:
     """Score versions on the same labelled rows, with confidence intervals, and look for drift."""
+    prepare_to_stream()
     from fitserve.batch.evaluating import evaluate_source
     from fitserve.cli.evaluation import as_dict, print_drift, print_evaluation, say_caveats
     from fitserve.serving.model import Model
     from fitserve.serving.request import Options
     from fitserve.store.folder import ModelFolder
-    from fitserve.tables.arrays import spare_pandas
     from fitserve.tables.opening import open_table
 
-    spare_pandas()
     folder = ModelFolder(models, trust_pickles)
     opened = [folder.open(name, number) for number in dict.fromkeys(versions or ())]
     chosen = [Model(version) for version in opened or [folder.open(name)]]

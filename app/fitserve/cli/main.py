@@ -1,6 +1,9 @@
 """The `fitserve` program: the list of commands, and the exit status of each kind of failure."""
 
+import atexit
+import gc
 import io
+import os
 import signal
 import sys
 from collections.abc import Callable
@@ -63,6 +66,9 @@ def main() -> None:
         sys.stdout.reconfigure(errors="backslashreplace")  # As standard error does.
     # Leaving by an exception removes any file that is half written.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    # Pydantic would search every installed package for plugins.
+    os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "__all__")
+    atexit.register(gc.freeze)  # Or the collector would search all that was imported, in vain.
     try:
         app(prog_name="fitserve")
     except FitserveError as error:

@@ -1,5 +1,6 @@
 """What the commands share: some options, and messages on standard error."""
 
+import gc
 import inspect
 import sys
 from collections.abc import Callable
@@ -76,6 +77,14 @@ def _parameter(declared: Field[Any]) -> inspect.Parameter:
         default=inspect.Parameter.empty if default is MISSING else default,
         annotation=Annotated[kind, option],
     )
+
+
+def prepare_to_stream() -> None:
+    """For a command that goes through a table in chunks. Call it before the command's imports."""
+    gc.set_threshold(50_000)  # Modules and rows are many objects, and leave hardly any cycles.
+    from fitserve.tables.arrays import spare_pandas
+
+    spare_pandas()
 
 
 def say(message: str) -> None:

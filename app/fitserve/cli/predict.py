@@ -1,6 +1,5 @@
 """`fitserve predict`: score a file."""
 
-import gc
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -12,6 +11,7 @@ from fitserve.cli.options import (
     Models,
     Name,
     TrustPickles,
+    prepare_to_stream,
     say,
     with_options,
 )
@@ -71,13 +71,12 @@ def predict(
     A row that the model refuses gets its reason in the column 'error'. The others are scored, and
     the exit status is 1.
     """
+    prepare_to_stream()
     from fitserve.batch.scoring import score_file
     from fitserve.serving.model import Model
     from fitserve.serving.request import Options
     from fitserve.store.folder import ModelFolder
-    from fitserve.tables.arrays import spare_pandas
 
-    spare_pandas()
     fill = "fill" if missing == "fill" else None
     try:
         options = Options.read(threshold, fill, interval, top, min_probability, reasons, method)
@@ -88,7 +87,6 @@ def predict(
     for option, lack in model.lacks.items():
         if getattr(options, option) is not None:
             raise UsageError(f"{lack} Leave out {flag(option)}.")
-    gc.freeze()  # What was imported stays, so the collector need not search it again at the exit.
     out = None if out == Path("-") else out
     summary = score_file(model, file, out, table.reading, options)
     for note in summary.notes:

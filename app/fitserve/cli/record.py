@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from fitserve.cli.options import DEFAULT_MODELS, Models, Name, say, with_options
+from fitserve.cli.options import DEFAULT_MODELS, Models, Name, prepare_to_stream, say, with_options
 from fitserve.errors import UsageError, quoted
 from fitserve.options import TableOptions
 
@@ -72,14 +72,13 @@ def outcomes(
     models: Models = DEFAULT_MODELS,
 ) -> None:
     """Add what really happened to recorded predictions."""
+    prepare_to_stream()
     from fitserve.batch.record import add_file
     from fitserve.monitoring.record.database import Database
     from fitserve.monitoring.state import Lineup
     from fitserve.report.wording import counted
     from fitserve.store.folder import ModelFolder
-    from fitserve.tables.arrays import spare_pandas
 
-    spare_pandas()
     versions = Lineup.read(ModelFolder(models), name).serving
     with closing(Database(record)) as database:
         matched, unmatched, notes = add_file(database, versions, file, table.reading, target)
@@ -108,14 +107,13 @@ def history(
     models: Models = DEFAULT_MODELS,
 ) -> None:
     """Print the recorded rows as CSV, with their answers and outcomes. `retrain` reads them."""
+    prepare_to_stream()
     from fitserve.batch.record import write_history
     from fitserve.monitoring.record.database import Database
     from fitserve.monitoring.state import Lineup
     from fitserve.report.wording import counted
     from fitserve.store.folder import ModelFolder
-    from fitserve.tables.arrays import spare_pandas
 
-    spare_pandas()
     start, out = _seconds("--since", since) if since else 0, None if out == Path("-") else out
     lineup = Lineup.read(ModelFolder(models), name)
     with closing(Database(record)) as database:

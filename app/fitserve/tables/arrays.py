@@ -7,6 +7,7 @@ stay in a list.
 import sys
 from contextlib import suppress
 from datetime import date, datetime
+from functools import cache
 from types import NoneType
 from typing import Any, TypeAlias
 
@@ -38,7 +39,7 @@ _ARROW_TYPES = {
 MOMENT = pa.timestamp("us")
 DIGITS = b"0123456789"
 _MOST_TEXT = 2**31 - 1
-_TRIED_FIRST = 64
+_TRIED_FIRST, _WORTH_A_TRY = 64, 5000
 
 
 def spare_pandas() -> None:
@@ -202,20 +203,25 @@ def fingerprint(cells: Held) -> bytes:
     return bytes(np.diff(_bytes_of(texts)[0]).tobytes() + content(texts))
 
 
+def filled(texts: Array) -> Mask:
+    """Which of the texts are not empty. None may be null."""
+    edges, _ = _bytes_of(texts)
+    return np.asarray(edges[1:] > edges[:-1])
+
+
 def starts_with_any(texts: Array, firsts: bytes) -> Mask:
     edges, data = _bytes_of(texts)
-    return _among(data.take(edges[:-1], mode="clip"), firsts) & (edges[1:] > edges[:-1])
+    return _is_among(firsts).take(data.take(edges[:-1], mode="clip")) & (edges[1:] > edges[:-1])
 
 
 def ends_with_any(texts: Array, lasts: bytes) -> Mask:
     edges, data = _bytes_of(texts)
-    return _among(data.take(edges[1:] - 1, mode="clip"), lasts) & (edges[1:] > edges[:-1])
+    return _is_among(lasts).take(data.take(edges[1:] - 1, mode="clip")) & (edges[1:] > edges[:-1])
 
 
-def _among(found: NDArray[np.uint8], wanted: bytes) -> Mask:
-    table = np.zeros(256, bool)
-    table[np.frombuffer(wanted, np.uint8)] = True
-    return table.take(found)
+@cache
+def _is_among(wanted: bytes) -> Mask:
+    return np.array([byte in wanted for byte in range(256)])
 
 
 def matching(texts: Array, pattern: str) -> Mask:
@@ -255,7 +261,8 @@ def numbers_in(cells: Array) -> NDArray[np.float64]:
 def parsed(texts: Array, mask: Mask, kind: Any) -> NDArray[Any]:
     """Those of the mask in this type, and NaN or NaT for the others. Raises `ArrowInvalid`."""
     chosen = where(texts, mask)
-    chosen[:_TRIED_FIRST].cast(kind)  # A cast that fails goes on to the end, and slowly.
+    if len(chosen) > _WORTH_A_TRY:  # A cast that fails goes on to the end, and slowly.
+        chosen[:_TRIED_FIRST].cast(kind)
     values: NDArray[Any] = chosen.cast(kind).to_numpy(zero_copy_only=False)
     if len(values) == len(texts):
         return values

@@ -23,14 +23,14 @@ def as_text(cell: Any) -> str:
             return cell
         case None:
             return ""
-        case _ if type(cell).__name__ in PANDAS_MISSING_TYPES:
-            return ""
         case bool():
             return "true" if cell else "false"
         case float() if math.isnan(cell):
             return ""
         case int() | float():
             return str(cell)
+        case _ if type(cell).__name__ in PANDAS_MISSING_TYPES:
+            return ""
         case list() | tuple() | dict():
             return json.dumps(cell, ensure_ascii=False, default=as_text)
         case bytes():

@@ -54,7 +54,7 @@ class TableColumn(Sequence[str | None]):
         if isinstance(values, list) or not texts.equals(values):
             places, texts = arrays.encoded(texts)
             codes = _spread(places, codes, NULL)
-        return cls(codes, texts)._keeping(arrays.mask_of(pc.not_equal(texts, "")))
+        return cls(codes, texts)._keeping(arrays.filled(texts))
 
     def __len__(self) -> int:
         return len(self.codes)

@@ -6,7 +6,7 @@ numbers in the column or, failing those, in the file or, failing those, in train
 
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Self
 
@@ -21,7 +21,7 @@ from fitserve.tables.arrays import Array, Held
 from fitserve.tables.numbers import EITHER_WAY, Mark, holds_numbers, readings
 
 _COMMA_NUMBER = re.compile(r"\s*[+-]?[0-9]*,[0-9]+\s*")
-_GLANCE = 200
+_TOP, _GLANCE = 20, 200
 
 
 @dataclass(frozen=True)
@@ -57,21 +57,25 @@ class BareNumbers:
             texts = pc.if_else(others, cells, texts)
         return cls("," if has_commas else ".", texts, numbers, words)
 
-    def with_mark(self, most: int | None = None) -> Array:
-        """The numbers that have a mark, among so many first cells."""
-        texts = arrays.where(self.texts[:most], ~np.isnan(self.numbers[:most]))
+    def with_mark(self) -> Array:
+        """The numbers that have a mark."""
+        texts = arrays.where(self.texts, ~np.isnan(self.numbers))
         return texts.filter(pc.match_substring(texts, "."))
 
     def shows_mark(self) -> bool:
         """Whether any number could not be read with the other mark."""
-        tries = (self.with_mark(most) for most in (_GLANCE, None))
-        return not all(arrays.matching(texts, EITHER_WAY.pattern).all() for texts in tries)
+        top = (self.texts[row].as_py() for row in np.flatnonzero(~np.isnan(self.numbers[:_TOP])))
+        if any("." in text and not EITHER_WAY.fullmatch(text) for text in top):
+            return True
+        return not arrays.matching(self.with_mark(), EITHER_WAY.pattern).all()
 
 
-def glance(texts: Array) -> list[str]:
-    """Some of the texts, from the top and from all over."""
-    spread = texts.take(np.arange(0, len(texts), 1 + len(texts) // _GLANCE))
-    return [*filter(None, [*texts[:_GLANCE].to_pylist(), *spread.to_pylist()])]
+def glance(texts: Array) -> Iterator[str]:
+    """Some of the texts, from the top and then from all over."""
+    yield from filter(None, texts[:_GLANCE].to_pylist())
+    if len(texts) > _GLANCE:
+        spread = texts.take(np.arange(0, len(texts), 1 + len(texts) // _GLANCE))
+        yield from filter(None, spread.to_pylist())
 
 
 class NumberReader:

@@ -130,9 +130,12 @@ def _swallows_rows(cells: list[str], separator: str) -> bool:
 
 def _split(sample: list[str], separator: str) -> list[list[str]]:
     """The sample's rows that hold anything, with quotes or without: whichever is more even."""
+    dialects = [Dialect(separator, padded=True)]
+    if any('"' in line for line in sample):
+        dialects.append(Dialect(separator, quotes=False))
     ways = (
-        [row for row in dialect.reader(sample, strict=False) if "".join(row).strip()]
-        for dialect in (Dialect(separator, padded=True), Dialect(separator, quotes=False))
+        [row for row in dialect.reader(sample, strict=False) if any(map(str.strip, row))]
+        for dialect in dialects
     )
     return max(ways, key=lambda rows: _evenness(rows) if len(rows) > 1 else 0)
 
@@ -160,11 +163,12 @@ def _separator(sample: list[str], expected: Collection[str]) -> str:
             if evenness < 0.9 or sum(map(is_value, cells)) <= len(cells) / 2:
                 return 0, 0
             evenness = 0.45
-        headers = (row for row in rows[:30] if len(row) > 1)
+        headers = (row for row in rows[:30] if expected and len(row) > 1)
         named = max((sum(name_key(c) in expected for c in row) for row in headers), default=0)
         return (named, evenness) if width > 1 else (0, 0)
 
-    return max(_SEPARATORS + _ONE_COLUMN, key=merit)
+    present = [each for each in _SEPARATORS if any(each in line for line in sample)]
+    return max([*present, _ONE_COLUMN], key=merit)
 
 
 def _quotes_are_text(

@@ -51,7 +51,7 @@ def find_head(
 ) -> Head:
     """`sample` holds the first rows that are not empty, as stripped text."""
     grid = [cells for _, cells in sample]
-    named = None if options.header is False else _named_row(grid, expected)
+    named = _named_row(grid, expected) if expected and options.header is not False else None
     if options.skip_rows is not None:
         start = 0
     else:

@@ -12,7 +12,7 @@ from fitserve.schema.spellings import CURRENCY, NO_VALUE, NUMBER, PERCENT, measu
 Mark = Literal[".", ","]
 
 _DRESSED = re.compile(
-    rf"([+-]?)(?:{CURRENCY} ?)?([+-]?)([0-9.,][0-9.,' ]*?)([eE][+-]?[0-9]+)? ?(%|{CURRENCY})?"
+    rf"([+-]?)(?:{CURRENCY} ?)?([+-]?)([0-9.,][0-9.,' ]*(?<! ))([eE][+-]?[0-9]+)? ?(%|{CURRENCY})?"
 )
 QUALIFIED = re.compile(
     rf"[<>≤≥~≈=±]{{0,2}} ?[+-]?{CURRENCY}?[0-9.,]{{1,20}}"
@@ -46,9 +46,9 @@ def readings(text: str) -> dict[str, str]:
         return {}
     if not text.isascii():
         text = unicodedata.normalize("NFKC", text).translate(_TYPESET)
-    if _NIL.fullmatch(text):
+    if "-" in text and _NIL.fullmatch(text):
         return {".": "0", ",": "0"}
-    if debit := _DEBIT.fullmatch(text):
+    if text.endswith((")", "-")) and (debit := _DEBIT.fullmatch(text)):
         text = f"-{debit[1] or debit[2]}"
     match = _DRESSED.fullmatch(text)
     if not match or (match[1] and match[2]) or (match[4] and match[5]):

@@ -30,7 +30,6 @@ from fitserve.tables.options import NO_OPTIONS, ReadOptions
 from fitserve.tables.queries import open_query
 from fitserve.tables.source import Chunk, Source
 from fitserve.tables.text import TextFile, open_json_lines
-from fitserve.tables.workbooks import open_workbook
 
 _JSON_START = re.compile(r'\s*(\[\s*)?\{\s*("[^\n]*?"\s*:|\})')
 
@@ -108,13 +107,15 @@ def _copy_of_stream(location: str | Path, copy: Path) -> Path:
 
 
 def _open_file(path: Path, options: ReadOptions, expected: Collection[str]) -> Source:
+    """A reader that takes a while to load is imported only for its own format."""
     magic = first_bytes(path, 4)
     if magic == b"PAR1" and path.suffix.lower() not in (".csv", ".tsv"):
-        # Its reader takes a while to load, and the other formats do not need it.
         from fitserve.tables.parquet import open_parquet
 
         return open_parquet(path)
     if magic in (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"):
+        from fitserve.tables.workbooks import open_workbook
+
         return open_workbook(path, options, expected)
     file = TextFile.open(path, options.encoding)
     start = "".join(line[:1000] for line, _ in zip(file.lines(), range(5), strict=False))

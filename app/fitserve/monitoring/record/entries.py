@@ -25,6 +25,7 @@ Outcome = tuple[str, Label]
 WHAT_IF = -1
 """In place of a version's digest, for a row that takes no outcome."""
 
+_ID = re.compile("[0-9a-f]{32}")
 _LONGEST_KEY = 200
 _NUMBER_BITS = 80
 
@@ -52,7 +53,7 @@ def new_id(milliseconds: int) -> str:
 
 
 def is_id(text: str) -> bool:
-    return re.fullmatch("[0-9a-f]{32}", text) is not None
+    return _ID.fullmatch(text) is not None
 
 
 def is_new_id(text: str, seconds: float) -> bool:
