@@ -198,12 +198,12 @@ def _changed(values: list[Any], changes: dict[str, Any]) -> list[Any]:
     return [changes.get(v, v) if isinstance(v, str) else v for v in values] if changes else values
 
 
-def _in_unit(column: NumberColumn, text: str, plain: str | BadTable) -> str | Remark:
-    """A number's plain spelling, with any currency left on for the column to check."""
+def _in_unit(column: NumberColumn, text: str, plain: str | BadTable) -> float | str | Remark:
+    """The number or, for the column to judge, its plain spelling with a sign that it lacks."""
     if isinstance(plain, BadTable):
         return Remark("ambiguous", str(plain))
     if plain == text or (sign := sign_of(text)) in ("", column.unit):
-        return plain
+        return float(plain)
     if sign != PERCENT:
         return f"{sign} {plain}"
     if column.unit:
@@ -214,7 +214,7 @@ def _in_unit(column: NumberColumn, text: str, plain: str | BadTable) -> str | Re
             "had no percent sign. Write it as they were."
         )
         return Remark("ambiguous", message)
-    return plain
+    return float(plain)
 
 
 def find_columns(source: Source, manifest: Manifest) -> dict[str, int]:

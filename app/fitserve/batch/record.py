@@ -13,7 +13,6 @@ import numpy as np
 from fitserve.batch.labelled import LabelledFile
 from fitserve.errors import BadTable, UsageError, listed, quoted
 from fitserve.monitoring.actuals import remarks
-from fitserve.monitoring.counts import moment
 from fitserve.monitoring.record.database import Database
 from fitserve.monitoring.record.entries import Outcome, is_id, key_text
 from fitserve.monitoring.record.outcomes import add_outcomes
@@ -48,7 +47,7 @@ def write_history(
 
     def pages() -> Iterator[Chunk]:
         for page in recorded_rows(database, live.name, key, since * 1000, end * 1000):
-            yield Chunk.of(range(len(page)), zip(*(_cells(r, fields) for r in page), strict=True))
+            yield Chunk.of(range(len(page)), _columns(page, fields))
 
     rows = labelled = 0
     with _private(out), tempfile.TemporaryDirectory(prefix="fitserve-") as folder:
@@ -76,16 +75,17 @@ def _private(out: Path | None) -> Iterator[None]:
         os.umask(usual)
 
 
-def _cells(row: Recorded, fields: Sequence[str]) -> list[Any]:
-    answer = row.answer
-    probability = answer["probabilities"][answer["class"]] if "probabilities" in answer else None
-    return [
-        *(row.id, moment(row.time / 1000, "milliseconds"), row.version),
-        answer.get("digest", row.digest),
-        *map(row.inputs.get, fields),
-        *(answer["prediction"], probability, " ".join(answer.get("warnings", ())) or None),
-        row.actual,
-    ]
+def _columns(page: Sequence[Recorded], fields: Sequence[str]) -> Iterator[Sequence[Any]]:
+    ids, times, versions, digests, inputs, answers, actuals = zip(*page, strict=True)
+    yield ids
+    yield np.datetime_as_string(np.array(times, "datetime64[ms]"), timezone="UTC").tolist()
+    yield versions
+    yield [answer.get("digest", digest) for answer, digest in zip(answers, digests, strict=True)]
+    yield from ([row.get(field) for row in inputs] for field in fields)
+    yield [answer["prediction"] for answer in answers]
+    yield [a["probabilities"][a["class"]] if "probabilities" in a else None for a in answers]
+    yield [" ".join(answer.get("warnings", ())) or None for answer in answers]
+    yield actuals
 
 
 def add_file(
@@ -127,9 +127,10 @@ def _outcomes(file: LabelledFile, naming: Sequence[str]) -> Iterator[Outcome]:
         ids, keys = (file.cells(chunk, name).tolist() for name in (naming[0], naming[-1]))
         for row, fault in chunk.faults.items():
             file.leave_out(chunk, [row], "refused", fault)
-        for row in np.flatnonzero(~np.isnan(truth)).tolist():
+        rows = np.flatnonzero(~np.isnan(truth))
+        for row, value in zip(rows.tolist(), truth[rows].tolist(), strict=True):
             if name := ids[row] if is_id(ids[row]) else key_text(keys[row]):
-                yield name, file.task.label(truth[row])
+                yield name, file.task.label(value)
             else:
                 file.leave_out(chunk, [row], "refused", f"{quoted(naming[-1])} is empty.")
         if cause := file.first.get("refused") or file.first.get("unknown_label"):

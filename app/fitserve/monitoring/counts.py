@@ -182,5 +182,5 @@ def period_length(seconds: float, most: int) -> int:
     return next((length for length in _LENGTHS if seconds <= length * (most - 1)), _LENGTHS[-1])
 
 
-def moment(seconds: float, precision: str = "seconds") -> str:
-    return datetime.fromtimestamp(seconds, UTC).isoformat(timespec=precision).replace("+00:00", "Z")
+def moment(seconds: float) -> str:
+    return datetime.fromtimestamp(seconds, UTC).isoformat(timespec="seconds").replace("+00:00", "Z")

@@ -1,7 +1,6 @@
 """Reads the prediction log: counts and labelled rows for the monitor, and rows for `history`."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from sqlalchemy import ColumnElement, Connection, func, inspect, literal, select, union
@@ -101,8 +100,7 @@ def paired_rows(
             ]
 
 
-@dataclass(frozen=True, slots=True)
-class Recorded:
+class Recorded(NamedTuple):
     id: str
     time: int
     version: int
@@ -133,10 +131,9 @@ def recorded_rows(
             contents = _contents(connection, model)
         if not page:
             return
-        yield [
-            Recorded(*row[:3], contents.get(row[3]), *(from_json(own or "null") for own in row[4:]))
-            for row in page
-        ]
+        ids, times, numbers, digests, *as_json = zip(*page, strict=True)
+        parsed = (from_json(f"[{','.join(text or 'null' for text in own)}]") for own in as_json)
+        yield [*map(Recorded, ids, times, numbers, map(contents.get, digests), *parsed)]
         last = page[-1].id
 
 
