@@ -211,12 +211,14 @@ def filled(texts: Array) -> Mask:
 
 def starts_with_any(texts: Array, firsts: bytes) -> Mask:
     edges, data = _bytes_of(texts)
-    return _is_among(firsts).take(data.take(edges[:-1], mode="clip")) & (edges[1:] > edges[:-1])
+    found: Mask = _is_among(firsts).take(data.take(edges[:-1], mode="clip"))
+    return found & (edges[1:] > edges[:-1])
 
 
 def ends_with_any(texts: Array, lasts: bytes) -> Mask:
     edges, data = _bytes_of(texts)
-    return _is_among(lasts).take(data.take(edges[1:] - 1, mode="clip")) & (edges[1:] > edges[:-1])
+    found: Mask = _is_among(lasts).take(data.take(edges[1:] - 1, mode="clip"))
+    return found & (edges[1:] > edges[:-1])
 
 
 @cache

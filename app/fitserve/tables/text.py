@@ -9,7 +9,6 @@ from itertools import chain, filterfalse, islice
 from pathlib import Path
 from typing import Any, Self
 
-import chardet
 from pydantic_core import from_json
 
 from fitserve.checks import Finding
@@ -37,10 +36,12 @@ class TextFile:
     @classmethod
     def open(cls, path: Path, encoding: str | None) -> Self:
         _check_lines(path)
-        if encoding:
-            return cls(path, encoding)
+        if encoding or not (telling := _telling_bytes(path)):
+            return cls(path, encoding or "utf-8")
+        import chardet  # It takes a while to load, and most files are ASCII.
+
         found = chardet.detect(
-            _telling_bytes(path),
+            telling,
             encoding_era=chardet.EncodingEra.MODERN_WEB,
             prefer_superset=True,
             compat_names=False,
