@@ -161,6 +161,13 @@ def test_the_absolute_error_aims_at_the_median():
     assert model.card.scores.metrics["mae"] < model.card.scores.baseline["mae"]
 
 
+@pytest.mark.slow
+def test_a_far_value_in_a_constrained_column_gives_no_absurd_amount():
+    columns = table(ROWS["size"][:400], rows=ROWS[:400])
+    model = trained(columns, increasing=["power"], independent=True, model=LINEAR, loss="gamma")
+    assert model.pipeline.predict(ROWS[:9].assign(power=1e4)).max() < 3 * ROWS["size"].max()
+
+
 def test_the_report_sets_actual_against_expected(models):
     page = (models / "m/1/report.html").read_text()
     for title in ("by decile", "Lift curve", "by “age”", "by “zone”", "proportional to “years”"):

@@ -44,8 +44,9 @@ def assert_monotonic(model):
         sweep = np.unique([*random.choice(seen, 60), *np.linspace(-20, 20, 21) * np.ptp(seen)])
         # Each of the other columns is drawn alone, and its numbers are often far out or missing.
         others = [random.choice(values, 40) for values in columns]
-        for values in (each for each in others if each.dtype.kind == "f"):
-            values *= random.choice([1, 1, 1, -3, 10, np.nan], len(values))
+        for other, values in zip(card.inputs.names, others, strict=True):
+            if values.dtype.kind == "f" and other != card.exposure:
+                values *= random.choice([1, 1, 1, -3, 10, np.nan], len(values))
         rows = [np.repeat(values, len(sweep)) for values in others]
         rows[at] = np.tile(sweep, 40)
         steps = np.diff(scorer.many(rows)[:, output].reshape(40, -1))

@@ -6,6 +6,7 @@ import pytest
 
 from fitserve.training.selection import large
 from fitserve.training.validation import holdout
+from tests.pricing.made_up import FEATURES, policies
 from tests.training.made_up import customers, prepared, trained
 from tests.training.test_constraints import ASKED, assert_monotonic, table
 
@@ -98,3 +99,20 @@ def test_many_classes_and_a_text_are_learnt_under_any_validation(keys):
     columns["y"] = np.array(["a", "b", "c", "d"])[2 * kind + (x > 0)]
     model = trained(columns, "normal", columns={"review": {"type": "text"}}, **keys)
     assert model.card.scores.metrics["accuracy"] > 0.9
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("loss", "target"),
+    [("absolute", "size"), ("poisson", "claims"), ("tweedie", "cost"), ("gamma", "size")],
+)
+def test_constraints_hold_with_each_loss_an_exposure_and_weights(loss, target):
+    rows, weights = policies(1500), 1 + np.arange(1500) % 3
+    columns = {**rows[[*FEATURES, "years"]].to_dict("list"), "y": rows[target], "w": weights}
+    keys = {"exposure": "years", "weight": "w", "increasing": ["age", "power"], "loss": loss}
+    model = trained(columns, "normal", independent=True, **keys)
+    assert_monotonic(model)
+    said, halved = map(model.pipeline.predict, (rows, rows.assign(years=rows.years / 2)))
+    assert said == pytest.approx(2 * halved)
+    if loss != "absolute":
+        assert weights @ said == pytest.approx(weights @ rows[target], rel=0.02)

@@ -88,7 +88,7 @@ def feature_steps(
             "means": _as_means,
         }
         branches = makers[encoding](data)
-    branches += _monotonic(data, _filled(features, "median") if is_linear else [])
+    branches += _monotonic(data, _linear_numbers(data, features) if is_linear else [])
     for n, (name, each) in enumerate(product(_names(data, "text"), candidate.readings), 1):
         branches.append((f"text_{n}", terms(name, vectorizer(each)), name))
     branches = [branch for branch in branches if branch[2] != []]
@@ -129,12 +129,20 @@ def _filled(features: FeatureSettings, strategy: str, scaled: bool = True) -> li
     return [("fill", imputer), *([("scale", scaler())] if scaler else [])]
 
 
+def _clips(data: Dataset, features: FeatureSettings) -> bool:
+    """Under a log link, one number far out in a tail would give an absurd prediction."""
+    return bool(data.task.variance_power) and features.scaling == "standard"
+
+
+def _linear_numbers(data: Dataset, features: FeatureSettings) -> list[Step]:
+    return [*_filled(features, "median"), *([_clipped()] if _clips(data, features) else [])]
+
+
 def _for_linear(data: Dataset, features: FeatureSettings, least_rows: int) -> list[Branch]:
     filled = partial(_filled, features)
-    # Under a log link, one number far out in a tail would give an absurd prediction.
-    clipped = [_clipped()] if data.task.variance_power and features.scaling == "standard" else []
-    # And an amount that is proportional to such a number is linear in its logarithm.
-    tailed = [c.name for c, x in _unconstrained(data, "number", "integer") if clipped and _tails(x)]
+    numbers = _unconstrained(data, "number", "integer")
+    # An amount that is proportional to a number with a long tail is linear in its logarithm.
+    tailed = [c.name for c, values in numbers if _clips(data, features) and _tails(values)]
     logarithms = [("log", FunctionTransformer(np.arcsinh)), *filled("median")]
 
     def one_hot(rare: int | None) -> OneHotEncoder:
@@ -147,7 +155,7 @@ def _for_linear(data: Dataset, features: FeatureSettings, least_rows: int) -> li
 
     categories = [column for column, _ in _categories(data)]
     return [
-        ("numbers", Pipeline([*filled("median"), *clipped]), _names(data, "number", "integer")),
+        ("numbers", Pipeline(_linear_numbers(data, features)), _names(data, "number", "integer")),
         ("logarithms", Pipeline(logarithms), tailed),
         ("booleans", Pipeline(filled("mean", scaled=False)), _names(data, "boolean")),
         ("dates", Pipeline([("parts", date_parts()), *filled("median")]), _names(data, "date")),
