@@ -5,6 +5,7 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
+from threadpoolctl import threadpool_limits
 
 import fitserve
 from fitserve.errors import CannotTrain
@@ -12,6 +13,9 @@ from fitserve.evaluation.comparison import compare
 from fitserve.tasks import task_of
 from fitserve.tasks.metrics import Scored
 from fitserve.training.recipe.sections import Threshold
+from fitserve.training.selection import estimators
+from fitserve.training.selection.fitting import Fitter
+from fitserve.training.selection.members import Boosting, ExtraTrees, members
 from fitserve.training.validation.thresholds import Ranking, best_f1, threshold_for
 from tests.monitoring.loans import command
 from tests.pricing.made_up import FEATURES, policies
@@ -72,6 +76,40 @@ def test_in_fitting(target, keys):
     )
 
 
+@pytest.mark.parametrize(
+    ("sizes", "found"),
+    [
+        ({"fraud": 180, "sound": 120}, (None, "fraud")),
+        ({0: 130, 1: 250, 2: 14, 3: 1}, ("poisson", None)),
+        ({0: 30, 80.5: 100, 100.5: 100, 120.5: 100}, ("tweedie", None)),
+    ],
+)
+def test_in_choosing_the_task_the_loss_and_the_positive_class(sizes, found):
+    """One in 20 of the usual rows was kept."""
+    y = np.repeat(list(sizes), list(sizes.values()))
+    weights = [20 if each in ("sound", 0) else 1 for each in y.tolist()]
+    columns = {"x": np.random.default_rng(0).normal(size=len(y)), "y": y, "w": weights}
+    recipe = prepared(columns, weight="w", independent=True).recipe
+    assert (recipe.loss, recipe.threshold.positive) == found
+
+
+@pytest.mark.slow
+def test_in_fitting_trees():
+    """A leaf's least size is in rows, so the trees are alike and not the same."""
+    rows = policies(600).rename(columns={"size": "y"})[[*FEATURES, "y"]]
+    weights = np.where(rows["y"] > rows["y"].median(), 4, 1)
+    keys = {"model": {"kind": "boosting", "iterations": 20, "leaves": 4}, "loss": "gamma"}
+    one, other, neither = (
+        trained(each.to_dict("list"), **keys, independent=True, **more).pipeline.predict(rows)
+        for each, more in (
+            (rows.assign(w=weights), {"weight": "w"}),
+            (rows.loc[rows.index.repeat(weights)], {}),
+            (rows, {}),
+        )
+    )
+    assert np.abs(one / other - 1).mean() < 0.05 < 0.2 < np.abs(neither / other - 1).mean()
+
+
 def frauds(rows, seed):
     random = np.random.default_rng(seed)
     x, shop = random.normal(size=rows).round(3), random.choice(["a", "b"], rows)
@@ -88,6 +126,30 @@ def sampled(tmp_path_factory):
     options = {"name": "m", "effort": "quick", "independent": True, "progress": False}
     fitserve.train(folder / "some.csv", "fraud", weight="w", models=folder, **options)
     return folder
+
+
+def overrating(kind):
+    """How far above the true rate a blend's member is, on down-sampled negatives."""
+    rows = frauds(20_000, 0)[0].rename(columns={"fraud": "y"})
+    rows = rows[rows["y"] | (rows.index % 20 == 0)]
+    columns = rows.assign(w=np.where(rows["y"], 1, 20)).to_dict("list")
+    data, recipe = prepared(columns, weight="w", independent=True)
+    tried = members(data, recipe.features, recipe.model, "normal")
+    trees = next(own[:3][-1] for own in tried if isinstance(own[0], kind))
+    with threadpool_limits(1):
+        model, (new, chance) = Fitter(data).fitted(trees, np.arange(len(data))), frauds(5000, 1)
+        return model.pipeline.predict_proba(new)[:, 1].mean() / chance.mean() - 1
+
+
+def test_a_forests_leaves_are_not_left_to_the_light_rows():
+    assert abs(overrating(ExtraTrees)) < 0.1
+
+
+@pytest.mark.slow
+def test_boosting_is_held_back_where_a_class_was_down_sampled(monkeypatch):
+    held_back = overrating(Boosting)
+    monkeypatch.setattr(estimators, "_MOST_THINNING", 1)
+    assert abs(held_back) < overrating(Boosting) - 0.05
 
 
 def evaluated(folder, file, *options):

@@ -3,7 +3,6 @@
 from dataclasses import replace
 
 import numpy as np
-from scipy import stats
 
 from fitserve.checks import Finding
 from fitserve.errors import CannotTrain, UsageError, quoted
@@ -82,7 +81,7 @@ def with_amounts(target: Target, table: Table, recipe: Recipe) -> tuple[Target, 
     if recipe.loss:
         _check_range(target, table, recipe.loss)
         return replace(target, loss=recipe.loss), []
-    loss, shape = suited_loss(target.truth, has_exposure=exposures is not None)
+    loss, shape = _suited_loss(target)
     if loss == "squared":
         return replace(target, loss=loss), []
     advice = f"it is fitted by the {loss} loss. For the squared error, give --loss squared."
@@ -95,12 +94,15 @@ def with_amounts(target: Target, table: Table, recipe: Recipe) -> tuple[Target, 
     return target, [Finding("loss", message, target.name, evidence={"loss": loss})]
 
 
-def suited_loss(values: Floats, has_exposure: bool = False) -> tuple[Loss, str]:
+def _suited_loss(target: Target) -> tuple[Loss, str]:
     """The loss for a target of this shape, and the shape in words."""
+    values, weights, has_exposure = target.truth, target.weights, target.exposures is not None
     if values.min() < 0:
         return "squared", ""
-    skew, zeros, middle = stats.skew(values), (values == 0).mean(), np.median(values[values > 0])
-    is_lopsided = skew > _SKEWED and values.std() > _VARIED * values.mean()
+    mean, zeros = (np.average(each, weights=weights) for each in (values, values == 0))
+    second, third = (np.average((values / mean - 1) ** n, weights=weights) for n in (2, 3))
+    skew, middle = third / second**1.5, np.median(values[values > 0])
+    is_lopsided = skew > _SKEWED and second > _VARIED**2
     is_dense = len(np.unique(values[values <= middle])) >= _DENSE * middle
     is_count = middle <= _LARGEST_MIDDLE and is_dense and (values % 1 == 0).all()
     if is_count and (has_exposure or skew > (_LEANING if middle <= _SMALL_COUNT else _SKEWED)):

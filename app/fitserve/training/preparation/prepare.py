@@ -66,7 +66,8 @@ def prepare(
         numbers = {column.name for column in followed.inputs.columns if column.type == "integer"}
         table = replace(table, categorical=table.categorical - numbers)
     chosen, unlabelled, row_notes = _chosen_rows(table, recipe)
-    labelled, target, target_notes = labelled_target(chosen, recipe)
+    weights = amounts.read_amounts(chosen, recipe, "weight") if recipe.weight else None
+    labelled, target, target_notes = labelled_target(chosen, recipe, weights)
     left_out = tuple(unread(labelled, recipe))
     unused = [str(each.column) for each in left_out]
     exposure = amounts.exposure_of(labelled, recipe)
@@ -78,8 +79,8 @@ def prepare(
         target, target_notes = read_target(labelled, target.name, "classification", recipe.labels)
         target_notes.insert(0, note)
         screening = Screening(labelled, recipe, target, typed, left_out).after(CHECKS)
-    positive, class_notes = positive_class(target, recipe, live)
     weighted, loss_notes = amounts.with_amounts(target, labelled, recipe)
+    positive, class_notes = positive_class(weighted, recipe, live)
     monotonic = constraints.monotonic(recipe, typed, target, positive)
 
     leaks = {each.column for each in screening.dropped if each.code == "leak"}

@@ -28,6 +28,7 @@ from fitserve.tables.inference import TRUTH_PAIRS
 from fitserve.tables.numbers import readings, unlike_units
 from fitserve.tables.table import Table
 from fitserve.tasks import Label, TaskName
+from fitserve.tasks.metrics import Floats
 from fitserve.training.dataset import MIN_CLASS_ROWS, MIN_ROWS, Target, TypedColumn
 from fitserve.training.preparation.outliers import outlying_targets, sentinels
 from fitserve.training.recipe.sections import Recipe
@@ -60,9 +61,11 @@ def labelled_rows(cells: TableColumn) -> NDArray[np.bool_]:
     return np.isin(cells.codes, np.flatnonzero([text in labels for text in cells.counts]))
 
 
-def labelled_target(table: Table, recipe: Recipe) -> tuple[Table, Target, list[Finding]]:
+def labelled_target(
+    table: Table, recipe: Recipe, weights: Floats | None = None
+) -> tuple[Table, Target, list[Finding]]:
     """The target, and the table without the rows in which that is an outlier."""
-    target, notes = read_target(table, recipe.target, recipe.task, recipe.labels)
+    target, notes = read_target(table, recipe.target, recipe.task, recipe.labels, weights)
     if recipe.keep_outliers or target.task.name != "regression":
         return table, target, notes
     rows, found = outlying_targets(table, target.name, target.truth)
@@ -75,7 +78,11 @@ def labelled_target(table: Table, recipe: Recipe) -> tuple[Table, Target, list[F
 
 
 def read_target(
-    table: Table, name: str, task: TaskName | None, names: Mapping[str, Label]
+    table: Table,
+    name: str,
+    task: TaskName | None,
+    names: Mapping[str, Label],
+    weights: Floats | None = None,
 ) -> tuple[Target, list[Finding]]:
     """The target of a table whose rows all have a label. `names` renames classes."""
     cells = table.columns[name]
@@ -107,7 +114,7 @@ def read_target(
                     f"{quoted(name)} was taken for a regression. If its {len(values)} numbers name "
                     "classes, give --task classification."
                 )
-        elif not coded and _is_count(cells.value_numbers, cells.value_rows):
+        elif not coded and _is_count(cells.value_numbers, np.bincount(cells.codes, weights)):
             task = "regression"
             notes.append(
                 f"{quoted(name)} was taken for a count. If its {len(values)} numbers name classes, "
@@ -132,7 +139,7 @@ def read_target(
     return Target(name, truth, classes), [Finding("target", note, name) for note in notes]
 
 
-def _is_count(values: NDArray[np.float64], rows: NDArray[np.intp]) -> bool:
+def _is_count(values: NDArray[np.float64], rows: NDArray[Any]) -> bool:
     """Whether few whole numbers start at 0 and tail off as a negative binomial's do."""
     shares = rows / rows.sum()
     if values.min() or len(values) < _FEWEST_COUNTS or shares[values.argmax()] > _THIN_TAIL:
@@ -283,7 +290,8 @@ def positive_class(
     if rule.positive is not None:
         return classes[target.index(rule.positive, "--positive")], []
     usual = _by_labels(classes)
-    default = classes[1 - int(np.bincount(target.truth)[::-1].argmin())] if usual is None else usual
+    sizes = np.bincount(target.truth, target.weights)
+    default = classes[1 - int(sizes[::-1].argmin())] if usual is None else usual
     if recipe.is_settled:
         # A recipe that was saved before recipes named their positive class.
         positive, why = classes[1], "the last in sorted order, as in a saved recipe that names none"

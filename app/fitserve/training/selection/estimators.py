@@ -46,6 +46,7 @@ _EVEN_WEIGHTS = 10
 """What a member's falling to about a third of its weight must save, in scaled deviance."""
 _MEAN_WEIGHTS = 1, 10
 """Weights are rescaled only if their mean lies outside these, where no penalty would suit them."""
+_MOST_THINNING = 100
 # From scikit-learn 1.10, alpha takes the place of C.
 _TAKES_ALPHA = "alpha" in LogisticRegression().get_params()
 # What scikit-learn adds to a probability before it takes the logarithm.
@@ -107,9 +108,8 @@ def learners(data: Dataset) -> Learners:
 
 def to_fit(target: Target) -> tuple[Any, Floats | None]:
     """The labels and the weights that estimators are given: rates, weighted by their exposure."""
-    labels, weights = np.array(target.task.labels(target.truth).tolist()), target.weights
-    if weights is not None:
-        weights = weights * (np.clip(weights.mean(), *_MEAN_WEIGHTS) / weights.mean())
+    labels = np.array(target.task.labels(target.truth).tolist())
+    weights = None if target.weights is None else _rescaled(target.weights)
     if (exposures := target.exposures) is not None:
         labels = labels / exposures
         weights = exposures / exposures.mean() * (1 if weights is None else weights)
@@ -123,14 +123,32 @@ def to_fit(target: Target) -> tuple[Any, Floats | None]:
     return labels, weights
 
 
+def _rescaled(weights: Floats) -> Floats:
+    return np.asarray(weights * (np.clip(weights.mean(), *_MEAN_WEIGHTS) / weights.mean()))
+
+
+def _leaf_penalty(target: Target) -> float:
+    """Where one class was down-sampled, a leaf may lack its rows by luck, and must move slowly."""
+    if target.weights is None:
+        return 1.0
+    sizes = np.bincount(target.strata)
+    means = np.bincount(target.strata, _rescaled(target.weights))[sizes > 0] / sizes[sizes > 0]
+    thinning = min(means.max() / means.min(), _MOST_THINNING)
+    return float(max(1, thinning * min(means.min(), 1)))
+
+
 def multiply(model: Any, factor: float) -> None:
-    """Scale the predictions of a fitted model that has a log link. Any other stays as it is."""
+    """Scale the predictions of a fitted model of a count or an amount."""
     if isinstance(model, TweedieRegressor):
         model.intercept_ += np.log(factor)
     elif isinstance(model, MLPRegressor):
         model.intercepts_[-1] += np.log(factor)
     elif isinstance(model, HistGradientBoostingRegressor):
         internals.histogram_start(model)[:] += np.log(factor)
+    else:
+        # A forest, inside its floor.
+        for tree in model.regressor_.estimators_:
+            tree.tree_.value[:] *= factor
 
 
 def estimator(settings: ModelSettings, data: Dataset, rows: int) -> Any:
@@ -256,7 +274,7 @@ def _boosting(settings: ModelSettings, data: Dataset) -> Any:
         max_leaf_nodes=settings.leaves,
         learning_rate=settings.learning_rate,
         min_samples_leaf=10,
-        l2_regularization=1.0,
+        l2_regularization=_leaf_penalty(data.target),
         categorical_features=list(range(len(data.of_type("category")))) or None,
         early_stopping=False,
         random_state=0,

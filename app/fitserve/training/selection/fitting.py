@@ -119,7 +119,7 @@ class Fitter:
         return self._frame.iloc[rows]
 
     def _balanced(self, candidate: Candidate, rows: Positions, terms: Terms) -> Fitted:
-        """Under a log link, one factor makes the predictions add up to these rows' total."""
+        """Of counts and amounts, one factor makes the predictions add up to these rows' total."""
         fit = next(self._fits((candidate,), rows, terms))
         if self.data.task.variance_power and (weights := self._row_weights) is not None:
             some = np.random.default_rng(0).permutation(rows)[:_MOST_BALANCED_ROWS]

@@ -65,7 +65,8 @@ class LargeBoosting(Boosting):
         if self.small_leaves:
             return model
         least = max(model.min_samples_leaf, min(100, rows // 5_000))
-        return model.set_params(min_samples_leaf=least, l2_regularization=10)
+        penalty = max(model.l2_regularization, 10)
+        return model.set_params(min_samples_leaf=least, l2_regularization=penalty)
 
 
 @dataclass(frozen=True, eq=False)

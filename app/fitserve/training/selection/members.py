@@ -127,6 +127,13 @@ class ExtraTrees(Candidate):
             **balance(self.model),
         )
 
+    def fit(self, model: Any, matrix: Any, labels: Any, **weights: Any) -> None:
+        """A leaf of only light rows would ignore the weights, so each needs its share of them."""
+        if (own := weights.get("sample_weight")) is not None:
+            share = (model.min_samples_leaf - 0.5) * (own @ own) / own.sum() ** 2
+            model.set_params(min_weight_fraction_leaf=min(share, 0.5))
+        super().fit(model, matrix, labels, **weights)
+
     def for_more_rows(self, ratio: float, data: Dataset) -> Candidate:
         return self
 
