@@ -3,7 +3,7 @@
 import asyncio
 import logging
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from itertools import count, repeat
+from itertools import islice
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from fitserve.monitoring.record.outcomes import Joined
 
 _WRITER_PATIENCE = 10
+_ROWS_AT_ONCE = 100
 _AWAY = "The prediction log cannot be used now. Try again later. The server's log says why."
 
 log = logging.getLogger("fitserve")
@@ -53,16 +54,14 @@ class Recorder:
         """Gives the rows their ids. A request that must wait for room leaves the event loop."""
         if self.writer.room <= 0 and _is_on_event_loop() and not self.writer.is_away:
             raise OverBudget
-        rows, model, time = request.rows, prediction.model, now()
+        rows, model = request.rows, prediction.model
         self.writer.versions.add((model.name, model.subject.digest, model.digest))
-        digest = WHAT_IF if request.made_up else model.subject.digest
         if type(rows) is Record and type(prediction.answers) is list:
-            label, chosen = prediction.labels[0], prediction.chosen[0]
-            answer = _answer(prediction, 0, label, chosen, prediction.answers[0])
-            prediction.ids = [self._record(model, time, digest, rows.fields, answer)]
+            prediction.ids = self._record(request, model, [rows.fields], _answers(prediction))
             return
-        pairs = zip(given_rows(rows, model.schema.names), recorded_answers(prediction), strict=True)
-        prediction.ids = [self._record(model, time, digest, *pair) for pair in pairs]
+        given, prediction.ids = given_rows(rows, model.schema.names), []
+        for answers in recorded_answers(prediction):
+            prediction.ids += self._record(request, model, islice(given, len(answers)), answers)
 
     def is_current(self) -> bool:
         """Whether the log now has all that this worker has answered."""
@@ -81,19 +80,26 @@ class Recorder:
         raise Unavailable(_AWAY)
 
     def _record(
-        self, model: Model, time: int, digest: int, fields: dict[str, Any], answer: Answer
-    ) -> str:
-        writer, unrecorded, row = self.writer, model.subject.unrecorded, new_id(time)
-        if not unrecorded.isdisjoint(fields):
-            fields = {name: fields[name] for name in fields if name not in unrecorded}
-        key = key_text(fields.get(name)) if (name := model.manifest.key) else None
+        self, request: Request, model: Model, rows: Iterable[dict[str, Any]], answers: list[Answer]
+    ) -> list[str]:
+        writer, unrecorded, key = self.writer, model.subject.unrecorded, model.manifest.key
         if writer.room <= 0 and not _is_on_event_loop():  # A request there is too small to matter.
             writer.wait_for_room()
-        if digest == WHAT_IF:
-            answer["digest"] = model.digest
-        texts = to_json(fields), to_json(answer)
-        writer.add((model.name, row, time, model.version, digest, key, *texts))
-        return row
+        name, version, time = model.name, model.version, now()
+        digest = WHAT_IF if request.made_up else model.subject.digest
+        ids, entries = [], []
+        for fields, answer in zip(rows, answers):  # noqa: B905
+            if not unrecorded.isdisjoint(fields):
+                fields = {field: fields[field] for field in fields if field not in unrecorded}
+            if digest == WHAT_IF:
+                answer["digest"] = model.digest
+            ids.append(row := new_id(time))
+            own = key_text(fields.get(key)) if key else None
+            entries.append(
+                (name, row, time, version, digest, own, to_json(fields), to_json(answer))
+            )
+        writer.add(entries)
+        return ids
 
 
 def _is_on_event_loop() -> bool:
@@ -103,29 +109,38 @@ def _is_on_event_loop() -> bool:
         return False
 
 
-def recorded_answers(prediction: Prediction) -> Iterator[Answer]:
-    """Those of a batch."""
-    columns = map(plain, (prediction.labels, prediction.chosen, prediction.answers))
-    return map(_answer, repeat(prediction), count(), *columns)
+def recorded_answers(prediction: Prediction) -> Iterator[list[Answer]]:
+    """Those of a batch, in parts."""
+    for start in range(0, len(prediction), _ROWS_AT_ONCE):
+        yield _answers(prediction, slice(start, start + _ROWS_AT_ONCE))
 
 
-def _answer(
-    prediction: Prediction, row: int, label: Any, chosen: int, answers: list[float]
-) -> Answer:
-    model = prediction.model
-    answer: Answer = {"prediction": label}
-    if model.classes:
-        answer["class"] = chosen
-        if model.has_probabilities:
-            answer["probabilities"] = answers
-        if prediction.options.threshold is not None:
-            answer["own_class"] = int(model.decision.many(np.array([answers]))[0])
+def _answers(prediction: Prediction, rows: slice | None = None) -> list[Answer]:
+    """Of these rows of a batch, or of a lone row, whose parts are lists already."""
+    model, threshold = prediction.model, prediction.options.threshold
+    parts: Any = prediction.labels, prediction.chosen, prediction.answers
+    labels, chosen, values = [plain(part[rows]) for part in parts] if rows else parts
+    answers: list[Answer]
+    if model.has_probabilities:
+        each = zip(labels, chosen, values)  # noqa: B905
+        answers = [{"prediction": a, "class": b, "probabilities": c} for a, b, c in each]
+    elif model.classes:
+        answers = [{"prediction": a, "class": b} for a, b in zip(labels, chosen, strict=True)]
+    else:
+        answers = [{"prediction": label} for label in labels]
+    if threshold is not None:
+        for answer, own in zip(answers, model.decision.many(np.array(values)), strict=True):
+            answer["own_class"] = int(own)
     if (forecast := model.manifest.forecast) and (horizon := model.schema.horizon):
-        values = prediction.inputs
-        if type(prediction.answers) is not list:
-            values = [each[row] for each in values]
-        if (naive_error := float(forecast.divisors[horizon.series_of(values)])) > 0:
-            answer["naive_error"] = naive_error
-    if row in prediction.warnings:
-        answer["warnings"] = prediction.warnings[row]
-    return answer
+        inputs = prediction.inputs
+        series = (
+            horizon.each_series([c[rows] for c in inputs]) if rows else [horizon.series_of(inputs)]
+        )
+        for answer, number in zip(answers, series, strict=True):
+            if (naive_error := float(forecast.divisors[number])) > 0:
+                answer["naive_error"] = naive_error
+    if warnings := prediction.warnings:
+        for row, answer in enumerate(answers, rows.start if rows else 0):
+            if row in warnings:
+                answer["warnings"] = warnings[row]
+    return answers

@@ -9,6 +9,7 @@ import threading
 import time
 from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Hashable, Sequence
+from itertools import chain
 from typing import NamedTuple
 
 from fitserve.errors import FitserveError
@@ -144,7 +145,8 @@ class Shadows:
         prediction = predict_batch(model, Request(Checked(batch), options=options))
         refused = set(prediction.refusals or ())
         results, apart, kept = Counter(refused=len(refused)), 0.0, []
-        for at, (row, answer) in enumerate(zip(rows, recorded_answers(prediction), strict=True)):
+        answers = chain.from_iterable(recorded_answers(prediction))
+        for at, (row, answer) in enumerate(zip(rows, answers, strict=True)):
             if at in refused:
                 continue
             agrees, distance = task.agreement(answer["prediction"], row.answered)

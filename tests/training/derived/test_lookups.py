@@ -192,6 +192,7 @@ def test_a_keys_spelling_counts_only_where_it_tells_keys_apart():
     assert [keys[order[int(exact.read(key))]] for key in ("aB", "Ab ", 7, "07")] == keys
     assert exact.read("ab").kind == "unknown_key"
     assert [loose.read(wrong).value for wrong in (True, [], 1e17, "x" * 2000)] == [None] * 4
+    assert [loose.show_given(-1.0, key) for key in (8, 10**30)] == [8, str(10**30)]
 
 
 @pytest.mark.slow

@@ -70,15 +70,17 @@ class Writer:
             self._wanted.set()
             time.sleep(0.01)
 
-    def add(self, row: Row) -> None:
-        size = len(row[-2]) + len(row[-1]) + _ROW_BYTES
+    def add(self, rows: Sequence[Row]) -> None:
+        size = _ROW_BYTES * len(rows)
+        for row in rows:
+            size += len(row[-2]) + len(row[-1])
         with self._holding:
             if self.room > 0 or not self.is_away:
                 self.room -= size
-                self._rows.append(row)
+                self._rows += rows
                 return
-            self._dropped += 1
-        self._count("dropped", 1)
+            self._dropped += len(rows)
+        self._count("dropped", len(rows))
 
     def add_shadows(self, rows: Sequence[ShadowRow]) -> None:
         """These give way to predictions: they are left out while any are waiting for long."""

@@ -76,7 +76,9 @@ class KeyColumn(BaseColumn):
         return self._made_up if value == UNKNOWN else self.keys[int(value)]
 
     def show_given(self, value: Any, raw: Any) -> Any:
-        return None if math.isnan(value) else raw if type(raw) is int else str(raw)
+        if math.isnan(value):
+            return None
+        return raw if type(raw) is int and abs(raw) < 2**63 else str(raw)  # As JSON can hold it.
 
     def public_value(self, raw: Any) -> Any:
         return self._made_up
