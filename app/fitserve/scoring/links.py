@@ -49,7 +49,8 @@ class Link(OutputStep):
         return lambda row: link([joined(row)])
 
     def many(self, x: Floats) -> Floats:
-        x = np.where(np.isfinite(x).all(axis=1, keepdims=True), x, nan)
+        if not (finite := np.isfinite(x)).all():
+            x = np.where(finite.all(axis=1, keepdims=True), x, nan)
         if self.function in ("identity", "exp"):
             return np.exp(x) if self.function == "exp" else x
         if self.function == "softmax":
@@ -59,8 +60,8 @@ class Link(OutputStep):
         if self.size(x.shape[1]) > x.shape[1]:
             return np.hstack([1 - x, x])
         total = row_sums(x)
-        shares: Floats = np.where(total == 0, 1 / x.shape[1], x / total)
-        return shares
+        shares: Floats = x / total
+        return shares if total.all() else np.where(total == 0, 1 / x.shape[1], shares)
 
     def slopes(self, x: Floats, start: Floats, weights: Floats) -> Floats:
         if self.function == "identity":

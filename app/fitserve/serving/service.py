@@ -13,7 +13,7 @@ from fitserve.scoring.threads import all_cores
 from fitserve.serving.admission import OverBudget
 from fitserve.serving.model import Model
 from fitserve.serving.prediction import Prediction, predict_batch, predict_record
-from fitserve.serving.request import Options, Record, Request, renamed
+from fitserve.serving.request import NO_OPTIONS, Options, Record, Request, renamed
 
 _MOST_CELLS = 5_000_000
 _ANSWER_BYTES_A_PROBABILITY = 3  # Every class's is computed, whether or not it is sent.
@@ -104,7 +104,8 @@ class Service:
     def predict(self, request: Request, budget: float = math.inf) -> Prediction:
         """Raises `OverBudget`, having done nothing, if it would take over so many microseconds."""
         model, rows, operation = self._route(request), request.rows, request.operation
-        model.check(operation, options := request.options)
+        if (options := request.options) is not NO_OPTIONS or operation != "predict":
+            model.check(operation, options)
         if model.schema.aliases:
             rows = request.rows = renamed(rows, model.schema.aliases)
         try:

@@ -15,7 +15,7 @@ from fitserve.protocols.endpoint import Endpoint, Method
 from fitserve.serving.admission import LARGE, Budget, OverBudget
 from fitserve.serving.model import Model
 from fitserve.serving.prediction import Prediction
-from fitserve.serving.request import Options, Request, invalid_option, meant_option
+from fitserve.serving.request import NO_OPTIONS, Options, Request, invalid_option, meant_option
 from fitserve.serving.worker import Worker
 from fitserve.store.folder import VERSION
 
@@ -118,7 +118,7 @@ def read_options(query: bytes) -> Options:
         if meant != name or name in given:
             raise invalid_option(shortened(name), f"Give {meant!r} once, spelt exactly so.")
         given[name] = value
-    return Options.read(**given)
+    return Options.read(**given) if given else NO_OPTIONS
 
 
 def _pairs(query: bytes) -> list[tuple[str, str]]:
