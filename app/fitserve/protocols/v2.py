@@ -2,6 +2,7 @@
 
 import random
 from collections.abc import Iterable
+from contextlib import suppress
 from importlib.metadata import version
 from typing import Any, NamedTuple
 from uuid import UUID
@@ -30,6 +31,7 @@ from fitserve.serving.request import Request, Rows
 
 _INPUT_DATATYPES = {"number": "FP64", "integer": "FP64", "boolean": "BOOL"}
 _TENSOR_WORK = 40  # Microseconds.
+_MOST_QUICK_BYTES = 256 * 1024  # orjson sets aside many times the bytes that it reads.
 
 
 class _Output(BaseModel):
@@ -58,7 +60,15 @@ class Wanted(NamedTuple):
 
 def decode(endpoint: Endpoint, text: bytes, binary: memoryview) -> tuple[Request, Wanted]:
     """The request in a message's JSON, and the bytes of its binary tensors."""
-    return read(endpoint, parse_json(text, endpoint.limits.rows), binary)
+    return read(endpoint, _parsed(text, endpoint.limits.rows), binary)
+
+
+def _parsed(text: bytes, max_rows: int) -> Any:
+    """orjson is nearly twice as fast, but has no NaN, and would round an integer past 64 bits."""
+    if len(text) <= _MOST_QUICK_BYTES and b"INT" not in text and b"BYTES" not in text:
+        with suppress(orjson.JSONDecodeError):
+            return orjson.loads(text)
+    return parse_json(text, max_rows)
 
 
 def read(endpoint: Endpoint, content: Any, binary: memoryview) -> tuple[Request, Wanted]:
