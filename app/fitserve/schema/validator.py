@@ -274,7 +274,7 @@ class _Reader:
         notes = [note.spread(codes, len(values)) for note in notes if note]
         if codes.min(initial=0) == NULL:
             notes.append(Note.on(column.name, np.flatnonzero(codes == NULL), MISSING))
-        missing = np.array([column.missing_value], column.dtype)
+        missing: Values = np.array([column.missing_value], column.dtype)
         return np.concatenate([values, missing]).take(codes), notes
 
 
