@@ -60,6 +60,8 @@ class TableColumn(Sequence[str | None]):
         return len(self.codes)
 
     def __getitem__(self, row: Any) -> Any:
+        if isinstance(row, slice):
+            return self.take(np.arange(len(self))[row])
         return None if (code := self.codes[row]) == NULL else as_text(self.values[code].as_py())
 
     def __iter__(self) -> Iterator[str | None]:

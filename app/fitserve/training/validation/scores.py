@@ -5,13 +5,14 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
+from numpy.random import default_rng
 
 from fitserve.report.evidence import HeldOut
 from fitserve.store.manifest import Scores, Validation
 from fitserve.tasks import Task
 from fitserve.tasks.metrics import LOSSES, Floats, clearly_lower
-from fitserve.training.dataset import Dataset, Positions
-from fitserve.training.validation.splitters import Fold
+from fitserve.training.dataset import Dataset, Positions, value_codes
+from fitserve.training.validation.splitters import Fold, row_groups
 from fitserve.training.validation.thresholds import Ranking
 
 FindThreshold = Callable[[Ranking], float]
@@ -81,10 +82,13 @@ class Scoring:
         return {name: values for name, values in found.items() if len(values) > 1}
 
     def _beats(self, held: HeldOut, usual: Floats) -> bool:
-        """A group counts once, since its rows are lucky together."""
+        """A group counts once, since its rows are lucky together. So do the copies of a row."""
         data, task, tested = self.data, self.task, self.data.target.take(held.rows)
         if data.groups is None:
-            return task.beats(held, usual)
-        own, others = (data.totals(tested.losses(x), held.rows) for x in (held.answers, usual))
-        first = np.unique(data.groups[held.rows], return_index=True)[1]
+            groups = row_groups([*data.columns, data.target.truth], held.rows, default_rng(0))
+        else:
+            groups = value_codes(data.groups[held.rows])
+        losses = map(tested.losses, (held.answers, usual))
+        own, others = (np.bincount(groups, each).astype(np.float64) for each in losses)
+        first = np.unique(groups, return_index=True)[1]
         return clearly_lower(own, others, errors=2) or task.beats(held.take(first), usual[first])
