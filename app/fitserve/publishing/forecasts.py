@@ -69,6 +69,3 @@ def worse_backtests(context: Context) -> Iterator[Finding]:
 
 def _margin(context: Context) -> float:
     return LIMITS.allowance if context.has_same_data else _OTHER_ROWS
-
-
-CHECKS = (older_origin, below_naive, worse_backtests)

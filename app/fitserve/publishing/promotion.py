@@ -2,11 +2,14 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 
 from fitserve.checks import Check, Finding, run_checks
 from fitserve.errors import FitserveError, listed
 from fitserve.publishing import compatibility, faults, forecasts, scores
 from fitserve.publishing.context import Context
+from fitserve.tasks.base import Task
+from fitserve.tasks.forecast import Forecast
 
 CALLER_CHECKS: tuple[Check[Context], ...] = (
     compatibility.changed_target,
@@ -18,15 +21,21 @@ CHECKS: tuple[Check[Context], ...] = (
     compatibility.live_uncompiled,
     compatibility.changed_decision,
 )
-SCORE_CHECKS: tuple[Check[Context], ...] = (scores.below_baseline, scores.worse_scores)
-FAULT_CHECKS: tuple[Check[Context], ...] = (
+_FAULTS = (
     faults.new_leakage,
     faults.constant_columns,
     faults.older_file,
     faults.changed_labels,
     faults.fallen_score,
 )
-"""The training rows cannot prove a fault, so a test of both versions overrules these."""
+_GUESSES: dict[type[Task], tuple[Sequence[Check[Context]], Sequence[Check[Context]]]] = {
+    Task: (_FAULTS, (scores.below_baseline, scores.worse_scores)),
+    Forecast: ((forecasts.older_origin,), (forecasts.below_naive, forecasts.worse_backtests)),
+}
+"""By kind of task, the checks for faults and those of scores.
+
+The training rows cannot prove a fault, so a test of both versions overrules these.
+"""
 CANARY_CHECKS = (*CALLER_CHECKS, compatibility.refused_requests)
 """A caller cannot tell which version will answer, so both must take and give the same."""
 _UNTESTED = "The live version could not score the test rows, so they do not decide between the two."
@@ -39,8 +48,9 @@ def review(context: Context) -> list[Finding]:
     test = context.new.test
     is_tested = test is not None and test.live is not None
     findings = [Finding("comparison", _UNTESTED)] if test and not is_tested else []
-    guesses = forecasts.CHECKS if context.new.forecast else (*FAULT_CHECKS, *SCORE_CHECKS)
-    rest = (scores.worse_on_test, _overruled) if is_tested else guesses
+    of_faults, of_scores = _GUESSES.get(type(context.new.task), _GUESSES[Task])
+    tested = (scores.worse_on_test, partial(_overruled, of_faults))
+    rest = tested if is_tested else (*of_faults, *of_scores)
     for check in (*CHECKS, *rest):
         findings += check(context)
         if any(finding.code in _INCOMPARABLE for finding in findings):
@@ -48,8 +58,8 @@ def review(context: Context) -> list[Finding]:
     return findings
 
 
-def _overruled(context: Context) -> Iterator[Finding]:
-    for finding in run_checks(FAULT_CHECKS, context):
+def _overruled(checks: Sequence[Check[Context]], context: Context) -> Iterator[Finding]:
+    for finding in run_checks(checks, context):
         if finding.action == "hold back":
             said = f"The test decides, but check the training file: {finding.message}."
             yield replace(finding, action="note", message=said)
