@@ -198,3 +198,9 @@ def test_a_keys_spelling_counts_only_where_it_tells_keys_apart():
 @pytest.mark.slow
 def test_the_guide_can_be_followed(tmp_path):
     guides.follow("derived.md", tmp_path)
+
+
+def test_a_day_is_the_same_key_as_its_midnight():
+    column, _ = KeyColumn.of("day", ["2024-01-01 00:00:00", "2024-01-02 00:00:00"])
+    spellings = ["2024-01-02", "2024-01-02T00:00:00", "2024-01-02 00:00:00"]
+    assert [*map(column.read, spellings)] == [1, 1, 1]

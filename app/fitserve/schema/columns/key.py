@@ -30,6 +30,7 @@ from fitserve.schema.spellings import category_key, composed, written
 
 UNKNOWN = -1.0
 _LONGEST = 1000
+_MIDNIGHTS = (" 00:00:00", "t00:00:00")
 
 
 class KeyColumn(BaseColumn):
@@ -135,6 +136,8 @@ def _spelt(text: str) -> str:
 
 
 def _plain(text: str) -> str:
-    """Spreadsheets and pandas drop the zeros of 00123."""
+    """Spreadsheets and pandas drop the zeros of 00123, and write a day as its midnight."""
     key = text if text.isascii() and text.isdecimal() else category_key(text)
+    if key.endswith(_MIDNIGHTS):
+        return key[: -len(_MIDNIGHTS[0])]
     return (key.lstrip("0") or "0") if key.isdecimal() else key

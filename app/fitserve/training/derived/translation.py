@@ -96,6 +96,7 @@ class Translation:
         advice = {
             "date": "Subtract another date from it, or take a part, such as its month().",
             "category": "Compare it with a value, as in size == 'large'.",
+            "key": "A key only finds its row. Add what you need to the lookup table.",
         }.get(term.kind, "If it was read as the wrong type, give --type.")
         written = quoted(self._formula.written(node))
         cause = f"{written} is a {term.kind}, where a {kinds[0]} is needed. {advice}"
