@@ -87,7 +87,11 @@ def test_no_page_names_a_series_and_the_report_draws_the_total(model, shops):
     assert "Backtests of the total" in report
     assert not any(f'"s{n}"' in json.dumps(model.description) for n in range(8))
     assert not any(f">s{n}<" in report or f"“s{n}”" in report for n in range(8))
-    assert "naive_errors" not in model.description["forecast"]
+    assert not {"naive_errors", "last_season"} & {*model.description["forecast"]}
+
+
+def test_a_month_can_be_asked_for_without_its_day(model):
+    assert model.predict(ROW | {"day": "2022-08"}) == model.predict(ROW | {"day": "2022-08-01"})
 
 
 @pytest.mark.slow
@@ -161,6 +165,22 @@ def test_a_test_file_of_the_coming_periods_scores_a_forecast(tmp_path):
     trained = fitserve.train(rows, models=tmp_path, test=later.drop(columns="usual"), **options)
     assert trained.description["test"]["rows"] == len(later)
     assert trained.description["test"]["metrics"]["mase"] < 1
+    a_year_ago = rows[rows["day"].between("2021-07-01", "2021-12-01")]["sales"].to_numpy()
+    naive = (later["sales"] - a_year_ago).abs().mean()
+    assert trained.description["test"]["baseline"]["mae"] == pytest.approx(naive)
+
+
+@pytest.mark.slow
+def test_a_retrain_passes_over_the_test_whose_periods_are_now_past(tmp_path):
+    table, folder = sales(periods=48), ModelFolder(tmp_path / "models")
+    rows, later = split(table, 6)
+    later.drop(columns="usual").to_csv(file := tmp_path / "later.csv", index=False)
+    options = {"time": "day", "series": "shop", "horizon": 6, "name": "shops", "test": file}
+    fitserve.train(rows, "sales", models=tmp_path / "models", **options)
+    recipe = recipe_again(
+        folder.open("shops"), table := table.drop(columns="usual"), TrainOptions()
+    )
+    assert not run_recipe(recipe, folder, silent, frame=table).held_back
 
 
 @pytest.mark.slow

@@ -42,6 +42,18 @@ def test_nothing_after_an_origin_reaches_its_forecast():
         assert not np.allclose(sound[at + 1].forecast, spoilt[at + 1].forecast)
 
 
+def test_later_rows_neither_show_a_backtest_the_season_nor_excuse_an_outlier():
+    values = waves(periods=90, season=7)
+    values[0, 28] = 1e5
+    other = values.copy()
+    other[:, 30:] = 1e4 * waves(periods=60, season=5)
+    panels = [replace(panel_of(own, season_in(own)), has_calendar=False) for own in (values, other)]
+    assert panels[0].seasons != panels[1].seasons
+    one, two = (run_backtests(replace(p, keeps_outliers=False), 3, [30])[0] for p in panels)
+    assert np.array_equal(one.forecast, two.forecast)
+    assert one.forecast.max() < 100
+
+
 def test_backtests_give_the_weight_to_a_member_that_is_never_wrong():
     values = waves(noise=5)
     values[:, 30:] = values[:, 29:30]

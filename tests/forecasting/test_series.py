@@ -142,3 +142,18 @@ def test_a_slip_in_a_year_does_not_become_the_origin():
     days = [*dates("2024-03-01", "D"), pd.Timestamp("2025-03-02")]
     with pytest.raises(CannotTrain, match="no row between 2024-03-01 and 2025-03-02"):
         prepared(one_series(days))
+
+
+def test_an_hour_that_the_clocks_repeat_counts_once():
+    hours = pd.date_range("2024-10-24", periods=120, freq="h", tz="Europe/Berlin")
+    series = prepared(one_series(hours))
+    assert len(series.data) == series.grid.periods == 119
+    assert any("clocks went back" in note.message for note in series.data.notes)
+    with pytest.raises(CannotTrain, match="duplicates"):
+        prepared(one_series([*hours, hours[5]]))
+
+
+def test_six_digits_are_weeks_if_they_cannot_be_months():
+    series = prepared(one_series(dates("2024-02-05", "7D").strftime("%G%V")))
+    assert series.horizon.periods == ("2024-02-12", "2024-02-19")
+    assert Validator(series.schema).row({"day": 202407})

@@ -178,9 +178,7 @@ class _Tallies:
         shared: dict[str, Any] = {
             "weights": None if weights is None else weights[rows],
             "exposures": next(exposures, None),
-            "naive_errors": self._models[0].manifest.naive_errors(
-                [values[rows] for values in batches[0].columns]
-            ),
+            **self._models[0].manifest.yardsticks([values[rows] for values in batches[0].columns]),
         }
         scored = [replace(self._scored(each, truth, rows), **shared) for each in predictions]
         keys = self._keys(chunk, rows, batches)

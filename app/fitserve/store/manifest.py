@@ -165,11 +165,19 @@ class Forecasting(_Record):
     members: dict[str, float] = Field(description="The weight of each way to forecast.")
     backtests: tuple[Backtested, ...]
     naive_errors: tuple[float, ...] = Field(description="Each series' divisor for MASE, or 0.")
+    last_season: tuple[tuple[float, ...], ...] = Field(
+        description="What seasonal naive repeats for each series, and then for a new one.",
+        repr=False,
+    )
 
     @cached_property
     def divisors(self) -> Floats:
         """By a series' number, and NaN for one that has none or is new."""
         return np.array([each or np.nan for each in (*self.naive_errors, 0)])
+
+    @cached_property
+    def repeated(self) -> Floats:
+        return np.array(self.last_season)
 
 
 class OperatingPoint(_Record):
@@ -236,11 +244,15 @@ class ModelCard(_Record):
     def decision(self) -> Decision:
         return self.task.decision(self.threshold, self.strict_threshold)
 
-    def naive_errors(self, columns: Sequence[Any]) -> Floats | None:
-        """Of a forecast: what MASE divides the errors of these rows by."""
-        if self.forecast and self.inputs.horizon:
-            return self.forecast.divisors[self.inputs.horizon.each_series(columns)]
-        return None
+    def yardsticks(self, columns: Sequence[Any]) -> dict[str, Floats]:
+        """What a forecast of these rows is measured by, as fields of `Scored`."""
+        if not ((forecast := self.forecast) and (horizon := self.inputs.horizon)):
+            return {}
+        series, steps = horizon.each_series(columns), horizon.each_step(columns[horizon.time])
+        return {
+            "naive_errors": forecast.divisors[series],
+            "seasonal_naive": forecast.repeated[series, steps % forecast.repeated.shape[1]],
+        }
 
     @model_validator(mode="after")
     def _can_decide(self) -> Self:

@@ -337,4 +337,5 @@ def _forecast(manifest: Manifest) -> dict[str, Any]:
         "horizon": len(horizon.periods),
         "periods": [*horizon.periods],
     }
-    return {"forecast": own | manifest.forecast.model_dump(mode="json", exclude={"naive_errors"})}
+    private = {"naive_errors", "last_season"}
+    return {"forecast": own | manifest.forecast.model_dump(mode="json", exclude=private)}

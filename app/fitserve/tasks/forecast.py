@@ -1,5 +1,6 @@
 """A series' coming values: a regression whose errors are also measured on each series' scale."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,9 +11,15 @@ from fitserve.tasks.regression import Regression
 
 class Forecast(Regression):
     usual = "as seasonal naive does"
+    baseline_title = "seasonal naive"
     skill_metric = "mase"
     # The RMSE of some of the series, or of one season, says little of that of all.
     judged_by = ("mase",)
+
+    def flat(self, scored: Scored) -> Scored:
+        if (naive := scored.seasonal_naive) is None:
+            return super().flat(scored)
+        return replace(scored, answers=naive[:, np.newaxis], predicted=naive)
 
     def _terms(self, scored: Scored, origin: float) -> list[Any]:
         """A new series has no naive error, nor has one that never changed, so MASE omits them."""

@@ -42,6 +42,8 @@ class Scored:
     """The time or volume that each row's truth is over, to which a baseline is proportional."""
     naive_errors: Floats | None = field(default=None, kw_only=True)
     """Of a forecast: what MASE divides each row's error by, or NaN."""
+    seasonal_naive: Floats | None = field(default=None, kw_only=True)
+    """Of a forecast: its baseline's answer for each row."""
 
     @property
     def counts(self) -> Floats:

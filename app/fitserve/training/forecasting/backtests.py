@@ -46,7 +46,8 @@ def origins_for(panel: Panel, horizon: int) -> list[int]:
     last = periods - min(horizon, max(1, periods // 3))
     first = max(2, periods // 2, last - max(count - 1, panel.season, count * horizon // 2))
     # The served model knows the season, so a backtest that cannot says little of it.
-    if (seasoned := panel.season * 5 // 4 + 2) < last:
+    seasoned = panel.season * 5 // 4 + 2 if panel.has_calendar else 3 * panel.season
+    if seasoned < last:
         first = max(first, seasoned)
     return sorted({*np.linspace(first, last, count).round().astype(int).tolist()})
 
@@ -54,8 +55,8 @@ def origins_for(panel: Panel, horizon: int) -> list[int]:
 def run_backtests(panel: Panel, horizon: int, origins: Sequence[int]) -> list[Backtest]:
     """Each weighs its members by what the earlier ones had shown at its origin."""
     done: list[Backtest] = []
-    for outlook in _outlooks(panel, horizon, origins):
-        origin, known = outlook.origin, panel.until(outlook.origin)
+    for known, outlook in _outlooks(panel, horizon, origins):
+        origin = outlook.origin
         truth, effects = (
             windows(each, [origin + horizon], horizon)[0]
             for each in (panel.values, outlook.effects.of(panel.inputs))
@@ -68,7 +69,7 @@ def run_backtests(panel: Panel, horizon: int, origins: Sequence[int]) -> list[Ba
                 truth=np.where(np.isnan(forecast), np.nan, truth),
                 forecast=forecast,
                 member_forecasts=members.clip(known.least),
-                seasonal_naive=seasonal_naive(known.values, panel.season, horizon),
+                seasonal_naive=seasonal_naive(known.values, known.season, horizon),
                 last_value=seasonal_naive(known.values, 1, horizon),
                 naive_errors=known.naive_errors(),
             )
@@ -80,7 +81,12 @@ def weights_at(origin: int, backtests: Sequence[Backtest]) -> Floats:
     return weights_of([each.until(origin).losses() for each in backtests])
 
 
-def _outlooks(panel: Panel, horizon: int, origins: Sequence[int]) -> Iterator[Outlook]:
+def _outlooks(
+    panel: Panel, horizon: int, origins: Sequence[int]
+) -> Iterator[tuple[Panel, Outlook]]:
+    """With what was known at each origin. The seasons are those of the latest fit."""
     for some in np.array_split(origins, min(_FITS, len(origins))):
-        ensemble = Ensemble(panel.until(some[0]), horizon)
-        yield from (ensemble.outlook(panel.until(origin)) for origin in some)
+        ensemble = Ensemble(fitted := panel.until(some[0]), horizon)
+        for origin in some:
+            known = replace(panel.until(origin), seasons=fitted.seasons)
+            yield known, ensemble.outlook(known)

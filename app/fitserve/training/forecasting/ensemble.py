@@ -1,7 +1,7 @@
 """Forecasts every series from an origin in several ways, and weighs those by earlier backtests."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -10,6 +10,8 @@ from fitserve.training.forecasting.arrays import changes, filled, mean, packed, 
 from fitserve.training.forecasting.effects import Effects, fit_effects
 from fitserve.training.forecasting.local import local_forecasts, seasonal_naive
 from fitserve.training.forecasting.pooled import Pooled, memory
+from fitserve.training.forecasting.seasons import season_in
+from fitserve.training.preparation.outliers import are_outlying
 
 MEMBERS = {
     "exponential smoothing and Theta": 0.2,
@@ -35,6 +37,9 @@ class Panel:
     """(series, input, period)"""
     seasons: tuple[int, ...]
     """Their lengths, the shortest first."""
+    has_calendar: bool = True
+    """If not, the seasons were found in the values."""
+    keeps_outliers: bool = True
 
     @property
     def season(self) -> int:
@@ -45,7 +50,12 @@ class Panel:
         return -np.inf if (self.values < 0).any() else 0.0
 
     def until(self, origin: int) -> "Panel":
-        return Panel(self.values[:, :origin], self.inputs[..., :origin], self.seasons)
+        """As it was known then, when no later value could show a season or excuse an outlier."""
+        values = self.values[:, :origin].copy()
+        if not self.keeps_outliers and (known := ~np.isnan(values)).any():
+            values[known] = np.where(are_outlying(values[known]), np.nan, values[known])
+        seasons = self.seasons if self.has_calendar else season_in(values)
+        return replace(self, values=values, inputs=self.inputs[..., :origin], seasons=seasons)
 
     def naive_errors(self) -> Floats:
         """What MASE divides by: each series' mean change across a season. NaN if that is 0."""

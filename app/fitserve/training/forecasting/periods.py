@@ -28,6 +28,8 @@ class Clock(ABC):
     frequency: str
     seasons: tuple[int, ...] | None
     """In ticks. None if only the values can tell."""
+    formats: tuple[str, ...] = ()
+    """In which anyone may name a period, however the table did."""
 
     @abstractmethod
     def ticks(self, times: Floats) -> Integers: ...
@@ -123,6 +125,7 @@ class _Months(Clock):
         unit = next(each for each in _MONTHS if months % each == 0)
         self.frequency = _counted(months // unit, _MONTHS[unit])
         self.seasons = (12 // months,) if months in (1, 2, 3, 4, 6) else ()
+        self.formats = ("%Y-%m", "%Y-Q%q") if unit == 3 else ("%Y-%m",)
         days = np.floor(times).astype("M8[D]")
         last, month = days.max(), days.max().astype("M8[M]")
         self._first = month.astype(int) // unit * unit % months

@@ -5,18 +5,26 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from fitserve.checks import Finding
 from fitserve.errors import CannotTrain, UsageError, listed, quoted
 from fitserve.report.wording import counted, percent
-from fitserve.schema.columns import CategoryColumn, Column, ColumnRule, NumberColumn, Schema
+from fitserve.schema.columns import (
+    CategoryColumn,
+    Column,
+    ColumnRule,
+    DateColumn,
+    NumberColumn,
+    Schema,
+)
 from fitserve.schema.columns.horizon import Horizon
 from fitserve.store.manifest import ModelCard
 from fitserve.tables.table import Table
 from fitserve.tasks.metrics import Floats, Integers
 from fitserve.training.dataset import Dataset, TypedColumn
 from fitserve.training.forecasting.periods import Grid, clock_of, grid_of
-from fitserve.training.preparation.columns import read_column
+from fitserve.training.preparation.columns import read_column, values_of
 from fitserve.training.preparation.prepare import prepare
 from fitserve.training.preparation.times import years_of
 from fitserve.training.recipe.roles import with_real_names
@@ -57,7 +65,8 @@ class Series:
 
 def prepare_series(table: Table, recipe: Recipe, live: ModelCard | None) -> tuple[Series, Recipe]:
     """The series, and their recipe with its columns settled."""
-    data, recipe = prepare(table, _with_types(table, recipe), live)
+    recipe = _with_types(table, recipe)
+    data, recipe = prepare(_without_repeated_hours(table, recipe), recipe, live)
     assert recipe.time
     assert recipe.horizon
     pairs = zip(data.schema.columns, data.columns, strict=True)
@@ -93,7 +102,7 @@ def prepare_series(table: Table, recipe: Recipe, live: ModelCard | None) -> tupl
 
 
 def _with_types(table: Table, recipe: Recipe) -> Recipe:
-    """A series' name is a category, whatever it looks like, and 202401 is a date."""
+    """A series' name is a category, whatever it looks like, and 202401 is a month or a week."""
     absent = [name for name in recipe.drop if recipe.is_settled]
     named = with_real_names(recipe, table, title(recipe.data), absent)
     if (time := named.time) not in table.columns or time in named.series:
@@ -101,13 +110,31 @@ def _with_types(table: Table, recipe: Recipe) -> Recipe:
     assert time
     types = dict.fromkeys(named.series, "category")
     rule = named.columns.get(time, ColumnRule())
-    column = (pair := read_column(table, time, rule))[0]
+    column, values = pair = read_column(table, time, rule)
     if column.type == "integer" and years_of(pair) is not None and column.low > _LAST_YEAR:
         types[time] = "date"
-    rules = {time: rule} | named.columns
+        if column.high < _LAST_YEAR * 100 and np.nanmax(values % 100) > 12:
+            rule = rule.model_copy(update={"date_format": "%Y%V"})
+    rules = named.columns | {time: rule}
     rules |= {name: rules[name].model_copy(update={"type": own}) for name, own in types.items()}
     keys = {"task": "regression", "loss": "squared", "time": time, "series": named.series}
     return recipe.model_copy(update=keys | {"columns": rules})
+
+
+def _without_repeated_hours(table: Table, recipe: Recipe) -> Table:
+    """Habits follow the local clock, so an hour that came twice as it went back counts once."""
+    assert recipe.time
+    column, local = read_column(table, recipe.time, recipe.columns[recipe.time])
+    if not (isinstance(column, DateColumn) and column.zones[1:]):
+        return table
+    in_utc = values_of(table, column.model_copy(update={"clock": "utc"}))
+    cells = pd.DataFrame(dict(enumerate([local, *(table.columns[n].codes for n in recipe.series)])))
+    is_again = (cells.duplicated() & ~cells.assign(in_utc=in_utc).duplicated()).to_numpy()
+    if not is_again.any():
+        return table
+    message = f"Left out {counted(int(is_again.sum()), 'row')} of the hour that came again when "
+    note = Finding("rows_left_out", f"{message}the clocks went back.")
+    return replace(table.take(np.flatnonzero(~is_again)), notes=(*table.notes, note))
 
 
 def _keys(names: list[TypedColumn], rows: int) -> tuple[Integers, list[int]]:
@@ -151,8 +178,6 @@ def _check_once_each(
         and len(np.unique(values)) <= len(values) / 3
     ]
     advice = "Add such rows up, or remove the repeats."
-    if len(getattr(typed[str(recipe.time)][0], "zones", ())) > 1:
-        advice = f"If the clocks went back then, write the times in UTC. {advice}"
     if parting:
         advice = (
             f"They differ in {listed(parting, 3)}. If that names a series, add it with --series. "
@@ -211,6 +236,8 @@ def _coming(column: Column, grid: Grid) -> tuple[Column, dict[str, Any]]:
     changes: dict[str, Any] = {"nullable": False, "fillable": False}
     if isinstance(column, NumberColumn):
         changes |= {"rising": True}
+    if isinstance(column, DateColumn):
+        changes |= {"formats": tuple(dict.fromkeys((*column.formats, *grid.clock.formats)))}
     spans = {"periods": periods, "starts": starts.tolist(), "ends": ends.tolist()}
     return column.model_copy(update=changes), spans
 

@@ -20,6 +20,7 @@ from fitserve.training.forecasting.backtests import Backtest, origins_for, run_b
 from fitserve.training.forecasting.compiling import compile_forecasts, requests_of
 from fitserve.training.forecasting.ensemble import MEMBERS, Ensemble, Panel
 from fitserve.training.forecasting.inputs import features_of
+from fitserve.training.forecasting.local import seasonal_naive
 from fitserve.training.forecasting.scores import Widths, by_steps, scores_of
 from fitserve.training.forecasting.seasons import season_in
 from fitserve.training.forecasting.series import Series, notes_on
@@ -30,7 +31,7 @@ from fitserve.training.recipe.sections import Recipe
 @np.errstate(all="ignore")
 def train_forecast(series: Series, recipe: Recipe, progress: Progress) -> TrainedModel:
     data, grid, horizon = series.data, series.grid, len(series.horizon.periods)
-    panel = _panel(series, features := features_of(series))
+    panel = _panel(series, features := features_of(series), recipe.keep_outliers)
     origins = origins_for(panel, horizon)
     progress(f"Backtesting {len(series):,} series at {counted(len(origins), 'origin')}")
     backtests = [b for b in run_backtests(panel, horizon, origins) if np.isfinite(b.truth).any()]
@@ -45,6 +46,7 @@ def train_forecast(series: Series, recipe: Recipe, progress: Progress) -> Traine
     first = {str(recipe.time): series.horizon.periods[0]}
     example = example_row(series.schema, requests) | recipe.given().get("example", {}) | first
     widths, steps = Widths.of(backtests, panel.least), by_steps(backtests)
+    repeated = seasonal_naive(panel.values, panel.season, min(horizon, panel.season))
     card = ModelCard(
         task_name=data.task.name,
         target=data.target.name,
@@ -63,6 +65,7 @@ def train_forecast(series: Series, recipe: Recipe, progress: Progress) -> Traine
             members=dict(zip(MEMBERS, weights.round(3).tolist(), strict=True)),
             backtests=steps,
             naive_errors=filled(panel.naive_errors()[:, 0]).tolist(),
+            last_season=[*repeated.tolist(), repeated.mean(axis=0).tolist()],
         ),
         example=example,
         credit=recipe.data.credit,
@@ -74,18 +77,21 @@ def train_forecast(series: Series, recipe: Recipe, progress: Progress) -> Traine
         notes=(*data.notes, *notes_on(series, panel.values), *_untested(steps, horizon)),
     )
     compiled = compile_forecasts(series, features, outlook, forecasts, widths, example)
-    return TrainedModel(None, card, evidence, recorded(recipe, None), compiled)
+    # By the time of a retrain, the test's periods have passed and would be refused.
+    again = recipe.model_copy(update={"test": None})
+    return TrainedModel(None, card, evidence, recorded(again, None), compiled)
 
 
-def _panel(series: Series, features: Sequence[Feature]) -> Panel:
+def _panel(series: Series, features: Sequence[Feature], keeps_outliers: bool) -> Panel:
     values = series.on_grid(series.data.target.truth)
     inputs = np.empty((len(series), len(features), series.grid.periods))
     for at, feature in enumerate(features):
         column = series.data.columns[feature.sources[0]]
         inputs[:, at] = series.on_grid(feature.many(column.astype(float)))
-    seasons = series.grid.clock.seasons
-    seasons = season_in(values) if seasons is None else seasons
-    return Panel(values, inputs, tuple(each for each in seasons if each + 1 < values.shape[1]))
+    calendar = series.grid.clock.seasons
+    found = season_in(values) if calendar is None else calendar
+    seasons = tuple(each for each in found if each + 1 < values.shape[1])
+    return Panel(values, inputs, seasons, calendar is not None, keeps_outliers)
 
 
 def _untested(steps: Sequence[Backtested], horizon: int) -> Iterator[Finding]:

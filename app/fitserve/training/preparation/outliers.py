@@ -69,6 +69,11 @@ def outlying_targets(
     table: Table, name: str, truth: Floats
 ) -> tuple[NDArray[np.bool_], list[Finding]]:
     """The rows whose target is such a value. Leaving a real one out would flatter the scores."""
+    rows = are_outlying(truth)
+    return rows, [_note(table, name, rows, "left out")] if rows.any() else []
+
+
+def are_outlying(truth: Floats) -> NDArray[np.bool_]:
     quartiles = np.quantile(truth, [0.25, 0.75])
 
     def least_distance(value: float, rows: int, rest: Floats) -> float:
@@ -77,8 +82,7 @@ def outlying_targets(
             return _VERY_FAR
         return np.inf
 
-    rows = _beyond(truth, least_distance)
-    return rows, [_note(table, name, rows, "left out")] if rows.any() else []
+    return _beyond(truth, least_distance)
 
 
 def _beyond(values: Floats, usual: Callable[[float, int, Floats], float]) -> NDArray[np.bool_]:
