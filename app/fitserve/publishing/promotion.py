@@ -28,14 +28,12 @@ _FAULTS = (
     faults.changed_labels,
     faults.fallen_score,
 )
-_GUESSES: dict[type[Task], tuple[Sequence[Check[Context]], Sequence[Check[Context]]]] = {
-    Task: (_FAULTS, (scores.below_baseline, scores.worse_scores)),
+_SCORES = (scores.below_baseline, scores.worse_scores)
+"""The training rows cannot prove a fault, so a test of both versions overrules both lists."""
+_INSTEAD: dict[type[Task], tuple[Sequence[Check[Context]], Sequence[Check[Context]]]] = {
     Forecast: ((forecasts.older_origin,), (forecasts.below_naive, forecasts.worse_backtests)),
 }
-"""By kind of task, the checks for faults and those of scores.
-
-The training rows cannot prove a fault, so a test of both versions overrules these.
-"""
+"""The tasks that have their own checks of faults and of scores."""
 CANARY_CHECKS = (*CALLER_CHECKS, compatibility.refused_requests)
 """A caller cannot tell which version will answer, so both must take and give the same."""
 _UNTESTED = "The live version could not score the test rows, so they do not decide between the two."
@@ -48,7 +46,7 @@ def review(context: Context) -> list[Finding]:
     test = context.new.test
     is_tested = test is not None and test.live is not None
     findings = [Finding("comparison", _UNTESTED)] if test and not is_tested else []
-    of_faults, of_scores = _GUESSES.get(type(context.new.task), _GUESSES[Task])
+    of_faults, of_scores = _INSTEAD.get(type(context.new.task), (_FAULTS, _SCORES))
     tested = (scores.worse_on_test, partial(_overruled, of_faults))
     rest = tested if is_tested else (*of_faults, *of_scores)
     for check in (*CHECKS, *rest):
