@@ -15,7 +15,7 @@ from tests.rows import FLOWER
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("installs")]
 
-TEST_TOOLS = ("hypothesis", "pytest", "pytest-xdist")
+TEST_TOOLS = ("hypothesis", "pytest", "psutil", "pytest-xdist")
 
 
 def run(*command, cwd=None):
