@@ -67,6 +67,7 @@ def test_an_offer_of_http_2_is_passed_over(examples_server):
             assert response(connection)[1]["prediction"] == "setosa"
 
 
+@FAST_PATH_ONLY
 def test_a_client_that_has_finished_sending_still_gets_its_answer(examples_server):
     with connect(examples_server) as connection:
         connection.sendall(head(len(BODY)) + BODY)

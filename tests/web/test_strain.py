@@ -41,6 +41,7 @@ def test_a_long_pipeline_of_every_kind_of_request_is_answered_in_order(examples_
     assert [b"order-%d." % n in answer for n, answer in enumerate(answers)] == [True] * 400
 
 
+@FAST_PATH_ONLY
 def test_pipelined_requests_are_read_no_sooner_than_their_answers(examples_server):
     requests = (head(len(BODY), b"/models/iris/predict_proba") + BODY) * 10_000
     with connect(examples_server) as connection:
