@@ -188,10 +188,10 @@ def test_rows_wait_while_the_records_file_is_gone(trained, tmp_path, caplog):
 def test_rows_wait_in_bounded_space_and_drops_are_counted(trained, tmp_path, monkeypatch, caplog):
     monkeypatch.setattr("fitserve.monitoring.record.database._PATIENCE", 0.05)
     record = tmp_path / "record.db"
-    with serving(trained, record=str(record), record_buffer=60_000) as http:
+    with serving(trained, record=str(record), record_buffer=40_000) as http:
         with closing(sqlite3.connect(record, isolation_level=None)) as other:
             other.execute("BEGIN IMMEDIATE")
-            assert len(ask(http, NEW)) == 200
+            assert len(ask(http, NEW[:100])) == len(ask(http, NEW[100:])) == 100
             eventually(lambda: metric(http, "record_failures"))
             found = state(http)
             assert (found["record"], found["rows"]) == ("unavailable", 200)

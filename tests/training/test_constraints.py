@@ -26,7 +26,7 @@ def table(rows, classes=True):
         "twin": (up + random.normal(size=rows) / 3).round(3),
         "down": down,
         "code": code * 100,
-        "day": (np.datetime64("2020-01-01") + day).astype(str),
+        "day": (np.datetime64("2020-01-01") + day.astype("m8[D]")).astype(str),
         "flag": np.where(flag, "true", "false"),
         "plan": plan,
         "y": np.where(y > 1, "a", "b") if classes else np.exp(y / 4).round(3),

@@ -45,7 +45,12 @@ def classification(report: ModelReport, held: HeldOut) -> dict[str, Any]:
     truth, said = held.truth, np.array([group.holds(held.predicted) for group in groups])
     # A share with nothing to be a share of is NaN.
     scores = metrics.precision_recall_fscore_support(
-        truth, held.predicted, labels=shown, sample_weight=held.weights, zero_division=np.nan
+        truth,
+        held.predicted,
+        labels=shown,
+        sample_weight=held.weights,
+        zero_division=np.nan,
+        average=None,
     )
     return {
         "class_scores": [*zip([names[index] for index in shown], *scores, strict=True)],

@@ -153,9 +153,12 @@ def _records(columns: Mapping[str, Cells | Lists]) -> list[dict[str, Any]]:
 def plain(cells: Cells) -> list[Any]:
     """As Python's values. A moment that `datetime` cannot hold is a text."""
     if isinstance(cells, np.ndarray) and cells.dtype.kind == "M":
-        moments = cells.astype(cells.dtype if cells.dtype == "M8[D]" else "M8[us]").astype(object)
         seconds = cells.astype("M8[s]")
         beyond = (seconds < _FIRST) | (seconds > _LAST)
+        moments = np.empty(len(cells), object)
+        moments[~beyond] = (
+            cells[~beyond].astype("M8[D]" if cells.dtype == "M8[D]" else "M8[us]").tolist()
+        )
         moments[beyond] = cells[beyond].astype(str)
         cells = moments
     if isinstance(cells, np.ndarray | Coded):
