@@ -132,7 +132,8 @@ def test_every_member_takes_a_text_an_empty_column_and_a_fold_of_zeros(target):
     table |= {"note": [" ".join(row) for row in words], "new": np.where(late, table["a"], None)}
     table["spent"] = late * np.exp(table["a"] / 2).round(3)
     kept = {"note": {"type": "text"}, "new": {}}
-    data = prepared(table, target=target, independent=True, columns=kept).data
+    loss = {"loss": "squared"} if target == "spent" else {}  # No other is fitted on zeros alone.
+    data = prepared(table, target=target, independent=True, columns=kept, **loss).data
     fitter, fold = Fitter(data), Fold(np.flatnonzero(~late), np.flatnonzero(late))
     for member in (each for each in short_members(data) if each.has_chances):
         pipeline = fitter.fitted(member, fold.train).pipeline

@@ -176,6 +176,8 @@ def _tamed(*, marks: bool) -> list[Step]:
 def _tails(values: Floats) -> bool:
     """Whether it has a long tail that a logarithm takes in. `arcsinh` is one for any sign."""
     known = values[~np.isnan(values)]
+    if len(np.unique(known)) < 3:
+        return False
     return bool(skew(known) > max(_LONG_TAIL, 2 * abs(skew(np.arcsinh(known)))))
 
 

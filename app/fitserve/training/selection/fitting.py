@@ -121,8 +121,7 @@ class Fitter:
     def _balanced(self, candidate: Candidate, rows: Positions, terms: Terms) -> Fitted:
         """Of counts and amounts, one factor makes the predictions add up to these rows' total."""
         fit = next(self._fits((candidate,), rows, terms))
-        weights = self._row_weights
-        if self.data.task.variance_power and weights is not None and self._labels[rows].any():
+        if self.data.task.variance_power and (weights := self._row_weights) is not None:
             some = np.random.default_rng(0).permutation(rows)[:_MOST_BALANCED_ROWS]
             expected = np.average(self.answers(fit.pipeline, some)[:, 0], weights=weights[some])
             actual = np.average(self._labels[rows], weights=weights[rows])
