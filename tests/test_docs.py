@@ -15,7 +15,7 @@ from fitserve.settings import Settings
 from fitserve.web.app import all_routes
 from tests.processes import FITSERVE, ROOT
 
-PAGES = {path: path.read_text() for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]}
+PAGES = {path: path.read_text() for path in [ROOT / "README.md", *ROOT.glob("docs/**/*.md")]}
 MANUAL = "\n".join(PAGES.values())
 COMMANDS = typer.main.get_command(app).commands
 CURLS = re.findall(r"^\$ (curl 127\.0\.0\.1:8000/.*)\n(\{.*)$", MANUAL, re.M)

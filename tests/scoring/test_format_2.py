@@ -84,6 +84,6 @@ def test_the_manual_names_every_stored_key_and_choice(stored):
                 yield from names(each)
 
     schema = TypeAdapter(stored).json_schema(mode="serialization")
-    manual = (ROOT / "docs/format.md").read_text(encoding="utf-8")
+    manual = (ROOT / "docs/reference/format.md").read_text(encoding="utf-8")
     in_code = re.findall(r"\w+|\S", " ".join(re.findall(r"`([^`\n]+)`", manual)))
     assert {*names(schema)}.difference(in_code) == set()

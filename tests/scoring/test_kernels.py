@@ -100,7 +100,7 @@ def made_up_rows(seed, count):
 
 
 def walked(plan, row):
-    """A row's outputs, as docs/format.md defines them."""
+    """A row's outputs, as docs/reference/format.md defines them."""
     text, trees = plan.steps
     found = Vectorizer(text).many([row[3]])
     inputs = [*row[:3], *np.bincount(found.terms, found.values, len(text.terms))]

@@ -62,7 +62,7 @@ def test_format_1_keeps_its_meaning():
 
 
 def test_the_manuals_plan_of_three_heads_gives_its_answer_and_explanation():
-    manual = (ROOT / "docs/format.md").read_text()
+    manual = (ROOT / "docs/reference/format.md").read_text()
     plan, arrays = map(json.loads, re.findall(r"```json\n(.*?)```", manual, re.DOTALL))
     scorer, columns = scorer_of(plan, **arrays), [np.array([5.0]), np.array([1])]
     assert scorer.one([5, 1]) == scorer.many(columns)[0].tolist() == [28]

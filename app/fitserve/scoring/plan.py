@@ -1,7 +1,7 @@
 """A model as plain data: a list of steps, and the slots that hold its outputs.
 
-This is the stored format, which docs/format.md specifies. A new kind of step is a class and a name
-in `AnyStep`.
+This is the stored format, which docs/reference/format.md describes. A new kind of step is a class,
+whose docstring defines what it computes, and a name in `AnyStep`.
 """
 
 import io
