@@ -7,7 +7,7 @@ BIN := $(VENV)/$(if $(WINDOWS),Scripts,bin)
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 BUILD := pyproject.toml hatch_build.py $(wildcard app/fitserve/scoring/kernels/*.[ch])
 
-.PHONY: serve test lint data test-slow test-browser test-clients test-deploy test-image pins
+.PHONY: serve test lint data docs test-slow test-browser test-clients test-deploy test-image pins
 .PHONY: test-libraries test-sanitizers test-postgres test-s3 test-spark
 .PHONY: bench bench-frames bench-monitoring bench-spark bench-promotion bench-sequential bench-grpc bench-guesses bench-claims bench-quality bench-trees bench-forecasts bench-training bench-files bench-store bench-lookups bench-resilience
 
@@ -25,6 +25,9 @@ lint: $(VENV)/.dev
 
 data: $(VENV)/.dev  ## Download the public files that tests and benchmarks read.
 	$(BIN)/python -m tests.public_data
+
+docs: $(VENV)/.dev  ## Write the reference pages that come from the code.
+	$(BIN)/python -m docs.generate
 
 test-slow: $(VENV)/.dev  ## Real data files, fuzzing, processes and installs.
 	$(BIN)/pytest -n 2 --dist loadgroup -m slow $(ARGS)

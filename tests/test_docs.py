@@ -8,16 +8,13 @@ import subprocess
 from pathlib import Path
 
 import pytest
-import typer
 
-from fitserve.cli.main import app
+from docs import generate
 from fitserve.settings import Settings
-from fitserve.web.app import all_routes
 from tests.processes import FITSERVE, ROOT
 
-PAGES = {path: path.read_text() for path in [ROOT / "README.md", *ROOT.glob("docs/**/*.md")]}
-MANUAL = "\n".join(PAGES.values())
-COMMANDS = typer.main.get_command(app).commands
+PAGES = {path: path.read_text() for path in [*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")]}
+MANUAL = "\n".join(PAGES[path] for path in sorted(PAGES) if path.name != "CHANGELOG.md")
 CURLS = re.findall(r"^\$ (curl 127\.0\.0\.1:8000/.*)\n(\{.*)$", MANUAL, re.M)
 
 
@@ -50,28 +47,22 @@ def test_the_readme_shows_each_example_models_real_scores(http):
         assert f"accuracy {model['metrics']['accuracy']:.3f}" in row
 
 
-def test_every_command_and_option_is_documented():
-    names = [f"fitserve {name}" for name in COMMANDS]
-    for command in COMMANDS.values():
-        spellings = ([*option.opts, *option.secondary_opts] for option in command.params)
-        names += ["|".join(each) for each in spellings if each[0].startswith("-")]
-    assert [name for name in names if not re.search(rf"({name})(?![\w-])", MANUAL)] == []
+@pytest.mark.parametrize("page", generate.PAGES)
+def test_the_generated_reference_is_current(page):
+    assert (generate.FOLDER / page).read_text() == generate.written(page), "Run: make docs"
 
 
-def test_every_setting_is_documented_and_all_but_the_keys_are_options():
-    assert [
-        name for name in Settings.model_fields if f"`FITSERVE_{name.upper()}`" not in MANUAL
-    ] == []
-    options = {option.name for option in COMMANDS["serve"].params}
+def test_all_settings_but_the_keys_are_options():
+    options = {option.name for option in generate.COMMANDS["serve"].params}
     assert options == Settings.model_fields.keys() - {"api_keys"}
 
 
-def test_every_route_is_documented():
-    routes = all_routes()
-    # A route that matches any rest of a path is there only to refuse in its protocol's shape.
-    paths = {route.path.rstrip("/") or "/" for route in routes}
-    paths = {path.replace("/versions/{version}", "") for path in paths} - {"/v1"}
-    assert sorted(p for p in paths if not re.search(rf"[` ]{re.escape(p)}[` ]", MANUAL)) == []
+def test_the_manual_names_no_option_that_the_product_lacks():
+    options = [option for each in generate.COMMANDS.values() for option in each.params]
+    known = {flag for each in options for flag in (*each.opts, *each.secondary_opts)}
+    lines = re.findall(r"[`\n](?:\$ )?fitserve [a-z]+ [^`|;&\n]*", MANUAL.replace("\\\n", ""))
+    named = {flag for line in lines for flag in re.findall(r" (--[a-z-]+)", line)}
+    assert named - known <= {"--help"}
 
 
 def test_every_link_leads_to_a_file_and_a_heading():

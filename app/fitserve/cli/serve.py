@@ -19,22 +19,24 @@ def serve(
     models: Annotated[
         str | None, _option("The model folder, or a bucket. [./models]", "DIR")
     ] = None,
-    examples: Annotated[bool | None, _option("Serve the three shipped models.")] = None,
-    default_model: Annotated[str | None, _option("The model behind /predict.", "NAME")] = None,
+    examples: Annotated[bool | None, _option("Serve the three shipped models. [off]")] = None,
+    default_model: Annotated[
+        str | None, _option("The model behind /predict. [the first trained]", "NAME")
+    ] = None,
     trust_pickles: Annotated[
         bool | None, _option("Serve uncompiled models, which runs the code in their pickles. [off]")
     ] = None,
     host: Annotated[str | None, _option("The address to listen on. [127.0.0.1]", "HOST")] = None,
     port: Annotated[int | None, _option("The port to listen on. [8000]", "PORT")] = None,
     metrics_port: Annotated[
-        int | None, _option("A second port, where /metrics needs no key.", "PORT")
+        int | None, _option("A second port, where /metrics needs no key. [off]", "PORT")
     ] = None,
     grpc_port: Annotated[
         int | None, _option("A port for the Open Inference Protocol over gRPC. [off]", "PORT")
     ] = None,
     workers: Annotated[str | None, _option("Processes, or 'auto' for one a CPU. [1]", "N")] = None,
     cors_origins: Annotated[
-        str | None, _option("Web origins that may call the API, comma-separated.", "LIST")
+        str | None, _option("Web origins that may call the API, comma-separated. [none]", "LIST")
     ] = None,
     max_body: Annotated[int | None, _option("Bytes in a body. [10 MiB]", "N")] = None,
     max_answer: Annotated[int | None, _option("Bytes in an answer. [32 MiB]", "N")] = None,
@@ -50,9 +52,7 @@ def serve(
     drain_delay: Annotated[
         int | None, _option("How long to go on serving after SIGTERM. [0]", "SECONDS")
     ] = None,
-    fast_path: Annotated[
-        bool | None, _option("Use fitserve's own HTTP connection, not plain uvicorn. [on]")
-    ] = None,
+    fast_path: Annotated[bool | None, _option("Answer small requests without ASGI. [on]")] = None,
     record: Annotated[
         str | None,
         _option(
@@ -60,7 +60,7 @@ def serve(
         ),
     ] = None,
     record_days: Annotated[
-        float | None, _option("How long its models' rows are kept. [90]", "DAYS")
+        float | None, _option("How long the prediction log keeps a row. [90]", "DAYS")
     ] = None,
     record_buffer: Annotated[
         int | None, _option("Bytes of rows that may wait to be written. [64 MiB]", "N")

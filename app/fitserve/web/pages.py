@@ -3,7 +3,7 @@ themselves, and a model's report."""
 
 import mimetypes
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from string import Template
 from typing import Any
@@ -11,7 +11,7 @@ from typing import Any
 from fitserve.errors import NotFound
 from fitserve.serving.worker import Worker
 from fitserve.store.version import read_report
-from fitserve.web.routes import Call, Reply, Route, json_reply
+from fitserve.web.routes import Call, Listing, Reply, Route, json_reply
 
 STATIC = Path(__file__).with_name("static")
 
@@ -60,12 +60,25 @@ def _report(worker: Worker, call: Call) -> Reply:
     return _html(page.encode(), _REPORT_POLICY)
 
 
+def _monitor(worker: Worker, call: Call) -> Reply:
+    return _framed("monitor")
+
+
+def _docs(worker: Worker, call: Call) -> Reply:
+    return _html(_text("docs.html").encode())
+
+
 def routes(openapi: Callable[[], dict[str, Any]]) -> list[Route]:
+    def document(worker: Worker, call: Call) -> Reply:
+        return json_reply(openapi())
+
+    page = partial(Listing, "Pages", media="text/html")
+    described = Listing("Pages", "Describe the API, with each model's fields")
     return [
-        Route("GET", "/", _home, open=True),
-        Route("GET", "/monitor", lambda worker, call: _framed("monitor"), open=True),
-        Route("GET", "/docs", lambda worker, call: _html(_text("docs.html").encode()), open=True),
-        Route("GET", "/openapi.json", lambda worker, call: json_reply(openapi()), slow=True),
+        Route("GET", "/", _home, open=True, listing=page("The playground")),
+        Route("GET", "/monitor", _monitor, open=True, listing=page("The monitor")),
+        Route("GET", "/docs", _docs, open=True, listing=page("The API's page")),
+        Route("GET", "/openapi.json", document, slow=True, listing=described),
         Route("GET", "/models/{name}/report", _report, slow=True),
         Route("GET", "/models/{name}/versions/{version}/report", _report, slow=True),
     ]

@@ -105,16 +105,25 @@ def _is_among(row: list[Any], columns: Sequence[NDArray[Any]]) -> bool:
 
 
 class ColumnRule(BaseModel):
-    """One table under `[columns]` in a recipe."""
+    """A column that is always used. A request or a training row that breaks a rule is refused."""
 
     model_config = ConfigDict(frozen=True, extra="forbid")
 
     type: ColumnType | None = None
+    """By default, the values decide."""
     description: str | None = None
+    """Shown on the API's page."""
     nullable: bool | None = None
+    """Whether a request may leave it out. By default, whether training saw it missing."""
     minimum: float | None = None
+    """The least number allowed."""
     maximum: float | None = None
+    """The greatest."""
     above: float | None = None
+    """A lower bound that a number may not reach."""
     below: float | None = None
+    """An upper one."""
     categories: tuple[str | int, ...] | None = None
+    """The only values allowed."""
     date_format: str | None = None
+    """How its dates are spelt, such as `%d/%m/%Y`."""

@@ -49,16 +49,23 @@ class _Section(BaseModel):
 
 
 class Data(ReadOptions):
-    """Where the table comes from, and how to read it."""
+    """Where the table comes from, and how to read it. Give one of `path`, `url` and `sklearn`."""
 
     path: Path | None = None
+    """A file, from the recipe's folder, or `-` for standard input."""
     url: str | None = Field(None, repr=False, exclude_if=lambda url: url is None)
+    """A file to download once, which needs `sha256`. With `sql`, a database."""
     sklearn: Literal["iris", "wine", "breast_cancer", "diabetes"] | None = None
+    """One of scikit-learn's tables. Its last column is `target`."""
     sha256: str | None = Field(None, pattern=r"^[0-9a-f]{64}$")
+    """The checksum that the file must have."""
     file: str | None = Field(None, pattern=r"^[^./\\][^/\\]*$")
+    """The download's name, by default the end of `url`. A copy in `FITSERVE_DATA_DIR` is used."""
     gaps: tuple[str, ...] = ()
     names: tuple[str, ...] | None = None
+    """New names for all the columns, in order."""
     credit: str | None = None
+    """Who made the data, for the description and the report."""
 
     @model_validator(mode="after")
     def _has_one_source(self) -> Self:
@@ -85,21 +92,32 @@ class Rows(_Section):
 
     sample: PositiveInt | None = None
     complete: bool = False
+    """Keep only rows with no missing value in the columns that are not dropped."""
     where: dict[str, tuple[Label, ...]] = {}
+    """Keep only rows with these values: `{ species = ["setosa"] }`. It follows `sample`."""
 
 
 class FeatureSettings(_Section):
-    """How columns become numbers. What is None is chosen from the data."""
+    """How columns become numbers. What is left out is chosen from the data."""
 
     scaling: Literal["standard", "minmax", "maxabs", "robust", "none"] = "standard"
+    """For the numbers and dates of a linear model."""
     drop_first: bool = False
+    """Leave each category's first value out of its one-hot encoding."""
     polynomial: int = Field(1, ge=1, le=10)
+    """The degree of products, for a linear model with no text. At most 5,000 features."""
     interactions_only: bool = False
+    """Leave powers out of those products."""
     text: Literal["words", "characters"] | None = None
+    """What a term is made of."""
     ngrams: tuple[PositiveInt, PositiveInt] | None = None
+    """The shortest and longest term: `[1, 2]` for words, and `[2, 5]` for characters."""
     min_df: PositiveInt | None = None
+    """The fewest rows that a term must be in: 2, or 1 for words in under 5,000 rows."""
     max_terms: PositiveInt | None = None
+    """The most terms of a text: up to 200,000, or 100 for trees and networks."""
     sublinear: bool = True
+    """Use the logarithm of a term's count."""
 
     @model_validator(mode="after")
     def _has_sound_ngrams(self) -> Self:
@@ -111,20 +129,30 @@ class FeatureSettings(_Section):
 
 
 class ModelSettings(_Section):
-    """The `[model]` table. What is None is tuned by cross-validation, or has a usual value."""
+    """The estimator. What is left out is tuned by cross-validation, or has a usual value."""
 
     kind: Kind = "auto"
+    """`sgd` is logistic regression, one row at a time, in order and at a constant rate."""
     class_weight: Literal["balanced"] | dict[str, PositiveFloat] | None = None
+    """Also a table, such as `{ spam = 5 }`."""
     penalty: Literal["l2", "l1", "elasticnet", "none"] | None = None
+    """For `linear` and `sgd`. It is `l2`, or `none` for `sgd` with no `C`."""
     C: PositiveFloat | None = None
+    """The inverse of the penalty's strength, or of ridge regression's alpha."""
     l1_ratio: Share | None = None
+    """The share of L1 in an elastic net: 0.5."""
     solver: Literal["lbfgs", "newton-cg", "newton-cholesky", "liblinear", "sag", "saga"] | None = (
         None
     )
+    """For `linear`: `lbfgs`, or `newton-cg` with text, or `saga` with L1."""
     multiclass: Literal["multinomial", "ovr"] | None = None
+    """For `linear`: all classes at once, or each against the rest."""
     iterations: PositiveInt | None = None
+    """A solver's most iterations, the epochs of `sgd`, or the rounds of `boosting`."""
     learning_rate: PositiveFloat | None = None
+    """For `sgd` and `boosting`."""
     leaves: int | None = Field(None, ge=2)
+    """The most leaves of a tree."""
 
     @model_validator(mode="after")
     def _has_only_keys_that_count(self) -> Self:
@@ -146,9 +174,13 @@ class Split(_Section):
     """One fixed split in place of cross-validation. The model is fitted on its training part."""
 
     test: float | None = Field(None, gt=0, lt=1)
+    """The share of rows to test on, as in scikit-learn's `train_test_split`."""
     seed: int = Field(0, ge=0, lt=2**32)
+    """Its `random_state`."""
     stratify: bool = False
+    """Keep the classes' shares in both parts."""
     first: PositiveInt | None = None
+    """Train on so many rows from the top, and test on the rest."""
 
     @model_validator(mode="after")
     def _has_one_size(self) -> Self:
@@ -160,7 +192,7 @@ class Split(_Section):
 
 
 class Threshold(_Section):
-    """When a two-class model predicts its positive class."""
+    """When a two-class model predicts its positive class. Give one rule at most."""
 
     positive: Label | None = None
     value: Share | None = None
@@ -178,13 +210,14 @@ class Threshold(_Section):
 
 
 class Recipe(_Section):
-    """All that a training run is told."""
+    """It holds all that a training run is told. Only `target` and `[data]` are needed."""
 
     name: str
     target: str
     task: TaskName | None = None
     loss: Loss | None = None
     other_columns: Literal["infer", "drop"] = "infer"
+    """What becomes of the columns that are not under `[columns]`."""
     exposure: str | None = None
     weight: str | None = None
     id: str | None = None
@@ -201,16 +234,21 @@ class Recipe(_Section):
     test: str = ""
     data: Data
     lookup: dict[str, Data] = {}
+    """For each key column, its table's path, or the keys of `[data]`."""
     derive: dict[str, str] = {}
+    """For each derived column, its formula: `each = "paid / items"`."""
     rows: Rows = Rows()
     labels: dict[str, Label] = {}
+    """New names for classes: `0 = "died"`. Two with one name become one class."""
     columns: dict[str, ColumnRule] = {}
     drop: dict[str, str] = {}
+    """A list of columns to leave out, or a table that gives each a reason."""
     features: FeatureSettings = FeatureSettings()
     model: ModelSettings = ModelSettings()
     split: Split | None = None
     threshold: Threshold = Threshold()
     example: dict[str, Any] | None = None
+    """The request that the summary and the pages show. By default, one is made up."""
 
     @property
     def is_settled(self) -> bool:
