@@ -35,7 +35,10 @@ def timeout_for(rows: int) -> float:
 
 
 class Input(Record):
-    """What one column of the schema is to the model."""
+    """What one column of the schema is to the model.
+
+    As a `dtype`, `text` and `date` are whichever type pandas reads them as.
+    """
 
     dtype: str
     levels: tuple[Value, ...] | None = Field(None, description="What each code stands for.")
@@ -65,7 +68,11 @@ class Input(Record):
 
 
 class Calling(Record):
-    """How the pickled object is called."""
+    """How the pickled object is called: on a pandas `frame`, a NumPy `array` or a list of `texts`.
+
+    `predict` gives the `classes`, which are in the manifest's order. If it `has_probabilities`,
+    `predict_proba` is called too.
+    """
 
     form: Literal["frame", "array", "texts"]
     inputs: tuple[Input, ...]

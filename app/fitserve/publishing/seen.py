@@ -57,7 +57,13 @@ class Overlap:
 
 
 class SeenRows(BaseModel):
-    """Keyed by `columns` or, with none, by each row's group."""
+    """Keyed by up to eight `columns` of many values or, with none, by each row's group.
+
+    `bits` is in URL-safe base64, with each byte's highest bit first. A row's bit is the 4-byte
+    BLAKE2b digest of its content, read as little-endian, modulo the number of bits. The content is
+    its slots as little-endian float32, where a missing value is minus infinity and a text is the
+    CRC-32 of its `ascii`. A group's content is the `ascii` of its `category_key`.
+    """
 
     model_config = ConfigDict(frozen=True, ser_json_bytes="base64", val_json_bytes="base64")
 

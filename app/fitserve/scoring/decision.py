@@ -61,7 +61,12 @@ def clear_winner(scores: Sequence[float]) -> int | None:
 
 
 class Intervals(Record):
-    """Of held-out errors, each of the `levels` lay within its factor of their expected size."""
+    """Of held-out errors, each of the `levels` lay within its factor of their expected size.
+
+    An interval is the value plus and minus `error_size` times the level's factor, with the value
+    and both bounds raised to `least`. Against `-log(1 - level)`, the factor runs in straight lines
+    from 0 through the `factors`, and past the last it grows in proportion.
+    """
 
     levels: tuple[Annotated[float, Field(gt=0, lt=1)], ...] = Field(min_length=1)
     factors: tuple[Annotated[float, Field(ge=0, allow_inf_nan=False)], ...]
@@ -89,7 +94,9 @@ class Intervals(Record):
 class Quantiles(Record):
     """The intervals of a count or an amount, which are lopsided and hang on the prediction alone.
 
-    Between and beyond its `means`, a bound keeps its proportion to the prediction.
+    A ratio runs in straight lines against `-log(1 - level)` and the prediction's logarithm, and is
+    level beyond the `means`. Past the last of the `levels`, the upper ratio grows in proportion and
+    the lower shrinks. The bounds are widened to hold the prediction.
     """
 
     levels: tuple[Annotated[float, Field(gt=0, lt=1)], ...] = Field(min_length=1)

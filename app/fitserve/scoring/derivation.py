@@ -66,7 +66,11 @@ OPERATORS = {
 
 
 class Operation(Feature):
-    """An operator's result. It is missing where a source is, or where it is not defined."""
+    """The function `name` of Python's `operator` or of NumPy, or one of `and` and `or`.
+
+    The name may also be `is_missing`, `coalesce` or `if`. The result is NaN where it is not defined
+    or is beyond ±1e30 and, but for these three, where a source is NaN.
+    """
 
     kind: Literal["operation"] = "operation"
     name: str
@@ -100,6 +104,8 @@ class Operation(Feature):
 
 
 class Constant(Feature):
+    """Its `value`, on every row."""
+
     kind: Literal["constant"] = "constant"
     sources: tuple[()] = ()
     value: float
@@ -116,7 +122,7 @@ class Constant(Feature):
 
 
 class Gather(Feature):
-    """The value at position x, or `other` where there is none."""
+    """The entry of `values` at position x, or `other` where there is none."""
 
     kind: Literal["gather"] = "gather"
     sources: tuple[int]

@@ -100,7 +100,7 @@ class Scale(Feature):
 
 
 class Clip(Feature):
-    """x, held between two bounds."""
+    """x, held between `low` and `high`."""
 
     kind: Literal["clip"] = "clip"
     sources: tuple[int]
@@ -173,7 +173,10 @@ class Bin(Feature):
 
 
 class Lookup(Feature):
-    """The value of the key that x equals. Any other x gives `other`, or itself if that is None."""
+    """The entry of `values` whose key equals x, or `gap` where x is missing.
+
+    Any other x gives `other`, or itself if that is None.
+    """
 
     smooth: ClassVar[bool] = False
 
@@ -224,7 +227,10 @@ class CodeTable(Feature):
 
 
 class DatePart(Feature):
-    """A part of a date. Monday is weekday 0."""
+    """The `part` of a date, taken to the nearest second. Monday is `weekday` 0.
+
+    The others are `year`, `month`, `day` and `hour`. A missing date gives NaN.
+    """
 
     smooth: ClassVar[bool] = False
 
@@ -287,7 +293,7 @@ class Product(Feature):
 
 
 class Sum(Feature):
-    """The sources, weighted and added up."""
+    """The sources times `weights`, added up."""
 
     exact: ClassVar[bool] = False
 
@@ -308,7 +314,7 @@ class Sum(Feature):
 
 
 class Norm(Feature):
-    """The length of the sources as a vector, or 1 if that is at most `least`."""
+    """The sources' `l1`, `l2` or `max` norm, or 1 if that is at most `least`."""
 
     exact: ClassVar[bool] = False
 
@@ -338,7 +344,7 @@ class Norm(Feature):
 
 
 class Quotient(Feature):
-    """The first source divided by the second, a norm. The first takes all the credit."""
+    """The first source over the second, or NaN if that is 0. The first takes all the credit."""
 
     kind: Literal["quotient"] = "quotient"
     sources: tuple[int, int]
@@ -354,7 +360,7 @@ class Quotient(Feature):
 
 
 class Element(Feature):
-    """One number of a vector. So a head reads what an earlier one gave."""
+    """The number at `position` of a vector. So a head reads what an earlier one gave."""
 
     exact: ClassVar[bool] = False
 

@@ -63,7 +63,10 @@ _FUNCTIONS: dict[str, Callable[[Any, float], Any]] = {
 
 
 class Function(Feature):
-    """A function of x. Where it is not defined, it gives NaN or an infinity, as NumPy does."""
+    """The function `name` of x, as `_FUNCTIONS` defines it with its `parameter`.
+
+    Where it is not defined, it gives NaN or an infinity, as NumPy does.
+    """
 
     exact: ClassVar[bool] = False
 
@@ -107,7 +110,7 @@ class _Curve(OutputStep):
 
 
 class Apply(_Curve):
-    """A function of each number."""
+    """The function `name` of each number, as in `Function`."""
 
     kind: Literal["apply"] = "apply"
     name: str
@@ -136,7 +139,7 @@ class Apply(_Curve):
 
 
 class Bounds(_Curve):
-    """Each number, held between two bounds. An overflow stays one."""
+    """Each number, held between `low` and `high`. One that is not finite gives NaN."""
 
     kind: Literal["bounds"] = "bounds"
     sources: tuple[int]
@@ -159,7 +162,7 @@ class Bounds(_Curve):
 
 
 class Interpolation(_Curve):
-    """Each number through its own curve, which is level beyond its first and last points."""
+    """Each number through the straight lines between its own points, level beyond their ends."""
 
     kind: Literal["interpolation"] = "interpolation"
     points: tuple[Array, ...] = Field(description="For each number, (2, points): rising x, and y.")

@@ -22,11 +22,9 @@ _FLOAT32_LINKS = ("exp", "logistic", "softmax")
 class Link(OutputStep):
     """An output that overflowed gives NaN, never a confident 0 or 1.
 
-    identity  the values themselves
-    exp       the values, from their logarithms
-    logistic  from log-odds: of the second class, or of each class against the rest
-    softmax   from one logit for each class
-    share     from a probability: of the second class, or of each class against the rest
+    The `function` is `identity`; `exp`; `softmax`; `share`, which is `[1 - x, x]` of one number and
+    `x / sum(x)` of more, or equal shares if that sum is 0; or `logistic`, the `share` of each
+    number's sigmoid.
     """
 
     kind: Literal["link"] = "link"
@@ -155,7 +153,10 @@ _ROW_FORMS: dict[LinkName, Callable[[int], RowStep]] = {
 
 
 class Float32Link(OutputStep):
-    """A `Link` as XGBoost computes it, in float32. Only a softmax takes more than one number."""
+    """A `Link` as XGBoost computes it, with each operation rounded to float32.
+
+    Only a softmax takes more than one number, and its sum is taken in float64 first.
+    """
 
     kind: Literal["float32_link"] = "float32_link"
     sources: tuple[int]

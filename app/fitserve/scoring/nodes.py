@@ -19,7 +19,9 @@ class Nodes(Head):
     """Each output is its bias plus the sum of its trees' leaves, divided by `divisor`.
 
     A row goes left when its input is at most the threshold or, at a node that has members, when its
-    input, rounded down, is one of them. A child comes after its parent.
+    input, rounded down, is one of them. A child comes after its parent. A sum starts at the bias
+    times `divisor` and takes the trees in order. With `float32`, the start and each leaf are
+    rounded to it.
     """
 
     divisor: float = Field(1.0, gt=0, allow_inf_nan=False)

@@ -23,7 +23,9 @@ Found = tuple[Integers, Floats]
 class SupportVectors(SmoothHead):
     """One output for each pair of groups: its bias plus the weighted kernels of both groups.
 
-    Against group j, group i's vectors take row j of `weights`, or row j - 1 if j is the later.
+    Against group j, group i's vectors take row j of `weights`, or row j - 1 if j is the later. The
+    `kernel` is `rbf`, `exp(-gamma * distance²)`; `poly`, `(gamma * dot + offset) ** degree`; or
+    `sigmoid`, `tanh(gamma * dot + offset)`. Pairs are in the order (0, 1), (0, 2), ..., (1, 2).
     """
 
     kind: Literal["support_vectors"] = "support_vectors"

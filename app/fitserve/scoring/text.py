@@ -43,10 +43,13 @@ _TOKEN_END = b"\xff"
 
 
 class Text(Step):
-    """One feature for each term of a vocabulary: its count in a text column, weighted.
+    """One feature for each of the `terms`: its count in a text column, weighted.
 
-    The count is made `binary` or `sublinear`, multiplied by `idf`, divided by the text's `norm`
-    and multiplied by `scale`, in that order.
+    The text is cut as scikit-learn's `CountVectorizer` does with `analyzer` (`word`, `char` or
+    `char_wb`), `lowercase`, `strip_accents` (`ascii` or `unicode`), `token_pattern` and
+    `stop_words`. A count above 0 is made `binary` and `sublinear` (1 + its logarithm), multiplied
+    by `idf`, divided by the text's `norm` and multiplied by `scale`, in that order. A part that is
+    false or None is skipped.
     """
 
     exact: ClassVar[bool] = True

@@ -34,9 +34,9 @@ _BUCKETS_A_KEY = 4
 class Cross(Record):
     """Gives the row of `values` for the key of its parts, or the last row if `keys` lacks that.
 
-    A part is an input as a whole number or, if it has a range, 1 where `low < input <= high` and
-    otherwise 0. The key starts at 0, and each part makes it `M * (key + M * part)` in 64 bits,
-    where M is `MULTIPLIER`.
+    A part is an input as a whole number (0 if it is NaN or does not fit 32 bits) or, if it has a
+    range, 1 where `low < input <= high` and otherwise 0. The key starts at 0, and each part makes
+    it `M * (key + M * part)` in signed 64 bits, where M is `MULTIPLIER`.
     """
 
     inputs: tuple[int, ...] = Field(min_length=1)
@@ -115,7 +115,7 @@ def _laid_out(cross: Cross, parts: Integers) -> Struct:
 
 
 class Trees(Nodes):
-    """The crosses' values count as further inputs, after the terms."""
+    """`Nodes`, for which the values of the `crosses` count as further inputs, after the terms."""
 
     smooth: ClassVar[bool] = False
 

@@ -14,7 +14,7 @@ from fitserve.scoring.steps import Floats, RowStep, require
 
 
 class Vote(OutputStep):
-    """1 for the first of the largest numbers, and 0 for the others."""
+    """1 for the first of the largest numbers and 0 for the others, or NaN if one is not finite."""
 
     smooth: ClassVar[bool] = False
 
@@ -50,11 +50,14 @@ class _OfPairs(OutputStep):
 
 
 class Wins(_OfPairs):
-    """How many pairs each class wins. The first class wins where the pair's number is above 0."""
+    """How many pairs each class wins. The first class wins where the pair's number is above 0.
+
+    If `graded`, it wins at 0 too, and each class gains `s / (3 * (|s| + 1))`, where s is the sum of
+    its margins. A margin that is not finite gives NaN.
+    """
 
     kind: Literal["wins"] = "wins"
     graded: bool = False
-    """Whether to add `s / (3 * (|s| + 1))`, where s is the sum of a class's margins."""
 
     def many(self, x: Floats) -> Floats:
         classes = self.size(x.shape[1])

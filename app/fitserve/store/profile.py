@@ -52,14 +52,21 @@ class _Stored(BaseModel):
 
 
 class Bin(_Stored):
+    """`watch` says which changes of its share are drift: `both`, `rise` or `neither`."""
+
     label: str
     rows: NonNegativeInt
     watch: Watch = "both"
-    """Which changes of its share are drift. As dates move on, old bins empty and the last fills."""
+    """As dates move on, old bins empty and the last fills."""
 
 
 class Histogram(_Stored):
-    """A category's bin is `codes[code]`. A number's is how many `edges` it reaches, or the last."""
+    """The `bins` of a `measure`: a slot's `value`, or a text's `length` or `unknown_words`.
+
+    A category's bin is `codes[code]`. A number's is how many `edges` it reaches, in float32, or the
+    last if it is missing. `unknown_words` is the percentage of a text's distinct words that are not
+    among `words`, once its first 200 characters are put in lower case and split at white space.
+    """
 
     measure: Measure = "value"
     bins: tuple[Bin, ...] = ()

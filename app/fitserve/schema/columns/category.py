@@ -34,7 +34,11 @@ _KEY_TYPES = {str, int, type(None)}
 
 
 class CategoryColumn(BaseColumn):
-    """One of a set of values."""
+    """One of the `categories`.
+
+    A value that matches none exactly is compared in NFKC, without case, stray blanks or a decimal's
+    last zeros. `public` and `common` hold positions among them.
+    """
 
     dtype: ClassVar[type] = np.intp
 

@@ -46,7 +46,10 @@ _ROUNDED_FROM = 1000
 
 
 class NumberColumn(RangedColumn):
-    """A number. What the recipe declares refuses a value; what training saw only warns."""
+    """A number. What the recipe declares refuses a value; what training saw only warns.
+
+    A value may equal `minimum` and `maximum`, but not `above` or `below`.
+    """
 
     type: Literal["number", "integer"] = "number"
     whole: bool = Field(False, description="Whether the recipe declares the type integer.")
