@@ -7,6 +7,9 @@ BIN := $(VENV)/$(if $(WINDOWS),Scripts,bin)
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 BUILD := pyproject.toml hatch_build.py $(wildcard app/fitserve/scoring/kernels/*.[ch])
 
+# The tests start Python hundreds of times, and without bytecode each start compiles all it imports.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: serve test lint data docs test-slow test-browser test-clients test-deploy test-image pins
 .PHONY: test-libraries test-sanitizers test-postgres test-s3 test-spark
 .PHONY: bench bench-frames bench-monitoring bench-spark bench-promotion bench-sequential bench-grpc bench-guesses bench-claims bench-quality bench-trees bench-forecasts bench-training bench-files bench-store bench-lookups bench-resilience
