@@ -36,7 +36,9 @@ def saved(tmp_path):
 @pytest.fixture
 def learn(saved):
     def learn(cells, name="x", gaps=(), **rule):
-        table = replace(read_table(saved(cells, name), expected=[name]), gaps=frozenset(gaps))
+        table = replace(
+            read_table(saved(cells, name), expected=[name]), missing_words=frozenset(gaps)
+        )
         return infer_column(table, name, ColumnRule(**rule))
 
     return learn
@@ -81,9 +83,11 @@ def test_a_marker_counts_in_booleans_dates_units_and_columns_that_never_had_it(l
 
 
 def test_a_marker_empties_the_target_and_an_unused_one_is_pointed_out():
-    table = replace(Table.of({"y": [1, -99.0, "Void"]}), gaps=frozenset({"-99", "void", "-999"}))
+    table = replace(
+        Table.of({"y": [1, -99.0, "Void"]}), missing_words=frozenset({"-99", "void", "-999"})
+    )
     assert table.without_missing("y").columns["y"] == ["1", None, None]
-    assert ["'-999'" in note.message for note in table.unused_markers()] == [True]
+    assert ["'-999'" in note.message for note in table.unused_missing_words()] == [True]
 
 
 def test_a_version_that_forgets_a_marker_makes_a_new_demand(learn):

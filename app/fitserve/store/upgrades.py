@@ -54,9 +54,9 @@ def _manifest_from_1(manifest: Json) -> None:
             )
             column["rising"] = is_year and bool(_YEAR.search(column["name"]))
             # A sentinel value is now missing in JSON too, which changes a probe that holds it.
-            marks = [float(gap) for gap in column["gaps"] if NUMBER.fullmatch(gap)]
+            sentinels = [float(word) for word in column["gaps"] if NUMBER.fullmatch(word)]
             probes = manifest["probes"]
-            probes[:] = [probe for probe in probes if probe["row"][column["name"]] not in marks]
+            probes[:] = [probe for probe in probes if probe["row"][column["name"]] not in sentinels]
     # An example could hold a person's value, such as a phone number.
     manifest["example"] = public_example(Schema(**manifest["inputs"]), manifest["example"])
 

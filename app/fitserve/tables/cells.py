@@ -43,14 +43,14 @@ def is_value(text: str) -> bool:
     return bool(readings(text.strip())) or looks_like_date(text.strip())
 
 
-def marked(texts: Collection[str], markers: Collection[str]) -> set[str]:
+def missing_among(texts: Collection[str], words: Collection[str]) -> set[str]:
     """The texts that spell, in any way, one of the user's lower-case words for a missing value."""
-    if not markers:
+    if not words:
         return set()
-    found = {text for text in texts if text.casefold() in markers}
-    if numbers := marked_numbers(markers):
+    found = {text for text in texts if text.casefold() in words}
+    if numbers := sentinel_numbers(words):
         found |= {text for text in texts if _number(text) in numbers}
-    if dates := [marker.upper() for marker in markers if looks_like_date(marker)]:
+    if dates := [word.upper() for word in words if looks_like_date(word)]:
         survey = DateSurvey()
         survey.add([*texts, *dates])
         days = {days_since_1970(date, survey.formats) for date in dates} - {None}
@@ -59,12 +59,12 @@ def marked(texts: Collection[str], markers: Collection[str]) -> set[str]:
     return found
 
 
-def marked_numbers(markers: Collection[str]) -> set[float]:
-    return {float(plain) for marker in markers for plain in _spellings(marker)}
+def sentinel_numbers(words: Collection[str]) -> set[float]:
+    return {float(plain) for word in words for plain in _spellings(word)}
 
 
-def _spellings(marker: str) -> Collection[str]:
-    return [marker] if NUMBER.fullmatch(marker) else readings(marker).values()
+def _spellings(word: str) -> Collection[str]:
+    return [word] if NUMBER.fullmatch(word) else readings(word).values()
 
 
 def _number(text: str) -> float | None:

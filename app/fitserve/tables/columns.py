@@ -15,7 +15,7 @@ from fitserve.schema.cells import NULL, Cells, Coded, Zoned
 from fitserve.schema.columns import MISSING, Column, DateColumn, NumberColumn
 from fitserve.tables import arrays
 from fitserve.tables.arrays import Array, Held, Mask
-from fitserve.tables.cells import as_text, marked, marked_numbers
+from fitserve.tables.cells import as_text, missing_among, sentinel_numbers
 from fitserve.tables.moments import Moments, moments_in, zoned_in
 
 
@@ -129,10 +129,10 @@ class TableColumn(Sequence[str | None]):
         texts = _texts(arrays.where(self.values, chosen))
         return Counter(dict(zip(texts, self.value_rows[chosen].tolist(), strict=True)))
 
-    def marked(self, gaps: Collection[str]) -> Mask:
+    def missing(self, missing_words: Collection[str]) -> Mask:
         """Which of `values` spell one of the user's words for a missing value."""
-        found = np.isin(self.value_numbers, [*marked_numbers(gaps)])
-        if gaps and (words := marked(self.words, gaps)):
+        found = np.isin(self.value_numbers, [*sentinel_numbers(missing_words)])
+        if missing_words and (words := missing_among(self.words, missing_words)):
             found[np.isnan(self.value_numbers)] = [word in words for word in self.words]
         return found
 

@@ -57,7 +57,7 @@ def column_notes(table: Table, column: Column) -> list[Finding]:
         return _merged_spellings(name, cells.counts)
     if not isinstance(column, NumberColumn) or column.unit:
         return []
-    kept = ~np.isnan(cells.value_numbers) & ~np.isin(cells.value_numbers, [*column.markers])
+    kept = ~np.isnan(cells.value_numbers) & ~np.isin(cells.value_numbers, [*column.sentinels])
     are_recent = _RECENT_SERIALS[0] <= column.low <= column.high <= _RECENT_SERIALS[1]
     may_be_dates = are_recent or _DATE_NAME.search(name)
     if may_be_dates and all(is_serial(text.as_py()) for text in _texts(cells, kept)):

@@ -95,7 +95,7 @@ class _Cells:
     @cached_property
     def _is_missing(self) -> NDArray[np.bool_]:
         column = self.table.columns[self.name]
-        return column.marked(self.table.gaps) | column.spelling(NO_VALUE)
+        return column.missing(self.table.missing_words) | column.spelling(NO_VALUE)
 
     @property
     def values(self) -> Counter[str]:
@@ -177,7 +177,7 @@ class _Cells:
         """The same and `gaps`, for numbers, dates and booleans."""
         missing = {*map(str.casefold, self.table.columns[self.name].counts_of(self._is_missing))}
         return self.shared(int(self.known.value_rows.sum())) | {
-            "gaps": sorted((missing | self.table.gaps) - MISSING_SPELLINGS)
+            "gaps": sorted((missing | self.table.missing_words) - MISSING_SPELLINGS)
         }
 
     def error(self, text: str, message: str) -> BadTable:

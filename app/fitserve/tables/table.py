@@ -19,7 +19,7 @@ class Table:
     """Cells without stray spaces, None for an empty one, and numbers in the plain spelling.
 
     `notes` say what was skipped or assumed. `lines` hold each row's place in its file, counted in
-    `unit`s. `date_format` is the one that the user gave for the file, and `gaps` are their own
+    `unit`s. `date_format` is the one that the user gave for the file, and `missing_words` are their own
     words for a missing number, date or boolean, in lower case.
 
     The rest is what the plain text no longer shows: the currency or percent sign that a column's
@@ -32,7 +32,7 @@ class Table:
     lines: Sequence[int] | NDArray[Any] = ()
     unit: str = "row"
     date_format: str | None = None
-    gaps: frozenset[str] = frozenset()
+    missing_words: frozenset[str] = frozenset()
     signs: Mapping[str, str] = field(default_factory=dict)
     categorical: frozenset[str] = frozenset()
     index: str | None = None
@@ -56,18 +56,21 @@ class Table:
         return replace(self, columns=columns, lines=lines)
 
     def without_missing(self, name: str) -> Self:
-        """The table with this column's cells emptied where they hold one of `gaps`."""
+        """The table with this column's cells emptied where they hold one of `missing_words`."""
         cells = self.columns[name]
-        return replace(self, columns=self.columns | {name: cells.without(cells.marked(self.gaps))})
+        return replace(
+            self, columns=self.columns | {name: cells.without(cells.missing(self.missing_words))}
+        )
 
-    def unused_markers(self) -> list[Finding]:
-        """A note for each of `gaps` that no cell holds."""
+    def unused_missing_words(self) -> list[Finding]:
+        """A note for each of `missing_words` that no cell holds."""
         return [
             Finding(
-                "unused_gap", f"No cell holds {quoted(gap)}, which --gap names. Check its spelling."
+                "unused_gap",
+                f"No cell holds {quoted(word)}, which --gap names. Check its spelling.",
             )
-            for gap in sorted(self.gaps)
-            if not any(cells.marked([gap]).any() for cells in self.columns.values())
+            for word in sorted(self.missing_words)
+            if not any(cells.missing([word]).any() for cells in self.columns.values())
         ]
 
     def place(self, row: int) -> str:

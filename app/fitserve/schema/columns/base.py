@@ -75,7 +75,7 @@ class BaseColumn(BaseModel):
         return math.nan
 
     @cached_property
-    def markers(self) -> frozenset[float]:
+    def sentinels(self) -> frozenset[float]:
         """The numbers that stand for a missing value, such as -9999, however they are spelt."""
         return frozenset(map(float, filter(NUMBER.fullmatch, self.gaps)))
 
@@ -95,7 +95,7 @@ class BaseColumn(BaseModel):
             else type(raw).__name__ in PANDAS_MISSING_TYPES
         ):
             return MISSING
-        return MISSING if self.markers and number_in(raw) in self.markers else self._read(raw)
+        return MISSING if self.sentinels and number_in(raw) in self.sentinels else self._read(raw)
 
     def validator(self, max_text: int) -> CoreSchema:
         """`read` as a pydantic schema. A type may put a native check of its usual case in front."""
@@ -194,13 +194,13 @@ class BaseColumn(BaseModel):
         if (old.nullable and not self.nullable) or (old.fillable and not self.fillable):
             yield "may no longer be missing"
         yield from self._new_demands(old)
-        lost = [gap for gap in old.gaps if self._misses(gap)]
+        lost = [word for word in old.gaps if self._no_longer_missing(word)]
         if refused := [*lost, *filter(self._refuses, old._words())]:
             yield f"no longer takes {listed(refused)}"
 
-    def _misses(self, gap: str) -> bool:
+    def _no_longer_missing(self, word: str) -> bool:
         """Whether an older version's word for no value is now refused, or taken for a value."""
-        return self._refuses(gap)
+        return self._refuses(word)
 
     def _refuses(self, text: str) -> bool:
         read = self.read(text)

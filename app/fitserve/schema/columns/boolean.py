@@ -39,7 +39,7 @@ class BooleanColumn(BaseColumn):
     def validator(self, max_text: int) -> CoreSchema:
         words = [form(word) for word in self._values for form in (str.lower, str.title, str.upper)]
         # As keys, True and False are 1 and 0, and they read the same unless those are sentinels.
-        usual: list[Any] = [*words, *([] if self.markers else [0, 1])]
+        usual: list[Any] = [*words, *([] if self.sentinels else [0, 1])]
         known, read = {raw: self.read(raw) for raw in usual}, self.read
 
         def value(raw: Any) -> Value | Remark:

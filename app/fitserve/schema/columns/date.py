@@ -64,9 +64,9 @@ class DateColumn(RangedColumn):
         return self.high + _CENTURY
 
     @cached_property
-    def _marked_days(self) -> frozenset[float]:
+    def _sentinel_days(self) -> frozenset[float]:
         """The dates that stand for a missing value, such as 1900-01-01."""
-        days = (days_since_1970(gap.upper(), self.formats) for gap in self.gaps)
+        days = (days_since_1970(word.upper(), self.formats) for word in self.gaps)
         return frozenset(day for day in days if day is not None)
 
     def read_usual(self, cells: Flat, max_text: int) -> tuple[Values, Values] | None:
@@ -83,8 +83,8 @@ class DateColumn(RangedColumn):
         else:
             return None
         usual &= (days >= max(self.floor, _FIRST_DAY + 1)) & (days <= min(self.ceiling, _LAST_DAY))
-        for marked in self._marked_days:
-            usual &= written != marked
+        for sentinel in self._sentinel_days:
+            usual &= written != sentinel
         return days, usual
 
     @cached_property
@@ -134,7 +134,7 @@ class DateColumn(RangedColumn):
             if isinstance(raw, str) and is_serial(raw.strip()):
                 message += " If a spreadsheet saved it, format its cells as dates."
             return Remark("date_type", message)
-        if days_of(moment) in self._marked_days:
+        if days_of(moment) in self._sentinel_days:
             return MISSING
         return self._out_of_range(days) or self._other_zone(moment, days) or days
 

@@ -90,7 +90,7 @@ class NumberColumn(RangedColumn):
         The ends are arrays, which NumPy would otherwise make of them at every comparison.
         """
         low, high = max(self.floor, self._allowed[0]), min(self.ceiling, self._allowed[1])
-        inside = sorted(marker for marker in self.markers if low <= marker <= high)
+        inside = sorted(sentinel for sentinel in self.sentinels if low <= sentinel <= high)
         cuts = [math.nextafter(low, -math.inf), *inside, math.nextafter(high, math.inf)]
         ends = ((_next(a, math.inf), _next(b, -math.inf)) for a, b in pairwise(cuts))
         return [(np.array(first), np.array(last)) for first, last in ends]
@@ -124,7 +124,7 @@ class NumberColumn(RangedColumn):
         far = (values < self.floor) | (values > self.ceiling)
         if not far.any():
             return None
-        far &= (values >= least) & (values <= most) & ~np.isin(values, [*self.markers])
+        far &= (values >= least) & (values <= most) & ~np.isin(values, [*self.sentinels])
         places = np.flatnonzero(far & (values == np.floor(values)) if self.whole else far)
         distinct, beyond = coded(values[places]), self._beyond
         numbers = np.asarray(distinct.values)
@@ -198,7 +198,7 @@ class NumberColumn(RangedColumn):
             value = math.inf
         if not math.isfinite(value):
             return Remark("finite_number", "Expected a finite number.")
-        if value in self.markers:
+        if value in self.sentinels:
             return MISSING
         return (
             self._broken_rule(value) or self._out_of_range(value) or self._fraction(value) or value

@@ -95,8 +95,8 @@ class RangedColumn(BaseColumn):
             f"is outside the training range, {self._spelt(self.low)} to {self._spelt(self.high)}."
         )
 
-    def _misses(self, gap: str) -> bool:
-        return self.read(gap) is not MISSING
+    def _no_longer_missing(self, word: str) -> bool:
+        return self.read(word) is not MISSING
 
     def _spelt(self, value: float) -> str:
         return str(self.show(value))

@@ -32,7 +32,7 @@ class Additions:
     @classmethod
     def to(cls, table: Table, recipe: Recipe, lookups: Mapping[str, Table]) -> tuple[Self, Table]:
         """They, and the table with their columns."""
-        table = replace(table, gaps=recipe.data.missing_words)
+        table = replace(table, missing_words=recipe.data.missing_words)
         own, looked_up = set(table.columns), dict[str, LookupTable]()
         listed = {*recipe.columns, *recipe.drop}
         for given, other in lookups.items():

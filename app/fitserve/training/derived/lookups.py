@@ -35,7 +35,7 @@ def load_lookups(
             )
         progress(f"Reading {title(data)}")
         table, digest = load(data, [key], progress, frames.get(key))
-        tables[key] = replace(table, gaps=data.missing_words), digest
+        tables[key] = replace(table, missing_words=data.missing_words), digest
     return tables
 
 

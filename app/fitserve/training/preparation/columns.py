@@ -124,7 +124,7 @@ def open_to_callers(
         loses_values = (
             wider.filled(_validated(table, wider).columns[0]) < column.filled(values)
         ).any()
-        if not (loses_values or (old.markers and name in recipe.constrained)):
+        if not (loses_values or (old.sentinels and name in recipe.constrained)):
             column = column.model_copy(update={"gaps": wider.gaps})
     problems = _validated(unlabelled, column).problems if len(unlabelled) else ()
     faults, changes = {each.kind for each in problems}, {}

@@ -59,7 +59,7 @@ def prepare(
     absent = _absent(table, recipe, live)
     unreported = [name for name in recipe.protected if name in absent]
     recipe = amounts.implied(with_real_names(recipe, table, title(recipe.data), absent))
-    table = replace(table, gaps=recipe.data.missing_words)
+    table = replace(table, missing_words=recipe.data.missing_words)
     followed = live if recipe.is_settled else None
     if followed:
         # A recipe names no type for whole numbers, and they stay numbers however a file holds them.
@@ -146,7 +146,7 @@ def prepare(
 
 def _chosen_rows(table: Table, recipe: Recipe) -> tuple[Table, Table, list[Finding]]:
     """The rows to train on, and those that were left out only for having no label."""
-    notes = table.unused_markers()
+    notes = table.unused_missing_words()
 
     def taken(is_kept: NDArray[np.bool_], fault: str) -> Table:
         if len(rows := np.flatnonzero(is_kept)) == len(table):
