@@ -18,17 +18,17 @@ from hypothesis import strategies as st
 from fitserve.batch.overlap import overlapped
 from fitserve.errors import BadTable
 from fitserve.schema.cells import Coded
-from fitserve.schema.spellings import NUMBER, moment_of
+from fitserve.schema.spellings import NUMBER, to_datetime
 from fitserve.store.folder import EXAMPLES
 from fitserve.tables import arrays
 from fitserve.tables.columns import TableColumn
-from fitserve.tables.decimals import BareNumbers, NumberReader
-from fitserve.tables.moments import moments_in, zoned_in
+from fitserve.tables.decimals import NumberReader, PlainNumbers
 from fitserve.tables.opening import open_table
 from fitserve.tables.options import ReadOptions
 from fitserve.tables.reading import read_table, whole_table
 from fitserve.tables.source import Chunk, Source
 from fitserve.tables.splitting import Dialect, split
+from fitserve.tables.timestamps import timestamps_in, zoned_in
 from fitserve.tables.writing import writer
 
 CELLS = st.sampled_from(["", "a", " b", '"c"', '"d,""e"', 'f"', '"g"h', '"', '"i\nj"', "\ufeffk"])
@@ -109,7 +109,7 @@ def test_numbers_are_parsed_as_python_parses_each(texts):
     [(["1.234"] * 300, False), (["1.234"] * 300 + ["1.5"], True), (["n.a.", None, "7"], False)],
 )
 def test_one_number_anywhere_in_a_column_shows_its_mark(texts, shows):
-    assert BareNumbers.of(pa.array(texts)).shows_mark() == shows
+    assert PlainNumbers.of(pa.array(texts)).shows_mark() == shows
 
 
 SPELT = ["7", "950", "1.5", "1,5", "1.234", "1,234", "0.123", "1.200", " -2,25", "NA", "", "$3"]
@@ -120,7 +120,7 @@ def test_bare_numbers_get_the_mark_that_each_would_get(texts, decimal, data):
     file = {"x": pa.array(texts, pa.string()), "y": pa.array([data.draw(st.sampled_from(SPELT))])}
     at_once, each = (NumberReader(decimal, ";", file.items) for _ in range(2))
     plain = each.respell("x", texts)
-    if (bare := BareNumbers.of(file["x"])) and at_once.agrees("x", bare):
+    if (bare := PlainNumbers.of(file["x"])) and at_once.agrees("x", bare):
         np.testing.assert_array_equal(bare.numbers, [float(plain.get(t, "nan")) for t in texts])
 
 
@@ -130,22 +130,24 @@ def test_bare_numbers_get_the_mark_that_each_would_get(texts, decimal, data):
 @pytest.mark.parametrize("zone", ["", "Z", "+05:30"])
 def test_dates_are_parsed_as_python_parses_each_or_left_to_it(text, zone):
     cells = pa.array([text + zone, ""])
-    moments = zoned_in(cells) if zone else moments_in(cells)
+    moments = zoned_in(cells) if zone else timestamps_in(cells)
     is_plain = text.startswith("2024-01") and (not zone or ":" in text)
     found = moments is not None and [*(moments if zone else moments.tolist())]
-    assert found == (is_plain and [moment_of(text + zone), None])
+    assert found == (is_plain and [to_datetime(text + zone), None])
 
 
 @pytest.mark.parametrize("form", ["%d/%m/%Y", "%m.%d.%Y %H:%M", "%Y/%m/%d %H:%M:%S", "%d/%m/%y"])
 def test_dates_in_one_numeric_format_are_parsed_as_python_parses_each(form):
     padded = f"{datetime(1999, 2, 3, 4, 5, 6):{form}}"
     texts = [padded, padded.replace("02", "2").replace("04", "4"), "NA"]
-    found = moments_in(pa.array(texts), [form])
+    found = timestamps_in(pa.array(texts), [form])
     assert (
-        found is None if "%y" in form else found.tolist() == [moment_of(t, (form,)) for t in texts]
+        found is None
+        if "%y" in form
+        else found.tolist() == [to_datetime(t, (form,)) for t in texts]
     )
     for odd in (padded.replace("03", "30"), padded.replace("1999", "0000"), f"{padded} x"):
-        assert moments_in(pa.array([padded, odd]), [form]) is None
+        assert timestamps_in(pa.array([padded, odd]), [form]) is None
 
 
 def test_a_column_keeps_its_type_and_shows_its_values_as_texts():

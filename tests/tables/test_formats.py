@@ -16,7 +16,7 @@ import pytest
 from fitserve.batch.chunks import ChunkValidator
 from fitserve.errors import BadTable, UsageError
 from fitserve.schema.columns import Schema
-from fitserve.tables.doubts import column_notes
+from fitserve.tables.ambiguous import column_notes
 from fitserve.tables.inference import infer_column
 from fitserve.tables.opening import open_table
 from fitserve.tables.options import ReadOptions

@@ -13,7 +13,7 @@ from fitserve.batch.chunks import ChunkValidator
 from fitserve.errors import BadTable
 from fitserve.schema.columns import MISSING, CategoryColumn, ColumnRule, DateColumn, Schema
 from fitserve.schema.validator import Validator
-from fitserve.tables.doubts import column_notes
+from fitserve.tables.ambiguous import column_notes
 from fitserve.tables.inference import infer_column
 from fitserve.tables.opening import open_table
 from fitserve.tables.options import ReadOptions

@@ -15,15 +15,15 @@ from fitserve.schema.spellings import PERCENT, match_columns
 from fitserve.schema.validator import Batch, Validator
 from fitserve.store.manifest import Manifest
 from fitserve.tables import arrays
-from fitserve.tables.arrays import Held
+from fitserve.tables.arrays import RawColumn
 from fitserve.tables.cells import as_text
 from fitserve.tables.columns import are_missing, plain_dates
 from fitserve.tables.dates import DateSurvey, fits, swapped
-from fitserve.tables.decimals import BareNumbers, NumberReader
-from fitserve.tables.moments import one_of_each_day
+from fitserve.tables.decimals import NumberReader, PlainNumbers
 from fitserve.tables.numbers import readings, sign_of
 from fitserve.tables.options import ReadOptions
 from fitserve.tables.source import Chunk, Source
+from fitserve.tables.timestamps import one_of_each_day
 
 _LARGEST_SHARE = 2
 """Numbers that go past this may be percentages without their sign."""
@@ -81,12 +81,12 @@ class ChunkValidator:
             changes.update((text, None) for text in blanks if not column.knows(text))
         return Coded(distinct.codes, _changed(values, changes))
 
-    def _plain_numbers(self, column: NumberColumn, name: str, cells: Held) -> Cells:
+    def _plain_numbers(self, column: NumberColumn, name: str, cells: RawColumn) -> Cells:
         if arrays.is_numeric(cells):
             return np.asarray(cells.to_numpy(zero_copy_only=False), np.float64)
         if arrays.is_decimal(cells):
             return arrays.numbers_in(cells)
-        if (bare := BareNumbers.of(cells)) and self._numbers.agrees(name, bare):
+        if (bare := PlainNumbers.of(cells)) and self._numbers.agrees(name, bare):
             if are_missing(column, bare.words):
                 return bare.numbers
             mixed, is_word = bare.numbers.astype(object), np.isnan(bare.numbers)
@@ -107,7 +107,7 @@ class ChunkValidator:
         pairs = enumerate(zip(arrays.values_of(written), numbers, strict=True))
         return [f"{cell} {prices[row]}" if row in prices else own for row, (cell, own) in pairs]
 
-    def _plain_dates(self, column: DateColumn, cells: Held) -> Cells | None:
+    def _plain_dates(self, column: DateColumn, cells: RawColumn) -> Cells | None:
         """Stored dates and ISO 8601 leave no doubt. Any other spelling has the file surveyed."""
         if not self._is_surveyed:
             formats = (*filter(None, [self._date_format]), *column.formats)
@@ -151,8 +151,8 @@ class ChunkValidator:
 
     def _formats(self, column: DateColumn, survey: DateSurvey) -> tuple[str, ...]:
         """The user's word settles the order of day and month; then the model's; then the file's."""
-        if damage := survey.damage:
-            raise BadTable(f"{self._place(column, damage[0])}: {damage[1]}")
+        if corruption := survey.corruption:
+            raise BadTable(f"{self._place(column, corruption[0])}: {corruption[1]}")
         formats = tuple(dict.fromkeys(column.formats + survey.formats))
         one_way = tuple(form for form in formats if form == swapped(form))
         if given := self._date_format:
@@ -164,13 +164,13 @@ class ChunkValidator:
                     f"round from the model's dates, {quoted(form)}, so others may be misread. Give "
                     f"--date-format {quoted(swapped(form))} or --date-format {quoted(form)}."
                 )
-        if not survey.doubt:
+        if not survey.ambiguity:
             return formats
-        text, doubt = survey.doubt
+        text, ambiguity = survey.ambiguity
         if not any(fits(form, text) for form in column.formats):
             place = self._place(column, text)
             message = f"{place}: the order of day, month and year is unclear. Give --date-format."
-            note = Finding("date_order", message, column.name, text, f"{place}: {doubt}")
+            note = Finding("date_order", message, column.name, text, f"{place}: {ambiguity}")
             self._source.note(note)
         return tuple(dict.fromkeys(column.formats + one_way))
 

@@ -15,7 +15,7 @@ from fitserve.schema.cells import Coded, coded
 from fitserve.schema.spellings import find_column
 from fitserve.tables import arrays
 from fitserve.tables.cells import as_text
-from fitserve.tables.decimals import BareNumbers
+from fitserve.tables.decimals import PlainNumbers
 from fitserve.tables.numbers import sign_of
 from fitserve.tables.source import Chunk, Source
 from fitserve.tasks import Regression
@@ -93,7 +93,7 @@ class LabelledFile:
         written = chunk.columns[self.source.names.index(name)]
         if arrays.is_numeric(written) and name not in self.source.currencies:
             return arrays.distinct(arrays.texts_of(written).fill_null(""))
-        if (bare := BareNumbers.of(written)) and self._numbers.agrees(name, bare):
+        if (bare := PlainNumbers.of(written)) and self._numbers.agrees(name, bare):
             return arrays.distinct(bare.texts.fill_null(""))
         plain, written = {}, arrays.values_of(written)
         texts = {cell for cell in written if isinstance(cell, str)}

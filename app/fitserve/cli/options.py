@@ -82,9 +82,9 @@ def _parameter(declared: Field[Any]) -> inspect.Parameter:
 def prepare_to_stream() -> None:
     """For a command that goes through a table in chunks. Call it before the command's imports."""
     gc.set_threshold(50_000)  # Modules and rows are many objects, and leave hardly any cycles.
-    from fitserve.tables.arrays import spare_pandas
+    from fitserve.tables.arrays import skip_pandas_import
 
-    spare_pandas()
+    skip_pandas_import()
 
 
 def say(message: str) -> None:

@@ -14,7 +14,7 @@ import pyarrow as pa
 from fitserve.errors import BadTable, UsageError, listed, quoted, suggestion
 from fitserve.frames import find_positions, is_frame
 from fitserve.schema.spellings import find_column, match_columns
-from fitserve.tables.arrays import fingerprint, held, joined
+from fitserve.tables.arrays import fingerprint, joined, raw_column
 from fitserve.tables.columns import TableColumn
 from fitserve.tables.inference import infer_column
 from fitserve.tables.locations import Location
@@ -65,7 +65,7 @@ class Data:
         if frame.empty:
             raise BadTable("The frame has no rows of data.")
         found = find_positions([*frame.columns], [*frame.columns], ())
-        values = {name: held(frame.iloc[:, position]) for name, position in found.items()}
+        values = {name: raw_column(frame.iloc[:, position]) for name, position in found.items()}
         written = {name: TableColumn.as_written(cells) for name, cells in values.items()}
         types = [(str(own), [*getattr(own, "categories", ())]) for own in frame.dtypes]
         digest = hashlib.sha256(repr(([*values], types)).encode())

@@ -111,7 +111,7 @@ def measurement(text: str) -> tuple[float, str] | None:
     return hours, SECONDS if found[4] else MINUTES
 
 
-def moment_of(raw: Any, formats: tuple[str, ...] = ()) -> datetime | None:
+def to_datetime(raw: Any, formats: tuple[str, ...] = ()) -> datetime | None:
     """A date object, a text in ISO 8601, or a text or number in one of the formats. Else None."""
     if isinstance(raw, str):
         return _parsed_date(raw.strip(), (*formats, None))
@@ -151,7 +151,7 @@ def days_of(moment: datetime) -> float:
 
 
 def days_since_1970(raw: Any, formats: tuple[str, ...] = ()) -> float | None:
-    moment = moment_of(raw, formats)
+    moment = to_datetime(raw, formats)
     return None if moment is None else days_of(moment)
 
 

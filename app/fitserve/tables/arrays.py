@@ -25,7 +25,7 @@ from fitserve.tables.cells import as_text
 
 Array: TypeAlias = Any
 """A `pyarrow.Array`, which has no annotations."""
-Held: TypeAlias = Any
+RawColumn: TypeAlias = Any
 """An `Array`, or a list."""
 Mask: TypeAlias = NDArray[np.bool_]
 
@@ -36,13 +36,13 @@ _ARROW_TYPES = {
     bool: pa.bool_(),
     date: pa.date32(),
 }
-MOMENT = pa.timestamp("us")
+TIMESTAMP = pa.timestamp("us")
 DIGITS = b"0123456789"
 _MOST_TEXT = 2**31 - 1
 _TRIED_FIRST, _WORTH_A_TRY = 64, 5000
 
 
-def spare_pandas() -> None:
+def skip_pandas_import() -> None:
     """Keep pyarrow from loading pandas, which takes longer than scoring 100,000 rows.
 
     It looks for pandas on its first conversion, and after that only when asked for a frame.
@@ -58,7 +58,7 @@ def spare_pandas() -> None:
     sys.meta_path.remove(refusal)
 
 
-def held(cells: Any) -> Held:
+def raw_column(cells: Any) -> RawColumn:
     """Of Python's values, or of an array or a column of pandas' in any type."""
     if isinstance(cells, pa.Array | pa.ChunkedArray):
         return _of_arrow(cells)
@@ -70,7 +70,7 @@ def held(cells: Any) -> Held:
     with suppress(KeyError, ValueError, OverflowError):
         (kind,) = {*map(type, cells)} - {NoneType} or {str}
         if kind is datetime and not any(cell and cell.tzinfo for cell in cells):
-            return pa.array(cells, MOMENT)
+            return pa.array(cells, TIMESTAMP)
         return pa.array(cells, _ARROW_TYPES[kind])
     return cells
 
@@ -82,7 +82,7 @@ def _is_flat(kind: Any) -> bool:
     return str(kind).startswith((*families, "date", "timestamp", "decimal"))
 
 
-def _of_arrow(array: Array) -> Held:
+def _of_arrow(array: Array) -> RawColumn:
     if pa.types.is_dictionary(array.type):
         array = array.cast(array.type.value_type)
     kind = array.type
@@ -102,29 +102,29 @@ def _of_arrow(array: Array) -> Held:
     return plain_values(array)
 
 
-def is_text(cells: Held) -> bool:
+def is_text(cells: RawColumn) -> bool:
     return not isinstance(cells, list) and cells.type in (pa.string(), pa.large_string())
 
 
-def is_numeric(cells: Held) -> bool:
+def is_numeric(cells: RawColumn) -> bool:
     return not isinstance(cells, list) and (
         pa.types.is_integer(cells.type) or pa.types.is_floating(cells.type)
     )
 
 
-def is_decimal(cells: Held) -> bool:
+def is_decimal(cells: RawColumn) -> bool:
     return not isinstance(cells, list) and pa.types.is_decimal(cells.type)
 
 
-def values_of(cells: Held) -> list[Any]:
+def values_of(cells: RawColumn) -> list[Any]:
     return cells if isinstance(cells, list) else cells.to_pylist()
 
 
-def taken(cells: Held, rows: NDArray[Any]) -> Held:
+def taken(cells: RawColumn, rows: NDArray[Any]) -> RawColumn:
     return [cells[row] for row in rows.tolist()] if isinstance(cells, list) else cells.take(rows)
 
 
-def joined(parts: list[Held]) -> Held:
+def joined(parts: list[RawColumn]) -> RawColumn:
     """One column of its parts, which are in a list unless all that have values have one type."""
     if not any(isinstance(part, list) for part in parts):
         kind, *others = {p.type for p in parts if p.null_count < len(p)} or {pa.string()}
@@ -136,7 +136,7 @@ def joined(parts: list[Held]) -> Held:
     return [value for part in parts for value in values_of(part)]
 
 
-def encoded(cells: Held) -> tuple[NDArray[Any], Held]:
+def encoded(cells: RawColumn) -> tuple[NDArray[Any], RawColumn]:
     """Each row's position among the distinct values, and those in the order of their first rows."""
     if isinstance(cells, list):
         own = coded(cells)
@@ -147,13 +147,13 @@ def encoded(cells: Held) -> tuple[NDArray[Any], Held]:
     return codes.to_numpy(), array.dictionary
 
 
-def distinct(cells: Held) -> Coded:
+def distinct(cells: RawColumn) -> Coded:
     """With a Python object for each different value."""
     codes, values = encoded(cells)
     return Coded(codes, values_of(values))
 
 
-def texts_of(cells: Held) -> Array:
+def texts_of(cells: RawColumn) -> Array:
     """As a CSV file would hold them. A missing value is null or empty."""
     if is_text(cells):
         return cells
@@ -195,7 +195,7 @@ def content(texts: Array) -> bytes:
     return data[edges[0] : edges[-1]].tobytes()
 
 
-def fingerprint(cells: Held) -> bytes:
+def fingerprint(cells: RawColumn) -> bytes:
     """Bytes that differ if any cell does."""
     if is_numeric(cells):
         return bytes(cells.to_numpy(zero_copy_only=False).tobytes())

@@ -14,9 +14,9 @@ from numpy.typing import NDArray
 from fitserve.schema.cells import NULL, Cells, Coded, Zoned
 from fitserve.schema.columns import MISSING, Column, DateColumn, NumberColumn
 from fitserve.tables import arrays
-from fitserve.tables.arrays import Array, Held, Mask
+from fitserve.tables.arrays import Array, Mask, RawColumn
 from fitserve.tables.cells import as_text, missing_among, sentinel_numbers
-from fitserve.tables.moments import Moments, moments_in, zoned_in
+from fitserve.tables.timestamps import Timestamps, timestamps_in, zoned_in
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,17 +33,19 @@ class TableColumn(Sequence[str | None]):
     @classmethod
     def of(cls, cells: Any) -> Self:
         """Of Python's values, or an array's."""
-        return cls.of_codes(*arrays.encoded(arrays.held(cells)))
+        return cls.of_codes(*arrays.encoded(arrays.raw_column(cells)))
 
     @classmethod
-    def as_written(cls, cells: Held) -> Self:
+    def as_written(cls, cells: RawColumn) -> Self:
         """With its texts as they are, even those that are blank."""
         if isinstance(cells, list):
-            cells = arrays.held([c if isinstance(c, str) else as_text(c) or None for c in cells])
+            cells = arrays.raw_column(
+                [c if isinstance(c, str) else as_text(c) or None for c in cells]
+            )
         return cls(*arrays.encoded(cells)) if arrays.is_text(cells) else cls.of(cells)
 
     @classmethod
-    def of_codes(cls, codes: NDArray[Any], values: Held) -> Self:
+    def of_codes(cls, codes: NDArray[Any], values: RawColumn) -> Self:
         """`values` are in the order of their first rows. If they are a list, they may repeat."""
         if arrays.is_numeric(values):
             kept = ~arrays.mask_of(pc.is_nan(values))
@@ -170,15 +172,15 @@ def are_missing(column: Column, words: Iterable[str]) -> bool:
     return all(column.read(word) is MISSING for word in words)
 
 
-def plain_dates(column: DateColumn, cells: Array) -> Moments | Zoned | None:
+def plain_dates(column: DateColumn, cells: Array) -> Timestamps | Zoned | None:
     """The cells all at once, as the column would read each, or None."""
     moments = None
     if not arrays.is_text(cells) or column.reads_iso_first:
         if zoned := zoned_in(cells):
             return zoned
-        moments = moments_in(cells)
+        moments = timestamps_in(cells)
     if moments is None and column.formats:
-        moments = moments_in(cells, column.formats)
+        moments = timestamps_in(cells, column.formats)
     if moments is None:
         return None
     words = arrays.where(cells, np.isnat(moments)).unique().to_pylist()

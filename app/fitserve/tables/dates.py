@@ -8,7 +8,7 @@ from functools import lru_cache
 from itertools import pairwise
 
 from fitserve.errors import quoted
-from fitserve.schema.spellings import century_earlier, lacks_century, moment_of, parse_date
+from fitserve.schema.spellings import century_earlier, lacks_century, parse_date, to_datetime
 
 # The patterns are of a text's shape, which has a 1 for every digit.
 _SHAPE = str.maketrans("023456789", "1" * 9)
@@ -149,10 +149,10 @@ class DateSurvey:
                 self._add(text, form)
 
     def _add(self, text: str, form: str) -> None:
-        if moment := moment_of(text):
+        if moment := to_datetime(text):
             self._plain_days.add((moment.month, moment.day))
             return
-        one, other = moment_of(text, (form,)), moment_of(text, (swapped(form),))
+        one, other = to_datetime(text, (form,)), to_datetime(text, (swapped(form),))
         if one:
             self._day_first[form] = None
         if other:
@@ -181,7 +181,7 @@ class DateSurvey:
         return self._only_month_first if is_day_first else self._only_day_first
 
     @property
-    def damage(self) -> tuple[str, str] | None:
+    def corruption(self) -> tuple[str, str] | None:
         """A text, and why the dates beside it cannot be trusted in any format.
 
         A spreadsheet that expects the other order swaps the dates that it can, and leaves the rest.
@@ -199,7 +199,7 @@ class DateSurvey:
         )
 
     @property
-    def doubt(self) -> tuple[str, str] | None:
+    def ambiguity(self) -> tuple[str, str] | None:
         """A text that leaves the order open, and a sentence or two on it."""
         one, other = self._only_day_first, self._only_month_first
         if not other and (text := self._year_first()):
@@ -212,8 +212,8 @@ class DateSurvey:
             )
         if self._either and not (one or other):
             form = str(format_of(self._either))
-            doubt = f"{quoted(self._either)} could have the day or the month first."
-            return self._either, f"{doubt} {_choice(form, swapped(form))}"
+            ambiguity = f"{quoted(self._either)} could have the day or the month first."
+            return self._either, f"{ambiguity} {_choice(form, swapped(form))}"
         return None
 
     def _year_first(self) -> str | None:

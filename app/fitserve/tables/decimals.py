@@ -17,15 +17,15 @@ from numpy.typing import NDArray
 from fitserve.errors import BadTable, quoted
 from fitserve.schema.spellings import NO_VALUE, folded
 from fitserve.tables import arrays
-from fitserve.tables.arrays import Array, Held
+from fitserve.tables.arrays import Array, RawColumn
 from fitserve.tables.numbers import EITHER_WAY, Mark, holds_numbers, readings
 
 _COMMA_NUMBER = re.compile(r"\s*[+-]?[0-9]*,[0-9]+\s*")
-_TOP, _GLANCE = 20, 200
+_TOP, _SAMPLED = 20, 200
 
 
 @dataclass(frozen=True)
-class BareNumbers:
+class PlainNumbers:
     """A column whose numbers are only digits and one mark, so that they are all read at once.
 
     `texts` have a point for the `mark`. `numbers` are NaN for the cells that hold `words`.
@@ -37,14 +37,14 @@ class BareNumbers:
     words: list[str]
 
     @classmethod
-    def of(cls, cells: Held) -> Self | None:
+    def of(cls, cells: RawColumn) -> Self | None:
         """None unless it is such a column."""
         if not arrays.is_text(cells):
             return None
         texts, content = cells, arrays.content(cells)
         if b" " in content:
             texts = pc.ascii_trim(texts, " ")
-        has_commas = b"," in content and any(map(_COMMA_NUMBER.fullmatch, glance(cells)))
+        has_commas = b"," in content and any(map(_COMMA_NUMBER.fullmatch, sample_of(cells)))
         if has_commas:
             # A point beside them makes no plain number.
             texts = pc.replace_substring(pc.replace_substring(texts, ".", "_"), ",", ".")
@@ -70,11 +70,11 @@ class BareNumbers:
         return not arrays.matching(self.with_mark(), EITHER_WAY.pattern).all()
 
 
-def glance(texts: Array) -> Iterator[str]:
+def sample_of(texts: Array) -> Iterator[str]:
     """Some of the texts, from the top and then from all over."""
-    yield from filter(None, texts[:_GLANCE].to_pylist())
-    if len(texts) > _GLANCE:
-        spread = texts.take(np.arange(0, len(texts), 1 + len(texts) // _GLANCE))
+    yield from filter(None, texts[:_SAMPLED].to_pylist())
+    if len(texts) > _SAMPLED:
+        spread = texts.take(np.arange(0, len(texts), 1 + len(texts) // _SAMPLED))
         yield from filter(None, spread.to_pylist())
 
 
@@ -90,7 +90,7 @@ class NumberReader:
         self,
         decimal: str | None,
         separator: str | None,
-        whole_file: Callable[[], Iterable[tuple[str, Held]]],
+        whole_file: Callable[[], Iterable[tuple[str, RawColumn]]],
         trained: Mark | None = None,
     ) -> None:
         self._decimal, self._separator, self._whole_file = decimal, separator, whole_file
@@ -104,7 +104,7 @@ class NumberReader:
         marks = {self._decimal} if self._decimal else set().union(*self._marks.values())
         return "," if marks == {","} else "." if marks == {"."} else None
 
-    def agrees(self, name: str, bare: BareNumbers) -> bool:
+    def agrees(self, name: str, bare: PlainNumbers) -> bool:
         """Whether `respell` would read each of these numbers with their own mark."""
         marks = {self._decimal} if self._decimal else self._marks.setdefault(name, set())
         if marks == {bare.mark} or b"." not in arrays.content(bare.texts):
@@ -156,8 +156,8 @@ class NumberReader:
                 self._survey(other, cells, is_numbers=other == name)
         return self._marks[name] or set().union(*self._marks.values())
 
-    def _survey(self, name: str, cells: Held, is_numbers: bool) -> None:
-        if (bare := BareNumbers.of(cells)) and (
+    def _survey(self, name: str, cells: RawColumn, is_numbers: bool) -> None:
+        if (bare := PlainNumbers.of(cells)) and (
             is_numbers or np.isnan(bare.numbers).all() or {*map(folded, bare.words)} <= NO_VALUE
         ):
             self._marks.setdefault(name, set()).update(bare.mark if bare.shows_mark() else ())

@@ -217,10 +217,10 @@ def _without_guards(source: Source) -> Source:
     return replace(source, headings=_unguarded(source.headings), chunks=chunks)
 
 
-def _unguarded_column(texts: arrays.Held) -> arrays.Held:
+def _unguarded_column(texts: arrays.RawColumn) -> arrays.RawColumn:
     if arrays.is_text(texts) and not arrays.starts_with_any(texts, b"'").any():
         return texts
-    return arrays.held(_unguarded(arrays.values_of(texts)))
+    return arrays.raw_column(_unguarded(arrays.values_of(texts)))
 
 
 def _unguarded(texts: Sequence[str]) -> list[str]:

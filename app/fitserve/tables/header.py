@@ -24,7 +24,7 @@ _WHOLE = re.compile("[0-9]{1,9}")
 
 
 @dataclass(frozen=True)
-class Head:
+class Header:
     """The names, which are empty without a header; the header's lines; and the data's first."""
 
     headings: list[str]
@@ -33,7 +33,7 @@ class Head:
 
 
 @dataclass(frozen=True)
-class _Signs:
+class _Evidence:
     """How many of a row's cells are out of place in their columns, and how many are at home."""
 
     words_over_values: int = 0
@@ -46,9 +46,9 @@ def filled(cells: list[str]) -> int:
     return len(cells) - cells.count("")
 
 
-def find_head(
+def find_header(
     path: Path, sample: list[Row], options: ReadOptions, expected: Collection[str]
-) -> Head:
+) -> Header:
     """`sample` holds the first rows that are not empty, as stripped text."""
     grid = [cells for _, cells in sample]
     named = _named_row(grid, expected) if expected and options.header is not False else None
@@ -70,7 +70,7 @@ def find_head(
     below = grid[start + 1 :]
     width = Counter(map(len, below or grid)).most_common(1)[0][0]
     if not has_header:
-        return Head([""] * width, (), line)
+        return Header([""] * width, (), line)
     if _has_row_names(headings, below):
         headings = ["", *headings]
     if more := _more_headings(below):
@@ -80,10 +80,10 @@ def find_head(
         needs_help = "" in upper or len(set(upper)) < len(upper)
         grouped = _grouped(headings, below[0], expected) if needs_help else None
         lines = (line, sample[start + 1][0]) if grouped else (line,)
-        return Head(grouped or headings, lines, sample[start + more][0] + 1)
+        return Header(grouped or headings, lines, sample[start + more][0] + 1)
     if start and (grouped := _grouped(grid[start - 1], headings, expected)):
-        return Head(grouped, (sample[start - 1][0], line), line + 1)
-    return Head(headings, (line,), line + 1)
+        return Header(grouped, (sample[start - 1][0], line), line + 1)
+    return Header(headings, (line,), line + 1)
 
 
 def _grouped(groups: list[str], names: list[str], expected: Collection[str]) -> list[str] | None:
@@ -140,7 +140,7 @@ def _first_full_row(grid: list[list[str]]) -> int:
     while start and not _is_header(grid[start], grid[start + 1 :]):
         above = grid[start - 1]
         fits = len(above) >= len(grid[start]) - 1 and filled(above) > 1
-        if not (fits or (len(above) == len(grid[start]) and _signs(above, grid[start:]).values)):
+        if not (fits or (len(above) == len(grid[start]) and _evidence(above, grid[start:]).values)):
             break
         start -= 1
     return start if start < _TOP_ROWS else 0
@@ -148,41 +148,43 @@ def _first_full_row(grid: list[list[str]]) -> int:
 
 def _is_header(row: list[str], below: list[list[str]]) -> bool | None:
     """Whether a row names the columns. None if the signs point both ways."""
-    signs = _signs(row, below)
-    if signs.words_over_values > signs.values + signs.known_labels or _is_series(row, below):
+    evidence = _evidence(row, below)
+    if evidence.words_over_values > evidence.values + evidence.known_labels or _is_series(
+        row, below
+    ):
         return True
-    if signs.words_over_values:
+    if evidence.words_over_values:
         return None
-    if signs.values:
-        return None if signs.new_labels > 1 and not signs.known_labels else False
-    if signs.known_labels > signs.new_labels:
+    if evidence.values:
+        return None if evidence.new_labels > 1 and not evidence.known_labels else False
+    if evidence.known_labels > evidence.new_labels:
         return False
     if all(other == row for other in below):
         return not any(map(is_value, row))
     sentences = any(len(cell) > _LONGEST_NAME or len(cell.split()) > 4 for cell in row)
-    return None if sentences and not signs.new_labels else True
+    return None if sentences and not evidence.new_labels else True
 
 
 def _may_be_labels(row: list[str], below: list[list[str]], expected: Collection[str]) -> bool:
     """Whether as many of a row's words recur below as are new there, and none was asked for."""
-    signs = _signs(row, below)
-    is_tied = signs.known_labels == signs.new_labels > 0 and not signs.words_over_values
+    evidence = _evidence(row, below)
+    is_tied = evidence.known_labels == evidence.new_labels > 0 and not evidence.words_over_values
     return is_tied and not any(name_key(cell) in expected for cell in row)
 
 
-def _signs(row: list[str], below: list[list[str]]) -> _Signs:
-    signs: Counter[str] = Counter()
+def _evidence(row: list[str], below: list[list[str]]) -> _Evidence:
+    evidence: Counter[str] = Counter()
     below = [other for other in below if other != row]
     for column, cell in enumerate(row[:100]):
         if not (cells := column_of(below, column)) or cell.casefold() in NO_VALUE:
             continue
         if are_values(cells):
-            signs["values" if _is_among(cell, cells) else "words_over_values"] += 1
+            evidence["values" if _is_among(cell, cells) else "words_over_values"] += 1
         elif cell in cells:
-            signs["known_labels"] += 1
+            evidence["known_labels"] += 1
         elif len(set(cells)) <= len(cells) / 2:
-            signs["new_labels"] += 1
-    return _Signs(**signs)
+            evidence["new_labels"] += 1
+    return _Evidence(**evidence)
 
 
 def column_of(grid: list[list[str]], column: int) -> list[str]:
@@ -258,5 +260,7 @@ def _is_heading(row: list[str], below: list[list[str]], data: list[list[str]]) -
     if not words or (over_values and all(re.fullmatch(r"[(\[].*[)\]]", w) for w in words)):
         return True
     has_figure = any(len(word) <= 12 and re.search(r"\b\d", word) for word in words)
-    signs = over_values + over_labels
-    return not has_figure and signs > min(2, len(words) / 2) and bool(over_values or signs > 1)
+    evidence = over_values + over_labels
+    return (
+        not has_figure and evidence > min(2, len(words) / 2) and bool(over_values or evidence > 1)
+    )

@@ -42,17 +42,23 @@ from fitserve.schema.spellings import (
     days_of,
     is_serial,
     measurement,
-    moment_of,
+    to_datetime,
 )
 from fitserve.schema.words import UNSPACED
+from fitserve.tables.ambiguous import are_codes
 from fitserve.tables.arrays import texts_of
 from fitserve.tables.columns import TableColumn
 from fitserve.tables.dates import DateSurvey, fits, format_of, in_one_century, swapped
-from fitserve.tables.doubts import are_codes
-from fitserve.tables.moments import Moments, first_and_last, moments_in, one_of_each_day, zoned_in
 from fitserve.tables.numbers import mostly_numbers, unlike_units
 from fitserve.tables.options import checked_date_format
 from fitserve.tables.table import Table
+from fitserve.tables.timestamps import (
+    Timestamps,
+    first_and_last,
+    one_of_each_day,
+    timestamps_in,
+    zoned_in,
+)
 
 # A category that was seen less often shows that there are more to come.
 _FEWEST_CLOSED_ROWS = 3
@@ -125,7 +131,7 @@ class _Cells:
         return self.known.counts_of(np.isnan(self.numbers))
 
     @cached_property
-    def iso_dates(self) -> Moments | Zoned | None:
+    def iso_dates(self) -> Timestamps | Zoned | None:
         """The values, if all are stored dates or in ISO 8601, and no format was given."""
         has_numbers = not np.isnan(self.known.value_numbers).all()
         if has_numbers or self.rule.date_format or self.table.date_format:
@@ -134,12 +140,12 @@ class _Cells:
         return zoned if zoned and zoned.zone.utcoffset(None) is not None else self._all_in(())
 
     @cached_property
-    def alike_dates(self) -> Moments | Zoned | None:
+    def alike_dates(self) -> Timestamps | Zoned | None:
         """The same, or the values if all are in the first of `date_formats`."""
         return self._all_in(self.date_formats) if self.iso_dates is None else self.iso_dates
 
-    def _all_in(self, formats: tuple[str, ...]) -> Moments | None:
-        moments = moments_in(self.known.values, formats)
+    def _all_in(self, formats: tuple[str, ...]) -> Timestamps | None:
+        moments = timestamps_in(self.known.values, formats)
         return None if moments is None or not len(moments) or np.isnat(moments).any() else moments
 
     @cached_property
@@ -147,8 +153,8 @@ class _Cells:
         """The format that was given, or those that the column's dates need."""
         survey = DateSurvey()
         survey.add(one_of_each_day(texts_of(self.known.values)))
-        if survey.damage:
-            raise self.error(*survey.damage)
+        if survey.corruption:
+            raise self.error(*survey.corruption)
         if self.rule.date_format:
             return (checked_date_format(self.rule.date_format),)
         given = self.table.date_format
@@ -158,13 +164,13 @@ class _Cells:
         numbered = [form for form, spells in kinds if any(map(spells, others))]
         if given and len(others) < len(self.values):
             return (given, *(f for f in survey.formats if f == swapped(f) != given), *numbered)
-        if survey.doubt:
-            raise self.error(*survey.doubt)
+        if survey.ambiguity:
+            raise self.error(*survey.ambiguity)
         return (*survey.formats, *numbered)
 
     @cached_property
     def dates(self) -> dict[str, datetime]:
-        read = ((text, moment_of(text, self.date_formats)) for text in self.values)
+        read = ((text, to_datetime(text, self.date_formats)) for text in self.values)
         dates = {text: moment for text, moment in read if moment is not None}
         return in_one_century(dates, self.date_formats)
 
@@ -278,7 +284,7 @@ def _are_dates(cells: _Cells) -> bool:
 
     def is_date(text: str) -> bool:
         form = format_of(text)
-        is_spelt = form and moment_of(text, (form, swapped(form)))
+        is_spelt = form and to_datetime(text, (form, swapped(form)))
         return bool(is_spelt or (given and fits(given, text)))
 
     rows = np.flatnonzero(known.filled)

@@ -19,7 +19,7 @@ from fitserve.errors import BadTable, listed, quoted
 from fitserve.schema.spellings import NO_VALUE
 from fitserve.tables import arrays
 from fitserve.tables.cells import as_text, is_value
-from fitserve.tables.header import SAMPLE_ROWS, Head, column_of, filled, find_head
+from fitserve.tables.header import SAMPLE_ROWS, Header, column_of, filled, find_header
 from fitserve.tables.numbers import readings
 from fitserve.tables.options import ReadOptions
 from fitserve.tables.source import CHUNK_CHARACTERS, CHUNK_ROWS, Chunk, Row, Source
@@ -58,19 +58,21 @@ def lay_out(
     sample = list(islice((row for row in texts if any(row[1])), SAMPLE_ROWS))
     if not sample:
         raise BadTable(f"{path.name} is empty. Check the export that made it.")
-    head = find_head(path, sample, options, expected)
+    header = find_header(path, sample, options, expected)
     for line, cells in sample:
-        if line < head.first_line and line not in head.lines:
+        if line < header.first_line and line not in header.lines:
             notes.append(_skipped(unit, line, cells, "is above the data"))
-    if not head.lines and options.header is None:
+    if not header.lines and options.header is None:
         message = (
             "Found no header, so the columns are column_1, column_2 and so on. "
             f"If the first {unit} holds their names, give --header."
         )
         notes.append(Finding("no_header", message))
-    data = [cells for line, cells in sample if line >= head.first_line]
-    body = _Body(rows, head, data, notes, unit)
-    return Source(path.name, head.headings, body.chunks, unit, notes, has_header=bool(head.lines))
+    data = [cells for line, cells in sample if line >= header.first_line]
+    body = _Body(rows, header, data, notes, unit)
+    return Source(
+        path.name, header.headings, body.chunks, unit, notes, has_header=bool(header.lines)
+    )
 
 
 @dataclass(frozen=True)
@@ -78,14 +80,14 @@ class _Body:
     """The rows below the header. `sample` holds the first of them."""
 
     rows: Callable[[], Iterator[Chunk | Row]]
-    head: Head
+    header: Header
     sample: list[list[str]]
     notes: list[Finding]
     unit: str
 
     def chunks(self) -> Iterator[Chunk]:
-        headings, first_line = self.head.headings, self.head.first_line
-        second = headings[1] if len(headings) > 1 and self.head.lines else None
+        headings, first_line = self.header.headings, self.header.first_line
+        second = headings[1] if len(headings) > 1 and self.header.lines else None
         join = "".join if self.unit == "line" else _joined
         empty, repeats = _Tally("empty row"), _Tally("repeat of the header")
         subtotals = _Tally("row of totals")
@@ -145,8 +147,8 @@ class _Body:
 
     def _is_all_data(self, chunk: Chunk) -> bool:
         """An empty row, a header and a row of totals each show in their first filled cell."""
-        headings = self.head.headings
-        is_body = chunk.lines[0] >= self.head.first_line and len(chunk.columns) == len(headings)
+        headings = self.header.headings
+        is_body = chunk.lines[0] >= self.header.first_line and len(chunk.columns) == len(headings)
         if not is_body or len(chunk.lines) <= _HELD_BACK:
             return False
         heading = next(filter(None, headings), "")
@@ -166,7 +168,7 @@ class _Body:
 
     def _is_header(self, cells: list[Any]) -> bool:
         texts = [text.strip(_AROUND_HEADER) for text in _texts(cells)]
-        return texts == self.head.headings and not any(map(is_value, texts))
+        return texts == self.header.headings and not any(map(is_value, texts))
 
     def _footer(self, rows: list[Row]) -> list[Finding]:
         """A note for each of the last rows that is a total or a remark."""
@@ -184,7 +186,7 @@ class _Body:
 
     def _is_remark(self, rows: list[Row], position: int) -> bool:
         """Whether a last row, with words in one cell only, stands apart from the data."""
-        width, cells = len(self.head.headings), rows[position][1]
+        width, cells = len(self.header.headings), rows[position][1]
         if width == 1 or not as_text(cells[0]).strip():
             return False
         if len(cells) == 1:
@@ -206,16 +208,16 @@ class _Body:
     @cached_property
     def _hold_values(self) -> list[bool | None]:
         """For each column, whether it holds values or words. None if it has both, or neither."""
-        whole = [row for row in self.sample if len(row) >= len(self.head.headings)] or self.sample
-        columns = (column_of(whole, column) for column in range(len(self.head.headings)))
+        whole = [row for row in self.sample if len(row) >= len(self.header.headings)] or self.sample
+        columns = (column_of(whole, column) for column in range(len(self.header.headings)))
         kinds = (set(map(is_value, cells)) for cells in columns)
         return [kind.pop() if len(kind) == 1 else None for kind in kinds]
 
     @cached_property
     def _early_end(self) -> float:
         """The fewest cells that two rows have before their empty ones. It takes a pass."""
-        width = len(self.head.headings)
-        rows = (cells for line, cells in _each_row(self.rows()) if line >= self.head.first_line)
+        width = len(self.header.headings)
+        rows = (cells for line, cells in _each_row(self.rows()) if line >= self.header.first_line)
         ends = (next((n for n in range(len(row), 0, -1) if row[n - 1].strip()), 0) for row in rows)
         # One cell alone is more likely a remark.
         earliest = heapq.nsmallest(2, (end for end in ends if end >= min(2, width - 1)))
@@ -223,7 +225,7 @@ class _Body:
 
     def _chunk(self, rows: list[Row]) -> Chunk:
         lines, grid = zip(*rows, strict=True)
-        headings = self.head.headings
+        headings = self.header.headings
         width, faults = len(headings), {}
         if set(map(len, grid)) != {width}:
             named = max((n for n, heading in enumerate(headings, 1) if heading), default=width)

@@ -11,7 +11,7 @@ from fitserve.schema.spellings import CURRENCY, NO_VALUE, NUMBER, PERCENT, measu
 
 Mark = Literal[".", ","]
 
-_DRESSED = re.compile(
+_FORMATTED = re.compile(
     rf"([+-]?)(?:{CURRENCY} ?)?([+-]?)([0-9.,][0-9.,' ]*(?<! ))([eE][+-]?[0-9]+)? ?(%|{CURRENCY})?"
 )
 QUALIFIED = re.compile(
@@ -50,7 +50,7 @@ def readings(text: str) -> dict[str, str]:
         return {".": "0", ",": "0"}
     if text.endswith((")", "-")) and (debit := _DEBIT.fullmatch(text)):
         text = f"-{debit[1] or debit[2]}"
-    match = _DRESSED.fullmatch(text)
+    match = _FORMATTED.fullmatch(text)
     if not match or (match[1] and match[2]) or (match[4] and match[5]):
         return {}
     found = {}

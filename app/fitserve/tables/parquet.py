@@ -16,7 +16,7 @@ import pyarrow.parquet as pq
 from fitserve.checks import Finding
 from fitserve.errors import BadTable, listed, quoted, shortened
 from fitserve.tables import arrays
-from fitserve.tables.arrays import Held
+from fitserve.tables.arrays import RawColumn
 from fitserve.tables.cells import as_text
 from fitserve.tables.locations import title_of
 from fitserve.tables.source import Chunk, Source, chunk_size
@@ -87,7 +87,7 @@ def _source(
             for batch in batches():
                 lines = range(row, row := row + len(batch))
                 named = zip(batch.columns, schema.names, strict=True)
-                columns = [_held(cells, dtypes.get(name, "")) for cells, name in named]
+                columns = [_raw_column(cells, dtypes.get(name, "")) for cells, name in named]
                 for name, cells in zip(schema.names, columns, strict=True):
                     if name in zoneless and _has_hours(cells):
                         source.note(_zone_note(name))
@@ -133,7 +133,7 @@ def _batch_rows(file: Any) -> int:
     return int(min(_MOST_ROWS, 1 + chunk_size(len(file.schema_arrow)) // max([1, *sizes])))
 
 
-def _held(column: Any, dtype: str) -> Held:
+def _raw_column(column: Any, dtype: str) -> RawColumn:
     """Raises for a value that Python could not hold, such as a date after 9999."""
     if dtype.startswith("period["):
         # pandas takes long to load, and only it knows what the numbers count.
@@ -142,7 +142,7 @@ def _held(column: Any, dtype: str) -> Held:
         ordinals = getattr(column, "storage", column).fill_null(pd.NaT.value).to_numpy()
         periods = pd.PeriodIndex.from_ordinals(ordinals, freq=dtype[len("period[") : -1])
         column = pa.array(periods.to_timestamp().to_numpy("datetime64[us]"))
-    cells = arrays.held(column)
+    cells = arrays.raw_column(column)
     if not isinstance(cells, list):
         cells.validate(full=True)
         if pa.types.is_temporal(cells.type):
@@ -258,7 +258,7 @@ def own_types(source: Source) -> list[Any]:
     return [pa.string() if kind == pa.null() else kind for kind in types]
 
 
-def _widened(cells: Held, kind: Any) -> Any:
+def _widened(cells: RawColumn, kind: Any) -> Any:
     if not isinstance(cells, list) and cells.null_count == len(cells):
         return kind
     try:
@@ -269,7 +269,7 @@ def _widened(cells: Held, kind: Any) -> Any:
         return pa.string()
 
 
-def _tried(held: Held, kind: Any) -> Any:
+def _tried(held: RawColumn, kind: Any) -> Any:
     if not isinstance(held, list) and held.type == kind:
         return kind
     cells = arrays.values_of(held)
@@ -283,7 +283,7 @@ def _tried(held: Held, kind: Any) -> Any:
     return kind if holds and not hides_booleans and "struct<>" not in str(kind) else pa.string()
 
 
-def _array(held: Held, kind: Any) -> Any:
+def _array(held: RawColumn, kind: Any) -> Any:
     if not isinstance(held, list) and held.type == kind:
         return pc.if_else(pc.is_nan(held), None, held) if kind == pa.float64() else held
     cells = arrays.values_of(held)

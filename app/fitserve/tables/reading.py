@@ -16,10 +16,10 @@ from fitserve.checks import Finding
 from fitserve.errors import BadTable, quoted
 from fitserve.schema.cells import NULL, Coded
 from fitserve.tables import arrays
-from fitserve.tables.arrays import Held
+from fitserve.tables.arrays import RawColumn
 from fitserve.tables.cells import as_text
 from fitserve.tables.columns import TableColumn
-from fitserve.tables.decimals import BareNumbers, NumberReader, glance
+from fitserve.tables.decimals import NumberReader, PlainNumbers, sample_of
 from fitserve.tables.locations import Location
 from fitserve.tables.numbers import holds_numbers, mostly_numbers, readings, signs_of
 from fitserve.tables.opening import open_table
@@ -49,12 +49,12 @@ def whole_table(source: Source, options: ReadOptions, keep: Keep | None = None) 
     raise BadTable(f"{source.title} does not fit in memory. Take a sample of its rows.")
 
 
-def _gathered(source: Source, keep: Keep | None) -> tuple[NDArray[Any], dict[str, list[Held]]]:
+def _gathered(source: Source, keep: Keep | None) -> tuple[NDArray[Any], dict[str, list[RawColumn]]]:
     """Each row's line, and each column's parts."""
     for reason in source.unreadable.values():
         raise BadTable(reason)
     lines: list[NDArray[Any]] = []
-    parts: dict[str, list[Held]] = {name: [] for name in source.names}
+    parts: dict[str, list[RawColumn]] = {name: [] for name in source.names}
     for chunk in source.chunks():
         for row, fault in chunk.faults.items():
             raise BadTable(f"{source.title}, {source.unit} {chunk.lines[row]}: {fault}")
@@ -73,7 +73,7 @@ def _whole_table(source: Source, options: ReadOptions, keep: Keep | None) -> Tab
     lines, parts = _gathered(source, keep)
     written = {name: arrays.encoded(arrays.joined(parts.pop(name))) for name in source.names}
 
-    def whole_file() -> Iterator[tuple[str, Held]]:
+    def whole_file() -> Iterator[tuple[str, RawColumn]]:
         for name, (codes, values) in written.items():
             yield name, arrays.taken(values, codes[codes != NULL])
 
@@ -111,10 +111,10 @@ def _whole_table(source: Source, options: ReadOptions, keep: Keep | None) -> Tab
     )
 
 
-def _codes(distinct: dict[str, Held]) -> list[str]:
+def _codes(distinct: dict[str, RawColumn]) -> list[str]:
     """The columns of digits held as strings, unless the table holds all its numbers so."""
 
-    def are_digits(values: Held) -> bool:
+    def are_digits(values: RawColumn) -> bool:
         if arrays.is_text(values):
             return bool(arrays.mask_of(pc.utf8_is_decimal(values)).all())
         some = arrays.values_of(values if isinstance(values, list) else values[:1])
@@ -138,18 +138,18 @@ def _plain(
     source: Source,
     name: str,
     codes: NDArray[Any],
-    values: Held,
+    values: RawColumn,
     lines: NDArray[Any],
     numbers: NumberReader,
 ) -> tuple[TableColumn, str]:
     """A column as a `Table` holds it, and the sign that its numbers had."""
     is_spelt = isinstance(values, list) or (
-        arrays.is_text(values) and any(readings(text.strip()) for text in glance(values))
+        arrays.is_text(values) and any(readings(text.strip()) for text in sample_of(values))
     )
     if not (is_spelt or name in source.currencies):
         return TableColumn.of_codes(codes, values), ""
     rows = np.bincount(codes + 1, minlength=len(values) + 1)[1:]
-    if (bare := BareNumbers.of(values)) and _are_most(bare, rows) and numbers.agrees(name, bare):
+    if (bare := PlainNumbers.of(values)) and _are_most(bare, rows) and numbers.agrees(name, bare):
         if bare.mark == ".":
             return TableColumn.of_codes(codes, values), ""
         plain = bare.with_mark()[0].as_py()
@@ -158,7 +158,7 @@ def _plain(
     return _one_by_one(source, name, Coded(codes, arrays.values_of(values)), rows, lines, numbers)
 
 
-def _are_most(bare: BareNumbers, rows: NDArray[np.intp]) -> bool:
+def _are_most(bare: PlainNumbers, rows: NDArray[np.intp]) -> bool:
     is_word = np.isnan(bare.numbers)
     words: Counter[str] = Counter()
     for word, count in zip(bare.words, rows[is_word].tolist(), strict=True):

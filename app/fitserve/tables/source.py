@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from fitserve.checks import Finding
 from fitserve.tables import arrays
-from fitserve.tables.arrays import Held
+from fitserve.tables.arrays import RawColumn
 
 MAX_COLUMNS = 100_000
 CHUNK_ROWS = 4096
@@ -40,7 +40,7 @@ class Chunk:
     """
 
     lines: Sequence[int]
-    columns: Sequence[Held]
+    columns: Sequence[RawColumn]
     faults: dict[int, str] = field(default_factory=dict)
     arrow: Any = None
 
@@ -48,7 +48,7 @@ class Chunk:
     def of(
         cls, lines: Sequence[int], columns: Iterable[Any], faults: dict[int, str] | None = None
     ) -> Self:
-        return cls(lines, [*map(arrays.held, columns)], faults or {})
+        return cls(lines, [*map(arrays.raw_column, columns)], faults or {})
 
     def rows(self) -> Iterator[Row]:
         cells = zip(*map(arrays.values_of, self.columns), strict=True)
@@ -103,12 +103,14 @@ class Source:
     file: Path | None = None
     estimated_rows: int | None = None
 
-    def named_cells(self) -> Iterator[tuple[str, Held]]:
+    def named_cells(self) -> Iterator[tuple[str, RawColumn]]:
         """Each column's name and cells, for one chunk after another."""
         for chunk in self.chunks():
             yield from zip(self.names, chunk.columns, strict=True)
 
-    def prices(self, name: str, lines: Sequence[int] | NDArray[Any], cells: Held) -> dict[int, str]:
+    def prices(
+        self, name: str, lines: Sequence[int] | NDArray[Any], cells: RawColumn
+    ) -> dict[int, str]:
         """By position, the sign of each of these cells that is a number shown in a currency."""
         signs = self.currencies.get(name, {})
         values = arrays.values_of(cells) if signs else ()

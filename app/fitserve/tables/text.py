@@ -21,7 +21,7 @@ MAX_CELL = 10_000_000
 
 _BLOCK = 1 << 17
 _FIRST_BLOCK = 1 << 16
-_TELLING_BLOCKS = 32
+_SAMPLED_BLOCKS = 32
 _Record = tuple[int, dict[str, Any] | None]
 
 
@@ -36,12 +36,12 @@ class TextFile:
     @classmethod
     def open(cls, path: Path, encoding: str | None) -> Self:
         _check_lines(path)
-        if encoding or not (telling := _telling_bytes(path)):
+        if encoding or not (sample := _non_ascii_cells(path)):
             return cls(path, encoding or "utf-8")
         import chardet  # It takes a while to load, and most files are ASCII.
 
         found = chardet.detect(
-            telling,
+            sample,
             encoding_era=chardet.EncodingEra.MODERN_WEB,
             prefer_superset=True,
             compat_names=False,
@@ -99,12 +99,12 @@ def _last_line_end(data: mmap.mmap, start: int) -> int:
     return last if last >= 0 else data.rfind(b"\r", start, start + MAX_LINE)
 
 
-def _telling_bytes(path: Path) -> bytes:
+def _non_ascii_cells(path: Path) -> bytes:
     """The cells that are not ASCII. Thousands of numbers around them would only blur the guess."""
     cells: dict[bytes, None] = {}
     with path.open("rb") as file:
         blocks = iter(lambda: file.read(_BLOCK) + file.readline(_BLOCK), b"")
-        for block in islice(filterfalse(bytes.isascii, blocks), _TELLING_BLOCKS):
+        for block in islice(filterfalse(bytes.isascii, blocks), _SAMPLED_BLOCKS):
             cells.update((c, None) for c in re.split(rb"[,;\t\r\n]", block) if not c.isascii())
             if sum(map(len, cells)) >= _BLOCK:
                 break

@@ -24,9 +24,9 @@ from fitserve.schema.cells import NULL, Cells, coded, plain
 from fitserve.schema.spellings import FORMULA, FORMULA_SIGNS
 from fitserve.store.durable import replacing
 from fitserve.tables import arrays
-from fitserve.tables.arrays import Array, Held
+from fitserve.tables.arrays import Array, RawColumn
 from fitserve.tables.cells import as_text
-from fitserve.tables.decimals import BareNumbers
+from fitserve.tables.decimals import PlainNumbers
 from fitserve.tables.locations import is_standard_input
 from fitserve.tables.numbers import readings
 from fitserve.tables.source import Chunk, Source
@@ -128,7 +128,7 @@ def _of_each(cells: Cells, encode: Callable[[list[Any]], Array]) -> Array:
     return encode(values).take(np.where(own.codes == NULL, len(values) - 1, own.codes))
 
 
-def _csv_cells(cells: Held) -> Array:
+def _csv_cells(cells: RawColumn) -> Array:
     texts = arrays.texts_of(cells)
     if arrays.is_numeric(cells) and b"inf" not in arrays.content(texts):
         return texts
@@ -140,7 +140,7 @@ def _guarded(texts: Array) -> Array:
     if not (starts := arrays.starts_with_any(texts, _FORMULA_STARTS)).any():
         return texts
     suspects = arrays.where(texts, starts)
-    if bare := BareNumbers.of(suspects):
+    if bare := PlainNumbers.of(suspects):
         suspects = arrays.where(suspects, np.isnan(bare.numbers))
     formulas = filter(FORMULA.match, suspects.drop_null().unique().to_pylist())
     if not (guarded := [text for text in formulas if not readings(text.strip())]):
@@ -166,7 +166,7 @@ def _json_answers(cells: Cells, kind: type) -> Array:
     return _of_each(cells, _json_texts)
 
 
-def _json_cells(cells: Held) -> Array:
+def _json_cells(cells: RawColumn) -> Array:
     if arrays.is_text(cells):
         content = arrays.content(cells)
         if len(content.translate(None, _NEED_ESCAPES)) == len(content):

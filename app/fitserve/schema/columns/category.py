@@ -238,8 +238,8 @@ class CategoryColumn(BaseColumn):
             return self._exact[int(text)]
         if len(codes) > 1:
             options = listed(self.categories[code] for code in codes)
-            doubt = f"any of {options}" if all(map(self._is_public, codes)) else "several values"
-            message = f"{quoted(text)} could be {doubt}. Spell it as one, in a string."
+            meant = f"any of {options}" if all(map(self._is_public, codes)) else "several values"
+            message = f"{quoted(text)} could be {meant}. Spell it as one, in a string."
             return Remark("category", message)
         if not codes:
             return self._unknown(text)

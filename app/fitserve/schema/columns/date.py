@@ -28,7 +28,7 @@ from fitserve.schema.spellings import (
     days_since_1970,
     is_serial,
     lacks_century,
-    moment_of,
+    to_datetime,
 )
 
 _LAST_SECOND = (datetime.max - EPOCH) // timedelta(seconds=1)
@@ -90,7 +90,7 @@ class DateColumn(RangedColumn):
     @cached_property
     def reads_iso_first(self) -> bool:
         """Whether no format of its own would take 2024-01-02 for another day."""
-        return all(moment_of(text, self.formats) == moment_of(text) for text in _ISO_EXAMPLES)
+        return all(to_datetime(text, self.formats) == to_datetime(text) for text in _ISO_EXAMPLES)
 
     @cached_property
     def _offsets(self) -> list[float]:
@@ -125,7 +125,7 @@ class DateColumn(RangedColumn):
         return float(np.clip(start.astype("datetime64[D]").astype(int), _FIRST_DAY, _LAST_DAY))
 
     def _read(self, raw: Any) -> Value | Remark:
-        moment = moment_of(raw, self.formats)
+        moment = to_datetime(raw, self.formats)
         if moment and self.formats and lacks_century(raw, moment, self.formats):
             moment = self._nearest_century(moment)
         if moment is None or (days := self._days(moment)) is None:

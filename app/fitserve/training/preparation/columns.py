@@ -12,7 +12,7 @@ from fitserve.checks import Finding
 from fitserve.errors import BadTable, CannotTrain, quoted
 from fitserve.schema.columns import BooleanColumn, Column, ColumnRule, NumberColumn, Schema
 from fitserve.schema.validator import Batch, Validator
-from fitserve.tables.doubts import column_notes
+from fitserve.tables.ambiguous import column_notes
 from fitserve.tables.inference import infer_column
 from fitserve.tables.table import Table
 from fitserve.training.dataset import Positions, TypedColumn

@@ -63,13 +63,13 @@ def column_notes(table: Table, column: Column) -> list[Finding]:
     if may_be_dates and all(is_serial(text.as_py()) for text in _texts(cells, kept)):
         return _offer("serial_dates", name, "numbers", "a spreadsheet's dates", "date")
     recur = kept.sum() <= cells.value_rows[kept].sum() / 4
-    is_doubtful = recur and _may_be_codes(_texts(cells, kept))
-    return _offer("codes", name, "numbers", "codes", "category") if is_doubtful else []
+    is_ambiguous = recur and _may_be_codes(_texts(cells, kept))
+    return _offer("codes", name, "numbers", "codes", "category") if is_ambiguous else []
 
 
-def _offer(code: str, name: str, taken: str, doubt: str, other: ColumnType) -> list[Finding]:
+def _offer(code: str, name: str, taken: str, perhaps: str, other: ColumnType) -> list[Finding]:
     message = (
-        f"{quoted(name)} was taken as {taken}. If they are {doubt}, give "
+        f"{quoted(name)} was taken as {taken}. If they are {perhaps}, give "
         f"--type {quoted(f'{name}={other}')}."
     )
     return [Finding(code, message, name)]

@@ -15,9 +15,9 @@ from numpy.typing import NDArray
 
 from fitserve.schema.cells import Zoned
 from fitserve.tables import arrays
-from fitserve.tables.arrays import MOMENT, Array
+from fitserve.tables.arrays import TIMESTAMP, Array
 
-Moments = NDArray[np.datetime64]
+Timestamps = NDArray[np.datetime64]
 
 _FIRST = np.datetime64(datetime.min)
 _OFFSET = re.compile("(?:Z|[+-][0-9]{2}:[0-9]{2})$")
@@ -26,14 +26,14 @@ _CLOCK = r"[0-9]{1,2}(:)[0-9]{2}(?:(:)[0-9]{2})?"
 _ISO_PARTS = ("Y", "-", "m", "-", "d", " ", "H", ":", "M", ":", "S")
 
 
-def moments_in(cells: Array, formats: Sequence[str] = ()) -> Moments | None:
+def timestamps_in(cells: Array, formats: Sequence[str] = ()) -> Timestamps | None:
     """Those with no zone, in ISO 8601 or in the first format. A word such as NA is NaT."""
     with suppress(pa.ArrowInvalid):
-        if pa.types.is_date(cells.type) or cells.type == MOMENT:
-            return np.asarray(cells.cast(MOMENT).to_numpy(zero_copy_only=False))
+        if pa.types.is_date(cells.type) or cells.type == TIMESTAMP:
+            return np.asarray(cells.cast(TIMESTAMP).to_numpy(zero_copy_only=False))
         if arrays.is_text(cells):
             texts = _in_iso(cells, formats[0]) if formats else cells
-            moments = arrays.parsed(texts, arrays.ends_with_any(texts, arrays.DIGITS), MOMENT)
+            moments = arrays.parsed(texts, arrays.ends_with_any(texts, arrays.DIGITS), TIMESTAMP)
             others = arrays.where(cells, np.isnat(moments))
             if not (arrays.matching(others, "(?s).*[0-9].*").any() or (moments < _FIRST).any()):
                 return moments
@@ -57,7 +57,7 @@ def _in_iso(texts: Array, form: str) -> Array:
 def zoned_in(cells: Array) -> Zoned | None:
     """Those that are stored with a zone, or are all in ISO 8601 with one offset."""
     if pa.types.is_timestamp(cells.type) and cells.type.tz and cells.null_count < len(cells):
-        in_utc = cells.cast(MOMENT).to_numpy(zero_copy_only=False)
+        in_utc = cells.cast(TIMESTAMP).to_numpy(zero_copy_only=False)
         return Zoned(in_utc, cells.drop_null()[0].as_py().tzinfo)
     if arrays.is_text(cells) and (filled := arrays.mask_of(pc.not_equal(cells, ""))).any():
         offset = _OFFSET.search(first := cells[filled.argmax()].as_py())
@@ -69,13 +69,13 @@ def zoned_in(cells: Array) -> Zoned | None:
     return None
 
 
-def first_and_last(dates: Moments | Zoned) -> list[datetime]:
+def first_and_last(dates: Timestamps | Zoned) -> list[datetime]:
     if isinstance(dates, Zoned):
         return [*dates[np.array([dates.moments.argmin(), dates.moments.argmax()])]]
     return [dates.min().item(), dates.max().item()]
 
 
-def one_of_each_day(cells: arrays.Held) -> list[object]:
+def one_of_each_day(cells: arrays.RawColumn) -> list[object]:
     """The first cell of each, which shows as much of the dates' spelling as all of them do."""
     if not arrays.is_text(cells):
         return list(arrays.distinct(cells).values)
