@@ -33,7 +33,7 @@ def fill(place: str, versions: int) -> None:
     for number in range(1, versions):
         history.add(Event.now("save", number, "why " * 10, digest=digest, fingerprint=digest))
         history.add(Event.now("promote", number, "why " * 35, digest=digest))
-    with folder.storage.turn(), ThreadPoolExecutor(4 if "://" in place else 1) as pool:
+    with folder.storage.lock(), ThreadPoolExecutor(4 if "://" in place else 1) as pool:
         stub = partial(folder.storage.create, files={CHECKSUMS: FILES[CHECKSUMS]})
         [*pool.map(stub, (f"{NAME}/{number}" for number in range(1, versions)))]
         key = f"{NAME}/{HISTORY}"

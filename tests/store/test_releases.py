@@ -40,13 +40,13 @@ def story(store, name="line"):
 
 def overwrite(store, key, text):
     storage = open_storage(store)
-    with storage.turn():
+    with storage.lock():
         assert storage.swap(key, storage.read(key), text)
 
 
 def test_a_write_succeeds_only_if_nothing_was_written_since_its_read(store):
     storage = open_storage(store)
-    with storage.turn():
+    with storage.lock():
         absent = storage.read("m/live.txt")
         assert [storage.swap("m/live.txt", absent, text) for text in "12"] == [True, False]
         first = storage.read("m/live.txt")

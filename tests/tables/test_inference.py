@@ -128,8 +128,8 @@ def test_a_value_seen_once_or_twice_shows_that_more_exist(rows, closed):
 
 def test_more_rows_may_close_a_short_list_without_making_a_new_demand():
     rows = ["tile"] * 20 + ["thatch"]
-    assert list(infer(rows * 3).new_demands(infer(rows))) == []
-    assert list(infer(rows, categories=("tile", "thatch")).new_demands(infer(rows)))
+    assert list(infer(rows * 3).breaking_changes(infer(rows))) == []
+    assert list(infer(rows, categories=("tile", "thatch")).breaking_changes(infer(rows)))
 
 
 def test_a_column_of_ones_and_zeros_takes_true_and_false():

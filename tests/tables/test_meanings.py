@@ -92,7 +92,7 @@ def test_a_marker_empties_the_target_and_an_unused_one_is_pointed_out():
 
 def test_a_version_that_forgets_a_marker_makes_a_new_demand(learn):
     old, new = learn([*NUMBERS, -99], gaps=["-99"]), learn([*NUMBERS, "NA"])
-    assert list(new.new_demands(old)) == ["no longer takes '-99'"]
+    assert list(new.breaking_changes(old)) == ["no longer takes '-99'"]
 
 
 @pytest.mark.parametrize(

@@ -32,7 +32,7 @@ def edge_rows(schema: Schema, plan: Plan, columns: Columns) -> list[NDArray[Any]
     """
     random = np.random.default_rng(0)
     on_thresholds = _on_thresholds(plan, random)
-    mild = [column.mild_values() for column in schema.columns]
+    mild = [column.probe_values() for column in schema.columns]
     odd = []
     for at, column in enumerate(schema.columns):
         values = [*mild[at], *column.extreme_values(columns[at], random)]
@@ -98,7 +98,7 @@ def make_probes(
     random = np.random.default_rng(0)
     cells = {}
     for column in schema.columns:
-        mild = [v for v in column.mild_values() if not isinstance(v, str) or len(v) < 100]
+        mild = [v for v in column.probe_values() if not isinstance(v, str) or len(v) < 100]
         values = (choices or {}).get(column.name, mild)
         orders = np.tile(np.arange(len(values)), (_TRIED // len(values) + 1, 1))
         picks = random.permuted(orders, axis=1).ravel()[:_TRIED]

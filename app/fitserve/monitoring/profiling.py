@@ -30,10 +30,10 @@ from fitserve.store.profile import (
     Profile,
     Watch,
     after,
+    as_float32,
     bin_label,
     lengths,
     outer_edges,
-    single,
     spelling,
     unknown,
     words_of,
@@ -157,7 +157,9 @@ def _histograms(column: Column, values: NDArray[Any], clock: str | None) -> list
             return [_moving(values, low, spelling(column), [far])]
         case NumberColumn() if column.rising or column.name == clock:
             return [_moving(values, column.low, spelling())]
-    return [_numbers(values, np.union1d(_edges(values), single(outer_edges(column))), spelling())]
+    return [
+        _numbers(values, np.union1d(_edges(values), as_float32(outer_edges(column))), spelling())
+    ]
 
 
 def _predictions(card: ModelCard, answers: Floats) -> Histogram:
@@ -210,10 +212,10 @@ def _moving(
     values: Floats, low: float, spelt: Callable[[float], str], far: Sequence[float] = ()
 ) -> Histogram:
     """The bin of recent and later values is not watched. One from a `far` edge on is."""
-    known = single(values[~np.isnan(values)])
+    known = as_float32(values[~np.isnan(values)])
     edges = _edges(values)
     older = edges[edges <= np.quantile(known, 1 - _RECENT)] if len(known) else edges
-    histogram = _numbers(values, np.union1d(older, single([low, *far])), spelt)
+    histogram = _numbers(values, np.union1d(older, as_float32([low, *far])), spelt)
     watches: list[Watch] = ["rise"] * len(histogram.bins)
     watches[-2 - len(far)], watches[-1] = "neither", "both"
     pairs = zip(histogram.bins, watches, strict=True)
@@ -229,7 +231,7 @@ def _numbers(
     words: tuple[str, ...] = (),
 ) -> Histogram:
     cuts = edges[np.isfinite(edges)].tolist()
-    places, rounded = Histogram(edges=cuts).places(values), single(values)
+    places, rounded = Histogram(edges=cuts).places(values), as_float32(values)
     labels = [
         _label(low, high, rounded[places == place], spelt)
         for place, (low, high) in enumerate(pairwise([None, *cuts, None]))
@@ -250,7 +252,7 @@ def _label(
 
 def _edges(values: Floats) -> NDArray[np.float32]:
     """Around each common value, and at round numbers near the quantiles of the others."""
-    known = np.sort(single(values[~np.isnan(values)]))
+    known = np.sort(as_float32(values[~np.isnan(values)]))
     levels, counts = np.unique(known, return_counts=True)
     share = 0 if len(levels) <= _FEW_VALUES else _COMMON
     common = levels[counts >= max(FEWEST_ROWS, share * len(known))]
@@ -263,11 +265,11 @@ def _edges(values: Floats) -> NDArray[np.float32]:
         edges.append(_roundest(float(others[middle - reach]), float(others[middle + reach - 1])))
     # Each edge must leave enough rows between itself and the last, and beyond itself.
     kept, passed = [], 0
-    for edge in np.unique(single(edges)):
+    for edge in np.unique(as_float32(edges)):
         if passed + FEWEST_ROWS <= (below := known.searchsorted(edge)) <= len(known) - FEWEST_ROWS:
             kept.append(edge)
             passed = int(below)
-    return single(kept)
+    return as_float32(kept)
 
 
 def _around(level: float) -> tuple[float, float]:
@@ -278,4 +280,4 @@ def _roundest(low: float, high: float) -> float:
     """The number with the fewest digits from `low` to `high`, which many rows lie between."""
     middle = (low + high) / 2
     near = (float(f"{middle:.{digits}g}") for digits in range(1, 10))
-    return public_number(next((x for x in near if low <= float(single(x)) <= high), middle))
+    return public_number(next((x for x in near if low <= float(as_float32(x)) <= high), middle))

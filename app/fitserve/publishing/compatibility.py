@@ -46,7 +46,7 @@ def changed_fields(context: Context) -> Iterator[Finding]:
         reason = f"it refuses the fields {listed(refused)}, which the live one ignores"
         yield hold_back("fields_refused", reason)
     for old, column in zip(kept, after.columns, strict=True):
-        for demand in column.new_demands(old):
+        for demand in column.breaking_changes(old):
             yield hold_back("field_stricter", f"{quoted(old.name)} {demand}", old.name)
         if ratio := _rescaling(old, column, live.example.get(old.name), new.example.get(old.name)):
             yield hold_back(

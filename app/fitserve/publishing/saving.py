@@ -30,7 +30,7 @@ from fitserve.store.folder import ModelFolder, check_name
 from fitserve.store.history import Conflict
 from fitserve.store.ledger import Standing
 from fitserve.store.manifest import Manifest, ModelCard
-from fitserve.store.profile import PROFILE, Profile, quieted
+from fitserve.store.profile import PROFILE, Profile, without_common_warnings
 from fitserve.store.storage import StoredPath
 from fitserve.store.upgrades import FORMAT
 from fitserve.store.version import (
@@ -156,7 +156,9 @@ def publish(
         name=name, manifest=manifest, scorer=compiled.scorer, **vars(model.evidence)
     )
     profile = _profile(report)
-    manifest = manifest.model_copy(update={"inputs": quieted(manifest.inputs, profile)})
+    manifest = manifest.model_copy(
+        update={"inputs": without_common_warnings(manifest.inputs, profile)}
+    )
     report = replace(report, manifest=manifest)
     if test:
         manifest = manifest.model_copy(update={"test": test.scores(report, model.recipe, folder)})

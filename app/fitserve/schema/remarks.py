@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from fitserve.errors import Problem
 from fitserve.schema.cells import NULL, Coded, taken
 from fitserve.schema.columns import Remark
-from fitserve.schema.columns.base import Alike
+from fitserve.schema.columns.base import RemarkArray
 
 
 def warning(field: str | None, remark: Remark) -> str:
@@ -42,7 +42,9 @@ class Note:
 
     def where(self, holds: Callable[[Remark], bool]) -> "Note":
         """Of the rows whose remark passes a test."""
-        kept = [*map(holds, [self.remarks[0]] if type(self.remarks) is Alike else self.remarks)]
+        kept = [
+            *map(holds, [self.remarks[0]] if type(self.remarks) is RemarkArray else self.remarks)
+        ]
         if all(kept):
             return self
         return self[np.array(kept)[self.codes]] if any(kept) else NO_NOTE
@@ -57,7 +59,7 @@ class Note:
     @cached_property
     def sentences(self) -> list[str]:
         """Each remark as a result gives it."""
-        if type(self.remarks) is Alike:
+        if type(self.remarks) is RemarkArray:
             return [*map(warning(self.field, Remark("", "")).__add__, self.remarks.messages)]
         return [warning(self.field, remark) for remark in self.remarks]
 

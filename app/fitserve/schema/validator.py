@@ -97,7 +97,7 @@ class Validator:
             raise InvalidInput(self._misnamed([(None, record)]))
         values = [*self._record(record).values()]
         if Remark not in map(type, values):
-            return values, self._placed(values, {}) if self._horizon else {}
+            return values, self._within_horizon(values, {}) if self._horizon else {}
         if values[0] is MISSING and all(value is MISSING for value in values):
             raise InvalidInput(self._empty_row(fill))
         remarks, problems = {}, []
@@ -111,9 +111,9 @@ class Validator:
                 remarks[column.name] = remark
         if problems:
             raise InvalidInput(problems)
-        return values, self._placed(values, remarks) if self._horizon else remarks
+        return values, self._within_horizon(values, remarks) if self._horizon else remarks
 
-    def _placed(self, values: list[Any], remarks: dict[str, Remark]) -> dict[str, Remark]:
+    def _within_horizon(self, values: list[Any], remarks: dict[str, Remark]) -> dict[str, Remark]:
         """Refuses a period that is not forecast, and adds a remark on a new series."""
         horizon, names = self._horizon, self.schema.names
         assert horizon
@@ -176,21 +176,21 @@ class Validator:
         size = sizes.pop()
         absent = Coded(np.broadcast_to(NULL, size), ())
         given = [cells.get(name, absent) for name in self.schema.names]
-        columns, remarker = [], _Remarker(size)
+        columns, collector = [], _RemarkCollector(size)
         for column, own in zip(self.schema.columns, given, strict=True):
-            values, notes = _Reader(column, self._max_text, spend).read(own)
+            values, notes = _ColumnReader(column, self._max_text, spend).read(own)
             columns.append(values)
             for note in filter(None, notes):
-                remarker.add(column, note, fill)
-            if remarker.refused >= MAX_PROBLEMS and not keep_going:
+                collector.add(column, note, fill)
+            if collector.refused >= MAX_PROBLEMS and not keep_going:
                 break
         if self._horizon and len(columns) == len(given):
-            remarker.place(self.schema, columns)
-        refusals = remarker.refusals(len(given))
+            collector.place(self.schema, columns)
+        refusals = collector.refusals(len(given))
         if refusals and not keep_going:
             raise InvalidInput(refusals.problems(MAX_PROBLEMS))
-        warnings = Remarks(size, remarker.warnings)
-        return Batch(columns, given, warnings, refusals, remarker.out_of_range)
+        warnings = Remarks(size, collector.warnings)
+        return Batch(columns, given, warnings, refusals, collector.out_of_range)
 
     def _misnamed(self, records: Iterable[tuple[int | None, Any]]) -> list[Problem]:
         hints: dict[str, str] = {}
@@ -224,7 +224,7 @@ def _transposed(records: Sequence[dict[str, Any]], known: frozenset[str]) -> dic
 
 
 @dataclass(frozen=True, slots=True)
-class _Reader:
+class _ColumnReader:
     """Gives a column's values, and notes on them of which no two share a row."""
 
     column: Column
@@ -287,7 +287,7 @@ def _settled(column: Column, remark: Remark, fill: bool) -> Remark:
     return MISSING
 
 
-class _Remarker:
+class _RemarkCollector:
     """Sorts each column's remarks into a batch's warnings and refusals."""
 
     def __init__(self, size: int) -> None:

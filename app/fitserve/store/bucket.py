@@ -154,7 +154,7 @@ class Bucket:
         return [(each["path"], each["e_tag"]) for each in self._listing(key)["objects"]]
 
     @contextmanager
-    def turn(self) -> Iterator[bool]:
+    def lock(self) -> Iterator[bool]:
         self.check_writable()
         yield False
 

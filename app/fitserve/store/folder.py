@@ -16,7 +16,7 @@ from pathlib import Path
 
 from fitserve.checks import Finding
 from fitserve.errors import DamagedModel, NotFound, UsageError, listed, quoted
-from fitserve.store.history import Conflict, Event, Move, Objection
+from fitserve.store.history import Conflict, Event, HoldBackReason, PointerWrite
 from fitserve.store.ledger import LIVE, PREVIOUS, TRIAL, Ledger, Standing, State, version_in
 from fitserve.store.ledger import VERSION as VERSION
 from fitserve.store.ledger import Trial as Trial
@@ -148,7 +148,7 @@ class ModelFolder:
     ) -> int:
         """Add a version, whole or not at all. `files` is given its number, which is returned."""
         check_name(name)
-        with self.storage.turn():
+        with self.storage.lock():
             # The default is the one that there is, or else this model.
             if (pointer := self.storage.read(_DEFAULT)).text is None:
                 self.storage.swap(_DEFAULT, pointer, self.default() or name)
@@ -181,7 +181,7 @@ class ModelFolder:
             version,
             "; ".join(each.message.rstrip(".") for each in against),
             digest=read_digest(self.location(name, version)),
-            held_back=[Objection(code=each.code, message=each.message) for each in against],
+            held_back=[HoldBackReason(code=each.code, message=each.message) for each in against],
         )
         self._ledger(name).change(lambda state: event)
 
@@ -196,18 +196,18 @@ class ModelFolder:
         check_version(path := self.location(name, version))
         digest = read_digest(path)
 
-        def decide(state: State) -> Move | None:
+        def decide(state: State) -> PointerWrite | None:
             if expected and state.standing != expected:
                 raise _changed(name)
             if state.live != version:
                 event = Event.now(state.history.step_to(version), version, reason, digest=digest)
-                return Move(event=event, file=LIVE, text=str(version))
+                return PointerWrite(event=event, file=LIVE, text=str(version))
             if not state.files[TRIAL].text:
                 return None
             tried = state.history.last("trial") if state.trial else None
             ended, its_digest = (tried.version, tried.digest) if tried else (version, digest)
             event = Event.now("end-trial", ended, reason, digest=its_digest)
-            return Move(event=event, file=TRIAL, text=None)
+            return PointerWrite(event=event, file=TRIAL, text=None)
 
         self._ledger(name).change(decide)
 
@@ -216,13 +216,13 @@ class ModelFolder:
         check_version(path := self.location(name, trial.version))
         digest = read_digest(path)
 
-        def decide(state: State) -> Move | None:
+        def decide(state: State) -> PointerWrite | None:
             if state.live != trial.live:
                 raise _changed(name)
             if state.trial == trial:
                 return None
             event = Event.now("trial", trial.version, reason, digest=digest, share=trial.share)
-            return Move(event=event, file=TRIAL, text=trial.model_dump_json())
+            return PointerWrite(event=event, file=TRIAL, text=trial.model_dump_json())
 
         self._ledger(name).change(decide)
 

@@ -26,7 +26,7 @@ class _Record(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
 
-class Objection(_Record):
+class HoldBackReason(_Record):
     code: str
     message: str
 
@@ -38,7 +38,7 @@ class Event(_Record):
     digest: str | None = None
     by: str = Field("unknown", description="Unknown for what was found done, with no record.")
     reason: str = ""
-    held_back: tuple[Objection, ...] = ()
+    held_back: tuple[HoldBackReason, ...] = ()
     share: float | None = Field(None, description="Of a canary.")
     fingerprint: str | None = Field(None, description="Of a save: that in its manifest.")
     gated: bool = Field(False, description="Of a save: whether a promotion or hold-back was due.")
@@ -50,7 +50,7 @@ class Event(_Record):
         return cls(time=when, action=action, version=version, by=_user(), reason=why, **details)
 
 
-class Move(_Record):
+class PointerWrite(_Record):
     """A write to a pointer that was announced. Its event has happened if the file has the text."""
 
     event: Event
@@ -63,7 +63,7 @@ class History(BaseModel):
 
     events: list[Event] = []
     saving: list[Event] = Field([], description="Numbers that are taken, by saves not seen whole.")
-    moving: Move | None = None
+    moving: PointerWrite | None = None
 
     @classmethod
     def parse(cls, text: str | None, place: object) -> Self:

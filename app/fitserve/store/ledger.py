@@ -18,7 +18,15 @@ from typing import Any, Final
 from pydantic import BaseModel, ConfigDict, Field, PositiveInt
 
 from fitserve.errors import DamagedModel, FitserveError
-from fitserve.store.history import HISTORY, Action, Conflict, Event, History, Move, timestamp
+from fitserve.store.history import (
+    HISTORY,
+    Action,
+    Conflict,
+    Event,
+    History,
+    PointerWrite,
+    timestamp,
+)
 from fitserve.store.storage import Storage, Stored
 from fitserve.store.version import MANIFEST, read_digest
 
@@ -114,7 +122,7 @@ class Ledger:
 
     def save(self, files: Callable[[int], Mapping[str, bytes]], reason: str, gated: bool) -> int:
         """Take the next number, and write the files that it gives. No number is used twice."""
-        with self._storage.turn() as is_alone:
+        with self._storage.lock() as is_alone:
             for state in self._attempts():
                 history = state.history
                 if is_alone:
@@ -127,9 +135,9 @@ class Ledger:
             self._settle()
         return number
 
-    def change(self, decide: Callable[[State], Event | Move | None]) -> None:
+    def change(self, decide: Callable[[State], Event | PointerWrite | None]) -> None:
         """Record an event, or move a pointer. `decide` is asked again if another job came first."""
-        with self._storage.turn():
+        with self._storage.lock():
             for state in self._attempts():
                 history = state.history
                 if (change := decide(state)) is None:
@@ -153,7 +161,7 @@ class Ledger:
             time.sleep(random.uniform(0, pause := min(2 * pause, 2)))
         raise Conflict(f"Other jobs keep changing {self._storage.root / self._name}. Try again.")
 
-    def _cancel(self, state: State, move: Move) -> None:
+    def _cancel(self, state: State, move: PointerWrite) -> None:
         """Its job is dead or slow. Once the pointer is written anew, that job's write must fail."""
         if self._swap(state, move.file, state.files[move.file].text):
             state.history.moving = None

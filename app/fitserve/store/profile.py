@@ -133,7 +133,7 @@ class Histogram(_Stored):
     def _measured(self, values: Any) -> NDArray[np.float32]:
         if self.measure != "value":
             values = lengths(values) if self.measure == "length" else unknown(values, self._known)
-        return single(values)
+        return as_float32(values)
 
 
 class ColumnProfile(_Stored):
@@ -217,7 +217,7 @@ def _measures(column: Column) -> list[tuple[Measure, int]]:
     return [("value", column.missing_code + 1 if isinstance(column, CategoryColumn) else 0)]
 
 
-def quieted(schema: Schema, profile: Profile) -> Schema:
+def without_common_warnings(schema: Schema, profile: Profile) -> Schema:
     """The schema without the warnings that so many rows draw that nobody would read the rest.
 
     The rarest are kept, for as long as they add up to few of training's rows.
@@ -240,7 +240,7 @@ def quieted(schema: Schema, profile: Profile) -> Schema:
     return schema.with_columns(columns)
 
 
-def single(values: Any) -> NDArray[np.float32]:
+def as_float32(values: Any) -> NDArray[np.float32]:
     """In single precision, so that 5.1 lies in one bin whether it came as FP32 or as JSON."""
     numbers = np.asarray(values, np.float64)
     return np.asarray(np.maximum(np.minimum(numbers, _LARGEST), -_LARGEST), np.float32)
@@ -269,15 +269,17 @@ def unknown(texts: Sequence[str], known: Set[str]) -> Floats:
 def outer_edges(column: NumberColumn | DateColumn) -> tuple[float, float]:
     """The edges before which, and from which, values are new. A date may go on for decades."""
     if isinstance(column, DateColumn):
-        return float(single(column.low)), float(single(min(column.high + _FAR_OFF, _LAST_DAY)))
-    return float(single(column.low)), after(column.high)
+        return float(as_float32(column.low)), float(
+            as_float32(min(column.high + _FAR_OFF, _LAST_DAY))
+        )
+    return float(as_float32(column.low)), after(column.high)
 
 
 def spelling(column: Column | None = None) -> Callable[[float], str]:
     """How a bin's label writes a value of the column."""
     if isinstance(column, DateColumn):
         return lambda days: str(column.show(days))[:10]
-    return lambda number: f"{float(str(single(number))):,.12g}"
+    return lambda number: f"{float(str(as_float32(number))):,.12g}"
 
 
 def bin_label(low: float | None, high: float | None, spelt: Callable[[float], str]) -> str:
@@ -293,12 +295,12 @@ def bin_label(low: float | None, high: float | None, spelt: Callable[[float], st
 
 def after(number: float) -> float:
     with np.errstate(over="ignore"):
-        return float(np.nextafter(single(number), np.float32(np.inf)))
+        return float(np.nextafter(as_float32(number), np.float32(np.inf)))
 
 
 def _before(number: float) -> float:
     with np.errstate(over="ignore"):
-        return float(np.nextafter(single(number), np.float32(-np.inf)))
+        return float(np.nextafter(as_float32(number), np.float32(-np.inf)))
 
 
 def _is_exclusive(edge: float) -> bool:

@@ -76,7 +76,7 @@ class Storage(Protocol):
     def check_writable(self) -> None:
         """Raise if it can be told beforehand that writes will fail or be unsafe."""
 
-    def turn(self) -> AbstractContextManager[bool]:
+    def lock(self) -> AbstractContextManager[bool]:
         """Every write is made within this, which says whether it keeps other writers out."""
 
 
@@ -152,7 +152,7 @@ class Directory:
         """Only a write would tell, and a run that fails must leave no folder behind."""
 
     @contextmanager
-    def turn(self) -> Iterator[bool]:
+    def lock(self) -> Iterator[bool]:
         from filelock import FileLock  # Slow to import, and a server never writes.
 
         self.root.mkdir(parents=True, exist_ok=True)

@@ -16,7 +16,14 @@ from fitserve.schema.columns import Column, DateColumn, NumberColumn, Schema, pu
 from fitserve.schema.privacy import FEWEST_ROWS
 from fitserve.schema.spellings import NUMBER
 from fitserve.store.manifest import Manifest
-from fitserve.store.profile import Histogram, Profile, bin_label, outer_edges, quieted, spelling
+from fitserve.store.profile import (
+    Histogram,
+    Profile,
+    bin_label,
+    outer_edges,
+    spelling,
+    without_common_warnings,
+)
 
 Json = dict[str, Any]
 
@@ -119,7 +126,7 @@ def public_version(manifest: Manifest, profile: Profile | None) -> tuple[Manifes
         profile = Profile(
             rows=profile.rows, columns=tuple(counted), predictions=profile.predictions
         )
-        schema = quieted(schema, profile)
+        schema = without_common_warnings(schema, profile)
     return manifest.model_copy(update={"inputs": schema, "example": example}), profile
 
 

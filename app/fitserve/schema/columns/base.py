@@ -34,7 +34,7 @@ class Remark:
 
 
 @dataclass(frozen=True, slots=True)
-class Alike(Sequence[Remark]):
+class RemarkArray(Sequence[Remark]):
     """Warnings of one kind on many values, which are sorted without an object for each."""
 
     kind: str
@@ -53,7 +53,7 @@ NOT_UNICODE = Remark("string_unicode", "Holds a lone surrogate, which is not val
 
 
 class BaseColumn(BaseModel):
-    """A type supplies `_read`, `show`, `typical`, `_mild_values` and `_json_schema`."""
+    """A type supplies `_read`, `show`, `typical`, `_probe_values` and `_json_schema`."""
 
     model_config = ConfigDict(frozen=True, extra="forbid")
     dtype: ClassVar[type] = np.float64
@@ -108,7 +108,7 @@ class BaseColumn(BaseModel):
         """
         return None
 
-    def only_out_of_range(self, values: Values) -> tuple[Values, Alike, Values] | None:
+    def only_out_of_range(self, values: Values) -> tuple[Values, RemarkArray, Values] | None:
         """Of values from `read_usual`, those that surely draw that warning and no other word.
 
         It gives their positions, the warnings, and which of those each has.
@@ -178,22 +178,22 @@ class BaseColumn(BaseModel):
         """The values that a report may name, with their names. The one to compare with is first."""
         return {}
 
-    def mild_values(self) -> list[Any]:
+    def probe_values(self) -> list[Any]:
         """Made-up values to try a model on, with a missing and an unseen one if it takes them."""
-        return [*self._mild_values(), *([self.missing_value] if self.fillable else [])]
+        return [*self._probe_values(), *([self.missing_value] if self.fillable else [])]
 
     def extreme_values(self, seen: Values, random: np.random.Generator) -> list[Any]:
         """Values at and far past the edges of those seen, on which arithmetic may go wrong."""
         return []
 
-    def new_demands(self, old: "BaseColumn") -> Iterator[str]:
+    def breaking_changes(self, old: "BaseColumn") -> Iterator[str]:
         """Each way in which this column refuses what its older version took, as a predicate."""
         if old.type != self.type or not isinstance(old, type(self)):
             yield f"has the type {self.type}, not {old.type}"
             return
         if (old.nullable and not self.nullable) or (old.fillable and not self.fillable):
             yield "may no longer be missing"
-        yield from self._new_demands(old)
+        yield from self._breaking_changes(old)
         lost = [word for word in old.gaps if self._no_longer_missing(word)]
         if refused := [*lost, *filter(self._refuses, old._words())]:
             yield f"no longer takes {listed(refused)}"
@@ -206,7 +206,7 @@ class BaseColumn(BaseModel):
         read = self.read(text)
         return isinstance(read, Remark) and read.value is None and read is not MISSING
 
-    def _new_demands(self, old: Self) -> Iterator[str]:
+    def _breaking_changes(self, old: Self) -> Iterator[str]:
         yield from ()
 
     def _words(self) -> tuple[str, ...]:
@@ -219,7 +219,7 @@ class BaseColumn(BaseModel):
     def _json_schema(self, max_text: int) -> Json:
         raise NotImplementedError
 
-    def _mild_values(self) -> list[Any]:
+    def _probe_values(self) -> list[Any]:
         raise NotImplementedError
 
     def _spells_missing(self, text: str) -> bool:

@@ -77,10 +77,10 @@ class BooleanColumn(BaseColumn):
     def _json_schema(self, max_text: int) -> Json:
         return {"type": "boolean"}
 
-    def _mild_values(self) -> list[Any]:
+    def _probe_values(self) -> list[Any]:
         return [0.0, 1.0]
 
-    def _new_demands(self, old: Self) -> Iterator[str]:
+    def _breaking_changes(self, old: Self) -> Iterator[str]:
         if old.numeric and not self.numeric:
             yield "no longer takes numbers other than 0 and 1"
 

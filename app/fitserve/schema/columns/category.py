@@ -225,7 +225,7 @@ class CategoryColumn(BaseColumn):
         if not is_unicode(text):
             return NOT_UNICODE
         read = self._matched(composed(text), is_written=isinstance(raw, str))
-        return _unfamiliar(text, read) if isinstance(read, int) and read in self._rare else read
+        return _unseen(text, read) if isinstance(read, int) and read in self._rare else read
 
     def _matched(self, text: str, *, is_written: bool) -> Value | Remark:
         codes = self._alike.get(key := category_key(text), [])
@@ -251,7 +251,7 @@ class CategoryColumn(BaseColumn):
 
     def _unknown(self, text: str) -> Remark:
         if not self.closed:
-            return _unfamiliar(text, self.unseen_code)
+            return _unseen(text, self.unseen_code)
         known = listed(map(str, self.public_choices))
         if len(self.public_choices) < len(self.categories):
             known = f"the {len(self.categories):,} known values" + (known and f", such as {known}")
@@ -276,12 +276,12 @@ class CategoryColumn(BaseColumn):
             return field | {"enum": [*self.choices, *([None] if self.nullable else [])]}
         return field | ({"examples": self.public_choices} if self.public_choices else {})
 
-    def _mild_values(self) -> list[Any]:
+    def _probe_values(self) -> list[Any]:
         count = len(self.categories)
         unseen = [] if self.closed else [self.unseen_code]
         return [*range(0, count, count // _MOST_TRIED + 1), *unseen]
 
-    def _new_demands(self, old: Self) -> Iterator[str]:
+    def _breaking_changes(self, old: Self) -> Iterator[str]:
         # A short list was open only until more rows showed it to be whole.
         was_short = old.public is not None and len(old.categories) <= MOST_CLOSED
         if self.closed and not old.closed and (self.declared or not was_short):
@@ -291,5 +291,5 @@ class CategoryColumn(BaseColumn):
         return self.categories
 
 
-def _unfamiliar(text: str, code: int) -> Remark:
+def _unseen(text: str, code: int) -> Remark:
     return Remark("unseen", f"{quoted(text)} was not seen in training, or only rarely.", code)

@@ -168,7 +168,7 @@ class DateColumn(RangedColumn):
         forms = " or ".join(["ISO 8601", *self.formats])
         return {"type": "string", "description": f"A date in {forms}. {self._range_sentence()}"}
 
-    def _new_demands(self, old: Self) -> Iterator[str]:
+    def _breaking_changes(self, old: Self) -> Iterator[str]:
         if lost := [form for form in old.formats if form not in self.formats]:
             yield f"no longer takes dates as {listed(lost)}"
 

@@ -127,7 +127,7 @@ class KeyColumn(BaseColumn):
         kind = "integer" if self._are_integers else "string"
         return {"type": kind, "description": "A key of a table that the model holds."}
 
-    def _mild_values(self) -> list[Any]:
+    def _probe_values(self) -> list[Any]:
         return [0.0, len(self.keys) - 1.0, UNKNOWN]
 
 

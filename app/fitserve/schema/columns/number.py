@@ -21,9 +21,9 @@ from fitserve.errors import quoted
 from fitserve.schema.cells import Flat, coded
 from fitserve.schema.columns.base import (
     MISSING,
-    Alike,
     Json,
     Remark,
+    RemarkArray,
     Value,
     Values,
     described,
@@ -119,7 +119,7 @@ class NumberColumn(RangedColumn):
         rest = core_schema.no_info_plain_validator_function(other)
         return core_schema.union_schema([*usual, rest], mode="left_to_right")
 
-    def only_out_of_range(self, values: Values) -> tuple[Values, Alike, Values] | None:
+    def only_out_of_range(self, values: Values) -> tuple[Values, RemarkArray, Values] | None:
         least, most = self._allowed
         far = (values < self.floor) | (values > self.ceiling)
         if not far.any():
@@ -129,7 +129,7 @@ class NumberColumn(RangedColumn):
         distinct, beyond = coded(values[places]), self._beyond
         numbers = np.asarray(distinct.values)
         messages = [f"{number:.12g} {beyond}" for number in numbers.tolist()]
-        return places, Alike("out_of_range", messages, numbers), distinct.codes
+        return places, RemarkArray("out_of_range", messages, numbers), distinct.codes
 
     def read_usual(self, cells: Flat, max_text: int) -> tuple[Values, Values] | None:
         if isinstance(cells, np.ndarray):
@@ -258,10 +258,10 @@ class NumberColumn(RangedColumn):
         least = -math.inf if self.minimum is None else self.minimum
         return min(max(past, least), math.inf if self.maximum is None else self.maximum)
 
-    def _mild_values(self) -> list[Any]:
-        return super()._mild_values() if self.type == "integer" else self._spread()
+    def _probe_values(self) -> list[Any]:
+        return super()._probe_values() if self.type == "integer" else self._spread()
 
-    def _new_demands(self, old: Self) -> Iterator[str]:
+    def _breaking_changes(self, old: Self) -> Iterator[str]:
         if any(now > then for now, then in zip(self._rules(), old._rules(), strict=True)):
             yield "has stricter bounds"
         if old.unit not in (None, self.unit):

@@ -44,8 +44,8 @@ class RangedColumn(BaseColumn):
         low, high = public_range(known, self._past) if len(known) else (self.low, self.high)
         return self.model_copy(update={"low": low, "high": high})
 
-    def mild_values(self) -> list[Any]:
-        values = super().mild_values()
+    def probe_values(self) -> list[Any]:
+        values = super().probe_values()
         taken = [v for v in values if v != v or self._takes(v)]
         return taken or values
 
@@ -75,7 +75,7 @@ class RangedColumn(BaseColumn):
         """The next round value above or below, within about a step."""
         raise NotImplementedError
 
-    def _mild_values(self) -> list[Any]:
+    def _probe_values(self) -> list[Any]:
         return [float(round(value)) for value in self._spread()]
 
     def _spread(self) -> list[float]:

@@ -80,7 +80,7 @@ class TextColumn(BaseColumn):
     def middle(self, values: Values) -> str:
         return ""
 
-    def mild_values(self) -> list[Any]:
+    def probe_values(self) -> list[Any]:
         return list(ODD_TEXTS)
 
     def extreme_values(self, seen: Values, random: np.random.Generator) -> list[Any]:
