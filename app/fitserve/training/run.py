@@ -23,8 +23,8 @@ from fitserve.publishing.testing import TestSet
 from fitserve.store.folder import ModelFolder, check_name
 from fitserve.store.manifest import Dropped, Manifest, ModelCard
 from fitserve.tables.table import Table
-from fitserve.training.derived.additions import Additions
-from fitserve.training.derived.inputs import taking
+from fitserve.training.derived.additions import AddedColumns
+from fitserve.training.derived.inputs import with_inputs
 from fitserve.training.derived.lookups import load_lookups
 from fitserve.training.forecasting.series import prepare_series
 from fitserve.training.forecasting.trainer import train_forecast
@@ -59,7 +59,9 @@ def run_recipe(
         additions, digests, headings = None, [digest], [*table.columns]
         if recipe.derive or recipe.lookup:
             lookups = load_lookups(recipe, progress, lookup_frames)
-            additions, table = Additions.to(table, recipe, {k: t for k, (t, _) in lookups.items()})
+            additions, table = AddedColumns.to(
+                table, recipe, {k: t for k, (t, _) in lookups.items()}
+            )
             digests += [own for _, own in lookups.values()]
         live = _live(folder, recipe.name)
         earlier_drops = live.dropped if live and recipe.is_settled else ()
@@ -81,7 +83,7 @@ def run_recipe(
 
 
 def _prepared(
-    table: Table, recipe: Recipe, live: Manifest | None, additions: Additions | None
+    table: Table, recipe: Recipe, live: Manifest | None, additions: AddedColumns | None
 ) -> tuple[Callable[[Progress], TrainedModel], Recipe]:
     """The long work that remains, and the settled recipe."""
     if recipe.horizon:
@@ -91,7 +93,7 @@ def _prepared(
 
     def fit(progress: Progress) -> TrainedModel:
         model = with_protected(train(data, recipe, progress), data, recipe.protected)
-        return taking(data.inputs, model) if data.inputs else model
+        return with_inputs(data.inputs, model) if data.inputs else model
 
     return fit, recipe
 

@@ -22,7 +22,7 @@ from fitserve.training.sources import title
 
 
 @dataclass(frozen=True)
-class Additions:
+class AddedColumns:
     """By the name of each added column, where it comes from. `sources` are what formulas read."""
 
     looked_up: Mapping[str, LookupTable]
@@ -68,13 +68,13 @@ class Additions:
     def keys(self) -> dict[str, LookupTable]:
         return {lookup.key.name: lookup for lookup in self.looked_up.values()}
 
-    def behind(self, name: str) -> Iterator[str]:
+    def lineage(self, name: str) -> Iterator[str]:
         """The column, and all that it is made of."""
         yield name
         if name in self.looked_up:
-            yield from self.behind(self.looked_up[name].key.name)
+            yield from self.lineage(self.looked_up[name].key.name)
         for source in self.formulas[name].columns.values() if name in self.formulas else ():
-            yield from self.behind(source)
+            yield from self.lineage(source)
 
     def derivation(self, inputs: Schema, features: Schema) -> Derivation:
         """The steps that make these features. What the `inputs` hold is taken from there."""
@@ -131,7 +131,7 @@ class Additions:
                 if not (is_barred or role.keeps) or (role.key == "id" and name in self.keys):
                     continue
                 for added in (*self.looked_up, *self.formulas):
-                    if name in [*self.behind(added)][1:] and not find_column(added, recipe.drop):
+                    if name in [*self.lineage(added)][1:] and not find_column(added, recipe.drop):
                         raise UsageError(
                             f"{quoted(added)} is made of {quoted(name)}, which is {role.title}, "
                             "and would undo that. Leave out one of the two."

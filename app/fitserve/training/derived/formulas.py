@@ -38,14 +38,14 @@ class Formula:
             offset = getattr(error, "offset", None) or len(source) + 1
             start = len(text.encode()[: len(source[: offset - 1].encode())].decode(errors="ignore"))
             cause = getattr(error, "msg", str(error)).partition(". ")[0].rstrip(".")
-            raise _mistake(name, text, start, 1, f"{cause}. {_SPELLING}") from None
+            raise _error(name, text, start, 1, f"{cause}. {_SPELLING}") from None
         formula = cls(name, text, tree, {})
         formula.columns.update(formula._named(tree, known))
         return formula
 
-    def mistake(self, node: ast.expr, cause: str) -> UsageError:
+    def error(self, node: ast.expr, cause: str) -> UsageError:
         start = len(self.text.encode()[: node.col_offset].decode())
-        return _mistake(self.name, self.text, start, len(self.written(node)), cause)
+        return _error(self.name, self.text, start, len(self.written(node)), cause)
 
     def written(self, node: ast.expr) -> str:
         return self.text.encode()[node.col_offset : node.end_col_offset].decode()
@@ -59,12 +59,12 @@ class Formula:
                 return
             if isinstance(node, ast.Name):
                 cause = f"there is no column {quoted(name)}. {suggestion(name, known)}"
-                raise self.mistake(node, cause)
+                raise self.error(node, cause)
         for child in node.args if isinstance(node, ast.Call) else ast.iter_child_nodes(node):
             yield from self._named(child, known)
 
 
-def _mistake(name: str, text: str, start: int, length: int, cause: str) -> UsageError:
+def _error(name: str, text: str, start: int, length: int, cause: str) -> UsageError:
     marks = " " * (len(name) + 3 + start) + "^" * max(length, 1)
     return UsageError(
         f"Cannot derive {quoted(name)}: at character {start + 1} of its formula, {cause}\n\n"

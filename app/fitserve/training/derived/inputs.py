@@ -13,7 +13,7 @@ from fitserve.scoring.steps import Columns
 from fitserve.store.manifest import Added, ModelCard
 from fitserve.tables.table import Table
 from fitserve.training.dataset import Dataset, Inputs
-from fitserve.training.derived.additions import Additions, as_derived
+from fitserve.training.derived.additions import AddedColumns, as_derived
 from fitserve.training.derived.lookups import as_looked_up
 from fitserve.training.preparation.columns import values_of
 from fitserve.training.recipe.sections import Recipe
@@ -21,7 +21,7 @@ from fitserve.training.recipe.sections import Recipe
 _TEXT = "a text, which cannot be looked up"
 
 
-def taking(inputs: Inputs, model: TrainedModel) -> TrainedModel:
+def with_inputs(inputs: Inputs, model: TrainedModel) -> TrainedModel:
     """The model that takes the inputs, of one that was fitted on the features."""
     card, evidence = model.card, model.evidence
     compiled = model.compiled or compile_pipeline(model.pipeline, card.inputs, evidence.columns)
@@ -36,11 +36,13 @@ def taking(inputs: Inputs, model: TrainedModel) -> TrainedModel:
     )
 
 
-def parted(
-    data: Dataset, recipe: Recipe, table: Table, additions: Additions, live: ModelCard | None
+def split_inputs(
+    data: Dataset, recipe: Recipe, table: Table, additions: AddedColumns, live: ModelCard | None
 ) -> tuple[Dataset, Recipe]:
     """The features are made again, by the very steps that will make a request's."""
-    texts = [c.name for c in data.schema.columns if c.type == "text" and _is_held(c, additions)]
+    texts = [
+        c.name for c in data.schema.columns if c.type == "text" and _is_looked_up(c, additions)
+    ]
     features = [_as_feature(c, additions) for c in data.schema.columns if c.name not in texts]
     if not features:
         raise CannotTrain("Only texts are left to predict from, and a text cannot be looked up.")
@@ -54,7 +56,7 @@ def parted(
     pairs = [
         # Training leaves a lone outlier out of a column of its own table, and that stands.
         column.fitted_on(values, rows) if column.name in additions.formulas
-        else (column, values if _is_held(column, additions) else screened[column.name])
+        else (column, values if _is_looked_up(column, additions) else screened[column.name])
         for column, values in zip(features, derivation.many(columns), strict=True)
     ]  # fmt: skip
     used = Schema(columns=tuple(column for column, _ in pairs))
@@ -69,21 +71,21 @@ def parted(
     return replace(data, inputs=inputs), recipe.model_copy(update={"columns": rules, "drop": drop})
 
 
-def _is_held(column: Column, additions: Additions) -> bool:
+def _is_looked_up(column: Column, additions: AddedColumns) -> bool:
     return column.name in additions.looked_up or column.name in additions.keys
 
 
-def _as_feature(column: Column, additions: Additions) -> Column:
+def _as_feature(column: Column, additions: AddedColumns) -> Column:
     if column.name in additions.formulas:
         return as_derived(column.name)
-    return as_looked_up(column) if _is_held(column, additions) else column
+    return as_looked_up(column) if _is_looked_up(column, additions) else column
 
 
 def _inputs(
-    features: list[Column], additions: Additions, table: Table, live: ModelCard | None
+    features: list[Column], additions: AddedColumns, table: Table, live: ModelCard | None
 ) -> Schema:
     """In the table's order or, for callers who send rows by position, the live version's."""
-    wanted = {name for column in features for name in additions.behind(column.name)}
+    wanted = {name for column in features for name in additions.lineage(column.name)}
     known = {**additions.sources, **{column.name: column for column in features}}
     for name, lookup in additions.keys.items():
         is_missing = np.isnan(values_of(table, lookup.key.model_copy(update={"nullable": True})))
@@ -107,9 +109,9 @@ def _fitted(schema: Schema, columns: Columns, features: list[Column]) -> list[Co
     return fitted
 
 
-def _described(name: str, additions: Additions) -> Added:
+def _described(name: str, additions: AddedColumns) -> Added:
     """A formula on a lookup table's columns may quote their values, so it is not published."""
-    keys = [each for each in additions.behind(name) if each in additions.keys]
+    keys = [each for each in additions.lineage(name) if each in additions.keys]
     return (
         Added(name=name, key=keys[0])
         if keys

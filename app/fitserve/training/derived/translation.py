@@ -52,7 +52,7 @@ class Translation:
         try:
             return Term(self._number(self._formula.tree))
         except RecursionError:
-            raise self._formula.mistake(self._formula.tree, "it is nested too deeply.") from None
+            raise self._formula.error(self._formula.tree, "it is nested too deeply.") from None
 
     def _term(self, node: ast.expr) -> Term:
         if node in self._formula.columns:
@@ -64,7 +64,7 @@ class Translation:
                 return Term(self._constant(days), "date")
             case ast.Constant():
                 cause = "a number, or a date such as '2024-01-31', is expected."
-                raise self._formula.mistake(node, cause)
+                raise self._formula.error(node, cause)
             case ast.UnaryOp(ast.USub() | ast.Not() as sign, operand):
                 name = "eq" if isinstance(sign, ast.Not) else "sub"
                 return Term(self._operation(name, self._constant(0), self._number(operand)))
@@ -88,7 +88,7 @@ class Translation:
             f"{quoted(self._formula.written(node))} is not understood. A formula may have "
             "+ - * / // % **, comparisons, and, or, not, 'a if b else c' and a few functions."
         )
-        raise self._formula.mistake(node, cause)
+        raise self._formula.error(node, cause)
 
     def _typed(self, node: ast.expr, *kinds: str) -> Term:
         if (term := self._term(node)).kind in kinds:
@@ -100,7 +100,7 @@ class Translation:
         }.get(term.kind, "If it was read as the wrong type, give --type.")
         written = quoted(self._formula.written(node))
         cause = f"{written} is a {term.kind}, where a {kinds[0]} is needed. {advice}"
-        raise self._formula.mistake(node, cause)
+        raise self._formula.error(node, cause)
 
     def _number(self, node: ast.expr) -> int:
         return self._typed(node, "number").slot
@@ -124,10 +124,10 @@ class Translation:
     def _call(self, place: ast.expr, name: str, arguments: Sequence[ast.expr]) -> Term:
         if name not in FUNCTIONS:
             advice = suggestion(name, FUNCTIONS)
-            raise self._formula.mistake(place, f"there is no function {quoted(name)}. {advice}")
+            raise self._formula.error(place, f"there is no function {quoted(name)}. {advice}")
         if len(arguments) < 2 if name in _OF_SEVERAL else len(arguments) != 1:
             count = "two or more values" if name in _OF_SEVERAL else "one value"
-            raise self._formula.mistake(place, f"{name}() takes {count}.")
+            raise self._formula.error(place, f"{name}() takes {count}.")
         if name in _OF_SEVERAL:
             slots, kind = self._alike(arguments)
             return Term(self._chain(name, slots), kind)
@@ -160,7 +160,7 @@ class Translation:
             cause = (
                 "compare with == or <, with a list as in size in ('S', 'M'), or by is_missing()."
             )
-            raise self._formula.mistake(right, cause)
+            raise self._formula.error(right, cause)
         for one, other in ((left, right), (right, left)):
             is_column = isinstance(sign, ast.Eq) and one in self._formula.columns
             if is_column and (term := self._term(one)).categories:
@@ -176,7 +176,7 @@ class Translation:
             if not isinstance(code, int) or code >= column.unseen_code:
                 known = listed(column.categories)
                 cause = f"no row of {quoted(column.name)} has this value. They have {known}."
-                raise self._formula.mistake(other, cause)
+                raise self._formula.error(other, cause)
             return self._recoded(term, {code: 1}, 0)
         # Whether a value that training never saw equals another cannot be told.
         numbers: dict[str, int] = {}

@@ -15,8 +15,8 @@ from fitserve.schema.validator import Validator
 from fitserve.store.manifest import ModelCard
 from fitserve.tables.table import Table, row_key
 from fitserve.training.dataset import Dataset, Target, TypedColumn
-from fitserve.training.derived.additions import Additions
-from fitserve.training.derived.inputs import parted
+from fitserve.training.derived.additions import AddedColumns
+from fitserve.training.derived.inputs import split_inputs
 from fitserve.training.preparation import amounts, columns, constraints, leakage
 from fitserve.training.preparation.screening import (
     CHECKS,
@@ -50,7 +50,7 @@ def prepare(
     table: Table,
     recipe: Recipe,
     live: ModelCard | None = None,
-    additions: Additions | None = None,
+    additions: AddedColumns | None = None,
 ) -> Prepared:
     """`live` is the version that the model is to follow, and keep to where it can.
 
@@ -139,7 +139,7 @@ def prepare(
     data = replace(data, monotonic=monotonic, exposure=recipe.exposure, protected=protected)
     recipe = recipe.model_copy(update=keys)
     if additions:
-        data, recipe = parted(data, recipe, labelled, additions, followed)
+        data, recipe = split_inputs(data, recipe, labelled, additions, followed)
     _check_example(recipe, data.inputs.schema if data.inputs else schema)
     return Prepared(data, recipe)
 
