@@ -33,7 +33,7 @@ class Header:
 
 
 @dataclass(frozen=True)
-class _Evidence:
+class _Clues:
     """How many of a row's cells are out of place in their columns, and how many are at home."""
 
     words_over_values: int = 0
@@ -140,7 +140,7 @@ def _first_full_row(grid: list[list[str]]) -> int:
     while start and not _is_header(grid[start], grid[start + 1 :]):
         above = grid[start - 1]
         fits = len(above) >= len(grid[start]) - 1 and filled(above) > 1
-        if not (fits or (len(above) == len(grid[start]) and _evidence(above, grid[start:]).values)):
+        if not (fits or (len(above) == len(grid[start]) and _clues(above, grid[start:]).values)):
             break
         start -= 1
     return start if start < _TOP_ROWS else 0
@@ -148,43 +148,41 @@ def _first_full_row(grid: list[list[str]]) -> int:
 
 def _is_header(row: list[str], below: list[list[str]]) -> bool | None:
     """Whether a row names the columns. None if the signs point both ways."""
-    evidence = _evidence(row, below)
-    if evidence.words_over_values > evidence.values + evidence.known_labels or _is_series(
-        row, below
-    ):
+    clues = _clues(row, below)
+    if clues.words_over_values > clues.values + clues.known_labels or _is_series(row, below):
         return True
-    if evidence.words_over_values:
+    if clues.words_over_values:
         return None
-    if evidence.values:
-        return None if evidence.new_labels > 1 and not evidence.known_labels else False
-    if evidence.known_labels > evidence.new_labels:
+    if clues.values:
+        return None if clues.new_labels > 1 and not clues.known_labels else False
+    if clues.known_labels > clues.new_labels:
         return False
     if all(other == row for other in below):
         return not any(map(is_value, row))
     sentences = any(len(cell) > _LONGEST_NAME or len(cell.split()) > 4 for cell in row)
-    return None if sentences and not evidence.new_labels else True
+    return None if sentences and not clues.new_labels else True
 
 
 def _may_be_labels(row: list[str], below: list[list[str]], expected: Collection[str]) -> bool:
     """Whether as many of a row's words recur below as are new there, and none was asked for."""
-    evidence = _evidence(row, below)
-    is_tied = evidence.known_labels == evidence.new_labels > 0 and not evidence.words_over_values
+    clues = _clues(row, below)
+    is_tied = clues.known_labels == clues.new_labels > 0 and not clues.words_over_values
     return is_tied and not any(name_key(cell) in expected for cell in row)
 
 
-def _evidence(row: list[str], below: list[list[str]]) -> _Evidence:
-    evidence: Counter[str] = Counter()
+def _clues(row: list[str], below: list[list[str]]) -> _Clues:
+    clues: Counter[str] = Counter()
     below = [other for other in below if other != row]
     for column, cell in enumerate(row[:100]):
         if not (cells := column_of(below, column)) or cell.casefold() in NO_VALUE:
             continue
         if are_values(cells):
-            evidence["values" if _is_among(cell, cells) else "words_over_values"] += 1
+            clues["values" if _is_among(cell, cells) else "words_over_values"] += 1
         elif cell in cells:
-            evidence["known_labels"] += 1
+            clues["known_labels"] += 1
         elif len(set(cells)) <= len(cells) / 2:
-            evidence["new_labels"] += 1
-    return _Evidence(**evidence)
+            clues["new_labels"] += 1
+    return _Clues(**clues)
 
 
 def column_of(grid: list[list[str]], column: int) -> list[str]:
@@ -260,7 +258,5 @@ def _is_heading(row: list[str], below: list[list[str]], data: list[list[str]]) -
     if not words or (over_values and all(re.fullmatch(r"[(\[].*[)\]]", w) for w in words)):
         return True
     has_figure = any(len(word) <= 12 and re.search(r"\b\d", word) for word in words)
-    evidence = over_values + over_labels
-    return (
-        not has_figure and evidence > min(2, len(words) / 2) and bool(over_values or evidence > 1)
-    )
+    clues = over_values + over_labels
+    return not has_figure and clues > min(2, len(words) / 2) and bool(over_values or clues > 1)

@@ -19,8 +19,8 @@ class Table:
     """Cells without stray spaces, None for an empty one, and numbers in the plain spelling.
 
     `notes` say what was skipped or assumed. `lines` hold each row's place in its file, counted in
-    `unit`s. `date_format` is the one that the user gave for the file, and `missing_words` are their own
-    words for a missing number, date or boolean, in lower case.
+    `unit`s. `date_format` is the one that the user gave for the file, and `missing_words` are their
+    own words for a missing number, date or boolean, in lower case.
 
     The rest is what the plain text no longer shows: the currency or percent sign that a column's
     numbers had, the columns that were held as categories, pandas' index and the decimal mark.

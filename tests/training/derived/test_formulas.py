@@ -10,7 +10,7 @@ from fitserve.errors import UsageError
 from fitserve.options import TrainOptions
 from fitserve.schema.columns import Schema
 from fitserve.tables.table import Table
-from fitserve.training.derived.additions import Additions, as_derived
+from fitserve.training.derived.additions import AddedColumns, as_derived
 from fitserve.training.preparation.columns import values_of
 from fitserve.training.recipe.options import _changed
 from tests.training.made_up import recipe
@@ -31,7 +31,7 @@ TABLE = {
 
 def derived(formula, table=TABLE, **keys):
     """The column for a batch, after checking that each row alone gives the very same."""
-    additions, wide = Additions.to(Table.of(table), recipe(derive={"x": formula}, **keys), {})
+    additions, wide = AddedColumns.to(Table.of(table), recipe(derive={"x": formula}, **keys), {})
     inputs = Schema(columns=tuple(additions.sources.values()))
     derivation = additions.derivation(inputs, Schema(columns=(as_derived("x"),)))
     columns, alone = [values_of(wide, column) for column in inputs.columns], derivation.row_form()

@@ -10,7 +10,7 @@ import fitserve
 from fitserve.errors import CannotTrain, FitserveError, UsageError
 from fitserve.schema.columns import KeyColumn
 from fitserve.tables.table import Table
-from fitserve.training.derived.additions import Additions
+from fitserve.training.derived.additions import AddedColumns
 from fitserve.training.preparation.prepare import prepare
 from tests import guides
 from tests.processes import Server
@@ -148,7 +148,7 @@ def prepared(orders, lookups, **keys):
     paths = {key: {"path": f"{key}s.csv"} for key in lookups}
     asked = recipe(lookup=paths, independent=True, **keys)
     others = {key: Table.of(dict(table.items())) for key, table in lookups.items()}
-    additions, table = Additions.to(Table.of(dict(orders.items())), asked, others)
+    additions, table = AddedColumns.to(Table.of(dict(orders.items())), asked, others)
     return prepare(table, asked, None, additions)
 
 
