@@ -236,18 +236,18 @@ def _manifest_and_format(path: StoredPath) -> tuple[Manifest, int]:
 
 
 def _as_stored(path: StoredPath) -> tuple[Manifest, int]:
-    try:
-        stated = json.loads(_read(path / MANIFEST))["format"]
-    except _MALFORMED:
-        stated = FORMAT  # The checksum names the damage better.
+    content, fields, stated = _read(path / MANIFEST), {}, FORMAT
+    with suppress(*_MALFORMED):  # The checksum names the damage better.
+        fields = json.loads(content)
+        stated = fields["format"]
     if stated not in range(1, FORMAT + 1):
         raise DamagedModel(
             f"{path / MANIFEST} has format {shortened(repr(stated))}, and this fitserve reads "
             f"formats up to {FORMAT}. Upgrade fitserve.",
             "format",
         )
+    _verify(path, MANIFEST, content)
     try:
-        fields = json.loads(_checked(path, MANIFEST))
         for upgrade in MANIFEST_UPGRADES[fields.pop("format") - 1 :]:
             upgrade(fields)
         return Manifest.model_validate(fields), stated
@@ -285,13 +285,17 @@ def _checksums(path: StoredPath) -> dict[str, str]:
 
 
 def _checked(path: StoredPath, name: str) -> bytes:
-    checksums, content = _checksums(path), _read(path / name)
+    _verify(path, name, content := _read(path / name))
+    return content
+
+
+def _verify(path: StoredPath, name: str, content: bytes) -> None:
+    checksums = _checksums(path)
     if name in _EXTRAS and name not in checksums:
-        return content
+        return
     if hashlib.sha256(content).hexdigest() != checksums.get(name):
         message = f"{path / name} does not match its checksum: it was cut short or changed."
         raise DamagedModel(f"{message} {_REMEDY}", "checksum")
-    return content
 
 
 def _read(file: StoredPath) -> bytes:

@@ -7,12 +7,12 @@ import numpy as np
 from fitserve.checks import Finding
 from fitserve.errors import CannotTrain, UsageError, quoted
 from fitserve.schema.columns import ColumnRule
+from fitserve.scoring.derivation import LARGEST
 from fitserve.tables.table import Table
 from fitserve.tasks import Loss
 from fitserve.tasks.metrics import Floats
 from fitserve.training.dataset import Target, TypedColumn
 from fitserve.training.preparation.columns import read_column
-from fitserve.training.preparation.target import LARGEST
 from fitserve.training.recipe.sections import Recipe
 
 _SKEWED, _LEANING = 1.5, 0.3

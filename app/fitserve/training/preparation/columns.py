@@ -12,13 +12,13 @@ from fitserve.checks import Finding
 from fitserve.errors import BadTable, CannotTrain, quoted
 from fitserve.schema.columns import BooleanColumn, Column, ColumnRule, NumberColumn, Schema
 from fitserve.schema.validator import Batch, Validator
+from fitserve.scoring.derivation import LARGEST
 from fitserve.tables.ambiguous import column_notes
 from fitserve.tables.inference import infer_column
 from fitserve.tables.table import Table
 from fitserve.training.dataset import Positions, TypedColumn
 from fitserve.training.preparation.outliers import without_outliers
 from fitserve.training.preparation.probes import glimpse
-from fitserve.training.preparation.target import LARGEST
 from fitserve.training.preparation.times import calendars, rises, time_keys
 from fitserve.training.recipe.sections import Recipe
 

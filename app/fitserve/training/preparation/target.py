@@ -21,6 +21,7 @@ from fitserve.schema.spellings import (
     category_names,
     measurement,
 )
+from fitserve.scoring.derivation import LARGEST
 from fitserve.store.manifest import ModelCard
 from fitserve.tables import arrays
 from fitserve.tables.columns import TableColumn
@@ -36,8 +37,6 @@ from fitserve.training.selection.features import steps
 
 MAX_CLASSES = 200
 MOST_WHOLE_CLASSES = 20
-LARGEST = 1e30
-"""Past this, numbers are sentinels or slips, and trees would overflow their 32-bit sums."""
 
 _SHORT_CODE = re.compile("[A-Z]{2,4}")
 _INTEGER = re.compile(r"[+-]?(?:0|[1-9][0-9]{0,14})(?:\.0*)?")
