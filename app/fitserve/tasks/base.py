@@ -9,7 +9,7 @@ jackknife needs.
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar, Literal, Self
+from typing import Any, ClassVar, Literal, Self, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,6 +21,7 @@ from fitserve.tasks.metrics import Floats, Integers, Scored, TopScored, clearly_
 Label = bool | int | float | str
 TaskName = Literal["classification", "regression"]
 Loss = Literal["squared", "absolute", "poisson", "gamma", "tweedie"]
+Picked = TypeVar("Picked")
 
 _CHANCE = 3
 """How many standard errors from zero a correlation must be, not to be taken for luck."""
@@ -75,6 +76,10 @@ class Task(ABC):
     takes_interval: ClassVar[bool] = False
     has_distances: ClassVar[bool] = False
     """Whether two predictions are some way apart, and not merely the same or different."""
+
+    def pick(self, by_kind: Mapping[type["Task"], Picked]) -> Picked:
+        """What a higher layer keeps for this kind of task, or else for its nearest ancestor."""
+        return next(by_kind[kind] for kind in type(self).__mro__ if kind in by_kind)
 
     # The target's coding
 
