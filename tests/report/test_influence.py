@@ -5,7 +5,7 @@ from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.multiclass import OneVsRestClassifier
 from sklearn.preprocessing import PolynomialFeatures
 
-from fitserve.report.influence import effects, importances
+from fitserve.report.influence import effects
 from fitserve.training.selection.estimators import floored
 from tests.report.runs import report_of
 
@@ -55,6 +55,6 @@ def test_with_more_classes_the_odds_are_against_the_first():
 def test_a_model_with_no_single_odds_ratio_gets_importances_alone(labels, steps):
     report, _ = report_of(CELLS, labels, *steps)
     assert effects(report, [0, 1, 2]) is None
-    shares = importances(report.scorer, report.manifest, report.columns)
+    shares = report.shares
     assert shares.argmax() == 0
     assert shares.sum() == pytest.approx(1)

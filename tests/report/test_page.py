@@ -10,7 +10,7 @@ from sklearn.tree import DecisionTreeRegressor
 from fitserve.checks import Finding
 from fitserve.report.canvas import house_style
 from fitserve.report.evidence import CandidateScore, HeldOut
-from fitserve.report.landscape import class_plots
+from fitserve.report.data_plots import class_plots
 from fitserve.report.page import render_report
 from fitserve.report.scales import first_scales
 from fitserve.report.wording import amount, audience, distinct
@@ -57,7 +57,7 @@ def html(report):
 
 def test_it_opens_with_the_score_the_baseline_the_rows_and_what_was_dropped(html):
     opening = Page(html).text.partition("Scores")[0]
-    for fact in ("87.5%", "62.5%", "200 rows", "“id” (an identifier)", "goes mostly by “age”"):
+    for fact in ("87.5%", "62.5%", "200 rows", "“id” (an identifier)", "relies most on “age”"):
         assert fact in opening
     assert "Version 3, made on 2026-01-02" in opening
     assert "skewed" not in opening
@@ -143,7 +143,7 @@ def test_two_classes_get_every_plot_that_applies(html):
     page = Page(html)
     assert list(page.figures) == [
         *("Confusion matrix", "Each class", "ROC curve", "Precision–recall curve", "Calibration"),
-        *("Precision and recall against the threshold", "Importance of each column", "Odds ratios"),
+        *("Precision and recall against the threshold", "Feature importance", "Odds ratios"),
         *("Decision regions", "Scatter matrix", "The sigmoid"),
         *("Candidates tried", "Loss for each epoch", "Columns", "Notes from the run"),
     ]
@@ -272,7 +272,7 @@ def test_the_sigmoid_is_the_same_however_far_out_one_row_lies():
         pay = np.append(highest, np.random.default_rng(0).normal(size=199))
         found, _ = report_of({"pay": pay}, pay + np.arange(200) % 3 > 1, LogisticRegression())
         with house_style():
-            return class_plots(found, found.truth, [0])[-1]
+            return class_plots(found)["data_plots"][-1]
 
     assert sigmoid(8) == sigmoid(10)
 

@@ -40,7 +40,7 @@ def test_it_is_no_feature_or_reason_and_a_request_may_send_it_or_not(home):
 def test_the_summary_and_the_report_give_the_groups_and_name_no_one(home):
     page = (home.models / "m/1/report.html").read_text()
     for text in (home.summary, page):
-        for part in ("x and other values", "or more", "False positive rate", "stand in for “sex”"):
+        for part in ("x and other values", "or more", "False positive rate", "proxies for “sex”"):
             assert part in text
         assert "Zaphod" not in text
     assert "<b>f" not in page

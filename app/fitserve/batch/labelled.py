@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 
 from fitserve.batch.chunks import find_columns, number_reader
 from fitserve.errors import BadTable, UsageError, quoted, shortened, suggestion
-from fitserve.evaluation.comparison import alike
+from fitserve.evaluation.comparison import alike, are_comparable
 from fitserve.monitoring.actuals import label_reader
 from fitserve.monitoring.subject import Subject
 from fitserve.schema.cells import Coded, coded
@@ -123,8 +123,7 @@ class LabelledFile:
 def _check_comparable(models: Sequence[Subject]) -> None:
     first = models[0]
     for model in models[1:]:
-        targets = {first.manifest.target, model.manifest.target} - {None}
-        if len(targets) > 1 or not first.manifest.task.is_comparable(model.manifest.task):
+        if not are_comparable(first.manifest, model.manifest):
             raise UsageError(
                 f"Versions {first.version} and {model.version} differ in their target or classes, "
                 "so they cannot be compared. Evaluate each alone."

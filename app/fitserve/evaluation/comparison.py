@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fitserve.evaluation.intervals import Dependence, interval, left_out, margin_of, units_of
+from fitserve.store.manifest import ModelCard
 from fitserve.tasks import Label, Task
 from fitserve.tasks.metrics import (
     LOSSES,
@@ -147,6 +148,11 @@ class Tally:
         for name, (value, influence) in task.from_ranks(model).items():
             metrics[name], replicates[name] = value, left_out(value, influence, units)
         return finite(metrics), replicates
+
+
+def are_comparable(one: ModelCard, other: ModelCard) -> bool:
+    """Whether the same labels can score both. An imported model may not name its target."""
+    return len({one.target, other.target} - {None}) < 2 and one.task.is_comparable(other.task)
 
 
 def alike(tasks: Sequence[Task], more: Iterable[Label] = ()) -> list[Task]:

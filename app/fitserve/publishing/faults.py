@@ -1,23 +1,15 @@
-"""Checks for faults of a retrain's file that no score shows, since both versions get that file."""
+"""Checks for faults of a retrain's columns that no score shows, since both versions get that file."""
 
 import math
 from collections.abc import Iterator
-from dataclasses import replace
-from itertools import combinations
-from statistics import NormalDist
 
 import numpy as np
-from numpy.typing import NDArray
 
 from fitserve.checks import Finding
 from fitserve.errors import listed, quoted
-from fitserve.evaluation.intervals import left_out, margin_of, units_of
-from fitserve.publishing.context import LIMITS, Context, Replay, hold_back
+from fitserve.publishing.context import LIMITS, Context, hold_back
 from fitserve.report.wording import percent
 from fitserve.schema.columns import DateColumn
-from fitserve.tasks.metrics import Floats, Integers, auc, rank_correlation
-
-_WORSE_THAN_CHANCE = "the live version is clearly worse than chance on the new labels"
 
 
 def new_leakage(context: Context) -> Iterator[Finding]:
@@ -106,117 +98,3 @@ def older_file(context: Context) -> Iterator[Finding]:
     if overlap and overlap.matches.all() and overlap.is_significant:
         reason = "its rows are only some of the live version's, so the file may be an older one"
         yield hold_back("older_file", reason)
-
-
-def changed_labels(context: Context) -> Iterator[Finding]:
-    """Whether the labels cannot mean what they did. A version that decayed is only near chance.
-
-    Rows that may have been appended are judged again, since sound older ones would hide a fault.
-    """
-    if not (replay := context.replay(context.rows)):
-        return
-    judge = _JUDGES[context.new.task_name]
-    if finding := judge(context, replay, None):
-        yield finding
-        return
-    parts = {"the new rows": ~replay.overlap.matches} if replay.overlap else {}
-    parts[f"the rows after the first {context.live.rows:,}"] = replay.rows >= context.live.rows
-    if context.validation.by_time:
-        parts["the latest rows"] = np.isin(replay.rows, context.tested)
-    for name, part in parts.items():
-        if not part.all() and (finding := judge(context, replay, part)):
-            yield replace(finding, message=f"in {name}, {finding.message}")
-            return
-
-
-def _of_values(context: Context, replay: Replay, part: NDArray[np.bool_] | None) -> Finding | None:
-    if part is not None:
-        # On larger cases than it ever saw, a regression's answers rightly fall short.
-        replay = replay.take(part & replay.in_range)
-        if len(replay.rows) < LIMITS.fewest_appended:
-            return None
-    truth, predicted = replay.live.truth, replay.live.predicted
-    answers, units, alarms = _for_ranking(context, replay, is_part=part is not None)
-    if _is_reversed(truth > np.median(truth), answers[:, 0], units, alarms):
-        reason = f"{_WORSE_THAN_CHANCE}, as if their order were reversed"
-        return hold_back("labels_changed", reason)
-    scale = LIMITS.other_unit
-    with np.errstate(all="ignore"):
-        ratio = np.abs(truth).mean() / np.abs(predicted).mean()
-        if 1 / scale < ratio < scale or rank_correlation(truth, predicted) < LIMITS.still_ranked:
-            return None
-    return hold_back(
-        "labels_changed",
-        f"the new labels are {ratio:.3g} times the size of the live version's answers, as if they "
-        "were in another unit",
-    )
-
-
-def _of_classes(context: Context, replay: Replay, part: NDArray[np.bool_] | None) -> Finding | None:
-    if part is None:
-        return _swapped(context, replay, is_part=False)
-    # A few rows on which the live version errs may be its mistakes, put right for the next.
-    least = 0 if context.validation.by_time else LIMITS.least_appended * len(part)
-    if part.sum() < max(LIMITS.fewest_appended, least):
-        return None
-    return _swapped(context, replay.take(part), is_part=True) or _one_class(context, replay, part)
-
-
-_JUDGES = {"regression": _of_values, "classification": _of_classes}
-
-
-def _swapped(context: Context, replay: Replay, *, is_part: bool) -> Finding | None:
-    truth = replay.live.truth
-    answers, units, alarms = _for_ranking(context, replay, is_part=is_part)
-    members = {index: np.flatnonzero(truth == index) for index in np.unique(truth).tolist()}
-    means = {index: answers[rows].mean(axis=0) for index, rows in members.items()}
-    for one, other in combinations(members, 2):
-        if means[one][one] - means[one][other] >= means[other][one] - means[other][other]:
-            continue
-        rows = np.concatenate([members[one], members[other]])
-        lead = answers[rows, one] - answers[rows, other]
-        if _is_reversed(truth[rows] == one, lead, units[rows], alarms / math.comb(len(members), 2)):
-            first, second = (quoted(str(context.new.task.label(index))) for index in (one, other))
-            reason = f"{_WORSE_THAN_CHANCE}, as if {first} and {second} were swapped"
-            return hold_back("labels_changed", reason)
-    return None
-
-
-def _one_class(context: Context, replay: Replay, part: NDArray[np.bool_]) -> Finding | None:
-    """Outcomes that are not known yet tend to be exported as the usual class."""
-    task = context.new.task
-    truth, order = replay.live.truth, np.argsort(replay.keys[~part], kind="stable")
-    usual = int(np.bincount(truth[part]).argmax())
-    if task.positive in (None, usual) and usual != np.bincount(truth[~part]).argmax():
-        return None  # More examples of a rare class were added.
-    # Where classes come in runs, as in a sorted file or in groups, only the runs are cases.
-    others = truth[~part][order] != usual
-    share = np.count_nonzero(np.diff(others)) / 2 / len(others)
-    foreseen = (1 - replay.live.answers[part, usual]).sum()
-    expected, found = np.fmin(foreseen, share * part.sum()), (truth[part] != usual).sum()
-    if expected < LIMITS.fewest_expected or found > LIMITS.vanished * expected:
-        return None
-    return hold_back(
-        "labels_changed",
-        f"{percent(1 - found / part.sum())} of the labels are {quoted(str(task.label(usual)))}, "
-        "as if their outcomes were not known yet",
-    )
-
-
-def _for_ranking(
-    context: Context, replay: Replay, *, is_part: bool
-) -> tuple[Floats, Integers, float]:
-    """The live version's answers, each row's unit, and the rate of false alarms to allow."""
-    answers, units = replay.live.answers, units_of(replay.keys, context.validation.dependence)
-    return answers, units, LIMITS.false_alarms_in_part if is_part else LIMITS.false_alarms
-
-
-def _is_reversed(hits: NDArray[np.bool_], scores: Floats, units: Integers, alarms: float) -> bool:
-    """Whether misses outscore hits by more than luck would make them in this share of tests."""
-    if not 0 < hits.sum() < len(hits):
-        return False
-    area, influence = auc(hits, scores)
-    by_chance = math.sqrt((len(hits) + 1) / (12 * hits.sum() * (~hits).sum()))
-    units = np.unique(units, return_inverse=True)[1]
-    error = max(by_chance, margin_of(left_out(area, influence, units)) / 1.96)
-    return (area - 0.5) / error < NormalDist().inv_cdf(alarms)

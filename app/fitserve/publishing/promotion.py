@@ -3,12 +3,14 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
+from typing import NamedTuple, Self
 
 from fitserve.checks import Check, Finding, run_checks
 from fitserve.errors import FitserveError, listed
-from fitserve.publishing import compatibility, faults, forecasts, scores
+from fitserve.evaluation.comparison import are_comparable
+from fitserve.publishing import compatibility, faults, forecasts, scores, targets
 from fitserve.publishing.context import Context
-from fitserve.tasks.base import Task
+from fitserve.tasks import Multiclass, Regression, Task
 from fitserve.tasks.forecast import Forecast
 
 CALLER_CHECKS: tuple[Check[Context], ...] = (
@@ -21,19 +23,30 @@ CHECKS: tuple[Check[Context], ...] = (
     compatibility.live_uncompiled,
     compatibility.changed_decision,
 )
-_FAULTS = (
-    faults.new_leakage,
-    faults.constant_columns,
-    faults.older_file,
-    faults.changed_labels,
-    faults.fallen_score,
-)
-_SCORES = (scores.below_baseline, scores.worse_scores)
-"""The training rows cannot prove a fault, so a test of both versions overrules both lists."""
-_INSTEAD: dict[type[Task], tuple[Sequence[Check[Context]], Sequence[Check[Context]]]] = {
-    Forecast: ((forecasts.older_origin,), (forecasts.below_naive, forecasts.worse_backtests)),
+
+
+class _OwnChecks(NamedTuple):
+    """A task's. The training rows cannot prove a fault, so a test of both versions overrules them."""
+
+    faults: Sequence[Check[Context]]
+    scores: Sequence[Check[Context]]
+
+    @classmethod
+    def of_rows(cls, judge: targets.Judge) -> Self:
+        of_file = faults.new_leakage, faults.constant_columns, faults.older_file
+        return cls(
+            (*of_file, partial(targets.changed_labels, judge), faults.fallen_score),
+            (scores.below_baseline, scores.worse_scores),
+        )
+
+
+_OWN_CHECKS: dict[type[Task], _OwnChecks] = {
+    Multiclass: _OwnChecks.of_rows(targets.of_classes),
+    Regression: _OwnChecks.of_rows(targets.of_values),
+    Forecast: _OwnChecks(
+        (forecasts.older_origin,), (forecasts.below_naive, forecasts.worse_backtests)
+    ),
 }
-"""The tasks that have their own checks of faults and of scores."""
 CANARY_CHECKS = (*CALLER_CHECKS, compatibility.refused_requests)
 """A caller cannot tell which version will answer, so both must take and give the same."""
 _UNTESTED = "The live version could not score the test rows, so they do not decide between the two."
@@ -46,7 +59,7 @@ def review(context: Context) -> list[Finding]:
     test = context.new.test
     is_tested = test is not None and test.live is not None
     findings = [Finding("comparison", _UNTESTED)] if test and not is_tested else []
-    of_faults, of_scores = _INSTEAD.get(type(context.new.task), (_FAULTS, _SCORES))
+    of_faults, of_scores = context.new.task.pick(_OWN_CHECKS)
     tested = (scores.worse_on_test, partial(_overruled, of_faults))
     rest = tested if is_tested else (*of_faults, *of_scores)
     for check in (*CHECKS, *rest):
@@ -72,7 +85,7 @@ def check_trial(context: Context, version: int, *, as_canary: bool) -> list[Find
     """Refuses a version that cannot be tried so, and gives warnings of one that can."""
     live, new, path = context.live, context.new, context.live_path
     # A shadow answers nobody, so it is enough that its answers can be compared.
-    if len({live.target, new.target} - {None}) > 1 or not live.task.is_comparable(new.task):
+    if not are_comparable(live, new):
         raise FitserveError(
             f"Version {version} cannot be compared with version {path.name}: "
             f"{objections([*compatibility.changed_target(context)])}. Train it under another name."

@@ -23,7 +23,6 @@ from fitserve.publishing.scores import failed_test
 from fitserve.publishing.seen import SEEN, seen_rows
 from fitserve.publishing.testing import TestSet
 from fitserve.report.evidence import Evidence, ModelReport
-from fitserve.report.influence import importances
 from fitserve.report.page import render_report
 from fitserve.schema.columns import example_row
 from fitserve.store.folder import ModelFolder, check_name
@@ -184,9 +183,8 @@ def _profile(report: ModelReport) -> Profile:
     else:
         rows = report.sample(_MOST_PREDICTED)
         answers = scorer.many([values[rows] for values in columns])
-    weights = importances(scorer, manifest, columns).tolist()
     counts = report.weights, report.held_out.weights if report.held_out else None
-    return make_profile(manifest, columns, answers, weights, report.groups, *counts)
+    return make_profile(manifest, columns, answers, report.shares.tolist(), report.groups, *counts)
 
 
 def add_version(

@@ -20,7 +20,6 @@ from fitserve.report.canvas import (
     unit_axes,
 )
 from fitserve.report.evidence import HeldOut, ModelReport
-from fitserve.report.influence import importances
 from fitserve.report.wording import amount, distinct, named, percent, score
 from fitserve.schema.columns import DateColumn, NumberColumn
 from fitserve.schema.privacy import FEWEST_ROWS, blurred
@@ -85,10 +84,9 @@ class _Rows:
 
     def by_columns(self) -> Iterator[Plot]:
         report = self._report
-        shares = importances(report.scorer, report.manifest, report.columns)
         names = distinct(report.manifest.inputs.names)
-        for position in np.argsort(-shares, kind="stable")[: 2 * _COLUMNS].tolist():
-            if shares[position] and (drawn := self._by_column(position, names[position])):
+        for position in report.ranking[: 2 * _COLUMNS]:
+            if report.shares[position] and (drawn := self._by_column(position, names[position])):
                 title = f"Actual against expected, by “{names[position]}”"
                 caption = f"The value {self._per}. Where they part, the model misses something."
                 yield Plot(title, caption, *drawn)

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
@@ -11,7 +12,7 @@ from numpy.typing import NDArray
 from fitserve.checks import Finding
 from fitserve.report.wording import distinct, named
 from fitserve.schema.cells import Coded
-from fitserve.store.manifest import Manifest
+from fitserve.store.manifest import Manifest, ModelCard
 from fitserve.store.version import AnyScorer
 from fitserve.tasks import Task
 from fitserve.tasks.metrics import Floats, Integers, Scored
@@ -91,6 +92,15 @@ class ModelReport(Evidence):
     def task(self) -> Task:
         return self.manifest.task
 
+    @cached_property
+    def shares(self) -> Floats:
+        return importances(self.scorer, self.manifest, self.columns)
+
+    @property
+    def ranking(self) -> list[int]:
+        """The columns' positions, the most important first."""
+        return [*map(int, np.argsort(-self.shares, kind="stable"))]
+
     @property
     def threshold(self) -> float:
         return 0.5 if self.manifest.threshold is None else self.manifest.threshold
@@ -123,6 +133,20 @@ class ModelReport(Evidence):
         """Equal rows of each column's middle or commonest value, with empty texts."""
         pairs = zip(self.manifest.inputs.columns, cut(self.columns, self.sample(2000)), strict=True)
         return [np.full(count, column.middle(values), column.dtype) for column, values in pairs]
+
+
+@np.errstate(all="ignore")
+def importances(scorer: AnyScorer, card: ModelCard, columns: Columns) -> Floats:
+    """Each column's share of the contributions that `/explain` gives for a sample of rows."""
+    if scorer.unexplained:
+        return np.zeros(len(columns))
+    some = cut(columns, shuffled(len(columns[0]))[:300], characters=1000)
+    chosen = card.decision.many(scorer.many(some))
+    sizes = np.abs(scorer.explain(some, chosen, words=False).contributions)
+    totals = np.where(np.isfinite(sizes), sizes, 0).sum(axis=0)
+    # An exposure multiplies every answer alike, and says nothing of the risk.
+    totals[[name == card.exposure for name in card.inputs.names]] = 0
+    return np.asarray(totals / (totals.sum() or 1))
 
 
 def shuffled(count: int) -> NDArray[np.intp]:

@@ -45,10 +45,10 @@ class GroupTable:
         name, proxies = f"“{named(self.protected.name)}”", self.protected.proxies
         few = f"{name} has no two groups of {FEWEST_IN_GROUP} rows to show. " * (not self.groups)
         if not proxies:
-            return f"{few}In training, no feature alone stood in for {name}."
+            return f"{few}In training, no single feature was a proxy for {name}."
         ties = joined([f"“{named(each)}” ({tie:.2f})" for each, tie in proxies.items()])
         return (
-            f"{few}The features that stand in for {name} most, by Cramér's V from 0 to 1: {ties}."
+            f"{few}The closest proxies for {name}, by Cramér's V from 0 to 1: {ties}."
         )
 
     def legend(self, positive: str | None) -> str:

@@ -36,9 +36,11 @@ def verdict(report: ModelReport) -> str:
     return said
 
 
-def parts(report: ModelReport, totals: Totals) -> dict[str, Any]:
-    forecast, target = report.manifest.forecast, named(report.manifest.target or "")
+def parts(report: ModelReport) -> dict[str, Any]:
+    forecast, totals = report.manifest.forecast, report.totals
     assert forecast
+    assert totals
+    target = named(report.manifest.target or "")
     label = f"Total {target}" if fits(f"Total {target}", UP) else "Total"
     plots: list[Plot | BarChart] = [_history(totals, label), _backtests(totals, label)]
     plots += [_errors(forecast)] if forecast.backtests[2:] else []

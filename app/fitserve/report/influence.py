@@ -23,13 +23,11 @@ from fitserve.report.canvas import (
     class_groups,
     new_axes,
 )
-from fitserve.report.evidence import Columns, ModelReport, cut, shuffled
+from fitserve.report.evidence import Columns, ModelReport, cut
 from fitserve.report.scales import Scale, first_scales
 from fitserve.report.wording import amount, distinct, named, percent, score
 from fitserve.schema.columns import NumberColumn, TextColumn
 from fitserve.schema.words import common_words
-from fitserve.store.manifest import ModelCard
-from fitserve.store.version import AnyScorer
 from fitserve.tasks.metrics import Floats
 
 _COLUMNS = 12
@@ -63,31 +61,30 @@ class Effects:
     rows: list[Effect]
 
 
-def importances(scorer: AnyScorer, card: ModelCard, columns: Columns) -> Floats:
-    """Each column's share of the contributions that `/explain` gives for a sample of rows."""
-    if scorer.unexplained:
-        return np.zeros(len(columns))
-    some = cut(columns, shuffled(len(columns[0]))[:300], characters=1000)
-    sizes = np.abs(scorer.explain(some, card.decision.many(scorer.many(some))).contributions)
-    totals = np.where(np.isfinite(sizes), sizes, 0).sum(axis=0)
-    # An exposure multiplies every answer alike, and says nothing of the risk.
-    totals[[name == card.exposure for name in card.inputs.names]] = 0
-    return np.asarray(totals / (totals.sum() or 1))
+def of_columns(report: ModelReport) -> dict[str, Any]:
+    found = effects(report, report.ranking)
+    return {
+        "importance": importance_chart(report),
+        "effects": found,
+        "dependence": None if found else dependence_plot(report),
+        "words": strongest_words(report),
+    }
 
 
-def importance_chart(report: ModelReport, shares: Floats) -> BarChart:
-    names = distinct(report.manifest.inputs.names)
-    inputs, exposure = report.manifest.inputs.names, report.manifest.exposure
-    ranking = [at for at in np.argsort(-shares, kind="stable") if inputs[at] != exposure]
+def importance_chart(report: ModelReport) -> BarChart | None:
+    inputs, exposure, shares = report.manifest.inputs.names, report.manifest.exposure, report.shares
+    if len(shares) < 2 or not shares.any():
+        return None
+    names, ranking = distinct(inputs), [at for at in report.ranking if inputs[at] != exposure]
     bars = {names[at]: shares[at] for at in ranking[:_COLUMNS]}
     caption = "How far each column moves the model's score, on average."
     if len(ranking) > len(bars):
         caption += f" These are the strongest {len(bars)} of {len(ranking):,}."
-    return BarChart("Importance of each column", caption, "Share of all influence", bars, percent)
+    return BarChart("Feature importance", caption, "Share of all influence", bars, percent)
 
 
 def raw_scores(report: ModelReport, columns: Columns, class_index: int) -> Floats:
-    return report.scorer.explain(columns, np.full(len(columns[0]), class_index)).score
+    return report.scorer.explain(columns, np.full(len(columns[0]), class_index), words=False).score
 
 
 def log_odds(report: ModelReport, columns: Columns) -> Floats | None:
@@ -172,10 +169,10 @@ def _paired_rows(report: ModelReport, changes: list[_Change]) -> Columns:
     return asked
 
 
-def dependence_plot(report: ModelReport, ranking: list[int]) -> Plot | BarChart | None:
+def dependence_plot(report: ModelReport) -> Plot | BarChart | None:
     """The partial dependence: the mean answer for a sample of rows, as one column is varied."""
     rows = report.sample(_VARIED_ROWS)
-    if not (scales := first_scales(report, ranking, rows, 1)):
+    if not (scales := first_scales(report, report.ranking, rows, 1)):
         return None
     (scale,) = scales
     if scale.levels:
@@ -189,7 +186,7 @@ def dependence_plot(report: ModelReport, ranking: list[int]) -> Plot | BarChart 
     answers, positive = np.array(means), report.task.positive
 
     title = f"The effect of “{scale.name}”"
-    caption = f"The mean answer for {len(rows)} rows, when only this column is changed."
+    caption = f"Partial dependence: the mean answer for {len(rows)} rows as only this column changes."
     measure = "Mean probability" if report.scorer.has_probabilities else "Share of answers"
     if scale.levels and report.task.outputs == 1:
         bars = dict(zip(scale.levels.values(), answers[:, positive or 0], strict=True))
@@ -224,32 +221,39 @@ def _curves(
     return as_svg(axes), [*keys, *lettering.keys]
 
 
-def strongest_words(report: ModelReport, ranking: list[int]) -> list[BarChart]:
-    """Of those common enough to give no row away.
-
-    Each word is scored as a text of its own, which suits character n-grams and trees too.
-    """
-    schema = report.manifest.inputs
-    texts = [place for place in ranking if isinstance(schema.columns[place], TextColumn)]
+def strongest_words(report: ModelReport) -> list[BarChart]:
     aims = [(report.class_title(i), i, 1) for i in report.largest_classes(6)]
     charts = []
-    for position in [] if report.scorer.unexplained else texts[:2]:
-        some = report.columns[position][report.sample(_TEXTS)]
-        words = common_words(some)[:_CANDIDATES]
-        rows = report.typical_rows(len(words) + 1)
-        rows[position][1:] = words
-        heading = f"Weight of each word in “{named(schema.names[position])}”"
+    for name, words, weights in word_weights(report):
+        heading = f"Weight of each word in “{named(name)}”"
         for towards, index, sign in aims or [("a higher value", 0, 1), ("a lower value", 0, -1)]:
-            scores = sign * _word_scores(report, rows, index)
-            weights = scores[1:] - scores[0]
-            best = np.argsort(-weights, kind="stable")[:_WORDS]
-            if bars := {words[i]: weights[i] for i in best if weights[i] > 1e-9}:
+            own = sign * weights[:, index]
+            best = np.argsort(-own, kind="stable")[:_WORDS]
+            if bars := {words[i]: own[i] for i in best if own[i] > 1e-9}:
                 charts.append(BarChart(f"Strongest words for {towards}", "", heading, bars, score))
     return charts
 
 
-def _word_scores(report: ModelReport, rows: Columns, index: int) -> Floats:
+def word_weights(report: ModelReport) -> Iterator[tuple[str, list[str], Floats]]:
+    """The strongest texts' names, their words that give no row away, and (words, answers).
+
+    Each word is scored as a text of its own, which suits character n-grams and trees too.
+    """
+    schema = report.manifest.inputs
+    texts = [place for place in report.ranking if isinstance(schema.columns[place], TextColumn)]
+    for position in [] if report.scorer.unexplained else texts[:2]:
+        words = common_words(report.columns[position][report.sample(_TEXTS)])[:_CANDIDATES]
+        rows = report.typical_rows(len(words) + 1)
+        rows[position][1:] = words
+        scores = all_scores(report, rows)
+        yield schema.names[position], words, scores[1:] - scores[0]
+
+
+def all_scores(report: ModelReport, rows: Columns) -> Floats:
     """Log-odds where there are any. As probabilities, words for a large class all weigh nothing."""
     if report.scorer.has_probabilities:
-        return np.asarray(logit(report.scorer.many(rows)[:, index].clip(1e-15, 1 - 1e-15)))
-    return raw_scores(report, rows, index)
+        return np.asarray(logit(report.scorer.many(rows).clip(1e-15, 1 - 1e-15)))
+    scores = np.zeros((len(rows[0]), report.task.width))
+    for index in report.largest_classes(6) or [0]:
+        scores[:, index] = raw_scores(report, rows, index)
+    return scores

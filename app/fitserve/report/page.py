@@ -2,7 +2,7 @@
 
 import inspect
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -10,68 +10,53 @@ import jinja2
 import numpy as np
 
 from fitserve.report import forecasts, influence, performance, summary, wording
-from fitserve.report.canvas import Plot, house_style, themed
-from fitserve.report.evidence import HeldOut, ModelReport
+from fitserve.report.canvas import house_style, themed
+from fitserve.report.data_plots import class_plots
+from fitserve.report.evidence import ModelReport
 from fitserve.report.fairness import group_tables
-from fitserve.report.landscape import class_plots
-from fitserve.tasks import TaskName
-from fitserve.tasks.metrics import Floats
+from fitserve.tasks import Multiclass, Regression, Task
+from fitserve.tasks.forecast import Forecast
 
 
 class _Sections(NamedTuple):
-    """The parts of the page that differ by the task."""
+    """What differs by the task. Each of the `parts` gives some of the template's variables."""
 
     verdict: Callable[[ModelReport], str]
-    held_out: Callable[[ModelReport, HeldOut], dict[str, Any]]
-    data: Callable[[ModelReport, Any, list[int]], list[Plot]] | None = None
+    parts: Sequence[Callable[[ModelReport], dict[str, Any]]]
 
 
-_SECTIONS: dict[TaskName, _Sections] = {
-    "classification": _Sections(summary.of_classes, performance.classification, class_plots),
-    "regression": _Sections(summary.of_errors, performance.regression),
+_SECTIONS: dict[type[Task], _Sections] = {
+    Multiclass: _Sections(
+        summary.of_classes, (performance.classification, influence.of_columns, class_plots)
+    ),
+    Regression: _Sections(summary.of_errors, (performance.regression, influence.of_columns)),
+    Forecast: _Sections(forecasts.verdict, (forecasts.parts,)),
 }
 
 
 def render_report(report: ModelReport, version: int) -> str:
     """One HTML page that needs no other file and no script. Equal reports give equal pages."""
-    manifest, positive, totals = report.manifest, report.task.positive, report.totals
-    verdict = forecasts.verdict if totals else _SECTIONS[report.task.name].verdict
+    manifest, positive, sections = report.manifest, report.task.positive, report.task.pick(_SECTIONS)
     with house_style(), np.errstate(all="ignore"):
-        shares = influence.importances(report.scorer, manifest, report.columns)
-        parts = forecasts.parts(report, totals) if totals else _parts(report, shares)
+        parts = {name: value for part in sections.parts for name, value in part(report).items()}
+        loss = performance.loss_plot(report.epoch_losses) if report.epoch_losses else None
     return _template().render(
         name=report.name,
         version=version,
         manifest=manifest,
         positive=None if positive is None else report.class_title(positive),
-        verdict=summary.verdict(report, verdict),
-        opening=summary.opening(report, shares),
+        verdict=summary.verdict(report, sections.verdict),
+        opening=summary.opening(report),
         cautions=summary.cautions(report),
         method=summary.method(manifest),
         rule=summary.decision_rule(report),
+        tested=len(report.held_out.rows) if report.held_out else 0,
+        group_tables=group_tables(report),
+        loss=loss,
         leaderboard=report.leaderboard,
         notes=[note.message for note in report.notes if note.code not in summary.CAUTIONS],
         **parts,
     )
-
-
-def _parts(report: ModelReport, shares: Floats) -> dict[str, Any]:
-    sections, truth, held = _SECTIONS[report.task.name], report.truth, report.held_out
-    ranking = np.argsort(-shares, kind="stable").tolist()
-    effects, is_ranked = influence.effects(report, ranking), len(shares) > 1 and shares.any()
-    parts: dict[str, Any] = {
-        "importance": influence.importance_chart(report, shares) if is_ranked else None,
-        "effects": effects,
-        "dependence": None if effects else influence.dependence_plot(report, ranking),
-        "group_tables": group_tables(report),
-        "words": influence.strongest_words(report, ranking),
-        "loss": performance.loss_plot(report.epoch_losses) if report.epoch_losses else None,
-    }
-    if truth is not None and sections.data:
-        parts["data_plots"] = sections.data(report, truth, ranking)
-    if held:
-        parts |= sections.held_out(report, held) | {"tested": len(held.rows)}
-    return parts
 
 
 @cache

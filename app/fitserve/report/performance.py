@@ -40,7 +40,9 @@ OneVsRest = tuple[Group, Hits, Floats]
 _POINTS = 800
 
 
-def classification(report: ModelReport, held: HeldOut) -> dict[str, Any]:
+def classification(report: ModelReport) -> dict[str, Any]:
+    if not (held := report.held_out):
+        return {}
     groups, names, shown = class_groups(report, 12), report.class_names, report.largest_classes(40)
     truth, said = held.truth, np.array([group.holds(held.predicted) for group in groups])
     # A share with nothing to be a share of is NaN.
@@ -168,7 +170,9 @@ def _thinned(x: Floats, y: Floats) -> tuple[Floats, Floats]:
     return x[kept], y[kept]
 
 
-def regression(report: ModelReport, held: HeldOut) -> dict[str, Any]:
+def regression(report: ModelReport) -> dict[str, Any]:
+    if not (held := report.held_out):
+        return {}
     is_amount = report.task.variance_power or report.manifest.exposure
     plots = balance_plots(report, held) if is_amount else []
     # Where most rows have no claim, one row's error says only whether it had one.

@@ -3,8 +3,6 @@
 from collections import defaultdict
 from collections.abc import Callable
 
-import numpy as np
-
 from fitserve.report.evidence import ModelReport
 from fitserve.report.wording import (
     amount,
@@ -20,7 +18,7 @@ from fitserve.report.wording import (
     percent,
 )
 from fitserve.store.manifest import RANDOM, Manifest
-from fitserve.tasks.metrics import RATIO, Floats
+from fitserve.tasks.metrics import RATIO
 
 CAUTIONS = {
     *("near_perfect", "few_rows", "threshold", "rare_event", "one_season", "leak", "not_converged")
@@ -42,18 +40,18 @@ def verdict(report: ModelReport, of_scores: Callable[[ModelReport], str]) -> str
     return f"This model was checked on {rows}, but how often it is right was not measured."
 
 
-def opening(report: ModelReport, shares: Floats) -> list[str]:
-    """What follows the verdict. `shares` are the columns' shares of all influence."""
-    manifest = report.manifest
+def opening(report: ModelReport) -> list[str]:
+    """What follows the verdict."""
+    manifest, shares = report.manifest, report.shares
     target = f"“{named(manifest.target)}”" if manifest.target else "its target"
     inputs = counted(len(manifest.inputs.columns), "column")
     said = f"It predicts {target} from {inputs}, using {manifest.estimator}."
     if len(shares) > 1 and shares.any():
         names = distinct(manifest.inputs.names)
-        strongest = np.argsort(-shares, kind="stable")[: min(_DRIVERS, len(shares) - 1)]
+        strongest = report.ranking[: min(_DRIVERS, len(shares) - 1)]
         least = _A_DRIVER * shares.max()
         drivers = [f"“{names[position]}”" for position in strongest if shares[position] >= least]
-        said += f" It goes mostly by {joined(drivers)}."
+        said += f" It relies most on {joined(drivers)}."
     if manifest.loss not in (None, "squared") or manifest.exposure or manifest.weight:
         said += f" {fitted_how(manifest)}"
     if not manifest.scores.metrics:

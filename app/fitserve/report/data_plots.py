@@ -63,10 +63,12 @@ class _Drawn:
         return Plot(title, caption + self._note, as_svg(axes), [*classes, *keys])
 
 
-def class_plots(report: ModelReport, truth: NDArray[Any], ranking: list[int]) -> list[Plot]:
-    drawn = _Drawn(report, truth)
-    plots = _regions(report, drawn, ranking), _matrix(report, drawn, ranking), _sigmoid(report)
-    return [plot for plot in plots if plot]
+def class_plots(report: ModelReport) -> dict[str, Any]:
+    if report.truth is None:
+        return {}
+    drawn = _Drawn(report, report.truth)
+    plots = _regions(report, drawn), _matrix(report, drawn), _sigmoid(report)
+    return {"data_plots": [plot for plot in plots if plot]}
 
 
 def _sigmoid(report: ModelReport) -> Plot | None:
@@ -95,9 +97,9 @@ def _sigmoid(report: ModelReport) -> Plot | None:
     return drawn.plot("The sigmoid", caption, axes)
 
 
-def _matrix(report: ModelReport, drawn: _Drawn, ranking: list[int]) -> Plot | None:
+def _matrix(report: ModelReport, drawn: _Drawn) -> Plot | None:
     columns = report.manifest.inputs.columns
-    numbers = [place for place in ranking if isinstance(columns[place], NumberColumn)]
+    numbers = [place for place in report.ranking if isinstance(columns[place], NumberColumn)]
     scales = first_scales(report, numbers, drawn.rows, 4)
     if len(scales) < 2:
         return None
@@ -125,8 +127,8 @@ def _matrix(report: ModelReport, drawn: _Drawn, ranking: list[int]) -> Plot | No
     return drawn.plot("Scatter matrix", caption, axes, *lettering.keys)
 
 
-def _regions(report: ModelReport, drawn: _Drawn, ranking: list[int]) -> Plot | None:
-    scales = first_scales(report, ranking, drawn.rows, 2)
+def _regions(report: ModelReport, drawn: _Drawn) -> Plot | None:
+    scales = first_scales(report, report.ranking, drawn.rows, 2)
     if len(scales) < 2:
         return None
     x, y = sorted(scales, key=lambda scale: (not scale.levels, scale.position))
@@ -150,7 +152,7 @@ def _regions(report: ModelReport, drawn: _Drawn, ranking: list[int]) -> Plot | N
     x.label(axes.xaxis, lettering, ACROSS)
     y.label(axes.yaxis, lettering, ACROSS, rotation=90, va="center")
     caption = "The tint is the class that the model answers there."
-    if len(ranking) > 2:
+    if len(report.columns) > 2:
         caption += (
             " The other columns are held at typical values, so a row on the wrong tint may "
             "still be predicted rightly."
