@@ -9,8 +9,8 @@ from sklearn.tree import DecisionTreeRegressor
 
 from fitserve.checks import Finding
 from fitserve.report.canvas import house_style
-from fitserve.report.evidence import CandidateScore, HeldOut
 from fitserve.report.data_plots import class_plots
+from fitserve.report.evidence import CandidateScore, HeldOut
 from fitserve.report.page import render_report
 from fitserve.report.scales import first_scales
 from fitserve.report.wording import amount, audience, distinct

@@ -1,4 +1,4 @@
-"""Checks for faults of a retrain's columns that no score shows, since both versions get that file."""
+"""Checks for faults of a retrain's columns that no score shows, as both versions get them."""
 
 import math
 from collections.abc import Iterator

@@ -26,7 +26,7 @@ CHECKS: tuple[Check[Context], ...] = (
 
 
 class _OwnChecks(NamedTuple):
-    """A task's. The training rows cannot prove a fault, so a test of both versions overrules them."""
+    """A task's. Training rows cannot prove a fault, so a test of both versions overrules these."""
 
     faults: Sequence[Check[Context]]
     scores: Sequence[Check[Context]]

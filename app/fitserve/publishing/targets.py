@@ -76,7 +76,7 @@ def _is_too_small(context: Context, part: NDArray[np.bool_]) -> bool:
 
 
 def _swapped(context: Context, replay: Replay, part: Part) -> str | None:
-    """Whether, of the rows with just one of two labels, the live version tends to give the other."""
+    """Whether the live version tends to give rows with just one of two labels the other."""
     task, answers, units = context.new.task, replay.live.answers, _units(context, replay)
     has = task.ideal_answers(replay.live.truth)
     sizes = has.sum(axis=0)

@@ -137,12 +137,12 @@ class ModelReport(Evidence):
 
 @np.errstate(all="ignore")
 def importances(scorer: AnyScorer, card: ModelCard, columns: Columns) -> Floats:
-    """Each column's share of the contributions that `/explain` gives for a sample of rows."""
+    """Each column's share of the contributions to the likeliest answer, in a sample of rows."""
     if scorer.unexplained:
         return np.zeros(len(columns))
     some = cut(columns, shuffled(len(columns[0]))[:300], characters=1000)
-    chosen = card.decision.many(scorer.many(some))
-    sizes = np.abs(scorer.explain(some, chosen, words=False).contributions)
+    likeliest = scorer.many(some).argmax(axis=1)
+    sizes = np.abs(scorer.explain(some, likeliest, words=False).contributions)
     totals = np.where(np.isfinite(sizes), sizes, 0).sum(axis=0)
     # An exposure multiplies every answer alike, and says nothing of the risk.
     totals[[name == card.exposure for name in card.inputs.names]] = 0

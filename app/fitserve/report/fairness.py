@@ -47,9 +47,7 @@ class GroupTable:
         if not proxies:
             return f"{few}In training, no single feature was a proxy for {name}."
         ties = joined([f"“{named(each)}” ({tie:.2f})" for each, tie in proxies.items()])
-        return (
-            f"{few}The closest proxies for {name}, by Cramér's V from 0 to 1: {ties}."
-        )
+        return f"{few}The closest proxies for {name}, by Cramér's V from 0 to 1: {ties}."
 
     def legend(self, positive: str | None) -> str:
         known = (_FIGURES[key] for key in dict.fromkeys(k.partition(":")[0] for k in self._keys))

@@ -186,7 +186,9 @@ def dependence_plot(report: ModelReport) -> Plot | BarChart | None:
     answers, positive = np.array(means), report.task.positive
 
     title = f"The effect of “{scale.name}”"
-    caption = f"Partial dependence: the mean answer for {len(rows)} rows as only this column changes."
+    caption = (
+        f"Partial dependence: the mean answer for {len(rows)} rows as only this column changes."
+    )
     measure = "Mean probability" if report.scorer.has_probabilities else "Share of answers"
     if scale.levels and report.task.outputs == 1:
         bars = dict(zip(scale.levels.values(), answers[:, positive or 0], strict=True))

@@ -36,7 +36,11 @@ _SECTIONS: dict[type[Task], _Sections] = {
 
 def render_report(report: ModelReport, version: int) -> str:
     """One HTML page that needs no other file and no script. Equal reports give equal pages."""
-    manifest, positive, sections = report.manifest, report.task.positive, report.task.pick(_SECTIONS)
+    manifest, positive, sections = (
+        report.manifest,
+        report.task.positive,
+        report.task.pick(_SECTIONS),
+    )
     with house_style(), np.errstate(all="ignore"):
         parts = {name: value for part in sections.parts for name, value in part(report).items()}
         loss = performance.loss_plot(report.epoch_losses) if report.epoch_losses else None

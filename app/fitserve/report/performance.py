@@ -75,14 +75,17 @@ def _curves(report: ModelReport, held: HeldOut) -> list[Plot]:
         return []
     if positive is None:
         right, sureness = held.predicted == held.truth, held.answers.max(axis=1)
-        calibration = _calibration(right, sureness, weights, "the predicted class")
-        return [_roc(classes, weights, "a class"), _precision_recall(classes, weights), calibration]
+        return [
+            _roc(classes, weights, "a class"),
+            _precision_recall(classes, weights),
+            calibration(right, sureness, weights, "Rows grouped by their top probability"),
+        ]
     [(group, hits, probabilities)], name = classes, report.class_title(positive)
     alone = [(replace(group, look=LOOKS[0]), hits, probabilities)]
     return [
         _roc(alone, weights, name),
         _precision_recall(alone, weights),
-        _calibration(hits, probabilities, weights, name),
+        calibration(hits, probabilities, weights, f"Rows grouped by their probability of {name}"),
         _by_threshold(hits, probabilities, weights, name, report.threshold),
     ]
 
@@ -117,7 +120,7 @@ def _precision_recall(classes: list[OneVsRest], weights: Floats) -> Plot:
     return Plot("Precision–recall curve", caption, as_svg(axes), keys)
 
 
-def _calibration(hits: Hits, probabilities: Floats, weights: Floats, subject: str) -> Plot:
+def calibration(hits: Hits, probabilities: Floats, weights: Floats, grouped: str) -> Plot:
     axes = unit_axes("Predicted probability", "Observed share")
     guide(axes, [0, 1], [0, 1])
     bins = np.minimum((probabilities * 10).astype(int), 9)
@@ -132,8 +135,8 @@ def _calibration(hits: Hits, probabilities: Floats, weights: Floats, subject: st
     sizes = 8 + 110 * np.sqrt(counts / counts.sum())
     axes.scatter(said, seen, s=sizes, color=BLUE, linewidths=0, zorder=3, clip_on=False)
     caption = (
-        f"Rows grouped by their probability of {subject}. On the diagonal, “80%” comes true 80% "
-        "of the time. The bars are 95% intervals, long where rows are few."
+        f"{grouped}. On the diagonal, “80%” comes true 80% of the time. The bars are 95% "
+        "intervals, long where rows are few."
     )
     return Plot("Calibration", caption, as_svg(axes))
 
@@ -145,8 +148,8 @@ def _by_threshold(
     precision, recall, thresholds = metrics.precision_recall_curve(
         hits, probabilities, sample_weight=weights
     )
-    axes.plot(*_thinned(thresholds, precision[:-1]), color=BLUE, drawstyle="steps-pre")
-    axes.plot(*_thinned(thresholds, recall[:-1]), color=ORANGE, drawstyle="steps-pre", ls="dashed")
+    axes.plot(*thinned(thresholds, precision[:-1]), color=BLUE, drawstyle="steps-pre")
+    axes.plot(*thinned(thresholds, recall[:-1]), color=ORANGE, drawstyle="steps-pre", ls="dashed")
     axes.axvline(chosen, color=INK, linewidth=0.9, linestyle="dotted")
     # It gives no figures: those of the scores are from rows that had no say in the threshold.
     caption = f"A higher threshold finds fewer of the {name} rows, and raises fewer false alarms."
@@ -159,11 +162,11 @@ def _by_threshold(
 
 
 def _trace(axes: Axes, group: Group, x: Floats, y: Floats, figure: str) -> Key:
-    axes.plot(*_thinned(x, y), color=group.look.colour, linestyle=group.look.dashes)
+    axes.plot(*thinned(x, y), color=group.look.colour, linestyle=group.look.dashes)
     return Key(f"{group.label}: {figure}", group.look.colour, dashes=group.look.dashes)
 
 
-def _thinned(x: Floats, y: Floats) -> tuple[Floats, Floats]:
+def thinned(x: Floats, y: Floats) -> tuple[Floats, Floats]:
     """At most 400 points of a curve, evenly spaced along it, so that no bend is lost."""
     way = np.hypot(np.diff(x, prepend=x[0]), np.diff(y, prepend=y[0])).cumsum()
     kept = np.unique(np.searchsorted(way, np.linspace(0, way[-1], 400)))

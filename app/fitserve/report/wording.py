@@ -15,9 +15,12 @@ from fitserve.tasks.metrics import OF_POSITIVE, RATIO
 
 METRICS = {
     "cost": ("Cost per row", "What its mistakes cost, in false alarms; lower is better."),
+    "f1_micro": ("Micro F1", "Precision and recall over all labels in one figure; 1 is perfect."),
+    "f1_macro": ("Macro F1", "The mean of the labels' F1, so a rare one counts like a common one."),
     "accuracy": ("Accuracy", "The share of rows that it gets right."),
     "precision": ("Precision", "The share of its {positive} answers that are right."),
     "recall": ("Recall", "The share of the {positive} rows that it finds."),
+    "exact_match": ("Exact match", "The share of rows that get all their labels and no other."),
     "f1": ("F1", "Precision and recall in one figure; 1 is perfect."),
     "mcc": ("MCC", "Correlation with the truth; 0 is guessing and 1 is perfect."),
     "roc_auc": ("ROC AUC", "How well it ranks rows; 0.5 is guessing and 1 is perfect."),
@@ -34,12 +37,16 @@ METRICS = {
     "rmse": ("RMSE", "Root mean squared error, in the target's units; lower is better."),
     "mae": ("MAE", "Mean absolute error, in the target's units; lower is better."),
 }
+_OF_ALL_LABELS = {
+    "precision": "The share of the labels that it gives that are right.",
+    "recall": "The share of the true labels that it finds.",
+}
 _MOST_STEPS = 6
-_SHARES = {"accuracy", "precision", "recall"}
+_SHARES = {"accuracy", "precision", "recall", "exact_match"}
 
 _KEY_WORDS = {"id", "no", "nr", "num", "number", "code", "key", "name", "uuid"}
 
-_HEADLINE = ("accuracy", "roc_auc", "deviance", "r2", "rmse")
+_HEADLINE = ("f1_micro", "accuracy", "roc_auc", "deviance", "r2", "rmse")
 
 
 def audience(validation: Validation) -> str:
@@ -77,7 +84,9 @@ def metric_name(key: str, positive: Label | None = None) -> str:
 
 
 def metric_meaning(key: str, positive: str | None = None) -> str:
-    """`positive` names the class that precision and recall are of."""
+    """`positive` names the class that precision and recall are of, if they are of one."""
+    if positive is None and key in _OF_ALL_LABELS:
+        return _OF_ALL_LABELS[key]
     return METRICS[key][1].format(positive=positive or "positive") if key in METRICS else ""
 
 

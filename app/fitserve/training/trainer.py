@@ -12,8 +12,7 @@ from fitserve.compiler.compile import compile_pipeline
 from fitserve.errors import CannotTrain, shortened
 from fitserve.progress import Progress
 from fitserve.publishing.saving import TrainedModel
-from fitserve.report.evidence import Evidence, HeldOut
-from fitserve.report.influence import importances
+from fitserve.report.evidence import Evidence, HeldOut, importances
 from fitserve.report.wording import audience
 from fitserve.store.manifest import SPLIT, Dropped, ModelCard, OtherScores, Scores
 from fitserve.tasks import task_of
