@@ -4,7 +4,7 @@ import os
 import tomllib
 from pathlib import Path
 
-import pooch
+from fitserve.training.downloads import download
 
 FILES = tomllib.loads(Path(__file__).with_suffix(".toml").read_text(encoding="utf-8"))
 FOLDER = Path(os.environ.get("FITSERVE_DATA_DIR") or Path(__file__).parents[1] / ".data").resolve()
@@ -13,7 +13,7 @@ FOLDER = Path(os.environ.get("FITSERVE_DATA_DIR") or Path(__file__).parents[1] /
 def public_file(name):
     """The file's path. It is downloaded unless the folder already holds those very bytes."""
     path, pinned = FOLDER / name, FILES[name]
-    pooch.retrieve(pinned["url"], pinned["sha256"], fname=path.name, path=path.parent)
+    download(pinned["url"], pinned["sha256"], path)
     return path
 
 

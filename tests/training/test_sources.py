@@ -15,7 +15,7 @@ SHA = hashlib.sha256(CSV).hexdigest()
 
 @pytest.fixture(autouse=True)
 def _own_cache(tmp_path, monkeypatch):
-    monkeypatch.setattr("pooch.os_cache", lambda name: tmp_path / "cache")
+    monkeypatch.setattr("fitserve.training.sources.user_cache_path", lambda _: tmp_path / "cache")
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     monkeypatch.delenv("FITSERVE_DATA_DIR", raising=False)
 
@@ -25,7 +25,8 @@ def host():
     class Handler(BaseHTTPRequestHandler):
         def do_GET(self):
             server.asked.append(self.path)
-            self.send_response(200)
+            self.send_response({"/t.csv": 200, "/moved.csv": 302}.get(self.path, 404))
+            self.send_header("Location", "/t.csv")
             self.end_headers()
             self.wfile.write(CSV)
 
@@ -43,9 +44,21 @@ def test_a_file_is_downloaded_once(host):
     assert host.asked == ["/t.csv"]
 
 
-def test_a_download_with_another_checksum_is_refused_and_not_kept(host, tmp_path):
-    with pytest.raises(CannotTrain, match="does not have the SHA-256"):
-        load(Data(url=host.url, sha256="0" * 64), [], print)
+def test_a_redirect_is_followed_and_a_damaged_copy_is_replaced(host, tmp_path):
+    data = Data(url=host.url.replace("t.csv", "moved.csv"), sha256=SHA)
+    load(data, [], print)
+    (tmp_path / "cache" / SHA[:16] / "moved.csv").write_bytes(CSV[:-2])
+    assert load(data, [], print)[1] == SHA
+    assert host.asked == ["/moved.csv", "/t.csv"] * 2
+
+
+@pytest.mark.parametrize(
+    ("name", "sha256", "cause"),
+    [("t.csv", "0" * 64, "does not have the SHA-256"), ("gone.csv", SHA, "refused the request")],
+)
+def test_a_failed_download_is_not_kept(host, tmp_path, name, sha256, cause):
+    with pytest.raises(CannotTrain, match=cause):
+        load(Data(url=host.url.replace("t.csv", name), sha256=sha256), [], print)
     assert not any(path.is_file() for path in tmp_path.rglob("*"))
 
 

@@ -9,7 +9,7 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 from urllib.parse import urlsplit
 
-import pooch
+from platformdirs import user_cache_path
 from sklearn import datasets
 
 from fitserve.errors import CannotTrain, UsageError
@@ -21,6 +21,7 @@ from fitserve.tables.options import ReadOptions
 from fitserve.tables.reading import whole_table
 from fitserve.tables.source import Source
 from fitserve.tables.table import Table
+from fitserve.training.downloads import download
 from fitserve.training.recipe.sections import Data, Recipe
 from fitserve.training.sampling import sampled, within_memory
 
@@ -110,21 +111,12 @@ def fetched(data: Data, progress: Progress) -> Path:
     name, folder = title(data), os.environ.get("FITSERVE_DATA_DIR")
     if folder and (Path(folder) / name).is_file():
         return Path(folder) / name
-    cached = Path(pooch.os_cache("fitserve")) / str(data.sha256)[:16] / name
+    cached = user_cache_path("fitserve") / str(data.sha256)[:16] / name
     if not cached.is_file():
         progress(f"Downloading {data.url}")
-    pooch.get_logger().setLevel("WARNING")
     try:
-        pooch.retrieve(data.url, data.sha256, fname=name, path=cached.parent)
-    except PermissionError:
-        cause = f"{cached.parent} cannot be written"
-    except OSError:
-        cause = "the address cannot be reached, or it refused the request"
-    except ValueError:
-        cause = "what came does not have the SHA-256 that the recipe pins"
-    else:
-        return cached
-    place = Path(folder) / name if folder else f"{name} in a folder that FITSERVE_DATA_DIR names"
-    raise CannotTrain(
-        f"Cannot download {data.url}: {cause}. Fetch the file another way and save it as {place}."
-    )
+        download(str(data.url), str(data.sha256), cached)
+    except CannotTrain as error:
+        place = Path(folder, name) if folder else f"{name} in a folder that FITSERVE_DATA_DIR names"
+        raise CannotTrain(f"{error} Fetch the file another way and save it as {place}.") from None
+    return cached
