@@ -14,9 +14,7 @@ import orjson
 
 from benchmarks.resilience import memory
 from benchmarks.resilience.words import message
-from fitserve.serving.service import Limits
 from fitserve.settings import Settings
-from fitserve.store.folder import EXAMPLES, ModelFolder
 from tests.deploy.replicas import client
 from tests.processes import Server
 
@@ -52,10 +50,8 @@ KINDS = [
 
 def run(scale: float) -> Iterator[tuple[str, bool]]:
     for kind, model, make_row in KINDS:
-        schema = ModelFolder(EXAMPLES).manifest(model).inputs
-        explained = Limits(LIMITS.max_rows, LIMITS.max_body, 0).explained_rows(schema)
-        for operation, most in (("predict_proba", LIMITS.max_rows), ("explain", explained)):
-            body, rows = _largest(make_row, most, scale)
+        for operation in ("predict_proba", "explain"):
+            body, rows = _largest(make_row, LIMITS.max_rows, scale)
             while fewer := _fewer_rows(model, operation, body):
                 body, rows = _largest(make_row, fewer, 1)
             finding, held = _overload(model, operation, body, rows)
@@ -75,10 +71,10 @@ def _largest(
 
 
 def _fewer_rows(model: str, operation: str, body: bytes) -> int | None:
-    """How many the server asks for, if the answer with its warnings would be too large."""
+    """How many the server asks for, if it refuses these."""
     with Server("--examples") as server:
         answer = server.http.post(f"/models/{model}/{operation}", content=body, timeout=900)
-    asked = answer.status_code == 413 and re.search(r"Send up to ([\d,]+) rows", answer.text)
+    asked = answer.status_code == 413 and re.search(r"(?:up to|at most) ([\d,]+) rows", answer.text)
     return int(asked[1].replace(",", "")) if asked else None
 
 
