@@ -1,6 +1,7 @@
 """The monitor route and command, metrics, and drift in `evaluate`."""
 
 import json
+import re
 import shutil
 import sys
 import time
@@ -38,7 +39,8 @@ def test_drift_needs_no_set_up_and_rows_count_alone_or_in_batches(trained):
             http.post("/predict", json=row)
         assert http.post("/predict", json={"age": "old"}).status_code == 422
         found, metrics = state(http), http.get("/metrics").text
-    assert found["verdict"].startswith("Two columns have changed since training;")
+    assert found["verdict"].startswith("“amount” and “age” have changed since training;")
+    assert "Check that callers still send them" in found["verdict"]
     assert drifted(found) == ["amount", "age"]
     assert found["prediction_drift"]["drifted"]
     assert found["rows"] == sum(period["rows"] for period in found["traffic"]) == 1500
@@ -92,7 +94,25 @@ def test_evaluate_gives_a_files_drift_with_or_without_its_target(trained, tmp_pa
     found = json.loads(command("evaluate", "loans", file, "--json", "--models", trained))
     assert (drifted(found), found["versions"][0]["metrics"]) == (["amount", "age"], {})
     YOUNG.to_csv(file, index=False)
-    assert "  age: In 100% of rows" in command("evaluate", "loans", file, "--models", trained)
+    printed = command("evaluate", "loans", file, "--models", trained)
+    assert "“amount” and “age” have changed" in printed
+    assert "  age: In 100% of rows" in printed
+
+
+def test_a_change_in_a_column_of_little_influence_calls_for_no_retraining(trained):
+    with serving(trained) as http:
+        ask(http, NEW.assign(purpose="boat"))
+        found = state(http)
+    assert found["verdict"].startswith("“purpose” has changed since training;")
+    assert found["verdict"].endswith("so retraining can wait.")
+
+
+def test_of_many_changed_columns_the_most_important_are_named(trained):
+    with serving(trained) as http:
+        ask(http, YOUNG.assign(purpose="boat", income=2000))
+        assert re.match(
+            "“amount”, “age”, “.*” and 1 less important column have", state(http)["verdict"]
+        )
 
 
 def test_real_scores_stand_beside_the_promise_until_they_fall(trained, record):
@@ -112,7 +132,8 @@ def test_real_scores_stand_beside_the_promise_until_they_fall(trained, record):
         assert sum(period["outcomes"] for period in version["periods"]) == 1000
         tell(http, ids[-150:], NEW.status[-150:].map({"good": "bad", "bad": "good"}))
         found = state(http)
-    assert found["verdict"].endswith("accuracy has fallen.")
+    assert found["finding"].endswith("accuracy has fallen.")
+    assert found["verdict"].endswith("If so, retrain on recent rows.")
     options = ("--record", record, "--models", trained)
     assert json.loads(command("monitor", "loans", "--json", *options)) == found
     assert command("monitor", "loans", *options).startswith(found["verdict"])
@@ -129,7 +150,7 @@ def test_a_model_is_judged_by_what_it_was_tuned_for(tmp_path):
         tell(http, [each["id"] for each in results], np.where(missed, "bad", NEW.status))
         eventually(lambda: state(http)["trial"]["outcomes"] == len(NEW))
         found = state(http)
-    assert found["verdict"].endswith("recall has fallen.")
+    assert found["finding"].endswith("recall has fallen.")
     assert (
         "recall is significantly worse; but precision is significantly better"
         in found["trial"]["verdict"]

@@ -50,6 +50,25 @@ def test_a_shadow_answers_nobody_and_is_compared_on_the_same_rows(models, record
     assert trial["verdict"].endswith("On 400 outcomes, accuracy is significantly worse.")
 
 
+def test_a_shadow_that_starts_late_is_compared_only_on_the_rows_since(models, tmp_path):
+    record, before = str(tmp_path / "record.db"), loans(300, 2, first=9000)
+    with serving(models, record=record) as http:
+        ask(http, before)
+        tell(http, before.applicant_id, ["bad", "good"] * 150)
+    promote(models, 2, "--shadow")
+    with serving(models, record=record) as http:
+        right = (NEW.status == [each["prediction"] for each in ask(http, NEW)]).mean()
+        compared(http, 400)
+        tell(http, NEW.applicant_id, NEW.status)
+        found = state(http)
+    paired, change = found["trial"]["paired"], found["trial"]["differences"]["accuracy"]["value"]
+    assert found["versions"][0]["metrics"]["accuracy"] < right - 0.05
+    assert (paired["scored"], paired["live_metrics"]["accuracy"]) == (400, pytest.approx(right))
+    assert paired["metrics"]["accuracy"] == pytest.approx(right + change)
+    printed = command("monitor", "loans", "--record", record, "--models", models)
+    assert f"{right:.3f}" in printed.partition("On the same 400 rows")[2]
+
+
 def test_a_regressions_shadow_that_is_as_good_is_within_noise(models, tmp_path):
     table = NEW.drop(columns="status").assign(price=NEW.amount / 10 + loans(400, 8).age)[:40]
     promote(models, 2, "--shadow", name="price")

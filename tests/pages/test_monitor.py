@@ -39,7 +39,7 @@ def section(page, title):
 
 def test_it_opens_with_the_verdict_and_plots_what_bears_it_out(page, watched):
     visit(page, f"{watched}/monitor#loans", KEY, shown="#totals dd >> nth=0")
-    verdict = page.get_by_text("One column has changed since training; accuracy has fallen.")
+    verdict = page.get_by_text("has changed since training; accuracy has fallen.")
     expect(verdict).to_be_in_viewport()
     bar = section(page, "Traffic").locator("rect").first
     expect(bar).to_be_visible()

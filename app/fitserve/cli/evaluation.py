@@ -77,7 +77,7 @@ def print_drift(found: Evaluation, model: Model) -> None:
     if found.drift is None:
         return
     columns, predictions = found.drift
-    said = f"{changed_columns(sum(each.drifted for each in columns))} version {model.version}."
+    said = f"{changed_columns(columns)} version {model.version}."
     if found.rows < FEWEST_JUDGED:
         said = "The rows are too few to judge drift."
     said = many_refused({"": found.file.left_out["refused"]}, found.rows) + said

@@ -60,6 +60,12 @@ def state_lines(state: State) -> Iterator[str]:
         yield from (_score_line(version, key) for key in METRICS if key in version.metrics)
     if state.trial:
         yield f"\n{trial_verdict(state, state.trial)}"
+    if state.trial and (paired := state.trial.paired):
+        own = {state.versions[0].version: paired.live_metrics, state.trial.version: paired.metrics}
+        table = [[f"On the same {counted(paired.scored, 'row')}", *(f"Version {n}" for n in own)]]
+        for key in filter(paired.differences.__contains__, METRICS):
+            table.append([metric_name(key), *(score(each[key]) for each in own.values())])
+        yield from aligned(table, numbers=True)
 
 
 def drift_lines(columns: Sequence[Drift], predictions: Drift | None) -> Iterator[str]:

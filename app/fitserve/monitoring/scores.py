@@ -64,6 +64,19 @@ class RealScores:
     """The metrics that are clearly worse than training promised."""
 
 
+@dataclass(frozen=True)
+class PairedScores:
+    """The live version's scores and those of the one on trial, on the rows that both scored."""
+
+    scored: int
+    first: str
+    last: str
+    """The minutes in which the first and the last of them were answered."""
+    live_metrics: dict[str, float]
+    metrics: dict[str, float]
+    differences: dict[str, Difference]
+
+
 def sample_size(manifest: Manifest) -> int:
     return min(_MOST_ROWS, _MOST_CELLS // manifest.task.width)
 
@@ -97,15 +110,17 @@ def real_scores(subject: Subject, labelled: Labelled, answer: int = 0) -> RealSc
     )
 
 
-def differences(
+def paired_scores(
     live: Manifest, other: Manifest, rows: Sequence[Sequence[Any]]
-) -> dict[str, Difference]:
-    """The other version's metrics less the live one's, on rows that hold both answers."""
-    paired = _Rows(rows, {0: live, 1: other})
-    size = len(paired.seconds)
-    if size < FEWEST_ROWS or paired.are_one_class or paired.end_in_one_class:
-        return {}
-    return paired.results(np.arange(size))[1].differences
+) -> PairedScores | None:
+    """From rows that hold both answers. None if those are too few or too lopsided to compare."""
+    both = _Rows(rows, {0: live, 1: other})
+    size = len(both.seconds)
+    if size < FEWEST_ROWS or both.are_one_class or both.end_in_one_class:
+        return None
+    theirs, ours = both.results(np.arange(size))
+    first, last = (moment(60 * (both.seconds[end] // 60)) for end in (0, -1))
+    return PairedScores(size, first, last, theirs.metrics, ours.metrics, ours.differences)
 
 
 def _standing(subject: Subject, name: str, whole: Result, *parts: Result) -> Standing:

@@ -14,8 +14,9 @@ from fitserve.monitoring.counts import Counts, Window, moment, period_length
 from fitserve.monitoring.drift import Drift, measure_drift
 from fitserve.monitoring.scores import (
     Labelled,
+    PairedScores,
     RealScores,
-    differences,
+    paired_scores,
     real_scores,
     sample_size,
 )
@@ -94,6 +95,8 @@ class VersionState(RealScores):
     role: Role
     rows: int
     promised: dict[str, float]
+    validation: dict[str, Any] | None
+    """Whom that promise is for."""
 
 
 @dataclass(frozen=True)
@@ -110,6 +113,7 @@ class TrialState:
     shed: int
     outcomes: int
     differences: dict[str, Difference]
+    paired: PairedScores | None
 
 
 @dataclass(frozen=True)
@@ -170,9 +174,14 @@ def _answering(subject: Subject, role: Role, counts: Counts, source: Source) -> 
 
 
 def _version(subject: Subject, role: Role, rows: int, scores: RealScores) -> VersionState:
-    promised = subject.manifest.scores.metrics
+    trained = subject.manifest.scores
     return VersionState(
-        **vars(scores), version=subject.version, role=role, rows=rows, promised=promised
+        **vars(scores),
+        version=subject.version,
+        role=role,
+        rows=rows,
+        promised=trained.metrics,
+        validation=trained.validation.model_dump() if trained.validation else None,
     )
 
 
@@ -190,6 +199,7 @@ def _on_trial(
         paired = source.labelled(name, other.digest, most, live.digest)
         version = _answering(other, "canary", counts, source)
         rows = [(row, actual, theirs, own) for row, actual, own, theirs in paired.rows]
+    scores = paired_scores(live.manifest, other.manifest, rows)
     is_measured = live.manifest.task.has_distances and both.rows >= FEWEST_ROWS
     return version, TrialState(
         version=other.version,
@@ -201,7 +211,8 @@ def _on_trial(
         refused=both.trial["refused"],
         shed=both.trial["shed"],
         outcomes=paired.count,
-        differences=differences(live.manifest, other.manifest, rows),
+        differences=scores.differences if scores else {},
+        paired=scores,
     )
 
 

@@ -1,19 +1,20 @@
-"""A model's state in plain words."""
+"""A model's state in plain words: what has been found, and what to do about it."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from fitserve.monitoring.drift import FEWEST_JUDGED
+from fitserve.monitoring.drift import FEWEST_JUDGED, Drift
 from fitserve.monitoring.state import State, TrialState
-from fitserve.report.wording import counted, named, percent
+from fitserve.report.wording import counted, joined, named, percent
 from fitserve.tasks.metrics import LOSSES, RATIO
 
 NO_PROFILE = "This version has no profile, so drift is not measured until it is trained again"
 
-_NUMBERS = ("No", "One", "Two", "Three", "Four", "Five", "Six", "Seven", "Eight", "Nine")
 _NAMES = {
     "roc_auc": "ROC AUC",
     "f1": "F1",
+    "f1_micro": "micro F1",
+    "f1_macro": "macro F1",
     "average_precision": "average precision",
     "rmse": "the error",
     "mae": "the typical error",
@@ -22,18 +23,20 @@ _NAMES = {
     "deviance": "the deviance",
 }
 _MANY_REFUSED = 0.1
+_MOST_NAMED = 3
+_LITTLE_INFLUENCE = 0.05
 
 
 def described(state: State) -> dict[str, Any]:
     """The state with its verdicts, for orjson."""
     trial = state.trial and vars(state.trial) | {"verdict": trial_verdict(state, state.trial)}
-    opening = {"model": state.model, "verdict": verdict(state), "troubled": _is_troubled(state)}
+    said = {"verdict": verdict(state), "finding": _finding(state), "advice": _advice(state)}
+    opening = {"model": state.model, **said, "troubled": bool(said["advice"])}
     return opening | vars(state) | {"trial": trial}
 
 
 def verdict(state: State) -> str:
-    refusals = many_refused(state.refused, int(state.window["rows"]))
-    return f"{refusals}{_of_drift(state)}; {_of_scores(state)}."
+    return f"{_finding(state)} {_advice(state)}".rstrip()
 
 
 def many_refused(refused: Mapping[str, int], answered: int) -> str:
@@ -64,19 +67,60 @@ def trial_verdict(state: State, trial: TrialState) -> str:
     return said + refused
 
 
-def changed_columns(count: int) -> str:
-    number = _NUMBERS[count] if count < len(_NUMBERS) else f"{count:,}"
-    return f"{number} {'columns have' if count > 1 else 'column has'} changed since training"
+def changed_columns(columns: Sequence[Drift]) -> str:
+    """Names the first that drifted, which are those of most influence."""
+    names = [f"“{named(each.feature)}”" for each in columns if each.drifted]
+    verb = "have" if names[1:] else "has"
+    if rest := len(names[_MOST_NAMED:]):
+        names[_MOST_NAMED:] = [counted(rest, "less important column")]
+    return f"{joined(names) or 'No column'} {verb} changed since training"
 
 
 def _name(metric: str) -> str:
     return _NAMES.get(metric, metric)
 
 
-def _is_troubled(state: State) -> bool:
-    drifted = any(each and each.drifted for each in (*state.drift, state.prediction_drift))
-    refusals = many_refused(state.refused, int(state.window["rows"]))
-    return bool(drifted or refusals or state.versions[0].fallen)
+def _refusals(state: State) -> str:
+    return many_refused(state.refused, int(state.window["rows"]))
+
+
+def _predictions_drifted(state: State) -> bool:
+    return bool(state.prediction_drift and state.prediction_drift.drifted)
+
+
+def _finding(state: State) -> str:
+    return f"{_refusals(state)}{_of_drift(state)}; {_of_scores(state)}."
+
+
+def _advice(state: State) -> str:
+    """Empty when nothing is amiss."""
+    return " ".join(_steps(state))
+
+
+def _steps(state: State) -> Iterator[str]:
+    live, changed = state.versions[0], [each for each in state.drift if each.drifted]
+    influence = sum(each.weight for each in changed)
+    if _refusals(state):
+        yield "Find out why callers' requests are refused: each refusal gives its cause."
+    if changed:
+        subject, them = ("They have", "them") if changed[1:] else ("It has", "it")
+        if influence:  # That of an exposure is not measured, nor any in an unexplained model.
+            yield f"{subject} {percent(min(influence, 1))} of all influence on the predictions."
+        yield f"Check that callers still send {them} in the units and spelling of training."
+    elif live.fallen:
+        yield "Check that the outcomes mean what the target did in training."
+    elif _predictions_drifted(state):
+        yield "Check that the recent requests are ones that the model was meant for."
+    else:
+        return
+    if live.fallen:
+        yield "If so, retrain on recent rows."
+    elif 0 < influence < _LITTLE_INFLUENCE and not _predictions_drifted(state):
+        yield "The predictions have not changed, so retraining can wait."
+    elif live.standing == "holding":
+        yield "If so, watch the real scores, and retrain on recent rows if they get worse."
+    else:
+        yield "If so, score the model on recent outcomes, and retrain if it has got worse."
 
 
 def _of_drift(state: State) -> str:
@@ -84,10 +128,9 @@ def _of_drift(state: State) -> str:
         return NO_PROFILE
     if state.window["binned"] < FEWEST_JUDGED:
         return "Too few rows have come lately to judge drift"
-    count = sum(each.drifted for each in state.drift)
-    if not count and state.prediction_drift and state.prediction_drift.drifted:
-        return f"{changed_columns(0)}, but the predictions have"
-    return changed_columns(count)
+    if _predictions_drifted(state) and not any(each.drifted for each in state.drift):
+        return f"{changed_columns([])}, but the predictions have"
+    return changed_columns(state.drift)
 
 
 def _of_scores(state: State) -> str:
