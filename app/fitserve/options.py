@@ -112,6 +112,9 @@ class TrainOptions(TableOptions):
     task: Literal["classification", "regression"] | None = option(
         "Predict classes or a number. By default, the target's values decide."
     )
+    multilabel: bool | None = option(
+        "The target holds any number of labels: a list, or text parted by commas."
+    )
     loss: Loss | None = option(
         "What a regression minimises. By default, the target's shape decides."
     )

@@ -107,8 +107,8 @@ def from_results(
     rows = [_flat(result, bool(options.get("top"))) for result in (usual, *results)]
     names = dict.fromkeys(key for row in rows[1:] or rows for key in row)
     columns = {name: [row.get(name) for row in rows] for name in names}
-    if "contributions" in columns and not is_pandas(frame):
-        columns["contributions"] = list(map(_with_values_as_text, columns["contributions"]))
+    for name in () if is_pandas(frame) else columns.keys() & {"contributions", "explanations"}:
+        columns[name] = list(map(_with_values_as_text, columns[name]))
     return frame_like(frame, columns, options)
 
 
@@ -116,17 +116,19 @@ def _usual_result(model: dict[str, Any], operation: str, options: Keywords) -> d
     """One with the keys and types that a result of the described model has."""
     classes, top = model["classes"] or [], options.get("top")
     result: dict[str, Any] = {"prediction": classes[0] if classes else 0.0, "warnings": [""]}
-    if top or operation == "predict_proba":
+    gives_all = operation == "predict_proba" or model.get("thresholds")
+    if top or gives_all:
         shown = classes[: int(top) if top else None]
         result["probabilities"] = dict.fromkeys(map(class_key, shown), 0.0)
-    if operation != "predict_proba" and "predict_proba" in model["operations"]:
+    if not gives_all and "predict_proba" in model["operations"]:
         result["probability"] = 0.0
     if options.get("interval"):
         result |= {"lower": 0.0, "upper": 0.0}
-    if operation == "explain":
-        entry = {"feature": "", "value": "", "contribution": 0.0}
-        result |= {"score": 0.0, "baseline": 0.0, "contributions": [entry]}
-    return result
+    entry = {"feature": "", "value": "", "contribution": 0.0}
+    why = {"score": 0.0, "baseline": 0.0, "contributions": [entry]}
+    if model.get("thresholds"):
+        result["prediction"], why = classes, {"explanations": [{"label": "", **why}]}
+    return result | why if operation == "explain" else result
 
 
 def _flat(result: dict[str, Any], ranked: bool) -> dict[str, Any]:
@@ -145,6 +147,8 @@ def _flat(result: dict[str, Any], ranked: bool) -> dict[str, Any]:
 def _with_values_as_text(contributions: Any) -> list[dict[str, Any]]:
     """Arrow has no column that holds one feature's number and another's category."""
     return [
-        entry | {"value": None if entry["value"] is None else str(entry["value"])}
+        entry | {"contributions": _with_values_as_text(entry["contributions"])}
+        if "label" in entry
+        else entry | {"value": None if entry["value"] is None else str(entry["value"])}
         for entry in contributions
     ]

@@ -110,7 +110,8 @@ def _within_reach(histogram: Histogram, rows: Floats) -> Floats:
 
 
 def _trained(column: ColumnProfile) -> int:
-    return sum(each.rows for each in column.histograms[0].bins) or 1
+    first = column.histograms[0]
+    return first.total or sum(each.rows for each in first.bins) or 1
 
 
 def _drift(

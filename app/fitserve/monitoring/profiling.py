@@ -81,7 +81,8 @@ def make_profile(
     clustering = max(1, sum(each.weight * each.histograms[0].clustering for each in profiles))
     own = _predictions(card, answers).model_copy(update={"clustering": clustering})
     if answer_counts is not None:
-        own = _weighted(own, card.task.decide(answers, card.decision), answer_counts)
+        rows, values = card.task.tallies(card.task.decide(answers, card.decision))
+        own = _weighted(own, values, answer_counts, rows)
         own = own.model_copy(update={"clustering": clustering})
     predictions = ColumnProfile(name="prediction", weight=1, histograms=(own,))
     if horizon := card.inputs.horizon:
@@ -110,12 +111,14 @@ def _counted(histogram: Histogram, labels: Sequence[str], places: Integers) -> H
     return histogram.model_copy(update={"bins": tuple(bins)})
 
 
-def _weighted(histogram: Histogram, values: NDArray[Any], weights: Floats | None) -> Histogram:
+def _weighted(
+    histogram: Histogram, values: NDArray[Any], weights: Floats | None, owners: Any = slice(None)
+) -> Histogram:
     """Requests are like the weighted rows. Unequal weights also make those worth fewer (Kish)."""
     if weights is None:
         return histogram
     places, size = histogram.places(values), len(histogram.bins)
-    weights = weights / weights.mean()
+    weights = (weights / weights.mean())[owners]
     rows, totals = (np.bincount(places, each, size) for each in (None, weights))
     means = np.where(rows < FEWEST_ROWS, 1, totals / rows.clip(1))
     bins = tuple(
@@ -164,13 +167,16 @@ def _histograms(column: Column, values: NDArray[Any], clock: str | None) -> list
 
 def _predictions(card: ModelCard, answers: Floats) -> Histogram:
     task = card.task
-    values = task.decide(answers[np.isfinite(answers).all(axis=1)], card.decision)
+    predicted = task.decide(answers[np.isfinite(answers).all(axis=1)], card.decision)
+    values = task.tallies(predicted)[1]
     if task.has_distances:
         return _numbers(values, _edges(values), spelling())
-    own = np.argsort(-np.bincount(values, minlength=task.width), kind="stable")
-    labels = [named(task.label(index)) for index in own]
-    histogram = Histogram(codes=np.argsort(own).tolist())
-    return _counted(histogram, labels, histogram.places(values))
+    names, total = [*map(named, task.classes)], 0
+    if task.answers_each_class:
+        names, total = [*names, "no label"], len(predicted)
+    own = np.argsort(-np.bincount(values, minlength=len(names)), kind="stable")
+    histogram = Histogram(codes=np.argsort(own).tolist(), total=total)
+    return _counted(histogram, [names[index] for index in own], histogram.places(values))
 
 
 def _categories(column: CategoryColumn, values: Integers) -> Histogram:

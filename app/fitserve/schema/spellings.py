@@ -3,6 +3,7 @@
 The client and a workbook's process import this, so it needs only the standard library.
 """
 
+import json
 import re
 import unicodedata
 from collections.abc import Collection, Iterable, Mapping
@@ -70,6 +71,12 @@ def category_key(text: str) -> str:
 def class_key(label: bool | int | float | str) -> str:
     """A class as a JSON object's key spells it."""
     return str(label).lower() if isinstance(label, bool) else str(label)
+
+
+def joined_labels(labels: Collection[str]) -> str:
+    """Labels as one text: joined by commas or, if one of them has a comma, as a JSON list."""
+    text = ",".join(labels)
+    return json.dumps([*labels], ensure_ascii=False) if text.count(",") >= len(labels) > 0 else text
 
 
 def category_names(counts: Mapping[str, int]) -> dict[str, str]:

@@ -1,9 +1,9 @@
-"""What is made of a row's answers: a classifier's class, and a regression's interval."""
+"""What is made of a row's answers: a classifier's class or labels, and a regression's interval."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import pairwise
-from typing import Annotated, Self
+from typing import Annotated, Any, Self
 
 import numpy as np
 from pydantic import Field, model_validator
@@ -33,7 +33,7 @@ class Decision:
             return self
         return Decision(threshold, self.positive)
 
-    def one(self, answers: Sequence[float]) -> int | None:
+    def one(self, answers: Sequence[float]) -> Any:
         """One row's class, or None if it is so close that rounding could decide."""
         if self.threshold is not None:
             margin = answers[self.positive] - self.threshold
@@ -52,6 +52,23 @@ class Decision:
         own = answers[:, self.positive]
         reached = own > self.threshold if self.strict else own >= self.threshold
         return np.where(reached, self.positive, 1 - self.positive)
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Thresholds(Decision):
+    """Each label from its own threshold up. In place of a class, a row gets a boolean for each."""
+
+    each: Floats = field(kw_only=True)
+
+    def at(self, threshold: float | None) -> Decision:
+        return self if threshold is None else Thresholds(each=np.full(len(self.each), threshold))
+
+    def one(self, answers: Sequence[float]) -> list[bool] | None:
+        margins = np.subtract(answers, self.each)
+        return None if np.abs(margins).min() < _ROUNDING else (margins > 0).tolist()
+
+    def many(self, answers: Floats) -> Any:
+        return answers >= self.each
 
 
 def clear_winner(scores: Sequence[float]) -> int | None:

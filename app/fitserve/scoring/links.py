@@ -13,7 +13,7 @@ from fitserve.scoring import kernels
 from fitserve.scoring.outputs import OutputStep, joiner, row_sums, secants
 from fitserve.scoring.steps import Floats, RowStep, require
 
-LinkName = Literal["identity", "exp", "logistic", "softmax", "share"]
+LinkName = Literal["identity", "exp", "logistic", "softmax", "share", "sigmoid"]
 
 _LARGEST_EXPONENT = 709.782712893384
 _FLOAT32_LINKS = ("exp", "logistic", "softmax")
@@ -22,9 +22,9 @@ _FLOAT32_LINKS = ("exp", "logistic", "softmax")
 class Link(OutputStep):
     """An output that overflowed gives NaN, never a confident 0 or 1.
 
-    The `function` is `identity`; `exp`; `softmax`; `share`, which is `[1 - x, x]` of one number and
-    `x / sum(x)` of more, or equal shares if that sum is 0; or `logistic`, the `share` of each
-    number's sigmoid.
+    The `function` is `identity`; `exp`; `softmax`; `sigmoid`, of each number; `share`, which is
+    `[1 - x, x]` of one number and `x / sum(x)` of more, or equal shares if that sum is 0; or
+    `logistic`, the `share` of each number's sigmoid.
     """
 
     kind: Literal["link"] = "link"
@@ -51,6 +51,8 @@ class Link(OutputStep):
             x = np.where(finite.all(axis=1, keepdims=True), x, nan)
         if self.function in ("identity", "exp"):
             return np.exp(x) if self.function == "exp" else x
+        if self.function == "sigmoid":
+            return sigmoid(x)
         if self.function == "softmax":
             x = np.exp(x - x.max(axis=1, keepdims=True))
         elif self.function == "logistic":
@@ -64,8 +66,8 @@ class Link(OutputStep):
     def slopes(self, x: Floats, start: Floats, weights: Floats) -> Floats:
         if self.function == "identity":
             return weights
-        if self.function == "exp":
-            return weights * secants(np.exp, x, start)
+        if self.function in ("exp", "sigmoid"):
+            return weights * secants(np.exp if self.function == "exp" else sigmoid, x, start)
         if self.function == "softmax":
             return _softmax_slopes(x, start, weights)
         if self.function == "share":
@@ -128,6 +130,15 @@ def _softmax(at: int) -> RowStep:
     return step
 
 
+def _sigmoids(at: int) -> RowStep:
+    def step(row: list[Any]) -> list[float]:
+        if not isfinite(sum(raw := row[at])):
+            return [nan] * len(raw)
+        return [1 / (1 + exp(-x)) if x > -_LARGEST_EXPONENT else 0.0 for x in raw]
+
+    return step
+
+
 def _share(at: int) -> RowStep:
     return lambda row: _shares(raw) if len(raw := row[at]) > 1 else [1 - raw[0], raw[0]]
 
@@ -149,6 +160,7 @@ _ROW_FORMS: dict[LinkName, Callable[[int], RowStep]] = {
     "logistic": _logistic,
     "softmax": _softmax,
     "share": _share,
+    "sigmoid": _sigmoids,
 }
 
 

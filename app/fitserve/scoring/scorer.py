@@ -110,7 +110,7 @@ class Scorer:
         """As `work`, for `explain`."""
         return self._explainers[shap].work if shap in self._explainers else 0
 
-    def predict_one(self, values: Sequence[Any], decision: Decision) -> tuple[list[float], int]:
+    def predict_one(self, values: Sequence[Any], decision: Decision) -> tuple[list[float], Any]:
         """One row's answers and its class, which is the one that it gets in any batch."""
         row = self._filled(values)
         answers = row[self._answers_at]
@@ -124,20 +124,19 @@ class Scorer:
             np.array([x], kind) for x, kind in zip(values, self._dtypes, strict=True)
         ]
         rows, classes = self.predict(columns, decision)
-        return rows[0].tolist(), int(classes[0])
+        return rows[0].tolist(), classes[0].tolist()
 
     def predict(self, columns: Columns, decision: Decision) -> tuple[Floats, Integers]:
         """Each row's answers, as (rows, classes or 1), and its class."""
         answers = np.empty((len(columns[0]), self._size))
-        classes = np.empty(len(answers), dtype=np.intp)
         deciding = self._ranking if decision.threshold is None else self._answers
 
-        def score(rows: slice, batch: Batch) -> None:
+        def score(rows: slice, batch: Batch) -> Integers:
             answers[rows] = batch[self._answers]
-            classes[rows] = decision.many(batch[deciding])
+            return decision.many(batch[deciding])
 
-        self._each_chunk(score, columns, self.work)
-        return answers, classes
+        classes = self._each_chunk(score, columns, self.work)
+        return answers, np.concatenate(classes) if classes else decision.many(answers)
 
     def one(self, values: Sequence[Any]) -> list[float]:
         """One row's answers alone."""

@@ -107,6 +107,6 @@ class RowCounter:
 
     def _count(self, model: Model, columns: Sequence[Any], answers: Any) -> None:
         profile = model.subject.profile
-        predictions = model.task.decide(answers, model.decision)
+        _, predictions = model.task.tallies(model.task.decide(answers, model.decision))
         bins = profile.count(columns, predictions) if profile else None
         self._window.add_rows(model.name, model.subject.digest, len(answers), bins)

@@ -87,11 +87,13 @@ class Metrics:
 
     def answered(self, request: Request, prediction: Prediction) -> None:
         model, chosen = prediction.model, prediction.chosen
-        name, version, labels = model.name, model.version, model.class_names or ("",)
+        name, version, labels = model.name, model.version, model.counted_names
         if request.options.min_probability is not None:
             assert isinstance(prediction.labels, Coded)
             chosen = prediction.labels.codes[prediction.labels.codes != NULL]
             self.predictions(name, version, "").inc(len(prediction) - len(chosen))
+        elif model.task.answers_each_class:
+            _, chosen = model.task.tallies(np.asarray(chosen))
         if len(chosen) == 1:
             self._lone_rows.append((name, version, labels[chosen[0]]))
         else:

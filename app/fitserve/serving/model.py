@@ -1,6 +1,6 @@
 """A loaded version, ready to answer: what it can give, and how much work an answer takes."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import Any
 
 import orjson
@@ -11,7 +11,7 @@ from fitserve.schema.spellings import class_key
 from fitserve.schema.validator import MAX_TEXT, Batch, Validator
 from fitserve.scoring.scorer import Scorer
 from fitserve.serving.request import OPERATIONS, OPTION_NAMES, Operation, Options
-from fitserve.store.version import AnyScorer, Version, describe
+from fitserve.store.version import Version, describe
 
 # Microseconds, each for its worst case.
 _LONE_CELL = 2  # A missing value that is filled, with its warning.
@@ -32,31 +32,32 @@ _CONTRIBUTION = 66
 class Work:
     """What one model's answers may take, in microseconds and in bytes."""
 
-    def __init__(self, columns: Sequence[str], classes: Sequence[str], scorer: AnyScorer) -> None:
-        result = _RESULT + max(map(_size, classes), default=0)
-        self._answer: dict[Operation, int] = {
-            "predict": result,
-            "predict_proba": result + sum(_PROBABILITY + _size(name) for name in classes),
-            "explain": result + _EXPLANATION + sum(_CONTRIBUTION + _size(n) for n in columns),
-        }
-        self._classes = len(classes)
-        self._ranked = _PROBABILITY + max(map(_size, classes), default=0)
+    def __init__(self, model: "Model") -> None:
+        columns, sizes, scorer = model.contributors, [*map(_size, model.class_names)], model.scorer
+        self._task, self._gives_all = model.task, model.gives_all
+        self._result = _RESULT + sum(sorted(sizes)[-model.task.most_explained(None) :])
+        self._probabilities = sum(sizes) + _PROBABILITY * len(sizes)
+        self._explanation = _EXPLANATION + sum(_CONTRIBUTION + _size(name) for name in columns)
+        self._ranked = _PROBABILITY + max(sizes, default=0)
         self._scorer, self._reading = scorer, len(columns) * _CELL
         self.batch = len(columns) * _COLUMN
         self.lone_row = scorer.work + len(columns) * _LONE_CELL
 
     def answer(self, operation: Operation, options: Options) -> int:
         """The bytes of one row's result."""
-        if not options.top:
-            return self._answer[operation] + (_BOUNDS if options.interval else 0)
-        size = self._answer["explain" if operation == "explain" else "predict"]
-        return size + min(options.top, self._classes) * self._ranked
+        size = self._result + (_BOUNDS if options.interval else 0)
+        if operation == "explain":
+            size += self._explanation * self._task.most_explained(options.top)
+        if options.top:
+            return size + min(options.top, self._task.width) * self._ranked
+        return size + (self._probabilities if operation in self._gives_all else 0)
 
     def row(self, operation: Operation, options: Options) -> float:
         """The time for each row of a batch."""
         scoring = self._scorer.work * (2 if options.interval else 1)
         if operation == "explain":
-            scoring += self._scorer.explaining_work(shap=bool(options.method))
+            each = self._scorer.explaining_work(shap=bool(options.method))
+            scoring += each * self._task.most_explained(options.top)
         return scoring + self._reading + self.answer(operation, options) * _ANSWER_BYTE
 
     def beyond_rows(self, batch: Batch) -> float:
@@ -88,8 +89,12 @@ class Model:
         self.task = manifest.task
         self.classes = self.task.classes
         self.class_names = tuple(map(class_key, self.classes))
+        self.counted_names = (*self.class_names, "")
+        """In metrics. The last is for a value, and for a row with no label."""
         self.has_probabilities = self.scorer.has_probabilities
-        self.takes_threshold = self.has_probabilities and self.task.takes_threshold
+        self.gives_all = OPERATIONS if self.task.answers_each_class else ("predict_proba",)
+        """The operations whose results hold every probability, and not the prediction's own."""
+        self.takes_threshold = self.has_probabilities and self.task.has_thresholds
         self.decision = manifest.decision
         lacking = {"predict_proba": not self.has_probabilities, "explain": self.scorer.unexplained}
         self.operations = tuple(each for each in OPERATIONS if not lacking.get(each))
@@ -98,7 +103,7 @@ class Model:
         derived = self.scorer.derived if isinstance(self.scorer, Scorer) else ()
         self.contributors = self.schema.names + derived
         """What an explanation gives a contribution for."""
-        self.work = Work(self.contributors, self.class_names, self.scorer)
+        self.work = Work(self)
         self.owner = None if manifest.compiled else self.path
         """Of the queues in which its requests run, if they cannot share the others'."""
 
@@ -131,6 +136,9 @@ class Model:
         if not self.has_probabilities:
             for name in ("top", "min_probability"):
                 yield name, f"{self._no_probabilities()} for {name!r} to use."
+        if self.task.answers_each_class:
+            advice = "For fewer and surer labels, give 'threshold'"
+            yield "min_probability", f"{model} gives any number of labels, or none. {advice}."
         if self.scorer.unexplained:
             yield "reasons", f"{model} cannot be explained. {self.scorer.unexplained}"
         if cause := self.scorer.unexplained or self.scorer.lacks_shap:

@@ -2,13 +2,13 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from fitserve.errors import MAX_PROBLEMS, InvalidInput, Problem
-from fitserve.schema.cells import NULL, Coded
+from fitserve.schema.cells import NULL, Coded, coded
 from fitserve.schema.columns import Remark
 from fitserve.schema.remarks import Note, Remarks, warning
 from fitserve.schema.validator import MAX_WARNINGS, Batch, Spend, unmetered
@@ -37,11 +37,11 @@ class Prediction:
     inputs: Sequence[Any]
     """What was scored: a lone row's values, or an array for each column."""
     labels: list[Any] | Coded | Floats
-    """Each row's class, or a regression's value. None where the model abstains."""
+    """Each row's class, list of labels or value. None where the model abstains."""
     answers: Floats | list[list[float]]
     """A row for each: every class's probability, or the one value."""
-    chosen: list[int] | Integers
-    """For each row, the column of `answers` that was predicted, or would have been."""
+    chosen: list[Any] | Integers
+    """For each row, the column of `answers` that was or would be predicted, or a boolean each."""
     warnings: dict[int, list[str]] | Remarks
     out_of_range: Mapping[str, int]
     """By field, how many values lay outside the training range."""
@@ -53,6 +53,8 @@ class Prediction:
     """Each row's lower and upper bound, if an interval was asked for."""
     refusals: Remarks | None = None
     """Why a row has no answer, in a request whose refusals stop no other row."""
+    by_label: "tuple[Integers, Prediction] | None" = None
+    """In place of `explained`: how many labels each row has explained, and a row for each one."""
 
     def __len__(self) -> int:
         return len(self.chosen)
@@ -83,7 +85,7 @@ def predict_batch(model: Model, request: Request, spend: Spend = unmetered) -> P
         is_sure = answers[np.arange(len(batch)), chosen] >= options.min_probability
         predicted = np.where(is_sure, predicted, NULL)
     finite, warnings = np.isfinite(_row_totals(answers)), batch.warnings
-    explained = bounds = None
+    explained = by_label = bounds = None
     if options.interval is not None:
         assert isinstance(model.scorer, Scorer)
         assert model.scorer.intervals
@@ -97,9 +99,16 @@ def predict_batch(model: Model, request: Request, spend: Spend = unmetered) -> P
     if request.operation == "explain":
         # A file has no column for a text's words.
         words = not isinstance(request.rows, Checked)
-        why = model.scorer.explain(batch.columns, chosen, bool(options.method), words)
-        finite &= np.isfinite(why.contributions).all(axis=1) & np.isfinite(why.score)
-        explained = (batch, why)
+        rows, classes = model.task.explained(answers, chosen, options.top)
+        own = batch if isinstance(rows, slice) else _repeated(batch, rows)
+        why = model.scorer.explain(own.columns, classes, bool(options.method), words)
+        is_sound = np.isfinite(why.contributions).all(axis=1) & np.isfinite(why.score)
+        finite[np.arange(len(batch))[rows][~is_sound]] = False
+        explained = (own, why)
+        if own is not batch:
+            labels = Coded(classes, model.classes)
+            each = Prediction(model, "explain", [], labels, [], classes, {}, {}, explained)
+            explained, by_label, each.options = None, (np.bincount(rows), each), options
     refusals = batch.refusals
     if not finite.all():
         failed = Note.on(None, np.flatnonzero(~finite & ~refusals.rows), _unanswered(model))
@@ -110,7 +119,7 @@ def predict_batch(model: Model, request: Request, spend: Spend = unmetered) -> P
         model,
         request.operation,
         batch.columns,
-        Coded(predicted, model.classes) if model.classes else predicted,
+        model.task.column(predicted),
         answers,
         chosen,
         warnings,
@@ -119,6 +128,7 @@ def predict_batch(model: Model, request: Request, spend: Spend = unmetered) -> P
         options=options,
         bounds=bounds,
         refusals=refusals,
+        by_label=by_label,
     )
 
 
@@ -143,12 +153,17 @@ def _scored(model: Model, batch: Batch, options: Options) -> tuple[Floats, Integ
     decision = model.decision.at(options.threshold)
     if len(batch) and not batch.refusals:
         return model.scorer.predict(batch.columns, decision)
-    answers, chosen = np.zeros((len(batch), model.task.width)), np.zeros(len(batch), np.intp)
-    kept = np.flatnonzero(~batch.refusals.rows)
+    answers = np.zeros((len(batch), model.task.width))
+    chosen, kept = np.zeros_like(decision.many(answers)), np.flatnonzero(~batch.refusals.rows)
     if len(kept):
         columns = [column[kept] for column in batch.columns]
         answers[kept], chosen[kept] = model.scorer.predict(columns, decision)
     return answers, chosen
+
+
+def _repeated(batch: Batch, rows: Integers) -> Batch:
+    given: list[Any] = [coded(cells)[rows] for cells in batch.given]
+    return replace(batch, columns=[values[rows] for values in batch.columns], given=given)
 
 
 def _row_totals(answers: Floats) -> Floats:

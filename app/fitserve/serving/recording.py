@@ -129,8 +129,8 @@ def _answers(prediction: Prediction, rows: slice | None = None) -> list[Answer]:
     else:
         answers = [{"prediction": label} for label in labels]
     if threshold is not None:
-        for answer, own in zip(answers, model.decision.many(np.array(values)), strict=True):
-            answer["own_class"] = int(own)
+        for answer, own in zip(answers, plain(model.decision.many(np.array(values))), strict=True):
+            answer["own_class"] = own
     if (forecast := model.manifest.forecast) and (horizon := model.schema.horizon):
         inputs = prediction.inputs
         series = (

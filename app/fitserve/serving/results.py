@@ -7,7 +7,7 @@ import numpy as np
 
 from fitserve.schema.cells import plain
 from fitserve.serving.prediction import Prediction
-from fitserve.serving.tabular import contributions, likeliest, own_probabilities
+from fitserve.serving.tabular import explanation, likeliest, own_probabilities
 
 Result = dict[str, Any]
 
@@ -21,7 +21,7 @@ def lone_result(prediction: Prediction) -> Result:
     if type(prediction.answers) is not list:
         return result | _results(prediction, 0)[0]
     result["prediction"], answers = prediction.labels[0], prediction.answers[0]
-    if prediction.operation == "predict_proba":
+    if prediction.operation in model.gives_all:
         result["probabilities"] = dict(zip(model.class_names, answers))  # noqa: B905
     elif model.has_probabilities:
         result["probability"] = answers[prediction.chosen[0]]
@@ -41,18 +41,19 @@ def results(prediction: Prediction) -> Iterator[list[Result]]:
 def is_plain(prediction: Prediction) -> bool:
     """Whether there are results, and each holds only a class and its probability."""
     more = prediction.options.native or prediction.ids or prediction.warnings
-    asked = prediction.operation == "predict" and prediction.model.has_probabilities
-    return bool(asked and len(prediction) and not more)
+    model, is_asked = prediction.model, prediction.operation == "predict"
+    has_one = model.has_probabilities and prediction.operation not in model.gives_all
+    return bool(is_asked and has_one and len(prediction) and not more)
 
 
 def _results(prediction: Prediction, start: int) -> list[Result]:
     model, rows = prediction.model, slice(start, start + _ROWS_AT_ONCE)
     labels, answers = plain(prediction.labels[rows]), np.asarray(prediction.answers[rows])
-    top = prediction.options.top
+    top, gives_all = prediction.options.top, prediction.operation in model.gives_all
     part: list[Result]
-    if not model.has_probabilities or (top and prediction.operation == "predict_proba"):
+    if not model.has_probabilities or (top and gives_all):
         part = [{"prediction": label} for label in labels]
-    elif prediction.operation == "predict_proba":
+    elif gives_all:
         names = model.class_names
         part = [
             {"prediction": label, "probabilities": dict(zip(names, row))}  # noqa: B905
@@ -67,13 +68,9 @@ def _results(prediction: Prediction, start: int) -> list[Result]:
     if prediction.bounds is not None:
         for result, bounds in zip(part, prediction.bounds[rows].tolist(), strict=True):
             result["lower"], result["upper"] = bounds
-    if prediction.explained:
-        why, entries = prediction.explained[1], contributions(prediction, rows).tolist()
-        said = zip(
-            part, why.score[rows].tolist(), why.baseline[rows].tolist(), entries, strict=True
-        )
-        for result, *explanation in said:
-            result["score"], result["baseline"], result["contributions"] = explanation
+    for key, column in explanation(prediction, rows).items():
+        for result, value in zip(part, column.tolist(), strict=True):
+            result[key] = value
     if prediction.ids:
         for result, row_id in zip(part, prediction.ids[rows], strict=True):
             result["id"] = row_id

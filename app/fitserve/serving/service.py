@@ -66,6 +66,7 @@ class Limits:
     def _explained_rows(self, model: Model, options: Options) -> int:
         """The most rows in one explanation, whose work and answer can dwarf its request."""
         width = sum(_COLUMNS_A_TEXT if each.type == "text" else 1 for each in model.schema.columns)
+        width *= model.task.most_explained(options.top)
         most = min(self.rows, self.rows * _EXPLAINED_COLUMNS_AT_MAX_ROWS // width)
         if options.method:
             most = min(most, int(_MOST_SHAP_MICROSECONDS / model.work.row("explain", options)))

@@ -19,6 +19,8 @@ from fitserve.serving.prediction import Prediction
 Column = Floats | Coded
 
 _ALL = slice(None)
+_LABELS_IN_FILES = 3
+"""How many of a row's labels a file explains, unless `top` says."""
 
 
 def frame_columns(prediction: Prediction, *, as_objects: bool = False) -> dict[str, Any]:
@@ -26,19 +28,19 @@ def frame_columns(prediction: Prediction, *, as_objects: bool = False) -> dict[s
 
     For pandas, which holds objects, a column of lists is a Python list.
     """
-    model, operation = prediction.model, prediction.operation
-    columns: dict[str, Any] = {"prediction": _labels(prediction)}
-    if model.has_probabilities and operation != "predict_proba":
+    model, labels = prediction.model, _labels(prediction)
+    columns: dict[str, Any] = {"prediction": labels}
+    if isinstance(labels, Coded) and model.task.prediction_type is tuple:
+        columns["prediction"] = labels.tolist() if as_objects else Lists.of(labels)
+    gives_all = prediction.operation in model.gives_all
+    if model.has_probabilities and not gives_all:
         columns["probability"] = own_probabilities(prediction)
     columns |= _bounds(prediction)
-    if prediction.explained:
-        why = prediction.explained[1]
-        columns |= {"score": why.score, "baseline": why.baseline}
-        entries = contributions(prediction, as_text=not as_objects)
-        columns["contributions"] = entries.tolist() if as_objects else entries
+    for name, column in explanation(prediction, as_text=not as_objects).items():
+        columns[name] = column.tolist() if as_objects and isinstance(column, Lists) else column
     if prediction.ids is not None:
         columns["id"] = Coded(np.arange(len(prediction)), prediction.ids)
-    if prediction.options.top or operation == "predict_proba":
+    if prediction.options.top or gives_all:
         columns |= _probabilities(prediction)
     said = _said(prediction.warnings)
     return columns | {"warnings": _own_lists(said) if as_objects else Lists.of(said)}
@@ -49,18 +51,33 @@ def table_columns(prediction: Prediction) -> dict[str, Column]:
     columns = {"prediction": _labels(prediction), **_bounds(prediction)}
     if prediction.model.has_probabilities:
         columns |= _probabilities(prediction)
-    if prediction.options.reasons:
+    columns |= _flat_explanation(prediction)
+    columns["warnings"] = _said(prediction.warnings)
+    errors = _said(refusals := prediction.refusals)
+    if refusals:
+        columns = {name: _blanked(column, refusals.rows) for name, column in columns.items()}
+    return columns | {"error": Coded(errors.codes, [*map(" ".join, errors.values)])}
+
+
+def _flat_explanation(prediction: Prediction) -> dict[str, Column]:
+    """Of several labels, `label_1` names the first, and begins the names of its columns."""
+    columns: dict[str, Column] = {}
+    if prediction.by_label:
+        counts, each = prediction.by_label
+        own = {"": _labels(each)} | {f"_{n}": c for n, c in _flat_explanation(each).items()}
+        places = prediction.model.task.most_explained(prediction.options.top or _LABELS_IN_FILES)
+        for place in range(places):
+            rows = counts.cumsum() - counts + np.minimum(place, counts - 1)
+            for name, column in own.items():
+                columns[f"label_{place + 1}{name}"] = _blanked(column[rows], counts <= place)
+    elif prediction.options.reasons:
         columns |= _reasons(prediction)
     elif prediction.explained:
         why = prediction.explained[1]
         names = (f"contribution_{name}" for name in prediction.model.contributors)
         columns |= {"score": why.score, "baseline": why.baseline}
         columns |= zip(names, why.shown.T, strict=True)
-    columns["warnings"] = _said(prediction.warnings)
-    errors = _said(refusals := prediction.refusals)
-    if refusals:
-        columns = {name: _blanked(column, refusals.rows) for name, column in columns.items()}
-    return columns | {"error": Coded(errors.codes, [*map(" ".join, errors.values)])}
+    return columns
 
 
 def _own_lists(said: Coded) -> list[list[str]]:
@@ -87,11 +104,26 @@ def likeliest(prediction: Prediction, rows: slice = _ALL) -> tuple[Integers, Flo
     return order, np.take_along_axis(answers, order, axis=1)
 
 
-def contributions(prediction: Prediction, rows: slice = _ALL, *, as_text: bool = False) -> Lists:
-    """Each row's, largest first, or only its reasons.
+def explanation(
+    prediction: Prediction, rows: slice = _ALL, *, as_text: bool = False
+) -> dict[str, Any]:
+    """The fields that explain these rows, if any do, each as an array or as `Lists`.
 
     Arrow needs the values `as_text`, since no column holds both numbers and categories.
     """
+    if prediction.by_label:
+        counts, each = prediction.by_label
+        own = slice(start := counts[: rows.start or 0].sum(), start + counts[rows].sum())
+        fields = {"label": each.labels[own], **explanation(each, own, as_text=as_text)}
+        return {"explanations": Lists(counts[rows], fields)}
+    if not prediction.explained:
+        return {}
+    why, entries = prediction.explained[1], _contributions(prediction, rows, as_text)
+    return {"score": why.score[rows], "baseline": why.baseline[rows], "contributions": entries}
+
+
+def _contributions(prediction: Prediction, rows: slice, as_text: bool) -> Lists:
+    """Each row's, largest first, or only its reasons."""
     assert prediction.explained
     (batch, why), columns = prediction.explained, prediction.model.schema.columns
     order, shares, kept = _ranked_shares(prediction, rows)

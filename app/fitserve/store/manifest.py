@@ -8,7 +8,7 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from fitserve.schema.columns import Schema
-from fitserve.scoring.decision import Decision
+from fitserve.scoring.decision import Decision, Thresholds
 from fitserve.tasks import Label as Label
 from fitserve.tasks import Loss, Task, TaskName, task_of
 from fitserve.tasks.forecast import Forecast
@@ -221,6 +221,8 @@ class ModelCard(_Record):
     classes: tuple[Label, ...] | None = None
     positive_class: Label | None = None
     threshold: float | None = None
+    thresholds: dict[str, float] = Field({}, description="Of several labels, each one's.")
+    label_shares: dict[str, float] = Field({}, description="The share of rows with each label.")
     threshold_rule: Literal["rare_event"] | None = Field(None, description="If chosen unasked.")
     strict_threshold: bool = Field(False, description="Whether a tie goes to the other class.")
     miss_cost: float | None = Field(None, description="Of a missed positive, in false alarms.")
@@ -242,6 +244,8 @@ class ModelCard(_Record):
 
     @property
     def decision(self) -> Decision:
+        if self.thresholds:
+            return Thresholds(each=np.array([self.thresholds[str(c)] for c in self.task.classes]))
         return self.task.decision(self.threshold, self.strict_threshold)
 
     def yardsticks(self, columns: Sequence[Any]) -> dict[str, Floats]:

@@ -73,6 +73,8 @@ class Histogram(_Stored):
     edges: tuple[float, ...] = ()
     codes: tuple[int, ...] = ()
     words: tuple[str, ...] = ()
+    total: NonNegativeInt = 0
+    """Of several labels, the rows that were counted. Each is in its labels' bins, or in none's."""
     clustering: float = Field(1, ge=1)
     """How many times further chance moves its counts, in variance, since rows come in groups."""
     blur: float = Field(0, exclude=True)
@@ -182,7 +184,7 @@ class Profile(_Stored):
             return False
         wanted: list[list[tuple[Measure, int]]] = [
             *map(_measures, schema.columns),
-            [("value", classes)],
+            [("value", classes + any(each.total for each in self.predictions.histograms))],
         ]
         return all(
             len(column.histograms) == len(own)

@@ -313,7 +313,7 @@ _AS_SAVED = {
     *("task_name", "target", "rows", "estimator", "classes", "positive_class", "threshold", "key"),
     *("dropped", "example", "operating_points", "credit", "libraries", "created", "compiled"),
     *("miss_cost", "threshold_rule", "loss", "weight", "exposure", "increasing", "decreasing"),
-    *("test", "protected", "added"),
+    *("test", "protected", "added", "thresholds"),
 }
 
 

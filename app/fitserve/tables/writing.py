@@ -21,7 +21,7 @@ import pyarrow.csv
 
 from fitserve.errors import UsageError
 from fitserve.schema.cells import NULL, Cells, coded, plain
-from fitserve.schema.spellings import FORMULA, FORMULA_SIGNS
+from fitserve.schema.spellings import FORMULA, FORMULA_SIGNS, joined_labels
 from fitserve.store.durable import replacing
 from fitserve.tables import arrays
 from fitserve.tables.arrays import Array, RawColumn
@@ -37,7 +37,9 @@ ADDED_TYPES = {
     float: pa.float64(),
     str: pa.string(),
     list: pa.list_(pa.string()),
+    tuple: pa.list_(pa.string()),
 }
+"""A list holds sentences, and a tuple labels."""
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 _FORMULA_STARTS = bytes(range(9, 33)) + FORMULA_SIGNS.encode() + b"\xc2\xe1\xe2\xe3"
@@ -108,13 +110,10 @@ def for_terminal(text: str) -> str:
 def _csv_answers(cells: Cells, kind: type) -> Array:
     if kind is float:
         return arrays.float_texts(_floats(cells))
-    return _of_each(
-        cells, lambda all_: _csv_cells([*map(_sentences, all_)] if kind is list else all_)
-    )
-
-
-def _sentences(warnings: Sequence[str] | None) -> str:
-    return " ".join(warnings or ())
+    if kind not in (list, tuple):
+        return _of_each(cells, _csv_cells)
+    join = " ".join if kind is list else joined_labels
+    return _of_each(cells, lambda lists: _csv_cells([join(each or ()) for each in lists]))
 
 
 def _floats(cells: Cells) -> Any:

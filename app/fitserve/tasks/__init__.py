@@ -1,4 +1,4 @@
-"""What a model is asked for: two classes, many classes or a number. It needs only NumPy."""
+"""What a model is asked for: a class, several labels or a number. It needs only NumPy."""
 
 from collections.abc import Sequence
 
@@ -6,11 +6,18 @@ from fitserve.tasks.amounts import Gamma, Poisson, Tweedie
 from fitserve.tasks.base import Label, Loss, Task, TaskName
 from fitserve.tasks.binary import Binary
 from fitserve.tasks.multiclass import Multiclass
+from fitserve.tasks.multilabel import Multilabel
 from fitserve.tasks.regression import Median, Regression
 
-__all__ = ["Binary", "Label", "Loss", "Multiclass", "Regression", "Task", "TaskName", "task_of"]
+__all__ = [
+    *("Binary", "Multiclass", "Multilabel", "Regression"),
+    *("Label", "Loss", "Task", "TaskName", "task_of"),
+]
 
-TASKS: tuple[type[Task], ...] = (Regression, Median, Poisson, Gamma, Tweedie, Binary, Multiclass)
+TASKS: tuple[type[Task], ...] = (
+    *(Regression, Median, Poisson, Gamma, Tweedie),
+    *(Binary, Multiclass, Multilabel),
+)
 
 
 def task_of(

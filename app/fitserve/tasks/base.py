@@ -14,12 +14,13 @@ from typing import Any, ClassVar, Literal, Self, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from fitserve.schema.cells import Coded
 from fitserve.schema.spellings import NO_VALUE, category_key
 from fitserve.scoring.decision import Decision
 from fitserve.tasks.metrics import Floats, Integers, Scored, TopScored, clearly_lower, finite
 
 Label = bool | int | float | str
-TaskName = Literal["classification", "regression"]
+TaskName = Literal["classification", "regression", "multilabel"]
 Loss = Literal["squared", "absolute", "poisson", "gamma", "tweedie"]
 Picked = TypeVar("Picked")
 
@@ -37,6 +38,10 @@ class LabelReader:
         """Each cell's truth. NaN for one that has none."""
         values = {cell: self._parse((cell or "").strip()) for cell in set(cells)}
         return np.array([values[cell] for cell in cells], dtype=np.float64)
+
+    def unlearnt(self, cells: Sequence[str | None]) -> Floats | None:
+        """For `Scored`, where a row may have labels that the model lacks beside others."""
+        return None
 
     def is_missing(self, cell: str | None) -> bool:
         """Whether a cell that `read` gave nothing for is empty, as opposed to unknown."""
@@ -76,6 +81,8 @@ class Task(ABC):
     takes_interval: ClassVar[bool] = False
     has_distances: ClassVar[bool] = False
     """Whether two predictions are some way apart, and not merely the same or different."""
+    answers_each_class: ClassVar[bool] = False
+    """Whether each class is decided and explained on its own, so that none is *the* prediction."""
 
     def pick(self, by_kind: Mapping[type["Task"], Picked]) -> Picked:
         """What a higher layer keeps for this kind of task, or else for its nearest ancestor."""
@@ -105,7 +112,7 @@ class Task(ABC):
         """`renamed` and `missing` are the recipe's `labels` and its spellings of no value."""
 
     @abstractmethod
-    def label(self, truth: float) -> Label:
+    def label(self, truth: Any) -> Any:
         """One row's truth or prediction, as users know it."""
 
     @abstractmethod
@@ -115,6 +122,10 @@ class Task(ABC):
     @abstractmethod
     def strata(self, truth: NDArray[Any]) -> Integers:
         """What folds and samples keep in proportion."""
+
+    def tallies(self, predicted: NDArray[Any]) -> tuple[Any, NDArray[Any]]:
+        """The rows, and the class or value of each. A row comes once for each of its classes."""
+        return slice(None), predicted
 
     @abstractmethod
     def measures(self, truth: NDArray[Any]) -> Iterable[NDArray[Any]]:
@@ -126,6 +137,11 @@ class Task(ABC):
 
     # The decision and the result
 
+    @property
+    def has_thresholds(self) -> bool:
+        """For the positive class, or for each class."""
+        return self.takes_threshold or self.answers_each_class
+
     def decision(self, threshold: float | None = None, strict: bool = False) -> Decision:
         return Decision(threshold, 1 if self.positive is None else self.positive, strict)
 
@@ -133,9 +149,21 @@ class Task(ABC):
     def predicted(self, answers: Floats, chosen: Integers) -> NDArray[Any]:
         """Each row's prediction, coded like the truth, from what a scorer gives."""
 
-    def lone_label(self, answers: Sequence[float], chosen: int) -> Label:
+    def column(self, predicted: NDArray[Any]) -> Coded | Floats:
+        """The predictions as a column of results."""
+        return Coded(predicted, self.classes) if self.classes else predicted
+
+    def lone_label(self, answers: Sequence[float], chosen: Any) -> Any:
         """The label of one row's prediction, with no array."""
         return self.classes[chosen]
+
+    def explained(self, answers: Floats, chosen: Any, top: int | None) -> tuple[Any, Integers]:
+        """The rows and the classes that are explained: one pair for each explanation."""
+        return slice(None), chosen
+
+    def most_explained(self, top: int | None) -> int:
+        """How many explanations a row may have."""
+        return 1
 
     def direction(self, score: float, baseline: float) -> int:
         """The sign of the contributions that are a prediction's reasons."""
@@ -258,7 +286,14 @@ class Task(ABC):
 
     def among(self, tasks: Iterable["Task"], more: Iterable[Label] = ()) -> Self:
         """With the classes of all these tasks and `more`, so that all code a label alike."""
-        return self
+        labels = [*(label for task in tasks for label in task.classes), *more]
+        return replace(self, classes=tuple(dict.fromkeys(labels)))
+
+    def widened(self, answers: NDArray[Any], own: "Task | None") -> NDArray[Any]:
+        """A column for each of these classes, given one for each of those of `own`."""
+        widened = np.zeros((len(answers), self.width))
+        widened[:, [*map(self.classes.index, (own or self).classes)]] = answers
+        return widened
 
     def for_rows(self, truth: NDArray[Any], fewest: int) -> Self:
         """Leaving out of its means each class that has under `fewest` of these rows."""

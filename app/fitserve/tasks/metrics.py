@@ -44,6 +44,8 @@ class Scored:
     """Of a forecast: what MASE divides each row's error by, or NaN."""
     seasonal_naive: Floats | None = field(default=None, kw_only=True)
     """Of a forecast: its baseline's answer for each row."""
+    unlearnt: Floats | None = field(default=None, kw_only=True)
+    """Of several labels: how many of each row's the task lacks. They count as missed."""
 
     @property
     def counts(self) -> Floats:

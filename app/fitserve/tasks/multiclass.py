@@ -4,7 +4,7 @@ import math
 import sys
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -152,14 +152,8 @@ class Multiclass(Task):
         # Unlike ==, repr tells 1 from True.
         return len({*map(repr, self.classes)} & {*map(repr, other.classes)}) > 1
 
-    def among(self, tasks: Iterable[Task], more: Iterable[Label] = ()) -> Self:
-        labels = [*(label for task in tasks for label in task.classes), *more]
-        return replace(self, classes=tuple(dict.fromkeys(labels)))
-
     def scored(
         self, truth: NDArray[Any], answers: Floats, chosen: Integers, own: Task | None = None
     ) -> Scored:
         places = np.array(list(map(self.classes.index, (own or self).classes)))
-        widened = np.zeros((len(truth), self.width))
-        widened[:, places] = answers
-        return super().scored(truth, widened, places[chosen])
+        return super().scored(truth, self.widened(answers, own), places[chosen])

@@ -48,6 +48,11 @@ class Target:
     def task(self) -> Task:
         return task_of(self.classes, loss=self.loss)
 
+    @property
+    def single(self) -> "Target":
+        """As one class or one number a row, for a quick look at what predicts it."""
+        return self
+
     def take(self, rows: Positions) -> "Target":
         arrays = {name: getattr(self, name) for name in ("truth", "weights", "exposures")}
         return replace(self, **{n: own[rows] for n, own in arrays.items() if own is not None})

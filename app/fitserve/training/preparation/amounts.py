@@ -54,6 +54,8 @@ def exposure_of(table: Table, recipe: Recipe) -> dict[str, TypedColumn]:
 
 def implied(recipe: Recipe) -> Recipe:
     """A loss or an exposure says that the target is a number, however few its values are."""
+    if recipe.multilabel:
+        return recipe.model_copy(update={"task": "classification"})
     if name := recipe.exposure:
         own = recipe.columns.get(name, ColumnRule())
         rule = {"type": "number", "nullable": False, "above": max(own.above or 0.0, 0.0)}

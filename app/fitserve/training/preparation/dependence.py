@@ -269,7 +269,7 @@ def _ordered(typed: Mapping[str, TypedColumn], target: Target, ranks: Floats) ->
     best = max(alike, key=lambda name: round(alike[name], 6))
     if not alike[best] * np.sqrt(len(ranks)) > STRUCTURE.standard_errors:
         return []
-    if is_sorted_by(target.truth[orders[best]]):
+    if is_sorted_by(target.single.truth[orders[best]]):
         return []
     return [Reading(best, np.argsort(orders[best]), True, STRUCTURE.order_cost)]
 

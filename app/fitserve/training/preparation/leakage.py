@@ -9,8 +9,8 @@ from scipy import sparse, stats
 from sklearn.linear_model import orthogonal_mp
 
 from fitserve.schema.columns import Column
-from fitserve.tasks import TaskName
-from fitserve.training.dataset import Target, TypedColumn, value_codes
+from fitserve.tasks import Multiclass, Multilabel, Regression, Task
+from fitserve.training.dataset import MIN_CLASS_ROWS, Target, TypedColumn, value_codes
 from fitserve.training.preparation.probes import glimpse
 from fitserve.training.preparation.thresholds import SCREENING
 
@@ -20,7 +20,7 @@ _MOST_ADDENDS = 60
 
 def leak(column: Column, values: NDArray[Any], target: Target) -> str | None:
     """How the column holds the target, if it does."""
-    for how, shows in _SIGNS[target.task.name].items():
+    for how, shows in target.task.pick(_SIGNS).items():
         if shows(column, values, target.truth):
             return f"target leakage: {how}"
     return None
@@ -28,6 +28,7 @@ def leak(column: Column, values: NDArray[Any], target: Target) -> str | None:
 
 def suspicion(column: Column, values: NDArray[Any], target: Target) -> str | None:
     """What a column does that a leak would, though an honest one may too."""
+    target = target.single
     if len(values) < 50 or target.strata.max() == 0:
         return None
     if column.type in ("number", "integer") and _is_cut_into_classes(values, target.truth):
@@ -108,11 +109,32 @@ def _presence_decides(column: Column, values: NDArray[Any], truth: NDArray[np.in
     return False
 
 
-_SIGNS: dict[TaskName, dict[str, Callable[[Column, NDArray[Any], NDArray[Any]], bool]]] = {
-    "regression": {"it is the target on another scale": _is_rescaled},
-    "classification": {
+def _copies_a_label(column: Column, values: NDArray[Any], truth: NDArray[np.bool_]) -> bool:
+    """One of more values may decide a label and still be needed for the others, so it stays."""
+    if (codes := value_codes(values)).max() != 1:
+        return False
+    sizes, rows = truth.sum(axis=0), len(truth)
+    unlike = sizes + codes.sum() - 2 * truth[codes == 1].sum(axis=0)
+    slips = np.minimum(unlike, rows - unlike)
+    return bool((slips < SCREENING.leak_slips * np.minimum(sizes, rows - sizes)).any())
+
+
+def _renames_sets(column: Column, values: NDArray[Any], truth: NDArray[np.bool_]) -> bool:
+    """Any column would seem to, in the rows whose set of labels no other row has."""
+    sets = value_codes(np.array([*map(bytes, np.packbits(glimpse(truth), axis=1))], object))
+    rows = np.bincount(sets)[sets] >= MIN_CLASS_ROWS
+    return bool(rows.any()) and _renames(column, glimpse(values)[rows], value_codes(sets[rows]))
+
+
+_SIGNS: dict[type[Task], dict[str, Callable[[Column, NDArray[Any], NDArray[Any]], bool]]] = {
+    Regression: {"it is the target on another scale": _is_rescaled},
+    Multiclass: {
         "each of its values stands for one class": _renames,
         "whether it is filled in nearly decides the class": _presence_decides,
+    },
+    Multilabel: {
+        "it is a copy of one of the labels": _copies_a_label,
+        "each of its values stands for one set of labels": _renames_sets,
     },
 }
 

@@ -18,6 +18,7 @@ from fitserve.training.dataset import Dataset, Target, TypedColumn
 from fitserve.training.derived.additions import AddedColumns
 from fitserve.training.derived.inputs import split_inputs
 from fitserve.training.preparation import amounts, columns, constraints, leakage
+from fitserve.training.preparation.labels import ask_if_labels, read_labels
 from fitserve.training.preparation.screening import (
     CHECKS,
     FITTED_CHECKS,
@@ -65,9 +66,13 @@ def prepare(
         # A recipe names no type for whole numbers, and they stay numbers however a file holds them.
         numbers = {column.name for column in followed.inputs.columns if column.type == "integer"}
         table = replace(table, categorical=table.categorical - numbers)
+    ask_if_labels(table, recipe)
     chosen, unlabelled, row_notes = _chosen_rows(table, recipe)
     weights = amounts.read_amounts(chosen, recipe, "weight") if recipe.weight else None
-    labelled, target, target_notes = labelled_target(chosen, recipe, weights)
+    if recipe.multilabel:
+        labelled, (target, target_notes) = chosen, read_labels(chosen, recipe)
+    else:
+        labelled, target, target_notes = labelled_target(chosen, recipe, weights)
     left_out = tuple(unread(labelled, recipe))
     unused = [str(each.column) for each in left_out]
     exposure = amounts.exposure_of(labelled, recipe)
@@ -124,7 +129,7 @@ def prepare(
     schema = Schema(columns=tuple(column for column, _ in pairs), ignored=ignored)
     identifiers = [str(each.column) for each in screening.dropped if each.code == "identifier"]
     keys = {
-        "task": target.task.name,
+        "task": recipe.task or target.task.name,
         "loss": weighted.loss,
         "other_columns": "drop",
         "id": recipe.id or row_key(labelled, identifiers),
@@ -167,7 +172,8 @@ def _chosen_rows(table: Table, recipe: Recipe) -> tuple[Table, Table, list[Findi
             )
         rows = np.array([key in allowed for key in keys])[cells.codes]
         table = taken(rows, f"failed the filter on {quoted(name)}")
-    rows = labelled_rows(table.columns[recipe.target])
+    # Of several labels, a row may have none.
+    rows = labelled_rows(table.columns[recipe.target]) | bool(recipe.multilabel)
     unlabelled = table.take(np.flatnonzero(~rows))
     table = taken(rows, f"had no label in {quoted(recipe.target)}")
     if recipe.weight:

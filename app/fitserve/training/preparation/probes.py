@@ -57,7 +57,7 @@ def improves_fit(
     pair: TypedColumn, others: list[TypedColumn], target: Target, structure: Structure = INDEPENDENT
 ) -> bool:
     """Whether a column cuts a quick model's loss decisively, on the rows that have a value."""
-    others = others[:: 1 + len(others) // _MOST_COLUMNS]
+    others, target = others[:: 1 + len(others) // _MOST_COLUMNS], target.single
     data = Dataset.of([*others, pair], target, structure)
     if len(filled := np.flatnonzero(pair[0].filled(pair[1]))) < SCREENING.fewest_rows:
         filled = np.arange(len(data))
@@ -84,7 +84,7 @@ class Probe:
     """Measures what structures cost, on the strongest columns and on the target as one number."""
 
     def __init__(self, features: Collection[TypedColumn], target: Target) -> None:
-        outcome = Target(target.name, _as_number(target))
+        outcome = Target(target.name, _as_number(target.single))
 
         def weakness(pair: TypedColumn) -> float:
             codes = tenths(glimpse(pair[1]))
@@ -117,7 +117,8 @@ class Probe:
 def predicts(values: NDArray[Any], target: Target, rows: Any = slice(None)) -> bool:
     """Whether, of the `rows` that have these values, those with one are significantly alike."""
     codes, sides = value_codes(values), target.task.measures(target.truth[rows])
-    spreads = (_spread(codes, stats.rankdata(side)) for side in sides if side.min() < side.max())
+    ranks = (side * 1.0 if side.dtype == bool else stats.rankdata(side) for side in sides)
+    spreads = (_spread(codes, own) for own in ranks if np.ptp(own))
     chance = stats.chi2.sf(max(spreads, default=0), codes.max())
     return bool(chance * target.task.width < SCREENING.p_value)
 

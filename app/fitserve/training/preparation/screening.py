@@ -191,7 +191,7 @@ def _row_numbers(screening: Screening) -> Iterator[Finding]:
     for name, (column, values) in screening.open.items():
         if not _counts_rows((column, values)) or name == screening.recipe.time:
             continue
-        is_sorted = is_sorted_by(values) and is_sorted_by(target.truth)
+        is_sorted = is_sorted_by(values) and is_sorted_by(target.single.truth)
         if (
             name in times
             or not predicts(tenths(values), target)

@@ -279,7 +279,7 @@ def positive_class(
     """None unless there are two classes. What an earlier version aimed at stays."""
     rule, classes = recipe.threshold, target.task.classes
     if not target.task.takes_threshold:
-        if rule.given():
+        if rule.given() and not target.task.has_thresholds:
             what = f"has {len(classes)} classes" if classes else "is numeric"
             raise UsageError(
                 f"A threshold and a positive class are for two classes, and "

@@ -18,7 +18,7 @@ from fitserve.databases import without_password
 from fitserve.options import Effort
 from fitserve.schema.columns import ColumnRule
 from fitserve.tables.options import ReadOptions
-from fitserve.tasks import Label, Loss, TaskName
+from fitserve.tasks import Label, Loss
 from fitserve.training.recipe.roles import ROLES
 
 ON_REQUEST = "dropped on request"
@@ -37,6 +37,15 @@ _KEYS_OF_KIND: dict[Kind, set[str]] = {
 _OF_FORECASTS = {
     *("name", "target", "task", "loss", "other_columns", "id", "time", "series", "horizon"),
     *("keep_outliers", "effort", "data", "rows", "columns", "drop", "example", "test"),
+}
+_NOT_WITH_LABELS = {
+    "labels are no numbers": ("task regression", "loss", "exposure"),
+    "a column may raise one label and lower another": ("increasing", "decreasing"),
+    "each label has a threshold, and none is the positive one": ("positive", "miss_cost"),
+    "its models are set by 'model.kind' and 'model.C' alone": (
+        *("kind sgd", "model.class_weight", "model.penalty", "model.solver", "model.multiclass"),
+        *("model.iterations", "model.learning_rate", "model.leaves"),
+    ),
 }
 
 
@@ -214,7 +223,8 @@ class Recipe(_Section):
 
     name: str
     target: str
-    task: TaskName | None = None
+    task: Literal["classification", "regression"] | None = None
+    multilabel: bool | None = None
     loss: Loss | None = None
     other_columns: Literal["infer", "drop"] = "infer"
     """What becomes of the columns that are not under `[columns]`."""
@@ -280,6 +290,18 @@ class Recipe(_Section):
         given |= {"loss"} if self.loss not in (None, "squared") else set()
         if given:
             raise ValueError(f"a forecast takes no '{min(given)}'. Leave out that, or --horizon")
+        return self
+
+    @model_validator(mode="after")
+    def _suits_several_labels(self) -> Self:
+        if not self.multilabel:
+            return self
+        given = self.given()
+        keys = {*given, *(f"model.{key}" for key in self.model.given())}
+        keys |= {*self.threshold.given(), f"task {self.task}", f"kind {self.model.kind}"}
+        for reason, refused in _NOT_WITH_LABELS.items():
+            if key := next(filter(keys.__contains__, refused), None):
+                raise ValueError(f"--multilabel takes no '{key}': {reason}. Leave out one of them")
         return self
 
     @field_validator(*(role.key for role in ROLES if not role.many), mode="before")

@@ -255,10 +255,10 @@ def fixed_split(target: Target, split: Split) -> Fold:
             f"The [split] leaves {len(train):,} rows to fit and {len(test):,} to test, and they "
             f"must be at least {MIN_ROWS} and 2. Change its size."
         )
-    if absent := set(target.strata) - set(target.strata[train]):
-        label = quoted(str(target.task.label(min(absent))))
+    fitted = zip(target.task.classes, target.task.measures(target.truth[train]), strict=False)
+    if absent := [str(label) for label, rows in fitted if not rows.any()]:
         raise CannotTrain(
-            f"The [split] leaves no row of the class {label} to fit on. "
+            f"The [split] leaves no row of the class {quoted(absent[0])} to fit on. "
             "Give 'test' with stratify = true."
         )
     return Fold(train, test)

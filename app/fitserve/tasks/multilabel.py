@@ -1,0 +1,253 @@
+"""A target that is any number of labels, each with a probability and a threshold of its own.
+
+A row's truth and its prediction have a boolean for each label.
+"""
+
+import json
+import re
+import sys
+from ast import literal_eval
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from functools import cache
+from itertools import compress
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fitserve.schema.cells import Coded, Lists
+from fitserve.schema.spellings import MISSING_SPELLINGS, category_key
+from fitserve.scoring.decision import Decision, Thresholds
+from fitserve.tasks.base import Label, LabelReader, Task
+from fitserve.tasks.binary import Binary
+from fitserve.tasks.metrics import Floats, Integers, Scored, finite, share, summed
+
+_MOST_EXPLAINED = 10
+_LIST = re.compile(r"(?s)\[.*\]|\{.*\}|\((?:['\"].*)?\)")
+_ITEM = re.compile(r"""(?s)\s*(?:("(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*')|([^,]+))""")
+
+
+def is_list(text: str) -> bool:
+    """Whether a cell is a list as JSON, Python, NumPy or PostgreSQL prints one."""
+    return bool(_LIST.fullmatch(text))
+
+
+def parse_labels(cell: str | None) -> list[str]:
+    """The labels in a list or in text parted by commas, each once and without stray spaces."""
+    text = (cell or "").strip()
+    if is_list(text):
+        items = [_unquoted(quoted) if quoted else _bare(bare) for quoted, bare in _items(text)]
+    else:
+        items = [] if text == "set()" or not _bare(text) else text.split(",")
+    return [*filter(None, dict.fromkeys(map(str.strip, items)))]
+
+
+def _items(text: str) -> list[tuple[str, str]]:
+    return _ITEM.findall(text[1:-1])
+
+
+def _unquoted(item: str) -> str:
+    with suppress(ValueError, SyntaxError):
+        if "\\" in item:
+            return str(json.loads(item) if item[0] == '"' else literal_eval(item))
+    return item[1:-1]
+
+
+def _bare(item: str) -> str:
+    return "" if item.strip().casefold() in MISSING_SPELLINGS else item
+
+
+class ListReader(LabelReader):
+    """An empty cell is a row with no labels, so no cell is missing."""
+
+    def __init__(
+        self, labels: Sequence[Label], renamed: Mapping[str, Label], missing: Iterable[str]
+    ) -> None:
+        self._places = {str(label): at for at, label in enumerate(labels)}
+        self._alike = {category_key(label): label for label in self._places}
+        self._names = {category_key(old): str(new) for old, new in renamed.items()}
+        self._missing = set(map(category_key, missing))
+        self._spelt = cache(self._spelling)
+
+    def names(self, cell: str | None) -> list[str]:
+        """A cell's labels, spelt as the task's own where it has them."""
+        return [*filter(None, dict.fromkeys(map(self._spelt, parse_labels(cell))))]
+
+    def read(self, cells: Sequence[str | None]) -> Floats:
+        """A label that the task lacks leaves no trace here. `unlearnt` counts those."""
+        truth = np.zeros((len(cells), len(self._places)))
+        for row, names in enumerate(map(cache(self.names), cells)):
+            truth[row, [self._places[name] for name in names if name in self._places]] = 1
+        return truth
+
+    def unlearnt(self, cells: Sequence[str | None]) -> Floats:
+        count = cache(lambda cell: sum(name not in self._places for name in self.names(cell)))
+        return np.fromiter(map(count, cells), np.float64, len(cells))
+
+    def is_missing(self, cell: str | None) -> bool:
+        return False
+
+    def _spelling(self, name: str) -> str:
+        name = self._names.get(category_key(name), name)
+        if (key := category_key(name)) in self._missing:
+            return ""
+        return name if name in self._places else self._alike.get(key, name)
+
+
+class Multilabel(Task):
+    name = "multilabel"
+    class_counts = range(2, sys.maxsize)
+    dtype = np.bool_
+    usual, baseline_title = "the commonest labels", "commonest labels"
+    expected = "a list of labels"
+    loss_metric, loss_power = "log_loss", 1.0
+    skill_metric = "f1_micro"
+    judged_by = ("f1_micro", "f1_macro")
+    answers_each_class = True
+
+    @property
+    def outputs(self) -> int:
+        return self.width
+
+    def reader(
+        self, renamed: Mapping[str, Label] | None = None, missing: Iterable[str] = ()
+    ) -> ListReader:
+        return ListReader(self.classes, renamed or {}, missing)
+
+    def label(self, truth: Any) -> list[Label]:
+        return [*compress(self.classes, np.broadcast_to(truth, self.width).tolist())]
+
+    def labels(self, truth: NDArray[Any]) -> NDArray[Any]:
+        lists = Lists(np.count_nonzero(truth, axis=1), Coded(truth.nonzero()[1], self.classes))
+        return np.fromiter(lists.tolist(), object, len(truth))
+
+    def strata(self, truth: NDArray[Any]) -> Integers:
+        """Each row's rarest label, so that every fold gets its share of those."""
+        order = np.append(np.argsort(truth.sum(axis=0), kind="stable"), self.width)
+        first = truth[:, order[:-1]].argmax(axis=1)
+        return np.asarray(order[np.where(truth.any(axis=1), first, -1)])
+
+    def tallies(self, predicted: NDArray[Any]) -> tuple[Integers, Integers]:
+        """A row with no label has the class `width`."""
+        rows, codes = np.column_stack([predicted, ~predicted.any(axis=1)]).nonzero()
+        return rows, codes
+
+    def measures(self, truth: NDArray[Any]) -> Iterable[NDArray[Any]]:
+        return iter(truth.T)
+
+    def each_label(self, scored: Scored) -> Iterator[tuple[Label, Binary, Scored]]:
+        """Each label as a task of two classes, with these rows as that task has them."""
+        sides = scored.truth.T, scored.answers.T, scored.predicted.T
+        for label, truth, chances, said in zip(self.classes, *sides, strict=True):
+            answers = np.column_stack([1 - chances, chances])
+            own = Scored(truth.astype(np.intp), answers, said.astype(np.intp))
+            yield label, Binary((False, True)), replace(own, weights=scored.weights)
+
+    def decision(self, threshold: float | None = None, strict: bool = False) -> Decision:
+        return Thresholds(each=np.full(self.width, 0.5 if threshold is None else threshold))
+
+    def predicted(self, answers: Floats, chosen: NDArray[Any]) -> NDArray[Any]:
+        return chosen.astype(bool, copy=False)
+
+    def column(self, predicted: NDArray[Any]) -> Coded:
+        return Coded(np.arange(len(predicted)), self.labels(predicted).tolist())
+
+    def lone_label(self, answers: Sequence[float], chosen: Any) -> list[Label]:
+        return [*compress(self.classes, chosen)]
+
+    def explained(self, answers: Floats, chosen: Any, top: int | None) -> tuple[Any, Integers]:
+        """The `top` likeliest labels. By default the predicted ones, or else the likeliest."""
+        ranks = answers + (0 if top else chosen)
+        order = np.argsort(-ranks, axis=1, kind="stable")[:, : self.most_explained(top)]
+        counts = np.maximum(chosen.sum(axis=1, keepdims=True), top or 1)
+        kept = np.arange(order.shape[1]) < counts
+        return kept.nonzero()[0], order[kept]
+
+    def most_explained(self, top: int | None) -> int:
+        return min(top or _MOST_EXPLAINED, self.width)
+
+    @property
+    def prediction_type(self) -> type:
+        return tuple
+
+    @property
+    def prediction_schema(self) -> dict[str, Any]:
+        return {"type": "array", "items": {"enum": list(self.classes)}}
+
+    def losses(self, truth: NDArray[Any], answers: Floats) -> Floats:
+        return np.asarray(_log_losses(truth, answers).mean(axis=1))
+
+    def sums(self, scored: Scored, origin: float, units: Integers | None = None) -> Floats:
+        """What is counted once for a row, and not for each label, lies with the first label."""
+        truth, said, width = scored.truth, scored.predicted, self.width
+        units = np.zeros(len(truth), np.intp) if units is None else units
+        unlearnt = np.zeros(len(truth)) if scored.unlearnt is None else scored.unlearnt
+        cells, counts = (units[:, None] * width + np.arange(width)).ravel(), scored.counts
+        of_labels = [truth, said, truth & said, _log_losses(truth, scored.answers)]
+        of_rows = [1, (truth == said).all(axis=1) & (unlearnt == 0), unlearnt]
+        terms = [(cells, (term * counts[:, None]).ravel()) for term in of_labels]
+        terms += [(units * width, term * counts) for term in of_rows]
+        return summed(terms, units.max() + 1, width)
+
+    @np.errstate(all="ignore")
+    def from_sums(self, totals: Floats) -> dict[str, Any]:
+        actual, said, right, losses, rows, exact, unlearnt = np.moveaxis(totals.sum(-1), -1, 0)
+        sizes, calls, hits = np.moveaxis(totals[..., :3, :], -2, 0)
+        judged = (sizes > 0) & ~np.isin(np.arange(self.width), self.unscored)
+        return {
+            "f1_micro": share(2 * right, actual + unlearnt + said),
+            "f1_macro": share((share(2 * hits, sizes + calls) * judged).sum(-1), judged.sum(-1)),
+            "precision": share(right, said),
+            "recall": share(right, actual + unlearnt),
+            "exact_match": exact / rows,
+            "log_loss": losses / rows / self.width,
+        }
+
+    def cases(self, metric: str, totals: Floats) -> float:
+        actual, said, _, _, rows, *_ = totals.sum(-1)
+        return float(min(rows, {"exact_match": rows, "precision": said}.get(metric, actual)))
+
+    def rates(self, scored: Scored) -> dict[str, tuple[Any, Any]]:
+        """Each is a share of the answers for all labels together."""
+        truth, said = scored.truth, scored.predicted
+        pairs = {
+            "selection_rate": (said, np.ones_like(said)),
+            "actual_rate": (truth, np.ones_like(said)),
+            "false_positive_rate": (said & ~truth, ~truth),
+            "false_negative_rate": (truth & ~said, truth),
+        }
+        return {name: (part.mean(1), whole.mean(1)) for name, (part, whole) in pairs.items()}
+
+    def flat(self, scored: Scored) -> Scored:
+        """Every row gets as many of the commonest labels as give the best micro F1."""
+        answers = np.tile(np.average(scored.truth, 0, scored.weights), (len(scored.truth), 1))
+        shares = np.sort(answers[0])[::-1]
+        f1 = shares.cumsum() / (np.arange(1, self.width + 1) + shares.sum())
+        return replace(scored, answers=answers, predicted=answers >= shares[f1.argmax()])
+
+    def baseline_metrics(self, totals: Floats, sample: Scored) -> dict[str, float]:
+        return finite(self.measure(self.flat(sample)))
+
+    def _correlation(self, scored: Scored, is_lower: bool) -> float:
+        return 0
+
+    def is_comparable(self, other: Task) -> bool:
+        return self.name == other.name and not {*self.classes}.isdisjoint(other.classes)
+
+    def agreement(self, one: Any, other: Any) -> tuple[bool, float]:
+        return {*one} == {*other}, 0
+
+    def for_rows(self, truth: NDArray[Any], fewest: int) -> "Multilabel":
+        return replace(self, unscored=tuple(np.flatnonzero(truth.sum(axis=0) < fewest).tolist()))
+
+    def scored(
+        self, truth: NDArray[Any], answers: Floats, chosen: NDArray[Any], own: Task | None = None
+    ) -> Scored:
+        return super().scored(truth, self.widened(answers, own), self.widened(chosen, own))
+
+
+def _log_losses(truth: NDArray[Any], answers: Floats) -> Floats:
+    given = np.where(truth, answers, 1 - answers)
+    return np.asarray(-np.log(np.maximum(given, np.finfo(np.float64).eps)))
