@@ -1,7 +1,24 @@
-# docker compose up                               one server, at http://127.0.0.1:8000
-# docker compose --profile replicas up proxy      two behind nginx, at http://127.0.0.1:8080
-# docker compose --profile record up recording    one that records to PostgreSQL, at port 8001
-# docker compose --profile bucket up storage      an S3 server; from-bucket serves it at port 8002
+# `docker compose up` serves ./models at http://127.0.0.1:8000. There are three more profiles.
+#
+# Two replicas behind nginx, at port 8080:
+#   docker compose --profile replicas up --detach proxy
+# To move to a new build, replace one at a time. SIGHUP makes nginx look up its new address:
+#   for replica in replica-1 replica-2; do
+#     docker compose up --detach --build --wait "$replica"
+#     docker compose exec proxy kill -HUP 1
+#   done
+#
+# A server that keeps its prediction log in PostgreSQL, at port 8001:
+#   docker compose --profile record up --detach --wait recording
+#   docker compose exec recording fitserve monitor titanic
+# For the replicas to share that log, start `database` and give them the same FITSERVE_RECORD.
+#
+# An S3 server at port 8333, and a server of its bucket at port 8002:
+#   docker compose --profile bucket up --detach --wait storage
+#   export AWS_ENDPOINT_URL=http://127.0.0.1:8333
+#   export AWS_ACCESS_KEY_ID=fitserve AWS_SECRET_ACCESS_KEY=fitserve
+#   fitserve copy titanic --to s3://models && fitserve promote titanic 1 --models s3://models
+#   docker compose --profile bucket up --detach from-bucket
 name: fitserve
 
 x-confined: &confined

@@ -38,6 +38,7 @@ groups:
         annotations:
           summary: Heavy requests are being turned away with 503. Add workers or replicas.
 
+      # Raise this limit if you send large batches.
       - alert: FitserveSlow
         expr: |
           histogram_quantile(0.99, sum by (job, route, le) (

@@ -1,4 +1,5 @@
 # As servingruntime.yaml, for gRPC: KServe routes to one port of a container, in one protocol.
+# Give the InferenceService's model `runtime: fitserve-grpc` and `protocolVersion: grpc-v2`.
 apiVersion: serving.kserve.io/v1alpha1
 kind: ServingRuntime
 metadata:

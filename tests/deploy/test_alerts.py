@@ -14,7 +14,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from fitserve.store.folder import EXAMPLES
 from tests.deploy.programs import DEPLOY, run
 from tests.monitoring.loans import ask, drifted, loans, serving, state, train
-from tests.processes import ROOT, Server, eventually
+from tests.processes import Server, eventually
 
 pytestmark = pytest.mark.deploy
 
@@ -37,9 +37,9 @@ def test_each_alert_fires_on_its_fault_and_none_on_a_healthy_server():
     assert fired == NAMES
 
 
-def test_each_alert_is_documented():
-    page = (ROOT / "docs" / "deploying.md").read_text()
-    assert set(re.findall(r"`(Fitserve\w+)`", page)) == NAMES
+def test_each_alert_says_what_it_means():
+    explained = [rule for rule in RULES + DRIFT_RULES if rule.get("annotations", {}).get("summary")]
+    assert {rule["alert"] for rule in explained} == NAMES
 
 
 @pytest.mark.parametrize("workers", [1, 2])

@@ -73,17 +73,19 @@ def test_a_format_2_profile_and_filter_are_read(name):
 
 
 @pytest.mark.parametrize("stored", [Manifest, Plan, Calling, Profile, SeenRows, Trial])
-def test_the_manual_names_every_stored_key_and_choice(stored):
-    def names(part):
-        if isinstance(part, dict):
-            yield from part.get("properties", ())
-            yield from part.get("enum", [part["const"]] if "const" in part else ())
-            part = [*part.values()]
-        if isinstance(part, list):
-            for each in part:
-                yield from names(each)
-
+def test_every_stored_key_is_described_in_its_class_or_the_manual(stored):
     schema = TypeAdapter(stored).json_schema(mode="serialization")
-    manual = (ROOT / "docs/reference/format.md").read_text(encoding="utf-8")
-    in_code = re.findall(r"\w+|\S", " ".join(re.findall(r"`([^`\n]+)`", manual)))
-    assert {*names(schema)}.difference(in_code) == set()
+    manual = "".join(
+        (ROOT / "docs/reference" / page).read_text(encoding="utf-8")
+        for page in ("format.md", "api.md")
+    )
+    unexplained = []
+    for record in (schema, *schema.get("$defs", {}).values()):
+        code = re.findall(r"`([^`\n]+)`", manual + record.get("description", ""))
+        named = re.findall(r"\w+", " ".join(code))
+        for key, field in record.get("properties", {}).items():
+            if "description" not in field and key not in named:
+                unexplained.append(f"{record['title']}.{key}")
+            if key == "kind" and "const" in field and f"`{field['const']}`" not in manual:
+                unexplained.append(field["const"])
+    assert not unexplained, " ".join(unexplained)

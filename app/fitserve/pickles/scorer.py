@@ -68,7 +68,7 @@ class Input(Record):
 
 
 class Calling(Record):
-    """How the pickled object is called: on a pandas `frame`, a NumPy `array` or a list of `texts`.
+    """How the pickled object is called. `form` is a pandas frame, NumPy array or list of texts.
 
     `predict` gives the `classes`, which are in the manifest's order. If it `has_probabilities`,
     `predict_proba` is called too.

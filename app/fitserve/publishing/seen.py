@@ -15,7 +15,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field
 
 from fitserve.schema.spellings import category_key
 from fitserve.store.storage import StoredPath
@@ -69,8 +69,7 @@ class SeenRows(BaseModel):
 
     columns: tuple[str, ...]
     bits: bytes
-    repeats: float = 0
-    """The share of its rows whose key another row has too, as a new row then may."""
+    repeats: float = Field(0, description="The share of its rows whose key another row has too.")
 
     def overlap(self, columns: Columns, groups: Groups) -> Overlap | None:
         """None if the rows lack what it is keyed by."""

@@ -110,7 +110,7 @@ class _Curve(OutputStep):
 
 
 class Apply(_Curve):
-    """The function `name` of each number, as in `Function`."""
+    """The function `name` of each number, with its `parameter`, as in `Function`."""
 
     kind: Literal["apply"] = "apply"
     name: str

@@ -24,7 +24,7 @@ class Nodes(Head):
     rounded to it.
     """
 
-    divisor: float = Field(1.0, gt=0, allow_inf_nan=False)
+    divisor: float = Field(1.0, gt=0, allow_inf_nan=False, description="Of the sum of the leaves.")
     roots: Array = Field(description="(trees,)")
     starts: Array = Field(description="The first tree of each output; [0] if all share the trees.")
     input: Array = Field(description="(nodes,), the input that is tested; -1 at a leaf.")
