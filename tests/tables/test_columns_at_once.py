@@ -25,7 +25,7 @@ from fitserve.tables.columns import TableColumn
 from fitserve.tables.decimals import NumberReader, PlainNumbers
 from fitserve.tables.opening import open_table
 from fitserve.tables.options import ReadOptions
-from fitserve.tables.reading import read_table, whole_table
+from fitserve.tables.reading import read_table
 from fitserve.tables.source import Chunk, Source
 from fitserve.tables.splitting import Dialect, split
 from fitserve.tables.timestamps import timestamps_in, zoned_in
@@ -160,12 +160,6 @@ def test_a_column_keeps_its_type_and_shows_its_values_as_texts():
     assert TableColumn.of([" a", "a ", " ", 1, None]).counts == {"a": 2, "1": 1}
     assert TableColumn.of(np.array(["a", None], object)) == ["a", None]
     assert TableColumn.of([datetime(2024, 1, 31), None]) == ["2024-01-31", None]
-
-
-def test_a_sample_of_each_chunk_keeps_its_lines(tmp_path):
-    (path := tmp_path / "data.csv").write_text("n\n" + "".join(f"{n}\n" for n in range(10, 20)))
-    table = whole_table(open_table(path), ReadOptions(), lambda rows: np.arange(1, rows, 4))
-    assert (table.columns["n"], table.place(1)) == (["11", "15", "19"], "line 7")
 
 
 @given(st.lists(st.text('a ,"\r\n\\\0é', max_size=4), min_size=1, max_size=4))

@@ -139,9 +139,7 @@ class Data:
         def renamed(by_heading: Mapping[str, Any]) -> dict[str, Any]:
             return {name: by_heading[own] for name, own in headings.items() if own in by_heading}
 
-        table = replace(
-            self.table, columns=renamed(self.table.columns), signs=renamed(self.table.signs)
-        )
+        table = self.table.renamed({own: name for name, own in headings.items()})
         frame = self.frame
         if frame is not None:
             frame = frame[[*headings.values()]].set_axis([*headings], axis=1)

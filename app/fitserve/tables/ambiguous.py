@@ -1,7 +1,8 @@
-"""Columns that can be read in two ways: which is the likelier, and a note that offers the other."""
+"""Columns that fit two types, as postcodes do: which is likelier, and a note on the other."""
 
 import re
 from collections import Counter
+from collections.abc import Callable
 from itertools import islice
 
 import numpy as np
@@ -12,7 +13,8 @@ from fitserve.checks import Finding
 from fitserve.errors import quoted
 from fitserve.schema.columns import CategoryColumn, Column, ColumnType, NumberColumn, TextColumn
 from fitserve.schema.columns.category import MOST_CLOSED
-from fitserve.schema.spellings import NUMBER, folded, is_serial
+from fitserve.schema.spellings import NUMBER, category_key, folded, is_serial
+from fitserve.schema.words import UNSPACED
 from fitserve.tables import arrays
 from fitserve.tables.arrays import Array, matching
 from fitserve.tables.columns import TableColumn
@@ -22,6 +24,7 @@ from fitserve.tables.table import Table
 _DATE_NAME = re.compile(r"(?i:date|datum|fecha|(?:\b|_)(?:day|dob|dt|at|on|when|time)$)")
 _DIGITS = re.compile("[0-9][0-9., ]*")
 _PARTED = re.compile("[0-9][.,'/: ][0-9]")
+_UNSPACED = re.compile(f"[{UNSPACED}]")
 _FEW_SHAPES = 12
 """Enough for a date with its month's name."""
 _SHORT = 32
@@ -96,6 +99,28 @@ def _merged_spellings(name: str, counts: Counter[str]) -> list[Finding]:
             detail = f"{quoted(name)}: took {quoted(text)} for {quoted(first)}. {advice}"
             return [Finding("merged_spellings", message, name, text, detail)]
     return []
+
+
+def is_prose(counts: Counter[str]) -> bool:
+    """Whether the texts are phrases and sentences, rather than labels, names or codes."""
+    sample = list(counts)[:: max(1, len(counts) // 1000)]
+    words = sum(map(_words, sample)) / len(sample)
+    distinct = len(set(map(category_key, counts)))
+    if distinct <= counts.total() / 2:
+        return words >= (4 if distinct > MOST_CLOSED else 5)
+
+    def mostly(test: Callable[[str], bool]) -> bool:
+        return sum(map(test, sample)) > 0.7 * len(sample)
+
+    if mostly(str.istitle):
+        return words >= 6
+    return words >= (3 if mostly(lambda text: any(map(str.isdigit, text))) else 1.8)
+
+
+def _words(text: str) -> float:
+    """About how many words a text has. In a script without spaces, two characters make one."""
+    spaced, characters = _UNSPACED.subn(" ", text[:500])
+    return characters / 2 + sum(any(map(str.isalpha, word)) for word in spaced.split())
 
 
 def are_codes(name: str, cells: TableColumn) -> bool:

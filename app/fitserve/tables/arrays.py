@@ -59,7 +59,7 @@ def skip_pandas_import() -> None:
 
 
 def raw_column(cells: Any) -> RawColumn:
-    """Of Python's values, or of an array or a column of pandas' in any type."""
+    """From Python's values, an Arrow array or a pandas column of any type."""
     if isinstance(cells, pa.Array | pa.ChunkedArray):
         return _of_arrow(cells)
     with suppress(pa.ArrowException, UnicodeError):

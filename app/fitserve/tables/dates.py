@@ -170,7 +170,7 @@ class DateSurvey:
 
     @property
     def formats(self) -> tuple[str, ...]:
-        """The formats beside ISO 8601 that the texts need. They hold only if there is no doubt."""
+        """The formats beside ISO 8601 that the texts need. They hold if there is no `ambiguity`."""
         return tuple(self._month_first if self._only_month_first else self._day_first)
 
     def contradiction(self, form: str) -> str | None:

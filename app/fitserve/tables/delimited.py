@@ -23,7 +23,7 @@ BEFORE_INPUTS = ("id", "time", "version")
 AFTER_INPUTS = ("prediction", "probability", "warnings")
 """The columns of a file from `fitserve history`. The target follows these."""
 AS_WRITTEN = ReadOptions(header=True, separator=",", decimal=".")
-"""A recipe's options tell of the training file, and would misread a history."""
+"""A recipe's options describe the training file, and would misread a history."""
 
 # On a tie the first wins: a comma is the likeliest to be part of the cells.
 _SEPARATORS = "\t;|, "

@@ -44,8 +44,7 @@ from fitserve.schema.spellings import (
     measurement,
     to_datetime,
 )
-from fitserve.schema.words import UNSPACED
-from fitserve.tables.ambiguous import are_codes
+from fitserve.tables.ambiguous import are_codes, is_prose
 from fitserve.tables.arrays import texts_of
 from fitserve.tables.columns import TableColumn
 from fitserve.tables.dates import DateSurvey, fits, format_of, in_one_century, swapped
@@ -71,18 +70,17 @@ TRUTH_PAIRS = (
     *(("verdadero", "falso"), ("是", "否")),
 )
 _TRUTH = {word: word == pair[0] for pair in TRUTH_PAIRS for word in pair}
-_UNSPACED = re.compile(f"[{UNSPACED}]")
 _NUMBERED_DATES: dict[str, Callable[[str], object]] = {
     SERIAL: is_serial,
     "%Y%m": re.compile(r"(19|20)\d\d(0[1-9]|1[0-2])(\.0)?").fullmatch,
     "%Y%m%d": re.compile(r"(19|20)\d{6}(\.0)?").fullmatch,
     UNIX_TIME: re.compile(r"(\d{9,10}|\d{13}|\d{16}|\d{19})(\.\d+)?").fullmatch,
 }
-"""The formats that the numbers of a column of dates tell by themselves."""
+"""The formats that are recognised from the numbers in a column of dates."""
 
 
 @dataclass(frozen=True)
-class _Cells:
+class _ParsedColumn:
     """One column, and what its cells can be read as."""
 
     table: Table
@@ -126,7 +124,7 @@ class _Cells:
         return np.where(np.isfinite(numbers), numbers, np.nan)
 
     @cached_property
-    def strays(self) -> Counter[str]:
+    def non_numbers(self) -> Counter[str]:
         """The values that are no numbers."""
         return self.known.counts_of(np.isnan(self.numbers))
 
@@ -140,7 +138,7 @@ class _Cells:
         return zoned if zoned and zoned.zone.utcoffset(None) is not None else self._all_in(())
 
     @cached_property
-    def alike_dates(self) -> Timestamps | Zoned | None:
+    def uniform_dates(self) -> Timestamps | Zoned | None:
         """The same, or the values if all are in the first of `date_formats`."""
         return self._all_in(self.date_formats) if self.iso_dates is None else self.iso_dates
 
@@ -174,15 +172,15 @@ class _Cells:
         dates = {text: moment for text, moment in read if moment is not None}
         return in_one_century(dates, self.date_formats)
 
-    def shared(self, filled: int) -> dict[str, Any]:
+    def common_fields(self, filled: int) -> dict[str, Any]:
         """The fields of every type, for a column with a value in so many rows."""
         nullable = filled < len(self.table) if self.rule.nullable is None else self.rule.nullable
         return {"name": self.name, "description": self.rule.description, "nullable": nullable}
 
-    def measured(self) -> dict[str, Any]:
+    def measured_fields(self) -> dict[str, Any]:
         """The same and `gaps`, for numbers, dates and booleans."""
         missing = {*map(str.casefold, self.table.columns[self.name].counts_of(self._is_missing))}
-        return self.shared(int(self.known.value_rows.sum())) | {
+        return self.common_fields(int(self.known.value_rows.sum())) | {
             "gaps": sorted((missing | self.table.missing_words) - MISSING_SPELLINGS)
         }
 
@@ -190,30 +188,30 @@ class _Cells:
         place = self.table.place(self.table.columns[self.name].index(text))
         return BadTable(f"Column {quoted(self.name)}, {place}: {message}")
 
-    def stray(self, kind: str) -> BadTable:
+    def type_error(self, kind: str) -> BadTable:
         """The error for the values that are no "number", or no "date"."""
         undated = (text for text in self.values if text not in self.dates)
-        strays = [*(self.strays if kind == "number" else undated)]
+        invalid = [*(self.non_numbers if kind == "number" else undated)]
         if kind == "number" and (unlike := unlike_units(self.values)):
             advice = "Write the column in one unit, --drop it, or make it a category with --type."
             return self.error(unlike[0], f"{unlike[1]} {advice}")
-        if kind == "number" and len(strays) == len(self.values):
+        if kind == "number" and len(invalid) == len(self.values):
             # With no bare number beside it, a number's unit is not the fault.
-            strays = [text for text in strays if not measurement(text)] or strays
-        rows = sum(self.values[text] for text in strays)
+            invalid = [text for text in invalid if not measurement(text)] or invalid
+        rows = sum(self.values[text] for text in invalid)
         others = f" Nor are {rows - 1:,} more of its cells." if rows > 1 else ""
         remedy = " give --date-format," if kind == "date" else ""
         return self.error(
-            strays[0],
-            f"{quoted(strays[0])} is not a {kind}, as the column should hold.{others} Correct or "
-            f"empty such cells,{remedy} take them as missing with --gap {quoted(strays[0])}, "
+            invalid[0],
+            f"{quoted(invalid[0])} is not a {kind}, as the column should hold.{others} Correct or "
+            f"empty such cells,{remedy} take them as missing with --gap {quoted(invalid[0])}, "
             "--drop the column, or make it a category with --type.",
         )
 
 
 def infer_column(table: Table, name: str, rule: ColumnRule = _NO_RULE) -> Column:
     """The column that reads these cells. Raises `BadTable` if they are empty or ambiguous."""
-    cells = _Cells(table, name, rule)
+    cells = _ParsedColumn(table, name, rule)
     if table.columns[name].distinct <= len(NO_CATEGORY) and cells.counts.keys() <= NO_CATEGORY:
         raise _empty(name)
     match _declared_type(rule) or _inferred_type(cells):
@@ -226,7 +224,7 @@ def infer_column(table: Table, name: str, rule: ColumnRule = _NO_RULE) -> Column
         case "category":
             return _category(cells)
         case "text":
-            return TextColumn(**cells.shared(cells.counts.total()))
+            return TextColumn(**cells.common_fields(cells.counts.total()))
 
 
 def _declared_type(rule: ColumnRule) -> ColumnType | None:
@@ -240,29 +238,29 @@ def _declared_type(rule: ColumnRule) -> ColumnType | None:
     return "number" if any(bound is not None for bound in bounds) else None
 
 
-def _inferred_type(cells: _Cells) -> ColumnType:
+def _inferred_type(cells: _ParsedColumn) -> ColumnType:
     if _are_booleans(cells):
         return "boolean"
     if cells.iso_dates is not None:
         return "date"
     if _are_dates(cells):
-        if cells.alike_dates is None and len(cells.dates) < len(cells.values):
-            raise cells.stray("date")
+        if cells.uniform_dates is None and len(cells.dates) < len(cells.values):
+            raise cells.type_error("date")
         return "date"
     if cells.name in cells.table.categorical or (cells.unit and len(cells.values) <= MOST_CLOSED):
         return "category"
     is_number = ~np.isnan(cells.numbers)
     rows = int(cells.known.value_rows[is_number].sum())
-    if mostly_numbers(cells.strays, int(is_number.sum()), rows) and (
+    if mostly_numbers(cells.non_numbers, int(is_number.sum()), rows) and (
         cells.unit or not are_codes(cells.name, cells.known)
     ):
-        if cells.strays:
-            raise cells.stray("number")
+        if cells.non_numbers:
+            raise cells.type_error("number")
         return "number"
-    return "text" if _is_prose(cells.counts) else "category"
+    return "text" if is_prose(cells.counts) else "category"
 
 
-def _are_booleans(cells: _Cells) -> bool:
+def _are_booleans(cells: _ParsedColumn) -> bool:
     if cells.known.distinct > 20:
         return False
     words = set(map(category_key, cells.values))
@@ -275,7 +273,7 @@ def _are_booleans(cells: _Cells) -> bool:
     return (whole_pair and not mixes_letters) or words in ({"true"}, {"false"})
 
 
-def _are_dates(cells: _Cells) -> bool:
+def _are_dates(cells: _ParsedColumn) -> bool:
     """Whether most rows hold a date, with day and month in either order."""
     given, known = cells.table.date_format, cells.known
     # Any number fits %s, and many a one %Y, so those are for the columns that --type names.
@@ -299,32 +297,10 @@ def _are_dates(cells: _Cells) -> bool:
     return not (len(ends) >= 28 and min(ends) >= "01" and max(ends) <= "31")
 
 
-def _is_prose(counts: Counter[str]) -> bool:
-    """Whether the texts are phrases and sentences, rather than labels, names or codes."""
-    sample = list(counts)[:: max(1, len(counts) // 1000)]
-    words = sum(map(_words, sample)) / len(sample)
-    distinct = len(set(map(category_key, counts)))
-    if distinct <= counts.total() / 2:
-        return words >= (4 if distinct > MOST_CLOSED else 5)
-
-    def mostly(test: Callable[[str], bool]) -> bool:
-        return sum(map(test, sample)) > 0.7 * len(sample)
-
-    if mostly(str.istitle):
-        return words >= 6
-    return words >= (3 if mostly(lambda text: any(map(str.isdigit, text))) else 1.8)
-
-
-def _words(text: str) -> float:
-    """About how many words a text has. In a script without spaces, two characters make one."""
-    spaced, characters = _UNSPACED.subn(" ", text[:500])
-    return characters / 2 + sum(any(map(str.isalpha, word)) for word in spaced.split())
-
-
-def _number(cells: _Cells) -> NumberColumn:
+def _number(cells: _ParsedColumn) -> NumberColumn:
     rule, numbers = cells.rule, cells.numbers[~np.isnan(cells.numbers)]
     if not len(numbers):
-        raise cells.stray("number") if cells.values else _empty(cells.name)
+        raise cells.type_error("number") if cells.values else _empty(cells.name)
     is_clock = cells.unit in (MINUTES, SECONDS)
     if cells.unit and not is_clock:
         _check_no_thousands(cells)
@@ -339,11 +315,11 @@ def _number(cells: _Cells) -> NumberColumn:
         unit=cells.unit or cells.table.signs.get(cells.name) or None,
         decimal=cells.table.decimal,
         **bounds,
-        **cells.measured() | {"description": rule.description or unit},
+        **cells.measured_fields() | {"description": rule.description or unit},
     )
 
 
-def _check_no_thousands(cells: _Cells) -> None:
+def _check_no_thousands(cells: _ParsedColumn) -> None:
     """Beside 950 kg, 1.200 kg may be a thousand times what it seems."""
     places = {len(m[1]) if (m := re.search(r"\.(\d+)", t)) else 0: t for t in cells.values}
     if places.keys() == {0, 3}:
@@ -354,31 +330,31 @@ def _check_no_thousands(cells: _Cells) -> None:
         )
 
 
-def _boolean(cells: _Cells) -> BooleanColumn:
+def _boolean(cells: _ParsedColumn) -> BooleanColumn:
     seen = set(map(category_key, cells.values)) - {"true", "false", "1", "0"}
     words = sorted(seen & _TRUTH.keys())
-    numeric = not cells.rule.type and not cells.strays
+    numeric = not cells.rule.type and not cells.non_numbers
     return BooleanColumn(
-        spellings={word: _TRUTH[word] for word in words}, numeric=numeric, **cells.measured()
+        spellings={word: _TRUTH[word] for word in words}, numeric=numeric, **cells.measured_fields()
     )
 
 
-def _date(cells: _Cells) -> DateColumn:
-    alike = cells.alike_dates
+def _date(cells: _ParsedColumn) -> DateColumn:
+    alike = cells.uniform_dates
     dates = cells.dates.values() if alike is None else first_and_last(alike)
     if not (days := list(map(days_of, dates))):
-        raise cells.stray("date") if cells.values else _empty(cells.name)
+        raise cells.type_error("date") if cells.values else _empty(cells.name)
     return DateColumn(
         low=min(days),
         high=max(days),
         formats=cells.date_formats if cells.iso_dates is None else (),
         clock="local",
         zones=sorted({f"{moment:%z}" for moment in dates if moment.tzinfo}),
-        **cells.measured(),
+        **cells.measured_fields(),
     )
 
 
-def _category(cells: _Cells) -> CategoryColumn:
+def _category(cells: _ParsedColumn) -> CategoryColumn:
     declared = tuple(dict.fromkeys(map(str, cells.rule.categories or ())))
     missing = {text.casefold() for text in NO_CATEGORY.intersection(cells.counts)}
     missing -= {text.casefold() for text in cells.counts if text not in NO_CATEGORY}
@@ -387,12 +363,12 @@ def _category(cells: _Cells) -> CategoryColumn:
     rows: Counter[str] = Counter()
     for text, name in category_names(counts).items():
         rows[name] += counts[text]
-    shared = cells.shared(rows.total())
-    if shared["nullable"]:
+    common = cells.common_fields(rows.total())
+    if common["nullable"]:
         missing |= {"", "?"}.difference(declared)
     if declared:
         return CategoryColumn(
-            categories=declared, closed=True, declared=True, gaps=sorted(missing), **shared
+            categories=declared, closed=True, declared=True, gaps=sorted(missing), **common
         )
     names = sorted(rows)
     public = public_codes([rows[name] for name in names])
@@ -403,7 +379,7 @@ def _category(cells: _Cells) -> CategoryColumn:
         and min(rows.values()) >= _FEWEST_CLOSED_ROWS,
         public=public,
         gaps=tuple(sorted(missing)),
-        **shared,
+        **common,
     )
 
 

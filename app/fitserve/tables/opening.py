@@ -37,7 +37,7 @@ _JSON_START = re.compile(r'\s*(\[\s*)?\{\s*("[^\n]*?"\s*:|\})')
 def open_table(
     location: Location, options: ReadOptions = NO_OPTIONS, expected: Sequence[str] = ()
 ) -> Source:
-    """The content tells the format. `expected` names may settle where the header is."""
+    """The format is found from the content. `expected` names may settle where the header is."""
     scratch = _Scratch()
     source = _open(location, options, frozenset(map(name_key, expected)), scratch)
 

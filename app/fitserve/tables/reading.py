@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from decimal import Decimal
 from typing import Any
@@ -27,9 +27,6 @@ from fitserve.tables.options import NO_OPTIONS, ReadOptions
 from fitserve.tables.source import Source
 from fitserve.tables.table import Table
 
-Keep = Callable[[int], NDArray[np.intp]]
-"""Gives the positions to keep among a chunk's rows, for each chunk in turn."""
-
 _UNNAMED_INDEX = re.compile("__index_level_[0-9]+__")
 """What Arrow calls a pandas index that has no name."""
 
@@ -40,16 +37,16 @@ def read_table(
     return whole_table(open_table(location, options, expected), options)
 
 
-def whole_table(source: Source, options: ReadOptions, keep: Keep | None = None) -> Table:
+def whole_table(source: Source, options: ReadOptions) -> Table:
     """Raises `BadTable` for a row that does not fit, for no rows, or for too many."""
     with suppress(MemoryError):
-        table = _whole_table(source, options, keep)
+        table = _whole_table(source, options)
         pa.default_memory_pool().release_unused()
         return table
     raise BadTable(f"{source.title} does not fit in memory. Take a sample of its rows.")
 
 
-def _gathered(source: Source, keep: Keep | None) -> tuple[NDArray[Any], dict[str, list[RawColumn]]]:
+def _gathered(source: Source) -> tuple[NDArray[Any], dict[str, list[RawColumn]]]:
     """Each row's line, and each column's parts."""
     for reason in source.unreadable.values():
         raise BadTable(reason)
@@ -58,19 +55,17 @@ def _gathered(source: Source, keep: Keep | None) -> tuple[NDArray[Any], dict[str
     for chunk in source.chunks():
         for row, fault in chunk.faults.items():
             raise BadTable(f"{source.title}, {source.unit} {chunk.lines[row]}: {fault}")
-        own, columns = chunk.lines, chunk.columns
+        own = chunk.lines
         lines.append(np.arange(own.start, own.stop) if isinstance(own, range) else np.array(own))
-        if keep and len(rows := keep(len(own))) < len(own):
-            lines[-1], columns = lines[-1][rows], [arrays.taken(cells, rows) for cells in columns]
-        for cells, more in zip(parts.values(), columns, strict=True):
+        for cells, more in zip(parts.values(), chunk.columns, strict=True):
             cells.append(more)
     if not any(map(len, lines)) or not parts:
         raise BadTable(f"{source.title} has no rows of data. Check the export that made it.")
     return np.concatenate(lines), parts
 
 
-def _whole_table(source: Source, options: ReadOptions, keep: Keep | None) -> Table:
-    lines, parts = _gathered(source, keep)
+def _whole_table(source: Source, options: ReadOptions) -> Table:
+    lines, parts = _gathered(source)
     written = {name: arrays.encoded(arrays.joined(parts.pop(name))) for name in source.names}
 
     def whole_file() -> Iterator[tuple[str, RawColumn]]:

@@ -1,7 +1,7 @@
 """Loads one sheet of a workbook. It runs in a process of its own, which `workbooks.py` starts.
 
 calamine holds a sheet as a full rectangle, and aborts its process where that does not fit. What it
-does not tell, this reads from the workbook's XML.
+does not give, this reads from the workbook's XML.
 """
 
 import io

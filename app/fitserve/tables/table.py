@@ -55,6 +55,16 @@ class Table:
         lines = np.asarray(self.lines)[rows] if len(self.lines) else rows + 1
         return replace(self, columns=columns, lines=lines)
 
+    def renamed(self, names: Mapping[str, str]) -> Self:
+        """Only the columns that `names` has, in its order, each under its new name."""
+        return replace(
+            self,
+            columns={new: self.columns[old] for old, new in names.items()},
+            signs={names[old]: sign for old, sign in self.signs.items() if old in names},
+            categorical=frozenset(names[old] for old in self.categorical if old in names),
+            index=self.index and names.get(self.index),
+        )
+
     def without_missing(self, name: str) -> Self:
         """The table with this column's cells emptied where they hold one of `missing_words`."""
         cells = self.columns[name]

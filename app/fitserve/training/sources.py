@@ -4,7 +4,6 @@ import hashlib
 import json
 import os
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path, PurePosixPath
 from typing import Any
 from urllib.parse import urlsplit
@@ -33,7 +32,7 @@ def load(
     frame: Any = None,
     recipe: Recipe | None = None,
 ) -> tuple[Table, str]:
-    """The table, and the SHA-256 of what it was read from. A frame stands in for the recipe's.
+    """The table, and the SHA-256 of what it was read from. A frame replaces the recipe's data.
 
     Given the `recipe` that is to train on it, it is sampled as that asks, and must fit in memory.
     """
@@ -63,14 +62,7 @@ def load(
         raise UsageError(
             f"'data.names' must hold {len(table.columns)} different names, one for each column."
         )
-    new = dict(zip(table.columns, names, strict=True))
-    return replace(
-        table,
-        columns={new[name]: cells for name, cells in table.columns.items()},
-        signs={new[name]: sign for name, sign in table.signs.items()},
-        categorical=frozenset(new[name] for name in table.categorical),
-        index=table.index and new[table.index],
-    ), digest
+    return table.renamed(dict(zip(table.columns, names, strict=True))), digest
 
 
 def _to_train_on(source: Source, options: ReadOptions, recipe: Recipe, progress: Progress) -> Table:
