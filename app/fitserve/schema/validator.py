@@ -165,7 +165,7 @@ class Validator:
     ) -> Batch:
         """Columns by name. An absent one is all missing.
 
-        A reader that doubts a cell may put a `Remark` with no value in its place, to refuse it.
+        A reader may refuse an ambiguous cell by putting a `Remark` with no value in its place.
         """
         if not self.known.issuperset(cells):
             raise InvalidInput(self._misnamed([(None, dict(cells))]))

@@ -237,7 +237,7 @@ class Bucket:
 
 
 def _check_variables(prefix: str) -> None:
-    """The library crashes on these two slips."""
+    """The library crashes on these two mistakes."""
     for name, value in os.environ.items():
         if not name.startswith(prefix):
             continue

@@ -1,7 +1,7 @@
 """The column types, one to a file, the schema that holds a model's columns, and its example.
 
-A column's `read` turns what a user wrote into what a plan computes with. A value that needs a word,
-be it a missing value, a warning or a refusal, comes back as a `Remark`.
+A column's `read` turns what a user wrote into what a plan computes with. A value that is missing,
+draws a warning or is refused comes back as a `Remark`.
 """
 
 import unicodedata

@@ -1,8 +1,9 @@
 """What every column type has, and what each may do in its own way."""
 
+import itertools
 import math
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 from functools import cached_property
@@ -15,7 +16,7 @@ from pydantic_core import CoreSchema, core_schema
 
 from fitserve.errors import listed, quoted
 from fitserve.schema.cells import Flat, plain
-from fitserve.schema.spellings import MISSING_SPELLINGS, NUMBER, PANDAS_MISSING_TYPES
+from fitserve.schema.spellings import MISSING_SPELLINGS, NUMBER, PANDAS_MISSING_TYPES, written
 
 Value = float | int | str
 Values = NDArray[Any]
@@ -49,7 +50,6 @@ class RemarkArray(Sequence[Remark]):
 
 
 MISSING = Remark("missing", "A value is required.")
-NOT_UNICODE = Remark("string_unicode", "Holds a lone surrogate, which is not valid Unicode.")
 
 
 class BaseColumn(BaseModel):
@@ -102,14 +102,14 @@ class BaseColumn(BaseModel):
         return core_schema.no_info_plain_validator_function(self.read)
 
     def read_usual(self, cells: Flat, max_text: int) -> tuple[Values, Values] | None:
-        """A shortcut: a new array of values, and which are surely what `read` gives, with no word.
+        """A shortcut: a new array of values, and which are surely what `read` gives, with no remark.
 
         The other cells go to `read`, as all do when this gives None. So it judges no value.
         """
         return None
 
     def only_out_of_range(self, values: Values) -> tuple[Values, RemarkArray, Values] | None:
-        """Of values from `read_usual`, those that surely draw that warning and no other word.
+        """Of values from `read_usual`, those that surely draw that warning and no other.
 
         It gives their positions, the warnings, and which of those each has.
         """
@@ -239,8 +239,31 @@ def number_in(raw: Any) -> Any:
     return raw if type(raw) in (int, float) else None
 
 
-def is_unicode(text: str) -> bool:
-    return text.isascii() or not re.search("[\ud800-\udfff]", text)
+def label_in(raw: Any, kind: str) -> str | int | float | Decimal | Remark:
+    """What may be a "category" or a "key": a string, a finite number, or a date as its text."""
+    if isinstance(raw, str):
+        return raw
+    if not isinstance(raw, int | float | Decimal):
+        return written(raw) or Remark(f"{kind}_type", f"Expected a {kind}, not {described(raw)}.")
+    if raw == raw and -1e300 < raw < 1e300:
+        return raw
+    return Remark("finite_number", f"Expected a {kind}, not an infinite number.")
+
+
+def text_refusal(text: str, limit: float = math.inf) -> Remark | None:
+    """Why a text is refused, if it is too long or no valid Unicode."""
+    if len(text) > limit:
+        message = f"Has {len(text):,} characters, and the limit is {limit:,}."
+        return Remark("string_too_long", message)
+    if text.isascii() or not re.search("[\ud800-\udfff]", text):
+        return None
+    return Remark("string_unicode", "Holds a lone surrogate, which is not valid Unicode.")
+
+
+def made_up_label(is_integer: bool, is_known: Callable[[str], bool]) -> str | int:
+    """One for an example, which no training row had."""
+    tried = itertools.count(0, -1) if is_integer else map("example {}".format, itertools.count(1))
+    return next(label for label in tried if not is_known(str(label)))
 
 
 def described(raw: Any) -> str:

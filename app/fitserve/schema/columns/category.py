@@ -3,7 +3,6 @@
 import itertools
 import re
 from collections.abc import Iterator, Sequence
-from decimal import Decimal
 from functools import cached_property
 from typing import Any, ClassVar, Literal, Self
 
@@ -14,17 +13,17 @@ from pydantic_core import CoreSchema, core_schema
 from fitserve.errors import listed, quoted
 from fitserve.schema.cells import Flat
 from fitserve.schema.columns.base import (
-    NOT_UNICODE,
     BaseColumn,
     Json,
     Remark,
     Value,
     Values,
-    described,
-    is_unicode,
+    label_in,
+    made_up_label,
+    text_refusal,
 )
 from fitserve.schema.privacy import MOST_COMPARED, public_codes, shared_codes
-from fitserve.schema.spellings import category_key, composed, folded, written
+from fitserve.schema.spellings import category_key, composed, folded
 
 MOST_CLOSED = 10
 
@@ -117,7 +116,7 @@ class CategoryColumn(BaseColumn):
 
     @cached_property
     def _zeros_count(self) -> bool:
-        """Whether training told 1.10 from 1.1, so that 2.20 is no 2.2."""
+        """Whether training had both 1.10 and 1.1, so that 2.20 is no 2.2."""
         return len({*map(folded, self.categories)}) > len(self._alike)
 
     def validator(self, max_text: int) -> CoreSchema:
@@ -167,12 +166,7 @@ class CategoryColumn(BaseColumn):
             return self.public_choices[0]
         if self.closed and self.nullable:
             return None
-        made_up = (
-            itertools.count(0, -1)
-            if self._are_integers
-            else map("example {}".format, itertools.count(1))
-        )
-        return next(value for value in made_up if not self.knows(str(value)))
+        return made_up_label(self._are_integers, self.knows)
 
     def show(self, value: Any) -> str | int | None:
         return self.choices[value] if value < len(self.categories) else None
@@ -212,19 +206,11 @@ class CategoryColumn(BaseColumn):
         return bare.casefold() in self.gaps
 
     def _read(self, raw: Any) -> Value | Remark:
-        if not isinstance(raw, str | int | float | Decimal):
-            if label := written(raw):
-                return self._read(label)
-            return Remark("category_type", f"Expected a category, not {described(raw)}.")
-        if not isinstance(raw, str) and not -1e300 < raw < 1e300:
-            return Remark("finite_number", "Expected a category, not an infinite number.")
-        text = str(raw)
-        if len(text) > self._longest:
-            message = f"Has {len(text):,} characters, and the limit is {self._longest:,}."
-            return Remark("string_too_long", message)
-        if not is_unicode(text):
-            return NOT_UNICODE
-        read = self._matched(composed(text), is_written=isinstance(raw, str))
+        if isinstance(label := label_in(raw, "category"), Remark):
+            return label
+        if refusal := text_refusal(text := str(label), self._longest):
+            return refusal
+        read = self._matched(composed(text), is_written=isinstance(label, str))
         return _unseen(text, read) if isinstance(read, int) and read in self._rare else read
 
     def _matched(self, text: str, *, is_written: bool) -> Value | Remark:

@@ -37,7 +37,7 @@ _FIRST_DAY, _LAST_DAY = -719162.0, 2932896.0
 _ODD_DAYS = (_FIRST_DAY, -1 / 86400, 0.0, (19783 * 86400 - 1) / 86400, _LAST_DAY)
 _MONTH = 30
 _PERIODS = {"10Y": 3650, "5Y": 1825, "Y": 365, "M": _MONTH}
-# So many days after training, a date is a slip or a sentinel value for "never".
+# So many days after training, a date is a mistake or a sentinel value for "never".
 _CENTURY = 36525
 _UTC = "+0000"
 _ISO_EXAMPLES = ("2011-12-10", "2011-12-10 09:08:07", "2011-12-10T09:08:07")

@@ -3,11 +3,9 @@
 The keys may be people's, so nothing that is published names one.
 """
 
-import itertools
 import math
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence
-from decimal import Decimal
 from functools import cached_property
 from typing import Any, Literal, Self
 
@@ -17,16 +15,17 @@ from pydantic import Field
 from fitserve.errors import quoted
 from fitserve.schema.cells import Flat, plain
 from fitserve.schema.columns.base import (
-    NOT_UNICODE,
     BaseColumn,
     Json,
     Remark,
     Value,
     Values,
     described,
-    is_unicode,
+    label_in,
+    made_up_label,
+    text_refusal,
 )
-from fitserve.schema.spellings import category_key, composed, written
+from fitserve.schema.spellings import category_key, composed
 
 UNKNOWN = -1.0
 _LONGEST = 1000
@@ -42,7 +41,7 @@ class KeyColumn(BaseColumn):
 
     @classmethod
     def of(cls, name: str, keys: Sequence[str]) -> tuple[Self, list[int]]:
-        """It, and where each of its keys was. Spelling counts only if it tells two keys apart."""
+        """The column, and each key's old place. Spelling counts only if two differ by it alone."""
         loose, spelt = [*map(_plain, keys)], [*map(_spelt, keys)]
         own = spelt if (exact := len(set(loose)) < len(set(spelt))) else loose
         order = sorted(range(len(own)), key=own.__getitem__)
@@ -59,10 +58,7 @@ class KeyColumn(BaseColumn):
 
     @cached_property
     def _made_up(self) -> str | int:
-        if self._are_integers:
-            return next(key for key in itertools.count(0, -1) if self._row(str(key)) == UNKNOWN)
-        tried = map("example {}".format, itertools.count(1))
-        return next(key for key in tried if self._row(key) == UNKNOWN)
+        return made_up_label(self._are_integers, lambda key: self._row(key) != UNKNOWN)
 
     def read_usual(self, cells: Flat, max_text: int) -> tuple[Values, Values] | None:
         if not {*map(type, own := plain(cells))} <= {str, int}:
@@ -91,24 +87,17 @@ class KeyColumn(BaseColumn):
         return super()._spells_missing(text) and self._row(text) == UNKNOWN
 
     def _read(self, raw: Any) -> Value | Remark:
-        if isinstance(raw, bool) or not isinstance(raw, str | int | float | Decimal):
-            if label := written(raw):
-                return self._read(label)
-            return Remark("key_type", f"Expected a string or a number, not {described(raw)}.")
-        if not isinstance(raw, str) and not -1e300 < raw < 1e300:
-            return Remark("finite_number", "Expected a key, not an infinite number.")
+        if isinstance(raw, bool):
+            return Remark("key_type", f"Expected a key, not {described(raw)}.")
+        if isinstance(label := label_in(raw, "key"), Remark):
+            return label
         if isinstance(raw, float) and abs(raw) >= 2**53:
             return Remark("key_type", "This number has lost digits. Send the key as a string.")
-        text = raw if isinstance(raw, str) else category_key(str(raw))
+        text = label if isinstance(label, str) else category_key(str(label))
         if (row := self._row(text)) != UNKNOWN:
             return float(row)
-        if len(text) > _LONGEST:
-            message = f"Has {len(text):,} characters, and the limit is {_LONGEST:,}."
-            return Remark("string_too_long", message)
-        if not is_unicode(text):
-            return NOT_UNICODE
         message = f"{quoted(text)} is not in the lookup table, so its columns count as missing."
-        return Remark("unknown_key", message, UNKNOWN)
+        return text_refusal(text, _LONGEST) or Remark("unknown_key", message, UNKNOWN)
 
     def _row(self, text: str) -> float:
         row = self._place(text if self.exact else text.lower())

@@ -39,7 +39,7 @@ from fitserve.schema.spellings import (
 )
 
 _PLAIN_TYPES = {float, int, type(None)}
-# So many times its range beyond training, a rising number is a slip and no later row.
+# So many times its range beyond training, a rising number is a mistake, not a later row.
 _RISE = 100
 # Smaller integers, and those as close together as years, are not rounded for an example.
 _ROUNDED_FROM = 1000
@@ -85,7 +85,7 @@ class NumberColumn(RangedColumn):
 
     @cached_property
     def _usual_ranges(self) -> list[tuple[Values, Values]]:
-        """The stretches, ends included, in which a number of the column's type needs no word.
+        """The stretches, ends included, in which a number of the column's type draws no remark.
 
         The ends are arrays, which NumPy would otherwise make of them at every comparison.
         """

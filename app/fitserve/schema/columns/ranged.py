@@ -11,7 +11,7 @@ from fitserve.schema.columns.base import MISSING, BaseColumn, Json, Remark, Valu
 from fitserve.schema.privacy import is_personal, public_range
 
 MARGIN = 0.2
-"""A value that passes the range by this share of its width is no news."""
+"""A value that passes the range by this share of its width draws no warning."""
 
 
 class RangedColumn(BaseColumn):

@@ -9,14 +9,13 @@ from pydantic_core import CoreSchema, core_schema
 
 from fitserve.schema.cells import Flat
 from fitserve.schema.columns.base import (
-    NOT_UNICODE,
     BaseColumn,
     Json,
     Remark,
     Value,
     Values,
     described,
-    is_unicode,
+    text_refusal,
 )
 from fitserve.schema.spellings import composed
 from fitserve.schema.words import made_up_text
@@ -56,9 +55,8 @@ class TextColumn(BaseColumn):
         return core_schema.union_schema([usual, other], mode="left_to_right")
 
     def read_limited(self, raw: Any, max_text: int) -> Value | Remark:
-        if isinstance(raw, str) and len(raw) > max_text:
-            message = f"Has {len(raw):,} characters, and the limit is {max_text:,}."
-            return Remark("string_too_long", message)
+        if isinstance(raw, str):
+            return text_refusal(raw, max_text) or composed(raw)
         return self.read(raw)
 
     def read_usual(self, cells: Flat, max_text: int) -> tuple[Values, Values] | None:
@@ -93,7 +91,7 @@ class TextColumn(BaseColumn):
     def _read(self, raw: Any) -> Value | Remark:
         if not isinstance(raw, str):
             return Remark("string_type", f"Expected a string, not {described(raw)}.")
-        return composed(raw) if is_unicode(raw) else NOT_UNICODE
+        return text_refusal(raw) or composed(raw)
 
     def _json_schema(self, max_text: int) -> Json:
         return {"type": "string", "maxLength": max_text}
