@@ -31,7 +31,7 @@ class AddedColumns:
 
     @classmethod
     def to(cls, table: Table, recipe: Recipe, lookups: Mapping[str, Table]) -> tuple[Self, Table]:
-        """They, and the table with their columns."""
+        """The recipe's added columns, and the table with them."""
         table = replace(table, missing_words=recipe.data.missing_words)
         own, looked_up = set(table.columns), dict[str, LookupTable]()
         listed = {*recipe.columns, *recipe.drop}

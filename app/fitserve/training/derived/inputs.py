@@ -1,5 +1,6 @@
-"""Parts a request's inputs from a model's features, and joins the two again once it is fitted."""
+"""Separates a request's inputs from a model's features, and joins the two again once it is fitted."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -9,13 +10,12 @@ from fitserve.compiler.derived import with_derivation
 from fitserve.errors import CannotTrain
 from fitserve.publishing.saving import TrainedModel
 from fitserve.schema.columns import Column, ColumnRule, Schema
-from fitserve.scoring.steps import Columns
 from fitserve.store.manifest import Added, ModelCard
 from fitserve.tables.table import Table
-from fitserve.training.dataset import Dataset, Inputs
+from fitserve.training.dataset import Dataset, Inputs, TypedColumn
 from fitserve.training.derived.additions import AddedColumns, as_derived
 from fitserve.training.derived.lookups import as_looked_up
-from fitserve.training.preparation.columns import values_of
+from fitserve.training.preparation.columns import open_to_callers, values_of
 from fitserve.training.recipe.sections import Recipe
 
 _TEXT = "a text, which cannot be looked up"
@@ -46,11 +46,10 @@ def split_inputs(
     features = [_as_feature(c, additions) for c in data.schema.columns if c.name not in texts]
     if not features:
         raise CannotTrain("Only texts are left to predict from, and a text cannot be looked up.")
-    schema = _inputs(features, additions, table, live)
-    ignored = (n for n in data.schema.ignored if n not in schema.names and n not in additions)
-    columns = [values_of(table, column) for column in schema.columns]
-    rows = np.arange(len(table))
-    schema = Schema(columns=tuple(_fitted(schema, columns, features)), ignored=tuple(ignored))
+    inputs = [*_inputs(features, additions, table, recipe, live.inputs if live else None)]
+    sent, columns = {column.name: column for column, _ in inputs}, [own for _, own in inputs]
+    ignored = tuple(n for n in data.schema.ignored if n not in sent and n not in additions)
+    schema, rows = Schema(columns=tuple(sent.values()), ignored=ignored), np.arange(len(table))
     derivation = additions.derivation(schema, Schema(columns=tuple(features)))
     screened = dict(zip(data.schema.names, data.columns, strict=True))
     pairs = [
@@ -67,8 +66,9 @@ def split_inputs(
     rules |= {name: ColumnRule(type="number") for name in rules if name in additions.formulas}
     drop = recipe.drop | dict.fromkeys(texts, _TEXT)
     added = tuple(_described(name, additions) for name in used.names if name in additions)
-    inputs = Inputs(schema, columns, derivation.model_copy(update={"features": used}), added)
-    return replace(data, inputs=inputs), recipe.model_copy(update={"columns": rules, "drop": drop})
+    derivation = derivation.model_copy(update={"features": used})
+    data = replace(data, inputs=Inputs(schema, columns, derivation, added))
+    return data, recipe.model_copy(update={"columns": rules, "drop": drop})
 
 
 def _is_looked_up(column: Column, additions: AddedColumns) -> bool:
@@ -82,31 +82,26 @@ def _as_feature(column: Column, additions: AddedColumns) -> Column:
 
 
 def _inputs(
-    features: list[Column], additions: AddedColumns, table: Table, live: ModelCard | None
-) -> Schema:
+    features: list[Column],
+    additions: AddedColumns,
+    table: Table,
+    recipe: Recipe,
+    live: Schema | None,
+) -> Iterator[TypedColumn]:
     """In the table's order or, for callers who send rows by position, the live version's."""
     wanted = {name for column in features for name in additions.lineage(column.name)}
+    names = [name for name in table.columns if name in wanted and name not in additions]
     known = {**additions.sources, **{column.name: column for column in features}}
     for name, lookup in additions.keys.items():
-        is_missing = np.isnan(values_of(table, lookup.key.model_copy(update={"nullable": True})))
+        is_missing = np.isnan(lookup.rows_for(table))
         known[name] = lookup.key.model_copy(update={"nullable": bool(is_missing.any())})
-    names = [name for name in table.columns if name in wanted and name not in additions]
-    for old in live.inputs.columns if live else ():
-        if old.nullable and old.name in known and known[old.name] not in features:
-            known[old.name] = known[old.name].model_copy(update={"nullable": True})
-    if live and {*names} == {*live.inputs.names}:
-        names = [*live.inputs.names]
-    return Schema(columns=tuple(known[name] for name in names))
-
-
-def _fitted(schema: Schema, columns: Columns, features: list[Column]) -> list[Column]:
-    """An input that is no feature has yet to learn what it may publish of its values."""
-    fitted = [*schema.columns]
-    for at, (column, values) in enumerate(zip(schema.columns, columns, strict=True)):
-        if column not in features:
-            fitted[at], own = column.fitted_on(values, np.arange(len(values)))
-            values[:] = own
-    return fitted
+    for name in live.names if live and {*names} == {*live.names} else names:
+        column, values = known[name], values_of(table, known[name])
+        if column in features:
+            yield column, values
+        else:  # It has yet to learn what it may publish, and what the live version took.
+            fitted = column.fitted_on(values, np.arange(len(values)))
+            yield open_to_callers(fitted, table, table.take([]), live, recipe)
 
 
 def _described(name: str, additions: AddedColumns) -> Added:

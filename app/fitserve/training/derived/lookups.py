@@ -11,7 +11,9 @@ import numpy as np
 from fitserve.checks import Finding
 from fitserve.errors import CannotTrain, UsageError, quoted
 from fitserve.progress import Progress
+from fitserve.schema.cells import NULL
 from fitserve.schema.columns import CategoryColumn, Column, KeyColumn
+from fitserve.schema.columns.base import Values
 from fitserve.schema.columns.key import UNKNOWN
 from fitserve.scoring.derivation import Gather
 from fitserve.tables.locations import is_named
@@ -41,18 +43,18 @@ def load_lookups(
 
 @dataclass(frozen=True)
 class LookupTable:
-    """`table` has a row for each key, and `names` what its columns are called as features."""
+    """`table` has a row for each key, and the other columns under their names as features."""
 
     key: KeyColumn
     table: Table
     title: str
-    names: dict[str, str]
 
     @classmethod
     def of(cls, key: str, table: Table, title: str) -> Self:
         own = column_named(key, table, title)
         table = table.take(np.flatnonzero(table.columns[own].filled))
-        if not len(table) or len(table.columns) == 1:
+        others = {name: name for name in table.columns if name not in (own, table.index)}
+        if not (len(table) and others):
             raise CannotTrain(f"{title} has nothing to look up by {quoted(own)}.")
         column, order = KeyColumn.of(key, [*map(str, cells := table.columns[own])])
         for at in compress(count(), map(eq, column.keys, column.keys[1:])):
@@ -62,28 +64,25 @@ class LookupTable:
                 f"{table.place(rows[0])} and {table.place(rows[1])}. A lookup table has one row "
                 f"for each {quoted(own)}: remove the others."
             )
-        names = {name: name for name in table.columns if name != table.index} | {own: key}
-        return cls(column, table.take(order), title, names)
+        return cls(column, table.renamed(others).take(order), title)
 
     @property
     def columns(self) -> list[str]:
-        return [name for name in self.names.values() if name != self.key.name]
+        return [*self.table.columns]
 
     def named_beside(self, taken: Container[str], listed: Container[str]) -> Self:
         """A name that is taken gets the key in front, as in shop.size, and keeps it in a recipe."""
-        key = self.key.name
-        names = {
-            own: f"{key}.{name}"
-            if name != key and (name in taken or f"{key}.{name}" in listed)
-            else name
-            for own, name in self.names.items()
-        }
-        return replace(self, names=names)
+        longer = {name: f"{self.key.name}.{name}" for name in self.columns}
+        names = {n: long if n in taken or long in listed else n for n, long in longer.items()}
+        return replace(self, table=self.table.renamed(names))
+
+    def rows_for(self, table: Table) -> Values:
+        """Where the key of each training row is here: `UNKNOWN` if nowhere, and NaN for no key."""
+        return values_of(table, self.key.model_copy(update={"nullable": True}))
 
     def joined_to(self, table: Table, *, is_new: bool) -> Table:
         """The training table with these columns too. They are empty where the key is unknown."""
-        key = self.key.name
-        rows = values_of(table, self.key.model_copy(update={"nullable": True}))
+        key, rows = self.key.name, self.rows_for(table)
         if not (is_known := rows >= 0).any():
             raise UsageError(
                 f"No row's {quoted(key)} is in {self.title}, which has keys such as "
@@ -96,29 +95,25 @@ class LookupTable:
                 f"{self.title}, so its columns count as missing there."
             )
             notes = (*notes, Finding("unknown_keys", message))
-        rows = np.where(is_known, rows, 0).astype(np.intp)
-        names = {own: name for own, name in self.names.items() if name != key}
-        columns = {}
-        for own, name in names.items():
-            cells = self.table.columns[own].take(rows)
-            emptied = replace(cells, codes=np.where(is_known, cells.codes, -1))
-            columns[name] = emptied.take(np.arange(len(rows)))
-        signs = {names[own]: sign for own, sign in self.table.signs.items() if own in names}
+        # Each column gets an empty cell at its end, for the other rows.
+        rows = np.where(is_known, rows, len(self.table)).astype(np.intp)
+        columns = {
+            name: replace(cells, codes=np.append(cells.codes, NULL)).take(rows)
+            for name, cells in self.table.columns.items()
+        }
         return replace(
             table,
             columns=table.columns | columns,
             notes=notes,
             new=table.new.union(columns if is_new else ()),
-            signs={**table.signs, **signs},
-            categorical=table.categorical | {names[n] for n in self.table.categorical & {*names}},
+            signs={**table.signs, **self.table.signs},
+            categorical=table.categorical | self.table.categorical,
         )
 
     def step(self, slot: int, column: Column) -> Gather:
         """The step that gives a column's value for the key in `slot`, as that column reads it."""
-        [own] = (own for own, name in self.names.items() if name == column.name)
-        table = replace(self.table, columns={column.name: self.table.columns[own]})
         try:
-            values = values_of(table, column)
+            values = values_of(self.table, column)
         except CannotTrain as error:
             raise CannotTrain(f"In {self.title}: {error}") from None
         return Gather(sources=(slot,), values=values, other=column.missing_value)
