@@ -66,7 +66,7 @@ CLOCKS = {
 def test_the_frequency_the_seasons_and_the_coming_periods_are_found(kind):
     days, frequency, seasons, *coming = CLOCKS[kind]
     series = prepared(one_series(days).drop([3, 4]).sample(frac=1, random_state=0))
-    assert (series.grid.clock.frequency, series.grid.clock.seasons) == (frequency, seasons)
+    assert (series.grid.frequency.label, series.grid.frequency.seasons) == (frequency, seasons)
     assert (series.grid.periods, [*series.horizon.periods]) == (len(days), coming)
     validator, horizon = Validator(series.schema), series.horizon
     for step, period in enumerate(coming):

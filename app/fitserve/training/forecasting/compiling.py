@@ -18,7 +18,7 @@ from fitserve.scoring.steps import Columns, Floats
 from fitserve.store.manifest import Probe
 from fitserve.training.forecasting.arrays import filled
 from fitserve.training.forecasting.ensemble import Outlook
-from fitserve.training.forecasting.scores import Widths
+from fitserve.training.forecasting.scores import IntervalWidths
 from fitserve.training.forecasting.series import Series
 
 _MOST_PROVEN, _PROBES = 500, 8
@@ -39,7 +39,7 @@ def compile_forecasts(
     features: Sequence[Feature],
     outlook: Outlook,
     forecasts: Floats,
-    widths: Widths,
+    widths: IntervalWidths,
     example: dict[str, object],
 ) -> Compiled:
     """`forecasts` are (series, step), with each input at its centre."""

@@ -11,7 +11,7 @@ import numpy as np
 from fitserve.tasks.metrics import Floats
 from fitserve.training.forecasting.arrays import changes, cycles, filled, mean, recent_mean
 
-_DOUBT = 5
+_SHRINKAGE = 5
 """A slope is kept if its square is well over so many times its variance."""
 _HALF_LIFE = 4
 _LEAST_VARIANCE = 1e-12
@@ -34,8 +34,8 @@ def fit_effects(values: Floats, inputs: Floats, season: int) -> Effects:
     if not inputs.shape[1]:
         return Effects(centres, centres)
     is_known = ~np.isnan(values)
-    moves = _surprises(values, season)
-    causes = filled(_surprises(np.where(is_known[:, None], inputs, np.nan), season))
+    moves = _differenced(values, season)
+    causes = filled(_differenced(np.where(is_known[:, None], inputs, np.nan), season))
     noise = filled(np.sqrt(mean(moves**2)))
     # A tenth more of a positive input is taken to move each positive series by a like share.
     level = noise if (values < 0).any() else filled(mean(values))
@@ -52,7 +52,7 @@ def fit_effects(values: Floats, inputs: Floats, season: int) -> Effects:
     return Effects(filled((common + own) * units / sizes), centres)
 
 
-def _surprises(values: Floats, season: int) -> Floats:
+def _differenced(values: Floats, season: int) -> Floats:
     """Each change, less the usual one at its place in the season, or in all if that is unknown."""
     by_cycle = cycles(changes(values), season)
     is_repeated = (~np.isnan(by_cycle)).sum(-2, keepdims=True) > 1
@@ -74,12 +74,12 @@ def _common_slopes(gram: Floats, evidence: Floats, causes: Floats, moves: Floats
         alone = np.einsum("skt,st->k", causes**2, residual**2)
         together = (np.einsum("skt,st->kt", causes, residual) ** 2).sum(-1)
         variance = np.maximum(alone, together) / (np.diag(gram) + 1e-9)
-        penalties = _DOUBT * variance / (slopes**2 + _LEAST_VARIANCE) + 1e-6
+        penalties = _SHRINKAGE * variance / (slopes**2 + _LEAST_VARIANCE) + 1e-6
     return np.asarray(slopes)
 
 
 def _own_slopes(gram: Floats, evidence: Floats, variance: float) -> Floats:
-    """Their spread over the series is what the evidence shows beyond twice that of luck."""
+    """Their spread over the series is what the evidence shows beyond twice that of noise."""
     information = np.diagonal(gram, axis1=1, axis2=2)
     spread = (evidence**2 - 2 * variance * information).sum(0) / (information**2).sum(0)
     penalties = variance / filled(spread).clip(_LEAST_VARIANCE) + 1e-6

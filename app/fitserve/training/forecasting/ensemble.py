@@ -8,8 +8,8 @@ import numpy as np
 from fitserve.tasks.metrics import Floats
 from fitserve.training.forecasting.arrays import changes, filled, mean, packed, windows
 from fitserve.training.forecasting.effects import Effects, fit_effects
+from fitserve.training.forecasting.global_models import GlobalModels, memory
 from fitserve.training.forecasting.local import local_forecasts, seasonal_naive
-from fitserve.training.forecasting.pooled import Pooled, memory
 from fitserve.training.forecasting.seasons import season_in
 from fitserve.training.preparation.outliers import are_outlying
 
@@ -21,9 +21,9 @@ MEMBERS = {
     "the last value": 0.02,
 }
 """Each with its weight before any backtest."""
-_KEENNESS = 6
+_ERROR_POWER = 6
 """A member's weight falls with this power of its error."""
-_SURE_FROM = 30
+_HALF_POWER_CASES = 30
 """With backtests of so many series and origins, that power is half reached."""
 
 
@@ -66,7 +66,7 @@ class Panel:
 
 @dataclass(frozen=True)
 class Outlook:
-    """What can be said at one origin, of the periods after it."""
+    """The members' forecasts from one origin, and what their intervals are scaled by."""
 
     origin: int
     """How many periods were known."""
@@ -85,7 +85,7 @@ class Ensemble:
     def __init__(self, panel: Panel, horizon: int) -> None:
         self._horizon = horizon
         self._effects = fit_effects(panel.values, panel.inputs, panel.season)
-        self._pooled = Pooled(self._without_effects(panel), panel.seasons, horizon)
+        self._global = GlobalModels(self._without_effects(panel), panel.seasons, horizon)
 
     def outlook(self, panel: Panel) -> Outlook:
         values, horizon = self._without_effects(panel), self._horizon
@@ -96,9 +96,9 @@ class Ensemble:
         history[0, is_over, 0] = packed(values[is_over])[:, -1]
         local = local_forecasts(history, panel.seasons, horizon)
         naive = [seasonal_naive(history, season, horizon) for season in (panel.season, 1)]
-        members = np.concatenate([local.forecast, *self._pooled.forecasts(local), *naive])
-        silence = (~np.isnan(values[:, ::-1])).argmax(-1, keepdims=True)
-        distance = silence + np.arange(1.0, horizon + 1)
+        members = np.concatenate([local.forecast, *self._global.forecasts(local), *naive])
+        periods_since = (~np.isnan(values[:, ::-1])).argmax(-1, keepdims=True)
+        distance = periods_since + np.arange(1.0, horizon + 1)
         return Outlook(periods, members, self._effects, local.scale[0], distance)
 
     def _without_effects(self, panel: Panel) -> Floats:
@@ -112,5 +112,7 @@ def weights_of(losses: Sequence[Floats]) -> Floats:
     if not cases:
         return prior
     totals = sum(np.nansum(each, axis=(1, 2)) for each in losses) + np.full(len(prior), 1e-9)
-    weights = prior * (totals.min() / totals) ** (_KEENNESS * cases / (cases + _SURE_FROM))
+    weights = prior * (totals.min() / totals) ** (
+        _ERROR_POWER * cases / (cases + _HALF_POWER_CASES)
+    )
     return np.asarray(weights / weights.sum())

@@ -43,17 +43,17 @@ _SCALE_PRIOR = 1
 
 
 @dataclass(frozen=True)
-class Local:
-    """What each series says of its own future, and of how far to trust that."""
+class LocalForecasts:
+    """Each series' forecast from its own past, and the features by which to correct it."""
 
     forecast: Floats
     """The mean of Theta and of a damped trend, each with seasonal terms and with factors."""
     scale: Floats
     """A typical change from one period to the next, apart from the seasons. Above 0."""
-    leanings: list[Floats]
-    """How far other ways to forecast lie from it."""
-    traits: list[Floats]
-    """What kind of series it is."""
+    deviations: list[Floats]
+    """Other methods' forecasts, less that one."""
+    descriptors: list[Floats]
+    """Its size, its smoothing factor, the loss of a trend, and its share of zeros."""
 
 
 def seasonal_naive(history: Floats, season: int, horizon: int) -> Floats:
@@ -62,18 +62,20 @@ def seasonal_naive(history: Floats, season: int, horizon: int) -> Floats:
     return filled(latest[..., np.arange(horizon) % season], packed(history)[..., -1:])
 
 
-def local_forecasts(history: Floats, seasons: Sequence[int], horizon: int) -> Local:
+def local_forecasts(history: Floats, seasons: Sequence[int], horizon: int) -> LocalForecasts:
     season = seasons[0] if seasons else 1
     adjusted, terms = without_seasons(history, seasons, horizon, relative=False)
     added = _Smoothed(values := packed(adjusted), season, horizon)
-    added_ways = multiplied_ways = added.ways + terms
+    additive = multiplicative = added.forecasts + terms
     if seasons:
         adjusted, factors = without_seasons(history, seasons, horizon, relative=True)
-        multiplied = filled(_Smoothed(packed(adjusted), season, horizon).ways * factors, added_ways)
-        multiplied_ways = np.where((history < 0).any(-1, keepdims=True), added_ways, multiplied)
-    level, drifting, damped = added_ways
+        multiplied = filled(
+            _Smoothed(packed(adjusted), season, horizon).forecasts * factors, additive
+        )
+        multiplicative = np.where((history < 0).any(-1, keepdims=True), additive, multiplied)
+    level, drifting, damped = additive
     # Theta is the level with half of the drift.
-    forecast = np.tensordot([0.125, 0.125, 0.25], added_ways + multiplied_ways, 1)
+    forecast = np.tensordot([0.125, 0.125, 0.25], additive + multiplicative, 1)
     longest = max([1, *(each for each in seasons if each + 1 < history.shape[-1])])
     levels = [values[..., -1:], mean(values[..., -3:]), mean(values[..., -max(season, 6) :])]
     levels += [recent_mean(values, max(4, season)), mean(values)]
@@ -81,16 +83,16 @@ def local_forecasts(history: Floats, seasons: Sequence[int], horizon: int) -> Lo
         seasonal_naive(history, season, horizon),
         _grown(history, season, horizon),
         _grown(history, longest, horizon),
-        *(level, drifting, damped, *multiplied_ways[1:]),
+        *(level, drifting, damped, *multiplicative[1:]),
         *(each + terms for each in levels),
     ]
     scale = _scale(values, season)
     zeros = mean(np.where(np.isnan(history), np.nan, history == 0))
-    return Local(
+    return LocalForecasts(
         forecast,
         scale,
-        leanings=[*(each - forecast for each in others), terms],
-        traits=[forecast / scale, added.pace, added.trend_loss, zeros],
+        deviations=[*(each - forecast for each in others), terms],
+        descriptors=[forecast / scale, added.alpha, added.trend_loss, zeros],
     )
 
 
@@ -101,20 +103,20 @@ class _Smoothed:
         self._values, self._steps = values, np.arange(1, horizon + 1)
         self._seen = (~np.isnan(values)).cumsum(-1)
         self._weights = fading(values.shape[-1], _ERRORS_HALF_LIFE) * (self._seen > 1)
-        level, self.pace, level_loss = self._averaged(_LEVELS)
+        level, self.alpha, level_loss = self._averaged(_LEVELS)
         damped, _, trend_loss = self._averaged(_TRENDS)
         self.trend_loss = trend_loss / level_loss
-        lag = 1 / self.pace.clip(0.1) - 1
+        lag = 1 / self.alpha.clip(0.1) - 1
         drifting = level + self._drift(_DRIFT_HALF_LIFE * season**0.5) * (self._steps + lag)
-        self.ways = np.array([level, drifting, damped])
+        self.forecasts = np.array([level, drifting, damped])
 
     def _averaged(self, smoothers: Sequence[_Smoother]) -> tuple[Floats, Floats, Floats]:
         """The forecast and the level's share, by each smoother's likelihood, and the least loss."""
         forecasts, losses = map(np.array, zip(*map(self._run, smoothers), strict=True))
-        belief = (losses.min(0) / losses) ** (self._weights.sum(-1, keepdims=True) / 2)
-        belief /= belief.sum(0)
-        pace = np.tensordot([each.level for each in smoothers], belief, 1)
-        return (belief * forecasts).sum(0), pace, losses.min(0)
+        likelihoods = (losses.min(0) / losses) ** (self._weights.sum(-1, keepdims=True) / 2)
+        likelihoods /= likelihoods.sum(0)
+        alpha = np.tensordot([each.level for each in smoothers], likelihoods, 1)
+        return (likelihoods * forecasts).sum(0), alpha, losses.min(0)
 
     def _run(self, smoother: _Smoother) -> tuple[Floats, Floats]:
         """Its errors are a linear filter of the values, and its last state follows from them."""
@@ -128,7 +130,7 @@ class _Smoothed:
         return last_level + last_slope * (damping**self._steps).cumsum(), loss
 
     def _drift(self, half_life: float) -> Floats:
-        """The slope of a straight line. That of a few values is mostly luck, and counts less."""
+        """The slope of a straight line. That of a few values is mostly noise, and counts less."""
         time = np.where(self._seen > 0, self._seen, np.nan)
         time -= recent_mean(time, half_life)
         moved = self._values - self._values[..., -1:]

@@ -18,14 +18,15 @@ _DAY, _WEEK, _MONTH, _YEAR = 86_400, 604_800, 2_629_746, 31_556_952
 _UNITS = {"week": _WEEK, "day": _DAY, "hour": 3600, "minute": 60, "second": 1}
 _MONTHS = {12: "year", 3: "quarter", 1: "month"}
 _LEAST_FILLED = 0.1
-_WEEKS_TO_TELL = 3
+_FEWEST_WEEKS = 3
 """A weekday or an hour that had no row in so many weeks is no period, as a market's Sunday."""
 
 
-class Clock(ABC):
+class Frequency(ABC):
     """Counts the periods of one frequency. A time is a column's value, and a tick its period."""
 
-    frequency: str
+    label: str
+    """Such as '2 weeks'."""
     seasons: tuple[int, ...] | None
     """In ticks. None if only the values can tell."""
     formats: tuple[str, ...] = ()
@@ -50,37 +51,37 @@ class Clock(ABC):
 class Grid:
     """`ticks` are those of the table's periods, from its first to its last, and of the horizon."""
 
-    clock: Clock
+    frequency: Frequency
     ticks: Integers
     periods: int
     places: Integers
     """Each row's period, counted from 0."""
 
     def name(self, place: int) -> Name:
-        return self.clock.name(int(self.ticks[place]))
+        return self.frequency.name(int(self.ticks[place]))
 
 
-def grid_of(clock: Clock, times: Floats, horizon: int, column: str) -> Grid:
-    seen, places = np.unique(clock.ticks(times), return_inverse=True)
+def grid_of(frequency: Frequency, times: Floats, horizon: int, column: str) -> Grid:
+    seen, places = np.unique(frequency.ticks(times), return_inverse=True)
     steps = np.diff(seen, prepend=seen[0])
     if steps.max() > max(4 * (steps.sum() - steps.max()), 20) or steps.sum() > MOST_PERIODS:
-        before, after = map(clock.name, seen[steps.argmax() - 1 :][:2].tolist())
+        before, after = map(frequency.name, seen[steps.argmax() - 1 :][:2].tolist())
         raise CannotTrain(
             f"{quoted(column)} has no row between {before} and {after}, which is too many periods "
-            f"of one {clock.frequency} to pass over. Mend or remove the rows on one side."
+            f"of one {frequency.label} to pass over. Mend or remove the rows on one side."
         )
-    ticks = clock.open_ticks(seen, horizon)
+    ticks = frequency.open_ticks(seen, horizon)
     if len(seen) < _LEAST_FILLED * (len(ticks) - horizon):
         raise CannotTrain(
-            f"{quoted(column)} has no even frequency: its usual step is {clock.frequency!r}, and "
+            f"{quoted(column)} has no even frequency: its usual step is {frequency.label!r}, and "
             f"only {len(seen):,} of {len(ticks) - horizon:,} such periods have a row. Add the rows "
             "up by day, week or month, and write each period as a date."
         )
-    return Grid(clock, ticks, len(ticks) - horizon, ticks.searchsorted(seen)[places])
+    return Grid(frequency, ticks, len(ticks) - horizon, ticks.searchsorted(seen)[places])
 
 
-def clock_of(time: TypedColumn, series: Integers) -> tuple[Clock, Floats]:
-    """The clock of a column with no missing value, and each row's time on it."""
+def frequency_of(time: TypedColumn, series: Integers) -> Frequency:
+    """Of a column with no missing value."""
     column, times = time
     if len(np.unique(times)) < FEWEST_PERIODS:
         raise CannotTrain(
@@ -93,10 +94,10 @@ def clock_of(time: TypedColumn, series: Integers) -> tuple[Clock, Floats]:
         is_monthly = months and abs(step - months * _MONTH) < 4 * _DAY
         # Four weeks are no month, nor 52 a year.
         if is_monthly and (step % _WEEK or (np.diff(np.unique(times)) * _DAY % step).any()):
-            return _Months(column, times, months), times
-        return _Seconds(column, times, step), times
+            return _Months(column, times, months)
+        return _Seconds(column, times, step)
     if isinstance(column, NumberColumn):
-        return _Numbers(times, _usual_step(times, series)), times
+        return _Numbers(times, _usual_step(times, series))
     raise UsageError(
         f"A forecast's --time holds dates or numbers, and {quoted(column.name)} holds neither. "
         "Write each period as the date of its start."
@@ -117,13 +118,13 @@ def _counted(count: float, unit: str) -> str:
     return unit if count == 1 else f"{count:g} {unit}s"
 
 
-class _Months(Clock):
+class _Months(Frequency):
     """Months, quarters and years of the calendar, whichever of its days names one."""
 
     def __init__(self, column: DateColumn, times: Floats, months: int) -> None:
         self._column, self._months = column, months
         unit = next(each for each in _MONTHS if months % each == 0)
-        self.frequency = _counted(months // unit, _MONTHS[unit])
+        self.label = _counted(months // unit, _MONTHS[unit])
         self.seasons = (12 // months,) if months in (1, 2, 3, 4, 6) else ()
         self.formats = ("%Y-%m", "%Y-Q%q") if unit == 3 else ("%Y-%m",)
         days = np.floor(times).astype("M8[D]")
@@ -151,7 +152,7 @@ def _first_days(months: Integers) -> Floats:
     return months.astype("M8[M]").astype("M8[D]").astype(np.float64)
 
 
-class _Seconds(Clock):
+class _Seconds(Frequency):
     """Even steps. A day is the calendar's, and any other period holds the times nearest to it."""
 
     def __init__(self, column: DateColumn, times: Floats, step: int) -> None:
@@ -159,7 +160,7 @@ class _Seconds(Clock):
         self._last = round(times.max() * _DAY)
         self._lead = self._last % _DAY if step == _DAY else step // 2
         unit = next(name for name, seconds in _UNITS.items() if step % seconds == 0)
-        self.frequency = _counted(step // _UNITS[unit], unit)
+        self.label = _counted(step // _UNITS[unit], unit)
         self._seconds = np.unique(self.ticks(times)) * step + self._last
         if _DAY % step:
             self.seasons = (round(_YEAR / step),) if _WEEK <= step < _YEAR / 2 else ()
@@ -190,12 +191,12 @@ class _Seconds(Clock):
 
     def _is_open(self, ticks: Integers) -> NDArray[np.bool_]:
         seen, asked = self._seconds, ticks * self._step + self._last
-        if np.ptp(seen) < _WEEKS_TO_TELL * _WEEK:
+        if np.ptp(seen) < _FEWEST_WEEKS * _WEEK:
             return np.ones(len(ticks), bool)
         return np.isin(asked // _DAY % 7, seen // _DAY % 7) & np.isin(asked % _DAY, seen % _DAY)
 
 
-class _Numbers(Clock):
+class _Numbers(Frequency):
     """Years, or periods that are merely counted."""
 
     def __init__(self, times: Floats, step: float) -> None:
@@ -205,7 +206,7 @@ class _Numbers(Clock):
             step if step.is_integer() else span / np.rint(np.diff(np.unique(times)) / step).sum()
         )
         are_years = step.is_integer() and times.min() >= 1000 and self._last <= 2200
-        self.frequency = _counted(self._step, "year") if are_years else f"step of {self._step:.4g}"
+        self.label = _counted(self._step, "year") if are_years else f"step of {self._step:.4g}"
         self.seasons = () if are_years else None
 
     def ticks(self, times: Floats) -> Integers:

@@ -66,7 +66,7 @@ def _measured(
 
 
 @dataclass(frozen=True)
-class Widths:
+class IntervalWidths:
     """An error's size is its series' scale times a power of the distance from its last value."""
 
     power: float
@@ -94,7 +94,7 @@ def _coverage(backtests: Sequence[Backtest], least: float) -> tuple[Coverage, ..
         earlier = [other.until(each.outlook.origin) for other in backtests]
         if all(np.isnan(other.truth).all() for other in earlier):
             continue
-        widths = Widths.of(earlier, least)
+        widths = IntervalWidths.of(earlier, least)
         known = ~np.isnan(each.truth)
         values, sizes = each.forecast[known], widths.sizes(each.outlook)[known]
         truth.append(each.truth[known])

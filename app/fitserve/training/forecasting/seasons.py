@@ -15,7 +15,7 @@ from fitserve.training.forecasting.arrays import changes, cycles, fading, filled
 
 _HALF_LIFE = 2
 """In cycles of twelve periods or more. Shorter cycles are remembered for longer."""
-_ALIKE = 0.4
+_AUTOCORRELATION = 0.4
 """The autocorrelation that shows a season."""
 _CLOSED = 0.1
 """A period with less than this share of the usual value, such as a Sunday, says little of it."""
@@ -75,14 +75,14 @@ def _pattern(deviations: Floats, season: int) -> Floats:
 
 
 def _noise(residuals: Floats, weights: Floats) -> Floats:
-    """The power that luck alone gives each wave of a pattern. NaN if no place was seen twice."""
+    """The power that noise alone gives each wave of a pattern. NaN if no place was seen twice."""
     shares = weights / weights.sum(-2, keepdims=True)
-    luck = (shares**2).sum(-2, keepdims=True)
-    is_repeated = luck < 0.999
-    unbiased = np.where(is_repeated, filled(residuals * np.sqrt(shares / (1 - luck))), 0)
+    variance = (shares**2).sum(-2, keepdims=True)
+    is_repeated = variance < 0.999
+    unbiased = np.where(is_repeated, filled(residuals * np.sqrt(shares / (1 - variance))), 0)
     power = (np.abs(np.fft.rfft(unbiased)) ** 2).sum(-2)
     power[..., 0] = power[..., 1]
-    share = (mean(luck) / is_repeated.mean(-1, keepdims=True))[..., 0, :]
+    share = (mean(variance) / is_repeated.mean(-1, keepdims=True))[..., 0, :]
     return _smooth(power, max(5, residuals.shape[-1] // 8)) * filled(share, np.nan)
 
 
@@ -97,10 +97,12 @@ def season_in(values: Floats) -> tuple[int, ...]:
         power = (
             np.abs(np.fft.rfft(filled(own / own.std(-1, keepdims=True)), 2 * own.shape[-1])) ** 2
         )
-        alike = np.fft.irfft(power.sum(0))[: own.shape[-1] // 3 + 2]
-        alike = alike / alike[0]
-        lags = find_peaks(alike, height=_ALIKE)[0]
-        lags = lags[alike[lags] - np.minimum.accumulate(alike)[lags] >= _ALIKE]
+        correlation = np.fft.irfft(power.sum(0))[: own.shape[-1] // 3 + 2]
+        correlation = correlation / correlation[0]
+        lags = find_peaks(correlation, height=_AUTOCORRELATION)[0]
+        lags = lags[
+            correlation[lags] - np.minimum.accumulate(correlation)[lags] >= _AUTOCORRELATION
+        ]
         if len(lags):
-            return (int(lags[alike[lags] >= 0.8 * alike[lags].max()][0]),)
+            return (int(lags[correlation[lags] >= 0.8 * correlation[lags].max()][0]),)
     return ()

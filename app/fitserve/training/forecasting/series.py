@@ -23,7 +23,7 @@ from fitserve.store.manifest import ModelCard
 from fitserve.tables.table import Table
 from fitserve.tasks.metrics import Floats, Integers
 from fitserve.training.dataset import Dataset, TypedColumn
-from fitserve.training.forecasting.periods import Grid, clock_of, grid_of
+from fitserve.training.forecasting.periods import Grid, frequency_of, grid_of
 from fitserve.training.preparation.columns import read_column, values_of
 from fitserve.training.preparation.prepare import prepare
 from fitserve.training.preparation.times import years_of
@@ -73,8 +73,8 @@ def prepare_series(table: Table, recipe: Recipe, live: ModelCard | None) -> tupl
     typed = {column.name: (column, values) for column, values in pairs}
     keys, strides = _keys([typed[name] for name in recipe.series], len(data))
     keys, first_rows, numbers = np.unique(keys, return_index=True, return_inverse=True)
-    clock, times = clock_of(_complete(typed[recipe.time]), numbers)
-    grid = grid_of(clock, times, recipe.horizon, recipe.time)
+    frequency = frequency_of(time := _complete(typed[recipe.time]), numbers)
+    grid = grid_of(frequency, time[1], recipe.horizon, recipe.time)
     _check_once_each(typed, recipe, grid, numbers)
     _check_size(len(keys), grid, len(data))
 
@@ -93,7 +93,7 @@ def prepare_series(table: Table, recipe: Recipe, live: ModelCard | None) -> tupl
     )
     ignored = (*data.schema.ignored, *unused)
     schema = Schema(columns=tuple(columns.values()), ignored=ignored, horizon=horizon)
-    # Beside its own series, any column may seem to give the target away.
+    # A series' name predicts the target well, and that is no leakage.
     notes = [note for note in data.notes if note.code != "leak" or note.column not in recipe.series]
     data = replace(Dataset.of(typed.values(), data.target, data.structure), notes=tuple(notes))
     rules = {name: rule for name, rule in recipe.columns.items() if name not in unused}
@@ -168,7 +168,7 @@ def _check_once_each(
     rows = np.flatnonzero(cells == distinct[counts.argmax()])
     named = [(name, *typed[name]) for name in recipe.series]
     whose = "".join(f"{quoted(n)} is {quoted(str(c.show(v[rows[0]])))} and " for n, c, v in named)
-    period = f"the {grid.clock.frequency} of {grid.name(grid.places[rows[0]])}"
+    period = f"the {grid.frequency.label} of {grid.name(grid.places[rows[0]])}"
     parting = [
         name
         for name, (column, values) in typed.items()
@@ -231,13 +231,13 @@ def _unlisted(pair: TypedColumn, first_rows: Integers) -> Column:
 def _coming(column: Column, grid: Grid) -> tuple[Column, dict[str, Any]]:
     """The time's column as requests send it, and the horizon's periods by its values."""
     ticks = grid.ticks[grid.periods :]
-    periods = [*map(grid.clock.name, ticks.tolist())]
-    starts, ends = grid.clock.starts(ticks), grid.clock.starts(ticks + 1)
+    periods = [*map(grid.frequency.name, ticks.tolist())]
+    starts, ends = grid.frequency.starts(ticks), grid.frequency.starts(ticks + 1)
     changes: dict[str, Any] = {"nullable": False, "fillable": False}
     if isinstance(column, NumberColumn):
         changes |= {"rising": True}
     if isinstance(column, DateColumn):
-        changes |= {"formats": tuple(dict.fromkeys((*column.formats, *grid.clock.formats)))}
+        changes |= {"formats": tuple(dict.fromkeys((*column.formats, *grid.frequency.formats)))}
     spans = {"periods": periods, "starts": starts.tolist(), "ends": ends.tolist()}
     return column.model_copy(update=changes), spans
 

@@ -21,7 +21,7 @@ from fitserve.training.forecasting.compiling import compile_forecasts, requests_
 from fitserve.training.forecasting.ensemble import MEMBERS, Ensemble, Panel
 from fitserve.training.forecasting.inputs import features_of
 from fitserve.training.forecasting.local import seasonal_naive
-from fitserve.training.forecasting.scores import Widths, by_steps, scores_of
+from fitserve.training.forecasting.scores import IntervalWidths, by_steps, scores_of
 from fitserve.training.forecasting.seasons import season_in
 from fitserve.training.forecasting.series import Series, notes_on
 from fitserve.training.recipe.reading import recorded
@@ -45,7 +45,7 @@ def train_forecast(series: Series, recipe: Recipe, progress: Progress) -> Traine
     forecasts, requests = np.tensordot(weights, outlook.members, 1), requests_of(series)
     first = {str(recipe.time): series.horizon.periods[0]}
     example = example_row(series.schema, requests) | recipe.given().get("example", {}) | first
-    widths, steps = Widths.of(backtests, panel.least), by_steps(backtests)
+    widths, steps = IntervalWidths.of(backtests, panel.least), by_steps(backtests)
     repeated = seasonal_naive(panel.values, panel.season, min(horizon, panel.season))
     card = ModelCard(
         task_name=data.task.name,
@@ -59,7 +59,7 @@ def train_forecast(series: Series, recipe: Recipe, progress: Progress) -> Traine
         dropped=tuple(Dropped(name=name, reason=why) for name, why in recipe.drop.items()),
         scores=scores_of(backtests, data.structure.validation, panel.least),
         forecast=Forecasting(
-            frequency=grid.clock.frequency,
+            frequency=grid.frequency.label,
             seasons=panel.seasons,
             origin=grid.name(grid.periods - 1),
             members=dict(zip(MEMBERS, weights.round(3).tolist(), strict=True)),
@@ -88,7 +88,7 @@ def _panel(series: Series, features: Sequence[Feature], keeps_outliers: bool) ->
     for at, feature in enumerate(features):
         column = series.data.columns[feature.sources[0]]
         inputs[:, at] = series.on_grid(feature.many(column.astype(float)))
-    calendar = series.grid.clock.seasons
+    calendar = series.grid.frequency.seasons
     found = season_in(values) if calendar is None else calendar
     seasons = tuple(each for each in found if each + 1 < values.shape[1])
     return Panel(values, inputs, seasons, calendar is not None, keeps_outliers)

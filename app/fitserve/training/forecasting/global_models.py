@@ -10,7 +10,7 @@ from sklearn.ensemble import HistGradientBoostingRegressor
 
 from fitserve.tasks.metrics import Floats, Integers
 from fitserve.training.forecasting.arrays import filled, windows
-from fitserve.training.forecasting.local import Local, local_forecasts
+from fitserve.training.forecasting.local import LocalForecasts, local_forecasts
 
 _MOST_SERIES_CELLS, _MOST_CELLS, _MOST_EXAMPLES = 50_000, 300_000, 12_000
 _FEWEST_ORIGINS, _MOST_ORIGINS = 10, 200
@@ -20,7 +20,7 @@ _FARTHEST = 15
 _OUTLYING = 2.5
 """The trees take no error for more than so many typical ones."""
 _COMMON = (0, 1, 3, 4, 8)
-"""The leanings whose median over the series is a feature of the linear model too."""
+"""The deviations whose median over the series is a feature of the linear model too."""
 _SLIGHT = 0.1
 """A feature that the examples hardly had must not get a slope that is large for it."""
 _RIDGE = 200
@@ -32,7 +32,7 @@ def memory(periods: int, seasons: Sequence[int]) -> int:
     return min(periods, max(120, 10 * min(seasons, default=0), 4 * max(seasons, default=0)))
 
 
-class Pooled:
+class GlobalModels:
     """A linear model and boosted trees, fitted on `values` of (series, period)."""
 
     def __init__(self, values: Floats, seasons: Sequence[int], horizon: int) -> None:
@@ -45,7 +45,7 @@ class Pooled:
             return
         local = local_forecasts(windows(values, origins, length), seasons, horizon)
         truth = windows(values, [origin + horizon for origin in origins], horizon)
-        errors = (truth - local.forecast) / _reach(local)
+        errors = (truth - local.forecast) / _random_walk_scale(local)
         known = np.isfinite(errors)
         self._is_fitted = known.sum() >= _FEWEST_EXAMPLES
         if not self._is_fitted:
@@ -65,14 +65,16 @@ class Pooled:
             random_state=0,
         ).fit(trees, errors[some].clip(-limit, limit))
 
-    def forecasts(self, local: Local) -> list[Floats]:
+    def forecasts(self, local: LocalForecasts) -> list[Floats]:
         """The local forecast as the linear model corrects it, and as the trees do."""
         if not self._is_fitted:
             return [local.forecast] * 2
         shape = local.forecast.shape
         linear, trees = _features(local, tuple(np.indices(shape).reshape(3, -1)))
         corrections = linear @ self._slopes, self._trees.predict(trees)
-        return [local.forecast + _reach(local) * each.reshape(shape) for each in corrections]
+        return [
+            local.forecast + _random_walk_scale(local) * each.reshape(shape) for each in corrections
+        ]
 
 
 def _origins(shape: Sequence[int], length: int, seasons: Sequence[int], horizon: int) -> list[int]:
@@ -84,28 +86,28 @@ def _origins(shape: Sequence[int], length: int, seasons: Sequence[int], horizon:
     return sorted(np.random.default_rng(0).permutation(np.arange(first, periods))[:count].tolist())
 
 
-def _steps(local: Local) -> Floats:
+def _steps(local: LocalForecasts) -> Floats:
     return np.arange(1.0, local.forecast.shape[-1] + 1)
 
 
-def _reach(local: Local) -> Floats:
+def _random_walk_scale(local: LocalForecasts) -> Floats:
     """How far a random walk would stray."""
     return np.asarray(local.scale * np.sqrt(_steps(local)))
 
 
-def _features(local: Local, places: tuple[Integers, ...]) -> tuple[Floats, Floats]:
+def _features(local: LocalForecasts, places: tuple[Integers, ...]) -> tuple[Floats, Floats]:
     """The linear model's and the trees', for some places of (origin, series, step)."""
 
     def table(columns: Sequence[Floats]) -> Floats:
         shape = local.forecast.shape
         return np.column_stack([np.broadcast_to(filled(each), shape)[places] for each in columns])
 
-    own = [(each / local.scale).clip(-_FARTHEST, _FARTHEST) for each in local.leanings]
+    own = [(each / local.scale).clip(-_FARTHEST, _FARTHEST) for each in local.deviations]
     common = [filled(np.nanmedian(own[at], axis=-2, keepdims=True)) for at in _COMMON]
     root = np.sqrt(steps := table([_steps(local)]))
-    leanings = table([*own, *common]) / root
-    linear = np.hstack([leanings, leanings / root, np.ones_like(root)])
-    return linear, np.hstack([leanings[:, : len(own)], steps, table(local.traits)])
+    deviations = table([*own, *common]) / root
+    linear = np.hstack([deviations, deviations / root, np.ones_like(root)])
+    return linear, np.hstack([deviations[:, : len(own)], steps, table(local.descriptors)])
 
 
 def _least_absolute(features: Floats, errors: Floats, ridge: float) -> Floats:
