@@ -102,7 +102,7 @@ class BaseColumn(BaseModel):
         return core_schema.no_info_plain_validator_function(self.read)
 
     def read_usual(self, cells: Flat, max_text: int) -> tuple[Values, Values] | None:
-        """A shortcut: a new array of values, and which are surely what `read` gives, with no remark.
+        """A shortcut: a new array of values, and which of them `read` would give with no remark.
 
         The other cells go to `read`, as all do when this gives None. So it judges no value.
         """
@@ -250,11 +250,13 @@ def label_in(raw: Any, kind: str) -> str | int | float | Decimal | Remark:
     return Remark("finite_number", f"Expected a {kind}, not an infinite number.")
 
 
-def text_refusal(text: str, limit: float = math.inf) -> Remark | None:
-    """Why a text is refused, if it is too long or no valid Unicode."""
-    if len(text) > limit:
-        message = f"Has {len(text):,} characters, and the limit is {limit:,}."
-        return Remark("string_too_long", message)
+def too_long(text: str, limit: int) -> Remark | None:
+    if len(text) <= limit:
+        return None
+    return Remark("string_too_long", f"Has {len(text):,} characters, and the limit is {limit:,}.")
+
+
+def not_unicode(text: str) -> Remark | None:
     if text.isascii() or not re.search("[\ud800-\udfff]", text):
         return None
     return Remark("string_unicode", "Holds a lone surrogate, which is not valid Unicode.")

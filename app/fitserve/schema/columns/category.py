@@ -20,7 +20,8 @@ from fitserve.schema.columns.base import (
     Values,
     label_in,
     made_up_label,
-    text_refusal,
+    not_unicode,
+    too_long,
 )
 from fitserve.schema.privacy import MOST_COMPARED, public_codes, shared_codes
 from fitserve.schema.spellings import category_key, composed, folded
@@ -208,7 +209,7 @@ class CategoryColumn(BaseColumn):
     def _read(self, raw: Any) -> Value | Remark:
         if isinstance(label := label_in(raw, "category"), Remark):
             return label
-        if refusal := text_refusal(text := str(label), self._longest):
+        if refusal := too_long(text := str(label), self._longest) or not_unicode(text):
             return refusal
         read = self._matched(composed(text), is_written=isinstance(label, str))
         return _unseen(text, read) if isinstance(read, int) and read in self._rare else read

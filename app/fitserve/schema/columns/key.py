@@ -23,7 +23,8 @@ from fitserve.schema.columns.base import (
     described,
     label_in,
     made_up_label,
-    text_refusal,
+    not_unicode,
+    too_long,
 )
 from fitserve.schema.spellings import category_key, composed
 
@@ -97,7 +98,9 @@ class KeyColumn(BaseColumn):
         if (row := self._row(text)) != UNKNOWN:
             return float(row)
         message = f"{quoted(text)} is not in the lookup table, so its columns count as missing."
-        return text_refusal(text, _LONGEST) or Remark("unknown_key", message, UNKNOWN)
+        return (
+            too_long(text, _LONGEST) or not_unicode(text) or Remark("unknown_key", message, UNKNOWN)
+        )
 
     def _row(self, text: str) -> float:
         row = self._place(text if self.exact else text.lower())

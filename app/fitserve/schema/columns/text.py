@@ -15,7 +15,8 @@ from fitserve.schema.columns.base import (
     Value,
     Values,
     described,
-    text_refusal,
+    not_unicode,
+    too_long,
 )
 from fitserve.schema.spellings import composed
 from fitserve.schema.words import made_up_text
@@ -55,9 +56,7 @@ class TextColumn(BaseColumn):
         return core_schema.union_schema([usual, other], mode="left_to_right")
 
     def read_limited(self, raw: Any, max_text: int) -> Value | Remark:
-        if isinstance(raw, str):
-            return text_refusal(raw, max_text) or composed(raw)
-        return self.read(raw)
+        return (isinstance(raw, str) and too_long(raw, max_text)) or self.read(raw)
 
     def read_usual(self, cells: Flat, max_text: int) -> tuple[Values, Values] | None:
         if not isinstance(cells, Sequence):
@@ -91,7 +90,7 @@ class TextColumn(BaseColumn):
     def _read(self, raw: Any) -> Value | Remark:
         if not isinstance(raw, str):
             return Remark("string_type", f"Expected a string, not {described(raw)}.")
-        return text_refusal(raw) or composed(raw)
+        return not_unicode(raw) or composed(raw)
 
     def _json_schema(self, max_text: int) -> Json:
         return {"type": "string", "maxLength": max_text}

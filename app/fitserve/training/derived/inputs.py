@@ -1,4 +1,4 @@
-"""Separates a request's inputs from a model's features, and joins the two again once it is fitted."""
+"""Separates a request's inputs from a model's features, and joins them again once it is fitted."""
 
 from collections.abc import Iterator
 from dataclasses import replace
