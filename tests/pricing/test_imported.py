@@ -67,6 +67,9 @@ def test_xgboost_is_asked_whether_it_had_an_offset_or_rates(tmp_path, way, has_l
         expected = trees.fit(X, **RATES).predict(X) * YEARS
     columns = ["age", "power", "years", *["claims"] * has_labels]
     check(imported(trees, tmp_path, columns), expected)
+    if has_labels:
+        tested = imported(trees, tmp_path / "tested", target="claims", test=policies(300, seed=1))
+        assert tested.description["test"]["rows"] > 250
 
 
 @pytest.mark.libraries

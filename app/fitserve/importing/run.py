@@ -46,6 +46,7 @@ class _Opened:
     prepare: Callable[[Data, ImportOptions], Imported]
     pickled: bytes | None = None
     """What is saved of one that is not compiled."""
+    served_by: str | None = None
 
 
 def import_pipeline(
@@ -65,46 +66,57 @@ def import_pipeline(
     check_name(options.name)
     if options.codes and options.uncompiled:
         raise UsageError("--codes is for compiled models. Make the encoding a step of the model.")
-    python, served_by = find_python(options.python) if options.python else None, None
+    python = find_python(options.python) if options.python else None
     # A pipeline that was fitted with `verbose` prints as it predicts.
     with (
         threadpool_limits(1),
         warnings.catch_warnings(action="ignore"),
         redirect_stdout(sys.stderr),
     ):
-        if isinstance(model, Path):
-            source, served_by = find_source(model, options)
-            opened = _open(source, python, options.uncompiled)
-        else:
-            opened = _take(as_estimator(model), options)
+        opened = _opened(model, python, options)
         expected = [*(opened.names or ()), *([options.target] if options.target else [])]
-        data = Data.read(location, options.reading, expected)
-        settings = asdict(options) | {"name": None, "python": python, "code": None}
+        data = _offsets_last(Data.read(location, options.reading, expected), options)
         test = None
         if options.test or test_frame is not None:
             place = options.test if test_frame is None else test_frame
             test = TestSet.open(place, options.reading, data.heading(options.target))
-            settings["test"] = test.sha256
-        fingerprint = fingerprint_of(opened.digest, data.sha256, settings, served_by)
-        earlier = already_saved(folder, options.name, fingerprint, promote=promote)
-        # Anyone can copy a digest, so an earlier version must run no code but this model's.
-        if earlier and keeping.runs(earlier, opened.pickled, python):
-            return earlier
-        work = "Trying the model" if options.uncompiled else "Compiling the model and proving it"
-        progress(f"{work} on {data.name}, and writing the report")
-        # A model with no names takes its offsets' columns after its own.
-        more = (*options.offsets, options.exposure)
-        if last := [data.heading(own) for own in more if isinstance(own, str)]:
-            first = [heading for heading in data.table.columns if heading not in last]
-            data = data.under({str(heading): str(heading) for heading in (*first, *last)})
-        imported = replace(opened.prepare(data, options), served_by=served_by)
-        if had_base_margin(imported):
-            # It takes the place of the model's own bias, as an offset of 0 does.
-            options = replace(options, offset="0")
-            return import_pipeline(model, location, options, folder, progress, promote=promote)
-        trained = described(imported, run_checks(CHECKS, imported))
-        origin = Origin(data.sha256, fingerprint)
-        return publish(trained, folder, options.name, origin, promote=promote, test=test)
+
+        def saved(opened: _Opened, options: ImportOptions) -> Saved:
+            settings = asdict(options) | {"name": None, "python": python, "code": None}
+            settings |= {"test": test.sha256} if test else {}
+            fingerprint = fingerprint_of(opened.digest, data.sha256, settings, opened.served_by)
+            earlier = already_saved(folder, options.name, fingerprint, promote=promote)
+            # Anyone can copy a digest, so an earlier version must run no code but this model's.
+            if earlier and keeping.runs(earlier, opened.pickled, python):
+                return earlier
+            work = "Trying the model" if opened.pickled else "Compiling the model and proving it"
+            progress(f"{work} on {data.name}, and writing the report")
+            imported = replace(opened.prepare(data, options), served_by=opened.served_by)
+            if had_base_margin(imported):
+                # It takes the place of the model's own bias, as an offset of 0 does.
+                options = replace(options, offset="0")
+                return saved(_opened(model, python, options), options)
+            trained = described(imported, run_checks(CHECKS, imported))
+            origin = Origin(data.sha256, fingerprint)
+            return publish(trained, folder, options.name, origin, promote=promote, test=test)
+
+        return saved(opened, options)
+
+
+def _offsets_last(data: Data, options: ImportOptions) -> Data:
+    """A model with no names takes its offsets' columns after its own."""
+    more = (*options.offsets, options.exposure)
+    if not (last := [str(data.heading(own)) for own in more if isinstance(own, str)]):
+        return data
+    first = [heading for heading in data.table.columns if heading not in last]
+    return data.under({heading: heading for heading in (*first, *last)})
+
+
+def _opened(model: Any, python: str | None, options: ImportOptions) -> _Opened:
+    if not isinstance(model, Path):
+        return _take(as_estimator(model), options)
+    source, served_by = find_source(model, options)
+    return replace(_open(source, python, options.uncompiled), served_by=served_by)
 
 
 def _take(model: Any, options: ImportOptions) -> _Opened:
