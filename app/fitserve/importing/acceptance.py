@@ -72,7 +72,7 @@ def with_limits(
         )
         for at, column in enumerate(columns)
     ]
-    return Schema(columns=tuple(settled), ignored=schema.ignored)
+    return schema.with_columns(settled)
 
 
 def exposure_in(schema: Schema, given: str | None) -> str | None:
@@ -87,7 +87,7 @@ def with_exposure(schema: Schema, given: str | None) -> Schema:
     if name and not isinstance(schema.columns[schema.names.index(name)], NumberColumn):
         raise UsageError(f"The --exposure {quoted(name)} does not hold numbers. Name another.")
     columns = (own.model_copy(update=rule) if own.name == name else own for own in schema.columns)
-    return Schema(columns=tuple(columns), ignored=schema.ignored)
+    return schema.with_columns(columns)
 
 
 def _usual(column: Column, cells: TableColumn) -> Any:
@@ -129,11 +129,10 @@ def accepted(
     problems = [*batch.problems, *failures]
     rows = np.delete(np.arange(len(table)), [problem.row or 0 for problem in problems])
     columns = [values[rows] for values in batch.columns]
-    described = tuple(
+    schema = schema.with_columns(
         column.counted(values) if isinstance(column, CategoryColumn) else column
         for column, values in zip(schema.columns, columns, strict=True)
     )
-    schema = Schema(columns=described, ignored=schema.ignored)
     kept = Accepted(schema, columns, rows.tolist(), cells, next(iter(problems), None))
     if len(rows) < len(table) / 2:
         raise BadTable(

@@ -24,7 +24,7 @@ from fitserve.importing.acceptance import Accepted, accepted, with_exposure, wit
 from fitserve.importing.columns import cells_of, codes_of, column_of, own_values
 from fitserve.importing.data import Data
 from fitserve.importing.exporting import releases
-from fitserve.importing.imported import Imported, ignored, library_of
+from fitserve.importing.imported import Imported, ignored, library_name
 from fitserve.importing.rebuilding import RemoteModel
 from fitserve.options import ImportOptions
 from fitserve.pickles.calls import classes_of
@@ -89,7 +89,7 @@ def compile_model(pipeline: Any, model: Any, data: Data, options: ImportOptions)
     values |= {name: read[name] for name in codes}
     last = as_booster(steps_of(pipeline.model if type(pipeline) is WithOffsets else pipeline)[-1])
     estimator = last.name if isinstance(last, Booster) else type(last).__name__
-    reference = Reference(model, feed, values, library_of(estimator)[1] or "scikit-learn")
+    reference = Reference(model, feed, values, library_name(estimator))
     return Imported(
         data=data,
         options=options,

@@ -72,9 +72,8 @@ class Imported:
             saved.get("objective"),
             *re.findall(r"\nobjective=\w+", saved.get("text", "")),
         )
-        if self.classes or not (found := re.search("poisson|gamma|tweedie", str(names).lower())):
-            return None
-        return cast(Loss, found[0])
+        found = re.search("poisson|gamma|tweedie", str(names).lower())
+        return cast(Loss, found[0]) if found and self.task.loss else None
 
     @cached_property
     def unread(self) -> list[str]:
@@ -105,7 +104,7 @@ class Imported:
 
 
 def described(imported: Imported, findings: Sequence[Finding]) -> TrainedModel:
-    rows, classes, decision = imported.rows, imported.classes, imported.proven.decision
+    rows, decision = imported.rows, imported.proven.decision
     data, target, task, truth = imported.data, imported.target, imported.task, None
     unread = [name for name in rows.schema.ignored if name != target]
     if (key := data.heading(imported.options.id)) is not None and key not in unread:
@@ -124,8 +123,8 @@ def described(imported: Imported, findings: Sequence[Finding]) -> TrainedModel:
         inputs=rows.schema,
         key=key or row_key(data.table, [*filter(names_entity, unread)]),
         dropped=tuple(Dropped(name=n, reason="the pipeline does not read it") for n in unread),
-        classes=classes,
-        positive_class=classes[decision.positive] if classes and task.takes_threshold else None,
+        classes=imported.classes,
+        positive_class=task.label(decision.positive) if task.takes_threshold else None,
         threshold=decision.threshold,
         strict_threshold=decision.strict,
         scores=Scores(method="no rows known to be unseen, as the model was imported", metrics={}),
@@ -161,16 +160,20 @@ def ignored(data: Data, names: list[str], headings: Mapping[str, str]) -> tuple[
     return tuple(name for name in dict.fromkeys([*data.table.columns, *names]) if name not in read)
 
 
-def library_of(estimator: str) -> tuple[str, str]:
-    """How a booster's class name begins, and its library. Both are empty for any other."""
-    return next((own for own in _LIBRARIES.items() if estimator.startswith(own[0])), ("", ""))
+def library_name(estimator: str) -> str:
+    return _LIBRARIES.get(_prefix(estimator), "scikit-learn")
+
+
+def _prefix(estimator: str) -> str:
+    """How a booster's class name begins. Empty for any other."""
+    return next(filter(estimator.startswith, _LIBRARIES), "")
 
 
 def _in_words(name: str) -> str:
-    start, library = library_of(name)
+    start = _prefix(name)
     words = re.findall(r"[A-Z][a-z]+|[A-Z]+(?![a-z])", name.removeprefix(start)) or [name]
     plain = [word if word.isupper() else word.lower() for word in words]
-    return " ".join(filter(None, ["an imported", library, *plain]))
+    return " ".join(filter(None, ["an imported", _LIBRARIES.get(start), *plain]))
 
 
 def _mlflow_output(imported: Imported) -> MLflowOutput | None:

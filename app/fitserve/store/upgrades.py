@@ -121,7 +121,7 @@ def public_version(manifest: Manifest, profile: Profile | None) -> tuple[Manifes
             if old.type != "number" and isinstance(value := old.read(example.get(old.name)), float):
                 example[old.name] = old.show(old.round_values(value)[0])
         columns.append(new)
-    schema = Schema(columns=tuple(columns), ignored=manifest.inputs.ignored)
+    schema = manifest.inputs.with_columns(columns)
     if profile:
         profile = Profile(
             rows=profile.rows, columns=tuple(counted), predictions=profile.predictions

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from fitserve.checks import Finding
 from fitserve.errors import listed, quoted
-from fitserve.importing.imported import Imported, library_of
+from fitserve.importing.imported import Imported, library_name
 from fitserve.report.wording import counted
 from fitserve.schema.columns import CategoryColumn
 from fitserve.schema.spellings import NUMBER
@@ -77,7 +77,7 @@ def proof(imported: Imported) -> Iterator[Finding]:
         yield Finding("uncompiled", message)
         return
     message = (
-        f"The compiled model equals {library_of(imported.estimator)[1] or 'scikit-learn'} on "
+        f"The compiled model equals {library_name(imported.estimator)} on "
         f"{counted(len(imported.rows.positions), 'row')} of the data and on made-up edge rows. "
         f"The largest difference was {imported.proven.largest_error:.1g}."
     )

@@ -81,11 +81,9 @@ def had_base_margin(imported: Imported) -> bool | None:
     as_rates, as_offset = (loss(own, labels.scored.truth) for own in (margins, unbiased))
     if clearly_lower(as_offset, as_rates, LIMITS.standard_errors):
         return True
-    return (
-        False
-        if clearly_lower(as_rates, as_offset, LIMITS.standard_errors)
-        else _xgboost(booster.saved)
-    )
+    if clearly_lower(as_rates, as_offset, LIMITS.standard_errors):
+        return False
+    return _xgboost(booster.saved)
 
 
 @np.errstate(all="ignore")
@@ -103,11 +101,8 @@ def _best_offset(imported: Imported, labels: Labelled, splits: Splits) -> tuple[
             once, twice = (loss(margins - start + times * offsets, truth) for times in (1, 2))
             # A column that leaks the labels would do better still at twice its size.
             if clearly_lower(once, shifted, errors) and once.mean() < twice.mean():
-                advice = (
-                    f", so give --exposure {quoted(heading)}"
-                    if words and imported.link == "exp"
-                    else ""
-                )
+                is_exposure = words and imported.link == "exp"
+                advice = f", so give --exposure {quoted(heading)}" if is_exposure else ""
                 return f". The labels fit {words}{quoted(heading)}{advice}", True
     size = LIMITS.shift * (truth.std() if imported.link == "identity" else 1)
     is_clear = abs(shift) > size and clearly_lower(shifted, loss(margins, truth), errors)
@@ -125,7 +120,7 @@ def _has_no_other_cause(imported: Imported, labels: Labelled, splits: Splits, sh
     # XGBoost counts rows by their curvature, which only its first tree has alike for all.
     count = 1 if splits.trees.float32 else LIMITS.trees
     plain = mean(splits.distances(splits.matrix, count=count))
-    if not imported.classes:
+    if not imported.task.takes_threshold:  # Class weights move a threshold, as a shift does.
         return plain < LIMITS.usual_distance
     weights = np.ones(len(labels.rows))
     weights[labels.rows] = np.exp(-shift * labels.scored.truth)

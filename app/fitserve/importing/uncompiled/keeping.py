@@ -208,7 +208,7 @@ def _ascending(caller: Caller, trial: Trial) -> list[str]:
     if unknown := [name for name in coded if not data.ascending.get(name)]:
         raise UsageError(
             f"The model's answers hang on whether {listed(unknown)} came as pandas categoricals, "
-            f"and on the order of their categories, which {data.name} does not tell. Give --data "
+            f"and on the order of their categories, which {data.name} does not say. Give --data "
             "as Parquet, with the types of fitting and a row of every category, or give that "
             "frame to `fitserve.import_model`."
         )
