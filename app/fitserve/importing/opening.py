@@ -45,7 +45,7 @@ _UNTRUSTED = (
 )
 
 
-class Source(NamedTuple):
+class ModelFile(NamedTuple):
     """A model's file, its user's own code and trusted types, and what they say of its fitting."""
 
     file: str
@@ -57,11 +57,11 @@ class Source(NamedTuple):
     exposure: str | None = None
 
 
-class Unopened(Exception):
+class CannotOpen(Exception):
     """Why a file gives no model, and what to do."""
 
 
-def open_model(source: Source, to_compile: bool) -> Any:
+def open_model(source: ModelFile, to_compile: bool) -> Any:
     """The model. If it is only `to_compile`, an empty class stands for each that a script lacks."""
     path = Path(source.file)
     try:
@@ -69,25 +69,25 @@ def open_model(source: Source, to_compile: bool) -> Any:
             warnings.simplefilter("ignore")
             warnings.filterwarnings("error", "Trying to unpickle estimator")
             model = as_estimator(_load(path, source, to_compile))
-    except Unopened:
+    except CannotOpen:
         raise
     except Exception as error:  # Unpickling can raise anything.
-        raise Unopened(f"{path.name} {_reason(path, error)}") from None
+        raise CannotOpen(f"{path.name} {_reason(path, error)}") from None
     last = model.steps[-1][1] if hasattr(model, "steps") else model
     if type(last).__module__ == "__main__" and not hasattr(last, "predict"):
-        raise Unopened(f"{path.name} {_lacks_code(type(last).__name__)}")
+        raise CannotOpen(f"{path.name} {_lacks_code(type(last).__name__)}")
     if not hasattr(model, "predict"):
-        raise Unopened(
+        raise CannotOpen(
             f"{path.name} holds a {type(model).__name__}, which has no `predict`. Save the fitted "
             "pipeline alone, with joblib.dump(pipeline, path)."
         )
     try:
         return as_fitted(model, source.missing, source.offsets, source.exposure)
     except ValueError as error:
-        raise Unopened(str(error)) from None
+        raise CannotOpen(str(error)) from None
 
 
-def _load(path: Path, source: Source, to_compile: bool) -> Any:
+def _load(path: Path, source: ModelFile, to_compile: bool) -> Any:
     if library := library_of(path):
         return open_booster(path, library)
     with path.open("rb") as file:
@@ -95,7 +95,7 @@ def _load(path: Path, source: Source, to_compile: bool) -> Any:
     if is_archive:
         return _load_skops(path, source)
     if path.suffix.lower() in _NO_PICKLES:
-        raise Unopened(
+        raise CannotOpen(
             f"{path.name} is neither a skops file nor a model of XGBoost, LightGBM or CatBoost. "
             "If `dump_model` wrote it, save the model with `save_model` instead. "
             "If it is a pickle that you trust, give it the suffix .pkl."
@@ -106,12 +106,12 @@ def _load(path: Path, source: Source, to_compile: bool) -> Any:
         return pickle.loads(path.read_bytes())
 
 
-def _load_skops(path: Path, source: Source) -> Any:
+def _load_skops(path: Path, source: ModelFile) -> Any:
     skops = import_module("skops.io")
     types = skops.get_untrusted_types(file=path)
     if unknown := [name for name in types if name not in source.trusted and not is_trusted(name)]:
         options = " ".join(f"--trust-type {name[:100]!a}" for name in unknown[:12])
-        raise Unopened(
+        raise CannotOpen(
             f"{path.name} holds types that fitserve does not know, and opening it may run their "
             f"code. If you trust them, give {options}"
         )
@@ -143,7 +143,7 @@ def is_trusted(name: str) -> bool:
 
 
 @contextmanager
-def _own_code(source: Source, placeholders: bool) -> Iterator[None]:
+def _own_code(source: ModelFile, placeholders: bool) -> Iterator[None]:
     """Lets a pickle find its user's modules, and what their script or notebook defined."""
     main, code, path = sys.modules["__main__"], None, sys.path[:]
 
@@ -153,7 +153,7 @@ def _own_code(source: Source, placeholders: bool) -> Iterator[None]:
         if hasattr(code, name):
             return getattr(code, name)
         if not placeholders:
-            raise Unopened(f"{Path(source.file).name} {_lacks_code(name)}")
+            raise CannotOpen(f"{Path(source.file).name} {_lacks_code(name)}")
         return vars(main).setdefault(name, type(name, (), {"__module__": "__main__"}))
 
     sys.path += source.folders
@@ -169,12 +169,12 @@ def _own_code(source: Source, placeholders: bool) -> Iterator[None]:
 def _run(file: Path) -> Any:
     spec = spec_from_file_location(file.stem, file)
     if spec is None or spec.loader is None:
-        raise Unopened(f"{file.name} is no Python file. Copy the definitions into a .py file.")
+        raise CannotOpen(f"{file.name} is no Python file. Copy the definitions into a .py file.")
     sys.modules[spec.name] = module = module_from_spec(spec)
     try:
         spec.loader.exec_module(module)
     except Exception as error:  # A user's code can raise anything.
-        raise Unopened(f"{file.name} cannot be run ({_cause(error)}). Mend it.") from None
+        raise CannotOpen(f"{file.name} cannot be run ({_cause(error)}). Mend it.") from None
     return module
 
 

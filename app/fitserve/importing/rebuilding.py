@@ -63,10 +63,12 @@ def _held(name: str, column: "pd.Series[Any]") -> Series:
     dtype = column.dtype
     if isinstance(dtype, pd.CategoricalDtype):
         categories = dtype.categories.tolist()
-        return Series(name, "category", column.tolist(), categories, bool(dtype.ordered), held=True)
+        return Series(
+            name, "category", column.tolist(), categories, bool(dtype.ordered), from_frame=True
+        )
     # An older pandas cannot unpickle this one's NaT.
     values = [None if own is pd.NaT and dtype.kind in "mM" else own for own in column.tolist()]
-    return Series(name, "text" if str(dtype) == "str" else str(dtype), values, held=True)
+    return Series(name, "text" if str(dtype) == "str" else str(dtype), values, from_frame=True)
 
 
 class Rebuilder(pickle.Unpickler):

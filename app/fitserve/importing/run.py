@@ -22,9 +22,9 @@ from fitserve.importing.compiled import NotFitted, compile_model, inputs_of
 from fitserve.importing.data import Data
 from fitserve.importing.exporting import facts, self_contained
 from fitserve.importing.imported import Imported, described
-from fitserve.importing.opening import Source, Unopened, open_model
+from fitserve.importing.opening import CannotOpen, ModelFile, open_model
 from fitserve.importing.rebuilding import Rebuilder, RemoteModel
-from fitserve.importing.sources import find_python, find_source
+from fitserve.importing.sources import find_model_file, find_python
 from fitserve.importing.uncompiled import keeping
 from fitserve.options import ImportOptions
 from fitserve.pickles.process import ModelError, ModelProcess, ProcessEnded
@@ -115,7 +115,7 @@ def _offsets_last(data: Data, options: ImportOptions) -> Data:
 def _opened(model: Any, python: str | None, options: ImportOptions) -> _Opened:
     if not isinstance(model, Path):
         return _take(as_estimator(model), options)
-    source, served_by = find_source(model, options)
+    source, served_by = find_model_file(model, options)
     return replace(_open(source, python, options.uncompiled), served_by=served_by)
 
 
@@ -135,7 +135,7 @@ def _take(model: Any, options: ImportOptions) -> _Opened:
     return _to_compile(model, model, hashlib.sha256(pickled).hexdigest())
 
 
-def _open(source: Source, python: str | None, as_it_is: bool) -> _Opened:
+def _open(source: ModelFile, python: str | None, as_it_is: bool) -> _Opened:
     with Path(source.file).open("rb") as file:
         digest = hashlib.file_digest(file, "sha256").hexdigest()
     try:
@@ -148,10 +148,10 @@ def _open(source: Source, python: str | None, as_it_is: bool) -> _Opened:
         with _offering_uncompiled():
             remote, copy = RemoteModel(process), Rebuilder(process).load()
         return _to_compile(copy, remote, digest)
-    except Unopened as error:
+    except CannotOpen as error:
         raise CannotCompile(str(error)) from None
     except ModelError as error:
-        if error.kind == Unopened.__name__:
+        if error.kind == CannotOpen.__name__:
             raise CannotCompile(error.message) from None
         advice = "Name a Python that has NumPy, joblib and the model's libraries with --python."
         message = f"{python or sys.executable} cannot hand the model over ({error}). {advice}"

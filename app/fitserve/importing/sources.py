@@ -7,14 +7,14 @@ from typing import Any
 import yaml
 
 from fitserve.errors import CannotCompile, UsageError, listed
-from fitserve.importing.opening import Source
+from fitserve.importing.opening import ModelFile
 from fitserve.options import ImportOptions
 
 # The key under which each flavour names its file.
 _FLAVOURS = {"sklearn": "pickled_model", "xgboost": "data", "lightgbm": "data", "catboost": "data"}
 
 
-def find_source(path: Path, options: ImportOptions) -> tuple[Source, str | None]:
+def find_model_file(path: Path, options: ImportOptions) -> tuple[ModelFile, str | None]:
     """What to open and, for an MLflow folder, which method MLflow's server would call on it."""
     code, folders, served_by = options.code, [Path.cwd()], None
     for file in (path, code or path):
@@ -25,7 +25,7 @@ def find_source(path: Path, options: ImportOptions) -> tuple[Source, str | None]
     places = [str(own.resolve()) for own in (*folders, *(f.parent for f in (path, code) if f))]
     script, trusted = str(code) if code else None, [*options.trust_type]
     fitting = options.missing, options.offsets, options.exposure
-    return Source(str(path), places, script, trusted, *fitting), served_by
+    return ModelFile(str(path), places, script, trusted, *fitting), served_by
 
 
 def find_python(python: Path) -> str:

@@ -12,7 +12,7 @@ _MOST_FAILURES = 200
 class Series(NamedTuple):
     """A column in built-in values. "text" and "date" are whichever `dtype` pandas reads them as.
 
-    One that is `held` comes from a user's frame, and may have any of pandas' types and values.
+    One that is `from_frame` comes from a user's frame, and may have any of pandas' types and values.
     """
 
     name: str
@@ -20,7 +20,7 @@ class Series(NamedTuple):
     values: list[Any]
     categories: list[Any] | None = None
     ordered: bool = False
-    held: bool = False
+    from_frame: bool = False
 
 
 class Rows(NamedTuple):
@@ -45,7 +45,7 @@ class Rows(NamedTuple):
         """The rows as a model takes them."""
         if self.form == "texts":
             return self.columns[0].values
-        if self.form == "array" and not any(own.held for own in self.columns):
+        if self.form == "array" and not any(own.from_frame for own in self.columns):
             return np.column_stack([_array(own) for own in self.columns])
         import pandas as pd
 
@@ -53,7 +53,7 @@ class Rows(NamedTuple):
         return frame.to_numpy() if self.form == "array" else frame
 
 
-class Untouchable:
+class Tripwire:
     """A value that makes a model raise as soon as it looks at it."""
 
     def _touched(self, *others: Any) -> Any:
@@ -67,8 +67,8 @@ def _series(own: Series) -> Any:
 
     if own.dtype == "category":
         return pd.Categorical(own.values, own.categories, own.ordered)
-    values = own.values if own.held else _array(own)
-    if own.held or not own.dtype.startswith("date"):
+    values = own.values if own.from_frame else _array(own)
+    if own.from_frame or not own.dtype.startswith("date"):
         return pd.Series(values, dtype=pd.Series([""]).dtype if own.dtype == "text" else own.dtype)
     dtype = str(pd.to_datetime(["2000-01-01"]).dtype) if own.dtype == "date" else own.dtype
     # pandas raises where a date overflows its unit. NumPy gives another date.

@@ -18,8 +18,8 @@ from fitserve.errors import CannotCompile, UsageError, listed
 from fitserve.importing.data import Data
 from fitserve.importing.exporting import Facts
 from fitserve.importing.rebuilding import packed
-from fitserve.importing.uncompiled.readings import Reading, as_integers, readings
-from fitserve.pickles.calls import Rows, Series, Untouchable, call, call_each
+from fitserve.importing.uncompiled.readings import InputColumn, as_integers, readings
+from fitserve.pickles.calls import Rows, Series, Tripwire, call, call_each
 from fitserve.pickles.process import ModelError, ModelProcess
 from fitserve.pickles.scorer import CHUNK_ROWS, TOLERANCE, Calling, timeout_for
 from fitserve.schema.columns import Schema
@@ -107,7 +107,7 @@ class Convention:
 
     form: Form
     data: Data
-    columns: list[Reading]
+    columns: list[InputColumn]
 
     @property
     def schema(self) -> Schema:
@@ -144,7 +144,7 @@ class Convention:
 
 
 @dataclass(frozen=True)
-class Trial:
+class Attempt:
     """A convention that works, and its answers. It is `proven` on the data's own frame."""
 
     convention: Convention
@@ -153,20 +153,20 @@ class Trial:
     proven: bool
 
 
-def first_answered(caller: Caller, known: Facts, data: Data, target: str | None) -> Trial:
+def first_answered(caller: Caller, known: Facts, data: Data, target: str | None) -> Attempt:
     """A convention is sought on a sample, which rows that then show it to be wrong join."""
     everything = range(len(data.table))
     sample = _some(everything)
     while True:
         whole, loose = _first(caller, known, data, target, sample)
-        trial = replace(whole, convention=_simplified(caller, whole, loose))
-        if trial.convention == whole.convention and not whole.proven:
-            return trial
-        rows = trial.convention.valid(everything)
+        attempt = replace(whole, convention=_simplified(caller, whole, loose))
+        if attempt.convention == whole.convention and not whole.proven:
+            return attempt
+        rows = attempt.convention.valid(everything)
         expected = whole.convention.own_rows(rows) if whole.proven else whole.convention.rows(rows)
-        methods = ["predict", "predict_proba"][: len(trial.answers)]
-        if not (odd := caller.differing(expected, trial.convention.rows(rows), methods)):
-            return trial
+        methods = ["predict", "predict_proba"][: len(attempt.answers)]
+        if not (odd := caller.differing(expected, attempt.convention.rows(rows), methods)):
+            return attempt
         if not (fresh := sorted({rows[at] for at in odd}.difference(sample))):
             raise CannotCompile(UNSTEADY)
         sample = sorted([*sample, *_some(fresh)])
@@ -178,7 +178,7 @@ def _some(rows: Sequence[int]) -> list[int]:
 
 def _first(
     caller: Caller, known: Facts, data: Data, target: str | None, sample: list[int]
-) -> tuple[Trial, Convention]:
+) -> tuple[Attempt, Convention]:
     """The first that works, and the same with floats for its integers.
 
     Raises UsageError, with the model's own complaint, if it never answers.
@@ -193,7 +193,7 @@ def _first(
             for convention in [loose] if strict == loose else [strict, loose]:
                 try:
                     if agree(expected, found := caller.answers(convention.rows(rows))):
-                        return Trial(convention, rows, found, proven=bool(expected)), loose
+                        return Attempt(convention, rows, found, proven=bool(expected)), loose
                 except ModelError as error:
                     errors.append(f"{error}".removesuffix("."))
         if expected:
@@ -224,25 +224,25 @@ def _unmatched(
     )
 
 
-def _simplified(caller: Caller, trial: Trial, loose: Convention) -> Convention:
+def _simplified(caller: Caller, attempt: Attempt, loose: Convention) -> Convention:
     """With floats for integers, and without columns, where the model is indifferent."""
 
     def same(rows: Rows) -> bool:
-        return agree(trial.answers, caller.quietly(rows), tolerance=0)
+        return agree(attempt.answers, caller.quietly(rows), tolerance=0)
 
-    convention = trial.convention
+    convention = attempt.convention
     # Floats take missing values and fractions.
-    if loose != convention and same(loose.rows(trial.positions)):
+    if loose != convention and same(loose.rows(attempt.positions)):
         convention = loose
     if convention.form != "frame" or len(convention.columns) > MOST_TRIED:
         return convention
-    rows = convention.rows(trial.positions)
+    rows = convention.rows(attempt.positions)
     for own in rows.columns:
         fewer = rows._replace(columns=[other for other in rows.columns if other is not own])
         if not (fewer.columns and same(fewer)):
             continue
         # A flag that the data never raises, or raises to no effect, may yet be read.
-        trap = Series(own.name, "object", [Untouchable()] * rows.size)
+        trap = Series(own.name, "object", [Tripwire()] * rows.size)
         is_flag = len({*convention.cells[own.name]}) <= MOST_CLOSED
         if not is_flag or same(rows.replacing([trap])):
             rows = fewer

@@ -18,8 +18,8 @@ from fitserve.importing.uncompiled.calling import (
     MOST_TRIED,
     UNSTEADY,
     Answers,
+    Attempt,
     Caller,
-    Trial,
     agree,
     first_answered,
 )
@@ -56,10 +56,10 @@ def keep_model(
 ) -> Imported:
     target = data.heading(options.target)
     caller = Caller(process, known.has_probabilities)
-    trial = first_answered(caller, known, data, target)
-    _check_objects(trial, known.categories)
-    convention = trial.convention
-    classes, has_probabilities = _classes(trial.answers, known, data, target)
+    attempt = first_answered(caller, known, data, target)
+    _check_objects(attempt, known.categories)
+    convention = attempt.convention
+    classes, has_probabilities = _classes(attempt.answers, known, data, target)
     calling = convention.calling.model_copy(
         update={
             "classes": classes,
@@ -93,7 +93,7 @@ def keep_model(
         libraries=known.libraries,
         assumed={
             "unnamed_columns": schema.names if calling.form == "array" else (),
-            "category_order": _ascending(caller, trial),
+            "category_order": _ascending(caller, attempt),
             "unread_columns": [n for n in convention.data.table.columns if n not in rows.cells],
         },
         example=_example(rows),
@@ -185,13 +185,13 @@ def _texts(rows: Accepted) -> dict[str, Counter[str]]:
     return {column.name: Counter(values) for column, values in pairs if column.type == "text"}
 
 
-def _check_objects(trial: Trial, fitted: list[list[Any]]) -> None:
+def _check_objects(attempt: Attempt, fitted: list[list[Any]]) -> None:
     """A text file writes an encoder's intervals or dates as strings, which it would not know."""
     texts = {category for own in fitted for category in own if isinstance(category, str)}
     objects = {as_text(c) for own in fitted for c in own if not isinstance(c, Value)} - {""} - texts
-    strings = (own for own in trial.convention.columns if own.column.type in ("category", "text"))
+    strings = (own for own in attempt.convention.columns if own.column.type in ("category", "text"))
     names = [own.column.name for own in strings if not objects.isdisjoint(own.cells)]
-    if names and not trial.proven:
+    if names and not attempt.proven:
         raise CannotCompile(
             f"The model was fitted on objects in {listed(names)}, and a request can give it only "
             "their text. Make them strings, or make the work, such as `pd.cut`, a step of the "
@@ -199,12 +199,12 @@ def _check_objects(trial: Trial, fitted: list[list[Any]]) -> None:
         )
 
 
-def _ascending(caller: Caller, trial: Trial) -> list[str]:
+def _ascending(caller: Caller, attempt: Attempt) -> list[str]:
     """The categoricals whose codes count, and are taken to ascend since Parquet lost them."""
-    data = trial.convention.data
-    unproven = () if trial.proven else trial.convention.schema.names
-    doubtful = {*(name for name in unproven if name not in data.categorical), *data.ascending}
-    coded = _coded(caller, trial, doubtful) if trial.convention.form == "frame" else []
+    data = attempt.convention.data
+    unproven = () if attempt.proven else attempt.convention.schema.names
+    unsure = {*(name for name in unproven if name not in data.categorical), *data.ascending}
+    coded = _coded(caller, attempt, unsure) if attempt.convention.form == "frame" else []
     if unknown := [name for name in coded if not data.ascending.get(name)]:
         raise UsageError(
             f"The model's answers hang on whether {listed(unknown)} came as pandas categoricals, "
@@ -215,14 +215,14 @@ def _ascending(caller: Caller, trial: Trial) -> list[str]:
     return coded
 
 
-def _coded(caller: Caller, trial: Trial, names: set[str]) -> list[str]:
+def _coded(caller: Caller, attempt: Attempt, names: set[str]) -> list[str]:
     """Those of these columns whose categories, in another order, give other answers."""
-    rows, coded = trial.convention.rows(trial.positions), []
+    rows, coded = attempt.convention.rows(attempt.positions), []
     columns = [own for each in rows.columns if each.name in names and (own := _categorical(each))]
     for places in np.array_split(range(len(columns)), MOST_TRIED)[: len(columns)]:
         group = [columns[at] for at in places]
         turned = caller.quietly(rows.replacing([*map(_turned, group)]))
-        if not turned or agree(trial.answers, turned):
+        if not turned or agree(attempt.answers, turned):
             continue
         plain = caller.quietly(rows.replacing(group))
         if plain and not agree(plain, turned):

@@ -31,7 +31,7 @@ _ISO_FORMATS = ("%Y-%m-%d", "%Y-%m-%d %H:%M:%S", "%Y-%m-%dT%H:%M:%S")
 
 
 @dataclass(frozen=True)
-class Reading:
+class InputColumn:
     """A column as callers see it, as the model gets it, and as the data has it."""
 
     column: Column
@@ -39,7 +39,7 @@ class Reading:
     cells: TableColumn
 
 
-def readings(data: Data, fitted: list[list[Any]]) -> Iterator[list[Reading]]:
+def readings(data: Data, fitted: list[list[Any]]) -> Iterator[list[InputColumn]]:
     """`fitted` are the categories of the model's encoders, which do not say of which columns."""
     choices = [_choices(data, name, fitted) for name in data.table.columns]
     tried = []
@@ -50,7 +50,7 @@ def readings(data: Data, fitted: list[list[Any]]) -> Iterator[list[Reading]]:
             yield [own[kind] for own, kind in zip(choices, chosen, strict=True)]
 
 
-def _choices(data: Data, name: str, fitted: list[list[Any]]) -> dict[str, Reading]:
+def _choices(data: Data, name: str, fitted: list[list[Any]]) -> dict[str, InputColumn]:
     """Under "", the column as pandas reads it. Then what its user may have turned it into."""
     cells = data.written[name]
     seen = {*cells.counts}
@@ -61,7 +61,7 @@ def _choices(data: Data, name: str, fitted: list[list[Any]]) -> dict[str, Readin
     if data.frame is not None:
         are_strings = infer_dtype(data.categorical.get(name, data.frame[name])) == "string"
         known = known if are_strings else set()
-    choices: dict[str, Reading] = {}
+    choices: dict[str, InputColumn] = {}
     with suppress(BadTable):
         choices["number"] = _number(data, name)
         values = {word.strip().casefold() for word in words} - NO_VALUE
@@ -81,11 +81,11 @@ def _choices(data: Data, name: str, fitted: list[list[Any]]) -> dict[str, Readin
     dtype = stored if re.fullmatch(r"datetime64\[\w+(, UTC)?\]", stored) else "date"
     if (dates := _dates(data, name, in_utc="UTC" in dtype)) is not None:
         plain = data.table.columns[name]
-        choices["date"] = Reading(dates, Input(dtype=dtype), plain)
+        choices["date"] = InputColumn(dates, Input(dtype=dtype), plain)
         if dtype == stored:
             return {"": choices["date"]}
         if form := _format_of(dates, words):
-            choices[""] = Reading(dates, Input(dtype="text", date_format=form), plain)
+            choices[""] = InputColumn(dates, Input(dtype="text", date_format=form), plain)
     else:
         choices["categorical"] = _categorical(choices[""], sorted(words | known))
     return choices
@@ -101,16 +101,16 @@ def _fitted_among(words: set[str], fitted: list[list[Any]]) -> set[str]:
     return set(matching[0])
 
 
-def _number(data: Data, name: str) -> Reading:
+def _number(data: Data, name: str) -> InputColumn:
     column, cells = numeric_column(data.table, name), data.table.columns[name]
     if column.type == "boolean":
         dtype = "object" if column.nullable else "bool"
         column = column.model_copy(update={"fillable": column.nullable})
-        return Reading(column, Input(dtype=dtype, levels=(False, True)), cells)
-    return Reading(column, Input(dtype="float32" if name in data.narrow else "float64"), cells)
+        return InputColumn(column, Input(dtype=dtype, levels=(False, True)), cells)
+    return InputColumn(column, Input(dtype="float32" if name in data.narrow else "float64"), cells)
 
 
-def as_integers(reading: Reading, data: Data) -> Reading:
+def as_integers(reading: InputColumn, data: Data) -> InputColumn:
     """A column that pandas reads as int64, for a model that minds. That type cannot be missing."""
     column, cells = reading.column, data.written[reading.column.name]
     is_whole = (
@@ -120,23 +120,23 @@ def as_integers(reading: Reading, data: Data) -> Reading:
         return reading
     bounds = {"minimum": -(2.0**53), "maximum": 2.0**53}
     column = column.model_copy(update={"whole": True, "fillable": False, **bounds})
-    return Reading(column, Input(dtype="int64"), reading.cells)
+    return InputColumn(column, Input(dtype="int64"), reading.cells)
 
 
-def _categorical(reading: Reading, categories: Sequence[Any]) -> Reading:
+def _categorical(reading: InputColumn, categories: Sequence[Any]) -> InputColumn:
     """`categories` are in the order of their codes. One that JSON lacks is given as its text."""
     plain = tuple(own if isinstance(own, Value) else as_text(own) for own in categories)
     typed = {"dtype": "category", "categories": plain}
     return replace(reading, input=reading.input.model_copy(update=typed))
 
 
-def _words(name: str, cells: TableColumn, words: set[str], missing: set[str]) -> Reading:
+def _words(name: str, cells: TableColumn, words: set[str], missing: set[str]) -> InputColumn:
     counts, nullable = cells.counts, bool(missing) or None in cells
     # Values that are seen only once or twice show that more exist.
     if not 0 < len(words) <= MOST_CLOSED or any(0 < counts[word] < 3 for word in words):
         column: Column = TextColumn(name=name, nullable=nullable)
         marks = tuple(sorted(missing | {""})) if nullable else ()
-        return Reading(column, Input(dtype="text", gaps=marks), cells)
+        return InputColumn(column, Input(dtype="text", gaps=marks), cells)
     categories = tuple(sorted(words))
     folded = {own.casefold() for own in _MISSING} - {word.strip().casefold() for word in words}
     column = CategoryColumn(
@@ -147,7 +147,7 @@ def _words(name: str, cells: TableColumn, words: set[str], missing: set[str]) ->
         nullable=nullable,
         gaps=tuple(sorted(folded)),
     )
-    return Reading(column, Input(dtype="text", levels=categories), cells)
+    return InputColumn(column, Input(dtype="text", levels=categories), cells)
 
 
 def _dates(data: Data, name: str, in_utc: bool) -> DateColumn | None:
