@@ -50,12 +50,12 @@ def test_each_spelling_of_a_value_reads_the_same(column, spellings, value):
 
 
 @pytest.mark.parametrize("column", [NUMBER, SEX, MEMBER, DAY, TEXT])
-def test_null_and_nan_are_gaps_in_every_column(column):
+def test_null_and_nan_are_missing_in_every_column(column):
     assert column.read(None) is column.read(math.nan) is MISSING
 
 
 @pytest.mark.parametrize("spelling", ["", " ", "?", "NA"])
-def test_written_gaps_count_in_numbers_and_dates_and_a_blank_in_categories_too(spelling):
+def test_words_for_missing_count_in_numbers_and_dates_and_a_blank_in_categories_too(spelling):
     assert NUMBER.read(spelling) is DAY.read(spelling) is MISSING
     assert TEXT.read(spelling) is not MISSING
     assert (CODES.read(spelling) is MISSING) == (not spelling.strip())
@@ -74,6 +74,7 @@ def test_written_gaps_count_in_numbers_and_dates_and_a_blank_in_categories_too(s
         (DECLARED, 21, "at most 20"),
         (SEX, "x", "'female', 'male'"),
         (SEX, ["male"], "Expected a category"),
+        (SEX, Decimal("NaN"), "Expected a category"),
         (DAY, "45322", "format its cells as dates"),
         (CODES, "1.100", "could be any of"),
         (CODES, "\ud800", "surrogate"),

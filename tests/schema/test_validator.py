@@ -129,14 +129,14 @@ def test_a_column_in_any_form_is_read_as_its_rows_are_alone(column, cells, fill)
     assert batch.out_of_range.get(column.name, 0) == beyond
 
 
-def test_a_readers_doubt_refuses_its_rows_and_no_others():
+def test_a_readers_remark_refuses_its_rows_and_no_others():
     income = Coded(np.array([0, 1, 0]), [Remark("ambiguous", "Could be either."), "5"])
     batch = VALIDATOR.columns({"income": income}, keep_going=True)
     assert batch.refusals == {0: ["income: Could be either."], 2: ["income: Could be either."]}
 
 
 @pytest.mark.parametrize("record", [{}, {"plan": "x"}, {"income": None, "age": "?"}])
-def test_a_row_of_gaps_is_refused_even_when_gaps_may_be_filled(record):
+def test_a_row_of_missing_values_is_refused_even_when_they_may_be_filled(record):
     with pytest.raises(InvalidInput, match="Every field is missing"):
         VALIDATOR.row(record, fill=True)
 

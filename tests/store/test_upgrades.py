@@ -30,7 +30,7 @@ def test_a_format_1_example_gives_away_no_open_categorys_value(fields):
     assert "@example.org" not in json.dumps(describe("late", 1, upgraded(fields), ""), default=str)
 
 
-def test_a_format_1_probe_that_holds_a_gaps_mark_is_dropped(fields):
+def test_a_format_1_probe_that_holds_a_sentinel_is_dropped(fields):
     column, count = first(fields, "number", "integer"), len(fields["probes"])
     column["gaps"] = ["?", "-999"]
     fields["probes"][0]["row"][column["name"]] = -999

@@ -57,7 +57,7 @@ def from_file(saved):
 
 @pytest.mark.parametrize("marker", [-9999, 20])
 @pytest.mark.parametrize("spelling", ["{}", "{}.0", "{},00"])
-def test_a_marker_is_missing_in_any_spelling_by_any_route(learn, from_file, marker, spelling):
+def test_a_sentinel_is_missing_in_any_spelling_by_any_route(learn, from_file, marker, spelling):
     column = learn([*range(40), f"{marker}.000000"], gaps=[spelling.format(marker)])
     assert (column.low, column.high, column.nullable) == (0, 39, True)
     validator = Validator(Schema(columns=[column, column.model_copy(update={"name": "z"})]))
@@ -70,7 +70,7 @@ def test_a_marker_is_missing_in_any_spelling_by_any_route(learn, from_file, mark
         assert np.isnan(from_file(column, [marker, neighbour]).columns[0][0])
 
 
-def test_a_marker_counts_in_booleans_dates_units_and_columns_that_never_had_it(learn):
+def test_a_sentinel_counts_in_booleans_dates_units_and_columns_that_never_had_it(learn):
     gaps = ["-1", "1900-01-01"]
     days = learn(["31/01/2024", "01/01/1900", "-1", "13/02/2024"], gaps=gaps)
     assert days.show(days.low) == "2024-01-31"
@@ -82,7 +82,7 @@ def test_a_marker_counts_in_booleans_dates_units_and_columns_that_never_had_it(l
     assert learn(NUMBERS, gaps=gaps).read(-1) is MISSING
 
 
-def test_a_marker_empties_the_target_and_an_unused_one_is_pointed_out():
+def test_a_sentinel_empties_the_target_and_an_unused_one_is_pointed_out():
     table = replace(
         Table.of({"y": [1, -99.0, "Void"]}), missing_words=frozenset({"-99", "void", "-999"})
     )
@@ -90,7 +90,7 @@ def test_a_marker_empties_the_target_and_an_unused_one_is_pointed_out():
     assert ["'-999'" in note.message for note in table.unused_missing_words()] == [True]
 
 
-def test_a_version_that_forgets_a_marker_makes_a_new_demand(learn):
+def test_a_version_that_forgets_a_sentinel_is_a_breaking_change(learn):
     old, new = learn([*NUMBERS, -99], gaps=["-99"]), learn([*NUMBERS, "NA"])
     assert list(new.breaking_changes(old)) == ["no longer takes '-99'"]
 

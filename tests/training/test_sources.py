@@ -73,6 +73,11 @@ def test_the_data_folder_is_read_instead_and_checked_too(host, tmp_path, monkeyp
     assert host.asked == []
 
 
+def test_a_column_that_trailing_separators_make_is_left_out(tmp_path):
+    (path := tmp_path / "t.csv").write_bytes(CSV.replace(b"\n", b",\n"))
+    assert [*load(Data(path=path), ["y"], print)[0].columns] == ["x", "y"]
+
+
 def test_with_no_network_the_message_gives_the_address_and_where_to_put_the_file():
     url = f"http://127.0.0.1:{free_port()}/t.csv"
     with pytest.raises(CannotTrain, match=f"{url}.*t.csv in a folder that FITSERVE_DATA_DIR names"):

@@ -12,7 +12,7 @@ _MOST_FAILURES = 200
 class Series(NamedTuple):
     """A column in built-in values. "text" and "date" are whichever `dtype` pandas reads them as.
 
-    One that is `from_frame` comes from a user's frame, and may have any of pandas' types and values.
+    One that is `from_frame` is a user's own, and may have any of pandas' types and values.
     """
 
     name: str

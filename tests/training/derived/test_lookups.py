@@ -1,6 +1,7 @@
 """A model with derived and looked-up columns, from training to every way of asking it."""
 
 import re
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -8,7 +9,7 @@ import pytest
 
 import fitserve
 from fitserve.errors import CannotTrain, FitserveError, UsageError
-from fitserve.schema.columns import KeyColumn
+from fitserve.schema.columns import MISSING, KeyColumn
 from fitserve.tables.table import Table
 from fitserve.training.derived.additions import AddedColumns
 from fitserve.training.preparation.prepare import prepare
@@ -158,6 +159,16 @@ def test_a_derived_column_that_leaks_the_target_is_dropped():
     data, settled = prepared(orders, {}, derive={"rate": "total / paid"})
     assert "rate" not in data.schema.names
     assert "leak" in settled.drop["rate"]
+
+
+def test_a_retrain_still_takes_a_word_for_missing_in_an_input_that_is_no_feature():
+    orders, _ = tables()
+    older = orders.assign(paid=["-", *orders.paid.map(str)[1:]])
+    data, settled = prepared(older, {}, derive={"each": "paid / items"}, drop=["paid"])
+    additions, table = AddedColumns.to(Table.of(dict(orders.items())), settled, {})
+    live = SimpleNamespace(inputs=data.inputs.schema)
+    schema = prepare(table, settled, live, additions).data.inputs.schema
+    assert schema.columns[schema.names.index("paid")].read("-") is MISSING
 
 
 def test_two_keys_can_share_a_table():
