@@ -73,8 +73,9 @@ class Histogram(_Stored):
     edges: tuple[float, ...] = ()
     codes: tuple[int, ...] = ()
     words: tuple[str, ...] = ()
-    total: NonNegativeInt = 0
-    """Of several labels, the rows that were counted. Each is in its labels' bins, or in none's."""
+    total: NonNegativeInt = Field(
+        0, description="Of several labels, the rows counted, since a row may be in several bins."
+    )
     clustering: float = Field(1, ge=1)
     """How many times further chance moves its counts, in variance, since rows come in groups."""
     blur: float = Field(0, exclude=True)
