@@ -106,7 +106,7 @@ def _steps(state: State) -> Iterator[str]:
         subject, them = ("They have", "them") if changed[1:] else ("It has", "it")
         if influence:  # That of an exposure is not measured, nor any in an unexplained model.
             yield f"{subject} {percent(min(influence, 1))} of all influence on the predictions."
-        yield f"Check that callers still send {them} in the units and spelling of training."
+        yield f"Check that callers still send {them} as in training, in unit and spelling."
     elif live.fallen:
         yield "Check that the outcomes mean what the target did in training."
     elif _predictions_drifted(state):

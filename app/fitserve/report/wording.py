@@ -42,7 +42,7 @@ _OF_ALL_LABELS = {
     "recall": "The share of the true labels that it finds.",
 }
 _MOST_STEPS = 6
-_SHARES = {"accuracy", "precision", "recall", "exact_match"}
+SHARES = {"accuracy", "precision", "recall", "exact_match"}
 
 _KEY_WORDS = {"id", "no", "nr", "num", "number", "code", "key", "name", "uuid"}
 
@@ -91,7 +91,7 @@ def metric_meaning(key: str, positive: str | None = None) -> str:
 
 
 def metric_figure(value: float, key: str) -> str:
-    return percent(value) if key in _SHARES else score(value)
+    return percent(value) if key in SHARES else score(value)
 
 
 def named(name: Label, limit: int = 40) -> str:

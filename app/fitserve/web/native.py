@@ -17,6 +17,7 @@ from fitserve.serving.prediction import remarks_on
 from fitserve.serving.request import OPERATIONS, Operation, Record, Records, Request, Rows
 from fitserve.serving.results import lone_result
 from fitserve.serving.worker import Worker
+from fitserve.web.about import about
 from fitserve.web.routes import JSON, Call, Reply, Route, json_reply, read_options
 
 _ARROW = ARROW_STREAM.encode()
@@ -80,6 +81,7 @@ def _description(worker: Worker, model: Model) -> dict[str, Any]:
         "limits": limits,
         "media_types": [JSON.decode(), ARROW_STREAM],
         "trial": tried,
+        "about": about(model.manifest),
     }
 
 
