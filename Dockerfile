@@ -1,4 +1,5 @@
 # The default target serves models. `--target training` runs every command.
+# With `--build-arg TEXT=1`, either has the extra `text`, for models with embeddings.
 # BASE is any Linux image with Python 3.11 or newer, as `python`, and pip.
 ARG BASE=python:3.13-slim
 
@@ -20,14 +21,18 @@ COPY models/spam models/spam
 RUN chmod -R a+rX . && python -m pip wheel --no-deps --wheel-dir /wheel .
 
 FROM builder AS serving-packages
-COPY requirements/serving.txt ./
-RUN python -m pip --python /opt/fitserve/bin/python install --no-deps -r serving.txt
+ARG TEXT
+COPY requirements/serving.txt requirements/text.txt ./
+RUN python -m pip --python /opt/fitserve/bin/python install --no-deps -r serving.txt \
+    ${TEXT:+-r text.txt}
 COPY --from=source /wheel /wheel
 RUN python -m pip --python /opt/fitserve/bin/python install --no-deps /wheel/*.whl
 
 FROM builder AS training-packages
-COPY requirements/serving.txt requirements/training.txt ./
-RUN python -m pip --python /opt/fitserve/bin/python install --no-deps -r serving.txt -r training.txt
+ARG TEXT
+COPY requirements/serving.txt requirements/training.txt requirements/text.txt ./
+RUN python -m pip --python /opt/fitserve/bin/python install --no-deps -r serving.txt -r training.txt \
+    ${TEXT:+-r text.txt}
 COPY --from=source /wheel /wheel
 RUN python -m pip --python /opt/fitserve/bin/python install --no-deps /wheel/*.whl
 

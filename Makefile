@@ -11,8 +11,8 @@ BUILD := pyproject.toml hatch_build.py $(wildcard app/fitserve/scoring/kernels/*
 unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: serve test lint data docs test-slow test-browser test-clients test-deploy test-image pins
-.PHONY: test-libraries test-sanitizers test-postgres test-s3 test-spark
-.PHONY: bench bench-frames bench-monitoring bench-spark bench-promotion bench-sequential bench-grpc bench-guesses bench-claims bench-quality bench-trees bench-forecasts bench-training bench-files bench-store bench-lookups bench-resilience
+.PHONY: test-libraries test-sanitizers test-postgres test-s3 test-spark test-text
+.PHONY: bench bench-frames bench-monitoring bench-spark bench-texts bench-promotion bench-sequential bench-grpc bench-guesses bench-claims bench-quality bench-trees bench-forecasts bench-training bench-files bench-store bench-lookups bench-resilience
 
 serve: $(VENV)/.runtime  ## Serve ./models. Options go in ARGS="--port 9000".
 	@exec $(BIN)/fitserve serve $(ARGS)
@@ -56,6 +56,9 @@ test-s3: $(VENV)/.dev  ## Needs micromamba, or SeaweedFS as `weed`.
 test-spark: $(VENV)/.spark  ## Needs Java 17.
 	$(BIN)/pytest -m spark $(ARGS)
 
+test-text: $(VENV)/.text  ## Downloads a sentence model of 90 MB.
+	$(BIN)/pytest -m text $(ARGS)
+
 test-deploy: $(VENV)/.dev  ## Needs nginx, promtool and micromamba.
 	$(BIN)/pytest -m deploy $(ARGS)
 
@@ -67,6 +70,9 @@ bench: $(VENV)/.dev  ## Needs wrk and two idle cores.
 
 bench-spark: $(VENV)/.spark
 	$(BIN)/python -m benchmarks.spark $(ARGS)
+
+bench-texts: $(VENV)/.text  ## ARGS=speed runs only the part beside sentence-transformers.
+	$(BIN)/python -m benchmarks.texts $(ARGS)
 
 bench-files bench-frames: $(VENV)/.libraries
 	$(BIN)/python -m benchmarks.$(@:bench-%=%) $(ARGS)
@@ -87,6 +93,7 @@ pins:  ## Needs uv. Pass ARGS=--upgrade to move to newer versions.
 	$(COMPILE) pyproject.toml -c requirements/dev.txt -o requirements/training.txt
 	$(COMPILE) $(ARGS) --group libraries --override requirements/dev.txt -o requirements/libraries.txt
 	$(COMPILE) $(ARGS) --group spark -c requirements/dev.txt -o requirements/spark.txt
+	$(COMPILE) $(ARGS) --group text -c requirements/dev.txt -c requirements/libraries.txt -o requirements/text.txt
 	$(COMPILE) requirements/serving.in -c requirements/dev.txt -o requirements/serving.txt
 	$(COMPILE) $(ARGS) requirements/clients.in --override requirements/clients-override.in -o requirements/clients.txt
 
@@ -102,6 +109,6 @@ $(VENV)/.dev: $(BUILD) requirements/dev.txt | $(VENV)/pyvenv.cfg
 	$(PIP) -r requirements/dev.txt -e .
 	@touch $@ $(VENV)/.runtime
 
-$(VENV)/.libraries $(VENV)/.spark: $(VENV)/.%: requirements/%.txt $(VENV)/.dev
+$(VENV)/.libraries $(VENV)/.spark $(VENV)/.text: $(VENV)/.%: requirements/%.txt $(VENV)/.dev
 	$(PIP) -r $<
 	@touch $@

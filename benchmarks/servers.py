@@ -43,6 +43,11 @@ def forecasters() -> Path:
     return _environment("forecasters", "-r", PEERS / "forecasters.txt") / "python"
 
 
+def sentences() -> Path:
+    """The Python of sentence-transformers."""
+    return _environment("sentences", "-r", PEERS / "sentences.txt") / "python"
+
+
 def bare() -> Server:
     return _uvicorn(sys.executable, "bare:app", {})
 

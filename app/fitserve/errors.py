@@ -49,6 +49,10 @@ class ChoiceRequired(UsageError):
         return "\n  ".join([self.question, *map(str, self.choices)])
 
 
+class MissingExtra(FitserveError):
+    """An optional dependency is not installed."""
+
+
 class BadTable(FitserveError):
     """A file cannot be read as a table, or can be read in more than one way."""
 
@@ -148,9 +152,9 @@ class InvalidOption(InvalidInput):
     """An option of a request, such as its threshold, is not valid."""
 
 
-def missing_extra(feature: str, extra: str) -> FitserveError:
+def missing_extra(feature: str, extra: str) -> MissingExtra:
     """The error for a feature whose optional dependency is not installed."""
-    return FitserveError(
+    return MissingExtra(
         f"{feature} needs fitserve's extra {extra!r}. In fitserve's source folder, run: "
         f"{shlex.quote(sys.executable)} -m pip install '.[{extra}]'"
     )

@@ -147,6 +147,11 @@ class TrainOptions(TableOptions):
     lookup: Repeatable = option(
         "Save another table's columns in the model, to be found by a key.", "KEY=FILE", default=()
     )
+    embeddings: str | None = option(
+        "Also read texts with this pretrained sentence model: a name on Hugging Face, or a folder. "
+        "Needs the extra 'text'.",
+        "MODEL",
+    )
     gap: Repeatable = option(
         "Among numbers or dates, take this text as missing.", "TEXT", key="data.gaps", default=()
     )

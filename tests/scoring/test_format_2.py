@@ -60,7 +60,7 @@ def test_a_format_2_model_gives_its_recorded_answers(name):
 def test_the_folder_holds_each_kind_of_step():
     plans = [json.loads(file.read_bytes()) for file in FOLDER.rglob("plan.json")]
     kinds = {step.model_fields["kind"].default for step in get_args(AnyStep)}
-    later = {"forecasts", "multiply"}  # They came with format 3.
+    later = {"embedding", "forecasts", "multiply"}  # They came with format 3.
     assert {step["kind"] for plan in plans for step in plan["steps"]} == kinds - later
 
 

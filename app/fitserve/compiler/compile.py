@@ -21,7 +21,7 @@ from fitserve.scoring.explanations import head_baselines
 from fitserve.scoring.features import Element, Quotient
 from fitserve.scoring.functions import Function
 from fitserve.scoring.heads import SmoothHead
-from fitserve.scoring.plan import Outputs, Plan
+from fitserve.scoring.plan import MOST_TOLERANCE, Outputs, Plan
 from fitserve.scoring.scorer import Scorer
 from fitserve.scoring.steps import Batch, Columns, Floats, Step, needed, renumbered
 from fitserve.scoring.trees import Trees
@@ -96,6 +96,8 @@ def compile_pipeline(
             proof = proof_of(guarded)
         largest_error = proof.run(columns)
         probes, tolerance = proof.probes(columns)
+    if proof.scorer.sentence_model:
+        tolerance = MOST_TOLERANCE  # Each processor rounds its float32 sums in its own way.
     plan = proof.plan.model_copy(update={"tolerance": tolerance})
     return Compiled(plan.to_files(), proof.scorer, probes, largest_error, proof.decision, plan)
 

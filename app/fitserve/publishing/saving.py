@@ -143,6 +143,8 @@ def publish(
     """Write a new version, whole or not at all, and make it live if that is safe."""
     card, columns = model.card, model.evidence.columns
     compiled = model.compiled or compile_pipeline(model.pipeline, card.inputs, columns)
+    if sentence_model := getattr(compiled.scorer, "sentence_model", None):
+        card = card.model_copy(update={"embeddings": sentence_model.name})
     example = card.example or example_row(card.inputs, columns)
     manifest = Manifest(
         **dict(card) | {"example": example, "inputs": card.inputs.published(columns)},
@@ -163,7 +165,7 @@ def publish(
         manifest = manifest.model_copy(update={"test": test.scores(report, model.recipe, folder)})
         report = replace(report, manifest=manifest)
     files = {**compiled.files, PROFILE: profile.model_dump_json(exclude_defaults=True).encode()}
-    if model.pipeline is not None:
+    if model.pipeline is not None and not card.embeddings:  # That one holds the training texts.
         joblib.dump(model.pipeline, pickled := io.BytesIO(), compress=3)
         files["model.joblib"] = pickled.getvalue()
     if model.recipe is not None:

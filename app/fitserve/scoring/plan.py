@@ -17,6 +17,7 @@ from pydantic import Field, model_validator
 
 from fitserve.scoring.decision import Intervals, Quantiles
 from fitserve.scoring.derivation import Derivation
+from fitserve.scoring.embeddings import EMBEDDING_FILES, Embedding
 from fitserve.scoring.features import FeatureStep
 from fitserve.scoring.forecasts import Forecasts
 from fitserve.scoring.functions import Apply, Bounds, Function, Interpolation
@@ -38,7 +39,7 @@ MOST_TOLERANCE = 1e-3
 _Heads = Linear | Trees | SupportVectors | Gaussians | Forecasts
 _Curves = Link | Float32Link | Apply | Bounds | Interpolation
 _Combinations = Affine | Average | Multiply | Vote | Wins | Coupling
-AnyStep = FeatureStep | Function | Text | _Heads | _Curves | _Combinations
+AnyStep = FeatureStep | Function | Text | Embedding | _Heads | _Curves | _Combinations
 Upgrade = Callable[[dict[str, Any], dict[str, NDArray[Any]]], None]
 
 
@@ -98,9 +99,10 @@ class Plan(Record):
         """The plan's files by name. Equal plans give equal bytes."""
         arrays: dict[str, Any] = {}
         plan = self.model_dump_json(context=arrays)
+        files = {name: arrays.pop(name) for name in EMBEDDING_FILES if name in arrays}
         weights = io.BytesIO()
         (np.savez_compressed if compressed else np.savez)(weights, allow_pickle=False, **arrays)
-        return {PLAN_FILE: plan.encode(), WEIGHTS_FILE: weights.getvalue()}
+        return {PLAN_FILE: plan.encode(), WEIGHTS_FILE: weights.getvalue(), **files}
 
     @classmethod
     def from_files(cls, files: Mapping[str, bytes], *upgrades: Upgrade) -> Self:
@@ -114,6 +116,6 @@ class Plan(Record):
             plan = json.loads(files[PLAN_FILE])
             for upgrade in upgrades:
                 upgrade(plan, arrays)
-            return cls.model_validate(plan, context=arrays)
+            return cls.model_validate(plan, context={**arrays, **files})
         except (LookupError, TypeError, EOFError, zipfile.BadZipFile, zlib.error) as error:
             raise ValueError(f"the plan cannot be read: {error!r}") from error

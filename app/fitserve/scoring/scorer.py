@@ -9,6 +9,7 @@ import numpy as np
 
 from fitserve.schema.columns import Schema
 from fitserve.scoring.decision import Decision, clear_winner
+from fitserve.scoring.embeddings import Embedding
 from fitserve.scoring.explanations import Explainer, Explanation, Words
 from fitserve.scoring.features import CodeTable, Feature
 from fitserve.scoring.plan import Plan
@@ -80,6 +81,7 @@ class Scorer:
 
         self.derived = tuple(schema.names[at] for at in derivation.public) if derivation else ()
         """The derived features that an explanation names beside the inputs."""
+        self.sentence_model = next((s.model for s in plan.steps if isinstance(s, Embedding)), None)
         self.has_probabilities = outputs.kind == "probabilities"
         self.work = sum(runner.work for runner in runners)
         """About how many microseconds a row of a batch takes, apart from the length of texts."""
@@ -201,7 +203,9 @@ class Scorer:
             with np.errstate(all="ignore"):
                 return job(chunk[0], Batch(self._runners, chunk[1]))
 
-        return mapped(run, *self._chunks(columns, work))
+        chunks, threads = self._chunks(columns, work)
+        # A sentence model shares out its own work, more evenly.
+        return mapped(run, chunks, 1 if self.sentence_model else threads)
 
     def _chunks(self, columns: Columns, work: float) -> tuple[list[tuple[slice, Columns]], int]:
         """The chunks of features, and among how many threads they can be shared evenly."""

@@ -5,7 +5,7 @@ slots, its `sources`, and fills its own with one of three things:
 
     shape    for one row                  for a batch       filled by
     number   a float                      (rows,)           a feature
-    terms    positions and their values   a sparse matrix   a text's vectorizer
+    terms    positions and their values   a sparse matrix   a text's vectorizer or embedding
     vector   a list of floats             (rows, size)      a head or an output step
 """
 
@@ -51,6 +51,20 @@ def _loaded(value: Any, info: ValidationInfo) -> NDArray[Any]:
 
 # In the JSON, an array is its name in the weights file.
 Array = Annotated[NDArray[Any], PlainValidator(_loaded), PlainSerializer(_stored)]
+
+
+def stored_as(name: str) -> tuple[PlainValidator, PlainSerializer]:
+    """For bytes that are a file of their own beside the plan. In the JSON they are its name."""
+
+    def stored(content: bytes, info: SerializationInfo) -> str:
+        files: dict[str, bytes] = info.context  # type: ignore[assignment]
+        files[name] = content
+        return name
+
+    def loaded(value: Any, info: ValidationInfo) -> Any:
+        return value if info.context is None else info.context[name]
+
+    return PlainValidator(loaded), PlainSerializer(stored)
 
 
 class Shape(NamedTuple):

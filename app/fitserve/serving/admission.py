@@ -3,7 +3,8 @@ waits for a prediction, nor a playground's explanation behind a ten-megabyte bat
 
 A request starts in the lane that its bytes fit. What it costs is known only once it is read, so a
 job that finds itself over its lane's budget stops, and is run again in the next lane. An uncompiled
-version may take any time to open or to answer, so it has queues of its own.
+version may take any time to open or to answer, and one with embeddings a minute, so each has queues
+of its own.
 """
 
 import asyncio
@@ -23,11 +24,12 @@ T = TypeVar("T")
 class OverBudget(Exception):
     """The work is too heavy for where it is running. Nothing was done, so it can run elsewhere.
 
-    Work that has no bound names an `owner`, and goes to the queues that are that owner's alone.
+    Work that has no bound names an `owner`, and goes to the queues that are that owner's alone:
+    to the last of them if it is known to be `long`.
     """
 
-    def __init__(self, owner: Hashable = None) -> None:
-        self.owner = owner
+    def __init__(self, owner: Hashable = None, long: bool = False) -> None:
+        self.owner, self.long = owner, long
 
 
 class Budget(NamedTuple):
@@ -131,7 +133,7 @@ class Ticket:
         else:
             self.close()
             self._lanes = self._lanes_of(heavy.owner)
-            self.fit(max(size, MEDIUM.size))
+            self.fit(LARGE.size if heavy.long else max(size, MEDIUM.size))
 
     def hold(self, size: int) -> None:
         """Count an answer of so many bytes against the lane, until it has been read."""

@@ -20,6 +20,7 @@ from fitserve.errors import (
     BadRequest,
     DamagedModel,
     FitserveError,
+    MissingExtra,
     NotFound,
     StoreError,
     Unavailable,
@@ -56,6 +57,8 @@ class Failure:
     def of(cls, error: Exception) -> "Failure":
         if isinstance(error, StoreError):
             return cls("outage", str(error))
+        if isinstance(error, MissingExtra):
+            return cls("extra", str(error))
         return cls(error.kind if isinstance(error, DamagedModel) else "unreadable", str(error))
 
     def public(self, name: str) -> FitserveError:
@@ -64,6 +67,9 @@ class Failure:
             return Unavailable(_AWAY)
         if self.kind == "untrusted":
             return DamagedModel(self.message, self.kind)
+        if self.kind == "extra":
+            lack = f"That version of {name!r} needs fitserve's extra 'text' on the server."
+            return DamagedModel(f"{lack} The server's log says how to install it.", self.kind)
         cause = f"That version of {name!r} is damaged ({self.kind})."
         return DamagedModel(f"{cause} The server's log says how.")
 

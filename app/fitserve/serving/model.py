@@ -1,5 +1,6 @@
 """A loaded version, ready to answer: what it can give, and how much work an answer takes."""
 
+import math
 from collections.abc import Iterator
 from typing import Any
 
@@ -104,7 +105,10 @@ class Model:
         self.contributors = self.schema.names + derived
         """What an explanation gives a contribution for."""
         self.work = Work(self)
-        self.owner = None if manifest.compiled else self.path
+        self.sentence_model = getattr(self.scorer, "sentence_model", None)
+        if self.sentence_model:
+            self.work.batch = self.work.lone_row = math.inf  # Too much for any shared queue.
+        self.owner = None if manifest.compiled and not self.sentence_model else self.path
         """Of the queues in which its requests run, if they cannot share the others'."""
 
     def description(self) -> dict[str, Any]:

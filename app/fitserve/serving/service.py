@@ -4,11 +4,14 @@ import logging
 import math
 import traceback
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import Protocol
 
 from fitserve.errors import InvalidInput, TooLarge
 from fitserve.schema.remarks import Remarks
+from fitserve.schema.validator import unmetered
+from fitserve.scoring.embeddings import remembering
 from fitserve.scoring.threads import all_cores
 from fitserve.serving.admission import OverBudget
 from fitserve.serving.model import Model
@@ -21,6 +24,9 @@ _WARNING = 28  # Bytes beside its text.
 _EXPLAINED_COLUMNS_AT_MAX_ROWS = 20
 _COLUMNS_A_TEXT = 200
 _MOST_SHAP_MICROSECONDS = 20e6
+_MOST_TOKENS = 200_000
+_MANY_EMBEDDED_ROWS = 100
+"""A request of more waits in another queue than lone rows do."""
 
 Router = Callable[[Request], Model]
 """Chooses the version that answers the whole of a request."""
@@ -55,6 +61,20 @@ class Limits:
         self._check_size(rows, rows * model.work.answer(request.operation, request.options))
         if rows > max(most, 1):
             raise TooLarge(f"Model {model.name!r} takes at most {most:,} rows in one request.")
+
+    def check_tokens(self, model: Model, request: Request) -> None:
+        """For a model with embeddings. It counts only as far as the limit."""
+        if model.sentence_model is None:
+            return
+        batch, tokens = request.rows.check(model.validator, request.options.fill, unmetered), 0
+        texts = (column for column in batch.columns if column.dtype.hasobject)
+        for row, own in enumerate(zip(*texts, strict=True)):
+            tokens += sum(len(model.sentence_model.tokens(text)) for text in own if text)
+            if tokens > _MOST_TOKENS and row:
+                raise TooLarge(
+                    f"Model {model.name!r} embeds at most {_MOST_TOKENS:,} tokens in one request. "
+                    f"Send up to {row:,} such rows at a time."
+                )
 
     def check_answer(self, prediction: Prediction) -> None:
         """Warnings can be most of an answer, and are known only once the rows are read."""
@@ -132,17 +152,21 @@ class Service:
         def spend(work: float) -> None:
             nonlocal spent
             if (spent := spent + work) > budget:
-                raise OverBudget(model.owner)
+                is_long = model.sentence_model and len(request.rows) > _MANY_EMBEDDED_ROWS
+                raise OverBudget(model.owner, bool(is_long))
 
         if self._limits:
             self._limits.check(model, request)
         row = model.work.row(request.operation, request.options) + self._observing(model)
         spend(model.work.batch + len(request.rows) * row)
-        if not self._limits:
-            # Only a server has limits, and other requests to keep cores for.
-            with all_cores():
-                return predict_batch(model, request)
-        prediction = predict_batch(model, request, spend)
+        scores_twice = request.operation == "explain" or request.options.interval
+        with remembering() if scores_twice else nullcontext():
+            if not self._limits:
+                # Only a server has limits, and other requests to keep cores for.
+                with all_cores():
+                    return predict_batch(model, request)
+            self._limits.check_tokens(model, request)
+            prediction = predict_batch(model, request, spend)
         self._limits.check_answer(prediction)
         return prediction
 

@@ -211,6 +211,7 @@ class ModelCard(_Record):
     rows: int
     estimator: str = Field(description="The kind of model in words, such as 'logistic regression'.")
     compiled: bool = Field(True, description="If not, it runs from its pickle, where trusted.")
+    embeddings: str | None = Field(None, description="The sentence model that reads its texts.")
     inputs: Schema
     key: str | None = Field(None, description="The ignored column that callers send to name a row.")
     added: tuple[Added, ...] = ()

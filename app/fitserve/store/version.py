@@ -18,6 +18,7 @@ from fitserve.pickles.process import ModelError
 from fitserve.pickles.scorer import CALLING_FILE, PICKLE_FILE, UncompiledScorer
 from fitserve.schema.spellings import composed
 from fitserve.schema.validator import Validator
+from fitserve.scoring.embeddings import EMBEDDING_FILES
 from fitserve.scoring.plan import PLAN_FILE, WEIGHTS_FILE, Plan
 from fitserve.scoring.scorer import Scorer
 from fitserve.store.manifest import Label, Manifest
@@ -182,8 +183,10 @@ def scoring_files(manifest: Manifest) -> tuple[str, ...]:
     return CHECKSUMS, MANIFEST, *_model_files(manifest)
 
 
-def _model_files(manifest: Manifest) -> tuple[str, str]:
-    return (PLAN_FILE, WEIGHTS_FILE) if manifest.compiled else (CALLING_FILE, PICKLE_FILE)
+def _model_files(manifest: Manifest) -> tuple[str, ...]:
+    if not manifest.compiled:
+        return CALLING_FILE, PICKLE_FILE
+    return PLAN_FILE, WEIGHTS_FILE, *(EMBEDDING_FILES if manifest.embeddings else ())
 
 
 def _checked_files(path: StoredPath, manifest: Manifest) -> dict[str, bytes]:
@@ -313,7 +316,7 @@ _AS_SAVED = {
     *("task_name", "target", "rows", "estimator", "classes", "positive_class", "threshold", "key"),
     *("dropped", "example", "operating_points", "credit", "libraries", "created", "compiled"),
     *("miss_cost", "threshold_rule", "loss", "weight", "exposure", "increasing", "decreasing"),
-    *("test", "protected", "added", "thresholds"),
+    *("test", "protected", "added", "embeddings", "thresholds"),
 }
 
 

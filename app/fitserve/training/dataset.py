@@ -9,6 +9,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from fitserve.checks import Finding
+from fitserve.compiler.scikit_learn.embeddings import SentenceVectors
 from fitserve.errors import UsageError, quoted, suggestion
 from fitserve.schema.cells import Coded
 from fitserve.schema.columns import Column, Schema
@@ -145,6 +146,8 @@ class Dataset:
     """Where a request does not send the `schema`'s columns themselves."""
     protected: Mapping[str, Coded] = field(default_factory=dict)
     """The cells of the columns for whose groups results are reported."""
+    embeddings: SentenceVectors | None = None
+    """What makes a vector of each text, with --embeddings."""
 
     @property
     def groups(self) -> Positions | None:

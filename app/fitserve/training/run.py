@@ -20,15 +20,18 @@ from fitserve.publishing.saving import (
     publish,
 )
 from fitserve.publishing.testing import TestSet
+from fitserve.scoring.embeddings import SentenceModel, remembering
 from fitserve.store.folder import ModelFolder, check_name
 from fitserve.store.manifest import Dropped, Manifest, ModelCard
 from fitserve.tables.table import Table
 from fitserve.training.derived.additions import AddedColumns
 from fitserve.training.derived.inputs import with_inputs
 from fitserve.training.derived.lookups import load_lookups
+from fitserve.training.embeddings import embedded
 from fitserve.training.forecasting.series import prepare_series
 from fitserve.training.forecasting.trainer import train_forecast
 from fitserve.training.preparation.prepare import prepare
+from fitserve.training.pretrained import sentence_model
 from fitserve.training.protected import with_protected
 from fitserve.training.recipe.sections import ON_REQUEST, Recipe
 from fitserve.training.sources import load, title
@@ -51,7 +54,10 @@ def run_recipe(
     check_name(recipe.name)
     # One thread gives the same sums on every machine, and OpenMP's threads spin against each
     # other under a CPU quota. The warnings that matter to a user are given as notes.
-    with threadpool_limits(1), warnings.catch_warnings(action="ignore"):
+    with threadpool_limits(1), warnings.catch_warnings(action="ignore"), remembering():
+        pretrained = None
+        if recipe.embeddings:
+            pretrained = sentence_model(recipe.embeddings, folder, recipe.name, progress)
         progress(f"Reading {title(recipe.data)}")
         by_position = recipe.target in ("first", "last") or recipe.target.isdecimal()
         expected = [] if by_position else [recipe.target]
@@ -63,10 +69,11 @@ def run_recipe(
                 table, recipe, {k: t for k, (t, _) in lookups.items()}
             )
             digests += [own for _, own in lookups.values()]
+        digests += [pretrained.digest] if pretrained else []
         live = _live(folder, recipe.name)
         earlier_drops = live.dropped if live and recipe.is_settled else ()
         inherited = {each.name for each in earlier_drops if each.name in recipe.drop}
-        fit, recipe = _prepared(table, recipe, live, additions)
+        fit, recipe = _prepared(table, recipe, live, additions, pretrained)
         del table, additions  # Its cells take more memory than the fits do.
         test = None
         if recipe.test or test_frame is not None:
@@ -83,7 +90,11 @@ def run_recipe(
 
 
 def _prepared(
-    table: Table, recipe: Recipe, live: Manifest | None, additions: AddedColumns | None
+    table: Table,
+    recipe: Recipe,
+    live: Manifest | None,
+    additions: AddedColumns | None,
+    pretrained: SentenceModel | None,
 ) -> tuple[Callable[[Progress], TrainedModel], Recipe]:
     """The long work that remains, and the settled recipe."""
     if recipe.horizon:
@@ -92,7 +103,8 @@ def _prepared(
     data, recipe = prepare(table, recipe, live, additions)
 
     def fit(progress: Progress) -> TrainedModel:
-        model = with_protected(train(data, recipe, progress), data, recipe.protected)
+        model = train(embedded(data, pretrained, progress), recipe, progress)
+        model = with_protected(model, data, recipe.protected)
         return with_inputs(data.inputs, model) if data.inputs else model
 
     return fit, recipe
@@ -118,6 +130,7 @@ def _without_old_reasons(card: ModelCard, inherited: set[str]) -> ModelCard:
 
 def _fingerprint(recipe: Recipe, digests: Sequence[str], test: TestSet | None) -> str:
     places: Any = {"data": {"path"}, "lookup": {"__all__": {"path"}}, "test": True}
+    places["embeddings"] = True
     settings = recipe.model_dump(mode="json", exclude_defaults=True, exclude=places)
     reading = settings.pop("data")
     return fingerprint_of(settings, reading, *digests, *([test.sha256] if test else []))

@@ -143,7 +143,8 @@ class Gateway:
         except Unauthorized as error:
             reply = _refusal(route, error)
         except OverBudget as heavy:
-            call.heavy = OverBudget(heavy.owner)  # Without the frames, which hold the parsed body.
+            # Without the frames, which hold the parsed body.
+            call.heavy = OverBudget(heavy.owner, heavy.long)
             return None
         return self._finish(route, call, reply, started)
 

@@ -73,7 +73,8 @@ def _selector(builder: Builder, step: Any, block: Block) -> Block:
         elif own.any() and isinstance(wire, Selection):
             chosen = Selection(wire.text, wire.terms[own])
             # A norm is taken over all terms, also those that are then dropped.
-            wires.append(chosen if wire.text.norm else Selection.of(chosen.alone()))
+            alone = chosen.alone()
+            wires.append(chosen if alone.norm else Selection.of(alone))
     return Block(wires, block.sparse)
 
 

@@ -33,6 +33,7 @@ from fitserve.compiler.builder import (
 from fitserve.compiler.scikit_learn.linear_models import linear_head
 from fitserve.scoring.features import Bin, Clip, Lookup, Norm, Product, Quotient, Scale, Sum
 from fitserve.scoring.steps import Floats
+from fitserve.scoring.text import Text
 
 _EPSILON = float(np.finfo(np.float64).eps)
 
@@ -93,6 +94,7 @@ def _scaled_number(builder: Builder, slot: int, operands: dict[str, Any], is_flo
 
 
 def _scaled_terms(own: Selection, factors: Floats) -> Selection:
+    assert isinstance(own.text, Text)
     scale = np.ones(len(own.text.terms)) if own.text.scale is None else own.text.scale.copy()
     scale[own.terms] *= factors
     return Selection(own.text.model_copy(update={"scale": scale}), own.terms)

@@ -41,6 +41,8 @@ def read_recipe(path: StoredPath) -> dict[str, Any]:
             own["path"] = home / Path(own["path"]).expanduser()
     if (test := keys.get("test")) and isinstance(test, str) and is_named(test):
         keys["test"] = str(home / Path(test).expanduser())
+    if (model := keys.get("embeddings")) and isinstance(model, str) and (home / model).is_dir():
+        keys["embeddings"] = str(home / model)
     return keys
 
 
@@ -62,6 +64,8 @@ def recorded(recipe: Recipe, chosen: tuple[FeatureSettings, ModelSettings] | Non
             own["path"] = str(Path(own["path"]).resolve())
     if keys.pop("test", None) and is_named(recipe.test):  # A pipe cannot be read again.
         keys = {"test": str(Path(recipe.test).resolve()), **keys}
+    if recipe.embeddings and (model := Path(recipe.embeddings).expanduser()).is_dir():
+        keys["embeddings"] = str(model.resolve())
     if recipe.example:
         keys["example"] = recipe.example
     text = _HEAD + tomli_w.dumps(keys)

@@ -242,6 +242,7 @@ class Recipe(_Section):
     keep_outliers: bool = False
     effort: Effort = "normal"
     test: str = ""
+    embeddings: str = ""
     data: Data
     lookup: dict[str, Data] = {}
     """For each key column, its table's path, or the keys of `[data]`."""

@@ -91,6 +91,7 @@ class Candidate:
     def name(self, data: Dataset) -> str:
         """Such as 'logistic regression on words'."""
         terms = " and ".join(str(each.text) for each in self.readings)
+        terms += " with embeddings" if data.embeddings and not self.trees else ""
         name = self.kind(data).removeprefix("a ")
         return f"{name} on {terms}" if data.of_type("text") else name
 
@@ -289,6 +290,8 @@ def _check(data: Dataset, features: FeatureSettings, model: ModelSettings) -> No
         raise UsageError('One against the rest takes only class_weight = "balanced".')
     if model.solver == "liblinear" and data.width > 2 and model.multiclass != "ovr":
         raise UsageError('With three classes or more, solver "liblinear" needs multiclass = "ovr".')
+    if data.embeddings and model.kind == "boosting":
+        raise UsageError('Trees read no embeddings. Leave out --embeddings, or kind = "boosting".')
     if features.polynomial == 1:
         return
     if model.kind == "boosting" or data.of_type("text"):

@@ -91,6 +91,9 @@ def feature_steps(
     branches += _monotonic(data, _linear_numbers(data, features) if is_linear else [])
     for n, (name, each) in enumerate(product(_names(data, "text"), candidate.readings), 1):
         branches.append((f"text_{n}", terms(name, vectorizer(each)), name))
+    if data.embeddings and not candidate.trees:
+        texts = enumerate(_names(data, "text"), 1)
+        branches += [(f"embedding_{n}", data.embeddings, name) for n, name in texts]
     branches = [branch for branch in branches if branch[2] != []]
     multiplies = is_linear and features.polynomial > 1
     dense = multiplies or encoding in ("codes", "means")
