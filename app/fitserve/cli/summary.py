@@ -154,7 +154,7 @@ def _intervals(manifest: Manifest) -> Iterator[str]:
 
 def _confusion(report: ModelReport) -> Iterator[str]:
     classes, held = report.task.classes, report.held_out
-    if not classes or held is None:
+    if not classes or held is None or report.task.answers_each_class:
         return
     cells = np.bincount(held.truth * len(classes) + held.predicted, held.counts)
     counts = Counter({divmod(at, len(classes)): round(n) for at, n in enumerate(cells) if n})

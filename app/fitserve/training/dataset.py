@@ -50,6 +50,12 @@ class Target:
         return task_of(self.classes, loss=self.loss)
 
     @property
+    def counts(self) -> Floats:
+        """How many times each row counts, so that they do once on average."""
+        weights = self.weights
+        return np.ones(len(self.truth)) if weights is None else weights / weights.mean()
+
+    @property
     def single(self) -> "Target":
         """As one class or one number a row, for a quick look at what predicts it."""
         return self
@@ -67,8 +73,7 @@ class Target:
 
     def losses(self, answers: Floats) -> Floats:
         """Each row's loss, scaled so that their plain mean is the weighted one."""
-        losses = self.task.losses(self.truth, answers)
-        return losses if self.weights is None else losses * (self.weights / self.weights.mean())
+        return self.task.losses(self.truth, answers) * self.counts
 
     def baseline(self, other: "Target") -> Floats:
         """What these rows alone, with no feature, say of some others."""

@@ -3,31 +3,29 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 
-from fitserve.checks import run_checks
-from fitserve.compiler.compile import compile_pipeline
 from fitserve.errors import CannotTrain, shortened
 from fitserve.progress import Progress
 from fitserve.publishing.saving import TrainedModel
-from fitserve.report.evidence import Evidence, HeldOut, importances
+from fitserve.report.evidence import HeldOut
 from fitserve.report.wording import audience
-from fitserve.store.manifest import SPLIT, Dropped, ModelCard, OtherScores, Scores
-from fitserve.tasks import task_of
+from fitserve.store.manifest import SPLIT, OtherScores, Scores
+from fitserve.tasks import Multilabel, Task, task_of
 from fitserve.tasks.metrics import Floats
 from fitserve.training.dataset import MIN_CLASS_ROWS, Dataset, Structure
+from fitserve.training.describing import model_card, trained_model
 from fitserve.training.intervals import with_intervals
-from fitserve.training.recipe.reading import recorded
-from fitserve.training.recipe.sections import Recipe, Threshold
+from fitserve.training.recipe.sections import Recipe
 from fitserve.training.selection.blends import Blend
 from fitserve.training.selection.candidates import Candidate
 from fitserve.training.selection.fitting import Fitter
 from fitserve.training.selection.large import LargeFitter, is_large
 from fitserve.training.selection.search import Trials, choose
 from fitserve.training.selection.workers import Workers
-from fitserve.training.validation.caveats import CAVEATS, Run
+from fitserve.training.tagging.trainer import train_tagger
 from fitserve.training.validation.holdout import hold_out
 from fitserve.training.validation.scores import FindThreshold, Scoring
 from fitserve.training.validation.splitters import (
@@ -53,9 +51,7 @@ _NEED_NO_THRESHOLD = ("roc_auc", "log_loss", "r2", "rmse", "mae", "deviance")
 def train(data: Dataset, recipe: Recipe, progress: Progress) -> TrainedModel:
     """The model for a typed table and its settled recipe, as `prepare` gives them."""
     try:
-        trials = Trials.of(data, recipe)
-        with Workers.started(progress, long=trials.are_long(data)) as workers:
-            return _Trainer(data, recipe, trials, workers).run()
+        return data.task.pick({Task: _train, Multilabel: train_tagger})(data, recipe, progress)
     except ValueError as error:
         cause = shortened(str(error).partition("\n")[0], 300)
         raise CannotTrain(
@@ -64,10 +60,10 @@ def train(data: Dataset, recipe: Recipe, progress: Progress) -> TrainedModel:
         ) from error
 
 
-def _tuned_for(rule: Threshold) -> tuple[Literal["precision", "recall"], float] | None:
-    if rule.min_precision:
-        return "precision", rule.min_precision
-    return ("recall", rule.min_recall) if rule.min_recall else None
+def _train(data: Dataset, recipe: Recipe, progress: Progress) -> TrainedModel:
+    trials = Trials.of(data, recipe)
+    with Workers.started(progress, long=trials.are_long(data)) as workers:
+        return _Trainer(data, recipe, trials, workers).run()
 
 
 class _Trainer:
@@ -116,28 +112,18 @@ class _Trainer:
             free = replace(data, monotonic={})
             trainer = _Trainer(free, recipe, Trials.of(free, recipe), self._workers)
             scores = scores.model_copy(update={"unconstrained": trainer.metrics()})
-        card = self._card(chosen, scores, deciding)
-
-        def influence() -> Floats:
-            nonlocal compiled
-            compiled = compiled or compile_pipeline(pipeline, data.schema, data.columns)
-            return importances(compiled.scorer, card, data.columns)
-
-        run = Run(card, recipe.threshold, len(held_out.rows), converged, influence)
-        evidence = Evidence(
-            columns=data.columns,
-            truth=data.target.truth,
-            weights=data.target.weights,
-            held_out=held_out,
-            groups=data.structure.cells,
-            tuned_for=_tuned_for(recipe.threshold),
-            leaderboard=choice.leaderboard,
-            epoch_losses=self._fitter.epoch_losses(first, pipeline, self._rows),
-            notes=(*data.notes, *run_checks(CAVEATS, run)),
-        )
         is_nameable = chosen == Blend((first,)) and type(first) is Candidate
         settings = (first.features, first.model) if choice.leaderboard and is_nameable else None
-        return TrainedModel(pipeline, card, evidence, recorded(recipe, settings), compiled)
+        return trained_model(
+            *(data, recipe, pipeline),
+            card=model_card(data, recipe, chosen.kind(data), scores, deciding),
+            held_out=held_out,
+            converged=converged,
+            compiled=compiled,
+            settings=settings,
+            leaderboard=choice.leaderboard,
+            epoch_losses=self._fitter.epoch_losses(first, pipeline, self._rows),
+        )
 
     def metrics(self) -> dict[str, float]:
         """Those that `run` would give and that need no threshold, without its last fit."""
@@ -148,32 +134,6 @@ class _Trainer:
         )
         found = self._scoring.task.measure(self._held_out([c.model for c in choices], folds))
         return {name: found[name] for name in _NEED_NO_THRESHOLD if name in found}
-
-    def _card(self, chosen: Blend, scores: Scores, deciding: dict[str, Any]) -> ModelCard:
-        data, recipe = self._data, self._recipe
-        return ModelCard(
-            task_name=data.task.name,
-            target=data.target.name,
-            target_unit=data.target.unit,
-            target_gaps=data.target.sentinels,
-            loss=data.target.loss,
-            weight=recipe.weight,
-            exposure=data.exposure,
-            rows=len(data),
-            estimator=chosen.kind(data),
-            inputs=data.schema,
-            key=recipe.id,
-            dropped=tuple(Dropped(name=name, reason=why) for name, why in recipe.drop.items()),
-            increasing=recipe.increasing,
-            decreasing=recipe.decreasing,
-            classes=data.target.classes,
-            positive_class=recipe.threshold.positive,
-            miss_cost=recipe.threshold.miss_cost,
-            scores=scores,
-            example=recipe.given().get("example", {}),
-            credit=recipe.data.credit,
-            **deciding,
-        )
 
     def _fitted(self, blend: Blend) -> tuple[Any, bool]:
         """The pipeline, and whether its solver converged."""
@@ -225,8 +185,7 @@ class _Trainer:
         """At the threshold that the training part gave, if there is one."""
         held = self._scoring.joined([split], [self._fitter.answers(pipeline, split.test)])
         held = self._scoring.decided(held, None if level is None else lambda *_: level)
-        sizes = f"{len(split.train):,} rows to fit and {len(split.test):,} to test"
-        return held, self._scoring.scores(held, split.train, SPLIT, f"a fixed split, with {sizes}")
+        return held, self._scoring.scores(held, split.train, SPLIT, split.as_split)
 
     def _scored_under(
         self, structure: Structure, chosen: Blend, find: FindThreshold | None

@@ -20,7 +20,7 @@ _SET_ONE = "with --miss-cost, --min-recall, --min-precision or --threshold."
 class Limits:
     few_rows: int = 50
     nearly_perfect: Mapping[str, float] = field(
-        default_factory=lambda: {"r2": 0.98, "mcc": 0.96, "roc_auc": 0.999}
+        default_factory=lambda: {"r2": 0.98, "mcc": 0.96, "roc_auc": 0.999, "f1_micro": 0.98}
     )
     most_of_the_influence: float = 0.8
 

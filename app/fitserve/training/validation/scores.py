@@ -85,7 +85,8 @@ class Scoring:
         """A group counts once, since its rows are lucky together. So do the copies of a row."""
         data, task, tested = self.data, self.task, self.data.target.take(held.rows)
         if data.groups is None:
-            groups = row_groups([*data.columns, data.target.truth], held.rows, default_rng(0))
+            columns = [*data.columns, data.target.single.truth]
+            groups = row_groups(columns, held.rows, default_rng(0))
         else:
             groups = value_codes(data.groups[held.rows])
         losses = map(tested.losses, (held.answers, usual))

@@ -26,6 +26,12 @@ class Fold:
     train: Positions
     test: Positions
 
+    @property
+    def as_split(self) -> str:
+        """The method of scores that it alone gave."""
+        sizes = f"{len(self.train):,} rows to fit and {len(self.test):,} to test"
+        return f"a fixed split, with {sizes}"
+
     def among(self, rows: Positions) -> "Fold":
         """What is left of the fold in a sample, by position in that sample."""
         return Fold(*(np.flatnonzero(np.isin(rows, part)) for part in (self.train, self.test)))

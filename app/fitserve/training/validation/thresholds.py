@@ -85,7 +85,7 @@ def _cheapest(miss_cost: float, ranking: Ranking) -> float:
         return weights * np.where(actual, miss_cost * (chances < threshold), chances >= threshold)
 
     levels = np.unique([0, *chances, 1])
-    called, right = _counts(ranking, levels)
+    called, right = counts_at(ranking, levels)
     found = _just_below(levels, int(np.argmin(called - right - miss_cost * right)))
     in_theory = 1 / (1 + miss_cost)
     return found if clearly_lower(costs(found), costs(in_theory), errors=2) else in_theory
@@ -125,11 +125,11 @@ def operating_points(
 
 def _curve(ranking: Ranking, levels: Floats) -> tuple[Floats, Floats]:
     """Precision and recall at each level. Where nothing is predicted, both are 0."""
-    called, right = _counts(ranking, np.append(levels, 0))
+    called, right = counts_at(ranking, np.append(levels, 0))
     return right[:-1] / np.where(called > 0, called, 1)[:-1], right[:-1] / (right[-1] or 1)
 
 
-def _counts(ranking: Ranking, levels: Floats) -> tuple[Any, Any]:
+def counts_at(ranking: Ranking, levels: Floats) -> tuple[Any, Any]:
     """How many rows reach each level, and how many of those are positive."""
     order = np.argsort(-ranking.chances)
     reached = np.searchsorted(-ranking.chances[order], -levels, side="right")

@@ -1,0 +1,97 @@
+"""The model that training fits for several labels, and its plan: one head for all of them."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from scipy.special import expit
+
+from fitserve.compiler import internals
+from fitserve.compiler.builder import Block, Builder, Prediction
+from fitserve.compiler.dispatch import transform
+from fitserve.compiler.nodes import Tree, joined
+from fitserve.compiler.scikit_learn.forests import _from_nodes
+from fitserve.compiler.scikit_learn.linear_models import linear_head
+from fitserve.scoring.outputs import Average
+from fitserve.scoring.steps import Floats, Integers
+
+_LEAST_MARGIN = -700
+"""Probabilities that are all 0 would be taken for a classifier's that cannot decide."""
+_NO_TREE = Tree(
+    input=[0], threshold=[0], gap_left=[0], left=[-1], right=[-1], value=[0], weight=[1]
+)
+
+
+@dataclass(frozen=True, eq=False)
+class LinearMargins:
+    weights: Floats
+    """(labels, columns)"""
+    bias: Floats
+
+    def margins(self, matrix: Any) -> Floats:
+        return np.asarray(matrix @ self.weights.T + self.bias)
+
+
+@dataclass(frozen=True, eq=False)
+class TreeMargins:
+    """Histogram boosting for some of the labels, on some of the columns, times their `slopes`."""
+
+    boosters: Mapping[int, Any]
+    columns: Integers
+    slopes: Floats
+
+    def margins(self, matrix: Any) -> Floats:
+        own, margins = dense(matrix[:, self.columns]), np.zeros((matrix.shape[0], len(self.slopes)))
+        for label, booster in self.boosters.items():
+            margins[:, label] = booster.decision_function(own)
+        return margins * self.slopes
+
+
+@dataclass(frozen=True, eq=False)
+class Tagger:
+    """Each label's log-odds are the sum of its margins for the matrix that `encoder` makes."""
+
+    classes_: tuple[Any, ...]
+    encoder: Any
+    linear: LinearMargins
+    trees: TreeMargins | None = None
+
+    def predict_proba(self, frame: Any) -> Floats:
+        matrix = self.encoder.transform(frame)
+        margins = self.linear.margins(matrix) + (self.trees.margins(matrix) if self.trees else 0)
+        return np.asarray(expit(np.maximum(margins, _LEAST_MARGIN)))
+
+
+def dense(matrix: Any) -> Any:
+    return matrix.toarray() if sparse.issparse(matrix) else matrix
+
+
+def _tagger(builder: Builder, step: Tagger, block: Block) -> Prediction:
+    block, linear = transform(builder, step.encoder, block), step.linear
+    if step.trees is None:
+        return builder.linked(
+            linear_head(builder, step, block, linear.weights, linear.bias), "sigmoid"
+        )
+    # The mean of twice each is their sum, with no matrix of labels by labels.
+    heads = [
+        linear_head(builder, step, block, 2 * linear.weights, 2 * linear.bias),
+        builder.head(step, _trees(step.trees, 2 * step.trees.slopes), block),
+    ]
+    return builder.linked(builder.add(Average(sources=heads, weights=(1, 1))), "sigmoid")
+
+
+def _trees(fitted: TreeMargins, slopes: Floats) -> Any:
+    outputs, bias = [[_NO_TREE]] * len(slopes), np.zeros(len(slopes))
+    for label, booster in fitted.boosters.items():
+        trees = (_from_nodes(*each) for each in internals.histogram_trees(booster)[0])
+        outputs[label] = [
+            replace(tree, input=fitted.columns[tree.input], value=tree.value * slopes[label])
+            for tree in trees
+        ]
+        bias[label] = internals.histogram_start(booster)[0] * slopes[label]
+    return joined(outputs, bias)
+
+
+ESTIMATORS = {Tagger: _tagger}

@@ -1,0 +1,1 @@
+"""Training for several labels a row."""

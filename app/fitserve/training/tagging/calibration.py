@@ -1,0 +1,90 @@
+"""Turns several models' margins for each label into one probability, and finds the thresholds."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.special import expit, logit
+
+from fitserve.tasks.metrics import Floats, Scored, share
+from fitserve.training.dataset import Target
+from fitserve.training.recipe.sections import Threshold
+from fitserve.training.validation.thresholds import Ranking, counts_at, threshold_for
+
+_MOST_STEPS, _SETTLED = 30, 1e-2
+_PRIOR = 1.0
+"""The precision with which a label's own numbers are drawn to those of all labels together."""
+_LEVELS = np.arange(1, 100) / 100
+_MACRO = 0.2
+"""What macro F1 counts for in the choice of thresholds, where micro F1 counts for 1."""
+
+
+class Calibration(NamedTuple):
+    """A label's log-odds are its shift, plus each member's margin times its slope."""
+
+    slopes: Floats
+    """(members, labels)"""
+    shifts: Floats
+
+    def answers(self, margins: Floats) -> Floats:
+        """From (members, rows, labels) to (rows, labels)."""
+        return np.asarray(expit(np.einsum("ml,mrl->rl", self.slopes, margins) + self.shifts))
+
+
+def calibrate(margins: Floats, target: Target) -> Calibration:
+    """Platt's scaling on held-out margins. A rare label has few rows, so it leans on the others."""
+    (members, rows, labels), truth, weights = margins.shape, target.truth.T, target.counts
+    usual = logit((truth @ weights + 0.5) / (rows + 1))
+    inputs = np.ones((labels, rows, members + 2))
+    inputs[..., :members], inputs[..., members] = margins.T, usual[:, None]
+    every = inputs.reshape(1, -1, members + 2), truth.reshape(1, -1), np.tile(weights, labels)
+    [shared] = _logistic(*every, prior=np.eye(members + 2)[members])
+    # Within one label, its usual log-odds are a constant like the last input.
+    priors = np.tile(np.delete(shared, members), (labels, 1))
+    priors[:, -1] += shared[members] * usual
+    own = _logistic(np.delete(inputs, members, axis=2), truth, weights, priors)
+    return Calibration(own[:, :-1].T, own[:, -1])
+
+
+def _logistic(inputs: Floats, truth: Any, weights: Floats, prior: Floats) -> Floats:
+    """Newton's method for many small regressions at once: `inputs` is (fits, rows, columns)."""
+    found = prior + np.zeros(inputs.shape[::2])
+    for _ in range(_MOST_STEPS):
+        chances = expit(np.matvec(inputs, found))
+        slopes = np.vecmat(weights * (chances - truth), inputs) + _PRIOR * (found - prior)
+        curves = (inputs * (weights * chances * (1 - chances))[..., None]).mT @ inputs
+        steps = np.linalg.solve(curves + _PRIOR * np.eye(found.shape[1]), slopes[..., None])[..., 0]
+        found -= steps / np.maximum(1, np.abs(steps).max(axis=1, keepdims=True) / 2)
+        if np.abs(steps).max() < _SETTLED:
+            break
+    return found
+
+
+def ranking(scored: Scored) -> Ranking:
+    """Of the answers for all labels together, but for the many that plainly say no."""
+    rows, labels = np.nonzero(scored.truth | (scored.answers >= _LEVELS[0] / 10))
+    missed = np.zeros(0) if scored.unlearnt is None else [scored.unlearnt @ scored.counts]
+    return Ranking(
+        np.append(scored.truth[rows, labels], np.ones(len(missed), bool)),
+        np.append(scored.answers[rows, labels], np.zeros(len(missed))),
+        np.append(scored.counts[rows], missed),
+    )
+
+
+@np.errstate(all="ignore")
+def thresholds(rule: Threshold, scored: Scored) -> Floats:
+    """The one that was asked for, or else the best for micro F1, moved a little for each label.
+
+    A label's own best is mostly luck. But F1 is best at about half its value, so the threshold of
+    a hard label is lowered in proportion, and the more so the less it weighs in micro F1.
+    """
+    every, sizes = ranking(scored), scored.counts @ scored.truth
+    if rule.given():
+        return np.full(len(sizes), threshold_for(rule, every))
+    called, right = counts_at(every, _LEVELS)
+    # Smoothed, since the curve is nearly level at its top.
+    micro = np.convolve(share(2 * right, called + sizes.sum()), np.ones(5) / 5, "same")
+    said = scored.answers >= (best := _LEVELS[micro.argmax()])
+    totals = sizes + scored.counts @ said
+    own = share(2 * scored.counts @ (said & scored.truth), totals)
+    pull = _MACRO / (_MACRO + totals / (totals.mean() or 1))
+    return np.asarray(np.round(best * (1 - pull * (1 - share(own, micro.max())).clip(0, 0.5)), 3))
