@@ -60,7 +60,7 @@ def test_it_opens_with_the_score_the_baseline_the_rows_and_what_was_dropped(html
     for fact in ("87.5%", "62.5%", "200 rows", "“id” (an identifier)", "relies most on “age”"):
         assert fact in opening
     assert "Version 3, made on 2026-01-02" in opening
-    assert "skewed" not in opening
+    assert "imbalanced" not in opening
     assert "Mind the outlier" not in opening
 
 
@@ -176,10 +176,10 @@ def test_the_confusion_matrix_and_class_scores_match_the_textbook(report):
     ]
 
 
-def test_skewed_classes_and_a_useless_model_are_pointed_out():
+def test_imbalanced_classes_and_a_useless_model_are_pointed_out():
     scores = Scores(method="a split", metrics={"accuracy": 0.9}, beats_baseline=False)
     text = Page(render_report(two_classes(["age"], cut=2, scores=scores), 1)).text
-    assert "The classes are skewed" in text
+    assert "The classes are imbalanced" in text
     assert "no better than the baseline" in text
 
 

@@ -14,7 +14,7 @@ from fitserve.batch.chunks import ChunkValidator
 from fitserve.batch.labelled import LabelledFile
 from fitserve.batch.overlap import overlapped
 from fitserve.errors import BadTable, UsageError, quoted
-from fitserve.evaluation.comparison import SAMPLE_CELLS, Comparison, Tally
+from fitserve.evaluation.comparison import SAMPLE_CELLS, ClassScores, Comparison, Tally
 from fitserve.evaluation.fairness import GroupTally
 from fitserve.monitoring.drift import Drift, measure_drift
 from fitserve.report.fairness import GroupTable
@@ -48,6 +48,8 @@ class Evaluation:
     """The file's column by which each row counted."""
     groups: list[list[GroupTable]]
     """For each protected column that the file has, each version's results."""
+    labels: list[list[ClassScores]]
+    """Where a row has several, each version's scores for each."""
 
 
 @dataclass(frozen=True)
@@ -92,7 +94,7 @@ def evaluate_source(
             drawn, each = _by_weight(answered, weights)
             columns = [values[drawn] for values in batches[0].columns]
             answers = np.asarray(predictions[0].answers)[drawn]
-            decided = models[0].task.decide(answers, models[0].decision)
+            _, decided = models[0].task.tallies(models[0].task.decide(answers, models[0].decision))
             bins += each * profile.count(columns, decided)
             counted += len(answered)
     if not rows:
@@ -106,7 +108,8 @@ def evaluate_source(
         drift = measure_drift(profile, np.rint(bins / mean_weight).astype(np.intp), counted)
     whole = tallies.whole.comparison()
     groups = [[GroupTable(t.protected, t.groups()) for t in own] for own in tallies.groups.values()]
-    return Evaluation(file, rows, whole, slices, tallies.validation, drift, weight, groups)
+    labels = tallies.whole.by_class() if file.task.answers_each_class else []
+    return Evaluation(file, rows, whole, slices, tallies.validation, drift, weight, groups, labels)
 
 
 def _by_weight(rows: Integers, weights: Floats | None) -> tuple[Integers, float]:
@@ -168,8 +171,9 @@ class _Tallies:
         weights: Floats | None,
     ) -> int:
         """Counts in those of the rows that have a label, and returns how many they are."""
-        truth = self._file.truth(chunk, rows)
-        rows = rows[np.isfinite(truth[rows])]
+        rows, cells = self._file.labels(chunk, rows)
+        reader, texts = self._file.reader, [*cells.values]
+        truth, unlearnt = reader.read(texts)[cells.codes], reader.unlearnt(texts)
         exposures = (
             batch.columns[model.schema.names.index(name)][rows]
             for model, batch in zip(self._models, batches, strict=True)
@@ -178,6 +182,7 @@ class _Tallies:
         shared: dict[str, Any] = {
             "weights": None if weights is None else weights[rows],
             "exposures": next(exposures, None),
+            "unlearnt": None if unlearnt is None else unlearnt[cells.codes],
             **self._models[0].manifest.yardsticks([values[rows] for values in batches[0].columns]),
         }
         scored = [replace(self._scored(each, truth, rows), **shared) for each in predictions]
@@ -225,7 +230,7 @@ class _Tallies:
         if model.classes and not model.has_probabilities:
             answers = np.full_like(answers, np.nan)
         chosen = np.asarray(prediction.chosen)[rows]
-        return self._file.task.scored(truth[rows], answers, chosen, model.manifest.task)
+        return self._file.task.scored(truth, answers, chosen, model.manifest.task)
 
     def _keys(self, chunk: Chunk, rows: Integers, batches: list[Batch]) -> NDArray[Any]:
         """Each row's group, or its place in time."""

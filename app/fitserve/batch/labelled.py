@@ -16,6 +16,7 @@ from fitserve.schema.spellings import find_column
 from fitserve.tables import arrays
 from fitserve.tables.cells import as_text
 from fitserve.tables.decimals import PlainNumbers
+from fitserve.tables.delimited import is_history
 from fitserve.tables.numbers import sign_of
 from fitserve.tables.source import Chunk, Source
 from fitserve.tasks import Regression
@@ -26,7 +27,8 @@ class LabelledFile:
     """`target` is None if the file has no labels for these versions.
 
     `left_out` counts rows by reason: `refused`, `unlabelled` or `unknown_label`. For each reason,
-    `first` says where its first row is, and why.
+    `first` says where its first row is, and why. Where a row has several labels, `unlearnt` counts
+    those that no version can give.
     """
 
     def __init__(self, source: Source, models: Sequence[Subject], target: str | None) -> None:
@@ -37,7 +39,9 @@ class LabelledFile:
         self.target = self.column(target) if target else self._own_target(models)
         self.left_out: Counter[str] = Counter()
         self.first: dict[str, str] = {}
-        self._labels = label_reader(self.task, models)
+        self.unlearnt = 0
+        self.reader = label_reader(self.task, models)
+        self._is_history = is_history(source.headings)
         self._unit = models[0].manifest.target_unit
         self._numbers = number_reader(source, models[0].manifest)
 
@@ -53,18 +57,26 @@ class LabelledFile:
         texts = arrays.texts_of(chunk.columns[self.source.names.index(name)])
         return arrays.distinct(pc.utf8_trim_whitespace(texts.fill_null("")))
 
-    def truth(self, chunk: Chunk, rows: Integers) -> Floats:
-        """Each row's class index or value. Those of `rows` that have none are left out."""
+    def labels(self, chunk: Chunk, rows: Integers) -> tuple[Integers, Coded]:
+        """Those of `rows` that have a label, and their cells. The others are left out."""
         assert self.target
         cells = (self.cells if self.task.classes else self._plain_numbers)(chunk, self.target)
-        truth: Floats = self._labels.read([*cells.values])[cells.codes]
-        lacking = cells[rows := rows[np.isnan(truth[rows])]].used()
-        is_missing = np.array([*map(self._labels.is_missing, lacking.values)], bool)[lacking.codes]
+        cells = cells[rows].used()
+        is_read = self.reader.can_read([*cells.values])
+        if self._is_history:  # There, an empty cell is no outcome, and never an empty list.
+            is_read &= np.array([*map(bool, cells.values)], bool)
+        pairs = zip(cells.values, is_read.tolist(), strict=True)
+        lacking = [not read and (not cell or self.reader.is_missing(cell)) for cell, read in pairs]
+        is_read, is_missing = is_read[cells.codes], np.array(lacking, bool)[cells.codes]
         self.leave_out(chunk, rows[is_missing], "unlabelled", "It has no label.")
-        if len(unknown := rows[~is_missing]):
+        if len(unknown := np.flatnonzero(~is_read & ~is_missing)):
             cause = f"{quoted(cells[unknown[0]])} is not {self.task.expected}."
-            self.leave_out(chunk, unknown, "unknown_label", cause)
-        return truth
+            self.leave_out(chunk, rows[unknown], "unknown_label", cause)
+        kept = np.flatnonzero(is_read)
+        cells = cells[kept].used()
+        if (unlearnt := self.reader.unlearnt([*cells.values])) is not None:
+            self.unlearnt += int(unlearnt[cells.codes].sum())
+        return rows[kept], cells
 
     def weights(self, chunk: Chunk, name: str) -> Floats:
         """How much each row counts. A row that could not be read may have NaN."""

@@ -18,7 +18,8 @@ from fitserve.monitoring.record.entries import Outcome, is_id, key_text
 from fitserve.monitoring.record.outcomes import add_outcomes
 from fitserve.monitoring.record.reading import Recorded, counted_digests, recorded_rows
 from fitserve.monitoring.state import Lineup
-from fitserve.monitoring.subject import Subject
+from fitserve.monitoring.subject import Answer, Subject
+from fitserve.schema.cells import Coded
 from fitserve.schema.spellings import find_column
 from fitserve.tables.arrays import values_of
 from fitserve.tables.delimited import AFTER_INPUTS, BEFORE_INPUTS
@@ -26,6 +27,7 @@ from fitserve.tables.opening import open_table
 from fitserve.tables.options import ReadOptions
 from fitserve.tables.source import Chunk, Source, spooled
 from fitserve.tables.writing import check_destination, writer
+from fitserve.tasks.multilabel import parse_labels
 
 _CLOCK_SKEW = 3600
 
@@ -36,7 +38,7 @@ def write_history(
     """Returns how many rows there were, and how many with an outcome. Inputs are as they came."""
     check_destination(database.name, out)
     live, end = lineup.live, time.time() + _CLOCK_SKEW
-    target = live.manifest.target or "actual"
+    target, suffix = live.manifest.target or "actual", out.suffix.lower() if out else ".csv"
     answered = counted_digests(database, live.name)
     versions = [live, *(v for v in (*lineup.serving, *lineup.others) if v.digest in answered)]
     fields = [*dict.fromkeys(name for each in versions for name in each.recorded)]
@@ -47,13 +49,12 @@ def write_history(
 
     def pages() -> Iterator[Chunk]:
         for page in recorded_rows(database, live.name, key, since * 1000, end * 1000):
-            yield Chunk.of(range(len(page)), _columns(page, fields))
+            yield Chunk.of(range(len(page)), _columns(page, fields, suffix == ".csv"))
 
     rows = labelled = 0
     with _private(out), tempfile.TemporaryDirectory(prefix="fitserve-") as folder:
         # Parquet's types take passes of their own, and the log may grow between them.
-        is_parquet = out and out.suffix.lower() == ".parquet"
-        chunks = spooled(pages(), Path(folder, "rows")) if is_parquet else pages
+        chunks = spooled(pages(), Path(folder, "rows")) if suffix == ".parquet" else pages
         source = Source("the prediction log", [*before, *fields, *after, target], chunks, "row")
         with writer(out, source, {}) as output:
             for chunk in chunks():
@@ -75,17 +76,33 @@ def _private(out: Path | None) -> Iterator[None]:
         os.umask(usual)
 
 
-def _columns(page: Sequence[Recorded], fields: Sequence[str]) -> Iterator[Sequence[Any]]:
+def _columns(
+    page: Sequence[Recorded], fields: Sequence[str], is_csv: bool
+) -> Iterator[Sequence[Any]]:
+    spelt = _for_csv if is_csv else lambda label: label
     ids, times, versions, digests, inputs, answers, actuals = zip(*page, strict=True)
     yield ids
     yield np.datetime_as_string(np.array(times, "datetime64[ms]"), timezone="UTC").tolist()
     yield versions
     yield [answer.get("digest", digest) for answer, digest in zip(answers, digests, strict=True)]
     yield from ([row.get(field) for row in inputs] for field in fields)
-    yield [answer["prediction"] for answer in answers]
-    yield [a["probabilities"][a["class"]] if "probabilities" in a else None for a in answers]
+    yield [spelt(answer["prediction"]) for answer in answers]
+    yield [*map(_probability, answers)]
     yield [" ".join(answer.get("warnings", ())) or None for answer in answers]
-    yield actuals
+    yield [*map(spelt, actuals)]
+
+
+def _probability(answer: Answer) -> float | None:
+    """Of the predicted class, if there is just one."""
+    given, chosen = answer.get("probabilities"), answer.get("class")
+    return given[chosen] if given and type(chosen) is int else None
+
+
+def _for_csv(label: Any) -> Any:
+    """Labels joined by commas. None at all are `[]`, since an empty cell is no outcome."""
+    if type(label) is list and label and parse_labels(text := ",".join(label)) == label:
+        return text
+    return label
 
 
 def add_file(
@@ -110,9 +127,10 @@ def add_file(
         )
     file = LabelledFile(source, versions, target)
     total, empty = sum(1 for _ in _outcomes(file, naming)), file.left_out["unlabelled"]
+    unlearnt = file.unlearnt
     outcomes = _outcomes(file, naming)
     unmatched, ambiguous = add_outcomes(database, versions[0].name, outcomes, waits=True)
-    notes = [*dict.fromkeys(map(str, source.notes)), *remarks(empty, ambiguous)]
+    notes = [*dict.fromkeys(map(str, source.notes)), *remarks(empty, ambiguous, unlearnt)]
     return total - unmatched, unmatched, notes
 
 
@@ -123,14 +141,14 @@ def _first(source: Source, names: Sequence[str]) -> str | None:
 def _outcomes(file: LabelledFile, naming: Sequence[str]) -> Iterator[Outcome]:
     """Where a table has both, its `id` may be a number of its own, and then the key counts."""
     for chunk in file.source.chunks():
-        truth = file.truth(chunk, np.arange(len(chunk.lines)))
+        rows, cells = file.labels(chunk, np.arange(len(chunk.lines)))
+        actuals = Coded(cells.codes, file.reader.outcomes([*cells.values])).tolist()
         ids, keys = (file.cells(chunk, name).tolist() for name in (naming[0], naming[-1]))
         for row, fault in chunk.faults.items():
             file.leave_out(chunk, [row], "refused", fault)
-        rows = np.flatnonzero(~np.isnan(truth))
-        for row, value in zip(rows.tolist(), truth[rows].tolist(), strict=True):
+        for row, actual in zip(rows.tolist(), actuals, strict=True):
             if name := ids[row] if is_id(ids[row]) else key_text(keys[row]):
-                yield name, file.task.label(value)
+                yield name, actual
             else:
                 file.leave_out(chunk, [row], "refused", f"{quoted(naming[-1])} is empty.")
         if cause := file.first.get("refused") or file.first.get("unknown_label"):

@@ -10,6 +10,7 @@ from fitserve.cli.options import say
 from fitserve.cli.printing import aligned, drift_lines, group_lines, top_scored_lines
 from fitserve.errors import quoted
 from fitserve.evaluation.comparison import Comparison, Difference, Result
+from fitserve.monitoring.actuals import unlearnt_labels
 from fitserve.monitoring.drift import FEWEST_JUDGED
 from fitserve.monitoring.verdict import NO_PROFILE, changed_columns, many_refused
 from fitserve.report.fairness import GroupTable
@@ -17,6 +18,7 @@ from fitserve.report.wording import METRICS, counted, metric_name, named, score
 from fitserve.schema.spellings import find_column
 from fitserve.serving.model import Model
 
+_MOST_LABELS = 20
 _LEFT_OUT = {
     "refused": "that the model refuses",
     "unlabelled": "with no label",
@@ -40,8 +42,13 @@ def as_dict(found: Evaluation, models: Sequence[Model]) -> dict[str, Any]:
         "profile": found.drift is not None,
         "drift": list(map(asdict, columns)),
         "prediction_drift": predictions and asdict(predictions),
+        "unlearnt_labels": found.file.unlearnt,
         "left_out": {reason: found.file.left_out[reason] for reason in _LEFT_OUT},
         "slices": [{"value": value, **described(each)} for value, each in found.slices.items()],
+        "labels": [
+            {"version": model.version, "labels": [*map(asdict, own)]}
+            for model, own in zip(models, found.labels, strict=False)
+        ],
         "protected": [_protected(tables, models) for tables in found.groups],
     }
 
@@ -64,6 +71,8 @@ def print_evaluation(found: Evaluation, models: Sequence[Model], by: str | None)
     for model, result in zip(models, found.whole.results, strict=True):
         if lines := [*top_scored_lines(result.top_scored, model.manifest.positive_class)]:
             print(f"\n{lines[0]}, by version {model.version}", *lines[1:], sep="\n", flush=True)
+    if found.labels:
+        print("\nEach label", *_by_label(found, models), sep="\n", flush=True)
     for tables in found.groups:
         for model, table in zip(models, tables, strict=True):
             print("", *group_lines(table, f"version {model.version}"), sep="\n", flush=True)
@@ -106,6 +115,8 @@ def say_caveats(found: Evaluation, models: Sequence[Model]) -> None:
             "labels with --target."
         )
         return
+    if found.file.unlearnt:
+        say(f"Note: {unlearnt_labels(found.file.unlearnt)}")
     if not found.weight and (weight := models[0].manifest.weight):
         say(f"Note: {source.title} has no column {quoted(weight)}, so each row counted once.")
     trained = (model.manifest.scores.validation for model in models)
@@ -151,6 +162,19 @@ def _table(found: Evaluation, comparison: Comparison, models: Sequence[Model]) -
         changes = [(key, result.differences[key]) for key in keys if key in result.differences]
         yield f"\n  Version {model.version} less version {models[0].version}"
         yield from aligned([[names[key], *_change(key, each)] for key, each in changes], True)
+
+
+def _by_label(found: Evaluation, models: Sequence[Model]) -> Iterator[str]:
+    """The commonest first. Of several versions, only the F1."""
+    figures = ("f1",) if models[1:] else ("precision", "recall", "f1")
+    head = (
+        [f"F1 of version {m.version}" for m in models] if models[1:] else map(metric_name, figures)
+    )
+    rows = [["", "Support", *head]]
+    for each in sorted(zip(*found.labels, strict=True), key=lambda each: -each[0].support):
+        cells = (score(getattr(own, figure)) for own in each for figure in figures)
+        rows.append([named(each[0].label), f"{each[0].support:,.0f}", *cells])
+    return aligned(rows, numbers=True, most=_MOST_LABELS + 1)
 
 
 def _estimate(result: Result, key: str) -> list[str]:

@@ -53,6 +53,26 @@ class Result:
 
 
 @dataclass(frozen=True)
+class ClassScores:
+    """One class or label against the rest. A share with nothing to be a share of is None."""
+
+    label: Label
+    support: float
+    precision: float | None
+    recall: float | None
+    f1: float | None
+
+
+def class_scores(task: Task, totals: Floats) -> list[ClassScores]:
+    """From the task's sums, which begin with each class's true, predicted and right rows."""
+    found = []
+    for label, (actual, said, right) in zip(task.classes, totals[:3].T.tolist(), strict=False):
+        wholes = said, actual, (actual + said) / 2
+        found.append(ClassScores(label, actual, *(right / n if n else None for n in wholes)))
+    return found
+
+
+@dataclass(frozen=True)
 class Comparison:
     rows: int
     results: list[Result]
@@ -134,6 +154,10 @@ class Tally:
             results.append(Result(metrics, intervals, differences, task.top_scored(model)))
         baseline = self._tasks[0].baseline_metrics(self._totals[0], sample.models[0])
         return Comparison(self.rows, results, baseline)
+
+    def by_class(self) -> list[list[ClassScores]]:
+        """Each model's."""
+        return [*map(class_scores, self._tasks, self._totals)] if self.rows else []
 
     def _sample(self) -> _Sample:
         return _Sample.joined([part.below(self._share) for part in self._parts])

@@ -7,8 +7,16 @@ from typing import Any, Literal
 
 import numpy as np
 
-from fitserve.evaluation.comparison import Difference, Result, alike, compare
+from fitserve.evaluation.comparison import (
+    ClassScores,
+    Difference,
+    Result,
+    alike,
+    class_scores,
+    compare,
+)
 from fitserve.evaluation.intervals import Dependence
+from fitserve.monitoring.actuals import logged_truth
 from fitserve.monitoring.counts import moment, period_length
 from fitserve.monitoring.record.entries import id_time
 from fitserve.monitoring.subject import Answer, Subject
@@ -62,6 +70,8 @@ class RealScores:
     standing: Standing = "unknown"
     fallen: list[str] = field(default_factory=list)
     """The metrics that are clearly worse than training promised."""
+    labels: list[ClassScores] = field(default_factory=list)
+    """Where a row has several: those that enough outcomes have, the commonest first."""
 
 
 @dataclass(frozen=True)
@@ -106,7 +116,14 @@ def real_scores(subject: Subject, labelled: Labelled, answer: int = 0) -> RealSc
             periods.append(Period(start, length, count, result.metrics, result.intervals))
     standing = "fallen" if fallen else standing
     return RealScores(
-        labelled.count, size, whole.metrics, whole.intervals, periods, standing, fallen
+        labelled.count,
+        size,
+        whole.metrics,
+        whole.intervals,
+        periods,
+        standing,
+        fallen,
+        rows.by_label(),
     )
 
 
@@ -157,27 +174,35 @@ class _Rows:
 
     def __init__(self, rows: Sequence[Sequence[Any]], versions: dict[int, Manifest]) -> None:
         manifests = list(versions.values())
-        self._tasks = alike([each.task for each in manifests], [row[1] for row in rows])
-        task = self._tasks[0]
-        codes = {label: at for at, label in enumerate(task.classes)}
-        # An outcome that came while a version with another target was live may not suit these.
-        rows = sorted((r for r in rows if r[1] in codes or type(r[1]) is float), key=lambda r: r[0])
-        truth = np.array([codes.get(row[1], row[1]) for row in rows])
+        # A class that only an earlier version had is one that these get wrong.
+        more = [row[1] for row in rows if type(row[1]) is not list]
+        self._tasks = alike([each.task for each in manifests], more)
+        task, rows = self._tasks[0], sorted(rows, key=lambda row: row[0])
+        kept, truth, unlearnt = logged_truth(task, [row[1] for row in rows])
+        rows = [rows[at] for at in kept]
+        shared: dict[str, Any] = {"unlearnt": unlearnt}
         # A team may report only the customers who left, or learn of those sooner.
-        strata = task.strata(truth).tolist()
+        strata = task.strata(truth.astype(task.dtype)).tolist()
         self.are_one_class = len(set(strata)) == 1 < task.width
         self.end_in_one_class = ends_in_a_run(strata)
         self.seconds = np.array([id_time(row[0]) // 1000 for row in rows])
+        if manifests[0].forecast:
+            naive = (row[2 + min(versions)].get("naive_error", np.nan) for row in rows)
+            shared["naive_errors"] = np.fromiter(naive, np.float64)
         self._scored = [
-            scored_answers(task, each.task, truth, [row[2 + at] for row in rows])
+            replace(scored_answers(task, each.task, truth, [r[2 + at] for r in rows]), **shared)
             for at, each in versions.items()
             if rows
         ]
-        if manifests[0].forecast:
-            naive = np.array([row[2 + min(versions)].get("naive_error", np.nan) for row in rows])
-            self._scored = [replace(each, naive_errors=naive) for each in self._scored]
         validations = (each.scores.validation for each in manifests)
         self._is_dependent = any(each and each.dependence for each in validations)
+
+    def by_label(self) -> list[ClassScores]:
+        task = self._tasks[0]
+        each = (
+            class_scores(task, task.sums(self._scored[0], 0)[0]) if task.answers_each_class else []
+        )
+        return sorted((e for e in each if e.support >= FEWEST_ROWS), key=lambda e: -e.support)
 
     def results(self, rows: Any) -> list[Result]:
         """Where rows are tied by groups or time, neighbours are taken to err together."""

@@ -16,7 +16,7 @@ def changed_target(context: Context) -> Iterator[Finding]:
     live, new = context.live, context.new
     if new.task_name != live.task_name:
         change = f"it is a {new.task_name}, not a {live.task_name}"
-    elif repr(new.classes) != repr(live.classes):  # Unlike ==, repr tells 1 from True.
+    elif not new.task.can_replace(live.task):
         ours, theirs = (listed(map(str, each.task.classes)) for each in (new, live))
         change = f"its classes are {ours}, which differ from {theirs}"
     elif new.positive_class != live.positive_class:
@@ -26,6 +26,22 @@ def changed_target(context: Context) -> Iterator[Finding]:
     else:
         return
     yield hold_back("target_changed", change)
+
+
+def changed_label_set(context: Context) -> Iterator[Finding]:
+    """Rare labels come and go with the rows. A common one that is gone was lost on the way."""
+    before, after = context.live.label_shares, context.new.label_shares
+    if not (before and after):
+        return
+    if added := [label for label in after if label not in before]:
+        yield Finding("labels_added", f"It also gives the new labels {listed(added)}.")
+    if lost := {label: share for label, share in before.items() if label not in after}:
+        is_common = max(lost.values()) * context.new.rows >= LIMITS.fewest_expected
+        if is_common or sum(lost.values()) > LIMITS.lost_labels * sum(before.values()):
+            names = listed(sorted(lost, key=lambda label: -lost[label]))
+            yield hold_back("labels_lost", f"it lacks the labels {names}")
+        else:
+            yield Finding("rare_labels_lost", f"It no longer gives the rare labels {listed(lost)}.")
 
 
 def changed_fields(context: Context) -> Iterator[Finding]:

@@ -37,6 +37,7 @@ class Thresholds:
     least_appended: float = 0.05
     fewest_expected: int = 15  # With fewer rows of other classes due, luck may leave nearly none.
     vanished: float = 0.2  # The share of the expected rows up to which they count as gone.
+    lost_labels: float = 0.02  # The share of all tags that rare labels may take away with them.
 
     # Columns. Influence is a share of the model's, and scores are MCC or R².
     near_perfect: float = 0.9
@@ -179,10 +180,8 @@ class Context:
             if isinstance(column, NumberColumn):
                 high = column.ceiling if column.rising else column.high
                 in_range &= ~((values < column.low) | (values > high))
-        scored, weights = (
-            self.new.task.scored(truth[rows[taken]], answers, chosen),
-            self.evidence.weights,
-        )
+        scored = self.new.task.scored(truth[rows[taken]], answers, chosen, self.live.task)
+        weights = self.evidence.weights
         exposures = self.columns.get(self.new.exposure or "")
         scored = replace(
             scored,

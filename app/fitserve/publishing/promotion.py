@@ -10,11 +10,12 @@ from fitserve.errors import FitserveError, listed
 from fitserve.evaluation.comparison import are_comparable
 from fitserve.publishing import compatibility, faults, forecasts, scores, targets
 from fitserve.publishing.context import Context
-from fitserve.tasks import Multiclass, Regression, Task
+from fitserve.tasks import Multiclass, Multilabel, Regression, Task
 from fitserve.tasks.forecast import Forecast
 
 CALLER_CHECKS: tuple[Check[Context], ...] = (
     compatibility.changed_target,
+    compatibility.changed_label_set,
     compatibility.changed_fields,
     compatibility.uncompiled,
 )
@@ -42,6 +43,7 @@ class _OwnChecks(NamedTuple):
 
 _OWN_CHECKS: dict[type[Task], _OwnChecks] = {
     Multiclass: _OwnChecks.of_rows(targets.of_classes),
+    Multilabel: _OwnChecks.of_rows(targets.of_labels),
     Regression: _OwnChecks.of_rows(targets.of_values),
     Forecast: _OwnChecks(
         (forecasts.older_origin,), (forecasts.below_naive, forecasts.worse_backtests)
@@ -50,7 +52,13 @@ _OWN_CHECKS: dict[type[Task], _OwnChecks] = {
 CANARY_CHECKS = (*CALLER_CHECKS, compatibility.refused_requests)
 """A caller cannot tell which version will answer, so both must take and give the same."""
 _UNTESTED = "The live version could not score the test rows, so they do not decide between the two."
-_INCOMPARABLE = {"target_changed", "live_uncompiled", "decision_changed", "labels_changed"}
+_INCOMPARABLE = {
+    "target_changed",
+    "live_uncompiled",
+    "decision_changed",
+    "labels_changed",
+    "labels_lost",
+}
 """After a finding with one of these codes, the later checks would compare unlike things."""
 
 

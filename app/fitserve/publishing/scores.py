@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Collection, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from fitserve.checks import Finding
 from fitserve.evaluation.comparison import Comparison, compare
@@ -10,7 +10,7 @@ from fitserve.publishing.context import LIMITS, Context, hold_back, validation_o
 from fitserve.report.wording import audience, counted, score
 from fitserve.store.manifest import Manifest, TestScores, Validation
 from fitserve.tasks import Task
-from fitserve.tasks.metrics import LOSSES, Scored
+from fitserve.tasks.metrics import LOSSES
 
 Metrics = Mapping[str, float]
 
@@ -131,7 +131,8 @@ def worse_scores(context: Context) -> list[Finding]:
     held, task, validation = context.evidence.held_out, context.new.task, context.validation
     if held is None or not (replay := context.replay(context.tested)):
         return _by_own_scores(context, "the live version could not score its rows")
-    both: list[Scored] = [replay.live, held.take(held.rows.searchsorted(replay.rows))]
+    ours = held.take(held.rows.searchsorted(replay.rows))
+    both = [replace(replay.live, unlearnt=ours.unlearnt), ours]
     scores = as_scores(compare(both, [task] * 2, validation.dependence, replay.keys))
     paired = Paired(scores, _judged(task, scores.live_metrics, scores.metrics), LIMITS.allowance)
     where = f"on {scores.rows:,} of its held-out rows"

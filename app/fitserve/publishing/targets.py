@@ -3,12 +3,13 @@
 import math
 from collections.abc import Callable, Iterator
 from statistics import NormalDist
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from fitserve.checks import Finding
-from fitserve.errors import quoted
+from fitserve.errors import listed, quoted
 from fitserve.evaluation.intervals import left_out, margin_of, units_of
 from fitserve.publishing.context import LIMITS, Context, Replay, hold_back
 from fitserve.report.wording import percent
@@ -69,6 +70,35 @@ def of_classes(context: Context, replay: Replay, part: Part) -> str | None:
     return _swapped(context, replay.take(part), part) or _one_class(context, replay, part)
 
 
+def of_labels(context: Context, replay: Replay, part: Part) -> str | None:
+    if part is not None:
+        if _is_too_small(context, part):
+            return None
+        replay = replay.take(part)
+    return _swapped(context, replay, part) or _lost_labels(context, replay)
+
+
+def _lost_labels(context: Context, replay: Replay) -> str | None:
+    """An export may leave out some labels, or all but each row's first, or hold untagged rows."""
+    live, labels, shares = replay.live, context.new.task.classes, context.live.label_shares
+    found, usual = live.truth.sum(axis=0), np.array([shares.get(str(each), 0) for each in labels])
+    expected = np.minimum(live.answers.sum(axis=0), usual * len(replay.rows))
+    if _has_vanished(found.sum(), expected.sum()):
+        untagged = percent(1 - live.truth.any(axis=1).mean())
+        return f"{untagged} of the rows have no label, as if they were not tagged yet"
+    if lost := [str(labels[at]) for at in np.flatnonzero(_has_vanished(found, expected))]:
+        return f"the rows that the live version gives {listed(lost)} hardly ever have that label"
+    # At least so many labels are due beyond the first of each row.
+    further = expected.sum() - np.count_nonzero(live.truth.any(axis=1))
+    if usual.sum() > 1 and _has_vanished(np.count_nonzero(live.truth.sum(axis=1) > 1), further):
+        return "hardly any row has several labels, as if each had lost all but one"
+    return None
+
+
+def _has_vanished(found: Any, expected: Any) -> Any:
+    return (expected >= LIMITS.fewest_expected) & (found <= LIMITS.vanished * expected)
+
+
 def _is_too_small(context: Context, part: NDArray[np.bool_]) -> bool:
     """A few rows on which the live version errs may be its mistakes, put right for the next."""
     least = 0 if context.validation.by_time else LIMITS.least_appended * len(part)
@@ -107,7 +137,7 @@ def _one_class(context: Context, replay: Replay, part: NDArray[np.bool_]) -> str
     share = np.count_nonzero(np.diff(others)) / 2 / len(others)
     foreseen = (1 - replay.live.answers[part, usual]).sum()
     expected, found = np.fmin(foreseen, share * part.sum()), (truth[part] != usual).sum()
-    if expected < LIMITS.fewest_expected or found > LIMITS.vanished * expected:
+    if not _has_vanished(found, expected):
         return None
     return (
         f"{percent(1 - found / part.sum())} of the labels are {quoted(str(task.label(usual)))}, "

@@ -72,7 +72,7 @@ class TestSet:
             ours = Model(Version(new.name, 0, Path(draft), new.manifest, new.scorer, ""))
             with suppress(DamagedModel, NotFound, BadTable, UsageError):
                 live = Model(folder.open(new.name))
-                if repr(live.classes) == repr(ours.classes):
+                if ours.task.can_replace(live.task):
                     scores = self._scores(new, [live, ours])
                     if scores.metrics or scores.seen:
                         return scores.model_copy(update={"live": live.version})
@@ -132,25 +132,30 @@ class _Rows:
     def scores(self, rows: NDArray[np.bool_], new: ModelReport) -> TestScores:
         if rows.sum() < LIMITS.fewest_tested:
             return TestScores(rows=int(rows.sum()))
-        scored, dependence = (
-            [own.take(rows) for own in self.scored],
-            self.found.validation.dependence,
-        )
-        return as_scores(compare(scored, [new.task] * len(scored), dependence, self.keys[rows]))
+        scored, found = [own.take(rows) for own in self.scored], self.found
+        tasks = [replace(new.task, classes=found.file.task.classes)] * len(scored)
+        return as_scores(compare(scored, tasks, found.validation.dependence, self.keys[rows]))
 
 
 def _overlaps_with(new: ModelReport, rows: _Rows) -> list[Overlap]:
     """The new version's rows are at hand, so they are matched exactly, as are its groups."""
     if new.manifest.forecast:
         return []  # It refuses every period that it was made from.
-    labels = ([], []) if new.truth is None else ([new.truth], [rows.scored[-1].truth])
-    own = _hashes([*new.columns, *labels[0]])
-    tested = _hashes([*rows.columns[-1].values(), *labels[1]])
+    ours, theirs = [*new.columns], [*rows.columns[-1].values()]
+    if new.truth is not None:
+        ours.append(_one_a_row(new.truth))
+        theirs.append(_one_a_row(rows.scored[-1].truth))
+    own, tested = _hashes(ours), _hashes(theirs)
     overlaps = [Overlap(tested, np.isin(tested, own), repeated(own))]
     known, groups = (keys_of((), {}, each) for each in (new.groups, rows.groups))
     if known is not None and groups is not None:
         overlaps.append(Overlap(groups, np.isin(groups, known), 0))
     return overlaps
+
+
+def _one_a_row(truth: NDArray[Any]) -> NDArray[Any]:
+    """Several labels are counted, since two versions may place them differently."""
+    return truth.sum(axis=tuple(range(1, truth.ndim)))
 
 
 def _hashes(columns: Sequence[NDArray[Any]]) -> NDArray[np.uint64]:

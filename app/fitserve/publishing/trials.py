@@ -9,6 +9,7 @@ import numpy as np
 from fitserve.checks import run_checks
 from fitserve.evaluation.comparison import alike
 from fitserve.evaluation.sequential import ERROR_RATE, weigh
+from fitserve.monitoring.actuals import logged_truth
 from fitserve.monitoring.record.database import Database
 from fitserve.monitoring.record.entries import key_text
 from fitserve.monitoring.record.reading import Paired, paired_rows
@@ -96,17 +97,15 @@ def _promised(version: Subject, metric: str) -> float:
 
 def _cases(live: Subject, new: Subject, pages: Iterator[list[Paired]]) -> _Cases:
     task = alike([live.manifest.task, new.manifest.task])[0]
-    reader, metric = task.reader(), "cost" if task.miss_cost else task.loss_metric
+    metric = "cost" if task.miss_cost else task.loss_metric
     seen = read_seen(live.path)
     inputs_tell = seen is not None and seen.repeats < 1 / 2
     parts: list[tuple[Any, ...]] = []
     for rows in pages:
-        truth = reader.read([str(row.actual) for row in rows])
-        rows = [row for row, value in zip(rows, truth, strict=True) if np.isfinite(value)]
-        if not rows:
+        read, truth, _ = logged_truth(task, [row.actual for row in rows])
+        if not (rows := [rows[at] for at in read]):
             continue
         answers = zip((live, new), zip(*(row.answers for row in rows), strict=True), strict=True)
-        truth = truth[np.isfinite(truth)]
         both = [scored_answers(task, each.manifest.task, truth, own) for each, own in answers]
         if not task.miss_cost and any(np.isnan(each.answers).any() for each in both):
             metric = "accuracy"  # One gives only labels.

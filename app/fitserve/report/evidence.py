@@ -119,8 +119,12 @@ class ModelReport(Evidence):
     @property
     def class_sizes(self) -> NDArray[Any]:
         """Rows in each class: all 0 when the truth is not known, and none in a regression."""
-        strata = np.zeros(0, np.intp) if self.truth is None else self.task.strata(self.truth)
-        return np.bincount(strata, self.weights, self.task.width)[: len(self.task.classes)]
+        if self.truth is None or not (count := len(self.task.classes)):
+            return np.zeros(len(self.task.classes))
+        rows, codes = self.task.tallies(self.truth)
+        return np.bincount(codes, None if self.weights is None else self.weights[rows], count)[
+            :count
+        ]
 
     def largest_classes(self, limit: int) -> list[int]:
         """The classes with the most rows, in the model's order."""

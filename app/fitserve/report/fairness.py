@@ -14,15 +14,22 @@ from fitserve.tasks.metrics import SHARES
 
 _FIGURES = {
     "selection_rate": ("Selection rate", "the share that is predicted to be {positive}"),
-    "actual_rate": ("Actual rate", "the share that is"),
+    "actual_rate": ("Actual rate", "the share that really is"),
     "error_rate": ("Error rate", ""),
-    "false_positive_rate": ("False positive rate", "the share of the others taken for {positive}"),
+    "false_positive_rate": (
+        "False positive rate",
+        "the share of the other rows that is taken for {positive}",
+    ),
     "false_negative_rate": ("False negative rate", "the share of {positive} rows that is missed"),
-    "calibration_gap": ("Calibration gap", "the mean probability less the share that came true"),
+    "calibration_gap": ("Calibration gap", "the mean probability minus the share that came true"),
+    "labels_given": ("Labels given", "how many a row gets, on average"),
+    "labels_true": ("True labels", "how many it has"),
+    "precision": ("Precision", "the share of the given labels that are right"),
+    "recall": ("Recall", "the share of the true labels that are found"),
     "mean_prediction": ("Mean prediction", ""),
     "mean_actual": ("Mean actual", ""),
     "mae": ("MAE", "the mean absolute error"),
-    "bias": ("Bias", "the mean prediction less the mean actual value"),
+    "bias": ("Bias", "the mean prediction minus the mean actual value"),
 }
 
 

@@ -19,7 +19,7 @@ from fitserve.report.canvas import (
     new_axes,
 )
 from fitserve.report.evidence import ModelReport, Totals
-from fitserve.report.wording import amount, counted, named, percent, score
+from fitserve.report.wording import amount, counted, joined, named, percent, score
 from fitserve.store.manifest import Forecasting
 
 _MOST_PERIODS, _MOST_BACKTESTS = 1000, 6
@@ -28,12 +28,23 @@ _MOST_PERIODS, _MOST_BACKTESTS = 1000, 6
 def verdict(report: ModelReport) -> str:
     own, naive = report.manifest.scores.metrics, report.manifest.scores.baseline
     said = (
-        f"its forecasts are off by {amount(own['mae'])} on average, where the seasonal naive "
-        f"forecast is off by {amount(naive['mae'])}"
+        f"its forecasts are off by {amount(own['mae'])} on average, where repeating the last "
+        f"season (seasonal naive) is off by {amount(naive['mae'])}"
     )
     if "mase" in own:
         said += f". Its MASE is {score(own['mase'])}, against {score(naive['mase'])}"
     return said
+
+
+def subject(report: ModelReport) -> str:
+    manifest, horizon = report.manifest, report.manifest.inputs.horizon
+    assert horizon
+    names = {at: f"“{named(name)}”" for at, name in enumerate(manifest.inputs.names)}
+    series, time = joined([names.pop(at) for at in horizon.series]), names.pop(horizon.time)
+    said = f"It is {manifest.estimator}: “{named(manifest.target or '')}”"
+    said += f" for each {series}," * bool(series)
+    said += f" up to {counted(len(horizon.periods), 'period')} of {time} ahead."
+    return said + f" It also uses {joined([*names.values()])}." * bool(names)
 
 
 def parts(report: ModelReport) -> dict[str, Any]:
@@ -42,21 +53,25 @@ def parts(report: ModelReport) -> dict[str, Any]:
     assert totals
     target = named(report.manifest.target or "")
     label = f"Total {target}" if fits(f"Total {target}", UP) else "Total"
-    plots: list[Plot | BarChart] = [_history(totals, label), _backtests(totals, label)]
+    schema = report.manifest.inputs
+    has_inputs = bool(schema.horizon and schema.names[len(schema.horizon.series) + 1 :])
+    plots: list[Plot | BarChart] = [_history(totals, label, has_inputs), _backtests(totals, label)]
     plots += [_errors(forecast)] if forecast.backtests[2:] else []
     caption = "The forecast is their weighted mean. One that erred less in backtests weighs more."
     plots.append(BarChart("What it is made of", caption, "Weight", forecast.members, percent))
-    return {"forecast_plots": plots}
+    baseline = "repeats the value of a season before"
+    return {"forecast_plots": plots, "folds": "backtests", "baseline_does": baseline}
 
 
-def _history(totals: Totals, label: str) -> Plot:
+def _history(totals: Totals, label: str, has_inputs: bool) -> Plot:
     known, ahead = len(totals.history), len(totals.forecast)
     axes = _over_time(totals, label, max(0, known - _MOST_PERIODS), known + ahead)
     _line(axes, known, totals.forecast, BLUE)
     caption = (
         f"The sum of the series up to {totals.name(known - 1)}, and of their forecasts for "
-        f"{counted(ahead, 'period')}. Any inputs known ahead are held at their recent means."
+        f"{counted(ahead, 'period')}."
     )
+    caption += " Other inputs are held at their recent means." * has_inputs
     keys = [Key("actual", INK, dashes="solid"), Key("forecast", BLUE, dashes="solid")]
     return Plot("History and forecast of the total", caption, as_svg(axes), keys)
 

@@ -78,6 +78,8 @@ def importance_chart(report: ModelReport) -> BarChart | None:
     names, ranking = distinct(inputs), [at for at in report.ranking if inputs[at] != exposure]
     bars = {names[at]: shares[at] for at in ranking[:_COLUMNS]}
     caption = "How far each column moves the model's score, on average."
+    if report.manifest.added:
+        caption += " A column also has the share of what is computed from it, or looked up by it."
     if len(ranking) > len(bars):
         caption += f" These are the strongest {len(bars)} of {len(ranking):,}."
     return BarChart("Feature importance", caption, "Share of all influence", bars, percent)

@@ -9,12 +9,12 @@ from typing import Any, NamedTuple
 import jinja2
 import numpy as np
 
-from fitserve.report import forecasts, influence, performance, summary, wording
+from fitserve.report import forecasts, influence, labels, performance, summary, wording
 from fitserve.report.canvas import house_style, themed
 from fitserve.report.data_plots import class_plots
 from fitserve.report.evidence import ModelReport
 from fitserve.report.fairness import group_tables
-from fitserve.tasks import Multiclass, Regression, Task
+from fitserve.tasks import Multiclass, Multilabel, Regression, Task
 from fitserve.tasks.forecast import Forecast
 
 
@@ -23,24 +23,24 @@ class _Sections(NamedTuple):
 
     verdict: Callable[[ModelReport], str]
     parts: Sequence[Callable[[ModelReport], dict[str, Any]]]
+    subject: Callable[[ModelReport], str] = summary.subject
 
 
 _SECTIONS: dict[type[Task], _Sections] = {
     Multiclass: _Sections(
-        summary.of_classes, (performance.classification, influence.of_columns, class_plots)
+        summary.of_classes,
+        (summary.skew, performance.classification, influence.of_columns, class_plots),
     ),
+    Multilabel: _Sections(labels.verdict, (labels.performance, labels.drivers), labels.subject),
     Regression: _Sections(summary.of_errors, (performance.regression, influence.of_columns)),
-    Forecast: _Sections(forecasts.verdict, (forecasts.parts,)),
+    Forecast: _Sections(forecasts.verdict, (forecasts.parts,), forecasts.subject),
 }
 
 
 def render_report(report: ModelReport, version: int) -> str:
     """One HTML page that needs no other file and no script. Equal reports give equal pages."""
-    manifest, positive, sections = (
-        report.manifest,
-        report.task.positive,
-        report.task.pick(_SECTIONS),
-    )
+    manifest, positive = report.manifest, report.task.positive
+    sections = report.task.pick(_SECTIONS)
     with house_style(), np.errstate(all="ignore"):
         parts = {name: value for part in sections.parts for name, value in part(report).items()}
         loss = performance.loss_plot(report.epoch_losses) if report.epoch_losses else None
@@ -50,7 +50,7 @@ def render_report(report: ModelReport, version: int) -> str:
         manifest=manifest,
         positive=None if positive is None else report.class_title(positive),
         verdict=summary.verdict(report, sections.verdict),
-        opening=summary.opening(report),
+        opening=[sections.subject(report), *summary.opening(manifest)],
         cautions=summary.cautions(report),
         method=summary.method(manifest),
         rule=summary.decision_rule(report),

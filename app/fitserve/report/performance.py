@@ -9,6 +9,7 @@ from matplotlib.axes import Axes
 from numpy.typing import NDArray
 from sklearn import metrics
 
+from fitserve.evaluation.comparison import class_scores
 from fitserve.evaluation.intervals import wilson
 from fitserve.report.balance import balance_plots
 from fitserve.report.canvas import (
@@ -38,24 +39,20 @@ OneVsRest = tuple[Group, Hits, Floats]
 """One class against the rest: which rows are in it, and their probabilities of being so."""
 
 _POINTS = 800
+_SPARSE = (
+    "Most rows have 0, so one row's error is mostly chance, and even a good model removes little "
+    "of it. Judge it by whether the actual values follow the expected (predicted) ones here."
+)
 
 
 def classification(report: ModelReport) -> dict[str, Any]:
     if not (held := report.held_out):
         return {}
-    groups, names, shown = class_groups(report, 12), report.class_names, report.largest_classes(40)
-    truth, said = held.truth, np.array([group.holds(held.predicted) for group in groups])
-    # A share with nothing to be a share of is NaN.
-    scores = metrics.precision_recall_fscore_support(
-        truth,
-        held.predicted,
-        labels=shown,
-        sample_weight=held.weights,
-        zero_division=np.nan,
-        average=None,
-    )
+    groups, names, truth = class_groups(report, 12), report.class_names, held.truth
+    said = np.array([group.holds(held.predicted) for group in groups])
+    scores = class_scores(report.task, report.task.sums(held, 0)[0])
     return {
-        "class_scores": [*zip([names[index] for index in shown], *scores, strict=True)],
+        "class_scores": [(names[at], scores[at]) for at in report.largest_classes(40)],
         "confusion": [
             (each.label, [*map(round, said @ (held.counts * each.holds(truth)))]) for each in groups
         ],
@@ -180,7 +177,9 @@ def regression(report: ModelReport) -> dict[str, Any]:
     plots = balance_plots(report, held) if is_amount else []
     # Where most rows have no claim, one row's error says only whether it had one.
     is_sparse = plots and (held.truth == 0).mean() > 0.5
-    return {"held_out_plots": plots if is_sparse else plots + _errors(report, held)}
+    if is_sparse:
+        return {"held_out_plots": plots, "reading": _SPARSE}
+    return {"held_out_plots": plots + _errors(report, held)}
 
 
 def _errors(report: ModelReport, held: HeldOut) -> list[Plot]:

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable
+from typing import Any
 
 from fitserve.report.evidence import ModelReport
 from fitserve.report.wording import (
@@ -26,7 +27,7 @@ CAUTIONS = {
 """The kinds of note that stand out in the opening. The others are for the page's end."""
 
 _SKEW = 4
-"""Classes count as skewed when the largest has this many times the rows of the smallest."""
+"""Classes count as imbalanced when the largest has this many times the rows of the smallest."""
 _DRIVERS = 3
 _A_DRIVER = 0.1
 """The least share of the strongest column's influence that a column needs to be named."""
@@ -40,11 +41,13 @@ def verdict(report: ModelReport, of_scores: Callable[[ModelReport], str]) -> str
     return f"This model was checked on {rows}, but how often it is right was not measured."
 
 
-def opening(report: ModelReport) -> list[str]:
-    """What follows the verdict."""
+def subject(report: ModelReport) -> str:
+    """What it predicts, and from what."""
     manifest, shares = report.manifest, report.shares
     target = f"“{named(manifest.target)}”" if manifest.target else "its target"
     inputs = counted(len(manifest.inputs.columns), "column")
+    if manifest.added:
+        inputs += f" and {len(manifest.added):,} more that it computes or looks up"
     said = f"It predicts {target} from {inputs}, using {manifest.estimator}."
     if len(shares) > 1 and shares.any():
         names = distinct(manifest.inputs.names)
@@ -54,11 +57,13 @@ def opening(report: ModelReport) -> list[str]:
         said += f" It relies most on {joined(drivers)}."
     if manifest.loss not in (None, "squared") or manifest.exposure or manifest.weight:
         said += f" {fitted_how(manifest)}"
-    if not manifest.scores.metrics:
-        return [said]
-    rows = counted(manifest.rows, "row")
-    said = " ".join([said, *constraints(manifest)])
-    return [said, f"The data has {rows}. {_dropped(manifest)}"]
+    return said
+
+
+def opening(manifest: Manifest) -> list[str]:
+    """The paragraphs after the subject. One may be empty."""
+    data = f"The data has {counted(manifest.rows, 'row')}. {_dropped(manifest)}"
+    return [" ".join(constraints(manifest)), data] if manifest.scores.metrics else []
 
 
 def method(manifest: Manifest) -> str:
@@ -73,17 +78,21 @@ def cautions(report: ModelReport) -> list[str]:
     if report.manifest.scores.beats_baseline is False:
         usual = report.task.usual
         said.append(f"This model does no better than the baseline, always answering {usual}.")
-    sizes = report.class_sizes
-    if sizes.any() and sizes.max() >= _SKEW * sizes.min():
-        large, small = (
-            f"{report.class_title(int(index))} has {percent(sizes[index] / sizes.sum())}"
-            for index in (sizes.argmax(), sizes.argmin())
-        )
-        said.append(
-            f"The classes are skewed: {large} of the rows and {small}. Accuracy flatters such "
-            "data, so judge the model by each class's precision and recall."
-        )
     return said
+
+
+def skew(report: ModelReport) -> dict[str, Any]:
+    sizes = report.class_sizes
+    if not sizes.any() or sizes.max() < _SKEW * sizes.min():
+        return {}
+    large, small = (
+        f"{report.class_title(int(index))} has {percent(sizes[index] / sizes.sum())}"
+        for index in (sizes.argmax(), sizes.argmin())
+    )
+    return {
+        "class_caution": f"The classes are imbalanced: {large} of the rows and {small}. Accuracy "
+        "flatters such data, so judge the model by each class's precision and recall."
+    }
 
 
 def decision_rule(report: ModelReport) -> str:
@@ -123,8 +132,9 @@ def of_errors(report: ModelReport) -> str:
     metrics, usual = report.manifest.scores.metrics, _baseline(report, "mae", "is off by", amount)
     if {"d2", RATIO} <= metrics.keys():
         return (
-            f"it explains {percent(max(metrics['d2'], 0))} of a flat rate's deviance, and the "
-            f"actual total is {percent(metrics[RATIO])} of the expected one"
+            f"its error (deviance) is {percent(abs(metrics['d2']))} "
+            f"{'below' if metrics['d2'] >= 0 else 'above'} that of one flat rate for all rows, "
+            f"and the actual total is {percent(metrics[RATIO])} of the predicted one"
         )
     said = f"its predictions are off by {amount(metrics['mae'])} on average{usual}"
     if metrics.get("r2", 0) > 0:

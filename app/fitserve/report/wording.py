@@ -122,8 +122,10 @@ def amount(value: float, digits: int = 3) -> str:
     return text.replace("-", "−")
 
 
-def score(value: float) -> str:
+def score(value: float | None) -> str:
     """A metric: three decimals where that suits its size."""
+    if value is None:
+        return "–"
     if value == 0 or 0.001 <= abs(value) < 100:
         return f"{value + 0.0:.3f}".replace("-", "−")
     return f"{value:,.0f}".replace("-", "−") if 1000 <= abs(value) < 1e9 else amount(value, 4)
@@ -133,9 +135,9 @@ def span(ends: Sequence[float]) -> str:
     return " to ".join(map(score, ends))
 
 
-def percent(share: float) -> str:
+def percent(share: float | None) -> str:
     """A share, never rounded to none or all when it is neither."""
-    if math.isnan(share):
+    if share is None or math.isnan(share):
         return "–"
     if 0 < share < 0.0005:
         return "<0.1%"

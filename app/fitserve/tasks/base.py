@@ -6,6 +6,7 @@ over the chunks of a file, and taking some rows' sums away gives the metric with
 jackknife needs.
 """
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -31,13 +32,23 @@ _CHANCE = 3
 class LabelReader:
     """Reads true answers, as a file or a caller spells them, in a model's own terms."""
 
-    def __init__(self, parse: Callable[[str], float], missing: Iterable[str]) -> None:
+    def __init__(
+        self, parse: Callable[[str], float], label: Callable[[float], Label], missing: Iterable[str]
+    ) -> None:
+        self._label = label
         self._parse, self._missing = parse, {*NO_VALUE, *map(category_key, missing)}
 
     def read(self, cells: Sequence[str | None]) -> Floats:
         """Each cell's truth. NaN for one that has none."""
         values = {cell: self._parse((cell or "").strip()) for cell in set(cells)}
         return np.array([values[cell] for cell in cells], dtype=np.float64)
+
+    def can_read(self, cells: Sequence[str | None]) -> NDArray[np.bool_]:
+        return ~np.isnan(self.read(cells))
+
+    def outcomes(self, cells: Sequence[str | None]) -> list[Any]:
+        """Each cell's truth as users know it, or None."""
+        return [None if math.isnan(x) else self._label(x) for x in self.read(cells).tolist()]
 
     def unlearnt(self, cells: Sequence[str | None]) -> Floats | None:
         """For `Scored`, where a row may have labels that the model lacks beside others."""
@@ -280,6 +291,10 @@ class Task(ABC):
         """Whether the answers of the two can be scored against the same labels."""
         return self.name == other.name
 
+    def can_replace(self, other: "Task") -> bool:
+        """Whether callers get the same kind of answer. Unlike ==, repr tells 1 from True."""
+        return (self.name, repr(self.classes)) == (other.name, repr(other.classes))
+
     def agreement(self, one: Label, other: Label) -> tuple[bool, float]:
         """Whether two versions' predictions for a row agree, and how far apart they are."""
         return one == other, 0
@@ -288,12 +303,6 @@ class Task(ABC):
         """With the classes of all these tasks and `more`, so that all code a label alike."""
         labels = [*(label for task in tasks for label in task.classes), *more]
         return replace(self, classes=tuple(dict.fromkeys(labels)))
-
-    def widened(self, answers: NDArray[Any], own: "Task | None") -> NDArray[Any]:
-        """A column for each of these classes, given one for each of those of `own`."""
-        widened = np.zeros((len(answers), self.width))
-        widened[:, [*map(self.classes.index, (own or self).classes)]] = answers
-        return widened
 
     def for_rows(self, truth: NDArray[Any], fewest: int) -> Self:
         """Leaving out of its means each class that has under `fewest` of these rows."""

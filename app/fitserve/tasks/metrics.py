@@ -20,6 +20,7 @@ OF_POSITIVE = frozenset({"precision", "recall", "f1", "average_precision"})
 """The metrics that, of two classes, are the positive one's."""
 SHARES = frozenset(
     {"selection_rate", "actual_rate", "error_rate", "false_positive_rate", "false_negative_rate"}
+    | {"precision", "recall"}
 )
 """Those of a task's `rates` that lie between 0 and 1."""
 

@@ -41,7 +41,7 @@ class Multiclass(Task):
             text = names.get(category_key(text), text)
             return exact.get(text, alike.get(category_key(text), math.nan))
 
-        return LabelReader(parse, missing)
+        return LabelReader(parse, self.label, missing)
 
     def label(self, truth: float) -> Label:
         return self.classes[int(truth)]
@@ -156,4 +156,6 @@ class Multiclass(Task):
         self, truth: NDArray[Any], answers: Floats, chosen: Integers, own: Task | None = None
     ) -> Scored:
         places = np.array(list(map(self.classes.index, (own or self).classes)))
-        return super().scored(truth, self.widened(answers, own), places[chosen])
+        widened = np.zeros((len(truth), self.width))
+        widened[:, places] = answers
+        return super().scored(truth, widened, places[chosen])

@@ -25,6 +25,8 @@ from fitserve.tasks.binary import Binary
 from fitserve.tasks.metrics import Floats, Integers, Scored, finite, share, summed
 
 _MOST_EXPLAINED = 10
+_UNLEARNT = 0.001
+"""The probability of a label that a version lacks. With 0, one such row would decide a log loss."""
 _LIST = re.compile(r"(?s)\[.*\]|\{.*\}|\((?:['\"].*)?\)")
 _ITEM = re.compile(r"""(?s)\s*(?:("(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*')|([^,]+))""")
 
@@ -81,6 +83,13 @@ class ListReader(LabelReader):
         for row, names in enumerate(map(cache(self.names), cells)):
             truth[row, [self._places[name] for name in names if name in self._places]] = 1
         return truth
+
+    def can_read(self, cells: Sequence[str | None]) -> NDArray[np.bool_]:
+        return np.array([cell is not None for cell in cells], bool)
+
+    def outcomes(self, cells: Sequence[str | None]) -> list[Any]:
+        """Labels that the task lacks are kept, for a retrain."""
+        return [*map(cache(lambda cell: sorted(self.names(cell))), cells)]
 
     def unlearnt(self, cells: Sequence[str | None]) -> Floats:
         count = cache(lambda cell: sum(name not in self._places for name in self.names(cell)))
@@ -210,15 +219,17 @@ class Multilabel(Task):
         return float(min(rows, {"exact_match": rows, "precision": said}.get(metric, actual)))
 
     def rates(self, scored: Scored) -> dict[str, tuple[Any, Any]]:
-        """Each is a share of the answers for all labels together."""
-        truth, said = scored.truth, scored.predicted
-        pairs = {
-            "selection_rate": (said, np.ones_like(said)),
-            "actual_rate": (truth, np.ones_like(said)),
-            "false_positive_rate": (said & ~truth, ~truth),
-            "false_negative_rate": (truth & ~said, truth),
+        actual, said, right = (
+            each.sum(axis=1)
+            for each in (scored.truth, scored.predicted, scored.truth & scored.predicted)
+        )
+        actual = actual if scored.unlearnt is None else actual + scored.unlearnt
+        return {
+            "labels_given": (said, 1),
+            "labels_true": (actual, 1),
+            "precision": (right, said),
+            "recall": (right, actual),
         }
-        return {name: (part.mean(1), whole.mean(1)) for name, (part, whole) in pairs.items()}
 
     def flat(self, scored: Scored) -> Scored:
         """Every row gets as many of the commonest labels as give the best micro F1."""
@@ -236,6 +247,10 @@ class Multilabel(Task):
     def is_comparable(self, other: Task) -> bool:
         return self.name == other.name and not {*self.classes}.isdisjoint(other.classes)
 
+    def can_replace(self, other: Task) -> bool:
+        """An answer names its labels, so the two may differ in some."""
+        return self.is_comparable(other)
+
     def agreement(self, one: Any, other: Any) -> tuple[bool, float]:
         return {*one} == {*other}, 0
 
@@ -245,7 +260,11 @@ class Multilabel(Task):
     def scored(
         self, truth: NDArray[Any], answers: Floats, chosen: NDArray[Any], own: Task | None = None
     ) -> Scored:
-        return super().scored(truth, self.widened(answers, own), self.widened(chosen, own))
+        """A label that only `own` has is left out, and one that it lacks is never given."""
+        places = {label: at for at, label in enumerate((own or self).classes)}
+        at = np.array([places.get(label, -1) for label in self.classes])
+        answers = np.where(at < 0, _UNLEARNT, answers[:, at])
+        return super().scored(truth, answers, (at >= 0) & chosen[:, at])
 
 
 def _log_losses(truth: NDArray[Any], answers: Floats) -> Floats:

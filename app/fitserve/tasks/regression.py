@@ -47,7 +47,7 @@ class Regression(Task):
                 return math.nan
             return float(text) if abs(float(text)) < _LARGEST else math.nan
 
-        return LabelReader(parse, sentinels)
+        return LabelReader(parse, self.label, sentinels)
 
     def label(self, truth: float) -> Label:
         return float(truth)

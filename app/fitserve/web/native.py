@@ -105,10 +105,11 @@ def _outcomes(worker: Worker, call: Call) -> Reply:
     entries = body if type(body) is list else [body]
     worker.limits.check_rows(len(entries))
     trial = worker.catalog.trials.get(live.name)
-    outcomes = read_outcomes(entries, [live.subject, *([trial.model.subject] if trial else [])])
+    versions = [live.subject, *([trial.model.subject] if trial else [])]
+    outcomes, unlearnt = read_outcomes(entries, versions)
     unmatched, ambiguous = recorder.add_outcomes(live, outcomes)
     counts = {"matched": len(outcomes) - unmatched, "unmatched": unmatched}
-    warnings = remarks(len(entries) - len(outcomes), ambiguous)
+    warnings = remarks(len(entries) - len(outcomes), ambiguous, unlearnt)
     return json_reply(counts | ({"warnings": warnings} if warnings else {}))
 
 

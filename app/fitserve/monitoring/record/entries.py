@@ -19,7 +19,7 @@ Row = tuple[str, str, int, int, int, str | None, str, str]
 """The model, id, time, version, digest, key, inputs and answer."""
 ShadowRow = tuple[str, str, int, str]
 """The model, the id, and the digest and answer of the version that scored it too."""
-Outcome = tuple[str, Label]
+Outcome = tuple[str, Label | list[str]]
 """An id or a key, as `key_text` gives it, and what really happened."""
 
 WHAT_IF = -1
