@@ -10,8 +10,15 @@ from fitserve.tasks.multilabel import Multilabel
 from fitserve.tasks.regression import Median, Regression
 
 __all__ = [
-    *("Binary", "Multiclass", "Multilabel", "Regression"),
-    *("Label", "Loss", "Task", "TaskName", "task_of"),
+    "Binary",
+    "Label",
+    "Loss",
+    "Multiclass",
+    "Multilabel",
+    "Regression",
+    "Task",
+    "TaskName",
+    "task_of",
 ]
 
 TASKS: tuple[type[Task], ...] = (
