@@ -154,7 +154,7 @@ def test_products_of_too_many_categories_to_fold_give_the_same_answers(monkeypat
 
 
 def test_the_manual_lists_everything_that_can_be_compiled():
-    manual = (ROOT / "docs/compiling.md").read_text()
+    manual = (ROOT / "docs/reference/models.md").read_text()
     kinds = [
         kind for own in ("SEQUENCES", "TRANSFORMERS", "ESTIMATORS") for kind in registered(own)
     ]

@@ -34,7 +34,7 @@ class Refusal(CannotCompile):
             named, them = f"{'; '.join(first)}; and {last}", "them"
         super().__init__(
             f"{named} cannot be compiled. Fit the pipeline without {them}, or let `fitserve train` "
-            "fit a model. docs/compiling.md lists the steps and options that can be compiled."
+            "fit a model. docs/reference/models.md lists what can be compiled."
         )
 
 
