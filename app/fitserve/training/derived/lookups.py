@@ -43,7 +43,7 @@ def load_lookups(
 
 @dataclass(frozen=True)
 class LookupTable:
-    """`table` has a row for each key, and the other columns under their names as features."""
+    """`table` has a row for each key, and its columns have their names as features."""
 
     key: KeyColumn
     table: Table
@@ -53,8 +53,8 @@ class LookupTable:
     def of(cls, key: str, table: Table, title: str) -> Self:
         own = column_named(key, table, title)
         table = table.take(np.flatnonzero(table.columns[own].filled))
-        others = {name: name for name in table.columns if name not in (own, table.index)}
-        if not (len(table) and others):
+        names = {name: name for name in table.columns if name != table.index} | {own: key}
+        if not len(table) or len(names) == 1:
             raise CannotTrain(f"{title} has nothing to look up by {quoted(own)}.")
         column, order = KeyColumn.of(key, [*map(str, cells := table.columns[own])])
         for at in compress(count(), map(eq, column.keys, column.keys[1:])):
@@ -64,16 +64,18 @@ class LookupTable:
                 f"{table.place(rows[0])} and {table.place(rows[1])}. A lookup table has one row "
                 f"for each {quoted(own)}: remove the others."
             )
-        return cls(column, table.renamed(others).take(order), title)
+        return cls(column, table.renamed(names).take(order), title)
 
     @property
     def columns(self) -> list[str]:
-        return [*self.table.columns]
+        return [name for name in self.table.columns if name != self.key.name]
 
     def named_beside(self, taken: Container[str], listed: Container[str]) -> Self:
         """A name that is taken gets the key in front, as in shop.size, and keeps it in a recipe."""
-        longer = {name: f"{self.key.name}.{name}" for name in self.columns}
-        names = {n: long if n in taken or long in listed else n for n, long in longer.items()}
+        names = {name: name for name in self.table.columns}
+        for name in self.columns:
+            longer = f"{self.key.name}.{name}"
+            names[name] = longer if name in taken or longer in listed else name
         return replace(self, table=self.table.renamed(names))
 
     def rows_for(self, table: Table) -> Values:
@@ -100,6 +102,7 @@ class LookupTable:
         columns = {
             name: replace(cells, codes=np.append(cells.codes, NULL)).take(rows)
             for name, cells in self.table.columns.items()
+            if name != key
         }
         return replace(
             table,
