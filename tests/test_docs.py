@@ -74,4 +74,4 @@ def test_every_link_leads_to_a_file_and_a_heading():
             anchors = {re.sub(r"[^\w -]", "", title).lower().replace(" ", "-") for title in titles}
             if not target.exists() or (heading and heading not in anchors):
                 broken.append(f"{page.name}: {file}#{heading}")
-    assert broken == []
+    assert not broken, "\n".join(broken)
