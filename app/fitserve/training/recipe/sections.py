@@ -157,9 +157,9 @@ class ModelSettings(_Section):
     multiclass: Literal["multinomial", "ovr"] | None = None
     """For `linear`: all classes at once, or each against the rest."""
     iterations: PositiveInt | None = None
-    """A solver's most iterations, the epochs of `sgd`, or the rounds of `boosting`."""
+    """A solver's most iterations (1,000), the epochs of `sgd` (100), or boosting's rounds."""
     learning_rate: PositiveFloat | None = None
-    """For `sgd` and `boosting`."""
+    """For `sgd`: 0.01. For `boosting`: 0.1, or 0.2 with more than 8 classes."""
     leaves: int | None = Field(None, ge=2)
     """The most leaves of a tree."""
 
