@@ -43,6 +43,17 @@ def visit(page, url, key=None, shown="#prediction"):
     expect(page.locator(shown)).to_be_visible()
 
 
+def touch(page, slider, share, across=0, down=0):
+    """Put a finger at this share of its width, move that by these pixels, and lift it."""
+    box, screen = slider.bounding_box(), page.context.new_cdp_session(page)
+    x, y = box["x"] + share * box["width"], box["y"] + box["height"] / 2
+    moves = 8 if across or down else 0
+    for step, kind in enumerate(["touchStart", *["touchMove"] * moves]):
+        points = [{"x": x + across * step / 8, "y": y + down * step / 8}]
+        screen.send("Input.dispatchTouchEvent", {"type": kind, "touchPoints": points})
+    screen.send("Input.dispatchTouchEvent", {"type": "touchEnd", "touchPoints": []})
+
+
 def copied(page, language):
     page.get_by_label(language, exact=True).check()
     page.get_by_role("button", name="Copy").click()
@@ -72,7 +83,7 @@ def overlapping_labels(page):
 
 @contextmanager
 def prefix_proxy(server, prefix):
-    """Gives the URL under which the server's root now lies. The server is told nothing of it."""
+    """Gives the URL under which the server's root now lies. It answers 502 while that is down."""
 
     class Forward(BaseHTTPRequestHandler):
         def forward(self):
@@ -81,7 +92,10 @@ def prefix_proxy(server, prefix):
                 body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
                 path = self.path.removeprefix(prefix) or "/"
                 headers = self.headers.items()
-                answer = server.http.request(self.command, path, headers=headers, content=body)
+                try:
+                    answer = http.request(self.command, path, headers=headers, content=body)
+                except httpx.TransportError:
+                    answer = httpx.Response(502, html="<h1>Bad gateway</h1>")
             self.send_response_only(answer.status_code)
             for name, value in answer.headers.items():
                 self.send_header(name, value)
@@ -90,7 +104,8 @@ def prefix_proxy(server, prefix):
 
         do_GET = do_POST = forward
 
-    with ThreadingHTTPServer(("127.0.0.1", 0), Forward) as proxy:
+    http = httpx.Client(base_url=server.url, timeout=60, trust_env=False)
+    with http, ThreadingHTTPServer(("127.0.0.1", 0), Forward) as proxy:
         threading.Thread(target=proxy.serve_forever, daemon=True).start()
         try:
             yield f"http://127.0.0.1:{proxy.server_port}{prefix}"

@@ -1,6 +1,7 @@
 import csv
 import random
 import re
+from contextlib import ExitStack
 
 import numpy as np
 import pytest
@@ -9,9 +10,10 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 
+import fitserve
 from fitserve.schema.columns import CategoryColumn, NumberColumn, Schema
 from tests.browser import KEY, LABELS, launched, prefix_proxy
-from tests.processes import Server, fitserve
+from tests.processes import Server
 from tests.serving.fitted import add_fitted, add_margin, add_votes
 
 # Firefox reports these as it does a throw: its own request for an icon, and a script's 404.
@@ -25,16 +27,26 @@ def browser(request):
 
 
 @pytest.fixture
-def page(browser):
-    """A new tab. The test fails if a script throws, a policy is broken or another host is asked."""
+def new_tab(browser):
+    """The test fails if a script throws, a policy is broken or another host is asked."""
     faults = []
-    with browser.new_context(permissions=["clipboard-read", "clipboard-write"]) as context:
-        page = context.new_page()
+
+    def opened(**options):
+        context = browser.new_context(permissions=["clipboard-read", "clipboard-write"], **options)
+        page = contexts.enter_context(context).new_page()
         page.on("pageerror", lambda error: NO_FAULT.search(error.message) or faults.append(error))
         page.on("console", lambda line: "Content Security" in line.text and faults.append(line))
         page.on("request", lambda r: re.match(r"http(?!://127\.)", r.url) and faults.append(r))
-        yield page
+        return page
+
+    with ExitStack() as contexts:
+        yield opened
     assert not faults
+
+
+@pytest.fixture
+def page(new_tab):
+    return new_tab()
 
 
 @pytest.fixture(scope="session")
@@ -52,10 +64,10 @@ def keyed(tmp_path_factory):
                 LABELS[size + chance.gauss(0, 2) > 5],
             )
             table.writerow([size, chance.randint(18, 80), kind, member, day, price, label])
+    options = {"models": folder / "models", "effort": "quick", "progress": False}
+    fitserve.train(folder / "odd.csv", "label", **options)
     # Swagger UI loses a key named __proto__, so the model that it tries has none.
-    for options in ("--target label", "--target price --name prices --drop __proto__"):
-        done = fitserve("train", "odd.csv", *options.split(), "--effort", "quick", cwd=folder)
-        assert done.returncode == 0, done.stderr
+    fitserve.train(folder / "odd.csv", "price", name="prices", drop=["__proto__"], **options)
     server = Server("--models", folder / "models", env={"FITSERVE_API_KEYS": KEY})
     with server, prefix_proxy(server, "/ml") as url:
         yield url

@@ -1,5 +1,6 @@
 import re
 
+import numpy as np
 import pytest
 from playwright.sync_api import expect
 
@@ -37,9 +38,18 @@ def section(page, title):
     return page.get_by_role("region", name=title)
 
 
+def accuracies(table):
+    """The first figure in each cell of the row for accuracy."""
+    row = table.get_by_role("row", name="Accuracy")
+    expect(row).to_be_visible()
+    cells = [cell.replace("−", "-") for cell in row.get_by_role("cell").all_inner_texts()]
+    return [float(found[0]) for cell in cells if (found := re.match(r"[-+\d.]+", cell))]
+
+
 def test_it_opens_with_the_verdict_and_plots_what_bears_it_out(page, watched):
     visit(page, f"{watched}/monitor#loans", KEY, shown="#totals dd >> nth=0")
-    verdict = page.get_by_text("has changed since training; accuracy has fallen.")
+    verdict = page.get_by_text(f"“{AMOUNT}” has changed since training; accuracy has fallen.")
+    expect(page.get_by_text("retrain on recent rows")).to_be_in_viewport()
     expect(verdict).to_be_in_viewport()
     bar = section(page, "Traffic").locator("rect").first
     expect(bar).to_be_visible()
@@ -89,12 +99,41 @@ def test_without_a_profile_or_a_record_it_says_how_to_get_them(page, shapes):
     expect(page.get_by_text("start the server with --record")).to_be_visible()
 
 
-def test_a_state_that_cannot_be_refreshed_fades_until_the_server_is_back(page, examples_server):
-    visit(page, f"{examples_server.url}/monitor", shown="[aria-label=Traffic]")
-    page.context.set_offline(True)
-    page.get_by_role("button", name="Refresh").click()
-    expect(page.get_by_text("The server does not answer")).to_be_visible()
-    expect(page.locator("#verdict")).to_have_css("opacity", "0.25")
-    page.context.set_offline(False)
-    expect(page.locator("#verdict")).to_have_css("opacity", "1")
-    expect(page.get_by_text("The server does not answer")).to_be_hidden()
+@only_chromium
+def test_it_follows_traffic_a_trial_and_a_promotion_and_keeps_what_is_open(page, tmp_path):
+    train(loans(1000), models := tmp_path / "models")
+    train(loans(1000).assign(age=loans(1000, 9).age), models, promote=False)
+    first, second = loans(800, 1, 5000), loans(400, 2, 7000)
+    with Server("--models", models, "--record", tmp_path / "record.db") as server:
+        http = server.http
+        tell(http, [each["id"] for each in ask(http, first)], np.roll(first.status, 1))
+        visit(page, f"{server.url}/monitor", shown="[aria-label=Traffic]")
+        for title in ("did not change", "The figures"):
+            (summary := page.get_by_text(title).first).press("Enter")
+        page.evaluate("scrollTo(0, 300)")
+
+        command("promote", "loans", 2, "--shadow", "--models", models)
+        eventually(lambda: state(http)["trial"])
+        results = ask(http, second)
+        tell(http, [each["id"] for each in results], second.status)
+        expect(page.locator("#totals dd")).to_have_text(["1,200", "1,200"])
+        expect(page.get_by_text("Both versions on the same 400 rows")).to_be_visible()
+        expect(summary).to_be_focused()
+        expect(page.locator("details[open]")).to_have_count(2)
+        expect(section(page, "Changes since training")).to_contain_text("purpose")
+        assert page.evaluate("scrollY") == 300
+        live, shadow, difference = accuracies(section(page, "Trial"))
+        right = (second.status == [each["prediction"] for each in results]).mean()
+        assert live == pytest.approx(100 * right, abs=0.051)
+        assert shadow - live == pytest.approx(difference, abs=0.11)
+        expect(section(page, "Real scores")).not_to_contain_text("Version 2")
+
+        command("promote", "loans", 2, "--models", models)
+        eventually(lambda: http.get("/models/loans").json()["version"] == 2)
+        third = loans(100, 3, 9000)
+        tell(http, [each["id"] for each in ask(http, third)], third.status)
+        for version, role in ((2, "live"), (1, "earlier")):
+            own = page.get_by_role("figure", name=f"Version {version} ({role})")
+            promise = http.get(f"/models/loans/versions/{version}").json()["metrics"]["accuracy"]
+            assert accuracies(own)[0] == pytest.approx(100 * promise, abs=0.051)
+        expect(summary).to_be_focused()

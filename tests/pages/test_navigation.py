@@ -95,7 +95,7 @@ def test_the_pages_link_to_one_another_and_keep_the_model(page, examples_server)
         ("Monitor", "titanic · fitserve monitor"),
         ("Playground", "titanic · fitserve playground"),
         ("API docs", "fitserve API"),
-        ("Monitor", "iris · fitserve monitor"),
+        ("Monitor", "titanic · fitserve monitor"),
     ]:
         page.get_by_role("link", name=link).click()
         expect(page).to_have_title(title)
@@ -116,7 +116,6 @@ def test_logging_out_of_the_docs_forgets_the_key(page, keyed):
     visit(page, f"{keyed}/docs", KEY, shown=".auth-wrapper")
     page.locator(".auth-wrapper .authorize").click()
     page.get_by_text("Logout").click()
-    page.reload()
     expect(page.get_by_text("This server needs an API key")).to_be_visible()
     assert page.evaluate("sessionStorage.length") == 0
 
@@ -126,6 +125,5 @@ def test_docs_whose_schema_does_not_load_say_so_and_try_again(page, examples_ser
     page.goto(f"{examples_server.url}/docs")
     expect(page.get_by_text("The server answered with status 502")).to_be_visible()
     page.unroute("**/openapi.json")
-    page.get_by_role("button", name="Try again").click()
     expect(page.locator('[data-path="/models/iris/predict"]')).to_be_visible()
-    expect(page.get_by_text("did not load")).to_be_hidden()
+    expect(page.get_by_text("status 502")).to_be_hidden()

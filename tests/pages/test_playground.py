@@ -6,7 +6,7 @@ import sys
 import pytest
 from playwright.sync_api import expect
 
-from tests.browser import KEY, LABELS, PHONE, copied, only_chromium, overflows, visit
+from tests.browser import KEY, LABELS, PHONE, copied, only_chromium, overflows, touch, visit
 from tests.processes import environment
 
 pytestmark = pytest.mark.browser
@@ -82,8 +82,9 @@ def test_it_works_by_keyboard_alone(page, examples_server):
         )
         if reached[-1] == "age":
             page.keyboard.press("ArrowUp")
-    assert reached[:16] == [
-        *("Playground", "Report", "Monitor", "API docs", "Get a link"),
+    assert reached == [
+        *("Playground", "Report", "Monitor", "API docs"),
+        *("Scores for rows like its training data", "Get a link"),
         *("Reset to the example", "pclass", "sex", "age", "sibsp", "parch"),
         *("fare", "embarked", "Threshold for survived", "curl", "Copy"),
     ]
@@ -223,27 +224,26 @@ def test_a_threshold_is_explained_in_the_answers_unit_and_can_be_put_back(page, 
 
 
 @only_chromium
-def test_a_thumb_that_scrolls_from_a_slider_only_scrolls(browser, examples_server):
-    with browser.new_context(viewport=PHONE, has_touch=True, is_mobile=True) as context:
-        visit(page := context.new_page(), examples_server.url)
-        number, touch = page.get_by_label("petal_length"), context.new_cdp_session(page)
-        slider = page.locator(".field", has_text="petal_length").locator("[type=range]")
+@pytest.mark.parametrize("name", ["Threshold for survived", "fare"])
+def test_a_slider_follows_a_tap_and_a_drag_but_not_a_thumb_that_scrolls(
+    new_tab, examples_server, name
+):
+    page = new_tab(viewport=PHONE, has_touch=True, is_mobile=True)
+    visit(page, f"{examples_server.url}/#titanic")
+    control = page.get_by_label(name)
+    slider = control.locator("..").locator("[type=range]")
+    slider.evaluate("(slider) => slider.scrollIntoView({block: 'center'})")
+    most = float(slider.get_attribute("max"))
 
-        def swipe(across, down):
-            box = slider.bounding_box()
-            x, y = box["x"] + 20, box["y"] + box["height"] / 2
-            for step, kind in enumerate(["touchStart", *["touchMove"] * 8]):
-                points = [{"x": x + across * step, "y": y + down * step}]
-                touch.send("Input.dispatchTouchEvent", {"type": kind, "touchPoints": points})
-            touch.send("Input.dispatchTouchEvent", {"type": "touchEnd", "touchPoints": []})
-
-        before = number.input_value()
-        swipe(16, 0)
-        expect(number).not_to_have_value(before)
-        before = number.input_value()
-        swipe(0, -20)
-        page.wait_for_function("() => scrollY > 50")
-        assert number.input_value() == before
+    touch(page, slider, 0.8)
+    assert float(control.input_value()) == pytest.approx(0.8 * most, rel=0.06)
+    expect(page.locator("#snippet")).to_contain_text(control.input_value())
+    touch(page, slider, 0.8, across=-0.4 * slider.bounding_box()["width"])
+    assert float(dragged := control.input_value()) == pytest.approx(0.4 * most, rel=0.15)
+    top = page.evaluate("scrollY")
+    touch(page, slider, 0.1, down=-160)
+    page.wait_for_function(f"() => scrollY > {top + 50}")
+    assert control.input_value() == dragged
 
 
 def test_the_row_outlasts_a_reload_and_goes_into_a_link_only_on_request(page, examples_server):

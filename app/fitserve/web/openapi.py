@@ -5,7 +5,7 @@ import json
 import re
 from collections.abc import Iterator
 from importlib.metadata import version
-from typing import Any
+from typing import Any, get_args
 
 from fitserve.keywords import ARROW_STREAM
 from fitserve.schema.columns import Column
@@ -13,6 +13,8 @@ from fitserve.serving.model import Model
 from fitserve.serving.request import Operation
 from fitserve.serving.worker import Worker
 from fitserve.settings import Settings
+from fitserve.tasks import TaskName
+from fitserve.web.about import about
 from fitserve.web.routes import Listing, Route
 
 Json = dict[str, Any]
@@ -28,6 +30,18 @@ _SUMMARIES: dict[Operation, str] = {
     "predict": "Predict",
     "predict_proba": "Give each class's probability",
     "explain": "Explain a prediction",
+}
+_KEYS = {
+    "probability": "That of the predicted class.",
+    "probabilities": "That of each class or label, or with `top` of the likeliest.",
+    "lower": "With `interval`, it and `upper` are the interval's ends.",
+    "contributions": "What each column adds to an average row's `baseline`, up to the `score`.",
+    "explanations": (
+        "For each predicted `label`, or with `top` for the likeliest, its `score` in log-odds, "
+        "the `baseline` of an average row, and the columns' `contributions` between them."
+    ),
+    "warnings": "What was unusual about the row, if anything was.",
+    "id": "Names the row to `outcomes`, if the server keeps a prediction log.",
 }
 _ERRORS = {
     "400": "The model cannot give what was asked",
@@ -76,6 +90,7 @@ def document(worker: Worker, routes: list[Route], added: Json) -> Json:
         "openapi": "3.1.0",
         "info": {"title": "fitserve", "version": version("fitserve")},
         "servers": [{"url": "."}],
+        "tags": [{"name": name, "description": _purpose(model)} for name, model in models.items()],
         "paths": paths,
         "components": {
             "schemas": components.get("schemas", {}) | schemas,
@@ -95,6 +110,17 @@ def _without_names(added: Json, taken: Json) -> Json:
     return added
 
 
+def _purpose(model: Model) -> str:
+    """What the model answers, and what is special about its fields."""
+    card, said = model.manifest, about(model.manifest)
+    points = [f"{name}: {role}" for name, role in said.fields.items()]
+    points += [
+        f"The model computes {each.name} = {each.formula}" for each in card.added if each.formula
+    ]
+    opening = _as_markdown(" ".join([said.answer, *said.notes]))
+    return "\n".join([opening, *(f"- {_as_markdown(' '.join(point.split()))}" for point in points)])
+
+
 def _prediction_paths(model: Model, prefix: str, tag: str, settings: Settings) -> Json:
     row = _reference(f"{model.name}.Row")
     rows = {"type": "array", "items": row, "maxItems": settings.max_rows}
@@ -108,9 +134,7 @@ def _prediction_paths(model: Model, prefix: str, tag: str, settings: Settings) -
                 "parameters": _options(model, operation),
                 "requestBody": {"required": True, "content": {"application/json": body} | _ARROW},
                 "responses": {
-                    "200": _json(
-                        "One answer, or one for each row", _answer(model, operation), _ARROW
-                    ),
+                    "200": _answer(model, operation),
                     "422": _json("The schema refuses a value", _reference("Refusal")),
                     **_errors(*_ERRORS),
                 },
@@ -123,10 +147,12 @@ def _prediction_paths(model: Model, prefix: str, tag: str, settings: Settings) -
 
 def _options(model: Model, operation: Operation) -> list[Json]:
     own = model.manifest.threshold
-    rule = "own rule" if own is None else f"{own:.4g}"
+    rule = "the model's own" if own is None else f"{own:.4g}"
+    label = "a label" if model.task.answers_each_class else f"“{model.manifest.positive_class}”"
+    threshold = f"Predict {_as_markdown(label)} from this probability up, in place of {rule}."
     options = {
         "missing": ({"enum": ["fill"], **_STRING}, "Impute every missing value."),
-        "threshold": (_PROBABILITY, f"In place of the model's {rule}."),
+        "threshold": (_PROBABILITY, threshold),
         "interval": (_LEVEL, "Adds lower and upper, between which this share of outcomes lie."),
         "top": (_COUNT, "Gives the probabilities of so many likeliest classes, in order."),
         "min_probability": (_PROBABILITY, "A prediction that is less likely than this is null."),
@@ -138,40 +164,54 @@ def _options(model: Model, operation: Operation) -> list[Json]:
 
 
 def _row(model: Model, settings: Settings) -> Json:
-    inputs = model.manifest.inputs
+    inputs, roles = model.manifest.inputs, about(model.manifest).fields
     return {
         "type": "object",
-        "properties": {column.name: _field(column, settings) for column in inputs.columns},
+        "properties": {c.name: _field(c, roles.get(c.name), settings) for c in inputs.columns},
         "required": [column.name for column in inputs.columns if not column.nullable],
         "propertyNames": {"enum": [*inputs.names, *inputs.ignored]},
     }
 
 
-def _field(column: Column, settings: Settings) -> Json:
+def _field(column: Column, role: str | None, settings: Settings) -> Json:
     field = column.json_schema(settings.max_text)
-    if "description" in field:
-        field["description"] = _as_markdown(field["description"])
+    if said := " ".join(filter(None, [role, field.get("description")])):
+        field["description"] = _as_markdown(said)
     return field
 
 
 def _answer(model: Model, operation: Operation) -> Json:
-    result: Json = {"prediction": model.manifest.task.prediction_schema}
+    result, optional = _result(model, operation)
+    source = {"model": {"const": model.name, **_STRING}, "version": _INTEGER}
+    many = _object(source | {"results": _array(_object(result, optional))})
+    meanings = (f"- `{key}`: {_KEYS[key]}" for key in _KEYS if key in result | optional)
+    answer = _as_markdown(about(model.manifest).answer)
+    described = "\n".join([f"One answer, or `results` with one for each row. {answer}", *meanings])
+    return _json(described, {"anyOf": [_object(source | result, optional), many]}, _ARROW)
+
+
+def _result(model: Model, operation: Operation) -> tuple[Json, Json]:
+    """The keys that a row's result always has, and those that it may have."""
+    result: Json = {"prediction": model.task.prediction_schema}
     optional = {"warnings": _array(_STRING), "id": _STRING}
-    if model.has_probabilities:
+    probabilities = _object({}, dict.fromkeys(model.class_names, _PROBABILITY))
+    why = {
+        "score": _NUMBER,
+        "baseline": _NUMBER,
+        "contributions": _array(_reference("Contribution")),
+    }
+    if model.task.answers_each_class:
+        result["probabilities"] = probabilities
+        why = {"explanations": _array(_object({"label": _STRING, **why}))}
+    elif model.has_probabilities:
         result["prediction"] = {"enum": [*model.classes, None]}
-        probabilities = _object({}, dict.fromkeys(model.class_names, _PROBABILITY))
         if operation == "predict_proba":
             result["probabilities"] = probabilities
         else:
             result["probability"], optional["probabilities"] = _PROBABILITY, probabilities
     if model.manifest.has_intervals:
         optional |= {"lower": _NUMBER, "upper": _NUMBER}
-    if operation == "explain":
-        contributions = _array(_reference("Contribution"))
-        result |= {"score": _NUMBER, "baseline": _NUMBER, "contributions": contributions}
-    source = {"model": {"const": model.name, **_STRING}, "version": _INTEGER}
-    many = _object(source | {"results": _array(_object(result, optional))})
-    return {"anyOf": [_object(source | result, optional), many]}
+    return result | (why if operation == "explain" else {}), optional
 
 
 def _server_paths(names: list[str]) -> Json:
@@ -281,7 +321,7 @@ def _shared_schemas() -> Json:
             {
                 "name": _STRING,
                 "version": _INTEGER,
-                "task": {"enum": ["classification", "regression"]},
+                "task": {"enum": [*get_args(TaskName)]},
                 "rows": _INTEGER,
                 "features": _array(feature),
                 "dropped": _array(_object({"name": _STRING, "reason": _STRING})),

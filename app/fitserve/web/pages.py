@@ -1,6 +1,7 @@
 """The playground, the monitor and the API docs, which hold no model's data and ask for the key
 themselves, and a model's report."""
 
+import json
 import mimetypes
 from collections.abc import Callable
 from functools import cache, partial
@@ -9,8 +10,10 @@ from string import Template
 from typing import Any
 
 from fitserve.errors import NotFound
+from fitserve.report.wording import METRICS, SHARES, metric_meaning, metric_name
 from fitserve.serving.worker import Worker
 from fitserve.store.version import read_report
+from fitserve.tasks.metrics import LOSSES
 from fitserve.web.routes import Call, Listing, Reply, Route, json_reply
 
 STATIC = Path(__file__).with_name("static")
@@ -35,7 +38,13 @@ def _html(page: bytes, policy: bytes = _POLICY) -> Reply:
 
 def _framed(page: str) -> Reply:
     frame = Template(_text("frame.html"))
-    return _html(frame.substitute(page=page, main=_text(f"{page}.html")).encode())
+    metrics = json.dumps({key: _metric(key) for key in METRICS})
+    return _html(frame.substitute(page=page, main=_text(f"{page}.html"), metrics=metrics).encode())
+
+
+def _metric(key: str) -> dict[str, str | bool]:
+    words = {"name": metric_name(key), "meaning": metric_meaning(key, "positive")}
+    return words | {"share": key in SHARES, "loss": key in LOSSES}
 
 
 def _is_browser(call: Call) -> bool:
@@ -65,7 +74,7 @@ def _monitor(worker: Worker, call: Call) -> Reply:
 
 
 def _docs(worker: Worker, call: Call) -> Reply:
-    return _html(_text("docs.html").encode())
+    return _framed("docs")
 
 
 def routes(openapi: Callable[[], dict[str, Any]]) -> list[Route]:

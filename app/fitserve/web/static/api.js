@@ -1,8 +1,10 @@
 // Requests to the server. Paths are relative, so the page works under any prefix.
 
 const KEY = "fitserve-key";
+const PATIENCE = 60_000; // Milliseconds for any request. A server that hangs is found out sooner.
+const SILENT = "The server does not answer.";
 
-/** An answer other than a success. `problems` are a 422's entries. */
+/** An answer other than a success, or with status 0 none. `problems` are a 422's entries. */
 export class Refusal extends Error {
   constructor(status, detail) {
     super(typeof detail === "string" ? detail : `The server answered with status ${status}.`);
@@ -21,24 +23,30 @@ export const modelPath = (model) => `models/${encodeURIComponent(model.name)}`;
 export const versionPath = (model) => `${modelPath(model)}/versions/${model.version}`;
 export const query = (options) => (Object.keys(options).length ? `?${new URLSearchParams(options)}` : "");
 
-export async function request(path, options = {}) {
-  const headers = { ...options.headers };
-  if (hasKey()) headers["X-API-Key"] = storedKey();
-  const response = await fetch(path, { ...options, headers }).catch(() => {
-    throw new Refusal(0, "The server does not answer. Check that it is still running.");
-  });
-  if (response.ok) return response;
-  const body = await response.json().catch(() => ({}));
-  throw new Refusal(response.status, body.detail);
+let waiting = new AbortController();
+
+/** End every request that waits. A browser has only a few connections, and a dead one may never close. */
+export function giveUp() {
+  waiting.abort();
+  waiting = new AbortController();
 }
 
-export const read = async (path, options) => (await request(path, options)).json();
+export async function readText(path, { patience = PATIENCE, headers = {}, ...options } = {}) {
+  const signal = AbortSignal.any([waiting.signal, AbortSignal.timeout(patience)]);
+  if (hasKey()) headers["X-API-Key"] = storedKey();
+  const silence = () => Promise.reject(new Refusal(0, SILENT));
+  const response = await fetch(path, { ...options, headers, signal, cache: "no-store" }).catch(silence);
+  if (response.ok) return response.text().catch(silence);
+  throw new Refusal(response.status, (await response.json().catch(() => null))?.detail);
+}
 
-/** All that the model can say of a row, from the version that the form was built for. */
-export async function score(model, row, options) {
-  const actions = [model.operations.includes("explain") ? "explain" : "predict"];
-  if (model.operations.includes("predict_proba")) actions.push("predict_proba");
-  return Object.assign({}, ...(await Promise.all(actions.map((action) => post(model, action, row, options)))));
+export async function read(path, options) {
+  const text = await readText(path, options);
+  try {
+    return JSON.parse(text);
+  } catch {
+    throw new Refusal(0, "Something other than the server answers, such as a proxy's own page.");
+  }
 }
 
 export function post(model, action, rows, options) {

@@ -1,24 +1,29 @@
-// Shows the OpenAPI document, asking first for a key if the server wants one.
-// Every address is relative, so the page works behind a path prefix.
+// Shows the OpenAPI document in Swagger UI, with the chosen model first.
 
 import * as api from "./api.js";
-import { byId } from "./dom.js";
+import { start } from "./frame.js";
 
-async function show() {
-  const spec = await api.read("openapi.json").catch((error) => error);
-  const failed = spec instanceof Error;
-  byId("key-form").hidden = !failed || spec.status !== 401;
-  byId("failure").hidden = !failed || spec.status === 401;
-  if (failed) return showFailure(spec);
+let ui, shown;
+
+function open() {
+  document.title = "fitserve API";
+}
+
+async function update(model, isStale, models) {
+  const wanted = JSON.stringify([model.name, models.map(({ name, version, digest }) => [name, version, digest])]);
+  if (wanted === shown && !isStale) return;
+  const spec = await api.read("openapi.json");
   spec.servers = [{ url: new URL(".", location).href.replace(/\/$/, "") }];
-  const ui = SwaggerUIBundle({
-    spec,
+  spec.tags.sort((a, b) => (b.name === model.name) - (a.name === model.name));
+  ui ??= SwaggerUIBundle({
     dom_id: "#swagger",
     validatorUrl: null,
     tryItOutEnabled: true,
     plugins: [() => ({ statePlugins: { auth: { wrapActions: { logout } } } })],
-    onComplete: () => api.hasKey() && ui.preauthorizeApiKey("key", api.storedKey()),
   });
+  ui.specActions.updateSpec(JSON.stringify(spec)); // What is open and typed stays.
+  if (api.hasKey()) ui.preauthorizeApiKey("key", api.storedKey());
+  shown = wanted;
 }
 
 /** Swagger UI would forget only its own copy of the key. */
@@ -27,19 +32,7 @@ const logout = (original) => (schemes) => {
   return original(schemes);
 };
 
-function showFailure(error) {
-  byId("cause").textContent = error.message;
-  if (error.status !== 401) return;
-  byId("key-refused").hidden = !api.hasKey();
-  api.forgetKey();
-  byId("key").focus();
-}
-
-byId("key-form").addEventListener("submit", (event) => {
-  event.preventDefault();
-  api.rememberKey(byId("key").value);
-  byId("key").value = "";
-  show();
-});
-byId("retry").addEventListener("click", show);
-show();
+const dark = matchMedia("(prefers-color-scheme: dark)");
+dark.onchange = () => document.documentElement.classList.toggle("dark-mode", dark.matches);
+dark.onchange();
+start({ open, update });

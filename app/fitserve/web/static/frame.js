@@ -1,114 +1,102 @@
-// What the playground and the monitor share: the key, the choice of a model, following its live
-// version, and the links between the pages.
+// What the pages share: the choice of a model, following its live version, and their links.
 
 import * as api from "./api.js";
-import { byId } from "./dom.js";
+import { PROMPTLY, check, watch } from "./connection.js";
+import { byId, element, render, setText } from "./dom.js";
 import { openReport } from "./report.js";
 
-const BEAT = 3000; // Milliseconds between two looks at which version is live.
+const RELIST = 8000; // Milliseconds for which the list of models, which may be long, is not read again.
 const main = document.querySelector("main");
 
-let page, catalogue, model;
+let page, model;
+let catalogue = { models: [] };
+let listed = -Infinity;
 
-/** `open(model, query)` builds the page for a model. `beat(model)` follows each look at the server. */
-export async function start(handlers) {
+/**
+ * `open(model, isSuccessor)` builds the page for a model, or for another version of the one that it shows.
+ * `update(model, isStale, models)` follows each look at the server, and throws if the page is not current.
+ */
+export function start(handlers) {
   page = handlers;
   byId(`${main.id}-link`).ariaCurrent = "page";
-  await load();
-  for (;;) {
-    await new Promise((resume) => setTimeout(resume, BEAT));
-    if (!document.hidden && byId("unlock").hidden) await (catalogue ? followLive() : load());
-  }
-}
-
-export function showNotice(error) {
-  if (error?.status === 401) askForKey();
-  else if (byId("notice").textContent !== error?.message) byId("notice").textContent = error?.message ?? "";
+  watch(update);
 }
 
 /** The address ends in "#name", and may go on with "?" and a query. */
 const address = () => location.hash.slice(1).split("?");
+export const addressQuery = () => new URLSearchParams(address()[1]);
 
 export function dropQuery() {
   const [name, query] = address();
   if (query !== undefined) history.replaceState(null, "", `#${name}`);
 }
 
-async function load() {
-  try {
-    const found = await api.read("models");
-    byId("unlock").hidden = true;
-    if (!found.models.length) throw new Error("This server has no model yet.");
-    catalogue = found;
-  } catch (error) {
-    return showNotice(error);
+async function update(isStale) {
+  if (isStale || !model || Date.now() - listed > RELIST || (await hasChanged())) {
+    catalogue = await api.read("models");
+    listed = Date.now();
+    render(byId("model"), ...catalogue.models.map(({ name }) => element("option", { key: name, value: name }, name)));
+    show(chosen());
   }
-  byId("model").replaceChildren(...catalogue.models.map(({ name }) => new Option(name, name)));
-  byId("picker").hidden = false;
-  choose();
+  if (model) await page.update(model, isStale, catalogue.models);
 }
 
-function choose() {
-  const [name] = address();
-  const wanted = new URLSearchParams(`name=${name}`).get("name");
-  const names = catalogue.models.map((each) => each.name);
-  const chosen = wanted || (names.includes(catalogue.default) ? catalogue.default : names[0]);
-  const alike = (each) => each.name.toLowerCase() === chosen.toLowerCase();
-  model = catalogue.models.find((each) => each.name === chosen) ?? catalogue.models.find(alike);
-  byId("model").value = model?.name;
-  byId("news").textContent = "";
+async function hasChanged() {
+  const live = await api.read(api.modelPath(model), PROMPTLY).catch((error) => {
+    if (error.status !== 404) throw error;
+  });
+  return JSON.stringify(live) !== JSON.stringify(model);
+}
+
+const wanted = () => new URLSearchParams(`name=${address()[0]}`).get("name");
+
+function chosen() {
+  const { models } = catalogue;
+  const named = (name) => models.find((each) => each.name === name);
+  if (!wanted()) return named(model?.name) ?? named(catalogue.default) ?? models[0];
+  return named(wanted()) ?? models.find(({ name }) => name.toLowerCase() === wanted().toLowerCase());
+}
+
+function show(next) {
+  const shown = model;
+  model = next;
+  byId("model").value = model?.name ?? "";
+  byId("picker").hidden = !catalogue.models.length;
   main.hidden = byId("report-link").hidden = !model;
-  showNotice(model ? null : new Error(`There is no model “${wanted}” on this server. Choose one above.`));
-  if (model) open();
+  const absent = catalogue.models.length ? `There is no model “${wanted()}” on this server. Choose one above.` : "This server has no model.";
+  setText("notice", model ? "" : absent);
+  if (["name", "version", "digest"].every((key) => model?.[key] === shown?.[key])) return;
+  setText("news", model && shown ? news(shown) : "");
+  if (model) open(model.name === shown?.name);
 }
 
-function open() {
+function news({ name, version }) {
+  if (name !== model.name) return wanted() ? "" : `“${name}” is no longer on this server, so this page shows “${model.name}”.`;
+  const successor = `${model.version === version ? "Another version" : "Version"} ${model.version}`;
+  return `${successor} has replaced version ${version}, and this page now shows it.`;
+}
+
+function open(isSuccessor) {
   const hash = `#${encodeURIComponent(model.name)}`;
   document.title = `${model.name} · fitserve ${main.id}`;
-  byId("name").textContent = model.name;
-  byId("version").textContent = `version ${model.version}`;
-  byId("playground-link").href = `./${hash}`;
-  byId("monitor-link").href = `monitor${hash}`;
+  setText("name", model.name);
+  setText("version", `version ${model.version}`);
+  for (const link of document.querySelectorAll(".top nav a")) link.hash = hash;
   byId("report-link").href = `${api.versionPath(model)}/report`;
-  page.open(model, new URLSearchParams(address()[1]));
+  page.open(model, isSuccessor);
 }
 
-async function followLive() {
-  const shown = model;
-  if (!shown) return;
-  const live = await api.read(api.modelPath(shown)).catch((error) => error);
-  if (shown !== model) return;
-  if (live instanceof Error) return [401, 404].includes(live.status) && load();
-  model = catalogue.models[catalogue.models.indexOf(shown)] = live;
-  if (live.version === shown.version) return page.beat(live);
-  byId("news").textContent =
-    `Version ${live.version} has replaced version ${shown.version}, and this page now shows it.`;
-  open();
-}
-
-function askForKey() {
-  if (!byId("unlock").hidden && !api.hasKey()) return;
-  byId("key-problem").textContent = api.hasKey() ? "The server did not accept that key." : "";
-  api.forgetKey();
-  catalogue = model = null;
-  showNotice(null);
-  main.hidden = byId("picker").hidden = byId("report-link").hidden = true;
-  byId("unlock").hidden = false;
-  byId("key").focus();
-}
-
-// The models are read again, since the address may name one that is new, or has a new version.
-addEventListener("hashchange", () => catalogue && load());
-document.addEventListener("visibilitychange", followLive);
-byId("model").addEventListener("change", ({ target }) => (location.hash = target.value));
+// The page follows the picker at once, even in an outage. The address may also name a model that is new.
+addEventListener("hashchange", () => {
+  const next = chosen();
+  if (next && next === model) open(false);
+  else if (next) show(next);
+  listed = -Infinity;
+  check();
+});
+byId("model").addEventListener("change", ({ target }) => (location.hash = encodeURIComponent(target.value)));
 byId("report-link").addEventListener("click", (event) => {
   if (!api.hasKey()) return;
   event.preventDefault();
-  openReport(model).catch(showNotice);
-});
-byId("unlock").addEventListener("submit", (event) => {
-  event.preventDefault();
-  api.rememberKey(byId("key").value);
-  byId("key").value = "";
-  load();
+  openReport(model).catch((error) => setText("news", `The report did not open. ${error.message}`));
 });

@@ -1,8 +1,9 @@
 // The monitor's plots of each column's recent values against those of training.
 
-import { element, percent } from "./dom.js";
-import { aside, folded, legend, paragraph, section } from "./monitor-parts.js";
-import { counted } from "./wording.js";
+import { aside, element, paragraph } from "./dom.js";
+import { folded, section } from "./monitor-parts.js";
+import { legend } from "./plots.js";
+import { counted, percent } from "./wording.js";
 
 const TITLE = "Changes since training";
 const MEASURES = { length: "Length in characters", unknown_words: "Share of words that training never saw" };
@@ -16,40 +17,36 @@ export function driftSection({ profile, window, drift, prediction_drift: ofPredi
   if (ofPredictions.histograms.every(({ bins }) => bins.every(({ live }) => live === null))) {
     return section(TITLE, paragraph(`There have been ${recent}, which is too few to compare with training.`));
   }
-  const all = [...drift, { ...ofPredictions, feature: "The model's predictions" }];
+  const all = [...drift, { ...ofPredictions, feature: "The model's predictions", weight: 0 }];
   const changed = all.filter(({ drifted }) => drifted);
-  const said = changed.length ? "The columns that weigh most in the model come first." : "Nothing has changed significantly.";
-  const keys = legend([["other", "training"], ["up", "now"], ["down", "now, and changed"]]);
+  const said = changed.length ? "The columns of most influence come first." : "Nothing has changed significantly.";
   return section(
     TITLE,
     aside(`From ${recent}. ${said}`),
-    ...(changed.length ? [keys, plots(changed.slice(0, MOST_PLOTS))] : []),
-    more("more that changed", changed.slice(MOST_PLOTS), keys),
-    more("that did not change", all.filter(({ drifted }) => !drifted), keys),
+    ...(changed.length ? plots(changed.slice(0, MOST_PLOTS)) : []),
+    more("changed", "more that changed", changed.slice(MOST_PLOTS)),
+    more("unchanged", "that did not change", all.filter(({ drifted }) => !drifted)),
   );
 }
 
-/** Plots that are drawn only when asked for, since a model may have hundreds of columns. */
-function more(title, columns, keys) {
-  if (!columns.length) return "";
-  const details = folded(`${columns.length} ${title}`);
-  details.addEventListener("toggle", () => details.append(keys.cloneNode(true), plots(columns)), { once: true });
-  return details;
-}
+const more = (id, title, columns) => (columns.length ? folded(id, `${columns.length} ${title}`, () => plots(columns)) : "");
 
-const plots = (columns) => element("div", { className: "pairs" }, ...columns.map(plot));
+const plots = (columns) => [
+  legend([["other", "training"], ["up", "now"], ["down", "now, and changed"]]),
+  element("div", { className: "pairs" }, ...columns.map(plot)),
+];
 
-function plot({ feature, change, histograms }) {
+function plot({ feature, weight, change, histograms }) {
   const parts = histograms.flatMap(({ measure, bins }) => [measure in MEASURES ? aside(MEASURES[measure]) : "", pairedBars(bins)]);
-  return element("figure", {}, element("h3", {}, feature), change ? paragraph(change) : "", ...parts);
+  const influence = weight ? aside(`${percent(weight)} of all influence`) : "";
+  return element("figure", { key: feature }, element("h3", {}, feature), influence, change ? paragraph(change) : "", ...parts);
 }
 
 function pairedBars(bins) {
   const shown = bins.filter(({ training, live }) => training > 0 || live !== 0);
   const reach = Math.max(...shown.flatMap(({ training, live }) => [training, live]));
   const bar = (className, title, share) => {
-    const length = element("i", { role: "img", ariaLabel: title });
-    length.style.setProperty("--length", share / reach);
+    const length = element("i", { role: "img", ariaLabel: title, style: `--length: ${share / reach}` });
     return element("span", { className, title }, length, share === null ? "a few rows" : percent(share));
   };
   const entries = shown.flatMap(({ label, training, live, drifted }) => [

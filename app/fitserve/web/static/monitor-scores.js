@@ -1,55 +1,81 @@
-// The monitor's real scores: over time, beside what training promised, and beside a trial's.
+// The monitor's real scores: each version's beside its own promise, and a trial's beside the live one's.
 
-import { amount, element, percent } from "./dom.js";
-import * as parts from "./monitor-parts.js";
-import { METRICS, audience, counted } from "./wording.js";
-
-const { aside, code, endOf, folded, legend, moment, paragraph, section, shape, startOf, table } = parts;
+import { aside, code, element, paragraph } from "./dom.js";
+import { endOf, folded, section, startOf, table } from "./monitor-parts.js";
+import { dot, legend, segment, shape, timePlot } from "./plots.js";
+import { METRICS, amount, audience, classTitle, counted, metricFigure, moment, percent } from "./wording.js";
 
 const TITLE = "Real scores";
 const TONES = { live: "up", shadow: "down", canary: "down", earlier: "other" };
-const LOSSES = ["cost", "deviance", "mase", "mae", "rmse"];
 const RATIO = "actual_to_expected";
 
+/** Versions answered different rows, so no table here sets one beside another. */
 export function scoresSection(state, model) {
   const [live] = state.versions;
-  const scored = [...state.versions, ...state.earlier].filter(({ scored }) => scored);
-  if (!scored.length) return section(TITLE, paragraph(...whyUnscored(state)));
-  const plotted = [...new Set([state.judged_by[0], ...state.judged_by.filter((key) => key === RATIO), ...live.fallen])];
-  const rows = known(scored).map((key) => [
-    element("span", {}, METRICS[key].name, " ", element("span", { className: "aside meaning" }, METRICS[key].meaning)),
-    key in live.promised ? METRICS[key].written(live.promised[key]) : "–",
-    ...scored.map((version) => withInterval(version, key)),
-  ]);
-  const headings = scored.map((each) => `${title(each)}, ${counted(each.outcomes, "outcome")}`);
+  const scored = [live, ...state.earlier].filter(({ scored }) => scored);
+  const plotted = new Set([state.judged_by[0], ...state.judged_by.filter((key) => key === RATIO), ...live.fallen]);
   return section(
     TITLE,
-    ...plotted.map((key) => overTime(key, scored, live.promised[key])),
-    table(["", "Training promised", ...headings], rows),
-    aside(`The promise is for ${audience(model)}. Each range is a 95% interval.`),
+    live.scored ? "" : paragraph(...whyUnscored(state)),
+    ...[...plotted].map((key) => overTime(key, scored)),
+    ...scored.map(besidePromise),
+    live.scored && model.positive_class !== null ? aside(`The positive class is ${classTitle(model, model.positive_class)}.`) : "",
   );
 }
 
 export function trialSection({ trial, versions: [live, tried] }) {
-  const agreement = element("div", { className: "agreement", role: "img", ariaLabel: "Agreement" }, element("i"));
-  agreement.firstChild.style.width = `${100 * trial.agreement}%`;
-  const rows = Object.keys(METRICS).filter((key) => key in trial.differences).map((key) => {
-    const { value, interval, significant: clear } = trial.differences[key];
-    const signed = (size) => `${size < 0 ? "−" : "+"}${METRICS[key].written(Math.abs(size))}`;
-    const found = value < 0 === LOSSES.includes(key) ? "better" : "worse";
-    return [METRICS[key].name, ranged(value, interval, signed), clear ? element("b", {}, found) : "not significant"];
-  });
+  const agreed = element("i", { style: `width: ${100 * trial.agreement}%` });
+  const agreement = element("div", { className: "agreement", role: "img", ariaLabel: "Agreement" }, agreed);
   const remarks = [
     trial.mean_difference !== null && `Their answers are ${amount(trial.mean_difference)} apart on average.`,
     trial.shed > 0 && `${counted(trial.shed, "row")} went uncompared, to spare a busy server.`,
-    !rows.length && "Which is better will show once rows that both scored have outcomes.",
+    !trial.paired && "Which is better will show once rows that both scored have outcomes.",
   ];
   return section(
     "Trial",
     paragraph(trial.verdict),
     trial.agreement === null ? "" : element("figure", {}, agreement, legend([["up", `agree, ${percent(trial.agreement)}`], ["down", "differ"]])),
-    rows.length ? table(["", `Difference from version\u00a0${live.version}`, `Version\u00a0${tried.version}`], rows) : "",
+    trial.paired ? onTheSameRows(trial, live) : "",
     aside(remarks.filter(Boolean).join(" ")),
+    tried.scored ? folded("tried", `Version ${tried.version} beside its own promise`, () => [besidePromise(tried)]) : "",
+  );
+}
+
+function onTheSameRows({ version, outcomes, differences, paired }, live) {
+  const rows = known(differences).map((key) => {
+    const { value, interval, significant } = differences[key];
+    const size = (change) => (METRICS[key].share ? (100 * change).toFixed(1) : metricFigure(key, change));
+    const signed = (change) => `${change < 0 ? "−" : "+"}${size(Math.abs(change))}`;
+    const difference = ranged(`${signed(value)}${METRICS[key].share ? "\u00a0points" : ""}`, interval?.map(signed));
+    const found = significant ? element("b", {}, value < 0 === METRICS[key].loss ? "better" : "worse") : "not significant";
+    return [METRICS[key].name, metricFigure(key, paired.live_metrics[key]), metricFigure(key, paired.metrics[key]), difference, found];
+  });
+  const [first, last] = [moment(paired.first), moment(paired.last)];
+  const which = paired.scored < outcomes ? `a random sample of the ${amount(outcomes)}` : "those";
+  return element(
+    "figure",
+    { key: "paired" },
+    element("h3", {}, `Both versions on the same ${counted(paired.scored, "row")}`),
+    aside(`These are ${which} that both scored and that have an outcome, answered ${first === last ? `on ${first}` : `from ${first} to ${last}`}.`),
+    table(["", `Version\u00a0${live.version}`, `Version\u00a0${version}`, "Difference", ""], rows),
+  );
+}
+
+function besidePromise(version) {
+  const { metrics, promised, outcomes, scored, role } = version;
+  const rows = known(metrics).map((key) => [
+    element("span", {}, METRICS[key].name, " ", element("span", { className: "aside meaning" }, METRICS[key].meaning)),
+    key in promised ? metricFigure(key, promised[key]) : "–",
+    withInterval(version, key),
+  ]);
+  const which = `${scored < outcomes ? `a random ${amount(scored)} of ` : ""}all the rows that it ${role === "shadow" ? "scored" : "answered"}`;
+  const promise = known(promised).length ? `Its promise is for ${audience(version)}.` : "Its training measured nothing.";
+  return element(
+    "figure",
+    { key: version.version, ariaLabel: title(version) },
+    element("h3", {}, `${title(version)}, ${counted(outcomes, "outcome")}`),
+    aside(`From ${which} and that have an outcome. ${promise} Each range is a 95% interval.`),
+    table(["", "Its training promised", "Real score"], rows),
   );
 }
 
@@ -58,62 +84,58 @@ function whyUnscored({ record, model, versions: [live] }) {
   if (record === "off") {
     return ["To learn how often it is right, start the server with ", code("--record"), " and send the true outcomes as they become known."];
   }
-  const so = live.outcomes ? "Too few outcomes have arrived to score." : "No outcome has arrived yet.";
-  return [`${so} Send them with `, code("fitserve outcomes"), ` or to /models/${model}/outcomes.`];
+  const so = live.outcomes ? "Too few outcomes have arrived to score" : "No outcome has arrived yet for";
+  return [`${so} version ${live.version}. Send them with `, code("fitserve outcomes"), ` or to /models/${model}/outcomes.`];
 }
 
 const title = ({ version, role }) => `Version ${version} (${role})`;
-const known = (versions) => Object.keys(METRICS).filter((key) => versions.some(({ metrics }) => key in metrics));
+const known = (metrics) => Object.keys(METRICS).filter((key) => key in metrics);
 
-function ranged(value, interval, written) {
-  const range = interval ? element("span", { className: "aside" }, interval.map((end) => written(end)).join(" to\u00a0")) : "";
-  return element("span", {}, written(value), " ", range);
-}
+const ranged = (value, ends) =>
+  element("span", {}, value, " ", ends ? element("span", { className: "aside" }, ends.join(" to\u00a0")) : "");
 
 const withInterval = ({ metrics, intervals }, key) =>
-  key in metrics ? ranged(metrics[key], intervals[key], METRICS[key].written) : "–";
+  ranged(metricFigure(key, metrics[key]), intervals[key]?.map((end) => metricFigure(key, end)));
 
-function overTime(key, versions, promise) {
-  const { name } = METRICS[key];
-  // Ticks are round, so they need every digit that they have and no more.
-  const written = METRICS[key].written === percent ? percent : (tick) => amount(tick, 12);
+function overTime(key, versions) {
+  const { name, share, loss } = METRICS[key];
   const lines = versions
     .map((version) => ({ ...version, periods: version.periods.filter(({ metrics }) => key in metrics) }))
     .filter(({ periods }) => periods.length);
   if (!lines.length) return "";
   const periods = lines.flatMap((line) => line.periods);
-  const promises = promise === undefined ? [] : [promise];
+  const promises = lines.flatMap(({ promised }) => promised[key] ?? []);
   const values = [...promises, ...periods.flatMap(({ metrics, intervals }) => [metrics[key], ...(intervals[key] ?? [])])];
-  const aim = key === RATIO ? "1 is right" : `${LOSSES.includes(key) ? "lower" : "higher"} is better`;
-  const heading = `${name} over time (${aim})`;
+  const heading = `${name} over time (${key === RATIO ? "1 is right" : `${loss ? "lower" : "higher"} is better`})`;
   const [from, to] = [Math.min(...periods.map(startOf)), Math.max(...periods.map(endOf))];
-  const plot = parts.timePlot({ title: heading, from, to, values, written }, (x, y) => [
-    ...promises.map((level) => segment("promise", [0, y(level)], [100, y(level)])),
-    ...lines.map((line, at) => trace(line, key, x, y, 8 * (at - (lines.length - 1) / 2))),
+  // Ticks are round, so they need every digit that they have and no more.
+  const written = share ? percent : (tick) => amount(tick, 12);
+  const plot = timePlot({ title: heading, from, to, values, written }, (x, y) =>
+    lines.map((line, at) => trace(line, key, x, y, 8 * ((lines.length - 1) / 2 - at))),
+  );
+  const keys = lines.flatMap((line) => [
+    [TONES[line.role], title(line)],
+    ...(key in line.promised ? [[`${TONES[line.role]} promise`, "its promise"]] : []),
   ]);
-  const keys = [...lines.map((line) => [TONES[line.role], title(line)]), ...promises.map(() => ["promise", "training promised"])];
-  const rows = lines.flatMap((line) =>
+  const rows = () => lines.flatMap((line) =>
     line.periods.map((period) => [title(line), moment(period.start), withInterval(period, key), amount(period.outcomes)]),
   );
-  const figures = folded("The figures", table(["", "From", name, "Outcomes"], rows));
-  return element("figure", {}, element("h3", {}, heading), plot, legend(keys), figures);
+  const figures = folded(`figures-${key}`, "The figures", () => [table(["", "From", name, "Outcomes"], rows())]);
+  return element("figure", { key }, element("h3", {}, heading), plot, legend(keys), figures);
 }
 
-const segment = (kind, [x1, y1], [x2, y2]) =>
-  shape("line", { class: kind, x1: `${x1}%`, y1: `${y1}%`, x2: `${x2}%`, y2: `${y2}%` });
-
-/** A version's scores, joined up. `shift` pixels keep them clear of another's in the same period. */
-function trace({ role, periods }, key, x, y, shift) {
+/** A version's scores and its promise, over its own time. `shift` pixels keep them clear of another's. */
+function trace({ role, periods, promised }, key, x, y, shift) {
   const points = periods.map((period) => [x((startOf(period) + endOf(period)) / 2), y(period.metrics[key])]);
   const shapes = periods.flatMap((period, at) => {
-    const [across, up] = points[at];
-    const ends = period.intervals[key]?.map((end) => [across, y(end)]);
-    const said = parts.tooltip(`${moment(period.start)}: ${METRICS[key].written(period.metrics[key])}`);
+    const ends = period.intervals[key]?.map((end) => [points[at][0], y(end)]);
     return [
       ends ? segment("interval", ...ends) : "",
       at ? segment("", points[at - 1], points[at]) : "",
-      shape("circle", { cx: `${across}%`, cy: `${up}%`, r: 4 }, said),
+      dot(points[at], 4, `${moment(period.start)}: ${metricFigure(key, period.metrics[key])}`),
     ];
   });
-  return shape("g", { class: TONES[role], transform: `translate(${shift})` }, ...shapes);
+  const span = [startOf(periods[0]), endOf(periods.at(-1))];
+  const promise = key in promised ? segment("promise", ...span.map((time) => [x(time), y(promised[key])])) : "";
+  return shape("g", { class: TONES[role] }, promise, shape("g", { transform: `translate(${shift})` }, ...shapes));
 }

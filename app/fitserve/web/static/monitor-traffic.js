@@ -1,7 +1,9 @@
 // The monitor's plot of how many rows were answered, and when.
 
-import { aside, endOf, folded, moment, paragraph, section, shape, startOf, table, timePlot, tooltip } from "./monitor-parts.js";
-import { counted } from "./wording.js";
+import { aside, paragraph } from "./dom.js";
+import { endOf, folded, section, startOf, table } from "./monitor-parts.js";
+import { shape, timePlot, tooltip } from "./plots.js";
+import { counted, moment } from "./wording.js";
 
 const UNITS = [["day", 86_400], ["hour", 3600], ["minute", 60]];
 const FEWEST_PERIODS = 20;
@@ -27,5 +29,5 @@ export function trafficSection({ traffic }) {
     }),
   );
   const rows = busy.map(({ start, rows }) => [moment(start), rows.toLocaleString("en")]);
-  return section("Traffic", aside(`${title}.`), plot, folded("The figures", table(["From", "Rows"], rows)));
+  return section("Traffic", aside(`${title}.`), plot, folded("figures-traffic", "The figures", () => [table(["From", "Rows"], rows)]));
 }

@@ -1,52 +1,58 @@
 // The monitor: a verdict on a live model, and the sections that bear it out.
 
 import * as api from "./api.js";
-import { byId } from "./dom.js";
-import { showNotice, start } from "./frame.js";
+import { check } from "./connection.js";
+import { byId, render, setText } from "./dom.js";
+import { start } from "./frame.js";
 import { driftSection } from "./monitor-drift.js";
 import { scoresSection, trialSection } from "./monitor-scores.js";
 import { trafficSection } from "./monitor-traffic.js";
 import { figure } from "./wording.js";
 
-const FRESH = 30_000; // For so many milliseconds a state is not asked for again.
+// A state is asked for again after so many milliseconds: the longer it took the server, the later.
+const [SOONEST, LATEST, TIMES_ITS_COST] = [3000, 30_000, 20];
 
-let model;
+let model, state;
 let [asked, due] = [0, 0];
 
-function open(described) {
+/** A successor's state takes the place of the old one, which fades until then. */
+function open(described, isSuccessor) {
   model = described;
+  [asked, due] = [asked + 1, 0];
+  byId("monitor").classList.toggle("waiting", isSuccessor);
+  if (isSuccessor) return;
+  state = null;
   byId("verdict").className = "card verdict";
-  byId("verdict").textContent = "Waiting for the server…";
-  for (const id of ["totals", "sections", "updated"]) byId(id).replaceChildren();
-  refresh();
+  setText("finding", "Waiting for the server…");
+  for (const id of ["advice", "totals", "sections", "updated"]) render(byId(id));
 }
 
-async function refresh() {
-  const number = ++asked;
-  due = Date.now() + FRESH;
-  const state = await api.read(`${api.modelPath(model)}/monitor`).catch((error) => error);
+async function update(_live, isStale) {
+  if (!isStale && Date.now() < due) return;
+  const [number, began] = [++asked, Date.now()];
+  const found = await api.read(`${api.modelPath(model)}/monitor`);
   if (number !== asked) return;
-  const failed = state instanceof Error;
-  showNotice(failed ? state : null);
-  byId("verdict").inert = byId("sections").inert = failed;
-  if (failed) due = 0;
-  else show(state);
+  state = found;
+  due = Date.now() + Math.min(Math.max(TIMES_ITS_COST * (Date.now() - began), SOONEST), LATEST);
+  setText("updated", `As of ${new Date().toLocaleTimeString("en-GB")}`);
+  byId("monitor").classList.remove("waiting");
+  show();
 }
 
-function show(state) {
+function show() {
   const [live] = state.versions;
   const tone = state.troubled ? "down" : live.standing === "holding" ? "up" : "";
   byId("verdict").className = `card verdict ${tone}`;
-  if (byId("verdict").textContent !== state.verdict) byId("verdict").textContent = state.verdict;
-  byId("updated").textContent = `As of ${new Date().toLocaleTimeString("en-GB")}`;
+  setText("finding", state.finding);
+  setText("advice", state.advice);
   const totals = [["Rows answered", state.rows], ...(state.record === "on" ? [["With an outcome", live.outcomes]] : [])];
-  byId("totals").replaceChildren(...totals.map(([name, count]) => figure(name, count.toLocaleString("en"))));
-  const sections = [trafficSection(state), driftSection(state), scoresSection(state, model)];
-  byId("sections").replaceChildren(...sections, state.trial ? trialSection(state) : "");
+  render(byId("totals"), ...totals.map(([name, count]) => figure(name, count.toLocaleString("en"))));
+  render(byId("sections"), trafficSection(state), driftSection(state), scoresSection(state, model), state.trial && trialSection(state));
 }
 
-/** Drawing anew would close what a reader has opened, and take the keyboard's place from them. */
-const isBeingRead = () => byId("sections").querySelector("[open], :focus-visible") !== null;
-
-byId("refresh").addEventListener("click", refresh);
-start({ open, beat: () => Date.now() >= due && !isBeingRead() && refresh() });
+byId("sections").addEventListener("toggle", () => state && show(), { capture: true });
+byId("refresh").addEventListener("click", () => {
+  due = 0;
+  check();
+});
+start({ open, update });

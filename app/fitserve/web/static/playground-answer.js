@@ -1,64 +1,79 @@
-// Shows an answer: the prediction, the probabilities, and what each column and word contributed.
+// Shows an answer: a value with its interval, a class with the probabilities, or several labels.
 
-import { amount, byId, element, percent, scaledTo } from "./dom.js";
-import { classTitle, saysNothing } from "./wording.js";
+import { byId, element, render, setText } from "./dom.js";
+import { amount, classTitle, percent, saysNothing } from "./wording.js";
 
-const MOST_BARS = 8;
-const MOST_REASONS = 3;
-const side = (value) => (value < 0 ? "down" : "up");
+export const MOST_BARS = 8;
 
+/** Returns whom an explanation of this answer is for, or nothing if that is a value. */
 export function showAnswer(model, row, options, answer) {
+  const { target = "", prediction, sureness = "", rule, bars = [], rest = [], subject } = KINDS[model.task](model, row, options, answer);
+  setText("target", target && `${target}:`);
+  setText("prediction", prediction);
+  setText("sureness", sureness);
+  render(byId("glance"), target && `${target}: `, element("strong", {}, prediction), ` ${sureness}`);
+  setText("rule", rule);
+  render(byId("probabilities"), ...bars.map(bar));
+  byId("others").hidden = !rest.length;
+  setText("others-title", `${rest.length} more`);
+  render(byId("other-probabilities"), ...rest.map(bar));
+  return subject;
+}
+
+function value({ target, exposure, about: { unit } }, row, { interval }, { prediction, lower, upper, remarks }) {
+  const written = (number) => {
+    const digits = amount(number, 4);
+    if (/\p{Sc}/u.test(unit ?? "")) return digits.replace(/^−?/, (sign) => sign + unit).replace(/\.\d$/, "$&0");
+    return unit ? `${digits}${unit === "%" ? "" : "\u00a0"}${unit}` : digits;
+  };
+  const over = exposure && typeof row[exposure] === "number" ? row[exposure] : null;
+  const sentences = [
+    over && over !== 1 && `That is a rate of ${written(prediction / over)} for each whole unit of “${exposure}”.`,
+    interval && `The true value is between ${written(lower)} and ${written(upper)}, ${100 * interval}% of the time.`,
+    remarks.some(({ code }) => code === "extrapolated") && "Few rows went into that estimate.",
+  ];
+  const sureness = over ? `expected when “${exposure}” is ${amount(over, 6)}` : "";
+  return { target, prediction: written(prediction), sureness, rule: sentences.filter(Boolean).join(" ") };
+}
+
+function oneClass(model, _row, options, answer) {
   const classes = Object.entries(answer.probabilities ?? {});
-  const label = model.classes ? spelling(answer.prediction, classes) : amount(answer.prediction, 4);
-  const sureness = "probability" in answer ? `${percent(answer.probability)} probable` : "";
-  const target = model.target && (!model.classes || saysNothing(label)) ? `${model.target}:` : "";
-  byId("target").textContent = target;
-  byId("prediction").textContent = label;
-  byId("sureness").textContent = sureness;
-  byId("glance").replaceChildren(`${target} `, element("strong", {}, label), ` ${sureness}`);
-  byId("rule").textContent = options.interval
-    ? range(options.interval, answer)
-    : rule(model, classes, options.threshold ?? model.threshold);
-  showProbabilities(classes, label);
-  if (!answer.contributions) return;
-
-  byId("against").textContent = model.classes ? "against" : "lowers";
-  byId("towards").textContent = model.classes ? `for ${classTitle(model, label)}` : "raises";
-  byId("reasons").textContent = reasons(model, answer);
-  const texts = answer.contributions.filter(({ words, feature }) => words && row[feature]);
-  byId("texts").replaceChildren(...texts.map((text) => marked(row[text.feature], text.words)));
-  showContributions(answer.contributions);
-  const total = answer.score - answer.baseline;
-  const written = scaledTo(Math.max(Math.abs(total), Math.abs(answer.score) / 10));
-  byId("sum").textContent =
-    `Baseline ${written(answer.baseline)} ${total < 0 ? "−" : "+"} ${written(Math.abs(total))} ` +
-    `from this row = ${model.classes ? "score " : ""}${written(answer.score)}`;
+  const label = spelling(answer.prediction, classes);
+  const ranked = classes.length > MOST_BARS ? classes.toSorted((a, b) => b[1] - a[1]) : classes;
+  const bars = ranked.map(([name, length]) => ({ name, length, figure: percent(length), tone: name === label ? "up" : "other" }));
+  return {
+    target: saysNothing(label) && model.target,
+    prediction: label,
+    sureness: "probability" in answer ? `${percent(answer.probability)} probable` : "",
+    rule: thresholdRule(model, classes, options.threshold ?? model.threshold),
+    bars: bars.slice(0, MOST_BARS),
+    rest: bars.slice(MOST_BARS),
+    subject: classTitle(model, label),
+  };
 }
 
-function range(level, { lower, upper, remarks }) {
-  const rough = remarks.some(({ code }) => code === "extrapolated") ? " Few rows went into that estimate." : "";
-  return `The true value is between ${amount(lower, 4)} and ${amount(upper, 4)}, ${100 * level}% of the time.${rough}`;
+/** The labels that are given come first, and then the likeliest of the others. */
+function severalLabels(model, _row, options, { prediction, probabilities, label }) {
+  const bars = Object.entries(probabilities).map(([name, length]) => {
+    const [mark, isGiven] = [options.threshold ?? model.thresholds[name], prediction.includes(name)];
+    return { name, length, mark, isGiven, tone: isGiven ? "up" : "other", figure: percent(length), beside: `${isGiven ? "≥" : "<"} ${percent(mark)}` };
+  });
+  bars.sort((a, b) => b.isGiven - a.isGiven || b.length - a.length);
+  const shown = Math.max(MOST_BARS, prediction.length);
+  return {
+    target: model.target,
+    prediction: prediction.join(", ") || "no label",
+    rule: "A label is given when its probability reaches its threshold, which the tick marks.",
+    bars: bars.slice(0, shown),
+    rest: bars.slice(shown),
+    subject: classTitle(model, label),
+  };
 }
 
-/** Only what speaks for the answer, as `?reasons=` gives it, but with no further request. */
-function reasons(model, { contributions, score, baseline }) {
-  const way = model.classes || score >= baseline ? 1 : -1;
-  const parts = loneWords(contributions) ?? contributions;
-  const names = parts
-    .filter(({ contribution }) => way * contribution > 0)
-    .slice(0, MOST_REASONS)
-    .map((part) => (part.word ? `“${part.word}”` : part.feature));
-  const subject = model.classes ? "this answer" : `a value ${way > 0 ? "above" : "below"} the usual`;
-  return names.length
-    ? `What speaks most for ${subject}: ${new Intl.ListFormat("en-GB").format(names)}.`
-    : "Nothing in this row speaks for the answer more than in a usual row.";
-}
-
-/** A lone text column would be one bar that says nothing, so its words take its place. */
-const loneWords = (contributions) => (contributions.length === 1 ? contributions[0].words : undefined);
+const KINDS = { regression: value, classification: oneClass, multilabel: severalLabels };
 
 /** Why the answer need not be the likelier class. */
-function rule(model, classes, threshold) {
+function thresholdRule(model, classes, threshold) {
   if (classes.length !== 2 || threshold === null || threshold === 0.5) return "";
   const positive = spelling(model.positive_class, classes);
   const [name, chance] = [classTitle(model, positive), percent(new Map(classes).get(positive))];
@@ -71,82 +86,15 @@ function spelling(label, classes) {
   return classes.map(([key]) => key).find(same) ?? String(label);
 }
 
-function showProbabilities(classes, predicted) {
-  const many = classes.length > MOST_BARS;
-  const shown = many ? classes.toSorted((a, b) => b[1] - a[1]).slice(0, MOST_BARS) : classes;
-  const bars = shown.map(([name, probability]) => ({
-    name,
-    figure: percent(probability),
-    length: probability,
-    kind: name === predicted ? "up" : "other",
-  }));
-  showBars(byId("probabilities"), bars);
-}
-
-function showContributions(contributions) {
-  const words = loneWords(contributions);
-  const parts = words || contributions;
-  const shown = parts.slice(0, MOST_BARS).map((part) => ({
-    name: part.word ?? part.feature,
-    detail: words || part.words ? "" : String(part.value ?? "missing"),
-    size: part.contribution,
-  }));
-  const sum = (list) => list.reduce((total, part) => total + part.contribution, 0);
-  const rest = sum(contributions) - sum(parts.slice(0, MOST_BARS));
-  if (parts.length > MOST_BARS || Math.abs(rest) > 0.005) {
-    shown.push({ name: "", detail: "all the rest", size: rest });
-  }
-  const reach = Math.max(0, ...shown.map(({ size }) => Math.abs(size))) || 1;
-  const bars = shown.map(({ size, ...names }) => ({
-    ...names,
-    figure: scaledTo(reach)(size, "exceptZero"),
-    length: Math.abs(size) / reach / 2,
-    kind: side(size),
-  }));
-  showBars(byId("contributions"), bars);
-}
-
-/** The list's items are reused, so that a bar glides to its new length. */
-function showBars(list, bars) {
-  while (list.children.length > bars.length) list.lastChild.remove();
-  while (list.children.length < bars.length) {
-    const track = element("span", { className: "track" }, element("i"));
-    list.append(element("li", {}, element("span"), track, element("span")));
-  }
-  bars.forEach(({ name, detail = "", figure, length, kind }, position) => {
-    const [label, track, number] = list.children[position].children;
-    label.replaceChildren(name, " ", element("span", { className: "aside" }, detail));
-    track.firstChild.className = kind;
-    track.firstChild.style.width = `${100 * length}%`;
-    number.textContent = figure;
-  });
-}
-
-/** The text, with each word that weighed tinted by how much and which way. */
-function marked(text, words) {
-  const paragraph = element("p", { className: "marked", dir: "auto" });
-  const weights = new Map(words.map(({ word, contribution }) => [word, contribution]));
-  const reach = Math.max(...[...weights.values()].map(Math.abs));
-  let done = 0;
-  for (const { 0: found, index } of reach > 0 ? text.matchAll(anyOf(words)) : []) {
-    const weight = weights.get(found);
-    const title = amount(weight, 3, "exceptZero");
-    const mark = element("mark", { className: side(weight), title }, found);
-    mark.style.setProperty("--strength", `${8 + (42 * Math.abs(weight)) / reach}%`);
-    paragraph.append(text.slice(done, index), mark);
-    done = index + found.length;
-  }
-  paragraph.append(text.slice(done));
-  return paragraph;
-}
-
-/** Matches the words whole, the longest first. Scripts without spaces have no edges to keep. */
-function anyOf(words) {
-  const letter = String.raw`[[\p{L}\p{N}_]--[\p{sc=Han}\p{sc=Hiragana}\p{sc=Katakana}\p{sc=Thai}]]`;
-  const edge = `(?:(?<!${letter})|(?!${letter}))`;
-  const choices = words
-    .map(({ word }) => word)
-    .toSorted((a, b) => b.length - a.length)
-    .map((word) => word.replace(/[\\^$.*+?()[\]{}|/]/g, "\\$&"));
-  return new RegExp(`${edge}(?:${choices.join("|")})${edge}`, "gv");
+/** `length` and `mark` are shares of the track. A bar has no key, so that it glides to its new length. */
+export function bar({ name, detail = "", length, mark, tone, figure, beside }) {
+  const small = (text) => element("span", { className: "aside" }, text);
+  const tick = mark === undefined ? "" : element("b", { style: `left: ${100 * mark}%` });
+  return element(
+    "li",
+    {},
+    element("span", {}, name, " ", small(detail)),
+    element("span", { className: "track" }, element("i", { className: tone, style: `width: ${100 * length}%` }), tick),
+    element("span", {}, figure, ...(beside ? [" ", small(beside)] : [])),
+  );
 }

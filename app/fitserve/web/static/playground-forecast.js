@@ -1,8 +1,9 @@
 // Draws the chosen series' forecast over the whole horizon, with its interval. It shows no history.
 
 import * as api from "./api.js";
-import { amount, byId } from "./dom.js";
-import { shape, timePlot, tooltip } from "./monitor-parts.js";
+import { byId, render, setText } from "./dom.js";
+import { dot, segment, shape, timePlot } from "./plots.js";
+import { amount } from "./wording.js";
 
 const MOST_PERIODS = 200;
 
@@ -27,7 +28,8 @@ export function showForecast(model, row, { outlook }) {
   if (!outlook) return;
   const { time, periods, series } = model.forecast;
   const hasInputs = model.features.length > series.length + 1;
-  byId("held").textContent = hasInputs ? "The other inputs are as in the form, in every period." : "";
+  const held = hasInputs ? " The other inputs are as in the form, in every period." : "";
+  setText("held", `The line is this series' forecast for each period, and the band its interval. The large dot is the chosen period.${held}`);
   const plot = {
     title: `The forecast of ${model.target} from ${periods[0]} to ${periods.at(-1)}`,
     from: -0.5,
@@ -41,13 +43,12 @@ export function showForecast(model, row, { outlook }) {
     const band = shape("polygon", { points: [...line("upper"), ...line("lower").reverse()].join(" ") });
     const curve = shape("polyline", { points: line("prediction").join(" ") });
     const marks = outlook.flatMap(({ period, step, prediction, lower, upper }) => {
-      const [at, chosen] = [`${x(step)}%`, period === row[time]];
-      const said = tooltip(`${period}: ${amount(prediction, 4)} (${amount(lower, 4)} to ${amount(upper, 4)})`);
-      const dot = shape("circle", { cx: at, cy: `${y(prediction)}%`, r: chosen ? 5 : outlook.length > 40 ? 1 : 2.5 }, said);
-      const reach = { class: "interval", x1: at, x2: at, y1: `${y(lower)}%`, y2: `${y(upper)}%` };
-      return chosen ? [shape("line", reach), dot] : [dot];
+      const at = (value) => [x(step), y(value)];
+      const said = `${period}: ${amount(prediction, 4)} (${amount(lower, 4)} to ${amount(upper, 4)})`;
+      if (period === row[time]) return [segment("interval", at(lower), at(upper)), dot(at(prediction), 5, said)];
+      return [dot(at(prediction), outlook.length > 40 ? 1 : 2.5, said)];
     });
     return [shape("svg", { viewBox: "0 0 100 100", preserveAspectRatio: "none" }, band, curve), ...marks];
   };
-  byId("outlook").replaceChildren(timePlot(plot, draw));
+  render(byId("outlook"), timePlot(plot, draw));
 }

@@ -1,22 +1,23 @@
-// The threshold slider of a two-class model, with the precision and recall that it would give.
+// The threshold slider, with the precision and recall that it would give.
 
-import { byId, element, percent } from "./dom.js";
-import { classTitle } from "./wording.js";
+import { byId, element, render, setText } from "./dom.js";
+import { classTitle, percent } from "./wording.js";
 
-/** Set the slider up for a model. `value` is null while the model's own threshold holds. */
+/** Set the slider up for a model. `value` is null while the model's own threshold holds, or each label's. */
 export class Threshold {
   value = null;
 
   constructor(model, value = null) {
     this.model = model;
-    const applies = model.threshold !== null && model.options.includes("threshold");
+    const hasOne = model.threshold !== null;
+    const applies = model.options.includes("threshold") && (hasOne || model.task === "multilabel");
     byId("threshold-panel").hidden = !applies;
     if (!applies) return;
-    this.positive = classTitle(model, model.positive_class);
-    byId("threshold-label").textContent = `Threshold for ${this.positive.slice(1, -1)}`;
-    byId("threshold-reset").textContent = `Back to ${percent(model.threshold)}`;
-    const at = (model.threshold - 0.01) / 0.98;
-    byId("own-threshold").style.setProperty("--at", Math.min(Math.max(at, 0), 1));
+    this.sought = hasOne ? classTitle(model, model.positive_class) : "the true labels";
+    setText("threshold-label", hasOne ? `Threshold for ${this.sought.slice(1, -1)}` : "One threshold for all labels");
+    setText("threshold-reset", `Back to ${hasOne ? percent(model.threshold) : "their own"}`);
+    byId("own-threshold").hidden = !hasOne;
+    byId("own-threshold").style.setProperty("--at", Math.min(Math.max((model.threshold - 0.01) / 0.98, 0), 1));
     this.set(value);
   }
 
@@ -29,11 +30,11 @@ export class Threshold {
   set(value) {
     this.value = value;
     const threshold = value ?? this.model.threshold;
-    const shown = `${percent(threshold)}${value === null ? ", the model's own" : ""}`;
-    byId("threshold").value = threshold;
-    byId("threshold-value").textContent = byId("threshold").ariaValueText = shown;
+    const shown = threshold === null ? "No, each has its own" : `${percent(threshold)}${value === null ? ", the model's own" : ""}`;
+    byId("threshold").value = threshold ?? 0.5;
+    setText("threshold-value", (byId("threshold").ariaValueText = shown));
     byId("threshold-reset").hidden = value === null;
-    byId("trade-off").replaceChildren(...this.tradeOff());
+    render(byId("trade-off"), ...this.tradeOff());
   }
 
   /** At its own threshold the figures are the model's scores, as in the heading and the report. */
@@ -41,10 +42,10 @@ export class Threshold {
     const { metrics, operating_points: points } = this.model;
     const point = this.value === null ? metrics : points.find((each) => each.threshold === this.value);
     if (point?.recall === undefined) return ["What this threshold finds was not measured."];
-    if (point.recall === 0) return [`It finds none of the held-out ${this.positive} rows.`];
+    if (point.recall === 0) return [`On held-out rows it finds none of ${this.sought}.`];
     const figure = (name) => element("b", { id: name }, percent(point[name]));
     return [
-      ...["On held-out rows it finds ", figure("recall"), ` of ${this.positive}, and `],
+      ...["On held-out rows it finds ", figure("recall"), ` of ${this.sought}, and `],
       ...[figure("precision"), " of those answers are right."],
     ];
   }

@@ -1,26 +1,28 @@
 // The playground: keeps the answer in step with the form, and shows none that is not.
 
 import * as api from "./api.js";
-import { byId, element } from "./dom.js";
-import { dropQuery, showNotice, start } from "./frame.js";
+import { aside, byId, element, render, setText } from "./dom.js";
+import { addressQuery, dropQuery, start } from "./frame.js";
 import { showAnswer } from "./playground-answer.js";
 import { outlook, showForecast } from "./playground-forecast.js";
-import { RowForm, ignoreScrolling } from "./playground-form.js";
+import { fillForm, formRow, showRemarks } from "./playground-form.js";
 import * as snippets from "./playground-snippets.js";
 import { Threshold } from "./playground-threshold.js";
-import { METRICS, audience, counted, figure } from "./wording.js";
+import { showAdded, showExplanation } from "./playground-why.js";
+import "./sliders.js";
+import { METRICS, audience, counted, figure, metricFigure } from "./wording.js";
 
 const PACE = 70; // The fewest milliseconds between two requests.
 const SLOW = 500; // After so many the old answer fades, and after LATE it goes.
 const LATE = 4000;
 const INTERVAL = 0.9;
 
-let model, form, threshold, timer;
+let model, threshold, timer;
 let [asked, answered] = [0, 0];
 let patience = [];
 let worthRetrying = false;
 
-const input = () => ({ row: form.row, threshold: threshold.value });
+const input = () => ({ row: formRow(), threshold: threshold.value });
 const options = () => ({
   ...(threshold.value !== null && { threshold: threshold.value }),
   ...(model.options.includes("interval") && { interval: INTERVAL }),
@@ -39,26 +41,32 @@ function linkTo(model, input) {
 }
 
 /** The `row` and `threshold` that the address holds, or else the tab. It throws on a broken link. */
-function recall(model, query) {
+function recall(model) {
   const { row = {}, threshold = null } = JSON.parse(
-    query.get("input") ?? sessionStorage.getItem(storageKey(model)) ?? "{}",
+    addressQuery().get("input") ?? sessionStorage.getItem(storageKey(model)) ?? "{}",
   );
   return { row: { ...row }, threshold: typeof threshold === "number" ? threshold : null };
 }
 
-function open(described, query) {
+/** A successor's answer takes the place of the old one, which fades until then. */
+function open(described, isSuccessor) {
   model = described;
   const kind = `${model.estimator}${model.compiled ? "" : ", uncompiled"}`;
-  byId("about").textContent = `Predicts ${model.target ?? "its target"} · ${kind} · ${counted(model.rows, "row")}`;
-  byId("credit").textContent = model.credit ? `Data: ${model.credit}` : "";
+  setText("about", model.about.answer);
+  setText("kind", `Model: ${kind}, from ${counted(model.rows, "row")}`);
+  setText("credit", model.credit && `Data: ${model.credit}`);
+  render(byId("notes"), ...model.about.notes.map((note) => aside(note)));
   byId("unexplained").hidden = model.operations.includes("explain");
+  const labels = (model.task === "multilabel" ? model.classes : []).map((label) => element("option", { key: label, value: label }, label));
+  byId("label-picker").hidden = !labels.length;
+  render(byId("label"), element("option", { value: "" }, "the likeliest"), ...labels);
   showScores();
-  showTrial(model);
-  withdraw("");
+  if (isSuccessor) showWaiting(true);
+  else withdraw("");
   try {
-    fill(recall(model, query));
+    fill(recall(model));
   } catch {
-    showNotice(new Error("The row in this link is cut short or damaged, so the example is shown."));
+    setText("news", "The row in this link is cut short or damaged, so the example is shown.");
     fill({});
   }
 }
@@ -66,48 +74,40 @@ function open(described, query) {
 function showScores() {
   const tuned = model.threshold !== null && model.threshold !== 0.5;
   const errors = "deviance" in model.metrics ? ["deviance", "actual_to_expected"] : ["mase", "mae", "r2"];
-  const wanted = tuned ? ["cost", "recall", "precision", "roc_auc"] : ["accuracy", "f1", "roc_auc", ...errors];
-  const keys = wanted.filter((key) => key in model.metrics);
-  const figures = keys.map((key) => {
-    const { name, meaning, written } = METRICS[key];
-    return figure(name, written(model.metrics[key]), meaning);
-  });
-  byId("metrics").replaceChildren(...figures);
-  byId("audience").textContent = keys.length
-    ? `Scores for ${audience(model)}`
-    : "How often it is right was not measured.";
-}
-
-function showTrial({ trial }) {
-  byId("canary").textContent = trial?.share
-    ? `Version ${trial.version} is on trial, and answers ${trial.share}% of such requests.`
-    : "";
+  const usual = "f1_micro" in model.metrics ? ["f1_micro", "f1_macro"] : ["accuracy", "f1", "roc_auc", ...errors];
+  const keys = (tuned ? ["cost", "recall", "precision", "roc_auc"] : usual).filter((key) => key in model.metrics);
+  render(byId("metrics"), ...keys.map((key) => figure(METRICS[key].name, metricFigure(key, model.metrics[key]), METRICS[key].meaning)));
+  // A phone shows no tooltip.
+  render(byId("meanings"), ...keys.map((key) => element("p", {}, element("b", {}, METRICS[key].name), `: ${METRICS[key].meaning}`)));
+  byId("scores").hidden = !keys.length;
+  setText("unmeasured", !keys.length && "How often it is right was not measured.");
+  setText("audience", `Scores for ${audience(model)}`);
 }
 
 function fill(given) {
-  form = new RowForm(byId("fields"), model, given.row);
+  fillForm(model, given.row);
   threshold = new Threshold(model, given.threshold);
   answered = asked; // Whatever is on its way was meant for the old form.
-  update();
+  askSoon();
 }
 
 function edit() {
   dropQuery();
   keep(model, input());
-  update();
+  askSoon();
 }
 
-/** Ask soon, but not at every event: a slider that is dragged fires many. */
-function update() {
+/** Not at every event: a slider that is dragged fires many. */
+function askSoon() {
   showSnippet();
-  byId("share").textContent = "Get a link";
+  setText("share", "Get a link");
   timer ??= setTimeout(ask, PACE);
 }
 
 async function ask() {
+  clearTimeout(timer);
   timer = null;
-  worthRetrying = false;
-  const [number, row, chosen] = [++asked, form.row, options()];
+  const [number, row, chosen] = [++asked, formRow(), options()];
   if (!patience.length) wait();
   const outcome = await answer(model, row, chosen).catch((error) => error);
   if (number <= answered) return; // A later request was answered first.
@@ -115,16 +115,35 @@ async function ask() {
   patience.splice(0).forEach(clearTimeout);
   showWaiting(false);
   if (answered < asked) wait();
+  worthRetrying = false;
   if (outcome instanceof Error) return showFailure(outcome);
-  form.remark([], outcome.remarks);
-  byId("failure").textContent = "";
+  showRemarks([], outcome.remarks);
+  setText("failure", "");
   byId("result").hidden = false;
   byId("why").hidden = !outcome.contributions;
-  showAnswer(model, row, chosen, outcome);
+  const subject = showAnswer(model, row, chosen, outcome);
+  if (outcome.contributions) showExplanation(row, outcome, subject);
+  showAdded(model, outcome.contributions);
   showForecast(model, row, outcome);
 }
 
-const answer = async (...request) => ({ ...(await api.score(...request)), ...(await outlook(...request)) });
+/** All that the model can say of a row, from the version that the form was built for. */
+async function answer(model, row, options) {
+  const post = (action, more) => api.post(model, action, row, { ...options, ...more });
+  const can = (action) => model.operations.includes(action);
+  if (model.task === "multilabel") return explainLabel(await post("predict"), post);
+  const parts = await Promise.all([post(can("explain") ? "explain" : "predict"), can("predict_proba") && post("predict_proba")]);
+  return Object.assign(...parts, await outlook(model, row, options));
+}
+
+/** The server explains the likeliest labels, so it is asked for as many as reach the one that is picked. */
+async function explainLabel(answer, post) {
+  const likelihoods = Object.values(answer.probabilities);
+  const picked = byId("label").value;
+  const top = picked ? likelihoods.filter((each) => each >= answer.probabilities[picked]).length : 1;
+  const { explanations } = await post("explain", { top });
+  return { ...answer, ...(explanations.find(({ label }) => label === picked) ?? explanations[0]) };
+}
 
 function wait() {
   const late = () => withdraw("The server does not answer. The prediction will appear when it does.");
@@ -132,34 +151,34 @@ function wait() {
 }
 
 function showWaiting(waiting) {
-  byId("result").inert = byId("why").inert = waiting;
-  byId("waiting").textContent = waiting ? "Waiting for the server…" : "";
-  if (waiting && !byId("result").hidden) byId("glance").textContent = byId("waiting").textContent;
+  byId("playground").classList.toggle("waiting", waiting);
+  setText("waiting", waiting && "Waiting for the server…");
 }
 
 function withdraw(message) {
   byId("result").hidden = byId("why").hidden = true;
-  byId("failure").textContent = message;
-  byId("glance").replaceChildren(element("span", { className: "problem" }, message));
+  setText("failure", message);
+  render(byId("glance"), element("span", { className: "problem" }, message));
+  showAdded(model);
 }
 
-function showFailure(error) {
-  if (error.status === 401) return showNotice(error);
-  const problems = error.problems ?? [];
-  const elsewhere = form.remark(problems, []).map(({ msg }) => msg);
-  withdraw(problems.length ? elsewhere.join(" ") || "Correct the marked input to go on." : error.message);
-  worthRetrying = !error.status || error.status >= 500;
+function showFailure({ status, problems = [], message }) {
+  const elsewhere = showRemarks(problems, []).map(({ msg }) => msg);
+  withdraw(problems.length ? elsewhere.join(" ") || "Correct the marked input to go on." : message);
+  worthRetrying = ![400, 413, 422].includes(status); // Those are the row's own fault.
 }
 
-function beat(live) {
-  showTrial(live);
-  if (worthRetrying) update();
+/** After an outage the page is current only once its answer has been given again. */
+async function update(live, isStale) {
+  const { version, share } = live.trial ?? {};
+  setText("canary", share && `Version ${version} is on trial, and answers ${share}% of such requests.`);
+  if (isStale || worthRetrying) await ask();
 }
 
 function showSnippet() {
   const language = byId("languages").querySelector(":checked").value;
-  byId("snippet").textContent = snippets[language](model, form.row, options());
-  byId("copy").textContent = "Copy";
+  setText("snippet", snippets[language](model, formRow(), options()));
+  setText("copy", "Copy");
 }
 
 /** Browsers keep the clipboard from pages that are served over plain HTTP. */
@@ -183,7 +202,6 @@ async function share() {
   );
 }
 
-ignoreScrolling(byId("threshold"));
 byId("row").addEventListener("input", edit);
 byId("row").addEventListener("submit", (event) => event.preventDefault());
 byId("reset").addEventListener("click", () => {
@@ -199,7 +217,8 @@ byId("threshold-reset").addEventListener("click", () => {
   byId("threshold").focus();
   edit();
 });
+byId("label").addEventListener("change", askSoon);
 byId("languages").addEventListener("change", showSnippet);
 byId("copy").addEventListener("click", copySnippet);
 byId("share").addEventListener("click", share);
-start({ open, beat });
+start({ open, update });

@@ -6,7 +6,7 @@ import { byId, element } from "./dom.js";
 const dialog = byId("report");
 
 export async function openReport(model) {
-  const report = await (await api.request(`${api.versionPath(model)}/report`)).text();
+  const report = await api.readText(`${api.versionPath(model)}/report`);
   if (dialog.open) return;
   URL.revokeObjectURL(byId("report-file").href);
   byId("report-file").href = URL.createObjectURL(new Blob([report], { type: "text/plain" }));

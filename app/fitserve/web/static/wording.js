@@ -1,26 +1,51 @@
-// How the pages name classes, metrics and whom a score is for. The report words them alike.
+// How the pages write numbers, and name classes, metrics and whom a score is for.
 
-import { element, percent, scaledTo } from "./dom.js";
+import { byId, element } from "./dom.js";
 
-const fraction = scaledTo(0.5);
-const ownScale = (value) => scaledTo(value)(value);
+/** A share, never rounded to none or all when it is neither. */
+export function percent(share) {
+  if (share > 0 && share < 0.0005) return "<0.1%";
+  if (share >= 0.9995 && share < 1) return ">99.9%";
+  return `${(100 * share).toFixed(1)}%`;
+}
 
-/** Each metric's name, its meaning, and how its value is written. */
-export const METRICS = {
-  cost: { name: "Cost per row", meaning: "of its mistakes, in false alarms", written: ownScale },
-  accuracy: { name: "Accuracy", meaning: "rows that it gets right", written: percent },
-  recall: { name: "Recall", meaning: "cases that it finds", written: percent },
-  precision: { name: "Precision", meaning: "finds that are right", written: percent },
-  f1: { name: "F1", meaning: "recall and precision in one", written: fraction },
-  roc_auc: { name: "ROC AUC", meaning: "how well it ranks rows", written: fraction },
-  average_precision: { name: "Average precision", meaning: "how well it ranks the rare class", written: fraction },
-  deviance: { name: "Deviance", meaning: "error of a count or an amount", written: ownScale },
-  actual_to_expected: { name: "Actual / expected", meaning: "outcomes over predictions, in total", written: fraction },
-  mase: { name: "MASE", meaning: "error over a series' usual change in a season", written: fraction },
-  r2: { name: "R²", meaning: "variance that it explains", written: fraction },
-  mae: { name: "MAE", meaning: "mean size of its errors", written: ownScale },
-  rmse: { name: "RMSE", meaning: "error, with large ones weighing more", written: ownScale },
-};
+export const isExtreme = (value) => Math.abs(value) >= 1e15 || (value !== 0 && Math.abs(value) < 1e-5);
+
+export function amount(value, digits = 3, signDisplay = "negative") {
+  const precision = Math.abs(value) >= 10 ** digits && !isExtreme(value)
+    ? { maximumFractionDigits: 0 }
+    : { maximumSignificantDigits: digits };
+  const notation = isExtreme(value) ? "scientific" : "standard";
+  return value.toLocaleString("en", { ...precision, notation, signDisplay }).replace("-", "−");
+}
+
+/** Writes numbers with the same decimals: as many as give the largest of them three digits. */
+export function scaledTo(largest) {
+  const decimals = 2 - Math.floor(Math.log10(Math.abs(largest) || 1));
+  return (value, signDisplay = "negative") => {
+    if (decimals > 6 || decimals < -12) return amount(value, 3, signDisplay);
+    const places = Math.max(decimals, 0);
+    const options = { minimumFractionDigits: places, maximumFractionDigits: places, signDisplay };
+    return value.toLocaleString("en", options).replace("-", "−");
+  };
+}
+
+export const counted = (count, noun) => `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
+export const joined = (parts) => new Intl.ListFormat("en-GB").format(parts);
+
+/** A moment in the reader's own time zone. */
+export function moment(time, withClock = true) {
+  const clock = withClock ? { hour: "2-digit", minute: "2-digit" } : { year: "numeric" };
+  return new Date(time).toLocaleString("en-GB", { day: "numeric", month: "short", ...clock });
+}
+
+/** The report's own table: each metric's `name` and `meaning`, and whether it is a `share` or a `loss`. */
+export const METRICS = JSON.parse(byId("metric-table").textContent);
+
+export function metricFigure(key, value) {
+  const { share, loss } = METRICS[key];
+  return share ? percent(value) : scaledTo(loss ? value : 0.5)(value);
+}
 
 /** A class such as 0 or Yes needs the target's name to mean a thing. */
 export const saysNothing = (label) => /^([-+.\d]+|.|yes|no|true|false)$/iu.test(label);
@@ -30,10 +55,8 @@ export const classTitle = ({ target }, label) =>
 
 export function audience({ validation }) {
   if (validation?.kind === "group") return `${validation.time ? "later rows of " : ""}new values of “${validation.column}”`;
-  return validation?.kind === "time" ? "later rows" : "rows like its data";
+  return validation?.kind === "time" ? "later rows" : "rows like its training data";
 }
-
-export const counted = (count, noun) => `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
 
 /** An entry in a row of headline figures. */
 export const figure = (name, value, title = "") =>
