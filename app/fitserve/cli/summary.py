@@ -9,6 +9,7 @@ import numpy as np
 
 from fitserve.cli.options import DEFAULT_MODELS, say
 from fitserve.cli.printing import aligned, group_lines, top_scored_lines
+from fitserve.evaluation.comparison import class_scores
 from fitserve.publishing.saving import Saved
 from fitserve.publishing.testing import left_out
 from fitserve.report.evidence import ModelReport
@@ -30,6 +31,7 @@ from fitserve.report.wording import (
     steps_table,
 )
 from fitserve.store.manifest import Manifest
+from fitserve.tasks import Multilabel, Task
 
 _MOST_CLASSES = 12
 _BESIDE_THE_SCORES = {"one_season", "rare_event"}
@@ -51,7 +53,7 @@ def print_summary(saved: Saved, *, messages_only: bool = False) -> None:
         parts += [[*constraints(manifest)], [*_threshold(manifest), *_intervals(manifest), *beside]]
         parts += [top_scored_lines(manifest.scores.top_scored, manifest.positive_class)]
         if report:
-            parts += [_confusion(report)]
+            parts += [report.task.pick({Task: _confusion, Multilabel: _each_label})(report)]
             parts += [group_lines(table, "held-out rows") for table in group_tables(report)]
         parts += [_test(manifest), _next_steps(saved)]
         print("", *("\n".join(lines) + "\n" for part in parts if (lines := [*part])), sep="\n")
@@ -154,7 +156,7 @@ def _intervals(manifest: Manifest) -> Iterator[str]:
 
 def _confusion(report: ModelReport) -> Iterator[str]:
     classes, held = report.task.classes, report.held_out
-    if not classes or held is None or report.task.answers_each_class:
+    if not classes or held is None:
         return
     cells = np.bincount(held.truth * len(classes) + held.predicted, held.counts)
     counts = Counter({divmod(at, len(classes)): round(n) for at, n in enumerate(cells) if n})
@@ -172,6 +174,18 @@ def _confusion(report: ModelReport) -> Iterator[str]:
     ]:
         yield "Commonest confusions"
         yield from aligned(rows[:10], numbers=True)
+
+
+def _each_label(report: ModelReport) -> Iterator[str]:
+    assert report.held_out
+    found = class_scores(report.task, report.task.sums(report.held_out, 0)[0])
+    rows = [["", "Support", "Threshold", "Precision", "Recall", "F1"]]
+    for each in sorted(found, key=lambda each: -each.support):
+        level = f"{report.manifest.thresholds[str(each.label)]:.3g}"
+        figures = map(score, (each.precision, each.recall, each.f1))
+        rows.append([named(each.label), f"{each.support:,.0f}", level, *figures])
+    yield "Each label is given when its probability reaches its threshold"
+    yield from aligned(rows, numbers=True, most=_MOST_CLASSES + 1)
 
 
 def _next_steps(saved: Saved) -> Iterator[str]:

@@ -42,8 +42,10 @@ def power_scaler(power_transformer: Any) -> Any:
 
 
 def is_multilabel(classifier: Any) -> bool:
-    binarizer = getattr(classifier, "_label_binarizer", None)
-    return binarizer is not None and binarizer.y_type_.startswith("multilabel")
+    """Or has classes for each of several outputs, as a forest that was given an indicator has."""
+    binarizers = (getattr(classifier, n, None) for n in ("_label_binarizer", "label_binarizer_"))
+    kinds = [str(getattr(each, "y_type_", "")) for each in binarizers]
+    return "multilabel-indicator" in kinds or any(map(np.ndim, getattr(classifier, "classes_", ())))
 
 
 def kernel_gamma(svm: Any) -> float:

@@ -15,6 +15,8 @@ from threadpoolctl import threadpool_limits
 
 from fitserve.checks import run_checks
 from fitserve.compiler.boosters.exports import as_estimator, as_fitted
+from fitserve.compiler.dispatch import steps_of
+from fitserve.compiler.internals import is_multilabel
 from fitserve.errors import CannotCompile, FitserveError, UsageError, shortened
 from fitserve.importing.checks import CHECKS
 from fitserve.importing.checks.offsets import had_base_margin
@@ -164,6 +166,12 @@ def _open(source: ModelFile, python: str | None, as_it_is: bool) -> _Opened:
 
 
 def _to_compile(pipeline: Any, model: Any, digest: str) -> _Opened:
+    with _offering_uncompiled():
+        last = steps_of(pipeline)[-1]
+    if is_multilabel(last):
+        raise CannotCompile(
+            f"{type(last).__name__} gives several labels a row. {keeping.NO_LABELS}"
+        )
     prepare = _offering_uncompiled()(partial(compile_model, pipeline, model))
     with _offering_uncompiled():
         return _Opened(inputs_of(pipeline)[0], digest, prepare)

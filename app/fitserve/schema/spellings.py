@@ -74,9 +74,10 @@ def class_key(label: bool | int | float | str) -> str:
 
 
 def joined_labels(labels: Collection[str]) -> str:
-    """Labels as one text: joined by commas or, if one of them has a comma, as a JSON list."""
+    """Labels as one text: joined by commas or, if that would be misread, as a JSON list."""
     text = ",".join(labels)
-    return json.dumps([*labels], ensure_ascii=False) if text.count(",") >= len(labels) > 0 else text
+    is_odd = text.count(",") >= len(labels) or text[0] in "[{(" or text.lower() in MISSING_SPELLINGS
+    return json.dumps([*labels], ensure_ascii=False) if labels and is_odd else text
 
 
 def category_names(counts: Mapping[str, int]) -> dict[str, str]:

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 from contextlib import suppress
 from decimal import Decimal
 from typing import Any
@@ -37,10 +37,13 @@ def read_table(
     return whole_table(open_table(location, options, expected), options)
 
 
-def whole_table(source: Source, options: ReadOptions) -> Table:
-    """Raises `BadTable` for a row that does not fit, for no rows, or for too many."""
+def whole_table(source: Source, options: ReadOptions, lists: Container[str] = ()) -> Table:
+    """Raises `BadTable` for a row that does not fit, for no rows, or for too many.
+
+    In the columns of `lists`, a comma parts two items, so 3,17 is no number.
+    """
     with suppress(MemoryError):
-        table = _whole_table(source, options)
+        table = _whole_table(source, options, lists)
         pa.default_memory_pool().release_unused()
         return table
     raise BadTable(f"{source.title} does not fit in memory. Take a sample of its rows.")
@@ -64,13 +67,14 @@ def _gathered(source: Source) -> tuple[NDArray[Any], dict[str, list[RawColumn]]]
     return np.concatenate(lines), parts
 
 
-def _whole_table(source: Source, options: ReadOptions) -> Table:
+def _whole_table(source: Source, options: ReadOptions, lists: Container[str]) -> Table:
     lines, parts = _gathered(source)
     written = {name: arrays.encoded(arrays.joined(parts.pop(name))) for name in source.names}
 
     def whole_file() -> Iterator[tuple[str, RawColumn]]:
         for name, (codes, values) in written.items():
-            yield name, arrays.taken(values, codes[codes != NULL])
+            if name not in lists:
+                yield name, arrays.taken(values, codes[codes != NULL])
 
     numbers = NumberReader(source.decimal, source.separator, whole_file)
     columns: dict[str, TableColumn] = {}
@@ -80,7 +84,10 @@ def _whole_table(source: Source, options: ReadOptions) -> Table:
             message = "Left out pandas' index, which has no name. To use it, give it one."
             source.notes.append(Finding("index", message))
             continue
-        column, signs[name] = _plain(source, name, *written[name], lines, numbers)
+        if name in lists:
+            column = TableColumn.of_codes(*written[name])
+        else:
+            column, signs[name] = _plain(source, name, *written[name], lines, numbers)
         if heading or not source.has_header or column.distinct:
             columns[name] = column
             if source.has_header and name != heading:

@@ -21,6 +21,7 @@ from fitserve.tables.reading import whole_table
 from fitserve.tables.source import Source
 from fitserve.tables.table import Table
 from fitserve.training.downloads import download
+from fitserve.training.recipe.roles import position_of
 from fitserve.training.recipe.sections import Data, Recipe
 from fitserve.training.sampling import sampled, within_memory
 
@@ -66,8 +67,10 @@ def load(
 
 
 def _to_train_on(source: Source, options: ReadOptions, recipe: Recipe, progress: Progress) -> Table:
+    names = [*(recipe.data.names or source.names)][: len(source.names)]
+    target = position_of(recipe.target, names) if recipe.multilabel else None
+    lists = [] if target is None else [source.names[target]]
     if recipe.rows.sample:
-        names = [*(recipe.data.names or source.names)][: len(source.names)]
         keys = (find_column(name, names) for name in recipe.series or [recipe.group] if name)
         groups = [names.index(key) for key in keys if key]
         if recipe.horizon and not groups:
@@ -75,7 +78,7 @@ def _to_train_on(source: Source, options: ReadOptions, recipe: Recipe, progress:
         source = sampled(source, recipe.rows.sample, groups, whole=bool(recipe.horizon))
     counts = [0]
     with bar(progress, source.estimated_rows, lambda: counts[-1]):
-        return whole_table(within_memory(source, counts.append), options)
+        return whole_table(within_memory(source, counts.append), options, lists)
 
 
 def title(data: Data) -> str:

@@ -51,6 +51,12 @@ def runs(saved: Saved, pickled: bytes | None, python: str | None) -> bool:
     return calling.python == python and (saved.path / PICKLE_FILE).read_bytes() == pickled
 
 
+NO_LABELS = (
+    "Such a model cannot be imported, compiled or not. Train one from its data: fitserve train "
+    "FILE --target COLUMN --multilabel"
+)
+
+
 def keep_model(
     pickled: bytes, process: ModelProcess, known: Facts, data: Data, options: ImportOptions
 ) -> Imported:
@@ -111,7 +117,7 @@ def _classes(
     ):
         raise CannotCompile(
             "The model's `predict` does not give one number or label for each row. Wrap it in an "
-            "object whose `predict` does, and save that."
+            f"object whose `predict` does, and save that. Are they several labels? {NO_LABELS}"
         )
     if known.classes:
         return tuple(known.classes), chances is not None and chances.shape[1] == len(known.classes)

@@ -1,14 +1,18 @@
 """Reads a target of several labels a row, and asks when one looks like that."""
 
-import re
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.typing import NDArray
 
 from fitserve.checks import Finding
 from fitserve.errors import CannotTrain, Choice, ChoiceRequired, listed, quoted
 from fitserve.schema.privacy import FEWEST_ROWS
 from fitserve.schema.spellings import category_names
+from fitserve.tables.columns import TableColumn
+from fitserve.tables.delimited import is_history
 from fitserve.tables.table import Table
 from fitserve.tasks import Multilabel, Task
 from fitserve.tasks.metrics import Floats, Scored
@@ -19,7 +23,6 @@ from fitserve.training.recipe.sections import Recipe
 MAX_LABELS = 2_000
 _PROBED_CLASSES = 8
 _MOST_NAMED = 30
-_INTERVAL = re.compile(r"\[[-+.\de]+, ?[-+.\de]+\]")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -44,6 +47,11 @@ class LabelSets(Target):
 
     def scored(self, answers: Floats) -> Scored:
         return replace(super().scored(answers), unlearnt=self.unlearnt)
+
+
+def rows_with_answers(table: Table, cells: TableColumn) -> NDArray[np.bool_]:
+    """An empty cell means no labels, but in an export of the prediction log it means no outcome."""
+    return cells.filled | (not is_history([*table.columns]))
 
 
 def read_labels(table: Table, recipe: Recipe) -> tuple[Target, list[Finding]]:
@@ -116,7 +124,7 @@ def holds_labels(cells: Mapping[str, int], separator: str = ",") -> bool:
     """
     lists = sum(rows for cell, rows in cells.items() if is_list(cell))
     if lists > sum(cells.values()) / 2:
-        return separator == "," and not all(map(_INTERVAL.fullmatch, cells))
+        return separator == ","
     parts = {cell: parse_labels(cell.casefold().replace(separator, ",")) for cell in cells}
     every = [*parts.values()]
     firsts, later = {p for own in every for p in own[:1]}, {p for own in every for p in own[1:]}

@@ -18,7 +18,7 @@ from fitserve.training.dataset import Dataset, Target, TypedColumn
 from fitserve.training.derived.additions import AddedColumns
 from fitserve.training.derived.inputs import split_inputs
 from fitserve.training.preparation import amounts, columns, constraints, leakage
-from fitserve.training.preparation.labels import ask_if_labels, read_labels
+from fitserve.training.preparation.labels import ask_if_labels, read_labels, rows_with_answers
 from fitserve.training.preparation.screening import (
     CHECKS,
     FITTED_CHECKS,
@@ -172,8 +172,8 @@ def _chosen_rows(table: Table, recipe: Recipe) -> tuple[Table, Table, list[Findi
             )
         rows = np.array([key in allowed for key in keys])[cells.codes]
         table = taken(rows, f"failed the filter on {quoted(name)}")
-    # Of several labels, a row may have none.
-    rows = labelled_rows(table.columns[recipe.target]) | bool(recipe.multilabel)
+    cells = table.columns[recipe.target]
+    rows = rows_with_answers(table, cells) if recipe.multilabel else labelled_rows(cells)
     unlabelled = table.take(np.flatnonzero(~rows))
     table = taken(rows, f"had no label in {quoted(recipe.target)}")
     if recipe.weight:

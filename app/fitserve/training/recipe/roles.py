@@ -60,14 +60,17 @@ ROLES = (
 )
 
 
-def column_named(name: str, table: Table, source: str) -> str:
-    """The column that a user means: by its name in any case and spacing, or by its position."""
-    names = list(table.columns)
+def position_of(name: str, names: list[str]) -> int | None:
+    """Of the column that a user means: by its name in any case and spacing, or by its position."""
     if (found := find_column(name, names)) is not None:
-        return found
-    positions = {"first": 0, "last": -1} | {str(n + 1): n for n in range(len(names))}
-    if name in positions:
-        return names[positions[name]]
+        return names.index(found)
+    return ({"first": 0, "last": -1} | {str(n + 1): n for n in range(len(names))}).get(name)
+
+
+def column_named(name: str, table: Table, source: str) -> str:
+    names = list(table.columns)
+    if (position := position_of(name, names)) is not None:
+        return names[position]
     advice = suggestion(name, names)
     if not table.has_header:
         advice = (

@@ -1,31 +1,55 @@
 """Scores and fits a model of several labels. No row is scored by anything that it helped choose."""
 
 from collections.abc import Sequence
-from dataclasses import replace
-from functools import partial
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fitserve.progress import Progress
 from fitserve.publishing.saving import TrainedModel
 from fitserve.report.evidence import CandidateScore, HeldOut
 from fitserve.report.wording import audience
-from fitserve.scoring.decision import Thresholds
 from fitserve.store.manifest import SPLIT, OtherScores, Scores, Validation
-from fitserve.tasks.metrics import Floats, clearly_lower
-from fitserve.training.dataset import Dataset, Positions, Structure
+from fitserve.tasks.metrics import Floats, Scored, clearly_lower
+from fitserve.training.dataset import Dataset, Positions, Structure, Target
 from fitserve.training.describing import model_card, trained_model
 from fitserve.training.recipe.sections import Recipe
 from fitserve.training.selection.large import is_large
 from fitserve.training.selection.workers import Workers
 from fitserve.training.tagging.calibration import Calibration, calibrate, ranking, thresholds
-from fitserve.training.tagging.fitting import Boosting, LabelFitter, members
+from fitserve.training.tagging.fitting import Boosting, LabelFitter, Member, members
 from fitserve.training.validation.holdout import hold_out
 from fitserve.training.validation.scores import Scoring
 from fitserve.training.validation.splitters import Fold, Splitter, fixed_split, splitter_for
 from fitserve.training.validation.thresholds import operating_points
 
 _MANY_ANSWERS = 50_000
+
+
+@dataclass(frozen=True)
+class _Margins:
+    """The members' margins for the folds' test rows, laid end to end."""
+
+    values: Floats
+    """(members, rows, labels)"""
+    rows: Positions
+    fold: Positions
+    target: Target
+
+    def take(self, chosen: NDArray[np.bool_]) -> "_Margins":
+        own = np.flatnonzero(chosen)
+        return _Margins(self.values[:, own], self.rows[own], self.fold[own], self.target.take(own))
+
+    @cached_property
+    def calibration(self) -> Calibration:
+        return calibrate(self.values, self.target)
+
+    @cached_property
+    def scored(self) -> Scored:
+        """By their own calibration, so it is for choosing and never for a score."""
+        return self.target.scored(self.calibration.answers(self.values))
 
 
 def train_tagger(data: Dataset, recipe: Recipe, progress: Progress) -> TrainedModel:
@@ -44,98 +68,91 @@ class _Trainer:
 
     def run(self) -> TrainedModel:
         data, recipe, splitter = self._data, self._recipe, self._splitter(self._data.structure)
-        folds = splitter.folds()
-        margins, leaderboard = self._chosen(self._margins(folds, "Scoring on held-out rows"), folds)
-        calibration, decision = self._settled(margins, folds)
-        held = self._held_out(margins, folds)
-        rule, level = recipe.threshold, float(np.median(decision.each))
-        points = operating_points(rule, level, ranking(held))
-        estimator = " and ".join(dict.fromkeys(each.kind for each in self._members))
-        self._workers.progress(f"Fitting {estimator} on {len(self._rows):,} rows")
-        tagger = self._fitter.tagger(self._members, calibration, self._rows)
-        validation, method = data.structure.validation, splitter.method
-        if split := self._split:
-            held = self._scoring.joined([split], [self._fitter.answers(tagger, split.test)])
-            held = replace(held, predicted=decision.many(held.answers))
-            validation, method = SPLIT, split.as_split
-        others = tuple(map(self._scored_under, data.other_structures))
-        scores = self._scores(held, validation, method).model_copy(update={"other_scores": others})
+        margins, leaderboard = self._chosen(self._margins(splitter, "Scoring on held-out rows"))
+        levels = thresholds(recipe.threshold, margins.scored)
         shares = np.average(data.target.truth, axis=0, weights=data.target.weights)
         deciding = {
-            "thresholds": dict(zip(data.task.classes, decision.each.tolist(), strict=True)),
+            "thresholds": dict(zip(data.task.classes, levels.tolist(), strict=True)),
             "label_shares": dict(zip(data.task.classes, shares.tolist(), strict=True)),
-            "operating_points": points,
+            "operating_points": operating_points(
+                recipe.threshold, levels.max(), ranking(margins.scored)
+            ),
         }
+        estimator = _kinds(self._members)
+        self._workers.progress(f"Fitting {estimator} on {len(self._rows):,} rows")
+        tagger = self._fitter.tagger(self._members, margins.calibration, self._rows)
+        if split := self._split:
+            held = self._scoring.joined([split], [self._fitter.answers(tagger, split.test)])
+            held = replace(held, predicted=held.answers >= levels)
+            scores = self._scores(held, SPLIT, split.as_split)
+        else:
+            held = self._held_out(margins)
+            scores = self._scores(held, data.structure.validation, splitter.method)
+        others = tuple(map(self._scored_under, data.other_structures))
+        scores = scores.model_copy(update={"other_scores": others})
         card = model_card(data, recipe, f"{estimator} for each label", scores, deciding)
         return trained_model(data, recipe, tagger, card, held, leaderboard=leaderboard)
 
     def _splitter(self, structure: Structure) -> Splitter:
-        return (hold_out if is_large(self._data) else splitter_for)(
-            self._data, structure, self._rows
-        )
+        split = hold_out if is_large(self._data) else splitter_for
+        return split(self._data, structure, self._rows)
 
-    def _margins(self, folds: Sequence[Fold], title: str) -> list[Floats]:
-        """Each fold's. Folds that train on the same rows, as a large table's do, share a fit."""
-        fit = partial(self._fitter.margins, self._members)
-        if any(fold.train is not folds[0].train for fold in folds):
-            return self._workers.run(title, [partial(fit, f.train, f.test) for f in folds])
-        [margins] = self._workers.run(title, [partial(fit, folds[0].train, _tested(folds))])
-        return np.split(margins, np.cumsum([len(fold.test) for fold in folds[:-1]]), axis=1)
+    def _margins(self, splitter: Splitter, title: str) -> _Margins:
+        folds, fit = splitter.folds(), partial(self._fitter.margins, self._members)
+        rows = np.concatenate([fold.test for fold in folds])
+        numbers = np.repeat(np.arange(len(folds)), [len(fold.test) for fold in folds])
+        if all(fold.train is folds[0].train for fold in folds):  # As a large table's do.
+            folds = [Fold(folds[0].train, rows)]
+        found = self._workers.run(title, [partial(fit, fold.train, fold.test) for fold in folds])
+        return _Margins(np.concatenate(found, axis=1), rows, numbers, self._data.target.take(rows))
 
-    def _settled(
-        self, margins: Sequence[Floats], folds: Sequence[Fold]
-    ) -> tuple[Calibration, Thresholds]:
-        """What these folds' held-out rows give."""
-        tested, joined = self._data.target.take(_tested(folds)), np.concatenate(margins, axis=1)
-        calibration = calibrate(joined, tested)
-        scored = tested.scored(calibration.answers(joined))
-        return calibration, Thresholds(each=thresholds(self._recipe.threshold, scored))
-
-    def _held_out(self, margins: Sequence[Floats], folds: Sequence[Fold]) -> HeldOut:
-        """Each fold is calibrated and decided by what the other folds give."""
-        answers, predicted = [], []
-        for number, own in enumerate(margins):
-            others = [at for at in range(len(folds)) if at != number] or [number]
-            calibration, decision = self._settled(
-                [margins[at] for at in others], [folds[at] for at in others]
-            )
-            answers.append(calibration.answers(own))
-            predicted.append(decision.many(answers[-1]))
-        in_order = np.concatenate(predicted)[np.argsort(_tested(folds))]
-        return replace(self._scoring.joined(folds, answers), predicted=in_order)
-
-    def _chosen(
-        self, margins: list[Floats], folds: Sequence[Fold]
-    ) -> tuple[list[Floats], tuple[CandidateScore, ...]]:
+    def _chosen(self, every: _Margins) -> tuple[_Margins, tuple[CandidateScore, ...]]:
         """Trees cost a request time, so they stay only if they lower the loss beyond noise."""
         if not isinstance(self._members[-1], Boosting) or self._recipe.model.kind != "auto":
-            return margins, ()
-        tested, joined = self._data.target.take(_tested(folds)), np.concatenate(margins, axis=1)
-        losses = [
-            tested.losses(calibrate(own, tested).answers(own)) for own in (joined, joined[:-1])
-        ]
-        pay = clearly_lower(*(self._data.totals(own, _tested(folds)) for own in losses), errors=2)
-        ends = np.cumsum([len(fold.test) for fold in folds[:-1]], dtype=int)
-        names = "linear SVM and gradient boosting", "linear SVM"
+            return every, ()
+        both = every, replace(every, values=every.values[:-1])
+        losses = [each.target.losses(each.scored.answers) for each in both]
+        with_trees, without = (self._data.totals(own, every.rows) for own in losses)
+        winner = both[0 if clearly_lower(with_trees, without, errors=2) else 1]
         leaderboard = tuple(
             CandidateScore(
-                name, "log_loss", own.mean(), np.std([*map(np.mean, np.split(own, ends))]), won
+                name=_kinds(self._members[: len(each.values)]),
+                metric="log_loss",
+                score=float(own.mean()),
+                spread=float(np.std(np.bincount(each.fold, own) / np.bincount(each.fold))),
+                chosen=each is winner,
             )
-            for name, own, won in zip(names, losses, (pay, not pay), strict=True)
+            for each, own in zip(both, losses, strict=True)
         )
-        self._members = self._members[: None if pay else -1]
-        return [own[: len(self._members)] for own in margins], leaderboard
+        self._members = self._members[: len(winner.values)]
+        return winner, leaderboard
+
+    def _held_out(self, margins: _Margins) -> HeldOut:
+        """Each fold is calibrated and decided by what the other folds give."""
+        answers, levels = np.empty((2, *margins.target.truth.shape))
+        for number in np.unique(margins.fold):
+            own = margins.fold == number
+            others = margins.take(~own)
+            answers[own] = others.calibration.answers(margins.values[:, own])
+            levels[own] = thresholds(self._recipe.threshold, others.scored)
+        scored = replace(margins.target.scored(answers), predicted=answers >= levels)
+        order = np.argsort(margins.rows)
+        return HeldOut(
+            **vars(scored.take(order)), rows=margins.rows[order], fold=margins.fold[order]
+        )
 
     def _scores(self, held: HeldOut, validation: Validation, method: str) -> Scores:
         task, scores = self._data.task, self._scoring.scores(held, self._rows, validation, method)
         return scores.model_copy(update={"baseline": task.measure(task.flat(held))})
 
     def _scored_under(self, structure: Structure) -> OtherScores:
-        folds, whom = self._splitter(structure).folds(), structure.validation
-        held = self._held_out(self._margins(folds, f"Scoring for {audience(whom)} too"), folds)
-        found = self._scores(held, whom, "")
-        return OtherScores(validation=whom, metrics=found.metrics, ranges=found.ranges)
+        title = f"Scoring for {audience(structure.validation)} too"
+        held = self._held_out(self._margins(self._splitter(structure), title))
+        found = self._scores(held, structure.validation, title)
+        return OtherScores(
+            validation=structure.validation, metrics=found.metrics, ranges=found.ranges
+        )
 
 
-def _tested(folds: Sequence[Fold]) -> Positions:
-    return np.concatenate([fold.test for fold in folds])
+def _kinds(chosen: Sequence[Member]) -> str:
+    return " and ".join(dict.fromkeys(each.kind for each in chosen))

@@ -1,0 +1,142 @@
+"""How a target of several labels is read, and when training asks whether it is one."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from fitserve.errors import CannotTrain, ChoiceRequired, UsageError
+from fitserve.options import TrainOptions
+from fitserve.progress import silent
+from fitserve.schema.spellings import joined_labels
+from fitserve.tasks.multilabel import parse_labels
+from fitserve.training.preparation.labels import holds_labels
+from fitserve.training.preparation.prepare import prepare
+from fitserve.training.recipe.options import recipe_for
+from fitserve.training.sources import load
+from tests.tagging.made_up import WORDS, indicator, orders, tickets
+
+TICKETS, ORDERS = tickets(120), orders(200)[0]
+
+
+def prepared(data, **options):
+    options = {"target": "tags", "multilabel": True, "independent": True} | options
+    recipe = recipe_for(data, TrainOptions.of(options))
+    frame = data if isinstance(data, pd.DataFrame) else None
+    return prepare(load(recipe.data, [], silent, frame, recipe)[0], recipe)
+
+
+@pytest.mark.parametrize(
+    "cell",
+    [
+        *("a b,it's", " a b , it's,a b,", """["a b", "it's", null]""", """['a b', "it's"]"""),
+        *(
+            """['a b'\n "it's"]""",
+            """{"a b",it's}""",
+            r"('a b', 'it\'s')",
+            r'["a\u0020b","it' "'s\"]",
+        ),
+    ],
+)
+def test_labels_are_read_however_they_were_printed(cell):
+    assert parse_labels(cell) == ["a b", "it's"]
+
+
+@pytest.mark.parametrize("cell", [None, "", " , ", "[]", "{}", "()", "set()", "NA", '[""]'])
+def test_a_row_may_have_no_label(cell):
+    assert parse_labels(cell) == []
+
+
+@given(st.lists(st.text("aN/A,'\"\\[]é ", min_size=1).map(str.strip).filter(bool), unique=True))
+def test_labels_that_were_joined_for_a_file_are_read_back(labels):
+    assert parse_labels(joined_labels(labels)) == labels
+
+
+@pytest.mark.parametrize("form", ["frame", "arrays", "jsonl", "parquet", "printed", "commas"])
+def test_every_form_of_file_gives_the_same_rows(form, tmp_path):
+    data = tmp_path / f"t.{form if form in ('jsonl', 'parquet') else 'csv'}"
+    if form == "jsonl":
+        TICKETS.to_json(data, orient="records", lines=True)
+    elif form == "parquet":
+        TICKETS.to_parquet(data)
+    elif form == "printed":
+        TICKETS.to_csv(data, index=False)
+    elif form == "commas":
+        untidy = [
+            " , ".join([*own[::-1], *map(str.upper, own[:1] * (n % 9 == 0))])
+            for n, own in enumerate(TICKETS.tags)
+        ]
+        TICKETS.assign(tags=untidy).to_csv(data, index=False)
+    else:
+        data = TICKETS.assign(tags=TICKETS.tags.map(np.array if form == "arrays" else list))
+    target = prepared(data).data.target
+    assert target.classes == (*WORDS,)
+    assert np.array_equal(target.truth, indicator(TICKETS.tags, WORDS))
+    assert not target.truth.any(axis=1).all()
+
+
+def test_numbered_labels_are_not_taken_for_numbers_with_a_decimal_comma(tmp_path):
+    ORDERS.assign(tags=["3,10", "3", "10,200", "200"] * 50).to_csv(tmp_path / "t.csv", index=False)
+    target = prepared(tmp_path / "t.csv").data.target
+    assert (target.classes, target.truth.sum()) == (("10", "200", "3"), 300)
+
+
+def test_a_rare_label_is_named_only_to_the_owner_and_counts_as_missed():
+    data = prepared(ORDERS.assign(tags=["big,jo bloggs"] * 4 + [*ORDERS.tags[4:]])).data
+    [note] = [each for each in data.notes if each.code == "rare_labels"]
+    assert "jo bloggs" in str(note)
+    assert "jo bloggs" not in note.message + repr(data.target.classes)
+    perfect, found = data.target.scored(data.target.truth * 1.0), data.target.truth.sum()
+    assert data.task.measure(perfect)["recall"] == pytest.approx(found / (found + 4))
+
+
+def test_copies_of_a_label_or_of_all_are_dropped_as_leakage():
+    leaky = ORDERS.assign(is_big=ORDERS.tags.str.contains("big"), copy="x " + ORDERS.tags)
+    assert prepared(leaky).data.schema.names == ("a", "b", "c")
+
+
+def test_a_target_that_looks_like_labels_gets_a_question_and_the_recipe_keeps_a_no():
+    with pytest.raises(ChoiceRequired) as asked:
+        prepared(ORDERS, multilabel=None)
+    assert [c.options for c in asked.value.choices] == [{"multilabel": True}, {"multilabel": False}]
+    data, recipe = prepared(ORDERS, multilabel=False)
+    assert "big,odd" in data.task.classes
+    assert recipe.given()["multilabel"] is False
+    # As every recipe that a release saved does.
+    assert prepared(ORDERS, multilabel=None, task="classification").data.task == data.task
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        ["Portland, OR", "Portland, ME", "Salem, OR", "Seattle, WA", "Washington, DC", "Other"],
+        ["Yes", "Yes, always", "Yes, at times", "No", "No, never"],
+        ["$0 - $24,999", "$25,000 - $49,999", "$50,000+"],
+        ["[0, 5]", "(5, 10]", "(10, 20]"],
+        ["[unknown]", "cat", "dog"],
+    ],
+)
+def test_classes_with_commas_or_brackets_get_no_question(cells):
+    assert not holds_labels(dict.fromkeys(cells, 50))
+
+
+@pytest.mark.parametrize(
+    ("tags", "options", "message"),
+    [
+        (ORDERS.tags.str.replace(",", "|"), {}, r"parted by '\|'"),
+        ("big,odd", {}, "not the same ones in every row"),
+        ("big", {}, "takes 2 to"),
+        (ORDERS.tags, {"increasing": "a"}, "may raise one label and lower another"),
+        (ORDERS.tags, {"exposure": "a"}, "labels are no numbers"),
+        (ORDERS.tags, {"positive": "big"}, "none is the positive one"),
+        (
+            ORDERS.tags,
+            {"horizon": 2, "time": "a", "independent": False},
+            "a forecast takes no 'multilabel'",
+        ),
+    ],
+)
+def test_what_has_no_meaning_is_refused_with_the_reason(tags, options, message):
+    with pytest.raises((CannotTrain, UsageError), match=message):
+        prepared(ORDERS.assign(tags=tags), **options)

@@ -1,0 +1,80 @@
+"""A model of several labels is calibrated, and keeps the promise of its scores."""
+
+import numpy as np
+import pytest
+from sklearn.ensemble import RandomForestClassifier
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import f1_score
+from sklearn.multiclass import OneVsRestClassifier
+
+import fitserve
+from fitserve.errors import CannotCompile
+from tests.tagging.made_up import indicator, orders
+
+ORDERS, (NEW, CHANCES) = orders(1500)[0], orders(4000, 1)
+
+
+@pytest.fixture
+def train(tmp_path, monkeypatch):
+    monkeypatch.setattr("fitserve.publishing.saving.render_report", lambda *_: "")
+    usual = {"multilabel": True, "models": tmp_path, "progress": False}
+    return lambda data, **options: fitserve.train(data, "tags", **usual | options)
+
+
+@pytest.mark.slow
+def test_trees_join_where_they_pay_and_new_rows_get_the_scores_that_were_promised(train):
+    model = train(ORDERS, independent=True)
+    described, results = model.description, model.predict(NEW)
+    assert "gradient boosting" in described["estimator"]
+    answers = results.filter(like="probability_").to_numpy()
+    assert np.abs(answers - CHANCES.to_numpy()).mean() < 0.05
+    truth, said = (indicator(own, CHANCES) for own in (NEW.tags.str.split(","), results.prediction))
+    for mean in ("micro", "macro"):
+        got = f1_score(truth, said, average=mean)
+        assert described["metrics"][f"f1_{mean}"] == pytest.approx(got, abs=0.03)
+    for method in (None, "shap"):
+        for why in model.explain({"a": 1, "b": 1, "c": 0}, top=3, method=method)["explanations"]:
+            parts = sum(each["contribution"] for each in why["contributions"])
+            assert why["baseline"] + parts == pytest.approx(why["score"])
+
+
+@pytest.mark.slow
+def test_labels_that_nothing_predicts_get_no_flattering_score(train):
+    random = np.random.default_rng(0)
+    has = random.random((300, 40)) < 0.05
+    noise = ORDERS[:300].assign(tags=[",".join(map(str, np.flatnonzero(row))) for row in has])
+    described = train(noise, independent=True).description
+    assert described["metrics"]["f1_micro"] < 0.11  # Giving every label gets 0.095.
+    assert (described["beats_baseline"], described["estimator"]) == (
+        False,
+        "linear SVM for each label",
+    )
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("role", "kind"), [("group", "group"), ("time", "time")])
+def test_the_roles_of_columns_work_as_for_one_class(train, role, kind):
+    table = ORDERS.assign(shop=np.arange(1500) // 30, w=1.0, sex=["f", "m"] * 750)
+    table.loc[table.tags.str.contains("late"), "w"] = 5
+    options = {"weight": "w", "protected": "sex", "derive": "ab = a * b", "sample": 900}
+    model = train(table, effort="quick", **{role: "shop"}, **options)
+    described, results = model.description, model.predict(NEW.assign(shop=50))
+    assert (described["validation"]["kind"], described["rows"]) == (kind, 900)
+    assert described["other_scores"][0]["metrics"]["f1_micro"] > 0.6
+    assert results.probability_late.mean() > 2 * CHANCES.late.mean()
+    assert np.corrcoef(results.probability_odd, CHANCES.odd)[0, 1] > 0.7
+
+
+def test_a_least_precision_is_that_of_all_labels_together(train):
+    described = train(ORDERS, independent=True, effort="quick", min_precision=0.85).description
+    assert len({*described["thresholds"].values()}) == 1
+    assert described["metrics"]["precision"] == pytest.approx(0.85, abs=0.03)
+
+
+@pytest.mark.parametrize(
+    "model", [OneVsRestClassifier(LogisticRegression()), RandomForestClassifier(2)]
+)
+def test_importing_a_model_of_several_labels_says_to_train_one(model, tmp_path):
+    columns = ORDERS[["a", "b"]][:100]
+    with pytest.raises(CannotCompile, match=r"cannot be imported.*--multilabel$"):
+        fitserve.import_model(model.fit(columns, columns > 0), columns, name="m", models=tmp_path)
