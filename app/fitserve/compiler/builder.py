@@ -10,6 +10,7 @@ import pandas as pd
 
 from fitserve.errors import CannotCompile
 from fitserve.scoring.decision import Decision
+from fitserve.scoring.embeddings import Embedding
 from fitserve.scoring.features import Element, Feature, Float32, Lookup, Scale
 from fitserve.scoring.heads import Head
 from fitserve.scoring.linear import Linear
@@ -63,16 +64,17 @@ class Given:
 class Selection:
     """Some or all of a text's terms, by their positions in its vocabulary."""
 
-    text: Text
+    text: Text | Embedding
     terms: Integers
 
     @classmethod
-    def of(cls, text: Text) -> "Selection":
+    def of(cls, text: Text | Embedding) -> "Selection":
         return cls(text, np.arange(len(text.terms)))
 
     def alone(self) -> Text:
         """The text that knows only these terms. Its norm, if it has one, is no longer the same."""
         text, terms = self.text, self.terms
+        assert isinstance(text, Text)
         weights = {"idf": text.idf, "scale": text.scale}
         update = {name: own[terms] for name, own in weights.items() if own is not None}
         return text.model_copy(update={"terms": tuple(text.terms[at] for at in terms), **update})
@@ -156,7 +158,7 @@ class Builder:
         slot = self.columns + len(self.steps)
         if not isinstance(step, Head):
             arrays: dict[str, Any] = {}
-            key = step.model_dump_json(context=arrays), *(a.tobytes() for a in arrays.values())
+            key = step.model_dump_json(context=arrays), *map(bytes, arrays.values())
             slot = self._known.setdefault(key, slot)
         self.steps[slot] = step
         return slot
@@ -221,7 +223,8 @@ class Builder:
 
     def numbers_of(self, head: Head) -> tuple[int, ...]:
         """A head's sources, without the texts that follow them."""
-        return tuple(at for at in head.sources if not isinstance(self.steps.get(at), Text))
+        steps = self.steps
+        return tuple(at for at in head.sources if not isinstance(steps.get(at), Text | Embedding))
 
     def refuse(self, error: Refusal) -> None:
         """A builder that notes the `obstacles`, and does not raise, is shown every step."""

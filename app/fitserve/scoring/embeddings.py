@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import sys
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -40,7 +41,7 @@ TOKENIZER_FILE = "tokenizer.json"
 EMBEDDING_FILES = NETWORK_FILE, TOKENIZER_FILE
 
 _TOKENS_A_CALL = 256
-_MICROSECONDS_A_TOKEN = 200
+_MOST_THREADS_A_CALL = 4
 
 Vector = NDArray[np.float32]
 Known = dict[str, Vector]
@@ -74,6 +75,12 @@ def library(name: str) -> Any:
         raise missing_extra("A model with embeddings", "text") from None
 
 
+def _cores() -> int:
+    """All, even in a server: embedding takes long, and holds no lock that other requests need."""
+    with all_cores():
+        return threads_for(sys.maxsize)
+
+
 class SentenceModel(Record):
     """Makes a vector of a text, as sentence-transformers does.
 
@@ -83,6 +90,7 @@ class SentenceModel(Record):
     """
 
     name: str
+    assumed: bool = Field(description="Whether these settings are defaults, for want of its own.")
     pooling: Literal["mean", "max", "cls", "lasttoken"]
     normalize: bool
     max_tokens: int = Field(gt=2, le=2**20)
@@ -126,10 +134,7 @@ class SentenceModel(Record):
         def call(some: list[str]) -> None:
             known.update(zip(some, self._vectors([tokens[text] for text in some]), strict=True))
 
-        # Even in a server: this takes long, and holds no lock that other requests need.
-        with all_cores():
-            threads = threads_for(sum(map(len, tokens.values())) * _MICROSECONDS_A_TOKEN)
-        mapped(call, calls, threads if calls[1:] else 1)
+        mapped(call, calls, min(_cores(), len(calls)) if calls[1:] else 1)
         return known
 
     def _vectors(self, rows: list[list[int]]) -> Iterator[Vector]:
@@ -150,10 +155,12 @@ class SentenceModel(Record):
 
     @cached_property
     def _session(self) -> Any:
-        """It has no threads of its own to spin, no custom operators, and no other file to read."""
+        """Its threads never spin. It has no custom operators, and no other file to read."""
         runtime = library("onnxruntime")
         options = runtime.SessionOptions()
-        options.intra_op_num_threads, options.log_severity_level = 1, 4
+        options.log_severity_level = 4
+        options.intra_op_num_threads = min(_cores(), _MOST_THREADS_A_CALL)
+        options.add_session_config_entry("session.intra_op.allow_spinning", "0")
         options.add_session_config_entry("session.load_model_format", "ONNX")
         options.add_session_config_entry(
             "session.model_external_initializers_file_folder_path", os.devnull
@@ -166,11 +173,11 @@ class SentenceModel(Record):
             read_config_from_model=False,
         )
 
-    def size(self) -> int:
-        """How many numbers a vector has. Raises ValueError if the files do not work together."""
+    def size(self, words: int = 1) -> int:
+        """How many numbers a vector has. Raises ValueError if it fails on so many words."""
         library("onnxruntime"), library("tokenizers")
         try:
-            (size,) = self.embed(["a"])["a"].shape
+            (size,) = next(self._vectors([self.tokens("a " * words)])).shape
         except Exception as error:  # The libraries' errors have no other base.
             raise ValueError(str(error)) from None
         return int(size)

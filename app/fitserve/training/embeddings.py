@@ -1,5 +1,6 @@
 """Embeds a table's texts before its fits, or says that embeddings would help."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -36,17 +37,27 @@ def embedded(data: Dataset, model: SentenceModel | None, progress: Progress) -> 
     vectors = np.array([known[text] for text in texts])
     centre, spread = vectors.mean(axis=0, dtype=np.float64), np.sqrt(vectors.var(axis=0).sum())
     scale = _SPREAD / (float(spread) or 1)
-    return replace(data, embeddings=SentenceVectors(model.digest, known, centre, scale))
+    step = SentenceVectors(model.digest, known, centre, scale)
+    return replace(data, embeddings=step, notes=(*data.notes, *_assumed(model)))
 
 
-def _few_rows(data: Dataset) -> list[Finding]:
-    if not (data.task.classes and data.of_type("text")):
-        return []
-    rows = np.median([np.sum(each) for each in data.task.measures(data.target.truth)])
-    if rows >= _FEW_ROWS_A_CLASS:
-        return []
-    message = (
-        "With so few rows of each class, a pretrained model often reads the texts better. Try "
-        f"--embeddings {EXAMPLE}, which needs the extra 'text' and takes milliseconds a row."
-    )
-    return [Finding("few_texts", message, evidence={"rows": float(rows)})]
+def _assumed(model: SentenceModel) -> Iterator[Finding]:
+    if model.assumed:
+        yield Finding(
+            "assumed_pooling",
+            f"No modules.json, of {model.name} or of a base model within reach, says how it is "
+            f"pooled. So it takes the mean of up to {model.max_tokens} tokens, as "
+            "sentence-transformers would. To change that, put the modules.json, 1_Pooling and "
+            "sentence_bert_config.json of its original into its folder.",
+        )
+
+
+def _few_rows(data: Dataset) -> Iterator[Finding]:
+    if data.task.classes and data.of_type("text"):
+        rows = np.median([own.sum() for own in data.task.measures(data.target.truth)])
+        if rows < _FEW_ROWS_A_CLASS:
+            yield Finding(
+                "try_embeddings",
+                "With so few rows of each class, a pretrained model often reads the texts better. "
+                f"Try --embeddings {EXAMPLE}, which needs the extra 'text'.",
+            )

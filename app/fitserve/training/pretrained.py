@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Sequence
-from contextlib import nullcontext, suppress
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -17,7 +17,7 @@ from fitserve.errors import (
     quoted,
     shortened,
 )
-from fitserve.progress import Progress
+from fitserve.progress import Progress, bar
 from fitserve.scoring.embeddings import POOLINGS, SentenceModel, library
 from fitserve.store.folder import ModelFolder
 
@@ -52,9 +52,10 @@ def sentence_model(given: str, models: ModelFolder, name: str, progress: Progres
     try:
         folder = folder if is_folder else _downloaded(given, _SETTINGS)
         settings = _settings(_described_in(folder, progress), title)
-        folder = folder if is_folder else _downloaded(given, [*_NETWORKS, "tokenizer.json"])
+        with bar(progress, None, int):
+            folder = folder if is_folder else _downloaded(given, [*_NETWORKS, "tokenizer.json"])
         model = SentenceModel(name=title, **settings, **_files(folder, title)).shared()
-        model.size()
+        model.size(min(model.max_tokens, 2 * _MOST_TOKENS))  # Its stated length may be too long.
     except (OSError, ValueError, LookupError, TypeError, AttributeError) as error:
         raise CannotTrain(
             f"{title} does not run from its own files: {_cause(error)}. {_ANOTHER}"
@@ -75,7 +76,7 @@ def _downloaded(name: str, patterns: Sequence[str]) -> Path:
     download = partial(hub.snapshot_download, name, allow_patterns=[*patterns])
     try:
         hub.model_info(name, timeout=_SECONDS)  # A download would wait for ever.
-        with hub.utils.disable_progress_bars() if patterns is _SETTINGS else nullcontext():
+        with hub.utils.disable_progress_bars():
             return Path(download())
     except Exception as error:  # The hub's errors, and those of its HTTP client.
         with suppress(OSError, ValueError):
@@ -111,11 +112,6 @@ def _described_in(folder: Path, progress: Progress) -> Path:
             if ((other := _downloaded(base, _SETTINGS)) / "modules.json").is_file():
                 progress(f"  Its pooling and length are those of its base model, {base}")
                 return other
-    progress(
-        "  Warning: no modules.json, of its own or of a base model, says how it is pooled. So it "
-        "takes the mean of its tokens, as sentence-transformers would. To change that, give a "
-        "folder that has the modules.json, 1_Pooling and sentence_bert_config.json of its original."
-    )
     return folder
 
 
@@ -140,6 +136,7 @@ def _settings(folder: Path, title: str) -> dict[str, Any]:
         _json(folder / "config.json").get("max_position_embeddings", _MOST_TOKENS),
     )
     return {
+        "assumed": not modules,
         "pooling": mode,
         "normalize": "Normalize" in kinds,
         "max_tokens": own.get("max_seq_length") or min(filter(None, limits)),
