@@ -16,6 +16,7 @@ from fitserve.report.influence import all_scores, importance_chart, word_weights
 from fitserve.report.performance import calibration, thinned
 from fitserve.report.wording import amount, counted, distinct, joined, named, percent, score
 from fitserve.schema.columns import DateColumn, NumberColumn
+from fitserve.schema.privacy import FEWEST_ROWS
 from fitserve.tasks.metrics import Floats
 
 _MOST_CELLS = 1_000_000
@@ -31,8 +32,8 @@ _LEAST_LIFT, _A_DRIVER = 0.1, 0.2
 def verdict(report: ModelReport) -> str:
     own, usual = report.manifest.scores.metrics, report.manifest.scores.baseline
     return (
-        f"{percent(own['precision'])} of the labels that it gives are right, and it finds "
-        f"{percent(own['recall'])} of the true ones. Its micro F1 is {score(own['f1_micro'])}, "
+        f"it finds {percent(own['recall'])} of the true labels, and {percent(own['precision'])} "
+        f"of those that it gives are right. Its micro F1 is {score(own['f1_micro'])}, "
         f"where the baseline, always answering {report.task.usual}, gets {score(usual['f1_micro'])}"
     )
 
@@ -70,8 +71,8 @@ def _weak_labels(report: ModelReport, each: list[ClassScores]) -> str:
     ]
     if not weak:
         return ""
-    which = f"among them {joined(weak[:3])}" if weak[3:] else joined(weak)
-    return f"Its F1 is under {_WEAK} for {len(weak):,} of the {len(each):,} labels: {which}."
+    which = f", such as {joined(weak[:3])}" if weak[3:] else f": {joined(weak)}"
+    return f"Its F1 is under {_WEAK} for {len(weak):,} of the {len(each):,} labels{which}."
 
 
 def _commonest_first(report: ModelReport) -> list[tuple[int, str]]:
@@ -92,7 +93,7 @@ def _precision_recall(report: ModelReport, hits: Any, answers: Floats, weights: 
         Key("each label's own, as served", ORANGE, "▲"),
     ]
     caption = (
-        "A request with ?threshold=0.2 finds more labels, and one with 0.8 makes fewer errors."
+        "A request with ?threshold=0.2 finds more labels, and one with 0.8 gives fewer wrong ones."
     )
     return Plot("Precision–recall curve", caption, as_svg(axes), keys)
 
@@ -117,6 +118,7 @@ def _mix_ups(report: ModelReport, held: HeldOut) -> BarChart | None:
     bars = {
         f"{names[counts.row[at]]} → {names[counts.col[at]]}": counts.data[at]
         for at in np.argsort(-counts.data, kind="stable")[:_MIX_UPS]
+        if counts.data[at] >= FEWEST_ROWS
     }
     caption = "Rows where it missed the first label, and wrongly gave the second."
     return BarChart("Commonest confusions", caption, "Rows", bars, amount) if bars else None
