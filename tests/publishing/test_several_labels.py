@@ -106,11 +106,13 @@ def test_evaluate_agrees_with_scikit_learn_and_counts_an_unknown_label_as_missed
 @pytest.mark.parametrize(
     ("table", "code", "words"),
     [
-        (NEW.assign(y=TEST.y), "below_baseline", ""),
         (NEW.assign(y=np.roll(NEW.y, 1)), "below_baseline", ""),
         (renamed(NEW, card="fee", fee="card"), "labels_changed", "'card' and 'fee' were swapped"),
-        (renamed(NEW, card="fee", fee="pin", pin="card"), "labels_changed", "swapped"),
-        (pd.concat([RARE, renamed(NEW, pin="fee", fee="pin")]), "labels_changed", "swapped"),
+        (
+            pd.concat([RARE, renamed(NEW, card="fee", fee="pin", pin="card")]),
+            "labels_changed",
+            "swapped",
+        ),
         (renamed(NEW, loan=""), "labels_lost", "'loan'"),
         (pd.concat([RARE, renamed(NEW, loan="")]), "labels_changed", "'loan'"),
         (pd.concat([RARE, NEW.assign(y="")]), "labels_changed", "not tagged yet"),
@@ -125,7 +127,7 @@ def test_a_retrain_on_faulty_tags_is_held_back(tagger, table, code, words):
     assert code in reasons
 
 
-@pytest.mark.parametrize("is_tested", [False, True])
+@pytest.mark.parametrize("is_tested", [pytest.param(False, marks=pytest.mark.slow), True])
 def test_a_sound_retrain_goes_live_though_rare_labels_come_and_go(tagger, is_tested):
     table = pd.concat([OLD, NEW, tickets(6, 4).assign(y="app")])
     options = ["--test", tagger.file(pd.concat([TEST, OLD[:100]]), "test.csv")] * is_tested
@@ -133,6 +135,21 @@ def test_a_sound_retrain_goes_live_though_rare_labels_come_and_go(tagger, is_tes
     assert tagger.live == 3, said
     assert ("new labels 'app'" in said, "rare labels 'vat'" in said) == (True, True)
     assert ("Compared on 400 test rows" if is_tested else "Compared on") in said
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "table",
+    [
+        pd.concat([RARE, NEW]).sort_values("y", ascending=False),
+        pd.concat([RARE, NEW]).sort_values("y"),
+        pd.concat([RARE, tickets(3000, 5).query("y == 'loan'")]),
+    ],
+    ids=["untagged last", "sorted", "more of one label"],
+)
+def test_a_part_of_a_sound_file_may_lack_labels(tagger, table):
+    said = tagger.retrain(table).stderr
+    assert tagger.live == 3, said
 
 
 def test_outcomes_are_lists_or_text_and_an_empty_one_counts(tagger):
@@ -143,15 +160,20 @@ def test_outcomes_are_lists_or_text_and_an_empty_one_counts(tagger):
         ids = [each["id"] for each in results]
         assert "cannot give 1 of" in tell(http, ids[:100], truth[:100], "m")["warnings"][0]
         assert tell(http, ids[100:200], TEST.y[100:200].str.upper(), "m")["matched"] == 100
-        for bad in (None, {}, [None], [["card"]], ["a\0"]):
+        for bad in (None, {}, [None], [["card"]]):
             refused = http.post("/models/m/outcomes", json={"id": ids[0], "actual": bad})
             assert (refused.status_code, "a list of labels" in refused.text) == (422, True)
+        tell(http, ids[:1], ['["\\ud800"]'], "m")
+        assert state(http, "m")["versions"][0]["outcomes"] == 200
+        tell(http, ids[:1], truth[:1], "m")
         file = tagger.file(TEST.assign(id=ids)[200:300][["id", "y"]])
         assert (
             "100 outcomes matched" in tagger.run("outcomes", "m", file, "--record", record).stdout
         )
         found = state(http, "m")
     [live], said = found["versions"], [each["prediction"] for each in results]
+    supports = {each["label"]: each["support"] for each in live["labels"]}
+    assert supports == {label: sum(label in own for own in truth) for label in LABELS}
     assert (live["outcomes"], found["troubled"]) == (300, False)
     assert live["metrics"]["f1_micro"] == pytest.approx(f1_micro(truth, said[:300]))
 

@@ -95,7 +95,7 @@ def remarks(missing: int, ambiguous: int, unlearnt: int) -> list[str]:
 def _as_text(actual: Any) -> str | None:
     """None for what can be no label, and no list of labels."""
     if type(actual) is list:
-        is_plain = all(type(each) in (str, int) and str(each).isprintable() for each in actual)
+        is_plain = all(type(each) in (str, int) for each in actual)
         return json.dumps([*map(str, actual)]) if is_plain else None
     if isinstance(actual, str):
         return actual

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator
+from itertools import compress
 from statistics import NormalDist
 from typing import Any
 
@@ -13,7 +14,7 @@ from fitserve.errors import listed, quoted
 from fitserve.evaluation.intervals import left_out, margin_of, units_of
 from fitserve.publishing.context import LIMITS, Context, Replay, hold_back
 from fitserve.report.wording import percent
-from fitserve.tasks.metrics import Floats, Integers, auc, rank_correlation
+from fitserve.tasks.metrics import Floats, Integers, Scored, auc, rank_correlation
 
 Part = NDArray[np.bool_] | None
 Judge = Callable[[Context, Replay, Part], str | None]
@@ -71,26 +72,32 @@ def of_classes(context: Context, replay: Replay, part: Part) -> str | None:
 
 
 def of_labels(context: Context, replay: Replay, part: Part) -> str | None:
-    if part is not None:
-        if _is_too_small(context, part):
-            return None
-        replay = replay.take(part)
-    return _swapped(context, replay, part) or _lost_labels(context, replay)
+    if part is not None and _is_too_small(context, part):
+        return None
+    own = replay if part is None else replay.take(part)
+    return _swapped(context, own, part) or _lost_labels(context, own.live, replay.live)
 
 
-def _lost_labels(context: Context, replay: Replay) -> str | None:
-    """An export may leave out some labels, or all but each row's first, or hold untagged rows."""
-    live, labels, shares = replay.live, context.new.task.classes, context.live.label_shares
-    found, usual = live.truth.sum(axis=0), np.array([shares.get(str(each), 0) for each in labels])
-    expected = np.minimum(live.answers.sum(axis=0), usual * len(replay.rows))
-    if _has_vanished(found.sum(), expected.sum()):
-        untagged = percent(1 - live.truth.any(axis=1).mean())
-        return f"{untagged} of the rows have no label, as if they were not tagged yet"
-    if lost := [str(labels[at]) for at in np.flatnonzero(_has_vanished(found, expected))]:
-        return f"the rows that the live version gives {listed(lost)} hardly ever have that label"
-    # At least so many labels are due beyond the first of each row.
-    further = expected.sum() - np.count_nonzero(live.truth.any(axis=1))
-    if usual.sum() > 1 and _has_vanished(np.count_nonzero(live.truth.sum(axis=1) > 1), further):
+def _lost_labels(context: Context, part: Scored, whole: Scored) -> str | None:
+    """An export may hold untagged rows, or lack some labels, or all but one of each row's."""
+    labels, rows = [*map(str, context.new.task.classes)], len(part.truth)
+    shares = np.array([context.live.label_shares.get(label, 0) for label in labels])
+    found, usual, sizes = part.truth.sum(axis=0), rows * shares, part.truth.sum(axis=1)
+    if rows < len(whole.truth) and (found - 2 * usual).clip(0).sum() > rows / 2:
+        return None  # More examples of rare labels were added.
+    expected = np.minimum(part.answers.sum(axis=0), usual)
+    # In a sorted file, what a part lacks is in the rest.
+    lacking = len(whole.truth) * shares - whole.truth.sum(axis=0)
+    if _has_vanished(found.sum(), expected.sum()) and lacking.sum() > usual.sum() / 2:
+        return f"{percent((sizes == 0).mean())} of the rows have no label, as if not tagged yet"
+    if (is_lost := _has_vanished(found, expected) & (lacking > usual / 2)).any():
+        return f"hardly any row has {listed(compress(labels, is_lost))}, as if an export lost that"
+    further = expected.sum() - np.count_nonzero(sizes)
+    if (
+        _has_vanished((sizes > 1).sum(), further)
+        and lacking.sum() > further / 2
+        and shares.sum() > 1
+    ):
         return "hardly any row has several labels, as if each had lost all but one"
     return None
 

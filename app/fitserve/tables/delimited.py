@@ -204,7 +204,9 @@ def _quotes_are_text(
 
 def is_history(headings: Sequence[str]) -> bool:
     names = [name.removeprefix("fitserve_") for name in headings]
-    return (*names[:3], *names[-4:-1]) == BEFORE_INPUTS + AFTER_INPUTS
+    # Derived columns, or the user's own, may follow the target.
+    triples = [*zip(names, names[1:], names[2:-1], strict=False)]
+    return triples[:1] == [BEFORE_INPUTS] and AFTER_INPUTS in triples
 
 
 def _without_guards(source: Source) -> Source:

@@ -53,7 +53,8 @@ def _items(text: str) -> list[tuple[str, str]]:
 def _unquoted(item: str) -> str:
     with suppress(ValueError, SyntaxError):
         if "\\" in item:
-            return str(json.loads(item) if item[0] == '"' else literal_eval(item))
+            text = str(json.loads(item) if item[0] == '"' else literal_eval(item))
+            return text.encode().decode()  # A lone surrogate stays escaped, since no file holds it.
     return item[1:-1]
 
 
