@@ -92,9 +92,8 @@ def with_exposure(schema: Schema, given: str | None) -> Schema:
 
 def _usual(column: Column, cells: TableColumn) -> Any:
     read = (column.read(cell) for cell in cells.each_value() if cell)
-    return next(
-        (value for value in read if not isinstance(value, Remark)), column.probe_values()[0]
-    )
+    usual = (value for value in read if not isinstance(value, Remark))
+    return next(usual, column.probe_values()[0])
 
 
 @dataclass(frozen=True)

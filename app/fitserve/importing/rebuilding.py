@@ -56,16 +56,14 @@ def packed(rows: Any) -> Rows:
         return Rows("texts", [Series("", "text", rows)])
     if isinstance(rows, np.ndarray):
         return Rows("array", [Series("", str(rows.dtype), own) for own in rows.T.tolist()])
-    return Rows("frame", [_held(str(name), column) for name, column in rows.items()])
+    return Rows("frame", [_series(str(name), column) for name, column in rows.items()])
 
 
-def _held(name: str, column: "pd.Series[Any]") -> Series:
+def _series(name: str, column: "pd.Series[Any]") -> Series:
     dtype = column.dtype
     if isinstance(dtype, pd.CategoricalDtype):
-        categories = dtype.categories.tolist()
-        return Series(
-            name, "category", column.tolist(), categories, bool(dtype.ordered), from_frame=True
-        )
+        categories, ordered = dtype.categories.tolist(), bool(dtype.ordered)
+        return Series(name, "category", column.tolist(), categories, ordered, from_frame=True)
     # An older pandas cannot unpickle this one's NaT.
     values = [None if own is pd.NaT and dtype.kind in "mM" else own for own in column.tolist()]
     return Series(name, "text" if str(dtype) == "str" else str(dtype), values, from_frame=True)

@@ -42,9 +42,8 @@ class Note:
 
     def where(self, holds: Callable[[Remark], bool]) -> "Note":
         """Of the rows whose remark passes a test."""
-        kept = [
-            *map(holds, [self.remarks[0]] if type(self.remarks) is RemarkArray else self.remarks)
-        ]
+        is_alike = type(self.remarks) is RemarkArray
+        kept = [*map(holds, [self.remarks[0]] if is_alike else self.remarks)]
         if all(kept):
             return self
         return self[np.array(kept)[self.codes]] if any(kept) else NO_NOTE

@@ -271,11 +271,10 @@ def unknown(texts: Sequence[str], known: Set[str]) -> Floats:
 
 def outer_edges(column: NumberColumn | DateColumn) -> tuple[float, float]:
     """The edges before which, and from which, values are new. A date may go on for decades."""
+    low = float(as_float32(column.low))
     if isinstance(column, DateColumn):
-        return float(as_float32(column.low)), float(
-            as_float32(min(column.high + _FAR_OFF, _LAST_DAY))
-        )
-    return float(as_float32(column.low)), after(column.high)
+        return low, float(as_float32(min(column.high + _FAR_OFF, _LAST_DAY)))
+    return low, after(column.high)
 
 
 def spelling(column: Column | None = None) -> Callable[[float], str]:

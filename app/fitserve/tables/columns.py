@@ -39,9 +39,8 @@ class TableColumn(Sequence[str | None]):
     def as_written(cls, cells: RawColumn) -> Self:
         """With its texts as they are, even those that are blank."""
         if isinstance(cells, list):
-            cells = arrays.raw_column(
-                [c if isinstance(c, str) else as_text(c) or None for c in cells]
-            )
+            texts = [c if isinstance(c, str) else as_text(c) or None for c in cells]
+            cells = arrays.raw_column(texts)
         return cls(*arrays.encoded(cells)) if arrays.is_text(cells) else cls.of(cells)
 
     @classmethod

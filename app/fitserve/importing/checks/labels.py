@@ -68,9 +68,8 @@ def score_on_data(imported: Imported) -> Iterator[Finding]:
     if (target := imported.target) is None:
         return
     own = _labelled(imported, target, fewest=max(2, len(imported.rows.positions) / 2))
-    kind = ", ".join(
-        filter(None, [imported.task.expected, listed(map(str, imported.task.classes))])
-    )
+    classes = listed(map(str, imported.task.classes))
+    kind = ", ".join(filter(None, [imported.task.expected, classes]))
     message = f"No score was taken: {quoted(target)} never varies, or in too few rows is {kind}."
     if own:
         message = (

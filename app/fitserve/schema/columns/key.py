@@ -97,10 +97,10 @@ class KeyColumn(BaseColumn):
         text = label if isinstance(label, str) else category_key(str(label))
         if (row := self._row(text)) != UNKNOWN:
             return float(row)
+        if refusal := too_long(text, _LONGEST) or not_unicode(text):
+            return refusal
         message = f"{quoted(text)} is not in the lookup table, so its columns count as missing."
-        return (
-            too_long(text, _LONGEST) or not_unicode(text) or Remark("unknown_key", message, UNKNOWN)
-        )
+        return Remark("unknown_key", message, UNKNOWN)
 
     def _row(self, text: str) -> float:
         row = self._place(text if self.exact else text.lower())

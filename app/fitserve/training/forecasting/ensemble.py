@@ -112,7 +112,6 @@ def weights_of(losses: Sequence[Floats]) -> Floats:
     if not cases:
         return prior
     totals = sum(np.nansum(each, axis=(1, 2)) for each in losses) + np.full(len(prior), 1e-9)
-    weights = prior * (totals.min() / totals) ** (
-        _ERROR_POWER * cases / (cases + _HALF_POWER_CASES)
-    )
+    power = _ERROR_POWER * cases / (cases + _HALF_POWER_CASES)
+    weights = prior * (totals.min() / totals) ** power
     return np.asarray(weights / weights.sum())

@@ -72,9 +72,8 @@ class GlobalModels:
         shape = local.forecast.shape
         linear, trees = _features(local, tuple(np.indices(shape).reshape(3, -1)))
         corrections = linear @ self._slopes, self._trees.predict(trees)
-        return [
-            local.forecast + _random_walk_scale(local) * each.reshape(shape) for each in corrections
-        ]
+        scale = _random_walk_scale(local)
+        return [local.forecast + scale * each.reshape(shape) for each in corrections]
 
 
 def _origins(shape: Sequence[int], length: int, seasons: Sequence[int], horizon: int) -> list[int]:

@@ -69,9 +69,8 @@ def local_forecasts(history: Floats, seasons: Sequence[int], horizon: int) -> Lo
     additive = multiplicative = added.forecasts + terms
     if seasons:
         adjusted, factors = without_seasons(history, seasons, horizon, relative=True)
-        multiplied = filled(
-            _Smoothed(packed(adjusted), season, horizon).forecasts * factors, additive
-        )
+        smoothed = _Smoothed(packed(adjusted), season, horizon)
+        multiplied = filled(smoothed.forecasts * factors, additive)
         multiplicative = np.where((history < 0).any(-1, keepdims=True), additive, multiplied)
     level, drifting, damped = additive
     # Theta is the level with half of the drift.

@@ -100,9 +100,8 @@ def season_in(values: Floats) -> tuple[int, ...]:
         correlation = np.fft.irfft(power.sum(0))[: own.shape[-1] // 3 + 2]
         correlation = correlation / correlation[0]
         lags = find_peaks(correlation, height=_AUTOCORRELATION)[0]
-        lags = lags[
-            correlation[lags] - np.minimum.accumulate(correlation)[lags] >= _AUTOCORRELATION
-        ]
+        rise = correlation - np.minimum.accumulate(correlation)
+        lags = lags[rise[lags] >= _AUTOCORRELATION]
         if len(lags):
             return (int(lags[correlation[lags] >= 0.8 * correlation[lags].max()][0]),)
     return ()
