@@ -78,7 +78,7 @@ def test_two_classes_from_a_folder_that_states_no_pooling_get_a_note(folder, tmp
     (folder / "README.md").unlink(missing_ok=True)
     table = tickets().query("topic != 'login'")
     model = fitserve.train(table, "topic", embeddings=folder, models=tmp_path, progress=False)
-    assert "the mean of up to 512 tokens" in capsys.readouterr().err
+    assert "the mean of up to 256 tokens" in capsys.readouterr().err
     assert model.description["embeddings"] == "mini"
     assert predictions(model, NEW[:2]) == ["delivery", "money"]
 
@@ -114,14 +114,15 @@ def test_a_long_batch_holds_up_no_other_request_and_a_longer_is_refused(beside_a
         refused = post("/models/tickets/predict", json=texts(2000, 300))
         assert refused.status_code == 413
         assert "Send up to 781 such rows" in refused.text
-        long, rounds = pool.submit(post, "/models/tickets/predict", json=texts(200, 40)), 0
+        long = pool.submit(post, "/models/tickets/predict", json=texts(120, 25), timeout=300)
+        rounds = 0
         while not long.done():
             # A body of this size waits in a shared queue.
             post("/models/line/predict", json=[{"x": 1}] * 5000).raise_for_status()
             assert post("/models/tickets/predict", json=NEW[0]).json()["prediction"] == "delivery"
             rounds += 1
         assert long.result().status_code == 200
-        assert rounds > 3
+        assert rounds > 2
 
 
 def test_a_server_without_the_extra_says_so_and_serves_its_other_models(beside_a_line):

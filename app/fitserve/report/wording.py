@@ -155,7 +155,7 @@ def joined(parts: Sequence[str]) -> str:
 
 
 def fitted_how(card: ModelCard) -> str:
-    """Its loss, exposure and weights, in a sentence each."""
+    """Its loss, exposure, weights and embeddings, in a sentence each."""
     loss = str(card.loss).title() if card.loss in ("poisson", "tweedie") else card.loss
     said = [
         (
@@ -164,6 +164,7 @@ def fitted_how(card: ModelCard) -> str:
         ),
         (card.exposure, f"Its predictions are proportional to “{named(card.exposure or '')}”."),
         (card.weight, f"Each row counts by its “{named(card.weight or '')}”."),
+        (card.embeddings, f"It also reads texts with “{named(card.embeddings or '', 100)}”."),
     ]
     return " ".join(sentence for key, sentence in said if key)
 

@@ -38,6 +38,7 @@ from fitserve.training.sources import load, title
 from fitserve.training.trainer import train
 
 _SAVING = "Compiling the model, proving it equal to scikit-learn and writing the report"
+_UNUSED_EMBEDDINGS = "Note: Trees did best, and they read no embeddings, so this version has none."
 
 
 def run_recipe(
@@ -86,7 +87,10 @@ def run_recipe(
         model = fit(progress)
         model = replace(model, card=_without_old_reasons(model.card, inherited))
         progress(_SAVING if model.pipeline is not None else "Writing the report")
-        return publish(model, folder, recipe.name, origin, promote=promote, test=test)
+        saved = publish(model, folder, recipe.name, origin, promote=promote, test=test)
+    if pretrained and not saved.manifest.embeddings:
+        return replace(saved, message=f"{_UNUSED_EMBEDDINGS}\n{saved.message}")
+    return saved
 
 
 def _prepared(

@@ -127,6 +127,8 @@ class FeatureSettings(_Section):
     """The most terms of a text: up to 200,000, or 100 for trees and networks."""
     sublinear: bool = True
     """Use the logarithm of a term's count."""
+    embeddings_weight: PositiveFloat | None = None
+    """How many times as much a text's embedding counts as its terms do: 1 or 2."""
 
     @model_validator(mode="after")
     def _has_sound_ngrams(self) -> Self:
