@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from hypothesis import HealthCheck, settings
 from hypothesis.internal.conjecture import providers
+from threadpoolctl import threadpool_limits
 
 from tests.postgres import postgres, postgres_url  # noqa: F401
 from tests.processes import Server
@@ -32,6 +33,13 @@ providers._get_local_constants = lambda: providers._local_constants
 def pytest_runtest_setup():
     """An estimator with no `random_state` draws from NumPy's global generator."""
     np.random.seed(0)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def one_thread():
+    """On cores that other tests share, OpenMP's threads spin for ten times as long as they work."""
+    with threadpool_limits(1):
+        yield
 
 
 @pytest.fixture(scope="session")
