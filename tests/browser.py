@@ -16,7 +16,7 @@ LABELS = ("<img src=x>", "it's <i>no</i>")
 PHONE = {"width": 390, "height": 740}
 
 only_chromium = pytest.mark.parametrize("browser", ["chromium"], indirect=True, scope="session")
-"""For what Playwright cannot do to a stock Firefox, such as touching it or making it dark."""
+"""For what no browser does differently, and what Playwright cannot do to a stock Firefox."""
 
 
 @contextmanager

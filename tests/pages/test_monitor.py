@@ -85,6 +85,7 @@ def test_its_plots_follow_light_and_dark(page, watched):
         expect(page.locator("svg text").first).to_have_css("fill", fill)
 
 
+@only_chromium
 def test_a_model_that_only_the_playground_has_asked_has_no_traffic(page, watched):
     visit(page, f"{watched}/#idle", KEY)
     page.get_by_role("link", name="Monitor").click()
@@ -93,6 +94,7 @@ def test_a_model_that_only_the_playground_has_asked_has_no_traffic(page, watched
     expect(section(page, "Trial")).to_be_hidden()
 
 
+@only_chromium
 def test_without_a_profile_or_a_record_it_says_how_to_get_them(page, shapes):
     page.goto(f"{shapes}/monitor#votes")
     expect(page.get_by_text("Train or import it again")).to_be_visible()

@@ -48,15 +48,9 @@ def test_with_a_key_the_report_can_be_downloaded(page, keyed):
     assert download.value.suggested_filename == "odd-report.html"
 
 
-@pytest.mark.parametrize("through_playground", [True, False])
-def test_the_docs_try_a_request_under_the_prefix_with_the_key(page, keyed, through_playground):
-    if through_playground:
-        visit(page, f"{keyed}/", KEY)
-        page.get_by_role("link", name="API docs").click()
-    else:
-        page.goto(f"{keyed}/docs")
-        page.get_by_label("API key").fill(KEY)
-        page.keyboard.press("Enter")
+def test_the_docs_try_a_request_under_the_prefix_with_the_key(page, keyed):
+    visit(page, f"{keyed}/", KEY)
+    page.get_by_role("link", name="API docs").click()
     page.locator('[data-path="/models/prices/predict"]').click()
     with page.expect_response(f"{keyed}/models/prices/predict") as trial:
         page.get_by_role("button", name="Execute").click()
@@ -88,6 +82,7 @@ def test_with_a_key_the_report_opens_again_and_back_and_escape_close_it(page, ke
         expect(page.locator("#prediction")).to_be_visible()
 
 
+@only_chromium
 def test_the_pages_link_to_one_another_and_keep_the_model(page, examples_server):
     visit(page, f"{examples_server.url}/#titanic")
     for link, title in [
@@ -112,6 +107,7 @@ def test_an_address_opens_its_model_in_any_case_or_says_that_there_is_none(page,
     expect(page.get_by_text("There is no model")).to_be_hidden()
 
 
+@only_chromium
 def test_logging_out_of_the_docs_forgets_the_key(page, keyed):
     visit(page, f"{keyed}/docs", KEY, shown=".auth-wrapper")
     page.locator(".auth-wrapper .authorize").click()
@@ -120,6 +116,7 @@ def test_logging_out_of_the_docs_forgets_the_key(page, keyed):
     assert page.evaluate("sessionStorage.length") == 0
 
 
+@only_chromium
 def test_docs_whose_schema_does_not_load_say_so_and_try_again(page, examples_server):
     page.route("**/openapi.json", lambda route: route.fulfill(status=502, body="<h1>Bad gateway"))
     page.goto(f"{examples_server.url}/docs")

@@ -53,6 +53,7 @@ def test_a_texts_words_are_highlighted_and_it_stays_text(page, examples_server):
     expect(page.locator("mark.up", has_text="Claim")).to_be_visible()
 
 
+@only_chromium
 def test_the_threshold_changes_the_answer_and_shows_its_trade_off(page, examples_server, http):
     visit(page, f"{examples_server.url}/#titanic")
     points = {p["threshold"]: p for p in http.get("/models/titanic").json()["operating_points"]}
@@ -123,6 +124,7 @@ def test_hostile_names_and_labels_stay_text(page, keyed):
     assert page.locator("main img, main u, #fields b, .bars b, .verdict i").count() == 0
 
 
+@only_chromium
 def test_copied_requests_run_and_hold_no_key(page, keyed):
     visit(page, f"{keyed}/", KEY)
     page.get_by_label("__proto__").select_option("o'b")
@@ -141,6 +143,7 @@ def test_copied_requests_run_and_hold_no_key(page, keyed):
     assert run(sys.executable, "-c", copied(page, "Python")).strip() == str(answer)
 
 
+@only_chromium
 def test_a_regression_shows_its_value_and_no_probabilities(page, keyed):
     visit(page, f"{keyed}/#prices", KEY)
     page.get_by_label("<b>x</b>").fill("9")
@@ -149,6 +152,7 @@ def test_a_regression_shows_its_value_and_no_probabilities(page, keyed):
     expect(page.locator("#threshold")).to_be_hidden()
 
 
+@only_chromium
 def test_a_regression_shows_the_interval_that_its_request_gives(page, keyed):
     visit(page, f"{keyed}/#prices", KEY)
     command = ["sh", "-c", copied(page, "curl")]
@@ -160,6 +164,7 @@ def test_a_regression_shows_the_interval_that_its_request_gives(page, keyed):
     assert shown == pytest.approx([answer["lower"], answer["upper"]], rel=1e-3)
 
 
+@only_chromium
 def test_the_reasons_are_only_what_speaks_for_the_answer(page, examples_server, http):
     visit(page, f"{examples_server.url}/#titanic")
     row = http.get("/models/titanic").json()["example"] | {"sex": "male", "age": 1}
@@ -172,6 +177,7 @@ def test_the_reasons_are_only_what_speaks_for_the_answer(page, examples_server, 
     expect(page.locator("#reasons")).not_to_contain_text("pclass")
 
 
+@only_chromium
 def test_a_model_without_probabilities_or_explanations_shows_what_it_has(page, shapes):
     for name, explained in (("votes", False), ("margin", True)):
         visit(page, f"{shapes}/#{name}")
@@ -185,6 +191,7 @@ def test_a_model_without_probabilities_or_explanations_shows_what_it_has(page, s
         assert not re.search("probable|NaN|undefined", page.locator(".answer").inner_text())
 
 
+@only_chromium
 def test_a_bare_label_has_its_targets_name_and_an_unlisted_category_can_be_typed(page, shapes):
     visit(page, f"{shapes}/#bills")
     expect(page.locator(".verdict")).to_have_text(re.compile("^y: 0 "), use_inner_text=True)

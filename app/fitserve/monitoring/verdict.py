@@ -18,7 +18,7 @@ _NAMES = {
     "average_precision": "average precision",
     "rmse": "the error",
     "mae": "the typical error",
-    "mase": "the scaled error",
+    "mase": "MASE",
     "cost": "the cost",
     "deviance": "the deviance",
 }

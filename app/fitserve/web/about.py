@@ -74,5 +74,10 @@ def _roles(card: ModelCard) -> Iterator[tuple[str, str]]:
 
 def _notes(card: ModelCard) -> Iterator[str]:
     yield forecast_how(card)
+    if card.embeddings:
+        yield (
+            f"It also reads a text for its meaning, with the pretrained model {card.embeddings}. "
+            "So words that training never saw can count."
+        )
     if protected := [each.name for each in card.protected]:
         yield f"Protected, and so never used: {_quoted(*protected)}."

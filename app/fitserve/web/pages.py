@@ -43,8 +43,13 @@ def _framed(page: str) -> Reply:
 
 
 def _metric(key: str) -> dict[str, str | bool]:
-    words = {"name": metric_name(key), "meaning": metric_meaning(key, "positive")}
-    return words | {"share": key in SHARES, "loss": key in LOSSES}
+    return {
+        "name": metric_name(key),
+        "meaning": metric_meaning(key),
+        "ofClass": metric_meaning(key, "{positive}"),
+        "share": key in SHARES,
+        "loss": key in LOSSES,
+    }
 
 
 def _is_browser(call: Call) -> bool:

@@ -37,7 +37,7 @@ function beat() {
   if (!running) return check();
   // An update may rightly be slow, so a request that never is tells it from a server that hangs.
   const slow = running;
-  api.readText("health", PROMPTLY).catch(({ status }) => !status && slow === running && api.giveUp());
+  api.readText("health", PROMPTLY).catch(({ status }) => (!status || status >= 500) && slow === running && api.giveUp());
 }
 
 function fail(error) {

@@ -32,7 +32,7 @@ export function dropQuery() {
 }
 
 async function update(isStale) {
-  if (isStale || !model || Date.now() - listed > RELIST || (await hasChanged())) {
+  if (!model || (await hasChanged()) || isStale || Date.now() - listed > RELIST) {
     catalogue = await api.read("models");
     listed = Date.now();
     render(byId("model"), ...catalogue.models.map(({ name }) => element("option", { key: name, value: name }, name)));
@@ -60,7 +60,7 @@ function chosen() {
 function show(next) {
   const shown = model;
   model = next;
-  byId("model").value = model?.name ?? "";
+  if (byId("model").value !== model?.name) byId("model").value = model?.name ?? "";
   byId("picker").hidden = !catalogue.models.length;
   main.hidden = byId("report-link").hidden = !model;
   const absent = catalogue.models.length ? `There is no model “${wanted()}” on this server. Choose one above.` : "This server has no model.";
@@ -80,6 +80,7 @@ function open(isSuccessor) {
   const hash = `#${encodeURIComponent(model.name)}`;
   document.title = `${model.name} · fitserve ${main.id}`;
   setText("name", model.name);
+  setText("about", model.about.answer);
   setText("version", `version ${model.version}`);
   for (const link of document.querySelectorAll(".top nav a")) link.hash = hash;
   byId("report-link").href = `${api.versionPath(model)}/report`;

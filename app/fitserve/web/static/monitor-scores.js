@@ -3,7 +3,7 @@
 import { aside, code, element, paragraph } from "./dom.js";
 import { endOf, folded, section, startOf, table } from "./monitor-parts.js";
 import { dot, legend, segment, shape, timePlot } from "./plots.js";
-import { METRICS, amount, audience, classTitle, counted, metricFigure, moment, percent } from "./wording.js";
+import { METRICS, amount, audience, counted, metricFigure, metricMeaning, moment, percent } from "./wording.js";
 
 const TITLE = "Real scores";
 const TONES = { live: "up", shadow: "down", canary: "down", earlier: "other" };
@@ -18,12 +18,11 @@ export function scoresSection(state, model) {
     TITLE,
     live.scored ? "" : paragraph(...whyUnscored(state)),
     ...[...plotted].map((key) => overTime(key, scored)),
-    ...scored.map(besidePromise),
-    live.scored && model.positive_class !== null ? aside(`The positive class is ${classTitle(model, model.positive_class)}.`) : "",
+    ...(scored.length ? [...new Set([live, ...scored])].map((version) => besidePromise(version, model)) : []),
   );
 }
 
-export function trialSection({ trial, versions: [live, tried] }) {
+export function trialSection({ trial, versions: [live, tried] }, model) {
   const agreed = element("i", { style: `width: ${100 * trial.agreement}%` });
   const agreement = element("div", { className: "agreement", role: "img", ariaLabel: "Agreement" }, agreed);
   const remarks = [
@@ -37,7 +36,7 @@ export function trialSection({ trial, versions: [live, tried] }) {
     trial.agreement === null ? "" : element("figure", {}, agreement, legend([["up", `agree, ${percent(trial.agreement)}`], ["down", "differ"]])),
     trial.paired ? onTheSameRows(trial, live) : "",
     aside(remarks.filter(Boolean).join(" ")),
-    tried.scored ? folded("tried", `Version ${tried.version} beside its own promise`, () => [besidePromise(tried)]) : "",
+    tried.scored ? folded("tried", `Version ${tried.version} beside its own promise`, () => [besidePromise(tried, model)]) : "",
   );
 }
 
@@ -61,12 +60,12 @@ function onTheSameRows({ version, outcomes, differences, paired }, live) {
   );
 }
 
-function besidePromise(version) {
-  const { metrics, promised, outcomes, scored, role } = version;
-  const rows = known(metrics).map((key) => [
-    element("span", {}, METRICS[key].name, " ", element("span", { className: "aside meaning" }, METRICS[key].meaning)),
+function besidePromise(version, model) {
+  const { metrics, promised, outcomes, scored, role, labels } = version;
+  const rows = known(scored ? metrics : promised).map((key) => [
+    element("span", {}, METRICS[key].name, " ", element("span", { className: "aside meaning" }, metricMeaning(key, model))),
     key in promised ? metricFigure(key, promised[key]) : "–",
-    withInterval(version, key),
+    scored ? withInterval(version, key) : "–",
   ]);
   const which = `${scored < outcomes ? `a random ${amount(scored)} of ` : ""}all the rows that it ${role === "shadow" ? "scored" : "answered"}`;
   const promise = known(promised).length ? `Its promise is for ${audience(version)}.` : "Its training measured nothing.";
@@ -76,7 +75,14 @@ function besidePromise(version) {
     element("h3", {}, `${title(version)}, ${counted(outcomes, "outcome")}`),
     aside(`From ${which} and that have an outcome. ${promise} Each range is a 95% interval.`),
     table(["", "Its training promised", "Real score"], rows),
+    labels.length ? folded(`labels-${version.version}`, "Each label's real scores", () => [byLabel(labels)]) : "",
   );
+}
+
+function byLabel(labels) {
+  const keys = ["precision", "recall", "f1"];
+  const rows = labels.map((each) => [each.label, amount(each.support), ...keys.map((key) => (each[key] === null ? "–" : metricFigure(key, each[key])))]);
+  return table(["Label", "Rows", ...keys.map((key) => METRICS[key].name)], rows);
 }
 
 function whyUnscored({ record, model, versions: [live] }) {

@@ -47,7 +47,7 @@ function show() {
   setText("advice", state.advice);
   const totals = [["Rows answered", state.rows], ...(state.record === "on" ? [["With an outcome", live.outcomes]] : [])];
   render(byId("totals"), ...totals.map(([name, count]) => figure(name, count.toLocaleString("en"))));
-  render(byId("sections"), trafficSection(state), driftSection(state), scoresSection(state, model), state.trial && trialSection(state));
+  render(byId("sections"), trafficSection(state), driftSection(state), scoresSection(state, model), state.trial && trialSection(state, model));
 }
 
 byId("sections").addEventListener("toggle", () => state && show(), { capture: true });

@@ -4,12 +4,14 @@ import { byId, element, render, setText } from "./dom.js";
 import { amount, classTitle, percent, saysNothing } from "./wording.js";
 
 export const MOST_BARS = 8;
+const LONG = 20; // Characters.
 
 /** Returns whom an explanation of this answer is for, or nothing if that is a value. */
 export function showAnswer(model, row, options, answer) {
   const { target = "", prediction, sureness = "", rule, bars = [], rest = [], subject } = KINDS[model.task](model, row, options, answer);
   setText("target", target && `${target}:`);
   setText("prediction", prediction);
+  byId("prediction").classList.toggle("long", prediction.length > LONG);
   setText("sureness", sureness);
   render(byId("glance"), target && `${target}: `, element("strong", {}, prediction), ` ${sureness}`);
   setText("rule", rule);
@@ -52,14 +54,14 @@ function oneClass(model, _row, options, answer) {
   };
 }
 
-/** The labels that are given come first, and then the likeliest of the others. */
+/** The labels that are given come first, then the one that is explained, and then the likeliest. */
 function severalLabels(model, _row, options, { prediction, probabilities, label }) {
   const bars = Object.entries(probabilities).map(([name, length]) => {
     const [mark, isGiven] = [options.threshold ?? model.thresholds[name], prediction.includes(name)];
     return { name, length, mark, isGiven, tone: isGiven ? "up" : "other", figure: percent(length), beside: `${isGiven ? "≥" : "<"} ${percent(mark)}` };
   });
-  bars.sort((a, b) => b.isGiven - a.isGiven || b.length - a.length);
-  const shown = Math.max(MOST_BARS, prediction.length);
+  bars.sort((a, b) => b.isGiven - a.isGiven || (b.name === label && !b.isGiven) - (a.name === label && !a.isGiven) || b.length - a.length);
+  const shown = Math.max(MOST_BARS, prediction.length + 1);
   return {
     target: model.target,
     prediction: prediction.join(", ") || "no label",

@@ -14,7 +14,7 @@ export class Threshold {
     byId("threshold-panel").hidden = !applies;
     if (!applies) return;
     this.sought = hasOne ? classTitle(model, model.positive_class) : "the true labels";
-    setText("threshold-label", hasOne ? `Threshold for ${this.sought.slice(1, -1)}` : "One threshold for all labels");
+    setText("threshold-label", hasOne ? `Threshold for ${this.sought.slice(1, -1)}` : "Threshold for all labels");
     setText("threshold-reset", `Back to ${hasOne ? percent(model.threshold) : "their own"}`);
     byId("own-threshold").hidden = !hasOne;
     byId("own-threshold").style.setProperty("--at", Math.min(Math.max((model.threshold - 0.01) / 0.98, 0), 1));
@@ -30,7 +30,7 @@ export class Threshold {
   set(value) {
     this.value = value;
     const threshold = value ?? this.model.threshold;
-    const shown = threshold === null ? "No, each has its own" : `${percent(threshold)}${value === null ? ", the model's own" : ""}`;
+    const shown = threshold === null ? "each label's own" : `${percent(threshold)}${value === null ? ", the model's own" : ""}`;
     byId("threshold").value = threshold ?? 0.5;
     setText("threshold-value", (byId("threshold").ariaValueText = shown));
     byId("threshold-reset").hidden = value === null;

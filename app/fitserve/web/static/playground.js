@@ -10,7 +10,7 @@ import * as snippets from "./playground-snippets.js";
 import { Threshold } from "./playground-threshold.js";
 import { showAdded, showExplanation } from "./playground-why.js";
 import "./sliders.js";
-import { METRICS, audience, counted, figure, metricFigure } from "./wording.js";
+import { METRICS, audience, counted, figure, metricFigure, metricMeaning } from "./wording.js";
 
 const PACE = 70; // The fewest milliseconds between two requests.
 const SLOW = 500; // After so many the old answer fades, and after LATE it goes.
@@ -52,7 +52,6 @@ function recall(model) {
 function open(described, isSuccessor) {
   model = described;
   const kind = `${model.estimator}${model.compiled ? "" : ", uncompiled"}`;
-  setText("about", model.about.answer);
   setText("kind", `Model: ${kind}, from ${counted(model.rows, "row")}`);
   setText("credit", model.credit && `Data: ${model.credit}`);
   render(byId("notes"), ...model.about.notes.map((note) => aside(note)));
@@ -76,9 +75,8 @@ function showScores() {
   const errors = "deviance" in model.metrics ? ["deviance", "actual_to_expected"] : ["mase", "mae", "r2"];
   const usual = "f1_micro" in model.metrics ? ["f1_micro", "f1_macro"] : ["accuracy", "f1", "roc_auc", ...errors];
   const keys = (tuned ? ["cost", "recall", "precision", "roc_auc"] : usual).filter((key) => key in model.metrics);
-  render(byId("metrics"), ...keys.map((key) => figure(METRICS[key].name, metricFigure(key, model.metrics[key]), METRICS[key].meaning)));
-  // A phone shows no tooltip.
-  render(byId("meanings"), ...keys.map((key) => element("p", {}, element("b", {}, METRICS[key].name), `: ${METRICS[key].meaning}`)));
+  render(byId("metrics"), ...keys.map((key) => figure(METRICS[key].name, metricFigure(key, model.metrics[key]))));
+  render(byId("meanings"), ...keys.map((key) => element("p", {}, element("b", {}, METRICS[key].name), `: ${metricMeaning(key, model)}`)));
   byId("scores").hidden = !keys.length;
   setText("unmeasured", !keys.length && "How often it is right was not measured.");
   setText("audience", `Scores for ${audience(model)}`);

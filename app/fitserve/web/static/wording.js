@@ -53,11 +53,13 @@ export const saysNothing = (label) => /^([-+.\d]+|.|yes|no|true|false)$/iu.test(
 export const classTitle = ({ target }, label) =>
   target && saysNothing(label) ? `“${target}: ${label}”` : `“${label}”`;
 
+export const metricMeaning = (key, model) =>
+  model.positive_class === null ? METRICS[key].meaning : METRICS[key].ofClass.replace("{positive}", () => classTitle(model, model.positive_class));
+
 export function audience({ validation }) {
   if (validation?.kind === "group") return `${validation.time ? "later rows of " : ""}new values of “${validation.column}”`;
   return validation?.kind === "time" ? "later rows" : "rows like its training data";
 }
 
 /** An entry in a row of headline figures. */
-export const figure = (name, value, title = "") =>
-  element("div", { title }, element("dt", {}, name), element("dd", {}, value));
+export const figure = (name, value) => element("div", {}, element("dt", {}, name), element("dd", {}, value));
