@@ -66,7 +66,7 @@ def short_members(data):
 def test_a_blend_is_scored_in_folds_as_it_is_saved_and_that_compiles_and_explains(kind):
     data = prepared(curved(kind), independent=True).data
     fitter, members = Fitter(data), short_members(data)
-    weights = (0.3, 0.1, 0.2, 0.25, 0.15, 0.1)[: len(members)]
+    weights = tuple(np.linspace(0.1, 0.3, len(members)))
     blend = Blend(tuple(members), weights, None if kind == "amount" else 1.4)
     fold = Fold(np.arange(450), np.arange(450, 600))
     pipeline = fitter.joined(blend, [fitter.fitted(m, fold.train).pipeline for m in members])
@@ -111,17 +111,6 @@ def test_trees_follow_the_difference_of_two_columns_and_are_proven_beside_a_copy
     pipeline = fitter.fitted(trees, fold.train).pipeline
     answers = compile_pipeline(pipeline, data.schema, data.columns).scorer.many(data.columns)
     assert np.std((answers[:, 0] - data.target.truth)[fold.test]) < 0.35 * data.target.truth.std()
-
-
-def test_ctrl_c_within_a_network_stops_the_run(monkeypatch):
-    def interrupted(*_):
-        raise KeyboardInterrupt
-
-    data = prepared(curved("two"), independent=True).data
-    network = next(each for each in short_members(data) if "network" in each.kind(data))
-    monkeypatch.setattr("sklearn.neural_network.MLPClassifier._backprop", interrupted)
-    with pytest.raises(KeyboardInterrupt):
-        Fitter(data).fitted(network, np.arange(100))
 
 
 @pytest.mark.slow

@@ -88,6 +88,9 @@ class Function(Feature):
             scale = 10.0 ** int(self.parameter)
             return lambda row: round(row[at] * scale, 0) / scale
         function, parameter = np.errstate(all="ignore")(_FUNCTIONS[self.name]), self.parameter
+        if self.name == "log":
+            # Silencing NumPy's warnings takes several times as long as the logarithm.
+            return lambda row: float(np.log(x) if (x := float(row[at])) > 0 else function(x, 0))
         return lambda row: float(function(float(row[at]), parameter))
 
     def many(self, x: Floats) -> Floats:

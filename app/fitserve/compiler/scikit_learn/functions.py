@@ -16,7 +16,7 @@ from fitserve.compiler import internals
 from fitserve.compiler.builder import Block, Builder, refusal
 from fitserve.compiler.dates import DateParts, date_function, parts_of
 from fitserve.compiler.dispatch import invert, transform
-from fitserve.scoring.features import Clip
+from fitserve.scoring.features import Clip, Lookup, Sum
 from fitserve.scoring.functions import NUMPY_FUNCTIONS, Apply, Bounds, Function
 
 # The fields of the step that computes a function: its name and parameter, or else its bounds.
@@ -69,11 +69,30 @@ def _meaning(step: Any, option: str, keywords: Mapping[str, Any] | None) -> Mean
 def _function(builder: Builder, step: Any, block: Block) -> Block:
     if (dates := date_function(builder, step, block)) is not None:
         return dates
+    if step.func is np.dot and np.ndim((step.kw_args or {}).get("b")) == 2:
+        return _weighted_sums(builder, step, block)
     if (meaning := _meaning(step, "func", step.kw_args)) is None:
         return block
     kind = Clip if "low" in meaning else Function
     slots = builder.numbers(step, block)
     return Block([builder.then(kind(sources=(at,), **meaning)) for at in slots], block.sparse)
+
+
+def _weighted_sums(builder: Builder, step: Any, block: Block) -> Block:
+    """A column with no weight is left out, unless it can be missing: 0 times NaN is NaN."""
+    slots = np.array(builder.numbers(step, block))
+    is_whole = np.array([_is_finite(builder.steps.get(slot)) for slot in slots])
+    sums = []
+    for weights in np.asarray(step.kw_args["b"], dtype=np.float64).T:
+        read = (weights != 0) | ~is_whole | ~weights.any()
+        sums.append(Sum(sources=slots[read].tolist(), weights=weights[read].tolist()))
+    return Block([*map(builder.add, sums)])
+
+
+def _is_finite(step: Any) -> bool:
+    if not isinstance(step, Lookup) or step.other is None:
+        return False
+    return bool(np.isfinite([*step.values, step.other, step.gap]).all())
 
 
 def _inverse_function(builder: Builder, step: Any, slot: int) -> int:

@@ -15,8 +15,16 @@ from sklearn.naive_bayes import ComplementNB, GaussianNB, MultinomialNB
 from sklearn.neural_network import MLPClassifier, MLPRegressor
 
 from fitserve.compiler import internals
-from fitserve.compiler.builder import Block, Builder, Prediction, by_margins, refusal, refuse_terms
-from fitserve.scoring.features import Product, Scale, Sum
+from fitserve.compiler.builder import (
+    Block,
+    Builder,
+    Given,
+    Prediction,
+    by_margins,
+    refusal,
+    refuse_terms,
+)
+from fitserve.scoring.features import Lookup, Product, Scale, Sum
 from fitserve.scoring.functions import Apply, Bounds
 from fitserve.scoring.heads import Gaussians
 from fitserve.scoring.linear import Linear
@@ -113,6 +121,7 @@ def _folded(builder: Builder, head: Linear) -> Linear:
                 own = weights.pop(slot)
                 weights[feature.sources[0]] += own * factor
                 bias = bias + own * shift
+    _merge_lookups(builder, weights)
     numbers = sorted(weights)
     return Linear(
         sources=(*numbers, *head.sources[count:]),
@@ -120,6 +129,33 @@ def _folded(builder: Builder, head: Linear) -> Linear:
         weights=np.column_stack([*(weights[at] for at in numbers), head.weights[:, count:]]),
         means=np.zeros(len(numbers)),
     )
+
+
+def _merge_lookups(builder: Builder, weights: dict[int, Any]) -> None:
+    """The many one-hot features of a number become one lookup for each output, of its weight.
+
+    Those of a category column are left to the head, which makes a table of them as it is loaded.
+    """
+    by_source: dict[int, dict[int, Lookup]] = defaultdict(dict)
+    for slot in weights:
+        if isinstance(own := builder.steps.get(slot), Lookup) and own.other == 0:
+            by_source[own.sources[0]][slot] = own
+    for source, lookups in by_source.items():
+        outputs = len(weights[min(lookups)])
+        if builder.is_category(Given(source)) or len(lookups) <= 2 * outputs:
+            continue
+        totals: dict[float, Any] = defaultdict(lambda: np.zeros(outputs))  # noqa: B023
+        gaps = np.zeros(outputs)
+        for slot, lookup in lookups.items():
+            weight = weights.pop(slot)
+            gaps += weight * lookup.gap
+            for key, value in zip(lookup.keys, lookup.values, strict=True):
+                totals[key] += weight * value
+        keys = sorted(totals)
+        for output, unit in enumerate(np.eye(outputs)):
+            values = [totals[key][output] for key in keys]
+            merged = Lookup(sources=(source,), keys=keys, values=values, gap=gaps[output])
+            weights[builder.add(merged)] += unit
 
 
 def _scales_a_blend(steps: Mapping[int, Step], slot: int) -> bool:

@@ -17,7 +17,8 @@ from fitserve.tasks.metrics import Floats
 from fitserve.training.dataset import Dataset, Target
 from fitserve.training.selection.candidates import Candidate
 from fitserve.training.selection.estimators import TINY, learners
-from fitserve.training.selection.features import correlated_groups
+from fitserve.training.selection.features import correlated_groups, may_be_codes
+from fitserve.training.selection.interactions import Interactions
 
 _MICROSECONDS = {"normal": 31, "thorough": 62}
 """What a row may cost, by the estimates. At 31 a server keeps a quarter of its rate for iris.
@@ -95,7 +96,7 @@ def best_blend(
     def without(blend: Blend, member: Candidate) -> Blend:
         return weighed({m: answers[m] for m in blend.members if m is not member}, tested, data)
 
-    allowed = _MICROSECONDS[effort] - _around_the_model(data)
+    allowed = _MICROSECONDS[effort] - _around_the_model(data, any(m.combines for m in answers))
     blend = weighed(answers, tested, data)
     while min(blend.weights) < _LEAST_WEIGHT:
         blend = without(blend, blend.members[int(np.argmin(blend.weights))])
@@ -105,11 +106,16 @@ def best_blend(
     return blend
 
 
-def _around_the_model(data: Dataset) -> float:
-    """The microseconds for a request's fields, their components and its probabilities."""
+def _around_the_model(data: Dataset, combines: bool) -> float:
+    """The microseconds for a request's fields, the features made of them and its probabilities."""
     by_type = {"category": 0.13, "boolean": 0.35, "date": 10}
     fields = sum(0.07 + by_type.get(column.type, 0) for column in data.schema.columns)
-    return 2 + fields + sum(map(len, correlated_groups(data))) + 0.35 * data.width
+    made = sum(map(len, correlated_groups(data)))
+    if combines:
+        pairs = Interactions(data, may_be_codes(data))
+        made += len(pairs.crosses()) * (0.3 + 0.08 * data.task.outputs)
+        made += sum(0.2 if each.floor is None else 0.6 for each in pairs.formulas())
+    return 2 + fields + made + 0.35 * data.width
 
 
 def weighed(answers: dict[Candidate, Floats], tested: Target, data: Dataset) -> Blend:

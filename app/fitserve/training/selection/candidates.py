@@ -51,6 +51,8 @@ class Candidate:
     features: FeatureSettings
     model: ModelSettings
     fixed_rounds: bool = False
+    combines: bool = False
+    """Whether it also reads pairs of columns, and whole numbers as the codes that they may be."""
 
     def __eq__(self, other: object) -> bool:
         return repr(self) == repr(other)
@@ -110,6 +112,10 @@ class Candidate:
             # scikit-learn cannot bin a column that is empty in these rows, as one added late is.
             matrix = np.where(empty, 0, matrix)
         model.fit(matrix, labels, **weights)
+
+    def fitted(self, model: Any) -> Any:
+        """The scikit-learn estimator that `fit` has made of its `estimator`."""
+        return model
 
     def most_rounds(self, data: Dataset) -> int:
         return _most_rounds(data)

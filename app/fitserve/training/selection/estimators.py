@@ -30,7 +30,7 @@ from sklearn.linear_model import (
 )
 from sklearn.multiclass import OneVsRestClassifier
 from sklearn.neural_network import MLPClassifier, MLPRegressor
-from sklearn.preprocessing import StandardScaler, TargetEncoder
+from sklearn.preprocessing import TargetEncoder
 
 from fitserve.compiler import internals
 from fitserve.errors import UsageError
@@ -75,6 +75,8 @@ class Learners:
     """Akaike's estimate of what one fitted weight takes off the total loss, given the mean loss."""
     most_split_columns: int
     least_leaf_rows: int
+    dropout: float
+    input_noise: float
     forest_trees: int
     """How many trees a forest has for each budget's worth of rows."""
     has_size: bool = False
@@ -100,7 +102,6 @@ def learners(data: Dataset) -> Learners:
         linear=_generalised if task.variance_power else _least_absolute,
         linear_name=lambda *_: _LINEAR_NAMES[str(task.loss)],
         boosting=partial(usual.boosting, loss="absolute_error" if trees == "absolute" else trees),
-        network=partial(MLPRegressor, loss="poisson") if task.variance_power else usual.network,
         blend_loss=_any_loss,
         optimism=usual.optimism if task.variance_power else lambda loss: loss,
     )
@@ -377,6 +378,8 @@ _LEARNERS: dict[TaskName, Learners] = {
         optimism=lambda loss: 1,
         most_split_columns=3,
         least_leaf_rows=10,
+        dropout=0.3,
+        input_noise=0.17,
         forest_trees=4,  # A tree of classes stops where they are pure, and so needs fewer leaves.
         needs_two_values=True,
         calibrates=True,
@@ -386,9 +389,7 @@ _LEARNERS: dict[TaskName, Learners] = {
         linear_name=_least_squares_name,
         boosting=HistGradientBoostingRegressor,
         forest=partial(ExtraTreesRegressor, max_features=0.6),
-        network=lambda **settings: TransformedTargetRegressor(
-            MLPRegressor(**settings), transformer=StandardScaler()
-        ),
+        network=MLPRegressor,
         voting=VotingRegressor,
         target_encoder=partial(TargetEncoder, target_type="continuous", smooth=0.5),
         answers=lambda model, matrix, _: np.asarray(model.predict(matrix), float)[:, np.newaxis],
@@ -396,6 +397,8 @@ _LEARNERS: dict[TaskName, Learners] = {
         optimism=lambda loss: 2 * loss,
         most_split_columns=7,  # A number is less noisy than a class, and bears a wider choice.
         least_leaf_rows=5,
+        dropout=0.12,
+        input_noise=0.03,  # More would blur a precise relation.
         forest_trees=2,
         has_size=True,
         refused=("'model.class_weight'", "'model.solver'", "'model.multiclass'", 'kind = "sgd"'),

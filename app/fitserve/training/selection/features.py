@@ -13,6 +13,7 @@ from scipy.stats import skew
 from sklearn.compose import ColumnTransformer
 from sklearn.decomposition import PCA
 from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.frozen import FrozenEstimator
 from sklearn.impute import SimpleImputer
 from sklearn.model_selection import KFold
 from sklearn.pipeline import Pipeline
@@ -25,15 +26,18 @@ from sklearn.preprocessing import (
     PolynomialFeatures,
     RobustScaler,
     StandardScaler,
+    TargetEncoder,
 )
 
 from fitserve.compiler.dates import date_parts
+from fitserve.compiler.frames import to_frame
 from fitserve.schema.columns import CategoryColumn
 from fitserve.tasks.metrics import Floats
 from fitserve.training.dataset import Dataset, Positions, TypedColumn
 from fitserve.training.recipe.sections import FeatureSettings
 from fitserve.training.selection.candidates import Candidate, Encoding
 from fitserve.training.selection.estimators import learners
+from fitserve.training.selection.interactions import Interactions, crossed, rounding
 from fitserve.training.selection.monotonic import branch_names
 
 Step = tuple[str, Any]
@@ -46,7 +50,7 @@ _MOST_ONE_HOT = 1000
 MOST_IN_NETWORKS = 400
 _MOST_IN_TREES = 250
 _MOST_MEANS = 60
-_FEW_CATEGORIES, _MANY_VALUES = 10, 30
+_MANY_VALUES = 30
 _LONG_TAIL = 1.0
 _SCALERS = {
     "standard": StandardScaler,
@@ -88,6 +92,8 @@ def feature_steps(
             "means": _as_means,
         }
         branches = makers[encoding](data)
+    if candidate.combines:
+        branches += _combined_for_linear(data) if is_linear else _combined_for_trees(data)
     branches += _monotonic(data, _linear_numbers(data, features) if is_linear else [])
     for n, (name, each) in enumerate(product(_names(data, "text"), candidate.readings), 1):
         branches.append((f"text_{n}", terms(name, vectorizer(each)), name))
@@ -190,12 +196,8 @@ def _clipped() -> Step:
 
 def _for_network(data: Dataset, by_target: bool = False) -> list[Branch]:
     """In a few epochs it learns far more from a category's means than from its many values."""
-    encoded = _worth_means(data) if by_target else []
-    own = [
-        c.name
-        for c, _ in _categories(data)
-        if c.name not in encoded or len(c.categories) <= _FEW_CATEGORIES
-    ]
+    encoded = _of_many_values(data, _worth_means(data) if by_target else [])
+    own = [column.name for column, _ in _categories(data) if column.name not in encoded]
     one_hot = OneHotEncoder(
         handle_unknown="infrequent_if_exist", min_frequency=2, max_categories=MOST_IN_NETWORKS
     )
@@ -206,7 +208,7 @@ def _for_network(data: Dataset, by_target: bool = False) -> list[Branch]:
         ("booleans", flags, _names(data, "boolean")),
         ("dates", Pipeline([("parts", date_parts()), *_tamed(marks=True)]), _names(data, "date")),
         ("categories", one_hot, own),
-        ("codes", means, [*encoded, *may_be_codes(data)]),
+        ("codes", means, [*encoded, *_of_many_values(data, may_be_codes(data))]),
     ]
 
 
@@ -235,6 +237,42 @@ def _as_means(data: Dataset) -> list[Branch]:
     ]
 
 
+def _combined_for_trees(data: Dataset) -> Iterator[Branch]:
+    found = Interactions(data, codes := may_be_codes(data))
+    yield "crosses", *crossed(data, found.crosses(), lambda own: _means(data, categories=own))
+    for n, formula in enumerate(found.formulas(), 1):
+        yield f"formula_{n}", formula.step(), [*formula.names]
+    if names := _of_many_values(data, [*codes, *_names(data, "category")]):
+        yield "counts", _counts(data, names), names
+
+
+def _combined_for_linear(data: Dataset) -> Iterator[Branch]:
+    one_hot = partial(OneHotEncoder, handle_unknown="ignore")
+    yield "codes", one_hot(), (codes := may_be_codes(data))
+    pairs = Interactions(data, codes).crosses()
+    yield "crosses", *crossed(data, pairs, lambda own: one_hot(categories=own))
+
+
+def _counts(data: Dataset, names: list[str]) -> FrozenEstimator:
+    """How many of these rows have a value, which tells how far its mean can be trusted."""
+    frame = to_frame(data.schema, data.columns)[names]
+    encoder = TargetEncoder(target_type="continuous").fit(frame, np.zeros(len(frame)))
+    encoder.encodings_ = [
+        frame[name].value_counts(dropna=False).reindex(values).to_numpy(np.float64)
+        for name, values in zip(names, encoder.categories_, strict=True)
+    ]
+    return FrozenEstimator(encoder)
+
+
+def _of_many_values(data: Dataset, names: list[str]) -> list[str]:
+    columns = dict(zip(data.schema.names, data.columns, strict=True))
+    return [name for name in names if len(np.unique(columns[name])) > _MANY_VALUES]
+
+
+def has_many_codes(data: Dataset) -> bool:
+    return bool(_of_many_values(data, may_be_codes(data)))
+
+
 def _worth_means(data: Dataset) -> list[str]:
     """The categories of over two values. With many classes, only the largest of them."""
     by_size = sorted(_categories(data), key=lambda pair: -len(pair[0].categories))
@@ -243,15 +281,14 @@ def _worth_means(data: Dataset) -> list[str]:
 
 
 def _components() -> Pipeline:
-    """They are rounded, or trees would split on a last bit that hangs on the order of a sum."""
     pca = PCA(svd_solver="covariance_eigh")
-    rounded = FunctionTransformer(np.round, kw_args={"decimals": 4})
-    return Pipeline([*_tamed(marks=False), ("pca", pca), ("round", rounded)])
+    return Pipeline([*_tamed(marks=False), ("pca", pca), ("round", rounding())])
 
 
-def _means(data: Dataset) -> Any:
+def _means(data: Dataset, **settings: Any) -> Any:
     """While it is fitted, each row gets the means of other rows."""
-    return learners(data).target_encoder(cv=KFold(min(10, len(data)), shuffle=True, random_state=0))
+    folds = KFold(min(10, len(data)), shuffle=True, random_state=0)
+    return learners(data).target_encoder(cv=folds, **settings)
 
 
 def _as_codes(data: Dataset) -> list[Branch]:
@@ -321,23 +358,18 @@ def correlated_groups(data: Dataset) -> list[list[str]]:
 def may_be_codes(data: Dataset) -> list[str]:
     """The whole numbers that may name things, and so deserve a category's encoding.
 
-    Their values recur, and are either strewn thinly or in an order that predicts nothing.
+    Their values recur, and the target differs between neighbouring ones: at all, if they are strewn
+    thinly, and else clearly and about as much as between any two.
     """
     found = []
     for column, values in _unconstrained(data, "integer"):
         distinct = np.unique(values[~np.isnan(values)])
-        if _LEAST_CODES <= len(distinct) <= len(values) / _ROWS_A_CODE and (
-            np.ptp(distinct) > 3 * len(distinct) or _is_rough(values, data)
-        ):
-            found.append(column.name)
+        if _LEAST_CODES <= len(distinct) <= len(values) / _ROWS_A_CODE:
+            near, far = (own.mean() for own in steps(values, data.task.measures(data.target.truth)))
+            error, is_strewn = np.sqrt(3 / len(distinct)), np.ptp(distinct) > 3 * len(distinct)
+            if near > (error if is_strewn else max(_STANDARD_ERRORS * error, far / 2)):
+                found.append(column.name)
     return found[: _MOST_MEANS // data.width]
-
-
-def _is_rough(values: Floats, data: Dataset) -> bool:
-    """Whether the target differs between neighbouring values about as much as between any two."""
-    near, far = (each.mean() for each in steps(values, data.task.measures(data.target.truth)))
-    levels = len(np.unique(values))
-    return bool(near > max(_STANDARD_ERRORS * np.sqrt(3 / levels), far / 2))
 
 
 def steps(values: NDArray[Any], measures: Iterable[NDArray[Any]]) -> tuple[Floats, Floats]:
@@ -347,7 +379,7 @@ def steps(values: NDArray[Any], measures: Iterable[NDArray[Any]]) -> tuple[Float
     """
     _, codes, counts = np.unique(values, return_inverse=True, return_counts=True)
     found = [(np.bincount(codes, each) / counts, each.var()) for each in measures]
-    means, noise = np.array([own for own, _ in found]), sum(own for _, own in found)
+    means, noise = np.array([own for own, _ in found]), sum(own for _, own in found) or 1
 
     def along(order: Positions) -> Floats:
         by_chance = noise * (1 / counts[order[1:]] + 1 / counts[order[:-1]])

@@ -146,7 +146,8 @@ class Fitter:
                 warnings.simplefilter("always", ConvergenceWarning)
                 self._fit(candidate, Pipeline([*encoder.steps, ("model", model)]), matrix, rows)
             stopped = any(issubclass(each.category, ConvergenceWarning) for each in caught)
-            last = model if (least := self._least(candidate)) is None else floored(model, least)
+            last = candidate.fitted(model)
+            last = last if (least := self._least(candidate)) is None else floored(last, least)
             yield Fitted(Pipeline([*encoder.steps, ("model", last)]), converged=not stopped)
 
     def _encoded(self, candidate: Candidate, rows: Positions, terms: Terms) -> tuple[Pipeline, Any]:

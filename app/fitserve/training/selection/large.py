@@ -74,10 +74,8 @@ class LargeNetwork(Network):
     encoding: ClassVar[Encoding] = "smooth means"
 
     def estimator(self, data: Dataset, rows: int) -> Any:
-        model = super().estimator(data, rows)
         size = int(np.clip(self.passes // 5_000, *_BATCHES))
-        getattr(model, "regressor", model).set_params(batch_size=size)
-        return model
+        return super().estimator(data, rows).set_params(batch_size=size, noise=0)
 
 
 def large_families(data: Dataset, recipe: Recipe) -> list[Family]:
@@ -117,7 +115,7 @@ def _network(usual: Network, data: Dataset, passes: int) -> Network:
     passes = round(passes / (1 + len(data.columns) / 200))
     epochs = max(_LEAST_EPOCHS, passes // len(data))
     model = usual.model.model_copy(update={"iterations": epochs})
-    return LargeNetwork(usual.features, model, passes=passes)
+    return LargeNetwork(usual.features, model, passes=passes, multiplies=usual.multiplies)
 
 
 class LargeFitter(Fitter):

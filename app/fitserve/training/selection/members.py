@@ -3,22 +3,24 @@
 A budget counts splits of trees and passes over rows, never seconds, so that runs repeat.
 """
 
-import warnings
+import math
 from dataclasses import dataclass, replace
+from itertools import product
 from typing import Any, ClassVar
 
 import numpy as np
 from scipy.stats import skew
-from sklearn.compose import TransformedTargetRegressor
 
 from fitserve.options import Effort
 from fitserve.training.dataset import Dataset
 from fitserve.training.recipe.sections import FeatureSettings, ModelSettings
 from fitserve.training.selection.candidates import Candidate, Encoding, Family, for_texts, for_trees
-from fitserve.training.selection.estimators import balance, learners, multiply
-from fitserve.training.selection.features import MOST_IN_NETWORKS, share_of_rare
+from fitserve.training.selection.estimators import balance, learners
+from fitserve.training.selection.features import MOST_IN_NETWORKS, has_many_codes, share_of_rare
+from fitserve.training.selection.networks import NetworkTrainer
 
 _WORK = {"normal": 1, "thorough": 4}
+_SEEDS = {"normal": 1, "thorough": 2}
 _LEAST_ROWS = {"normal": 500, "thorough": 100}
 _MOST_COLUMNS = 1_000
 _MOST_CLASSES_FOR_BOOSTING = 15
@@ -31,10 +33,13 @@ _MOST_FINE_TREES = 1_200
 _LEAST_RARE = 0.01
 _OFTEN_RARE = 0.05
 _FOREST_LEAVES = 130_000
-_PASSES = 500_000
+_PASSES = 400_000
+_LONG_TRAINING = 2_000_000
 _MANY_ROWS = 10_000
 _USUAL_ROWS = 20_000
-_UNITS = 128
+_UNITS, _BINS = 128, 160
+_MOST_EPOCHS, _LEAST_EPOCHS = 100, 4
+_MOST_COMBINED_ROWS = 300_000
 _RARE_EVENTS = 0.3
 
 
@@ -144,70 +149,53 @@ class ExtraTrees(Candidate):
 
 @dataclass(frozen=True, eq=False)
 class Network(Candidate):
-    """Two hidden layers. `passes` is the most rows that the budget lets it see, over all epochs."""
+    """Two hidden layers. `passes` is the most rows that the budget lets it see, over all epochs.
 
-    encoding: ClassVar[Encoding] = "smooth"
+    With `bins` it follows each number's curve and leaves out idle columns, much as trees do.
+    Without, it is smoother and errs elsewhere than they do.
+    """
+
     is_linear: ClassVar[bool] = False
-    resumes: ClassVar[bool] = False
-    least_gain: ClassVar[float] = 0.01
-    # Each stage's share of the epochs, and its learning rate. A constant one never settles.
-    _STAGES: ClassVar = ((0.55, 4e-3), (0.3, 1e-3), (0.15, 2e-4))
+    least_gain: ClassVar[float] = 0.001
 
     passes: int = 0
+    bins: int = 0
+    multiplies: bool = False
+    seed: int = 0
+
+    @property
+    def encoding(self) -> Encoding:
+        return "smooth means" if self.bins else "smooth"
 
     def kind(self, data: Dataset) -> str:
         return "a neural network"
 
     def title(self, data: Dataset) -> str:
-        return f"{self.name(data)}, {self.model.iterations} epochs"
+        binned = " on binned numbers" if self.bins else ""
+        binned += f", seed {self.seed}" if self.seed else ""
+        return f"{self.name(data)}{binned}, {self.model.iterations} epochs"
 
     def estimator(self, data: Dataset, rows: int) -> Any:
-        return learners(data).network(
-            hidden_layer_sizes=(_UNITS, _UNITS if data.width > 2 else _UNITS // 2),
-            alpha=min(1.0, 150 / rows),
-            batch_size=min(rows, 64 if rows < 3_000 else 128),
-            n_iter_no_change=1_000,
-            random_state=0,
+        plain = learners(data).network(
+            hidden_layer_sizes=(_UNITS, _UNITS if data.width > 2 else _UNITS // 2), random_state=0
+        )
+        return NetworkTrainer(
+            plain.set_params(loss="poisson") if self.multiplies else plain,
+            max_iter=min(self.model.iterations or 1, self.passes / rows),
+            batch_size=128 if self.passes < _LONG_TRAINING else 512,
+            bins=self.bins,
+            dropout=learners(data).dropout if self.bins else 0.05,
+            noise=0 if self.bins else learners(data).input_noise,
+            power=data.task.variance_power or 1,
+            random_state=self.seed,
         )
 
-    def fit(self, model: Any, matrix: Any, labels: Any, **weights: Any) -> None:
-        """It is fitted in float32, which is twice as fast, and run in float64, to be proven."""
-        epochs = min(self.model.iterations or 1, self.passes / len(labels))
-        matrix = matrix.astype(np.float32)
-        # Its output starts at about 1.
-        is_amount = getattr(model, "loss", None) == "poisson"
-        if is_amount:
-            labels = labels / (unit := np.average(labels, weights=weights["sample_weight"]))
-        weights = {name: (own / own.mean()).astype(np.float32) for name, own in weights.items()}
-        for stage, (share, rate) in enumerate(self._STAGES):
-            getattr(model, "regressor", model).set_params(
-                max_iter=max(1, round(share * epochs)), learning_rate_init=rate
-            )
-            _fit_or_stop(model, matrix, labels, **weights)
-            if stage == 0:
-                if isinstance(model, TransformedTargetRegressor):
-                    labels = model.transformer_.transform(labels[:, np.newaxis]).ravel()
-                    model = model.regressor_
-                model.set_params(warm_start=True)
-        model.coefs_ = [each.astype(np.float64) for each in model.coefs_]
-        model.intercepts_ = [each.astype(np.float64) for each in model.intercepts_]
-        model.set_params(warm_start=False)
-        if is_amount:
-            multiply(model, unit)
+    def fitted(self, model: Any) -> Any:
+        return model.model_
 
     def microseconds(self, data: Dataset) -> float:
         inputs = 0.06 * len(data.columns) + 0.1 * len(data.of_type("number", "integer"))
-        return 4.2 + inputs + 0.2 * data.width + for_texts(data)
-
-
-def _fit_or_stop(model: Any, matrix: Any, labels: Any, **weights: Any) -> None:
-    """scikit-learn's networks turn Ctrl-C into a warning, and would go on half-fitted."""
-    with warnings.catch_warnings():
-        warnings.filterwarnings("error", "Training interrupted by user")
-        try:
-            model.fit(matrix, labels, **weights)
-        except UserWarning as warning:
-            raise warning.__context__ or warning from None
+        return 4.2 + inputs + self.bins / 60 + 0.2 * data.width + for_texts(data)
 
 
 def members(
@@ -223,19 +211,31 @@ def members(
     share = work / (1 + len(data.columns) / 80)
     found = []
     if data.width <= _MOST_CLASSES_FOR_BOOSTING:
-        found += _boosting(data, reading, model, share)
+        found += _boosting(data, reading, model, share, math.sqrt(work))
     # Neither a network nor a forest keeps a constraint, and of rare claims both learn only noise.
     suits_both = not data.monotonic and share_of_events(data) > _RARE_EVENTS
     # A network cannot weigh its classes by itself.
     if model.class_weight != "balanced" and suits_both:
         # Without boosting, its budget is the network's.
-        found.append(_networks(data, reading, model, share * (1 if found else 3), work))
+        found += _networks(data, reading, model, share * (1 if found else 3), effort)
     if data.width <= _MOST_CLASSES_FOR_FORESTS and suits_both:
         found.append(_forest(data, reading, model, effort))
-    if data.width <= _MOST_CLASSES_FOR_BOOSTING and share_of_rare(data) > _LEAST_RARE:
-        linear = (model.model_copy(update={"kind": "linear", "C": c}) for c in (0.3, 2.0, 10.0))
-        found.append(tuple(EveryValue(reading, each) for each in linear))
+    is_sparse = share_of_rare(data) > _LEAST_RARE or (_combines(data) and has_many_codes(data))
+    if data.width <= _MOST_CLASSES_FOR_BOOSTING and is_sparse:
+        linear = (model.model_copy(update={"kind": "linear", "C": c}) for c in (0.1, 0.4, 2, 10))
+        found.append(tuple(EveryValue(reading, each, combines=_combines(data)) for each in linear))
     return found
+
+
+def _combines(data: Dataset) -> bool:
+    """New groups and later rows bring new combinations, and with many rows trees find their own."""
+    return data.structure.keys is None and len(data) <= _MOST_COMBINED_ROWS
+
+
+def _is_skewed(data: Dataset) -> bool:
+    """Whether a target with the squared loss looks like a count or a price."""
+    truth = data.target.truth
+    return data.task.loss == "squared" and truth.min() >= 0 and bool(skew(truth) > 0.5)
 
 
 def share_of_events(data: Dataset) -> float:
@@ -244,37 +244,40 @@ def share_of_events(data: Dataset) -> float:
 
 
 def _boosting(
-    data: Dataset, features: FeatureSettings, model: ModelSettings, share: float
+    data: Dataset, features: FeatureSettings, model: ModelSettings, share: float, finer: float
 ) -> list[Family]:
-    """Large trees on the target's means, and small ones on the categories themselves."""
-    truth, found, has_size = data.target.truth, [], learners(data).has_size
+    """Large trees on the target's means, and small ones on the categories themselves.
+
+    There may be `finer` times the usual trees, in steps that are as many times smaller.
+    """
+    found, has_size = [], learners(data).has_size
     events = len(data) * share_of_events(data)
     large = int(np.clip(np.sqrt(events) / 3, 12, 48))
-    is_skewed = data.task.loss == "squared" and truth.min() >= 0 and bool(skew(truth) > 0.5)
     is_sparse = has_size and share_of_rare(data) > _OFTEN_RARE
     sizes = [(large, _SPLITS), (6, _SPLITS // 10)]
     # Under a log link, trees of one split make a tariff: a factor for each column.
     for leaves, splits in sizes + [(2, _SPLITS // 50)] * bool(data.task.variance_power):
-        trees = min(share * splits / leaves, _MOST_TREES)
+        trees = min(share * splits / leaves, finer * _MOST_TREES)
         most = max(20, round(trees / data.task.outputs))
         slowest = np.clip(np.sqrt(len(data)) / 2000, 0.04, 0.07) if leaves == large else 0.07
         slowest = 0.25 if leaves == 2 else slowest
         # A value on many rows has finer detail than classes do, and repays more and deeper trees.
         is_fine = leaves == large and has_size and events >= _MANY_ROWS
         if is_fine:
-            most = max(20, round(min(2 * share * splits / leaves, _MOST_FINE_TREES)))
+            most = max(20, round(min(2 * share * splits / leaves, finer * _MOST_FINE_TREES)))
             slowest *= 0.6
-        rate = round(float(np.clip(12 / most, slowest, 0.25)), 2)
+        rate = round(float(np.clip(12 / most, slowest / finer, 0.25)), 2)
         settings = {"kind": "boosting", "leaves": leaves, "learning_rate": rate}
         first = Boosting(
             features,
             model.model_copy(update=settings),
+            combines=leaves == large and _combines(data),
             most=most,
             events=share_of_events(data),
             depth=round(_DEPTH_A_DOUBLING * np.log2(leaves)) + 2 * is_fine,
             by_target=leaves == large,
             small_leaves=leaves == large and is_sparse,
-            multiplies=is_skewed and leaves != large,
+            multiplies=_is_skewed(data) and leaves != large,
         )
         rounds = {round(most / 1.5**step) for step in range(8)}
         found.append(_lengths(first, [each for each in sorted(rounds) if each * rate > 2]))
@@ -282,19 +285,21 @@ def _boosting(
 
 
 def _networks(
-    data: Dataset, features: FeatureSettings, model: ModelSettings, share: float, work: int
-) -> Family:
+    data: Dataset, features: FeatureSettings, model: ModelSettings, share: float, effort: Effort
+) -> list[Family]:
     # Each value of a category is an input, with weights of its own.
     inputs = sum(
         min(len(getattr(c, "categories", ())), MOST_IN_NETWORKS) for c in data.schema.columns
     )
-    passes = round(share * _PASSES / (1 + inputs / 400))
-    most = max(4, min(60 * work, passes // min(len(data), _USUAL_ROWS)))
-    # Each length is a fit of its own, and only a small table is soon overfitted.
-    step = 3 if len(data) < 5_000 else 2
-    lengths = [most // step**2, most // step, most]
-    first = Network(features, model, passes=max(passes, 4 * len(data)))
-    return _lengths(first, [each for each in lengths if each >= 4])
+    multiplies, found = bool(data.task.variance_power) or _is_skewed(data), []
+    for bins, seed in product((_BINS, 0), range(seeds := _SEEDS[effort])):
+        passes = round(share / seeds * _PASSES / (1 + (0 if bins else inputs / 200)))
+        most = max(_LEAST_EPOCHS, min(_MOST_EPOCHS * seeds, passes // min(len(data), _USUAL_ROWS)))
+        passes = max(passes, _LEAST_EPOCHS * len(data))
+        first = Network(features, model, passes=passes, bins=bins, multiplies=multiplies, seed=seed)
+        lengths = {round(most / 1.7**step) for step in range(10)}
+        found.append(_lengths(first, [each for each in sorted(lengths) if each >= _LEAST_EPOCHS]))
+    return found
 
 
 def _forest(
@@ -307,7 +312,7 @@ def _forest(
         # Boosting has trees for each class, which leaves a request time for half a forest.
         trees //= 2
     settings = {"kind": "boosting", "iterations": trees, "leaves": leaves}
-    return (ExtraTrees(features, model.model_copy(update=settings)),)
+    return (ExtraTrees(features, model.model_copy(update=settings), combines=_combines(data)),)
 
 
 def _lengths(first: Candidate, iterations: list[int]) -> Family:
