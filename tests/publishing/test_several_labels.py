@@ -152,6 +152,11 @@ def test_a_part_of_a_sound_file_may_lack_labels(tagger, table):
     assert tagger.live == 3, said
 
 
+def test_a_threshold_that_was_asked_for_is_another_decision_rule(tagger):
+    said = tagger.train(RARE, "--multilabel", "--independent", "--threshold", 0.8).stderr
+    assert "rule is a threshold of 0.8, and the live version's is the default threshold" in said
+
+
 def test_outcomes_are_lists_or_text_and_an_empty_one_counts(tagger):
     record, truth = str(tagger.path / "log.db"), lists(TEST.y[:300])
     truth[0] = ["card", "brand new"]

@@ -60,7 +60,7 @@ class LabelledFile:
     def labels(self, chunk: Chunk, rows: Integers) -> tuple[Integers, Coded]:
         """Those of `rows` that have a label, and their cells. The others are left out."""
         assert self.target
-        cells = (self.cells if self.task.classes else self._plain_numbers)(chunk, self.target)
+        cells = (self._plain_numbers if self.task.has_distances else self.cells)(chunk, self.target)
         cells = cells[rows].used()
         is_read = self.reader.can_read([*cells.values])
         if self._is_history:  # There, an empty cell is no outcome, and never an empty list.

@@ -180,15 +180,13 @@ class _Rows:
         task, rows = self._tasks[0], sorted(rows, key=lambda row: row[0])
         kept, truth, unlearnt = logged_truth(task, [row[1] for row in rows])
         rows = [rows[at] for at in kept]
-        shared: dict[str, Any] = {"unlearnt": unlearnt}
+        naive = np.array([row[2 + min(versions)].get("naive_error", np.nan) for row in rows])
+        shared: dict[str, Any] = {"unlearnt": unlearnt, "naive_errors": naive}
         # A team may report only the customers who left, or learn of those sooner.
         strata = task.strata(truth.astype(task.dtype)).tolist()
         self.are_one_class = len(set(strata)) == 1 < task.width
         self.end_in_one_class = ends_in_a_run(strata)
         self.seconds = np.array([id_time(row[0]) // 1000 for row in rows])
-        if manifests[0].forecast:
-            naive = (row[2 + min(versions)].get("naive_error", np.nan) for row in rows)
-            shared["naive_errors"] = np.fromiter(naive, np.float64)
         self._scored = [
             replace(scored_answers(task, each.task, truth, [r[2 + at] for r in rows]), **shared)
             for at, each in versions.items()

@@ -49,15 +49,14 @@ class Subject:
 
         Accuracy alone would miss a fall in finding a small class.
         """
-        if not self.manifest.task.takes_threshold:
-            return self.manifest.task.judged_by
         if self.manifest.miss_cost:
             return "cost", "roc_auc"
         rule = saved_recipe(self.path).threshold
+        overall = self.manifest.task.judged_by[-1]
         if rule.get("min_recall"):
-            return "recall", "precision", "roc_auc"
+            return "recall", "precision", overall
         if rule.get("min_precision"):
-            return "precision", "recall", "roc_auc"
+            return "precision", "recall", overall
         if self.manifest.threshold_rule == "rare_event":
             return "f1", "average_precision", "roc_auc"
         return self.manifest.task.judged_by

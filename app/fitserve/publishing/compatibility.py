@@ -126,12 +126,14 @@ def _asked(recipe: SavedRecipe) -> dict[str, Any]:
 
 
 def _rule(manifest: Manifest, recipe: SavedRecipe, by_default: bool) -> str:
-    if not manifest.task.takes_threshold:
+    asked = _asked(recipe)
+    if not (manifest.task.takes_threshold or manifest.thresholds):
         rule = "the likeliest class"
-    elif by_default:
+    elif by_default or (manifest.thresholds and not asked):
         rule = "the default threshold"
-    elif (asked := _asked(recipe)).keys() <= {"value"}:
-        rule = f"a threshold of {0.5 if manifest.threshold is None else manifest.threshold}"
+    elif asked.keys() <= {"value"}:
+        usual = asked.get("value", 0.5)
+        rule = f"a threshold of {usual if manifest.threshold is None else manifest.threshold}"
     else:
         rule = " ".join(f"{flag(key)} {value}" for key, value in asked.items())
     if weights := recipe.model.get("class_weight"):

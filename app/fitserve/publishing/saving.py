@@ -170,9 +170,8 @@ def publish(
         files["model.joblib"] = pickled.getvalue()
     if model.recipe is not None:
         files[RECIPE] = model.recipe.encode()
-    # A forecast refuses every period that it saw.
-    named = {} if card.forecast else dict(zip(card.inputs.names, columns, strict=True))
-    if seen := seen_rows(named, report.groups):
+    named = dict(zip(card.inputs.names, columns, strict=True))
+    if card.task.answers_own_rows and (seen := seen_rows(named, report.groups)):
         files[SEEN] = seen.model_dump_json().encode()
     findings = [*model.findings, *failed_test(manifest)]
     return add_version(folder, name, manifest, files, report, findings, promote=promote)

@@ -139,8 +139,8 @@ class _Rows:
 
 def _overlaps_with(new: ModelReport, rows: _Rows) -> list[Overlap]:
     """The new version's rows are at hand, so they are matched exactly, as are its groups."""
-    if new.manifest.forecast:
-        return []  # It refuses every period that it was made from.
+    if not new.task.answers_own_rows:
+        return []
     ours, theirs = [*new.columns], [*rows.columns[-1].values()]
     if new.truth is not None:
         ours.append(_one_a_row(new.truth))

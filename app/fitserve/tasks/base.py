@@ -92,6 +92,8 @@ class Task(ABC):
     takes_interval: ClassVar[bool] = False
     has_distances: ClassVar[bool] = False
     """Whether two predictions are some way apart, and not merely the same or different."""
+    answers_own_rows: ClassVar[bool] = True
+    """Whether a model takes the rows that it was made from, so that a test must leave them out."""
     answers_each_class: ClassVar[bool] = False
     """Whether each class is decided and explained on its own, so that none is *the* prediction."""
 

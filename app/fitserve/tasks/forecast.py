@@ -15,6 +15,7 @@ class Forecast(Regression):
     skill_metric = "mase"
     # The RMSE of some of the series, or of one season, says little of that of all.
     judged_by = ("mase",)
+    answers_own_rows = False
 
     def flat(self, scored: Scored) -> Scored:
         if (naive := scored.seasonal_naive) is None:
