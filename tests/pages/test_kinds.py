@@ -3,7 +3,7 @@
 import re
 from unittest.mock import patch
 
-import jsonschema
+import jsonschema_rs
 import numpy as np
 import pandas as pd
 import pytest
@@ -121,4 +121,4 @@ def test_the_api_page_gives_the_roles_and_the_shapes_that_are_served(server):
             example = item["post"]["requestBody"]["content"]["application/json"]["example"]
             schema = item["post"]["responses"]["200"]["content"]["application/json"]["schema"]
             answer = server.http.post(path, json=example, headers={"X-Fitserve-Playground": "1"})
-            jsonschema.validate(answer.json(), schema | {"components": document["components"]})
+            jsonschema_rs.validate(schema | {"components": document["components"]}, answer.json())
