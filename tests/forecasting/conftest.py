@@ -1,15 +1,7 @@
 import pytest
-from threadpoolctl import threadpool_limits
 
 import fitserve
 from tests.forecasting.made_up import sales, split
-
-
-@pytest.fixture(scope="module", autouse=True)
-def one_thread():
-    """As in a training run."""
-    with threadpool_limits(1):
-        yield
 
 
 @pytest.fixture(scope="session")

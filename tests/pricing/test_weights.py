@@ -5,7 +5,6 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
-from threadpoolctl import threadpool_limits
 
 import fitserve
 from fitserve.errors import CannotTrain
@@ -136,9 +135,8 @@ def overrating(kind):
     data, recipe = prepared(columns, weight="w", independent=True)
     tried = members(data, recipe.features, recipe.model, "normal")
     trees = next(own[:3][-1] for own in tried if isinstance(own[0], kind))
-    with threadpool_limits(1):
-        model, (new, chance) = Fitter(data).fitted(trees, np.arange(len(data))), frauds(5000, 1)
-        return model.pipeline.predict_proba(new)[:, 1].mean() / chance.mean() - 1
+    model, (new, chance) = Fitter(data).fitted(trees, np.arange(len(data))), frauds(5000, 1)
+    return model.pipeline.predict_proba(new)[:, 1].mean() / chance.mean() - 1
 
 
 def test_a_forests_leaves_are_not_left_to_the_light_rows():

@@ -2,7 +2,6 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from threadpoolctl import threadpool_limits
 
 from fitserve.compiler.compile import compile_pipeline
 from fitserve.errors import CannotTrain, UsageError
@@ -15,12 +14,6 @@ from fitserve.training.validation.splitters import random_folds
 from tests.training.made_up import LINEAR, customers, prepared, recipe, trained
 
 pytestmark = pytest.mark.filterwarnings("ignore:Found unknown categories")
-
-
-@pytest.fixture(autouse=True)
-def _one_thread():
-    with threadpool_limits(1):
-        yield
 
 
 def mixed(rows=150):
