@@ -29,6 +29,7 @@ _MOST_TEXT_WEIGHTS = 500_000
 _MOST_SVM_WEIGHTS = 3_000_000
 _MOST_ANSWERS_FOR_LOGISTIC = 50_000
 _MUCH_TEXT = 5_000_000
+_HEAVY_EMBEDDINGS = 2.0
 _MOST_PRODUCTS = 5_000
 
 Encoding = Literal["one-hot", "every value", "smooth", "smooth means", "codes", "means"]
@@ -93,7 +94,9 @@ class Candidate:
     def name(self, data: Dataset) -> str:
         """Such as 'logistic regression on words'."""
         terms = " and ".join(str(each.text) for each in self.readings)
-        terms += " with embeddings" if data.embeddings and not self.trees else ""
+        if data.embeddings and not self.trees:
+            weight = self.features.embeddings_weight
+            terms += f" with embeddings of weight {weight:g}" if weight else " with embeddings"
         name = self.kind(data).removeprefix("a ")
         return f"{name} on {terms}" if data.of_type("text") else name
 
@@ -179,6 +182,8 @@ def families(data: Dataset, features: FeatureSettings, model: ModelSettings) -> 
         linear = model.model_copy(update={"kind": "sgd" if model.kind == "sgd" else "linear"})
         found += [_varied(reading, linear, "C", _strengths(data, model)) for reading in readings]
     found += [svms] if svms else []
+    if found and data.embeddings and features.embeddings_weight is None:
+        found.append(tuple(map(_with_heavier_embeddings, found[-1])))
     if model.kind == "boosting" or (model.kind == "auto" and _suits_trees(data)):
         reading = for_trees(data, features)
         # Many classes leave time for few rounds, so each must go further.
@@ -188,6 +193,13 @@ def families(data: Dataset, features: FeatureSettings, model: ModelSettings) -> 
             trees = model.model_copy(update=settings)
             found.append(_varied(reading, trees, "iterations", _rounds(data, trees)))
     return found
+
+
+def _with_heavier_embeddings(usual: Candidate) -> Candidate:
+    """The terms shrink, so that all candidates share the vectors. An SVM's C makes up for that."""
+    features = usual.features.model_copy(update={"embeddings_weight": _HEAVY_EMBEDDINGS})
+    more = {"C": (usual.model.C or 1) * _HEAVY_EMBEDDINGS**2} if isinstance(usual, Svm) else {}
+    return replace(usual, features=features, model=usual.model.model_copy(update=more))
 
 
 def for_trees(data: Dataset, features: FeatureSettings) -> FeatureSettings:

@@ -97,14 +97,22 @@ def feature_steps(
     branches += _monotonic(data, _linear_numbers(data, features) if is_linear else [])
     for n, (name, each) in enumerate(product(_names(data, "text"), candidate.readings), 1):
         branches.append((f"text_{n}", terms(name, vectorizer(each)), name))
+    weights = None
     if data.embeddings and not candidate.trees:
+        if weight := features.embeddings_weight:
+            weights = {name: 1 / weight for name, *_ in branches if name.startswith("text_")}
         texts = enumerate(_names(data, "text"), 1)
         branches += [(f"embedding_{n}", data.embeddings, name) for n, name in texts]
     branches = [branch for branch in branches if branch[2] != []]
     multiplies = is_linear and features.polynomial > 1
     dense = multiplies or encoding in ("codes", "means")
     found: list[Step] = [
-        ("columns", ColumnTransformer(branches, sparse_threshold=0 if dense else 0.3))
+        (
+            "columns",
+            ColumnTransformer(
+                branches, sparse_threshold=0 if dense else 0.3, transformer_weights=weights
+            ),
+        )
     ]
     if multiplies:
         products = PolynomialFeatures(
