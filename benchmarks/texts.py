@@ -28,6 +28,13 @@ def accuracy(truth, predicted):
     return np.mean(truth == predicted)
 
 
+def micro_F1(truth, predicted):
+    pairs = [
+        ({*cell.split(",")} - {""}, {*said}) for cell, said in zip(truth, predicted, strict=True)
+    ]
+    return 2 * sum(len(a & b) for a, b in pairs) / sum(len(a) + len(b) for a, b in pairs)
+
+
 @dataclass(frozen=True)
 class Table:
     """`aims` are the least scores without embeddings and with them."""
@@ -50,7 +57,14 @@ class Table:
 
 
 FEW = Table("banking77-few", "jobs/banking77-few", "arena/banking77", "category", (0, 0.845))
-TABLES = (FEW, Table("banking77", "arena/banking77", "arena/banking77", "category", (0, 0.937)))
+TABLES = (
+    FEW,
+    Table("banking77", "arena/banking77", "arena/banking77", "category", (0, 0.937)),
+    *(
+        Table(name, f"jobs/{name}", f"jobs/{name}", "tags", aims, micro_F1, {"multilabel": True})
+        for name, aims in {"banking-tags": (0.880, 0.897), "emotions": (0.490, 0.484)}.items()
+    ),
+)
 
 
 def scores(tables):

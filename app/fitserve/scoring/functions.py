@@ -168,13 +168,15 @@ class Interpolation(_Curve):
     """Each number through the straight lines between its own points, level beyond their ends."""
 
     kind: Literal["interpolation"] = "interpolation"
-    points: tuple[Array, ...] = Field(description="For each number, (2, points): rising x, and y.")
+    points: tuple[Array, ...] = Field(description="For each or for all, (2, points): rising x, y.")
 
     def size(self, inputs: int) -> int:
-        require(len(self.points) == inputs, self)
+        require(len(self.points) in (1, inputs), self)
         require(all(own.ndim == 2 and len(own) == 2 and own.size for own in self.points), self)
         return inputs
 
     def many(self, x: Floats) -> Floats:
+        if len(self.points) == 1:
+            return np.where(np.isfinite(x), np.interp(x, *self.points[0]), np.nan)
         curves = [np.interp(own, *points) for own, points in zip(x.T, self.points, strict=True)]
         return np.where(np.isfinite(x), np.array(curves).T, np.nan)

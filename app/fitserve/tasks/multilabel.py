@@ -7,7 +7,7 @@ import json
 import re
 import sys
 from ast import literal_eval
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import cache
@@ -21,7 +21,6 @@ from fitserve.schema.cells import Coded, Lists
 from fitserve.schema.spellings import MISSING_SPELLINGS, category_key
 from fitserve.scoring.decision import Decision, Thresholds
 from fitserve.tasks.base import Label, LabelReader, Task
-from fitserve.tasks.binary import Binary
 from fitserve.tasks.metrics import Floats, Integers, Scored, finite, share, summed
 
 _MOST_EXPLAINED = 10
@@ -146,14 +145,6 @@ class Multilabel(Task):
 
     def measures(self, truth: NDArray[Any]) -> Iterable[NDArray[Any]]:
         return iter(truth.T)
-
-    def each_label(self, scored: Scored) -> Iterator[tuple[Label, Binary, Scored]]:
-        """Each label as a task of two classes, with these rows as that task has them."""
-        sides = scored.truth.T, scored.answers.T, scored.predicted.T
-        for label, truth, chances, said in zip(self.classes, *sides, strict=True):
-            answers = np.column_stack([1 - chances, chances])
-            own = Scored(truth.astype(np.intp), answers, said.astype(np.intp))
-            yield label, Binary((False, True)), replace(own, weights=scored.weights)
 
     def decision(self, threshold: float | None = None, strict: bool = False) -> Decision:
         return Thresholds(each=np.full(self.width, 0.5 if threshold is None else threshold))

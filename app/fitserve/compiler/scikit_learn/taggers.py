@@ -14,11 +14,10 @@ from fitserve.compiler.dispatch import transform
 from fitserve.compiler.nodes import Tree, joined
 from fitserve.compiler.scikit_learn.forests import _from_nodes
 from fitserve.compiler.scikit_learn.linear_models import linear_head
+from fitserve.scoring.functions import Interpolation
 from fitserve.scoring.outputs import Average
 from fitserve.scoring.steps import Floats, Integers
 
-_LEAST_MARGIN = -700
-"""Probabilities that are all 0 would be taken for a classifier's that cannot decide."""
 _NO_TREE = Tree(
     input=[0], threshold=[0], gap_left=[0], left=[-1], right=[-1], value=[0], weight=[1]
 )
@@ -51,17 +50,18 @@ class TreeMargins:
 
 @dataclass(frozen=True, eq=False)
 class Tagger:
-    """Each label's log-odds are the sum of its margins for the matrix that `encoder` makes."""
+    """A label's log-odds are the `curve` at the sum of its margins for what `encoder` makes."""
 
     classes_: tuple[Any, ...]
     encoder: Any
     linear: LinearMargins
-    trees: TreeMargins | None = None
+    trees: TreeMargins | None
+    curve: Floats
 
     def predict_proba(self, frame: Any) -> Floats:
         matrix = self.encoder.transform(frame)
         margins = self.linear.margins(matrix) + (self.trees.margins(matrix) if self.trees else 0)
-        return np.asarray(expit(np.maximum(margins, _LEAST_MARGIN)))
+        return np.asarray(expit(np.interp(margins, *self.curve)))
 
 
 def dense(matrix: Any) -> Any:
@@ -70,16 +70,14 @@ def dense(matrix: Any) -> Any:
 
 def _tagger(builder: Builder, step: Tagger, block: Block) -> Prediction:
     block, linear = transform(builder, step.encoder, block), step.linear
-    if step.trees is None:
-        return builder.linked(
-            linear_head(builder, step, block, linear.weights, linear.bias), "sigmoid"
-        )
-    # The mean of twice each is their sum, with no matrix of labels by labels.
-    heads = [
-        linear_head(builder, step, block, 2 * linear.weights, 2 * linear.bias),
-        builder.head(step, _trees(step.trees, 2 * step.trees.slopes), block),
-    ]
-    return builder.linked(builder.add(Average(sources=heads, weights=(1, 1))), "sigmoid")
+    # The mean of twice each head is their sum, with no matrix of labels by labels.
+    times = 2 if step.trees else 1
+    score = linear_head(builder, step, block, times * linear.weights, times * linear.bias)
+    if step.trees:
+        trees = builder.head(step, _trees(step.trees, times * step.trees.slopes), block)
+        score = builder.add(Average(sources=(score, trees), weights=(1, 1)))
+    odds = builder.add(Interpolation(sources=(score,), points=(step.curve,)))
+    return builder.linked(odds, "sigmoid")
 
 
 def _trees(fitted: TreeMargins, slopes: Floats) -> Any:

@@ -13,21 +13,27 @@ from fitserve.training.validation.thresholds import Ranking, counts_at, threshol
 _MOST_STEPS, _SETTLED = 30, 1e-2
 _PRIOR = 1.0
 """The precision with which a label's own numbers are drawn to those of all labels together."""
+_KNOTS, _BINS = np.array([-40, -6, -3, -1.5, 0, 1.5, 3, 40]), 800
+_STIFFNESS, _LEAST_SLOPE = 5, 0.02
+"""How much more firmly the curve is drawn to a line. It always rises, to keep the scores' order."""
 _LEVELS = np.arange(1, 100) / 100
 _MACRO = 0.2
 """What macro F1 counts for in the choice of thresholds, where micro F1 counts for 1."""
 
 
 class Calibration(NamedTuple):
-    """A label's log-odds are its shift, plus each member's margin times its slope."""
+    """A label's score is its shift plus each margin times its slope. A curve makes it log-odds."""
 
     slopes: Floats
     """(members, labels)"""
     shifts: Floats
+    curve: Floats
+    """(2, points), for all labels."""
 
     def answers(self, margins: Floats) -> Floats:
         """From (members, rows, labels) to (rows, labels)."""
-        return np.asarray(expit(np.einsum("ml,mrl->rl", self.slopes, margins) + self.shifts))
+        scores = np.einsum("ml,mrl->rl", self.slopes, margins) + self.shifts
+        return np.asarray(expit(np.interp(scores, *self.curve)))
 
 
 def calibrate(margins: Floats, target: Target) -> Calibration:
@@ -41,8 +47,28 @@ def calibrate(margins: Floats, target: Target) -> Calibration:
     # Within one label, its usual log-odds are a constant like the last input.
     priors = np.tile(np.delete(shared, members), (labels, 1))
     priors[:, -1] += shared[members] * usual
-    own = _logistic(np.delete(inputs, members, axis=2), truth, weights, priors)
-    return Calibration(own[:, :-1].T, own[:, -1])
+    inputs = np.delete(inputs, members, axis=2)
+    own = _logistic(inputs, truth, weights, priors)
+    return Calibration(own[:, :-1].T, own[:, -1], _curve(np.matvec(inputs, own), truth, weights))
+
+
+def _curve(scores: Floats, truth: Any, weights: Floats) -> Floats:
+    """Log-odds are seldom a line: where taggers overlook a label, no score makes it certain."""
+    grid = np.linspace(_KNOTS[0], _KNOTS[-1], _BINS + 1)
+    bins = np.rint(np.interp(scores, grid[[0, -1]], [0, _BINS])).astype(np.intp).ravel()
+    cases, hits = (
+        np.bincount(bins, (weights * own).ravel(), _BINS + 1) / _STIFFNESS
+        for own in (np.ones_like(truth), truth)
+    )
+
+    def stretches(x: Floats) -> Floats:
+        low, high = _KNOTS[:-1], _KNOTS[1:]
+        return np.column_stack([x[:, None].clip(low, high) - np.clip(0, low, high), x**0])
+
+    line = np.append(np.ones(len(_KNOTS) - 1), 0)
+    [found] = _logistic(stretches(grid)[None], hits / cases.clip(1e-300), cases, line)
+    found[:-1] = found[:-1].clip(_LEAST_SLOPE)
+    return np.array([_KNOTS, stretches(_KNOTS) @ found])
 
 
 def _logistic(inputs: Floats, truth: Any, weights: Floats, prior: Floats) -> Floats:

@@ -144,4 +144,4 @@ class LabelFitter(Fitter):
                 )
         # Eleven bits are plenty, and make the files a third of the size.
         linear = LinearMargins(weights.astype(np.float16).astype(np.float64), bias)
-        return Tagger(self._target.task.classes, encoder, linear, trees)
+        return Tagger(self._target.task.classes, encoder, linear, trees, calibration.curve)
