@@ -59,7 +59,7 @@ def _histogram_boosting(builder: Builder, step: Any, block: Block) -> Prediction
         others = np.delete(np.arange(len(block.wires)), marks).tolist()
         wires = [*encoded.wires, *(block.wires[at] for at in others)]
         block = Block(wires, path=(*block.path, preprocessor))
-    outputs = [[_from_nodes(*each) for each in own] for own in internals.histogram_trees(step)]
+    outputs = [[from_nodes(*each) for each in own] for own in internals.histogram_trees(step)]
     head = builder.head(step, joined(outputs, internals.histogram_start(step)), block)
     return builder.linked(head, _boosting_link(step, len(outputs)))
 
@@ -84,7 +84,7 @@ def _from_tree(step: Any, value: Floats) -> Tree:
     )
 
 
-def _from_nodes(nodes: Any, bit_sets: Any) -> Tree:
+def from_nodes(nodes: Any, bit_sets: Any) -> Tree:
     is_split = nodes["is_leaf"] == 0
     on_categories = np.flatnonzero(is_split & (nodes["is_categorical"] != 0)).tolist()
     return Tree(

@@ -12,7 +12,7 @@ from fitserve.compiler import internals
 from fitserve.compiler.builder import Block, Builder, Prediction
 from fitserve.compiler.dispatch import transform
 from fitserve.compiler.nodes import Tree, joined
-from fitserve.compiler.scikit_learn.forests import _from_nodes
+from fitserve.compiler.scikit_learn.forests import from_nodes
 from fitserve.compiler.scikit_learn.linear_models import linear_head
 from fitserve.scoring.functions import Interpolation
 from fitserve.scoring.outputs import Average
@@ -83,7 +83,7 @@ def _tagger(builder: Builder, step: Tagger, block: Block) -> Prediction:
 def _trees(fitted: TreeMargins, slopes: Floats) -> Any:
     outputs, bias = [[_NO_TREE]] * len(slopes), np.zeros(len(slopes))
     for label, booster in fitted.boosters.items():
-        trees = (_from_nodes(*each) for each in internals.histogram_trees(booster)[0])
+        trees = (from_nodes(*each) for each in internals.histogram_trees(booster)[0])
         outputs[label] = [
             replace(tree, input=fitted.columns[tree.input], value=tree.value * slopes[label])
             for tree in trees

@@ -134,7 +134,7 @@ class Fitter:
         encoder, matrix = self._encoded(first, rows, terms)
         is_binned = first.trees and not isinstance(first, ExtraTrees)
         if is_binned and len(rows) <= _MOST_BINNED_ROWS and self._weights(first, rows):
-            matrix = _with_few_values(matrix)
+            matrix = with_few_values(matrix)
         for candidate in family:
             fresh = candidate.estimator(self.data, len(rows))
             settings = fresh.get_params(deep=False)
@@ -199,7 +199,7 @@ class Fitter:
         return _CountedTerms(self._counts[key], plain)
 
 
-def _with_few_values(matrix: Floats) -> Floats:
+def with_few_values(matrix: Floats) -> Floats:
     """Each number becomes the nearest of its column's quantiles, and so keeps its bin.
 
     With weights, scikit-learn sorts a column again for each of its bins, unless it has few values.

@@ -5,12 +5,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.special import expit, logit
 
-from fitserve.tasks.metrics import Floats, Scored, share
+from fitserve.tasks.metrics import Floats, Integers, Scored, share
 from fitserve.training.dataset import Target
 from fitserve.training.recipe.sections import Threshold
 from fitserve.training.validation.thresholds import Ranking, counts_at, threshold_for
 
 _MOST_STEPS, _SETTLED = 30, 1e-2
+_MOST_ROWS = 2_000
 _PRIOR = 1.0
 """The precision with which a label's own numbers are drawn to those of all labels together."""
 _KNOTS, _BINS = np.array([-40, -6, -3, -1.5, 0, 1.5, 3, 40]), 800
@@ -38,18 +39,32 @@ class Calibration(NamedTuple):
 
 def calibrate(margins: Floats, target: Target) -> Calibration:
     """Platt's scaling on held-out margins. A rare label has few rows, so it leans on the others."""
-    (members, rows, labels), truth, weights = margins.shape, target.truth.T, target.counts
-    usual = logit((truth @ weights + 0.5) / (rows + 1))
-    inputs = np.ones((labels, rows, members + 2))
-    inputs[..., :members], inputs[..., members] = margins.T, usual[:, None]
-    every = inputs.reshape(1, -1, members + 2), truth.reshape(1, -1), np.tile(weights, labels)
+    (rows, weights), members = _thinned(margins, target), len(margins)
+    labels = np.arange(len(rows))[:, None]
+    truth, inputs = target.truth[rows, labels], np.ones((*rows.shape, members + 2))
+    usual = logit((target.counts @ target.truth + 0.5) / (len(target.truth) + 1))
+    inputs[..., :members], inputs[..., members] = margins.T[labels, rows], usual[:, None]
+    every = inputs.reshape(1, -1, members + 2), truth.reshape(1, -1), weights.ravel()
     [shared] = _logistic(*every, prior=np.eye(members + 2)[members])
     # Within one label, its usual log-odds are a constant like the last input.
-    priors = np.tile(np.delete(shared, members), (labels, 1))
+    priors = np.tile(np.delete(shared, members), labels.shape)
     priors[:, -1] += shared[members] * usual
     inputs = np.delete(inputs, members, axis=2)
     own = _logistic(inputs, truth, weights, priors)
     return Calibration(own[:, :-1].T, own[:, -1], _curve(np.matvec(inputs, own), truth, weights))
+
+
+def _thinned(margins: Floats, target: Target) -> tuple[Integers, Floats]:
+    """For each label, the rows to fit on and their weights, as (labels, rows).
+
+    In order of truth and margin, neighbours are alike. So one stands for a run of them, and the
+    runs grow towards the many rows that plainly lack the label.
+    """
+    order = np.lexsort((-margins.sum(axis=0).T, ~target.truth.T))
+    size = order.shape[1]
+    edges = np.unique(np.geomspace(1, size + 1, _MOST_ROWS).round().astype(np.intp)) - 1
+    weights = np.add.reduceat(target.counts[order], edges[:-1], axis=1)
+    return order[:, (edges[:-1] + edges[1:]) // 2], weights
 
 
 def _curve(scores: Floats, truth: Any, weights: Floats) -> Floats:

@@ -14,7 +14,7 @@ from fitserve.tasks.metrics import Floats
 from fitserve.training.dataset import Dataset, Positions, Target
 from fitserve.training.recipe.sections import ModelSettings, Recipe
 from fitserve.training.selection.candidates import Svm, families
-from fitserve.training.selection.fitting import Fitter, _with_few_values
+from fitserve.training.selection.fitting import Fitter, with_few_values
 from fitserve.training.tagging.calibration import Calibration
 
 _MOST_WEIGHTS, _MOST_TERMS = 6_000_000, 200_000
@@ -70,7 +70,7 @@ class Boosting:
         places = [at for name, at in encoder[0].output_indices_.items() if not _is_text(name)]
         columns = np.r_[*places][:_MOST_COLUMNS_FOR_TREES]
         own, counts = dense(matrix[:, columns]), None if target.weights is None else target.counts
-        own = own if counts is None else _with_few_values(own)
+        own = own if counts is None else with_few_values(own)
         cases = np.minimum(target.truth.sum(axis=0), (~target.truth).sum(axis=0))
         labels = np.argsort(-cases, kind="stable")[: self.trees // _ROUNDS[0]]
         labels = labels[cases[labels] >= _LEAST_CASES_FOR_TREES].tolist()
@@ -142,6 +142,7 @@ class LabelFitter(Fitter):
                     weights + fitted.weights * slopes[:, None],
                     bias + fitted.bias * slopes,
                 )
-        # Eleven bits are plenty, and make the files a third of the size.
-        linear = LinearMargins(weights.astype(np.float16).astype(np.float64), bias)
+        # Ten bits are plenty, and make the files a third of the size.
+        fractions, exponents = np.frexp(weights)
+        linear = LinearMargins(np.ldexp(np.round(fractions * 1024) / 1024, exponents), bias)
         return Tagger(self._target.task.classes, encoder, linear, trees, calibration.curve)

@@ -7,6 +7,7 @@ from functools import cached_property, partial
 import numpy as np
 from numpy.typing import NDArray
 
+from fitserve.compiler.compile import compile_pipeline
 from fitserve.progress import Progress
 from fitserve.publishing.saving import TrainedModel
 from fitserve.report.evidence import CandidateScore, HeldOut
@@ -91,7 +92,12 @@ class _Trainer:
         others = tuple(map(self._scored_under, data.other_structures))
         scores = scores.model_copy(update={"other_scores": others})
         card = model_card(data, recipe, f"{estimator} for each label", scores, deciding)
-        return trained_model(data, recipe, tagger, card, held, leaderboard=leaderboard)
+        self._workers.progress("Compiling the model and proving it")
+        compiled = compile_pipeline(tagger, data.schema, data.columns)
+        # A `Tagger` is no scikit-learn pipeline that others could open, so none is saved.
+        return trained_model(
+            data, recipe, None, card, held, compiled=compiled, leaderboard=leaderboard
+        )
 
     def _splitter(self, structure: Structure) -> Splitter:
         split = hold_out if is_large(self._data) else splitter_for
