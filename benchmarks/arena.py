@@ -19,6 +19,8 @@ _SCRIPT = servers.PEERS / "automl.py"
 class Table:
     name: str
     target: str
+    peers_best: float | None
+    """The better peer's loss when they were last run, for a run that leaves them out."""
     task: str = "classification"
     independent: bool = True
     """Whether its test rows are a random sample, and not later rows or new groups."""
@@ -59,15 +61,15 @@ class Table:
 
 
 TABLES = (
-    Table("bank", "deposit"),
-    Table("credit", "Status"),
-    Table("satellite", "Class"),
-    Table("midwest", "Census_Region"),
+    Table("bank", "deposit", 0.2807),
+    Table("credit", "Status", 0.4359),
+    Table("satellite", "Class", 0.2213),
+    Table("midwest", "Census_Region", 1.1215),
     # Its loss hangs on whether two huge, cheap houses are among the rows.
-    Table("houses", "SalePrice", "regression", honest=None),
-    Table("california", "MedHouseVal", "regression"),
-    Table("salaries", "current_annual_salary", "regression"),
-    Table("bikes", "cnt", "regression", independent=False, honest=(0.75, 2)),
-    Table("parkinsons", "total_UPDRS", "regression", False, "subject#", honest=(0.75, 2)),
-    Table("banking77", "category", independent=False, least_accuracy=0.91),
+    Table("houses", "SalePrice", 22_684, "regression", honest=None),
+    Table("california", "MedHouseVal", 0.4388, "regression"),
+    Table("salaries", "current_annual_salary", 8_513, "regression"),
+    Table("bikes", "cnt", 66.7, "regression", independent=False, honest=(0.75, 2)),
+    Table("parkinsons", "total_UPDRS", 10.45, "regression", False, "subject#", honest=(0.75, 2)),
+    Table("banking77", "category", None, independent=False, least_accuracy=0.91),
 )

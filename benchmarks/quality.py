@@ -21,8 +21,8 @@ from benchmarks.training import train
 from fitserve.store.folder import EXAMPLES
 from tests.processes import FITSERVE
 
-MOST_MEAN_RATIO, MOST_RATIO = 1.0, 1.1
-MOST_SECONDS, MOST_MEMORY, MOST_SIZE, LEAST_SPEED = 120, 2_000, 20, 0.25
+MOST_MEAN_RATIO, MOST_RATIO = {"normal": 0.985, "thorough": 0.97}, 1.1
+MOST_SECONDS, MOST_MEMORY, MOST_SIZE, LEAST_SPEED = 60, 2_000, 20, 0.25
 COVERED, LEAST_OF_WIDEST = (0.87, 0.93), 0.84
 IRIS = b'{"sepal_length": 6.1, "sepal_width": 2.8, "petal_length": 4.7, "petal_width": 1.2}'
 
@@ -77,7 +77,9 @@ def judge(table: Table, options: argparse.Namespace) -> tuple[dict[str, str], fl
     ratio = accuracy = None
     if table.least_accuracy:
         accuracy = table.accuracy(answers)
-    elif not options.no_peers:
+    elif options.no_peers:
+        ratio = loss / table.peers_best
+    else:
         peers = {p: table.peer_loss(p, options.peer_seconds, options.peer_python) for p in PEERS}
         ratio = loss / min(peers.values())
     reported = run.model["metrics"]["rmse" if table.task == "regression" else "log_loss"]
@@ -107,7 +109,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("tables", nargs="*", metavar="TABLE", help="by default, all of them")
     parser.add_argument("--effort", choices=["quick", "normal", "thorough"], default="normal")
-    parser.add_argument("--no-peers", action="store_true", help="leave out the peers")
+    parser.add_argument("--no-peers", action="store_true", help="use the peers' last figures")
     parser.add_argument("--no-speed", action="store_true", help="start no server, and need no wrk")
     parser.add_argument("--peer-seconds", type=int, default=60, help="AutoGluon's time limit")
     parser.add_argument("--peer-python", type=Path, help="a Python that has the peers already")
@@ -124,7 +126,8 @@ def main() -> None:
             print(lines[-1], flush=True)
             ratios += [ratio] if ratio and table.independent else []
     if ratios:
-        mean = figure(statistics.geometric_mean(ratios), ".3f", high=MOST_MEAN_RATIO)
+        most = MOST_MEAN_RATIO.get(options.effort, MOST_RATIO)
+        mean = figure(statistics.geometric_mean(ratios), ".3f", high=most)
         lines.append(f"\nGeometric mean of the independent tables' ratios: {mean}")
         print(lines[-1])
     sys.exit(any("MISSED" in line for line in lines))

@@ -203,9 +203,13 @@ def _clipped() -> Step:
 
 
 def _for_network(data: Dataset, by_target: bool = False) -> list[Branch]:
-    """In a few epochs it learns far more from a category's means than from its many values."""
+    """In a few epochs it learns far more from a category's means than from its many values.
+
+    The network that reads means has bins too, which tell a few whole numbers apart.
+    """
     encoded = _of_many_values(data, _worth_means(data) if by_target else [])
     own = [column.name for column, _ in _categories(data) if column.name not in encoded]
+    codes = _of_many_values(data, may_be_codes(data)) if by_target else may_be_codes(data)
     one_hot = OneHotEncoder(
         handle_unknown="infrequent_if_exist", min_frequency=2, max_categories=MOST_IN_NETWORKS
     )
@@ -216,7 +220,7 @@ def _for_network(data: Dataset, by_target: bool = False) -> list[Branch]:
         ("booleans", flags, _names(data, "boolean")),
         ("dates", Pipeline([("parts", date_parts()), *_tamed(marks=True)]), _names(data, "date")),
         ("categories", one_hot, own),
-        ("codes", means, [*encoded, *_of_many_values(data, may_be_codes(data))]),
+        ("codes", means, [*encoded, *codes]),
     ]
 
 

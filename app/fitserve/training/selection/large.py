@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from copy import deepcopy
 from dataclasses import dataclass, replace
 from itertools import chain
-from typing import Any, ClassVar
+from typing import Any
 
 import joblib
 import numpy as np
@@ -22,7 +22,7 @@ from fitserve.progress import Progress, bar
 from fitserve.tasks.metrics import Floats
 from fitserve.training.dataset import Dataset, Positions
 from fitserve.training.recipe.sections import Recipe
-from fitserve.training.selection.candidates import Candidate, Encoding, Family, families
+from fitserve.training.selection.candidates import Candidate, Family, families
 from fitserve.training.selection.estimators import learners
 from fitserve.training.selection.fitting import Fitted, Fitter, Terms
 from fitserve.training.selection.members import (
@@ -41,9 +41,10 @@ _LEAST_ROUNDS = 150
 _PATIENCE = 2
 """The rounds that may pass with no gain, times the learning rate."""
 _THOROUGH = 4
-_LEAST_PASSES, _MOST_PASSES = 600_000, 6_000_000
+_LEAST_PASSES, _MOST_PASSES = 600_000, 5_000_000
 _LEAST_EPOCHS = 4
 _BATCHES = 128, 512
+_BINS = 64
 _FOREST_ROWS, _LINEAR_ROWS = 100_000, 300_000
 _MOST_ANSWERS = 30_000_000
 _ENCODED_CELLS, _CHUNK_CELLS = 6_000_000, 2_000_000
@@ -71,11 +72,9 @@ class LargeBoosting(Boosting):
 
 @dataclass(frozen=True, eq=False)
 class LargeNetwork(Network):
-    encoding: ClassVar[Encoding] = "smooth means"
-
     def estimator(self, data: Dataset, rows: int) -> Any:
         size = int(np.clip(self.passes // 5_000, *_BATCHES))
-        return super().estimator(data, rows).set_params(batch_size=size, noise=0)
+        return super().estimator(data, rows).set_params(batch_size=size, dropout=0)
 
 
 def large_families(data: Dataset, recipe: Recipe) -> list[Family]:
@@ -91,7 +90,7 @@ def large_families(data: Dataset, recipe: Recipe) -> list[Family]:
     if Boosting in own:
         found.append(_boosting(own[Boosting], data, work))
     if recipe.effort != "quick" or not found:
-        passes = work * min(_LEAST_PASSES + 2 * len(data), _MOST_PASSES) * (1 if found else 2)
+        passes = work * min(_LEAST_PASSES + 3 * len(data) // 2, _MOST_PASSES) * (1 if found else 2)
         others = [EveryValue] if found else [ExtraTrees]
         found += [_network(own[Network], data, passes)] if Network in own else []
         found += [own[kind] for kind in others if kind in own]
@@ -115,7 +114,9 @@ def _network(usual: Network, data: Dataset, passes: int) -> Network:
     passes = round(passes / (1 + len(data.columns) / 200))
     epochs = max(_LEAST_EPOCHS, passes // len(data))
     model = usual.model.model_copy(update={"iterations": epochs})
-    return LargeNetwork(usual.features, model, passes=passes, multiplies=usual.multiplies)
+    return LargeNetwork(
+        usual.features, model, passes=passes, bins=_BINS, multiplies=usual.multiplies
+    )
 
 
 class LargeFitter(Fitter):

@@ -20,7 +20,6 @@ from fitserve.training.selection.features import MOST_IN_NETWORKS, has_many_code
 from fitserve.training.selection.networks import NetworkTrainer
 
 _WORK = {"normal": 1, "thorough": 4}
-_SEEDS = {"normal": 1, "thorough": 2}
 _LEAST_ROWS = {"normal": 500, "thorough": 100}
 _MOST_COLUMNS = 1_000
 _MOST_CLASSES_FOR_BOOSTING = 15
@@ -29,15 +28,16 @@ _SPLITS = 40_000
 # Scoring a row costs the depth of a tree's deepest leaf.
 _DEPTH_A_DOUBLING = 1.5
 _MOST_TREES = 800
+_TREES_A_ROW = 0.8
 _MOST_FINE_TREES = 1_200
 _LEAST_RARE = 0.01
 _OFTEN_RARE = 0.05
 _FOREST_LEAVES = 130_000
 _PASSES = 400_000
-_LONG_TRAINING = 2_000_000
-_MANY_ROWS = 10_000
+_FEW_ROWS, _MANY_ROWS = 1_000, 10_000
 _USUAL_ROWS = 20_000
 _UNITS, _BINS = 128, 160
+_WIDTHS = {"normal": [_UNITS], "thorough": [2 * _UNITS, _UNITS]}
 _MOST_EPOCHS, _LEAST_EPOCHS = 100, 4
 _MOST_COMBINED_ROWS = 300_000
 _RARE_EVENTS = 0.3
@@ -161,7 +161,7 @@ class Network(Candidate):
     passes: int = 0
     bins: int = 0
     multiplies: bool = False
-    seed: int = 0
+    units: int = _UNITS
 
     @property
     def encoding(self) -> Encoding:
@@ -172,22 +172,19 @@ class Network(Candidate):
 
     def title(self, data: Dataset) -> str:
         binned = " on binned numbers" if self.bins else ""
-        binned += f", seed {self.seed}" if self.seed else ""
-        return f"{self.name(data)}{binned}, {self.model.iterations} epochs"
+        return f"{self.name(data)}{binned}, {self.units} wide, {self.model.iterations} epochs"
 
     def estimator(self, data: Dataset, rows: int) -> Any:
-        plain = learners(data).network(
-            hidden_layer_sizes=(_UNITS, _UNITS if data.width > 2 else _UNITS // 2), random_state=0
-        )
+        sizes = self.units, self.units if data.width > 2 else self.units // 2
+        plain = learners(data).network(hidden_layer_sizes=sizes, random_state=self.units)
         return NetworkTrainer(
             plain.set_params(loss="poisson") if self.multiplies else plain,
             max_iter=min(self.model.iterations or 1, self.passes / rows),
-            batch_size=128 if self.passes < _LONG_TRAINING else 512,
+            batch_size=64 if rows < _FEW_ROWS else 128,
             bins=self.bins,
             dropout=learners(data).dropout if self.bins else 0.05,
             noise=0 if self.bins else learners(data).input_noise,
             power=data.task.variance_power or 1,
-            random_state=self.seed,
         )
 
     def fitted(self, model: Any) -> Any:
@@ -195,7 +192,8 @@ class Network(Candidate):
 
     def microseconds(self, data: Dataset) -> float:
         inputs = 0.06 * len(data.columns) + 0.1 * len(data.of_type("number", "integer"))
-        return 4.2 + inputs + self.bins / 60 + 0.2 * data.width + for_texts(data)
+        layers = 3 + 1.2 * (self.units / _UNITS) ** 2 + self.bins * self.units / 7_500
+        return layers + inputs + 0.2 * data.width + for_texts(data)
 
 
 def members(
@@ -257,7 +255,7 @@ def _boosting(
     sizes = [(large, _SPLITS), (6, _SPLITS // 10)]
     # Under a log link, trees of one split make a tariff: a factor for each column.
     for leaves, splits in sizes + [(2, _SPLITS // 50)] * bool(data.task.variance_power):
-        trees = min(share * splits / leaves, finer * _MOST_TREES)
+        trees = min(share * splits / leaves, finer * _MOST_TREES, finer * _TREES_A_ROW * len(data))
         most = max(20, round(trees / data.task.outputs))
         slowest = np.clip(np.sqrt(len(data)) / 2000, 0.04, 0.07) if leaves == large else 0.07
         slowest = 0.25 if leaves == 2 else slowest
@@ -292,11 +290,15 @@ def _networks(
         min(len(getattr(c, "categories", ())), MOST_IN_NETWORKS) for c in data.schema.columns
     )
     multiplies, found = bool(data.task.variance_power) or _is_skewed(data), []
-    for bins, seed in product((_BINS, 0), range(seeds := _SEEDS[effort])):
-        passes = round(share / seeds * _PASSES / (1 + (0 if bins else inputs / 200)))
-        most = max(_LEAST_EPOCHS, min(_MOST_EPOCHS * seeds, passes // min(len(data), _USUAL_ROWS)))
+    for units, bins in product(widths := _WIDTHS[effort], (_BINS, 0)):
+        passes = round(share / len(widths) * _PASSES / (1 + (0 if bins else inputs / 200)))
+        most = max(
+            _LEAST_EPOCHS, min(_MOST_EPOCHS * len(widths), passes // min(len(data), _USUAL_ROWS))
+        )
         passes = max(passes, _LEAST_EPOCHS * len(data))
-        first = Network(features, model, passes=passes, bins=bins, multiplies=multiplies, seed=seed)
+        first = Network(
+            features, model, passes=passes, bins=bins, multiplies=multiplies, units=units
+        )
         lengths = {round(most / 1.7**step) for step in range(10)}
         found.append(_lengths(first, [each for each in sorted(lengths) if each >= _LEAST_EPOCHS]))
     return found

@@ -50,7 +50,6 @@ class NetworkTrainer(BaseEstimator):  # type: ignore[misc]
     dropout: float
     noise: float = 0.0
     power: float = 1.0
-    random_state: int = 0
     warm_start: bool = False
 
     def fit(self, matrix: Any, labels: Any, sample_weight: Floats | None = None) -> None:
@@ -65,7 +64,7 @@ class NetworkTrainer(BaseEstimator):  # type: ignore[misc]
         self.model_ = self._as_plain(matrix, labels)
 
     def _start(self, matrix: Any, labels: Any, weights: Floats | None) -> None:
-        self._random = random = np.random.default_rng(self.random_state)
+        self._random = random = np.random.default_rng(self.plain.random_state)
         self._inputs = _Inputs(matrix[random.permutation(len(labels))[:_SAMPLED_ROWS]], self.bins)
         self._batches = _batches(len(labels), self.batch_size, random)
         weights = np.ones(len(labels)) if weights is None else weights
