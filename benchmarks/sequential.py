@@ -7,7 +7,7 @@ import sys
 
 import numpy as np
 
-from fitserve.evaluation.sequential import weigh
+from fitserve.evaluation.sequential import sequential_test
 
 CASES, LOOKS = 3000, 60
 
@@ -54,7 +54,7 @@ BETTER = {
 def promoted_after(champion, challenger):
     """The cases at the first look that promotes it, or None."""
     looks = range(CASES // LOOKS, CASES + 1, CASES // LOOKS)
-    return next((n for n in looks if weigh(champion[:n], challenger[:n]).is_better), None)
+    return next((n for n in looks if sequential_test(champion[:n], challenger[:n]).is_better), None)
 
 
 def promotions(losses, trials):

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from benchmarks.sequential import BETTER, NO_BETTER, promotions
-from fitserve.evaluation.sequential import ERROR_RATE, weigh
+from fitserve.evaluation.sequential import ERROR_RATE, sequential_test
 
 
 @pytest.mark.slow
@@ -18,7 +18,7 @@ def test_a_better_version_is_promoted(name):
 
 def test_a_steady_gain_takes_just_the_cases_that_were_asked_for():
     def after(count):
-        return weigh(np.full(count, 1.0), np.full(count, 0.8))
+        return sequential_test(np.full(count, 1.0), np.full(count, 0.8))
 
     total = 50 + after(50).needed
     assert (after(total).is_better, after(int(0.9 * total)).is_better) == (True, False)
@@ -26,5 +26,5 @@ def test_a_steady_gain_takes_just_the_cases_that_were_asked_for():
 
 @pytest.mark.parametrize("losses", [[], [0.0, 0.0]])
 def test_no_evidence_asks_for_more(losses):
-    verdict = weigh(np.array(losses), np.array(losses))
+    verdict = sequential_test(np.array(losses), np.array(losses))
     assert (verdict.is_better, 100 < verdict.needed < 1000) == (False, True)

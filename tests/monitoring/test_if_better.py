@@ -9,7 +9,7 @@ from typer.testing import CliRunner
 
 from fitserve.cli.main import app
 from fitserve.errors import UsageError
-from fitserve.evaluation.sequential import weigh
+from fitserve.evaluation.sequential import sequential_test
 from fitserve.monitoring.record.reading import Paired
 from fitserve.monitoring.subject import Subject
 from fitserve.publishing.trials import _cases
@@ -91,7 +91,7 @@ def test_hourly_looks_at_repeated_ids_seldom_promote_an_equal_version(trained):
             )
             rows.append(Paired(str(at), name, {}, truth[case], answers))
         looks = (_cases(live, new, iter([rows[:end]])) for end in range(200, 1201, 200))
-        return any(weigh(each.champion, each.challenger).is_better for each in looks)
+        return any(sequential_test(each.champion, each.challenger).is_better for each in looks)
 
     assert sum(is_promoted(seed, True) for seed in range(100)) <= 5
     assert sum(is_promoted(seed, False) for seed in range(30)) >= 5

@@ -7,7 +7,7 @@ from sklearn import metrics
 
 import fitserve
 from fitserve.errors import CannotTrain, UsageError
-from fitserve.evaluation.comparison import alike, compare
+from fitserve.evaluation.comparison import compare, with_shared_classes
 from fitserve.tasks import task_of
 from fitserve.tasks.metrics import Scored
 from tests.monitoring.loans import command
@@ -85,7 +85,7 @@ def test_the_metrics_are_those_of_scikit_learn_and_the_baseline_is_a_flat_rate(l
 
 
 def test_versions_with_different_losses_are_compared_by_one_deviance():
-    tasks = alike([task_of(None), task_of(None, loss="poisson")])
+    tasks = with_shared_classes([task_of(None), task_of(None, loss="poisson")])
     truth, said = ROWS["claims"].to_numpy(float), (ROWS["rate"] * ROWS["years"]).to_numpy()
     both = [Scored(truth, each[:, None], each) for each in (0 * said + said.mean(), said)]
     differences = compare(both, tasks).results[1].differences

@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 
 from fitserve.batch.chunks import find_columns, number_reader
 from fitserve.errors import BadTable, UsageError, quoted, shortened, suggestion
-from fitserve.evaluation.comparison import alike, are_comparable
+from fitserve.evaluation.comparison import are_comparable, with_shared_classes
 from fitserve.monitoring.actuals import label_reader
 from fitserve.monitoring.subject import Subject
 from fitserve.schema.cells import Coded, coded
@@ -34,7 +34,7 @@ class LabelledFile:
     def __init__(self, source: Source, models: Sequence[Subject], target: str | None) -> None:
         self.source = source
         _check_comparable(models)
-        self.tasks = alike([model.manifest.task for model in models])
+        self.tasks = with_shared_classes([model.manifest.task for model in models])
         self.task = self.tasks[0]
         self.target = self.column(target) if target else self._own_target(models)
         self.left_out: Counter[str] = Counter()

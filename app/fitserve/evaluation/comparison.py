@@ -98,7 +98,7 @@ class _Sample:
 
 
 class Tally:
-    """Takes rows a chunk at a time. `tasks` has each model's, as `alike` gives them.
+    """Takes rows a chunk at a time. `tasks` has each model's, with shared classes.
 
     Metrics come from sums over every row. Those of ranks, the baseline's MAE and the intervals'
     widths need the rows themselves, so past `cells` they come from a random sample.
@@ -179,7 +179,7 @@ def are_comparable(one: ModelCard, other: ModelCard) -> bool:
     return len({one.target, other.target} - {None}) < 2 and one.task.is_comparable(other.task)
 
 
-def alike(tasks: Sequence[Task], more: Iterable[Label] = ()) -> list[Task]:
+def with_shared_classes(tasks: Sequence[Task], more: Iterable[Label] = ()) -> list[Task]:
     """Each with the classes of all and `more`, and the first cost of a miss that any has."""
     cost, more = next(filter(None, (task.miss_cost for task in tasks)), None), tuple(more)
     return [replace(task.among(tasks, more), miss_cost=cost) for task in tasks]

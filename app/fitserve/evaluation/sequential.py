@@ -33,7 +33,7 @@ class Verdict:
     """An estimate of how many more cases would show that it is."""
 
 
-def weigh(champion: Floats, challenger: Floats, promised: float = 0) -> Verdict:
+def sequential_test(champion: Floats, challenger: Floats, promised: float = 0) -> Verdict:
     """From the two losses on each case. `promised` is the champion's mean loss on earlier rows."""
     gains, count = champion - challenger, len(champion)
     usual = max(promised, champion.sum() / max(count, 1))

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from fitserve.errors import MAX_PROBLEMS, InvalidInput, Problem, listed
-from fitserve.evaluation.comparison import alike
+from fitserve.evaluation.comparison import with_shared_classes
 from fitserve.monitoring.record.entries import Outcome, key_text
 from fitserve.monitoring.subject import Subject
 from fitserve.report.wording import counted
@@ -31,7 +31,7 @@ def read_outcomes(entries: Sequence[Any], versions: Sequence[Subject]) -> tuple[
 
     `versions` are the live one and any on trial. A sentinel value, such as -9999, is left out.
     """
-    task = alike([each.manifest.task for each in versions])[0]
+    task = with_shared_classes([each.manifest.task for each in versions])[0]
     key, reader = versions[0].manifest.key, label_reader(task, versions)
     actuals = [entry.get("actual") if type(entry) is dict else None for entry in entries]
     texts = [*map(_as_text, actuals)]

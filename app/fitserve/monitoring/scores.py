@@ -11,9 +11,9 @@ from fitserve.evaluation.comparison import (
     ClassScores,
     Difference,
     Result,
-    alike,
     class_scores,
     compare,
+    with_shared_classes,
 )
 from fitserve.evaluation.intervals import Dependence
 from fitserve.monitoring.actuals import logged_truth
@@ -176,7 +176,7 @@ class _Rows:
         manifests = list(versions.values())
         # A class that only an earlier version had is one that these get wrong.
         more = [row[1] for row in rows if type(row[1]) is not list]
-        self._tasks = alike([each.task for each in manifests], more)
+        self._tasks = with_shared_classes([each.task for each in manifests], more)
         task, rows = self._tasks[0], sorted(rows, key=lambda row: row[0])
         kept, truth, unlearnt = logged_truth(task, [row[1] for row in rows])
         rows = [rows[at] for at in kept]

@@ -121,8 +121,9 @@ def _swapped(context: Context, replay: Replay, part: Part) -> str | None:
     leads = means.diagonal()[:, np.newaxis] - means
     # How clearly the mean answers are the wrong way round, which picks the pairs worth a test.
     signs = np.triu(-(leads + leads.T) * np.sqrt(np.minimum.outer(sizes, sizes)))
-    alarms = _alarms(part) / (math.comb(np.count_nonzero(sizes), 2) or 1)
     suspects = np.argwhere(signs > 0)[np.argsort(-signs[signs > 0], kind="stable")]
+    # Of the pairs that it cannot tell apart, which alone raise false alarms, half are suspects.
+    alarms = _alarms(part) / (min(math.comb(np.count_nonzero(sizes), 2), 2 * len(suspects)) or 1)
     for one, other in suspects[:_MOST_PAIRS].tolist():
         rows = has[:, one] != has[:, other]
         lead = answers[rows, one] - answers[rows, other]

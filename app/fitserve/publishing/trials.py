@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from fitserve.checks import run_checks
-from fitserve.evaluation.comparison import alike
-from fitserve.evaluation.sequential import ERROR_RATE, weigh
+from fitserve.evaluation.comparison import with_shared_classes
+from fitserve.evaluation.sequential import ERROR_RATE, sequential_test
 from fitserve.monitoring.actuals import logged_truth
 from fitserve.monitoring.record.database import Database
 from fitserve.monitoring.record.entries import key_text
@@ -62,8 +62,10 @@ def conclude(
     if cases.are_one_sided:
         advice = "They are all of one class, or the latest are, so it needs those of the others."
         return Conclusion(False, f"It is too early: {title} has {figures}. {advice}")
-    verdict = weigh(cases.champion, cases.challenger, _promised(live, cases.metric))
-    is_worse = weigh(cases.challenger, cases.champion, _promised(new, cases.metric)).is_better
+    verdict = sequential_test(cases.champion, cases.challenger, _promised(live, cases.metric))
+    is_worse = sequential_test(
+        cases.challenger, cases.champion, _promised(new, cases.metric)
+    ).is_better
     if not (verdict.is_better or is_worse):
         more = counted(verdict.needed, "more outcome")
         return Conclusion(False, f"It is too early: {title} has {figures}. It needs about {more}.")
@@ -96,7 +98,7 @@ def _promised(version: Subject, metric: str) -> float:
 
 
 def _cases(live: Subject, new: Subject, pages: Iterator[list[Paired]]) -> _Cases:
-    task = alike([live.manifest.task, new.manifest.task])[0]
+    task = with_shared_classes([live.manifest.task, new.manifest.task])[0]
     metric = "cost" if task.miss_cost else task.loss_metric
     seen = read_seen(live.path)
     inputs_tell = seen is not None and seen.repeats < 1 / 2

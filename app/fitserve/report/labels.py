@@ -93,7 +93,7 @@ def _precision_recall(report: ModelReport, hits: Any, answers: Floats, weights: 
         Key("each label's own, as served", ORANGE, "▲"),
     ]
     caption = (
-        "A request with ?threshold=0.2 finds more labels, and one with 0.8 gives fewer wrong ones."
+        "A low ?threshold= in a request finds more labels, and a high one gives fewer wrong ones."
     )
     return Plot("Precision–recall curve", caption, as_svg(axes), keys)
 

@@ -18,7 +18,7 @@ _PAGE = 1000
 
 def recorded_state(database: Database, lineup: Lineup, hours: float) -> State:
     with database.reading() as connection:
-        return state_of(lineup, _RecordSource(connection, hours), "on")
+        return state_of(lineup, _LogSource(connection, hours), "on")
 
 
 def counted_digests(database: Database, model: str) -> set[int]:
@@ -27,7 +27,7 @@ def counted_digests(database: Database, model: str) -> set[int]:
         return {*connection.scalars(select(counts.c.digest).where(counts.c.model == model))}
 
 
-class _RecordSource:
+class _LogSource:
     """Every replica's counts, and the outcomes."""
 
     def __init__(self, connection: Connection, hours: float) -> None:
