@@ -40,6 +40,12 @@ def test_a_folders_vectors_are_those_of_sentence_transformers(variant, folder, t
     np.testing.assert_allclose(found, EXPECTED[variant], atol=2e-5)
 
 
+def test_a_model_may_keep_only_its_first_numbers(folder, tmp_path):
+    write_files(folder, {"config_sentence_transformers.json": {"truncate_dim": NUMBERS}})
+    vector = opened(folder, tmp_path).embed(TEXTS[:1])[TEXTS[0]]
+    np.testing.assert_allclose(vector, EXPECTED["as published"][0], atol=2e-5)
+
+
 def test_a_converted_copy_takes_the_settings_of_its_base_model(tmp_path):
     model = opened(MODEL, tmp_path)
     assert (model.max_tokens, model.assumed) == (256, False)

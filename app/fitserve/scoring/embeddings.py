@@ -49,8 +49,8 @@ Known = dict[str, Vector]
 POOLINGS: dict[str, Callable[[Vector], Any]] = {
     "mean": lambda tokens: tokens.mean(axis=0),
     "max": lambda tokens: tokens.max(axis=0),
-    "cls": lambda tokens: tokens[0].copy(),
-    "lasttoken": lambda tokens: tokens[-1].copy(),
+    "cls": lambda tokens: tokens[0],
+    "lasttoken": lambda tokens: tokens[-1],
 }
 
 _REMEMBERED = ContextVar[dict["SentenceModel", Known] | None]("remembered", default=None)
@@ -94,6 +94,7 @@ class SentenceModel(Record):
     pooling: Literal["mean", "max", "cls", "lasttoken"]
     normalize: bool
     max_tokens: int = Field(gt=2, le=2**20)
+    dimensions: int | None = Field(None, gt=0, description="If only its first numbers are kept.")
     lowercase: bool
     prompt: str
     network: Annotated[bytes, *stored_as(NETWORK_FILE)] = Field(repr=False)
@@ -143,7 +144,8 @@ class SentenceModel(Record):
         inputs = {each.name: given[each.name] for each in session.get_inputs()}
         for tokens in session.run([session.get_outputs()[0].name], inputs)[0]:
             vector = POOLINGS[self.pooling](tokens)
-            yield vector / max(np.linalg.norm(vector), 1e-12) if self.normalize else vector
+            length = max(np.linalg.norm(vector), 1e-12) if self.normalize else 1
+            yield vector[: self.dimensions] / length
 
     @cached_property
     def _tokenize(self) -> Callable[[str], list[int]]:

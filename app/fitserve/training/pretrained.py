@@ -140,6 +140,7 @@ def _settings(folder: Path, title: str) -> dict[str, Any]:
         "pooling": mode,
         "normalize": "Normalize" in kinds,
         "max_tokens": own.get("max_seq_length") or min(filter(None, limits)),
+        "dimensions": whole.get("truncate_dim"),
         "lowercase": own.get("do_lower_case", False),
         "prompt": prompt,
     }
