@@ -21,7 +21,7 @@ from tests.public_data import FOLDER
 
 MODEL = "Xenova/all-MiniLM-L6-v2"
 ORIGINAL = "sentence-transformers/all-MiniLM-L6-v2"
-ROUNDS = 3
+ROUNDS = 2
 
 
 def accuracy(truth, predicted):
@@ -90,8 +90,8 @@ def speed():
     texts = FEW.rows()["text"].sample(frac=1, random_state=0).tolist()
     long = [" ".join(texts[at : at + 5 + at // 50]) for at in range(0, 1000, 25)]
     work = {
-        "One short text": (texts[:100], True),
-        "1,000 short texts": (texts[:1000], False),
+        "One short text": (texts[:60], True),
+        "500 short texts": (texts[:500], False),
         "One long text": (long[::4], True),
         "40 long texts": (long, False),
     }
@@ -102,8 +102,8 @@ def speed():
     with subprocess.Popen(
         command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
     ) as peer:
-        print("| Milliseconds a text | sentence-transformers | fitserve | Ratio | Least cosine |")
-        print("| --- | ---: | ---: | ---: | ---: |")
+        print("| Milliseconds a text | sentence-transformers | fitserve | Ratio |")
+        print("| --- | ---: | ---: | ---: |")
         for title, (some, alone) in work.items():
             rows, theirs, ours = [{"text": text} for text in some], [], []
             for _ in range(ROUNDS):
@@ -115,9 +115,9 @@ def speed():
                     model.predict(request)
                 ours.append(1000 * (time.perf_counter() - start) / len(some))
             known = sentence_model.embed(some)
-            cosine = np.vecdot([known[text] for text in some], vectors).min()
-            times = f"{min(theirs):.1f} | {min(ours):.1f} | {min(theirs) / min(ours):.1f}"
-            print(f"| {title} | {times} | {cosine:.4f} |", flush=True)
+            np.testing.assert_allclose([known[text] for text in some], vectors, atol=1e-5)
+            times = f"{min(theirs):.1f} | {min(ours):.1f} | {min(theirs) / min(ours):.1f}×"
+            print(f"| {title} | {times} |", flush=True)
 
 
 def main():

@@ -1,6 +1,7 @@
 """Times sentence-transformers for `benchmarks/texts.py`, in an environment of its own.
 
-It reads a JSON list of texts from each line, and answers with the seconds and the vectors.
+It reads texts, and whether each goes alone, from a line of JSON. It answers with the seconds
+and the vectors.
 """
 
 import json

@@ -49,12 +49,27 @@ def test_the_network_is_under_the_versions_checksums(models, tmp_path):
         fitserve.load("tickets", tmp_path / "models")
 
 
-def test_a_blend_embeds_each_text_once_and_its_explanations_add_up(monkeypatch, tmp_path):
-    """A regression on a text and a number, whose fits run in child processes."""
+@pytest.fixture
+def counts(monkeypatch):
+    """How often this process has embedded each text."""
     counts, tokens = Counter(), SentenceModel.tokens
     monkeypatch.setattr(
         SentenceModel, "tokens", lambda model, text: counts.update([text]) or tokens(model, text)
     )
+    return counts
+
+
+def test_a_new_version_and_the_live_one_embed_each_text_once_in_all(models, counts, tmp_path):
+    shutil.copytree(models, tmp_path / "models")
+    table, test = tickets(seed=1), tickets(60, seed=2)
+    test["text"] += [f" (order {number})" for number in range(60)]
+    options = {"name": "tickets", "embeddings": MODEL, "models": tmp_path / "models"}
+    assert fitserve.train(table, "topic", test=test, **options).description["test"]["live"] == 1
+    assert {counts[text] for text in [*table["text"], *test["text"]]} == {1}
+
+
+def test_a_blend_embeds_each_text_once_and_its_explanations_add_up(counts, tmp_path):
+    """A regression on a text and a number, whose fits run in child processes."""
     table, random = tickets(510), np.random.default_rng(0)
     table["items"] = random.uniform(1, 9, len(table)).round(2)
     table.loc[:5, "text"] = None

@@ -6,6 +6,7 @@ Threads suffice, since Arrow, NumPy and the kernels do their work without Python
 from collections import deque
 from collections.abc import Callable, Generator, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextvars import copy_context
 from typing import TypeVar
 
 from fitserve.platforms import usable_cpus
@@ -20,10 +21,11 @@ _MOST_THREADS = 4
 def overlapped(job: Callable[[Item], Result], items: Iterator[Item]) -> Generator[Result]:
     """`map`, with the items made in turn on one other thread, and the jobs done on several."""
     threads = min(usable_cpus(), _MOST_THREADS)
+    context = copy_context()  # It may hold the texts that a training run has embedded.
     with ThreadPoolExecutor(1) as reader, ThreadPoolExecutor(threads) as workers:
 
         def start() -> Future[Result] | None:
-            return next((workers.submit(job, item) for item in items), None)
+            return next((workers.submit(context.copy().run, job, item) for item in items), None)
 
         started = deque(reader.submit(start) for _ in range(threads + 1))
         try:
