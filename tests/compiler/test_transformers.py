@@ -9,7 +9,7 @@ import pytest
 from sklearn import feature_selection as selection
 from sklearn import preprocessing
 from sklearn.compose import ColumnTransformer
-from sklearn.decomposition import TruncatedSVD
+from sklearn.decomposition import PCA, TruncatedSVD
 from sklearn.ensemble import HistGradientBoostingClassifier, RandomForestClassifier
 from sklearn.feature_extraction.text import CountVectorizer, TfidfTransformer, TfidfVectorizer
 from sklearn.impute import SimpleImputer
@@ -51,6 +51,9 @@ PREPARATIONS = {
         prepared(make_pipeline(FunctionTransformer(np.sqrt), SimpleImputer()))
     ],
     "rounded": lambda: [numbers(FunctionTransformer(partial(np.round, decimals=-1)))],
+    "weighted sums": lambda: [
+        numbers(StandardScaler(), PCA(2), FunctionTransformer(np.dot, kw_args={"b": np.tri(2, 3)}))
+    ],
     "capped": lambda: [numbers(FunctionTransformer(partial(np.minimum, 60)))],
     "yeo-johnson": lambda: [numbers(StandardScaler(), preprocessing.PowerTransformer())],
     "box-cox": lambda: [

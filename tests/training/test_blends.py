@@ -12,7 +12,7 @@ from fitserve.compiler.compile import compile_pipeline
 from fitserve.scoring.decision import Decision
 from fitserve.training.selection import blends, search
 from fitserve.training.selection.blends import Blend, best_blend
-from fitserve.training.selection.features import correlated_groups, may_be_codes
+from fitserve.training.selection.columns import correlated_groups, may_be_codes
 from fitserve.training.selection.fitting import Fitter
 from fitserve.training.selection.workers import Workers
 from fitserve.training.validation.splitters import Fold, random_folds

@@ -145,16 +145,16 @@ def _merge_lookups(builder: Builder, weights: dict[int, Any]) -> None:
         if builder.is_category(Given(source)) or len(lookups) <= 2 * outputs:
             continue
         totals: dict[float, Any] = defaultdict(lambda: np.zeros(outputs))  # noqa: B023
-        gaps = np.zeros(outputs)
+        missing = np.zeros(outputs)
         for slot, lookup in lookups.items():
             weight = weights.pop(slot)
-            gaps += weight * lookup.gap
+            missing += weight * lookup.gap
             for key, value in zip(lookup.keys, lookup.values, strict=True):
                 totals[key] += weight * value
         keys = sorted(totals)
         for output, unit in enumerate(np.eye(outputs)):
             values = [totals[key][output] for key in keys]
-            merged = Lookup(sources=(source,), keys=keys, values=values, gap=gaps[output])
+            merged = Lookup(sources=(source,), keys=keys, values=values, gap=missing[output])
             weights[builder.add(merged)] += unit
 
 

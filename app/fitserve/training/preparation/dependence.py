@@ -26,7 +26,7 @@ from fitserve.training.dataset import (
 from fitserve.training.preparation.probes import Probe, glimpse
 from fitserve.training.preparation.thresholds import STRUCTURE
 from fitserve.training.preparation.times import calendars, ticks, time_keys
-from fitserve.training.selection.features import steps
+from fitserve.training.selection.columns import steps
 from fitserve.training.validation.splitters import FEWEST_PARTS, outsized, time_parts
 
 _MOST_COLUMNS = 300

@@ -33,7 +33,7 @@ from fitserve.tasks.metrics import Floats
 from fitserve.training.dataset import MIN_CLASS_ROWS, MIN_ROWS, Target, TypedColumn
 from fitserve.training.preparation.outliers import outlying_targets, sentinels
 from fitserve.training.recipe.sections import Recipe
-from fitserve.training.selection.features import steps
+from fitserve.training.selection.columns import steps
 
 MAX_CLASSES = 200
 MOST_WHOLE_CLASSES = 20

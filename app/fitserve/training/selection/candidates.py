@@ -66,6 +66,10 @@ class Candidate:
         return self.model.kind == "boosting"
 
     @property
+    def boosts(self) -> bool:
+        return self.trees
+
+    @property
     def is_linear(self) -> bool:
         return not self.trees
 

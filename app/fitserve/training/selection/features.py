@@ -1,14 +1,12 @@
-"""The scikit-learn steps that turn a frame into a matrix, and which columns get more of them."""
+"""The scikit-learn steps that turn a frame into a matrix, for each kind of model."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import product
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from numpy.typing import NDArray
-from scipy.sparse.csgraph import connected_components
 from scipy.stats import skew
 from sklearn.compose import ColumnTransformer
 from sklearn.decomposition import PCA
@@ -33,9 +31,20 @@ from fitserve.compiler.dates import date_parts
 from fitserve.compiler.frames import to_frame
 from fitserve.schema.columns import CategoryColumn
 from fitserve.tasks.metrics import Floats
-from fitserve.training.dataset import Dataset, Positions, TypedColumn
+from fitserve.training.dataset import Dataset
 from fitserve.training.recipe.sections import FeatureSettings
 from fitserve.training.selection.candidates import Candidate, Encoding
+from fitserve.training.selection.columns import (
+    MANY_VALUES,
+    RARE,
+    categories_of,
+    correlated_groups,
+    may_be_codes,
+    names_of,
+    of_many_values,
+    unconstrained,
+    worth_means,
+)
 from fitserve.training.selection.estimators import learners
 from fitserve.training.selection.interactions import Interactions, crossed, rounding
 from fitserve.training.selection.monotonic import branch_names
@@ -43,14 +52,9 @@ from fitserve.training.selection.monotonic import branch_names
 Step = tuple[str, Any]
 Branch = tuple[str, Any, str | list[str]]
 
-RARE = 5
-"""A value of an open category with fewer rows than this is rare, like one never seen."""
-
 _MOST_ONE_HOT = 1000
 MOST_IN_NETWORKS = 400
 _MOST_IN_TREES = 250
-_MOST_MEANS = 60
-_MANY_VALUES = 30
 _LONG_TAIL = 1.0
 _SCALERS = {
     "standard": StandardScaler,
@@ -58,20 +62,6 @@ _SCALERS = {
     "maxabs": MaxAbsScaler,
     "robust": RobustScaler,
 }
-
-_LEAST_CORRELATION = 0.7
-_CORRELATED_ROWS = 2_000
-_FEW_VALUES = 20
-"""A tree tells the combinations of so few apart by itself."""
-# Components cost a request time, of which a wide row has none to spare.
-_MOST_CORRELATED = 50
-_MOST_GROUPS = 2
-_LARGEST_GROUP = 4
-"""A network follows a larger one better, and for less."""
-
-_LEAST_CODES = 10
-_ROWS_A_CODE = 3
-_STANDARD_ERRORS = 3
 
 
 def feature_steps(
@@ -95,13 +85,13 @@ def feature_steps(
     if candidate.combines:
         branches += _combined_for_linear(data) if is_linear else _combined_for_trees(data)
     branches += _monotonic(data, _linear_numbers(data, features) if is_linear else [])
-    for n, (name, each) in enumerate(product(_names(data, "text"), candidate.readings), 1):
+    for n, (name, each) in enumerate(product(names_of(data, "text"), candidate.readings), 1):
         branches.append((f"text_{n}", terms(name, vectorizer(each)), name))
     weights = None
     if data.embeddings and not candidate.trees:
         if weight := features.embeddings_weight:
             weights = {name: 1 / weight for name, *_ in branches if name.startswith("text_")}
-        texts = enumerate(_names(data, "text"), 1)
+        texts = enumerate(names_of(data, "text"), 1)
         branches += [(f"embedding_{n}", data.embeddings, name) for n, name in texts]
     branches = [branch for branch in branches if branch[2] != []]
     multiplies = is_linear and features.polynomial > 1
@@ -157,7 +147,7 @@ def _linear_numbers(data: Dataset, features: FeatureSettings) -> list[Step]:
 
 def _for_linear(data: Dataset, features: FeatureSettings, least_rows: int) -> list[Branch]:
     filled = partial(_filled, features)
-    numbers = _unconstrained(data, "number", "integer")
+    numbers = unconstrained(data, "number", "integer")
     # An amount that is proportional to a number with a long tail is linear in its logarithm.
     tailed = [c.name for c, values in numbers if _clips(data, features) and _tails(values)]
     logarithms = [("log", FunctionTransformer(np.arcsinh)), *filled("median")]
@@ -170,12 +160,12 @@ def _for_linear(data: Dataset, features: FeatureSettings, least_rows: int) -> li
             max_categories=_MOST_ONE_HOT if rare else None,
         )
 
-    categories = [column for column, _ in _categories(data)]
+    categories = [column for column, _ in categories_of(data)]
     return [
-        ("numbers", Pipeline(_linear_numbers(data, features)), _names(data, "number", "integer")),
+        ("numbers", Pipeline(_linear_numbers(data, features)), names_of(data, "number", "integer")),
         ("logarithms", Pipeline(logarithms), tailed),
-        ("booleans", Pipeline(filled("mean", scaled=False)), _names(data, "boolean")),
-        ("dates", Pipeline([("parts", date_parts()), *filled("median")]), _names(data, "date")),
+        ("booleans", Pipeline(filled("mean", scaled=False)), names_of(data, "boolean")),
+        ("dates", Pipeline([("parts", date_parts()), *filled("median")]), names_of(data, "date")),
         ("categories", one_hot(None), [column.name for column in categories if column.closed]),
         ("open_categories", one_hot(least_rows), [c.name for c in categories if not c.closed]),
     ]
@@ -207,18 +197,18 @@ def _for_network(data: Dataset, by_target: bool = False) -> list[Branch]:
 
     The network that reads means has bins too, which tell a few whole numbers apart.
     """
-    encoded = _of_many_values(data, _worth_means(data) if by_target else [])
-    own = [column.name for column, _ in _categories(data) if column.name not in encoded]
-    codes = _of_many_values(data, may_be_codes(data)) if by_target else may_be_codes(data)
+    encoded = of_many_values(data, worth_means(data) if by_target else [])
+    own = [column.name for column, _ in categories_of(data) if column.name not in encoded]
+    codes = of_many_values(data, may_be_codes(data)) if by_target else may_be_codes(data)
     one_hot = OneHotEncoder(
         handle_unknown="infrequent_if_exist", min_frequency=2, max_categories=MOST_IN_NETWORKS
     )
     flags = SimpleImputer(strategy="mean", add_indicator=True, keep_empty_features=True)
     means = Pipeline([("means", _means(data)), ("scale", StandardScaler())])
     return [
-        ("numbers", Pipeline(_tamed(marks=True)), _names(data, "number", "integer")),
-        ("booleans", flags, _names(data, "boolean")),
-        ("dates", Pipeline([("parts", date_parts()), *_tamed(marks=True)]), _names(data, "date")),
+        ("numbers", Pipeline(_tamed(marks=True)), names_of(data, "number", "integer")),
+        ("booleans", flags, names_of(data, "boolean")),
+        ("dates", Pipeline([("parts", date_parts()), *_tamed(marks=True)]), names_of(data, "date")),
         ("categories", one_hot, own),
         ("codes", means, [*encoded, *codes]),
     ]
@@ -229,11 +219,11 @@ def _as_means(data: Dataset) -> list[Branch]:
 
     One of many values keeps its place in the alphabet too, since like names are often like things.
     """
-    encoded = _worth_means(data)
+    encoded = worth_means(data)
     ranked = [
         column.name
-        for column, _ in _categories(data)
-        if column.name not in encoded or len(column.categories) > _MANY_VALUES
+        for column, _ in categories_of(data)
+        if column.name not in encoded or len(column.categories) > MANY_VALUES
     ]
     _, *numbers = _as_codes(data)
     codes = OrdinalEncoder(handle_unknown="use_encoded_value", unknown_value=-1)
@@ -254,7 +244,7 @@ def _combined_for_trees(data: Dataset) -> Iterator[Branch]:
     yield "crosses", *crossed(data, found.crosses(), lambda own: _means(data, categories=own))
     for n, formula in enumerate(found.formulas(), 1):
         yield f"formula_{n}", formula.step(), [*formula.names]
-    if names := _of_many_values(data, [*codes, *_names(data, "category")]):
+    if names := of_many_values(data, [*codes, *names_of(data, "category")]):
         yield "counts", _counts(data, names), names
 
 
@@ -276,22 +266,6 @@ def _counts(data: Dataset, names: list[str]) -> FrozenEstimator:
     return FrozenEstimator(encoder)
 
 
-def _of_many_values(data: Dataset, names: list[str]) -> list[str]:
-    columns = dict(zip(data.schema.names, data.columns, strict=True))
-    return [name for name in names if len(np.unique(columns[name])) > _MANY_VALUES]
-
-
-def has_many_codes(data: Dataset) -> bool:
-    return bool(_of_many_values(data, may_be_codes(data)))
-
-
-def _worth_means(data: Dataset) -> list[str]:
-    """The categories of over two values. With many classes, only the largest of them."""
-    by_size = sorted(_categories(data), key=lambda pair: -len(pair[0].categories))
-    names = [column.name for column, _ in by_size if len(column.categories) > 2]
-    return names[: _MOST_MEANS // data.width if data.width > 2 else None]
-
-
 def _components() -> Pipeline:
     pca = PCA(svd_solver="covariance_eigh")
     return Pipeline([*_tamed(marks=False), ("pca", pca), ("round", rounding())])
@@ -305,7 +279,7 @@ def _means(data: Dataset, **settings: Any) -> Any:
 
 def _as_codes(data: Dataset) -> list[Branch]:
     """Trees split on categories and missing values. Rare and unseen values share one code."""
-    categories = _categories(data)
+    categories = categories_of(data)
     codes = OrdinalEncoder(
         categories=[_common(column, values) for column, values in categories],
         handle_unknown="use_encoded_value",
@@ -313,15 +287,9 @@ def _as_codes(data: Dataset) -> list[Branch]:
     )
     return [
         ("categories", codes, [column.name for column, _ in categories]),
-        ("numbers", "passthrough", _names(data, "number", "integer", "boolean")),
-        ("dates", date_parts(), _names(data, "date")),
+        ("numbers", "passthrough", names_of(data, "number", "integer", "boolean")),
+        ("dates", date_parts(), names_of(data, "date")),
     ]
-
-
-def share_of_rare(data: Dataset) -> float:
-    """The largest share of rows in which one open category has a rare value."""
-    counts = (np.bincount(values) for column, values in _categories(data) if not column.closed)
-    return max((float(own[own < RARE].sum()) / len(data) for own in counts), default=0.0)
 
 
 def _common(column: CategoryColumn, values: NDArray[Any]) -> NDArray[Any]:
@@ -329,73 +297,3 @@ def _common(column: CategoryColumn, values: NDArray[Any]) -> NDArray[Any]:
     commonest = np.argsort(-counts, kind="stable")[:_MOST_IN_TREES]
     names = [column.categories[code] for code in commonest if column.closed or counts[code] >= RARE]
     return np.array([*sorted(names), np.nan], dtype=object)
-
-
-def _categories(data: Dataset) -> list[tuple[CategoryColumn, NDArray[Any]]]:
-    return [(c, values) for c, values in data.of_type("category") if isinstance(c, CategoryColumn)]
-
-
-def _names(data: Dataset, *types: str) -> list[str]:
-    return [column.name for column, _ in _unconstrained(data, *types)]
-
-
-def _unconstrained(data: Dataset, *types: str) -> list[TypedColumn]:
-    return [pair for pair in data.of_type(*types) if pair[0].name not in data.monotonic]
-
-
-def correlated_groups(data: Dataset) -> list[list[str]]:
-    """The names in each small group that strong rank correlations link, the strongest first.
-
-    A tree splits on one column at a time, and so needs many splits to follow the sum or the
-    difference of such numbers, as of a latitude and a longitude along a coast.
-    """
-    if len(data.columns) > _MOST_CORRELATED:
-        return []
-    step = 1 + len(data) // _CORRELATED_ROWS
-    numbers = {
-        column.name: values[::step]
-        for column, values in _unconstrained(data, "number", "integer")
-        if len(np.unique(values[::step])) > _FEW_VALUES
-    }
-    if not numbers:
-        return []
-    frame = pd.DataFrame(numbers)
-    links = frame.corr("spearman").abs().fillna(0).to_numpy() - np.eye(len(numbers))
-    _, group = connected_components(links > _LEAST_CORRELATION)
-    strongest = dict.fromkeys(group[np.argsort(-links.max(axis=1), kind="stable")])
-    groups = [[*frame.columns[group == each]] for each in strongest]
-    return [names for names in groups if 1 < len(names) <= _LARGEST_GROUP][:_MOST_GROUPS]
-
-
-def may_be_codes(data: Dataset) -> list[str]:
-    """The whole numbers that may name things, and so deserve a category's encoding.
-
-    Their values recur, and the target differs between neighbouring ones: at all, if they are strewn
-    thinly, and else clearly and about as much as between any two.
-    """
-    found = []
-    for column, values in _unconstrained(data, "integer"):
-        distinct = np.unique(values[~np.isnan(values)])
-        if _LEAST_CODES <= len(distinct) <= len(values) / _ROWS_A_CODE:
-            near, far = (own.mean() for own in steps(values, data.task.measures(data.target.truth)))
-            error, is_strewn = np.sqrt(3 / len(distinct)), np.ptp(distinct) > 3 * len(distinct)
-            if near > (error if is_strewn else max(_STANDARD_ERRORS * error, far / 2)):
-                found.append(column.name)
-    return found[: _MOST_MEANS // data.width]
-
-
-def steps(values: NDArray[Any], measures: Iterable[NDArray[Any]]) -> tuple[Floats, Floats]:
-    """How the measures' means move from each value to the next, and in a random order of values.
-
-    Each step is squared and divided by what noise alone gives, less 1.
-    """
-    _, codes, counts = np.unique(values, return_inverse=True, return_counts=True)
-    found = [(np.bincount(codes, each) / counts, each.var()) for each in measures]
-    means, noise = np.array([own for own, _ in found]), sum(own for _, own in found) or 1
-
-    def along(order: Positions) -> Floats:
-        by_chance = noise * (1 / counts[order[1:]] + 1 / counts[order[:-1]])
-        return np.asarray((np.diff(means[:, order]) ** 2).sum(axis=0) / by_chance - 1)
-
-    order = np.arange(len(counts))
-    return along(order), along(np.random.default_rng(0).permutation(order))

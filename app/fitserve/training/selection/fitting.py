@@ -132,8 +132,7 @@ class Fitter:
         """Each candidate on the same features. One may go on from the last, and so change it."""
         first, model = family[0], None
         encoder, matrix = self._encoded(first, rows, terms)
-        is_binned = first.trees and not isinstance(first, ExtraTrees)
-        if is_binned and len(rows) <= _MOST_BINNED_ROWS and self._weights(first, rows):
+        if first.boosts and len(rows) <= _MOST_BINNED_ROWS and self._weights(first, rows):
             matrix = with_few_values(matrix)
         for candidate in family:
             fresh = candidate.estimator(self.data, len(rows))

@@ -1,4 +1,4 @@
-"""Finds the pairs of columns that tell more together than apart, and makes features of them.
+"""Finds the pairs of columns that interact, and makes features of them.
 
 A tree needs many splits to learn each combination of two categories, or to follow a ratio. A pair
 is taken when its cells explain what an additive model of all the columns leaves over.
@@ -157,7 +157,7 @@ def _additive_fit(
     effects: dict[str, Any] = dict.fromkeys(cells, 0)
     for name in [*cells] * 3:
         left += effects[name]
-        counts = np.bincount(own := cells[name]) + _SMOOTHING
+        counts = np.bincount(own := cells[name]) + 1
         effects[name] = np.array([(np.bincount(own, each) / counts)[own] for each in left])
         left -= effects[name]
     return left, {name: float(np.var(own)) for name, own in effects.items()}

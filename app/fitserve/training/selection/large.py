@@ -220,8 +220,7 @@ class LargeFitter(Fitter):
             more["X_val"] = whole[:-1].transform(self._frame_of(held))
             more["y_val"] = self._labels[held]
             more["sample_weight_val"] = self._weights(candidate, held).get("sample_weight")
-        has_rounds = candidate.trees and not isinstance(candidate, ExtraTrees)
-        total = model.max_iter if has_rounds else None
+        total = model.max_iter if candidate.boosts else None
         with _all_cores(), bar(self._progress, total, lambda: getattr(model, "n_iter_", 0)):
             super()._fit(candidate, whole, matrix, rows, **more)
         if stops_early:

@@ -15,8 +15,9 @@ from fitserve.options import Effort
 from fitserve.training.dataset import Dataset
 from fitserve.training.recipe.sections import FeatureSettings, ModelSettings
 from fitserve.training.selection.candidates import Candidate, Encoding, Family, for_texts, for_trees
+from fitserve.training.selection.columns import has_many_codes, share_of_rare
 from fitserve.training.selection.estimators import balance, learners
-from fitserve.training.selection.features import MOST_IN_NETWORKS, has_many_codes, share_of_rare
+from fitserve.training.selection.features import MOST_IN_NETWORKS
 from fitserve.training.selection.networks import NetworkTrainer
 
 _WORK = {"normal": 1, "thorough": 4}
@@ -114,6 +115,7 @@ class EveryValue(Candidate):
 @dataclass(frozen=True, eq=False)
 class ExtraTrees(Candidate):
     encoding: ClassVar[Encoding] = "means"
+    boosts: ClassVar[bool] = False
 
     def kind(self, data: Dataset) -> str:
         return "extra trees"
@@ -237,7 +239,7 @@ def _is_skewed(data: Dataset) -> bool:
 
 
 def share_of_events(data: Dataset) -> float:
-    """Of the rows of a count or an amount, those above 0. They hold nearly all that it tells."""
+    """Of the rows of a count or an amount, those above 0. They hold nearly all the information."""
     return float(np.mean(data.target.truth > 0)) if data.task.variance_power else 1.0
 
 
@@ -292,9 +294,8 @@ def _networks(
     multiplies, found = bool(data.task.variance_power) or _is_skewed(data), []
     for units, bins in product(widths := _WIDTHS[effort], (_BINS, 0)):
         passes = round(share / len(widths) * _PASSES / (1 + (0 if bins else inputs / 200)))
-        most = max(
-            _LEAST_EPOCHS, min(_MOST_EPOCHS * len(widths), passes // min(len(data), _USUAL_ROWS))
-        )
+        epochs = passes // min(len(data), _USUAL_ROWS)
+        most = max(_LEAST_EPOCHS, min(epochs, _MOST_EPOCHS * len(widths)))
         passes = max(passes, _LEAST_EPOCHS * len(data))
         first = Network(
             features, model, passes=passes, bins=bins, multiplies=multiplies, units=units
