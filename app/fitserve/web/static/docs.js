@@ -21,7 +21,8 @@ async function update(model, isStale, models) {
     tryItOutEnabled: true,
     plugins: [() => ({ statePlugins: { auth: { wrapActions: { logout } } } })],
   });
-  ui.specActions.updateSpec(JSON.stringify(spec)); // What is open and typed stays.
+  const text = JSON.stringify(spec);
+  if (text !== ui.specSelectors.specStr()) ui.specActions.updateSpec(text); // What is open and typed stays.
   if (api.hasKey()) ui.preauthorizeApiKey("key", api.storedKey());
   shown = wanted;
 }

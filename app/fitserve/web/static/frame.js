@@ -80,7 +80,6 @@ function open(isSuccessor) {
   const hash = `#${encodeURIComponent(model.name)}`;
   document.title = `${model.name} · fitserve ${main.id}`;
   setText("name", model.name);
-  setText("about", model.about.answer);
   setText("version", `version ${model.version}`);
   for (const link of document.querySelectorAll(".top nav a")) link.hash = hash;
   byId("report-link").href = `${api.versionPath(model)}/report`;

@@ -6,7 +6,7 @@ import { dot, legend, segment, shape, timePlot } from "./plots.js";
 import { METRICS, amount, audience, counted, metricFigure, metricMeaning, moment, percent } from "./wording.js";
 
 const TITLE = "Real scores";
-const TONES = { live: "up", shadow: "down", canary: "down", earlier: "other" };
+const TONES = { live: "up", earlier: "other" };
 const RATIO = "actual_to_expected";
 
 /** Versions answered different rows, so no table here sets one beside another. */
@@ -43,20 +43,20 @@ export function trialSection({ trial, versions: [live, tried] }, model) {
 function onTheSameRows({ version, outcomes, differences, paired }, live) {
   const rows = known(differences).map((key) => {
     const { value, interval, significant } = differences[key];
-    const size = (change) => (METRICS[key].share ? (100 * change).toFixed(1) : metricFigure(key, change));
+    const size = (change) => (METRICS[key].share ? (100 * change).toFixed(1) : metricFigure(key, change, paired.metrics[key]));
     const signed = (change) => `${change < 0 ? "−" : "+"}${size(Math.abs(change))}`;
     const difference = ranged(`${signed(value)}${METRICS[key].share ? "\u00a0points" : ""}`, interval?.map(signed));
     const found = significant ? element("b", {}, value < 0 === METRICS[key].loss ? "better" : "worse") : "not significant";
-    return [METRICS[key].name, metricFigure(key, paired.live_metrics[key]), metricFigure(key, paired.metrics[key]), difference, found];
+    return [METRICS[key].name, metricFigure(key, paired.live_metrics[key]), metricFigure(key, paired.metrics[key]), element("div", {}, difference, element("div", {}, found))];
   });
   const [first, last] = [moment(paired.first), moment(paired.last)];
-  const which = paired.scored < outcomes ? `a random sample of the ${amount(outcomes)}` : "those";
+  const which = paired.scored < outcomes ? `a random sample of the ${amount(outcomes)}` : "the rows";
   return element(
     "figure",
     { key: "paired" },
     element("h3", {}, `Both versions on the same ${counted(paired.scored, "row")}`),
     aside(`These are ${which} that both scored and that have an outcome, answered ${first === last ? `on ${first}` : `from ${first} to ${last}`}.`),
-    table(["", `Version\u00a0${live.version}`, `Version\u00a0${version}`, "Difference", ""], rows),
+    table(["", `Version ${live.version}`, `Version ${version}`, `Version\u00a0${version} less\u00a0${live.version}`], rows),
   );
 }
 

@@ -18,6 +18,7 @@ let [asked, due] = [0, 0];
 /** A successor's state takes the place of the old one, which fades until then. */
 function open(described, isSuccessor) {
   model = described;
+  setText("about", model.about.answer);
   [asked, due] = [asked + 1, 0];
   byId("monitor").classList.toggle("waiting", isSuccessor);
   if (isSuccessor) return;

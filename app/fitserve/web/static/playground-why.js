@@ -9,14 +9,14 @@ const side = (value) => (value < 0 ? "down" : "up");
 const shown = (value) => (typeof value === "number" && String(value).length > 9 ? amount(value, 6) : String(value ?? "missing"));
 
 /** `subject` is the class or label that it is for. Without one, it is for a value. */
-export function showExplanation(row, answer, subject) {
+export function showExplanation(model, row, answer, subject) {
   const { contributions, score, baseline } = answer;
   setText("against", subject ? "against" : "lowers");
   setText("towards", subject ? `for ${subject}` : "raises");
   setText("reasons", reasons(answer, subject));
   const texts = contributions.filter(({ words, feature }) => words && row[feature]);
   render(byId("texts"), ...texts.map((text) => marked(row[text.feature], text.words)));
-  render(byId("contributions"), ...bars(contributions));
+  render(byId("contributions"), ...bars(contributions, model.embeddings ? "its meaning, and all the rest" : "all the rest"));
   const written = scaledTo(Math.max(Math.abs(score - baseline), Math.abs(score) / 10));
   const what = subject ? `score for ${subject}` : "prediction";
   setText("sum", `An average row's ${what} is ${written(baseline)}, and these bring it to ${written(score)}.`);
@@ -50,7 +50,7 @@ function reasons({ contributions, score, baseline, label }, subject) {
 /** A lone text column would be one bar that says nothing, so its words take its place. */
 const loneWords = (contributions) => (contributions.length === 1 ? contributions[0].words : undefined);
 
-function bars(contributions) {
+function bars(contributions, restTitle) {
   const words = loneWords(contributions);
   const parts = words ?? contributions;
   const strongest = parts.slice(0, MOST_BARS).map((part) => ({
@@ -60,7 +60,7 @@ function bars(contributions) {
   }));
   const sum = (list) => list.reduce((total, part) => total + part.contribution, 0);
   const rest = sum(contributions) - sum(parts.slice(0, MOST_BARS));
-  if (parts.length > MOST_BARS || Math.abs(rest) > 0.005) strongest.push({ name: "", detail: "all the rest", size: rest });
+  if (parts.length > MOST_BARS || Math.abs(rest) > 0.005) strongest.push({ name: "", detail: restTitle, size: rest });
   const reach = Math.max(0, ...strongest.map(({ size }) => Math.abs(size))) || 1;
   return strongest.map(({ size, ...names }) =>
     bar({ ...names, figure: scaledTo(reach)(size, "exceptZero"), length: Math.abs(size) / reach / 2, tone: side(size) }),

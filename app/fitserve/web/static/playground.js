@@ -52,6 +52,7 @@ function recall(model) {
 function open(described, isSuccessor) {
   model = described;
   const kind = `${model.estimator}${model.compiled ? "" : ", uncompiled"}`;
+  setText("about", model.about.answer);
   setText("kind", `Model: ${kind}, from ${counted(model.rows, "row")}`);
   setText("credit", model.credit && `Data: ${model.credit}`);
   render(byId("notes"), ...model.about.notes.map((note) => aside(note)));
@@ -120,7 +121,7 @@ async function ask() {
   byId("result").hidden = false;
   byId("why").hidden = !outcome.contributions;
   const subject = showAnswer(model, row, chosen, outcome);
-  if (outcome.contributions) showExplanation(row, outcome, subject);
+  if (outcome.contributions) showExplanation(model, row, outcome, subject);
   showAdded(model, outcome.contributions);
   showForecast(model, row, outcome);
 }

@@ -42,9 +42,10 @@ export function moment(time, withClock = true) {
 /** The report's own table: each metric's `name` and `meaning`, and whether it is a `share` or a `loss`. */
 export const METRICS = JSON.parse(byId("metric-table").textContent);
 
-export function metricFigure(key, value) {
+/** A loss has no scale of its own, so it gets the decimals that suit `like`. */
+export function metricFigure(key, value, like = value) {
   const { share, loss } = METRICS[key];
-  return share ? percent(value) : scaledTo(loss ? value : 0.5)(value);
+  return share ? percent(value) : scaledTo(loss ? like : 0.5)(value);
 }
 
 /** A class such as 0 or Yes needs the target's name to mean a thing. */
