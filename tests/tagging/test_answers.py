@@ -10,6 +10,7 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
+from jsonschema import validate
 
 import fitserve
 from fitserve.keywords import ARROW_STREAM
@@ -90,6 +91,13 @@ def test_each_predicted_label_is_explained_by_its_own_words(model):
         for why in result["explanations"]:
             total = why["baseline"] + sum(each["contribution"] for each in why["contributions"])
             assert 1 / (1 + np.exp(-total)) == pytest.approx(result["probabilities"][why["label"]])
+
+
+@pytest.mark.parametrize("operation", ["predict", "predict_proba", "explain"])
+def test_answers_fit_the_openapi_document(http, operation):
+    document, route = http.get("/openapi.json").json(), f"/models/m/{operation}"
+    answer = document["paths"][route]["post"]["responses"]["200"]["content"]["application/json"]
+    validate(http.post(route, json=ROWS).json(), document | answer["schema"])
 
 
 def test_other_protocols_give_lists_or_else_labels_joined_by_commas(http):

@@ -15,6 +15,7 @@ from fitserve.training.preparation.labels import holds_labels
 from fitserve.training.preparation.prepare import prepare
 from fitserve.training.recipe.options import recipe_for
 from fitserve.training.sources import load
+from tests.publishing.runs import Home
 from tests.tagging.made_up import WORDS, indicator, orders, tickets
 
 TICKETS, ORDERS = tickets(120), orders(200)[0]
@@ -105,6 +106,13 @@ def test_a_target_that_looks_like_labels_gets_a_question_and_the_recipe_keeps_a_
     assert recipe.given()["multilabel"] is False
     # As every recipe that a release saved does.
     assert prepared(ORDERS, multilabel=None, task="classification").data.task == data.task
+
+
+def test_the_question_ends_with_status_2_and_both_commands(tmp_path):
+    home = Home(tmp_path)
+    done = home.run("train", home.file(ORDERS), "--target", "tags")
+    commands = [line.split()[-1] for line in done.stderr.splitlines() if "fitserve train" in line]
+    assert (done.exit_code, commands) == (2, ["--multilabel", "--no-multilabel"])
 
 
 @pytest.mark.parametrize(
