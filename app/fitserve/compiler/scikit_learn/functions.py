@@ -69,7 +69,7 @@ def _meaning(step: Any, option: str, keywords: Mapping[str, Any] | None) -> Mean
 def _function(builder: Builder, step: Any, block: Block) -> Block:
     if (dates := date_function(builder, step, block)) is not None:
         return dates
-    if step.func is np.dot and np.ndim((step.kw_args or {}).get("b")) == 2:
+    if step.func is np.dot and np.ndim((step.kw_args or {}).get("b", 0)) == 2:
         return _weighted_sums(builder, step, block)
     if (meaning := _meaning(step, "func", step.kw_args)) is None:
         return block

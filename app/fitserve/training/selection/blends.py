@@ -110,7 +110,7 @@ def _around_the_model(data: Dataset, combines: bool) -> float:
     """The microseconds for a request's fields, the features made of them and its probabilities."""
     by_type = {"category": 0.13, "boolean": 0.35, "date": 10}
     fields = sum(0.07 + by_type.get(column.type, 0) for column in data.schema.columns)
-    made = sum(map(len, correlated_groups(data)))
+    made: float = sum(map(len, correlated_groups(data)))
     if combines:
         pairs = Interactions(data, may_be_codes(data))
         made += len(pairs.crosses()) * (0.3 + 0.08 * data.task.outputs)

@@ -114,10 +114,10 @@ class Interactions:
 
     def formulas(self) -> list[Formula]:
         """At most one for each pair of numbers, the clearest first."""
-        scores = {}
+        scores: dict[Formula, float] = {}
         for names in self._pairs(self._numbers, _FORMULA_COLUMNS):
             both = np.array([self._numbers[name] for name in names])
-            floors = [None]
+            floors: list[float | None] = [None]
             if not (both < 0).any() and (both > 0).any():
                 floors.append(float(f"{both[both > 0].min() / 2:.1g}"))
             tried = (Formula(names, sign, floor) for floor in floors for sign in (-1.0, 1.0))
@@ -133,8 +133,8 @@ class Interactions:
         weights, alike, variance = 1 / (np.bincount(cells) + _SMOOTHING), 0.0, 0.0
         for powers in self._powers:
             sums, squares, fourths = (np.bincount(cells, own[: len(cells)]) for own in powers)
-            alike += weights @ (sums**2 - squares)
-            variance += 2 * weights**2 @ (squares**2 - fourths)
+            alike += float(weights @ (sums**2 - squares))
+            variance += float(2 * weights**2 @ (squares**2 - fourths))
         return alike / np.sqrt(variance) if variance > 0 else 0.0
 
 

@@ -149,7 +149,7 @@ class _Inputs:
         self.spreads = sample[:, self.numbers].std(axis=0)
         numbers = self.numbers[: bins // _LEAST_BINS]
         levels = np.linspace(0, 1, min(_MOST_BINS, bins // max(len(numbers), 1)) + 1)
-        # Rounded, so that no edge is a row's own value, and no bin is a sliver.
+        # Rounded, so that no bin is a sliver.
         edges = {
             at: np.unique(np.quantile(sample[:, at], levels, method="nearest").round(3))
             for at in numbers
@@ -171,7 +171,8 @@ class _Inputs:
     def of(self, rows: Any) -> Singles:
         x = _dense(rows)
         within = np.minimum(np.maximum(x[:, self._sources], self._low), self._high) - self._low
-        return np.hstack([x, within * self._slopes]) - self._means
+        inputs: Singles = np.hstack([x, within * self._slopes]) - self._means
+        return inputs
 
     def as_layers(self, weights: Floats, bias: Floats) -> tuple[list[Floats], list[Floats]]:
         """The layers by which the matrix itself gives what this one makes of these inputs.
