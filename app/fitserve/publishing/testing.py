@@ -155,7 +155,7 @@ def _overlaps_with(new: ModelReport, rows: _Rows) -> list[Overlap]:
 
 def _one_a_row(truth: NDArray[Any]) -> NDArray[Any]:
     """Several labels are counted, since two versions may place them differently."""
-    return truth.sum(axis=tuple(range(1, truth.ndim)))
+    return np.asarray(truth.sum(axis=tuple(range(1, truth.ndim))))
 
 
 def _hashes(columns: Sequence[NDArray[Any]]) -> NDArray[np.uint64]:
