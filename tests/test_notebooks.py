@@ -23,7 +23,7 @@ import fitserve
 from fitserve.arrow import cells_of
 from fitserve.client.calls import encoded
 from fitserve.errors import BadTable, UsageError
-from fitserve.frames import as_arrow, frame_columns
+from fitserve.frames import as_arrow, plain_values
 from fitserve.options import TrainOptions
 from fitserve.schema.cells import plain
 from fitserve.schema.columns import ColumnRule
@@ -93,7 +93,7 @@ def test_a_column_that_was_learnt_from_a_frame_reads_that_frame(cells, kind):
     table = read_table(frame)
     column = infer_column(table, "x", ColumnRule(type=kind))
     trained = list(map(column.read, table.columns["x"]))
-    given = frame_columns(frame, ["x"])["x"]
+    given = plain_values(frame["x"])
     assert list(map(column.read, given)) == trained
     assert list(map(column.read, json.loads(encoded(given)))) == trained
     array = as_arrow(frame["x"])

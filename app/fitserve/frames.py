@@ -98,11 +98,6 @@ def select_columns(
     return {name: columns[position][1] for name, position in found.items()}
 
 
-def frame_columns(frame: Any, names: Sequence[str]) -> dict[str, list[Any]]:
-    """The named columns as plain values."""
-    return {name: plain_values(column) for name, column in select_columns(frame, names).items()}
-
-
 def as_arrow(column: Any) -> Any:
     """A column as pyarrow's, with its strings in a dictionary.
 

@@ -57,7 +57,7 @@ def test_they_are_priced_by_their_work_and_too_many_are_refused(models, monkeypa
         for method in (None, "shap")
     )
     work = worker.catalog.get("fruit").work
-    budget = work.batch + len(ROWS) * work.row("explain", usual.options)
+    budget = work.batch + len(ROWS) * work.row(usual)
     assert len(worker.service.predict(usual, budget)) == len(ROWS)
     with pytest.raises(OverBudget):
         worker.service.predict(shap, budget)

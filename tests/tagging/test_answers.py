@@ -14,6 +14,8 @@ from jsonschema import validate
 
 import fitserve
 from fitserve.keywords import ARROW_STREAM
+from fitserve.serving.admission import OverBudget
+from fitserve.serving.request import Options, Record, Request
 from tests.grpc_calls import Caller, outputs
 from tests.monitoring.loans import serving
 from tests.processes import Server, free_port
@@ -100,6 +102,24 @@ def test_answers_fit_the_openapi_document(http, operation):
     validate(http.post(route, json=ROWS).json(), document | answer["schema"])
 
 
+def test_the_limits_count_what_each_label_adds_to_an_answer(home, monkeypatch):
+    with serving(home.models, max_answer=30_000) as http:
+        rows = ROWS * 100
+        assert http.post("/predict", json=rows).status_code == 413
+        assert http.post("/v1/models/m:predict", json={"instances": rows}).status_code == 200
+
+        long = {"text": "my card and this fee " * 100, "plan": "pro"}
+        one, four = (Request(Record(long), "explain", Options(top=top)) for top in (1, 4))
+        assert len(http.worker.service.predict(one, 8_000)) == 1
+        with pytest.raises(OverBudget):
+            http.worker.service.predict(four, 8_000)
+
+    monkeypatch.setattr("fitserve.serving.service._MOST_EXPLAINED_CHARACTERS", 0)
+    with serving(home.models, max_body=5_000) as http:
+        assert http.post("/explain?top=2", json=long).status_code == 200
+        assert "give a smaller 'top'" in http.post("/explain", json=long).json()["detail"]
+
+
 def test_other_protocols_give_lists_or_else_labels_joined_by_commas(http):
     def post(route, **content):
         answer = http.post(route, **content)
@@ -129,6 +149,8 @@ def test_frames_get_the_same_columns_from_load_and_the_client(
     if not by_arrow:
         monkeypatch.setattr("fitserve.client.frames.find_spec", lambda _: None)
     client = fitserve.Client("http://x", transport=httpx.MockTransport(http.send))
+    none = pl.DataFrame(ROWS)[:0]
+    assert client.explain("m", none).schema == model.explain(none).schema
     for rows in (slice(None), slice(1, 2)):
         frame = kind(ROWS[rows])
         own, other = pa.table(model.explain(frame)), pa.table(client.explain("m", frame))

@@ -124,7 +124,9 @@ def _usual_result(model: dict[str, Any], operation: str, options: Keywords) -> d
         result["probability"] = 0.0
     if options.get("interval"):
         result |= {"lower": 0.0, "upper": 0.0}
-    entry = {"feature": "", "value": "", "contribution": 0.0}
+    entry: dict[str, Any] = {"feature": "", "value": "", "contribution": 0.0}
+    if any(feature["type"] == "text" for feature in model["features"]):
+        entry["words"] = [{"word": "", "contribution": 0.0}]
     why = {"score": 0.0, "baseline": 0.0, "contributions": [entry]}
     if model.get("thresholds"):
         result["prediction"], why = classes, {"explanations": [{"label": "", **why}]}

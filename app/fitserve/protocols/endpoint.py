@@ -80,8 +80,8 @@ class Endpoint:
         return method, options
 
     def request(self, rows: Rows, method: Method | None, options: Options) -> Request:
-        operation = method or "predict"
-        return Request(rows, operation, options, self.model.name, self.version, draw=self.draw)
+        operation, name = method or "predict", self.model.name
+        return Request(rows, operation, options, name, self.version, draw=self.draw, bare=True)
 
     def check_width(self, width: int, holder: str) -> None:
         """Refuse positional values that are too many or too few."""

@@ -11,7 +11,7 @@ from fitserve.monitoring.subject import Subject
 from fitserve.schema.spellings import class_key
 from fitserve.schema.validator import MAX_TEXT, Batch, Validator
 from fitserve.scoring.scorer import Scorer
-from fitserve.serving.request import OPERATIONS, OPTION_NAMES, Operation, Options
+from fitserve.serving.request import OPERATIONS, OPTION_NAMES, Operation, Options, Request
 from fitserve.store.version import Version, describe
 
 # Microseconds, each for its worst case.
@@ -19,6 +19,7 @@ _LONE_CELL = 2  # A missing value that is filled, with its warning.
 _COLUMN = 15  # Of a batch, whatever its rows.
 _CELL = 0.15  # A usual one. The validator tells of the others as it meets them.
 _TEXT, _CHARACTER = 6, 0.3
+_READINGS_TO_EXPLAIN = 4  # Crediting a text's words takes as long as reading it so many times.
 _WARNING = 2
 _ANSWER_BYTE = 0.02  # Twice its true cost, so that a quick lane holds only small answers.
 
@@ -36,7 +37,8 @@ class Work:
     def __init__(self, model: "Model") -> None:
         columns, sizes, scorer = model.contributors, [*map(_size, model.class_names)], model.scorer
         self._task, self._gives_all = model.task, model.gives_all
-        self._result = _RESULT + sum(sorted(sizes)[-model.task.most_explained(None) :])
+        self._usual_labels = sum(sorted(sizes)[-model.task.most_explained(None) :])
+        self._all_labels = sum(sorted(sizes)[-model.task.most_explained(len(sizes)) :])
         self._probabilities = sum(sizes) + _PROBABILITY * len(sizes)
         self._explanation = _EXPLANATION + sum(_CONTRIBUTION + _size(name) for name in columns)
         self._ranked = _PROBABILITY + max(sizes, default=0)
@@ -44,33 +46,44 @@ class Work:
         self.batch = len(columns) * _COLUMN
         self.lone_row = scorer.work + len(columns) * _LONE_CELL
 
-    def answer(self, operation: Operation, options: Options) -> int:
+    def explanations(self, request: Request) -> int:
+        """The most that a row may get."""
+        is_asked = request.operation == "explain"
+        return self._task.most_explained(request.options.top) if is_asked else 0
+
+    def answer(self, request: Request) -> int:
         """The bytes of one row's result."""
-        size = self._result + (_BOUNDS if options.interval else 0)
-        if operation == "explain":
-            size += self._explanation * self._task.most_explained(options.top)
+        operation, options = request.operation, request.options
+        size = _RESULT + (self._usual_labels if options.threshold is None else self._all_labels)
+        size += self._explanation * self.explanations(request)
+        size += _BOUNDS if options.interval else 0
         if options.top:
             return size + min(options.top, self._task.width) * self._ranked
-        return size + (self._probabilities if operation in self._gives_all else 0)
+        gives_all = operation == "predict_proba" if request.bare else operation in self._gives_all
+        return size + (self._probabilities if gives_all else 0)
 
-    def row(self, operation: Operation, options: Options) -> float:
+    def row(self, request: Request) -> float:
         """The time for each row of a batch."""
-        scoring = self._scorer.work * (2 if options.interval else 1)
-        if operation == "explain":
-            each = self._scorer.explaining_work(shap=bool(options.method))
-            scoring += each * self._task.most_explained(options.top)
-        return scoring + self._reading + self.answer(operation, options) * _ANSWER_BYTE
+        scoring = self._scorer.work * (2 if request.options.interval else 1)
+        if explanations := self.explanations(request):
+            scoring += explanations * self._scorer.explaining_work(bool(request.options.method))
+        return scoring + self._reading + self.answer(request) * _ANSWER_BYTE
 
-    def beyond_rows(self, batch: Batch) -> float:
+    def beyond_rows(self, request: Request, batch: Batch) -> float:
         """The time for a batch's texts and warnings, which its number of rows does not tell."""
-        texts = (column for column in batch.columns if column.dtype.hasobject)
-        reading = sum(len(each) * _TEXT + sum(map(len, each)) * _CHARACTER for each in texts)
+        reading = sum(len(each) * _TEXT + sum(map(len, each)) * _CHARACTER for each in texts(batch))
+        reading *= 1 + _READINGS_TO_EXPLAIN * self.explanations(request)
         return reading + sum(map(len, batch.warnings.notes)) * _WARNING
 
     def lone_texts(self, record: Any) -> float:
         """The time for a lone row's texts."""
         values = record.values() if type(record) is dict else ()
         return sum([len(value) for value in values if type(value) is str]) * _CHARACTER
+
+
+def texts(batch: Batch) -> list[Any]:
+    """Its columns of text."""
+    return [column for column in batch.columns if column.dtype.hasobject]
 
 
 def _size(name: str) -> int:

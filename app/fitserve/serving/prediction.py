@@ -11,7 +11,7 @@ from fitserve.errors import MAX_PROBLEMS, InvalidInput, Problem
 from fitserve.schema.cells import NULL, Coded, coded
 from fitserve.schema.columns import Remark
 from fitserve.schema.remarks import Note, Remarks, warning
-from fitserve.schema.validator import MAX_WARNINGS, Batch, Spend, unmetered
+from fitserve.schema.validator import MAX_WARNINGS, Batch
 from fitserve.scoring.decision import Quantiles
 from fitserve.scoring.scorer import Explanation, Scorer
 from fitserve.scoring.steps import Floats, Integers
@@ -75,10 +75,9 @@ def predict_record(model: Model, record: Any, operation: Operation, options: Opt
     return prediction
 
 
-def predict_batch(model: Model, request: Request, spend: Spend = unmetered) -> Prediction:
+def predict_batch(model: Model, request: Request, batch: Batch) -> Prediction:
+    """`batch` holds the request's rows, validated."""
     options = request.options
-    batch = request.rows.check(model.validator, options.fill, spend)
-    spend(model.work.beyond_rows(batch))
     answers, chosen = _scored(model, batch, options)
     predicted = model.task.predicted(answers, chosen)
     if options.min_probability is not None:

@@ -185,6 +185,8 @@ class Request:
     """Whether the rows are the playground's, which drift and trials leave out."""
     draw: float = field(default_factory=random.random)
     """From 0 to 1. A canary answers rows that have no key if this lies within its share."""
+    bare: bool = False
+    """Whether `predict` is to send the predictions alone, as other servers' protocols do."""
 
 
 def given_rows(rows: Rows, names: Sequence[str]) -> Iterator[Any]:

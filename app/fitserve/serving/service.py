@@ -10,13 +10,13 @@ from typing import Protocol
 
 from fitserve.errors import InvalidInput, TooLarge
 from fitserve.schema.remarks import Remarks
-from fitserve.schema.validator import unmetered
+from fitserve.schema.validator import Batch
 from fitserve.scoring.embeddings import remembering
 from fitserve.scoring.threads import all_cores
 from fitserve.serving.admission import OverBudget
-from fitserve.serving.model import Model
+from fitserve.serving.model import Model, texts
 from fitserve.serving.prediction import Prediction, predict_batch, predict_record
-from fitserve.serving.request import NO_OPTIONS, Options, Record, Request, renamed
+from fitserve.serving.request import NO_OPTIONS, Record, Request, renamed
 
 _MOST_CELLS = 5_000_000
 _ANSWER_BYTES_A_PROBABILITY = 3  # Every class's is computed, whether or not it is sent.
@@ -24,6 +24,7 @@ _WARNING = 28  # Bytes beside its text.
 _EXPLAINED_COLUMNS_AT_MAX_ROWS = 20
 _COLUMNS_A_TEXT = 200
 _MOST_SHAP_MICROSECONDS = 20e6
+_MOST_EXPLAINED_CHARACTERS = 10_000_000
 _MOST_TOKENS = 200_000
 _MANY_EMBEDDED_ROWS = 100
 """A request of more waits in another queue than lone rows do."""
@@ -49,26 +50,33 @@ class Limits:
 
     def check(self, model: Model, request: Request) -> None:
         rows = len(request.rows)
-        if request.operation == "explain" and rows > (
-            most := self._explained_rows(model, request.options)
-        ):
+        if request.operation == "explain" and rows > (most := self._explained_rows(model, request)):
             raise TooLarge(f"Model {model.name!r} explains at most {most:,} rows in one request.")
         self.check_rows(rows)
         most = min(
             max(_MOST_CELLS, self.body_bytes // 2) // len(model.schema.columns),
             self.answer_bytes // _ANSWER_BYTES_A_PROBABILITY // model.task.width,
         )
-        self._check_size(rows, rows * model.work.answer(request.operation, request.options))
+        self._check_size(rows, rows * model.work.answer(request))
         if rows > max(most, 1):
             raise TooLarge(f"Model {model.name!r} takes at most {most:,} rows in one request.")
 
-    def check_tokens(self, model: Model, request: Request) -> None:
+    def check_texts(self, model: Model, request: Request, batch: Batch) -> None:
+        """A text is read and quoted again for each label that is explained."""
+        if (labels := model.work.explanations(request)) > 1:
+            most = max(_MOST_EXPLAINED_CHARACTERS, self.body_bytes) // labels
+            if sum(sum(map(len, column)) for column in texts(batch)) > most:
+                raise TooLarge(
+                    f"Model {model.name!r} explains {labels:,} labels for at most {most:,} "
+                    "characters of text in one request. Send less, or give a smaller 'top'."
+                )
+
+    def check_tokens(self, model: Model, batch: Batch) -> None:
         """For a model with embeddings. It counts only as far as the limit."""
         if model.sentence_model is None:
             return
-        batch, tokens = request.rows.check(model.validator, request.options.fill, unmetered), 0
-        texts = (column for column in batch.columns if column.dtype.hasobject)
-        for row, own in enumerate(zip(*texts, strict=True)):
+        tokens = 0
+        for row, own in enumerate(zip(*texts(batch), strict=True)):
             tokens += sum(len(model.sentence_model.tokens(text)) for text in own if text)
             if tokens > _MOST_TOKENS and row:
                 raise TooLarge(
@@ -76,20 +84,20 @@ class Limits:
                     f"Send up to {row:,} such rows at a time."
                 )
 
-    def check_answer(self, prediction: Prediction) -> None:
+    def check_answer(self, request: Request, prediction: Prediction) -> None:
         """Warnings can be most of an answer, and are known only once the rows are read."""
         if isinstance(warnings := prediction.warnings, Remarks) and warnings:
             rows = len(prediction)
-            size = rows * prediction.model.work.answer(prediction.operation, prediction.options)
+            size = rows * prediction.model.work.answer(request)
             self._check_size(rows, size + warnings.characters(_WARNING))
 
-    def _explained_rows(self, model: Model, options: Options) -> int:
+    def _explained_rows(self, model: Model, request: Request) -> int:
         """The most rows in one explanation, whose work and answer can dwarf its request."""
         width = sum(_COLUMNS_A_TEXT if each.type == "text" else 1 for each in model.schema.columns)
-        width *= model.task.most_explained(options.top)
+        width *= model.work.explanations(request)
         most = min(self.rows, self.rows * _EXPLAINED_COLUMNS_AT_MAX_ROWS // width)
-        if options.method:
-            most = min(most, int(_MOST_SHAP_MICROSECONDS / model.work.row("explain", options)))
+        if request.options.method:
+            most = min(most, int(_MOST_SHAP_MICROSECONDS / model.work.row(request)))
         return max(most, 1)
 
     def _check_size(self, rows: int, size: int) -> None:
@@ -157,17 +165,20 @@ class Service:
 
         if self._limits:
             self._limits.check(model, request)
-        row = model.work.row(request.operation, request.options) + self._observing(model)
+        row = model.work.row(request) + self._observing(model)
         spend(model.work.batch + len(request.rows) * row)
+        batch = request.rows.check(model.validator, request.options.fill, spend)
+        spend(model.work.beyond_rows(request, batch))
         scores_twice = request.operation == "explain" or request.options.interval
         with remembering() if scores_twice else nullcontext():
             if not self._limits:
                 # Only a server has limits, and other requests to keep cores for.
                 with all_cores():
-                    return predict_batch(model, request)
-            self._limits.check_tokens(model, request)
-            prediction = predict_batch(model, request, spend)
-        self._limits.check_answer(prediction)
+                    return predict_batch(model, request, batch)
+            self._limits.check_texts(model, request, batch)
+            self._limits.check_tokens(model, batch)
+            prediction = predict_batch(model, request, batch)
+        self._limits.check_answer(request, prediction)
         return prediction
 
 

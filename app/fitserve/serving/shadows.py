@@ -142,7 +142,7 @@ class Shadows:
         cells = dict(zip(model.schema.names, zip(*values, strict=True), strict=True))
         batch = model.validator.columns(cells, asked.fill, keep_going=True)
         options = Options(asked.threshold if model.takes_threshold else None, asked.fill)
-        prediction = predict_batch(model, Request(Checked(batch), options=options))
+        prediction = predict_batch(model, Request(Checked(batch), options=options), batch)
         refused = set(prediction.refusals or ())
         results, apart, kept = Counter(refused=len(refused)), 0.0, []
         answers = chain.from_iterable(recorded_answers(prediction))

@@ -20,7 +20,7 @@ def test_a_plain_batch_is_written_as_its_results_are_whatever_the_classes(classe
         *zip(*((c.low, c.high) for c in columns), strict=True), (99, 4)
     )
     records = [dict(zip(model.schema.names, row, strict=True)) for row in rows.tolist()]
-    prediction = predict_batch(model, Request(Records(records)))
+    prediction = predict_batch(model, Request(Records(records)), model.validator.records(records))
     assert is_plain(prediction)
     assert {*prediction.chosen} == {0, 1, 2}
     expected = {"model": "iris", "version": 1, "results": next(results(prediction))}
