@@ -93,6 +93,7 @@ class UncompiledScorer:
     """
 
     work = math.inf
+    sentence_model = None
     unexplained: str | None = "It is uncompiled, so fitserve cannot see inside it."
     lacks_shap: str | None = None
 

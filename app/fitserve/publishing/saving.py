@@ -143,7 +143,7 @@ def publish(
     """Write a new version, whole or not at all, and make it live if that is safe."""
     card, columns = model.card, model.evidence.columns
     compiled = model.compiled or compile_pipeline(model.pipeline, card.inputs, columns)
-    if sentence_model := getattr(compiled.scorer, "sentence_model", None):
+    if sentence_model := compiled.scorer.sentence_model:
         card = card.model_copy(update={"embeddings": sentence_model.name})
     example = card.example or example_row(card.inputs, columns)
     manifest = Manifest(

@@ -43,7 +43,7 @@ class Work:
         self._explanation = _EXPLANATION + sum(_CONTRIBUTION + _size(name) for name in columns)
         self._ranked = _PROBABILITY + max(sizes, default=0)
         self._scorer, self._reading = scorer, len(columns) * _CELL
-        self.batch = len(columns) * _COLUMN
+        self.batch: float = len(columns) * _COLUMN
         self.lone_row = scorer.work + len(columns) * _LONE_CELL
 
     def explanations(self, request: Request) -> int:
@@ -118,7 +118,7 @@ class Model:
         self.contributors = self.schema.names + derived
         """What an explanation gives a contribution for."""
         self.work = Work(self)
-        self.sentence_model = getattr(self.scorer, "sentence_model", None)
+        self.sentence_model = self.scorer.sentence_model
         if self.sentence_model:
             self.work.batch = self.work.lone_row = math.inf  # Too much for any shared queue.
         self.owner = None if manifest.compiled and not self.sentence_model else self.path

@@ -64,8 +64,8 @@ def recorded(recipe: Recipe, chosen: tuple[FeatureSettings, ModelSettings] | Non
             own["path"] = str(Path(own["path"]).resolve())
     if keys.pop("test", None) and is_named(recipe.test):  # A pipe cannot be read again.
         keys = {"test": str(Path(recipe.test).resolve()), **keys}
-    if recipe.embeddings and (model := Path(recipe.embeddings).expanduser()).is_dir():
-        keys["embeddings"] = str(model.resolve())
+    if recipe.embeddings and (folder := Path(recipe.embeddings).expanduser()).is_dir():
+        keys["embeddings"] = str(folder.resolve())
     if recipe.example:
         keys["example"] = recipe.example
     text = _HEAD + tomli_w.dumps(keys)
