@@ -14,7 +14,7 @@ spec:
   protocolVersions: [grpc-v2]
   containers:
     - name: kserve-container
-      image: registry.example.com/fitserve:0.2.0  # Name the image that you built and pushed.
+      image: registry.example.com/fitserve:0.3.0  # Name the image that you built and pushed.
       # The folder is named so that an empty one stops the pod instead of serving the examples.
       args:
         [serve, --models=/mnt/models, --port=8080, --grpc-port=8081, --drain-delay=10, --log-format=json]

@@ -15,4 +15,4 @@ images:
   # Name the image that you built and pushed.
   - name: fitserve
     newName: registry.example.com/fitserve
-    newTag: 0.2.0
+    newTag: 0.3.0
