@@ -20,14 +20,13 @@ from fitserve.monitoring.record.reading import Recorded, counted_digests, record
 from fitserve.monitoring.state import Lineup
 from fitserve.monitoring.subject import Answer, Subject
 from fitserve.schema.cells import Coded
-from fitserve.schema.spellings import find_column
+from fitserve.schema.spellings import find_column, joined_labels
 from fitserve.tables.arrays import values_of
 from fitserve.tables.delimited import AFTER_INPUTS, BEFORE_INPUTS
 from fitserve.tables.opening import open_table
 from fitserve.tables.options import ReadOptions
 from fitserve.tables.source import Chunk, Source, spooled
 from fitserve.tables.writing import check_destination, writer
-from fitserve.tasks.multilabel import parse_labels
 
 _CLOCK_SKEW = 3600
 
@@ -100,9 +99,7 @@ def _probability(answer: Answer) -> float | None:
 
 def _for_csv(label: Any) -> Any:
     """Labels joined by commas. None at all are `[]`, since an empty cell is no outcome."""
-    if type(label) is list and label and parse_labels(text := ",".join(label)) == label:
-        return text
-    return label
+    return joined_labels(label) if type(label) is list and label else label
 
 
 def add_file(

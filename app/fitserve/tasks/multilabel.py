@@ -7,7 +7,7 @@ import json
 import re
 import sys
 from ast import literal_eval
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import cache
@@ -18,7 +18,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fitserve.schema.cells import Coded, Lists
-from fitserve.schema.spellings import MISSING_SPELLINGS, category_key
+from fitserve.schema.spellings import MISSING_SPELLINGS, PRINTED_MISSING, category_key
 from fitserve.scoring.decision import Decision, Thresholds
 from fitserve.tasks.base import Label, LabelReader, Task
 from fitserve.tasks.metrics import Floats, Integers, Scored, finite, share, summed
@@ -26,27 +26,43 @@ from fitserve.tasks.metrics import Floats, Integers, Scored, finite, share, summ
 _MOST_EXPLAINED = 10
 _UNLEARNT = 0.001
 """The probability of a label that a version lacks. With 0, one such row would decide a log loss."""
-_LIST = re.compile(r"(?s)\[.*\]|\{.*\}|\((?:['\"].*)?\)")
-_ITEM = re.compile(r"""(?s)\s*(?:("(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*')|([^,]+))""")
+_LIST = re.compile(
+    r"""(?sx) (?![^'"]*[\]}].) [\[{] (.*) [\]}]  # But not [bug], [ui].
+    | frozenset\(\{ (.*) \}\)
+    | c?\( (['"].* | np\..* | [\d\s,]*) \)
+    | (?:frozen)?set\(\) | character\(0\)"""
+)
+_ITEM = re.compile(
+    r"""(?sx) \s* (?: (?:np\.str_\()? ("(?:[^"\\]|\\.)*" | '(?:[^'\\]|\\.)*') \)?
+    | np\.\w+\( ([\d.-]+) \)
+    | ([^,]+) )"""
+)
+_NUMBERS = re.compile(r"[\d.\s]+")
 
 
 def is_list(text: str) -> bool:
-    """Whether a cell is a list as JSON, Python, NumPy or PostgreSQL prints one."""
+    """Whether a cell is a list as JSON, Python, NumPy, R or PostgreSQL prints one."""
     return bool(_LIST.fullmatch(text))
 
 
 def parse_labels(cell: str | None) -> list[str]:
     """The labels in a list or in text parted by commas, each once and without stray spaces."""
     text = (cell or "").strip()
-    if is_list(text):
-        items = [_unquoted(quoted) if quoted else _bare(bare) for quoted, bare in _items(text)]
+    if found := _LIST.fullmatch(text):
+        items = [*_items("".join(found.groups("")))]
     else:
-        items = [] if text == "set()" or not _bare(text) else text.split(",")
+        items = [] if _is_missing(text) else text.split(",")
     return [*filter(None, dict.fromkeys(map(str.strip, items)))]
 
 
-def _items(text: str) -> list[tuple[str, str]]:
-    return _ITEM.findall(text[1:-1])
+def _items(text: str) -> Iterator[str]:
+    for quoted, number, bare in _ITEM.findall(text):
+        if quoted:
+            yield _unquoted(quoted)
+        elif number or _NUMBERS.fullmatch(bare):
+            yield from (number or bare).split()  # NumPy prints an array with no commas.
+        elif not (_is_missing(bare) or bare.strip() in PRINTED_MISSING):
+            yield bare
 
 
 def _unquoted(item: str) -> str:
@@ -57,8 +73,8 @@ def _unquoted(item: str) -> str:
     return item[1:-1]
 
 
-def _bare(item: str) -> str:
-    return "" if item.strip().casefold() in MISSING_SPELLINGS else item
+def _is_missing(text: str) -> bool:
+    return text.strip().casefold() in MISSING_SPELLINGS
 
 
 class ListReader(LabelReader):

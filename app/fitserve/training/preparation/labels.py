@@ -10,19 +10,21 @@ from numpy.typing import NDArray
 from fitserve.checks import Finding
 from fitserve.errors import CannotTrain, Choice, ChoiceRequired, listed, quoted
 from fitserve.schema.privacy import FEWEST_ROWS
-from fitserve.schema.spellings import category_names
+from fitserve.schema.spellings import category_names, folded
 from fitserve.tables.columns import TableColumn
 from fitserve.tables.delimited import is_history
 from fitserve.tables.table import Table
 from fitserve.tasks import Multilabel, Task
 from fitserve.tasks.metrics import Floats, Scored
-from fitserve.tasks.multilabel import is_list, parse_labels
+from fitserve.tasks.multilabel import is_list
 from fitserve.training.dataset import MIN_ROWS, Positions, Target, value_codes
 from fitserve.training.recipe.sections import Recipe
 
 MAX_LABELS = 2_000
 _PROBED_CLASSES = 8
 _MOST_NAMED = 30
+_OTHER_SEPARATORS = {";": "semicolons", "|": "'|'", "\n": "line breaks"}
+_ALSO_IN_LABELS = {"/": "'/'", " ": "spaces"}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -94,18 +96,24 @@ def _sizes(labels: Mapping[str, list[str]], rows: Mapping[str, int]) -> Counter[
 
 def _check_separator(name: str, cells: Mapping[str, int]) -> None:
     """Or each combination would silently become a label."""
-    for sign in ";|":
-        if not holds_labels(cells) and holds_labels(cells, sign):
+    has_commas = any("," in cell for cell in cells)
+    for sign, called in (_OTHER_SEPARATORS | ({} if has_commas else _ALSO_IN_LABELS)).items():
+        if holds_labels(cells, sign):
             raise CannotTrain(
-                f"The labels in {quoted(name)} are parted by {quoted(sign)}. Part them by commas, "
-                "or write each row's as a list."
+                f"The labels in {quoted(name)} seem to be parted by {called}. Part them by commas, "
+                """or write each row's as a list, such as ["card", "late fee"]."""
             )
 
 
 def ask_if_labels(table: Table, recipe: Recipe) -> None:
     """A saved recipe names its task, and so is never asked."""
     cells = table.columns[recipe.target]
-    if recipe.multilabel is None and recipe.task is None and holds_labels(cells.words):
+    if recipe.multilabel is not None or recipe.task or not (written := cells.words):
+        return
+    if all(word.replace(",", "").isdecimal() for word in written):
+        # Beside 3,10,27, the cell 3,10 was no number with a decimal comma.
+        written = Counter({cell.replace(".", ","): rows for cell, rows in cells.counts.items()})
+    if any(holds_labels(written, sign) for sign in (",", *_OTHER_SEPARATORS)):
         raise ChoiceRequired(
             f"{quoted(recipe.target)} seems to hold several labels a row, in {cells.distinct:,} "
             "combinations. What is the model to predict?",
@@ -125,11 +133,13 @@ def holds_labels(cells: Mapping[str, int], separator: str = ",") -> bool:
     lists = sum(rows for cell, rows in cells.items() if is_list(cell))
     if lists > sum(cells.values()) / 2:
         return separator == ","
-    parts = {cell: parse_labels(cell.casefold().replace(separator, ",")) for cell in cells}
+    if not any(separator in cell for cell in cells):
+        return False
+    parts = {cell: [*filter(None, map(folded, cell.split(separator)))] for cell in cells}
     every = [*parts.values()]
     firsts, later = {p for own in every for p in own[:1]}, {p for own in every for p in own[1:]}
     lasts, earlier = {p for own in every for p in own[-1:]}, {p for own in every for p in own[:-1]}
-    several = {cell: own for cell, own in parts.items() if own[1:] and separator in cell}
+    several = {cell: own for cell, own in parts.items() if own[1:]}
     sizes = _sizes(several, cells)
     moving = sum(sizes[part] for part in (firsts & later) | (lasts & earlier))
     return moving > max(sizes.total() / 2, FEWEST_ROWS)
