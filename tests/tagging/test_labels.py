@@ -44,7 +44,24 @@ def test_labels_are_read_however_they_were_printed(cell):
     assert parse_labels(cell) == ["a b", "it's"]
 
 
-@pytest.mark.parametrize("cell", [None, "", " , ", "[]", "{}", "()", "set()", "NA", '[""]'])
+@pytest.mark.parametrize(
+    "cell",
+    [
+        *("[ 3 10]", "(3, 10)", "c(3, 10)", 'c("3", "10")', "frozenset({3, 10})", "[3, None, 10]"),
+        *("[np.int64(3), np.int64(10)]", "(np.str_('3'), np.str_('10'))"),
+    ],
+)
+def test_arrays_tuples_and_vectors_are_lists_too(cell):
+    assert parse_labels(cell) == ["3", "10"]
+
+
+def test_labels_in_brackets_of_their_own_are_no_list():
+    assert parse_labels("[bug], [ui]") == ["[bug]", "[ui]"]
+
+
+@pytest.mark.parametrize(
+    "cell", [None, "character(0)", "", " , ", "[]", "{}", "()", "set()", "NA", '[""]']
+)
 def test_a_row_may_have_no_label(cell):
     assert parse_labels(cell) == []
 
@@ -94,6 +111,9 @@ def test_a_rare_label_is_named_only_to_the_owner_and_counts_as_missed():
 
 def test_copies_of_a_label_or_of_all_are_dropped_as_leakage():
     leaky = ORDERS.assign(is_big=ORDERS.tags.str.contains("big"), copy="x " + ORDERS.tags)
+    leaky["count"] = ORDERS.tags.str.count(r"\w+")
+    leaky["main"] = ORDERS.tags.str.split(",").str[0]
+    leaky["delay"] = ORDERS.a.abs().where(ORDERS.tags.str.contains("late"))
     assert prepared(leaky).data.schema.names == ("a", "b", "c")
 
 
@@ -116,6 +136,22 @@ def test_the_question_ends_with_status_2_and_both_commands(tmp_path):
 
 
 @pytest.mark.parametrize(
+    "tags", [ORDERS.tags.str.replace(",", ";"), ["3,10", "3", "10,27", "3,10,27", "27"] * 40]
+)
+def test_semicolons_and_numbered_labels_get_the_question_too(tags, tmp_path):
+    ORDERS.assign(tags=tags).to_csv(tmp_path / "t.csv", index=False)
+    with pytest.raises(ChoiceRequired, match="several labels"):
+        prepared(tmp_path / "t.csv", multilabel=None)
+
+
+def test_a_short_text_that_tells_little_stays_if_nothing_tells_more():
+    random, table = np.random.default_rng(0), tickets(1000)
+    short = table.text.str.replace(r"\b(\w{3})\w+", r"\1", regex=True).str[:38]
+    table["text"] = short.where(random.random(1000) < 0.6, random.permutation(short))
+    assert "text" in prepared(table).data.schema.names
+
+
+@pytest.mark.parametrize(
     "cells",
     [
         ["Portland, OR", "Portland, ME", "Salem, OR", "Seattle, WA", "Washington, DC", "Other"],
@@ -133,6 +169,7 @@ def test_classes_with_commas_or_brackets_get_no_question(cells):
     ("tags", "options", "message"),
     [
         (ORDERS.tags.str.replace(",", "|"), {}, r"parted by '\|'"),
+        (ORDERS.tags.str.replace(",", " "), {}, "parted by spaces"),
         ("big,odd", {}, "not the same ones in every row"),
         ("big", {}, "takes 2 to"),
         (ORDERS.tags, {"increasing": "a"}, "may raise one label and lower another"),

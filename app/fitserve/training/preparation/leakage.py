@@ -9,6 +9,7 @@ from scipy import sparse, stats
 from sklearn.linear_model import orthogonal_mp
 
 from fitserve.schema.columns import Column
+from fitserve.schema.privacy import FEWEST_ROWS
 from fitserve.tasks import Multiclass, Multilabel, Regression, Task
 from fitserve.training.dataset import MIN_CLASS_ROWS, Target, TypedColumn, value_codes
 from fitserve.training.preparation.probes import glimpse
@@ -16,6 +17,8 @@ from fitserve.training.preparation.thresholds import SCREENING
 
 _MOST_ROWS = 1000
 _MOST_ADDENDS = 60
+_WELL_ATTESTED = 30
+"""Rows that lack the usual answer."""
 
 
 def leak(column: Column, values: NDArray[Any], target: Target) -> str | None:
@@ -89,7 +92,7 @@ def _renames(column: Column, values: NDArray[Any], truth: NDArray[np.intp]) -> b
     kinds, slips = _slips(values, truth)
     if kinds <= np.count_nonzero(sizes):
         return bool(slips <= SCREENING.leak_slips * unexplained)
-    well_attested = unexplained >= 30 and kinds <= len(truth) / 20
+    well_attested = unexplained >= _WELL_ATTESTED and kinds <= len(truth) / 20
     return bool(column.type == "category" and well_attested and slips == 0)
 
 
@@ -119,6 +122,38 @@ def _copies_a_label(column: Column, values: NDArray[Any], truth: NDArray[np.bool
     return bool((slips < SCREENING.leak_slips * np.minimum(sizes, rows - sizes)).any())
 
 
+def _marks_a_label(column: Column, values: NDArray[Any], truth: NDArray[np.bool_]) -> bool:
+    return _copies_a_label(column, column.filled(values), truth)
+
+
+def _counts_labels(column: Column, values: NDArray[Any], truth: NDArray[np.bool_]) -> bool:
+    """It may count the labels that are too rare to learn too, so some slips are allowed."""
+    if column.type != "integer":
+        return False
+    counts = truth.sum(axis=1)
+    unexplained = len(counts) - np.bincount(counts).max()
+    slips = np.count_nonzero(values != counts)
+    return bool(unexplained >= _WELL_ATTESTED and slips <= SCREENING.suspect_slips * unexplained)
+
+
+def _names_a_label(column: Column, values: NDArray[Any], truth: NDArray[np.bool_]) -> bool:
+    """As a row's main label does: each value always comes with a label, nearly each its own."""
+    if column.type != "category":
+        return False
+    rows = glimpse(np.flatnonzero(column.filled(values)))
+    codes = value_codes(values[rows])
+    is_common = np.bincount(codes)[codes] >= FEWEST_ROWS
+    if is_common.sum() <= len(rows) / 2:
+        return False
+    codes, truth = value_codes(codes[is_common]), truth[rows[is_common]]
+    hits = sparse.csr_array((np.ones(len(codes)), (codes, np.arange(len(codes))))) @ truth
+    unexplained, slips = len(codes) - hits.sum(axis=0).max(), len(codes) - hits.max(axis=1).sum()
+    are_own = len(np.unique(hits.argmax(axis=1))) > len(hits) / 2
+    return bool(
+        are_own and unexplained >= _WELL_ATTESTED and slips <= SCREENING.leak_slips * unexplained
+    )
+
+
 def _renames_sets(column: Column, values: NDArray[Any], truth: NDArray[np.bool_]) -> bool:
     """Any column would seem to, in the rows whose set of labels no other row has."""
     sets = value_codes(np.array([*map(bytes, np.packbits(glimpse(truth), axis=1))], object))
@@ -135,6 +170,9 @@ _SIGNS: dict[type[Task], dict[str, Callable[[Column, NDArray[Any], NDArray[Any]]
     Multilabel: {
         "it is a copy of one of the labels": _copies_a_label,
         "each of its values stands for one set of labels": _renames_sets,
+        "whether it is filled in decides one of the labels": _marks_a_label,
+        "each of its values stands for one of the row's labels": _names_a_label,
+        "it counts the row's labels": _counts_labels,
     },
 }
 

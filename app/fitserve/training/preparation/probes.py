@@ -76,8 +76,12 @@ def improves_fit(
         return least_loss(part, tried, splitter, rows)
 
     task, truth = target.task, target.truth[rows]
-    without = loss(others) if others else task.losses(truth, task.baseline(truth, len(rows))).mean()
-    return bool(loss([*others, pair]) < (1 - SCREENING.decisive_gain) * without)
+    baseline = task.losses(truth, task.baseline(truth, len(rows))).mean()
+    without, gain = loss(others) if others else baseline, SCREENING.decisive_gain
+    if pair[0].type == "text":
+        # On a hard target, a text that tells more than all the others may still save little.
+        gain = np.clip(1 - without / (baseline or 1), SCREENING.least_gain, gain)
+    return bool(loss([*others, pair]) < (1 - gain) * without)
 
 
 class Probe:
