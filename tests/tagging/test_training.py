@@ -8,7 +8,7 @@ from sklearn.metrics import f1_score
 from sklearn.multiclass import OneVsRestClassifier
 
 import fitserve
-from fitserve.errors import CannotCompile
+from fitserve.errors import CannotCompile, CannotTrain
 from tests.tagging.made_up import indicator, orders
 
 ORDERS, (NEW, CHANCES) = orders(1500)[0], orders(4000, 1)
@@ -69,6 +69,28 @@ def test_a_least_precision_is_that_of_all_labels_together(train):
     described = train(ORDERS, independent=True, effort="quick", min_precision=0.85).description
     assert len({*described["thresholds"].values()}) == 1
     assert described["metrics"]["precision"] == pytest.approx(0.85, abs=0.03)
+
+
+def test_labels_that_are_never_mistaken_meet_a_least_precision_but_not_every_recall(train):
+    columns = ORDERS[["a", "b", "c"]][:300]
+    table = columns + 9 * np.sign(columns)
+    table["tags"] = [[*np.compress(row, [*columns])] for row in columns.to_numpy() > 0]
+    for row in range(10):
+        table.tags[row].append(f"rare {row}")
+    options = {"independent": True, "effort": "quick", "keep": [*columns]}
+    described = train(table, min_precision=0.9, **options).description
+    assert described["metrics"]["precision"] == 1
+    with pytest.raises(CannotTrain, match=r"too rare to learn leave at most 0\.97"):
+        train(table, min_recall=0.99, **options)
+
+
+@pytest.mark.slow
+def test_a_label_with_just_enough_rows_for_trees_is_calibrated(train):
+    table = ORDERS[:800].copy()
+    table.loc[table.index[table.c > 1][:21], "tags"] += ",rare"
+    model = train(table.sample(frac=1, random_state=0), independent=True)
+    assert "gradient boosting" in model.description["estimator"]
+    assert model.predict(NEW).probability_rare.mean() == pytest.approx(21 / 800, rel=0.3)
 
 
 @pytest.mark.parametrize(

@@ -35,7 +35,10 @@ class LinearMargins:
 
 @dataclass(frozen=True, eq=False)
 class TreeMargins:
-    """Histogram boosting for some of the labels, on some of the columns, times their `slopes`."""
+    """Histogram boosting for some of the labels, on some of the columns, times their `slopes`.
+
+    A margin is the trees' sum with no intercept, so that 0 says as little as having no trees does.
+    """
 
     boosters: Mapping[int, Any]
     columns: Integers
@@ -44,7 +47,7 @@ class TreeMargins:
     def margins(self, matrix: Any) -> Floats:
         own, margins = dense(matrix[:, self.columns]), np.zeros((matrix.shape[0], len(self.slopes)))
         for label, booster in self.boosters.items():
-            margins[:, label] = booster.decision_function(own)
+            margins[:, label] = booster.decision_function(own) - internals.histogram_start(booster)
         return margins * self.slopes
 
 
@@ -81,15 +84,14 @@ def _tagger(builder: Builder, step: Tagger, block: Block) -> Prediction:
 
 
 def _trees(fitted: TreeMargins, slopes: Floats) -> Any:
-    outputs, bias = [[_NO_TREE]] * len(slopes), np.zeros(len(slopes))
+    outputs = [[_NO_TREE]] * len(slopes)
     for label, booster in fitted.boosters.items():
         trees = (from_nodes(*each) for each in internals.histogram_trees(booster)[0])
         outputs[label] = [
             replace(tree, input=fitted.columns[tree.input], value=tree.value * slopes[label])
             for tree in trees
         ]
-        bias[label] = internals.histogram_start(booster)[0] * slopes[label]
-    return joined(outputs, bias)
+    return joined(outputs, np.zeros(len(slopes)))
 
 
 ESTIMATORS = {Tagger: _tagger}

@@ -18,6 +18,7 @@ _KNOTS, _BINS = np.array([-40, -6, -3, -1.5, 0, 1.5, 3, 40]), 800
 _STIFFNESS, _LEAST_SLOPE = 5, 0.02
 """How much more firmly the curve is drawn to a line. It always rises, to keep the scores' order."""
 _LEVELS = np.arange(1, 100) / 100
+_PLAINLY_NO = 0.001
 _MACRO = 0.2
 """What macro F1 counts for in the choice of thresholds, where micro F1 counts for 1."""
 
@@ -101,13 +102,17 @@ def _logistic(inputs: Floats, truth: Any, weights: Floats, prior: Floats) -> Flo
 
 
 def ranking(scored: Scored) -> Ranking:
-    """Of the answers for all labels together, but for the many that plainly say no."""
-    rows, labels = np.nonzero(scored.truth | (scored.answers >= _LEVELS[0] / 10))
-    missed = np.zeros(0) if scored.unlearnt is None else [scored.unlearnt @ scored.counts]
+    """Of the answers for all labels together.
+
+    The many that rightly and plainly say no count as one, and so do the labels too rare to learn.
+    """
+    is_kept = scored.truth | (scored.answers >= _PLAINLY_NO)
+    rows, labels = is_kept.nonzero()
+    missed = 0 if scored.unlearnt is None else scored.counts @ scored.unlearnt
     return Ranking(
-        np.append(scored.truth[rows, labels], np.ones(len(missed), bool)),
-        np.append(scored.answers[rows, labels], np.zeros(len(missed))),
-        np.append(scored.counts[rows], missed),
+        np.append(scored.truth[rows, labels], [False, True]),
+        np.append(scored.answers[rows, labels], [_PLAINLY_NO, 0]),
+        np.append(scored.counts[rows], [scored.counts @ (~is_kept).sum(axis=1), missed]),
     )
 
 

@@ -10,7 +10,7 @@ from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.svm import LinearSVC
 
 from fitserve.compiler.scikit_learn.taggers import LinearMargins, Tagger, TreeMargins, dense
-from fitserve.tasks.metrics import Floats
+from fitserve.tasks.metrics import Floats, Integers
 from fitserve.training.dataset import Dataset, Positions, Target
 from fitserve.training.recipe.sections import ModelSettings, Recipe
 from fitserve.training.selection.candidates import Svm, families
@@ -61,9 +61,11 @@ class Linear:
 
 @dataclass(frozen=True)
 class Boosting:
-    """Trees on all but the texts, for as many of the commonest labels as `trees` are enough for."""
+    """Trees on all but the texts. Each fit has the same `labels`, as their calibration assumes."""
 
-    trees: int
+    labels: tuple[int, ...]
+    rounds: int
+
     kind = "gradient boosting"
 
     def fit(self, matrix: Any, target: Target, encoder: Any) -> TreeMargins:
@@ -71,26 +73,36 @@ class Boosting:
         columns = np.r_[*places][:_MOST_COLUMNS_FOR_TREES]
         own, counts = dense(matrix[:, columns]), None if target.weights is None else target.counts
         own = own if counts is None else with_few_values(own)
-        cases = np.minimum(target.truth.sum(axis=0), (~target.truth).sum(axis=0))
-        labels = np.argsort(-cases, kind="stable")[: self.trees // _ROUNDS[0]]
-        labels = labels[cases[labels] >= _LEAST_CASES_FOR_TREES].tolist()
-        rounds = min(self.trees // max(len(labels), 1), _ROUNDS[1])
+        cases = _cases(target)
         boosters = {
             label: HistGradientBoostingClassifier(
-                max_iter=rounds,
-                learning_rate=8 / rounds,
+                max_iter=self.rounds,
+                learning_rate=8 / self.rounds,
                 max_leaf_nodes=int(np.clip(np.sqrt(cases[label]) / 2, 4, 24)),
                 min_samples_leaf=10,
                 l2_regularization=5,
                 early_stopping=False,
                 random_state=0,
             ).fit(own, target.truth[:, label], counts)
-            for label in labels
+            for label in self.labels
+            if cases[label]
         }
         return TreeMargins(boosters, columns, np.ones(target.task.width))
 
 
 Member = Linear | Boosting
+
+
+def _cases(target: Target) -> Integers:
+    """The rows that have each label, or that lack it if those are fewer."""
+    return np.asarray(np.minimum(target.truth.sum(axis=0), (~target.truth).sum(axis=0)))
+
+
+def _boosting(target: Target, trees: int) -> Boosting:
+    """For as many of the commonest labels as so many trees are enough for."""
+    labels = np.argsort(-(cases := _cases(target)), kind="stable")[: trees // _ROUNDS[0]]
+    labels = labels[cases[labels] >= _LEAST_CASES_FOR_TREES]
+    return Boosting(tuple(labels.tolist()), min(trees // max(len(labels), 1), _ROUNDS[1]))
 
 
 def _is_text(branch: str) -> bool:
@@ -104,7 +116,7 @@ def members(data: Dataset, recipe: Recipe) -> list[Member]:
     found += [] if is_quick or model.C else [Linear(0.1, focused=True)]
     suits_trees = len(data) >= _LEAST_ROWS_FOR_TREES and not is_quick and model.kind == "auto"
     if len(data.of_type("text")) < len(data.columns) and (suits_trees or model.kind == "boosting"):
-        found.append(Boosting(_MOST_TREES[recipe.effort]))
+        found.append(_boosting(data.target, _MOST_TREES[recipe.effort]))
     return found
 
 

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fitserve.compiler.compile import compile_pipeline
+from fitserve.errors import CannotTrain
 from fitserve.progress import Progress
 from fitserve.publishing.saving import TrainedModel
 from fitserve.report.evidence import CandidateScore, HeldOut
@@ -70,6 +71,7 @@ class _Trainer:
     def run(self) -> TrainedModel:
         data, recipe, splitter = self._data, self._recipe, self._splitter(self._data.structure)
         margins, leaderboard = self._chosen(self._margins(splitter, "Scoring on held-out rows"))
+        _check_recall(recipe.threshold.min_recall, margins.scored)
         levels = thresholds(recipe.threshold, margins.scored)
         shares = np.average(data.target.truth, axis=0, weights=data.target.weights)
         deciding = {
@@ -117,15 +119,18 @@ class _Trainer:
         if not isinstance(self._members[-1], Boosting) or self._recipe.model.kind != "auto":
             return every, ()
         both = every, replace(every, values=every.values[:-1])
-        losses = [each.target.losses(each.scored.answers) for each in both]
-        with_trees, without = (self._data.totals(own, every.rows) for own in losses)
+        # On the rows that it was calibrated on, one more member would always seem to help.
+        held = [*map(self._held_out, both)]
+        rows, folds = held[0].rows, held[0].fold
+        losses = [self._data.target.take(rows).losses(each.answers) for each in held]
+        with_trees, without = (self._data.totals(own, rows) for own in losses)
         winner = both[0 if clearly_lower(with_trees, without, errors=2) else 1]
         leaderboard = tuple(
             CandidateScore(
                 name=_kinds(self._members[: len(each.values)]),
                 metric="log_loss",
                 score=float(own.mean()),
-                spread=float(np.std(np.bincount(each.fold, own) / np.bincount(each.fold))),
+                spread=float(np.std(np.bincount(folds, own) / np.bincount(folds))),
                 chosen=each is winner,
             )
             for each, own in zip(both, losses, strict=True)
@@ -157,6 +162,17 @@ class _Trainer:
         found = self._scores(held, structure.validation, title)
         return OtherScores(
             validation=structure.validation, metrics=found.metrics, ranges=found.ranges
+        )
+
+
+def _check_recall(least: float | None, scored: Scored) -> None:
+    """Or every row would get every label, and still fall short."""
+    assert scored.unlearnt is not None
+    learnt = scored.counts @ scored.truth.sum(axis=1)
+    if least and (most := learnt / (learnt + scored.counts @ scored.unlearnt)) < least:
+        raise CannotTrain(
+            f"No threshold gives a recall of {least:g}. The labels that are too rare to learn "
+            f"leave at most {np.floor(most * 1000) / 1000:g}. Ask for less, or add rows."
         )
 
 
