@@ -24,14 +24,7 @@ from fitserve.protocols.endpoint import (
 )
 from fitserve.schema.cells import plain
 from fitserve.schema.columns import Column, Schema
-from fitserve.schema.spellings import (
-    FORMULA,
-    NUMBER,
-    class_key,
-    joined_labels,
-    match_columns,
-    name_key,
-)
+from fitserve.schema.spellings import FORMULA, NUMBER, match_columns, name_key
 from fitserve.serving.prediction import Prediction
 from fitserve.serving.request import Rows
 
@@ -162,8 +155,8 @@ def encode_csv(prediction: Prediction) -> bytes:
     if prediction.operation == "predict_proba":
         rows = np.asarray(prediction.answers).tolist()
     else:
-        labels = plain(prediction.labels)
-        rows = [[_inert(joined_labels(x) if type(x) is list else class_key(x))] for x in labels]
+        texts = map(prediction.model.task.as_text, plain(prediction.labels))
+        rows = [[_inert(text)] for text in texts]
     text = io.StringIO()
     csv.writer(text, lineterminator="\n").writerows(rows)
     return text.getvalue().encode()

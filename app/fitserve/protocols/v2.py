@@ -24,7 +24,7 @@ from fitserve.protocols.native import parse_json
 from fitserve.protocols.tensors import DATATYPES, Input, Tensor, read_tensors, to_binary
 from fitserve.schema.cells import Cells, plain
 from fitserve.schema.columns import Column, TextColumn
-from fitserve.schema.spellings import PRINTED_MISSING, joined_labels
+from fitserve.schema.spellings import PRINTED_MISSING
 from fitserve.serving.model import Model
 from fitserve.serving.prediction import Prediction
 from fitserve.serving.request import Request, Rows
@@ -101,7 +101,7 @@ def encode(prediction: Prediction, wanted: Wanted) -> tuple[dict[str, Any], list
         if name == "predict_proba":
             values = np.ravel(prediction.answers)
         elif output["datatype"] == "BYTES":
-            values = [joined_labels(x) if type(x) is list else str(x) for x in plain(labels)]
+            values = [*map(model.task.as_text, plain(labels))]
         elif model.classes:
             values = np.array(model.classes, DATATYPES[output["datatype"]]).take(prediction.chosen)
         else:

@@ -16,7 +16,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fitserve.schema.cells import Coded
-from fitserve.schema.spellings import NO_VALUE, category_key
+from fitserve.schema.spellings import NO_VALUE, category_key, class_key
 from fitserve.scoring.decision import Decision
 from fitserve.tasks.metrics import Floats, Integers, Scored, TopScored, clearly_lower, finite
 
@@ -169,6 +169,10 @@ class Task(ABC):
     def lone_label(self, answers: Sequence[float], chosen: Any) -> Any:
         """The label of one row's prediction, with no array."""
         return self.classes[chosen]
+
+    def as_text(self, prediction: Any) -> str:
+        """For a protocol that has only texts."""
+        return class_key(prediction)
 
     def explained(self, answers: Floats, chosen: Any, top: int | None) -> tuple[Any, Integers]:
         """The rows and the classes that are explained: one pair for each explanation."""

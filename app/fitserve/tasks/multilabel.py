@@ -18,7 +18,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fitserve.schema.cells import Coded, Lists
-from fitserve.schema.spellings import MISSING_SPELLINGS, PRINTED_MISSING, category_key
+from fitserve.schema.spellings import (
+    MISSING_SPELLINGS,
+    PRINTED_MISSING,
+    category_key,
+    joined_labels,
+)
 from fitserve.scoring.decision import Decision, Thresholds
 from fitserve.tasks.base import Label, LabelReader, Task
 from fitserve.tasks.metrics import Floats, Integers, Scored, finite, share, summed
@@ -173,6 +178,9 @@ class Multilabel(Task):
 
     def lone_label(self, answers: Sequence[float], chosen: Any) -> list[Label]:
         return [*compress(self.classes, chosen)]
+
+    def as_text(self, prediction: Any) -> str:
+        return joined_labels(prediction)
 
     def explained(self, answers: Floats, chosen: Any, top: int | None) -> tuple[Any, Integers]:
         """The `top` likeliest labels. By default the predicted ones, or else the likeliest."""
