@@ -97,7 +97,7 @@ class Task(ABC):
     answers_each_class: ClassVar[bool] = False
     """Whether each class is decided and explained on its own, so that none is *the* prediction."""
 
-    def pick(self, by_kind: Mapping[type["Task"], Picked]) -> Picked:
+    def pick(self, by_kind: Mapping[type[Any], Picked]) -> Picked:
         """What a higher layer keeps for this kind of task, or else for its nearest ancestor."""
         return next(by_kind[kind] for kind in type(self).__mro__ if kind in by_kind)
 
