@@ -65,6 +65,23 @@ def test_a_member_gains_by_them_and_still_compiles_and_explains(kind):
     assert np.abs(why.contributions).mean(axis=0)[:3].min() > 0.2
 
 
+def test_trees_whose_thresholds_lie_on_a_sums_own_values_are_proven():
+    random = np.random.default_rng(0)
+    porch, deck = random.integers(900, size=(2, ROWS)) * (random.random((2, ROWS)) < 0.6)
+    table = {"porch": porch, "deck": deck, "y": np.sin((porch + deck) / 150)}
+    data, recipe = prepared(table, independent=True, columns={"porch": {}, "deck": {}})
+    assert Interactions(data, []).formulas()[0].floor is None
+    trees = members(data, recipe.features, recipe.model, "normal")[0][0]
+    with threadpool_limits(1):
+        pipeline = Fitter(data).fitted(trees, np.arange(ROWS)).pipeline
+    plan = compile_pipeline(pipeline, data.schema, data.columns).plan
+    # A threshold that was moved off a whole number would send its next float the wrong way.
+    (head,) = (step for step in plan.steps if step.kind == "trees")
+    on_sums = head.threshold[head.input == len(head.sources) - 1]
+    assert len(on_sums) > 0
+    assert np.array_equal(on_sums, on_sums.round(3))
+
+
 def test_a_combination_that_one_row_has_is_not_kept():
     data, recipe = requests()
     trees = members(data, recipe.features, recipe.model, "normal")[0][0]

@@ -18,7 +18,7 @@ from fitserve.schema.columns import NumberColumn, Schema
 from fitserve.schema.validator import Validator
 from fitserve.scoring.decision import Decision, Intervals, Quantiles
 from fitserve.scoring.explanations import head_baselines
-from fitserve.scoring.features import Element, Quotient
+from fitserve.scoring.features import Element, Lookup, Quotient
 from fitserve.scoring.functions import Function
 from fitserve.scoring.heads import SmoothHead
 from fitserve.scoring.plan import MOST_TOLERANCE, Outputs, Plan
@@ -155,7 +155,9 @@ def _settle_ties(builder: Builder, chunks: Callable[[], Iterable[Any]]) -> None:
         # These round in proportion to each value, where a sum does so to its largest term.
         if isinstance(step, Function | Quotient) and step.sources[0] not in inexact:
             relative.add(slot)
-        is_fed_inexactly = not inexact.isdisjoint(step.sources)
+        # What a table gives is one of its own values.
+        is_table = isinstance(step, Lookup) and step.other is not None
+        is_fed_inexactly = not (is_table or inexact.isdisjoint(step.sources))
         if is_fed_inexactly or not step.exact:
             inexact.add(slot)
         if (

@@ -295,11 +295,14 @@ class Product(Feature):
 class Sum(Feature):
     """The sources times `weights`, added up."""
 
-    exact: ClassVar[bool] = False
-
     kind: Literal["sum"] = "sum"
     sources: tuple[int, ...] = Field(min_length=1)
     weights: tuple[float, ...]
+
+    @property
+    def exact(self) -> bool:  # type: ignore[override]
+        """The sum or the difference of two numbers is rounded once, in whatever order."""
+        return [*map(abs, self.weights)] == [1, 1]
 
     def one(self, *at: int) -> RowStep:
         pick, weights = picker(at), self.weights
