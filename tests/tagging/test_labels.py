@@ -147,7 +147,7 @@ def test_semicolons_and_numbered_labels_get_the_question_too(tags, tmp_path):
 def test_a_short_text_that_tells_little_stays_if_nothing_tells_more():
     random, table = np.random.default_rng(0), tickets(1000)
     short = table.text.str.replace(r"\b(\w{3})\w+", r"\1", regex=True).str[:38]
-    table["text"] = short.where(random.random(1000) < 0.6, random.permutation(short))
+    table["text"] = short.where(random.random(1000) < 0.45, random.permutation(short))
     assert "text" in prepared(table).data.schema.names
 
 

@@ -65,6 +65,12 @@ def test_the_roles_of_columns_work_as_for_one_class(train, role, kind):
     assert np.corrcoef(results.probability_odd, CHANCES.odd)[0, 1] > 0.7
 
 
+def test_a_new_label_does_not_make_a_useful_model_seem_useless(train):
+    table = ORDERS[:300].assign(day=np.arange(300))
+    table.loc[(table.day > 275) & (table.c > -0.5), "tags"] += ",new"
+    assert train(table, time="day", effort="quick").description["beats_baseline"]
+
+
 def test_a_least_precision_is_that_of_all_labels_together(train):
     described = train(ORDERS, independent=True, effort="quick", min_precision=0.85).description
     assert len({*described["thresholds"].values()}) == 1

@@ -258,7 +258,11 @@ class Multilabel(Task):
         return finite(self.measure(self.flat(sample)))
 
     def _correlation(self, scored: Scored, is_lower: bool) -> float:
-        return 0
+        """Within each label, so that knowing which labels are common counts for nothing."""
+        truth, answers = (own - own.mean(axis=0) for own in (scored.truth, scored.answers))
+        return float(
+            (truth * answers).sum() / (np.sqrt((truth**2).sum() * (answers**2).sum()) or 1)
+        )
 
     def is_comparable(self, other: Task) -> bool:
         return self.name == other.name and not {*self.classes}.isdisjoint(other.classes)
