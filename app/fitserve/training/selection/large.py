@@ -114,9 +114,7 @@ def _network(usual: Network, data: Dataset, passes: int) -> Network:
     passes = round(passes / (1 + len(data.columns) / 200))
     epochs = max(_LEAST_EPOCHS, passes // len(data))
     model = usual.model.model_copy(update={"iterations": epochs})
-    return LargeNetwork(
-        usual.features, model, passes=passes, bins=_BINS, multiplies=usual.multiplies
-    )
+    return LargeNetwork(usual.features, model, passes=passes, bins=_BINS)
 
 
 class LargeFitter(Fitter):

@@ -162,7 +162,6 @@ class Network(Candidate):
 
     passes: int = 0
     bins: int = 0
-    multiplies: bool = False
     units: int = _UNITS
 
     @property
@@ -180,7 +179,7 @@ class Network(Candidate):
         sizes = self.units, self.units if data.width > 2 else self.units // 2
         plain = learners(data).network(hidden_layer_sizes=sizes, random_state=self.units)
         return NetworkTrainer(
-            plain.set_params(loss="poisson") if self.multiplies else plain,
+            plain.set_params(loss="poisson") if data.task.variance_power else plain,
             max_iter=min(self.model.iterations or 1, self.passes / rows),
             batch_size=64 if rows < _FEW_ROWS else 128,
             bins=self.bins,
@@ -291,15 +290,13 @@ def _networks(
     inputs = sum(
         min(len(getattr(c, "categories", ())), MOST_IN_NETWORKS) for c in data.schema.columns
     )
-    multiplies, found = bool(data.task.variance_power) or _is_skewed(data), []
+    found = []
     for units, bins in product(widths := _WIDTHS[effort], (_BINS, 0)):
         passes = round(share / len(widths) * _PASSES / (1 + (0 if bins else inputs / 200)))
         epochs = passes // min(len(data), _USUAL_ROWS)
         most = max(_LEAST_EPOCHS, min(epochs, _MOST_EPOCHS * len(widths)))
         passes = max(passes, _LEAST_EPOCHS * len(data))
-        first = Network(
-            features, model, passes=passes, bins=bins, multiplies=multiplies, units=units
-        )
+        first = Network(features, model, passes=passes, bins=bins, units=units)
         lengths = {round(most / 1.7**step) for step in range(10)}
         found.append(_lengths(first, [each for each in sorted(lengths) if each >= _LEAST_EPOCHS]))
     return found
