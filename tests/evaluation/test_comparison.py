@@ -107,10 +107,10 @@ def test_a_paired_difference_shows_what_the_two_intervals_hide_and_is_seldom_luc
         [regressed(truth, errors), regressed(truth, 1.02 * errors)], [NUMBER] * 2
     ).results
     assert second.intervals["rmse"][0] < first.metrics["rmse"]
-    assert second.differences["rmse"].significant
+    assert second.differences["rmse"].beyond_noise
     equals = [[regressed(truth, random.normal(size=200)) for _ in "ab"] for _ in range(200)]
     alarms = [
-        compare(pair, [NUMBER] * 2).results[1].differences["rmse"].significant for pair in equals
+        compare(pair, [NUMBER] * 2).results[1].differences["rmse"].beyond_noise for pair in equals
     ]
     assert np.mean(alarms) < 0.1
 

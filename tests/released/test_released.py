@@ -51,6 +51,16 @@ def test_the_prediction_log_keeps_every_row_and_outcome(name, record, tmp_path):
 
 
 @pytest.mark.slow
+def test_a_comparison_has_the_keys_of_its_release():
+    versions = "--version", 1, "--version", 2
+    done = run(
+        "evaluate", "loans", HERE / "tables/loans.csv", *versions, "--models", MODELS, "--json"
+    )
+    difference = json.loads(done.stdout)["versions"][1]["differences"]["accuracy"]
+    assert difference.keys() >= {"value", "interval", "beyond_noise"}
+
+
+@pytest.mark.slow
 def test_the_folder_and_the_log_are_served_whole(record):
     with Server("--models", MODELS, "--record", record, "--record-days", 36_500) as server:
         assert [each["name"] for each in server.http.get("/models").json()["models"]] == sorted(

@@ -34,12 +34,13 @@ class Difference:
 
     value: float
     interval: tuple[float, float] | None
-    significant: bool
+    beyond_noise: bool
+    """Whether it is statistically significant. Programs read this key in the JSON."""
 
     def finding(self, metric: str) -> str | None:
         """In words, if it is statistically significant."""
         way = "better" if (self.value < 0) == (metric in LOSSES) else "worse"
-        return f"significantly {way}" if self.significant else None
+        return f"significantly {way}" if self.beyond_noise else None
 
 
 @dataclass(frozen=True)

@@ -42,7 +42,7 @@ export function trialSection({ trial, versions: [live, tried] }, model) {
 
 function onTheSameRows({ version, outcomes, differences, paired }, live) {
   const rows = known(differences).map((key) => {
-    const { value, interval, significant } = differences[key];
+    const { value, interval, beyond_noise: significant } = differences[key];
     const size = (change) => (METRICS[key].share ? (100 * change).toFixed(1) : metricFigure(key, change, paired.metrics[key]));
     const signed = (change) => `${change < 0 ? "−" : "+"}${size(Math.abs(change))}`;
     const difference = ranged(`${signed(value)}${METRICS[key].share ? "\u00a0points" : ""}`, interval?.map(signed));
