@@ -168,7 +168,8 @@ class TrainOptions(TableOptions):
     time: str | None = option(
         "Rows come in this order, or with 'rows' in the file's. Score on later ones.",
         "COLUMN",
-        once="A year brings its month, week or quarter with it.",
+        once="A year brings its month, week or quarter with it, except in a forecast, for which "
+        "you join them into one column.",
     )
     series: Repeatable = option(
         "For a forecast: rows with one value, in each such column, are one series.",

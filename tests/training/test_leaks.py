@@ -60,3 +60,11 @@ def test_a_column_that_the_classes_were_cut_from_stays_and_is_named():
 
 def test_an_ordinary_score_gets_no_note():
     assert trained(customers(), model=LINEAR).evidence.notes == ()
+
+
+@pytest.mark.parametrize(("noise", "is_noted"), [(0.05, False), (0.0005, True)])
+def test_what_an_exposure_explains_makes_no_score_nearly_perfect(noise, is_noted):
+    rate = np.exp(0.1 * TICKS[0] + noise * IDLE["idle0"])
+    model = trained({"urban": TICKS[0], "years": A, "y": A * rate}, exposure="years", model=LINEAR)
+    assert model.card.scores.metrics["r2"] > 0.98
+    assert ("near_perfect" in [note.code for note in model.evidence.notes]) == is_noted

@@ -86,7 +86,10 @@ def _missed_aim(run: Run) -> Iterator[Finding]:
 
 
 def _nearly_perfect(run: Run) -> Iterator[Finding]:
-    metrics, names = run.card.scores.metrics, run.card.inputs.names
+    metrics, names = dict(run.card.scores.metrics), run.card.inputs.names
+    # An exposure may explain most of the variance by itself, and that is no column's doing.
+    if 0 < (given := run.card.scores.baseline.get("r2", 0)) < 1:
+        metrics["r2"] = (metrics.get("r2", 0) - given) / (1 - given)
     if all(metrics.get(name, 0) < least for name, least in LIMITS.nearly_perfect.items()):
         return
     ranking = np.argsort(-(shares := run.influence()), kind="stable")
