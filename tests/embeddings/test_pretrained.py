@@ -58,6 +58,12 @@ def test_a_vector_is_the_same_to_the_bit_in_any_batch(folder, tmp_path):
     assert all((model.embed([text])[text] == together[text]).all() for text in texts)
 
 
+def test_a_text_that_gives_no_token_has_a_vector(folder, tmp_path):
+    tokenizer = json.loads((folder / "tokenizer.json").read_text())
+    write_files(folder, {"tokenizer.json": tokenizer | {"post_processor": None}})
+    assert np.isfinite(opened(folder, tmp_path).embed(["\u200b"])["\u200b"]).all()
+
+
 DENSE = {"path": "2_Dense", "type": "sentence_transformers.models.Dense"}
 OWN_CODE = {"path": "", "type": "custom_st.Transformer"}
 MODULES = VARIANTS["largest, not normalized"]["modules.json"]

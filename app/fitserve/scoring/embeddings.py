@@ -113,8 +113,9 @@ class SentenceModel(Record):
         return IN_MEMORY.setdefault(self.digest, self)
 
     def tokens(self, text: str) -> list[int]:
+        """At least one, since a network fails on none."""
         text = self.prompt + text
-        return self._tokenize(text.lower() if self.lowercase else text)
+        return self._tokenize(text.lower() if self.lowercase else text) or [0]
 
     def embed(self, texts: Iterable[str]) -> Known:
         """Vectors by text, for these texts and perhaps others.
