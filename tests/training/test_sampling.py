@@ -71,3 +71,9 @@ def test_the_limit_of_a_container_counts(tmp_path, monkeypatch, own, file):
     monkeypatch.setattr(sampling, "_CGROUPS", tmp_path)
     monkeypatch.setattr(sampling, "_OWN_CGROUPS", tmp_path / "own")
     assert sampling.memory_limit() == 123456789
+
+
+def test_groups_and_series_that_are_named_by_position_are_sampled_whole(folder):
+    assert {*read(folder / "t.csv", 5_000, group="2").columns["shop"].counts.values()} == {10}
+    table = read(folder / "t.csv", 5_000, time="row", series=["3"], horizon=2)
+    assert {*table.columns["land"].counts.values()} == {ROWS // 4}

@@ -13,7 +13,7 @@ from sklearn import datasets
 
 from fitserve.errors import CannotTrain, UsageError
 from fitserve.progress import Progress, bar
-from fitserve.schema.spellings import composed, find_column
+from fitserve.schema.spellings import composed
 from fitserve.tables.locations import Location, title_of
 from fitserve.tables.opening import open_table
 from fitserve.tables.options import ReadOptions
@@ -71,8 +71,8 @@ def _to_train_on(source: Source, options: ReadOptions, recipe: Recipe, progress:
     target = position_of(recipe.target, names) if recipe.multilabel else None
     lists = [] if target is None else [source.names[target]]
     if recipe.rows.sample:
-        keys = (find_column(name, names) for name in recipe.series or [recipe.group] if name)
-        groups = [names.index(key) for key in keys if key]
+        places = (position_of(name, names) for name in recipe.series or [recipe.group] if name)
+        groups = [at for at in places if at is not None]
         if recipe.horizon and not groups:
             raise UsageError("A forecast samples whole series, so --sample needs --series COLUMN.")
         source = sampled(source, recipe.rows.sample, groups, whole=bool(recipe.horizon))
