@@ -1,5 +1,7 @@
 """How a target of several labels is read, and when training asks whether it is one."""
 
+from itertools import product
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -11,7 +13,7 @@ from fitserve.options import TrainOptions
 from fitserve.progress import silent
 from fitserve.schema.spellings import joined_labels
 from fitserve.tasks.multilabel import parse_labels
-from fitserve.training.preparation.labels import holds_labels
+from fitserve.training.preparation.labels import are_numbered_pairs, holds_labels
 from fitserve.training.preparation.prepare import prepare
 from fitserve.training.recipe.options import recipe_for
 from fitserve.training.sources import load
@@ -142,6 +144,27 @@ def test_semicolons_and_numbered_labels_get_the_question_too(tags, tmp_path):
     ORDERS.assign(tags=tags).to_csv(tmp_path / "t.csv", index=False)
     with pytest.raises(ChoiceRequired, match="several labels"):
         prepared(tmp_path / "t.csv", multilabel=None)
+
+
+@pytest.mark.parametrize(("labels", "order"), [(8, sorted), (20, sorted), (20, list)])
+def test_numbered_labels_get_the_question_though_no_row_has_three(labels, order, tmp_path):
+    random = np.random.default_rng(0)
+    rows = (random.choice(labels, random.integers(3), replace=False) for _ in range(600))
+    table = orders(600)[0].assign(tags=[",".join(map(str, order(row))) for row in rows])
+    table.to_csv(tmp_path / "t.csv", index=False)
+    with pytest.raises(ChoiceRequired, match="several labels"):
+        prepared(tmp_path / "t.csv", multilabel=None)
+    assert prepared(tmp_path / "t.csv", multilabel=False).data.task.name == "regression"
+    assert prepared(tmp_path / "t.csv").data.task.width == labels
+
+
+@pytest.mark.parametrize("form", ["{:.1f}", "{:.2f}", "{:.2g}", "{:.3g}"])
+def test_decimals_are_not_taken_for_numbered_labels(form):
+    random = np.random.default_rng(0)
+    for rows, most in product((20, 50, 200, 2_000), (3, 10, 20, 100)):
+        for values in (random.uniform(0, most, rows), random.exponential(most / 4, rows)):
+            assert not are_numbered_pairs({*map(form.format, values)})
+    assert not are_numbered_pairs([f"{n}.{cents}" for n in range(1, 49) for cents in (49, 50, 99)])
 
 
 def test_a_short_text_that_tells_little_stays_if_nothing_tells_more():

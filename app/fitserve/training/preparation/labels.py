@@ -1,7 +1,8 @@
 """Reads a target of several labels a row, and asks when one looks like that."""
 
+import re
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -25,6 +26,9 @@ _PROBED_CLASSES = 8
 _MOST_NAMED = 30
 _OTHER_SEPARATORS = {";": "semicolons", "|": "'|'", "\n": "line breaks"}
 _ALSO_IN_LABELS = {"/": "'/'", " ": "spaces"}
+_NUMBERED = re.compile(r"(0|[1-9][0-9]{0,3})(?:\.(0|[1-9][0-9]{0,3}))?")
+_FEWEST_PAIRS, _FEWEST_SORTED_PAIRS = 80, 15
+"""With fewer different cells, decimals could pass for pairs of labels by chance."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -107,21 +111,45 @@ def _check_separator(name: str, cells: Mapping[str, int]) -> None:
 
 def ask_if_labels(table: Table, recipe: Recipe) -> None:
     """A saved recipe names its task, and so is never asked."""
-    cells = table.columns[recipe.target]
-    if recipe.multilabel is not None or recipe.task or not (written := cells.words):
+    if recipe.multilabel is not None or recipe.task:
         return
-    if all(word.replace(",", "").isdecimal() for word in written):
-        # Beside 3,10,27, the cell 3,10 was no number with a decimal comma.
-        written = Counter({cell.replace(".", ","): rows for cell, rows in cells.counts.items()})
-    if any(holds_labels(written, sign) for sign in (",", *_OTHER_SEPARATORS)):
+    name, cells = recipe.target, table.columns[recipe.target]
+    if written := cells.words:
+        if all(word.replace(",", "").isdecimal() for word in written):
+            # Beside 3,10,27, the cell 3,10 was no number with a decimal comma.
+            written = Counter({cell.replace(".", ","): rows for cell, rows in cells.counts.items()})
+        is_likely = any(holds_labels(written, sign) for sign in (",", *_OTHER_SEPARATORS))
+        otherwise = "One class, which is the whole cell"
+    else:
+        had_commas = any(note.code == "respelt" and note.column == name for note in table.notes)
+        is_likely = had_commas and are_numbered_pairs(cells.counts)
+        otherwise = "A number with a decimal comma"
+    if is_likely:
         raise ChoiceRequired(
-            f"{quoted(recipe.target)} seems to hold several labels a row, in {cells.distinct:,} "
+            f"{quoted(name)} seems to hold several labels a row, in {cells.distinct:,} "
             "combinations. What is the model to predict?",
             [
                 Choice("Any number of labels, each on its own", {"multilabel": True}),
-                Choice("One class, which is the whole cell", {"multilabel": False}),
+                Choice(otherwise, {"multilabel": False}),
             ],
         )
+
+
+def are_numbered_pairs(numbers: Iterable[str]) -> bool:
+    """Whether what was read as 3.17 was two labels. Few different cells cannot show that.
+
+    Labels draw on one set of numbers for both places, and are never 3,3 or 3,05. Decimals are that
+    about once in ten, and their digits pass their whole part about once in two.
+    """
+    pairs = []
+    for number in numbers:
+        if not (found := _NUMBERED.fullmatch(number)) or found[1] == found[2]:
+            return False
+        pairs += [(int(found[1]), int(found[2]))] if found[2] else []
+    firsts, seconds = {first for first, _ in pairs}, {second for _, second in pairs}
+    are_sorted = all(first < second for first, second in pairs)
+    has_enough = len(pairs) >= (_FEWEST_SORTED_PAIRS if are_sorted else _FEWEST_PAIRS)
+    return has_enough and len(firsts & seconds) > len(firsts | seconds) / 2
 
 
 def holds_labels(cells: Mapping[str, int], separator: str = ",") -> bool:
