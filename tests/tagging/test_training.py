@@ -8,8 +8,9 @@ from sklearn.metrics import f1_score
 from sklearn.multiclass import OneVsRestClassifier
 
 import fitserve
-from fitserve.errors import CannotCompile, CannotTrain
-from tests.tagging.made_up import indicator, orders
+from fitserve.errors import CannotCompile, CannotTrain, FitserveError, UsageError
+from tests.publishing.runs import Home
+from tests.tagging.made_up import indicator, orders, tickets
 
 ORDERS, (NEW, CHANCES) = orders(1500)[0], orders(4000, 1)
 
@@ -69,6 +70,41 @@ def test_a_new_label_does_not_make_a_useful_model_seem_useless(train):
     table = ORDERS[:300].assign(day=np.arange(300))
     table.loc[(table.day > 275) & (table.c > -0.5), "tags"] += ",new"
     assert train(table, time="day", effort="quick").description["beats_baseline"]
+
+
+@pytest.mark.parametrize("multilabel", [True, False])
+@pytest.mark.parametrize("is_useful", [True, False])
+def test_a_label_of_one_group_neither_hides_nor_feigns_skill(train, multilabel, is_useful):
+    table = ORDERS[:600].assign(shop=np.arange(600) % 6)
+    if not multilabel:
+        table["tags"] = np.where(table.tags.str.contains("big"), "big", "small")
+    if not is_useful:
+        table["tags"] = np.random.default_rng(0).permutation(table.tags)
+    is_own = table.shop == 0
+    table.loc[is_own, "tags"] = table.tags + ",local" if multilabel else "local"
+    table["floor"] = 3 * is_own + np.random.default_rng(1).normal(size=600)
+    model = train(table, group="shop", effort="quick", multilabel=multilabel)
+    assert model.description["beats_baseline"] is is_useful
+
+
+@pytest.mark.parametrize("table", [tickets(120).drop(columns="plan"), ORDERS[:35]])
+def test_trees_that_cannot_be_grown_are_refused_and_not_left_out(table, tmp_path):
+    table.assign(tags=table.tags.map(str)).to_csv(tmp_path / "t.csv", index=False)
+    keys = 'target = "tags"\nmultilabel = true\ndata.path = "t.csv"\nmodel.kind = "boosting"'
+    (tmp_path / "r.toml").write_text(keys)
+    with pytest.raises(UsageError, match="Trees for several labels need"):
+        fitserve.train(tmp_path / "r.toml", independent=True, models=tmp_path, progress=False)
+
+
+def test_one_class_a_row_is_not_compared_with_several_labels_of_the_same_names(train, tmp_path):
+    table = ORDERS[:300].assign(tags=ORDERS.tags[:300].str.split(",").str[0].replace("", "none"))
+    home, both = Home(tmp_path), ("--version", "1", "--version", "2")
+    options = {"name": "m", "independent": True, "effort": "quick", "models": home.models}
+    train(table, multilabel=False, **options)
+    train(ORDERS[:300], **options)
+    for command in (("evaluate", "m", home.file(table), *both), ("promote", "m", 2, "--shadow")):
+        with pytest.raises(FitserveError, match="cannot be compared"):
+            home.run(*command)
 
 
 def test_a_least_precision_is_that_of_all_labels_together(train):

@@ -36,10 +36,8 @@ def read_outcomes(entries: Sequence[Any], versions: Sequence[Subject]) -> tuple[
     actuals = [entry.get("actual") if type(entry) is dict else None for entry in entries]
     texts = [*map(_as_text, actuals)]
     labels = reader.outcomes(texts)
-    is_one_of = task.classes and not task.answers_each_class
-    wanted = (
-        f"one of {listed(str(_as_text(c)) for c in task.classes)}" if is_one_of else task.expected
-    )
+    choices = task.prediction_schema.get("enum")
+    wanted = f"one of {listed(str(_as_text(c)) for c in choices)}" if choices else task.expected
     outcomes, problems = [], []
     for row, (entry, actual, text) in enumerate(zip(entries, actuals, texts, strict=True)):
         if type(entry) is not dict:

@@ -23,6 +23,9 @@ class Tweedie(Regression):
     skill_metric = "d2"
     judged_by = ("deviance", RATIO)
 
+    def event_share(self, truth: NDArray[Any]) -> float:
+        return float(np.mean(truth > 0))
+
     @np.errstate(all="ignore")
     def losses(self, truth: NDArray[Any], answers: Floats) -> Floats:
         """Each row's deviance. It is not finite for a truth that the distribution cannot give."""

@@ -136,6 +136,10 @@ class Task(ABC):
     def strata(self, truth: NDArray[Any]) -> Integers:
         """What folds and samples keep in proportion."""
 
+    def event_share(self, truth: NDArray[Any]) -> float:
+        """The share of the rows that a score mostly rests on, such as the rarer of two classes."""
+        return 1
+
     def tallies(self, predicted: NDArray[Any]) -> tuple[Any, NDArray[Any]]:
         """The rows, and the class or value of each. A row comes once for each of its classes."""
         return slice(None), predicted
@@ -287,6 +291,10 @@ class Task(ABC):
             return True
         correlation = self._correlation(scored, losses.sum() < others.sum())
         return bool(correlation * np.sqrt(len(truth)) > _CHANCE)
+
+    def set_aside(self, answers: Floats, baseline: Floats, classes: NDArray[np.bool_]) -> Floats:
+        """The answers, made no better and no worse than the baseline's for the marked classes."""
+        return np.where(classes, baseline, answers)
 
     @abstractmethod
     def _correlation(self, scored: Scored, is_lower: bool) -> float: ...

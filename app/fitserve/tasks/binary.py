@@ -23,6 +23,10 @@ class Binary(Multiclass):
     def positive(self) -> int:
         return self.classes.index(self.positive_class)
 
+    def event_share(self, truth: NDArray[Any]) -> float:
+        second = float(np.mean(truth))
+        return min(second, 1 - second)
+
     @np.errstate(all="ignore")
     def from_sums(self, totals: Floats) -> dict[str, Any]:
         actual, said, right, _ = np.moveaxis(totals[..., self.positive], -1, 0)

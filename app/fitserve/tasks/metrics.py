@@ -24,6 +24,9 @@ SHARES = frozenset(
 )
 """Those of a task's `rates` that lie between 0 and 1."""
 
+EPSILON = float(np.finfo(np.float64).eps)
+"""The least probability that a loss takes, since that of 0 is infinite."""
+
 _TOP_SHARES = (0.01, 0.05, 0.1)
 
 
@@ -81,6 +84,11 @@ def finite(scores: dict[str, Any]) -> dict[str, float]:
 
 def share(part: Any, whole: Any) -> Any:
     return np.where(whole > 0, part / whole, 0.0)
+
+
+def log_losses(given: Floats) -> Floats:
+    """Of the probabilities that were given to what happened."""
+    return np.asarray(-np.log(np.maximum(given, EPSILON)))
 
 
 def summed(

@@ -11,7 +11,17 @@ from numpy.typing import NDArray
 
 from fitserve.schema.spellings import category_key
 from fitserve.tasks.base import Label, LabelReader, Task
-from fitserve.tasks.metrics import Floats, Integers, Scored, auc, finite, share, summed
+from fitserve.tasks.metrics import (
+    EPSILON,
+    Floats,
+    Integers,
+    Scored,
+    auc,
+    finite,
+    log_losses,
+    share,
+    summed,
+)
 
 _MOST_RATED = 10
 _SURE_LEVELS = (0.0, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99)
@@ -67,8 +77,7 @@ class Multiclass(Task):
         return {"enum": list(self.classes)}
 
     def losses(self, truth: NDArray[Any], answers: Floats) -> Floats:
-        given = answers[np.arange(len(truth)), truth]
-        return np.asarray(-np.log(np.maximum(given, np.finfo(np.float64).eps)))
+        return log_losses(answers[np.arange(len(truth)), truth])
 
     def sums(self, scored: Scored, origin: float, units: Integers | None = None) -> Floats:
         units = np.zeros(len(scored.truth), np.intp) if units is None else units
@@ -144,13 +153,21 @@ class Multiclass(Task):
         constant = np.array([actual, usual * rows, usual * actual, losses])
         return finite(self.from_sums(constant) | {"roc_auc": 0.5})
 
+    def set_aside(self, answers: Floats, baseline: Floats, classes: NDArray[np.bool_]) -> Floats:
+        """The other classes divide what the baseline leaves, as the model divides their part."""
+        own = np.maximum(answers, EPSILON)
+        shares = own / own[:, ~classes].sum(axis=1, keepdims=True).clip(EPSILON)
+        left = baseline[:, ~classes].sum(axis=1, keepdims=True)
+        return super().set_aside(shares * left, baseline, classes)
+
     def _correlation(self, scored: Scored, is_lower: bool) -> float:
         likeliest = replace(scored, predicted=scored.answers.argmax(axis=1))
         return float(self.from_sums(self.sums(likeliest, 0)[0])["mcc"])
 
     def is_comparable(self, other: Task) -> bool:
         # Unlike ==, repr tells 1 from True.
-        return len({*map(repr, self.classes)} & {*map(repr, other.classes)}) > 1
+        shared = {*map(repr, self.classes)} & {*map(repr, other.classes)}
+        return super().is_comparable(other) and len(shared) > 1
 
     def scored(
         self, truth: NDArray[Any], answers: Floats, chosen: Integers, own: Task | None = None

@@ -26,7 +26,7 @@ from fitserve.schema.spellings import (
 )
 from fitserve.scoring.decision import Decision, Thresholds
 from fitserve.tasks.base import Label, LabelReader, Task
-from fitserve.tasks.metrics import Floats, Integers, Scored, finite, share, summed
+from fitserve.tasks.metrics import Floats, Integers, Scored, finite, log_losses, share, summed
 
 _MOST_EXPLAINED = 10
 _UNLEARNT = 0.001
@@ -265,7 +265,7 @@ class Multilabel(Task):
         )
 
     def is_comparable(self, other: Task) -> bool:
-        return self.name == other.name and not {*self.classes}.isdisjoint(other.classes)
+        return super().is_comparable(other) and not {*self.classes}.isdisjoint(other.classes)
 
     def can_replace(self, other: Task) -> bool:
         """An answer names its labels, so the two may differ in some."""
@@ -288,5 +288,4 @@ class Multilabel(Task):
 
 
 def _log_losses(truth: NDArray[Any], answers: Floats) -> Floats:
-    given = np.where(truth, answers, 1 - answers)
-    return np.asarray(-np.log(np.maximum(given, np.finfo(np.float64).eps)))
+    return log_losses(np.where(truth, answers, 1 - answers))

@@ -121,7 +121,8 @@ class Regression(Task):
     @np.errstate(all="ignore")
     def baseline_metrics(self, totals: Floats, sample: Scored) -> dict[str, float]:
         found = self.measure(self.flat(sample))
-        if sample.exposures is None and self.usual == Regression.usual:
+        # The sums give the mean's error over all rows, and a subclass has another baseline.
+        if sample.exposures is None and type(self) is Regression:
             rows, values, squares = totals[:3, 0]
             found |= finite({"rmse": np.sqrt(max(squares - values**2 / rows, 0) / rows)})
         return found

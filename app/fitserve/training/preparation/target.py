@@ -65,7 +65,7 @@ def labelled_target(
 ) -> tuple[Table, Target, list[Finding]]:
     """The target, and the table without the rows in which that is an outlier."""
     target, notes = read_target(table, recipe.target, recipe.task, recipe.labels, weights)
-    if recipe.keep_outliers or target.task.name != "regression":
+    if recipe.keep_outliers or not target.task.has_distances:
         return table, target, notes
     rows, found = outlying_targets(table, target.name, target.truth)
     if not rows.any():
@@ -246,7 +246,7 @@ def numbers_name_classes(target: Target, columns: Collection[TypedColumn]) -> Fi
     numbers = np.unique(target.truth)
     is_numbering = numbers[0] in (0, 1) and (np.diff(numbers) == 1).all()
     size = len(rows) / len(numbers)
-    if target.task.name != "regression" or not (columns and is_numbering):
+    if not (target.task.has_distances and columns and is_numbering):
         return None
     if len(numbers) > MAX_CLASSES or size < MIN_CLASS_ROWS:
         return None

@@ -10,6 +10,7 @@ from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.svm import LinearSVC
 
 from fitserve.compiler.scikit_learn.taggers import LinearMargins, Tagger, TreeMargins, dense
+from fitserve.errors import UsageError
 from fitserve.tasks.metrics import Floats, Integers
 from fitserve.training.dataset import Dataset, Positions, Target
 from fitserve.training.recipe.sections import ModelSettings, Recipe
@@ -115,9 +116,14 @@ def members(data: Dataset, recipe: Recipe) -> list[Member]:
     found: list[Member] = [Linear(model.C or 1.0)]
     found += [] if is_quick or model.C else [Linear(0.1, focused=True)]
     suits_trees = len(data) >= _LEAST_ROWS_FOR_TREES and not is_quick and model.kind == "auto"
-    if len(data.of_type("text")) < len(data.columns) and (suits_trees or model.kind == "boosting"):
-        found.append(_boosting(data.target, _MOST_TREES[recipe.effort]))
-    return found
+    trees = _boosting(data.target, _MOST_TREES[recipe.effort])
+    can_grow = bool(trees.labels) and len(data.of_type("text")) < len(data.columns)
+    if model.kind == "boosting" and not can_grow:
+        raise UsageError(
+            "Trees for several labels need a column that is no text, and a label that "
+            f"{_LEAST_CASES_FOR_TREES} rows have and as many lack. Leave out 'model.kind'."
+        )
+    return [*found, trees] if can_grow and (suits_trees or model.kind == "boosting") else found
 
 
 class LabelFitter(Fitter):

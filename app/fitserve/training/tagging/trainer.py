@@ -115,7 +115,7 @@ class _Trainer:
         return _Margins(np.concatenate(found, axis=1), rows, numbers, self._data.target.take(rows))
 
     def _chosen(self, every: _Margins) -> tuple[_Margins, tuple[CandidateScore, ...]]:
-        """Trees cost a request time, so they stay only if they lower the loss beyond noise."""
+        """Trees cost a request time, so they stay only if they lower the loss significantly."""
         if not isinstance(self._members[-1], Boosting) or self._recipe.model.kind != "auto":
             return every, ()
         both = every, replace(every, values=every.values[:-1])

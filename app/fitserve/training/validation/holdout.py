@@ -64,7 +64,7 @@ def hold_out(data: Dataset, structure: Structure, rows: Positions) -> HoldOut:
 
 def _at_random(data: Dataset, rows: Positions, groups: Positions, how: str) -> HoldOut:
     strata = data.target.strata[rows]
-    wanted = max(_TESTED_ROWS, _TESTED_EVENTS / _share_of_rarer(data))
+    wanted = max(_TESTED_ROWS, _TESTED_EVENTS / data.task.event_share(data.target.truth))
     first = np.unique(groups, return_index=True)[1]
     count = min(FOLDS * max(FOLDS, math.floor(len(rows) / wanted)), len(first) // _GROUPS_A_PART)
     # Dealt in turn within each class, in no order of size, lest the largest groups be the tested.
@@ -78,10 +78,3 @@ def _at_random(data: Dataset, rows: Positions, groups: Positions, how: str) -> H
     choosing = Fold(train, rows[is_held & (part >= FOLDS)])
     method = f"{sum(len(fold.test) for fold in tested):,} held-out rows{how}"
     return HoldOut(tested, choosing, train if is_held.mean() <= _SPARED else rows, method)
-
-
-def _share_of_rarer(data: Dataset) -> float:
-    if not (data.task.takes_threshold or data.task.variance_power):
-        return 1
-    share = float(np.mean(data.target.truth > 0))
-    return min(share, 1 - share) if data.task.takes_threshold else share

@@ -89,7 +89,17 @@ class Scoring:
             groups = row_groups(columns, held.rows, default_rng(0))
         else:
             groups = value_codes(data.groups[held.rows])
+            held = self._where_learnable(held, usual, data.groups)
         losses = map(tested.losses, (held.answers, usual))
         own, others = (np.bincount(groups, each).astype(np.float64) for each in losses)
         first = np.unique(groups, return_index=True)[1]
         return clearly_lower(own, others, errors=2) or task.beats(held.take(first), usual[first])
+
+    def _where_learnable(self, held: HeldOut, usual: Floats, groups: Positions) -> HeldOut:
+        """No model that was tested on a class of one group had seen it, though the baseline had."""
+        task = self.task
+        of_classes = zip(task.classes, task.measures(self.data.target.truth), strict=False)
+        is_confined = np.array([len(np.unique(groups[rows])) == 1 for _, rows in of_classes])
+        if not is_confined.any():
+            return held
+        return replace(held, answers=task.set_aside(held.answers, usual, is_confined))
