@@ -4,8 +4,9 @@ All are measured by asking the compiled model, so they hold for any kind of esti
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -28,6 +29,7 @@ from fitserve.report.scales import Scale, first_scales
 from fitserve.report.wording import amount, distinct, named, percent, score
 from fitserve.schema.columns import NumberColumn, TextColumn
 from fitserve.schema.words import common_words
+from fitserve.tasks import Multiclass, Regression
 from fitserve.tasks.metrics import Floats
 
 _COLUMNS = 12
@@ -59,6 +61,52 @@ class Effects:
     against: str | None
     """The class that the odds are against; None in a regression."""
     rows: list[Effect]
+
+
+@dataclass(frozen=True)
+class _Outcome:
+    """What a column's influence is measured on."""
+
+    headings: list[str]
+    against: str | None
+    scores: Callable[[Columns], Floats | None]
+    """For each row and each of the `headings`, the number that `Effects` are changes of."""
+    aims: list[tuple[str, int, int]]
+    """What words may speak for: its name, the answer's position and the weights' sign."""
+    curves: list[Group]
+    measure: str
+    """What the mean answer is called."""
+    is_share: bool
+
+
+def _value(report: ModelReport) -> _Outcome:
+    return _Outcome(
+        headings=[named(report.manifest.target or "prediction")],
+        against=None,
+        scores=lambda columns: raw_scores(report, columns, 0)[:, None],
+        aims=[("a higher value", 0, 1), ("a lower value", 0, -1)],
+        curves=[Group("prediction", (0,), LOOKS[0])],
+        measure="Mean prediction",
+        is_share=False,
+    )
+
+
+def _classes(report: ModelReport) -> _Outcome:
+    names, positive = report.class_names, report.task.positive
+    against = 0 if positive is None else 1 - positive
+    return _Outcome(
+        headings=[name for at, name in enumerate(names) if at != against],
+        against=names[against],
+        scores=partial(log_odds, report),
+        aims=[(report.class_title(at), at, 1) for at in report.largest_classes(6)],
+        curves=[group for group in class_groups(report) if positive in (None, *group.members)],
+        measure="Mean probability" if report.scorer.has_probabilities else "Share of answers",
+        is_share=True,
+    )
+
+
+def _outcome(report: ModelReport) -> _Outcome:
+    return report.task.pick({Regression: _value, Multiclass: _classes})(report)
 
 
 def of_columns(report: ModelReport) -> dict[str, Any]:
@@ -105,13 +153,11 @@ def log_odds(report: ModelReport, columns: Columns) -> Floats | None:
 
 def effects(report: ModelReport, ranking: list[int]) -> Effects | None:
     """The coefficients, if each change moves every row alike, as in a plain linear model."""
-    names, positive = report.class_names, report.task.positive
+    outcome = _outcome(report)
     changes = [change for position in ranking[:_COLUMNS] for change in _changes(report, position)]
-    if not changes or report.scorer.unexplained or len(names) > _CLASSES:
+    if not changes or report.scorer.unexplained or report.task.width > _CLASSES:
         return None
-    asked = _paired_rows(report, changes)
-    scores = log_odds(report, asked) if names else raw_scores(report, asked, 0)[:, None]
-    if scores is None:
+    if (scores := outcome.scores(_paired_rows(report, changes))) is None:
         return None
     sizes = _even_moves(scores.reshape(len(changes), 2, -1, scores.shape[1]))
     if sizes is None:
@@ -121,11 +167,7 @@ def effects(report: ModelReport, ranking: list[int]) -> Effects | None:
         Effect(columns[change.position], change.words, tuple(size))
         for change, size in zip(changes, sizes, strict=True)
     ]
-    if not names:
-        return Effects([named(report.manifest.target or "prediction")], None, rows)
-    if positive is None:
-        return Effects(names[1:], names[0], rows)
-    return Effects([names[positive]], names[1 - positive], rows)
+    return Effects(outcome.headings, outcome.against, rows)
 
 
 def _even_moves(pairs: Floats) -> Floats | None:
@@ -191,28 +233,26 @@ def dependence_plot(report: ModelReport) -> Plot | BarChart | None:
     caption = (
         f"Partial dependence: the mean answer for {len(rows)} rows as only this column changes."
     )
-    measure = "Mean probability" if report.scorer.has_probabilities else "Share of answers"
+    outcome = _outcome(report)
     if scale.levels and report.task.outputs == 1:
         bars = dict(zip(scale.levels.values(), answers[:, positive or 0], strict=True))
-        if positive is None:
-            return BarChart(title, caption, "Mean prediction", bars, amount)
-        heading = f"{measure} of {report.class_title(positive)}"
-        return BarChart(title, caption, heading, bars, percent)
-    groups = [group for group in class_groups(report) if positive in (None, *group.members)]
-    return Plot(title, caption, *_curves(scale, places, answers, groups, measure))
+        whose = "" if positive is None else f" of {report.class_title(positive)}"
+        spelling = percent if outcome.is_share else amount
+        return BarChart(title, caption, outcome.measure + whose, bars, spelling)
+    return Plot(title, caption, *_curves(scale, places, answers, outcome))
 
 
 def _curves(
-    scale: Scale, places: Floats, answers: Floats, groups: list[Group], measure: str
+    scale: Scale, places: Floats, answers: Floats, outcome: _Outcome
 ) -> tuple[str, list[Key]]:
     lettering = Lettering()
     [name] = lettering.fit([scale.name], ACROSS)
-    axes = new_axes(name, measure if groups else "Mean prediction")
-    if groups:
+    axes = new_axes(name, outcome.measure)
+    if outcome.is_share:
         axes.set_ylim(-0.02, 1.02)
         axes.yaxis.set_major_formatter(lambda share, _: percent(share))
     keys = []
-    for group in groups or [Group("prediction", (0,), LOOKS[0])]:
+    for group in outcome.curves:
         heights, look = answers[:, group.members].sum(axis=1), group.look
         if scale.levels:
             axes.plot(places, heights, look.marker, color=look.colour, markersize=9)
@@ -226,11 +266,10 @@ def _curves(
 
 
 def strongest_words(report: ModelReport) -> list[BarChart]:
-    aims = [(report.class_title(i), i, 1) for i in report.largest_classes(6)]
-    charts = []
+    aims, charts = _outcome(report).aims, []
     for name, words, weights in word_weights(report):
         heading = f"Weight of each word in “{named(name)}”"
-        for towards, index, sign in aims or [("a higher value", 0, 1), ("a lower value", 0, -1)]:
+        for towards, index, sign in aims:
             own = sign * weights[:, index]
             best = np.argsort(-own, kind="stable")[:_WORDS]
             if bars := {words[i]: own[i] for i in best if own[i] > 1e-9}:
