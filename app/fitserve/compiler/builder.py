@@ -124,6 +124,11 @@ def refuse_terms(step: Any, block: Block) -> None:
         raise misplaced(step, "after a text vectorizer")
 
 
+def numbers_of(steps: Mapping[int, Step], head: Head) -> tuple[int, ...]:
+    """A head's sources, without the texts that follow them."""
+    return tuple(at for at in head.sources if not isinstance(steps.get(at), Text | Embedding))
+
+
 def is_marked(value: Any, mark: Any) -> bool:
     """Whether an imputer with these `missing_values` takes the value for missing."""
     if mark is pd.NA:
@@ -220,11 +225,6 @@ class Builder:
             return step.size(sum(map(self.size, step.sources)))
         assert isinstance(step, Head)
         return len(step.baseline())
-
-    def numbers_of(self, head: Head) -> tuple[int, ...]:
-        """A head's sources, without the texts that follow them."""
-        steps = self.steps
-        return tuple(at for at in head.sources if not isinstance(steps.get(at), Text | Embedding))
 
     def refuse(self, error: Refusal) -> None:
         """A builder that notes the `obstacles`, and does not raise, is shown every step."""

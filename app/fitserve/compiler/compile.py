@@ -8,14 +8,14 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from fitserve.compiler.builder import Block, Builder, Given, Prediction
+from fitserve.compiler.builder import Block, Builder, Given, Prediction, numbers_of
 from fitserve.compiler.dispatch import predict, steps_of
 from fitserve.compiler.domains import Domains
+from fitserve.compiler.edges import with_error_sizes
 from fitserve.compiler.frames import Feed
 from fitserve.compiler.proof import Proof, Reference, differences
 from fitserve.errors import CannotCompile
 from fitserve.schema.columns import NumberColumn, Schema
-from fitserve.schema.validator import Validator
 from fitserve.scoring.decision import Decision, Intervals, Quantiles
 from fitserve.scoring.explanations import head_baselines
 from fitserve.scoring.features import Element, Lookup, Quotient
@@ -118,9 +118,8 @@ def _assemble(
     for slot in list(places)[builder.columns :]:
         step = builder.steps[slot]
         if isinstance(step, SmoothHead):
-            step = step.model_copy(
-                update={"means": _means(steps, builder.numbers_of(step), columns)}
-            )
+            means = _means(steps, numbers_of(builder.steps, step), columns)
+            step = step.model_copy(update={"means": means})
         steps[slot] = step
     plan = Plan(
         columns=builder.columns,
@@ -163,7 +162,7 @@ def _settle_ties(builder: Builder, chunks: Callable[[], Iterable[Any]]) -> None:
         if (
             is_fed_inexactly
             and isinstance(step, Trees)
-            and builder.numbers_of(step) == step.sources
+            and numbers_of(builder.steps, step) == step.sources
         ):
             matrix = np.vstack([_matrix(builder.paths[step.sources], rows) for rows in chunks()])
             builder.steps[slot] = _settled(step, matrix, inexact, relative)
@@ -209,11 +208,8 @@ def add_error_model(
     expected = alone.scorer.many([*columns, predicted])
     if differences(scorer.error_sizes(columns)[:, None], expected).max() > plan.tolerance:
         raise CannotCompile("The intervals changed as they were compiled, so nothing was saved.")
-    made_up = Validator(schema).records([probe.row for probe in model.probes], fill=True).columns
-    sizes = np.ravel(alone.scorer.many([*made_up, scorer.many(made_up)[:, 0]])).tolist()
-    probes = tuple(
-        probe.model_copy(update={"error_size": size})
-        for probe, size in zip(model.probes, sizes, strict=True)
+    probes = with_error_sizes(
+        model.probes, schema, lambda rows: alone.scorer.many([*rows, scorer.many(rows)[:, 0]])[:, 0]
     )
     return replace(model, files=files, scorer=scorer, plan=plan, probes=probes)
 

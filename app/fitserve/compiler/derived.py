@@ -2,14 +2,11 @@
 
 from dataclasses import replace
 
-import numpy as np
-
 from fitserve.compiler.compile import Compiled
-from fitserve.compiler.edges import make_probes
-from fitserve.compiler.proof import differences
+from fitserve.compiler.edges import make_probes, with_error_sizes
+from fitserve.compiler.proof import differences, one_by_one, unit_of
 from fitserve.errors import CannotCompile
 from fitserve.schema.columns import Schema
-from fitserve.schema.validator import Validator
 from fitserve.scoring.derivation import Derivation
 from fitserve.scoring.plan import Plan
 from fitserve.scoring.scorer import Scorer
@@ -26,17 +23,12 @@ def with_derivation(
     scorer = Scorer(inputs, plan := Plan.from_files(files))
     some = [values[:: len(values) // _MOST_PROVEN + 1] for values in columns]
     expected = model.scorer.many(derivation.many(some))
-    singly = [scorer.one(row) for row in zip(*(values.tolist() for values in some), strict=True)]
-    unit = max(1.0, float(np.median(np.abs(expected))))
-    for found in (scorer.many(some), np.array(singly)):
-        if differences(found, expected, unit).max() > plan.tolerance:
+    for found in (scorer.many(some), one_by_one(scorer, some)):
+        if differences(found, expected, unit_of(expected)).max() > plan.tolerance:
             raise CannotCompile("The derived columns changed as they were compiled.")
     probes = make_probes(inputs, columns, lambda rows: model.scorer.many(derivation.many(rows)))
     if plan.intervals:
-        rows = Validator(inputs).records([probe.row for probe in probes], fill=True).columns
-        sizes = model.scorer.error_sizes(derivation.many(rows)).tolist()
-        probes = tuple(
-            probe.model_copy(update={"error_size": size})
-            for probe, size in zip(probes, sizes, strict=True)
+        probes = with_error_sizes(
+            probes, inputs, lambda rows: model.scorer.error_sizes(derivation.many(rows))
         )
     return replace(model, files=files, scorer=scorer, plan=plan, probes=probes)

@@ -1,12 +1,13 @@
 """Makes up rows: those on which a plan is likeliest to differ from its pipeline, and its probes."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from fitserve.compiler.builder import numbers_of
 from fitserve.compiler.frames import unseen_among
 from fitserve.schema.columns import CategoryColumn, Column, NumberColumn, Schema
 from fitserve.schema.validator import Validator
@@ -14,7 +15,6 @@ from fitserve.scoring.features import Bin, Clip, Float32, Scale
 from fitserve.scoring.heads import Head
 from fitserve.scoring.plan import Plan
 from fitserve.scoring.steps import Columns, Floats, Integers, Step
-from fitserve.scoring.text import Text
 from fitserve.scoring.trees import Trees
 from fitserve.store.manifest import Probe
 
@@ -71,7 +71,7 @@ def splits(steps: Mapping[int, Step], head: Head) -> tuple[Integers, Floats]:
     """The slot and the threshold of each of a head's splits on a number."""
     if not isinstance(head, Trees):
         return np.zeros(0, np.intp), np.zeros(0)
-    numbers = np.array([at for at in head.sources if not isinstance(steps.get(at), Text)], np.intp)
+    numbers = np.array(numbers_of(steps, head), np.intp)
     own = (head.input >= 0) & (head.input < len(numbers)) & (abs(head.threshold) < 1e30)
     return numbers[head.input[own]], head.threshold[own]
 
@@ -113,6 +113,14 @@ def make_probes(
         Probe(row={name: cells[name][row] for name in cells}, answer=known[row].tolist())
         for row in (fresh or list(known))[:_PROBES]
     )
+
+
+def with_error_sizes(
+    probes: Sequence[Probe], schema: Schema, sizes_of: Callable[[Columns], Floats]
+) -> tuple[Probe, ...]:
+    rows = Validator(schema).records([probe.row for probe in probes], fill=True).columns
+    pairs = zip(probes, sizes_of(rows).tolist(), strict=True)
+    return tuple(probe.model_copy(update={"error_size": size}) for probe, size in pairs)
 
 
 def _as_sent(column: Column, value: Any) -> Any:

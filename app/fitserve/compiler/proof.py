@@ -103,8 +103,7 @@ class Proof:
         """The largest difference on the data's rows and on edge rows. Raises if it is too large."""
         values = self.reference.values
         given = self._expected(values, _DATA_ROW)
-        # A regression's rounding grows with its values, also where they happen to cancel out.
-        unit = max(1.0, float(np.median(np.abs(given))))
+        unit = unit_of(given)
         error = self._compare(columns, values, given, unit, _DATA_ROW)
         edges, expected = self._answered(edge_rows(self.schema, self.plan, columns))
         return max(error, self._compare(edges, self._values(edges), expected, unit, _EDGE_ROW))
@@ -176,8 +175,7 @@ class Proof:
     ) -> float:
         errors = differences(self.scorer.many(columns), expected, unit)
         some = np.arange(0, len(expected), len(expected) // _SINGLE_ROWS + 1)
-        rows = zip(*(column[some].tolist() for column in columns), strict=True)
-        singly = np.array([self.scorer.one(row) for row in rows])
+        singly = one_by_one(self.scorer, _taken(columns, some))
         errors[some] = np.maximum(errors[some], differences(singly, expected[some], unit))
         rounding, doubtful = np.zeros(len(errors)), errors > TOLERANCE
         rounding[doubtful] = self._rounding(_taken(columns, doubtful), unit)
@@ -231,6 +229,17 @@ class _Shaken(Batch):
         size = abs(value) + (step.term_sizes() if isinstance(step, Head) else 0)
         noise = _FLOAT32_NOISE if slot in self._float32 else _FLOAT64_NOISE
         return value + self._sign * noise * size * self._random.standard_normal(value.shape)
+
+
+def one_by_one(scorer: Scorer, columns: Columns) -> Floats:
+    """The answers of a plan's one-row form."""
+    rows = zip(*(values.tolist() for values in columns), strict=True)
+    return np.array([scorer.one(row) for row in rows])
+
+
+def unit_of(answers: Floats) -> float:
+    """A regression's rounding grows with its values, also where they happen to cancel out."""
+    return max(1.0, float(np.median(np.abs(answers))))
 
 
 def differences(found: Floats, expected: Floats, unit: float = 1.0) -> Floats:

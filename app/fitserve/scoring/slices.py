@@ -18,7 +18,7 @@ _STEPS_A_BIN, _STEPS_A_MEMBER, _STEPS_A_SPLIT = 6, 2, 8
 
 def slices_of(trees: Nodes, splits: Splits, places: Places, row_steps: int) -> "Slices | None":
     """None if even a full block would go sooner by the other ways, at `row_steps` for each row."""
-    is_symmetric = _is_symmetric(trees, splits, places)
+    is_symmetric = _is_symmetric(splits, places)
     nodes = places.order[trees.input[places.order] >= 0]
     nodes = nodes[places.before[nodes] == 0] if is_symmetric else nodes
     block_steps = (
@@ -93,7 +93,7 @@ def _unions(
     return going_left, members[going_left[owners].argsort()], sizes[nodes]
 
 
-def _is_symmetric(trees: Nodes, splits: Splits, places: Places) -> bool:
+def _is_symmetric(splits: Splits, places: Places) -> bool:
     """Whether all trees are full, and all the nodes of a level test one threshold."""
     if splits.on_categories.any() or (places.leaves != 2.0**places.depths).any():
         return False

@@ -26,7 +26,7 @@ from fitserve.schema.spellings import (
 )
 from fitserve.scoring.decision import Decision, Thresholds
 from fitserve.tasks.base import Label, LabelReader, Task
-from fitserve.tasks.metrics import Floats, Integers, Scored, finite, log_losses, share, summed
+from fitserve.tasks.metrics import Floats, Integers, Scored, log_losses, share, summed
 
 _MOST_EXPLAINED = 10
 _UNLEARNT = 0.001
@@ -255,7 +255,7 @@ class Multilabel(Task):
         return replace(scored, answers=answers, predicted=answers >= shares[f1.argmax()])
 
     def baseline_metrics(self, totals: Floats, sample: Scored) -> dict[str, float]:
-        return finite(self.measure(self.flat(sample)))
+        return self.measure(self.flat(sample))
 
     def _correlation(self, scored: Scored, is_lower: bool) -> float:
         """Within each label, so that knowing which labels are common counts for nothing."""

@@ -16,32 +16,32 @@ from fitserve.training.validation.caveats import CAVEATS, Run
 
 
 def model_card(
-    data: Dataset, recipe: Recipe, estimator: str, scores: Scores, deciding: Mapping[str, Any]
+    data: Dataset, recipe: Recipe, estimator: str, scores: Scores, own: Mapping[str, Any]
 ) -> ModelCard:
-    """`deciding` holds the fields about its thresholds."""
-    return ModelCard(
-        task_name=data.task.name,
-        target=data.target.name,
-        target_unit=data.target.unit,
-        target_gaps=data.target.sentinels,
-        loss=data.target.loss,
-        weight=recipe.weight,
-        exposure=data.exposure,
-        rows=len(data),
-        estimator=estimator,
-        inputs=data.schema,
-        key=recipe.id,
-        dropped=tuple(Dropped(name=name, reason=why) for name, why in recipe.drop.items()),
-        increasing=recipe.increasing,
-        decreasing=recipe.decreasing,
-        classes=data.target.classes,
-        positive_class=recipe.threshold.positive,
-        miss_cost=recipe.threshold.miss_cost,
-        scores=scores,
-        example=recipe.given().get("example", {}),
-        credit=recipe.data.credit,
-        **deciding,
-    )
+    """`own` holds a trainer's own fields, such as its thresholds. They replace the usual ones."""
+    usual: dict[str, Any] = {
+        "task_name": data.task.name,
+        "target": data.target.name,
+        "target_unit": data.target.unit,
+        "target_gaps": data.target.sentinels,
+        "loss": data.target.loss,
+        "weight": recipe.weight,
+        "exposure": data.exposure,
+        "rows": len(data),
+        "estimator": estimator,
+        "inputs": data.schema,
+        "key": recipe.id,
+        "dropped": tuple(Dropped(name=name, reason=why) for name, why in recipe.drop.items()),
+        "increasing": recipe.increasing,
+        "decreasing": recipe.decreasing,
+        "classes": data.target.classes,
+        "positive_class": recipe.threshold.positive,
+        "miss_cost": recipe.threshold.miss_cost,
+        "scores": scores,
+        "example": recipe.given().get("example", {}),
+        "credit": recipe.data.credit,
+    }
+    return ModelCard(**(usual | dict(own)))
 
 
 def trained_model(

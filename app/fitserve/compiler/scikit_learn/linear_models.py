@@ -21,6 +21,7 @@ from fitserve.compiler.builder import (
     Given,
     Prediction,
     by_margins,
+    numbers_of,
     refusal,
     refuse_terms,
 )
@@ -103,7 +104,7 @@ def _folded(builder: Builder, head: Linear) -> Linear:
 
     So a principal component's credit goes exactly to the columns that it was made of.
     """
-    count, bias = len(builder.numbers_of(head)), head.bias
+    count, bias = len(numbers_of(builder.steps, head)), head.bias
     weights: dict[int, Any] = defaultdict(float)
     for slot, own in zip(head.sources[:count], head.weights.T, strict=False):
         weights[slot] += own

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from fitserve.compiler.compile import Compiled
+from fitserve.compiler.proof import one_by_one
 from fitserve.errors import CannotCompile
 from fitserve.schema.validator import Validator
 from fitserve.scoring.decision import Decision
@@ -76,8 +77,8 @@ def compile_forecasts(
 
 
 def _largest_error(scorer: Scorer, columns: Columns, expected: Floats) -> float:
-    singly = [scorer.one(row) for row in zip(*(each.tolist() for each in columns), strict=True)]
-    errors = np.abs(np.hstack([scorer.many(columns), singly]) - expected[:, None])
+    found = np.hstack([scorer.many(columns), one_by_one(scorer, columns)])
+    errors = np.abs(found - expected[:, None])
     if not (error := float(errors.max() / max(1, np.abs(expected).max()))) <= TOLERANCE:
         raise CannotCompile("The forecasts changed as they were compiled, so nothing was saved.")
     return error

@@ -13,8 +13,9 @@ from fitserve.report.wording import counted
 from fitserve.schema.columns import example_row
 from fitserve.schema.privacy import FEWEST_ROWS
 from fitserve.scoring.features import Feature
-from fitserve.store.manifest import Backtested, Dropped, Forecasting, ModelCard
+from fitserve.store.manifest import Backtested, Forecasting
 from fitserve.tasks.metrics import Floats
+from fitserve.training.describing import model_card
 from fitserve.training.forecasting.arrays import filled
 from fitserve.training.forecasting.backtests import Backtest, origins_for, run_backtests, weights_at
 from fitserve.training.forecasting.compiling import compile_forecasts, requests_of
@@ -47,29 +48,18 @@ def train_forecast(series: Series, recipe: Recipe, progress: Progress) -> Traine
     example = example_row(series.schema, requests) | recipe.given().get("example", {}) | first
     widths, steps = IntervalWidths.of(backtests, panel.least), by_steps(backtests)
     repeated = seasonal_naive(panel.values, panel.season, min(horizon, panel.season))
-    card = ModelCard(
-        task_name=data.task.name,
-        target=data.target.name,
-        target_unit=data.target.unit,
-        target_gaps=data.target.sentinels,
-        rows=len(data),
-        estimator=f"a forecast of {len(series):,} series",
-        inputs=series.schema,
-        key=recipe.id,
-        dropped=tuple(Dropped(name=name, reason=why) for name, why in recipe.drop.items()),
-        scores=scores_of(backtests, data.structure.validation, panel.least),
-        forecast=Forecasting(
-            frequency=grid.frequency.label,
-            seasons=panel.seasons,
-            origin=grid.name(grid.periods - 1),
-            members=dict(zip(MEMBERS, weights.round(3).tolist(), strict=True)),
-            backtests=steps,
-            naive_errors=filled(panel.naive_errors()[:, 0]).tolist(),
-            last_season=[*repeated.tolist(), repeated.mean(axis=0).tolist()],
-        ),
-        example=example,
-        credit=recipe.data.credit,
+    forecasting = Forecasting(
+        frequency=grid.frequency.label,
+        seasons=panel.seasons,
+        origin=grid.name(grid.periods - 1),
+        members=dict(zip(MEMBERS, weights.round(3).tolist(), strict=True)),
+        backtests=steps,
+        naive_errors=filled(panel.naive_errors()[:, 0]).tolist(),
+        last_season=[*repeated.tolist(), repeated.mean(axis=0).tolist()],
     )
+    scores = scores_of(backtests, data.structure.validation, panel.least)
+    own = {"inputs": series.schema, "loss": None, "forecast": forecasting, "example": example}
+    card = model_card(data, recipe, f"a forecast of {len(series):,} series", scores, own)
     is_going = outlook.distance[:, 0] <= horizon
     evidence = Evidence(
         columns=requests,
