@@ -21,6 +21,7 @@ from fitserve.monitoring.scores import (
     sample_size,
 )
 from fitserve.monitoring.subject import Subject
+from fitserve.report.wording import served_audience
 from fitserve.schema.privacy import FEWEST_ROWS
 from fitserve.store.folder import ModelFolder
 
@@ -96,6 +97,7 @@ class VersionState(RealScores):
     rows: int
     promised: dict[str, float]
     validation: dict[str, Any] | None
+    audience: str
     """Whom that promise is for."""
 
 
@@ -182,6 +184,7 @@ def _version(subject: Subject, role: Role, rows: int, scores: RealScores) -> Ver
         rows=rows,
         promised=trained.metrics,
         validation=trained.validation.model_dump() if trained.validation else None,
+        audience=served_audience(trained.validation),
     )
 
 

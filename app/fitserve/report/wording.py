@@ -57,6 +57,13 @@ def audience(validation: Validation) -> str:
     return f"later rows of {groups}" if validation.time else groups
 
 
+def served_audience(validation: Validation | None) -> str:
+    """The same on a server's pages, where no training rows are in sight."""
+    if validation and validation.dependence:
+        return audience(validation)
+    return "rows like its training data"
+
+
 def _new_groups(column: str) -> str:
     words = [word.lower() for word in re.findall("[A-Z]?[a-z]+|[A-Z]+(?![a-z])", column)]
     noun = " ".join(word for word in words if word not in _KEY_WORDS)

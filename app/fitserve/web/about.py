@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from fitserve.report.wording import forecast_how, joined, named
+from fitserve.report.wording import forecast_how, joined, named, served_audience
 from fitserve.store.manifest import Label, ModelCard
 from fitserve.tasks import Binary, Multiclass, Multilabel, Regression
 from fitserve.tasks.forecast import Forecast
@@ -27,13 +27,16 @@ class About:
     fields: dict[str, str]
     """What is special about an input or a derived column, by its name."""
     notes: list[str]
+    audience: str
+    """Whom its scores are for."""
 
 
 def about(card: ModelCard) -> About:
     fields: dict[str, str] = {}
     for name, sentence in _roles(card):
         fields[name] = f"{fields.get(name, '')} {sentence}".lstrip()
-    return About(_answer(card), card.target_unit, fields, [*filter(None, _notes(card))])
+    notes, audience = [*filter(None, _notes(card))], served_audience(card.scores.validation)
+    return About(_answer(card), card.target_unit, fields, notes, audience)
 
 
 def _quoted(*names: Label) -> str:

@@ -3,7 +3,7 @@
 import { aside, code, element, paragraph } from "./dom.js";
 import { endOf, folded, section, startOf, table } from "./monitor-parts.js";
 import { dot, legend, segment, shape, timePlot } from "./plots.js";
-import { METRICS, amount, audience, counted, metricFigure, metricMeaning, moment, percent } from "./wording.js";
+import { METRICS, amount, counted, metricFigure, metricMeaning, moment, percent } from "./wording.js";
 
 const TITLE = "Real scores";
 const TONES = { live: "up", earlier: "other" };
@@ -68,7 +68,7 @@ function besidePromise(version, model) {
     scored ? withInterval(version, key) : "–",
   ]);
   const which = `${scored < outcomes ? `a random ${amount(scored)} of ` : ""}all the rows that it ${role === "shadow" ? "scored" : "answered"}`;
-  const promise = known(promised).length ? `Its promise is for ${audience(version)}.` : "Its training measured nothing.";
+  const promise = known(promised).length ? `Its promise is for ${version.audience}.` : "Its training measured nothing.";
   return element(
     "figure",
     { key: version.version, ariaLabel: title(version) },

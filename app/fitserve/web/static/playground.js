@@ -10,7 +10,7 @@ import * as snippets from "./playground-snippets.js";
 import { Threshold } from "./playground-threshold.js";
 import { showAdded, showExplanation } from "./playground-why.js";
 import "./sliders.js";
-import { METRICS, audience, counted, figure, metricFigure, metricMeaning } from "./wording.js";
+import { METRICS, counted, figure, metricFigure, metricMeaning } from "./wording.js";
 
 const PACE = 70; // The fewest milliseconds between two requests.
 const SLOW = 500; // After so many the old answer fades, and after LATE it goes.
@@ -80,7 +80,7 @@ function showScores() {
   render(byId("meanings"), ...keys.map((key) => element("p", {}, element("b", {}, METRICS[key].name), `: ${metricMeaning(key, model)}`)));
   byId("scores").hidden = !keys.length;
   setText("unmeasured", !keys.length && "How often it is right was not measured.");
-  setText("audience", `Scores for ${audience(model)}`);
+  setText("audience", `Scores for ${model.about.audience}`);
 }
 
 function fill(given) {

@@ -57,10 +57,5 @@ export const classTitle = ({ target }, label) =>
 export const metricMeaning = (key, model) =>
   model.positive_class === null ? METRICS[key].meaning : METRICS[key].ofClass.replace("{positive}", () => classTitle(model, model.positive_class));
 
-export function audience({ validation }) {
-  if (validation?.kind === "group") return `${validation.time ? "later rows of " : ""}new values of “${validation.column}”`;
-  return validation?.kind === "time" ? "later rows" : "rows like its training data";
-}
-
 /** An entry in a row of headline figures. */
 export const figure = (name, value) => element("div", {}, element("dt", {}, name), element("dd", {}, value));
