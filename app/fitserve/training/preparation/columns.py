@@ -18,7 +18,7 @@ from fitserve.tables.inference import infer_column
 from fitserve.tables.table import Table
 from fitserve.training.dataset import Positions, TypedColumn
 from fitserve.training.preparation.outliers import without_outliers
-from fitserve.training.preparation.probes import glimpse
+from fitserve.training.preparation.probes import subsample
 from fitserve.training.preparation.times import calendars, rises, time_keys
 from fitserve.training.recipe.sections import Recipe
 
@@ -97,12 +97,12 @@ def with_rising(
 ) -> dict[str, TypedColumn]:
     """The features, with years and counters marked: later rows will pass their training range."""
     dates = calendars(typed)
-    orders = [time_keys(glimpse(years)) for years in [*dates.values()][:_MOST_TIMES]]
-    orders += [] if times is None else [glimpse(times)]
+    orders = [time_keys(subsample(years)) for years in [*dates.values()][:_MOST_TIMES]]
+    orders += [] if times is None else [subsample(times)]
     marked = dict(features)
     for name, (column, values) in features.items():
         if isinstance(column, NumberColumn) and (
-            name in dates or any(rises(glimpse(values), keys) for keys in orders)
+            name in dates or any(rises(subsample(values), keys) for keys in orders)
         ):
             marked[name] = column.model_copy(update={"rising": True}), values
     return marked

@@ -23,7 +23,7 @@ from fitserve.training.dataset import (
     TypedColumn,
     value_codes,
 )
-from fitserve.training.preparation.probes import Probe, glimpse
+from fitserve.training.preparation.probes import Probe, subsample
 from fitserve.training.preparation.thresholds import STRUCTURE
 from fitserve.training.preparation.times import calendars, ticks, time_keys
 from fitserve.training.selection.columns import steps
@@ -202,7 +202,7 @@ def _is_described(groups: NDArray[Any], rows: Positions, measures: Sequence[Floa
     random = np.random.default_rng(0)
     if len(rows) > _MOST_DESCRIBED:
         # The groups of some rows, with all their rows if they are small.
-        own = glimpse(np.flatnonzero(np.isin(groups, random.choice(groups, _MOST_ROWS))))
+        own = subsample(np.flatnonzero(np.isin(groups, random.choice(groups, _MOST_ROWS))))
         groups, rows = groups[own], rows[own]
     order = np.lexsort((random.random(len(groups)), groups))
     starts = random.permutation(np.flatnonzero(np.diff(groups[order]) == 0))[:_PAIRS]

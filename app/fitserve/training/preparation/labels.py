@@ -44,7 +44,7 @@ class LabelSets(Target):
 
     @property
     def single(self) -> Target:
-        """Each row's rarest label, with the labels dealt into a few classes."""
+        """Each row's rarest label, with the labels merged into a few classes."""
         truth = value_codes(value_codes(self.strata) % _PROBED_CLASSES)
         return Target(self.name, truth, tuple(map(str, range(truth.max() + 1))))
 

@@ -12,7 +12,7 @@ from fitserve.schema.columns import Column
 from fitserve.schema.privacy import FEWEST_ROWS
 from fitserve.tasks import Multiclass, Multilabel, Regression, Task
 from fitserve.training.dataset import MIN_CLASS_ROWS, Target, TypedColumn, value_codes
-from fitserve.training.preparation.probes import glimpse
+from fitserve.training.preparation.probes import subsample
 from fitserve.training.preparation.thresholds import SCREENING
 
 _MOST_ROWS = 1000
@@ -68,7 +68,7 @@ def _is_rescaled(column: Column, values: NDArray[Any], truth: NDArray[np.float64
     """A straight line, or any change of units that keeps the order, rounded or not."""
     if column.type not in ("number", "integer"):
         return False
-    rows = glimpse(np.flatnonzero(column.filled(values)))
+    rows = subsample(np.flatnonzero(column.filled(values)))
     values, truth = values[rows], truth[rows]
     if len(values) < 10 or np.ptp(values) == 0 or np.ptp(truth) == 0:
         return False
@@ -140,7 +140,7 @@ def _names_a_label(column: Column, values: NDArray[Any], truth: NDArray[np.bool_
     """As a row's main label does: each value always comes with a label, nearly each its own."""
     if column.type != "category":
         return False
-    rows = glimpse(np.flatnonzero(column.filled(values)))
+    rows = subsample(np.flatnonzero(column.filled(values)))
     codes = value_codes(values[rows])
     is_common = np.bincount(codes)[codes] >= FEWEST_ROWS
     if is_common.sum() <= len(rows) / 2:
@@ -156,9 +156,9 @@ def _names_a_label(column: Column, values: NDArray[Any], truth: NDArray[np.bool_
 
 def _renames_sets(column: Column, values: NDArray[Any], truth: NDArray[np.bool_]) -> bool:
     """Any column would seem to, in the rows whose set of labels no other row has."""
-    sets = value_codes(np.array([*map(bytes, np.packbits(glimpse(truth), axis=1))], object))
+    sets = value_codes(np.array([*map(bytes, np.packbits(subsample(truth), axis=1))], object))
     rows = np.bincount(sets)[sets] >= MIN_CLASS_ROWS
-    return bool(rows.any()) and _renames(column, glimpse(values)[rows], value_codes(sets[rows]))
+    return bool(rows.any()) and _renames(column, subsample(values)[rows], value_codes(sets[rows]))
 
 
 _SIGNS: dict[type[Task], dict[str, Callable[[Column, NDArray[Any], NDArray[Any]], bool]]] = {

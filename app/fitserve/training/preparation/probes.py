@@ -27,7 +27,7 @@ from fitserve.training.selection.fitting import Fitter
 from fitserve.training.selection.search import affordable_rows, least_loss
 from fitserve.training.validation.splitters import outsized, sample_rows, splitter_for
 
-_MOST_ROWS, _GLIMPSED = 3_000, 100_000
+_MOST_ROWS, _SUBSAMPLED = 3_000, 100_000
 _MOST_COLUMNS, _MOST_PROBED_COLUMNS = 200, 25
 _LEAST_BLOCKS = 100
 _FEWEST_TEXTS = 5
@@ -43,14 +43,14 @@ class Cost:
     """Over what is left of it once the errors of a row's neighbours are known."""
 
 
-def glimpse(values: NDArray[Any]) -> NDArray[Any]:
+def subsample(values: NDArray[Any]) -> NDArray[Any]:
     """The values or, of very many, those of some rows in their order: the same in each column."""
-    return values if len(values) <= _GLIMPSED else values[_glimpsed(len(values))]
+    return values if len(values) <= _SUBSAMPLED else values[_subsampled(len(values))]
 
 
 @lru_cache(maxsize=1)
-def _glimpsed(count: int) -> Positions:
-    return np.sort(np.random.default_rng(0).choice(count, _GLIMPSED, replace=False))
+def _subsampled(count: int) -> Positions:
+    return np.sort(np.random.default_rng(0).choice(count, _SUBSAMPLED, replace=False))
 
 
 def improves_fit(
@@ -91,8 +91,8 @@ class Probe:
         outcome = Target(target.name, _as_number(target.single))
 
         def weakness(pair: TypedColumn) -> float:
-            codes = tenths(glimpse(pair[1]))
-            return float(codes.max()) - _spread(codes, glimpse(outcome.truth))
+            codes = deciles(subsample(pair[1]))
+            return float(codes.max()) - _spread(codes, subsample(outcome.truth))
 
         if len(features) > _MOST_PROBED_COLUMNS:
             features = sorted(features, key=weakness)[:_MOST_PROBED_COLUMNS]
@@ -127,7 +127,7 @@ def predicts(values: NDArray[Any], target: Target, rows: Any = slice(None)) -> b
     return bool(chance * target.task.width < SCREENING.p_value)
 
 
-def tenths(values: NDArray[Any]) -> Positions:
+def deciles(values: NDArray[Any]) -> Positions:
     """Numbers as the tenth of the rows that each falls in, and other values as their codes."""
     if values.dtype.kind != "f":
         return value_codes(values)
@@ -148,7 +148,7 @@ def _as_number(target: Target) -> Floats:
     """One number a row, which a few rows cannot swamp."""
     numbers = target.truth
     if target.task.prediction_type is str:
-        # Classes have no order, so they are dealt by size into two sides.
+        # Classes have no order, so they are assigned by size to two sides.
         return np.asarray(np.argsort(np.argsort(-np.bincount(numbers)))[numbers] % 2, dtype=float)
     low, high = np.quantile(numbers, [0.01, 0.99])
     margin = (high - low) / 4 or np.inf

@@ -18,7 +18,7 @@ from fitserve.training.dataset import INDEPENDENT, Structure, Target, TypedColum
 from fitserve.training.preparation import leakage
 from fitserve.training.preparation.columns import read_column
 from fitserve.training.preparation.dependence import is_sorted_by
-from fitserve.training.preparation.probes import improves_fit, predicts, tenths
+from fitserve.training.preparation.probes import deciles, improves_fit, predicts
 from fitserve.training.preparation.thresholds import SCREENING
 from fitserve.training.preparation.times import years_of
 from fitserve.training.recipe.sections import Recipe
@@ -108,7 +108,7 @@ def _nearly_empty(screening: Screening) -> Iterator[Finding]:
             is_kept = (
                 improves_fit((column, values), others, target)
                 if column.type == "text"
-                else predicts(tenths(values[filled]), target, filled)
+                else predicts(deciles(values[filled]), target, filled)
             )
         if not is_kept:
             reason = f"nearly empty: {filled.sum():,} of {len(values):,} rows have a value"
@@ -194,8 +194,8 @@ def _row_numbers(screening: Screening) -> Iterator[Finding]:
         is_sorted = is_sorted_by(values) and is_sorted_by(target.single.truth)
         if (
             name in times
-            or not predicts(tenths(values), target)
-            or (is_sorted and any(predicts(tenths(each), target) for _, each in others))
+            or not predicts(deciles(values), target)
+            or (is_sorted and any(predicts(deciles(each), target) for _, each in others))
             or leakage.leak(column, values, target)
             or not improves_fit((column, values), others, target, screening.structure)
         ):

@@ -29,7 +29,7 @@ _LEAST_ROWS_FOR_TREES, _LEAST_CASES_FOR_TREES, _MOST_COLUMNS_FOR_TREES = 200, 20
 class Linear:
     """A linear SVM. A `focused` one first scales each column by its correlation with the label.
 
-    That suits a label which a few words give away, and the plain one a label that many hint at.
+    That suits a label which a few words predict, and the plain one a label that many hint at.
     """
 
     C: float

@@ -67,7 +67,7 @@ def _at_random(data: Dataset, rows: Positions, groups: Positions, how: str) -> H
     wanted = max(_TESTED_ROWS, _TESTED_EVENTS / data.task.event_share(data.target.truth))
     first = np.unique(groups, return_index=True)[1]
     count = min(FOLDS * max(FOLDS, math.floor(len(rows) / wanted)), len(first) // _GROUPS_A_PART)
-    # Dealt in turn within each class, in no order of size, lest the largest groups be the tested.
+    # Assigned in turn within each class, in no order of size, lest the largest groups be tested.
     order = np.lexsort((np.random.default_rng(0).random(len(first)), strata[first]))
     part = (np.argsort(order) % count)[groups]
     is_held = (part < FOLDS + _CHOOSING_PARTS) & ~outsized(groups)
