@@ -66,6 +66,7 @@ def test_it_opens_with_the_verdict_and_plots_what_bears_it_out(page, watched):
     plot = page.get_by_role("img", name="Accuracy over time")
     promise, real = (plot.locator(part).first.bounding_box() for part in (".promise", "circle"))
     assert real["y"] > promise["y"] + 50
+    assert "Its promise is for rows like its training data." in page.locator("main").text_content()
     expect(section(page, "Trial")).to_contain_text(re.compile("Version 2, a shadow, agrees with"))
     assert not re.search("NaN|undefined|null", page.locator("main").inner_text())
 
