@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.linear_model import LogisticRegression
-from sklearn.metrics import f1_score
+from sklearn.metrics import f1_score, roc_auc_score
 from sklearn.multiclass import OneVsRestClassifier
 
 import fitserve
@@ -39,6 +39,7 @@ def test_trees_join_where_they_pay_and_new_rows_get_the_scores_that_were_promise
             assert why["baseline"] + parts == pytest.approx(why["score"])
 
 
+@pytest.mark.slow
 @pytest.mark.slow
 def test_labels_that_nothing_predicts_get_no_flattering_score(train):
     random = np.random.default_rng(0)
@@ -133,6 +134,19 @@ def test_a_label_with_just_enough_rows_for_trees_is_calibrated(train):
     model = train(table.sample(frac=1, random_state=0), independent=True)
     assert "gradient boosting" in model.description["estimator"]
     assert model.predict(NEW).probability_rare.mean() == pytest.approx(21 / 800, rel=0.3)
+
+
+@pytest.mark.slow
+def test_labels_that_nothing_predicts_are_not_learnt_upside_down(train):
+    """A retrain on the same rows would be held back, as if such labels were swapped."""
+    table, luck = ORDERS[:600], [f"luck {n}" for n in range(12)]
+    has = np.random.default_rng(0).random((len(table), len(luck))) < 0.2
+    table = table.assign(tags=table.tags + [",".join(["", *np.compress(r, luck)]) for r in has])
+    model = train(table, independent=True)
+    assert "gradient boosting" in model.description["estimator"]
+    answers = model.predict(table)[[f"probability_{label}" for label in luck]]
+    assert roc_auc_score(has, answers, average=None).min() > 0.45
+    assert train(table[:-1], independent=True).live
 
 
 @pytest.mark.parametrize(

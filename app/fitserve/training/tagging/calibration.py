@@ -51,8 +51,20 @@ def calibrate(margins: Floats, target: Target) -> Calibration:
     priors = np.tile(np.delete(shared, members), labels.shape)
     priors[:, -1] += shared[members] * usual
     inputs = np.delete(inputs, members, axis=2)
-    own = _logistic(inputs, truth, weights, priors)
+    own = _without_negative_slopes(inputs, truth, weights, priors)
     return Calibration(own[:, :-1].T, own[:, -1], _curve(np.matvec(inputs, own), truth, weights))
+
+
+def _without_negative_slopes(inputs: Floats, truth: Any, weights: Floats, priors: Floats) -> Floats:
+    """A member that errs by luck on held-out rows is left out, and not turned upside down.
+
+    Or the model would be far worse than chance on its own rows, which look to a retrain as swapped.
+    """
+    found, is_used = _logistic(inputs, truth, weights, priors), np.ones(priors.shape, bool)
+    while (is_negative := found[:, :-1] < 0).any():
+        is_used[:, :-1] &= ~is_negative
+        found = _logistic(inputs * is_used[:, None], truth, weights, priors * is_used)
+    return found
 
 
 def _thinned(margins: Floats, target: Target) -> tuple[Integers, Floats]:
