@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from matplotlib.axes import Axes
 from sklearn import metrics
 
 import fitserve
@@ -172,6 +173,21 @@ def test_the_report_sets_actual_against_expected(models):
     page = (models / "m/1/report.html").read_text()
     for title in ("by decile", "Lift curve", "by “age”", "by “zone”", "proportional to “years”"):
         assert title in page
+
+
+def test_the_deciles_of_a_few_heavy_rows_are_pooled_and_not_left_out(tmp_path, monkeypatch):
+    years, power = np.repeat([1000.0, 10.0], [8, 56]), np.linspace(0, 2, 64)
+    claims = np.random.default_rng(0).poisson(years * np.exp(power))
+    book = pd.DataFrame({"power": power, "years": years, "claims": claims})
+    options = {"exposure": "years", "independent": True, "effort": "quick", "models": tmp_path}
+    drawn, plot = [], Axes.vlines
+    monkeypatch.setattr(Axes, "vlines", lambda *a, **k: (drawn.append(a[1]), plot(*a, **k))[1])
+    fitserve.train(book, target="claims", **options)
+    page = (tmp_path / "claims/1/report.html").read_text()
+    assert "drawn with its neighbour" in page
+    deciles, powers = drawn[:2]
+    assert (deciles.min() < 5, powers.min() < 0.2) == (True, True)
+    assert float(page.split("goes from ")[1].split()[0]) < 1.2
 
 
 @pytest.mark.slow

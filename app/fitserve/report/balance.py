@@ -41,6 +41,15 @@ def balance_plots(report: ModelReport, held: HeldOut) -> list[Plot]:
     return [rows.by_decile(), rows.lift(), *islice(rows.by_columns(), _COLUMNS)]
 
 
+def _pooled(parts: Integers) -> Integers:
+    """Neighbouring parts joined until each has enough rows to show. A row may weigh a lot."""
+    ordered, lasts, start = np.sort(parts), [], 0
+    while start + FEWEST_ROWS <= len(ordered):
+        lasts.append(ordered[start + FEWEST_ROWS - 1])
+        start = int(ordered.searchsorted(lasts[-1], "right"))
+    return np.searchsorted(lasts[:-1], parts)
+
+
 class _Rows:
     """Each held-out row's actual value, expected value and exposure, all times its weight."""
 
@@ -56,13 +65,16 @@ class _Rows:
 
     def by_decile(self) -> Plot:
         axes = new_axes("Decile of the prediction", self._measure)
-        parts = self._parts(self._rates, _PARTS)
-        actual = self._draw(axes, parts, np.arange(1.0, _PARTS + 1), joins=True)
+        parts = _pooled(deciles := self._parts(self._rates, _PARTS))
+        places = np.bincount(parts, (deciles + 1) * self._sizes) / np.bincount(parts, self._sizes)
+        actual = self._draw(axes, parts, places, joins=True)
         axes.set_xticks(range(1, _PARTS + 1))
         caption = (
             f"Tenths of the {self._unit}, from the lowest predictions to the highest. The actual "
             f"value {self._per} goes from {amount(actual[0])} to {amount(actual[-1])}."
         )
+        if len(places) < len(np.unique(deciles)):
+            caption += f" A decile with under {FEWEST_ROWS} rows is drawn with its neighbour."
         return Plot("Actual against expected, by decile", caption, as_svg(axes), _KEYS)
 
     def lift(self) -> Plot:
@@ -109,7 +121,8 @@ class _Rows:
             axes.set_xlim(-0.5, len(labels) - 0.5)
         else:
             # Missing values are a last part, which has no place on the axis.
-            parts = np.where(np.isnan(values), _PARTS, self._parts(values, _PARTS))
+            parts, is_known = np.full(len(values), _PARTS), ~np.isnan(values)
+            parts[is_known] = _pooled(self._parts(values, _PARTS)[is_known])
             places = np.bincount(parts, values * self._sizes) / np.bincount(parts, self._sizes)
             places = np.where(np.isnan(places), np.nan, blurred(places, every))
             places = 1970 + places / _DAYS_A_YEAR if isinstance(column, DateColumn) else places

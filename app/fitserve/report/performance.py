@@ -210,7 +210,7 @@ def _errors(report: ModelReport, held: HeldOut) -> list[Plot]:
     sizes.axvline(0, color=MUTED, linewidth=0.8)
     half, most = map(amount, quantiles(np.abs(residuals), [0.5, 0.9], held.weights))
     diagonal = f"The diagonal is a perfect prediction.{some}"
-    band = f"An even band is healthy. A curve or a funnel is a pattern that it misses.{some}"
+    band = f"A curve is a pattern that it misses. A funnel is usual for counts and amounts.{some}"
     within = f"Half of the predictions are within {half} of the truth, and 90% within {most}."
     return [
         Plot("Predicted against actual", diagonal, as_svg(against)),
