@@ -82,6 +82,11 @@ def test_the_report_gives_each_labels_scores_and_what_drives_it(first):
     assert "Calibration" in page.figures
 
 
+def test_the_list_of_models_gives_its_score(first):
+    score = fitserve.load("m", first.models).description["metrics"]["f1_micro"]
+    assert f"f1_micro {score:.3f}" in first.run("models").stdout
+
+
 def test_evaluate_agrees_with_scikit_learn_and_counts_an_unknown_label_as_missed(first):
     table = TEST.assign(y=["card,brand new"] * 30 + [*TEST.y[30:]])
     options = "--version", 2, "--version", 1, "--by", "plan"

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 _READERS = 8  # Each version in a bucket takes three round trips.
 _FACTS = ("trained", "rows", "kind", "threshold", "validation", "scores")
-_HEADLINE = ("accuracy", "mcc", "roc_auc", "deviance", "mase", "r2", "rmse")
+_HEADLINE = ("accuracy", "mcc", "roc_auc", "f1_micro", "deviance", "mase", "r2", "rmse")
 
 
 def models(

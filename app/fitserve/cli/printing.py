@@ -57,7 +57,7 @@ def state_lines(state: State) -> Iterator[str]:
     for version in (*state.versions, *state.earlier):
         rows, outcomes = counted(version.rows, "row"), counted(version.outcomes, "outcome")
         yield f"\nVersion {version.version} ({version.role}): {rows}, {outcomes}"
-        yield from (_score_line(version, key) for key in METRICS if key in version.metrics)
+        yield from aligned([_real_score(version, key) for key in METRICS if key in version.metrics])
     if state.trial:
         yield f"\n{trial_verdict(state, state.trial)}"
     if state.trial and (paired := state.trial.paired):
@@ -74,10 +74,10 @@ def drift_lines(columns: Sequence[Drift], predictions: Drift | None) -> Iterator
             yield f"  {named(each.feature)}: {each.change}"
 
 
-def _score_line(version: VersionState, key: str) -> str:
-    line = f"  {metric_name(key):<10} {score(version.metrics[key]):>7}"
+def _real_score(version: VersionState, key: str) -> list[str]:
+    line = score(version.metrics[key])
     if ends := version.intervals.get(key):
         line += f" ({score(ends[0])} to {score(ends[1])})"
-    return line + (
-        f", {score(version.promised[key])} in training" if key in version.promised else ""
-    )
+    if key in version.promised:
+        line += f", {score(version.promised[key])} in training"
+    return [metric_name(key), line]
