@@ -81,7 +81,7 @@ def shapes(tmp_path_factory):
     add_margin(folder)
     towns = [f"town {n}" for n in range(30)]
     columns = [
-        NumberColumn(name="total", low=-1613.0000049, high=8684.8000051, fillable=False),
+        NumberColumn(name="total", low=-16130.000049, high=8684.8000051, fillable=False),
         NumberColumn(name="monthly", low=0.1, high=118.75, fillable=False),
         CategoryColumn(name="town", categories=towns, closed=True, public=(0, 1)),
     ]

@@ -206,7 +206,7 @@ def test_a_bare_label_has_its_targets_name_and_an_unlisted_category_can_be_typed
 
 def test_each_end_of_a_hint_can_be_typed_as_it_is_written(page, shapes):
     visit(page, f"{shapes}/#bills")
-    for name, ends in (("total", ["-1,613", "8,684.8"]), ("monthly", ["0.1", "118.75"])):
+    for name, ends in (("total", ["-16,130", "8684.8"]), ("monthly", ["0.1", "118.75"])):
         field = page.locator(".field", has_text=name)
         assert field.locator(".aside").inner_text().split()[::2] == ends
         for end in ends:

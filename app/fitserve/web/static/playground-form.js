@@ -84,11 +84,11 @@ function number(feature) {
   };
 }
 
-/** An end of the training range, rounded inwards so that it is short. */
+/** An end of the training range, rounded inwards so that it is short. A year gets no comma. */
 function end(value, roundingMode) {
   const digits = { maximumSignificantDigits: 6, maximumFractionDigits: 0, roundingMode };
   const notation = isExtreme(value) ? "scientific" : "standard";
-  return value.toLocaleString("en", { ...digits, notation, roundingPriority: "morePrecision" });
+  return value.toLocaleString("en", { ...digits, notation, roundingPriority: "morePrecision", useGrouping: "min2" });
 }
 
 const choice = (choices) => (feature, value) => {
