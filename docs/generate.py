@@ -90,7 +90,7 @@ def settings() -> Iterator[str]:
         rows.append(f"| `{_spelling(each)}` | {default} | {_prose(meaning)} |")
     yield _table(["Option", "Default", "Meaning"], rows)
     yield (
-        "`FITSERVE_API_KEYS` holds the keys that callers must send, parted by commas. It is no "
+        "`FITSERVE_API_KEYS` holds the keys that callers must send, separated by commas. It is no "
         "option, since other users can read a command line."
     )
 

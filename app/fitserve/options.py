@@ -113,7 +113,7 @@ class TrainOptions(TableOptions):
         "Predict classes or a number. By default, the target's values decide."
     )
     multilabel: bool | None = option(
-        "The target holds any number of labels: a list, or text parted by commas."
+        "The target holds any number of labels: a list, or text separated by commas."
     )
     loss: Loss | None = option(
         "What a regression minimises. By default, the target's shape decides."

@@ -89,7 +89,9 @@ def test_rows_that_the_live_version_learnt_by_heart_do_not_save_it(home):
 
 def test_a_later_import_goes_live_only_by_a_test(home):
     imported(home, LinearRegression(), OLD)
-    assert outcome(imported(home, LinearRegression(), NEW, "--json"))[0] == ["no_scores"]
+    untested = imported(home, LinearRegression(), NEW, "--json")
+    assert outcome(untested)[0] == ["no_scores"]
+    assert "not compared, since the new version has no held-out rows" in untested.stderr
     assert outcome(imported(home, LinearRegression(), NEW, *with_test(home)))[0] == []
 
 

@@ -191,8 +191,8 @@ def test_classes_with_commas_or_brackets_get_no_question(cells):
 @pytest.mark.parametrize(
     ("tags", "options", "message"),
     [
-        (ORDERS.tags.str.replace(",", "|"), {}, r"parted by '\|'"),
-        (ORDERS.tags.str.replace(",", " "), {}, "parted by spaces"),
+        (ORDERS.tags.str.replace(",", "|"), {}, r"separated by '\|'"),
+        (ORDERS.tags.str.replace(",", " "), {}, "separated by spaces"),
         ("big,odd", {}, "not the same ones in every row"),
         ("big", {}, "takes 2 to"),
         (ORDERS.tags, {"increasing": "a"}, "may raise one label and lower another"),

@@ -129,7 +129,9 @@ def below_baseline(context: Context) -> Iterator[Finding]:
 def worse_scores(context: Context) -> list[Finding]:
     """On the new version's held-out rows, which favour the live one if it was fitted on them."""
     held, task, validation = context.evidence.held_out, context.new.task, context.validation
-    if held is None or not (replay := context.replay(context.tested)):
+    if held is None:
+        return _by_own_scores(context, "the new version has no held-out rows")
+    if not (replay := context.replay(context.tested)):
         return _by_own_scores(context, "the live version could not score its rows")
     ours = held.take(held.rows.searchsorted(replay.rows))
     both = [replace(replay.live, unlearnt=ours.unlearnt), ours]

@@ -51,7 +51,7 @@ def is_list(text: str) -> bool:
 
 
 def parse_labels(cell: str | None) -> list[str]:
-    """The labels in a list or in text parted by commas, each once and without stray spaces."""
+    """The labels in a list or in comma-separated text, each once and without stray spaces."""
     text = (cell or "").strip()
     if found := _LIST.fullmatch(text):
         items = [*_items("".join(found.groups("")))]

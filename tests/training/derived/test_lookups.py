@@ -183,7 +183,7 @@ def test_two_keys_can_share_a_table():
     ("change", "error", "message"),
     [
         (lambda s: pd.concat([s, s[3:4]]), CannotTrain, "'SHOP-3' is repeated.*row 4 and row 71"),
-        (lambda s: s.rename(columns={"shop": "store"}), UsageError, "'shop' is not in shops.csv"),
+        (lambda s: s.rename(columns={"shop": "store"}), UsageError, "not in shops.csv.*same name"),
         (lambda s: s.assign(shop=s.shop + "x"), UsageError, "No row's 'shop' is in shops.csv"),
         (lambda s: s.assign(paid=1), UsageError, "'paid' is a column of both"),
         (lambda s: s[["shop"]], CannotTrain, "nothing to look up"),

@@ -51,7 +51,12 @@ class LookupTable:
 
     @classmethod
     def of(cls, key: str, table: Table, title: str) -> Self:
-        own = column_named(key, table, title)
+        try:
+            own = column_named(key, table, title)
+        except UsageError as error:
+            raise UsageError(
+                f"{error} A key has the same name in both tables, so rename it in one of them."
+            ) from None
         table = table.take(np.flatnonzero(table.columns[own].filled))
         names = {name: name for name in table.columns if name != table.index} | {own: key}
         if not len(table) or len(names) == 1:

@@ -34,11 +34,11 @@ def read_amounts(table: Table, recipe: Recipe, role: str) -> Floats:
     is_sound = (values >= 0 if role == "weight" else values > 0) & (values <= LARGEST)
     if len(faulty := np.flatnonzero(~is_sound)):
         value = values[faulty[0]]
-        others = f", and {len(faulty) - 1:,} more rows have none that is" if faulty[1:].size else ""
+        such = f"the {len(faulty):,} rows where it is not" if faulty[1:].size else "that row"
         raise CannotTrain(
             f"The --{role} {quoted(name)} is {'missing' if np.isnan(value) else f'{value:g}'} at "
-            f"{table.place(faulty[0])}. It must be a number that is {_RULES[role]}{others}. Mend "
-            "or remove such rows."
+            f"{table.place(faulty[0])}. It must be a number that is {_RULES[role]}. Mend or remove "
+            f"{such}."
         )
     return values
 

@@ -104,7 +104,7 @@ def _check_separator(name: str, cells: Mapping[str, int]) -> None:
     for sign, called in (_OTHER_SEPARATORS | ({} if has_commas else _ALSO_IN_LABELS)).items():
         if holds_labels(cells, sign):
             raise CannotTrain(
-                f"The labels in {quoted(name)} seem to be parted by {called}. Part them by commas, "
+                f"The labels in {quoted(name)} seem to be separated by {called}. Use commas, "
                 """or write each row's as a list, such as ["card", "late fee"]."""
             )
 
