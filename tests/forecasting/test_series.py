@@ -38,6 +38,13 @@ CLOCKS = {
         "2024-03-02",
         "2024-03-02T01:00:00",
     ),
+    "hours in UTC": (
+        dates("2024-03-01 23:00Z", "h"),
+        "hour",
+        (24, 168),
+        "2024-03-02",
+        "2024-03-02T01:00:00Z",
+    ),
     "open hours": (OPEN_HOURS, "hour", (8, 56), "2024-03-02T09:00:00", "2024-03-02T10:00:00"),
     "days": (dates("2024-02-28", "D"), "day", (7, 364), "2024-02-29", "2024-03-01"),
     "weekdays": (dates("2024-02-29", "B"), "day", (5, 260), "2024-03-01", "2024-03-04"),
@@ -142,6 +149,11 @@ def test_a_slip_in_a_year_does_not_become_the_origin():
     days = [*dates("2024-03-01", "D"), pd.Timestamp("2025-03-02")]
     with pytest.raises(CannotTrain, match="no row between 2024-03-01 and 2025-03-02"):
         prepared(one_series(days))
+
+
+def test_a_horizon_of_over_a_century_is_refused():
+    with pytest.raises(UsageError, match=r"ends at 2128-01-01.*shorter --horizon"):
+        prepared(one_series(dates("2023-01-01", "YS")), horizon=105)
 
 
 def test_an_hour_that_the_clocks_repeat_counts_once():

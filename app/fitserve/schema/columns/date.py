@@ -104,6 +104,11 @@ class DateColumn(RangedColumn):
         moment = EPOCH + timedelta(seconds=min(round(value * 86400), _LAST_SECOND))
         return moment.isoformat().removesuffix("T00:00:00")
 
+    def as_sent(self, days: float) -> str:
+        """As `show`, but with the zone if a time would draw a warning without it."""
+        shown = str(self.show(days))
+        return f"{shown}Z" if self.zones == (_UTC,) and "T" in shown else shown
+
     def describe(self) -> Json:
         return super().describe() | {"formats": self.formats}
 

@@ -145,7 +145,7 @@ class _Months(Frequency):
 
     def name(self, tick: int) -> Name:
         start, end = _first_days(tick * self._months + self._first + self._month + np.arange(2))
-        return str(self._column.show(min(start + self._day, end - 1)))
+        return self._column.as_sent(min(start + self._day, end - 1))
 
 
 def _first_days(months: Integers) -> Floats:
@@ -179,7 +179,7 @@ class _Seconds(Frequency):
         return np.asarray((ticks * self._step + self._last - self._lead) / _DAY)
 
     def name(self, tick: int) -> Name:
-        return str(self._column.show((tick * self._step + self._last) / _DAY))
+        return self._column.as_sent((tick * self._step + self._last) / _DAY)
 
     def open_ticks(self, seen: Integers, horizon: int) -> Integers:
         if _DAY % self._step:

@@ -237,6 +237,11 @@ def _coming(column: Column, grid: Grid) -> tuple[Column, dict[str, Any]]:
     if isinstance(column, NumberColumn):
         changes |= {"rising": True}
     if isinstance(column, DateColumn):
+        if ends[-1] > column.ceiling:
+            raise UsageError(
+                f"The horizon ends at {periods[-1]}, and a date over a century after the rows is "
+                "refused as a mistake. Give a shorter --horizon."
+            )
         changes |= {"formats": tuple(dict.fromkeys((*column.formats, *grid.frequency.formats)))}
     spans = {"periods": periods, "starts": starts.tolist(), "ends": ends.tolist()}
     return column.model_copy(update=changes), spans
