@@ -145,6 +145,12 @@ def test_frames_can_be_looked_up_and_a_key_kept_as_a_feature(tmp_path):
     assert not SECRETS.search(str(model.description))
 
 
+def test_a_faulty_frame_is_named_by_its_key(tmp_path):
+    orders, shops = tables()
+    with pytest.raises(CannotTrain, match="repeated in the table for 'shop'"):
+        fitserve.train(orders, "y", lookup={"shop": pd.concat([shops, shops])}, models=tmp_path)
+
+
 def prepared(orders, lookups, **keys):
     paths = {key: {"path": f"{key}s.csv"} for key in lookups}
     asked = recipe(lookup=paths, independent=True, **keys)

@@ -11,6 +11,7 @@ from fitserve.schema.columns import Column, NumberColumn, Schema
 from fitserve.schema.spellings import find_column
 from fitserve.scoring.derivation import Derivation, DerivingStep
 from fitserve.tables.columns import TableColumn
+from fitserve.tables.locations import HANDED_OVER
 from fitserve.tables.table import Table
 from fitserve.training.derived.formulas import Formula
 from fitserve.training.derived.lookups import LookupTable, as_looked_up
@@ -37,7 +38,9 @@ class AddedColumns:
         listed = {*recipe.columns, *recipe.drop}
         for given, other in lookups.items():
             key = column_named(given, table, title(recipe.data))
-            lookup = LookupTable.of(key, other, title(recipe.lookup[given]))
+            name = title(recipe.lookup[given])
+            name = f"the table for {quoted(key)}" if name == HANDED_OVER else name
+            lookup = LookupTable.of(key, other, name)
             for name in sorted({*lookup.columns} & own):
                 if name == recipe.target or not find_column(name, recipe.drop):
                     raise UsageError(
