@@ -50,7 +50,7 @@ _LAYOUTS = {
     rf"{_MONTH}(?:(?:[-/]|,? )?%Y|(?:[-/]| ?')11)": "y",
     "%Y[-/M]11|%Y年11?月|11[-/]%Y": "m",
     "%Y[-/ ]?Q%q|Q%q[-/ ]%Y": "",
-    "%Y-W11": "V",
+    "%Y[- ]?W11": "V",
 }
 """The orders in which a day is written, each with what its short numbers are."""
 _COMPACT = re.compile(r"(?:19|20)\d{6}T\d{4}[\d:.,+-]*Z?")
