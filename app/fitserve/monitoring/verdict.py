@@ -103,7 +103,7 @@ def _steps(state: State) -> Iterator[str]:
     if _refusals(state):
         yield "Find out why callers' requests are refused: each refusal gives its cause."
     if changed:
-        subject, them = ("They have", "them") if changed[1:] else ("It has", "it")
+        subject, them = ("Those columns have", "them") if changed[1:] else ("That column has", "it")
         if influence:  # That of an exposure is not measured, nor any in an unexplained model.
             yield f"{subject} {percent(min(influence, 1))} of all influence on the predictions."
         yield f"Check that callers still send {them} as in training, in unit and spelling."
