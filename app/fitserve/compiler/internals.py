@@ -45,7 +45,8 @@ def is_multilabel(classifier: Any) -> bool:
     """Or has classes for each of several outputs, as a forest that was given an indicator has."""
     binarizers = (getattr(classifier, n, None) for n in ("_label_binarizer", "label_binarizer_"))
     kinds = [str(getattr(each, "y_type_", "")) for each in binarizers]
-    return "multilabel-indicator" in kinds or any(map(np.ndim, getattr(classifier, "classes_", ())))
+    classes = getattr(classifier, "classes_", None)
+    return "multilabel-indicator" in kinds or (classes is not None and any(map(np.ndim, classes)))
 
 
 def kernel_gamma(svm: Any) -> float:
