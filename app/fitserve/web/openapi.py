@@ -291,7 +291,7 @@ def _protocol_operations(
 
 def _protocol_operation(route: Route, listing: Listing) -> Json:
     responses = {
-        "200": {"description": "The protocol's answer", "content": {listing.media: {}}},
+        "200": {"description": "The answer", "content": {each: {} for each in listing.media}},
         "default": _json("An error, in the protocol's shape", {"type": "object"}),
     }
     access: Json = {"security": []} if route.open else {}

@@ -86,10 +86,11 @@ def routes(openapi: Callable[[], dict[str, Any]]) -> list[Route]:
     def document(worker: Worker, call: Call) -> Reply:
         return json_reply(openapi())
 
-    page = partial(Listing, "Pages", media="text/html")
+    page = partial(Listing, "Pages", media=("text/html",))
+    home = page("The playground, or the health in JSON", media=("text/html", "application/json"))
     described = Listing("Pages", "Describe the API, with each model's fields")
     return [
-        Route("GET", "/", _home, open=True, listing=page("The playground")),
+        Route("GET", "/", _home, open=True, listing=home),
         Route("GET", "/monitor", _monitor, open=True, listing=page("The monitor")),
         Route("GET", "/docs", _docs, open=True, listing=page("The API's page")),
         Route("GET", "/openapi.json", document, slow=True, listing=described),

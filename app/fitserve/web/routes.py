@@ -85,13 +85,13 @@ def native_error(error: FitserveError) -> Reply:
 
 
 class Listing(NamedTuple):
-    """How OpenAPI lists a protocol's route."""
+    """How OpenAPI lists a page or a protocol's route."""
 
     tag: str
     summary: str
     example: Callable[[Model], Any] | None = None
     """Makes a body that the model takes."""
-    media: str = "application/json"
+    media: tuple[str, ...] = ("application/json",)
 
 
 @dataclass(frozen=True, slots=True)
