@@ -6,6 +6,7 @@ from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import fitserve
@@ -148,3 +149,14 @@ def test_a_server_without_the_extra_says_so_and_serves_its_other_models(beside_a
         refused = server.http.post("/models/tickets/predict", json=NEW[0])
         assert (refused.status_code, "extra 'text'" in refused.text) == (409, True)
         assert "pip install '.[text]'" in server.log
+
+
+def test_short_texts_that_only_embeddings_can_read_are_not_dropped_as_names(tmp_path):
+    animals = "dog cat horse cow sheep goat pig rabbit mouse tiger lion bear wolf fox deer zebra"
+    tools = "hammer saw drill wrench pliers chisel shovel axe ladder rake file clamp vise awl hoe"
+    rows = [(word, "animal") for word in animals.split()] + [(w, "tool") for w in tools.split()]
+    table = pd.DataFrame(rows, columns=["title", "kind"]).sample(frac=1, random_state=0)
+    table["stock"] = np.random.default_rng(0).integers(5, size=len(table))
+    model = fitserve.train(table, "kind", embeddings=MODEL, models=tmp_path)
+    new = [{"title": word, "stock": 2} for word in ("leopard", "screwdriver")]
+    assert predictions(model, new) == ["animal", "tool"]

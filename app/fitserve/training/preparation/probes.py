@@ -54,9 +54,16 @@ def _subsampled(count: int) -> Positions:
 
 
 def improves_fit(
-    pair: TypedColumn, others: list[TypedColumn], target: Target, structure: Structure = INDEPENDENT
+    pair: TypedColumn,
+    others: list[TypedColumn],
+    target: Target,
+    structure: Structure = INDEPENDENT,
+    least_gain: float = SCREENING.decisive_gain,
 ) -> bool:
-    """Whether a column cuts a quick model's loss decisively, on the rows that have a value."""
+    """Whether a column cuts a quick model's loss decisively, on the rows that have a value.
+
+    On a hard target, as little as `least_gain` will do, if the others together save no more.
+    """
     others, target = others[:: 1 + len(others) // _MOST_COLUMNS], target.single
     data = Dataset.of([*others, pair], target, structure)
     if len(filled := np.flatnonzero(pair[0].filled(pair[1]))) < SCREENING.fewest_rows:
@@ -77,10 +84,8 @@ def improves_fit(
 
     task, truth = target.task, target.truth[rows]
     baseline = task.losses(truth, task.baseline(truth, len(rows))).mean()
-    without, gain = loss(others) if others else baseline, SCREENING.decisive_gain
-    if pair[0].type == "text":
-        # On a hard target, a text that tells more than all the others may still save little.
-        gain = np.clip(1 - without / (baseline or 1), SCREENING.least_gain, gain)
+    without = loss(others) if others else baseline
+    gain = np.clip(1 - without / (baseline or 1), least_gain, SCREENING.decisive_gain)
     return bool(loss([*others, pair]) < (1 - gain) * without)
 
 

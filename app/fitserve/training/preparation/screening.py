@@ -166,11 +166,15 @@ def _repeats(screening: Screening) -> Iterator[Finding]:
 def _names(screening: Screening) -> Iterator[Finding]:
     """Nothing in their look tells a passenger's name from a product's title."""
     others = [*screening.plain.values()]
+    if screening.recipe.embeddings and all(column.type != "text" for column, _ in others):
+        return  # The embeddings can only be for these, and the quick model does not read them.
     for name, pair in screening.open.items():
         if not _holds_names(*pair) or len(screening.features) == 1:
             continue
         pair = as_used(screening, name)
-        if not improves_fit(pair, others, screening.target, screening.structure):
+        if not improves_fit(
+            pair, others, screening.target, screening.structure, SCREENING.least_gain
+        ):
             reason = "names or codes, which add little to the other columns"
             if np.mean([text[0].isdigit() for text in pair[1] if text]) > 0.9:
                 reason = (

@@ -20,7 +20,7 @@ class ScreeningThresholds:
     decisive_gain: float = 0.15
     """The share of the loss that a doubtful column must save."""
     least_gain: float = 0.05
-    """What is enough for a text, if the other columns together save no more."""
+    """What is enough for a short text, if the other columns together save no more."""
     leak_p_value: float = 1e-6
     leak_slips: float = 0.02
     """The share of rows in which a copy of the classes may differ from them."""
