@@ -73,7 +73,7 @@ def test_the_playground_says_what_each_column_does(page, server):
     expect(page.get_by_text("never used: “age”")).to_be_visible()
     for name, value in (("power", "60"), ("mass", "40"), ("years", "0.5")):
         page.get_by_label(name).fill(value)
-    expect(page.locator("#sureness")).to_contain_text("“years” is 0.5")
+    expect(page.locator("#sureness")).to_contain_text(re.compile(r"“years” is 0\.5\b"))
     expect(page.locator("#added")).to_contain_text("pace = power / mass = 1.5")
     rate = re.search(r"rate of ([\d.]+)", page.locator("#rule").inner_text())[1]
     assert float(rate) == pytest.approx(2 * float(page.locator("#prediction").inner_text()), 1e-3)
