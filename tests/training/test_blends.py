@@ -148,6 +148,17 @@ def test_the_weights_and_the_temperature_are_those_that_made_the_labels(monkeypa
     assert best_blend(answers, replace(data.target, truth=truth), data, "thorough") == found
 
 
+def test_a_slow_member_that_is_fast_enough_alone_beats_a_quick_and_worse_one(monkeypatch):
+    data = prepared(curved("amount"), independent=True).data
+    slow, quick = short_members(data)[0], short_members(data)[-1]
+    truth = data.target.truth[:, None]
+    errors = np.random.default_rng(0).normal(size=(2, *truth.shape))
+    answers = {slow: truth + errors[0], quick: truth + 1.3 * errors[1]}
+    monkeypatch.setattr(type(slow), "microseconds", lambda self, data: 40)
+    assert best_blend(answers, data.target, data, "thorough").members == (slow, quick)
+    assert best_blend(answers, data.target, data, "normal").members == (slow,)
+
+
 def test_a_folds_blend_never_depends_on_that_folds_labels():
     data = prepared({k: v for k, v in curved("two").items() if k != "born"}, independent=True).data
     rows = np.arange(len(data))

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import combinations
 from typing import Any
 
 import numpy as np
@@ -86,24 +87,26 @@ def best_blend(
 ) -> Blend:
     """The blend with the least loss on held-out answers, of those that are fast enough."""
 
-    def cost(blend: Blend) -> float:
-        return sum(member.microseconds(data) for member in blend.members)
+    def is_fast(members: Sequence[Candidate]) -> bool:
+        return len(members) == 1 or sum(each.microseconds(data) for each in members) <= allowed
 
     def loss(blend: Blend) -> float:
         own = blend.answers([answers[member] for member in blend.members])
         return float(tested.losses(own).mean())
 
-    def without(blend: Blend, member: Candidate) -> Blend:
-        return weighed({m: answers[m] for m in blend.members if m is not member}, tested, data)
+    def blend_of(members: Sequence[Candidate]) -> Blend:
+        blend = weighed({each: answers[each] for each in members}, tested, data)
+        if min(blend.weights) >= _LEAST_WEIGHT:
+            return blend
+        lightest = members[int(np.argmin(blend.weights))]
+        return blend_of([each for each in members if each is not lightest])
 
     allowed = _MICROSECONDS[effort] - _around_the_model(data, any(m.combines for m in answers))
-    blend = weighed(answers, tested, data)
-    while min(blend.weights) < _LEAST_WEIGHT:
-        blend = without(blend, blend.members[int(np.argmin(blend.weights))])
-    while blend.members[1:] and cost(blend) > allowed:
-        whole, smaller = blend, [without(blend, member) for member in blend.members]
-        blend = min(smaller, key=lambda b: (loss(b) - loss(whole)) / (cost(whole) - cost(b)))
-    return blend
+    useful = blend_of([*answers]).members
+    subsets = (own for size in range(len(useful)) for own in combinations(useful, size + 1))
+    fast = [*filter(is_fast, subsets)]
+    largest = [own for own in fast if not any({*own} < {*other} for other in fast)]
+    return min(map(blend_of, largest), key=loss)
 
 
 def _around_the_model(data: Dataset, combines: bool) -> float:
