@@ -124,6 +124,16 @@ def test_the_question_of_a_panel_offers_a_forecast(tmp_path):
 
 
 @pytest.mark.slow
+def test_the_suggested_request_for_hours_in_utc_draws_no_warning(tmp_path):
+    table = sales(shops=2, frequency="h").drop(columns="usual")
+    table.assign(day=table["day"].dt.tz_localize("UTC")).to_csv(tmp_path / "hours.csv", index=False)
+    options = ["--target", "sales", "--time", "day", "--series", "shop", "--horizon", "3"]
+    done = processes.fitserve("train", "hours.csv", *options, cwd=tmp_path)
+    request = json.loads(done.stdout.split(" -d '")[1].split("'")[0])
+    assert "warnings" not in fitserve.load("hours", models=tmp_path / "models").predict(request)
+
+
+@pytest.mark.slow
 def test_evaluate_and_the_monitor_measure_the_mase(model, shops, tmp_path):
     folder, rows, later = shops
     naive = rows.groupby("shop")["sales"].apply(lambda own: own.diff(12).abs().mean())

@@ -88,6 +88,12 @@ def test_a_long_number_shows_only_a_rounded_range():
     assert column.read(cells[0] - 1) == cells[0] - 1
 
 
+def test_an_example_is_not_rounded_to_years_after_training():
+    years = np.linspace(2016.5, 2017.4, 10).round(1).repeat(5)
+    column = NumberColumn(name="x", low=2016.5, high=2017.4, rising=True)
+    assert example_row(Schema(columns=[column]), [years]) == {"x": 2016.9}
+
+
 def test_a_rounded_range_lets_nothing_past_a_declared_bound():
     column = NumberColumn(name="x", low=123456789, high=223456789, minimum=123456789)
     batch = Validator(Schema(columns=[column])).columns({"x": [123456788]}, keep_going=True)

@@ -63,7 +63,8 @@ class RangedColumn(BaseColumn):
         )
         for middle in map(float, middles):
             for near in (*self.round_values(middle), middle):
-                if not (is_personal(near, known) or isinstance(self.read(self.show(near)), Remark)):
+                is_usual = near <= self.high and not isinstance(self.read(self.show(near)), Remark)
+                if is_usual and not is_personal(near, known):
                     yield near
         yield self.low
 

@@ -88,11 +88,11 @@ def _probes(
     series: Series, scorer: Scorer, some: Columns, example: dict[str, object]
 ) -> tuple[Probe, ...]:
     """The example's inputs, for some series and periods."""
-    columns, named = series.schema.columns, (*series.horizon.series, series.horizon.time)
-    rows = [
-        example | {columns[at].name: columns[at].show(some[at][row].item()) for at in named}
-        for row in range(min(_PROBES, len(some[0])))
-    ]
+    columns, horizon, rows = series.schema.columns, series.horizon, []
+    for row in range(min(_PROBES, len(some[0]))):
+        keys = {columns[at].name: columns[at].show(some[at][row].item()) for at in horizon.series}
+        period = horizon.periods[-1 - row % len(horizon.periods)]
+        rows.append(example | keys | {columns[horizon.time].name: period})
     read = Validator(series.schema).records(rows, fill=True).columns
     answers = zip(rows, scorer.many(read).tolist(), scorer.error_sizes(read).tolist(), strict=True)
     return tuple(Probe(row=row, answer=own, error_size=size) for row, own, size in answers)
