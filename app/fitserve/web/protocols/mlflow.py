@@ -80,7 +80,7 @@ def _execution_parameters(worker: Worker, call: Call) -> Reply:
 
 def routes(on_vertex: bool) -> list[Route]:
     route, listed = partial(Route, errors=_error), partial(Listing, "MLflow and SageMaker")
-    predict, in_text = listed("Predict", mlflow.example), partial(listed, media="text/plain")
+    predict, in_text = listed("Predict", mlflow.example), partial(listed, media=("text/plain",))
     batches = listed("Say how batch transform should send its rows")
     return [
         route("POST", "/invocations", partial(_invocations, on_vertex), listing=predict),
