@@ -98,7 +98,8 @@ def test_evaluate_agrees_with_scikit_learn_and_counts_an_unknown_label_as_missed
         said = [*map(list, model.predict(table.drop(columns="y")).prediction)]
         assert version["metrics"]["f1_micro"] == pytest.approx(f1_micro(truth, said))
         both = map(coding.fit_transform, (truth, said))
-        expected = np.transpose(precision_recall_fscore_support(*both, labels=range(4)))
+        by_label = precision_recall_fscore_support(*both, labels=range(4), average=None)
+        expected = np.transpose(by_label)
         own = [[e[key] for key in ("precision", "recall", "f1", "support")] for e in each["labels"]]
         assert np.allclose(own[:4], expected)
     printed = first.run("evaluate", "m", first.file(table), *options)

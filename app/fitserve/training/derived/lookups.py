@@ -105,7 +105,7 @@ class LookupTable:
         # Each column gets an empty cell at its end, for the other rows.
         rows = np.where(is_known, rows, len(self.table)).astype(np.intp)
         columns = {
-            name: replace(cells, codes=np.append(cells.codes, NULL)).take(rows)
+            name: replace(cells, codes=np.pad(cells.codes, (0, 1), constant_values=NULL)).take(rows)
             for name, cells in self.table.columns.items()
             if name != key
         }
