@@ -16,9 +16,10 @@ from fitserve.compiler import internals
 from fitserve.options import Effort
 from fitserve.tasks.metrics import Floats
 from fitserve.training.dataset import Dataset, Target
+from fitserve.training.selection.blend_losses import TINY
 from fitserve.training.selection.candidates import Candidate
 from fitserve.training.selection.columns import correlated_groups, may_be_codes
-from fitserve.training.selection.estimators import TINY, learners
+from fitserve.training.selection.estimators import learners
 from fitserve.training.selection.interactions import Interactions
 
 _MICROSECONDS = {"normal": 31, "thorough": 62}

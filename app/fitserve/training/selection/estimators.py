@@ -34,26 +34,20 @@ from sklearn.preprocessing import TargetEncoder
 
 from fitserve.compiler import internals
 from fitserve.errors import UsageError
-from fitserve.tasks import Regression, Task, TaskName
+from fitserve.tasks import Task, TaskName
 from fitserve.tasks.metrics import Floats
 from fitserve.training.dataset import Dataset, Target
 from fitserve.training.recipe.sections import ModelSettings
+from fitserve.training.selection import blend_losses
 
 _EPOCHS = 100
 _SOLVER_ITERATIONS = 1000
 _MOST_FOR_NEWTON = 300
-_EVEN_WEIGHTS = 10
-"""What a member's falling to about a third of its weight must save, in scaled deviance."""
 _MEAN_WEIGHTS = 1, 10
 """Weights are rescaled only if their mean lies outside these, where no penalty would suit them."""
 _MOST_THINNING = 100
 # From scikit-learn 1.10, alpha takes the place of C.
 _TAKES_ALPHA = "alpha" in LogisticRegression().get_params()
-# What scikit-learn adds to a probability before it takes the logarithm.
-TINY = 1e-12
-
-_Objective = Callable[[Floats, float], tuple[float, Floats, float]]
-"""From a blend's weights and sharpness, the loss and its slopes by each."""
 
 
 @dataclass(frozen=True)
@@ -69,7 +63,7 @@ class Learners:
     target_encoder: Callable[..., Any]
     answers: Callable[[Any, Any, Task], Floats]
     """Those of a fitted model for a matrix."""
-    blend_loss: Callable[[Floats, Target], _Objective]
+    blend_loss: Callable[[Floats, Target], blend_losses.Objective]
     """From each member's answers, stacked, and those rows' target."""
     optimism: Callable[[float], float]
     """Akaike's estimate of what one fitted weight takes off the total loss, given the mean loss."""
@@ -102,7 +96,7 @@ def learners(data: Dataset) -> Learners:
         linear=_generalised if task.variance_power else _least_absolute,
         linear_name=lambda *_: _LINEAR_NAMES[str(task.loss)],
         boosting=partial(usual.boosting, loss="absolute_error" if trees == "absolute" else trees),
-        blend_loss=_any_loss,
+        blend_loss=blend_losses.any_loss,
         optimism=usual.optimism if task.variance_power else lambda loss: loss,
     )
 
@@ -311,53 +305,6 @@ def _probabilities(model: Any, matrix: Any, task: Task) -> Floats:
     return answers
 
 
-def _shares(tested: Target) -> Floats:
-    counts = np.ones(len(tested.truth)) if tested.weights is None else tested.weights
-    return np.asarray(counts / counts.sum())
-
-
-def _squared_error(stacked: Floats, tested: Target) -> _Objective:
-    misses = (stacked[:, :, 0] - tested.truth) * np.sqrt(_shares(tested))
-    products = misses @ misses.T
-    products /= products.diagonal().min() or 1
-    return lambda weights, _: (weights @ products @ weights, 2 * products @ weights, 0)
-
-
-def _any_loss(stacked: Floats, tested: Target) -> _Objective:
-    task, truth, values = tested.task, tested.truth, stacked[:, :, 0]
-    assert isinstance(task, Regression)
-    # The losses of counts are mostly noise, and the solver's tolerance is a share of them.
-    shares = _shares(tested) * 1_000 / (min(tested.losses(own).mean() for own in stacked) or 1)
-    start = task.losses(truth, stacked.mean(axis=0)) @ shares
-    # Rare claims can hardly tell good members apart, so a prior draws their weights together.
-    prior = 0.0
-    if power := task.variance_power:
-        even = values.mean(axis=0).clip(TINY)
-        dispersion = (truth - even) ** 2 / even**power @ shares
-        prior = _EVEN_WEIGHTS * np.mean(truth == 0) * dispersion / len(truth)
-
-    def objective(weights: Floats, _: float) -> tuple[float, Floats, float]:
-        loss = task.losses(truth, (mean := weights @ values)[:, np.newaxis]) @ shares
-        slopes = values @ (shares * task.slopes(truth, mean)) - prior / weights
-        return float(loss - start - prior * np.log(weights).sum()), slopes, 0
-
-    return objective
-
-
-def _log_loss(stacked: Floats, tested: Target) -> _Objective:
-    truth, shares = tested.truth, _shares(tested)
-
-    def objective(weights: Floats, sharpness: float) -> tuple[float, Floats, float]:
-        mean, rows = np.tensordot(weights, stacked, 1) + TINY, len(truth)
-        errors = softmax(sharpness * (logs := np.log(mean)), axis=1)
-        loss = -np.log(errors[np.arange(rows), truth] + 1e-300) @ shares
-        errors[np.arange(rows), truth] -= 1
-        errors *= shares[:, np.newaxis]
-        return loss, np.tensordot(stacked, errors / mean, 2) * sharpness, np.vdot(errors, logs)
-
-    return objective
-
-
 _LINEAR_NAMES = {
     "absolute": "median regression",
     "poisson": "Poisson regression",
@@ -374,7 +321,7 @@ _LEARNERS: dict[TaskName, Learners] = {
         voting=partial(VotingClassifier, voting="soft"),
         target_encoder=partial(TargetEncoder, smooth=3.0),
         answers=_probabilities,
-        blend_loss=_log_loss,
+        blend_loss=blend_losses.log_loss,
         optimism=lambda loss: 1,
         most_split_columns=3,
         least_leaf_rows=10,
@@ -393,7 +340,7 @@ _LEARNERS: dict[TaskName, Learners] = {
         voting=VotingRegressor,
         target_encoder=partial(TargetEncoder, target_type="continuous", smooth=0.5),
         answers=lambda model, matrix, _: np.asarray(model.predict(matrix), float)[:, np.newaxis],
-        blend_loss=_squared_error,
+        blend_loss=blend_losses.squared_error,
         optimism=lambda loss: 2 * loss,
         most_split_columns=7,  # A number is less noisy than a class, and bears a wider choice.
         least_leaf_rows=5,
